@@ -1,0 +1,4 @@
+//! Virtually synchronous group multicast.
+
+#[doc(hidden)]
+pub mod wire;

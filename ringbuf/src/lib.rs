@@ -1,0 +1,1 @@
+//! Mirror-mapped byte rings and a doorbell.
