@@ -1,1 +1,44 @@
 //! Mirror-mapped byte rings and a doorbell.
+//!
+//! A [`ring`] holds a window of an endless byte stream, addressed by 64-bit position. Its memory
+//! is mapped twice in a row, so any range up to its capacity is one contiguous slice. One
+//! [`Writer`] and two [`Reader`]s share it without locks:
+//!
+//! ```text
+//!   released         committed              limit = slowest released + capacity
+//!      |--- readable ----|----- claimable ----|
+//! ```
+//!
+//! ```
+//! let (mut writer, [mut reader, _]) = vcast_ringbuf::ring(1 << 16, 0)?;
+//! writer.claim(5).expect("the ring is empty").copy_from_slice(b"hello");
+//! writer.commit(5);
+//! assert_eq!(reader.read(0, 5), Some(&b"hello"[..]));
+//! reader.release(5);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! Rings never block. A thread that wants to sleep until one moves uses a [`Doorbell`].
+
+mod doorbell;
+#[cfg_attr(loom, path = "eventfd_model.rs")]
+mod eventfd;
+mod membarrier;
+mod mirror;
+mod ring;
+
+pub use doorbell::Doorbell;
+pub use ring::{Reader, Writer, ring};
+
+#[cfg(loom)]
+use loom::sync;
+#[cfg(not(loom))]
+use std::sync;
+
+/// Turns the C convention of -1 and `errno` into a `Result`.
+fn os_result(returned: libc::c_int) -> std::io::Result<libc::c_int> {
+    match returned {
+        -1 => Err(std::io::Error::last_os_error()),
+        value => Ok(value),
+    }
+}

@@ -1,0 +1,93 @@
+//! Memory that is mapped twice in a row.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::ptr::{self, NonNull};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::os_result;
+
+/// Owns the address range of both copies.
+#[derive(Debug)]
+pub(crate) struct Mirror(MmapRaw);
+
+impl Mirror {
+    pub(crate) fn new(capacity: usize) -> io::Result<Self> {
+        if !capacity.is_power_of_two() || capacity > isize::MAX as usize / 2 {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                format!(
+                    "a ring cannot hold {capacity} bytes: use a power of two that fits in memory"
+                ),
+            ));
+        }
+        // SAFETY: `sysconf` has no preconditions.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let capacity = capacity.max(page);
+
+        // SAFETY: the name is a C string.
+        let fd =
+            os_result(unsafe { libc::memfd_create(c"vcast-ring".as_ptr(), libc::MFD_CLOEXEC) })?;
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        let file = unsafe { File::from_raw_fd(fd) };
+        file.set_len(capacity as u64)?;
+
+        // The second half lies past the end of the file, and only reserves addresses.
+        let map = MmapOptions::new().len(2 * capacity).map_raw(&file)?;
+        // SAFETY: `MAP_FIXED` replaces only the second half of `map`, to which nothing refers yet.
+        // Dropping `map` unmaps both halves.
+        let second = unsafe {
+            libc::mmap(
+                map.as_mut_ptr().add(capacity).cast(),
+                capacity,
+                libc::PROT_READ | libc::PROT_WRITE,
+                libc::MAP_SHARED | libc::MAP_FIXED,
+                file.as_raw_fd(),
+                0,
+            )
+        };
+        if second == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self(map))
+    }
+
+    pub(crate) fn window(&self) -> Window {
+        Window {
+            // SAFETY: a successful `mmap` that was given no address never returns null.
+            base: unsafe { NonNull::new_unchecked(self.0.as_mut_ptr()) },
+            mask: self.0.len() / 2 - 1,
+        }
+    }
+}
+
+/// Maps positions to addresses. Each handle has a copy, which saves a pointer chase per access.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Window {
+    base: NonNull<u8>,
+    mask: usize,
+}
+
+// SAFETY: a `Window` only computes addresses; whoever dereferences them answers for that.
+unsafe impl Send for Window {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Window {}
+
+impl Window {
+    #[inline]
+    pub(crate) fn capacity(self) -> usize {
+        self.mask + 1
+    }
+
+    /// Points to initialised memory if `len` is at most the capacity and the [`Mirror`] lives.
+    #[inline]
+    pub(crate) fn slice(self, position: u64, len: usize) -> *mut [u8] {
+        let start = self
+            .base
+            .as_ptr()
+            .wrapping_add(position as usize & self.mask);
+        ptr::slice_from_raw_parts_mut(start, len)
+    }
+}

@@ -1,0 +1,230 @@
+//! The indices that divide a ring between its writer and its readers.
+//!
+//! Every index only grows, so a cached copy of another handle's index is always on the safe side.
+//! For each live reader, `released <= committed <= limit <= released + capacity`: the ranges
+//! `released..committed` and `committed..limit` never share a byte of memory.
+
+use std::cell::Cell;
+use std::io;
+use std::sync::atomic::compiler_fence;
+
+use crossbeam_utils::CachePadded;
+
+use crate::mirror::{Mirror, Window};
+use crate::sync::Arc;
+use crate::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use crate::sync::atomic::{AtomicBool, AtomicU64};
+
+/// What a dropped reader has released: everything.
+const GONE: u64 = u64::MAX;
+
+#[derive(Debug)]
+struct Shared {
+    committed: CachePadded<AtomicU64>,
+    released: [CachePadded<AtomicU64>; 2],
+    writer_gone: AtomicBool,
+    _memory: Mirror,
+}
+
+/// Creates an empty ring whose first byte will have position `start`.
+///
+/// `capacity` must be a power of two, and is rounded up to a page. No page is touched until it is
+/// used, and no file descriptor stays open. Drop a reader that is not needed. Positions do not
+/// wrap: the stream ends at `u64::MAX`.
+///
+/// # Errors
+/// If `capacity` is not a power of two, or the kernel refuses the mapping.
+pub fn ring(capacity: usize, start: u64) -> io::Result<(Writer, [Reader; 2])> {
+    let memory = Mirror::new(capacity)?;
+    let window = memory.window();
+    let index = || CachePadded::new(AtomicU64::new(start));
+    let shared = Arc::new(Shared {
+        committed: index(),
+        released: [index(), index()],
+        writer_gone: AtomicBool::new(false),
+        _memory: memory,
+    });
+    let readers = [false, true].map(|second| Reader {
+        shared: Arc::clone(&shared),
+        window,
+        second,
+        released: start,
+        committed: Cell::new(start),
+    });
+    let writer = Writer {
+        shared,
+        window,
+        committed: start,
+        limit: start.saturating_add(window.capacity() as u64),
+    };
+    Ok((writer, readers))
+}
+
+/// Writes bytes in place, then publishes them to both readers.
+#[derive(Debug)]
+pub struct Writer {
+    shared: Arc<Shared>,
+    window: Window,
+    committed: u64,
+    /// As last seen.
+    limit: u64,
+}
+
+impl Writer {
+    /// The most bytes that the ring holds at once.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.window.capacity()
+    }
+
+    /// The end of the published bytes.
+    #[inline]
+    pub fn committed(&self) -> u64 {
+        self.committed
+    }
+
+    /// The end of the claimable space: the slowest live reader's released position plus the
+    /// capacity, and at most [`committed`](Self::committed) plus the capacity.
+    #[inline]
+    pub fn limit(&mut self) -> u64 {
+        let [first, second] = &self.shared.released;
+        let slowest = first.load(Acquire).min(second.load(Acquire));
+        self.limit = slowest
+            .min(self.committed)
+            .saturating_add(self.capacity() as u64);
+        self.limit
+    }
+
+    /// Lends the `len` bytes that follow the published ones, or `None` if they pass the limit.
+    ///
+    /// They hold whatever was last written there.
+    #[inline]
+    pub fn claim(&mut self, len: usize) -> Option<&mut [u8]> {
+        self.claim_at(self.committed, len)
+    }
+
+    /// Lends `len` bytes at `position`, or `None` unless they lie within `committed..limit`.
+    ///
+    /// What is written stays there until it is published, so a stream can be filled in any order.
+    #[inline]
+    pub fn claim_at(&mut self, position: u64, len: usize) -> Option<&mut [u8]> {
+        let end = position.checked_add(len as u64)?;
+        if position < self.committed || (end > self.limit && end > self.limit()) {
+            return None;
+        }
+        // Two claims can reach one byte through its two addresses, which the compiler takes for
+        // different bytes. This keeps their accesses in order, and emits no instruction.
+        compiler_fence(SeqCst);
+        // SAFETY: the range is within `committed..limit`, which is no longer than the capacity and
+        // which no reader can borrow. `&mut self` keeps the mapping alive, and rules out another
+        // claim or a commit during the loan.
+        Some(unsafe { &mut *self.window.slice(position, len) })
+    }
+
+    /// Publishes the bytes before position `to`, which is clamped to `committed..=limit`.
+    #[inline]
+    pub fn commit(&mut self, to: u64) {
+        let to = if to > self.limit {
+            to.min(self.limit())
+        } else {
+            to
+        };
+        if to > self.committed {
+            self.committed = to;
+            self.shared.committed.store(to, Release);
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.shared.writer_gone.store(true, Release);
+    }
+}
+
+/// Reads published bytes in place, and releases them for reuse.
+///
+/// A slice cannot outlive the release of its bytes:
+///
+/// ```compile_fail,E0502
+/// let (_, [mut reader, _]) = vcast_ringbuf::ring(4096, 0).unwrap();
+/// let bytes = reader.read(0, 1);
+/// reader.release(1);
+/// println!("{bytes:?}");
+/// ```
+#[derive(Debug)]
+pub struct Reader {
+    shared: Arc<Shared>,
+    window: Window,
+    /// Which of the two this is.
+    second: bool,
+    released: u64,
+    /// As last seen.
+    committed: Cell<u64>,
+}
+
+impl Reader {
+    /// The end of the published bytes.
+    #[inline]
+    pub fn committed(&self) -> u64 {
+        let committed = self.shared.committed.load(Acquire);
+        self.committed.set(committed);
+        committed
+    }
+
+    /// The first position that this reader still holds.
+    #[inline]
+    pub fn released(&self) -> u64 {
+        self.released
+    }
+
+    /// Lends the bytes `from..to`, or `None` unless they lie within `released..committed`.
+    #[inline]
+    pub fn read(&self, from: u64, to: u64) -> Option<&[u8]> {
+        if from < self.released || from > to || self.clamp(to) < to {
+            return None;
+        }
+        // SAFETY: the range is within `released..committed`, which is no longer than the capacity.
+        // The writer cannot claim it before a release or a drop, and `&self` rules out both and
+        // keeps the mapping alive.
+        Some(unsafe { &*self.window.slice(from, (to - from) as usize) })
+    }
+
+    /// Gives up the bytes before position `to`, which is clamped to `released..=committed`.
+    #[inline]
+    pub fn release(&mut self, to: u64) {
+        let to = self.clamp(to);
+        if to > self.released {
+            self.released = to;
+            self.shared.released[usize::from(self.second)].store(to, Release);
+        }
+    }
+
+    /// The other reader's released position, or `u64::MAX` once it is dropped.
+    #[inline]
+    pub fn sibling_released(&self) -> u64 {
+        self.shared.released[usize::from(!self.second)].load(Acquire)
+    }
+
+    /// Whether the writer is dropped. Once it is, [`committed`](Self::committed) is final.
+    #[inline]
+    pub fn writer_gone(&self) -> bool {
+        self.shared.writer_gone.load(Acquire)
+    }
+
+    /// Caps `to` at the published bytes, touching the writer's cache line only if it must.
+    #[inline]
+    fn clamp(&self, to: u64) -> u64 {
+        if to > self.committed.get() {
+            to.min(self.committed())
+        } else {
+            to
+        }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.shared.released[usize::from(self.second)].store(GONE, Release);
+    }
+}
