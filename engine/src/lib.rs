@@ -2,3 +2,6 @@
 
 #[doc(hidden)]
 pub mod wire;
+
+#[doc(hidden)]
+pub mod transport;

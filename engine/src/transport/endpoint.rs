@@ -1,0 +1,215 @@
+//! A node's two sockets, and all that the transports do alike with them.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use socket2::{InterfaceIndexOrAddress, SockAddr, Socket};
+
+use super::error::failed_to;
+use super::sys::set_option;
+use super::{Arrival, BURST_BYTES, BURST_SEGMENTS, Info, Interface, Options};
+use super::{TransportError, TransportKind, message, setup};
+
+/// Each failed attempt consumes one pending ICMP error, and more may come in meanwhile.
+const SEND_ATTEMPTS: usize = 4;
+const ERRORS_PER_RECEIVE: usize = 64;
+/// Keeps a time-out within any `time_t`. Waking early is allowed.
+const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
+
+pub(super) struct Endpoint {
+    pub(super) multicast: Socket,
+    pub(super) unicast: Socket,
+    pub(super) info: Info,
+    pub(super) send_errors: u64,
+    /// Whether the unicast socket's error queue may hold something.
+    pub(super) errors_queued: bool,
+    interface: Interface,
+    wake: OwnedFd,
+    looping: bool,
+}
+
+impl Endpoint {
+    pub(super) fn open(
+        options: &Options,
+        kind: TransportKind,
+        wake: BorrowedFd<'_>,
+    ) -> Result<Self, TransportError> {
+        let (unicast, local) = setup::unicast(options)?;
+        let (multicast, multicast_port) = setup::multicast(options, local)?;
+        let merge = |socket| set_option(socket, libc::SOL_UDP, libc::UDP_GRO, 1).is_ok();
+        let info = Info {
+            kind,
+            local,
+            multicast_port,
+            receive_buffer: multicast
+                .recv_buffer_size()
+                .map_err(failed_to("read the socket buffer's size"))?,
+            max_datagram: options.interface.max_datagram(),
+            gso: set_option(&unicast, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok(),
+            gro: merge(&multicast) && merge(&unicast),
+        };
+        Ok(Self {
+            multicast,
+            unicast,
+            info,
+            send_errors: 0,
+            errors_queued: false,
+            interface: options.interface.clone(),
+            wake: wake
+                .try_clone_to_owned()
+                .map_err(failed_to("duplicate the wake descriptor"))?,
+            // The kernel's default.
+            looping: true,
+        })
+    }
+
+    pub(super) fn join(&self, group: IpAddr) -> Result<(), TransportError> {
+        let index = self.interface.index;
+        let joined = match (group, self.info.local) {
+            (IpAddr::V4(group), SocketAddr::V4(_)) => self
+                .multicast
+                .join_multicast_v4_n(&group, &InterfaceIndexOrAddress::Index(index)),
+            (IpAddr::V6(group), SocketAddr::V6(_)) => {
+                self.multicast.join_multicast_v6(&group, index)
+            }
+            _ => Err(Errno::EAFNOSUPPORT.into()),
+        };
+        match joined {
+            // "In use" is the kernel's word for "joined already".
+            Err(error) if error.kind() != io::ErrorKind::AddrInUse => Err(TransportError::Join {
+                group,
+                interface: self.interface.name.clone(),
+                error,
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn fds(&self) -> Vec<BorrowedFd<'_>> {
+        vec![self.multicast.as_fd(), self.unicast.as_fd()]
+    }
+
+    pub(super) fn destination(&self, to: SocketAddr) -> SockAddr {
+        message::scoped(to, self.interface.index)
+    }
+
+    /// Whether a burst has a shape that can be sent. One that has not counts as lost.
+    pub(super) fn admit(&mut self, len: usize, segment: usize, to: &[SocketAddr]) -> bool {
+        let fits =
+            (1..=BURST_BYTES).contains(&len) && len <= segment.saturating_mul(BURST_SEGMENTS);
+        if !fits {
+            self.send_errors += to.len() as u64;
+        }
+        fits
+    }
+
+    /// Whether [`set_loop`](Self::set_loop) must come before this send. Loopback always loops.
+    pub(super) fn loop_differs(&self, to: &[SocketAddr], local: bool) -> bool {
+        local != self.looping
+            && !self.interface.loopback
+            && to.iter().any(|to| to.ip().is_multicast())
+    }
+
+    pub(super) fn set_loop(&mut self, local: bool) {
+        let set = match self.info.local {
+            SocketAddr::V4(_) => self.unicast.set_multicast_loop_v4(local),
+            SocketAddr::V6(_) => self.unicast.set_multicast_loop_v6(local),
+        };
+        match set {
+            Ok(()) => self.looping = local,
+            Err(_) => self.send_errors += 1,
+        }
+    }
+
+    /// Sends a burst with plain system calls, and counts it if it is lost.
+    pub(super) fn send_now(&mut self, bytes: &[u8], segment: usize, to: SocketAddr) {
+        if self.send_burst(bytes, segment, to).is_err() {
+            self.send_errors += 1;
+        }
+    }
+
+    fn send_burst(&mut self, bytes: &[u8], segment: usize, to: SocketAddr) -> nix::Result<()> {
+        if self.info.gso {
+            match self.attempt(bytes, segment, to) {
+                Err(Errno::EIO) if bytes.len() > segment => {
+                    tracing::warn!(
+                        interface = self.interface.name,
+                        "the device refuses UDP segmentation; sending datagrams singly"
+                    );
+                    self.info.gso = false;
+                }
+                outcome => return outcome,
+            }
+        }
+        bytes
+            .chunks(segment)
+            .try_for_each(|datagram| self.attempt(datagram, segment, to))
+    }
+
+    /// An ICMP error about an earlier datagram fails whichever call comes next, with an error
+    /// number that a real failure could have too. So only an error that repeats is believed.
+    fn attempt(&mut self, bytes: &[u8], segment: usize, to: SocketAddr) -> nix::Result<()> {
+        let mut last = Errno::ECONNREFUSED;
+        for _ in 0..SEND_ATTEMPTS {
+            match message::send(&self.unicast, bytes, segment, self.destination(to)) {
+                Ok(()) => return Ok(()),
+                Err(error) if is_congestion(error) => return Err(error),
+                Err(error) => {
+                    self.errors_queued = true;
+                    if error == last && error != Errno::ECONNREFUSED {
+                        break;
+                    }
+                    last = error;
+                }
+            }
+        }
+        Err(last)
+    }
+
+    /// Works off the error queue, which keeps the socket ready and uses up its buffer until then.
+    pub(super) fn report_closed_ports(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> usize {
+        let mut reported = 0;
+        for _ in 0..ERRORS_PER_RECEIVE {
+            if !self.errors_queued {
+                break;
+            }
+            match message::receive(&self.unicast, &mut [], libc::MSG_ERRQUEUE) {
+                Ok((_, envelope)) => {
+                    if let Some(peer) = envelope.peer.filter(|_| envelope.port_closed) {
+                        sink(Arrival::PortClosed(peer));
+                        reported += 1;
+                    }
+                }
+                Err(_) => self.errors_queued = false,
+            }
+        }
+        reported
+    }
+
+    /// Sleeps as [`Transport::wait`](super::Transport::wait) does. Tells whether the multicast
+    /// and the unicast socket are ready.
+    pub(super) fn poll(&mut self, timeout: Duration) -> io::Result<[bool; 2]> {
+        let mut fds = [
+            self.multicast.as_fd(),
+            self.unicast.as_fd(),
+            self.wake.as_fd(),
+        ]
+        .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        match ppoll(&mut fds, Some(timeout.min(LONGEST_WAIT).into()), None) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let [multicast, unicast, _] = fds.map(|fd| fd.revents().unwrap_or(PollFlags::all()));
+        self.errors_queued |= unicast.contains(PollFlags::POLLERR);
+        Ok([!multicast.is_empty(), !unicast.is_empty()])
+    }
+}
+
+/// Whether a send failed for a full socket buffer or device queue, which trying again would feed.
+pub(super) fn is_congestion(error: Errno) -> bool {
+    matches!(error, Errno::EAGAIN | Errno::ENOBUFS)
+}

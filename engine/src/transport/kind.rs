@@ -1,0 +1,48 @@
+//! The choice of transport, as users spell it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::TransportError;
+
+/// How datagrams reach the kernel. A kind named outright is used or refused, never swapped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TransportKind {
+    /// io_uring where it is allowed, and plain sockets with a warning elsewhere.
+    #[default]
+    Auto,
+    /// io_uring, which needs Linux 6.1.
+    Uring,
+    /// Plain sockets.
+    Socket,
+}
+
+impl TransportKind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Uring => "uring",
+            Self::Socket => "socket",
+        }
+    }
+}
+
+impl fmt::Display for TransportKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for TransportKind {
+    type Err = TransportError;
+
+    fn from_str(name: &str) -> Result<Self, TransportError> {
+        [Self::Auto, Self::Uring, Self::Socket]
+            .into_iter()
+            .find(|kind| kind.name() == name)
+            .ok_or_else(|| TransportError::UnknownKind(name.to_owned()))
+    }
+}

@@ -1,0 +1,135 @@
+//! Creating, configuring and binding a node's two sockets.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use libc::{IPPROTO_IP, IPPROTO_IPV6, SOL_SOCKET};
+use socket2::{Domain, Socket, Type};
+
+use super::error::failed_to;
+use super::message::{scoped, unscoped};
+use super::sys::set_option;
+use super::{Interface, Options, TransportError, filter};
+
+/// The node's own socket, and the address that it got.
+pub(super) fn unicast(options: &Options) -> Result<(Socket, SocketAddr), TransportError> {
+    if options.dscp >= 64 {
+        return Err(TransportError::Dscp(options.dscp));
+    }
+    let socket = sender(options).map_err(failed_to("set up the unicast socket"))?;
+    let interface = &options.interface;
+    let bind_port = |port| bind(&socket, (interface.address, port).into(), interface);
+    let local = match bind_port(options.port) {
+        Err(TransportError::Bind { error, .. })
+            if error.kind() == io::ErrorKind::AddrInUse && !options.port_required =>
+        {
+            bind_port(0)
+        }
+        bound => bound,
+    }?;
+    Ok((socket, local))
+}
+
+/// The shared socket, deaf to `own`, and the port that it got.
+pub(super) fn multicast(
+    options: &Options,
+    own: SocketAddr,
+) -> Result<(Socket, u16), TransportError> {
+    let socket = listener(options, own).map_err(failed_to("set up the multicast socket"))?;
+    let any: IpAddr = match own {
+        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    let local = bind(
+        &socket,
+        (any, options.multicast_port).into(),
+        &options.interface,
+    )?;
+    Ok((socket, local.port()))
+}
+
+fn udp(options: &Options) -> io::Result<Socket> {
+    let ipv6 = options.interface.address.is_ipv6();
+    let domain = if ipv6 { Domain::IPV6 } else { Domain::IPV4 };
+    let socket = Socket::new(domain, Type::DGRAM.nonblocking(), None)?;
+    if ipv6 {
+        socket.set_only_v6(true)?;
+    }
+    let size = options.socket_buffer.min(i32::MAX as usize);
+    socket.set_recv_buffer_size(size)?;
+    socket.set_send_buffer_size(size)?;
+    Ok(socket)
+}
+
+fn sender(options: &Options) -> io::Result<Socket> {
+    let socket = udp(options)?;
+    let interface = &options.interface;
+    let traffic_class = u32::from(options.dscp) << 2;
+    // `PROBE` never fragments and ignores the cached path MTU: the protocol finds its own.
+    match interface.address {
+        IpAddr::V4(address) => {
+            socket.set_multicast_if_v4(&address)?;
+            socket.set_multicast_ttl_v4(options.ttl.into())?;
+            socket.set_tos_v4(traffic_class)?;
+            set_option(
+                &socket,
+                IPPROTO_IP,
+                libc::IP_MTU_DISCOVER,
+                libc::IP_PMTUDISC_PROBE,
+            )?;
+            set_option(&socket, IPPROTO_IP, libc::IP_RECVERR, 1)?;
+        }
+        IpAddr::V6(_) => {
+            socket.set_multicast_if_v6(interface.index)?;
+            socket.set_multicast_hops_v6(options.ttl.into())?;
+            socket.set_tclass_v6(traffic_class)?;
+            set_option(
+                &socket,
+                IPPROTO_IPV6,
+                libc::IPV6_MTU_DISCOVER,
+                libc::IPV6_PMTUDISC_PROBE,
+            )?;
+            set_option(&socket, IPPROTO_IPV6, libc::IPV6_RECVERR, 1)?;
+        }
+    }
+    if interface.loopback {
+        // A source address of ::1 does not by itself keep a packet off the other interfaces.
+        confine(&socket, interface)?;
+    }
+    Ok(socket)
+}
+
+fn listener(options: &Options, own: SocketAddr) -> io::Result<Socket> {
+    let socket = udp(options)?;
+    socket.set_reuse_address(true)?;
+    confine(&socket, &options.interface)?;
+    match own {
+        SocketAddr::V4(_) => socket.set_multicast_all_v4(false)?,
+        SocketAddr::V6(_) => socket.set_multicast_all_v6(false)?,
+    }
+    socket.attach_filter(&filter::multicast_from_others(own))?;
+    Ok(socket)
+}
+
+/// Ties a socket to one interface, in both directions. Unprivileged since Linux 5.7.
+fn confine(socket: &Socket, interface: &Interface) -> io::Result<()> {
+    set_option(
+        socket,
+        SOL_SOCKET,
+        libc::SO_BINDTOIFINDEX,
+        interface.index as i32,
+    )
+}
+
+fn bind(
+    socket: &Socket,
+    address: SocketAddr,
+    interface: &Interface,
+) -> Result<SocketAddr, TransportError> {
+    socket
+        .bind(&scoped(address, interface.index))
+        .and_then(|()| socket.local_addr())
+        .and_then(|local| local.as_socket().ok_or(io::ErrorKind::InvalidData.into()))
+        .map(unscoped)
+        .map_err(|error| TransportError::Bind { address, error })
+}

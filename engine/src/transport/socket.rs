@@ -1,0 +1,108 @@
+//! The transport on plain system calls, with one hot buffer each way.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use super::endpoint::Endpoint;
+use super::message::{self, PAYLOAD_BYTES};
+use super::{Arrival, BURST_BYTES, Info, Transport, TransportError};
+
+const READS_PER_SOCKET: usize = 64;
+
+pub(super) struct SocketTransport {
+    endpoint: Endpoint,
+    outgoing: Box<[u8]>,
+    incoming: Box<[u8]>,
+}
+
+impl SocketTransport {
+    pub(super) fn new(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            outgoing: vec![0; BURST_BYTES].into(),
+            incoming: vec![0; PAYLOAD_BYTES].into(),
+        }
+    }
+
+    fn drain(&mut self, multicast: bool, sink: &mut dyn FnMut(Arrival<'_>)) -> usize {
+        let endpoint = &mut self.endpoint;
+        let socket = if multicast {
+            &endpoint.multicast
+        } else {
+            &endpoint.unicast
+        };
+        let mut arrivals = 0;
+        for _ in 0..READS_PER_SOCKET {
+            match message::receive(socket, &mut self.incoming, 0) {
+                Ok((len, envelope)) => {
+                    if let Some(arrival) = envelope.arrival(&mut self.incoming[..len], multicast) {
+                        sink(arrival);
+                        arrivals += 1;
+                    }
+                }
+                Err(Errno::EAGAIN) => break,
+                // An ICMP error about something sent earlier.
+                Err(_) => endpoint.errors_queued = true,
+            }
+        }
+        arrivals
+    }
+}
+
+impl Transport for SocketTransport {
+    fn info(&self) -> &Info {
+        &self.endpoint.info
+    }
+
+    fn join(&mut self, group: IpAddr) -> Result<(), TransportError> {
+        self.endpoint.join(group)
+    }
+
+    fn buffer(&mut self) -> Option<&mut [u8]> {
+        Some(&mut self.outgoing)
+    }
+
+    fn send(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool) {
+        if !self.endpoint.admit(len, segment, to) {
+            return;
+        }
+        if self.endpoint.loop_differs(to, local) {
+            self.endpoint.set_loop(local);
+        }
+        for &to in to {
+            self.endpoint.send_now(&self.outgoing[..len], segment, to);
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
+        let [multicast, unicast] = self.endpoint.poll(Duration::ZERO)?;
+        let mut arrivals = 0;
+        if multicast || unicast {
+            arrivals += self.drain(true, sink);
+        }
+        if unicast {
+            arrivals += self.drain(false, sink);
+        }
+        Ok(arrivals + self.endpoint.report_closed_ports(sink))
+    }
+
+    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+        self.endpoint.poll(timeout).map(drop)
+    }
+
+    fn fds(&self) -> Vec<BorrowedFd<'_>> {
+        self.endpoint.fds()
+    }
+
+    fn send_errors(&self) -> u64 {
+        self.endpoint.send_errors
+    }
+}

@@ -1,0 +1,397 @@
+//! One conformance suite for every transport, on loopback.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::os::fd::AsFd;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::sys::eventfd::EventFd;
+use vcast::transport::{
+    self, Arrival, BURST_BYTES, Interface, Options, Transport, TransportError, TransportKind,
+};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, PartialEq)]
+enum Heard {
+    Unicast(SocketAddr, Vec<u8>),
+    Multicast(SocketAddr, Vec<u8>),
+    Closed(SocketAddr),
+}
+
+struct Node {
+    transport: Box<dyn Transport>,
+    wake: EventFd,
+    address: SocketAddr,
+}
+
+fn options(kind: TransportKind) -> Options {
+    Options {
+        kind,
+        interface: Interface::find(None, false).unwrap(),
+        multicast_port: 0,
+        port: 0,
+        port_required: false,
+        ttl: 0,
+        dscp: 46,
+        socket_buffer: 1 << 20,
+    }
+}
+
+impl Node {
+    fn open(options: &Options) -> Result<Self, TransportError> {
+        let wake = EventFd::new().unwrap();
+        let transport = transport::open(options, wake.as_fd())?;
+        let address = transport.info().local;
+        Ok(Self {
+            transport,
+            wake,
+            address,
+        })
+    }
+
+    /// Two nodes that share a multicast port and have joined a group, and its address.
+    fn pair(kind: TransportKind) -> (Self, Self, SocketAddr) {
+        let mut a = Self::open(&options(kind)).unwrap();
+        let multicast_port = a.transport.info().multicast_port;
+        let mut b = Self::open(&Options {
+            multicast_port,
+            ..options(kind)
+        })
+        .unwrap();
+        let group = a.own_group();
+        a.transport.join(group).unwrap();
+        b.transport.join(group).unwrap();
+        (a, b, (group, multicast_port).into())
+    }
+
+    /// A multicast address that no other test uses, though it may draw the same shared port.
+    fn own_group(&self) -> IpAddr {
+        let [high, low] = self.address.port().to_be_bytes();
+        IpAddr::from([239, 254, high, low])
+    }
+
+    fn queue(&mut self, bytes: &[u8], segment: usize, to: &[SocketAddr]) {
+        self.transport.buffer().unwrap()[..bytes.len()].copy_from_slice(bytes);
+        self.transport.send(bytes.len(), segment, to, true);
+    }
+
+    fn say(&mut self, bytes: &[u8], to: SocketAddr) {
+        self.queue(bytes, bytes.len(), &[to]);
+        self.transport.flush().unwrap();
+    }
+
+    fn receive(&mut self) -> Vec<Heard> {
+        let mut heard = Vec::new();
+        let mut sink = |arrival: Arrival<'_>| match arrival {
+            Arrival::PortClosed(address) => heard.push(Heard::Closed(address)),
+            Arrival::Datagrams {
+                from,
+                multicast,
+                bytes,
+                segment,
+            } => {
+                let kind = if multicast {
+                    Heard::Multicast
+                } else {
+                    Heard::Unicast
+                };
+                heard.extend(
+                    bytes
+                        .chunks(segment)
+                        .map(|bytes| kind(from, bytes.to_vec())),
+                );
+            }
+        };
+        self.transport.receive(&mut sink).unwrap();
+        heard
+    }
+
+    fn hear(&mut self, count: usize) -> Vec<Heard> {
+        let start = Instant::now();
+        let mut heard = self.receive();
+        while heard.len() < count {
+            self.transport.wait(PATIENCE).unwrap();
+            assert!(
+                start.elapsed() < PATIENCE,
+                "heard {} of {count}",
+                heard.len()
+            );
+            heard.extend(self.receive());
+        }
+        heard
+    }
+
+    fn time_wait(&mut self, timeout: Duration) -> Duration {
+        let start = Instant::now();
+        self.transport.wait(timeout).unwrap();
+        start.elapsed()
+    }
+}
+
+/// An address that answers "port unreachable", and the socket that keeps others from taking it:
+/// a connected socket hears only its peer.
+fn closed_port(ip: IpAddr) -> (SocketAddr, UdpSocket) {
+    let socket = UdpSocket::bind((ip, 0)).unwrap();
+    let address = socket.local_addr().unwrap();
+    socket.connect(address).unwrap();
+    (address, socket)
+}
+
+fn bursts_arrive_whole_and_in_order(kind: TransportKind) {
+    let (mut a, mut b, group) = Node::pair(kind);
+    assert_eq!(a.transport.info().kind, kind);
+    assert_eq!(a.transport.info().max_datagram, 8952);
+    for (len, segment) in [
+        (1, 1),
+        (5, 1400),
+        (64, 1),
+        (2801, 1400),
+        (BURST_BYTES, 1472),
+        (BURST_BYTES, 8952),
+    ] {
+        let bytes: Vec<u8> = (0..len).map(|i| (i % 251) as u8).collect();
+        a.queue(&bytes, segment, &[group, b.address]);
+        a.transport.flush().unwrap();
+        let expected: Vec<_> = [Heard::Multicast, Heard::Unicast]
+            .iter()
+            .flat_map(|kind| bytes.chunks(segment).map(|d| kind(a.address, d.to_vec())))
+            .collect();
+        assert_eq!(b.hear(expected.len()), expected);
+    }
+    assert_eq!(a.transport.send_errors(), 0);
+}
+
+fn long_queues_and_wide_fan_out_lose_nothing(kind: TransportKind) {
+    let (mut a, mut b, _) = Node::pair(kind);
+    (0..150).for_each(|i| a.queue(&[i], 1, &[b.address]));
+    a.queue(&[150], 1, &[b.address; 129]);
+    a.receive();
+    let expected: Vec<_> = (0..150)
+        .chain([150; 129])
+        .map(|i| Heard::Unicast(a.address, vec![i]))
+        .collect();
+    assert_eq!(b.hear(expected.len()), expected);
+}
+
+fn the_multicast_socket_hears_only_joined_groups_from_others(kind: TransportKind) {
+    let (mut a, mut b, group) = Node::pair(kind);
+    let other = b.own_group();
+    b.transport.join(group.ip()).unwrap();
+    a.transport.join(other).unwrap();
+    a.say(b"not joined", (other, group.port()).into());
+    a.say(b"unicast", (a.address.ip(), group.port()).into());
+    a.say(b"joined", group);
+    assert_eq!(b.hear(1), [Heard::Multicast(a.address, b"joined".to_vec())]);
+    assert_eq!(a.receive(), []);
+    assert!(a.transport.join(a.address.ip()).is_err());
+    assert!(a.transport.join("ff02::77".parse().unwrap()).is_err());
+}
+
+fn multicast_goes_first_and_starves_nothing(kind: TransportKind) {
+    let (mut a, mut b, group) = Node::pair(kind);
+    let unicast = Heard::Unicast(a.address, b"u".to_vec());
+    for (flood, whole) in [(20, true), (200, false)] {
+        b.receive();
+        a.say(b"u", b.address);
+        (0..flood).for_each(|_| a.say(b"m", group));
+        let heard = b.receive();
+        assert_eq!(heard.last(), Some(&unicast));
+        assert_eq!(heard.len() == flood + 1, whole);
+    }
+}
+
+fn closed_ports_are_reported_and_cost_no_other_send(kind: TransportKind) {
+    for ip in ["127.0.0.1", "::1"] {
+        let Ok(interface) = Interface::find(Some(ip), false) else {
+            assert_eq!(ip, "::1", "only IPv6 may be missing");
+            continue;
+        };
+        let options = Options {
+            interface,
+            ..options(kind)
+        };
+        let (mut a, mut b) = (Node::open(&options).unwrap(), Node::open(&options).unwrap());
+        let (closed, _held) = closed_port(a.address.ip());
+        a.receive();
+        a.say(b"x", closed);
+        assert_eq!(a.hear(1), [Heard::Closed(closed)]);
+
+        a.queue(b"x", 1, &[closed, b.address, closed, closed, b.address]);
+        assert_eq!(a.hear(3), [closed; 3].map(Heard::Closed));
+        assert_eq!(b.hear(2).len(), 2);
+        assert_eq!(a.transport.send_errors(), 0);
+        b.say(b"y", a.address);
+        assert_eq!(a.hear(1), [Heard::Unicast(b.address, b"y".to_vec())]);
+    }
+}
+
+fn bad_sends_count_as_loss(kind: TransportKind) {
+    let (mut a, mut b, _) = Node::pair(kind);
+    for (len, segment) in [(0, 1), (1, 0), (65, 1), (usize::MAX, usize::MAX)] {
+        a.transport.send(len, segment, &[b.address], true);
+    }
+    a.say(b"x", (b.address.ip(), 0).into());
+    a.say(b"fine", b.address);
+    assert_eq!(a.transport.send_errors(), 5);
+    assert_eq!(b.hear(1), [Heard::Unicast(a.address, b"fine".to_vec())]);
+}
+
+fn wait_ends_on_time_out_wake_or_arrival(kind: TransportKind) {
+    let (mut a, mut b, group) = Node::pair(kind);
+    let short = Duration::from_millis(5);
+    a.receive();
+    a.queue(b"x", 1, &[b.address]);
+    assert!(a.time_wait(short) >= short);
+    assert_eq!(b.hear(1).len(), 1);
+
+    a.wake.write(1).unwrap();
+    assert!(a.time_wait(PATIENCE) + a.time_wait(Duration::MAX) < PATIENCE);
+    assert_eq!(a.wake.read(), Ok(1));
+    assert!(a.time_wait(short) >= short);
+
+    b.say(b"x", group);
+    assert!(a.time_wait(PATIENCE) < PATIENCE);
+}
+
+fn descriptors_are_ready_while_there_is_something_to_receive(kind: TransportKind) {
+    let (mut a, mut b, group) = Node::pair(kind);
+    let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
+    for fd in b.transport.fds() {
+        epoll
+            .add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0))
+            .unwrap();
+    }
+    let ready = |millis: u16| epoll.wait(&mut [EpollEvent::empty()], millis).unwrap() > 0;
+    let (closed, _held) = closed_port(a.address.ip());
+    b.receive();
+    for (to, count) in [(group, 1), (b.address, 1), (group, 150), (b.address, 150)] {
+        assert!(!ready(0));
+        (0..count).for_each(|_| a.say(b"x", to));
+        // Neither sending nor waiting may take a datagram out of sight.
+        b.say(b"x", closed);
+        b.say(b"x", a.address);
+        b.transport.wait(Duration::ZERO).unwrap();
+        let mut heard = 0;
+        while heard <= count {
+            assert!(ready(10_000));
+            heard += b.receive().len();
+        }
+    }
+}
+
+fn a_port_is_exclusive_until_dropped(kind: TransportKind) {
+    // An address of its own, so that no other test can take the port in between.
+    let mut wanted = options(kind);
+    wanted.interface.address = Ipv4Addr::new(127, 77, 0, 1 + kind as u8).into();
+    let mut holder = Node::open(&wanted).unwrap();
+    wanted.port = holder.address.port();
+    assert_ne!(Node::open(&wanted).unwrap().address, holder.address);
+    wanted.port_required = true;
+    assert!(matches!(
+        Node::open(&wanted),
+        Err(TransportError::Bind { .. })
+    ));
+    for _ in 0..20 {
+        holder.receive();
+        drop(holder);
+        holder = Node::open(&wanted).unwrap();
+    }
+}
+
+fn another_thread_gets_service_or_an_error(kind: TransportKind) {
+    let (mut a, mut b, _) = Node::pair(kind);
+    a.receive();
+    b.say(b"x", a.address);
+    let to = b.address;
+    let moved = thread::spawn(move || {
+        a.queue(b"x", 1, &[to]);
+        a.transport.receive(&mut |_| {})
+    });
+    match moved.join().unwrap() {
+        Ok(arrivals) => assert_eq!((kind, arrivals), (TransportKind::Socket, 1)),
+        Err(error) => assert!(error.to_string().contains("thread that opened it")),
+    }
+}
+
+/// The kind, unless it is io_uring and this machine forbids that.
+fn available(kind: TransportKind) -> Option<TransportKind> {
+    match Node::open(&options(kind)) {
+        Err(TransportError::Uring(error))
+            if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) =>
+        {
+            let fallback = Node::open(&options(TransportKind::Auto)).unwrap();
+            assert_eq!(fallback.transport.info().kind, TransportKind::Socket);
+            eprintln!("skipped: {error}");
+            None
+        }
+        _ => Some(kind),
+    }
+}
+
+macro_rules! conformance {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use super::{TransportKind, available};
+
+            #[test]
+            fn socket() {
+                super::$test(TransportKind::Socket);
+            }
+
+            #[test]
+            fn uring() {
+                if let Some(kind) = available(TransportKind::Uring) {
+                    super::$test(kind);
+                }
+            }
+        }
+    )*};
+}
+
+conformance!(
+    bursts_arrive_whole_and_in_order,
+    long_queues_and_wide_fan_out_lose_nothing,
+    the_multicast_socket_hears_only_joined_groups_from_others,
+    multicast_goes_first_and_starves_nothing,
+    closed_ports_are_reported_and_cost_no_other_send,
+    bad_sends_count_as_loss,
+    wait_ends_on_time_out_wake_or_arrival,
+    descriptors_are_ready_while_there_is_something_to_receive,
+    a_port_is_exclusive_until_dropped,
+    another_thread_gets_service_or_an_error,
+);
+
+#[test]
+fn interfaces_are_found_by_name_address_or_subnet() {
+    let loopback = Interface::find(None, false).unwrap();
+    assert!(loopback.loopback && loopback.multicast);
+    for spec in ["lo", "127.0.0.1", "127.0.0.0/8"] {
+        assert_eq!(Interface::find(Some(spec), false).unwrap(), loopback);
+    }
+    let error = Interface::find(Some("nowhere0"), false)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("nowhere0") && error.contains("lo (127.0.0.1)"),
+        "{error}"
+    );
+}
+
+#[test]
+fn bad_settings_are_refused() {
+    assert_eq!(
+        "uring".parse::<TransportKind>().unwrap().to_string(),
+        "uring"
+    );
+    assert!("pigeon".parse::<TransportKind>().is_err());
+    let options = Options {
+        dscp: 64,
+        ..options(TransportKind::Socket)
+    };
+    assert!(matches!(
+        Node::open(&options),
+        Err(TransportError::Dscp(64))
+    ));
+}
