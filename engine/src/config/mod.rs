@@ -1,0 +1,127 @@
+//! One set of settings for Rust, C and the command line.
+
+mod error;
+mod file;
+mod settings;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use error::ConfigError;
+pub use values::{check_name, split_peer};
+
+use crate::transport::TransportKind;
+
+/// The unicast port that a node tries first, and that a peer without a port is taken to have.
+pub const DEFAULT_PORT: u16 = 27401;
+
+/// A node's settings. `docs/configuration.md` describes each at more length.
+///
+/// ```
+/// let mut config = vcast::Config::from_toml(r#"ring_size = "8 MiB""#)?;
+/// config.set("failure_timeout", "2s")?;
+/// config.busy_poll = true;
+/// config.validate()?;
+/// assert_eq!(config.ring_size, 8 << 20);
+/// # Ok::<(), vcast::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// This process's name in views: 1 to 64 bytes. Default: made from the host name and pid.
+    pub name: Option<String>,
+    /// The network interface, by name, address or subnet. Default: loopback.
+    pub interface: Option<String>,
+    /// Prefer the interface's IPv6 address.
+    pub ipv6: bool,
+    /// Use IP multicast. Default: true.
+    pub multicast: bool,
+    /// The UDP port for multicast. Default: 27400.
+    pub multicast_port: u16,
+    /// The UDP port for unicast; 0 takes any. Default: [`DEFAULT_PORT`] if it is free, else any.
+    pub port: Option<u16>,
+    /// Up to 64 addresses to reach by unicast, each `HOST[:PORT]`.
+    pub peers: Vec<String>,
+    /// The address at which others reach this node, if it is not the one that it binds.
+    pub advertise: Option<SocketAddr>,
+    /// The hop limit of multicast datagrams. Default: 1.
+    pub ttl: u8,
+    /// The DSCP mark of datagrams, 0 to 63.
+    pub dscp: u8,
+    /// The file of cluster keys. Off loopback, this or `insecure` is required.
+    pub key_file: Option<PathBuf>,
+    /// Run off loopback with no key: anyone on the network can read, forge and join.
+    pub insecure: bool,
+    /// How datagrams reach the kernel.
+    pub transport: TransportKind,
+    /// The core to pin the engine to.
+    pub pin: Option<usize>,
+    /// Spin when idle, rather than sleep.
+    pub busy_poll: bool,
+    /// The size of each log: a power of two from 64 KiB to 256 MiB, the same at all members.
+    /// The largest message is half of it. Default: 2 MiB.
+    pub ring_size: usize,
+    /// The socket buffer to ask of the kernel, 32 KiB to 1 GiB. Default: 4 MiB.
+    pub socket_buffer: usize,
+    /// How long a member may be silent before it is suspected, 50 ms to 10 min. Default: 700 ms.
+    pub failure_timeout: Duration,
+    /// A member whose application reads nothing while it holds up a sender is named after a fifth
+    /// of this, and excluded after it. 50 ms to 24 h. Default: 10 s.
+    pub slow_timeout: Duration,
+    /// The most that a joiner buffers of messages while its state arrives, at least 64 KiB.
+    /// Allocated as needed. Default: 1 GiB.
+    pub backlog: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            name: None,
+            interface: None,
+            ipv6: false,
+            multicast: true,
+            multicast_port: 27400,
+            port: None,
+            peers: Vec::new(),
+            advertise: None,
+            ttl: 1,
+            dscp: 0,
+            key_file: None,
+            insecure: false,
+            transport: TransportKind::Auto,
+            pin: None,
+            busy_poll: false,
+            ring_size: 2 << 20,
+            socket_buffer: 4 << 20,
+            failure_timeout: Duration::from_millis(700),
+            slow_timeout: Duration::from_secs(10),
+            backlog: 1 << 30,
+        }
+    }
+}
+
+impl Config {
+    /// Changes one setting, given as plain text: `"4 MiB"`, `"700ms"`, `"true"`, `"a,b:27500"`.
+    ///
+    /// `key` may have dashes for underscores. After an error nothing has changed. Rules that span
+    /// settings are left to [`validate`](Self::validate), so the order of calls does not matter.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), ConfigError> {
+        settings::find(&key.replace('-', "_"))?.apply(self, value)
+    }
+
+    /// Checks every setting, and that they go together. Touches neither files nor the network.
+    pub fn validate(&self) -> Result<(), ConfigError> {
+        settings::ALL
+            .iter()
+            .try_for_each(|setting| setting.verify(self))?;
+        if self.insecure && self.key_file.is_some() {
+            return Err(ConfigError::new(
+                "key_file and insecure are both set; remove insecure to seal with the key, \
+                 or key_file to run without one",
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! The table of settings: how each is read from text, and which values it may have.
+
+use super::values::{self, require};
+use super::{Config, ConfigError, check_name};
+
+type Outcome = Result<(), ConfigError>;
+
+pub struct Setting {
+    name: &'static str,
+    parse: fn(&mut Config, &str) -> Outcome,
+    check: fn(&Config) -> Outcome,
+}
+
+impl Setting {
+    /// Sets the field from `text`, or leaves `config` as it was.
+    pub fn apply(&self, config: &mut Config, text: &str) -> Outcome {
+        let mut changed = config.clone();
+        (self.parse)(&mut changed, text).map_err(|error| error.about(self.name))?;
+        self.verify(&changed)?;
+        *config = changed;
+        Ok(())
+    }
+
+    pub fn verify(&self, config: &Config) -> Outcome {
+        (self.check)(config).map_err(|error| error.about(self.name))
+    }
+}
+
+/// Rows are `field: parser, check;`. A field of `Config` without a row does not compile.
+macro_rules! settings {
+    ($($field:ident: $parse:expr, $check:expr;)*) => {
+        pub const ALL: &[Setting] = &[$(Setting {
+            name: stringify!($field),
+            parse: |config, text| $parse(text).map(|value| config.$field = value.into()),
+            check: |config| $check(&config.$field),
+        }),*];
+        const _: fn(Config) = |Config { $($field: _),* }| ();
+    };
+}
+
+settings! {
+    name: values::text, optional(|name: &String| check_name("member", name));
+    interface: values::text, optional(|name: &String| require(
+        !name.trim().is_empty(),
+        "it is empty; give a name, address or subnet, or leave it out for loopback",
+    ));
+    ipv6: values::flag, any;
+    multicast: values::flag, any;
+    multicast_port: values::port, |&port| require(port != 0, "0 is no port; use 1 to 65535");
+    port: values::port, any;
+    peers: values::list, values::check_peers;
+    advertise: values::address, optional(values::check_advertised);
+    ttl: |text| values::parse::<u8>(text, "a whole number from 0 to 255"), any;
+    dscp: |text| values::parse::<u8>(text, "a whole number from 0 to 63"),
+        |&dscp| require(dscp <= 63, format!("{dscp} is out of range; use 0 to 63"));
+    key_file: values::path, optional(|path: &std::path::PathBuf| require(
+        !path.as_os_str().is_empty(),
+        "it is empty; name a file made by `vcast keygen`",
+    ));
+    insecure: values::flag, any;
+    transport: values::transport, any;
+    pin: |text| values::parse::<usize>(text, "the number of a core, counted from 0"), any;
+    busy_poll: values::flag, any;
+    ring_size: values::size, values::check_ring_size;
+    socket_buffer: values::size, |&size| values::check_size(size, 32 << 10, Some(1 << 30));
+    failure_timeout: values::duration, |&time| values::check_timeout(time, 10 * 60);
+    slow_timeout: values::duration, |&time| values::check_timeout(time, 24 * 60 * 60);
+    backlog: values::size, |&size| values::check_size(size, 64 << 10, None);
+}
+
+fn any<T>(_: &T) -> Outcome {
+    Ok(())
+}
+
+fn optional<T>(check: impl Fn(&T) -> Outcome) -> impl Fn(&Option<T>) -> Outcome {
+    move |value| value.as_ref().map_or(Ok(()), &check)
+}
+
+pub fn find(name: &str) -> Result<&'static Setting, ConfigError> {
+    ALL.iter()
+        .find(|setting| setting.name == name)
+        .ok_or_else(|| {
+            let names: Vec<_> = ALL.iter().map(|setting| setting.name).collect();
+            let distance = |known: &&&str| strsim::osa_distance(known, &name.to_lowercase());
+            let remedy = match names.iter().min_by_key(distance) {
+                Some(nearest) if distance(&nearest) <= 1 + nearest.len() / 5 => {
+                    format!("did you mean {nearest}?")
+                }
+                _ => format!("the settings are {}", names.join(", ")),
+            };
+            ConfigError::new(format!("unknown setting {name:?}; {remedy}"))
+        })
+}
