@@ -146,3 +146,27 @@ fn peers_split_into_host_and_port() {
         assert!(split_peer(bad).is_err(), "{bad}");
     }
 }
+
+#[test]
+fn the_documentation_lists_every_setting_with_its_default() {
+    let page = include_str!("../../docs/configuration.md");
+    let mut documented = Vec::new();
+    for row in page.lines().filter(|line| line.starts_with("| `")) {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        let name = cells[1].trim_matches('`');
+        documented.push(name);
+        if cells[2].starts_with('`') {
+            let line = format!("{name} = {}", cells[2].trim_matches('`'));
+            assert_eq!(Config::from_toml(&line), Ok(Config::default()), "{line}");
+        }
+    }
+    let debug = format!("{:#?}", Config::default());
+    let fields = debug.lines().filter_map(|line| line.trim().split_once(':'));
+    let mut fields: Vec<_> = fields.map(|(name, _)| name).collect();
+    fields.sort_unstable();
+    documented.sort_unstable();
+    assert_eq!(documented, fields);
+
+    let example = page.split("```").nth(1).unwrap();
+    Config::from_toml(example.strip_prefix("toml").unwrap()).unwrap();
+}
