@@ -1,143 +1,16 @@
 //! One conformance suite for every transport, on loopback.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
-use std::os::fd::AsFd;
+mod hosts;
+mod node;
+
+use std::net::Ipv4Addr;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
-use nix::sys::eventfd::EventFd;
-use vcast::transport::{
-    self, Arrival, BURST_BYTES, Interface, Options, Transport, TransportError, TransportKind,
-};
+use vcast::transport::{BURST_BYTES, Interface, Options, TransportError, TransportKind};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-
-#[derive(Debug, PartialEq)]
-enum Heard {
-    Unicast(SocketAddr, Vec<u8>),
-    Multicast(SocketAddr, Vec<u8>),
-    Closed(SocketAddr),
-}
-
-struct Node {
-    transport: Box<dyn Transport>,
-    wake: EventFd,
-    address: SocketAddr,
-}
-
-fn options(kind: TransportKind) -> Options {
-    Options {
-        kind,
-        interface: Interface::find(None, false).unwrap(),
-        multicast_port: 0,
-        port: 0,
-        port_required: false,
-        ttl: 0,
-        dscp: 46,
-        socket_buffer: 1 << 20,
-    }
-}
-
-impl Node {
-    fn open(options: &Options) -> Result<Self, TransportError> {
-        let wake = EventFd::new().unwrap();
-        let transport = transport::open(options, wake.as_fd())?;
-        let address = transport.info().local;
-        Ok(Self {
-            transport,
-            wake,
-            address,
-        })
-    }
-
-    /// Two nodes that share a multicast port and have joined a group, and its address.
-    fn pair(kind: TransportKind) -> (Self, Self, SocketAddr) {
-        let mut a = Self::open(&options(kind)).unwrap();
-        let multicast_port = a.transport.info().multicast_port;
-        let mut b = Self::open(&Options {
-            multicast_port,
-            ..options(kind)
-        })
-        .unwrap();
-        let group = a.own_group();
-        a.transport.join(group).unwrap();
-        b.transport.join(group).unwrap();
-        (a, b, (group, multicast_port).into())
-    }
-
-    /// A multicast address that no other test uses, though it may draw the same shared port.
-    fn own_group(&self) -> IpAddr {
-        let [high, low] = self.address.port().to_be_bytes();
-        IpAddr::from([239, 254, high, low])
-    }
-
-    fn queue(&mut self, bytes: &[u8], segment: usize, to: &[SocketAddr]) {
-        self.transport.buffer().unwrap()[..bytes.len()].copy_from_slice(bytes);
-        self.transport.send(bytes.len(), segment, to, true);
-    }
-
-    fn say(&mut self, bytes: &[u8], to: SocketAddr) {
-        self.queue(bytes, bytes.len(), &[to]);
-        self.transport.flush().unwrap();
-    }
-
-    fn receive(&mut self) -> Vec<Heard> {
-        let mut heard = Vec::new();
-        let mut sink = |arrival: Arrival<'_>| match arrival {
-            Arrival::PortClosed(address) => heard.push(Heard::Closed(address)),
-            Arrival::Datagrams {
-                from,
-                multicast,
-                bytes,
-                segment,
-            } => {
-                let kind = if multicast {
-                    Heard::Multicast
-                } else {
-                    Heard::Unicast
-                };
-                heard.extend(
-                    bytes
-                        .chunks(segment)
-                        .map(|bytes| kind(from, bytes.to_vec())),
-                );
-            }
-        };
-        self.transport.receive(&mut sink).unwrap();
-        heard
-    }
-
-    fn hear(&mut self, count: usize) -> Vec<Heard> {
-        let start = Instant::now();
-        let mut heard = self.receive();
-        while heard.len() < count {
-            self.transport.wait(PATIENCE).unwrap();
-            assert!(
-                start.elapsed() < PATIENCE,
-                "heard {} of {count}",
-                heard.len()
-            );
-            heard.extend(self.receive());
-        }
-        heard
-    }
-
-    fn time_wait(&mut self, timeout: Duration) -> Duration {
-        let start = Instant::now();
-        self.transport.wait(timeout).unwrap();
-        start.elapsed()
-    }
-}
-
-/// An address that answers "port unreachable", and the socket that keeps others from taking it:
-/// a connected socket hears only its peer.
-fn closed_port(ip: IpAddr) -> (SocketAddr, UdpSocket) {
-    let socket = UdpSocket::bind((ip, 0)).unwrap();
-    let address = socket.local_addr().unwrap();
-    socket.connect(address).unwrap();
-    (address, socket)
-}
+use node::{Heard, Node, PATIENCE, closed_port, options};
 
 fn bursts_arrive_whole_and_in_order(kind: TransportKind) {
     let (mut a, mut b, group) = Node::pair(kind);
@@ -282,6 +155,7 @@ fn descriptors_are_ready_while_there_is_something_to_receive(kind: TransportKind
 }
 
 fn a_port_is_exclusive_until_dropped(kind: TransportKind) {
+    let _no_forks = hosts::FORKS.write();
     // An address of its own, so that no other test can take the port in between.
     let mut wanted = options(kind);
     wanted.interface.address = Ipv4Addr::new(127, 77, 0, 1 + kind as u8).into();
