@@ -9,7 +9,22 @@ use crate::report::Report;
 use crate::timeline::{Epoch, Exit, Stay, Timeline};
 use crate::{History, MemberId, MessageId, Record};
 
-pub(crate) fn check_leavers(timeline: &Timeline, messages: &Messages, report: &Report) {
+pub(crate) fn check_leavers(
+    histories: &[History],
+    timeline: &Timeline,
+    messages: &Messages,
+    report: &Report,
+) {
+    for history in histories
+        .iter()
+        .filter(|history| messages.last(history.member) > 0)
+    {
+        let mut viewless = history.in_views().take_while(|(view, _)| view.is_none());
+        if viewless.any(|(_, record)| matches!(record, Record::Left)) {
+            let what = "sent a message, then left before its first view";
+            report.add(SelfDelivery, history.member, what.into());
+        }
+    }
     for epoch in timeline.epochs.values() {
         let leavers = epoch.stays.iter().filter(|stay| stay.exit == Exit::Left);
         for stay in leavers.filter(|stay| !stay.history.send_only) {

@@ -70,7 +70,7 @@ pub fn check(histories: &[History], options: &Options) -> Vec<Violation> {
     agreement::check(&timeline, options, &report);
     uniform::check(&timeline, &messages, &report);
     state::check(histories, &timeline, &report);
-    completion::check_leavers(&timeline, &messages, &report);
+    completion::check_leavers(histories, &timeline, &messages, &report);
     if options.settled {
         completion::check_settled(histories, &timeline, &messages, &report);
     }

@@ -128,4 +128,6 @@ fn a_leaver_delivers_all_that_it_sent() {
     breaks(&[SelfDelivery], &["1:a >F1 >F2 Fa1 left"]);
     legal(&["1:a >F1 >F2 Fa1 2:a Fa2 left"]);
     legal(&["1:ab >F1 excluded=0"]);
+    breaks(&[SelfDelivery], &[">F1 left"]);
+    legal(&["left"]);
 }

@@ -1,0 +1,122 @@
+//! Explores the interleavings and reorderings of the shipping index and doorbell logic.
+//!
+//! `RUSTFLAGS="--cfg loom" cargo test -p vcast-ringbuf --test loom --target-dir target/loom`
+//!
+//! Loom cannot model `membarrier`, so the asymmetric doorbell's fence is not covered here.
+#![cfg(loom)]
+
+use std::time::Duration;
+
+use loom::cell::UnsafeCell;
+use loom::sync::Arc;
+use loom::sync::atomic::AtomicBool;
+use loom::sync::atomic::Ordering::Relaxed;
+use loom::thread;
+use vcast_ringbuf::{Doorbell, Reader, Writer, ring};
+
+/// Loom cannot see mapped memory. This is accessed whenever the ring's bytes would be, so that loom
+/// reports any two accesses that the indices fail to order.
+#[derive(Clone, Default)]
+struct Shadow(Arc<UnsafeCell<()>>);
+
+impl Shadow {
+    /// Fills the whole ring, if there is room.
+    fn write_lap(&self, writer: &mut Writer) -> bool {
+        let lap = writer.capacity();
+        let room = writer.claim(lap).is_some();
+        if room {
+            self.0.with_mut(|_| ());
+            writer.commit(writer.committed() + lap as u64);
+        }
+        room
+    }
+
+    fn read_byte(&self, reader: &Reader) -> bool {
+        let from = reader.released();
+        reader
+            .read(from, from + 1)
+            .inspect(|_| self.0.with(|_| ()))
+            .is_some()
+    }
+}
+
+fn sleep_until(bell: &Doorbell, mut done: impl FnMut() -> bool) {
+    while !done() {
+        bell.arm();
+        if done() {
+            return bell.disarm();
+        }
+        bell.wait(None).unwrap();
+        bell.disarm();
+    }
+}
+
+#[test]
+fn bytes_are_read_after_their_commit_and_reused_after_a_release_or_drop() {
+    loom::model(|| {
+        let (mut writer, [mut releasing, dropping]) = ring(1, 0).unwrap();
+        let shadow = Shadow::default();
+        let (first, second) = (shadow.clone(), shadow.clone());
+        let releasing = thread::spawn(move || {
+            if first.read_byte(&releasing) {
+                releasing.release(u64::MAX);
+            }
+            releasing
+        });
+        let dropping = thread::spawn(move || second.read_byte(&dropping));
+        assert!(shadow.write_lap(&mut writer));
+        let reused = shadow.write_lap(&mut writer);
+        dropping.join().unwrap();
+        assert!(!reused || releasing.join().unwrap().released() > 0);
+    });
+}
+
+#[test]
+fn a_writer_that_is_gone_has_published_everything() {
+    loom::model(|| {
+        let (mut writer, [reader, _]) = ring(1, 0).unwrap();
+        thread::spawn(move || writer.commit(3));
+        if reader.writer_gone() {
+            assert_eq!(reader.committed(), 3);
+        }
+    });
+}
+
+#[test]
+fn a_sleeping_reader_misses_no_commit() {
+    loom::model(|| {
+        let (mut writer, [reader, _]) = ring(1, 0).unwrap();
+        let bell = Arc::new(Doorbell::new().unwrap());
+        let ringer = bell.clone();
+        thread::spawn(move || {
+            for to in 1..=2 {
+                writer.commit(to);
+                ringer.ring();
+            }
+        });
+        sleep_until(&bell, || reader.committed() == 2);
+    });
+}
+
+#[test]
+fn racing_ringers_neither_lose_a_wake_up_nor_leave_the_descriptor_readable() {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(3);
+    model.check(|| {
+        let shared = Arc::new((Doorbell::new().unwrap(), [false; 2].map(AtomicBool::new)));
+        let ringers = [0, 1].map(|me| {
+            let shared = shared.clone();
+            thread::spawn(move || {
+                shared.1[me].store(true, Relaxed);
+                shared.0.ring();
+            })
+        });
+        let (bell, work) = &*shared;
+        sleep_until(bell, || work.iter().all(|done| done.load(Relaxed)));
+        ringers
+            .into_iter()
+            .for_each(|ringer| ringer.join().unwrap());
+        bell.disarm();
+        assert!(bell.wait(Some(Duration::ZERO)).is_err(), "still readable");
+    });
+}
