@@ -213,3 +213,54 @@ impl Endpoint {
 pub(super) fn is_congestion(error: Errno) -> bool {
     matches!(error, Errno::EAGAIN | Errno::ENOBUFS)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::UdpSocket;
+
+    use super::super::Transport;
+    use super::super::socket::SocketTransport;
+    use super::super::uring::{Ring, UringTransport};
+    use super::*;
+
+    #[test]
+    fn without_gso_a_burst_leaves_singly_and_in_order() {
+        let peer = UdpSocket::bind("127.0.0.1:0").unwrap();
+        peer.set_read_timeout(Some(Duration::from_secs(10)))
+            .unwrap();
+        let options = Options {
+            kind: TransportKind::Auto,
+            interface: Interface::find(None, false).unwrap(),
+            multicast_port: 0,
+            port: 0,
+            port_required: false,
+            ttl: 0,
+            dscp: 0,
+            socket_buffer: 1 << 16,
+        };
+        let endpoint = |kind| {
+            let mut endpoint = Endpoint::open(&options, kind, peer.as_fd()).unwrap();
+            endpoint.info.gso = false;
+            endpoint
+        };
+        let check = |transport: &mut dyn Transport| {
+            for burst in ["a", "bbccd", "e"] {
+                transport.buffer().unwrap()[..burst.len()].copy_from_slice(burst.as_bytes());
+                transport.send(burst.len(), 2, &[peer.local_addr().unwrap()], false);
+            }
+            transport.flush().unwrap();
+            for expected in ["a", "bb", "cc", "d", "e"] {
+                let mut datagram = [0; 8];
+                let len = peer.recv(&mut datagram).unwrap();
+                assert_eq!(&datagram[..len], expected.as_bytes());
+            }
+        };
+        check(&mut SocketTransport::new(endpoint(TransportKind::Socket)));
+        if let Ok(ring) = Ring::new() {
+            check(&mut UringTransport::new(
+                ring,
+                endpoint(TransportKind::Uring),
+            ));
+        }
+    }
+}
