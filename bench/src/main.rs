@@ -1,0 +1,56 @@
+//! `vcast-bench`: throughput and latency on test hosts, one process and host per member.
+
+mod clock;
+mod control;
+mod member;
+mod options;
+mod ratio;
+mod run;
+mod summary;
+mod system;
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use options::RunOptions;
+use ratio::RatioOptions;
+
+/// Measures vcast against raw UDP, in network namespaces that it builds and removes.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Measure one configuration
+    Run(RunOptions),
+    /// Alternate several configurations, and compare each with the first
+    Ratio(RatioOptions),
+    /// One member of a run, driven over standard input and output
+    #[command(hide = true)]
+    Member,
+}
+
+fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Run(options) => {
+            let summary = run::measure(&options)?;
+            print(&summary, options.json)?;
+            ensure!(
+                summary.verified,
+                "the run did not verify: {}",
+                summary.faults.join("; ")
+            );
+            Ok(())
+        }
+        Command::Ratio(options) => print(&ratio::compare(&options)?, options.json),
+        Command::Member => member::serve(),
+    }
+}
+
+fn print(result: &(impl serde::Serialize + std::fmt::Display), json: bool) -> Result<()> {
+    if json {
+        control::write(io::stdout(), result)
+    } else {
+        Ok(write!(io::stdout(), "{result}")?)
+    }
+}

@@ -1,0 +1,90 @@
+//! The receiving application: it reads, checks, counts and times every message.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+
+use super::payload;
+use super::schedule::Schedule;
+use crate::control::{Assignment, Report};
+use crate::system::Shape;
+use crate::{clock, summary};
+
+pub struct Tally {
+    own: usize,
+    shape: Shape,
+    rate: Option<u64>,
+    /// Known once the run has been announced.
+    pub schedule: Option<Schedule>,
+    /// By sender.
+    pub delivered: Vec<u64>,
+    corrupt: u64,
+    order_hash: u64,
+    latencies: Histogram<u64>,
+}
+
+impl Tally {
+    pub fn new(assignment: &Assignment, shape: Shape) -> Self {
+        Self {
+            own: assignment.index,
+            shape,
+            rate: assignment.options.rate,
+            schedule: None,
+            delivered: vec![0; assignment.addresses.len()],
+            corrupt: 0,
+            order_hash: 0,
+            latencies: summary::histogram(),
+        }
+    }
+
+    /// Takes a sender's piece with this number.
+    #[inline]
+    pub fn take(&mut self, sender: usize, number: u64, bytes: &[u8]) {
+        let seed = payload::seed(sender, number);
+        if bytes.len() != self.shape.bytes || !payload::matches(bytes, seed) {
+            self.corrupt += 1;
+        }
+        self.delivered[sender] += 1;
+        self.order_hash = (self.order_hash.rotate_left(23) ^ seed).wrapping_mul(payload::STEP);
+        if let Some(rate) = self.rate {
+            self.time_delivery(sender, number, rate);
+        }
+    }
+
+    #[inline(never)]
+    fn time_delivery(&mut self, sender: usize, number: u64, rate: u64) {
+        let completes_message = (number + 1).is_multiple_of(self.shape.pieces);
+        if let Some(schedule) = self
+            .schedule
+            .filter(|_| sender != self.own && completes_message)
+        {
+            self.record_since(schedule.due_at(number / self.shape.pieces, rate), 1);
+        }
+    }
+
+    /// Records `count` times a latency that ends now, unless it began in the warm-up.
+    pub fn record_since(&mut self, began: Duration, count: u64) {
+        if self.schedule.is_some_and(|schedule| began >= schedule.warm) {
+            self.latencies
+                .saturating_record_n(clock::now().saturating_sub(began).as_nanos() as u64, count);
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.delivered.iter().sum()
+    }
+
+    /// The part of the report that is known here.
+    pub fn report(&self) -> Report {
+        let latencies = self.latencies.iter_recorded();
+        Report {
+            delivered: self.delivered.clone(),
+            corrupt: self.corrupt,
+            order_hash: self.order_hash,
+            latencies: latencies
+                .map(|v| (v.value_iterated_to(), v.count_at_value()))
+                .collect(),
+            ..Report::default()
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The members' reports, checked against each other and reduced to one result.
+
+use std::fmt;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use hdrhistogram::Histogram;
+use serde::Serialize;
+use vcast::transport::TransportKind;
+
+use crate::control::{Report, Traffic};
+use crate::options::{NetworkName, OrderName, RunOptions, SystemName};
+
+/// An empty histogram of nanoseconds, good to three digits.
+pub fn histogram() -> Histogram<u64> {
+    const HOUR: u64 = 3_600_000_000_000;
+    Histogram::new_with_max(HOUR, 3).expect("the bounds are valid")
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    system: SystemName,
+    network: NetworkName,
+    transport: TransportKind,
+    members: usize,
+    senders: usize,
+    size: usize,
+    pub msgs_per_s: f64,
+    bytes_per_s: f64,
+    pub p50_us: Option<f64>,
+    pub p99_us: Option<f64>,
+    p999_us: Option<f64>,
+    rss_bytes: u64,
+    idle_cpu_percent: Option<f64>,
+    /// Of all bytes sent.
+    ordering_percent: Option<f64>,
+    repair_percent: Option<f64>,
+    /// Of all deliveries due. Only raw may lose any.
+    lost_percent: f64,
+    unsent: u64,
+    pub verified: bool,
+    pub faults: Vec<String>,
+}
+
+impl Summary {
+    pub fn new(options: &RunOptions, sent: &[u64], reports: &[Report]) -> Result<Self> {
+        let mut latencies = histogram();
+        for &(nanos, count) in reports.iter().flat_map(|report| &report.latencies) {
+            latencies.record_n(nanos, count)?;
+        }
+        let micros = |quantile| {
+            (!latencies.is_empty()).then(|| latencies.value_at_quantile(quantile) as f64 / 1e3)
+        };
+        let bytes = |part: fn(Traffic) -> u64| {
+            reports
+                .iter()
+                .map(|r| r.traffic.map(part))
+                .sum::<Option<u64>>()
+        };
+        let share = |part| Some(percent(bytes(part)?, bytes(|traffic| traffic.all)?));
+        let due = sent.iter().sum::<u64>() * reports.len() as u64;
+        let delivered = reports.iter().flat_map(|report| &report.delivered).sum();
+        let msgs_per_s = reports
+            .iter()
+            .map(|report| report.msgs_per_s)
+            .fold(f64::MAX, f64::min);
+        let faults = faults(options, sent, reports);
+        Ok(Self {
+            system: options.system,
+            network: options.network,
+            transport: options.transport,
+            members: options.members(),
+            senders: options.senders(),
+            size: options.size,
+            msgs_per_s: msgs_per_s.round(),
+            bytes_per_s: (msgs_per_s * options.size as f64).round(),
+            p50_us: micros(0.5),
+            p99_us: micros(0.99),
+            p999_us: micros(0.999),
+            rss_bytes: reports
+                .iter()
+                .map(|report| report.rss_bytes)
+                .max()
+                .unwrap_or(0),
+            idle_cpu_percent: reports
+                .iter()
+                .filter_map(|r| r.idle_cpu)
+                .reduce(f64::max)
+                .map(|cpu| cpu * 100.0),
+            ordering_percent: share(|traffic| traffic.ordering),
+            repair_percent: share(|traffic| traffic.repair),
+            lost_percent: percent(due.saturating_sub(delivered), due),
+            unsent: reports.iter().map(|report| report.unsent).sum(),
+            verified: faults.is_empty(),
+            faults,
+        })
+    }
+
+    /// By latency where that was measured, and otherwise by throughput.
+    pub fn beats(&self, other: &Self) -> bool {
+        match self.p50_us.zip(other.p50_us) {
+            Some((own, others)) => own < others,
+            None => self.msgs_per_s > other.msgs_per_s,
+        }
+    }
+}
+
+fn percent(part: u64, whole: u64) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+/// Where the members fell short of what the system promises.
+fn faults(options: &RunOptions, sent: &[u64], reports: &[Report]) -> Vec<String> {
+    let reliable = options.system != SystemName::Raw;
+    let ordered = reliable && matches!(options.order, OrderName::Total | OrderName::Safe);
+    let mut faults = Vec::new();
+    for (index, report) in reports.iter().enumerate() {
+        let delivered = &report.delivered;
+        let plausible =
+            |(&got, &sent): (&u64, &u64)| got == sent || !reliable && (1..sent).contains(&got);
+        if report.corrupt > 0 {
+            faults.push(format!(
+                "member {index} got {} corrupt or misplaced messages",
+                report.corrupt
+            ));
+        }
+        if !delivered.iter().zip(sent).all(plausible) || delivered.iter().all(|&got| got == 0) {
+            faults.push(format!(
+                "member {index} delivered {delivered:?} of {sent:?}"
+            ));
+        } else if ordered && report.order_hash != reports[0].order_hash {
+            faults.push(format!(
+                "members 0 and {index} delivered in different orders"
+            ));
+        }
+    }
+    faults
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            system,
+            network,
+            transport,
+            members,
+            senders,
+            size,
+            ..
+        } = self;
+        let names = format!("{system:?} on {network:?}").to_lowercase();
+        writeln!(
+            f,
+            "{names}, transport {transport}: {senders} of {members} members sending {size} B"
+        )?;
+        let figures = [
+            ("throughput", Some(self.msgs_per_s), 0, "messages/s"),
+            ("payload", Some(self.bytes_per_s / 1e6), 1, "MB/s"),
+            ("p50", self.p50_us, 1, "µs"),
+            ("p99", self.p99_us, 1, "µs"),
+            ("p99.9", self.p999_us, 1, "µs"),
+            ("idle", self.idle_cpu_percent, 2, "% of a core"),
+            ("ordering", self.ordering_percent, 3, "% of bytes"),
+            ("repair", self.repair_percent, 3, "% of bytes"),
+            (
+                "lost",
+                Some(self.lost_percent).filter(|&lost| lost > 0.0),
+                3,
+                "% of deliveries",
+            ),
+            (
+                "unsent",
+                Some(self.unsent as f64).filter(|&n| n > 0.0),
+                0,
+                "messages: the rate is out of reach",
+            ),
+        ];
+        for (name, value, digits, unit) in figures {
+            if let Some(value) = value {
+                writeln!(f, "{name:<11} {value:.digits$} {unit}")?;
+            }
+        }
+        writeln!(f, "{:<11} {}", "memory", ByteSize(self.rss_bytes))?;
+        writeln!(
+            f,
+            "{:<11} {}",
+            "verified",
+            if self.verified { "yes" } else { "NO" }
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    fn verifies(flags: &str, spoil: fn(&mut Report)) -> bool {
+        let options = RunOptions::parse_from(["run"].into_iter().chain(flags.split_whitespace()));
+        let mut reports = vec![
+            Report {
+                delivered: vec![5, 7],
+                ..Report::default()
+            };
+            2
+        ];
+        spoil(&mut reports[1]);
+        Summary::new(&options, &[5, 7], &reports).unwrap().verified
+    }
+
+    #[test]
+    fn each_system_is_held_to_its_promises() {
+        assert!(verifies("", |_| {}));
+        assert!(!verifies("", |report| report.order_hash = 1));
+        assert!(verifies("--order causal", |report| report.order_hash = 1));
+        assert!(!verifies("", |report| report.delivered[0] = 4));
+        assert!(verifies("--system raw", |report| report.delivered[0] = 4));
+        assert!(!verifies("--system raw", |report| report.delivered[0] = 0));
+        assert!(!verifies("--system raw", |report| report.delivered[0] = 6));
+        assert!(!verifies("--system raw", |report| report.corrupt = 1));
+    }
+}
