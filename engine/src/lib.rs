@@ -1,16 +1,65 @@
-//! Virtually synchronous group multicast.
-
-#[doc(hidden)]
-pub mod wire;
-
-#[doc(hidden)]
-pub mod transport;
+//! Virtually synchronous group multicast, at close to the speed of raw UDP.
+//!
+//! Processes join a named group, multicast messages to it in FIFO, causal or total [`Order`], and
+//! are handed the same [`View`]s of its membership at the same points among those messages.
+//!
+//! ```
+//! use vcast::{Event, Founders, Node, Order};
+//!
+//! let (node, mut events) = Node::builder().name("pricer-1").spawn()?;
+//! # let name = format!("orders-{}", std::process::id());
+//! # let name = name.as_str();
+//! # /*
+//! let name = "orders";
+//! # */
+//! let mut orders = node.join(name, Founders(1))?;
+//! orders.send(Order::Total, b"buy 100")?;
+//! loop {
+//!     match events.recv()? {
+//!         Event::View(view) => println!("{view}"),
+//!         Event::Message(message) => {
+//!             assert_eq!((message.sender().name(), message.bytes()), ("pricer-1", &b"buy 100"[..]));
+//!             break;
+//!         }
+//!         _ => {}
+//!     }
+//! }
+//! # Ok::<(), vcast::Error>(())
+//! ```
+//!
+//! A [`Node`] owns the sockets and the engine, a [`Group`] sends, and [`Events`] receives.
+//! By default a node uses only loopback: see [`Builder`] and [`Config`] for real networks.
 
 mod config;
+mod error;
+mod event;
+mod events;
+mod group;
 mod key;
+mod node;
+mod protocol;
+mod runtime;
+mod state;
 mod text_file;
+#[doc(hidden)]
+pub mod transport;
+#[doc(hidden)]
+pub mod wire;
 
 pub use config::{Config, ConfigError, DEFAULT_PORT};
 #[doc(hidden)]
 pub use config::{check_name, split_peer};
+pub use error::Error;
+pub use event::{Batch, Event, Message, Messages, StatePiece};
+pub use events::Events;
+pub use group::{Claim, Group};
 pub use key::{KeyError, Keyring};
+pub use node::{Builder, Founders, Join, Node};
+pub use protocol::counters::Counters;
+pub use protocol::report::{Blocked, Departure, Difference, Reason, Refusal, Ticket, View, Warning};
+pub use runtime::{NodeCounters, NodeInfo};
+pub use state::StateWriter;
+pub use transport::{TransportError, TransportKind};
+pub use wire::control::Member;
+pub use wire::frame::Order;
+pub use wire::ids::{Incarnation, LineageId, MAX_MEMBERS};

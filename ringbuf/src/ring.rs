@@ -121,6 +121,18 @@ impl Writer {
         Some(unsafe { &mut *self.window.slice(position, len) })
     }
 
+    /// Reads bytes that were claimed and are not committed yet.
+    #[inline]
+    pub fn peek(&self, position: u64, len: usize) -> Option<&[u8]> {
+        if position < self.committed || position.checked_add(len as u64)? > self.limit {
+            return None;
+        }
+        compiler_fence(SeqCst);
+        // SAFETY: the range is within `committed..limit`, which is no longer than the capacity, and
+        // only this writer changes it. `&self` rules out a claim, and keeps the mapping alive.
+        Some(unsafe { &*self.window.slice(position, len) })
+    }
+
     /// Publishes the bytes before position `to`, which is clamped to `committed..=limit`.
     #[inline]
     pub fn commit(&mut self, to: u64) {

@@ -1,8 +1,13 @@
 //! What travels in datagrams and lies in logs.
 #![forbid(unsafe_code)]
 
+pub mod burst;
+pub mod chunk;
+pub mod control;
 pub mod envelope;
+pub mod frame;
 pub mod header;
+pub mod ids;
 mod replay;
 pub(crate) mod seal;
 mod transmitters;

@@ -1,0 +1,166 @@
+//! The receiving side of a node.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::protocol::app::Next;
+use crate::runtime::{Core, Inboxes, Item, Poller};
+use crate::{Batch, Error, Event, Messages, StatePiece, StateWriter};
+
+/// An inline engine gets a cycle this often, even while there are events to hand over.
+const INLINE_TURN: Duration = Duration::from_micros(500);
+/// The clock is read for that once in this many messages.
+const MESSAGES_PER_LOOK: u8 = 16;
+
+/// The events of all of a node's groups, in one queue.
+///
+/// Messages stay in their rings until they are read, so an application that stops reading holds
+/// up the senders, and in the end is excluded. If this is dropped, events are discarded, and an
+/// exclusion closes its group.
+pub struct Events {
+    core: Arc<Core>,
+    inboxes: Inboxes,
+    poller: Option<Poller>,
+    countdown: u8,
+}
+
+impl Events {
+    pub(crate) fn new(core: Arc<Core>, queue: rtrb::Consumer<Item>) -> Self {
+        Self { core, inboxes: Inboxes::new(queue), poller: None, countdown: 0 }
+    }
+
+    /// Waits for the next event.
+    ///
+    /// Fails with [`Error::Refused`] if the node cannot be in one of its groups, and with
+    /// [`Error::Closed`] after the last event of a closed node.
+    #[inline]
+    pub fn recv(&mut self) -> Result<Event<'_>, Error> {
+        self.recv_timeout(Duration::MAX)?.ok_or(Error::TimedOut)
+    }
+
+    /// The next event, if there is one now.
+    #[inline]
+    pub fn try_recv(&mut self) -> Result<Option<Event<'_>>, Error> {
+        self.recv_timeout(Duration::ZERO)
+    }
+
+    /// The next event, if there is one within `timeout`.
+    #[inline]
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Event<'_>>, Error> {
+        if self.countdown > 0 && self.inboxes.current().is_some_and(|inbox| inbox.has_messages()) {
+            self.countdown -= 1;
+            return Ok(self.messages().and_then(|mut run| run.next()).map(Event::Message));
+        }
+        self.countdown = MESSAGES_PER_LOOK;
+        Ok(self.recv_batch(timeout)?.and_then(|batch| match batch {
+            Batch::Messages(mut run) => run.next().map(Event::Message),
+            Batch::Event(event) => Some(event),
+        }))
+    }
+
+    /// The next run of messages or other event, if there is one within `timeout`.
+    /// This is the fastest way to receive.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use vcast::{Batch, Founders, Node, Order};
+    /// # let (node, mut events) = Node::builder().inline()?;
+    /// # let mut group = node.join(&format!("batch-{}", std::process::id()), Founders(1))?;
+    /// for n in 1..=10 {
+    ///     group.send(Order::Total, &[n])?;
+    /// }
+    /// let mut sum = 0;
+    /// while sum < 55 {
+    ///     if let Some(Batch::Messages(run)) = events.recv_batch(Duration::from_secs(1))? {
+    ///         sum += run.map(|message| message.bytes()[0]).sum::<u8>();
+    ///     }
+    /// }
+    /// # Ok::<(), vcast::Error>(())
+    /// ```
+    pub fn recv_batch(&mut self, timeout: Duration) -> Result<Option<Batch<'_>>, Error> {
+        let Some(next) = self.wait(timeout)? else { return Ok(None) };
+        let Some(inbox) = self.inboxes.current() else { return Ok(None) };
+        Ok(Some(Batch::Event(match next {
+            Next::Messages => return Ok(inbox.messages().map(Messages::new).map(Batch::Messages)),
+            Next::State { last } => Event::State(StatePiece { group: &inbox.group, bytes: inbox.piece(), last }),
+            Next::View(view) => Event::View(view),
+            Next::StateRequest(source) => Event::StateRequest(StateWriter::new(self.core.clone(), inbox.group.clone(), source)),
+            Next::Writable => Event::Writable { group: inbox.group.clone() },
+            Next::Blocked(blocked) => Event::Blocked(*blocked),
+            Next::Warning(warning) => Event::Warning { group: inbox.group.clone(), warning: *warning },
+            Next::Excluded(departure) => Event::Excluded(departure),
+            Next::Left(departure) => Event::Left(*departure),
+            Next::Refused(refusal) => return Err(Error::Refused { group: inbox.group.clone(), refusal: *refusal }),
+        })))
+    }
+
+    #[inline]
+    fn messages(&mut self) -> Option<Messages<'_>> {
+        self.inboxes.current()?.messages().map(Messages::new)
+    }
+
+    /// A descriptor for `poll` or `epoll`. It is readable until a call here finds no event, and
+    /// again when there may be one. Never read from it.
+    ///
+    /// For an inline node, call this on the node's thread: the descriptor then also covers the
+    /// engine's sockets and timers.
+    pub fn fd(&mut self) -> Result<OwnedFd, Error> {
+        let poller = self.poller.take().map_or_else(|| Poller::new(&self.core), Ok)?;
+        self.core.hub.events_bell.arm();
+        self.core.hub.events_bell.ring();
+        Ok(self.poller.insert(poller).fd()?)
+    }
+
+    fn wait(&mut self, timeout: Duration) -> Result<Option<Next>, Error> {
+        let (core, inboxes) = (&*self.core, &mut self.inboxes);
+        if let Some(next) = inboxes.next(&core.hub) {
+            if core.is_inline() {
+                core.drive(|engine| if engine.since_last_cycle() > INLINE_TURN { engine.cycle() } else { Ok(false) });
+            }
+            return Ok(Some(next));
+        }
+        let start = (!timeout.is_zero()).then(Instant::now);
+        loop {
+            let left = start.map_or(timeout, |start| timeout.saturating_sub(start.elapsed()));
+            let (stopped, bell) = (core.hub.stopped(), &core.hub.events_bell);
+            let driven = core.drive(|engine| engine.turn(left, &mut || false)).is_some();
+            let mut next = inboxes.next(&core.hub);
+            if next.is_none() && left.is_zero() && let Some(poller) = &self.poller {
+                poller.arm(core);
+                next = inboxes.next(&core.hub);
+                if next.is_some() || core.hub.stopped().is_some() {
+                    bell.ring();
+                }
+            } else if next.is_none() && !driven && !left.is_zero() && !start.is_some_and(|start| core.spins(start)) {
+                bell.disarm();
+                bell.arm();
+                next = inboxes.next(&core.hub);
+                if next.is_none() && core.hub.stopped().is_none() {
+                    bell.wait(Some(left.min(Duration::from_secs(3600))))?;
+                }
+                // With a poller, the descriptor stays readable until a call finds nothing.
+                if self.poller.is_some() { bell.ring() } else { bell.disarm() }
+            }
+            match (next, stopped) {
+                (None, Some(error)) => return Err(error),
+                (None, None) if !left.is_zero() => {}
+                (next, _) => return Ok(next),
+            }
+        }
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        if let Some(queue) = self.inboxes.queue.take() {
+            self.core.post(move |engine| engine.abandon(queue));
+        }
+    }
+}
+
+impl std::fmt::Debug for Events {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Events").field(&self.core.info.name).finish()
+    }
+}

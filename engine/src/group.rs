@@ -1,0 +1,203 @@
+//! The sending side of a group.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crate::protocol::Participant;
+use crate::protocol::app::{Outbox, SendError, Slot, Stability};
+use crate::runtime::{Core, Hub};
+use crate::{Counters, Error, Order, Ticket};
+
+/// A thread that has not looked for events in this long is not counted on to make room.
+const RECEIVER_PATIENCE: Duration = Duration::from_millis(250);
+
+/// Sends to one group. Dropping it does not leave the group.
+pub struct Group {
+    core: Arc<Core>,
+    name: Arc<str>,
+    outbox: Outbox,
+    send_only: bool,
+}
+
+/// Room for one message in the member's log. Write it in place and [`commit`](Self::commit) it,
+/// or drop it to send nothing. It starts with arbitrary bytes of earlier messages.
+#[must_use = "nothing is sent without a commit"]
+pub struct Claim<'a> {
+    group: &'a mut Group,
+    slot: Slot,
+}
+
+impl Claim<'_> {
+    /// Sends the message.
+    #[inline]
+    pub fn commit(self) -> Ticket {
+        let ticket = self.group.outbox.commit(self.slot);
+        self.group.core.hub.engine_bell.ring();
+        ticket
+    }
+}
+
+impl Group {
+    pub(crate) fn new(core: Arc<Core>, name: &str, outbox: Outbox, send_only: bool) -> Self {
+        Self { core, name: name.into(), outbox, send_only }
+    }
+
+    /// The group's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The size of the largest message: half a ring.
+    pub fn max_message(&self) -> usize {
+        self.outbox.max_message()
+    }
+
+    /// Multicasts `message`, or returns [`Error::Full`]. It never waits.
+    #[inline]
+    pub fn send(&mut self, order: Order, message: &[u8]) -> Result<Ticket, Error> {
+        let mut claim = self.claim(order, message.len())?;
+        claim.copy_from_slice(message);
+        Ok(claim.commit())
+    }
+
+    /// Reserves `len` bytes to write a message in place, or returns [`Error::Full`].
+    /// For causal order, the message counts as sent now.
+    ///
+    /// ```
+    /// # use vcast::{Founders, Node, Order};
+    /// # let (node, _events) = Node::builder().spawn()?;
+    /// # let mut prices = node.join(&format!("prices-{}", std::process::id()), Founders(1))?;
+    /// let mut claim = prices.claim(Order::Causal, 8)?;
+    /// claim.copy_from_slice(&101.5f64.to_le_bytes());
+    /// let ticket = claim.commit();
+    /// prices.wait_stable(ticket, std::time::Duration::from_secs(60))?;
+    /// # Ok::<(), vcast::Error>(())
+    /// ```
+    #[inline]
+    pub fn claim(&mut self, order: Order, len: usize) -> Result<Claim<'_>, Error> {
+        match self.outbox.claim(order, len) {
+            Ok(slot) => Ok(Claim { group: self, slot }),
+            Err(error) => Err(self.refusal(error, len)),
+        }
+    }
+
+    /// Like [`send`](Self::send), but waits up to `timeout` for room.
+    ///
+    /// Unread messages pin the rings, so waiting could never end while events are pending and no
+    /// other thread is receiving them. It then returns [`Error::Full`] early, as it does at the
+    /// time-out: read events, and send again.
+    #[inline]
+    pub fn send_wait(&mut self, order: Order, message: &[u8], timeout: Duration) -> Result<Ticket, Error> {
+        let mut claim = self.claim_wait(order, message.len(), timeout)?;
+        claim.copy_from_slice(message);
+        Ok(claim.commit())
+    }
+
+    /// Like [`claim`](Self::claim), but waits as [`send_wait`](Self::send_wait) does.
+    #[inline]
+    pub fn claim_wait(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
+        let slot = self.outbox.claim(order, len).or_else(|_| self.wait_for_room(order, len, timeout))?;
+        Ok(Claim { group: self, slot })
+    }
+
+    #[cold]
+    fn wait_for_room(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Slot, Error> {
+        let (hub, outbox) = (&self.core.hub, &mut self.outbox);
+        let mut last_look = (hub.receiver.looks.load(Relaxed), Instant::now());
+        let receives_here = hub.receiver.thread.load(Relaxed) == Hub::this_thread();
+        let slice = if receives_here { Duration::from_millis(1) } else { RECEIVER_PATIENCE };
+        let claimed = self.core.wait_for(&hub.room, timeout, slice, || {
+            match outbox.claim(order, len) {
+                Err(SendError::Full) => hub.engine_bell.ring(),
+                other => return Some(Ok(other)),
+            }
+            let looks = hub.receiver.looks.load(Relaxed);
+            if looks != last_look.0 || !hub.has_pending_events() {
+                last_look = (looks, Instant::now());
+            }
+            let depends_on_events = hub.has_pending_events() && (!self.send_only || outbox.is_ended());
+            (depends_on_events && (receives_here || last_look.1.elapsed() >= RECEIVER_PATIENCE)).then_some(Ok(Err(SendError::Full)))
+        });
+        match claimed {
+            Err(Error::TimedOut) => Err(SendError::Full),
+            other => other?,
+        }
+        .map_err(|error| self.refusal(error, len))
+    }
+
+    #[cold]
+    fn refusal(&self, error: SendError, len: usize) -> Error {
+        match error {
+            SendError::Full => {
+                self.outbox.expect_writable();
+                self.core.hub.engine_bell.ring();
+                Error::Full
+            }
+            SendError::TooLarge => Error::TooLarge { len, max: self.max_message() },
+            SendError::Closed => self.core.hub.stopped().unwrap_or(Error::Closed),
+        }
+    }
+
+    /// Whether the message is stable: every member holds it and all that it must follow, so every
+    /// member that goes on delivers it. Fails with [`Error::InDoubt`] if that can never be known.
+    pub fn is_stable(&self, ticket: Ticket) -> Result<bool, Error> {
+        match self.outbox.stability(ticket) {
+            Stability::Pending => Ok(false),
+            Stability::Stable => Ok(true),
+            Stability::InDoubt => Err(Error::InDoubt),
+        }
+    }
+
+    /// Waits until the message [is stable](Self::is_stable), or fails with [`Error::TimedOut`].
+    pub fn wait_stable(&self, ticket: Ticket, timeout: Duration) -> Result<(), Error> {
+        self.core.wait_for(&self.core.hub.stable, timeout, timeout, || self.is_stable(ticket).map(|stable| stable.then_some(())).transpose())
+    }
+
+    /// Starts to leave, after the messages sent so far. [`Event::Left`](crate::Event::Left) is
+    /// the group's last event, and says whether they all went out.
+    pub fn leave(&mut self) {
+        let shared = self.outbox.shared().clone();
+        shared.close();
+        self.core.post(move |engine| engine.participant(&shared).into_iter().for_each(Participant::leave));
+    }
+
+    /// The operator's force: makes the members on this side of a lost quorum go on in a new lineage.
+    ///
+    /// Use it only if the others are gone for good. If they are in fact running with a quorum,
+    /// everything that this side does from now on is discarded when the two meet.
+    pub fn force(&self) -> Result<(), Error> {
+        let shared = self.outbox.shared().clone();
+        let forced = self.core.call(move |engine| engine.participant(&shared).is_some_and(Participant::force))?;
+        forced.then_some(()).ok_or(Error::NotBlocked)
+    }
+
+    /// The group's counters at this node.
+    pub fn counters(&self) -> Counters {
+        self.outbox.shared().tally.snapshot()
+    }
+}
+
+impl Deref for Claim<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.group.outbox.written(self.slot)
+    }
+}
+
+impl DerefMut for Claim<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.group.outbox.body(self.slot)
+    }
+}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Group").field(&self.name).finish()
+    }
+}

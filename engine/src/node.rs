@@ -1,0 +1,207 @@
+//! A node: one engine, one event queue, and any number of groups.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
+use crate::{Config, Error, Events, Group, MAX_MEMBERS, TransportKind, check_name};
+
+/// How many processes must meet before they found a group that does not exist yet.
+///
+/// Silence does not prove that no group exists, so there is no default. Give the group's full
+/// size, or 1 to say "create it". A process that finds the group running joins it either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Founders(pub usize);
+
+impl Founders {
+    /// See [`Join::with_state`].
+    pub fn with_state(self) -> Join {
+        Join::from(self).with_state()
+    }
+
+    /// See [`Join::send_only`].
+    pub fn send_only(self) -> Join {
+        Join::from(self).send_only()
+    }
+
+    /// See [`Join::available`].
+    pub fn available(self) -> Join {
+        Join::from(self).available()
+    }
+}
+
+/// How a node takes part in a group. Start from [`Founders`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Join {
+    pub(crate) founders: usize,
+    pub(crate) stateful: bool,
+    pub(crate) send_only: bool,
+    pub(crate) available: bool,
+}
+
+impl From<Founders> for Join {
+    fn from(Founders(founders): Founders) -> Self {
+        Self { founders, stateful: false, send_only: false, available: false }
+    }
+}
+
+impl Join {
+    /// Gets the group's state on joining, in [`Event::State`](crate::Event::State), and gives it to
+    /// later joiners on [`Event::StateRequest`](crate::Event::StateRequest).
+    pub fn with_state(self) -> Self {
+        Self { stateful: true, ..self }
+    }
+
+    /// Is handed views but no messages, not even its own, so it has none to drain.
+    pub fn send_only(self) -> Self {
+        Self { send_only: true, ..self }
+    }
+
+    /// Goes on without a quorum instead of blocking. Both sides of a partition then make
+    /// history, and one side's is discarded when they meet. All members must agree on this.
+    pub fn available(self) -> Self {
+        Self { available: true, ..self }
+    }
+}
+
+/// Makes a [`Node`]. For the settings that have no method here, start from a [`Config`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder(Config);
+
+impl From<Config> for Builder {
+    fn from(config: Config) -> Self {
+        Self(config)
+    }
+}
+
+impl Builder {
+    /// This process's name in views.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.0.name = Some(name.into());
+        self
+    }
+
+    /// The interface, by name, address or subnet. By default no packet leaves the machine.
+    pub fn interface(mut self, interface: impl Into<String>) -> Self {
+        self.0.interface = Some(interface.into());
+        self
+    }
+
+    /// The file of the cluster key, with which every datagram is sealed.
+    pub fn key_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.key_file = Some(path.into());
+        self
+    }
+
+    /// Sends in the clear, and lets in anyone who can reach the interface.
+    pub fn insecure(mut self) -> Self {
+        self.0.insecure = true;
+        self
+    }
+
+    /// A few members as `HOST[:PORT]`, for networks without multicast.
+    pub fn peers(mut self, peers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.peers = peers.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The transport. One that is named outright is used or refused, never swapped.
+    pub fn transport(mut self, kind: TransportKind) -> Self {
+        self.0.transport = kind;
+        self
+    }
+
+    /// Pins the engine's thread to `core`. Inline, that is the calling thread.
+    pub fn pin(mut self, core: usize) -> Self {
+        self.0.pin = Some(core);
+        self
+    }
+
+    /// Never sleeps: the lowest latency, for a whole core.
+    pub fn busy_poll(mut self) -> Self {
+        self.0.busy_poll = true;
+        self
+    }
+
+    /// Starts the node with a thread of its own for the engine.
+    pub fn spawn(self) -> Result<(Node, Events), Error> {
+        self.start(Mode::Thread)
+    }
+
+    /// Starts the node with the engine on the calling thread, which saves a core and two hand-offs.
+    ///
+    /// The engine then runs only inside this thread's calls that receive or wait, and in
+    /// [`Node::poll`]. A message leaves at the next of those, and a thread that makes none for
+    /// `failure_timeout` is taken for dead. Other threads may use the handles too, but only this
+    /// one can leave gracefully when it drops the last of them.
+    pub fn inline(self) -> Result<(Node, Events), Error> {
+        self.start(Mode::Inline)
+    }
+
+    fn start(self, mode: Mode) -> Result<(Node, Events), Error> {
+        let (core, queue) = Core::start(self.0, mode)?;
+        let core = Arc::new(core);
+        Ok((Node { core: core.clone() }, Events::new(core, queue)))
+    }
+}
+
+/// A process's presence on the network.
+///
+/// It runs until [`close`](Self::close), or until it, its [`Events`] and its [`Group`]s have all
+/// been dropped. Either way it leaves its groups gracefully.
+#[derive(Clone)]
+pub struct Node {
+    core: Arc<Core>,
+}
+
+impl Node {
+    /// A builder with the default settings.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Starts to join or found `group`, and returns at once. The first event of the group is its
+    /// view, and messages sent before that wait for it.
+    pub fn join(&self, group: &str, how: impl Into<Join>) -> Result<Group, Error> {
+        let (name, how) = (group.to_owned(), how.into());
+        check_name("group", group)?;
+        if !(1..=MAX_MEMBERS).contains(&how.founders) {
+            return Err(Error::Founders(how.founders));
+        }
+        if how.stateful && how.send_only {
+            return Err(Error::SendOnlyState);
+        }
+        let outbox = self.core.call(move |engine| engine.join(name, how))??;
+        Ok(Group::new(self.core.clone(), group, outbox, how.send_only))
+    }
+
+    /// Runs one duty cycle of an inline engine, pausing for at most `timeout` if it finds nothing to do.
+    pub fn poll(&self, timeout: Duration) -> Result<(), Error> {
+        let turned = self.core.drive(|engine| engine.turn(timeout, &mut || false));
+        turned.ok_or_else(|| self.core.hub.stopped().unwrap_or(Error::NotInline))
+    }
+
+    /// Leaves every group, after the messages sent so far, and stops the engine. The events up to
+    /// then can still be read.
+    pub fn close(&self) {
+        self.core.close();
+    }
+
+    /// What the node chose and was granted.
+    pub fn info(&self) -> &NodeInfo {
+        &self.core.info
+    }
+
+    /// The counters that belong to no group.
+    pub fn counters(&self) -> NodeCounters {
+        self.core.hub.counters()
+    }
+}
+
+impl std::fmt::Debug for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Node").field(self.info()).finish()
+    }
+}

@@ -1,0 +1,318 @@
+//! Turns a member's notices into what the application is handed, and keeps its vector time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+use vcast_ringbuf::Reader;
+
+use super::backlog::Backlog;
+use super::shared::Shared;
+use super::source::StateSource;
+use crate::protocol::audit::{Rule, obey};
+use crate::protocol::notice::{Installed, Notice, Run};
+use crate::protocol::report::{Blocked, Departure, Refusal, View, Warning};
+use crate::protocol::settings::Settings;
+use crate::wire::control::{Decision, Member};
+use crate::wire::frame::{self, Kind, PREFIX_LEN};
+use crate::wire::ids::{Position, Rank};
+
+/// What the application is handed next.
+pub enum Next {
+    /// See [`Inbox::messages`].
+    Messages,
+    /// See [`Inbox::piece`].
+    State { last: bool },
+    View(View),
+    StateRequest(Box<StateSource>),
+    Writable,
+    Blocked(Box<Blocked>),
+    Warning(Box<Warning>),
+    Excluded(Departure),
+    Left(Box<Departure>),
+    Refused(Box<Refusal>),
+}
+
+/// What the messages of a run have in common.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    pub view: &'a View,
+    pub run: &'a Run,
+}
+
+impl<'a> Origin<'a> {
+    pub fn sender(&self) -> &'a Member {
+        self.view.decision.member(self.run.log)
+    }
+}
+
+/// The run being handed over.
+struct Current {
+    run: Run,
+    /// Its bytes, if they come from the backlog and not the ring.
+    copy: Vec<u8>,
+    /// How many of them have been handed.
+    offset: usize,
+}
+
+enum State {
+    Complete,
+    /// With the length of the piece being handed.
+    Arriving(Reader, usize),
+    /// It will never be complete, so nothing of this life is handed over but its end.
+    Lost,
+}
+
+/// The receiving side of a member.
+pub struct Inbox {
+    pub group: Arc<str>,
+    shared: Arc<Shared>,
+    backlog_limit: usize,
+    wake_every: usize,
+    /// Notices whose runs are still in the rings. They come after the backlog.
+    live: VecDeque<Notice>,
+    backlog: Backlog,
+    /// The logs of the view at the front of `live`.
+    readers: Vec<Option<Reader>>,
+    readers_view: Option<Arc<Decision>>,
+    /// The view that the application was last handed.
+    view: Option<View>,
+    current: Option<Current>,
+    state: State,
+    /// How many runs at the front of `live` the vector time already covers.
+    published: usize,
+    unannounced: usize,
+}
+
+impl Inbox {
+    pub fn new(shared: Arc<Shared>, settings: &Settings) -> Self {
+        Self {
+            group: settings.group.as_str().into(),
+            shared,
+            backlog_limit: settings.backlog,
+            wake_every: settings.ring_size / 16,
+            live: VecDeque::new(),
+            backlog: Backlog::new(0),
+            readers: Vec::new(),
+            readers_view: None,
+            view: None,
+            current: None,
+            state: State::Complete,
+            published: 0,
+            unannounced: 0,
+        }
+    }
+
+    pub fn accept(&mut self, notice: Notice) {
+        self.live.push_back(notice);
+    }
+
+    /// Whether state or backlog comes before the notices accepted now.
+    pub fn is_catching_up(&self) -> bool {
+        matches!(self.state, State::Arriving(..)) || !self.backlog.is_empty()
+    }
+
+    /// Whether the engine should look again, because rings were freed or it may rejoin.
+    pub fn take_wake(&mut self) -> bool {
+        let wake = self.unannounced >= self.wake_every;
+        if wake {
+            self.unannounced = 0;
+        }
+        wake
+    }
+
+    /// Whether [`messages`](Self::messages) has any left.
+    #[inline]
+    pub fn has_messages(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| current.offset < current.run.to - current.run.from)
+    }
+
+    /// The frames of the current run that are not handed yet, and the count of those bytes that are.
+    #[inline]
+    pub fn messages(&mut self) -> Option<(Origin<'_>, &[u8], &mut usize)> {
+        let Current { run, copy, offset } = self.current.as_mut()?;
+        let bytes = match copy.is_empty() {
+            true => self.readers[run.log].as_ref()?.read(run.from.0 + *offset as u64, run.to.0)?,
+            false => copy.get(*offset..)?,
+        };
+        Some((Origin { view: self.view.as_ref()?, run }, bytes, offset))
+    }
+
+    pub fn view(&self) -> Option<&View> {
+        self.view.as_ref()
+    }
+
+    /// The bytes of the current piece of state.
+    pub fn piece(&self) -> &[u8] {
+        let State::Arriving(reader, len) = &self.state else { return &[] };
+        reader.read(reader.released() + PREFIX_LEN as u64, reader.released() + *len as u64).unwrap_or_default()
+    }
+
+    /// Frees what the application has finished with, and moves on.
+    pub fn next(&mut self) -> Option<Next> {
+        if self.has_messages() {
+            return Some(Next::Messages);
+        }
+        if let Some(Current { run, copy, .. }) = self.current.take() {
+            if !obey(Rule::PublishBeforeHandover) {
+                self.note_handed(&run);
+                self.shared.publish();
+            }
+            if copy.is_empty() {
+                self.release(&run);
+            }
+        }
+        if self.is_catching_up() {
+            self.spill();
+            if let Some(piece) = self.next_piece() {
+                return Some(piece);
+            }
+        }
+        while !matches!(self.state, State::Arriving(..)) {
+            let (notice, copy) = self.backlog.pop().or_else(|| Some((self.pop_live()?, Vec::new())))?;
+            if let Some(next) = self.hand(notice, copy) {
+                return Some(next);
+            }
+        }
+        None
+    }
+
+    fn release(&mut self, run: &Run) {
+        if let Some(reader) = &mut self.readers[run.log] {
+            self.unannounced += run.to - Position(reader.released());
+            reader.release(run.to.0);
+        }
+    }
+
+    fn pop_live(&mut self) -> Option<Notice> {
+        let mut notice = self.live.pop_front()?;
+        match &mut notice {
+            Notice::View(installed) => self.adopt_readers(installed),
+            Notice::Excluded(_) | Notice::Left(_) => (self.readers, self.readers_view) = (Vec::new(), None),
+            _ => {}
+        }
+        Some(notice)
+    }
+
+    fn adopt_readers(&mut self, installed: &mut Installed) {
+        let next = installed.view.decision.clone();
+        let mut readers = std::mem::take(&mut installed.readers);
+        if let Some(before) = self.readers_view.replace(next.clone()) {
+            for rank in before.ranks().iter() {
+                if let Some(now) = next.rank_of(before.member(rank).id) {
+                    readers[now] = self.readers[rank].take();
+                }
+            }
+        }
+        self.readers = readers;
+    }
+
+    /// Copies live runs into the backlog, which frees the rings so that the group runs on.
+    fn spill(&mut self) {
+        while obey(Rule::JoinerSpills)
+            && let Some(front) = self.live.front()
+        {
+            let run = if let Notice::Run(run) = front { Some(*run) } else { None };
+            if !self.backlog.has_room(run.map_or(0, |run| run.to - run.from)) {
+                break;
+            }
+            let copy = run.and_then(|run| self.readers[run.log].as_ref()?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));
+            run.inspect(|run| self.release(run));
+            if let Some(notice) = self.pop_live() {
+                self.backlog.push(notice, copy.unwrap_or_default());
+            }
+        }
+    }
+
+    fn next_piece(&mut self) -> Option<Next> {
+        let State::Arriving(reader, len) = &mut self.state else { return None };
+        self.unannounced += *len;
+        reader.release(reader.released() + std::mem::take(len) as u64);
+        let ended = reader.writer_gone();
+        match reader.read(reader.released(), reader.committed()).and_then(frame::split) {
+            Some((Kind::Piece, body, _)) => {
+                *len = PREFIX_LEN + body.len();
+                return Some(Next::State { last: false });
+            }
+            Some((Kind::End, ..)) => {
+                self.state = State::Complete;
+                return Some(Next::State { last: true });
+            }
+            None if !ended => {}
+            _ => self.state = State::Lost,
+        }
+        None
+    }
+
+    fn note_handed(&self, run: &Run) {
+        let Some(view) = &self.view else { return };
+        match run.entry_end {
+            // The entry stands for its run, and for every run ordered before it.
+            Some(end) => self.shared.hand(Rank(view.members().len() as u8), end),
+            None if run.log != view.me => self.shared.hand(run.log, run.to),
+            None => {}
+        }
+    }
+
+    /// Moves the vector time over `run` and the runs that wait right behind it. Saying more than
+    /// was handed is harmless, and an application that answers each message needs fewer stamps.
+    fn publish_ahead(&mut self, run: &Run, from_backlog: bool) {
+        if self.published > 0 {
+            self.published -= 1;
+            return;
+        }
+        self.note_handed(run);
+        while !from_backlog && let Some(Notice::Run(ahead)) = self.live.get(self.published) {
+            self.note_handed(ahead);
+            self.published += 1;
+        }
+        self.shared.publish();
+    }
+
+    fn hand(&mut self, notice: Notice, copy: Vec<u8>) -> Option<Next> {
+        let lost = matches!(self.state, State::Lost);
+        Some(match notice {
+            Notice::Run(run) if lost => {
+                if copy.is_empty() {
+                    self.release(&run);
+                }
+                return None;
+            }
+            Notice::View(_) | Notice::StateRequest(_) if lost => return None,
+            Notice::Run(run) => {
+                if obey(Rule::PublishBeforeHandover) {
+                    self.publish_ahead(&run, !copy.is_empty());
+                }
+                self.current = Some(Current { run, copy, offset: 0 });
+                Next::Messages
+            }
+            Notice::View(installed) => {
+                let Installed { view, state, .. } = *installed;
+                if let Some(reader) = state {
+                    self.state = State::Arriving(reader, 0);
+                    self.backlog = Backlog::new(self.backlog_limit);
+                }
+                self.shared.enter_view(self.shared.life(), view.decision.id().number, view.members().len() + 1);
+                self.view = Some(view.clone());
+                Next::View(view)
+            }
+            Notice::Excluded(excluded) => {
+                let (departure, log) = *excluded;
+                self.state = State::Complete;
+                // The engine rejoins only after this, so no notice of the next life is here yet.
+                self.shared.enter_life(log);
+                self.unannounced = self.wake_every;
+                Next::Excluded(departure)
+            }
+            Notice::Writable => {
+                self.shared.writable_queued.store(false, Release);
+                Next::Writable
+            }
+            Notice::StateRequest(source) => Next::StateRequest(source),
+            Notice::Blocked(blocked) => Next::Blocked(blocked),
+            Notice::Warning(warning) => Next::Warning(warning),
+            Notice::Left(departure) => Next::Left(departure),
+            Notice::Refused(refusal) => Next::Refused(refusal),
+        })
+    }
+}

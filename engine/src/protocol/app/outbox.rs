@@ -1,0 +1,214 @@
+//! Writes messages into the member's log, each after the stamp that it needs.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::shared::{Life, OwnLog, Shared};
+use crate::protocol::report::Ticket;
+use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
+use crate::wire::ids::{Position, Rank, ViewNumber};
+
+/// Why a claim was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendError {
+    Full,
+    TooLarge,
+    Closed,
+}
+
+/// What is known of a message that was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stability {
+    Pending,
+    Stable,
+    InDoubt,
+}
+
+/// A frame that has its prefix, and is not committed yet.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    body: Position,
+    len: usize,
+}
+
+/// The sending side of a member.
+pub struct Outbox {
+    shared: Arc<Shared>,
+    log: OwnLog,
+    previous: Option<Arc<Life>>,
+    max_message: usize,
+    /// Where the next frame goes: past the committed position if a stamp waits for its message.
+    tail: Position,
+    /// A claim may start before here without another look at the engine.
+    allowed: Position,
+    sequence: u64,
+    version: u64,
+    /// Messages of this order or stronger need a look at the vector time.
+    stale_from: Option<Order>,
+    stamped_view: ViewNumber,
+    stamped: Vec<Position>,
+    handed: Vec<Position>,
+    entries: Vec<Entry>,
+}
+
+impl Outbox {
+    pub fn new(shared: Arc<Shared>, log: OwnLog) -> Self {
+        Self {
+            shared,
+            max_message: log.writer.capacity() / 2,
+            log,
+            previous: None,
+            tail: Position(0),
+            allowed: Position(0),
+            sequence: 0,
+            version: 0,
+            stale_from: None,
+            stamped_view: ViewNumber(0),
+            stamped: Vec::new(),
+            handed: Vec::new(),
+            entries: Vec::new(),
+        }
+    }
+
+    pub fn max_message(&self) -> usize {
+        self.max_message
+    }
+
+    /// Whether the life that this sends in has ended.
+    pub fn is_ended(&self) -> bool {
+        self.log.life.ended.load(Acquire)
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+
+    /// Reserves room for a message, which counts as sent now if it is committed.
+    #[inline]
+    pub fn claim(&mut self, order: Order, len: usize) -> Result<Slot, SendError> {
+        let usual = self.shared.version() == self.version
+            && self.stale_from.is_none_or(|from| order < from)
+            && self.tail < self.allowed
+            && len <= self.max_message;
+        if !usual {
+            self.prepare(order, len)?;
+        }
+        match self.log.writer.claim_at(self.tail.0, PREFIX_LEN + len) {
+            Some(frame) => {
+                Prefix::new(Kind::Message(order), len).write(frame);
+                Ok(Slot { body: self.tail + PREFIX_LEN, len })
+            }
+            None => Err(self.refuse(PREFIX_LEN + len)),
+        }
+    }
+
+    /// The bytes of the latest claim.
+    #[inline]
+    pub fn body(&mut self, slot: Slot) -> &mut [u8] {
+        self.log.writer.claim_at(slot.body.0, slot.len).unwrap_or_default()
+    }
+
+    /// The same bytes, to read.
+    #[inline]
+    pub fn written(&self, slot: Slot) -> &[u8] {
+        self.log.writer.peek(slot.body.0, slot.len).unwrap_or_default()
+    }
+
+    /// Hands the latest claim to the engine.
+    #[inline]
+    pub fn commit(&mut self, slot: Slot) -> Ticket {
+        self.tail = slot.body + slot.len;
+        self.log.writer.commit(self.tail.0);
+        self.sequence += 1;
+        Ticket { life: self.log.life.number, sequence: self.sequence }
+    }
+
+    /// Asks for a `Writable` event when the latest refused claim would succeed.
+    pub fn expect_writable(&self) {
+        self.log.life.owed_event.store(true, Release);
+    }
+
+    #[cold]
+    fn refuse(&self, len: usize) -> SendError {
+        self.log.life.wants.store((self.tail + len).0, Release);
+        SendError::Full
+    }
+
+    #[cold]
+    fn prepare(&mut self, order: Order, len: usize) -> Result<(), SendError> {
+        if len > self.max_message {
+            return Err(SendError::TooLarge);
+        }
+        let version = self.shared.version();
+        if version != self.version {
+            self.version = version;
+            self.stale_from = Some(Order::Fifo);
+        }
+        if self.shared.is_closed() {
+            return Err(SendError::Closed);
+        }
+        let view = self.stale_from.is_some_and(|from| order >= from).then(|| self.read_vector_time());
+        self.allowed = Position(self.log.life.taken.load(Relaxed)) + Life::AHEAD;
+        if Position(self.log.writer.committed()) >= self.allowed {
+            return Err(self.refuse(PREFIX_LEN + len));
+        }
+        view.map_or(Ok(()), |view| self.stamp(view, order, len))
+    }
+
+    /// Reads the vector time, and moves to the life that it belongs to.
+    fn read_vector_time(&mut self) -> ViewNumber {
+        loop {
+            let (life, view) = self.shared.snapshot(&mut self.handed);
+            if life == self.log.life.number {
+                return view;
+            }
+            if let Some(log) = self.shared.take_next_log() {
+                self.previous = Some(std::mem::replace(&mut self.log, log).life);
+                (self.tail, self.sequence, self.stamped_view) = (Position(0), 0, ViewNumber(0));
+                self.stamped.clear();
+            }
+        }
+    }
+
+    /// Writes a stamp with what has changed since the last one, if a message of `order` needs it.
+    fn stamp(&mut self, view: ViewNumber, order: Order, len: usize) -> Result<(), SendError> {
+        let new_view = view != self.stamped_view;
+        self.entries.clear();
+        if order >= Order::Causal {
+            let before = |log: Rank| if new_view { Position(0) } else { self.stamped[log] };
+            let moved = Rank::all(self.handed.len()).filter(|&log| self.handed[log] > before(log));
+            self.entries.extend(moved.map(|log| Entry::new(log, self.handed[log])));
+        }
+        if new_view || !self.entries.is_empty() {
+            // A stamp whose claim was abandoned goes alone, so that at most one ever waits.
+            self.log.writer.commit(self.tail.0);
+            let stamp_len = frame::stamp_len(&self.entries);
+            let Some(room) = self.log.writer.claim_at(self.tail.0, stamp_len + PREFIX_LEN + len) else {
+                return Err(self.refuse(stamp_len + PREFIX_LEN + len));
+            };
+            frame::write_stamp(&mut room[..stamp_len], view, &self.entries);
+            self.tail += stamp_len;
+            if new_view {
+                self.stamped_view = view;
+                self.stamped.clear();
+                self.stamped.resize(self.handed.len(), Position(0));
+            }
+            self.entries.iter().for_each(|entry| self.stamped[entry.log()] = entry.to());
+        }
+        self.stale_from = (order < Order::Causal).then_some(Order::Causal);
+        Ok(())
+    }
+
+    pub fn stability(&self, ticket: Ticket) -> Stability {
+        let mut lives = self.previous.iter().chain([&self.log.life]);
+        let Some(life) = lives.find(|life| life.number == ticket.life) else {
+            return Stability::InDoubt;
+        };
+        let ended = life.ended.load(Acquire);
+        match (ticket.sequence <= life.stable.load(Acquire), ended) {
+            (true, _) => Stability::Stable,
+            (false, true) => Stability::InDoubt,
+            (false, false) => Stability::Pending,
+        }
+    }
+}

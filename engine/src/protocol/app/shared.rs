@@ -1,0 +1,146 @@
+//! What a member's engine, sender and receiver tell each other outside the queue of notices.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crossbeam_utils::CachePadded;
+use vcast_ringbuf::Writer;
+
+use crate::protocol::counters::Tally;
+use crate::wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
+
+/// The sender's and the engine's view of one life's log.
+#[derive(Debug, Default)]
+pub struct Life {
+    pub number: u32,
+    /// How far the engine has taken the log up.
+    pub taken: CachePadded<AtomicU64>,
+    /// How many messages are stable.
+    pub stable: CachePadded<AtomicU64>,
+    /// The end of a claim that was refused, or 0.
+    pub wants: CachePadded<AtomicU64>,
+    /// Whether that refusal is owed a `Writable` event.
+    pub owed_event: AtomicBool,
+    /// Set after the last change to `stable`.
+    pub ended: AtomicBool,
+}
+
+impl Life {
+    /// A claim is refused while this much waits for the engine. It keeps the live part of
+    /// the log in the cache, and bounds how long a message queues behind its sender's others.
+    pub const AHEAD: usize = 256 << 10;
+}
+
+/// The application's end of a member's log.
+pub struct OwnLog {
+    pub writer: Writer,
+    pub life: Arc<Life>,
+}
+
+/// The state that outlasts a member's lives.
+pub struct Shared {
+    /// Rises after any change below, so that a claim has one word to check.
+    version: CachePadded<AtomicU64>,
+    /// A sequence lock around a change of view: odd while one is being written.
+    /// Within a view entries only rise, so any mix of them is a true vector time.
+    turn: AtomicU64,
+    view: AtomicU32,
+    logs: AtomicU32,
+    handed: [AtomicU64; MAX_MEMBERS + 1],
+    /// The life whose start the application has been told of.
+    life: AtomicU32,
+    next_log: Mutex<Option<OwnLog>>,
+    closed: AtomicBool,
+    /// Whether a `Writable` event is on its way.
+    pub writable_queued: AtomicBool,
+    pub tally: CachePadded<Tally>,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self {
+            version: CachePadded::default(),
+            turn: AtomicU64::new(0),
+            view: AtomicU32::new(0),
+            logs: AtomicU32::new(0),
+            handed: std::array::from_fn(|_| AtomicU64::new(0)),
+            life: AtomicU32::new(0),
+            next_log: Mutex::new(None),
+            closed: AtomicBool::new(false),
+            writable_queued: AtomicBool::new(false),
+            tally: CachePadded::default(),
+        }
+    }
+}
+
+impl Shared {
+    #[inline]
+    pub fn version(&self) -> u64 {
+        self.version.load(Acquire)
+    }
+
+    /// Makes the changes so far visible to the next claim.
+    pub fn publish(&self) {
+        self.version.fetch_add(1, AcqRel);
+    }
+
+    /// Notes that the application is about to be handed `log` up to `to`.
+    pub fn hand(&self, log: Rank, to: Position) {
+        self.handed[log.index()].store(to.0, Release);
+    }
+
+    /// Starts the vector time of a view with `logs` logs.
+    pub fn enter_view(&self, life: u32, view: ViewNumber, logs: usize) {
+        let turn = self.turn.load(Relaxed);
+        self.turn.store(turn + 1, Relaxed);
+        fence(Release);
+        self.life.store(life, Relaxed);
+        self.view.store(view.0, Relaxed);
+        self.logs.store(logs as u32, Relaxed);
+        self.handed[..logs].iter().for_each(|entry| entry.store(0, Relaxed));
+        self.turn.store(turn + 2, Release);
+        self.publish();
+    }
+
+    /// Reads the vector time into `handed`, and returns the life and view that it belongs to.
+    pub fn snapshot(&self, handed: &mut Vec<Position>) -> (u32, ViewNumber) {
+        loop {
+            let turn = self.turn.load(Acquire);
+            let found = (self.life.load(Relaxed), ViewNumber(self.view.load(Relaxed)));
+            let entries = &self.handed[..self.logs.load(Relaxed) as usize];
+            handed.clear();
+            handed.extend(entries.iter().map(|entry| Position(entry.load(Relaxed))));
+            fence(Acquire);
+            if turn.is_multiple_of(2) && self.turn.load(Relaxed) == turn {
+                return found;
+            }
+            std::hint::spin_loop();
+        }
+    }
+
+    /// Moves the sender to the log of the next life.
+    pub fn enter_life(&self, log: OwnLog) {
+        let life = log.life.number;
+        *self.next_log.lock().unwrap_or_else(PoisonError::into_inner) = Some(log);
+        self.enter_view(life, ViewNumber(0), 0);
+    }
+
+    pub fn life(&self) -> u32 {
+        self.life.load(Acquire)
+    }
+
+    pub fn take_next_log(&self) -> Option<OwnLog> {
+        self.next_log.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// Refuses all further claims.
+    pub fn close(&self) {
+        self.closed.store(true, Release);
+        self.publish();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Acquire)
+    }
+}

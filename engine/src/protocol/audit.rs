@@ -1,0 +1,126 @@
+//! Hooks through which tests prove that rare branches run and that each rule is needed.
+//! Outside tests they compile to nothing.
+
+/// A rule that a test can switch off, to see its counterexample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// A message waits for what its stamp names.
+    CausalWait,
+    /// `Total` messages wait for the token holder's sets-order.
+    SetsOrder,
+    /// A `Safe` run waits until it is stable.
+    SafeGate,
+    /// Bytes and acknowledgements count only in the view that their datagram names.
+    ViewFence,
+    /// What is held past the cut is discarded.
+    DiscardPastCut,
+    /// The token holder appends the entry before it schedules the run.
+    EntryBeforeRun,
+    /// Vector time is published before the event is handed over.
+    PublishBeforeHandover,
+    /// A wedged member acknowledges nothing further.
+    WedgeStopsAcks,
+    /// A member reports its own log up to a frame boundary at or past all that it transmitted.
+    ReportWholeFrames,
+    /// A proposal waits for every member that is not suspected.
+    AwaitUnsuspected,
+    /// A proposer adopts the accepted proposal of highest ballot.
+    AdoptAccepted,
+    /// Requests for missing bytes never count toward stability.
+    FetchIsNotAck,
+    /// Only members whose reports formed the cut finish the view.
+    OnlyReportersFinish,
+    /// A leave takes effect only in a cut that reaches the leaver's final position.
+    LeaveAfterFinal,
+    /// Members awaiting state rank after their donors and never outnumber those with state.
+    StateKeepsQuorum,
+    /// A joiner spills runs and frees its rings while its state arrives.
+    JoinerSpills,
+    /// A process backs one founding at a time.
+    OneFounding,
+    /// An ancestor beats its refounded descendant.
+    AncestorWins,
+}
+
+macro_rules! marks {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// A rare branch.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Mark { $($(#[$doc])* $name,)* }
+
+        #[cfg(test)]
+        impl Mark {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+marks! {
+    /// A message waited for its stamp.
+    StampWaited,
+    /// The token holder found the order log full.
+    OrderLogFull,
+    /// A probe revealed a lost tail.
+    TailFound,
+    /// A repair was asked for again.
+    RepairRepeated,
+    /// A window shrank.
+    Congested,
+    /// A proposer adopted an accepted proposal.
+    AdoptedProposal,
+    /// A ballot lost to a higher one.
+    Outbid,
+    /// A finish ignored the end of the order log.
+    TruncatedOrderLog,
+    /// A finish ordered messages by rank.
+    OrderedByRank,
+    /// A finish dropped a whole frame whose causes were lost.
+    DroppedOrphan,
+    /// Bytes of a view were served after its end.
+    ServedOldView,
+    /// A member that promised was left out for its bad links.
+    DroppedForBadLink,
+    /// A joiner lost its donor.
+    DonorLost,
+    /// A joiner's backlog was full.
+    BacklogFull,
+    /// An excluded member discarded gated runs.
+    DiscardedGated,
+    /// A closed port or a restart exposed a failure before the time-out.
+    FastSuspicion,
+    /// A member left because its application was slow.
+    SlowExcluded,
+    /// Survivors refounded.
+    Refounded,
+    /// A lineage lost to another.
+    LineageLost,
+    /// A member fell back to unicast.
+    UnicastFallback,
+    /// A path turned out to take only smaller datagrams.
+    PathShrank,
+}
+
+#[cfg(test)]
+thread_local! {
+    pub static BROKEN: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) };
+    pub static REACHED: std::cell::RefCell<std::collections::BTreeMap<Mark, u64>> = Default::default();
+}
+
+/// Whether `rule` is in force: always, outside tests.
+#[inline(always)]
+pub fn obey(rule: Rule) -> bool {
+    #[cfg(test)]
+    if BROKEN.get() == Some(rule) {
+        return false;
+    }
+    let _ = rule;
+    true
+}
+
+/// Notes that a rare branch ran.
+#[inline(always)]
+pub fn reach(mark: Mark) {
+    #[cfg(test)]
+    REACHED.with_borrow_mut(|reached| *reached.entry(mark).or_default() += 1);
+    let _ = mark;
+}

@@ -1,0 +1,134 @@
+//! What every phase of a member works with.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+use vcast_ringbuf::{Reader, ring};
+
+use super::app::{Life, OwnLog, Shared};
+use super::link::Link;
+use super::notice::{Notice, Notices};
+use super::report::{Departure, Reason, Ticket};
+use super::settings::{Settings, group_hash};
+use super::time::Time;
+use crate::Keyring;
+use crate::wire::control::{Member, Profile, Terms};
+use crate::wire::envelope::Envelope;
+use crate::wire::ids::Incarnation;
+
+/// What has changed that a thread may be waiting for, and that no notice tells of.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wakes {
+    /// A sender or a donor has room.
+    pub room: bool,
+    /// More of this member's messages are stable.
+    pub stable: bool,
+    /// State has arrived.
+    pub state: bool,
+}
+
+pub struct Context {
+    pub settings: Settings,
+    pub group: Arc<str>,
+    pub shared: Arc<Shared>,
+    pub life: Arc<Life>,
+    pub id: Incarnation,
+    /// The incarnation of the life before this one.
+    pub previous: Option<Incarnation>,
+    pub link: Link,
+    pub notices: Notices,
+    pub wakes: Wakes,
+    keys: Option<Keyring>,
+    rng: ChaCha20Rng,
+}
+
+impl Context {
+    /// `seed` is the source of all randomness, and must be secret and fresh outside tests.
+    pub fn new(settings: Settings, keys: Option<Keyring>, seed: [u8; 32]) -> Self {
+        let mut rng = ChaCha20Rng::from_seed(seed);
+        let (id, link) = incarnate(&mut rng, &settings, keys.as_ref());
+        Self {
+            group: settings.group.as_str().into(),
+            settings,
+            shared: Arc::default(),
+            life: Arc::default(),
+            id,
+            previous: None,
+            link,
+            notices: Notices::default(),
+            wakes: Wakes::default(),
+            keys,
+            rng,
+        }
+    }
+
+    pub fn next_life(&mut self) {
+        self.previous = Some(self.id);
+        (self.id, self.link) = incarnate(&mut self.rng, &self.settings, self.keys.as_ref());
+        self.life = Arc::new(Life { number: self.life.number.wrapping_add(1), ..Life::default() });
+    }
+
+    /// Makes the log of the current life.
+    pub fn new_log(&self) -> io::Result<(OwnLog, [Reader; 2])> {
+        let (writer, readers) = ring(self.settings.ring_size, 0)?;
+        Ok((OwnLog { writer, life: self.life.clone() }, readers))
+    }
+
+    pub fn set_keys(&mut self, keys: &Keyring) {
+        self.link.envelope.set_keys(keys);
+        self.keys = Some(keys.clone());
+    }
+
+    /// A number that is never 0.
+    pub fn random(&mut self) -> u64 {
+        self.rng.next_u64().max(1)
+    }
+
+    /// Microseconds of the Unix epoch.
+    pub fn date(&self, now: Time) -> u64 {
+        (self.settings.epoch + (now - Time(0))).as_micros() as u64
+    }
+
+    pub fn profile(&self) -> Profile {
+        let settings = &self.settings;
+        Profile {
+            member: Member { id: self.id, name: settings.name.clone() },
+            address: settings.address,
+            buffer: u32::try_from(settings.buffer).unwrap_or(u32::MAX),
+            multicast: settings.multicast.is_some(),
+            stateful: settings.stateful,
+        }
+    }
+
+    pub fn terms(&self) -> Terms {
+        Terms { ring_size: self.settings.ring_size as u32, available: self.settings.available }
+    }
+
+    pub fn note_stable(&mut self, messages: u64) {
+        self.life.stable.store(messages, Release);
+        self.wakes.stable = true;
+    }
+
+    pub fn announce_writable(&mut self) {
+        if !self.shared.writable_queued.swap(true, AcqRel) {
+            self.notices.push(Notice::Writable);
+        }
+    }
+
+    /// Ends the current life.
+    pub fn depart(&mut self, reason: Option<Reason>) -> Departure {
+        self.life.ended.store(true, Release);
+        (self.wakes.room, self.wakes.stable) = (true, true);
+        let last_stable = Ticket { life: self.life.number, sequence: self.life.stable.load(Acquire) };
+        Departure { group: self.group.clone(), reason, last_stable }
+    }
+}
+
+fn incarnate(rng: &mut ChaCha20Rng, settings: &Settings, keys: Option<&Keyring>) -> (Incarnation, Link) {
+    let mut id = [0; 16];
+    rng.fill_bytes(&mut id);
+    (Incarnation(id), Link::new(Envelope::new(keys, id), group_hash(&settings.group)))
+}

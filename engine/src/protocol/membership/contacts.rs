@@ -1,0 +1,174 @@
+//! The processes of the group that are outside this one's view, each proved alive by a challenge.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::SocketAddr;
+
+use crate::protocol::context::Context;
+use crate::protocol::link::Route;
+use crate::protocol::settings::TICKS_TO_SUSPECT;
+use crate::wire::control::{Control, Hello, Profile, Running, Seeking, Standing, Terms};
+use crate::wire::ids::{Incarnation, MAX_MEMBERS};
+
+const MOST_CONTACTS: usize = 4 * MAX_MEMBERS;
+/// A contact that has answered within this many ticks is known to be reachable both ways.
+pub const RECENT: u32 = TICKS_TO_SUSPECT / 2;
+
+pub struct Contact {
+    pub profile: Profile,
+    pub standing: Standing,
+    pub terms: Terms,
+    counter: u64,
+    /// Ticks since it was heard, and since it answered.
+    pub quiet: u32,
+    pub unanswered: u32,
+}
+
+/// What a greeting proved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// Nothing: it may be a replay.
+    None,
+    /// It is newer than one that answered a challenge.
+    Newer,
+    /// It answers the current challenge.
+    Answer,
+}
+
+#[derive(Default)]
+pub struct Contacts {
+    table: BTreeMap<Incarnation, Contact>,
+    /// The current challenge and the one before.
+    challenges: [u64; 2],
+    ticks: u32,
+    /// The addresses that the user gave, once they are resolved.
+    pub seeds: Option<Vec<SocketAddr>>,
+    /// Where processes of the group have been.
+    remembered: VecDeque<SocketAddr>,
+}
+
+impl Contacts {
+    /// Forgets what the life before has learnt, except where to look.
+    pub fn restart(&mut self, cx: &mut Context) {
+        self.table.clear();
+        self.challenges = [cx.random(), cx.random()];
+    }
+
+    pub fn tick(&mut self, cx: &mut Context, paused: bool) {
+        self.ticks = self.ticks.wrapping_add(1);
+        if paused {
+            self.restart(cx);
+        } else if self.ticks.is_multiple_of(RECENT) {
+            self.challenges = [cx.random(), self.challenges[0]];
+        }
+        self.table.retain(|_, contact| {
+            contact.quiet += 1;
+            contact.unanswered = contact.unanswered.saturating_add(1);
+            contact.quiet < TICKS_TO_SUSPECT
+        });
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn forget(&mut self, id: Incarnation) {
+        self.table.remove(&id);
+    }
+
+    pub fn remember(&mut self, address: SocketAddr) {
+        if !self.remembered.contains(&address) && !address.ip().is_multicast() {
+            self.remembered.truncate(2 * MAX_MEMBERS - 1);
+            self.remembered.push_front(address);
+        }
+    }
+
+    pub fn seekers(&self) -> impl Iterator<Item = (&Contact, Seeking)> {
+        self.table.values().filter_map(|contact| match contact.standing {
+            Standing::Seeking(seeking) => Some((contact, seeking)),
+            Standing::Running(_) => None,
+        })
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = (&Contact, Running)> {
+        self.table.values().filter_map(|contact| match contact.standing {
+            Standing::Running(running) => Some((contact, running)),
+            Standing::Seeking(_) => None,
+        })
+    }
+
+    /// Records a greeting that came in a datagram with `counter`.
+    pub fn record(&mut self, hello: &Hello, counter: u64) -> Proof {
+        let id = hello.profile.member.id;
+        let answers = hello.echo.is_some_and(|echo| self.challenges.contains(&echo));
+        if answers && self.table.len() < MOST_CONTACTS {
+            let (profile, standing, terms) = (hello.profile.clone(), hello.standing, hello.terms);
+            self.table.entry(id).or_insert(Contact { profile, standing, terms, counter: 0, quiet: 0, unanswered: 0 });
+        }
+        let Some(contact) = self.table.get_mut(&id).filter(|contact| counter > contact.counter) else {
+            return Proof::None;
+        };
+        (contact.standing, contact.counter, contact.quiet) = (hello.standing, counter, 0);
+        if !answers {
+            return Proof::Newer;
+        }
+        contact.unanswered = 0;
+        hello.addresses.iter().for_each(|&address| self.remember(address));
+        Proof::Answer
+    }
+
+    fn hello(&self, cx: &Context, standing: Standing) -> Hello {
+        Hello {
+            group: cx.settings.group.clone(),
+            profile: cx.profile(),
+            previous: cx.previous,
+            terms: cx.terms(),
+            standing,
+            challenge: self.challenges[0],
+            echo: None,
+            asks: false,
+            asks_addresses: false,
+            addresses: Vec::new(),
+        }
+    }
+
+    /// Answers `theirs` if it is `obliged` to, or challenges its sender if that is still unproved.
+    pub fn answer(&self, cx: &mut Context, theirs: &Hello, standing: Standing, obliged: bool, members: &[SocketAddr]) {
+        let unproved = !self.table.contains_key(&theirs.profile.member.id);
+        if !((theirs.asks && obliged) || (unproved && theirs.echo.is_none())) {
+            return;
+        }
+        let mut hello = Hello { echo: Some(theirs.challenge), asks: unproved, ..self.hello(cx, standing) };
+        if theirs.asks_addresses {
+            let contacts = self.table.values().map(|contact| contact.profile.address);
+            hello.addresses = members.iter().copied().chain(contacts).take(MAX_MEMBERS).collect();
+        }
+        cx.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
+    }
+
+    /// Greets everyone that may be listening: by multicast, at the seeds, and where they have been.
+    pub fn seek(&self, cx: &mut Context, seeking: Seeking) {
+        let seeds = self.seeds.as_deref().unwrap_or_default();
+        let hello = Hello { asks: true, ..self.hello(cx, Standing::Seeking(seeking)) };
+        let others = self.remembered.iter().filter(|address| !seeds.contains(address));
+        self.greet(cx, hello.clone(), cx.settings.multicast.into_iter().chain(others.copied()));
+        self.greet(cx, Hello { asks_addresses: true, ..hello }, seeds.iter().copied());
+    }
+
+    /// Announces a running lineage, so that another one finds it. Of the addresses that former
+    /// `members` had, one is tried each time.
+    pub fn beacon(&mut self, cx: &mut Context, running: Running, members: &[SocketAddr]) {
+        self.remembered.retain(|address| !members.contains(address));
+        self.remembered.rotate_left(self.remembered.len().min(1));
+        let seeds = self.seeds.iter().flatten().filter(|address| !members.contains(address));
+        let to = cx.settings.multicast.into_iter().chain(seeds.chain(self.remembered.back()).copied());
+        self.greet(cx, self.hello(cx, Standing::Running(running)), to);
+    }
+
+    fn greet(&self, cx: &mut Context, hello: Hello, to: impl Iterator<Item = SocketAddr>) {
+        let to: Vec<_> = to.filter(|&address| address != cx.settings.address).collect();
+        let hello = Control::Hello(Box::new(hello));
+        for to in to.chunks(MAX_MEMBERS) {
+            cx.link.post(Route { to, local: true }, &hello);
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Failure detection. Time is counted in ticks that this member ran, so its own pause accuses no one.
+
+use crate::protocol::audit::{Mark, reach};
+use crate::protocol::settings::TICKS_TO_SUSPECT;
+use crate::wire::chunk::Status;
+use crate::wire::control::Health;
+use crate::wire::ids::{Rank, Ranks};
+
+/// A peer's word that it does not hear this member counts once it has stood for this many ticks.
+const TICKS_ACCUSED: u32 = 3;
+
+/// The evidence that nothing listens at a peer's address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Port {
+    #[default]
+    Open,
+    Reported,
+    /// Pinged since the report.
+    Probed,
+    Closed,
+}
+
+/// What is known of one peer. Any datagram from it clears the evidence against it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Watch {
+    quiet: u32,
+    port: Port,
+    accusing: u32,
+    status: Status,
+    /// The counter of the datagram with that status.
+    counter: u64,
+}
+
+impl Watch {
+    /// What still holds in the next view.
+    pub fn carried(&self) -> Self {
+        Self { quiet: self.quiet, port: self.port, ..Self::default() }
+    }
+}
+
+pub struct Detector {
+    me: Rank,
+    pub watches: Vec<Watch>,
+    /// The peers that this member does not hear.
+    pub silent: Ranks,
+    accusers: Ranks,
+    /// Ticks since this member was last paused, or entered its lineage.
+    pub steady: u32,
+}
+
+impl Detector {
+    pub fn new(me: Rank, watches: Vec<Watch>, steady: u32) -> Self {
+        let mut detector = Self { me, watches, silent: Ranks::NONE, accusers: Ranks::NONE, steady };
+        detector.others().iter().for_each(|peer| detector.judge(peer));
+        detector
+    }
+
+    pub fn others(&self) -> Ranks {
+        Ranks::all(self.watches.len()) - Ranks::of(self.me)
+    }
+
+    /// Ticks between heartbeats: every member hears every one, so larger views space them out.
+    pub fn heartbeat(&self) -> u32 {
+        (self.watches.len() as u32).div_ceil(16).min(4)
+    }
+
+    fn judge(&mut self, peer: Rank) {
+        let watch = &self.watches[peer];
+        // Anyone can forge ICMP, so a closed port counts only at a peer that is quiet as well.
+        let closed = watch.port == Port::Closed && watch.quiet > self.heartbeat();
+        if closed && !self.silent.has(peer) {
+            reach(Mark::FastSuspicion);
+        }
+        self.silent.set(peer, closed || watch.quiet >= TICKS_TO_SUSPECT);
+        self.accusers.set(peer, watch.accusing >= TICKS_ACCUSED);
+    }
+
+    /// Returns whether the peer was suspected until now.
+    #[inline]
+    pub fn heard(&mut self, peer: Rank) -> bool {
+        let watch = &mut self.watches[peer];
+        if watch.quiet == 0 && watch.port == Port::Open {
+            return false;
+        }
+        (watch.quiet, watch.port) = (0, Port::Open);
+        let was_silent = self.silent.has(peer);
+        self.silent.set(peer, false);
+        was_silent
+    }
+
+    /// Returns the status that this one replaces, unless it is out of date itself.
+    pub fn on_status(&mut self, peer: Rank, counter: u64, status: &Status) -> Option<Status> {
+        let watch = &mut self.watches[peer];
+        if counter < watch.counter {
+            return None;
+        }
+        watch.counter = counter;
+        if !Ranks(status.silent.get()).has(self.me) {
+            watch.accusing = 0;
+            self.accusers.set(peer, false);
+        }
+        Some(std::mem::replace(&mut watch.status, *status))
+    }
+
+    /// Returns whether a ping should confirm the report.
+    pub fn on_port_closed(&mut self, peer: Rank) -> bool {
+        let port = &mut self.watches[peer].port;
+        *port = if matches!(port, Port::Open | Port::Reported) { Port::Reported } else { Port::Closed };
+        let confirm = *port == Port::Reported;
+        self.judge(peer);
+        confirm
+    }
+
+    /// Another process has proved that it took the peer's place.
+    pub fn on_replaced(&mut self, peer: Rank) {
+        self.watches[peer].port = Port::Closed;
+        self.judge(peer);
+    }
+
+    pub fn pinged(&mut self, peer: Rank) {
+        let port = &mut self.watches[peer].port;
+        if *port == Port::Reported {
+            *port = Port::Probed;
+        }
+    }
+
+    /// Returns the peers that have missed a heartbeat, and should be pinged.
+    pub fn tick(&mut self, paused: bool) -> Ranks {
+        self.steady = if paused { 0 } else { self.steady.saturating_add(1) };
+        for peer in self.others().iter() {
+            let watch = &mut self.watches[peer];
+            watch.quiet = watch.quiet.saturating_add(1);
+            watch.accusing = watch.accusing.saturating_add(Ranks(watch.status.silent.get()).has(self.me).into());
+            self.judge(peer);
+        }
+        let heartbeat = self.heartbeat();
+        self.others().filter(|peer| {
+            let quiet = self.watches[peer].quiet;
+            quiet > heartbeat + 1 && (!self.silent.has(peer) || quiet.is_multiple_of(4))
+        })
+    }
+
+    pub fn status(&self, peer: Rank) -> &Status {
+        &self.watches[peer].status
+    }
+
+    /// This member, and the peers that it hears and that hear it.
+    pub fn trusted(&self) -> Ranks {
+        Ranks::all(self.watches.len()) - self.silent - self.accusers
+    }
+
+    /// The trusted peers with any of `flags` in their status.
+    pub fn flagged(&self, flags: u8) -> Ranks {
+        (self.trusted() - Ranks::of(self.me)).filter(|peer| self.status(peer).is(flags))
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        !self.trusted().is_quorum_of(self.watches.len())
+    }
+
+    /// Whether any member does not hear another.
+    pub fn sees_trouble(&self) -> bool {
+        self.trusted().len() < self.watches.len() || self.others().iter().any(|peer| self.status(peer).silent.get() != 0)
+    }
+
+    /// The one member whose ballots this one takes part in: the oldest trusted one with a quorum.
+    /// All neighbours of the oldest such member choose it, so ballots cannot duel for ever.
+    pub fn coordinator(&self) -> Rank {
+        let mut able = self.trusted() - self.flagged(Status::BLOCKED);
+        able.set(self.me, !self.is_blocked());
+        able.first().or(self.trusted().first()).unwrap_or(self.me)
+    }
+
+    pub fn health(&self) -> Health {
+        let fresh = self.trusted().filter(|rank| self.watches[rank].quiet < TICKS_TO_SUSPECT / 2);
+        if self.is_blocked() {
+            Health::Blocked
+        } else if self.steady > TICKS_TO_SUSPECT && fresh.is_quorum_of(self.watches.len()) {
+            Health::Quorate
+        } else {
+            Health::Unsure
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn trio() -> Detector {
+        Detector::new(Rank(1), vec![Watch::default(); 3], 0)
+    }
+
+    #[test]
+    fn a_closed_port_counts_only_once_confirmed_and_at_a_quiet_peer() {
+        let (mut detector, peer) = (trio(), Rank(0));
+        assert!(detector.on_port_closed(peer));
+        detector.pinged(peer);
+        assert!(!detector.on_port_closed(peer));
+        assert!(detector.trusted().has(peer));
+        detector.tick(false);
+        detector.tick(false);
+        assert_eq!((detector.silent, detector.coordinator()), (Ranks::of(peer), Rank(1)));
+        assert!(detector.heard(peer));
+        assert_eq!(detector.coordinator(), peer);
+    }
+
+    #[test]
+    fn a_pause_accuses_no_one_and_makes_the_quorum_uncertain() {
+        let mut detector = trio();
+        detector.steady = 100;
+        assert_eq!(detector.health(), Health::Quorate);
+        detector.tick(true);
+        assert_eq!((detector.trusted().len(), detector.health()), (3, Health::Unsure));
+    }
+}

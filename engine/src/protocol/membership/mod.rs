@@ -1,0 +1,11 @@
+//! Who is in the view: failure detection, discovery, founding, and the parts of the flush.
+
+pub mod acceptor;
+pub mod contacts;
+pub mod detector;
+pub mod parting;
+pub mod proposal;
+pub mod proposer;
+pub mod retired;
+pub mod seeker;
+pub mod stall;

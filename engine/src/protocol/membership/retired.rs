@@ -1,0 +1,56 @@
+//! The bytes of a view that has ended, kept for members that have not finished it yet.
+
+use std::sync::Arc;
+
+use crate::protocol::audit::{Mark, reach};
+use crate::protocol::context::Context;
+use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
+use crate::protocol::stream::{Kept, Log, Repairs};
+use crate::wire::chunk::{Chunk, Pong, Tag};
+use crate::wire::control::Decision;
+use crate::wire::ids::{Incarnation, Rank};
+
+pub struct Retired {
+    pub view: Arc<Decision>,
+    logs: Vec<Kept>,
+    repairs: Repairs,
+}
+
+impl Retired {
+    pub fn new(view: Arc<Decision>, logs: Vec<Kept>) -> Self {
+        Self { repairs: Repairs::new(view.seats.len()), view, logs }
+    }
+
+    pub fn on_chunk(&mut self, sender: Incarnation, chunk: Chunk<'_>) {
+        match (chunk, self.view.rank_of(sender)) {
+            (Chunk::Nak { log, ranges }, Some(peer)) => self.repairs.request(peer, log, ranges),
+            (Chunk::Ping(time), Some(peer)) => self.repairs.ping(peer, time),
+            _ => {}
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.repairs.owed.is_empty()
+    }
+
+    /// `current` has the logs of the view after this one.
+    pub fn transmit(&mut self, cx: &mut Context, out: &mut dyn Outlet, current: &[Log]) {
+        let find = |log: Rank| match self.logs.get(log.index())? {
+            Kept::Continues(rank) => current.get(rank.index()),
+            Kept::Ended(log) => Some(&**log),
+        };
+        for peer in self.repairs.owed.iter() {
+            let route = Route::one(&self.view.seats[peer].profile.address);
+            cx.link.burst(out, &cx.shared.tally, (self.view.id(), route, LEAST_DATAGRAM), |burst| {
+                let (bytes, ping) = self.repairs.serve(peer, burst, find);
+                if bytes > 0 {
+                    reach(Mark::ServedOldView);
+                    cx.shared.tally.repair_bytes.add(bytes);
+                }
+                if let Some(ping) = ping {
+                    burst.put(Tag::Pong, &Pong { ping: ping.into(), ..Pong::default() }, &[]);
+                }
+            });
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The protocol. It has no sockets, clocks or threads: time and randomness are arguments.
+//!
+//! A [`Participant`] runs on the engine's thread, and its two halves in [`app`] on the
+//! application's. They share the rings of the logs, and a queue of notices runs between them.
+#![forbid(unsafe_code)]
+
+pub mod app;
+pub mod audit;
+mod context;
+pub mod counters;
+pub mod link;
+mod membership;
+pub mod notice;
+mod participant;
+mod path;
+pub mod report;
+mod session;
+pub mod settings;
+mod stream;
+pub mod time;
+mod transfer;
+
+pub use participant::Participant;

@@ -1,0 +1,84 @@
+//! The queue from the engine to the application's side of a member.
+
+use std::collections::VecDeque;
+
+use vcast_ringbuf::Reader;
+
+use super::app::{OwnLog, StateSource};
+use super::report::{Blocked, Departure, Refusal, View, Warning};
+use crate::wire::frame::Order;
+use crate::wire::ids::{Position, Rank, ViewNumber};
+
+/// Messages of one order that follow each other in one log.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub log: Rank,
+    pub order: Order,
+    pub from: Position,
+    pub to: Position,
+    /// The view that their sender had last been handed.
+    pub sent_in: ViewNumber,
+    /// The end of the sets-order that named the run, if one did.
+    pub entry_end: Option<Position>,
+}
+
+/// A view, with the application's readers of the logs that start in it.
+pub struct Installed {
+    pub view: View,
+    pub readers: Vec<Option<Reader>>,
+    pub state: Option<Reader>,
+}
+
+/// One item of the queue.
+pub enum Notice {
+    Run(Run),
+    View(Box<Installed>),
+    StateRequest(Box<StateSource>),
+    Writable,
+    Blocked(Box<Blocked>),
+    Warning(Box<Warning>),
+    /// With the log of the next life.
+    Excluded(Box<(Departure, OwnLog)>),
+    Left(Box<Departure>),
+    Refused(Box<Refusal>),
+}
+
+/// Notices that the runtime has not taken yet.
+///
+/// Runs are bounded by the rings that they pin. Warnings are dropped when the queue is long,
+/// and a member whose application lets views pile up leaves as a slow one.
+#[derive(Default)]
+pub struct Notices {
+    queue: VecDeque<Notice>,
+    /// How many of them are not runs.
+    others: usize,
+}
+
+impl Notices {
+    const LONG: usize = 1024;
+
+    pub fn push(&mut self, notice: Notice) {
+        self.others += usize::from(!matches!(notice, Notice::Run(_)));
+        self.queue.push_back(notice);
+    }
+
+    pub fn warn(&mut self, warning: Warning) {
+        if self.others < Self::LONG / 2 {
+            self.push(Notice::Warning(Box::new(warning)));
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<Notice> {
+        let notice = self.queue.pop_front()?;
+        self.others -= usize::from(!matches!(notice, Notice::Run(_)));
+        Some(notice)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    pub fn is_overflowing(&self) -> bool {
+        self.others >= Self::LONG
+    }
+}

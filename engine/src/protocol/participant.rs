@@ -1,0 +1,366 @@
+//! One process's part in one group, through all its lives.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::app::{Inbox, Outbox, Shared};
+use super::audit::{Rule, obey};
+use super::context::{Context, Wakes};
+use super::link::{Outlet, Route};
+use super::membership::contacts::Contacts;
+use super::membership::parting::Parting;
+use super::membership::seeker::Seeker;
+use super::notice::Notice;
+use super::report::{Reason, Refusal, Warning};
+use super::session::{Ending, Session, Source};
+use super::settings::Settings;
+use super::time::{Pace, Retry, Time};
+use crate::Keyring;
+use crate::wire::chunk::{Chunk, Chunks};
+use crate::wire::control::{Control, Decision, Hello};
+use crate::wire::envelope::Reject;
+use crate::wire::ids::{Incarnation, LineageId, Rank, ViewId, ViewNumber};
+
+enum Phase {
+    Seeking(Box<Seeker>),
+    Running(Box<Session>),
+    Parting(Box<Parting>),
+    Done,
+}
+
+/// The protocol, as a state machine. It is given datagrams and the time, and asked for bursts,
+/// notices and its next deadline.
+pub struct Participant {
+    cx: Context,
+    contacts: Contacts,
+    phase: Phase,
+    next_tick: Time,
+    leaving: bool,
+    /// Spaces out the warnings about datagrams that were refused.
+    complaint: Retry,
+}
+
+impl Participant {
+    /// Starts to look for the group. Also returns the application's two sides of the member.
+    pub fn new(now: Time, settings: Settings, keys: Option<Keyring>, seed: [u8; 32]) -> io::Result<(Self, Outbox, Inbox)> {
+        let mut cx = Context::new(settings, keys, seed);
+        let (log, readers) = cx.new_log()?;
+        let (outbox, inbox) = (Outbox::new(cx.shared.clone(), log), Inbox::new(cx.shared.clone(), &cx.settings));
+        let mut contacts = Contacts::default();
+        contacts.restart(&mut cx);
+        let phase = Phase::Seeking(Box::new(Seeker::new(now, &cx, readers)));
+        Ok((Self { cx, contacts, phase, next_tick: now, leaving: false, complaint: Retry { at: now, attempts: 0 } }, outbox, inbox))
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.cx.shared
+    }
+
+    /// Gives the addresses to look for the group at. It is not founded before they are known.
+    pub fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
+        self.contacts.seeds = Some(seeds);
+    }
+
+    pub fn set_keys(&mut self, keys: &Keyring) {
+        self.cx.set_keys(keys);
+    }
+
+    /// Leaves after the messages sent so far. The application must send no more.
+    pub fn leave(&mut self) {
+        self.leaving = true;
+        match &mut self.phase {
+            Phase::Running(session) => session.leave(),
+            Phase::Seeking(seeker) => {
+                let unsent = seeker.readers[0].committed() > 0;
+                self.depart(Time(0), unsent.then_some(Reason::Unconfirmed));
+            }
+            Phase::Parting(_) | Phase::Done => {}
+        }
+    }
+
+    /// Refounds if this member has no quorum. Returns whether it has none.
+    pub fn force(&mut self) -> bool {
+        match &mut self.phase {
+            Phase::Running(session) => session.force(),
+            _ => false,
+        }
+    }
+
+    pub fn pop_notice(&mut self) -> Option<Notice> {
+        self.cx.notices.pop()
+    }
+
+    pub fn has_notices(&self) -> bool {
+        !self.cx.notices.is_empty()
+    }
+
+    pub fn take_wakes(&mut self) -> Wakes {
+        std::mem::take(&mut self.cx.wakes)
+    }
+
+    /// Whether it was excluded, and waits for the application to read that.
+    pub fn is_dormant(&self) -> bool {
+        matches!(self.phase, Phase::Seeking(_)) && Seeker::is_dormant(&self.cx)
+    }
+
+    /// Whether it has left or was refused, and has nothing more to send.
+    pub fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Done) && self.cx.link.is_idle()
+    }
+
+    /// When [`advance`](Self::advance) and [`transmit`](Self::transmit) are next needed.
+    pub fn deadline(&self, now: Time) -> Time {
+        match &self.phase {
+            _ if !self.cx.link.is_idle() => now,
+            Phase::Running(session) => session.deadline(now).min(self.next_tick),
+            Phase::Parting(parting) if !parting.retired.is_idle() || parting.outcome().is_some() => now,
+            Phase::Seeking(_) | Phase::Parting(_) => self.next_tick,
+            Phase::Done => Time::NEVER,
+        }
+    }
+
+    /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
+    #[inline]
+    pub fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+        let len = datagram.len();
+        let (header, body) = match self.cx.link.envelope.open(datagram) {
+            Ok(opened) => opened,
+            Err(reject) => {
+                self.reject(now, address, reject);
+                return false;
+            }
+        };
+        self.cx.shared.tally.datagrams_received.add(1);
+        self.cx.shared.tally.bytes_received.add(len);
+        let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
+        let source = Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
+        if source.sender == self.cx.id {
+            return false;
+        }
+        let (peer, mut data) = (self.hear(view, &source), false);
+        for chunk in Chunks(body) {
+            match (chunk, &mut self.phase, peer) {
+                (Err(_), ..) => self.cx.shared.tally.malformed.add(1),
+                (Ok(Chunk::Control(fragment, bytes)), ..) => {
+                    match self.cx.link.assemble(source.sender, fragment, bytes).map(|bytes| Control::decode(&bytes)) {
+                        Some(Some(message)) => self.on_control(now, &source, peer, message),
+                        Some(None) => self.cx.shared.tally.malformed.add(1),
+                        None => {}
+                    }
+                }
+                (Ok(chunk), Phase::Running(session), Some(peer)) => {
+                    data |= matches!(chunk, Chunk::Data { .. });
+                    session.on_chunk(now, &mut self.cx, peer, &source, chunk);
+                }
+                (Ok(chunk), Phase::Running(session), None) => session.on_old_chunk(view, source.sender, chunk),
+                (Ok(chunk), Phase::Parting(parting), _) if view == parting.decision.from => parting.retired.on_chunk(source.sender, chunk),
+                _ => {}
+            }
+        }
+        data
+    }
+
+    /// The sender's rank, if the datagram counts in the current view.
+    #[inline]
+    fn hear(&mut self, view: ViewId, source: &Source) -> Option<Rank> {
+        match &mut self.phase {
+            _ if view == ViewId::default() => return None,
+            Phase::Running(session) if view == session.view.id() || (view == session.view.from && !obey(Rule::ViewFence)) => {
+                if let Some(peer) = session.hear(source) {
+                    return Some(peer);
+                }
+            }
+            Phase::Running(session) => session.hear_other_view(&mut self.cx, view, source),
+            Phase::Parting(parting) if view == parting.decision.id() => parting.confirm(source.sender),
+            _ => {}
+        }
+        self.cx.shared.tally.foreign.add(1);
+        None
+    }
+
+    #[cold]
+    fn reject(&mut self, now: Time, from: SocketAddr, reject: Reject) {
+        let tally = &self.cx.shared.tally;
+        let warning = match reject {
+            Reject::Malformed | Reject::Corrupt => return tally.malformed.add(1),
+            Reject::Replayed => return tally.replayed.add(1),
+            Reject::Version(version) => Warning::WireVersion { from, version },
+            Reject::Unsealed => Warning::NoKey(from),
+            Reject::Sealed | Reject::UnknownKey => Warning::WrongKey(from),
+        };
+        tally.refused.add(1);
+        if self.complaint.is_due(now) {
+            let first = 4 * self.cx.settings.failure_timeout;
+            self.complaint.arm(now, Pace { first, longest: 16 * first });
+            self.cx.notices.warn(warning);
+        }
+    }
+
+    fn on_control(&mut self, now: Time, source: &Source, peer: Option<Rank>, message: Control) {
+        let cx = &mut self.cx;
+        match (message, &mut self.phase) {
+            (_, Phase::Seeking(_)) if Seeker::is_dormant(cx) => {}
+            (Control::Hello(hello), _) if hello.group != cx.settings.group || hello.profile.member.id != source.sender => {
+                cx.shared.tally.foreign.add(1);
+            }
+            (Control::Hello(hello), _) => self.on_hello(&hello, source),
+            (Control::Found(decision), Phase::Seeking(seeker)) => seeker.on_found(cx, source.sender, &decision),
+            (Control::Back(lineage), Phase::Seeking(seeker)) => {
+                if let Some(decision) = seeker.on_back(cx, source.sender, lineage) {
+                    self.start(decision);
+                }
+            }
+            (Control::Commit(decision), Phase::Seeking(_)) => self.start(decision),
+            (Control::Commit(decision), Phase::Running(session)) => {
+                session.on_commit(cx, source, decision);
+                // What follows in this batch of datagrams belongs to the next view.
+                self.advance(now);
+            }
+            (Control::Commit(decision), Phase::Parting(parting)) if decision.id() == parting.decision.id() => {
+                cx.link.post(Route::one(&source.address), &Control::Installed(decision.id()));
+            }
+            (Control::Installed(view), Phase::Parting(parting)) if view == parting.decision.id() => parting.confirm(source.sender),
+            (message, Phase::Running(session)) => {
+                if let Some(peer) = peer {
+                    session.on_flush(now, cx, peer, message);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn on_hello(&mut self, hello: &Hello, source: &Source) {
+        let (cx, contacts) = (&mut self.cx, &mut self.contacts);
+        match &mut self.phase {
+            Phase::Seeking(seeker) => {
+                let proof = contacts.record(hello, source.counter);
+                let verdict = seeker.on_hello(cx, contacts, hello, proof);
+                // A seeker's multicast is answered once. Its later ones show that it is still there.
+                let obliged = !source.multicast || hello.profile.member.name == cx.settings.name;
+                contacts.answer(cx, hello, seeker.standing(), obliged, &[]);
+                verdict.unwrap_or_else(|refusal| self.refuse(refusal));
+            }
+            Phase::Running(session) => session.on_hello(cx, contacts, hello, source),
+            Phase::Parting(_) | Phase::Done => {}
+        }
+    }
+
+    pub fn on_port_closed(&mut self, address: SocketAddr) {
+        match &mut self.phase {
+            Phase::Running(session) => session.on_port_closed(address),
+            Phase::Parting(parting) => parting.on_port_closed(address),
+            Phase::Seeking(_) | Phase::Done => {}
+        }
+    }
+
+    /// Runs timers, takes up what the application sent, and queues what can be delivered.
+    pub fn advance(&mut self, now: Time) {
+        if now >= self.next_tick {
+            self.tick(now);
+        }
+        while let Phase::Running(session) = &mut self.phase
+            && let Some(ending) = session.advance(now, &mut self.cx, &self.contacts)
+        {
+            self.end_view(now, ending);
+        }
+        if let Phase::Parting(parting) = &self.phase
+            && let Some(reason) = parting.outcome().filter(|_| self.cx.link.is_idle())
+        {
+            self.depart(now, reason);
+        }
+    }
+
+    fn tick(&mut self, now: Time) {
+        let (period, cx) = (self.cx.settings.tick(), &mut self.cx);
+        let paused = now - self.next_tick > cx.settings.failure_timeout / 2;
+        // A late tick is not made up for, so that peers have real time in which to be heard.
+        self.next_tick = (self.next_tick + period).max(now + period / 4 * 3);
+        self.contacts.tick(cx, paused);
+        match &mut self.phase {
+            Phase::Seeking(seeker) if !Seeker::is_dormant(cx) => {
+                if let Some(decision) = seeker.tick(now, cx, &self.contacts) {
+                    self.start(decision);
+                }
+            }
+            Phase::Running(session) => session.tick(cx, &mut self.contacts, paused),
+            Phase::Parting(parting) if parting.outcome().is_none() => parting.tick(cx),
+            _ => {}
+        }
+    }
+
+    pub fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
+        self.cx.link.transmit(out, &self.cx.shared.tally);
+        match &mut self.phase {
+            Phase::Running(session) => session.transmit(now, &mut self.cx, out),
+            Phase::Parting(parting) => parting.retired.transmit(&mut self.cx, out, &[]),
+            Phase::Seeking(_) | Phase::Done => {}
+        }
+    }
+
+    /// Enters `view`, if it admits this life.
+    fn start(&mut self, view: Arc<Decision>) {
+        let admits = |&me: &Rank| view.seats[me].joined && view.seats[me].start.0 == 0;
+        if let Some(me) = view.rank_of(self.cx.id).filter(admits)
+            && let Phase::Seeking(seeker) = std::mem::replace(&mut self.phase, Phase::Done)
+        {
+            let session = Session::start(&mut self.cx, view, me, seeker.readers);
+            self.run(session);
+        }
+    }
+
+    fn run(&mut self, session: io::Result<Session>) {
+        match session {
+            Ok(session) => {
+                session.leave_traces(&mut self.contacts);
+                self.phase = Phase::Running(Box::new(session));
+            }
+            Err(error) => self.refuse(error.into()),
+        }
+    }
+
+    fn end_view(&mut self, now: Time, ending: Ending) {
+        let Phase::Running(session) = std::mem::replace(&mut self.phase, Phase::Done) else { return };
+        session.leave_traces(&mut self.contacts);
+        match ending {
+            Ending::Quit(reason) => self.depart(now, Some(reason)),
+            Ending::Decided(decision) => match decision.rank_of(self.cx.id) {
+                Some(me) => {
+                    let session = session.install(&mut self.cx, decision, me);
+                    self.run(session);
+                }
+                None => self.phase = Phase::Parting(Box::new(session.part(&mut self.cx, decision))),
+            },
+        }
+    }
+
+    /// Ends this life, and starts the next unless the application is leaving.
+    fn depart(&mut self, now: Time, reason: Option<Reason>) {
+        let departure = self.cx.depart(reason);
+        if self.leaving {
+            return self.stop(Notice::Left(Box::new(departure)));
+        }
+        self.cx.shared.tally.exclusions.add(1);
+        self.cx.next_life();
+        self.contacts.restart(&mut self.cx);
+        match self.cx.new_log() {
+            Ok((log, readers)) => {
+                self.phase = Phase::Seeking(Box::new(Seeker::new(now, &self.cx, readers)));
+                self.cx.notices.push(Notice::Excluded(Box::new((departure, log))));
+                self.cx.notices.push(Notice::Writable);
+            }
+            Err(error) => self.refuse(error.into()),
+        }
+    }
+
+    fn refuse(&mut self, refusal: Refusal) {
+        self.cx.depart(None);
+        self.stop(Notice::Refused(Box::new(refusal)));
+    }
+
+    fn stop(&mut self, last: Notice) {
+        self.phase = Phase::Done;
+        self.cx.shared.close();
+        self.cx.notices.push(last);
+    }
+}

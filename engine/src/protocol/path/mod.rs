@@ -1,0 +1,191 @@
+//! How to reach each peer: round trip, datagram size, and multicast or unicast.
+
+mod mtu;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use mtu::Mtu;
+
+use super::audit::{Mark, reach};
+use super::link::Route;
+use super::notice::Notices;
+use super::report::Warning;
+use super::settings::Settings;
+use super::time::{Pace, Time};
+use crate::wire::chunk::Pong;
+use crate::wire::control::{Decision, Member, Profile};
+use crate::wire::ids::{Rank, Ranks};
+
+const LEAST_TIMEOUT: Duration = Duration::from_micros(100);
+const FIRST_TIMEOUT: Duration = Duration::from_millis(1);
+/// A peer's multicast is given up on after this many of its heartbeats, if its unicast arrives.
+const MULTICAST_PATIENCE: u32 = 6;
+
+/// What is known of the way to one peer.
+pub struct Path {
+    member: Member,
+    pub address: SocketAddr,
+    pub mtu: Mtu,
+    /// The smoothed round trip and its mean deviation.
+    rtt: Option<(Duration, Duration)>,
+    /// Whether both ends use multicast, and whether the peer says that it hears none from here.
+    multicast: bool,
+    fallen_back: bool,
+    heard_unicast: bool,
+    /// Ticks since the peer's multicast was heard, and those of them in which its unicast was.
+    quiet: (u32, u32),
+    /// The time in the peer's latest probes, and the largest that arrived.
+    probed: (u64, usize),
+}
+
+impl Path {
+    fn new(profile: &Profile, settings: &Settings) -> Self {
+        Self {
+            member: profile.member.clone(),
+            address: profile.address,
+            mtu: Mtu::new(settings.max_datagram),
+            rtt: None,
+            multicast: profile.multicast && settings.multicast.is_some(),
+            fallen_back: false,
+            heard_unicast: false,
+            quiet: (0, 0),
+            probed: (0, 0),
+        }
+    }
+
+    #[inline]
+    pub fn heard(&mut self, multicast: bool) {
+        if multicast {
+            self.quiet = (0, 0);
+        }
+        self.heard_unicast = !multicast;
+    }
+
+    pub fn on_probe(&mut self, time: u64, size: usize) {
+        self.probed = self.probed.max((time, size));
+    }
+
+    pub fn pong(&self, ping: u64) -> Pong {
+        Pong { ping: ping.into(), probe: self.probed.0.into(), probe_size: (self.probed.1 as u16).into() }
+    }
+
+    fn timeout(&self) -> Duration {
+        self.rtt.map_or(FIRST_TIMEOUT, |(mean, deviation)| (mean + 4 * deviation).max(LEAST_TIMEOUT))
+    }
+
+    fn takes_multicast(&self) -> bool {
+        self.multicast && !self.fallen_back
+    }
+}
+
+/// The paths to the members of a view.
+pub struct Paths {
+    pub to: Vec<Path>,
+    others: Ranks,
+    group: Option<SocketAddr>,
+    /// The group's multicast address if anyone hears it, then the peers that need unicast.
+    addresses: Vec<SocketAddr>,
+    local: bool,
+    tick: Duration,
+    /// The largest datagram that reaches all.
+    pub datagram: usize,
+    timeout: Duration,
+    /// The peers whose multicast does not arrive here.
+    pub unheard: Ranks,
+}
+
+impl Paths {
+    pub fn new(view: &Decision, me: Rank, settings: &Settings, mut before: Vec<Path>) -> Self {
+        let path = |profile: &Profile| match before.iter().position(|path| path.member == profile.member) {
+            Some(at) => before.swap_remove(at),
+            None => Path::new(profile, settings),
+        };
+        let to: Vec<_> = view.seats.iter().map(|seat| &seat.profile).map(path).collect();
+        let others = view.ranks() - Ranks::of(me);
+        // Behind a port mapping, an advertised address says nothing about who shares a host.
+        let local = settings.advertised || others.iter().any(|peer| to[peer].address.ip() == settings.address.ip());
+        let mut paths = Self {
+            to,
+            others,
+            group: settings.multicast,
+            addresses: Vec::new(),
+            local,
+            tick: settings.tick(),
+            datagram: settings.max_datagram,
+            timeout: FIRST_TIMEOUT,
+            unheard: Ranks::NONE,
+        };
+        paths.summarise();
+        paths
+    }
+
+    fn summarise(&mut self) {
+        let peers = || self.others.iter().map(|peer| &self.to[peer]);
+        self.datagram = peers().map(|path| path.mtu.size).min().unwrap_or(self.datagram);
+        self.timeout = peers().filter(|path| path.rtt.is_some()).map(Path::timeout).max().unwrap_or(FIRST_TIMEOUT);
+        self.addresses.clear();
+        self.addresses.extend(self.group.filter(|_| peers().any(Path::takes_multicast)));
+        self.addresses.extend(peers().filter(|path| !path.takes_multicast()).map(|path| path.address));
+    }
+
+    /// Reaches every other member.
+    pub fn group_route(&self) -> Route<'_> {
+        Route { to: &self.addresses, local: self.local }
+    }
+
+    /// The way to find out whether multicast is back, while any peer has fallen back from it.
+    pub fn trial_route(&self) -> Option<Route<'_>> {
+        let wanted = self.others.iter().any(|peer| self.to[peer].fallen_back);
+        wanted.then_some(Route { to: self.group.as_slice(), local: self.local })
+    }
+
+    /// The pace of retries to all members.
+    pub fn pace(&self) -> Pace {
+        Pace { first: self.timeout.min(2 * self.tick), longest: self.tick }
+    }
+
+    pub fn pace_to(&self, peer: Rank) -> Pace {
+        Pace { first: self.to[peer].timeout().min(2 * self.tick), longest: self.tick }
+    }
+
+    pub fn on_pong(&mut self, now: Time, peer: Rank, pong: &Pong, notices: &mut Notices) {
+        let path = &mut self.to[peer];
+        let sample = now - Time(pong.ping.get());
+        path.rtt = Some(path.rtt.map_or((sample, sample / 2), |(mean, deviation)| {
+            ((7 * mean + sample) / 8, (3 * deviation + mean.abs_diff(sample)) / 4)
+        }));
+        if path.mtu.on_pong(pong) {
+            notices.warn(Warning::SmallPath { member: path.member.clone(), size: path.mtu.size });
+        }
+        self.summarise();
+    }
+
+    /// The peer says whether it hears this member's multicast.
+    pub fn on_verdict(&mut self, peer: Rank, hears: bool, notices: &mut Notices) {
+        let path = &mut self.to[peer];
+        if path.multicast && path.fallen_back == hears {
+            path.fallen_back = !hears;
+            if !hears {
+                reach(Mark::UnicastFallback);
+            }
+            notices.warn((if hears { Warning::MulticastBack } else { Warning::MulticastLost })(path.member.clone()));
+            self.summarise();
+        }
+    }
+
+    /// `heartbeat` is the number of ticks between heartbeats.
+    pub fn tick(&mut self, heartbeat: u32) {
+        for peer in self.others.iter() {
+            let path = &mut self.to[peer];
+            let unicast = u32::from(std::mem::take(&mut path.heard_unicast));
+            path.quiet = (path.quiet.0.saturating_add(1), path.quiet.1.saturating_add(unicast));
+        }
+        self.judge_multicast(heartbeat);
+    }
+
+    pub fn judge_multicast(&mut self, heartbeat: u32) {
+        let lost = |path: &Path| path.multicast && path.quiet.0 > MULTICAST_PATIENCE * heartbeat && path.quiet.1 >= 3;
+        self.unheard = self.others.filter(|peer| lost(&self.to[peer]));
+    }
+}

@@ -1,0 +1,82 @@
+//! Finds the largest datagram that reaches a peer, even where larger ones vanish silently.
+
+use crate::protocol::audit::{Mark, reach};
+use crate::protocol::link::LEAST_DATAGRAM;
+use crate::protocol::time::Time;
+use crate::wire::chunk::Pong;
+
+/// UDP payloads for common MTUs: the IP minimums, tunnels, overlays, Ethernet and jumbo frames.
+const LADDER: [usize; 10] = [LEAST_DATAGRAM, 952, 1200, 1232, 1352, 1402, 1452, 1472, 3952, 8852];
+const FIRST_GUESS: usize = 1200;
+/// Rounds in a row without the current size getting through that are not chance.
+const MISSES: u32 = 5;
+
+/// A round is some padded probes and then a ping. The pong names the largest that arrived.
+pub struct Mtu {
+    pub size: usize,
+    largest: usize,
+    round: Option<Time>,
+    rounds: u32,
+    misses: u32,
+    /// The largest probe that arrived during those misses.
+    best: usize,
+}
+
+impl Mtu {
+    pub fn new(largest: usize) -> Self {
+        Self { size: FIRST_GUESS.min(largest), largest, round: None, rounds: 0, misses: 0, best: LEAST_DATAGRAM }
+    }
+
+    /// Whether the next round should not wait for its turn.
+    pub fn is_unsure(&self) -> bool {
+        self.misses > 0 || (self.rounds < 3 && self.size < self.largest)
+    }
+
+    /// Starts a round, and returns the sizes to probe.
+    pub fn start_round(&mut self, now: Time) -> impl Iterator<Item = usize> + use<> {
+        self.round = Some(now);
+        let (size, largest, down, up) = (self.size, self.largest, self.misses > 0, self.rounds < 3 || self.rounds.is_multiple_of(4));
+        let ladder = LADDER.into_iter().filter(move |&rung| rung < largest).chain([largest]);
+        ladder.filter(move |&rung| rung == size || (down && rung < size) || (up && rung > size))
+    }
+
+    /// Returns whether the size had to shrink.
+    pub fn on_pong(&mut self, pong: &Pong) -> bool {
+        let Some(round) = self.round.take_if(|round| pong.ping.get() >= round.0) else { return false };
+        let arrived = if pong.probe.get() == round.0 { usize::from(pong.probe_size.get()).min(self.largest) } else { 0 };
+        self.rounds = self.rounds.wrapping_add(1);
+        self.best = self.best.max(arrived);
+        self.misses += 1;
+        let shrank = arrived < self.size && self.misses >= MISSES && self.best < self.size;
+        if shrank {
+            reach(Mark::PathShrank);
+        }
+        if arrived >= self.size || self.misses >= MISSES {
+            (self.size, self.misses, self.best) = (self.best.min(self.largest), 0, LEAST_DATAGRAM);
+        }
+        shrank
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn round(mtu: &mut Mtu, time: u64, path: usize) {
+        let arrived = mtu.start_round(Time(time)).filter(|&size| size <= path).max();
+        let probe = arrived.map_or(0, |_| time).into();
+        mtu.on_pong(&Pong { ping: time.into(), probe, probe_size: (arrived.unwrap_or(0) as u16).into() });
+    }
+
+    #[test]
+    fn the_size_follows_the_path_down_and_up_but_ignores_a_lost_round() {
+        let mut mtu = Mtu::new(8952);
+        round(&mut mtu, 1, 9000);
+        round(&mut mtu, 2, 0);
+        assert_eq!(mtu.size, 8952);
+        (3..8).for_each(|time| round(&mut mtu, time, 1380));
+        assert_eq!(mtu.size, 1352);
+        (8..13).for_each(|time| round(&mut mtu, time, 1472));
+        assert_eq!(mtu.size, 1472);
+    }
+}

@@ -1,0 +1,235 @@
+//! What the protocol tells the application about anything but messages.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use crate::wire::control::{Decision, Member, Terms};
+use crate::wire::ids::{LineageId, MAX_MEMBERS, Rank};
+
+/// A numbered list of members, on which all of them agree.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub(crate) group: Arc<str>,
+    pub(crate) decision: Arc<Decision>,
+    pub(crate) me: Rank,
+}
+
+impl View {
+    /// The group's name.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The unbroken sequence of views that this one belongs to.
+    pub fn lineage(&self) -> LineageId {
+        self.decision.lineage.id
+    }
+
+    /// 1 for a founding, and one more for each view after it.
+    pub fn number(&self) -> u32 {
+        self.decision.id().number.0
+    }
+
+    /// The members, oldest first.
+    pub fn members(&self) -> impl ExactSizeIterator<Item = &Member> + Clone {
+        self.decision.seats.iter().map(|seat| &seat.profile.member)
+    }
+
+    /// The members whose first view this is.
+    pub fn joined(&self) -> impl Iterator<Item = &Member> + Clone {
+        self.decision.seats.iter().filter(|seat| seat.joined).map(|seat| &seat.profile.member)
+    }
+
+    /// The members of the view before that are not in this one.
+    pub fn left(&self) -> impl ExactSizeIterator<Item = &Member> + Clone {
+        self.decision.left.iter()
+    }
+
+    /// This node's member.
+    pub fn me(&self) -> &Member {
+        self.decision.member(self.me)
+    }
+
+    /// This node's index in [`members`](Self::members).
+    pub fn rank(&self) -> usize {
+        self.me.index()
+    }
+
+    /// Whether this node has just joined, and the group's state comes next.
+    /// If it has just joined and none follows, it is a founder and starts from its own.
+    pub fn state_follows(&self) -> bool {
+        let seat = &self.decision.seats[self.me];
+        seat.joined && seat.donor.is_some()
+    }
+}
+
+impl fmt::Display for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "view {} of {}: {}", self.number(), self.group, names(self.members()))
+    }
+}
+
+fn names<'a>(members: impl IntoIterator<Item = &'a Member>) -> String {
+    members.into_iter().map(Member::name).collect::<Vec<_>>().join(", ")
+}
+
+/// Names a message that this node sent. Later messages have greater tickets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Ticket {
+    /// How many times the node had been excluded from the group.
+    pub life: u32,
+    /// The message's number in that life, from 1.
+    pub sequence: u64,
+}
+
+/// This member cannot reach a quorum. It takes up no messages until a view or an exclusion follows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Blocked {
+    /// The group's name.
+    pub group: Arc<str>,
+    /// The members that it cannot talk to.
+    pub unreachable: Vec<Member>,
+}
+
+impl fmt::Display for Blocked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "no quorum in {} without {}: reconnect or restart them, or force a view if they are gone for good",
+            self.group,
+            names(&self.unreachable)
+        )
+    }
+}
+
+/// Why a member's life in a group ended against its will.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The others went on without it.
+    #[error("the others did not hear from this member in time; check the network and for pauses, or raise failure_timeout")]
+    Suspected,
+    /// It and another member could not hear each other.
+    #[error("this member and another could not hear each other; check the links between all members")]
+    BadLink,
+    /// Its application held up the group.
+    #[error("the application read no events while senders waited for it; read them sooner, or raise slow_timeout")]
+    Slow,
+    /// Its state could not be completed.
+    #[error("the member that was giving this one its state departed or gave up; discard the partial state")]
+    DonorLost,
+    /// Nobody could supply messages that it lacked.
+    #[error("this member missed messages that no reachable member holds any more")]
+    Missed,
+    /// Its lineage lost to another.
+    #[error("the group had split, and the other side has precedence; this side's history is discarded")]
+    LineageLost,
+    /// It wanted to leave, but no view came to confirm it.
+    #[error("the group did not confirm the leave in time; it may have no quorum")]
+    Unconfirmed,
+}
+
+/// The end of a member's life in a group.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Departure {
+    /// The group's name.
+    pub group: Arc<str>,
+    /// Why, unless it was a graceful leave that completed.
+    pub reason: Option<Reason>,
+    /// Its last message known to be stable, with sequence 0 if there is none.
+    /// Later messages of that life are in doubt, and are not sent again.
+    pub last_stable: Ticket,
+}
+
+impl fmt::Display for Departure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.reason {
+            Some(reason) => write!(f, "out of {}: {reason}", self.group),
+            None => write!(f, "left {}", self.group),
+        }
+    }
+}
+
+/// A setting on which a group must agree, and does not.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{setting} is {ours} here but {theirs}")]
+pub struct Difference {
+    /// The setting's name.
+    pub setting: &'static str,
+    /// Its value at this node.
+    pub ours: String,
+    /// Its value at the other.
+    pub theirs: String,
+}
+
+impl Difference {
+    pub(crate) fn between(ours: Terms, theirs: Terms) -> Option<Self> {
+        let list = |terms: Terms| [("ring_size", terms.ring_size.to_string()), ("available", terms.available.to_string())];
+        let mut pairs = list(ours).into_iter().zip(list(theirs));
+        pairs.find(|(a, b)| a != b).map(|((setting, ours), (_, theirs))| Self { setting, ours, theirs })
+    }
+}
+
+/// Why a node cannot be in a group.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// A running process has this name.
+    #[error("the name {name:?} is in use by the process at {by}; choose another name, or stop that process")]
+    NameTaken {
+        /// The name.
+        name: String,
+        /// Where the other process is.
+        by: SocketAddr,
+    },
+    /// The view is as large as it can be.
+    #[error("the group already has {MAX_MEMBERS} members, which is the most; wait for one to leave")]
+    GroupFull,
+    /// The running group has another value of a setting on which all must agree.
+    #[error("{0} in the running group; give all members the same")]
+    Differs(Difference),
+    /// No member could give this one state.
+    #[error("no member of the running group keeps state to transfer; join without state, or restart the group with it")]
+    NoState,
+    /// A ring could not be mapped.
+    #[error("cannot map a ring ({0}); lower ring_size, or raise the process's memory limits")]
+    NoMemory(String),
+}
+
+impl From<std::io::Error> for Refusal {
+    fn from(error: std::io::Error) -> Self {
+        Self::NoMemory(error.to_string())
+    }
+}
+
+/// Something that an operator should know. The group goes on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is described by its message")]
+pub enum Warning {
+    #[error("{0} is holding up the group: its application reads no events, and it will be excluded unless it does")]
+    SlowMember(Member),
+    #[error("multicast does not reach {0}; using unicast until it does (check IGMP snooping and firewalls)")]
+    MulticastLost(Member),
+    #[error("multicast reaches {0} again")]
+    MulticastBack(Member),
+    #[error("the path to {member} drops large datagrams; using {size} bytes (check its MTU)")]
+    SmallPath { member: Member, size: usize },
+    #[error("waiting for founders: {present} of {needed} are here; start the others, or check interface, peers and key")]
+    TooFewFounders { present: usize, needed: usize },
+    #[error("waiting to join: {answering} of the group's {size} members answer; check the links to the others")]
+    CannotReachAll { answering: usize, size: usize },
+    #[error("waiting to join: the group has no quorum; restart its missing members, or force a view")]
+    GroupBlocked,
+    #[error("{1} at {0}; give all members the same")]
+    Differs(Member, Difference),
+    #[error("{0} seals its datagrams with a key that this node does not have; give both the same key file")]
+    WrongKey(SocketAddr),
+    #[error("{0} has no key, and this node requires one; give it the key file")]
+    NoKey(SocketAddr),
+    #[error("{from} speaks wire version {version}, and this node does not; upgrade the older one")]
+    WireVersion { from: SocketAddr, version: u8 },
+}

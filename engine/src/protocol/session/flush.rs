@@ -1,0 +1,214 @@
+//! The flush: Paxos among the members of a view, on its cut and the next view.
+
+use std::sync::Arc;
+
+use super::{Decided, Ending, Session};
+use crate::protocol::audit::{Mark, Rule, obey, reach};
+use crate::protocol::context::Context;
+use crate::protocol::link::Route;
+use crate::protocol::membership::contacts::Contacts;
+use crate::protocol::membership::proposal;
+use crate::protocol::membership::proposer::Proposer;
+use crate::protocol::membership::seeker::announce;
+use crate::protocol::notice::Notice;
+use crate::protocol::report::Blocked;
+use crate::protocol::settings::TICKS_TO_SUSPECT;
+use crate::protocol::time::{Pace, Time};
+use crate::wire::chunk::Status;
+use crate::wire::control::{Ballot, Control, Decision, Lineage, Report};
+use crate::wire::ids::{LineageId, Rank, Ranks};
+
+impl Session {
+    fn send(&mut self, now: Time, cx: &mut Context, to: Rank, message: Control) {
+        if to == self.me {
+            self.on_flush(now, cx, to, message);
+        } else {
+            cx.link.post_in(self.view.id(), Route::one(&self.paths.to[to].address), &message);
+        }
+    }
+
+    /// Whether `decision` can be the end of this view.
+    pub(super) fn fits(&self, decision: &Decision) -> bool {
+        let starts_at_cut = |rank: Rank| {
+            let seat = &decision.seats[rank];
+            match self.view.rank_of(seat.profile.member.id) {
+                Some(old) => !seat.joined && seat.start == decision.cut[old] && decision.reporters.has(old),
+                None => seat.joined,
+            }
+        };
+        decision.from == self.view.id() && decision.cut.len() == self.streams.logs.len() && decision.ranks().iter().all(starts_at_cut)
+    }
+
+    /// Handles a message of this view's flush.
+    pub fn on_flush(&mut self, now: Time, cx: &mut Context, peer: Rank, message: Control) {
+        self.review = true;
+        if let Some(decided) = &self.decided {
+            return cx.link.post(Route::one(&self.paths.to[peer].address), &Control::Commit(decided.decision.clone()));
+        }
+        match message {
+            Control::Prepare(ballot, refound) => {
+                if self.promise(now, cx, peer, ballot, refound) {
+                    let report = self.report();
+                    self.send(now, cx, peer, Control::Promise(ballot, report));
+                }
+            }
+            Control::Accept(ballot, decision, holders) => {
+                if self.fits(&decision) && self.promise(now, cx, peer, ballot, decision.refounds()) {
+                    let members = self.view.ranks();
+                    let holder = |log: Rank| holders.get(log.index()).copied().filter(|&rank| members.has(rank));
+                    self.streams.pursue(&decision.cut, |log| holder(log).unwrap_or(peer));
+                    self.acceptor.pending = Some((ballot, decision));
+                }
+            }
+            Control::Promise(ballot, report) => {
+                let sound = report.received.len() == self.streams.logs.len() && report.accepted.iter().all(|(_, accepted)| self.fits(accepted));
+                if let Some(proposer) = self.proposer.as_mut().filter(|proposer| sound && proposer.ballot == ballot) {
+                    proposer.on_promise(peer, report);
+                }
+            }
+            Control::Accepted(ballot) => {
+                if let Some(proposer) = self.proposer.as_mut().filter(|proposer| proposer.ballot == ballot) {
+                    proposer.on_accepted(peer);
+                }
+            }
+            Control::Outbid(higher) => {
+                if self.proposer.take_if(|proposer| proposer.ballot < higher).is_some() {
+                    reach(Mark::Outbid);
+                    let pause = self.paths.pace().first;
+                    self.outbid = (self.outbid.0.max(higher.round), now + pause + pause * (cx.random() % 8) as u32 / 4);
+                }
+            }
+            Control::Hello(_) | Control::Found(_) | Control::Back(_) | Control::Commit(_) | Control::Installed(_) => {}
+        }
+    }
+
+    /// Promises `ballot` and wedges, if it is one to take part in.
+    fn promise(&mut self, now: Time, cx: &mut Context, peer: Rank, ballot: Ballot, refound: bool) -> bool {
+        let willing = peer == self.detector.coordinator() && (!refound || self.detector.is_blocked());
+        if ballot.opener != peer || !(willing || self.acceptor.promised == Some(ballot)) {
+            return false;
+        }
+        let promised = self.acceptor.promise(ballot);
+        match promised {
+            Ok(()) => drop(self.streams.wedge()),
+            Err(higher) => self.send(now, cx, peer, Control::Outbid(higher)),
+        }
+        promised.is_ok()
+    }
+
+    fn report(&mut self) -> Report {
+        let (received, seen) = self.streams.wedge();
+        let (leaving, awaiting) = (self.is_leaving(), self.lasting.transfers.is_awaiting());
+        Report { received, seen, leaving, awaiting, silent: self.detector.silent, accepted: self.acceptor.accepted.clone() }
+    }
+
+    /// Learns how this view ends. `source` is likely to hold the bytes.
+    pub(super) fn decide(&mut self, decision: Arc<Decision>, source: Rank) {
+        // A side without a quorum excludes nobody.
+        if self.decided.is_none() && (!decision.refounds() || decision.reporters.has(self.me)) {
+            self.streams.wedge();
+            self.streams.pursue(&decision.cut, |_| source);
+            self.decided = Some(Decided { decision, waited: (0, 0) });
+            (self.proposer, self.acceptor.pending, self.review) = (None, None, true);
+        }
+    }
+
+    pub(super) fn finishes(&self, decision: &Decision) -> bool {
+        decision.reporters.has(self.me) || !obey(Rule::OnlyReportersFinish)
+    }
+
+    pub(super) fn drive_flush(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
+        if self.streams.is_wedged() {
+            self.find_sources();
+        }
+        let timer = self.proposer.as_ref().map_or(self.streams.is_wedged() && self.outbid.1 <= now, |proposer| proposer.retry.is_due(now));
+        self.review |= timer;
+        self.accept_pending(now, cx);
+        while std::mem::take(&mut self.review) && self.decided.is_none() {
+            self.watch_quorum(cx);
+            self.coordinate(now, cx, contacts);
+            self.accept_pending(now, cx);
+        }
+        let decision = self.decided.as_ref().map(|decided| &decided.decision);
+        let ready = decision.filter(|decision| !self.finishes(decision) || self.streams.lacking(&decision.cut) == 0);
+        ready.cloned().map(Ending::Decided).or(self.quit.map(Ending::Quit))
+    }
+
+    fn accept_pending(&mut self, now: Time, cx: &mut Context) {
+        if let Some(ballot) = self.acceptor.accept_if(|decision| self.streams.lacking(&decision.cut) == 0) {
+            self.send(now, cx, ballot.opener, Control::Accepted(ballot));
+        }
+    }
+
+    /// In a flush any member may be the one that holds the bytes, so each is tried in turn.
+    fn find_sources(&mut self) {
+        let peers = self.detector.trusted() - Ranks::of(self.me);
+        for fetch in self.streams.logs.iter_mut().map(|log| &mut log.fetch) {
+            if (fetch.is_stuck() || !(fetch.gaps.is_empty() || peers.has(fetch.source)))
+                && let Some(next) = peers.after(fetch.source)
+            {
+                fetch.switch_to(next);
+            }
+        }
+    }
+
+    fn watch_quorum(&mut self, cx: &mut Context) {
+        let blocked = self.detector.is_blocked();
+        self.forced &= blocked;
+        if blocked && !std::mem::replace(&mut self.told_blocked, true) {
+            self.streams.wedge();
+            let unreachable = (self.view.ranks() - self.detector.trusted()).iter().map(|rank| self.view.member(rank).clone()).collect();
+            cx.notices.push(Notice::Blocked(Box::new(Blocked { group: cx.group.clone(), unreachable })));
+        }
+    }
+
+    fn needs_new_view(&self, cx: &Context, contacts: &Contacts) -> bool {
+        self.streams.is_wedged()
+            || self.is_leaving()
+            || self.detector.sees_trouble()
+            || !self.detector.flagged(Status::WEDGED | Status::LEAVING).is_empty()
+            || self.can_admit(cx, contacts)
+    }
+
+    /// Opens, repeats and concludes ballots, if that falls to this member.
+    fn coordinate(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) {
+        let (trusted, refound) = (self.detector.trusted(), self.detector.is_blocked());
+        if self.detector.coordinator() != self.me || (refound && !self.may_refound(cx, contacts)) {
+            self.proposer = None;
+            return;
+        }
+        if let Some(decision) = self.proposer.as_ref().and_then(|proposer| proposer.chosen(trusted)) {
+            return self.commit(cx, decision);
+        }
+        self.proposer.take_if(|proposer| proposer.refound != refound || proposer.lost_a_source(trusted) || proposer.ticks > 2 * TICKS_TO_SUSPECT);
+        if self.proposer.is_none() && now >= self.outbid.1 && self.needs_new_view(cx, contacts) {
+            self.outbid.0 = self.outbid.0.max(self.acceptor.promised.map_or(0, |ballot| ballot.round)).saturating_add(1);
+            self.proposer = Some(Proposer::new(Ballot { round: self.outbid.0, opener: self.me }, refound, self.view.seats.len()));
+        }
+        let Some(mut proposer) = self.proposer.take() else { return };
+        if proposer.may_propose(trusted) {
+            let old = self.view.lineage;
+            let lineage = if refound { Lineage { depth: old.depth.saturating_add(1), id: LineageId(cx.random()), ..old } } else { old };
+            proposer.propose(|reports| proposal::form(&self.view, reports, self.joiners(cx, contacts), lineage));
+        }
+        let (first, awaited) = (proposer.retry.is_idle(), proposer.awaited(trusted) - Ranks::of(self.me));
+        let request = (first || proposer.retry.is_due(now)).then(|| proposer.request());
+        if request.is_some() {
+            let pace = self.paths.pace();
+            proposer.retry.arm(now, Pace { first: 2 * pace.first, ..pace });
+        }
+        self.proposer = Some(proposer);
+        let Some(request) = request else { return };
+        let again: Vec<_> = awaited.iter().map(|peer| self.paths.to[peer].address).collect();
+        cx.link.post_in(self.view.id(), if first { self.paths.group_route() } else { Route { to: &again, local: true } }, &request);
+        self.send(now, cx, self.me, request);
+    }
+
+    fn commit(&mut self, cx: &mut Context, decision: Arc<Decision>) {
+        let message = Control::Commit(decision.clone());
+        cx.link.post(self.paths.group_route(), &message);
+        announce(cx, &decision, decision.ranks().filter(|rank| decision.seats[rank].joined), &message);
+        self.proposer = None;
+        self.decide(decision, self.me);
+    }
+}

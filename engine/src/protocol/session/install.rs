@@ -1,0 +1,126 @@
+//! Passes from one view to the next.
+
+use std::io;
+use std::sync::Arc;
+
+use vcast_ringbuf::Reader;
+
+use super::{Lasting, Session};
+use crate::protocol::audit::{Mark, reach};
+use crate::protocol::context::Context;
+use crate::protocol::membership::acceptor::Acceptor;
+use crate::protocol::membership::contacts::Contacts;
+use crate::protocol::membership::detector::{Detector, Watch};
+use crate::protocol::membership::parting::Parting;
+use crate::protocol::membership::retired::Retired;
+use crate::protocol::notice::{Installed, Notice};
+use crate::protocol::path::Paths;
+use crate::protocol::report::{Reason, View};
+use crate::protocol::stream::{Before, Repairs, Streams};
+use crate::protocol::time::Time;
+use crate::wire::chunk::Status;
+use crate::wire::control::Decision;
+use crate::wire::ids::{Rank, Ranks};
+
+const DECISIONS_KEPT: usize = 4;
+
+impl Session {
+    /// Enters the first view of a life.
+    pub fn start(cx: &mut Context, view: Arc<Decision>, me: Rank, readers: [Reader; 2]) -> io::Result<Self> {
+        let (streams, readers, _) = Streams::open(&view, me, Before::Joining(readers), &cx.settings)?;
+        let paths = Paths::new(&view, me, &cx.settings, Vec::new());
+        let detector = Detector::new(me, vec![Watch::default(); view.seats.len()], 0);
+        Self::enter(cx, (view, me), (streams, readers), paths, detector, Lasting::default())
+    }
+
+    /// Finishes this view and installs `next`, in which this member has rank `me`.
+    pub fn install(mut self, cx: &mut Context, next: Arc<Decision>, me: Rank) -> io::Result<Self> {
+        self.streams.finish(&next.cut, cx);
+        let old = self.view;
+        let (streams, readers, kept) = Streams::open(&next, me, Before::Member(&old, Box::new(self.streams)), &cx.settings)?;
+        let watch = |rank| old.rank_of(next.member(rank).id).map_or_else(Watch::default, |old| self.detector.watches[old].carried());
+        if next.refounds() {
+            reach(Mark::Refounded);
+            self.detector.steady = 0;
+        }
+        let detector = Detector::new(me, next.ranks().iter().map(watch).collect(), self.detector.steady);
+        let mut paths = Paths::new(&next, me, &cx.settings, self.paths.to);
+        paths.judge_multicast(detector.heartbeat());
+        let pending = next.ranks().filter(|rank| rank != me && !next.seats[rank].joined);
+        let session = Self::enter(cx, (next, me), (streams, readers), paths, detector, self.lasting)?;
+        Ok(Self { previous: Some((Retired::new(old, kept), pending)), ..session })
+    }
+
+    fn enter(
+        cx: &mut Context,
+        (view, me): (Arc<Decision>, Rank),
+        (streams, readers): (Streams, Vec<Option<Reader>>),
+        paths: Paths,
+        detector: Detector,
+        mut lasting: Lasting,
+    ) -> io::Result<Self> {
+        let (state, sources) = lasting.transfers.install(&view, me, cx)?;
+        let handed = View { group: cx.group.clone(), decision: view.clone(), me };
+        cx.notices.push(Notice::View(Box::new(Installed { view: handed, readers, state })));
+        sources.into_iter().for_each(|source| cx.notices.push(Notice::StateRequest(Box::new(source))));
+        cx.link.envelope.keep(&view.seats.iter().map(|seat| seat.profile.member.id.0).collect::<Vec<_>>());
+        cx.shared.tally.views.add(1);
+        cx.wakes.room = true;
+        lasting.history.truncate(DECISIONS_KEPT - 1);
+        lasting.history.push_front(view.clone());
+        let mut session = Self {
+            repairs: Repairs::new(view.seats.len()),
+            view,
+            me,
+            streams,
+            paths,
+            detector,
+            lasting,
+            previous: None,
+            acceptor: Acceptor::default(),
+            proposer: None,
+            outbid: (0, Time(0)),
+            decided: None,
+            quit: None,
+            review: true,
+            told_blocked: false,
+            forced: false,
+            status: Status::default(),
+            heartbeat_due: true,
+            pings: Ranks::NONE,
+            size_probes: Ranks::NONE,
+            probed: me,
+            informed: Vec::new(),
+            last_sender: me,
+            missing: Vec::new(),
+        };
+        session.plan_size_probes(false);
+        Ok(session)
+    }
+
+    /// Ends this view as `decision` says, at a member that is not in the next.
+    pub fn part(mut self, cx: &mut Context, decision: Arc<Decision>) -> Parting {
+        let (finishes, exit) = (self.finishes(&decision), self.lasting.exit);
+        if finishes {
+            self.streams.finish(&decision.cut, cx);
+        } else {
+            self.streams.discard_gated();
+        }
+        let reason = match exit {
+            Some(exit) if exit.reason.is_some() => exit.reason,
+            _ if !decision.reporters.has(self.me) => Some(Reason::Suspected),
+            Some(_) if self.is_leaving() => None,
+            _ if self.lasting.transfers.is_awaiting() => Some(Reason::DonorLost),
+            _ => Some(Reason::BadLink),
+        };
+        Parting::new(cx, Retired::new(self.view, self.streams.retire()), decision, reason)
+    }
+
+    /// Notes where this view's members are, in case they have to be found again.
+    pub fn leave_traces(&self, contacts: &mut Contacts) {
+        for seat in &self.view.seats {
+            contacts.forget(seat.profile.member.id);
+            contacts.remember(seat.profile.address);
+        }
+    }
+}

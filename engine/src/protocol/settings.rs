@@ -1,0 +1,48 @@
+//! What a member is told at its start.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+/// A member is suspected after this many ticks of silence. Only ticks that ran are counted,
+/// so a member that was itself paused accuses no one.
+pub const TICKS_TO_SUSPECT: u32 = 28;
+
+/// Everything that the protocol is not told by a datagram, the time or the application.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub group: String,
+    pub name: String,
+    pub founders: u8,
+    pub stateful: bool,
+    pub send_only: bool,
+    /// Refound at once when blocked.
+    pub available: bool,
+    /// Where unicast reaches this member.
+    pub address: SocketAddr,
+    /// Whether that is not the address that its socket has.
+    pub advertised: bool,
+    /// The group's multicast address, if multicast is to be used.
+    pub multicast: Option<SocketAddr>,
+    /// The bytes that the socket can hold.
+    pub buffer: usize,
+    pub max_datagram: usize,
+    pub ring_size: usize,
+    pub order_log_size: usize,
+    pub backlog: usize,
+    pub failure_timeout: Duration,
+    pub slow_timeout: Duration,
+    /// The wall clock at time 0, since the Unix epoch. It dates foundings and times nothing.
+    pub epoch: Duration,
+}
+
+impl Settings {
+    /// The period of heartbeats and of all slow timers.
+    pub fn tick(&self) -> Duration {
+        self.failure_timeout / TICKS_TO_SUSPECT
+    }
+}
+
+/// The hash of a group's name in each datagram (32-bit FNV-1a).
+pub fn group_hash(name: &str) -> u32 {
+    name.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}

@@ -1,0 +1,95 @@
+//! CBCAST: schedules a log's frames in order, waiting at each stamp until it is met.
+
+use super::gate::{Gate, Needs};
+use super::log::Log;
+use crate::protocol::audit::{Mark, Rule, obey, reach};
+use crate::protocol::counters::Tally;
+use crate::protocol::notice::Run;
+use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN};
+use crate::wire::ids::{Position, Rank, ViewNumber};
+
+/// Moves frames from the logs of a view to the gate.
+pub struct Scheduler<'a> {
+    /// By rank, the order log last.
+    pub logs: &'a mut Vec<Log>,
+    pub gate: &'a mut Gate,
+    pub view: ViewNumber,
+    pub me: Rank,
+    pub tally: &'a Tally,
+    /// Whether anything has been scheduled since this was cleared.
+    pub moved: bool,
+}
+
+impl Scheduler<'_> {
+    pub fn order_log(&self) -> Rank {
+        Rank(self.logs.len() as u8 - 1)
+    }
+
+    pub fn member_logs(&self) -> impl Iterator<Item = Rank> + use<> {
+        Rank::all(self.logs.len() - 1)
+    }
+
+    /// Schedules the ready `Fifo` and `Causal` frames at the head of `log`. If a ready `Total` or
+    /// `Safe` frame follows, returns its order.
+    pub fn schedule_unordered(&mut self, log: Rank) -> Option<Order> {
+        loop {
+            let (kind, body, _) = frame::split(self.logs[log].unscheduled())?;
+            let len = PREFIX_LEN + body.len();
+            match kind {
+                Kind::Message(order) if order >= Order::Total && obey(Rule::SetsOrder) => return Some(order),
+                Kind::Message(order) => {
+                    let (to, count) = self.measure(log, order);
+                    self.schedule_run(log, order, to, count, None);
+                    continue;
+                }
+                Kind::Stamp => {
+                    if let Some((view, entries)) = frame::read_stamp(body) {
+                        if view == self.view && !self.is_met(entries) {
+                            reach(Mark::StampWaited);
+                            return None;
+                        }
+                        self.logs[log].seen = view;
+                    }
+                    if log == self.me {
+                        self.tally.stamp_bytes.add(len);
+                    }
+                }
+                Kind::Piece | Kind::End | Kind::Abort => {}
+            }
+            self.logs[log].scheduled += len;
+            self.moved = true;
+        }
+    }
+
+    fn is_met(&self, entries: &[Entry]) -> bool {
+        let met = |entry: &Entry| self.logs.get(entry.log().index()).is_none_or(|log| log.scheduled >= entry.to());
+        entries.iter().all(met) || !obey(Rule::CausalWait)
+    }
+
+    /// The end of the run at the head of `log`, and how many messages it has.
+    pub fn measure(&self, log: Rank, order: Order) -> (Position, u64) {
+        let (len, count) = frame::measure_run(self.logs[log].unscheduled(), Kind::Message(order));
+        (self.logs[log].scheduled + len, count)
+    }
+
+    /// `count` matters only in this member's own log.
+    pub fn schedule_run(&mut self, log: Rank, order: Order, to: Position, count: u64, entry_end: Option<Position>) {
+        let order_log = self.logs[self.order_log()].scheduled;
+        let held = &mut self.logs[log];
+        let run = Run { log, order, from: held.scheduled, to, sent_in: held.seen, entry_end };
+        held.scheduled = to;
+        self.gate.push(run, Needs { log, to, order_log, own: if log == self.me { count } else { 0 } });
+        self.moved = true;
+    }
+
+    /// Repeats `pass` until it schedules nothing more.
+    pub fn settle(&mut self, mut pass: impl FnMut(&mut Self)) {
+        loop {
+            self.moved = false;
+            pass(self);
+            if !self.moved {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Asks for the missing ranges of one log.
+//!
+//! Every request travels with a ping, whose pong follows the repairs. What is still missing at
+//! the pong was lost and is asked for at once; a time-out only pings again. So no estimate of
+//! the round trip, however wrong, has bytes sent twice.
+
+use super::gaps::Gaps;
+use crate::protocol::audit::{Mark, reach};
+use crate::protocol::time::{Pace, Retry, Time};
+use crate::wire::chunk::Missing;
+use crate::wire::ids::{Position, Rank};
+
+/// Bounds on the bytes asked for and not yet answered.
+const LEAST_BUDGET: usize = 6 << 10;
+pub const MOST_BUDGET: usize = 128 << 10;
+
+pub struct Fetch {
+    pub gaps: Gaps,
+    /// Whom to ask.
+    pub source: Rank,
+    budget: usize,
+    retry: Retry,
+    /// Answers in a row that brought nothing.
+    fruitless: u32,
+    hold_until: Time,
+}
+
+impl Fetch {
+    pub fn new(start: Position, source: Rank) -> Self {
+        Self { gaps: Gaps::new(start), source, budget: MOST_BUDGET / 4, retry: Retry::IDLE, fruitless: 0, hold_until: Time(0) }
+    }
+
+    pub fn note_progress(&mut self) {
+        self.fruitless = 0;
+        if !self.gaps.any_asked() {
+            self.retry = Retry::IDLE;
+        }
+    }
+
+    /// When a request or a ping is next due.
+    pub fn deadline(&self) -> Time {
+        if self.gaps.can_ask(self.budget) { self.hold_until.min(self.retry.at) } else { self.retry.at }
+    }
+
+    /// Lists the ranges to ask for now. The caller sends a ping with them, even with none.
+    pub fn ask(&mut self, now: Time, pace: Pace, list: &mut Vec<Missing>) {
+        if now >= self.hold_until {
+            self.gaps.ask(now, self.budget, list);
+        }
+        if self.retry.is_idle() || self.retry.is_due(now) {
+            self.retry.arm(now, pace);
+        }
+    }
+
+    /// The source has answered everything that was asked up to `time`.
+    pub fn answered(&mut self, now: Time, time: Time, pace: Pace) {
+        let lacking = self.gaps.reopen(time);
+        // Losing much of a repair means that it overflowed a queue.
+        let budget = if lacking > self.budget / 4 { self.budget / 2 } else { self.budget + self.budget / 8 };
+        self.budget = budget.clamp(LEAST_BUDGET, MOST_BUDGET);
+        if lacking > 0 {
+            reach(Mark::RepairRepeated);
+            self.fruitless += 1;
+            if self.fruitless > 2 {
+                let mut hold = Retry { at: now, attempts: self.fruitless - 3 };
+                hold.arm(now, pace);
+                self.hold_until = hold.at;
+            }
+        }
+        self.retry = Retry::IDLE;
+        if self.gaps.any_asked() {
+            self.retry.arm(now, pace);
+        }
+    }
+
+    /// Whether the source seems not to have the bytes, or not to hear.
+    pub fn is_stuck(&self) -> bool {
+        !self.gaps.is_empty() && (self.fruitless > 2 || self.retry.attempts > 4)
+    }
+
+    pub fn switch_to(&mut self, source: Rank) {
+        if source != self.source {
+            self.gaps.reopen(Time::NEVER);
+            (self.source, self.retry, self.fruitless) = (source, Retry::IDLE, 0);
+        }
+    }
+}

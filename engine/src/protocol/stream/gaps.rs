@@ -1,0 +1,167 @@
+//! The ranges of a log that are known to exist and have not arrived.
+
+use crate::protocol::time::Time;
+use crate::wire::chunk::Missing;
+use crate::wire::ids::Position;
+
+const MAX_GAPS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Gap {
+    from: Position,
+    to: Position,
+    asked: Option<Time>,
+}
+
+/// Sorted, disjoint ranges, each with the time at which it was asked for.
+#[derive(Debug)]
+pub struct Gaps {
+    gaps: Vec<Gap>,
+    /// The log is known to reach this far.
+    known: Position,
+}
+
+impl Gaps {
+    pub fn new(start: Position) -> Self {
+        Self { gaps: Vec::new(), known: start }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.gaps.is_empty()
+    }
+
+    pub fn known(&self) -> Position {
+        self.known
+    }
+
+    /// Every byte before this has arrived.
+    pub fn contiguous(&self) -> Position {
+        self.gaps.first().map_or(self.known, |gap| gap.from)
+    }
+
+    /// Learns that the log reaches `to`. Returns whether that is now known.
+    pub fn expect(&mut self, to: Position) -> bool {
+        if to > self.known {
+            let full = self.gaps.len() >= MAX_GAPS;
+            match self.gaps.last_mut() {
+                Some(last) if last.to == self.known && last.asked.is_none() => last.to = to,
+                _ if full => return false,
+                _ => self.gaps.push(Gap { from: self.known, to, asked: None }),
+            }
+            self.known = to;
+        }
+        true
+    }
+
+    /// Calls `store` for the parts of `from..to` that have not arrived before, and no others.
+    /// Returns whether any of them closed part of a gap.
+    #[inline]
+    pub fn arrive(&mut self, from: Position, to: Position, mut store: impl FnMut(Position, Position)) -> bool {
+        let filled = from < self.known && self.fill(from, to, &mut store);
+        if to > self.known && self.expect(from) {
+            store(self.known, to);
+            self.known = to;
+        }
+        filled
+    }
+
+    fn fill(&mut self, from: Position, to: Position, store: &mut impl FnMut(Position, Position)) -> bool {
+        let mut filled = false;
+        let mut index = self.gaps.partition_point(|gap| gap.to <= from);
+        while let Some(&gap) = self.gaps.get(index).filter(|gap| gap.from < to) {
+            let rest = [Gap { to: from, ..gap }, Gap { from: to, ..gap }];
+            let rest = rest.into_iter().filter(|part| part.from < part.to);
+            let parts = rest.clone().count();
+            if parts == 2 && self.gaps.len() >= MAX_GAPS {
+                break;
+            }
+            store(from.max(gap.from), to.min(gap.to));
+            self.gaps.splice(index..=index, rest);
+            index += parts;
+            filled = true;
+        }
+        filled
+    }
+
+    fn outstanding(&self) -> usize {
+        self.gaps.iter().filter(|gap| gap.asked.is_some()).map(|gap| gap.to - gap.from).sum()
+    }
+
+    pub fn any_asked(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.asked.is_some())
+    }
+
+    /// Whether there is more to ask for, and enough of `budget` left to be worth a datagram.
+    pub fn can_ask(&self, budget: usize) -> bool {
+        self.gaps.iter().any(|gap| gap.asked.is_none()) && self.outstanding() <= budget / 2
+    }
+
+    /// Lists the earliest ranges not asked for yet, until `budget` bytes are outstanding.
+    pub fn ask(&mut self, now: Time, budget: usize, list: &mut Vec<Missing>) {
+        let mut room = budget.saturating_sub(self.outstanding());
+        let mut index = 0;
+        while room > 0
+            && let Some(&gap) = self.gaps.get(index)
+        {
+            if gap.asked.is_none() {
+                let len = room.min(gap.to - gap.from);
+                self.gaps[index] = Gap { to: gap.from + len, asked: Some(now), ..gap };
+                if gap.from + len < gap.to {
+                    self.gaps.insert(index + 1, Gap { from: gap.from + len, ..gap });
+                }
+                list.push(Missing { from: gap.from.0.into(), len: (len as u32).into() });
+                room -= len;
+            }
+            index += 1;
+        }
+    }
+
+    /// Forgets the requests made up to `time`, and returns how many bytes they still lacked.
+    pub fn reopen(&mut self, time: Time) -> usize {
+        let before = self.outstanding();
+        self.gaps.iter_mut().for_each(|gap| gap.asked = gap.asked.filter(|&asked| asked > time));
+        self.gaps.dedup_by(|next, gap| {
+            let joins = gap.to == next.from && gap.asked == next.asked;
+            if joins {
+                gap.to = next.to;
+            }
+            joins
+        });
+        before - self.outstanding()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_byte_is_stored_once_whatever_the_order() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let (mut gaps, mut stored) = (Gaps::new(Position(0)), [0; 300]);
+            while gaps.contiguous() < Position(256) {
+                let from = Position(rng.u64(..256));
+                gaps.arrive(from, from + rng.usize(1..40), |a, b| stored[a.0 as usize..b.0 as usize].iter_mut().for_each(|n| *n += 1));
+                assert_eq!(Some(gaps.contiguous().0 as usize), stored.iter().position(|&n| n == 0));
+            }
+            assert!(stored.iter().all(|&n| n <= 1));
+        }
+    }
+
+    #[test]
+    fn many_ranges_are_asked_for_at_once_within_the_budget() {
+        let mut gaps = Gaps::new(Position(0));
+        for from in [10, 30, 50] {
+            gaps.arrive(Position(from), Position(from + 10), |_, _| {});
+        }
+        let mut list = Vec::new();
+        gaps.ask(Time(5), 25, &mut list);
+        let asked: Vec<_> = list.iter().map(|range| (range.from.get(), range.len.get())).collect();
+        assert_eq!(asked, [(0, 10), (20, 10), (40, 5)]);
+        assert!(!gaps.can_ask(25));
+        assert_eq!(gaps.reopen(Time(4)), 0);
+        assert_eq!(gaps.reopen(Time(5)), 25);
+        assert!(gaps.can_ask(25));
+    }
+}

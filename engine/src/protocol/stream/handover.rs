@@ -1,0 +1,116 @@
+//! Sets up the logs of a view, from those of the view before it.
+
+use std::io;
+
+use vcast_ringbuf::Reader;
+
+use super::{Acks, Gate, Least, Log, Streams, Window};
+use crate::protocol::settings::Settings;
+use crate::protocol::time::Watchdog;
+use crate::wire::control::Decision;
+use crate::wire::ids::{Position, Rank, Ranks};
+
+/// Where a log of the view before is now, for members that still fetch from it.
+pub enum Kept {
+    /// Its writer goes on, with this rank.
+    Continues(Rank),
+    Ended(Box<Log>),
+}
+
+/// What a member brings to a view.
+pub enum Before<'a> {
+    /// The engine's and the application's reader of its own new log.
+    Joining([Reader; 2]),
+    /// The view that it finished.
+    Member(&'a Decision, Box<Streams>),
+}
+
+/// A log of the next view, and how far the members that go on are known to hold it.
+type Carried = Option<(Log, Position)>;
+
+impl Streams {
+    /// Returns the streams of `view`, the application's readers of the logs that start in it,
+    /// and the logs of the view before.
+    pub fn open(view: &Decision, me: Rank, before: Before<'_>, settings: &Settings) -> io::Result<(Self, Vec<Option<Reader>>, Vec<Kept>)> {
+        let members = view.seats.len();
+        let mut carried: Vec<Carried> = view.seats.iter().map(|_| None).collect();
+        let mut readers: Vec<Option<Reader>> = view.seats.iter().map(|_| None).collect();
+        let start = view.seats[me].start;
+        let (mut gate, mut window, mut freed, mut kept) = (Gate::new(!settings.send_only), Window::new(start), start, Vec::new());
+        match before {
+            Before::Joining([engine, application]) => {
+                carried[me] = Some((Log::local(engine, me), start));
+                readers[me] = Some(application);
+            }
+            Before::Member(old, streams) => {
+                freed = streams.freed[0].get().min(start);
+                (gate, window) = (streams.gate, streams.window);
+                window.restart(start);
+                kept = carry(old, view, streams.logs, &streams.held, &mut carried);
+            }
+        }
+
+        let (mut logs, mut held) = (Vec::new(), Vec::new());
+        for (rank, carried) in Rank::all(members).zip(carried) {
+            let seat = &view.seats[rank];
+            let (mut log, known) = match carried {
+                Some(carried) => carried,
+                None => {
+                    let (log, reader) = Log::copy(settings.ring_size, seat.start, rank)?;
+                    readers[rank] = Some(reader);
+                    (log, seat.start)
+                }
+            };
+            (log.scheduled, log.seen) = (seat.start, seat.seen);
+            log.fetch.switch_to(rank);
+            logs.push(log);
+            let holds = |peer: Rank| if view.seats[peer].joined { seat.start } else { known.min(seat.start) };
+            held.push(Least::new(members, Ranks::of(rank) | Ranks::of(me), holds));
+        }
+        logs.push(Log::copy(settings.order_log_size.next_power_of_two(), Position(0), Rank::OLDEST)?.0);
+        held.push(Least::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0)));
+        if settings.send_only {
+            readers.fill_with(|| None);
+        }
+
+        let sizes = Rank::all(members).map(|rank| (rank != me).then_some(settings.ring_size));
+        let others = Rank::all(members).filter(|&rank| rank != me);
+        let streams = Self {
+            view: view.id().number,
+            me,
+            logs,
+            held,
+            freed: [
+                Least::new(members, Ranks::of(me), |peer| if view.seats[peer].joined { start } else { freed }),
+                Least::new(members, Ranks::of(me), |_| Position(0)),
+            ],
+            acks: Acks::new(sizes.chain([(me != Rank::OLDEST).then_some(settings.order_log_size)])),
+            gate,
+            window,
+            buffer: others.map(|rank| view.seats[rank].profile.buffer as usize).min().unwrap_or(settings.buffer),
+            senders: members - 1,
+            heard_from: Ranks::NONE,
+            order_sent: Position(0),
+            watchdog: Watchdog::IDLE,
+            wedged: None,
+        };
+        Ok((streams, readers, kept))
+    }
+
+    /// Keeps every log only to serve it, at a member that does not go on.
+    pub fn retire(self) -> Vec<Kept> {
+        self.logs.into_iter().map(|log| Kept::Ended(Box::new(log))).collect()
+    }
+}
+
+fn carry(old: &Decision, view: &Decision, logs: Vec<Log>, held: &[Least], carried: &mut Vec<Carried>) -> Vec<Kept> {
+    let next_rank = |rank: Rank| view.rank_of(old.seats.get(rank.index())?.profile.member.id);
+    let keep = |(rank, log): (Rank, Log)| match next_rank(rank) {
+        Some(next) => {
+            carried[next] = Some((log, held[rank.index()].get()));
+            Kept::Continues(next)
+        }
+        None => Kept::Ended(Box::new(log)),
+    };
+    Rank::all(held.len()).zip(logs).map(keep).collect()
+}

@@ -1,0 +1,120 @@
+//! The engine's end of one log.
+
+use std::io;
+
+use vcast_ringbuf::{Reader, Writer, ring};
+
+use super::fetch::Fetch;
+use crate::protocol::audit::{Rule, obey};
+use crate::wire::frame::{self, Kind};
+use crate::wire::ids::{Position, Rank, ViewNumber};
+
+/// A log is its own retransmit store, reorder buffer and delay queue.
+pub struct Log {
+    reader: Reader,
+    /// Absent where the application writes the log.
+    writer: Option<Writer>,
+    /// Every byte before this is held. In the application's log: how far the engine has taken it up.
+    pub received: Position,
+    /// Every frame before this is scheduled.
+    pub scheduled: Position,
+    /// The view in the last stamp before `scheduled`.
+    pub seen: ViewNumber,
+    pub fetch: Fetch,
+}
+
+impl Log {
+    /// A log that the application writes from position 0.
+    pub fn local(reader: Reader, me: Rank) -> Self {
+        let start = Position(0);
+        Self { reader, writer: None, received: start, scheduled: start, seen: ViewNumber(0), fetch: Fetch::new(start, me) }
+    }
+
+    /// A copy of `source`'s log from `start` on, and the application's reader of it.
+    pub fn copy(size: usize, start: Position, source: Rank) -> io::Result<(Self, Reader)> {
+        let (writer, [reader, application]) = ring(size, start.0)?;
+        let fetch = Fetch::new(start, source);
+        Ok((Self { reader, writer: Some(writer), received: start, scheduled: start, seen: ViewNumber(0), fetch }, application))
+    }
+
+    /// The bytes of `from..to` that are held, if `from` is.
+    pub fn read(&self, from: Position, to: Position) -> &[u8] {
+        self.reader.read(from.0, to.min(self.received).0).unwrap_or_default()
+    }
+
+    pub fn unscheduled(&self) -> &[u8] {
+        self.read(self.scheduled, self.received)
+    }
+
+    /// How far the application has written.
+    pub fn committed(&self) -> Position {
+        Position(self.reader.committed())
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.reader.writer_gone()
+    }
+
+    /// How far the application has read.
+    pub fn consumed(&self) -> Position {
+        Position(self.reader.sibling_released())
+    }
+
+    /// The ring has room up to here plus its size.
+    pub fn freed(&self) -> Position {
+        Position(self.reader.released()).min(self.consumed())
+    }
+
+    /// Gives up the bytes before `to`.
+    pub fn release(&mut self, to: Position) {
+        self.reader.release(to.0);
+    }
+
+    /// Stores what is new in `bytes`. Held bytes never change.
+    #[inline]
+    pub fn insert(&mut self, from: Position, bytes: &[u8]) {
+        let Some(writer) = &mut self.writer else { return };
+        let to = from + bytes.len();
+        // A sender stays within the room that it was told of, so this refuses only nonsense.
+        if to > self.fetch.gaps.known() && writer.claim_at(to.0, 0).is_none() {
+            return;
+        }
+        let filled = self.fetch.gaps.arrive(from, to, |start, end| {
+            if let Some(room) = writer.claim_at(start.0, end - start) {
+                room.copy_from_slice(&bytes[start - from..end - from]);
+            }
+        });
+        if filled {
+            self.fetch.note_progress();
+        }
+        self.received = self.fetch.gaps.contiguous();
+        writer.commit(self.received.0);
+    }
+
+    /// Learns that the log reaches `to`. Returns whether that is news.
+    pub fn expect(&mut self, to: Position) -> bool {
+        to > self.fetch.gaps.known()
+            && self.writer.as_mut().is_some_and(|writer| to.0 <= writer.limit())
+            && self.fetch.gaps.expect(to)
+    }
+
+    /// Takes the application's log up to the next frame boundary, and returns the view in its
+    /// last stamp before that.
+    pub fn take_whole_frames(&mut self) -> ViewNumber {
+        let (mut boundary, mut seen) = (self.scheduled, self.seen);
+        let mut rest = self.reader.read(boundary.0, self.reader.committed()).unwrap_or_default();
+        while boundary < self.received
+            && let Some((kind, body, after)) = frame::split(rest)
+        {
+            if kind == Kind::Stamp {
+                seen = frame::read_stamp(body).map_or(seen, |(view, _)| view);
+            }
+            boundary += rest.len() - after.len();
+            rest = after;
+        }
+        if obey(Rule::ReportWholeFrames) {
+            self.received = boundary;
+        }
+        seen
+    }
+}

@@ -1,0 +1,305 @@
+//! The logs of one view: sending, repair, stability, flow control and scheduling.
+
+mod acks;
+mod causal;
+mod fetch;
+mod flow;
+mod gaps;
+mod gate;
+mod handover;
+mod log;
+mod repair;
+mod stability;
+mod total;
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use acks::Acks;
+use causal::Scheduler;
+pub use flow::Window;
+use gate::Gate;
+pub use handover::{Before, Kept};
+pub use log::Log;
+pub use repair::Repairs;
+use stability::Least;
+
+use super::app::Life;
+use super::audit::{Mark, Rule, obey, reach};
+use super::context::Context;
+use super::counters::Tally;
+use super::time::{Pace, Time, Watchdog};
+use crate::wire::burst::Burst;
+use crate::wire::chunk::{Ack, Missing, Tag};
+use crate::wire::frame::Entry;
+use crate::wire::ids::{Position, Rank, Ranks, ViewNumber};
+
+/// Everything about a view that is measured in positions.
+pub struct Streams {
+    view: ViewNumber,
+    me: Rank,
+    /// By rank, the order log last.
+    pub logs: Vec<Log>,
+    /// For each log, how far the members other than its writer and this one hold it.
+    held: Vec<Least>,
+    /// How far the others have freed this member's log, and the order log.
+    freed: [Least; 2],
+    acks: Acks,
+    gate: Gate,
+    window: Window,
+    /// The least that a receiver's socket holds.
+    buffer: usize,
+    /// How many others have sent lately, and so share that.
+    senders: usize,
+    heard_from: Ranks,
+    order_sent: Position,
+    watchdog: Watchdog,
+    /// Once wedged: the view in this member's last stamp that it took up.
+    wedged: Option<ViewNumber>,
+}
+
+impl Streams {
+    pub fn order_log(&self) -> Rank {
+        Rank(self.logs.len() as u8 - 1)
+    }
+
+    fn writer_of(&self, log: Rank) -> Rank {
+        if log == self.order_log() { Rank::OLDEST } else { log }
+    }
+
+    pub fn own(&self) -> &Log {
+        &self.logs[self.me]
+    }
+
+    pub fn is_wedged(&self) -> bool {
+        self.wedged.is_some()
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.gate.is_holding()
+    }
+
+    #[inline]
+    pub fn on_data(&mut self, now: Time, log: Rank, from: Position, bytes: &[u8]) {
+        if log <= self.order_log() && self.writer_of(log) != self.me {
+            let held = &mut self.logs[log];
+            let before = held.received;
+            held.insert(from, bytes);
+            if held.received > before {
+                self.acks.note_received(now, held.received - before);
+                self.heard_from.set(log, true);
+            }
+        }
+    }
+
+    pub fn on_ack(&mut self, peer: Rank, ack: &Ack) {
+        let (log, received, freed) = (Rank(ack.log), Position(ack.received.get()), Position(ack.freed.get()));
+        if log > self.order_log() {
+            return;
+        }
+        let writer = self.writer_of(log);
+        if writer == peer {
+            if self.logs[log].expect(received) {
+                reach(Mark::TailFound);
+            }
+        } else if writer != self.me {
+            self.held[log].raise(peer, received);
+        } else if received <= self.logs[log].received {
+            self.held[log].raise(peer, received);
+            self.freed[usize::from(log != self.me)].raise(peer, freed);
+        }
+    }
+
+    pub fn on_nak(&mut self, peer: Rank, log: Rank, ranges: &[Missing], datagram: usize, tally: &Tally) {
+        if log == self.me && !self.is_wedged() && self.window.lost(ranges, datagram) {
+            tally.congestion_events.add(1);
+        }
+        if !obey(Rule::FetchIsNotAck)
+            && let (Some(held), Some(range)) = (self.held.get_mut(log.index()), ranges.last())
+        {
+            held.raise(peer, Position(range.from.get()) + range.len.get() as usize);
+        }
+    }
+
+    pub fn tick(&mut self) {
+        let lately = (std::mem::take(&mut self.heard_from) - Ranks::of(self.order_log())).len();
+        self.senders = lately.max(self.senders.saturating_sub(1));
+    }
+
+    fn scheduler<'a>(&'a mut self, tally: &'a Tally) -> Scheduler<'a> {
+        Scheduler { logs: &mut self.logs, gate: &mut self.gate, view: self.view, me: self.me, tally, moved: false }
+    }
+
+    /// Takes up what the application wrote, schedules and queues what is ready, and frees what is stable.
+    pub fn advance(&mut self, now: Time, cx: &mut Context, datagram: usize) {
+        let (me, order_log) = (self.me, self.order_log());
+        self.window.acknowledged(self.held[me].get(), datagram);
+        if !self.is_wedged() {
+            self.take(&cx.life, datagram);
+            if me == Rank::OLDEST {
+                let limit = self.logs[order_log].freed() + cx.settings.order_log_size;
+                self.scheduler(&cx.shared.tally).lead(limit);
+            } else {
+                self.scheduler(&cx.shared.tally).follow();
+            }
+        }
+        let (held, before) = (&self.held, self.gate.stable_messages);
+        self.gate.advance(&mut cx.notices, |needs| held[needs.log].get() >= needs.to && held[order_log].get() >= needs.order_log);
+        if self.gate.stable_messages != before {
+            cx.note_stable(self.gate.stable_messages);
+        }
+        if self.gate.take_saw_safe() {
+            self.acks.hurry(now);
+        }
+        self.release();
+        self.acks.note_freed(now, &self.logs);
+        self.offer_room(cx);
+    }
+
+    fn take(&mut self, life: &Life, datagram: usize) {
+        let own = &mut self.logs[self.me];
+        let committed = own.committed();
+        if committed > own.received {
+            // The kernel charges a datagram about twice its bytes.
+            let ceiling = self.buffer / 2 / (self.senders.max(self.heard_from.len()).min(self.held.len() - 2)).max(1);
+            own.received = own.received.max(self.window.admit(committed, ceiling, datagram));
+            life.taken.store(own.received.0, Relaxed);
+        }
+    }
+
+    fn release(&mut self) {
+        for log in Rank::all(self.logs.len()) {
+            let mut to = self.held[log].get().min(self.logs[log].scheduled);
+            if self.writer_of(log) == self.me {
+                let sent = if log == self.me { self.window.sent } else { self.order_sent };
+                to = to.min(sent).min(self.freed[usize::from(log != self.me)].get());
+            }
+            self.logs[log].release(to);
+        }
+    }
+
+    /// Tells a sender that was refused when it would be no longer.
+    fn offer_room(&self, cx: &mut Context) {
+        let (own, wants) = (self.own(), cx.life.wants.load(Acquire));
+        if wants != 0 {
+            let has_room = Position(wants) <= own.freed() + cx.settings.ring_size
+                && own.committed() < Position(cx.life.taken.load(Relaxed)) + Life::AHEAD;
+            if !has_room || cx.life.wants.compare_exchange(wants, 0, Release, Relaxed).is_err() {
+                return;
+            }
+            cx.wakes.room = true;
+        }
+        if cx.life.owed_event.load(Relaxed) && cx.life.owed_event.swap(false, AcqRel) {
+            cx.announce_writable();
+        }
+    }
+
+    /// The members whose acknowledgements are overdue, each time that they are.
+    pub fn overdue(&mut self, now: Time, cx: &Context, pace: Pace) -> Ranks {
+        let (me, order_log) = (self.me, self.order_log());
+        // Positions that the others must have freed for the sender and the token holder to go on.
+        let needed = Position(cx.life.wants.load(Relaxed).saturating_sub(cx.settings.ring_size as u64));
+        let order_needed = Position((self.order_sent + Entry::LEN).0.saturating_sub(cx.settings.order_log_size as u64));
+        let unstable = self.gate.waiting_for().filter(|_| self.gate.is_holding() || self.gate.has_own());
+        let waits = !self.window.is_idle()
+            || self.held[order_log].get() < self.order_sent
+            || unstable.is_some()
+            || self.freed[0].get() < needed
+            || self.freed[1].get() < order_needed;
+        let positions = [self.held[me].get(), self.freed[0].get(), self.held[order_log].get().min(self.order_sent)];
+        let progress = positions.iter().fold(self.gate.stable_runs, |sum, position| sum.wrapping_add(position.0));
+        let pace = Pace { first: pace.first + self.acks.delay(), ..pace };
+        if !self.watchdog.fires(now, (waits && !self.is_wedged()).then_some(progress), pace) {
+            return Ranks::NONE;
+        }
+        cx.shared.tally.tail_probes.add(1);
+        let gating = unstable.map(|needs| self.held[needs.log].behind(needs.to) | self.held[order_log].behind(needs.order_log));
+        self.held[me].behind(self.window.sent)
+            | self.held[order_log].behind(self.order_sent)
+            | self.freed[0].behind(needed)
+            | self.freed[1].behind(order_needed)
+            | gating.unwrap_or_default()
+    }
+
+    /// The members that have acknowledged nothing of this member's log for several probes.
+    pub fn long_overdue(&self) -> Ranks {
+        if self.watchdog.is_desperate() { self.held[self.me].behind(self.window.sent) } else { Ranks::NONE }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.acks.deadline().min(self.watchdog.retry.at)
+    }
+
+    /// Whether there is something for all members, now.
+    pub fn has_news(&self, now: Time) -> bool {
+        self.acks.deadline() <= now || self.has_data()
+    }
+
+    fn has_data(&self) -> bool {
+        let orders = self.me == Rank::OLDEST && self.order_sent < self.logs[self.order_log()].received;
+        orders || self.window.sent < self.own().received
+    }
+
+    /// Writes acknowledgements, sets-order and as much of this member's log as fits.
+    pub fn write_news(&mut self, now: Time, burst: &mut Burst<'_>, heartbeat: bool, tally: &Tally) {
+        if heartbeat {
+            self.write_tails(burst);
+        }
+        if heartbeat || self.acks.deadline() <= now || self.acks.rides_along() {
+            burst.put_list(Tag::Acks, Rank(0), self.acks.for_group(&self.logs, heartbeat));
+        }
+        if self.me == Rank::OLDEST {
+            let (log, from) = (self.order_log(), self.order_sent);
+            self.order_sent = burst.put_data(log, from, self.logs[log].read(from, self.logs[log].received));
+            tally.order_bytes.add(self.order_sent - from);
+        }
+        let from = self.window.sent;
+        self.window.transmitted(burst.put_data(self.me, from, self.own().read(from, self.own().received)));
+        tally.log_bytes.add(self.window.sent - from);
+    }
+
+    /// Says how far this member has transmitted, which reveals a lost tail.
+    pub fn write_tails(&self, burst: &mut Burst<'_>) {
+        let tails = [(self.me, self.window.sent), (self.order_log(), self.order_sent)];
+        let tails = tails.map(|(log, sent)| Ack::new(log, sent, Position(0)));
+        burst.put_list(Tag::Acks, Rank(0), &tails[..if self.me == Rank::OLDEST { 2 } else { 1 }]);
+    }
+
+    pub fn write_all_acks(&mut self, burst: &mut Burst<'_>) {
+        burst.put_list(Tag::Acks, Rank(0), self.acks.for_peer(&self.logs));
+    }
+
+    /// Stops taking, scheduling and acknowledging until the next view. Returns how far each log is
+    /// held, and the view in this member's last stamp.
+    pub fn wedge(&mut self) -> (Vec<Position>, ViewNumber) {
+        let seen = *self.wedged.get_or_insert_with(|| self.logs[self.me].take_whole_frames());
+        if obey(Rule::WedgeStopsAcks) {
+            self.acks.freeze(&self.logs);
+        }
+        (self.logs.iter().map(|log| log.received).collect(), seen)
+    }
+
+    /// Starts to fetch what is missing up to `cut`, each log from `source(log)`.
+    pub fn pursue(&mut self, cut: &[Position], source: impl Fn(Rank) -> Rank) {
+        for (log, &end) in Rank::all(self.logs.len()).zip(cut) {
+            if self.writer_of(log) != self.me && self.logs[log].expect(end) && source(log) != self.me {
+                self.logs[log].fetch.switch_to(source(log));
+            }
+        }
+    }
+
+    /// The bytes still missing up to `cut`, counted from the first gap of each log.
+    pub fn lacking(&self, cut: &[Position]) -> usize {
+        self.logs.iter().zip(cut).fold(0, |sum, (log, &end)| sum.saturating_add(end - log.received))
+    }
+
+    /// Queues the rest of the view.
+    pub fn finish(&mut self, cut: &[Position], cx: &mut Context) {
+        self.scheduler(&cx.shared.tally).finish(cut);
+        self.gate.advance(&mut cx.notices, |_| true);
+        cx.note_stable(self.gate.stable_messages);
+    }
+
+    pub fn discard_gated(&mut self) {
+        self.gate.discard();
+    }
+}

@@ -1,0 +1,74 @@
+//! Answers requests for missing ranges, each peer within its own budget.
+
+use std::collections::VecDeque;
+
+use super::fetch::MOST_BUDGET;
+use super::log::Log;
+use crate::wire::burst::Burst;
+use crate::wire::chunk::Missing;
+use crate::wire::ids::{Position, Rank, Ranks};
+
+const MOST_RANGES: usize = 2048;
+/// A burst keeps this many bytes for the acknowledgements and the pong that follow repairs.
+const KEPT: usize = 4096;
+
+#[derive(Default)]
+struct Queue {
+    ranges: VecDeque<(Rank, Position, Position)>,
+    bytes: usize,
+    ping: Option<u64>,
+}
+
+/// What each peer has asked for. A peer gets one burst a cycle, so none can crowd out the others.
+pub struct Repairs {
+    queues: Vec<Queue>,
+    /// The peers that are owed something.
+    pub owed: Ranks,
+}
+
+impl Repairs {
+    pub fn new(members: usize) -> Self {
+        Self { queues: std::iter::repeat_with(Queue::default).take(members).collect(), owed: Ranks::NONE }
+    }
+
+    pub fn request(&mut self, peer: Rank, log: Rank, ranges: &[Missing]) {
+        let queue = &mut self.queues[peer];
+        for range in ranges.iter().take(MOST_RANGES - queue.ranges.len()) {
+            let (from, len) = (Position(range.from.get()), (range.len.get() as usize).min(2 * MOST_BUDGET - queue.bytes));
+            let to = from + len;
+            queue.ranges.push_back((log, from, to));
+            queue.bytes += to - from;
+        }
+        self.owed.set(peer, true);
+    }
+
+    pub fn ping(&mut self, peer: Rank, time: u64) {
+        let ping = &mut self.queues[peer].ping;
+        *ping = (*ping).max(Some(time));
+        self.owed.set(peer, true);
+    }
+
+    /// Writes what is held of the ranges that `peer` asked for. Returns the bytes written and,
+    /// if that was everything, the ping to answer.
+    pub fn serve<'a>(&mut self, peer: Rank, burst: &mut Burst<'_>, logs: impl Fn(Rank) -> Option<&'a Log>) -> (usize, Option<u64>) {
+        let queue = &mut self.queues[peer];
+        let mut written = 0;
+        while let Some((log, from, to)) = queue.ranges.front_mut() {
+            let room = burst.data_room(KEPT);
+            if room == 0 {
+                return (written, None);
+            }
+            let held = logs(*log).map_or(&[][..], |held| held.read(*from, *to));
+            let len = burst.put_data(*log, *from, &held[..held.len().min(room)]) - *from;
+            written += len;
+            let done = if len == held.len() { *to - *from } else { len };
+            queue.bytes -= done;
+            *from += done;
+            if from == to {
+                queue.ranges.pop_front();
+            }
+        }
+        self.owed.set(peer, false);
+        (written, queue.ping.take())
+    }
+}

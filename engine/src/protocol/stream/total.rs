@@ -1,0 +1,93 @@
+//! ABCAST: the token holder writes its schedule of `Total` runs into the order log, and the
+//! others follow it.
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::causal::Scheduler;
+use crate::protocol::audit::{Mark, Rule, obey, reach};
+use crate::wire::frame::{self, Entry, Kind};
+use crate::wire::ids::Position;
+
+impl Scheduler<'_> {
+    /// Schedules all that is ready, as the token holder. The order log has room up to `limit`.
+    pub fn lead(&mut self, limit: Position) {
+        self.settle(|scheduler| {
+            for log in scheduler.member_logs() {
+                let Some(order) = scheduler.schedule_unordered(log) else { continue };
+                let order_log = scheduler.order_log();
+                let start = scheduler.logs[order_log].received;
+                let full = start + Entry::LEN > limit;
+                if full {
+                    reach(Mark::OrderLogFull);
+                    if obey(Rule::EntryBeforeRun) {
+                        continue;
+                    }
+                }
+                let (to, count) = scheduler.measure(log, order);
+                let entries = &mut scheduler.logs[order_log];
+                if !full {
+                    entries.insert(start, Entry::new(log, to).as_bytes());
+                }
+                entries.scheduled = entries.received;
+                let entry_end = Some(entries.scheduled);
+                scheduler.schedule_run(log, order, to, count, entry_end);
+            }
+        });
+    }
+
+    /// Schedules all that is ready, by the order log.
+    pub fn follow(&mut self) {
+        self.settle(|scheduler| {
+            for log in scheduler.member_logs() {
+                scheduler.schedule_unordered(log);
+            }
+            while scheduler.follow_entry().is_some() {}
+        });
+    }
+
+    /// An entry is scheduled whole or not at all, because a flush drops one that is partial.
+    fn follow_entry(&mut self) -> Option<()> {
+        let order_log = self.order_log();
+        let (entry, _) = Entry::read_from_prefix(self.logs[order_log].unscheduled()).ok()?;
+        let (log, to) = (entry.log(), entry.to());
+        if log >= order_log || self.logs[log].received < to {
+            return None;
+        }
+        let order = self.schedule_unordered(log)?;
+        let held = &self.logs[log];
+        if to <= held.scheduled {
+            return None;
+        }
+        let own = if log == self.me { held.read(held.scheduled, to) } else { &[] };
+        let (_, count) = frame::measure_run(own, Kind::Message(order));
+        self.logs[order_log].scheduled += Entry::LEN;
+        self.schedule_run(log, order, to, count, Some(self.logs[order_log].scheduled));
+        Some(())
+    }
+
+    /// Schedules the rest of a view, in an order that depends only on the bytes and the cut.
+    pub fn finish(&mut self, cut: &[Position]) {
+        for (log, &end) in self.logs.iter_mut().zip(cut).filter(|_| obey(Rule::DiscardPastCut)) {
+            log.received = log.received.min(end);
+        }
+        self.follow();
+        if !self.logs[self.order_log()].unscheduled().is_empty() {
+            reach(Mark::TruncatedOrderLog);
+        }
+        loop {
+            self.settle(|scheduler| {
+                for log in scheduler.member_logs() {
+                    scheduler.schedule_unordered(log);
+                }
+            });
+            let lowest = self.member_logs().find_map(|log| Some((log, self.schedule_unordered(log)?)));
+            let Some((log, order)) = lowest else { break };
+            reach(Mark::OrderedByRank);
+            let (to, count) = self.measure(log, order);
+            self.schedule_run(log, order, to, count, None);
+        }
+        if self.member_logs().any(|log| frame::split(self.logs[log].unscheduled()).is_some()) {
+            reach(Mark::DroppedOrphan);
+        }
+    }
+}

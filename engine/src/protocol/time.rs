@@ -1,0 +1,91 @@
+//! The protocol's view of time, which is always an argument.
+
+use std::ops::{Add, Sub};
+use std::time::Duration;
+
+/// Nanoseconds on a monotonic clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub u64);
+
+impl Time {
+    /// The deadline of a timer that is not set.
+    pub const NEVER: Self = Self(u64::MAX);
+}
+
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)))
+    }
+}
+
+impl Sub for Time {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// How soon to try again: after `first`, and twice as long each time while under `longest`.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub first: Duration,
+    pub longest: Duration,
+}
+
+/// A timer that waits twice as long after each attempt.
+#[derive(Clone, Copy, Debug)]
+pub struct Retry {
+    pub at: Time,
+    pub attempts: u32,
+}
+
+impl Retry {
+    pub const IDLE: Self = Self { at: Time::NEVER, attempts: 0 };
+
+    pub fn is_idle(&self) -> bool {
+        self.at == Time::NEVER
+    }
+
+    pub fn is_due(&self, now: Time) -> bool {
+        self.at <= now
+    }
+
+    /// Counts an attempt made now.
+    pub fn arm(&mut self, now: Time, Pace { first, longest }: Pace) {
+        self.at = now + (first * (1 << self.attempts.min(10))).min(longest.max(first));
+        self.attempts = self.attempts.saturating_add(1);
+    }
+}
+
+/// Fires while something is awaited and makes no progress.
+#[derive(Clone, Copy, Debug)]
+pub struct Watchdog {
+    progress: u64,
+    pub retry: Retry,
+}
+
+impl Watchdog {
+    pub const IDLE: Self = Self { progress: 0, retry: Retry::IDLE };
+
+    /// Whether it has fired several times since there was progress.
+    pub fn is_desperate(&self) -> bool {
+        self.retry.attempts > 4
+    }
+
+    /// `progress` is any number that changes when there is some, or `None` if nothing is awaited.
+    pub fn fires(&mut self, now: Time, progress: Option<u64>, pace: Pace) -> bool {
+        if progress != Some(self.progress) {
+            self.retry = Retry::IDLE;
+        }
+        let Some(progress) = progress else { return false };
+        self.progress = progress;
+        let due = self.retry.is_due(now);
+        if due || self.retry.is_idle() {
+            self.retry.arm(now, pace);
+        }
+        due
+    }
+}

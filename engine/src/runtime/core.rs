@@ -1,0 +1,198 @@
+//! Starts and stops a node's engine, and lets the handles reach it in either mode.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{JoinHandle, ThreadId};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SigSet, SigmaskHow};
+
+use super::engine::{Engine, Item, Parts};
+use super::hub::{Hub, Signal};
+use super::network::{self, NodeInfo};
+use super::upkeep;
+use crate::transport::Interface;
+use crate::{Config, Error, Keyring};
+
+const QUEUE_LEN: usize = 4096;
+/// How long an application's thread stays awake for the engine's.
+const SPIN: Duration = Duration::from_micros(30);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Thread,
+    Inline,
+}
+
+enum Driver {
+    Thread(Mutex<Option<JoinHandle<()>>>),
+    /// Only the owner ever takes the lock.
+    Inline { owner: ThreadId, engine: Box<Mutex<Option<Engine>>> },
+}
+
+/// The part of a node that every handle holds. The last one to go closes it.
+pub struct Core {
+    pub hub: Arc<Hub>,
+    pub info: NodeInfo,
+    busy_poll: bool,
+    driver: Driver,
+    _upkeep: Option<SyncSender<()>>,
+}
+
+/// Starts a thread that takes none of the process's signals.
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(work);
+    before.thread_set_mask()?;
+    thread
+}
+
+/// Makes the engine, on the thread that will drive it.
+fn open(parts: Parts, interface: &Interface) -> Result<(Engine, NodeInfo), Error> {
+    let (transport, info) = network::open(&parts.config, interface, parts.hub.engine_bell.as_fd())?;
+    if let Some(id) = parts.config.pin
+        && !(id < libc::CPU_SETSIZE as usize && core_affinity::set_for_current(core_affinity::CoreId { id }))
+    {
+        let allowed = core_affinity::get_core_ids().unwrap_or_default().iter().map(|core| core.id).collect();
+        return Err(Error::CoreUnavailable { core: id, allowed });
+    }
+    Ok((Engine::new(parts, transport, info.clone()), info))
+}
+
+fn current_thread() -> Option<ThreadId> {
+    thread_local!(static ID: ThreadId = std::thread::current().id());
+    ID.try_with(|id| *id).ok()
+}
+
+impl Core {
+    pub fn start(config: Config, mode: Mode) -> Result<(Self, rtrb::Consumer<Item>), Error> {
+        config.validate()?;
+        let interface = network::choose_interface(&config)?;
+        let keys = config.key_file.as_ref().map(Keyring::load).transpose()?;
+        let seeds = upkeep::literal_seeds(&config, &interface)?;
+        let (hub, commands) = Hub::new()?;
+        let (hub, busy_poll) = (Arc::new(hub), config.busy_poll);
+        let needs_upkeep = keys.is_some() || seeds.is_none();
+        let upkeep = needs_upkeep.then(|| upkeep::start(hub.clone(), config.clone(), interface.clone(), keys.clone())).transpose()?;
+        let (queue, events) = rtrb::RingBuffer::new(QUEUE_LEN);
+        let parts = Parts { hub: hub.clone(), commands, queue, config, keys, seeds };
+
+        let (driver, info) = if mode == Mode::Inline {
+            let (engine, info) = open(parts, &interface)?;
+            (Driver::Inline { owner: std::thread::current().id(), engine: Box::new(Mutex::new(Some(engine))) }, info)
+        } else {
+            let (tell, told) = sync_channel(1);
+            let thread = spawn("vcast-engine", move || match open(parts, &interface) {
+                Ok((mut engine, info)) => {
+                    tell.send(Ok(info)).ok();
+                    let outcome = engine.run();
+                    engine.stop(outcome);
+                }
+                Err(error) => drop(tell.send(Err(error))),
+            })?;
+            (Driver::Thread(Mutex::new(Some(thread))), told.recv().unwrap_or(Err(Error::Closed))?)
+        };
+        Ok((Self { hub, info, busy_poll, driver, _upkeep: upkeep }, events))
+    }
+
+    pub fn is_inline(&self) -> bool {
+        matches!(self.driver, Driver::Inline { .. })
+    }
+
+    fn own_engine(&self) -> Option<&Mutex<Option<Engine>>> {
+        match &self.driver {
+            Driver::Inline { owner, engine } if Some(*owner) == current_thread() => Some(engine),
+            _ => None,
+        }
+    }
+
+    /// Runs `work` if the engine is inline on this thread and has not stopped. An error stops it.
+    pub fn drive<T>(&self, work: impl FnOnce(&mut Engine) -> io::Result<T>) -> Option<T> {
+        let mut slot = self.own_engine()?.lock().unwrap_or_else(PoisonError::into_inner);
+        match work(slot.as_mut()?) {
+            Ok(value) if !slot.as_ref()?.is_closed() => Some(value),
+            outcome => {
+                slot.take()?.stop(outcome.map(drop));
+                None
+            }
+        }
+    }
+
+    /// Has the engine run `command`, and does not wait for it.
+    pub fn post(&self, command: impl FnOnce(&mut Engine) + Send + 'static) {
+        if self.own_engine().is_none() {
+            return self.hub.post(command);
+        }
+        self.drive(|engine| {
+            command(engine);
+            Ok(())
+        });
+        self.hub.engine_bell.ring();
+    }
+
+    /// Has the engine run `command`, and returns its result.
+    pub fn call<T: Send + 'static>(&self, command: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Result<T, Error> {
+        let (tell, told) = sync_channel(1);
+        self.post(move |engine| drop(tell.send(command(engine))));
+        told.recv().map_err(|_| self.hub.stopped().unwrap_or(Error::Closed))
+    }
+
+    /// Whether a thread that has waited for the engine's since `start` should look again without sleeping.
+    pub fn spins(&self, start: Instant) -> bool {
+        let spins = self.busy_poll || start.elapsed() < SPIN;
+        if spins {
+            std::thread::yield_now();
+        }
+        spins
+    }
+
+    /// Waits until `check` finds something, looking again after each `signal` and at least every `slice`.
+    pub fn wait_for<T>(&self, signal: &Signal, timeout: Duration, slice: Duration, mut check: impl FnMut() -> Option<Result<T, Error>>) -> Result<T, Error> {
+        let start = Instant::now();
+        loop {
+            let (stopped, left) = (self.hub.stopped(), timeout.saturating_sub(start.elapsed()));
+            let mut found = check().or(stopped.map(Err));
+            if found.is_none() {
+                let driven = self.drive(|engine| {
+                    engine.turn(left.min(slice), &mut || {
+                        found = check();
+                        found.is_some()
+                    })
+                });
+                if driven.is_none() && !self.spins(start) {
+                    found = signal.check_or_wait(left.min(slice), || check().or(self.hub.stopped().map(Err)));
+                }
+            }
+            if let Some(found) = found.or_else(|| left.is_zero().then(|| check().unwrap_or(Err(Error::TimedOut)))) {
+                return found;
+            }
+        }
+    }
+
+    /// Leaves every group and stops the engine. An inline engine can do that only on its own thread.
+    pub fn close(&self) {
+        match &self.driver {
+            Driver::Thread(thread) => {
+                self.hub.post(Engine::close);
+                if let Some(thread) = thread.lock().unwrap_or_else(PoisonError::into_inner).take() {
+                    thread.join().ok();
+                }
+            }
+            Driver::Inline { .. } if self.own_engine().is_none() => self.hub.try_post(Engine::close),
+            Driver::Inline { .. } => {
+                self.drive(|engine| {
+                    engine.close();
+                    engine.run()
+                });
+            }
+        }
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

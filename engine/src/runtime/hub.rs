@@ -1,0 +1,170 @@
+//! What a node's engine and its handles share.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use vcast_ringbuf::Doorbell;
+
+use super::engine::{Engine, Item};
+use crate::Error;
+use crate::protocol::counters::Counter;
+
+pub type Command = Box<dyn FnOnce(&mut Engine) + Send>;
+
+/// Wakes any number of threads that wait for one kind of change. It costs no lock while none does.
+#[derive(Default)]
+pub struct Signal {
+    waiters: AtomicUsize,
+    changes: AtomicU64,
+    lock: Mutex<()>,
+    changed: Condvar,
+}
+
+impl Signal {
+    pub fn notify(&self) {
+        fence(SeqCst);
+        if self.waiters.load(Relaxed) > 0 {
+            self.changes.fetch_add(1, SeqCst);
+            drop(self.lock.lock());
+            self.changed.notify_all();
+        }
+    }
+
+    /// Returns what `check` finds, or else sleeps until a change or the `timeout`.
+    pub fn check_or_wait<T>(&self, timeout: Duration, check: impl FnOnce() -> Option<T>) -> Option<T> {
+        self.waiters.fetch_add(1, SeqCst);
+        let seen = self.changes.load(SeqCst);
+        fence(SeqCst);
+        let found = check();
+        if found.is_none() {
+            let guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
+            drop(self.changed.wait_timeout_while(guard, timeout, |()| self.changes.load(SeqCst) == seen));
+        }
+        self.waiters.fetch_sub(1, Relaxed);
+        found
+    }
+}
+
+/// A node's counters that belong to no group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeCounters {
+    /// Duty cycles of the engine.
+    pub cycles: u64,
+    /// Times that it slept in the kernel.
+    pub sleeps: u64,
+    /// Datagrams dropped as too short, or not vcast's.
+    pub malformed: u64,
+    /// Datagrams dropped as belonging to a group that this node is not in.
+    pub foreign: u64,
+    /// Bursts that the kernel refused to send.
+    pub send_errors: u64,
+}
+
+#[derive(Default)]
+pub struct NodeTally {
+    pub cycles: Counter,
+    pub sleeps: Counter,
+    pub malformed: Counter,
+    pub foreign: Counter,
+    pub send_errors: Counter,
+}
+
+/// How far the receiver of events has come, for senders that must not wait for themselves.
+#[derive(Default)]
+pub struct Progress {
+    /// The thread that last looked for events, or 0.
+    pub thread: AtomicUsize,
+    /// How often it has looked.
+    pub looks: AtomicU64,
+    /// How many items it had taken when it last found nothing left to hand over.
+    pub drained: AtomicU64,
+}
+
+pub struct Hub {
+    pub engine_bell: Doorbell,
+    pub events_bell: Doorbell,
+    pub room: Signal,
+    pub stable: Signal,
+    commands: SyncSender<Command>,
+    pub has_commands: CachePadded<AtomicBool>,
+    /// How many items the engine has queued.
+    pub queued: CachePadded<AtomicU64>,
+    pub receiver: CachePadded<Progress>,
+    pub tally: CachePadded<NodeTally>,
+    /// Once the engine has stopped: why, unless it was asked to.
+    end: OnceLock<Option<String>>,
+    /// What did not fit in the queue by then.
+    pub rest: Mutex<VecDeque<Item>>,
+}
+
+impl Hub {
+    pub fn new() -> io::Result<(Self, Receiver<Command>)> {
+        let (commands, receiver) = sync_channel(256);
+        let hub = Self {
+            engine_bell: Doorbell::asymmetric()?,
+            events_bell: Doorbell::new()?,
+            room: Signal::default(),
+            stable: Signal::default(),
+            commands,
+            has_commands: CachePadded::default(),
+            queued: CachePadded::default(),
+            receiver: CachePadded::default(),
+            tally: CachePadded::default(),
+            end: OnceLock::new(),
+            rest: Mutex::default(),
+        };
+        Ok((hub, receiver))
+    }
+
+    /// Has the engine run `command` in its next cycle, unless it has stopped.
+    pub fn post(&self, command: impl FnOnce(&mut Engine) + Send + 'static) {
+        self.commands.send(Box::new(command)).ok();
+        self.announce_command();
+    }
+
+    /// The same, but gives up if the engine has stopped taking commands.
+    pub fn try_post(&self, command: impl FnOnce(&mut Engine) + Send + 'static) {
+        self.commands.try_send(Box::new(command)).ok();
+        self.announce_command();
+    }
+
+    fn announce_command(&self) {
+        self.has_commands.store(true, Release);
+        self.engine_bell.ring();
+    }
+
+    pub fn stop(&self, failure: Option<String>) {
+        self.end.get_or_init(|| failure);
+        self.events_bell.ring();
+        self.room.notify();
+        self.stable.notify();
+    }
+
+    /// The error to give once the engine has stopped.
+    pub fn stopped(&self) -> Option<Error> {
+        self.end.get().map(|failure| failure.clone().map_or(Error::Closed, Error::Failed))
+    }
+
+    pub fn has_pending_events(&self) -> bool {
+        self.queued.load(Acquire) != self.receiver.drained.load(Acquire)
+    }
+
+    pub fn counters(&self) -> NodeCounters {
+        let NodeTally { cycles, sleeps, malformed, foreign, send_errors } = &*self.tally;
+        NodeCounters { cycles: cycles.get(), sleeps: sleeps.get(), malformed: malformed.get(), foreign: foreign.get(), send_errors: send_errors.get() }
+    }
+
+    /// A number that no other running thread has.
+    #[inline]
+    pub fn this_thread() -> usize {
+        thread_local!(static PLACE: u8 = const { 0 });
+        PLACE.with(|place| std::ptr::from_ref(place).addr())
+    }
+}

@@ -1,0 +1,17 @@
+//! Runs the protocol over a transport: on a thread of its own, or inline on the application's.
+
+mod core;
+mod engine;
+mod hub;
+mod inboxes;
+mod network;
+mod poller;
+mod upkeep;
+
+pub(crate) use self::core::{Core, Mode};
+pub(crate) use engine::Item;
+pub use hub::NodeCounters;
+pub(crate) use hub::Hub;
+pub(crate) use inboxes::Inboxes;
+pub use network::NodeInfo;
+pub(crate) use poller::Poller;

@@ -1,0 +1,127 @@
+//! From a configuration to an open transport, and from there to a member's settings.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
+use crate::protocol::settings::{Settings, group_hash};
+use crate::transport::{self, Interface, Options, Transport, TransportKind};
+use crate::{Config, DEFAULT_PORT, Error, Join};
+
+/// Groups share this many multicast addresses, because one socket can join only 20.
+const MULTICAST_ADDRESSES: u32 = 16;
+
+/// What a node chose and was granted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeInfo {
+    /// Its name in views.
+    pub name: String,
+    /// The name of its network interface.
+    pub interface: String,
+    /// Where other nodes reach it by unicast.
+    pub address: SocketAddr,
+    /// The transport in use; never `Auto`.
+    pub transport: TransportKind,
+    /// Whether it uses multicast.
+    pub multicast: bool,
+    /// The receive buffer that the kernel granted, in the units of the `socket_buffer` setting.
+    pub socket_buffer: usize,
+    /// The largest datagram that its interface takes.
+    pub max_datagram: usize,
+}
+
+/// Finds the interface, and refuses to use one that others can reach without a decision on keys.
+pub fn choose_interface(config: &Config) -> Result<Interface, Error> {
+    let interface = Interface::find(config.interface.as_deref(), config.ipv6)?;
+    if !interface.loopback && config.key_file.is_none() && !config.insecure {
+        return Err(Error::KeyRequired(interface.name));
+    }
+    Ok(interface)
+}
+
+pub fn open(config: &Config, interface: &Interface, wake: BorrowedFd<'_>) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
+    let options = Options {
+        kind: config.transport,
+        interface: interface.clone(),
+        multicast_port: config.multicast_port,
+        port: config.port.unwrap_or(DEFAULT_PORT),
+        port_required: config.port.is_some(),
+        ttl: config.ttl,
+        dscp: config.dscp,
+        socket_buffer: config.socket_buffer,
+    };
+    let transport = transport::open(&options, wake)?;
+    let granted = transport.info();
+    let info = NodeInfo {
+        name: config.name.clone().unwrap_or_else(default_name),
+        interface: interface.name.clone(),
+        address: config.advertise.unwrap_or(granted.local),
+        transport: granted.kind,
+        multicast: config.multicast && interface.multicast,
+        // The kernel doubles what it is asked for, to cover its overhead.
+        socket_buffer: granted.receive_buffer / 2,
+        max_datagram: granted.max_datagram.max(LEAST_DATAGRAM),
+    };
+    tracing::info!(name = info.name, interface = info.interface, address = %info.address, transport = %info.transport, "node started");
+    if info.socket_buffer < config.socket_buffer && !interface.loopback {
+        let (granted, asked) = (info.socket_buffer, config.socket_buffer);
+        tracing::warn!("the kernel granted a socket buffer of {granted} bytes; for full speed, run: sysctl -w net.core.rmem_max={asked} net.core.wmem_max={asked}");
+    }
+    Ok((transport, info))
+}
+
+/// The host's name and the process's id, and a count after the process's first node.
+fn default_name() -> String {
+    static NODES: AtomicU32 = AtomicU32::new(0);
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    let host: String = host.to_string_lossy().chars().filter(char::is_ascii_graphic).take(40).collect();
+    match NODES.fetch_add(1, Relaxed) {
+        0 => format!("{host}-{}", std::process::id()),
+        earlier => format!("{host}-{}-{earlier}", std::process::id()),
+    }
+}
+
+/// An address of site scope for `group`, in the family of `local`.
+fn multicast_address(group: &str, local: IpAddr) -> IpAddr {
+    let slot = (group_hash(group) % MULTICAST_ADDRESSES) as u8;
+    match local {
+        IpAddr::V4(_) => Ipv4Addr::new(239, 255, 118, slot).into(),
+        IpAddr::V6(_) => Ipv6Addr::new(0xff15, 0, 0, 0, 0, 0, 0x7663, slot.into()).into(),
+    }
+}
+
+pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch: Duration) -> Settings {
+    let multicast = SocketAddr::new(multicast_address(group, info.address.ip()), config.multicast_port);
+    Settings {
+        group: group.to_owned(),
+        name: info.name.clone(),
+        founders: join.founders as u8,
+        stateful: join.stateful,
+        send_only: join.send_only,
+        available: join.available,
+        address: info.address,
+        advertised: config.advertise.is_some(),
+        multicast: info.multicast.then_some(multicast),
+        buffer: 2 * info.socket_buffer,
+        max_datagram: info.max_datagram,
+        ring_size: config.ring_size,
+        order_log_size: config.ring_size.min(256 << 10),
+        backlog: config.backlog,
+        failure_timeout: config.failure_timeout,
+        slow_timeout: config.slow_timeout,
+        epoch,
+    }
+}
+
+impl Outlet for Box<dyn Transport> {
+    fn buffer(&mut self) -> Option<&mut [u8]> {
+        Transport::buffer(&mut **self)
+    }
+
+    fn send(&mut self, len: usize, segment: usize, route: Route<'_>) {
+        Transport::send(&mut **self, len, segment, route.to, route.local);
+    }
+}

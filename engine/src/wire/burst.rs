@@ -1,0 +1,167 @@
+//! Writes chunks into a train of equal datagrams, which leaves as one GSO send.
+
+use zerocopy::little_endian::U64;
+use zerocopy::{FromZeros, Immutable, IntoBytes};
+
+use super::chunk::{Head, Tag};
+use super::envelope::Envelope;
+use super::header::{HEADER_LEN, Header};
+use super::ids::{Position, Rank, ViewId};
+
+/// The most datagrams that the kernel takes in one send.
+pub const MAX_SEGMENTS: usize = 64;
+const HEAD_LEN: usize = size_of::<Head>();
+
+/// A burst under construction. Every datagram but the last is `segment` bytes long.
+pub struct Burst<'a> {
+    buffer: &'a mut [u8],
+    envelope: &'a mut Envelope,
+    header: Header,
+    segment: usize,
+    trailer: usize,
+    /// Where the open datagram starts.
+    start: usize,
+    /// Where its next chunk goes.
+    end: usize,
+}
+
+impl<'a> Burst<'a> {
+    /// Starts a burst in `buffer`, which holds at least one segment.
+    pub fn new(buffer: &'a mut [u8], envelope: &'a mut Envelope, group: u32, view: ViewId, segment: usize) -> Self {
+        let mut header = Header::new_zeroed();
+        header.group = group.into();
+        header.view = view.number.0.into();
+        header.lineage = view.lineage.0.into();
+        let len = (buffer.len() / segment).min(MAX_SEGMENTS) * segment;
+        let trailer = envelope.trailer_len();
+        Self { buffer: &mut buffer[..len], envelope, header, segment, trailer, start: 0, end: HEADER_LEN }
+    }
+
+    /// The bytes left in the open datagram.
+    fn room(&self) -> usize {
+        self.start + self.segment - self.trailer - self.end
+    }
+
+    /// How many more datagrams can be opened.
+    fn spare_datagrams(&self) -> usize {
+        (self.buffer.len() - self.start) / self.segment - 1
+    }
+
+    /// The bytes of a log that surely fit if about `kept` bytes are to stay free.
+    pub fn data_room(&self, kept: usize) -> usize {
+        let kept = kept.div_ceil(self.segment);
+        let payload = self.segment - HEADER_LEN - self.trailer - HEAD_LEN - size_of::<U64>();
+        self.spare_datagrams().saturating_sub(kept) * payload
+    }
+
+    /// Pads the open datagram to the full segment.
+    pub fn pad(&mut self) {
+        let room = self.room();
+        self.buffer[self.end..][..room].fill(0);
+        self.end += room;
+    }
+
+    fn seal(&mut self) -> usize {
+        let datagram = &mut self.buffer[self.start..self.end + self.trailer];
+        datagram[..HEADER_LEN].copy_from_slice(self.header.as_bytes());
+        self.envelope.seal(datagram);
+        self.end + self.trailer
+    }
+
+    /// Makes room for a chunk body of at least `least` bytes, and says how large it may be.
+    fn reserve(&mut self, least: usize) -> Option<usize> {
+        if self.room() < HEAD_LEN + least {
+            if self.start + self.segment == self.buffer.len() {
+                return None;
+            }
+            self.pad();
+            self.start = self.seal();
+            self.end = self.start + HEADER_LEN;
+        }
+        Some(self.room() - HEAD_LEN)
+    }
+
+    #[inline]
+    fn append(&mut self, tag: Tag, log: Rank, first: &[u8], second: &[u8]) {
+        let head = Head { tag: tag as u8, log: log.0, len: ((first.len() + second.len()) as u16).into() };
+        for part in [head.as_bytes(), first, second] {
+            self.buffer[self.end..][..part.len()].copy_from_slice(part);
+            self.end += part.len();
+        }
+    }
+
+    /// Adds a chunk of `value` and then `bytes`, which together fit in any datagram.
+    /// Returns false if the burst is full.
+    pub fn put(&mut self, tag: Tag, value: &(impl IntoBytes + Immutable), bytes: &[u8]) -> bool {
+        let fits = self.reserve(size_of_val(value) + bytes.len()).is_some();
+        if fits {
+            self.append(tag, Rank(0), value.as_bytes(), bytes);
+        }
+        fits
+    }
+
+    /// Adds as many of `items` as fit, in as few chunks as possible.
+    pub fn put_list<T: IntoBytes + Immutable>(&mut self, tag: Tag, log: Rank, mut items: &[T]) {
+        while !items.is_empty()
+            && let Some(room) = self.reserve(size_of::<T>())
+        {
+            let (now, later) = items.split_at(items.len().min(room / size_of::<T>()));
+            self.append(tag, log, now.as_bytes(), &[]);
+            items = later;
+        }
+    }
+
+    /// Adds as many of a log's `bytes` as fit, and returns the position after them.
+    pub fn put_data(&mut self, log: Rank, mut from: Position, mut bytes: &[u8]) -> Position {
+        while !bytes.is_empty()
+            && let Some(room) = self.reserve(size_of::<U64>() + 1)
+        {
+            let (now, later) = bytes.split_at(bytes.len().min(room - size_of::<U64>()));
+            self.append(Tag::Data, log, &from.0.to_le_bytes(), now);
+            from += now.len();
+            bytes = later;
+        }
+        from
+    }
+
+    /// Seals the last datagram, and returns the length of the burst: 0 if it has no chunk.
+    pub fn finish(mut self) -> usize {
+        if self.end == HEADER_LEN { 0 } else { self.seal() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::chunk::{Chunk, Chunks, Malformed};
+    use super::*;
+
+    #[test]
+    fn data_fills_every_datagram_and_reads_back() {
+        let log: Vec<u8> = (0..100_000u32).map(|i| (i % 251) as u8).collect();
+        let (mut buffer, mut envelope) = (vec![0xff; 65_000], Envelope::new(None, [1; 16]));
+        let mut burst = Burst::new(&mut buffer, &mut envelope, 7, ViewId::default(), 600);
+        assert!(burst.put(Tag::Ping, &U64::new(9), &[]));
+        let end = burst.put_data(Rank(2), Position(1000), &log);
+        assert!(!burst.put(Tag::Ping, &U64::new(9), &[]));
+        let len = burst.finish();
+        assert_eq!(len, 600 * MAX_SEGMENTS);
+
+        let mut read = Vec::new();
+        for datagram in buffer[..len].chunks_mut(600) {
+            for chunk in Chunks(envelope.open(datagram).unwrap().1) {
+                match chunk.unwrap() {
+                    Chunk::Data { log: Rank(2), from, bytes } if from == Position(1000) + read.len() => read.extend_from_slice(bytes),
+                    other => assert!(matches!(other, Chunk::Ping(9))),
+                }
+            }
+        }
+        assert_eq!(read, log[..end - Position(1000)]);
+    }
+
+    #[test]
+    fn a_truncated_or_unknown_chunk_ends_the_body_with_an_error() {
+        for body in [&[1, 0, 9, 0, 1][..], &[99, 0, 0, 0], &[5, 0, 1, 0, 7], &[2]] {
+            assert_eq!(Chunks(body).map(Result::err).collect::<Vec<_>>(), [Some(Malformed)]);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The chunks that make up a datagram's body.
+
+use zerocopy::little_endian::{U16, U32, U64, U128};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::ids::{Position, Rank};
+
+/// What a chunk holds. A zero in place of a tag ends the body; the rest is padding.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub enum Tag {
+    /// A position, then bytes of a log.
+    Data = 1,
+    /// [`Ack`]s.
+    Acks,
+    /// The [`Missing`] ranges of a log.
+    Nak,
+    /// A [`Status`].
+    Status,
+    /// The transmitter's time, to be returned in a [`Pong`].
+    Ping,
+    /// A [`Pong`].
+    Pong,
+    /// The transmitter's time, in a datagram padded to a size under test.
+    Probe,
+    /// A [`Fragment`], then bytes of a control message.
+    Control,
+}
+
+/// The start of every chunk.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Head {
+    /// A [`Tag`].
+    pub tag: u8,
+    /// The log that a `Data` or `Nak` chunk is about.
+    pub log: u8,
+    /// The bytes that follow.
+    pub len: U16,
+}
+
+/// How far the transmitter has come with one log.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Ack {
+    /// Which log.
+    pub log: u8,
+    /// It holds every byte before this. From the log's writer: it has transmitted this far.
+    pub received: U64,
+    /// Its ring has room up to here plus the ring size.
+    pub freed: U64,
+}
+
+impl Ack {
+    /// The acknowledgement of `log`.
+    pub fn new(log: Rank, received: Position, freed: Position) -> Self {
+        Self { log: log.0, received: received.0.into(), freed: freed.0.into() }
+    }
+}
+
+/// A range that the transmitter lacks.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Missing {
+    /// Its first byte.
+    pub from: U64,
+    /// Its length.
+    pub len: U32,
+}
+
+/// What the transmitter thinks of itself and the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Status {
+    /// Any of the constants of this type.
+    pub flags: u8,
+    /// The members that it does not hear at all.
+    pub silent: U128,
+    /// The members whose multicast it does not hear.
+    pub unheard: U128,
+    /// The position that its application needs room up to, or 0.
+    pub wants: U64,
+}
+
+impl Status {
+    /// It waits for a new view.
+    pub const WEDGED: u8 = 1;
+    /// It has no quorum.
+    pub const BLOCKED: u8 = 2;
+    /// It wants to be left out of the next view.
+    pub const LEAVING: u8 = 4;
+    /// Its application is holding up a sender.
+    pub const STALLING: u8 = 8;
+    /// An operator told it to refound.
+    pub const FORCED: u8 = 16;
+    /// It has all the state that it awaited.
+    pub const SETTLED: u8 = 32;
+
+    /// Whether any of `flags` is set.
+    pub fn is(&self, flags: u8) -> bool {
+        self.flags & flags != 0
+    }
+}
+
+/// The answer to a ping. It follows the repairs that were asked for before that ping.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Pong {
+    /// The time in the ping.
+    pub ping: U64,
+    /// The time in the latest probes.
+    pub probe: U64,
+    /// The largest of those that arrived.
+    pub probe_size: U16,
+}
+
+/// Which part of a control message follows.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Fragment {
+    /// A hash of the whole message, so that parts of its repetitions add up.
+    pub message: U64,
+    /// Which part, from 0.
+    pub index: u8,
+    /// How many there are.
+    pub count: u8,
+}
+
+/// One parsed chunk.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "each is described at its tag")]
+pub enum Chunk<'a> {
+    Data { log: Rank, from: Position, bytes: &'a [u8] },
+    Acks(&'a [Ack]),
+    Nak { log: Rank, ranges: &'a [Missing] },
+    Status(&'a Status),
+    Ping(u64),
+    Pong(&'a Pong),
+    Probe(u64),
+    Control(&'a Fragment, &'a [u8]),
+}
+
+/// A chunk that does not parse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+/// The chunks of a body. Nothing follows an error.
+#[derive(Clone, Debug)]
+pub struct Chunks<'a>(pub &'a [u8]);
+
+impl<'a> Iterator for Chunks<'a> {
+    type Item = Result<Chunk<'a>, Malformed>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let bytes = std::mem::take(&mut self.0);
+        bytes.first().filter(|&&tag| tag != 0)?;
+        let parsed = parse(bytes).map(|(chunk, rest)| {
+            self.0 = rest;
+            chunk
+        });
+        Some(parsed.ok_or(Malformed))
+    }
+}
+
+#[inline]
+fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
+    use Tag::{Acks, Control, Data, Nak, Ping, Probe};
+    const TAGS: [Tag; 8] = [Data, Acks, Nak, Tag::Status, Ping, Tag::Pong, Probe, Control];
+
+    let (head, rest) = Head::ref_from_prefix(bytes).ok()?;
+    let (body, rest) = rest.split_at_checked(head.len.get().into())?;
+    let log = Rank(head.log);
+    let chunk = match TAGS.get(usize::from(head.tag).wrapping_sub(1))? {
+        Data => {
+            let (from, bytes) = U64::read_from_prefix(body).ok()?;
+            Chunk::Data { log, from: Position(from.get()), bytes }
+        }
+        Acks => Chunk::Acks(FromBytes::ref_from_bytes(body).ok()?),
+        Nak => Chunk::Nak { log, ranges: FromBytes::ref_from_bytes(body).ok()? },
+        Tag::Status => Chunk::Status(FromBytes::ref_from_bytes(body).ok()?),
+        Ping => Chunk::Ping(U64::read_from_bytes(body).ok()?.get()),
+        Tag::Pong => Chunk::Pong(FromBytes::ref_from_bytes(body).ok()?),
+        Probe => Chunk::Probe(U64::read_from_bytes(body).ok()?.get()),
+        Control => {
+            let (fragment, bytes) = Fragment::ref_from_prefix(body).ok()?;
+            Chunk::Control(fragment, bytes)
+        }
+    };
+    Some((chunk, rest))
+}

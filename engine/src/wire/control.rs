@@ -1,0 +1,291 @@
+//! Control messages: discovery, founding and the flush. They are encoded with postcard.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{Incarnation, LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+
+/// One life of a named process in a group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Member {
+    pub(crate) id: Incarnation,
+    pub(crate) name: String,
+}
+
+impl Member {
+    /// The name of the process. No two members of a view share one.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Tells this life from earlier and later ones under the same name.
+    pub fn incarnation(&self) -> Incarnation {
+        self.id
+    }
+}
+
+impl std::fmt::Display for Member {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// What the others need to know about a member.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    /// Who it is.
+    pub member: Member,
+    /// Where unicast reaches it.
+    pub address: SocketAddr,
+    /// The bytes that its socket can hold.
+    pub buffer: u32,
+    /// Whether it uses multicast.
+    pub multicast: bool,
+    /// Whether it takes part in state transfer.
+    pub stateful: bool,
+}
+
+/// A lineage. When two meet, the lesser wins, so an ancestor beats its descendants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Lineage {
+    /// When its first ancestor was founded, in microseconds of the Unix epoch.
+    pub founded: u64,
+    /// How many refoundings lie between that ancestor and it.
+    pub depth: u32,
+    /// Its random name.
+    pub id: LineageId,
+}
+
+/// A member's place in a view.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    /// The member.
+    pub profile: Profile,
+    /// Where its log starts in this view.
+    pub start: Position,
+    /// The view in its last stamp before that.
+    pub seen: ViewNumber,
+    /// Whether this is its first view.
+    pub joined: bool,
+    /// The member whose state it awaits.
+    pub donor: Option<Incarnation>,
+}
+
+/// The end of one view and the list of the next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    /// The view that ends: none for a founding.
+    pub from: ViewId,
+    /// Where each of its logs ends, the order log last.
+    pub cut: Vec<Position>,
+    /// The members whose reports formed the cut.
+    pub reporters: Ranks,
+    /// The lineage of the next view, which is new after a refounding.
+    pub lineage: Lineage,
+    /// Its members, by rank.
+    pub seats: Vec<Seat>,
+    /// The members that do not go on.
+    pub left: Vec<Member>,
+}
+
+impl Decision {
+    /// The view that this decision starts.
+    pub fn id(&self) -> ViewId {
+        ViewId { lineage: self.lineage.id, number: self.from.number.next() }
+    }
+
+    /// Whether it starts a new lineage without a quorum of the old.
+    pub fn refounds(&self) -> bool {
+        self.from.lineage != self.lineage.id
+    }
+
+    /// The rank of `id` in the next view.
+    pub fn rank_of(&self, id: Incarnation) -> Option<Rank> {
+        Rank::all(self.seats.len()).find(|&rank| self.member(rank).id == id)
+    }
+
+    /// The member with `rank` in the next view.
+    pub fn member(&self, rank: Rank) -> &Member {
+        &self.seats[rank].profile.member
+    }
+
+    /// All members of the next view.
+    pub fn ranks(&self) -> Ranks {
+        Ranks::all(self.seats.len())
+    }
+
+    fn is_sound(&self) -> bool {
+        let members = || self.seats.iter().map(|seat| &seat.profile.member);
+        self.seats.len() <= MAX_MEMBERS
+            && members().chain(&self.left).all(|member| is_name(&member.name))
+            && members().map(|member| member.id).collect::<BTreeSet<_>>().len() == self.seats.len()
+            && self.seats.iter().all(|seat| seat.start.0 < 1 << 62)
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    crate::config::check_name("member", name).is_ok()
+}
+
+/// A Paxos ballot within one view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ballot {
+    /// Rises with each attempt.
+    pub round: u32,
+    /// Who opened it.
+    pub opener: Rank,
+}
+
+/// What a wedged member holds and wants.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    /// How far it holds each log, the order log last.
+    pub received: Vec<Position>,
+    /// The view in its own last stamp within that.
+    pub seen: ViewNumber,
+    /// It wants to leave, and `received` reaches its final position.
+    pub leaving: bool,
+    /// It still lacks some of its state.
+    pub awaiting: bool,
+    /// The members that it does not hear.
+    pub silent: Ranks,
+    /// The latest proposal that it accepted.
+    pub accepted: Option<(Ballot, Arc<Decision>)>,
+}
+
+/// How sure a member is of its quorum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Health {
+    /// It has just heard from one.
+    Quorate,
+    /// It has just started or been paused.
+    Unsure,
+    /// It has none.
+    Blocked,
+}
+
+/// A process that is looking for its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seeking {
+    /// How many must meet before it founds the group.
+    pub founders: u8,
+    /// When it started, in microseconds of the Unix epoch. Of two with one name, the earlier keeps it.
+    pub started: u64,
+    /// Whether it has listened long enough and knows no running lineage.
+    pub would_found: bool,
+    /// The view all of whose members answer it.
+    pub ready: Option<ViewId>,
+}
+
+/// A member of a view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Running {
+    /// Its lineage.
+    pub lineage: Lineage,
+    /// Its view.
+    pub number: ViewNumber,
+    /// How many members that has.
+    pub size: u8,
+    /// Whether the view has a quorum.
+    pub health: Health,
+    /// Whether any member of it takes part in state transfer.
+    pub stateful: bool,
+    /// Whether this member is on its way out.
+    pub leaving: bool,
+}
+
+impl Running {
+    /// The member's view.
+    pub fn view(&self) -> ViewId {
+        ViewId { lineage: self.lineage.id, number: self.number }
+    }
+}
+
+/// Where the sender of a [`Hello`] stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    /// Outside any view.
+    Seeking(Seeking),
+    /// In one.
+    Running(Running),
+}
+
+/// The settings on which a group must agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// The size of each log's ring.
+    pub ring_size: u32,
+    /// Whether a side without a quorum goes on.
+    pub available: bool,
+}
+
+/// How processes that share no view learn of each other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hello {
+    /// The group's whole name: the header has only a hash of it.
+    pub group: String,
+    /// The sender.
+    pub profile: Profile,
+    /// Its incarnation before it was excluded.
+    pub previous: Option<Incarnation>,
+    /// The settings on which a group must agree.
+    pub terms: Terms,
+    /// Where it stands.
+    pub standing: Standing,
+    /// Its challenge.
+    pub challenge: u64,
+    /// The receiver's challenge, if this is an answer.
+    pub echo: Option<u64>,
+    /// Whether it wants an answer.
+    pub asks: bool,
+    /// Whether that answer should list addresses.
+    pub asks_addresses: bool,
+    /// Where else the group's processes are.
+    pub addresses: Vec<SocketAddr>,
+}
+
+/// A message about membership. Each is repeated until it is answered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Control {
+    /// See [`Hello`].
+    Hello(Box<Hello>),
+    /// Asks those listed to back a founding.
+    Found(Arc<Decision>),
+    /// Backs it.
+    Back(LineageId),
+    /// Opens a ballot, and says whether it is to refound.
+    Prepare(Ballot, bool),
+    /// Promises to accept no lower one.
+    Promise(Ballot, Report),
+    /// Refuses, having promised this higher one.
+    Outbid(Ballot),
+    /// Proposes a decision, and names for each log a member that holds it up to the cut.
+    Accept(Ballot, Arc<Decision>, Vec<Rank>),
+    /// The sender holds every byte of the proposal, and accepts it.
+    Accepted(Ballot),
+    /// Announces a decision. It also welcomes the joiners.
+    Commit(Arc<Decision>),
+    /// The sender needs nothing more from the view before this one.
+    Installed(ViewId),
+}
+
+impl Control {
+    /// The bytes of the message.
+    pub fn encode(&self) -> Vec<u8> {
+        // These types have no way to fail, and an empty message does not decode.
+        postcard::to_allocvec(self).unwrap_or_default()
+    }
+
+    /// The message in `bytes`, if they hold one that is within the limits.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok().filter(|message| match message {
+            Self::Hello(hello) => is_name(&hello.profile.member.name) && hello.addresses.len() <= MAX_MEMBERS,
+            Self::Found(decision) | Self::Accept(_, decision, _) | Self::Commit(decision) => decision.is_sound(),
+            Self::Promise(_, report) => report.accepted.iter().all(|(_, decision)| decision.is_sound()),
+            _ => true,
+        })
+    }
+}
