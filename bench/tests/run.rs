@@ -48,6 +48,21 @@ fn raw_verifies() {
 }
 
 #[test]
+#[ignore = "needs user namespaces, ip, ethtool and nft"]
+fn vcast_verifies() {
+    [
+        "--order total",
+        "--mode inline --size 0 --order fifo",
+        "--mode inline --size 1MiB --order safe --transport socket",
+        "--mode inline --ping",
+        "--rate 1000 --order causal --unicast",
+        "--network wire --loss 10 --encrypt --socket-buffer 208KiB",
+    ]
+    .into_iter()
+    .for_each(verifies);
+}
+
+#[test]
 #[ignore = "needs user namespaces and ip"]
 fn ratio_compares_with_the_first_set() {
     let common = "--common=--system raw --transport socket --seconds 0.2";

@@ -18,7 +18,7 @@ pub use tally::Tally;
 use crate::clock;
 use crate::control::{self, Assignment, Report};
 use crate::options::SystemName;
-use crate::system::{Raw, System};
+use crate::system::{Raw, System, Vcast};
 use schedule::Schedule;
 
 /// The longest sleep while there is a deadline or an instruction to look out for.
@@ -38,7 +38,7 @@ pub fn serve() -> Result<()> {
         SystemName::Raw => {
             Raw::open(&assignment).and_then(|s| Member::serve(s, &assignment, input))
         }
-        _ => anyhow::bail!("this build has no driver for that system; choose --system raw"),
+        _ => Vcast::open(&assignment).and_then(|s| Member::serve(s, &assignment, input)),
     }
     .with_context(|| format!("member {}", assignment.index))
 }

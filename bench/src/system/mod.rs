@@ -1,6 +1,7 @@
 //! The systems that can be measured, behind one trait.
 
 mod raw;
+mod vcast;
 mod window;
 
 use std::ops::Range;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use self::vcast::Vcast;
 pub use raw::Raw;
 
 use crate::control::Traffic;

@@ -1,0 +1,147 @@
+//! vcast, through its public Rust API.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use vcast::{Batch, Builder, Config, Error, Event, Events, Founders, Group, Node, Order};
+
+use super::{Shape, System};
+use crate::clock;
+use crate::control::{Assignment, Traffic};
+use crate::member::{Tally, payload};
+use crate::options::{Mode, OrderName};
+
+const FOUNDING: Duration = Duration::from_secs(20);
+/// About how much the application writes before it turns to reading.
+const TURN_BYTES: usize = 64 << 10;
+const BATCHES_PER_TURN: usize = 64;
+
+pub struct Vcast {
+    group: Group,
+    events: Events,
+    _node: Node,
+    own: usize,
+    order: Order,
+    size: usize,
+}
+
+impl Vcast {
+    /// Returns in the founding view. It is sorted by name, so ranks are the members' indices.
+    pub fn open(assignment: &Assignment) -> Result<Self> {
+        let options = &assignment.options;
+        let builder = Builder::from(config(assignment));
+        let (node, mut events) = match options.mode {
+            Mode::Thread => builder.spawn()?,
+            Mode::Inline => builder.inline()?,
+        };
+        let group = node.join("bench", Founders(options.members()))?;
+        let deadline = clock::now() + FOUNDING;
+        loop {
+            let left = deadline
+                .checked_sub(clock::now())
+                .context("the group did not form")?;
+            match events.recv_batch(left)? {
+                Some(Batch::Event(Event::View(_))) => break,
+                Some(Batch::Event(event)) => notice(&event)?,
+                _ => {}
+            }
+        }
+        let order = match options.order {
+            OrderName::Fifo => Order::Fifo,
+            OrderName::Causal => Order::Causal,
+            OrderName::Total => Order::Total,
+            OrderName::Safe => Order::Safe,
+        };
+        Ok(Self {
+            group,
+            events,
+            _node: node,
+            own: assignment.index,
+            order,
+            size: options.size,
+        })
+    }
+}
+
+fn config(assignment: &Assignment) -> Config {
+    let options = &assignment.options;
+    let mut config = Config::default();
+    config.name = Some(format!("member-{:03}", assignment.index));
+    config.interface = Some(vcast_testnet::INTERFACE.to_owned());
+    config.key_file = assignment.key_file.clone();
+    config.insecure = config.key_file.is_none();
+    config.transport = options.transport;
+    config.pin = assignment.cores.get(1).copied();
+    config.busy_poll = config.pin.is_some();
+    config.socket_buffer = options.socket_buffer.unwrap_or(config.socket_buffer);
+    if options.unicast {
+        config.multicast = false;
+        config.peers = assignment
+            .addresses
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+    }
+    config
+}
+
+/// Nobody fails in a run, so a change of membership spoils it.
+fn notice(event: &Event<'_>) -> Result<()> {
+    match event {
+        Event::Writable(_) => {}
+        Event::Warning(warning) => eprintln!("warning: {warning}"),
+        event => bail!("the group did not hold together: {event:?}"),
+    }
+    Ok(())
+}
+
+impl System for Vcast {
+    fn shape(&self) -> Shape {
+        Shape {
+            bytes: self.size,
+            pieces: 1,
+            messages_per_piece: 1.0,
+        }
+    }
+
+    fn send(&mut self, numbers: Range<u64>, _: &mut Tally) -> Result<u64> {
+        let mut sent = 0;
+        for number in numbers.take(TURN_BYTES.div_ceil(self.size.max(16))) {
+            let mut claim = match self.group.claim(self.order, self.size) {
+                Ok(claim) => claim,
+                Err(Error::Full) => break,
+                Err(error) => return Err(error.into()),
+            };
+            payload::write(&mut claim, payload::seed(self.own, number));
+            claim.commit();
+            sent += 1;
+        }
+        Ok(sent)
+    }
+
+    fn receive(&mut self, mut timeout: Duration, tally: &mut Tally) -> Result<()> {
+        for _ in 0..BATCHES_PER_TURN {
+            match self.events.recv_batch(std::mem::take(&mut timeout))? {
+                Some(Batch::Messages(run)) => {
+                    let sender = usize::from(run.rank());
+                    for (message, number) in run.zip(tally.delivered[sender]..) {
+                        tally.take(sender, number, message.bytes());
+                    }
+                }
+                Some(Batch::Event(event)) => notice(&event)?,
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn traffic(&self) -> Option<Traffic> {
+        let counters = self.group.counters();
+        Some(Traffic {
+            all: counters.bytes_sent,
+            ordering: counters.stamp_bytes + counters.order_bytes,
+            repair: counters.repair_bytes,
+        })
+    }
+}
