@@ -66,11 +66,6 @@ pub fn write(mut output: impl Write, value: &impl Serialize) -> Result<()> {
 /// Reads lines on another thread, so that they can be polled for and given up on.
 pub fn lines(input: impl Read + Send + 'static) -> Receiver<String> {
     let (sender, receiver) = sync_channel(1);
-    thread::spawn(move || {
-        BufReader::new(input)
-            .lines()
-            .map_while(Result::ok)
-            .try_for_each(|line| sender.send(line))
-    });
+    thread::spawn(move || BufReader::new(input).lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
     receiver
 }

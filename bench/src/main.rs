@@ -35,11 +35,7 @@ fn main() -> Result<()> {
         Command::Run(options) => {
             let summary = run::measure(&options)?;
             print(&summary, options.json)?;
-            ensure!(
-                summary.verified,
-                "the run did not verify: {}",
-                summary.faults.join("; ")
-            );
+            ensure!(summary.verified, "the run did not verify: {}", summary.faults.join("; "));
             Ok(())
         }
         Command::Ratio(options) => print(&ratio::compare(&options)?, options.json),
@@ -48,9 +44,5 @@ fn main() -> Result<()> {
 }
 
 fn print(result: &(impl serde::Serialize + std::fmt::Display), json: bool) -> Result<()> {
-    if json {
-        control::write(io::stdout(), result)
-    } else {
-        Ok(write!(io::stdout(), "{result}")?)
-    }
+    if json { control::write(io::stdout(), result) } else { Ok(write!(io::stdout(), "{result}")?) }
 }

@@ -89,11 +89,7 @@ impl RunOptions {
     }
 
     pub fn senders(&self) -> usize {
-        if self.ping {
-            2
-        } else {
-            self.senders.map_or(self.members().min(3), usize::from)
-        }
+        if self.ping { 2 } else { self.senders.map_or(self.members().min(3), usize::from) }
     }
 
     pub fn duration(&self) -> Duration {
@@ -108,30 +104,12 @@ impl RunOptions {
             raw || self.system == SystemName::Vcast,
             "this build has no driver for that system; choose --system vcast or raw"
         );
-        ensure!(
-            self.api == Api::Rust,
-            "this build has no C caller; choose --api rust"
-        );
-        ensure!(
-            !timed || self.members() > 1,
-            "--ping and --rate need --members 2 or more"
-        );
-        ensure!(
-            self.senders() <= self.members(),
-            "--senders cannot exceed --members"
-        );
-        ensure!(
-            (0.01..=86_400.0).contains(&self.seconds),
-            "--seconds must be from 0.01 to 86400"
-        );
-        ensure!(
-            (0.0..100.0).contains(&self.loss),
-            "--loss must be at least 0 and below 100"
-        );
-        ensure!(
-            !(raw && self.encrypt),
-            "raw does not encrypt; leave out --encrypt"
-        );
+        ensure!(self.api == Api::Rust, "this build has no C caller; choose --api rust");
+        ensure!(!timed || self.members() > 1, "--ping and --rate need --members 2 or more");
+        ensure!(self.senders() <= self.members(), "--senders cannot exceed --members");
+        ensure!((0.01..=86_400.0).contains(&self.seconds), "--seconds must be from 0.01 to 86400");
+        ensure!((0.0..100.0).contains(&self.loss), "--loss must be at least 0 and below 100");
+        ensure!(!(raw && self.encrypt), "raw does not encrypt; leave out --encrypt");
         ensure!(
             !(raw && self.ping && self.loss > 0.0),
             "raw repairs nothing, so a lost ping would end the run; leave out --loss"
@@ -156,14 +134,7 @@ fn parse_bit_rate(text: &str) -> Result<u64> {
         "g" => 1e9,
         _ => bail!("the units are bit, kbit, mbit and gbit"),
     };
-    let rate = scale
-        * number
-            .trim()
-            .parse::<f64>()
-            .context("expected a rate such as 100mbit")?;
-    ensure!(
-        (1e4..=1e11).contains(&rate),
-        "the rate must be from 10kbit to 100gbit"
-    );
+    let rate = scale * number.trim().parse::<f64>().context("expected a rate such as 100mbit")?;
+    ensure!((1e4..=1e11).contains(&rate), "the rate must be from 10kbit to 100gbit");
     Ok(rate as u64)
 }

@@ -69,9 +69,7 @@ impl Members {
     /// Returns once all have found each other.
     fn start(network: &Network, options: &RunOptions) -> Result<Self> {
         let key_directory = options.encrypt.then(tempfile::tempdir).transpose()?;
-        let key_file = key_directory
-            .as_ref()
-            .map(|directory| directory.path().join("key"));
+        let key_file = key_directory.as_ref().map(|directory| directory.path().join("key"));
         if let Some(path) = &key_file {
             vcast::Keyring::create(path)?;
         }
@@ -79,18 +77,12 @@ impl Members {
         let mut members = Self(Vec::new());
         for index in hosts.clone() {
             let mut command = network.command(index, env::current_exe()?);
-            command
-                .arg("member")
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped());
+            command.arg("member").stdin(Stdio::piped()).stdout(Stdio::piped());
             let mut process = Process::spawn(&mut command).context("cannot start a member")?;
             let assignment = Assignment {
                 options: options.clone(),
                 index,
-                addresses: hosts
-                    .clone()
-                    .map(|host| network.ipv4(host).into())
-                    .collect(),
+                addresses: hosts.clone().map(|host| network.ipv4(host).into()).collect(),
                 key_file: key_file.clone(),
                 cores: cores(options, index),
             };
@@ -103,15 +95,11 @@ impl Members {
     }
 
     fn tell(&mut self, value: &impl Serialize) -> Result<()> {
-        self.0
-            .iter_mut()
-            .try_for_each(|(process, _)| tell(process, value))
+        self.0.iter_mut().try_for_each(|(process, _)| tell(process, value))
     }
 
     fn hear<T: DeserializeOwned>(&self, phase: &str, timeout: Duration) -> Result<Vec<T>> {
-        let answer = |(index, (_, lines)): (usize, &(_, Receiver<String>))| match lines
-            .recv_timeout(timeout)
-        {
+        let answer = |(index, (_, lines)): (usize, &(_, Receiver<String>))| match lines.recv_timeout(timeout) {
             Ok(line) => Ok(serde_json::from_str(&line)?),
             Err(RecvTimeoutError::Timeout) => bail!("member {index} is stuck {phase}"),
             Err(RecvTimeoutError::Disconnected) => bail!("member {index} failed while {phase}"),
@@ -121,8 +109,7 @@ impl Members {
 }
 
 fn tell(process: &mut Process, value: &impl Serialize) -> Result<()> {
-    control::write(process.stdin.as_mut().expect("it is piped"), value)
-        .context("a member has failed")
+    control::write(process.stdin.as_mut().expect("it is piped"), value).context("a member has failed")
 }
 
 /// Under `--ping`, a core for each busy thread, if there are enough for all members. Spinners
@@ -134,8 +121,5 @@ fn cores(options: &RunOptions, index: usize) -> Vec<usize> {
     if !options.ping || cores.len() < each * options.members() {
         return Vec::new();
     }
-    cores[index * each..][..each]
-        .iter()
-        .map(|core| core.id)
-        .collect()
+    cores[index * each..][..each].iter().map(|core| core.id).collect()
 }

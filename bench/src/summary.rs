@@ -48,22 +48,12 @@ impl Summary {
         for &(nanos, count) in reports.iter().flat_map(|report| &report.latencies) {
             latencies.record_n(nanos, count)?;
         }
-        let micros = |quantile| {
-            (!latencies.is_empty()).then(|| latencies.value_at_quantile(quantile) as f64 / 1e3)
-        };
-        let bytes = |part: fn(Traffic) -> u64| {
-            reports
-                .iter()
-                .map(|r| r.traffic.map(part))
-                .sum::<Option<u64>>()
-        };
+        let micros = |quantile| (!latencies.is_empty()).then(|| latencies.value_at_quantile(quantile) as f64 / 1e3);
+        let bytes = |part: fn(Traffic) -> u64| reports.iter().map(|r| r.traffic.map(part)).sum::<Option<u64>>();
         let share = |part| Some(percent(bytes(part)?, bytes(|traffic| traffic.all)?));
         let due = sent.iter().sum::<u64>() * reports.len() as u64;
         let delivered = reports.iter().flat_map(|report| &report.delivered).sum();
-        let msgs_per_s = reports
-            .iter()
-            .map(|report| report.msgs_per_s)
-            .fold(f64::MAX, f64::min);
+        let msgs_per_s = reports.iter().map(|report| report.msgs_per_s).fold(f64::MAX, f64::min);
         let faults = faults(options, sent, reports);
         Ok(Self {
             system: options.system,
@@ -77,16 +67,8 @@ impl Summary {
             p50_us: micros(0.5),
             p99_us: micros(0.99),
             p999_us: micros(0.999),
-            rss_bytes: reports
-                .iter()
-                .map(|report| report.rss_bytes)
-                .max()
-                .unwrap_or(0),
-            idle_cpu_percent: reports
-                .iter()
-                .filter_map(|r| r.idle_cpu)
-                .reduce(f64::max)
-                .map(|cpu| cpu * 100.0),
+            rss_bytes: reports.iter().map(|report| report.rss_bytes).max().unwrap_or(0),
+            idle_cpu_percent: reports.iter().filter_map(|r| r.idle_cpu).reduce(f64::max).map(|cpu| cpu * 100.0),
             ordering_percent: share(|traffic| traffic.ordering),
             repair_percent: share(|traffic| traffic.repair),
             lost_percent: percent(due.saturating_sub(delivered), due),
@@ -116,22 +98,14 @@ fn faults(options: &RunOptions, sent: &[u64], reports: &[Report]) -> Vec<String>
     let mut faults = Vec::new();
     for (index, report) in reports.iter().enumerate() {
         let delivered = &report.delivered;
-        let plausible =
-            |(&got, &sent): (&u64, &u64)| got == sent || !reliable && (1..sent).contains(&got);
+        let plausible = |(&got, &sent): (&u64, &u64)| got == sent || !reliable && (1..sent).contains(&got);
         if report.corrupt > 0 {
-            faults.push(format!(
-                "member {index} got {} corrupt or misplaced messages",
-                report.corrupt
-            ));
+            faults.push(format!("member {index} got {} corrupt or misplaced messages", report.corrupt));
         }
         if !delivered.iter().zip(sent).all(plausible) || delivered.iter().all(|&got| got == 0) {
-            faults.push(format!(
-                "member {index} delivered {delivered:?} of {sent:?}"
-            ));
+            faults.push(format!("member {index} delivered {delivered:?} of {sent:?}"));
         } else if ordered && report.order_hash != reports[0].order_hash {
-            faults.push(format!(
-                "members 0 and {index} delivered in different orders"
-            ));
+            faults.push(format!("members 0 and {index} delivered in different orders"));
         }
     }
     faults
@@ -139,20 +113,9 @@ fn faults(options: &RunOptions, sent: &[u64], reports: &[Report]) -> Vec<String>
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            system,
-            network,
-            transport,
-            members,
-            senders,
-            size,
-            ..
-        } = self;
+        let Self { system, network, transport, members, senders, size, .. } = self;
         let names = format!("{system:?} on {network:?}").to_lowercase();
-        writeln!(
-            f,
-            "{names}, transport {transport}: {senders} of {members} members sending {size} B"
-        )?;
+        writeln!(f, "{names}, transport {transport}: {senders} of {members} members sending {size} B")?;
         let figures = [
             ("throughput", Some(self.msgs_per_s), 0, "messages/s"),
             ("payload", Some(self.bytes_per_s / 1e6), 1, "MB/s"),
@@ -162,18 +125,8 @@ impl fmt::Display for Summary {
             ("idle", self.idle_cpu_percent, 2, "% of a core"),
             ("ordering", self.ordering_percent, 3, "% of bytes"),
             ("repair", self.repair_percent, 3, "% of bytes"),
-            (
-                "lost",
-                Some(self.lost_percent).filter(|&lost| lost > 0.0),
-                3,
-                "% of deliveries",
-            ),
-            (
-                "unsent",
-                Some(self.unsent as f64).filter(|&n| n > 0.0),
-                0,
-                "messages: the rate is out of reach",
-            ),
+            ("lost", Some(self.lost_percent).filter(|&lost| lost > 0.0), 3, "% of deliveries"),
+            ("unsent", Some(self.unsent as f64).filter(|&n| n > 0.0), 0, "messages: the rate is out of reach"),
         ];
         for (name, value, digits, unit) in figures {
             if let Some(value) = value {
@@ -181,12 +134,7 @@ impl fmt::Display for Summary {
             }
         }
         writeln!(f, "{:<11} {}", "memory", ByteSize(self.rss_bytes))?;
-        writeln!(
-            f,
-            "{:<11} {}",
-            "verified",
-            if self.verified { "yes" } else { "NO" }
-        )
+        writeln!(f, "{:<11} {}", "verified", if self.verified { "yes" } else { "NO" })
     }
 }
 
@@ -198,13 +146,7 @@ mod tests {
 
     fn verifies(flags: &str, spoil: fn(&mut Report)) -> bool {
         let options = RunOptions::parse_from(["run"].into_iter().chain(flags.split_whitespace()));
-        let mut reports = vec![
-            Report {
-                delivered: vec![5, 7],
-                ..Report::default()
-            };
-            2
-        ];
+        let mut reports = vec![Report { delivered: vec![5, 7], ..Report::default() }; 2];
         spoil(&mut reports[1]);
         Summary::new(&options, &[5, 7], &reports).unwrap().verified
     }

@@ -5,28 +5,17 @@ use std::process::{Command, Output};
 use serde_json::Value;
 
 fn bench<'a>(args: impl IntoIterator<Item = &'a str>) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_vcast-bench"))
-        .args(args)
-        .output()
-        .unwrap()
+    Command::new(env!("CARGO_BIN_EXE_vcast-bench")).args(args).output().unwrap()
 }
 
 fn json(output: &Output) -> Value {
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
 fn verifies(flags: &str) {
     eprintln!("{flags}");
-    let result = json(&bench(
-        "run --json --seconds 0.5"
-            .split(' ')
-            .chain(flags.split(' ')),
-    ));
+    let result = json(&bench("run --json --seconds 0.5".split(' ').chain(flags.split(' '))));
     assert_eq!(result["verified"], true);
     assert!(result["msgs_per_s"].as_f64().unwrap() > 0.0);
     assert!(result["rss_bytes"].as_u64().unwrap() > 0);
@@ -66,14 +55,7 @@ fn vcast_verifies() {
 #[ignore = "needs user namespaces and ip"]
 fn ratio_compares_with_the_first_set() {
     let common = "--common=--system raw --transport socket --seconds 0.2";
-    let result = json(&bench([
-        "ratio",
-        "--json",
-        "--rounds=1",
-        common,
-        "--size 64",
-        "--size 1MiB",
-    ]));
+    let result = json(&bench(["ratio", "--json", "--rounds=1", common, "--size 64", "--size 1MiB"]));
     assert_eq!(result["sets"][0]["msgs_per_s_ratio"], 1.0);
     assert!(result["sets"][1]["msgs_per_s_ratio"].as_f64().unwrap() < 1.0);
 }
@@ -93,9 +75,6 @@ fn what_cannot_be_measured_is_refused() {
     ] {
         let output = bench(["run"].into_iter().chain(flags.split(' ')));
         let message = String::from_utf8_lossy(&output.stderr);
-        assert!(
-            !output.status.success() && message.contains(remedy),
-            "{flags}: {message}"
-        );
+        assert!(!output.status.success() && message.contains(remedy), "{flags}: {message}");
     }
 }

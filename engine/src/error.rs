@@ -15,7 +15,9 @@ pub enum Error {
     #[error("the group cannot take more yet; read events, and send again after Writable")]
     Full,
     /// The message is larger than half a ring.
-    #[error("a message of {len} bytes is over the limit of {max}; split it, or raise ring_size at all members to twice its size")]
+    #[error(
+        "a message of {len} bytes is over the limit of {max}; split it, or raise ring_size at all members to twice its size"
+    )]
     TooLarge {
         /// Its size.
         len: usize,
@@ -69,10 +71,14 @@ pub enum Error {
         allowed: Vec<usize>,
     },
     /// Other hosts can reach this interface, and there is no key.
-    #[error("interface {0} is not loopback, so a key is required: make one with `vcast keygen` and set key_file (--key-file), or set insecure (--insecure) to send in the clear")]
+    #[error(
+        "interface {0} is not loopback, so a key is required: make one with `vcast keygen` and set key_file (--key-file), or set insecure (--insecure) to send in the clear"
+    )]
     KeyRequired(String),
     /// A peer's address is of another family, or beyond loopback.
-    #[error("peer {peer} cannot be reached from {interface} ({address}); set interface (--interface) to the one that leads there")]
+    #[error(
+        "peer {peer} cannot be reached from {interface} ({address}); set interface (--interface) to the one that leads there"
+    )]
     UnreachablePeer {
         /// The peer.
         peer: String,

@@ -85,7 +85,9 @@ impl Events {
             Next::Messages => return Ok(inbox.messages().map(Messages::new).map(Batch::Messages)),
             Next::State { last } => Event::State(StatePiece { group: &inbox.group, bytes: inbox.piece(), last }),
             Next::View(view) => Event::View(view),
-            Next::StateRequest(source) => Event::StateRequest(StateWriter::new(self.core.clone(), inbox.group.clone(), source)),
+            Next::StateRequest(source) => {
+                Event::StateRequest(StateWriter::new(self.core.clone(), inbox.group.clone(), source))
+            }
             Next::Writable => Event::Writable { group: inbox.group.clone() },
             Next::Blocked(blocked) => Event::Blocked(*blocked),
             Next::Warning(warning) => Event::Warning { group: inbox.group.clone(), warning: *warning },
@@ -126,7 +128,10 @@ impl Events {
             let (stopped, bell) = (core.hub.stopped(), &core.hub.events_bell);
             let driven = core.drive(|engine| engine.turn(left, &mut || false)).is_some();
             let mut next = inboxes.next(&core.hub);
-            if next.is_none() && left.is_zero() && let Some(poller) = &self.poller {
+            if next.is_none()
+                && left.is_zero()
+                && let Some(poller) = &self.poller
+            {
                 poller.arm(core);
                 next = inboxes.next(&core.hub);
                 if next.is_some() || core.hub.stopped().is_some() {

@@ -119,7 +119,8 @@ impl Group {
                 last_look = (looks, Instant::now());
             }
             let depends_on_events = hub.has_pending_events() && (!self.send_only || outbox.is_ended());
-            (depends_on_events && (receives_here || last_look.1.elapsed() >= RECEIVER_PATIENCE)).then_some(Ok(Err(SendError::Full)))
+            (depends_on_events && (receives_here || last_look.1.elapsed() >= RECEIVER_PATIENCE))
+                .then_some(Ok(Err(SendError::Full)))
         });
         match claimed {
             Err(Error::TimedOut) => Err(SendError::Full),
@@ -153,7 +154,9 @@ impl Group {
 
     /// Waits until the message [is stable](Self::is_stable), or fails with [`Error::TimedOut`].
     pub fn wait_stable(&self, ticket: Ticket, timeout: Duration) -> Result<(), Error> {
-        self.core.wait_for(&self.core.hub.stable, timeout, timeout, || self.is_stable(ticket).map(|stable| stable.then_some(())).transpose())
+        self.core.wait_for(&self.core.hub.stable, timeout, timeout, || {
+            self.is_stable(ticket).map(|stable| stable.then_some(())).transpose()
+        })
     }
 
     /// Starts to leave, after the messages sent so far. [`Event::Left`](crate::Event::Left) is

@@ -1,10 +1,7 @@
 //! What the ring and the doorbell cost: `cargo bench -p vcast-ringbuf`.
 //!
 //! One thread plays both sides, so these figures leave out cache lines moving between cores.
-#![allow(
-    missing_docs,
-    reason = "criterion's macros define undocumented public functions"
-)]
+#![allow(missing_docs, reason = "criterion's macros define undocumented public functions")]
 
 use std::hint::black_box;
 
@@ -22,10 +19,7 @@ fn messages(criterion: &mut Criterion) {
         group.bench_function(size.to_string(), |bencher| {
             bencher.iter(|| {
                 let (from, to) = (writer.committed(), writer.committed() + size as u64);
-                writer
-                    .claim(size)
-                    .unwrap()
-                    .copy_from_slice(black_box(&message));
+                writer.claim(size).unwrap().copy_from_slice(black_box(&message));
                 writer.commit(to);
                 black_box(reader.read(from, to).unwrap());
                 reader.release(to);
@@ -35,21 +29,14 @@ fn messages(criterion: &mut Criterion) {
 }
 
 fn creation(criterion: &mut Criterion) {
-    criterion.bench_function("create_and_drop", |bencher| {
-        bencher.iter(|| ring(CAPACITY, 0).unwrap())
-    });
+    criterion.bench_function("create_and_drop", |bencher| bencher.iter(|| ring(CAPACITY, 0).unwrap()));
 }
 
 fn doorbells(criterion: &mut Criterion) {
-    for (name, bell) in [
-        ("fenced", Doorbell::new()),
-        ("asymmetric", Doorbell::asymmetric()),
-    ] {
+    for (name, bell) in [("fenced", Doorbell::new()), ("asymmetric", Doorbell::asymmetric())] {
         let bell = bell.unwrap();
         let mut group = criterion.benchmark_group(name);
-        group.bench_function("ring_awake", |bencher| {
-            bencher.iter(|| black_box(&bell).ring())
-        });
+        group.bench_function("ring_awake", |bencher| bencher.iter(|| black_box(&bell).ring()));
         group.bench_function("arm_ring_disarm", |bencher| {
             bencher.iter(|| {
                 bell.arm();

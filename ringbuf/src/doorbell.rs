@@ -77,10 +77,7 @@ impl Doorbell {
     /// # Errors
     /// If the kernel refuses an eventfd.
     pub fn asymmetric() -> io::Result<Self> {
-        Ok(Self {
-            asymmetric: membarrier::register(),
-            ..Self::new()?
-        })
+        Ok(Self { asymmetric: membarrier::register(), ..Self::new()? })
     }
 
     /// Wakes the sleeper if it is armed. Only the first ring of an arming makes a system call.
@@ -134,11 +131,7 @@ impl Doorbell {
 
     #[cold]
     fn wake(&self) {
-        if self
-            .state
-            .compare_exchange(ARMED, RUNG, Relaxed, Relaxed)
-            .is_ok()
-        {
+        if self.state.compare_exchange(ARMED, RUNG, Relaxed, Relaxed).is_ok() {
             self.fd.increment();
         }
     }

@@ -28,23 +28,14 @@ impl EventFd {
     pub(crate) fn take(&self) -> u64 {
         let mut count = [0; 8];
         // This fails only on a counter of zero.
-        (&self.0)
-            .read(&mut count)
-            .map_or(0, |_| u64::from_ne_bytes(count))
+        (&self.0).read(&mut count).map_or(0, |_| u64::from_ne_bytes(count))
     }
 
     pub(crate) fn wait(&self, timeout: Option<Duration>) -> io::Result<()> {
-        let mut fd = libc::pollfd {
-            fd: self.0.as_raw_fd(),
-            events: libc::POLLIN,
-            revents: 0,
-        };
+        let mut fd = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
         // A time-out too long to express is as good as none.
         let timeout = timeout.and_then(|timeout| {
-            Some(libc::timespec {
-                tv_sec: timeout.as_secs().try_into().ok()?,
-                tv_nsec: timeout.subsec_nanos() as _,
-            })
+            Some(libc::timespec { tv_sec: timeout.as_secs().try_into().ok()?, tv_nsec: timeout.subsec_nanos() as _ })
         });
         let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
         // SAFETY: `fd` is one `pollfd`, and the other two pointers are valid or null.

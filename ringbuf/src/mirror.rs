@@ -18,9 +18,7 @@ impl Mirror {
         if !capacity.is_power_of_two() || capacity > isize::MAX as usize / 2 {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
-                format!(
-                    "a ring cannot hold {capacity} bytes: use a power of two that fits in memory"
-                ),
+                format!("a ring cannot hold {capacity} bytes: use a power of two that fits in memory"),
             ));
         }
         // SAFETY: `sysconf` has no preconditions.
@@ -28,8 +26,7 @@ impl Mirror {
         let capacity = capacity.max(page);
 
         // SAFETY: the name is a C string.
-        let fd =
-            os_result(unsafe { libc::memfd_create(c"vcast-ring".as_ptr(), libc::MFD_CLOEXEC) })?;
+        let fd = os_result(unsafe { libc::memfd_create(c"vcast-ring".as_ptr(), libc::MFD_CLOEXEC) })?;
         // SAFETY: the descriptor is new, so nothing else owns it.
         let file = unsafe { File::from_raw_fd(fd) };
         file.set_len(capacity as u64)?;
@@ -84,10 +81,7 @@ impl Window {
     /// Points to initialised memory if `len` is at most the capacity and the [`Mirror`] lives.
     #[inline]
     pub(crate) fn slice(self, position: u64, len: usize) -> *mut [u8] {
-        let start = self
-            .base
-            .as_ptr()
-            .wrapping_add(position as usize & self.mask);
+        let start = self.base.as_ptr().wrapping_add(position as usize & self.mask);
         ptr::slice_from_raw_parts_mut(start, len)
     }
 }

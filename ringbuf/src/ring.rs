@@ -51,12 +51,7 @@ pub fn ring(capacity: usize, start: u64) -> io::Result<(Writer, [Reader; 2])> {
         released: start,
         committed: Cell::new(start),
     });
-    let writer = Writer {
-        shared,
-        window,
-        committed: start,
-        limit: start.saturating_add(window.capacity() as u64),
-    };
+    let writer = Writer { shared, window, committed: start, limit: start.saturating_add(window.capacity() as u64) };
     Ok((writer, readers))
 }
 
@@ -89,9 +84,7 @@ impl Writer {
     pub fn limit(&mut self) -> u64 {
         let [first, second] = &self.shared.released;
         let slowest = first.load(Acquire).min(second.load(Acquire));
-        self.limit = slowest
-            .min(self.committed)
-            .saturating_add(self.capacity() as u64);
+        self.limit = slowest.min(self.committed).saturating_add(self.capacity() as u64);
         self.limit
     }
 
@@ -136,11 +129,7 @@ impl Writer {
     /// Publishes the bytes before position `to`, which is clamped to `committed..=limit`.
     #[inline]
     pub fn commit(&mut self, to: u64) {
-        let to = if to > self.limit {
-            to.min(self.limit())
-        } else {
-            to
-        };
+        let to = if to > self.limit { to.min(self.limit()) } else { to };
         if to > self.committed {
             self.committed = to;
             self.shared.committed.store(to, Release);
@@ -227,11 +216,7 @@ impl Reader {
     /// Caps `to` at the published bytes, touching the writer's cache line only if it must.
     #[inline]
     fn clamp(&self, to: u64) -> u64 {
-        if to > self.committed.get() {
-            to.min(self.committed())
-        } else {
-            to
-        }
+        if to > self.committed.get() { to.min(self.committed()) } else { to }
     }
 }
 

@@ -12,11 +12,7 @@ use vcast_ringbuf::Doorbell;
 const KINDS: [fn() -> std::io::Result<Doorbell>; 2] = [Doorbell::new, Doorbell::asymmetric];
 
 fn readable(bell: &Doorbell) -> bool {
-    let mut fd = libc::pollfd {
-        fd: bell.as_fd().as_raw_fd(),
-        events: libc::POLLIN,
-        revents: 0,
-    };
+    let mut fd = libc::pollfd { fd: bell.as_fd().as_raw_fd(), events: libc::POLLIN, revents: 0 };
     // SAFETY: `fd` is one `pollfd`.
     unsafe { libc::poll(&mut fd, 1, 0) == 1 }
 }

@@ -33,10 +33,7 @@ impl Shadow {
 
     fn read_byte(&self, reader: &Reader) -> bool {
         let from = reader.released();
-        reader
-            .read(from, from + 1)
-            .inspect(|_| self.0.with(|_| ()))
-            .is_some()
+        reader.read(from, from + 1).inspect(|_| self.0.with(|_| ())).is_some()
     }
 }
 
@@ -113,9 +110,7 @@ fn racing_ringers_neither_lose_a_wake_up_nor_leave_the_descriptor_readable() {
         });
         let (bell, work) = &*shared;
         sleep_until(bell, || work.iter().all(|done| done.load(Relaxed)));
-        ringers
-            .into_iter()
-            .for_each(|ringer| ringer.join().unwrap());
+        ringers.into_iter().for_each(|ringer| ringer.join().unwrap());
         bell.disarm();
         assert!(bell.wait(Some(Duration::ZERO)).is_err(), "still readable");
     });

@@ -13,10 +13,7 @@ const LAP: u64 = CAPACITY as u64;
 #[test]
 fn bad_capacities_are_refused_and_small_ones_rounded_up() {
     for capacity in [0, 3, 5000, 1 << (usize::BITS - 1)] {
-        assert_eq!(
-            ring(capacity, 0).unwrap_err().kind(),
-            ErrorKind::InvalidInput
-        );
+        assert_eq!(ring(capacity, 0).unwrap_err().kind(), ErrorKind::InvalidInput);
     }
     assert!(ring(1, 0).unwrap().0.capacity() >= 4096);
 }
@@ -38,10 +35,7 @@ fn the_slowest_live_reader_sets_the_limit() {
     slow.release(10);
     assert_eq!((writer.limit(), fast.sibling_released()), (LAP + 10, 10));
     drop(slow);
-    assert_eq!(
-        (writer.limit(), fast.sibling_released()),
-        (LAP + 100, u64::MAX)
-    );
+    assert_eq!((writer.limit(), fast.sibling_released()), (LAP + 100, u64::MAX));
     drop(fast);
     assert_eq!(writer.limit(), 2 * LAP);
     assert!(writer.claim(CAPACITY + 1).is_none());
@@ -80,10 +74,7 @@ fn both_readers_see_the_whole_stream_from_other_threads() {
             thread::yield_now();
             continue;
         };
-        space
-            .iter_mut()
-            .zip(from..)
-            .for_each(|(byte, at)| *byte = byte_at(at));
+        space.iter_mut().zip(from..).for_each(|(byte, at)| *byte = byte_at(at));
         writer.commit(to);
     }
     drop(writer);

@@ -21,20 +21,12 @@ impl Network {
 
     /// Drops this percentage of the packets going to one host.
     pub fn lose_to(&self, host: usize, percent: f64) -> io::Result<()> {
-        self.drop_matching(&format!(
-            "oifname {} {}",
-            self.port(host),
-            randomly(percent)?
-        ))
+        self.drop_matching(&format!("oifname {} {}", self.port(host), randomly(percent)?))
     }
 
     /// Drops all that the hosts `from` send to the hosts `to`, but not the reverse.
     pub fn cut_one_way(&self, from: &[usize], to: &[usize]) -> io::Result<()> {
-        self.drop_matching(&format!(
-            "iifname {} oifname {}",
-            self.ports(from),
-            self.ports(to)
-        ))
+        self.drop_matching(&format!("iifname {} oifname {}", self.ports(from), self.ports(to)))
     }
 
     /// Drops all between two sides. With one host a side, it breaks a single link.
@@ -56,9 +48,9 @@ impl Network {
     /// Drops IP packets of more than `bytes` to and from a host, as a path with a smaller MTU
     /// and no ICMP does. Under [`Offload`](crate::Profile::Offload) a burst counts as one packet.
     pub fn drop_larger(&self, host: usize, bytes: usize) -> io::Result<()> {
-        ["iifname", "oifname"].iter().try_for_each(|side| {
-            self.drop_matching(&format!("{side} {} meta length > {bytes}", self.port(host)))
-        })
+        ["iifname", "oifname"]
+            .iter()
+            .try_for_each(|side| self.drop_matching(&format!("{side} {} meta length > {bytes}", self.port(host))))
     }
 
     /// Limits a host's link in both directions, behind a queue of 20 ms.
@@ -80,9 +72,7 @@ impl Network {
         self.switch.run("nft flush ruleset")?;
         (0..self.hosts.len()).try_for_each(|host| {
             self.on_both_ends(host, |end| {
-                format!(
-                    "if tc qdisc show dev {end} | grep -q tbf; then tc qdisc del dev {end} root; fi"
-                )
+                format!("if tc qdisc show dev {end} | grep -q tbf; then tc qdisc del dev {end} root; fi")
             })
         })
     }
@@ -108,15 +98,9 @@ impl Network {
 
 fn randomly(percent: f64) -> io::Result<String> {
     if !(0.0..=100.0).contains(&percent) {
-        return Err(io::Error::other(format!(
-            "a loss of {percent}% is not between 0 and 100"
-        )));
+        return Err(io::Error::other(format!("a loss of {percent}% is not between 0 and 100")));
     }
     let spared = ((100.0 - percent) * 1e4).round();
     // nft refuses to compare with a number that the generator cannot reach.
-    Ok(if spared < 1e6 {
-        format!("numgen random mod 1000000 >= {spared}")
-    } else {
-        "meta length 0".to_owned()
-    })
+    Ok(if spared < 1e6 { format!("numgen random mod 1000000 >= {spared}") } else { "meta length 0".to_owned() })
 }

@@ -48,13 +48,7 @@ impl Namespace {
             ))
         })?;
         let open = |kind| File::open(format!("/proc/{}/ns/{kind}", holder.id())).map(Arc::new);
-        Ok((
-            Self {
-                user: open("user")?,
-                net: open("net")?,
-            },
-            holder,
-        ))
+        Ok((Self { user: open("user")?, net: open("net")? }, holder))
     }
 
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
@@ -75,11 +69,7 @@ impl Namespace {
     pub(crate) fn run(&self, script: &str) -> io::Result<()> {
         let mut path = env::var_os("PATH").unwrap_or_default();
         path.push(":/usr/sbin:/sbin");
-        let output = self
-            .command("sh")
-            .args(["-ec", script])
-            .env("PATH", path)
-            .output()?;
+        let output = self.command("sh").args(["-ec", script]).env("PATH", path).output()?;
         if output.status.success() {
             return Ok(());
         }
@@ -102,10 +92,7 @@ pub(crate) fn isolate(command: &mut Command) -> &mut Command {
         command.pre_exec(move || {
             unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET)?;
             for (path, text) in &settings {
-                write(
-                    open(*path, OFlag::O_WRONLY, Mode::empty())?,
-                    text.as_bytes(),
-                )?;
+                write(open(*path, OFlag::O_WRONLY, Mode::empty())?, text.as_bytes())?;
             }
             Ok(())
         })
@@ -120,11 +107,7 @@ fn die_with_parent(command: &mut Command) -> &mut Command {
     unsafe {
         command.pre_exec(move || {
             prctl::set_pdeathsig(Signal::SIGKILL)?;
-            if getppid() == parent {
-                Ok(())
-            } else {
-                Err(Errno::ESRCH.into())
-            }
+            if getppid() == parent { Ok(()) } else { Err(Errno::ESRCH.into()) }
         })
     }
 }

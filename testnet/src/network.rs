@@ -50,14 +50,9 @@ impl Network {
     /// Builds up to 254 hosts with an MTU of 1500, ready to carry traffic.
     pub fn new(hosts: usize, profile: Profile) -> io::Result<Self> {
         if hosts > MOST_HOSTS {
-            return Err(io::Error::other(format!(
-                "a test network has at most {MOST_HOSTS} hosts"
-            )));
+            return Err(io::Error::other(format!("a test network has at most {MOST_HOSTS} hosts")));
         }
-        let mut network = Self {
-            switch: Namespace::root()?,
-            hosts: Vec::new(),
-        };
+        let mut network = Self { switch: Namespace::root()?, hosts: Vec::new() };
         network.switch.run(SWITCH)?;
         for _ in 0..hosts {
             network.add_host(profile)?;
@@ -72,9 +67,7 @@ impl Network {
         self.hosts.push(host);
         let (port, pid) = (self.port(index), holder.id());
         let (ipv4, ipv6) = (self.ipv4(index), self.ipv6(index));
-        let mut outside = format!(
-            "ip link add {port} up master switch type veth peer name {INTERFACE} netns {pid}"
-        );
+        let mut outside = format!("ip link add {port} up master switch type veth peer name {INTERFACE} netns {pid}");
         let mut inside = format!(
             "if [ -d /proc/sys/net/ipv6 ]; then
                 echo 0 > /proc/sys/net/ipv6/conf/{INTERFACE}/accept_dad
@@ -117,8 +110,7 @@ impl Network {
     /// # Panics
     /// Outside [`sandboxed`](crate::sandboxed), unless the process is root.
     pub fn on<T>(&self, host: usize, work: impl FnOnce() -> T) -> T {
-        let enter =
-            |net: &File| setns(net, CloneFlags::CLONE_NEWNET).expect("`on` needs `sandboxed`");
+        let enter = |net: &File| setns(net, CloneFlags::CLONE_NEWNET).expect("`on` needs `sandboxed`");
         let home = File::open("/proc/thread-self/ns/net").expect("/proc is mounted");
         enter(&self.hosts[host].net);
         let result = work();

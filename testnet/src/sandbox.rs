@@ -18,16 +18,10 @@ pub fn sandboxed(body: impl FnOnce()) {
     }
     // The test harness names each test's thread after it.
     let thread = thread::current();
-    let test = thread
-        .name()
-        .expect("`sandboxed` is called on a test's own thread");
+    let test = thread.name().expect("`sandboxed` is called on a test's own thread");
     let mut command = Command::new(env::current_exe().expect("the test binary has a path"));
-    command
-        .args([test, "--exact", "--include-ignored", "--nocapture"])
-        .env(INSIDE, "1");
-    let output = isolate(&mut command)
-        .output()
-        .expect("user namespaces are allowed");
+    command.args([test, "--exact", "--include-ignored", "--nocapture"]).env(INSIDE, "1");
+    let output = isolate(&mut command).output().expect("user namespaces are allowed");
     let report = String::from_utf8_lossy(&output.stdout);
     eprint!("{report}{}", String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "the test failed in its sandbox");

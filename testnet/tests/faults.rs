@@ -23,29 +23,18 @@ impl Lab {
             let network = Network::new(3, Profile::Wire).unwrap();
             let open = |host| {
                 let socket = network.on(host, || UdpSocket::bind(("::", PORT))).unwrap();
-                socket
-                    .join_multicast_v4(&GROUP, &network.ipv4(host))
-                    .unwrap();
-                socket
-                    .set_read_timeout(Some(Duration::from_millis(200)))
-                    .unwrap();
+                socket.join_multicast_v4(&GROUP, &network.ipv4(host)).unwrap();
+                socket.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
                 socket
             };
-            let lab = Lab {
-                sockets: (0..3).map(open).collect(),
-                network,
-            };
+            let lab = Lab { sockets: (0..3).map(open).collect(), network };
             test(&lab, &lab.network);
         });
     }
 
     fn send(&self, from: usize, to: impl Into<IpAddr>, size: usize, count: usize) {
         let to = to.into();
-        let own = if to.is_ipv4() {
-            IpAddr::V4(self.network.ipv4(from))
-        } else {
-            self.network.ipv6(from).into()
-        };
+        let own = if to.is_ipv4() { IpAddr::V4(self.network.ipv4(from)) } else { self.network.ipv6(from).into() };
         let socket = self.network.on(from, || UdpSocket::bind((own, 0))).unwrap();
         for _ in 0..count {
             socket.send_to(&vec![0; size], (to, PORT)).unwrap();
@@ -53,9 +42,7 @@ impl Lab {
     }
 
     fn count(&self, host: usize, most: usize) -> usize {
-        (0..most)
-            .take_while(|_| self.sockets[host].recv(&mut [0]).is_ok())
-            .count()
+        (0..most).take_while(|_| self.sockets[host].recv(&mut [0]).is_ok()).count()
     }
 
     fn passes(&self, from: usize, to: usize, size: usize) -> bool {
@@ -150,18 +137,9 @@ fn nothing_routes_out() {
 #[ignore = "needs user namespaces and ip"]
 fn commands_run_on_their_host_and_die_with_their_maker() {
     let network = Network::new(2, Profile::Offload).unwrap();
-    network
-        .shell(1, "ip address | grep -q 10.77.0.2/24")
-        .unwrap();
-    assert!(
-        network
-            .shell(0, "ip address | grep -q 10.77.0.2/24")
-            .is_err()
-    );
+    network.shell(1, "ip address | grep -q 10.77.0.2/24").unwrap();
+    assert!(network.shell(0, "ip address | grep -q 10.77.0.2/24").is_err());
     let sleep = || Process::spawn(network.command(0, "sleep").arg("30")).unwrap();
     let mut orphan = thread::scope(|scope| scope.spawn(sleep).join().unwrap());
-    assert_eq!(
-        orphan.wait().unwrap().signal(),
-        Some(Signal::SIGKILL as i32)
-    );
+    assert_eq!(orphan.wait().unwrap().signal(), Some(Signal::SIGKILL as i32));
 }

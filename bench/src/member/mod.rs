@@ -35,9 +35,7 @@ pub fn serve() -> Result<()> {
     let input = control::lines(io::stdin());
     let assignment: Assignment = serde_json::from_str(&input.recv()?)?;
     match assignment.options.system {
-        SystemName::Raw => {
-            Raw::open(&assignment).and_then(|s| Member::serve(s, &assignment, input))
-        }
+        SystemName::Raw => Raw::open(&assignment).and_then(|s| Member::serve(s, &assignment, input)),
         _ => Vcast::open(&assignment).and_then(|s| Member::serve(s, &assignment, input)),
     }
     .with_context(|| format!("member {}", assignment.index))
@@ -57,22 +55,10 @@ struct Member<'a, S> {
 impl<'a, S: System> Member<'a, S> {
     fn serve(system: S, assignment: &'a Assignment, input: Receiver<String>) -> Result<()> {
         if let Some(&id) = assignment.cores.first() {
-            ensure!(
-                core_affinity::set_for_current(CoreId { id }),
-                "cannot run on core {id}"
-            );
+            ensure!(core_affinity::set_for_current(CoreId { id }), "cannot run on core {id}");
         }
         let tally = Tally::new(assignment, system.shape());
-        Self {
-            system,
-            assignment,
-            input,
-            tally,
-            sent: 0,
-            pings: 0,
-            pinged_at: Duration::ZERO,
-        }
-        .go_through_phases()
+        Self { system, assignment, input, tally, sent: 0, pings: 0, pinged_at: Duration::ZERO }.go_through_phases()
     }
 
     fn go_through_phases(&mut self) -> Result<()> {
@@ -115,11 +101,7 @@ impl<'a, S: System> Member<'a, S> {
     }
 
     fn receive(&mut self, timeout: Duration) -> Result<()> {
-        let timeout = if self.spins() {
-            Duration::ZERO
-        } else {
-            timeout
-        };
+        let timeout = if self.spins() { Duration::ZERO } else { timeout };
         self.system.receive(timeout, &mut self.tally)
     }
 
@@ -146,9 +128,7 @@ impl<'a, S: System> Member<'a, S> {
         self.receive_until(clock::now() + SETTLE)?;
         let (began, used) = (clock::now(), clock::cpu_used());
         self.receive_until(began + IDLE)?;
-        Ok(Some(
-            (clock::cpu_used() - used).div_duration_f64(clock::now() - began),
-        ))
+        Ok(Some((clock::cpu_used() - used).div_duration_f64(clock::now() - began)))
     }
 }
 

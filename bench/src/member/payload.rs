@@ -8,9 +8,7 @@ pub const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 #[inline]
 pub fn seed(sender: usize, number: u64) -> u64 {
     // The sender is in the lowest byte too, for payloads of only that.
-    (number ^ ((sender as u64) << 56))
-        .wrapping_mul(STEP)
-        .wrapping_add(sender as u64 * 101)
+    (number ^ ((sender as u64) << 56)).wrapping_mul(STEP).wrapping_add(sender as u64 * 101)
 }
 
 #[inline]
@@ -35,11 +33,7 @@ pub fn matches(bytes: &[u8], seed: u64) -> bool {
         difference |= u64::from_le_bytes(*word) ^ value;
         value = value.wrapping_add(STEP);
     }
-    difference == 0
-        && tail
-            .iter()
-            .zip(value.to_le_bytes())
-            .all(|(&byte, expected)| byte == expected)
+    difference == 0 && tail.iter().zip(value.to_le_bytes()).all(|(&byte, expected)| byte == expected)
 }
 
 #[cfg(test)]

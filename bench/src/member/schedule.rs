@@ -19,11 +19,7 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(start: Duration, options: &RunOptions) -> Self {
         let warm = start + WARM_UP;
-        Self {
-            start,
-            warm,
-            end: warm + options.duration(),
-        }
+        Self { start, warm, end: warm + options.duration() }
     }
 
     /// When a message is due at this rate. Latency counts from then and not from when it was
@@ -37,8 +33,6 @@ impl Schedule {
     pub fn due_by(&self, now: Duration, rate: u64) -> u64 {
         now.min(self.end)
             .checked_sub(self.start)
-            .map_or(0, |elapsed| {
-                (elapsed.as_nanos() * u128::from(rate) / NANOS_PER_SECOND) as u64 + 1
-            })
+            .map_or(0, |elapsed| (elapsed.as_nanos() * u128::from(rate) / NANOS_PER_SECOND) as u64 + 1)
     }
 }

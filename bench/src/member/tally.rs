@@ -54,10 +54,7 @@ impl Tally {
     #[inline(never)]
     fn time_delivery(&mut self, sender: usize, number: u64, rate: u64) {
         let completes_message = (number + 1).is_multiple_of(self.shape.pieces);
-        if let Some(schedule) = self
-            .schedule
-            .filter(|_| sender != self.own && completes_message)
-        {
+        if let Some(schedule) = self.schedule.filter(|_| sender != self.own && completes_message) {
             self.record_since(schedule.due_at(number / self.shape.pieces, rate), 1);
         }
     }
@@ -65,8 +62,7 @@ impl Tally {
     /// Records `count` times a latency that ends now, unless it began in the warm-up.
     pub fn record_since(&mut self, began: Duration, count: u64) {
         if self.schedule.is_some_and(|schedule| began >= schedule.warm) {
-            self.latencies
-                .saturating_record_n(clock::now().saturating_sub(began).as_nanos() as u64, count);
+            self.latencies.saturating_record_n(clock::now().saturating_sub(began).as_nanos() as u64, count);
         }
     }
 
@@ -81,9 +77,7 @@ impl Tally {
             delivered: self.delivered.clone(),
             corrupt: self.corrupt,
             order_hash: self.order_hash,
-            latencies: latencies
-                .map(|v| (v.value_iterated_to(), v.count_at_value()))
-                .collect(),
+            latencies: latencies.map(|v| (v.value_iterated_to(), v.count_at_value())).collect(),
             ..Report::default()
         }
     }

@@ -42,8 +42,7 @@ impl<S: System> Member<'_, S> {
         let per_millisecond = rate.div_ceil(1000);
         for first in unsent.clone().step_by(per_millisecond as usize) {
             let count = per_millisecond.min(unsent.end - first);
-            self.tally
-                .record_since(schedule.due_at(first, rate), count * receivers);
+            self.tally.record_since(schedule.due_at(first, rate), count * receivers);
         }
         Ok(unsent.end - unsent.start)
     }

@@ -51,12 +51,7 @@ pub struct Raw {
 
 impl Raw {
     pub fn open(assignment: &Assignment) -> Result<Self> {
-        let Assignment {
-            options,
-            index: own,
-            addresses,
-            ..
-        } = assignment;
+        let Assignment { options, index: own, addresses, .. } = assignment;
         let settings = Options {
             kind: options.transport,
             interface: Interface::find(Some(vcast_testnet::INTERFACE), false)?,
@@ -71,9 +66,7 @@ impl Raw {
         transport.join(GROUP.into())?;
         let info = transport.info();
         let to = if options.unicast {
-            let others = addresses
-                .iter()
-                .filter(|&&address| address != info.local.ip());
+            let others = addresses.iter().filter(|&&address| address != info.local.ip());
             others.map(|&address| (address, PORT).into()).collect()
         } else {
             vec![(GROUP, MULTICAST_PORT).into()]
@@ -93,8 +86,7 @@ impl Raw {
         while let Some(owed) = self.window.owed(self.window.half()) {
             if let Some(buffer) = self.transport.buffer() {
                 Header::new(self.own, None, Some(owed)).write(buffer);
-                self.transport
-                    .send(HEADER_BYTES, HEADER_BYTES, &self.to, false);
+                self.transport.send(HEADER_BYTES, HEADER_BYTES, &self.to, false);
             }
         }
     }
@@ -126,17 +118,9 @@ impl Raw {
 fn shape(options: &RunOptions, room: usize) -> Shape {
     if options.ping || options.rate.is_some() {
         let pieces = options.size.div_ceil(room).max(1);
-        Shape {
-            bytes: options.size.div_ceil(pieces),
-            pieces: pieces as u64,
-            messages_per_piece: 1.0 / pieces as f64,
-        }
+        Shape { bytes: options.size.div_ceil(pieces), pieces: pieces as u64, messages_per_piece: 1.0 / pieces as f64 }
     } else {
-        Shape {
-            bytes: room,
-            pieces: 1,
-            messages_per_piece: room as f64 / options.size.max(1) as f64,
-        }
+        Shape { bytes: room, pieces: 1, messages_per_piece: room as f64 / options.size.max(1) as f64 }
     }
 }
 
@@ -168,9 +152,7 @@ impl System for Raw {
     fn send(&mut self, numbers: Range<u64>, tally: &mut Tally) -> Result<u64> {
         let segment = HEADER_BYTES + self.shape.bytes;
         let burst = (BURST_BYTES / segment).min(BURST_SEGMENTS) as u64;
-        let count = burst
-            .min(self.window.half())
-            .min(numbers.end - numbers.start);
+        let count = burst.min(self.window.half()).min(numbers.end - numbers.start);
         if !self.window.admits(numbers.start, numbers.start + count) {
             return Ok(0);
         }

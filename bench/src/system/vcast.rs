@@ -38,9 +38,7 @@ impl Vcast {
         let group = node.join("bench", Founders(options.members()))?;
         let deadline = clock::now() + FOUNDING;
         loop {
-            let left = deadline
-                .checked_sub(clock::now())
-                .context("the group did not form")?;
+            let left = deadline.checked_sub(clock::now()).context("the group did not form")?;
             match events.recv_batch(left)? {
                 Some(Batch::Event(Event::View(_))) => break,
                 Some(Batch::Event(event)) => notice(&event)?,
@@ -53,14 +51,7 @@ impl Vcast {
             OrderName::Total => Order::Total,
             OrderName::Safe => Order::Safe,
         };
-        Ok(Self {
-            group,
-            events,
-            _node: node,
-            own: assignment.index,
-            order,
-            size: options.size,
-        })
+        Ok(Self { group, events, _node: node, own: assignment.index, order, size: options.size })
     }
 }
 
@@ -77,11 +68,7 @@ fn config(assignment: &Assignment) -> Config {
     config.socket_buffer = options.socket_buffer.unwrap_or(config.socket_buffer);
     if options.unicast {
         config.multicast = false;
-        config.peers = assignment
-            .addresses
-            .iter()
-            .map(ToString::to_string)
-            .collect();
+        config.peers = assignment.addresses.iter().map(ToString::to_string).collect();
     }
     config
 }
@@ -89,8 +76,8 @@ fn config(assignment: &Assignment) -> Config {
 /// Nobody fails in a run, so a change of membership spoils it.
 fn notice(event: &Event<'_>) -> Result<()> {
     match event {
-        Event::Writable(_) => {}
-        Event::Warning(warning) => eprintln!("warning: {warning}"),
+        Event::Writable { .. } => {}
+        Event::Warning { warning, .. } => eprintln!("warning: {warning}"),
         event => bail!("the group did not hold together: {event:?}"),
     }
     Ok(())
@@ -98,11 +85,7 @@ fn notice(event: &Event<'_>) -> Result<()> {
 
 impl System for Vcast {
     fn shape(&self) -> Shape {
-        Shape {
-            bytes: self.size,
-            pieces: 1,
-            messages_per_piece: 1.0,
-        }
+        Shape { bytes: self.size, pieces: 1, messages_per_piece: 1.0 }
     }
 
     fn send(&mut self, numbers: Range<u64>, _: &mut Tally) -> Result<u64> {
@@ -124,7 +107,7 @@ impl System for Vcast {
         for _ in 0..BATCHES_PER_TURN {
             match self.events.recv_batch(std::mem::take(&mut timeout))? {
                 Some(Batch::Messages(run)) => {
-                    let sender = usize::from(run.rank());
+                    let sender = run.rank();
                     for (message, number) in run.zip(tally.delivered[sender]..) {
                         tally.take(sender, number, message.bytes());
                     }

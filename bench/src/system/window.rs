@@ -27,29 +27,18 @@ pub struct Window {
 
 impl Window {
     pub fn new(own: usize, members: usize, size: u64) -> Self {
-        Self {
-            own,
-            size,
-            peers: vec![Peer::default(); members],
-            shut_since: None,
-        }
+        Self { own, size, peers: vec![Peer::default(); members], shut_since: None }
     }
 
     /// Whether datagrams up to `end` may be sent, with those up to `sent` gone already.
     pub fn admits(&mut self, sent: u64, end: u64) -> bool {
         self.peers[self.own].acknowledged = sent;
-        if self
-            .peers
-            .iter()
-            .any(|peer| end > peer.acknowledged + self.size)
-        {
+        if self.peers.iter().any(|peer| end > peer.acknowledged + self.size) {
             let now = clock::now();
             if now - *self.shut_since.get_or_insert(now) < STALL {
                 return false;
             }
-            self.peers
-                .iter_mut()
-                .for_each(|peer| peer.acknowledged = sent);
+            self.peers.iter_mut().for_each(|peer| peer.acknowledged = sent);
         }
         self.shut_since = None;
         true

@@ -34,15 +34,9 @@ pub(crate) fn check_cohort<'a>(
         let behind = stay.reach[rank] < first.reach[rank];
         let (lacks, has) = if behind { (stay, first) } else { (first, stay) };
         let seq = lacks.reach[rank].unwrap_or(0) + 1;
-        let message = report.message(MessageId {
-            sender: epoch.members[rank],
-            seq,
-        });
+        let message = report.message(MessageId { sender: epoch.members[rank], seq });
         let other = report.name(has.member);
-        let what = format!(
-            "ended {} without {message}, which {other} delivered",
-            epoch.id
-        );
+        let what = format!("ended {} without {message}, which {other} delivered", epoch.id);
         report.add(guarantee, lacks.member, what);
     }
 }
@@ -50,27 +44,16 @@ pub(crate) fn check_cohort<'a>(
 /// A leaver does not see the view that it left by. That is the lineage's next one, unless it was
 /// blocked or it matches a refounding.
 fn check_leavers(epoch: &Epoch, report: &Report) {
-    let refoundings = epoch
-        .successors
-        .iter()
-        .filter(|next| next.lineage != epoch.id.lineage);
-    let refounders: Vec<_> = refoundings
-        .filter_map(|&next| epoch.cohort(Exit::Next(next)).next())
-        .collect();
+    let refoundings = epoch.successors.iter().filter(|next| next.lineage != epoch.id.lineage);
+    let refounders: Vec<_> = refoundings.filter_map(|&next| epoch.cohort(Exit::Next(next)).next()).collect();
     let leavers = epoch.cohort(Exit::Left).filter(|leaver| {
         leaver.blocked_at().is_none()
             && !refounders.iter().any(|refounder| {
-                refounder.reach == leaver.reach
-                    && ordered(refounder.records).eq(ordered(leaver.records))
+                refounder.reach == leaver.reach && ordered(refounder.records).eq(ordered(leaver.records))
             })
     });
     let heir = epoch.heir().map(|(_, heir)| heir);
-    check_cohort(
-        epoch,
-        heir.into_iter().chain(leavers),
-        Guarantee::VirtualSynchrony,
-        report,
-    );
+    check_cohort(epoch, heir.into_iter().chain(leavers), Guarantee::VirtualSynchrony, report);
 }
 
 fn check_unfinished(epoch: &Epoch, report: &Report) {
@@ -89,10 +72,7 @@ fn check_order(epoch: &Epoch, model: &Stay, stay: &Stay, report: &Report) {
     if let Some((ours, theirs)) = pairs.find(|(ours, theirs)| ours != theirs) {
         let (ours, theirs) = (report.message(ours), report.message(theirs));
         let other = report.name(model.member);
-        let what = format!(
-            "delivered {ours} in {} where {other} delivered {theirs}",
-            epoch.id
-        );
+        let what = format!("delivered {ours} in {} where {other} delivered {theirs}", epoch.id);
         report.add(Guarantee::Total, stay.member, what);
     }
 }

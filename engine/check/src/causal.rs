@@ -24,9 +24,7 @@ struct Causes {
 pub(crate) fn check(histories: &[History], report: &Report) {
     let mut causes = Causes::default();
     histories.iter().for_each(|history| causes.collect(history));
-    histories
-        .iter()
-        .for_each(|history| causes.check(history, report));
+    histories.iter().for_each(|history| causes.check(history, report));
 }
 
 impl Causes {
@@ -41,8 +39,7 @@ impl Causes {
                 Record::Sent { seq, order, .. } if order >= Order::Causal && !latest.is_empty() => {
                     let first = self.all.len();
                     self.all.extend(latest.drain().map(|(_, cause)| cause));
-                    self.of
-                        .insert(MessageId { sender, seq }, first..self.all.len());
+                    self.of.insert(MessageId { sender, seq }, first..self.all.len());
                 }
                 _ => {}
             }
@@ -58,14 +55,9 @@ impl Causes {
             let Record::Delivered { id, .. } = *record else {
                 continue;
             };
-            let causes = self
-                .of
-                .get(&id)
-                .map_or(&[][..], |range| &self.all[range.clone()]);
+            let causes = self.of.get(&id).map_or(&[][..], |range| &self.all[range.clone()]);
             let missing = causes.iter().find(|(cause, view)| {
-                reach
-                    .get(&cause.sender)
-                    .is_none_or(|&last| last < cause.seq)
+                reach.get(&cause.sender).is_none_or(|&last| last < cause.seq)
                     && view.is_some_and(|view| view.number >= joined.number)
             });
             if let Some(&(cause, _)) = missing {

@@ -47,20 +47,11 @@ pub struct View {
 impl View {
     /// A view that does not say who joined or left.
     pub fn new(lineage: u64, number: u32, members: Vec<MemberId>) -> Self {
-        Self {
-            lineage,
-            number,
-            members,
-            joined: None,
-            left: None,
-        }
+        Self { lineage, number, members, joined: None, left: None }
     }
 
     pub(crate) fn id(&self) -> ViewId {
-        ViewId {
-            number: self.number,
-            lineage: self.lineage,
-        }
+        ViewId { number: self.number, lineage: self.lineage }
     }
 }
 
@@ -160,13 +151,7 @@ pub struct History {
 impl History {
     /// An empty history with no flag set.
     pub fn new(member: MemberId) -> Self {
-        Self {
-            member,
-            records: Vec::new(),
-            complete: false,
-            send_only: false,
-            running: false,
-        }
+        Self { member, records: Vec::new(), complete: false, send_only: false, running: false }
     }
 
     /// Each record, with the last view handed over up to and including it.
@@ -181,13 +166,8 @@ impl History {
 
     /// Whether it was owed a state and never got it.
     pub(crate) fn lacks_state(&self) -> bool {
-        self.records
-            .iter()
-            .any(|record| matches!(record, Record::AwaitsState))
-            && !self
-                .records
-                .iter()
-                .any(|record| matches!(record, Record::State { .. }))
+        self.records.iter().any(|record| matches!(record, Record::AwaitsState))
+            && !self.records.iter().any(|record| matches!(record, Record::State { .. }))
     }
 }
 
@@ -200,7 +180,5 @@ pub(crate) fn deliveries(records: &[Record]) -> impl Iterator<Item = (MessageId,
 
 /// The deliveries that are subject to total order.
 pub(crate) fn ordered(records: &[Record]) -> impl Iterator<Item = MessageId> {
-    deliveries(records)
-        .filter(|&(_, order)| order >= Order::Total)
-        .map(|(id, _)| id)
+    deliveries(records).filter(|&(_, order)| order >= Order::Total).map(|(id, _)| id)
 }

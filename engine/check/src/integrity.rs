@@ -35,11 +35,7 @@ pub(crate) fn check(histories: &[History], report: &Report) -> Messages {
     for history in histories {
         messages.add_sends(history, report);
     }
-    let complete = histories
-        .iter()
-        .filter(|h| h.complete)
-        .map(|h| h.member)
-        .collect();
+    let complete = histories.iter().filter(|h| h.complete).map(|h| h.member).collect();
     for history in histories {
         messages.add_deliveries(history, &complete, report);
     }
@@ -61,10 +57,7 @@ impl Messages {
         self.table.entry(id).or_insert_with(|| {
             let last = self.last.entry(id.sender).or_default();
             *last = id.seq.max(*last);
-            Message {
-                account,
-                delivery: None,
-            }
+            Message { account, delivery: None }
         })
     }
 
@@ -84,12 +77,7 @@ impl Messages {
                         report.add(Integrity, sender, what);
                     }
                     let sent_in = Some(view.map_or(0, |view| view.number));
-                    let account = Account {
-                        witness: sender,
-                        order,
-                        digest,
-                        sent_in,
-                    };
+                    let account = Account { witness: sender, order, digest, sent_in };
                     self.entry(MessageId { sender, seq }, account);
                 }
                 _ => {}
@@ -97,29 +85,14 @@ impl Messages {
         }
     }
 
-    fn add_deliveries(
-        &mut self,
-        history: &History,
-        complete: &FxHashSet<MemberId>,
-        report: &Report,
-    ) {
+    fn add_deliveries(&mut self, history: &History, complete: &FxHashSet<MemberId>, report: &Report) {
         let member = history.member;
         for (view, record) in history.in_views() {
-            let Record::Delivered {
-                id,
-                order,
-                digest,
-                sent_in,
-            } = *record
-            else {
+            let Record::Delivered { id, order, digest, sent_in } = *record else {
                 continue;
             };
             let blame = |guarantee, how: String| {
-                report.add(
-                    guarantee,
-                    member,
-                    format!("delivered {} {how}", report.message(id)),
-                );
+                report.add(guarantee, member, format!("delivered {} {how}", report.message(id)));
             };
             let Some(view) = view else {
                 blame(VirtualSynchrony, "before its first view".into());
@@ -129,37 +102,19 @@ impl Messages {
                 blame(Integrity, "though it was never sent".into());
             }
 
-            let account = Account {
-                witness: member,
-                order,
-                digest,
-                sent_in,
-            };
+            let account = Account { witness: member, order, digest, sent_in };
             let message = self.entry(id, account);
             let known = message.account;
             if (digest, order) != (known.digest, known.order) {
-                let part = if digest == known.digest {
-                    "another order"
-                } else {
-                    "other bytes"
-                };
-                blame(
-                    Integrity,
-                    format!("with {part} than {} had", report.name(known.witness)),
-                );
+                let part = if digest == known.digest { "another order" } else { "other bytes" };
+                blame(Integrity, format!("with {part} than {} had", report.name(known.witness)));
             }
             match (sent_in, known.sent_in) {
                 (Some(shown), Some(actual)) if shown != actual => {
-                    blame(
-                        VirtualSynchrony,
-                        format!("as sent in view {shown}, not {actual}"),
-                    );
+                    blame(VirtualSynchrony, format!("as sent in view {shown}, not {actual}"));
                 }
                 (Some(sent), _) | (_, Some(sent)) if sent > view.number => {
-                    blame(
-                        VirtualSynchrony,
-                        format!("in {view}, but it was sent in view {sent}"),
-                    );
+                    blame(VirtualSynchrony, format!("in {view}, but it was sent in view {sent}"));
                 }
                 _ => {}
             }
@@ -167,10 +122,7 @@ impl Messages {
                 Some((other, _)) if other == member => blame(Integrity, "twice".into()),
                 Some((other, theirs)) if theirs != view => {
                     let other = report.name(other);
-                    blame(
-                        VirtualSynchrony,
-                        format!("in {view}, but {other} did in {theirs}"),
-                    );
+                    blame(VirtualSynchrony, format!("in {view}, but {other} did in {theirs}"));
                 }
                 _ => {}
             }

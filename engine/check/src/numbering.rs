@@ -16,10 +16,7 @@ use crate::{History, MemberId, Record};
 pub fn number_messages(histories: &mut [History]) {
     let mut stays = BTreeMap::<ViewId, Vec<&mut [Record]>>::new();
     for history in histories {
-        for piece in history
-            .records
-            .chunk_by_mut(|_, next| !matches!(next, Record::View(_)))
-        {
+        for piece in history.records.chunk_by_mut(|_, next| !matches!(next, Record::View(_))) {
             if let [Record::View(view), records @ ..] = piece {
                 stays.entry(view.id()).or_default().push(records);
             }

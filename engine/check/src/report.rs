@@ -66,11 +66,7 @@ pub(crate) struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(names: &'a HashMap<MemberId, String>) -> Self {
-        Self {
-            names,
-            seen: RefCell::default(),
-            violations: RefCell::default(),
-        }
+        Self { names, seen: RefCell::default(), violations: RefCell::default() }
     }
 
     /// `predicate` continues a sentence whose subject is `member`.
@@ -78,11 +74,7 @@ impl<'a> Report<'a> {
     pub fn add(&self, guarantee: Guarantee, member: MemberId, predicate: String) {
         if self.seen.borrow_mut().insert((guarantee, member)) {
             let description = format!("{} {predicate}.", self.name(member));
-            self.violations.borrow_mut().push(Violation {
-                guarantee,
-                member,
-                description,
-            });
+            self.violations.borrow_mut().push(Violation { guarantee, member, description });
         }
     }
 

@@ -15,11 +15,7 @@ type Snapshots = FxHashMap<(ViewId, MemberId), Vec<u64>>;
 
 pub(crate) fn check(histories: &[History], timeline: &Timeline, report: &Report) {
     let snapshots = check_donors(timeline, report);
-    let complete: FxHashSet<_> = histories
-        .iter()
-        .filter(|h| h.complete)
-        .map(|h| h.member)
-        .collect();
+    let complete: FxHashSet<_> = histories.iter().filter(|h| h.complete).map(|h| h.member).collect();
     for history in histories {
         let joiner = history.member;
         let Some((view, digest)) = check_joiner(history, report) else {
@@ -27,10 +23,7 @@ pub(crate) fn check(histories: &[History], timeline: &Timeline, report: &Report)
         };
         let genuine = match snapshots.get(&(view, joiner)) {
             Some(digests) => digests.contains(&digest),
-            None => !timeline.epochs[&view]
-                .members
-                .iter()
-                .all(|donor| complete.contains(donor)),
+            None => !timeline.epochs[&view].members.iter().all(|donor| complete.contains(donor)),
         };
         if !genuine {
             let what = format!("received a state that is not a snapshot taken for it at {view}");
@@ -50,17 +43,10 @@ fn check_donors(timeline: &Timeline, report: &Report) -> Snapshots {
                 let Record::Snapshot { joiner, digest } = *record else {
                     continue;
                 };
-                snapshots
-                    .entry((epoch.id, joiner))
-                    .or_default()
-                    .push(digest);
+                snapshots.entry((epoch.id, joiner)).or_default().push(digest);
                 let admitted = epoch.lists(joiner) && !previous.is_some_and(|p| p.lists(joiner));
                 if moved_on || !admitted {
-                    let how = if admitted {
-                        "after a message"
-                    } else {
-                        "which did not admit it"
-                    };
+                    let how = if admitted { "after a message" } else { "which did not admit it" };
                     let joiner = report.name(joiner);
                     let what = format!("took a snapshot for {joiner} in {}, {how}", epoch.id);
                     report.add(State, stay.member, what);

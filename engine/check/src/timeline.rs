@@ -38,9 +38,7 @@ pub(crate) struct Stay<'a> {
 impl Stay<'_> {
     /// The index of the first `Blocked` record.
     pub fn blocked_at(&self) -> Option<usize> {
-        self.records
-            .iter()
-            .position(|record| matches!(record, Record::Blocked))
+        self.records.iter().position(|record| matches!(record, Record::Blocked))
     }
 }
 
@@ -73,17 +71,12 @@ impl<'a> Epoch<'a> {
 
     /// The members that are owed messages and took `exit`.
     pub fn cohort(&self, exit: Exit) -> impl Iterator<Item = &Stay<'a>> {
-        self.stays
-            .iter()
-            .filter(move |stay| stay.hears && stay.exit == exit)
+        self.stays.iter().filter(move |stay| stay.hears && stay.exit == exit)
     }
 
     /// The next view of the same lineage, and a member that shows what was delivered on the way.
     pub fn heir(&self) -> Option<(ViewId, &Stay<'a>)> {
-        let next = *self
-            .successors
-            .iter()
-            .find(|next| next.lineage == self.id.lineage)?;
+        let next = *self.successors.iter().find(|next| next.lineage == self.id.lineage)?;
         Some((next, self.cohort(Exit::Next(next)).next()?))
     }
 
@@ -100,9 +93,7 @@ impl<'a> Timeline<'a> {
     pub fn new(histories: &'a [History], report: &Report) -> Self {
         let mut epochs = BTreeMap::new();
         for stay in histories.iter().flat_map(|history| stays(history, report)) {
-            let epoch = epochs
-                .entry(stay.view.id())
-                .or_insert_with(|| Epoch::new(stay.view));
+            let epoch = epochs.entry(stay.view.id()).or_insert_with(|| Epoch::new(stay.view));
             if let Exit::Next(next) = stay.exit
                 && !epoch.successors.contains(&next)
             {
@@ -115,14 +106,8 @@ impl<'a> Timeline<'a> {
 
     /// The view before `epoch`, if any history shows it.
     pub fn previous(&self, epoch: &Epoch) -> Option<&Epoch<'a>> {
-        let same_lineage = ViewId {
-            number: epoch.id.number.checked_sub(1)?,
-            ..epoch.id
-        };
-        let travelled = || {
-            self.epochs
-                .get(&epoch.stays.iter().find_map(|stay| stay.from)?)
-        };
+        let same_lineage = ViewId { number: epoch.id.number.checked_sub(1)?, ..epoch.id };
+        let travelled = || self.epochs.get(&epoch.stays.iter().find_map(|stay| stay.from)?);
         self.epochs.get(&same_lineage).or_else(travelled)
     }
 }
@@ -132,10 +117,7 @@ fn stays<'a>(history: &'a History, report: &Report) -> Vec<Stay<'a>> {
     let hears = !history.send_only && !history.lacks_state();
     let mut stays: Vec<Stay> = Vec::new();
     let mut ended = false;
-    for piece in history
-        .records
-        .chunk_by(|_, next| !matches!(next, Record::View(_)))
-    {
+    for piece in history.records.chunk_by(|_, next| !matches!(next, Record::View(_))) {
         let exit = ending(member, piece, &mut ended, report);
         let [Record::View(view), records @ ..] = piece else {
             continue;
@@ -149,16 +131,7 @@ fn stays<'a>(history: &'a History, report: &Report) -> Vec<Stay<'a>> {
                 report.add(Guarantee::Views, member, what);
             }
         }
-        stays.push(Stay {
-            history,
-            member,
-            view,
-            from,
-            records,
-            exit,
-            hears,
-            reach: Vec::new(),
-        });
+        stays.push(Stay { history, member, view, from, records, exit, hears, reach: Vec::new() });
     }
     stays
 }

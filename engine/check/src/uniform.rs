@@ -29,19 +29,12 @@ pub(crate) fn check(timeline: &Timeline, messages: &Messages, report: &Report) {
             continue;
         };
         for (&sender, reach) in epoch.members.iter().zip(&heir.reach) {
-            let told = stable
-                .get(&(epoch.id.lineage, sender))
-                .copied()
-                .unwrap_or(0);
+            let told = stable.get(&(epoch.id.lineage, sender)).copied().unwrap_or(0);
             let Some(reach) = reach.filter(|&reach| reach < told) else {
                 continue;
             };
-            let id = MessageId {
-                sender,
-                seq: reach + 1,
-            };
-            let was_due =
-                messages.view(id) == Some(epoch.id) || !timeline.epochs[&next].lists(sender);
+            let id = MessageId { sender, seq: reach + 1 };
+            let was_due = messages.view(id) == Some(epoch.id) || !timeline.epochs[&next].lists(sender);
             if was_due {
                 let message = report.message(id);
                 let what = format!("passed to {next} without {message}, which was reported stable");
@@ -62,31 +55,20 @@ fn binding<'a>(timeline: &Timeline, epoch: &Epoch, stay: &Stay<'a>) -> &'a [Reco
         Exit::Left => stay.blocked_at().is_some(),
         Exit::Stopped => {
             stay.blocked_at().is_some()
-                || epoch.successors.iter().any(|next| {
-                    next.lineage != epoch.id.lineage && timeline.epochs[next].lists(stay.member)
-                })
+                || epoch
+                    .successors
+                    .iter()
+                    .any(|next| next.lineage != epoch.id.lineage && timeline.epochs[next].lists(stay.member))
         }
     };
-    if refounded {
-        &stay.records[..stay.blocked_at().unwrap_or(0)]
-    } else {
-        stay.records
-    }
+    if refounded { &stay.records[..stay.blocked_at().unwrap_or(0)] } else { stay.records }
 }
 
 fn check_safe(stay: &Stay, records: &[Record], heir: &Stay, report: &Report) {
-    let last_safe = records
-        .iter()
-        .enumerate()
-        .rev()
-        .find_map(|(at, record)| match *record {
-            Record::Delivered {
-                id,
-                order: Order::Safe,
-                ..
-            } => Some((at, id)),
-            _ => None,
-        });
+    let last_safe = records.iter().enumerate().rev().find_map(|(at, record)| match *record {
+        Record::Delivered { id, order: Order::Safe, .. } => Some((at, id)),
+        _ => None,
+    });
     let Some((at, safe)) = last_safe else { return };
     let mut theirs = ordered(heir.records);
     if !ordered(&records[..=at]).all(|id| theirs.next() == Some(id)) {
@@ -95,11 +77,7 @@ fn check_safe(stay: &Stay, records: &[Record], heir: &Stay, report: &Report) {
         } else {
             "did not deliver it"
         };
-        let (safe, view, other) = (
-            report.message(safe),
-            stay.view.id(),
-            report.name(heir.member),
-        );
+        let (safe, view, other) = (report.message(safe), stay.view.id(), report.name(heir.member));
         let what = format!("delivered the Safe {safe} in {view}, but {other} went on and {how}");
         report.add(Safe, stay.member, what);
     }

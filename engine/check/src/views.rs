@@ -28,11 +28,7 @@ pub(crate) fn check(timeline: &Timeline, report: &Report) {
 fn check_list(epoch: &Epoch, report: &Report) {
     let (id, first) = (epoch.id, epoch.stays[0].member);
     if epoch.ranks.len() != epoch.members.len() {
-        report.add(
-            Views,
-            first,
-            format!("was handed {id}, which lists a member twice"),
-        );
+        report.add(Views, first, format!("was handed {id}, which lists a member twice"));
     }
     for stay in &epoch.stays {
         if stay.view.members != epoch.members {
@@ -40,11 +36,7 @@ fn check_list(epoch: &Epoch, report: &Report) {
             let what = format!("saw {id} as {ours}, but {} as {theirs}", report.name(first));
             report.add(Views, stay.member, what);
         } else if !epoch.lists(stay.member) {
-            report.add(
-                Views,
-                stay.member,
-                format!("was handed {id}, which does not list it"),
-            );
+            report.add(Views, stay.member, format!("was handed {id}, which does not list it"));
         }
     }
 }
@@ -67,10 +59,7 @@ fn check_change(previous: &Epoch, epoch: &Epoch, report: &Report) {
             };
             report.add(Views, stay.member, what);
         }
-        let claims = [
-            ("joined", &stay.view.joined, &joined),
-            ("left", &stay.view.left, &left),
-        ];
+        let claims = [("joined", &stay.view.joined, &joined), ("left", &stay.view.left, &left)];
         for (verb, told, actual) in claims {
             if let Some(told) = told
                 && sorted(told.clone()) != *actual
@@ -84,13 +73,7 @@ fn check_change(previous: &Epoch, epoch: &Epoch, report: &Report) {
 }
 
 fn only_in(this: &Epoch, other: &Epoch) -> Vec<MemberId> {
-    sorted(
-        this.members
-            .iter()
-            .copied()
-            .filter(|&member| !other.lists(member))
-            .collect(),
-    )
+    sorted(this.members.iter().copied().filter(|&member| !other.lists(member)).collect())
 }
 
 fn sorted(mut members: Vec<MemberId>) -> Vec<MemberId> {

@@ -66,7 +66,13 @@ impl Link {
     }
 
     /// Sends what `fill` writes. Returns false, without calling it, if no buffer is free.
-    pub fn burst(&mut self, out: &mut dyn Outlet, tally: &Tally, (view, route, segment): (ViewId, Route<'_>, usize), fill: impl FnOnce(&mut Burst<'_>)) -> bool {
+    pub fn burst(
+        &mut self,
+        out: &mut dyn Outlet,
+        tally: &Tally,
+        (view, route, segment): (ViewId, Route<'_>, usize),
+        fill: impl FnOnce(&mut Burst<'_>),
+    ) -> bool {
         let Some(buffer) = out.buffer() else { return false };
         let mut burst = Burst::new(buffer, &mut self.envelope, self.group, view, segment);
         fill(&mut burst);
@@ -114,7 +120,8 @@ impl Link {
 
     /// Adds a fragment, and returns its message's bytes once they are whole.
     pub fn assemble(&mut self, sender: Incarnation, fragment: &Fragment, bytes: &[u8]) -> Option<Vec<u8>> {
-        let (message, index, count) = (fragment.message.get(), usize::from(fragment.index), usize::from(fragment.count));
+        let (message, index, count) =
+            (fragment.message.get(), usize::from(fragment.index), usize::from(fragment.count));
         if index >= count || count > MAX_SEGMENTS || bytes.len() > FRAGMENT_LEN {
             return None;
         }
@@ -122,7 +129,11 @@ impl Link {
             return Some(bytes.to_vec());
         }
         let found = self.partial.iter().rposition(|partial| (partial.sender, partial.message) == (sender, message));
-        let mut partial = found.and_then(|at| self.partial.remove(at)).unwrap_or_else(|| Partial { sender, message, parts: vec![None; count] });
+        let mut partial = found.and_then(|at| self.partial.remove(at)).unwrap_or_else(|| Partial {
+            sender,
+            message,
+            parts: vec![None; count],
+        });
         *partial.parts.get_mut(index)? = Some(bytes.to_vec());
         if partial.parts.iter().all(Option::is_some) {
             return Some(partial.parts.into_iter().flatten().flatten().collect());

@@ -43,14 +43,23 @@ pub struct Participant {
 
 impl Participant {
     /// Starts to look for the group. Also returns the application's two sides of the member.
-    pub fn new(now: Time, settings: Settings, keys: Option<Keyring>, seed: [u8; 32]) -> io::Result<(Self, Outbox, Inbox)> {
+    pub fn new(
+        now: Time,
+        settings: Settings,
+        keys: Option<Keyring>,
+        seed: [u8; 32],
+    ) -> io::Result<(Self, Outbox, Inbox)> {
         let mut cx = Context::new(settings, keys, seed);
         let (log, readers) = cx.new_log()?;
         let (outbox, inbox) = (Outbox::new(cx.shared.clone(), log), Inbox::new(cx.shared.clone(), &cx.settings));
         let mut contacts = Contacts::default();
         contacts.restart(&mut cx);
         let phase = Phase::Seeking(Box::new(Seeker::new(now, &cx, readers)));
-        Ok((Self { cx, contacts, phase, next_tick: now, leaving: false, complaint: Retry { at: now, attempts: 0 } }, outbox, inbox))
+        Ok((
+            Self { cx, contacts, phase, next_tick: now, leaving: false, complaint: Retry { at: now, attempts: 0 } },
+            outbox,
+            inbox,
+        ))
     }
 
     pub fn shared(&self) -> &Arc<Shared> {
@@ -134,7 +143,8 @@ impl Participant {
         self.cx.shared.tally.datagrams_received.add(1);
         self.cx.shared.tally.bytes_received.add(len);
         let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
-        let source = Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
+        let source =
+            Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
         if source.sender == self.cx.id {
             return false;
         }
@@ -154,7 +164,9 @@ impl Participant {
                     session.on_chunk(now, &mut self.cx, peer, &source, chunk);
                 }
                 (Ok(chunk), Phase::Running(session), None) => session.on_old_chunk(view, source.sender, chunk),
-                (Ok(chunk), Phase::Parting(parting), _) if view == parting.decision.from => parting.retired.on_chunk(source.sender, chunk),
+                (Ok(chunk), Phase::Parting(parting), _) if view == parting.decision.from => {
+                    parting.retired.on_chunk(source.sender, chunk)
+                }
                 _ => {}
             }
         }
@@ -166,7 +178,9 @@ impl Participant {
     fn hear(&mut self, view: ViewId, source: &Source) -> Option<Rank> {
         match &mut self.phase {
             _ if view == ViewId::default() => return None,
-            Phase::Running(session) if view == session.view.id() || (view == session.view.from && !obey(Rule::ViewFence)) => {
+            Phase::Running(session)
+                if view == session.view.id() || (view == session.view.from && !obey(Rule::ViewFence)) =>
+            {
                 if let Some(peer) = session.hear(source) {
                     return Some(peer);
                 }
@@ -201,7 +215,9 @@ impl Participant {
         let cx = &mut self.cx;
         match (message, &mut self.phase) {
             (_, Phase::Seeking(_)) if Seeker::is_dormant(cx) => {}
-            (Control::Hello(hello), _) if hello.group != cx.settings.group || hello.profile.member.id != source.sender => {
+            (Control::Hello(hello), _)
+                if hello.group != cx.settings.group || hello.profile.member.id != source.sender =>
+            {
                 cx.shared.tally.foreign.add(1);
             }
             (Control::Hello(hello), _) => self.on_hello(&hello, source),
@@ -220,7 +236,9 @@ impl Participant {
             (Control::Commit(decision), Phase::Parting(parting)) if decision.id() == parting.decision.id() => {
                 cx.link.post(Route::one(&source.address), &Control::Installed(decision.id()));
             }
-            (Control::Installed(view), Phase::Parting(parting)) if view == parting.decision.id() => parting.confirm(source.sender),
+            (Control::Installed(view), Phase::Parting(parting)) if view == parting.decision.id() => {
+                parting.confirm(source.sender)
+            }
             (message, Phase::Running(session)) => {
                 if let Some(peer) = peer {
                     session.on_flush(now, cx, peer, message);

@@ -109,7 +109,9 @@ impl fmt::Display for Blocked {
 #[non_exhaustive]
 pub enum Reason {
     /// The others went on without it.
-    #[error("the others did not hear from this member in time; check the network and for pauses, or raise failure_timeout")]
+    #[error(
+        "the others did not hear from this member in time; check the network and for pauses, or raise failure_timeout"
+    )]
     Suspected,
     /// It and another member could not hear each other.
     #[error("this member and another could not hear each other; check the links between all members")]
@@ -167,7 +169,8 @@ pub struct Difference {
 
 impl Difference {
     pub(crate) fn between(ours: Terms, theirs: Terms) -> Option<Self> {
-        let list = |terms: Terms| [("ring_size", terms.ring_size.to_string()), ("available", terms.available.to_string())];
+        let list =
+            |terms: Terms| [("ring_size", terms.ring_size.to_string()), ("available", terms.available.to_string())];
         let mut pairs = list(ours).into_iter().zip(list(theirs));
         pairs.find(|(a, b)| a != b).map(|((setting, ours), (_, theirs))| Self { setting, ours, theirs })
     }
@@ -218,7 +221,9 @@ pub enum Warning {
     MulticastBack(Member),
     #[error("the path to {member} drops large datagrams; using {size} bytes (check its MTU)")]
     SmallPath { member: Member, size: usize },
-    #[error("waiting for founders: {present} of {needed} are here; start the others, or check interface, peers and key")]
+    #[error(
+        "waiting for founders: {present} of {needed} are here; start the others, or check interface, peers and key"
+    )]
     TooFewFounders { present: usize, needed: usize },
     #[error("waiting to join: {answering} of the group's {size} members answer; check the links to the others")]
     CannotReachAll { answering: usize, size: usize },

@@ -60,17 +60,35 @@ pub struct Transfers {
 impl Transfers {
     /// Starts and ends transfers as `view` says. Returns the application's reader if this member
     /// is to get state, and its writers for the joiners that it is to give state to.
-    pub fn install(&mut self, view: &Decision, me: Rank, cx: &Context) -> io::Result<(Option<Reader>, Vec<StateSource>)> {
+    pub fn install(
+        &mut self,
+        view: &Decision,
+        me: Rank,
+        cx: &Context,
+    ) -> io::Result<(Option<Reader>, Vec<StateSource>)> {
         self.due = Ranks::NONE;
         let mine = view.ranks().filter(|rank| view.seats[rank].donor == Some(cx.id));
-        self.gifts.retain_mut(|gift| view.rank_of(gift.joiner).filter(|&rank| mine.has(rank)).map(|rank| gift.peer = rank).is_some());
+        self.gifts.retain_mut(|gift| {
+            view.rank_of(gift.joiner).filter(|&rank| mine.has(rank)).map(|rank| gift.peer = rank).is_some()
+        });
         let mut sources = Vec::new();
         for peer in mine.filter(|rank| view.seats[rank].joined).iter() {
             let (writer, [reader, _]) = ring(cx.settings.ring_size, 0)?;
             let (profile, start, signals) = (&view.seats[peer].profile, Position(0), Arc::<Signals>::default());
             sources.push(StateSource::new(profile.member.clone(), writer, signals.clone()));
-            let (log, window, ceiling) = (Log::local(reader, me), Window::new(start), MOST_IN_FLIGHT.min(profile.buffer as usize / 2));
-            self.gifts.push(Gift { joiner: profile.member.id, peer, log, window, ceiling, acked: start, freed: start, watchdog: Watchdog::IDLE, signals });
+            let (log, window, ceiling) =
+                (Log::local(reader, me), Window::new(start), MOST_IN_FLIGHT.min(profile.buffer as usize / 2));
+            self.gifts.push(Gift {
+                joiner: profile.member.id,
+                peer,
+                log,
+                window,
+                ceiling,
+                acked: start,
+                freed: start,
+                watchdog: Watchdog::IDLE,
+                signals,
+            });
         }
         let mut reader = None;
         match (view.seats[me].donor.and_then(|donor| view.rank_of(donor)), &mut self.receipt) {
@@ -157,7 +175,9 @@ impl Transfers {
         }
         if let Some(Receipt { log, told, end }) = &mut self.receipt {
             while let Some((kind, body, _)) = frame::split(log.unscheduled()).filter(|_| end.is_none()) {
-                *end = Some(kind).filter(|&kind| kind != Kind::Piece).map(|kind| if kind == Kind::End { kind } else { Kind::Abort });
+                *end = Some(kind)
+                    .filter(|&kind| kind != Kind::Piece)
+                    .map(|kind| if kind == Kind::End { kind } else { Kind::Abort });
                 log.scheduled += PREFIX_LEN + body.len();
             }
             log.release(log.scheduled);

@@ -29,7 +29,10 @@ pub enum Mode {
 enum Driver {
     Thread(Mutex<Option<JoinHandle<()>>>),
     /// Only the owner ever takes the lock.
-    Inline { owner: ThreadId, engine: Box<Mutex<Option<Engine>>> },
+    Inline {
+        owner: ThreadId,
+        engine: Box<Mutex<Option<Engine>>>,
+    },
 }
 
 /// The part of a node that every handle holds. The last one to go closes it.
@@ -75,7 +78,9 @@ impl Core {
         let (hub, commands) = Hub::new()?;
         let (hub, busy_poll) = (Arc::new(hub), config.busy_poll);
         let needs_upkeep = keys.is_some() || seeds.is_none();
-        let upkeep = needs_upkeep.then(|| upkeep::start(hub.clone(), config.clone(), interface.clone(), keys.clone())).transpose()?;
+        let upkeep = needs_upkeep
+            .then(|| upkeep::start(hub.clone(), config.clone(), interface.clone(), keys.clone()))
+            .transpose()?;
         let (queue, events) = rtrb::RingBuffer::new(QUEUE_LEN);
         let parts = Parts { hub: hub.clone(), commands, queue, config, keys, seeds };
 
@@ -149,7 +154,13 @@ impl Core {
     }
 
     /// Waits until `check` finds something, looking again after each `signal` and at least every `slice`.
-    pub fn wait_for<T>(&self, signal: &Signal, timeout: Duration, slice: Duration, mut check: impl FnMut() -> Option<Result<T, Error>>) -> Result<T, Error> {
+    pub fn wait_for<T>(
+        &self,
+        signal: &Signal,
+        timeout: Duration,
+        slice: Duration,
+        mut check: impl FnMut() -> Option<Result<T, Error>>,
+    ) -> Result<T, Error> {
         let start = Instant::now();
         loop {
             let (stopped, left) = (self.hub.stopped(), timeout.saturating_sub(start.elapsed()));

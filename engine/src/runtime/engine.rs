@@ -76,7 +76,18 @@ pub struct Engine {
 impl Engine {
     pub fn new(parts: Parts, transport: Box<dyn Transport>, info: NodeInfo) -> Self {
         let (origin, now) = (Instant::now(), Time(0));
-        Self { parts, info, transport, seats: Vec::new(), joins: 0, abandoned: None, closing: false, origin, now, awake_until: now }
+        Self {
+            parts,
+            info,
+            transport,
+            seats: Vec::new(),
+            joins: 0,
+            abandoned: None,
+            closing: false,
+            origin,
+            now,
+            awake_until: now,
+        }
     }
 
     fn clock(&self) -> Time {
@@ -87,11 +98,17 @@ impl Engine {
         if self.closing {
             return Err(Error::Closed);
         }
-        if let Some(seat) = self.seats.iter().find(|seat| seat.hash == group_hash(&name) && !seat.participant.is_done()) {
-            return Err(if seat.name == name { Error::AlreadyJoined(name) } else { Error::NameCollision(name, seat.name.clone()) });
+        if let Some(seat) = self.seats.iter().find(|seat| seat.hash == group_hash(&name) && !seat.participant.is_done())
+        {
+            return Err(if seat.name == name {
+                Error::AlreadyJoined(name)
+            } else {
+                Error::NameCollision(name, seat.name.clone())
+            });
         }
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let settings = network::settings(&self.parts.config, &self.info, &name, join, date.saturating_sub(self.origin.elapsed()));
+        let settings =
+            network::settings(&self.parts.config, &self.info, &name, join, date.saturating_sub(self.origin.elapsed()));
         if let Some(group) = settings.multicast {
             self.transport.join(group.ip())?;
         }
@@ -102,12 +119,22 @@ impl Engine {
             participant.set_seeds(seeds.clone());
         }
         self.joins = self.joins.wrapping_add(1);
-        self.seats.push(Seat { number: self.joins, hash: group_hash(&name), name, participant, inbox: Some(Box::new(inbox)), log_bytes: 0 });
+        self.seats.push(Seat {
+            number: self.joins,
+            hash: group_hash(&name),
+            name,
+            participant,
+            inbox: Some(Box::new(inbox)),
+            log_bytes: 0,
+        });
         Ok(outbox)
     }
 
     pub fn participant(&mut self, shared: &Arc<Shared>) -> Option<&mut Participant> {
-        self.seats.iter_mut().map(|seat| &mut seat.participant).find(|participant| Arc::ptr_eq(participant.shared(), shared))
+        self.seats
+            .iter_mut()
+            .map(|seat| &mut seat.participant)
+            .find(|participant| Arc::ptr_eq(participant.shared(), shared))
     }
 
     pub fn set_keys(&mut self, keys: Keyring) {
@@ -208,7 +235,9 @@ impl Engine {
                 count += u64::from(queue.push(item).is_ok());
             }
             let wakes = seat.participant.take_wakes();
-            for (_, signal) in [(wakes.room, &hub.room), (wakes.stable, &hub.stable)].into_iter().filter(|(wake, _)| *wake) {
+            for (_, signal) in
+                [(wakes.room, &hub.room), (wakes.stable, &hub.stable)].into_iter().filter(|(wake, _)| *wake)
+            {
                 signal.notify();
             }
             state |= wakes.state;

@@ -158,7 +158,13 @@ impl Hub {
 
     pub fn counters(&self) -> NodeCounters {
         let NodeTally { cycles, sleeps, malformed, foreign, send_errors } = &*self.tally;
-        NodeCounters { cycles: cycles.get(), sleeps: sleeps.get(), malformed: malformed.get(), foreign: foreign.get(), send_errors: send_errors.get() }
+        NodeCounters {
+            cycles: cycles.get(),
+            sleeps: sleeps.get(),
+            malformed: malformed.get(),
+            foreign: foreign.get(),
+            send_errors: send_errors.get(),
+        }
     }
 
     /// A number that no other running thread has.

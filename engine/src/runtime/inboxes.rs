@@ -40,7 +40,10 @@ impl Inboxes {
         let (stopped, queue) = (hub.stopped().is_some(), self.queue.as_mut()?);
         // The engine sleeps on what did not fit.
         let was_full = queue.slots() == queue.buffer().capacity();
-        let item = queue.pop().ok().or_else(|| stopped.then(|| hub.rest.lock().unwrap_or_else(PoisonError::into_inner).pop_front())?);
+        let item = queue
+            .pop()
+            .ok()
+            .or_else(|| stopped.then(|| hub.rest.lock().unwrap_or_else(PoisonError::into_inner).pop_front())?);
         if was_full {
             hub.engine_bell.ring();
         }

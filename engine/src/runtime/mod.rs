@@ -10,8 +10,8 @@ mod upkeep;
 
 pub(crate) use self::core::{Core, Mode};
 pub(crate) use engine::Item;
-pub use hub::NodeCounters;
 pub(crate) use hub::Hub;
+pub use hub::NodeCounters;
 pub(crate) use inboxes::Inboxes;
 pub use network::NodeInfo;
 pub(crate) use poller::Poller;

@@ -42,7 +42,11 @@ pub fn choose_interface(config: &Config) -> Result<Interface, Error> {
     Ok(interface)
 }
 
-pub fn open(config: &Config, interface: &Interface, wake: BorrowedFd<'_>) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
+pub fn open(
+    config: &Config,
+    interface: &Interface,
+    wake: BorrowedFd<'_>,
+) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
     let options = Options {
         kind: config.transport,
         interface: interface.clone(),
@@ -68,7 +72,9 @@ pub fn open(config: &Config, interface: &Interface, wake: BorrowedFd<'_>) -> Res
     tracing::info!(name = info.name, interface = info.interface, address = %info.address, transport = %info.transport, "node started");
     if info.socket_buffer < config.socket_buffer && !interface.loopback {
         let (granted, asked) = (info.socket_buffer, config.socket_buffer);
-        tracing::warn!("the kernel granted a socket buffer of {granted} bytes; for full speed, run: sysctl -w net.core.rmem_max={asked} net.core.wmem_max={asked}");
+        tracing::warn!(
+            "the kernel granted a socket buffer of {granted} bytes; for full speed, run: sysctl -w net.core.rmem_max={asked} net.core.wmem_max={asked}"
+        );
     }
     Ok((transport, info))
 }

@@ -23,7 +23,10 @@ impl Poller {
         watch(core.hub.events_bell.as_fd())?;
         watch(timer.as_fd())?;
         let event = EpollEvent::new(EpollFlags::EPOLLIN, 0);
-        core.drive(|engine| Ok(engine.fds().into_iter().chain([core.hub.engine_bell.as_fd()]).try_for_each(|fd| epoll.add(fd, event)))).transpose()?;
+        core.drive(|engine| {
+            Ok(engine.fds().into_iter().chain([core.hub.engine_bell.as_fd()]).try_for_each(|fd| epoll.add(fd, event)))
+        })
+        .transpose()?;
         Ok(Self { epoll, timer })
     }
 

@@ -24,7 +24,11 @@ pub fn literal_seeds(config: &Config, interface: &Interface) -> Result<Option<Ve
         let (host, port) = split_peer(peer)?;
         let address = host.parse::<IpAddr>().ok();
         if address.is_some_and(|address| !reaches(interface, address)) {
-            return Err(Error::UnreachablePeer { peer: peer.clone(), interface: interface.name.clone(), address: interface.address });
+            return Err(Error::UnreachablePeer {
+                peer: peer.clone(),
+                interface: interface.name.clone(),
+                address: interface.address,
+            });
         }
         seeds.push(address.map(|address| SocketAddr::new(address, port)));
     }
@@ -42,9 +46,15 @@ struct Upkeep {
 }
 
 /// Starts the thread, which ends when the result is dropped.
-pub fn start(hub: Arc<Hub>, config: Config, interface: Interface, keys: Option<Keyring>) -> std::io::Result<SyncSender<()>> {
+pub fn start(
+    hub: Arc<Hub>,
+    config: Config,
+    interface: Interface,
+    keys: Option<Keyring>,
+) -> std::io::Result<SyncSender<()>> {
     let (alive, ended) = sync_channel(0);
-    let mut upkeep = Upkeep { hub, found: vec![Vec::new(); config.peers.len()], config, interface, keys, complaints: Vec::new() };
+    let mut upkeep =
+        Upkeep { hub, found: vec![Vec::new(); config.peers.len()], config, interface, keys, complaints: Vec::new() };
     super::core::spawn("vcast-upkeep", move || {
         loop {
             upkeep.run();
@@ -82,10 +92,13 @@ impl Upkeep {
         let mut complaints = Vec::new();
         for (peer, found) in self.config.peers.iter().zip(&mut self.found) {
             let all = split_peer(peer).ok().and_then(|place| place.to_socket_addrs().ok());
-            let usable: Vec<_> = all.into_iter().flatten().filter(|address| reaches(&self.interface, address.ip())).collect();
+            let usable: Vec<_> =
+                all.into_iter().flatten().filter(|address| reaches(&self.interface, address.ip())).collect();
             if usable.is_empty() {
                 let Interface { name, address, .. } = &self.interface;
-                complaints.push(format!("peer {peer:?} has no address that {name} ({address}) can reach; check the name and the interface"));
+                complaints.push(format!(
+                    "peer {peer:?} has no address that {name} ({address}) can reach; check the name and the interface"
+                ));
             } else {
                 *found = usable;
             }

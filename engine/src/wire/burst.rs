@@ -150,7 +150,9 @@ mod tests {
         for datagram in buffer[..len].chunks_mut(600) {
             for chunk in Chunks(envelope.open(datagram).unwrap().1) {
                 match chunk.unwrap() {
-                    Chunk::Data { log: Rank(2), from, bytes } if from == Position(1000) + read.len() => read.extend_from_slice(bytes),
+                    Chunk::Data { log: Rank(2), from, bytes } if from == Position(1000) + read.len() => {
+                        read.extend_from_slice(bytes)
+                    }
                     other => assert!(matches!(other, Chunk::Ping(9))),
                 }
             }

@@ -17,19 +17,10 @@ fn a_message_is_delivered_once_and_only_after_it_was_sent() {
 #[test]
 fn a_message_keeps_its_bytes_order_and_sending_view() {
     breaks(&[Integrity], &["1:a >T1 Fa1"]);
-    let cases = [
-        (1, 1, &[][..]),
-        (9, 1, &[Integrity]),
-        (1, 2, &[VirtualSynchrony]),
-    ];
+    let cases = [(1, 1, &[][..]), (9, 1, &[Integrity]), (1, 2, &[VirtualSynchrony])];
     for (bytes, view, expected) in cases {
         let mut histories = run(&["1:a >F1 2:a Fa1"]);
-        let Record::Delivered {
-            digest, sent_in, ..
-        } = &mut histories[0].records[3]
-        else {
-            panic!("not a delivery")
-        };
+        let Record::Delivered { digest, sent_in, .. } = &mut histories[0].records[3] else { panic!("not a delivery") };
         (*digest, *sent_in) = (bytes, Some(view));
         judge(&histories, &Options::default(), expected);
     }
@@ -56,43 +47,20 @@ fn an_effect_follows_its_cause() {
     legal(&["1:abc >F1", "1:abc Fa1 >C1", "1:abc Fa1 Cb1"]);
     breaks(&[Causal], &["1:abc >F1", "1:abc Fa1 >C1", "1:abc Cb1 Fa1"]);
     breaks(&[Causal], &["1:abc >F1", "1:abc Fa1 >T1", "1:abc Tb1 2:c"]);
-    breaks(
-        &[Causal],
-        &[
-            "1:abc",
-            "1:abc Fa1 >C1 Fa2 >F2 >C3",
-            "1:abc Fa1 Cb1 Fb2 Cb3",
-        ],
-    );
+    breaks(&[Causal], &["1:abc", "1:abc Fa1 >C1 Fa2 >F2 >C3", "1:abc Fa1 Cb1 Fb2 Cb3"]);
 }
 
 #[test]
 fn causality_is_transitive_only_through_causal_messages() {
-    breaks(
-        &[Causal],
-        &[
-            "1:abcd",
-            "1:abcd Ca1 >C1",
-            "1:abcd Ca1 Cb1 >C1",
-            "1:abcd Cb1 Cc1",
-        ],
-    );
-    legal(&[
-        "1:abcd",
-        "1:abcd Ca1 >F1",
-        "1:abcd Fb1 >C1",
-        "1:abcd Fb1 Cc1 Ca1",
-    ]);
+    breaks(&[Causal], &["1:abcd", "1:abcd Ca1 >C1", "1:abcd Ca1 Cb1 >C1", "1:abcd Cb1 Cc1"]);
+    legal(&["1:abcd", "1:abcd Ca1 >F1", "1:abcd Fb1 >C1", "1:abcd Fb1 Cc1 Ca1"]);
 }
 
 #[test]
 fn concurrent_messages_and_those_before_a_join_are_not_causes() {
     legal(&["1:ab >C1 Ca1 Cb1 2:ab", "1:ab >C1 Cb1 Ca1 2:ab"]);
     legal(&["1:ab Ca1 2:abc Cb1", "1:ab Ca1 >C1 2:abc Cb1", "2:abc Cb1"]);
-    breaks(
-        &[Causal],
-        &["1:ab 2:abc", "1:ab 2:abc Ca1 >C1", "2:abc Cb1"],
-    );
+    breaks(&[Causal], &["1:ab 2:abc", "1:ab 2:abc Ca1 >C1", "2:abc Cb1"]);
 }
 
 #[test]

@@ -29,15 +29,9 @@ fn views_form_one_sequence() {
 
 #[test]
 fn a_view_names_who_joined_and_who_left() {
-    for (joined, left, expected) in [
-        ("dc", "b", &[][..]),
-        ("c", "b", &[Views]),
-        ("cd", "", &[Views]),
-    ] {
+    for (joined, left, expected) in [("dc", "b", &[][..]), ("c", "b", &[Views]), ("cd", "", &[Views])] {
         let mut histories = run(&["1:ab 2:acd"]);
-        let Record::View(view) = &mut histories[0].records[1] else {
-            panic!("not a view")
-        };
+        let Record::View(view) = &mut histories[0].records[1] else { panic!("not a view") };
         view.joined = Some(joined.bytes().map(member).collect());
         view.left = Some(left.bytes().map(member).collect());
         judge(&histories, &Options::default(), expected);
@@ -69,36 +63,18 @@ fn a_joiner_gets_that_snapshot_once_before_any_message() {
 
 #[test]
 fn a_joiner_whose_donor_fails_is_owed_nothing() {
-    legal(&[
-        "1:ab 2:abc",
-        "1:ab 2:abc Fb1 3:bc 4:b",
-        "2:abc awaits 3:bc excluded=0",
-    ]);
+    legal(&["1:ab 2:abc", "1:ab 2:abc Fb1 3:bc 4:b", "2:abc awaits 3:bc excluded=0"]);
 }
 
 #[track_caller]
 fn settled(expected: &[Guarantee], scripts: &[&str]) {
-    judge(
-        &run(scripts),
-        &Options {
-            settled: true,
-            ..Options::default()
-        },
-        expected,
-    );
+    judge(&run(scripts), &Options { settled: true, ..Options::default() }, expected);
     legal(scripts);
 }
 
 #[test]
 fn a_settled_run_ends_in_one_view_of_those_running() {
-    settled(
-        &[],
-        &[
-            "running 1:abc 2:ab",
-            "running 1:abc 2:ab",
-            "running 1:abc excluded=0",
-        ],
-    );
+    settled(&[], &["running 1:abc 2:ab", "running 1:abc 2:ab", "running 1:abc excluded=0"]);
     settled(&[Liveness], &["running 1:ab", "1:ab"]);
     settled(&[Liveness], &["running 1:a", "running"]);
     settled(&[Liveness], &["running 1:ab 2:ab", "running 1:ab"]);

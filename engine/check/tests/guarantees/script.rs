@@ -45,35 +45,16 @@ fn record(word: &str) -> Record {
         ("state", _) => Record::State { digest: 0 },
         ("blocked", _) => Record::Blocked,
         ("left", _) => Record::Left,
-        ("snapshot", joiner) => Record::Snapshot {
-            joiner: member(joiner.as_bytes()[0]),
-            digest: 0,
-        },
-        ("stable", seq) => Record::Stable {
-            seq: seq.parse().unwrap(),
-        },
-        ("excluded", seq) => Record::Excluded {
-            last_stable: seq.parse().unwrap(),
-        },
+        ("snapshot", joiner) => Record::Snapshot { joiner: member(joiner.as_bytes()[0]), digest: 0 },
+        ("stable", seq) => Record::Stable { seq: seq.parse().unwrap() },
+        ("excluded", seq) => Record::Excluded { last_stable: seq.parse().unwrap() },
         _ => {
             let seq = word[2..].parse().unwrap();
             if bytes[0] == b'>' {
-                return Record::Sent {
-                    seq,
-                    order: order(bytes[1]),
-                    digest: seq,
-                };
+                return Record::Sent { seq, order: order(bytes[1]), digest: seq };
             }
-            let id = MessageId {
-                sender: member(bytes[1]),
-                seq,
-            };
-            Record::Delivered {
-                id,
-                order: order(bytes[0]),
-                digest: seq,
-                sent_in: None,
-            }
+            let id = MessageId { sender: member(bytes[1]), seq };
+            Record::Delivered { id, order: order(bytes[0]), digest: seq, sent_in: None }
         }
     }
 }
@@ -87,10 +68,7 @@ fn order(letter: u8) -> Order {
 #[track_caller]
 pub fn judge(histories: &[History], options: &Options, expected: &[Guarantee]) {
     let violations = check(histories, options);
-    let found: BTreeSet<_> = violations
-        .iter()
-        .map(|violation| violation.guarantee)
-        .collect();
+    let found: BTreeSet<_> = violations.iter().map(|violation| violation.guarantee).collect();
     assert_eq!(found, expected.iter().copied().collect(), "{violations:#?}");
 }
 

@@ -22,7 +22,9 @@ pub enum Next {
     /// See [`Inbox::messages`].
     Messages,
     /// See [`Inbox::piece`].
-    State { last: bool },
+    State {
+        last: bool,
+    },
     View(View),
     StateRequest(Box<StateSource>),
     Writable,
@@ -138,10 +140,6 @@ impl Inbox {
         Some((Origin { view: self.view.as_ref()?, run }, bytes, offset))
     }
 
-    pub fn view(&self) -> Option<&View> {
-        self.view.as_ref()
-    }
-
     /// The bytes of the current piece of state.
     pub fn piece(&self) -> &[u8] {
         let State::Arriving(reader, len) = &self.state else { return &[] };
@@ -216,7 +214,8 @@ impl Inbox {
             if !self.backlog.has_room(run.map_or(0, |run| run.to - run.from)) {
                 break;
             }
-            let copy = run.and_then(|run| self.readers[run.log].as_ref()?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));
+            let copy =
+                run.and_then(|run| self.readers[run.log].as_ref()?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));
             run.inspect(|run| self.release(run));
             if let Some(notice) = self.pop_live() {
                 self.backlog.push(notice, copy.unwrap_or_default());

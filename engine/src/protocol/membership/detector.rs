@@ -160,7 +160,8 @@ impl Detector {
 
     /// Whether any member does not hear another.
     pub fn sees_trouble(&self) -> bool {
-        self.trusted().len() < self.watches.len() || self.others().iter().any(|peer| self.status(peer).silent.get() != 0)
+        self.trusted().len() < self.watches.len()
+            || self.others().iter().any(|peer| self.status(peer).silent.get() != 0)
     }
 
     /// The one member whose ballots this one takes part in: the oldest trusted one with a quorum.

@@ -28,7 +28,8 @@ pub struct Parting {
 
 impl Parting {
     pub fn new(cx: &mut Context, retired: Retired, decision: Arc<Decision>, reason: Option<Reason>) -> Self {
-        let finishing = (decision.reporters & retired.view.ranks()).iter().map(|rank| &retired.view.seats[rank].profile);
+        let finishing =
+            (decision.reporters & retired.view.ranks()).iter().map(|rank| &retired.view.seats[rank].profile);
         let unconfirmed = finishing.filter(|profile| profile.member.id != cx.id).cloned().collect();
         let parting = Self { installed: decision.seats.is_empty(), retired, decision, reason, unconfirmed, ticks: 0 };
         parting.remind(cx, &Control::Installed(parting.decision.id()));

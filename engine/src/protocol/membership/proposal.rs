@@ -80,7 +80,8 @@ pub fn admit(seats: &mut Vec<Seat>, joiners: Vec<Profile>) {
     // Joiners that never arrive must not cost the others their quorum.
     let most = if obey(Rule::StateKeepsQuorum) { MAX_MEMBERS.min(2 * seats.len()) } else { MAX_MEMBERS };
     for joiner in joiners {
-        let clashes = |seat: &Seat| seat.profile.member.name == joiner.member.name || seat.profile.address == joiner.address;
+        let clashes =
+            |seat: &Seat| seat.profile.member.name == joiner.member.name || seat.profile.address == joiner.address;
         if seats.len() >= most || seats.iter().any(clashes) {
             continue;
         }

@@ -23,7 +23,16 @@ pub struct Proposer {
 impl Proposer {
     pub fn new(ballot: Ballot, refound: bool, members: usize) -> Self {
         let (promised, accepted) = (Ranks::NONE, Ranks::NONE);
-        Self { ballot, refound, reports: vec![None; members], promised, proposal: None, accepted, retry: Retry::IDLE, ticks: 0 }
+        Self {
+            ballot,
+            refound,
+            reports: vec![None; members],
+            promised,
+            proposal: None,
+            accepted,
+            retry: Retry::IDLE,
+            ticks: 0,
+        }
     }
 
     pub fn on_promise(&mut self, from: Rank, report: Report) {

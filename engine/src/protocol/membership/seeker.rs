@@ -36,7 +36,8 @@ pub struct Seeker {
 
 impl Seeker {
     pub fn new(now: Time, cx: &Context, readers: [Reader; 2]) -> Self {
-        let seeking = Seeking { founders: cx.settings.founders, started: cx.date(now), would_found: false, ready: None };
+        let seeking =
+            Seeking { founders: cx.settings.founders, started: cx.date(now), would_found: false, ready: None };
         Self { readers, seeking, ticks: 0, proposing: None, backing: None, told: None }
     }
 
@@ -53,7 +54,9 @@ impl Seeker {
     fn target(contacts: &Contacts) -> Option<(Running, usize)> {
         let precedence = |running: &Running| (running.health == Health::Blocked, running.lineage, !running.number.0);
         let best = contacts.running().map(|(_, running)| running).min_by_key(precedence)?;
-        let answering = contacts.running().filter(|(contact, running)| running.view() == best.view() && contact.unanswered <= RECENT);
+        let answering = contacts
+            .running()
+            .filter(|(contact, running)| running.view() == best.view() && contact.unanswered <= RECENT);
         Some((best, answering.count()))
     }
 
@@ -67,7 +70,8 @@ impl Seeker {
         };
         let (target, before) = (Self::target(contacts), self.seeking);
         self.seeking.would_found = target.is_none() && self.ticks >= listen;
-        self.seeking.ready = target.filter(|(best, answering)| *answering >= best.size.into()).map(|(best, _)| best.view());
+        self.seeking.ready =
+            target.filter(|(best, answering)| *answering >= best.size.into()).map(|(best, _)| best.view());
         self.seeking != before && (self.seeking.would_found || self.seeking.ready.is_some())
     }
 
@@ -92,7 +96,9 @@ impl Seeker {
         let (present, needed) = (contacts.seekers().count() + 1, cx.settings.founders.into());
         let warning = match Self::target(contacts) {
             Some((best, _)) if best.health == Health::Blocked => Some(Warning::GroupBlocked),
-            Some((best, answering)) => (answering < best.size.into()).then_some(Warning::CannotReachAll { answering, size: best.size.into() }),
+            Some((best, answering)) => {
+                (answering < best.size.into()).then_some(Warning::CannotReachAll { answering, size: best.size.into() })
+            }
             None => differs.or((present < needed).then_some(Warning::TooFewFounders { present, needed })),
         };
         if let Some(warning) = warning.filter(|warning| self.told.as_ref() != Some(warning)) {
@@ -102,12 +108,19 @@ impl Seeker {
 
     /// The most processes that are enough for each of them to found with.
     fn founders(&self, cx: &Context, contacts: &Contacts) -> Vec<Profile> {
-        let mut willing: Vec<_> = contacts.seekers().filter(|(contact, seeking)| seeking.would_found && contact.terms == cx.terms()).collect();
+        let mut willing: Vec<_> = contacts
+            .seekers()
+            .filter(|(contact, seeking)| seeking.would_found && contact.terms == cx.terms())
+            .collect();
         // Of two with one name, the one heard last is the one that still runs.
         willing.sort_by_key(|(contact, _)| !contact.quiet);
         let me = cx.profile();
-        let all = willing.iter().map(|(contact, seeking)| (&contact.profile, seeking.founders)).chain([(&me, cx.settings.founders)]);
-        let mut all: Vec<_> = all.map(|entry| (&entry.0.member.name, entry)).collect::<BTreeMap<_, _>>().into_values().collect();
+        let all = willing
+            .iter()
+            .map(|(contact, seeking)| (&contact.profile, seeking.founders))
+            .chain([(&me, cx.settings.founders)]);
+        let mut all: Vec<_> =
+            all.map(|entry| (&entry.0.member.name, entry)).collect::<BTreeMap<_, _>>().into_values().collect();
         all.sort_by_key(|&(profile, founders)| (founders, profile.member.id));
         all.truncate(MAX_MEMBERS);
         while all.last().is_some_and(|&(_, founders)| usize::from(founders) > all.len()) {
@@ -123,7 +136,10 @@ impl Seeker {
             self.proposing = None;
             return None;
         }
-        let same = |decision: &Decision| decision.seats.len() == founders.len() && founders.iter().all(|profile| decision.rank_of(profile.member.id).is_some());
+        let same = |decision: &Decision| {
+            decision.seats.len() == founders.len()
+                && founders.iter().all(|profile| decision.rank_of(profile.member.id).is_some())
+        };
         if !self.proposing.as_ref().is_some_and(|(decision, _)| same(decision)) {
             let lineage = Lineage { founded: cx.date(now), depth: 0, id: LineageId(cx.random()) };
             self.proposing = Some((Arc::new(proposal::founding(lineage, founders)), Ranks::NONE));
@@ -154,7 +170,13 @@ impl Seeker {
         })
     }
 
-    pub fn on_hello(&mut self, cx: &mut Context, contacts: &Contacts, hello: &Hello, proof: Proof) -> Result<(), Refusal> {
+    pub fn on_hello(
+        &mut self,
+        cx: &mut Context,
+        contacts: &Contacts,
+        hello: &Hello,
+        proof: Proof,
+    ) -> Result<(), Refusal> {
         if proof == Proof::Answer {
             self.refusal(cx, hello).map_or(Ok(()), Err)?;
         }

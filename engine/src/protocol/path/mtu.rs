@@ -35,7 +35,8 @@ impl Mtu {
     /// Starts a round, and returns the sizes to probe.
     pub fn start_round(&mut self, now: Time) -> impl Iterator<Item = usize> + use<> {
         self.round = Some(now);
-        let (size, largest, down, up) = (self.size, self.largest, self.misses > 0, self.rounds < 3 || self.rounds.is_multiple_of(4));
+        let (size, largest, down, up) =
+            (self.size, self.largest, self.misses > 0, self.rounds < 3 || self.rounds.is_multiple_of(4));
         let ladder = LADDER.into_iter().filter(move |&rung| rung < largest).chain([largest]);
         ladder.filter(move |&rung| rung == size || (down && rung < size) || (up && rung > size))
     }
@@ -43,7 +44,8 @@ impl Mtu {
     /// Returns whether the size had to shrink.
     pub fn on_pong(&mut self, pong: &Pong) -> bool {
         let Some(round) = self.round.take_if(|round| pong.ping.get() >= round.0) else { return false };
-        let arrived = if pong.probe.get() == round.0 { usize::from(pong.probe_size.get()).min(self.largest) } else { 0 };
+        let arrived =
+            if pong.probe.get() == round.0 { usize::from(pong.probe_size.get()).min(self.largest) } else { 0 };
         self.rounds = self.rounds.wrapping_add(1);
         self.best = self.best.max(arrived);
         self.misses += 1;

@@ -36,7 +36,9 @@ impl Session {
                 None => seat.joined,
             }
         };
-        decision.from == self.view.id() && decision.cut.len() == self.streams.logs.len() && decision.ranks().iter().all(starts_at_cut)
+        decision.from == self.view.id()
+            && decision.cut.len() == self.streams.logs.len()
+            && decision.ranks().iter().all(starts_at_cut)
     }
 
     /// Handles a message of this view's flush.
@@ -61,7 +63,8 @@ impl Session {
                 }
             }
             Control::Promise(ballot, report) => {
-                let sound = report.received.len() == self.streams.logs.len() && report.accepted.iter().all(|(_, accepted)| self.fits(accepted));
+                let sound = report.received.len() == self.streams.logs.len()
+                    && report.accepted.iter().all(|(_, accepted)| self.fits(accepted));
                 if let Some(proposer) = self.proposer.as_mut().filter(|proposer| sound && proposer.ballot == ballot) {
                     proposer.on_promise(peer, report);
                 }
@@ -99,7 +102,14 @@ impl Session {
     fn report(&mut self) -> Report {
         let (received, seen) = self.streams.wedge();
         let (leaving, awaiting) = (self.is_leaving(), self.lasting.transfers.is_awaiting());
-        Report { received, seen, leaving, awaiting, silent: self.detector.silent, accepted: self.acceptor.accepted.clone() }
+        Report {
+            received,
+            seen,
+            leaving,
+            awaiting,
+            silent: self.detector.silent,
+            accepted: self.acceptor.accepted.clone(),
+        }
     }
 
     /// Learns how this view ends. `source` is likely to hold the bytes.
@@ -121,7 +131,10 @@ impl Session {
         if self.streams.is_wedged() {
             self.find_sources();
         }
-        let timer = self.proposer.as_ref().map_or(self.streams.is_wedged() && self.outbid.1 <= now, |proposer| proposer.retry.is_due(now));
+        let timer = self
+            .proposer
+            .as_ref()
+            .map_or(self.streams.is_wedged() && self.outbid.1 <= now, |proposer| proposer.retry.is_due(now));
         self.review |= timer;
         self.accept_pending(now, cx);
         while std::mem::take(&mut self.review) && self.decided.is_none() {
@@ -157,7 +170,10 @@ impl Session {
         self.forced &= blocked;
         if blocked && !std::mem::replace(&mut self.told_blocked, true) {
             self.streams.wedge();
-            let unreachable = (self.view.ranks() - self.detector.trusted()).iter().map(|rank| self.view.member(rank).clone()).collect();
+            let unreachable = (self.view.ranks() - self.detector.trusted())
+                .iter()
+                .map(|rank| self.view.member(rank).clone())
+                .collect();
             cx.notices.push(Notice::Blocked(Box::new(Blocked { group: cx.group.clone(), unreachable })));
         }
     }
@@ -180,15 +196,23 @@ impl Session {
         if let Some(decision) = self.proposer.as_ref().and_then(|proposer| proposer.chosen(trusted)) {
             return self.commit(cx, decision);
         }
-        self.proposer.take_if(|proposer| proposer.refound != refound || proposer.lost_a_source(trusted) || proposer.ticks > 2 * TICKS_TO_SUSPECT);
+        self.proposer.take_if(|proposer| {
+            proposer.refound != refound || proposer.lost_a_source(trusted) || proposer.ticks > 2 * TICKS_TO_SUSPECT
+        });
         if self.proposer.is_none() && now >= self.outbid.1 && self.needs_new_view(cx, contacts) {
-            self.outbid.0 = self.outbid.0.max(self.acceptor.promised.map_or(0, |ballot| ballot.round)).saturating_add(1);
-            self.proposer = Some(Proposer::new(Ballot { round: self.outbid.0, opener: self.me }, refound, self.view.seats.len()));
+            self.outbid.0 =
+                self.outbid.0.max(self.acceptor.promised.map_or(0, |ballot| ballot.round)).saturating_add(1);
+            self.proposer =
+                Some(Proposer::new(Ballot { round: self.outbid.0, opener: self.me }, refound, self.view.seats.len()));
         }
         let Some(mut proposer) = self.proposer.take() else { return };
         if proposer.may_propose(trusted) {
             let old = self.view.lineage;
-            let lineage = if refound { Lineage { depth: old.depth.saturating_add(1), id: LineageId(cx.random()), ..old } } else { old };
+            let lineage = if refound {
+                Lineage { depth: old.depth.saturating_add(1), id: LineageId(cx.random()), ..old }
+            } else {
+                old
+            };
             proposer.propose(|reports| proposal::form(&self.view, reports, self.joiners(cx, contacts), lineage));
         }
         let (first, awaited) = (proposer.retry.is_idle(), proposer.awaited(trusted) - Ranks::of(self.me));
@@ -200,7 +224,11 @@ impl Session {
         self.proposer = Some(proposer);
         let Some(request) = request else { return };
         let again: Vec<_> = awaited.iter().map(|peer| self.paths.to[peer].address).collect();
-        cx.link.post_in(self.view.id(), if first { self.paths.group_route() } else { Route { to: &again, local: true } }, &request);
+        cx.link.post_in(
+            self.view.id(),
+            if first { self.paths.group_route() } else { Route { to: &again, local: true } },
+            &request,
+        );
         self.send(now, cx, self.me, request);
     }
 

@@ -37,8 +37,11 @@ impl Session {
     pub fn install(mut self, cx: &mut Context, next: Arc<Decision>, me: Rank) -> io::Result<Self> {
         self.streams.finish(&next.cut, cx);
         let old = self.view;
-        let (streams, readers, kept) = Streams::open(&next, me, Before::Member(&old, Box::new(self.streams)), &cx.settings)?;
-        let watch = |rank| old.rank_of(next.member(rank).id).map_or_else(Watch::default, |old| self.detector.watches[old].carried());
+        let (streams, readers, kept) =
+            Streams::open(&next, me, Before::Member(&old, Box::new(self.streams)), &cx.settings)?;
+        let watch = |rank| {
+            old.rank_of(next.member(rank).id).map_or_else(Watch::default, |old| self.detector.watches[old].carried())
+        };
         if next.refounds() {
             reach(Mark::Refounded);
             self.detector.steady = 0;

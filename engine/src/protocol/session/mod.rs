@@ -231,7 +231,8 @@ impl Session {
             self.size_probes.set(peer, true);
         }
         // A peer that stops acknowledging may have lost the ability to take full datagrams.
-        let doubtful = peers.filter(|peer| self.paths.to[peer].mtu.is_unsure()) | ((self.streams.long_overdue() | self.lasting.transfers.long_overdue()) & peers);
+        let doubtful = peers.filter(|peer| self.paths.to[peer].mtu.is_unsure())
+            | ((self.streams.long_overdue() | self.lasting.transfers.long_overdue()) & peers);
         doubtful.iter().take(16).for_each(|peer| self.size_probes.set(peer, true));
     }
 
@@ -240,9 +241,13 @@ impl Session {
         let logs = &self.streams.logs;
         let victims = (self.detector.trusted() - Ranks::of(self.me)).filter(|peer| {
             let consumed = logs[peer].consumed();
-            consumed < logs[peer].scheduled && consumed + cx.settings.ring_size < Position(self.detector.status(peer).wants.get())
+            consumed < logs[peer].scheduled
+                && consumed + cx.settings.ring_size < Position(self.detector.status(peer).wants.get())
         });
-        let consumed = logs.iter().chain(self.lasting.transfers.incoming()).fold(0u64, |sum, log| sum.wrapping_add(log.consumed().0));
+        let consumed = logs
+            .iter()
+            .chain(self.lasting.transfers.incoming())
+            .fold(0u64, |sum, log| sum.wrapping_add(log.consumed().0));
         let to_blame = !victims.is_empty() && !self.streams.is_wedged() && !self.streams.is_gated();
         let (stall, warned) = (&mut self.lasting.stall, self.status.is(Status::STALLING));
         stall.tick(to_blame, consumed);
@@ -281,7 +286,8 @@ impl Session {
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
         self.streams.advance(now, cx, self.paths.datagram);
-        let overdue = self.streams.overdue(now, cx, self.paths.pace()) | self.lasting.transfers.advance(now, cx, &self.paths);
+        let overdue =
+            self.streams.overdue(now, cx, self.paths.pace()) | self.lasting.transfers.advance(now, cx, &self.paths);
         self.pings = self.pings | (overdue - self.detector.silent);
         if self.lasting.transfers.is_aborted() {
             self.exit(Some(Reason::DonorLost), Position(0));

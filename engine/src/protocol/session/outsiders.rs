@@ -74,7 +74,10 @@ impl Session {
         } else if theirs.lineage == mine.lineage && decision.from.number > mine.number {
             self.quit = Some(Reason::Suspected);
             self.review = true;
-        } else if !source.multicast && self.view.rank_of(source.sender).is_none() && (theirs == mine || self.news_for(theirs).is_some()) {
+        } else if !source.multicast
+            && self.view.rank_of(source.sender).is_none()
+            && (theirs == mine || self.news_for(theirs).is_some())
+        {
             cx.link.post(Route::one(&source.address), &Control::Installed(theirs));
         }
     }
@@ -92,7 +95,10 @@ impl Session {
                 match self.news_for(running.view()) {
                     Some(decision) => self.inform(cx, sender, address, decision),
                     // A greeting from this older view makes the sender tell what it knows.
-                    None if running.number > self.view.id().number && hello.echo.is_none() && self.view.rank_of(sender).is_none() => {
+                    None if running.number > self.view.id().number
+                        && hello.echo.is_none()
+                        && self.view.rank_of(sender).is_none() =>
+                    {
                         contacts.answer(cx, hello, Standing::Running(self.running()), true, &[]);
                     }
                     None => {}
@@ -131,7 +137,10 @@ impl Session {
         let ready = contacts.seekers().filter(|(contact, seeking)| {
             seeking.ready == Some(self.view.id()) && contact.quiet <= RECENT && contact.terms == cx.terms()
         });
-        ready.map(|(contact, _)| contact.profile.clone()).filter(|profile| self.view.rank_of(profile.member.id).is_none()).collect()
+        ready
+            .map(|(contact, _)| contact.profile.clone())
+            .filter(|profile| self.view.rank_of(profile.member.id).is_none())
+            .collect()
     }
 
     pub(super) fn can_admit(&self, cx: &Context, contacts: &Contacts) -> bool {
@@ -153,9 +162,16 @@ impl Session {
         if self.forced || cx.settings.available || !self.detector.flagged(Status::FORCED).is_empty() {
             return true;
         }
-        let stranded = contacts.running().filter(|(_, running)| running.health == Health::Blocked).map(|(contact, _)| contact);
-        let outside: Vec<_> = contacts.seekers().map(|(contact, _)| contact).chain(stranded).filter(|contact| contact.quiet <= RECENT).collect();
-        let restarted = |rank: Rank| outside.iter().any(|contact| contact.profile.member.name == self.view.member(rank).name);
+        let stranded =
+            contacts.running().filter(|(_, running)| running.health == Health::Blocked).map(|(contact, _)| contact);
+        let outside: Vec<_> = contacts
+            .seekers()
+            .map(|(contact, _)| contact)
+            .chain(stranded)
+            .filter(|contact| contact.quiet <= RECENT)
+            .collect();
+        let restarted =
+            |rank: Rank| outside.iter().any(|contact| contact.profile.member.name == self.view.member(rank).name);
         let absent: Ranks = self.view.ranks() - self.detector.trusted();
         absent.iter().all(restarted) && self.detector.trusted().len() + outside.len() >= cx.settings.founders.into()
     }

@@ -45,7 +45,9 @@ impl Session {
     fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
         let (view, tally) = (self.view.id(), &cx.shared.tally);
         // Alone, so that a peer cannot take it for a copy of what it had by unicast.
-        if self.heartbeat_due && let Some(route) = self.paths.trial_route() {
+        if self.heartbeat_due
+            && let Some(route) = self.paths.trial_route()
+        {
             cx.link.burst(out, tally, (view, route, LEAST_DATAGRAM), |burst| {
                 burst.put(Tag::Status, &self.status, &[]);
             });

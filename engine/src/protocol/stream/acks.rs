@@ -75,7 +75,8 @@ impl Acks {
     /// Looks for room that senders should hear of.
     pub fn note_freed(&mut self, now: Time, logs: &[Log]) {
         let moved = |(told, log): (&Option<Told>, &Log)| {
-            told.as_ref().is_some_and(|told| log.received - told.freed > told.step && log.freed() - told.freed > told.step)
+            told.as_ref()
+                .is_some_and(|told| log.received - told.freed > told.step && log.freed() - told.freed > told.step)
         };
         if self.due == Time::NEVER && self.told.iter().zip(logs).any(moved) {
             self.due = now + self.delay();

@@ -27,7 +27,14 @@ pub struct Fetch {
 
 impl Fetch {
     pub fn new(start: Position, source: Rank) -> Self {
-        Self { gaps: Gaps::new(start), source, budget: MOST_BUDGET / 4, retry: Retry::IDLE, fruitless: 0, hold_until: Time(0) }
+        Self {
+            gaps: Gaps::new(start),
+            source,
+            budget: MOST_BUDGET / 4,
+            retry: Retry::IDLE,
+            fruitless: 0,
+            hold_until: Time(0),
+        }
     }
 
     pub fn note_progress(&mut self) {

@@ -142,7 +142,9 @@ mod tests {
             let (mut gaps, mut stored) = (Gaps::new(Position(0)), [0; 300]);
             while gaps.contiguous() < Position(256) {
                 let from = Position(rng.u64(..256));
-                gaps.arrive(from, from + rng.usize(1..40), |a, b| stored[a.0 as usize..b.0 as usize].iter_mut().for_each(|n| *n += 1));
+                gaps.arrive(from, from + rng.usize(1..40), |a, b| {
+                    stored[a.0 as usize..b.0 as usize].iter_mut().for_each(|n| *n += 1)
+                });
                 assert_eq!(Some(gaps.contiguous().0 as usize), stored.iter().position(|&n| n == 0));
             }
             assert!(stored.iter().all(|&n| n <= 1));

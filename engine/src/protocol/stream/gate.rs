@@ -32,7 +32,15 @@ pub struct Gate {
 
 impl Gate {
     pub fn new(delivers: bool) -> Self {
-        Self { delivers, unstable: VecDeque::with_capacity(1024), held: VecDeque::with_capacity(1024), stable_runs: 0, stable_messages: 0, own_messages: 0, saw_safe: false }
+        Self {
+            delivers,
+            unstable: VecDeque::with_capacity(1024),
+            held: VecDeque::with_capacity(1024),
+            stable_runs: 0,
+            stable_messages: 0,
+            own_messages: 0,
+            saw_safe: false,
+        }
     }
 
     pub fn push(&mut self, run: Run, needs: Needs) {

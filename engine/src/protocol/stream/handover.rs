@@ -31,12 +31,18 @@ type Carried = Option<(Log, Position)>;
 impl Streams {
     /// Returns the streams of `view`, the application's readers of the logs that start in it,
     /// and the logs of the view before.
-    pub fn open(view: &Decision, me: Rank, before: Before<'_>, settings: &Settings) -> io::Result<(Self, Vec<Option<Reader>>, Vec<Kept>)> {
+    pub fn open(
+        view: &Decision,
+        me: Rank,
+        before: Before<'_>,
+        settings: &Settings,
+    ) -> io::Result<(Self, Vec<Option<Reader>>, Vec<Kept>)> {
         let members = view.seats.len();
         let mut carried: Vec<Carried> = view.seats.iter().map(|_| None).collect();
         let mut readers: Vec<Option<Reader>> = view.seats.iter().map(|_| None).collect();
         let start = view.seats[me].start;
-        let (mut gate, mut window, mut freed, mut kept) = (Gate::new(!settings.send_only), Window::new(start), start, Vec::new());
+        let (mut gate, mut window, mut freed, mut kept) =
+            (Gate::new(!settings.send_only), Window::new(start), start, Vec::new());
         match before {
             Before::Joining([engine, application]) => {
                 carried[me] = Some((Log::local(engine, me), start));
@@ -103,11 +109,11 @@ impl Streams {
     }
 }
 
-fn carry(old: &Decision, view: &Decision, logs: Vec<Log>, held: &[Least], carried: &mut Vec<Carried>) -> Vec<Kept> {
+fn carry(old: &Decision, view: &Decision, logs: Vec<Log>, held: &[Least], carried: &mut [Carried]) -> Vec<Kept> {
     let next_rank = |rank: Rank| view.rank_of(old.seats.get(rank.index())?.profile.member.id);
     let keep = |(rank, log): (Rank, Log)| match next_rank(rank) {
         Some(next) => {
-            carried[next] = Some((log, held[rank.index()].get()));
+            carried[next.index()] = Some((log, held[rank.index()].get()));
             Kept::Continues(next)
         }
         None => Kept::Ended(Box::new(log)),

@@ -27,14 +27,24 @@ impl Log {
     /// A log that the application writes from position 0.
     pub fn local(reader: Reader, me: Rank) -> Self {
         let start = Position(0);
-        Self { reader, writer: None, received: start, scheduled: start, seen: ViewNumber(0), fetch: Fetch::new(start, me) }
+        Self {
+            reader,
+            writer: None,
+            received: start,
+            scheduled: start,
+            seen: ViewNumber(0),
+            fetch: Fetch::new(start, me),
+        }
     }
 
     /// A copy of `source`'s log from `start` on, and the application's reader of it.
     pub fn copy(size: usize, start: Position, source: Rank) -> io::Result<(Self, Reader)> {
         let (writer, [reader, application]) = ring(size, start.0)?;
         let fetch = Fetch::new(start, source);
-        Ok((Self { reader, writer: Some(writer), received: start, scheduled: start, seen: ViewNumber(0), fetch }, application))
+        Ok((
+            Self { reader, writer: Some(writer), received: start, scheduled: start, seen: ViewNumber(0), fetch },
+            application,
+        ))
     }
 
     /// The bytes of `from..to` that are held, if `from` is.

@@ -143,7 +143,9 @@ impl Streams {
             }
         }
         let (held, before) = (&self.held, self.gate.stable_messages);
-        self.gate.advance(&mut cx.notices, |needs| held[needs.log].get() >= needs.to && held[order_log].get() >= needs.order_log);
+        self.gate.advance(&mut cx.notices, |needs| {
+            held[needs.log].get() >= needs.to && held[order_log].get() >= needs.order_log
+        });
         if self.gate.stable_messages != before {
             cx.note_stable(self.gate.stable_messages);
         }
@@ -212,7 +214,8 @@ impl Streams {
             return Ranks::NONE;
         }
         cx.shared.tally.tail_probes.add(1);
-        let gating = unstable.map(|needs| self.held[needs.log].behind(needs.to) | self.held[order_log].behind(needs.order_log));
+        let gating =
+            unstable.map(|needs| self.held[needs.log].behind(needs.to) | self.held[order_log].behind(needs.order_log));
         self.held[me].behind(self.window.sent)
             | self.held[order_log].behind(self.order_sent)
             | self.freed[0].behind(needed)

@@ -34,7 +34,8 @@ impl Repairs {
     pub fn request(&mut self, peer: Rank, log: Rank, ranges: &[Missing]) {
         let queue = &mut self.queues[peer];
         for range in ranges.iter().take(MOST_RANGES - queue.ranges.len()) {
-            let (from, len) = (Position(range.from.get()), (range.len.get() as usize).min(2 * MOST_BUDGET - queue.bytes));
+            let (from, len) =
+                (Position(range.from.get()), (range.len.get() as usize).min(2 * MOST_BUDGET - queue.bytes));
             let to = from + len;
             queue.ranges.push_back((log, from, to));
             queue.bytes += to - from;
@@ -50,7 +51,12 @@ impl Repairs {
 
     /// Writes what is held of the ranges that `peer` asked for. Returns the bytes written and,
     /// if that was everything, the ping to answer.
-    pub fn serve<'a>(&mut self, peer: Rank, burst: &mut Burst<'_>, logs: impl Fn(Rank) -> Option<&'a Log>) -> (usize, Option<u64>) {
+    pub fn serve<'a>(
+        &mut self,
+        peer: Rank,
+        burst: &mut Burst<'_>,
+        logs: impl Fn(Rank) -> Option<&'a Log>,
+    ) -> (usize, Option<u64>) {
         let queue = &mut self.queues[peer];
         let mut written = 0;
         while let Some((log, from, to)) = queue.ranges.front_mut() {
