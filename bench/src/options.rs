@@ -69,6 +69,9 @@ pub struct RunOptions {
     /// The socket buffer to ask for, such as 208KiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub socket_buffer: Option<usize>,
+    /// Any other setting of vcast, such as ring_size=4MiB
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
     /// Messages a second from each sender; times each from when it was due to its delivery
     #[arg(long, value_name = "PER_SECOND", value_parser = value_parser!(u64).range(1..=1_000_000_000))]
     pub rate: Option<u64>,

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crate::protocol::Participant;
-use crate::protocol::app::{Outbox, SendError, Slot, Stability};
+use crate::protocol::app::{Draft, Outbox, SendError, Slot, Stability};
 use crate::runtime::{Core, Hub};
 use crate::{Counters, Error, Order, Ticket};
 
@@ -26,16 +26,16 @@ pub struct Group {
 /// or drop it to send nothing. It starts with arbitrary bytes of earlier messages.
 #[must_use = "nothing is sent without a commit"]
 pub struct Claim<'a> {
-    group: &'a mut Group,
-    slot: Slot,
+    draft: Draft<'a>,
+    hub: &'a Hub,
 }
 
 impl Claim<'_> {
     /// Sends the message.
     #[inline]
     pub fn commit(self) -> Ticket {
-        let ticket = self.group.outbox.commit(self.slot);
-        self.group.core.hub.engine_bell.ring();
+        let ticket = self.draft.commit();
+        self.hub.engine_bell.ring();
         ticket
     }
 }
@@ -79,7 +79,7 @@ impl Group {
     #[inline]
     pub fn claim(&mut self, order: Order, len: usize) -> Result<Claim<'_>, Error> {
         match self.outbox.claim(order, len) {
-            Ok(slot) => Ok(Claim { group: self, slot }),
+            Ok(slot) => self.lend(slot),
             Err(error) => Err(self.refusal(error, len)),
         }
     }
@@ -100,7 +100,12 @@ impl Group {
     #[inline]
     pub fn claim_wait(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
         let slot = self.outbox.claim(order, len).or_else(|_| self.wait_for_room(order, len, timeout))?;
-        Ok(Claim { group: self, slot })
+        self.lend(slot)
+    }
+
+    #[inline]
+    fn lend(&mut self, slot: Slot) -> Result<Claim<'_>, Error> {
+        Ok(Claim { draft: self.outbox.draft(slot).map_err(|_| Error::Full)?, hub: &self.core.hub })
     }
 
     #[cold]
@@ -188,14 +193,14 @@ impl Deref for Claim<'_> {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        self.group.outbox.written(self.slot)
+        &self.draft.body
     }
 }
 
 impl DerefMut for Claim<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        self.group.outbox.body(self.slot)
+        &mut self.draft.body
     }
 }
 

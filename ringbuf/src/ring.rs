@@ -114,16 +114,11 @@ impl Writer {
         Some(unsafe { &mut *self.window.slice(position, len) })
     }
 
-    /// Reads bytes that were claimed and are not committed yet.
+    /// Like [`claim_at`](Self::claim_at), for a loan that can end in a commit of its bytes.
     #[inline]
-    pub fn peek(&self, position: u64, len: usize) -> Option<&[u8]> {
-        if position < self.committed || position.checked_add(len as u64)? > self.limit {
-            return None;
-        }
-        compiler_fence(SeqCst);
-        // SAFETY: the range is within `committed..limit`, which is no longer than the capacity, and
-        // only this writer changes it. `&self` rules out a claim, and keeps the mapping alive.
-        Some(unsafe { &*self.window.slice(position, len) })
+    pub fn lend(&mut self, position: u64, len: usize) -> Option<Loan<'_>> {
+        let bytes = std::ptr::from_mut(self.claim_at(position, len)?);
+        Some(Loan { bytes, end: position + len as u64, writer: self })
     }
 
     /// Publishes the bytes before position `to`, which is clamped to `committed..=limit`.
@@ -134,6 +129,55 @@ impl Writer {
             self.committed = to;
             self.shared.committed.store(to, Release);
         }
+    }
+}
+
+/// Claimed bytes. They are published by [`commit`](Self::commit), and not by a drop.
+#[derive(Debug)]
+pub struct Loan<'a> {
+    writer: &'a mut Writer,
+    /// A pointer, because a reference would still count as in use during `commit`.
+    bytes: *mut [u8],
+    end: u64,
+}
+
+// SAFETY: a loan stands for a `&mut Writer` and a `&mut [u8]`, which are both `Send`.
+unsafe impl Send for Loan<'_> {}
+
+impl Loan<'_> {
+    /// Leaves only the bytes after the first `len` to be borrowed. A commit still covers all.
+    ///
+    /// # Panics
+    /// If there are not that many.
+    #[inline]
+    pub fn skip(&mut self, len: usize) {
+        self.bytes = &raw mut (**self)[len..];
+    }
+
+    /// Publishes everything up to the end of these bytes.
+    #[inline]
+    pub fn commit(self) {
+        let Self { writer, end, .. } = self;
+        writer.committed = end;
+        writer.shared.committed.store(end, Release);
+    }
+}
+
+impl std::ops::Deref for Loan<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes were claimed from the writer, which this loan borrows exclusively.
+        unsafe { &*self.bytes }
+    }
+}
+
+impl std::ops::DerefMut for Loan<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { &mut *self.bytes }
     }
 }
 

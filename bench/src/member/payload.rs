@@ -12,28 +12,51 @@ pub fn seed(sender: usize, number: u64) -> u64 {
 }
 
 #[inline]
-pub fn write(bytes: &mut [u8], seed: u64) {
-    let (words, tail) = bytes.as_chunks_mut();
-    let mut value = seed;
-    for word in words {
-        *word = value.to_le_bytes();
-        value = value.wrapping_add(STEP);
+pub fn write(bytes: &mut [u8], mut seed: u64) {
+    let (blocks, tail) = bytes.as_chunks_mut::<BLOCK>();
+    for block in blocks {
+        write_words(block, seed);
+        seed = word(seed, BLOCK / 8);
     }
-    for (byte, expected) in tail.iter_mut().zip(value.to_le_bytes()) {
-        *byte = expected;
+    if !tail.is_empty() {
+        write_words(tail, seed);
     }
 }
 
-/// Reads every byte, without a branch that would keep the loop from being vectorised.
+/// Whether `bytes` are what `write` makes of `seed`.
 #[inline]
-pub fn matches(bytes: &[u8], seed: u64) -> bool {
-    let (words, tail) = bytes.as_chunks();
-    let (mut value, mut difference) = (seed, 0);
-    for word in words {
-        difference |= u64::from_le_bytes(*word) ^ value;
-        value = value.wrapping_add(STEP);
+pub fn matches(bytes: &[u8], mut seed: u64) -> bool {
+    let (blocks, tail) = bytes.as_chunks::<BLOCK>();
+    for block in blocks {
+        if !words_match(block, seed) {
+            return false;
+        }
+        seed = word(seed, BLOCK / 8);
     }
-    difference == 0 && tail.iter().zip(value.to_le_bytes()).all(|(&byte, expected)| byte == expected)
+    tail.is_empty() || words_match(tail, seed)
+}
+
+/// Blocks of a fixed size compile to straight code, as an application's own structures would.
+const BLOCK: usize = 64;
+
+#[inline(always)]
+fn word(seed: u64, index: usize) -> u64 {
+    seed.wrapping_add(STEP.wrapping_mul(index as u64))
+}
+
+#[inline(always)]
+fn write_words(bytes: &mut [u8], seed: u64) {
+    let (words, tail) = bytes.as_chunks_mut();
+    tail.iter_mut().zip(word(seed, words.len()).to_le_bytes()).for_each(|(byte, value)| *byte = value);
+    words.iter_mut().enumerate().for_each(|(index, bytes)| *bytes = word(seed, index).to_le_bytes());
+}
+
+#[inline(always)]
+fn words_match(bytes: &[u8], seed: u64) -> bool {
+    let (words, tail) = bytes.as_chunks();
+    let differences = words.iter().enumerate().map(|(index, bytes)| u64::from_le_bytes(*bytes) ^ word(seed, index));
+    differences.fold(0, |all, difference| all | difference) == 0
+        && tail.iter().zip(word(seed, words.len()).to_le_bytes()).all(|(&byte, expected)| byte == expected)
 }
 
 #[cfg(test)]
@@ -42,7 +65,7 @@ mod tests {
 
     #[test]
     fn any_wrong_byte_sender_or_number_shows() {
-        for len in 1..70 {
+        for len in 1..140 {
             let mut bytes = vec![0; len];
             write(&mut bytes, seed(1, 9));
             assert!(matches(&bytes, seed(1, 9)));

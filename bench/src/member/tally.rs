@@ -40,14 +40,31 @@ impl Tally {
     /// Takes a sender's piece with this number.
     #[inline]
     pub fn take(&mut self, sender: usize, number: u64, bytes: &[u8]) {
-        let seed = payload::seed(sender, number);
-        if bytes.len() != self.shape.bytes || !payload::matches(bytes, seed) {
-            self.corrupt += 1;
+        self.take_from(sender, number, std::iter::once(bytes));
+    }
+
+    /// Checks and counts the next pieces from `sender`.
+    #[inline]
+    pub fn take_run<'a>(&mut self, sender: usize, pieces: impl Iterator<Item = &'a [u8]>) {
+        self.take_from(sender, self.delivered[sender], pieces);
+    }
+
+    #[inline]
+    fn take_from<'a>(&mut self, sender: usize, first: u64, pieces: impl Iterator<Item = &'a [u8]>) {
+        let (len, mut number, mut hash, mut corrupt) = (self.shape.bytes, first, self.order_hash, 0);
+        for bytes in pieces {
+            let seed = payload::seed(sender, number);
+            if bytes.len() != len || !payload::matches(bytes, seed) {
+                corrupt += 1;
+            }
+            hash = (hash.rotate_left(23) ^ seed).wrapping_mul(payload::STEP);
+            number += 1;
         }
-        self.delivered[sender] += 1;
-        self.order_hash = (self.order_hash.rotate_left(23) ^ seed).wrapping_mul(payload::STEP);
+        self.order_hash = hash;
+        self.corrupt += corrupt;
+        self.delivered[sender] += number - first;
         if let Some(rate) = self.rate {
-            self.time_delivery(sender, number, rate);
+            (first..number).for_each(|number| self.time_delivery(sender, number, rate));
         }
     }
 

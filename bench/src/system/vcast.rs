@@ -30,7 +30,7 @@ impl Vcast {
     /// Returns in the founding view. It is sorted by name, so ranks are the members' indices.
     pub fn open(assignment: &Assignment) -> Result<Self> {
         let options = &assignment.options;
-        let builder = Builder::from(config(assignment));
+        let builder = Builder::from(config(assignment)?);
         let (node, mut events) = match options.mode {
             Mode::Thread => builder.spawn()?,
             Mode::Inline => builder.inline()?,
@@ -55,7 +55,7 @@ impl Vcast {
     }
 }
 
-fn config(assignment: &Assignment) -> Config {
+fn config(assignment: &Assignment) -> Result<Config> {
     let options = &assignment.options;
     let mut config = Config::default();
     config.name = Some(format!("member-{:03}", assignment.index));
@@ -70,7 +70,11 @@ fn config(assignment: &Assignment) -> Config {
         config.multicast = false;
         config.peers = assignment.addresses.iter().map(ToString::to_string).collect();
     }
-    config
+    for setting in &options.set {
+        let (key, value) = setting.split_once('=').context("--set takes KEY=VALUE")?;
+        config.set(key, value)?;
+    }
+    Ok(config)
 }
 
 /// Nobody fails in a run, so a change of membership spoils it.
@@ -89,14 +93,14 @@ impl System for Vcast {
     }
 
     fn send(&mut self, numbers: Range<u64>, _: &mut Tally) -> Result<u64> {
-        let mut sent = 0;
+        let (mut sent, order, size, own) = (0, self.order, self.size, self.own);
         for number in numbers.take(TURN_BYTES.div_ceil(self.size.max(16))) {
-            let mut claim = match self.group.claim(self.order, self.size) {
+            let mut claim = match self.group.claim(order, size) {
                 Ok(claim) => claim,
                 Err(Error::Full) => break,
                 Err(error) => return Err(error.into()),
             };
-            payload::write(&mut claim, payload::seed(self.own, number));
+            payload::write(&mut claim, payload::seed(own, number));
             claim.commit();
             sent += 1;
         }
@@ -106,12 +110,7 @@ impl System for Vcast {
     fn receive(&mut self, mut timeout: Duration, tally: &mut Tally) -> Result<()> {
         for _ in 0..BATCHES_PER_TURN {
             match self.events.recv_batch(std::mem::take(&mut timeout))? {
-                Some(Batch::Messages(run)) => {
-                    let sender = run.rank();
-                    for (message, number) in run.zip(tally.delivered[sender]..) {
-                        tally.take(sender, number, message.bytes());
-                    }
-                }
+                Some(Batch::Messages(run)) => tally.take_run(run.rank(), run.map(|message| message.bytes())),
                 Some(Batch::Event(event)) => notice(&event)?,
                 None => break,
             }

@@ -8,6 +8,6 @@ mod shared;
 mod source;
 
 pub use inbox::{Inbox, Next, Origin};
-pub use outbox::{Outbox, SendError, Slot, Stability};
+pub use outbox::{Draft, Outbox, SendError, Slot, Stability};
 pub use shared::{Life, OwnLog, Shared};
 pub use source::{Signals, StateSource};

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use vcast_ringbuf::Loan;
+
 use super::shared::{Life, OwnLog, Shared};
 use crate::protocol::report::Ticket;
 use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
@@ -24,11 +26,29 @@ pub enum Stability {
     InDoubt,
 }
 
-/// A frame that has its prefix, and is not committed yet.
+/// Room for a message at the end of the log.
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
-    body: Position,
+    order: Order,
     len: usize,
+}
+
+/// A message that is being written in place.
+pub struct Draft<'a> {
+    pub body: Loan<'a>,
+    tail: &'a mut Position,
+    last: &'a mut Ticket,
+}
+
+impl Draft<'_> {
+    /// Hands the message to the engine.
+    #[inline]
+    pub fn commit(self) -> Ticket {
+        self.tail.0 += (PREFIX_LEN + self.body.len()) as u64;
+        self.last.sequence += 1;
+        self.body.commit();
+        *self.last
+    }
 }
 
 /// The sending side of a member.
@@ -39,9 +59,9 @@ pub struct Outbox {
     max_message: usize,
     /// Where the next frame goes: past the committed position if a stamp waits for its message.
     tail: Position,
-    /// A claim may start before here without another look at the engine.
+    /// A claim may end up to here without another look at the engine.
     allowed: Position,
-    sequence: u64,
+    last: Ticket,
     version: u64,
     /// Messages of this order or stronger need a look at the vector time.
     stale_from: Option<Order>,
@@ -56,11 +76,11 @@ impl Outbox {
         Self {
             shared,
             max_message: log.writer.capacity() / 2,
+            last: Ticket { life: log.life.number, sequence: 0 },
             log,
             previous: None,
             tail: Position(0),
             allowed: Position(0),
-            sequence: 0,
             version: 0,
             stale_from: None,
             stamped_view: ViewNumber(0),
@@ -88,39 +108,31 @@ impl Outbox {
     pub fn claim(&mut self, order: Order, len: usize) -> Result<Slot, SendError> {
         let usual = self.shared.version() == self.version
             && self.stale_from.is_none_or(|from| order < from)
-            && self.tail < self.allowed
-            && len <= self.max_message;
+            && len <= self.max_message
+            && self.tail.0 + (PREFIX_LEN + len) as u64 <= self.allowed.0;
         if !usual {
             self.prepare(order, len)?;
         }
-        match self.log.writer.claim_at(self.tail.0, PREFIX_LEN + len) {
-            Some(frame) => {
-                Prefix::new(Kind::Message(order), len).write(frame);
-                Ok(Slot { body: self.tail + PREFIX_LEN, len })
-            }
-            None => Err(self.refuse(PREFIX_LEN + len)),
-        }
+        Ok(Slot { order, len })
     }
 
-    /// The bytes of the latest claim.
+    /// Lends the room of the latest claim, which always has it.
     #[inline]
+    pub fn draft(&mut self, Slot { order, len }: Slot) -> Result<Draft<'_>, SendError> {
+        let mut body = self.log.writer.lend(self.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
+        Prefix::new(Kind::Message(order), len).write(&mut body);
+        body.skip(PREFIX_LEN);
+        Ok(Draft { body, tail: &mut self.tail, last: &mut self.last })
+    }
+
+    #[cfg(test)]
     pub fn body(&mut self, slot: Slot) -> &mut [u8] {
-        self.log.writer.claim_at(slot.body.0, slot.len).unwrap_or_default()
+        self.log.writer.claim_at(self.tail.0 + PREFIX_LEN as u64, slot.len).unwrap()
     }
 
-    /// The same bytes, to read.
-    #[inline]
-    pub fn written(&self, slot: Slot) -> &[u8] {
-        self.log.writer.peek(slot.body.0, slot.len).unwrap_or_default()
-    }
-
-    /// Hands the latest claim to the engine.
-    #[inline]
+    #[cfg(test)]
     pub fn commit(&mut self, slot: Slot) -> Ticket {
-        self.tail = slot.body + slot.len;
-        self.log.writer.commit(self.tail.0);
-        self.sequence += 1;
-        Ticket { life: self.log.life.number, sequence: self.sequence }
+        self.draft(slot).unwrap().commit()
     }
 
     /// Asks for a `Writable` event when the latest refused claim would succeed.
@@ -145,11 +157,14 @@ impl Outbox {
             self.stale_from = Some(Order::Fifo);
         }
         if self.shared.is_closed() {
+            self.allowed = Position(0);
             return Err(SendError::Closed);
         }
         let view = self.stale_from.is_some_and(|from| order >= from).then(|| self.read_vector_time());
-        self.allowed = Position(self.log.life.taken.load(Relaxed)) + Life::AHEAD;
-        if Position(self.log.writer.committed()) >= self.allowed {
+        let (ahead, limit) =
+            (Position(self.log.life.taken.load(Relaxed)) + Life::AHEAD, Position(self.log.writer.limit()));
+        self.allowed = ahead.min(limit);
+        if Position(self.log.writer.committed()) >= ahead || self.tail + PREFIX_LEN + len > limit {
             return Err(self.refuse(PREFIX_LEN + len));
         }
         view.map_or(Ok(()), |view| self.stamp(view, order, len))
@@ -164,7 +179,8 @@ impl Outbox {
             }
             if let Some(log) = self.shared.take_next_log() {
                 self.previous = Some(std::mem::replace(&mut self.log, log).life);
-                (self.tail, self.sequence, self.stamped_view) = (Position(0), 0, ViewNumber(0));
+                (self.tail, self.stamped_view) = (Position(0), ViewNumber(0));
+                self.last = Ticket { life: self.log.life.number, sequence: 0 };
                 self.stamped.clear();
             }
         }

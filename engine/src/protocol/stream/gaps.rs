@@ -58,7 +58,7 @@ impl Gaps {
     #[inline]
     pub fn arrive(&mut self, from: Position, to: Position, mut store: impl FnMut(Position, Position)) -> bool {
         let filled = from < self.known && self.fill(from, to, &mut store);
-        if to > self.known && self.expect(from) {
+        if to > self.known && (from <= self.known || self.expect(from)) {
             store(self.known, to);
             self.known = to;
         }

@@ -85,6 +85,15 @@ impl Log {
     pub fn insert(&mut self, from: Position, bytes: &[u8]) {
         let Some(writer) = &mut self.writer else { return };
         let to = from + bytes.len();
+        if from == self.fetch.gaps.known()
+            && self.fetch.gaps.is_empty()
+            && let Some(mut room) = writer.lend(from.0, bytes.len())
+        {
+            room.copy_from_slice(bytes);
+            self.fetch.gaps.arrive(from, to, |_, _| {});
+            self.received = to;
+            return room.commit();
+        }
         // A sender stays within the room that it was told of, so this refuses only nonsense.
         if to > self.fetch.gaps.known() && writer.claim_at(to.0, 0).is_none() {
             return;
