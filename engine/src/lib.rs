@@ -39,6 +39,9 @@ mod key;
 mod node;
 mod protocol;
 mod runtime;
+#[cfg(test)]
+#[path = "../sim/mod.rs"]
+mod sim;
 mod state;
 mod text_file;
 #[doc(hidden)]

@@ -66,6 +66,16 @@ impl Participant {
         &self.cx.shared
     }
 
+    #[cfg(test)]
+    pub fn incarnation(&self) -> Incarnation {
+        self.cx.id
+    }
+
+    #[cfg(test)]
+    pub fn is_flushing(&self) -> bool {
+        matches!(&self.phase, Phase::Running(session) if session.is_wedged())
+    }
+
     /// Gives the addresses to look for the group at. It is not founded before they are known.
     pub fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
         self.contacts.seeds = Some(seeds);

@@ -125,14 +125,10 @@ impl Outbox {
         Ok(Draft { body, tail: &mut self.tail, last: &mut self.last })
     }
 
+    /// Where the bytes of the latest claim start.
     #[cfg(test)]
-    pub fn body(&mut self, slot: Slot) -> &mut [u8] {
-        self.log.writer.claim_at(self.tail.0 + PREFIX_LEN as u64, slot.len).unwrap()
-    }
-
-    #[cfg(test)]
-    pub fn commit(&mut self, slot: Slot) -> Ticket {
-        self.draft(slot).unwrap().commit()
+    pub fn claimed_at(&self) -> Position {
+        self.tail + PREFIX_LEN
     }
 
     /// Asks for a `Writable` event when the latest refused claim would succeed.
@@ -188,6 +184,11 @@ impl Outbox {
 
     /// Writes a stamp with what has changed since the last one, if a message of `order` needs it.
     fn stamp(&mut self, view: ViewNumber, order: Order, len: usize) -> Result<(), SendError> {
+        // Only reading a message frees the stamps before it, so one whose claim was abandoned is replaced.
+        let committed = Position(self.log.writer.committed());
+        if self.tail > committed {
+            (self.tail, self.stamped_view, self.stale_from) = (committed, ViewNumber(0), Some(Order::Fifo));
+        }
         let new_view = view != self.stamped_view;
         self.entries.clear();
         if order >= Order::Causal {
@@ -196,8 +197,6 @@ impl Outbox {
             self.entries.extend(moved.map(|log| Entry::new(log, self.handed[log])));
         }
         if new_view || !self.entries.is_empty() {
-            // A stamp whose claim was abandoned goes alone, so that at most one ever waits.
-            self.log.writer.commit(self.tail.0);
             let stamp_len = frame::stamp_len(&self.entries);
             let Some(room) = self.log.writer.claim_at(self.tail.0, stamp_len + PREFIX_LEN + len) else {
                 return Err(self.refuse(stamp_len + PREFIX_LEN + len));

@@ -1,6 +1,6 @@
 //! The processes of the group that are outside this one's view, each proved alive by a challenge.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::SocketAddr;
 
 use crate::protocol::context::Context;
@@ -47,15 +47,20 @@ pub struct Contacts {
 }
 
 impl Contacts {
-    /// Forgets what the life before has learnt, except where to look.
+    /// Forgets what the life before has learnt, except where to look and which lineages run:
+    /// a member that lost to one must not rejoin its own.
     pub fn restart(&mut self, cx: &mut Context) {
-        self.table.clear();
+        self.table.retain(|_, contact| {
+            contact.unanswered = u32::MAX;
+            matches!(contact.standing, Standing::Running(_))
+        });
         self.challenges = [cx.random(), cx.random()];
     }
 
     pub fn tick(&mut self, cx: &mut Context, paused: bool) {
         self.ticks = self.ticks.wrapping_add(1);
         if paused {
+            self.table.clear();
             self.restart(cx);
         } else if self.ticks.is_multiple_of(RECENT) {
             self.challenges = [cx.random(), self.challenges[0]];
@@ -145,13 +150,19 @@ impl Contacts {
         cx.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
     }
 
-    /// Greets everyone that may be listening: by multicast, at the seeds, and where they have been.
+    /// Greets everyone that may be listening: by multicast, at the seeds, where they have been,
+    /// and at the contacts that none of these seems to reach.
     pub fn seek(&self, cx: &mut Context, seeking: Seeking) {
         let seeds = self.seeds.as_deref().unwrap_or_default();
         let hello = Hello { asks: true, ..self.hello(cx, Standing::Seeking(seeking)) };
-        let others = self.remembered.iter().filter(|address| !seeds.contains(address));
+        let unreached = self.table.values().filter(|contact| match contact.standing {
+            Standing::Running(_) => contact.unanswered > RECENT / 2,
+            Standing::Seeking(_) => contact.quiet > RECENT / 2,
+        });
+        let guides: BTreeSet<_> = unreached.map(|contact| contact.profile.address).chain(seeds.to_vec()).collect();
+        let others = self.remembered.iter().filter(|address| !guides.contains(address));
         self.greet(cx, hello.clone(), cx.settings.multicast.into_iter().chain(others.copied()));
-        self.greet(cx, Hello { asks_addresses: true, ..hello }, seeds.iter().copied());
+        self.greet(cx, Hello { asks_addresses: true, ..hello }, guides.into_iter());
     }
 
     /// Announces a running lineage, so that another one finds it. Of the addresses that former
@@ -161,7 +172,8 @@ impl Contacts {
         self.remembered.rotate_left(self.remembered.len().min(1));
         let seeds = self.seeds.iter().flatten().filter(|address| !members.contains(address));
         let to = cx.settings.multicast.into_iter().chain(seeds.chain(self.remembered.back()).copied());
-        self.greet(cx, self.hello(cx, Standing::Running(running)), to);
+        // The other lineage may not know where to find this one, so it must answer each time.
+        self.greet(cx, Hello { asks: true, ..self.hello(cx, Standing::Running(running)) }, to);
     }
 
     fn greet(&self, cx: &mut Context, hello: Hello, to: impl Iterator<Item = SocketAddr>) {

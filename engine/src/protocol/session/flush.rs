@@ -91,6 +91,8 @@ impl Session {
         if ballot.opener != peer || !(willing || self.acceptor.promised == Some(ballot)) {
             return false;
         }
+        // The application hears that the quorum is lost before anything that a refounding hands over.
+        self.watch_quorum(cx);
         let promised = self.acceptor.promise(ballot);
         match promised {
             Ok(()) => drop(self.streams.wedge()),

@@ -180,6 +180,11 @@ impl Session {
         }
     }
 
+    #[cfg(test)]
+    pub fn is_wedged(&self) -> bool {
+        self.streams.is_wedged()
+    }
+
     /// Leaves after what the application has sent so far.
     pub fn leave(&mut self) {
         self.exit(None, self.streams.own().committed());

@@ -122,6 +122,7 @@ impl Session {
             && self.loses_to(&rival)
         {
             reach(Mark::LineageLost);
+            contacts.remember(address);
             self.quit = Some(Reason::LineageLost);
         }
     }

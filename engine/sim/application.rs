@@ -1,0 +1,333 @@
+//! A simulated application. Like a real one, it acts only when an event or its own timer says so.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use fastrand::Rng;
+use vcast_check::{MemberId, Record};
+
+use super::journal::{Journal, digest};
+use super::{Draw, TICK};
+use crate::protocol::Participant;
+use crate::protocol::app::{Inbox, Next, Outbox, SendError, Stability, StateSource};
+use crate::protocol::settings::Settings;
+use crate::protocol::time::Time;
+use crate::wire::frame::{self, PREFIX_LEN};
+use crate::{Departure, Order, Reason, Refusal, Ticket, View, Warning};
+
+pub const ORDERS: &[Order] = &[Order::Fifo, Order::Causal, Order::Total, Order::Safe];
+
+/// Messages and states are slices of this.
+static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let mut bytes = vec![0; 1 << 20];
+    Rng::with_seed(0).fill(&mut bytes);
+    bytes
+});
+
+/// How an application behaves. By default it sends only what it is told to.
+#[derive(Clone, Debug)]
+pub struct Habits {
+    pub orders: &'static [Order],
+    /// The longest wait between bursts, if it sends any.
+    pub gap: Option<Duration>,
+    pub burst: usize,
+    /// The chances that a message is large, is answered, and is claimed but not committed.
+    pub large: f64,
+    pub reply: f64,
+    pub abandon: f64,
+    /// The longest that it takes over an event.
+    pub reading: Duration,
+    pub state_len: usize,
+    /// The chance that as a donor it gives up.
+    pub abort: f64,
+}
+
+impl Default for Habits {
+    fn default() -> Self {
+        let (large, reply, abandon, abort) = (0.0, 0.0, 0.0, 0.0);
+        Self { orders: ORDERS, gap: None, burst: 1, large, reply, abandon, reading: Duration::ZERO, state_len: 99, abort }
+    }
+}
+
+/// What an application has been told, through all its lives.
+#[derive(Debug, Default)]
+pub struct Told {
+    pub view: Option<View>,
+    pub views: usize,
+    pub blocked: bool,
+    pub warnings: Vec<Warning>,
+    pub exclusions: Vec<Reason>,
+    pub left: Option<Departure>,
+    pub refusal: Option<Refusal>,
+    /// The last message of each sender, in this life.
+    pub latest: BTreeMap<MemberId, u64>,
+}
+
+pub struct Application {
+    pub habits: Habits,
+    pub told: Told,
+    pub me: MemberId,
+    /// The messages that it has yet to send.
+    pub wishes: VecDeque<(Order, usize)>,
+    /// Whether it sends one message after each view, and no others unasked.
+    pub winding_down: bool,
+    /// It reads nothing before then.
+    pub busy_until: Time,
+    settings: Settings,
+    outbox: Outbox,
+    inbox: Inbox,
+    next_burst: Time,
+    /// It was refused room, and waits for `Writable`.
+    refused: bool,
+    /// Whether its last read found an event.
+    reading: bool,
+    unstable: VecDeque<Ticket>,
+    gifts: Vec<(Box<StateSource>, &'static [u8])>,
+    arriving: Option<Vec<u8>>,
+    rng: Rng,
+}
+
+impl Application {
+    pub fn new(me: MemberId, settings: Settings, habits: Habits, (outbox, inbox): (Outbox, Inbox), rng: Rng) -> Self {
+        Self {
+            habits,
+            told: Told::default(),
+            me,
+            wishes: VecDeque::new(),
+            winding_down: false,
+            busy_until: Time(0),
+            settings,
+            outbox,
+            inbox,
+            next_burst: Time(0),
+            refused: false,
+            reading: false,
+            unstable: VecDeque::new(),
+            gifts: Vec::new(),
+            arriving: None,
+            rng,
+        }
+    }
+
+    /// Plans `count` more messages.
+    pub fn wish(&mut self, count: usize) {
+        for _ in self.wishes.len()..(self.wishes.len() + count).min(2 * self.habits.burst + 2) {
+            let most = self.outbox.max_message();
+            let lens = match self.rng.chance(self.habits.large) {
+                true => [most, self.rng.usize(..most), self.rng.usize(..most / 4)],
+                false => [0, self.rng.usize(..16), self.rng.usize(..200)],
+            };
+            self.wishes.push_back((self.rng.pick(self.habits.orders), self.rng.pick(&lens)));
+        }
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.arriving.is_none()
+    }
+
+    /// Whether all that it wanted to send is stable.
+    pub fn is_drained(&self) -> bool {
+        self.wishes.is_empty() && self.unstable.is_empty()
+    }
+
+    /// What it waits for.
+    pub fn describe(&self) -> String {
+        let Told { view, blocked, exclusions, .. } = &self.told;
+        let view = view.as_ref().map_or("no view".into(), |view| format!("{view} ({})", view.lineage()));
+        let (state, unsent, unstable) = (self.has_state(), self.wishes.len(), self.unstable.len());
+        let exclusions = exclusions.len();
+        format!("{view}, blocked {blocked}, state {state}, {unsent} unsent, {unstable} unstable, {exclusions} exclusions")
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.told.left.is_some() || self.told.refusal.is_some()
+    }
+
+    /// The engine has something for it.
+    pub fn notify(&mut self) {
+        self.reading = true;
+    }
+
+    pub fn deadline(&self) -> Time {
+        let sends = if self.habits.gap.is_some() && !self.winding_down { self.next_burst } else { Time::NEVER };
+        if self.reading { sends.min(self.busy_until) } else { sends }
+    }
+
+    /// Returns whether it rang the engine's bell.
+    pub fn run(&mut self, now: Time, participant: &mut Participant, journal: &mut Journal) -> bool {
+        let mut rang = false;
+        if let Some(gap) = self.habits.gap.filter(|_| now >= self.next_burst && !self.winding_down) {
+            self.next_burst = now + self.rng.span(gap);
+            let count = self.rng.usize(1..=self.habits.burst);
+            self.wish(count);
+        }
+        while self.reading && now >= self.busy_until && !self.has_ended() {
+            std::iter::from_fn(|| participant.pop_notice()).for_each(|notice| self.inbox.accept(notice));
+            let next = self.inbox.next();
+            rang |= self.inbox.take_wake();
+            self.reading = next.is_some();
+            if let Some(next) = next {
+                rang |= self.handle(now, next, participant, journal);
+                rang |= self.send(now, journal);
+                self.busy_until = now + self.rng.span(self.habits.reading);
+            }
+        }
+        // Stability is not an event, so it has a place in the history only when no event is pending.
+        if !self.reading && self.has_state() {
+            self.note_stable(journal);
+        }
+        rang | self.send(now, journal)
+    }
+
+    fn note_stable(&mut self, journal: &mut Journal) {
+        let stable = self.unstable.iter().take_while(|&&ticket| self.outbox.stability(ticket) == Stability::Stable);
+        if let Some(last) = self.unstable.drain(..stable.count()).next_back() {
+            journal.record(self.me, Record::Stable { seq: last.sequence });
+        }
+    }
+
+    fn some_bytes(&mut self, len: usize) -> &'static [u8] {
+        &BYTES[self.rng.usize(..BYTES.len() - len)..][..len]
+    }
+
+    fn send(&mut self, now: Time, journal: &mut Journal) -> bool {
+        let rings = !self.refused && !self.wishes.is_empty();
+        while let Some(&(order, len)) = self.wishes.front().filter(|_| !self.refused) {
+            match self.outbox.claim(order, len) {
+                Ok(slot) => {
+                    let (bytes, start) = (self.some_bytes(len), self.outbox.claimed_at());
+                    let mut draft = self.outbox.draft(slot).expect("a claim has its room");
+                    draft.body.copy_from_slice(bytes);
+                    if !self.rng.chance(self.habits.abandon) {
+                        let ticket = draft.commit();
+                        trace!(2, now, "  {} sends {} {slot:?} at {start:?}", self.settings.name, ticket.sequence);
+                        journal.sent(self.me, start, order, digest(bytes));
+                        self.unstable.push_back(ticket);
+                        self.wishes.pop_front();
+                    }
+                }
+                Err(SendError::Full) => {
+                    self.outbox.expect_writable();
+                    self.refused = true;
+                }
+                Err(SendError::Closed) => self.wishes.clear(),
+                Err(SendError::TooLarge) => unreachable!("no wish is larger than half a ring"),
+            }
+        }
+        rings
+    }
+
+    fn handle(&mut self, now: Time, next: Next, participant: &Participant, journal: &mut Journal) -> bool {
+        let name = &self.settings.name;
+        match next {
+            Next::Messages => self.take_message(now, journal),
+            Next::State { last } => self.take_state(last, journal),
+            Next::View(view) => {
+                trace!(1, now, "  {name}#{}: {view} ({})", self.me.0, view.lineage());
+                self.enter(view, journal);
+            }
+            Next::StateRequest(source) => {
+                let len = self.rng.usize(self.habits.state_len / 2..=self.habits.state_len);
+                let state = self.some_bytes(len);
+                journal.record(self.me, Record::Snapshot { joiner: journal.id(&source.joiner), digest: digest(state) });
+                self.gifts.push((source, state));
+                return self.give();
+            }
+            Next::Writable => {
+                self.refused = false;
+                return self.give();
+            }
+            Next::Blocked(blocked) => {
+                trace!(1, now, "  {name}: {blocked}");
+                journal.record(self.me, Record::Blocked);
+                self.told.blocked = true;
+            }
+            Next::Warning(warning) => {
+                trace!(1, now, "  {name}: {warning}");
+                self.told.warnings.push(*warning);
+            }
+            Next::Excluded(departure) => {
+                self.depart(now, &departure, journal);
+                self.me = journal.enrol(participant.incarnation(), &self.settings.name, self.settings.send_only);
+            }
+            Next::Left(departure) => {
+                self.depart(now, &departure, journal);
+                self.told.left = Some(*departure);
+            }
+            Next::Refused(refusal) => {
+                trace!(1, now, "  {name}: {refusal}");
+                self.told.refusal = Some(*refusal);
+            }
+        }
+        false
+    }
+
+    fn take_message(&mut self, now: Time, journal: &mut Journal) {
+        let (origin, frames, offset) = self.inbox.messages().expect("a run that was announced is readable");
+        let (_, body, _) = frame::split(frames).expect("a run holds whole frames");
+        let id = journal.identify(journal.id(origin.sender()), origin.run.from + *offset + PREFIX_LEN);
+        trace!(2, now, "  {} is handed {} of {}: {:?}", self.settings.name, id.seq, origin.sender(), origin.run);
+        journal.delivered(self.me, id, origin.run.order, body, origin.run.sent_in.0);
+        *offset += PREFIX_LEN + body.len();
+        self.told.latest.insert(id.sender, id.seq);
+        if id.sender != self.me && !self.winding_down && self.rng.chance(self.habits.reply) {
+            self.wish(1);
+        }
+    }
+
+    fn take_state(&mut self, last: bool, journal: &mut Journal) {
+        let state = self.arriving.as_mut().expect("state follows only a view that announces it");
+        state.extend_from_slice(self.inbox.piece());
+        if let Some(state) = self.arriving.take_if(|_| last) {
+            journal.record(self.me, Record::State { digest: digest(&state) });
+        }
+    }
+
+    fn enter(&mut self, view: View, journal: &mut Journal) {
+        journal.installed(self.me, &view);
+        if view.state_follows() {
+            journal.record(self.me, Record::AwaitsState);
+            self.arriving = Some(Vec::new());
+        }
+        (self.told.view, self.told.views, self.told.blocked) = (Some(view), self.told.views + 1, false);
+        if self.winding_down {
+            self.wish(1);
+        } else if self.habits.gap.is_some() {
+            self.next_burst = self.next_burst.min(self.busy_until + self.rng.span(2 * TICK));
+        }
+    }
+
+    /// Writes as much state as the joiners take. Returns whether there are any.
+    fn give(&mut self) -> bool {
+        let any = !self.gifts.is_empty();
+        for (mut source, mut rest) in std::mem::take(&mut self.gifts) {
+            let written = loop {
+                match source.write(rest) {
+                    Ok(len) if len < rest.len() => rest = &rest[len..],
+                    other => break other,
+                }
+            };
+            match written {
+                _ if !self.winding_down && self.rng.chance(self.habits.abort) => {}
+                Ok(_) => source.finish(),
+                Err(SendError::Full) => {
+                    source.expect_writable();
+                    self.gifts.push((source, rest));
+                }
+                Err(_) => {}
+            }
+        }
+        any
+    }
+
+    fn depart(&mut self, now: Time, departure: &Departure, journal: &mut Journal) {
+        trace!(1, now, "  {} is out: {:?}", self.settings.name, departure.reason);
+        let excluded = Record::Excluded { last_stable: departure.last_stable.sequence };
+        journal.record(self.me, if departure.reason.is_some() { excluded } else { Record::Left });
+        self.told.exclusions.extend(departure.reason);
+        (self.told.view, self.told.blocked, self.arriving) = (None, false, None);
+        self.told.latest.clear();
+        self.unstable.clear();
+    }
+}

@@ -1,0 +1,110 @@
+//! Runs many seeds on all cores, and sums them up.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+use std::{panic, thread};
+
+use vcast_check::Record;
+
+use super::journal::Journal;
+use super::plan::Scope;
+use super::{chaos, variable};
+use crate::protocol::audit::{Mark, REACHED};
+
+const DEFAULT_SEEDS: Range<u64> = 0..1500;
+/// A campaign stops after this many seeds have failed.
+const MOST_FAILURES: usize = 20;
+
+#[derive(Default)]
+struct Summary {
+    seeds: u64,
+    deliveries: u64,
+    views: u64,
+    exclusions: u64,
+    /// How many seeds reached each mark.
+    marks: BTreeMap<Mark, u64>,
+    failures: BTreeMap<u64, String>,
+}
+
+impl Summary {
+    fn add(&mut self, seed: u64, outcome: Result<Journal, String>) {
+        self.seeds += 1;
+        REACHED.take().into_keys().for_each(|mark| *self.marks.entry(mark).or_default() += 1);
+        let Ok(journal) = outcome.map_err(|failure| self.failures.insert(seed, failure)) else { return };
+        for record in journal.histories.iter().flat_map(|history| &history.records) {
+            match record {
+                Record::Delivered { .. } => self.deliveries += 1,
+                Record::View(_) => self.views += 1,
+                Record::Excluded { .. } => self.exclusions += 1,
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Runs one seed. A panic is a failure like any other.
+pub fn attempt(seed: u64, scope: Scope) -> Result<Journal, String> {
+    panic::catch_unwind(|| chaos::run(seed, scope)).unwrap_or_else(|_| Err("Panic: see above".into()))
+}
+
+fn run(seeds: Range<u64>, scope: Scope) -> Summary {
+    let (next, summary) = (AtomicU64::new(seeds.start), std::sync::Mutex::new(Summary::default()));
+    let work = || {
+        while let seed = next.fetch_add(1, Relaxed)
+            && seed < seeds.end
+        {
+            let outcome = attempt(seed, scope);
+            let mut summary = summary.lock().unwrap();
+            summary.add(seed, outcome);
+            if summary.failures.len() >= MOST_FAILURES {
+                break;
+            }
+        }
+    };
+    thread::scope(|threads| (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(threads.spawn(work))));
+    summary.into_inner().unwrap()
+}
+
+fn parse_seeds(text: &str) -> Option<Range<u64>> {
+    match text.split_once("..") {
+        Some((start, end)) => Some(start.parse().ok()?..end.parse().ok()?),
+        None => text.parse().ok().map(|seed| seed..seed + 1),
+    }
+}
+
+fn replay_command(seed: u64) -> String {
+    let kept = ["VCAST_MEMBERS", "VCAST_LOSS"].map(|name| variable(name).map(|value: String| format!("{name}={value} ")));
+    let kept: String = kept.into_iter().flatten().collect();
+    format!("{kept}VCAST_SEEDS={seed} VCAST_TRACE=1 cargo test -p vcast --lib sim::campaign -- --nocapture")
+}
+
+#[test]
+fn every_seed_keeps_the_guarantees_and_converges() {
+    let chosen = variable("VCAST_SEEDS").map(|text: String| parse_seeds(&text).expect("VCAST_SEEDS is N or N..M"));
+    let loss = variable("VCAST_LOSS").map(|percent: f64| percent / 100.0);
+    let (scope, start) = (Scope { members: variable("VCAST_MEMBERS"), loss }, Instant::now());
+    let Summary { seeds, deliveries, views, exclusions, marks, failures } =
+        run(chosen.clone().unwrap_or(DEFAULT_SEEDS), scope);
+
+    println!("{seeds} seeds in {:.1?}, of which {} failed", start.elapsed(), failures.len());
+    println!("{deliveries} deliveries, {views} views installed, {exclusions} exclusions");
+    Mark::ALL.iter().for_each(|mark| println!("{:8} seeds reached {mark:?}", marks.get(mark).unwrap_or(&0)));
+    for (&seed, failure) in &failures {
+        println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed));
+    }
+    assert!(failures.is_empty(), "seeds {:?} failed", failures.keys());
+    if chosen.is_none() && scope.members.is_none() && loss.is_none() {
+        let missed: Vec<_> = Mark::ALL.iter().filter(|mark| !marks.contains_key(mark)).collect();
+        assert!(missed.is_empty(), "no seed reached {missed:?}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        let histories = || attempt(seed, Scope::default()).map(|journal| journal.histories);
+        assert_eq!(histories(), histories());
+    }
+}

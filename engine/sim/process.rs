@@ -1,0 +1,193 @@
+//! A simulated process: the engine's duty cycle, and its application.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::application::{Application, Habits};
+use super::journal::Journal;
+use super::network::{Arrival, Datagram, GROUP, Network, address};
+use super::{Host, Outcome, TICK};
+use crate::Keyring;
+use crate::protocol::Participant;
+use crate::protocol::link::{Outlet, Route};
+use crate::protocol::settings::{Settings, TICKS_TO_SUSPECT};
+use crate::protocol::time::Time;
+
+/// An engine that asks this often in a row to run at once, and then does nothing, is spinning.
+const IDLE_CYCLES: u32 = 16;
+
+/// All that a process is started with.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub settings: Settings,
+    pub habits: Habits,
+    pub seeds: Vec<SocketAddr>,
+    pub sealed: bool,
+    /// How long the engine takes to wake. What arrives meanwhile makes one batch.
+    pub lag: Duration,
+    /// How many bursts the transport takes in one cycle.
+    pub buffers: usize,
+}
+
+impl Setup {
+    /// A plain member of a group that `founders` found.
+    pub fn new(host: Host, founders: usize) -> Self {
+        let settings = Settings {
+            group: "g".into(),
+            name: format!("n{host:03}"),
+            founders: founders as u8,
+            stateful: false,
+            send_only: false,
+            available: false,
+            address: address(host, 1),
+            advertised: false,
+            multicast: Some(GROUP),
+            buffer: 1 << 20,
+            max_datagram: 1472,
+            ring_size: 4096,
+            order_log_size: 4096,
+            backlog: 1 << 20,
+            failure_timeout: TICKS_TO_SUSPECT * TICK,
+            slow_timeout: 40 * TICK,
+            epoch: Duration::from_secs(1),
+        };
+        Self { settings, habits: Habits::default(), seeds: Vec::new(), sealed: false, lag: TICK / 200, buffers: 256 }
+    }
+}
+
+/// What a process shares with the others.
+pub struct Surroundings {
+    pub now: Time,
+    pub network: Network,
+    pub journal: Journal,
+    pub buffer: Vec<u8>,
+}
+
+struct Socket<'a> {
+    around: &'a mut Surroundings,
+    address: SocketAddr,
+    buffers: usize,
+}
+
+impl Outlet for Socket<'_> {
+    fn buffer(&mut self) -> Option<&mut [u8]> {
+        (self.buffers > 0).then_some(&mut self.around.buffer)
+    }
+
+    fn send(&mut self, len: usize, segment: usize, route: Route<'_>) {
+        self.buffers -= 1;
+        let Surroundings { now, network, buffer, .. } = &mut *self.around;
+        for bytes in buffer[..len].chunks(segment).map(Rc::<[u8]>::from) {
+            route.to.iter().for_each(|&to| network.send(*now, &Datagram { from: self.address, to, bytes: bytes.clone() }));
+        }
+    }
+}
+
+pub struct Process {
+    pub participant: Participant,
+    pub application: Application,
+    pub paused_until: Time,
+    pub leaving: bool,
+    /// The cycles of the current flush in which it has sent something.
+    pub flush_steps: u32,
+    host: Host,
+    setup: Setup,
+    /// Its clock starts here.
+    born: Time,
+    /// When the engine wants to run, unless a datagram comes first.
+    due: Time,
+    idle_cycles: u32,
+}
+
+impl Process {
+    pub fn start(host: Host, mut setup: Setup, around: &mut Surroundings, mut rng: Rng) -> Self {
+        setup.settings.epoch += around.now - Time(0);
+        let (settings, mut seed) = (&setup.settings, [0; 32]);
+        rng.fill(&mut seed);
+        let keys = setup.sealed.then(|| Keyring::from_bytes(&[[7; 32]]).expect("one key makes a keyring"));
+        let (mut participant, outbox, inbox) =
+            Participant::new(Time(0), settings.clone(), keys, seed).expect("a ring can be mapped");
+        participant.set_seeds(setup.seeds.clone());
+        let me = around.journal.enrol(participant.incarnation(), &settings.name, settings.send_only);
+        let application = Application::new(me, settings.clone(), setup.habits.clone(), (outbox, inbox), rng);
+        while around.network.take(around.now, host).is_some() {}
+        around.network.ports[host].listening = Some(settings.address);
+        let (born, paused_until) = (around.now, around.now);
+        Self { participant, application, paused_until, leaving: false, flush_steps: 0, host, setup, born, due: born, idle_cycles: 0 }
+    }
+
+    /// Makes the engine run soon.
+    pub fn ring(&mut self, now: Time) {
+        self.due = self.due.min(now);
+    }
+
+    fn engine_deadline(&self, network: &Network) -> Time {
+        self.due.min(network.next_arrival(self.host)) + self.setup.lag
+    }
+
+    pub fn deadline(&self, network: &Network) -> Time {
+        self.engine_deadline(network).min(self.application.deadline()).max(self.paused_until)
+    }
+
+    pub fn step(&mut self, around: &mut Surroundings) -> Outcome {
+        if self.engine_deadline(&around.network) <= around.now {
+            self.cycle(around);
+        }
+        if self.application.run(around.now, &mut self.participant, &mut around.journal) {
+            self.ring(around.now);
+        }
+        match self.idle_cycles < IDLE_CYCLES {
+            true => Ok(()),
+            false => Err(format!("Spin: the engine of {} asks to run, and does nothing", self.setup.settings.name)),
+        }
+    }
+
+    /// The steps of the runtime's duty cycle, in its order.
+    fn cycle(&mut self, around: &mut Surroundings) {
+        let (now, was_flushing) = (Time(around.now.0 - self.born.0), self.participant.is_flushing());
+        let mut sent = self.transmit(now, around);
+        let received = self.receive(now, around);
+        if received {
+            self.participant.advance(now);
+            if self.participant.deadline(now) <= now {
+                sent |= self.transmit(now, around);
+            }
+        }
+        if self.participant.take_wakes().state | self.participant.has_notices() {
+            self.application.notify();
+        }
+        let (deadline, flushing) = (self.participant.deadline(now), self.participant.is_flushing());
+        self.due = around.now + (deadline - now);
+        self.idle_cycles = if deadline <= now && !sent && !received { self.idle_cycles + 1 } else { 0 };
+        self.flush_steps = if was_flushing || flushing { self.flush_steps + u32::from(sent) } else { 0 };
+    }
+
+    fn transmit(&mut self, now: Time, around: &mut Surroundings) -> bool {
+        let mut socket = Socket { around, address: self.setup.settings.address, buffers: self.setup.buffers };
+        self.participant.advance(now);
+        self.participant.transmit(now, &mut socket);
+        socket.buffers < self.setup.buffers
+    }
+
+    fn receive(&mut self, now: Time, around: &mut Surroundings) -> bool {
+        let (mut any, mut queued) = (false, 0);
+        while let Some(arrival) = around.network.take(around.now, self.host) {
+            any = true;
+            match arrival {
+                Arrival::PortClosed(address) => self.participant.on_port_closed(address),
+                Arrival::Datagram(Datagram { from, to, bytes }) => {
+                    queued += bytes.len();
+                    if queued <= self.setup.settings.buffer {
+                        let copy = &mut around.buffer[..bytes.len()];
+                        copy.copy_from_slice(&bytes);
+                        self.participant.receive(now, from, to == GROUP, copy);
+                    }
+                }
+            }
+        }
+        any
+    }
+}
