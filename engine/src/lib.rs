@@ -59,7 +59,9 @@ pub use group::{Claim, Group};
 pub use key::{KeyError, Keyring};
 pub use node::{Builder, Founders, Join, Node};
 pub use protocol::counters::Counters;
-pub use protocol::report::{Blocked, Departure, Difference, Reason, Refusal, Ticket, View, Warning};
+pub use protocol::report::{
+    Blocked, Departure, Difference, Reason, Refusal, Ticket, View, Warning,
+};
 pub use runtime::{NodeCounters, NodeInfo};
 pub use state::StateWriter;
 pub use transport::{TransportError, TransportKind};

@@ -90,6 +90,8 @@ marks! {
     FastSuspicion,
     /// A member left because its application was slow.
     SlowExcluded,
+    /// A seeker that may have missed its admission took a new incarnation.
+    Reincarnated,
     /// Survivors refounded.
     Refounded,
     /// A lineage lost to another.

@@ -16,7 +16,10 @@ impl Add<Duration> for Time {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        Self(self.0.saturating_add(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)))
+        Self(
+            self.0
+                .saturating_add(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)),
+        )
     }
 }
 
@@ -43,7 +46,10 @@ pub struct Retry {
 }
 
 impl Retry {
-    pub const IDLE: Self = Self { at: Time::NEVER, attempts: 0 };
+    pub const IDLE: Self = Self {
+        at: Time::NEVER,
+        attempts: 0,
+    };
 
     pub fn is_idle(&self) -> bool {
         self.at == Time::NEVER
@@ -68,7 +74,10 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub const IDLE: Self = Self { progress: 0, retry: Retry::IDLE };
+    pub const IDLE: Self = Self {
+        progress: 0,
+        retry: Retry::IDLE,
+    };
 
     /// Whether it has fired several times since there was progress.
     pub fn is_desperate(&self) -> bool {
@@ -80,7 +89,9 @@ impl Watchdog {
         if progress != Some(self.progress) {
             self.retry = Retry::IDLE;
         }
-        let Some(progress) = progress else { return false };
+        let Some(progress) = progress else {
+            return false;
+        };
         self.progress = progress;
         let due = self.retry.is_due(now);
         if due || self.retry.is_idle() {

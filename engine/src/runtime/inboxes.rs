@@ -23,13 +23,22 @@ pub struct Inboxes {
 
 impl Inboxes {
     pub fn new(queue: rtrb::Consumer<Item>) -> Self {
-        Self { queue: Some(queue), inboxes: Vec::new(), current: 0, ended: false, catching_up: Vec::new(), taken: 0 }
+        Self {
+            queue: Some(queue),
+            inboxes: Vec::new(),
+            current: 0,
+            ended: false,
+            catching_up: Vec::new(),
+            taken: 0,
+        }
     }
 
     /// The inbox of the event that [`next`](Self::next) returned.
     #[inline]
     pub fn current(&mut self) -> Option<&mut Inbox> {
-        self.inboxes.get_mut(self.current).map(|(_, inbox)| &mut **inbox)
+        self.inboxes
+            .get_mut(self.current)
+            .map(|(_, inbox)| &mut **inbox)
     }
 
     fn find(&self, group: u32) -> Option<usize> {
@@ -40,10 +49,14 @@ impl Inboxes {
         let (stopped, queue) = (hub.stopped().is_some(), self.queue.as_mut()?);
         // The engine sleeps on what did not fit.
         let was_full = queue.slots() == queue.buffer().capacity();
-        let item = queue
-            .pop()
-            .ok()
-            .or_else(|| stopped.then(|| hub.rest.lock().unwrap_or_else(PoisonError::into_inner).pop_front())?);
+        let item = queue.pop().ok().or_else(|| {
+            stopped.then(|| {
+                hub.rest
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .pop_front()
+            })?
+        });
         if was_full {
             hub.engine_bell.ring();
         }
@@ -61,14 +74,18 @@ impl Inboxes {
                 }
                 Item::Notice(group, notice) => (group, notice),
             };
-            let Some(index) = self.find(group) else { continue };
+            let Some(index) = self.find(group) else {
+                continue;
+            };
             self.inboxes[index].1.accept(notice);
             if self.catching_up.contains(&group) {
                 continue;
             }
             for _ in 1..CHUNK {
                 let same = matches!(self.queue.as_ref()?.peek(), Ok(Item::Notice(next, _)) if *next == group);
-                let Some(Item::Notice(_, notice)) = same.then(|| self.pop(hub)).flatten() else { break };
+                let Some(Item::Notice(_, notice)) = same.then(|| self.pop(hub)).flatten() else {
+                    break;
+                };
                 self.inboxes[index].1.accept(notice);
             }
             return Some(index);
@@ -93,11 +110,16 @@ impl Inboxes {
     /// Frees what was handed over before, and moves on.
     pub fn next(&mut self, hub: &Hub) -> Option<Next> {
         hub.receiver.thread.store(Hub::this_thread(), Relaxed);
-        hub.receiver.looks.store(hub.receiver.looks.load(Relaxed) + 1, Relaxed);
+        hub.receiver
+            .looks
+            .store(hub.receiver.looks.load(Relaxed) + 1, Relaxed);
         if std::mem::take(&mut self.ended) {
             self.inboxes.swap_remove(self.current);
         }
-        let in_turn = self.inboxes.get(self.current).is_some_and(|(group, _)| !self.catching_up.contains(group));
+        let in_turn = self
+            .inboxes
+            .get(self.current)
+            .is_some_and(|(group, _)| !self.catching_up.contains(group));
         if in_turn && let Some(next) = self.next_from(hub, self.current) {
             return Some(next);
         }
@@ -118,6 +140,7 @@ impl Inboxes {
     }
 
     fn next_catching_up(&mut self, hub: &Hub) -> Option<Next> {
-        (0..self.catching_up.len()).find_map(|_| self.next_from(hub, self.find(*self.catching_up.first()?)?))
+        (0..self.catching_up.len())
+            .find_map(|_| self.next_from(hub, self.find(*self.catching_up.first()?)?))
     }
 }

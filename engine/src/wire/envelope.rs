@@ -54,8 +54,13 @@ pub struct Envelope {
 impl Envelope {
     /// `me` must be random, and never given to another envelope: keys are derived from it.
     pub fn new(keys: Option<&Keyring>, me: [u8; 16]) -> Self {
-        let mut envelope =
-            Self { me, counter: 0, keys: Vec::new(), sealing: None, transmitters: Transmitters::default() };
+        let mut envelope = Self {
+            me,
+            counter: 0,
+            keys: Vec::new(),
+            sealing: None,
+            transmitters: Transmitters::default(),
+        };
         if let Some(keys) = keys {
             envelope.set_keys(keys);
         }
@@ -76,7 +81,11 @@ impl Envelope {
 
     /// How many bytes must follow the body.
     pub fn trailer_len(&self) -> usize {
-        if self.keys.is_empty() { CHECKSUM_LEN } else { TAG_LEN }
+        if self.keys.is_empty() {
+            CHECKSUM_LEN
+        } else {
+            TAG_LEN
+        }
     }
 
     /// Completes the header, encrypts the body in place and writes the trailer.
@@ -133,7 +142,10 @@ impl Envelope {
         }
     }
 
-    fn open_sealed<'a>(&mut self, datagram: &'a mut [u8]) -> Result<(&'a Header, &'a [u8]), Reject> {
+    fn open_sealed<'a>(
+        &mut self,
+        datagram: &'a mut [u8],
+    ) -> Result<(&'a Header, &'a [u8]), Reject> {
         if datagram.len() < HEADER_LEN + TAG_LEN {
             return Err(Reject::Malformed);
         }
@@ -168,7 +180,11 @@ impl Envelope {
 fn open_plain(datagram: &[u8]) -> Result<(&Header, &[u8]), Reject> {
     let (covered, trailer) = datagram.split_last_chunk().ok_or(Reject::Malformed)?;
     let parts = Header::ref_from_prefix(covered).map_err(|_| Reject::Malformed)?;
-    if *trailer == checksum(covered) { Ok(parts) } else { Err(Reject::Corrupt) }
+    if *trailer == checksum(covered) {
+        Ok(parts)
+    } else {
+        Err(Reject::Corrupt)
+    }
 }
 
 fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {

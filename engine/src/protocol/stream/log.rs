@@ -18,6 +18,8 @@ pub struct Log {
     pub received: Position,
     /// Every frame before this is scheduled.
     pub scheduled: Position,
+    /// The end of the last run: the application can read no further, and stamps may follow.
+    pub run_end: Position,
     /// The view in the last stamp before `scheduled`.
     pub seen: ViewNumber,
     pub fetch: Fetch,
@@ -32,6 +34,7 @@ impl Log {
             writer: None,
             received: start,
             scheduled: start,
+            run_end: start,
             seen: ViewNumber(0),
             fetch: Fetch::new(start, me),
         }
@@ -42,14 +45,24 @@ impl Log {
         let (writer, [reader, application]) = ring(size, start.0)?;
         let fetch = Fetch::new(start, source);
         Ok((
-            Self { reader, writer: Some(writer), received: start, scheduled: start, seen: ViewNumber(0), fetch },
+            Self {
+                reader,
+                writer: Some(writer),
+                received: start,
+                scheduled: start,
+                run_end: start,
+                seen: ViewNumber(0),
+                fetch,
+            },
             application,
         ))
     }
 
     /// The bytes of `from..to` that are held, if `from` is.
     pub fn read(&self, from: Position, to: Position) -> &[u8] {
-        self.reader.read(from.0, to.min(self.received).0).unwrap_or_default()
+        self.reader
+            .read(from.0, to.min(self.received).0)
+            .unwrap_or_default()
     }
 
     pub fn unscheduled(&self) -> &[u8] {
@@ -83,7 +96,9 @@ impl Log {
     /// Stores what is new in `bytes`. Held bytes never change.
     #[inline]
     pub fn insert(&mut self, from: Position, bytes: &[u8]) {
-        let Some(writer) = &mut self.writer else { return };
+        let Some(writer) = &mut self.writer else {
+            return;
+        };
         let to = from + bytes.len();
         if from == self.fetch.gaps.known()
             && self.fetch.gaps.is_empty()
@@ -113,7 +128,10 @@ impl Log {
     /// Learns that the log reaches `to`. Returns whether that is news.
     pub fn expect(&mut self, to: Position) -> bool {
         to > self.fetch.gaps.known()
-            && self.writer.as_mut().is_some_and(|writer| to.0 <= writer.limit())
+            && self
+                .writer
+                .as_mut()
+                .is_some_and(|writer| to.0 <= writer.limit())
             && self.fetch.gaps.expect(to)
     }
 
@@ -121,7 +139,10 @@ impl Log {
     /// last stamp before that.
     pub fn take_whole_frames(&mut self) -> ViewNumber {
         let (mut boundary, mut seen) = (self.scheduled, self.seen);
-        let mut rest = self.reader.read(boundary.0, self.reader.committed()).unwrap_or_default();
+        let mut rest = self
+            .reader
+            .read(boundary.0, self.reader.committed())
+            .unwrap_or_default();
         while boundary < self.received
             && let Some((kind, body, after)) = frame::split(rest)
         {

@@ -13,7 +13,9 @@ impl Scheduler<'_> {
     pub fn lead(&mut self, limit: Position) {
         self.settle(|scheduler| {
             for log in scheduler.member_logs() {
-                let Some(order) = scheduler.schedule_unordered(log) else { continue };
+                let Some(order) = scheduler.schedule_unordered(log) else {
+                    continue;
+                };
                 let order_log = scheduler.order_log();
                 let start = scheduler.logs[order_log].received;
                 let full = start + Entry::LEN > limit;
@@ -58,7 +60,11 @@ impl Scheduler<'_> {
         if to <= held.scheduled {
             return None;
         }
-        let own = if log == self.me { held.read(held.scheduled, to) } else { &[] };
+        let own = if log == self.me {
+            held.read(held.scheduled, to)
+        } else {
+            &[]
+        };
         let (_, count) = frame::measure_run(own, Kind::Message(order));
         self.logs[order_log].scheduled += Entry::LEN;
         self.schedule_run(log, order, to, count, Some(self.logs[order_log].scheduled));
@@ -67,7 +73,12 @@ impl Scheduler<'_> {
 
     /// Schedules the rest of a view, in an order that depends only on the bytes and the cut.
     pub fn finish(&mut self, cut: &[Position]) {
-        for (log, &end) in self.logs.iter_mut().zip(cut).filter(|_| obey(Rule::DiscardPastCut)) {
+        for (log, &end) in self
+            .logs
+            .iter_mut()
+            .zip(cut)
+            .filter(|_| obey(Rule::DiscardPastCut))
+        {
             log.received = log.received.min(end);
         }
         self.follow();
@@ -80,13 +91,18 @@ impl Scheduler<'_> {
                     scheduler.schedule_unordered(log);
                 }
             });
-            let lowest = self.member_logs().find_map(|log| Some((log, self.schedule_unordered(log)?)));
+            let lowest = self
+                .member_logs()
+                .find_map(|log| Some((log, self.schedule_unordered(log)?)));
             let Some((log, order)) = lowest else { break };
             reach(Mark::OrderedByRank);
             let (to, count) = self.measure(log, order);
             self.schedule_run(log, order, to, count, None);
         }
-        if self.member_logs().any(|log| frame::split(self.logs[log].unscheduled()).is_some()) {
+        if self
+            .member_logs()
+            .any(|log| frame::split(self.logs[log].unscheduled()).is_some())
+        {
             reach(Mark::DroppedOrphan);
         }
     }
