@@ -99,13 +99,7 @@ pub struct Application {
 }
 
 impl Application {
-    pub fn new(
-        me: MemberId,
-        settings: Settings,
-        habits: Habits,
-        (outbox, inbox): (Outbox, Inbox),
-        rng: Rng,
-    ) -> Self {
+    pub fn new(me: MemberId, settings: Settings, habits: Habits, (outbox, inbox): (Outbox, Inbox), rng: Rng) -> Self {
         Self {
             habits,
             told: Told::default(),
@@ -134,8 +128,7 @@ impl Application {
                 true => [most, self.rng.usize(..most), self.rng.usize(..most / 4)],
                 false => [0, self.rng.usize(..16), self.rng.usize(..200)],
             };
-            self.wishes
-                .push_back((self.rng.pick(self.habits.orders), self.rng.pick(&lens)));
+            self.wishes.push_back((self.rng.pick(self.habits.orders), self.rng.pick(&lens)));
         }
     }
 
@@ -150,15 +143,8 @@ impl Application {
 
     /// What it waits for.
     pub fn describe(&self) -> String {
-        let Told {
-            view,
-            blocked,
-            exclusions,
-            ..
-        } = &self.told;
-        let view = view.as_ref().map_or("no view".into(), |view| {
-            format!("{view} ({})", view.lineage())
-        });
+        let Told { view, blocked, exclusions, .. } = &self.told;
+        let view = view.as_ref().map_or("no view".into(), |view| format!("{view} ({})", view.lineage()));
         let (state, unsent, unstable) = (self.has_state(), self.wishes.len(), self.unstable.len());
         let exclusions = exclusions.len();
         format!(
@@ -176,16 +162,8 @@ impl Application {
     }
 
     pub fn deadline(&self) -> Time {
-        let sends = if self.habits.gap.is_some() && !self.winding_down {
-            self.next_burst
-        } else {
-            Time::NEVER
-        };
-        if self.reading {
-            sends.min(self.busy_until)
-        } else {
-            sends
-        }
+        let sends = if self.habits.gap.is_some() && !self.winding_down { self.next_burst } else { Time::NEVER };
+        if self.reading { sends.min(self.busy_until) } else { sends }
     }
 
     /// Returns whether it rang the engine's bell.
@@ -194,18 +172,13 @@ impl Application {
         if life == self.outbox.shared().life() {
             self.me = journal.follow(self.me, incarnation);
         }
-        if let Some(gap) = self
-            .habits
-            .gap
-            .filter(|_| now >= self.next_burst && !self.winding_down)
-        {
+        if let Some(gap) = self.habits.gap.filter(|_| now >= self.next_burst && !self.winding_down) {
             self.next_burst = now + self.rng.span(gap);
             let count = self.rng.usize(1..=self.habits.burst);
             self.wish(count);
         }
         while self.reading && now >= self.busy_until && !self.has_ended() {
-            std::iter::from_fn(|| participant.pop_notice())
-                .for_each(|notice| self.inbox.accept(notice));
+            std::iter::from_fn(|| participant.pop_notice()).for_each(|notice| self.inbox.accept(notice));
             let next = self.inbox.next();
             rang |= self.inbox.take_wake();
             self.reading = next.is_some();
@@ -223,10 +196,7 @@ impl Application {
     }
 
     fn note_stable(&mut self, journal: &mut Journal) {
-        let stable = self
-            .unstable
-            .iter()
-            .take_while(|&&ticket| self.outbox.stability(ticket) == Stability::Stable);
+        let stable = self.unstable.iter().take_while(|&&ticket| self.outbox.stability(ticket) == Stability::Stable);
         if let Some(last) = self.unstable.drain(..stable.count()).next_back() {
             journal.record(self.me, Record::Stable { seq: last.sequence });
         }
@@ -246,13 +216,7 @@ impl Application {
                     draft.body.copy_from_slice(bytes);
                     if !self.rng.chance(self.habits.abandon) {
                         let ticket = draft.commit();
-                        trace!(
-                            2,
-                            now,
-                            "  {} sends {} {slot:?} at {start:?}",
-                            self.settings.name,
-                            ticket.sequence
-                        );
+                        trace!(2, now, "  {} sends {} {slot:?} at {start:?}", self.settings.name, ticket.sequence);
                         journal.sent(self.me, start, order, digest(bytes));
                         self.unstable.push_back(ticket);
                         self.wishes.pop_front();
@@ -269,39 +233,19 @@ impl Application {
         rings
     }
 
-    fn handle(
-        &mut self,
-        now: Time,
-        next: Next,
-        participant: &Participant,
-        journal: &mut Journal,
-    ) -> bool {
+    fn handle(&mut self, now: Time, next: Next, participant: &Participant, journal: &mut Journal) -> bool {
         let name = &self.settings.name;
         match next {
             Next::Messages => self.take_message(now, journal),
             Next::State { last } => self.take_state(last, journal),
             Next::View(view) => {
-                trace!(
-                    1,
-                    now,
-                    "  {name}#{}: {view} ({})",
-                    self.me.0,
-                    view.lineage()
-                );
+                trace!(1, now, "  {name}#{}: {view} ({})", self.me.0, view.lineage());
                 self.enter(view, journal);
             }
             Next::StateRequest(source) => {
-                let len = self
-                    .rng
-                    .usize(self.habits.state_len / 2..=self.habits.state_len);
+                let len = self.rng.usize(self.habits.state_len / 2..=self.habits.state_len);
                 let state = self.some_bytes(len);
-                journal.record(
-                    self.me,
-                    Record::Snapshot {
-                        joiner: journal.id(&source.joiner),
-                        digest: digest(state),
-                    },
-                );
+                journal.record(self.me, Record::Snapshot { joiner: journal.id(&source.joiner), digest: digest(state) });
                 self.gifts.push((source, state));
                 return self.give();
             }
@@ -320,11 +264,7 @@ impl Application {
             }
             Next::Excluded(departure) => {
                 self.depart(now, &departure, journal);
-                self.me = journal.enrol(
-                    participant.life().1,
-                    &self.settings.name,
-                    self.settings.send_only,
-                );
+                self.me = journal.enrol(participant.life().1, &self.settings.name, self.settings.send_only);
             }
             Next::Left(departure) => {
                 self.depart(now, &departure, journal);
@@ -339,24 +279,10 @@ impl Application {
     }
 
     fn take_message(&mut self, now: Time, journal: &mut Journal) {
-        let (origin, frames, offset) = self
-            .inbox
-            .messages()
-            .expect("a run that was announced is readable");
+        let (origin, frames, offset) = self.inbox.messages().expect("a run that was announced is readable");
         let (_, body, _) = frame::split(frames).expect("a run holds whole frames");
-        let id = journal.identify(
-            journal.id(origin.sender()),
-            origin.run.from + *offset + PREFIX_LEN,
-        );
-        trace!(
-            2,
-            now,
-            "  {} is handed {} of {}: {:?}",
-            self.settings.name,
-            id.seq,
-            origin.sender(),
-            origin.run
-        );
+        let id = journal.identify(journal.id(origin.sender()), origin.run.from + *offset + PREFIX_LEN);
+        trace!(2, now, "  {} is handed {} of {}: {:?}", self.settings.name, id.seq, origin.sender(), origin.run);
         journal.delivered(self.me, id, origin.run.order, body, origin.run.sent_in.0);
         *offset += PREFIX_LEN + body.len();
         self.told.latest.insert(id.sender, id.seq);
@@ -366,18 +292,10 @@ impl Application {
     }
 
     fn take_state(&mut self, last: bool, journal: &mut Journal) {
-        let state = self
-            .arriving
-            .as_mut()
-            .expect("state follows only a view that announces it");
+        let state = self.arriving.as_mut().expect("state follows only a view that announces it");
         state.extend_from_slice(self.inbox.piece());
         if let Some(state) = self.arriving.take_if(|_| last) {
-            journal.record(
-                self.me,
-                Record::State {
-                    digest: digest(&state),
-                },
-            );
+            journal.record(self.me, Record::State { digest: digest(&state) });
         }
     }
 
@@ -387,14 +305,11 @@ impl Application {
             journal.record(self.me, Record::AwaitsState);
             self.arriving = Some(Vec::new());
         }
-        (self.told.view, self.told.views, self.told.blocked) =
-            (Some(view), self.told.views + 1, false);
+        (self.told.view, self.told.views, self.told.blocked) = (Some(view), self.told.views + 1, false);
         if self.winding_down {
             self.wish(1);
         } else if self.habits.gap.is_some() {
-            self.next_burst = self
-                .next_burst
-                .min(self.busy_until + self.rng.span(2 * TICK));
+            self.next_burst = self.next_burst.min(self.busy_until + self.rng.span(2 * TICK));
         }
     }
 
@@ -422,21 +337,9 @@ impl Application {
     }
 
     fn depart(&mut self, now: Time, departure: &Departure, journal: &mut Journal) {
-        trace!(
-            1,
-            now, "  {} is out: {:?}", self.settings.name, departure.reason
-        );
-        let excluded = Record::Excluded {
-            last_stable: departure.last_stable.sequence,
-        };
-        journal.record(
-            self.me,
-            if departure.reason.is_some() {
-                excluded
-            } else {
-                Record::Left
-            },
-        );
+        trace!(1, now, "  {} is out: {:?}", self.settings.name, departure.reason);
+        let excluded = Record::Excluded { last_stable: departure.last_stable.sequence };
+        journal.record(self.me, if departure.reason.is_some() { excluded } else { Record::Left });
         self.told.exclusions.extend(departure.reason);
         (self.told.view, self.told.blocked, self.arriving) = (None, false, None);
         self.told.latest.clear();

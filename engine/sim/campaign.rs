@@ -31,18 +31,11 @@ struct Summary {
 impl Summary {
     fn add(&mut self, seed: u64, outcome: Result<Journal, String>) {
         self.seeds += 1;
-        REACHED
-            .take()
-            .into_keys()
-            .for_each(|mark| *self.marks.entry(mark).or_default() += 1);
+        REACHED.take().into_keys().for_each(|mark| *self.marks.entry(mark).or_default() += 1);
         let Ok(journal) = outcome.map_err(|failure| self.failures.insert(seed, failure)) else {
             return;
         };
-        for record in journal
-            .histories
-            .iter()
-            .flat_map(|history| &history.records)
-        {
+        for record in journal.histories.iter().flat_map(|history| &history.records) {
             match record {
                 Record::Delivered { .. } => self.deliveries += 1,
                 Record::View(_) => self.views += 1,
@@ -55,15 +48,11 @@ impl Summary {
 
 /// Runs one seed. A panic is a failure like any other.
 pub fn attempt(seed: u64, scope: Scope) -> Result<Journal, String> {
-    panic::catch_unwind(|| chaos::run(seed, scope))
-        .unwrap_or_else(|_| Err("Panic: see above".into()))
+    panic::catch_unwind(|| chaos::run(seed, scope)).unwrap_or_else(|_| Err("Panic: see above".into()))
 }
 
 fn run(seeds: Range<u64>, scope: Scope) -> Summary {
-    let (next, summary) = (
-        AtomicU64::new(seeds.start),
-        std::sync::Mutex::new(Summary::default()),
-    );
+    let (next, summary) = (AtomicU64::new(seeds.start), std::sync::Mutex::new(Summary::default()));
     let work = || {
         while let seed = next.fetch_add(1, Relaxed)
             && seed < seeds.end
@@ -90,53 +79,29 @@ fn parse_seeds(text: &str) -> Option<Range<u64>> {
 }
 
 fn replay_command(seed: u64) -> String {
-    let kept = ["VCAST_MEMBERS", "VCAST_LOSS"]
-        .map(|name| variable(name).map(|value: String| format!("{name}={value} ")));
+    let kept =
+        ["VCAST_MEMBERS", "VCAST_LOSS"].map(|name| variable(name).map(|value: String| format!("{name}={value} ")));
     let kept: String = kept.into_iter().flatten().collect();
-    format!(
-        "{kept}VCAST_SEEDS={seed} VCAST_TRACE=1 cargo test -p vcast --lib sim::campaign -- --nocapture"
-    )
+    format!("{kept}VCAST_SEEDS={seed} VCAST_TRACE=1 cargo test -p vcast --lib sim::campaign -- --nocapture")
 }
 
 #[test]
 fn every_seed_keeps_the_guarantees_and_converges() {
-    let chosen = variable("VCAST_SEEDS")
-        .map(|text: String| parse_seeds(&text).expect("VCAST_SEEDS is N or N..M"));
+    let chosen = variable("VCAST_SEEDS").map(|text: String| parse_seeds(&text).expect("VCAST_SEEDS is N or N..M"));
     let loss = variable("VCAST_LOSS").map(|percent: f64| percent / 100.0);
-    let (scope, start) = (
-        Scope {
-            members: variable("VCAST_MEMBERS"),
-            loss,
-        },
-        Instant::now(),
-    );
-    let Summary {
-        seeds,
-        deliveries,
-        views,
-        exclusions,
-        marks,
-        failures,
-    } = run(chosen.clone().unwrap_or(DEFAULT_SEEDS), scope);
+    let (scope, start) = (Scope { members: variable("VCAST_MEMBERS"), loss }, Instant::now());
+    let Summary { seeds, deliveries, views, exclusions, marks, failures } =
+        run(chosen.clone().unwrap_or(DEFAULT_SEEDS), scope);
 
-    println!(
-        "{seeds} seeds in {:.1?}, of which {} failed",
-        start.elapsed(),
-        failures.len()
-    );
+    println!("{seeds} seeds in {:.1?}, of which {} failed", start.elapsed(), failures.len());
     println!("{deliveries} deliveries, {views} views installed, {exclusions} exclusions");
-    Mark::ALL
-        .iter()
-        .for_each(|mark| println!("{:8} seeds reached {mark:?}", marks.get(mark).unwrap_or(&0)));
+    Mark::ALL.iter().for_each(|mark| println!("{:8} seeds reached {mark:?}", marks.get(mark).unwrap_or(&0)));
     for (&seed, failure) in &failures {
         println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed));
     }
     assert!(failures.is_empty(), "seeds {:?} failed", failures.keys());
     if chosen.is_none() && scope.members.is_none() && loss.is_none() {
-        let missed: Vec<_> = Mark::ALL
-            .iter()
-            .filter(|mark| !marks.contains_key(mark))
-            .collect();
+        let missed: Vec<_> = Mark::ALL.iter().filter(|mark| !marks.contains_key(mark)).collect();
         assert!(missed.is_empty(), "no seed reached {missed:?}");
     }
 }

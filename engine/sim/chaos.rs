@@ -32,10 +32,8 @@ use Fault::*;
 
 /// No member may be lost to these.
 const HARMLESS: &[Fault] = &[BlockMulticast, ShrinkMtu, Flood];
-const HARMFUL: &[Fault] = &[
-    Crash, Crash, Crash, Leave, Leave, Pause, Stall, Isolate, Partition, Partition, Deafen, Mute,
-    CutLink, Force,
-];
+const HARMFUL: &[Fault] =
+    &[Crash, Crash, Crash, Leave, Leave, Pause, Stall, Isolate, Partition, Partition, Deafen, Mute, CutLink, Force];
 
 #[derive(Debug)]
 enum Action {
@@ -70,33 +68,14 @@ pub fn run(seed: u64, scope: Scope) -> Result<Journal, String> {
     let mut world = plan::world(seed, scope);
     let rng = &mut world.rng;
     let harmless = scope.loss.is_some() || rng.chance(0.1);
-    let mut faults = if scope.loss.is_some() {
-        vec![Flood]
-    } else {
-        HARMLESS.to_vec()
-    };
+    let mut faults = if scope.loss.is_some() { vec![Flood] } else { HARMLESS.to_vec() };
     if !harmless {
         faults.retain(|_| rng.chance(0.3));
         faults.extend((0..rng.usize(1..8)).map(|_| rng.pick(HARMFUL)));
     }
-    let malice = if harmless {
-        0.0
-    } else {
-        rng.pick(&[0.0, 0.5, 0.9])
-    };
-    let mut chaos = Chaos {
-        world,
-        faults,
-        malice,
-        agenda: BTreeMap::new(),
-        planned: 0,
-        ambushes: Vec::new(),
-    };
-    if harmless {
-        chaos.run_harmless()
-    } else {
-        chaos.run_harmful()
-    }?;
+    let malice = if harmless { 0.0 } else { rng.pick(&[0.0, 0.5, 0.9]) };
+    let mut chaos = Chaos { world, faults, malice, agenda: BTreeMap::new(), planned: 0, ambushes: Vec::new() };
+    if harmless { chaos.run_harmless() } else { chaos.run_harmful() }?;
     chaos.world.around.journal.judge(true)?;
     Ok(chaos.world.around.journal)
 }
@@ -108,8 +87,7 @@ impl Chaos {
 
     fn plan(&mut self, after: Duration, action: Action) {
         self.planned += 1;
-        self.agenda
-            .insert((self.world.now() + after, self.planned), action);
+        self.agenda.insert((self.world.now() + after, self.planned), action);
     }
 
     fn plan_within(&mut self, longest: Duration, action: Action) {
@@ -133,40 +111,26 @@ impl Chaos {
         for setup in &mut self.world.setups {
             (setup.settings.founders, setup.habits.abort) = (all.len() as u8, 0.0);
         }
-        all.iter()
-            .for_each(|&host| self.plan_within(3 * TICK, Action::Start(host)));
+        all.iter().for_each(|&host| self.plan_within(3 * TICK, Action::Start(host)));
         self.play(3 * TICK)?;
-        self.world
-            .until("the group is founded", |world| world.agree(&all))?;
-        let views = |world: &World| {
-            world
-                .running()
-                .map(|(_, application)| application.told.views)
-                .sum::<usize>()
-        };
+        self.world.until("the group is founded", |world| world.agree(&all))?;
+        let views = |world: &World| world.running().map(|(_, application)| application.told.views).sum::<usize>();
         let before = views(&self.world);
         self.storm()?;
         self.heal()?;
         let unmoved = views(&self.world) == before;
-        unmoved
-            .then_some(())
-            .ok_or("Churn: a view changed, though only the network had faults".into())
+        unmoved.then_some(()).ok_or("Churn: a view changed, though only the network had faults".into())
     }
 
     fn run_harmful(&mut self) -> Outcome {
         for host in self.hosts() {
-            let late =
-                host >= self.world.setups[host].settings.founders.into() && self.world.rng.bool();
+            let late = host >= self.world.setups[host].settings.founders.into() && self.world.rng.bool();
             self.plan_within(if late { 60 * TICK } else { 2 * TICK }, Action::Start(host));
         }
         if self.world.rng.chance(0.9) {
             self.play(2 * TICK)?;
             for _ in 0..30 {
-                if self
-                    .world
-                    .running()
-                    .all(|(_, application)| application.told.view.is_none())
-                {
+                if self.world.running().all(|(_, application)| application.told.view.is_none()) {
                     self.play(TICK)?;
                 }
             }
@@ -188,18 +152,10 @@ impl Chaos {
     fn play(&mut self, span: Duration) -> Outcome {
         let end = self.world.now() + span;
         loop {
-            let next = self
-                .agenda
-                .first_key_value()
-                .map_or(Time::NEVER, |((at, _), _)| *at);
+            let next = self.agenda.first_key_value().map_or(Time::NEVER, |((at, _), _)| *at);
             if let Some(host) = self.world.step(next.min(end))? {
-                let steps = self.world.processes[host]
-                    .as_ref()
-                    .map_or(0, |process| process.flush_steps);
-                if let Some(at) = self
-                    .ambushes
-                    .iter()
-                    .position(|ambush| ambush.victim == host && ambush.steps <= steps)
+                let steps = self.world.processes[host].as_ref().map_or(0, |process| process.flush_steps);
+                if let Some(at) = self.ambushes.iter().position(|ambush| ambush.victim == host && ambush.steps <= steps)
                 {
                     let fault = self.ambushes.swap_remove(at).fault;
                     self.strike(fault, host);
@@ -214,17 +170,11 @@ impl Chaos {
 
     /// Mostly the token holder, or whoever is next in line after those `spared`.
     fn victim(&mut self, spared: Option<Host>) -> Host {
-        let ranked = self
-            .world
-            .running()
-            .filter(|&(host, _)| Some(host) != spared);
-        let oldest = ranked
-            .filter_map(|(host, application)| Some((application.told.view.as_ref()?.rank(), host)))
-            .min();
+        let ranked = self.world.running().filter(|&(host, _)| Some(host) != spared);
+        let oldest =
+            ranked.filter_map(|(host, application)| Some((application.told.view.as_ref()?.rank(), host))).min();
         let any = self.world.rng.usize(self.hosts());
-        oldest
-            .filter(|_| self.world.rng.chance(0.55))
-            .map_or(any, |(_, host)| host)
+        oldest.filter(|_| self.world.rng.chance(0.55)).map_or(any, |(_, host)| host)
     }
 
     fn act(&mut self, action: Action) {
@@ -232,60 +182,39 @@ impl Chaos {
             Action::Stir => {
                 let (fault, victim) = (self.world.rng.pick(&self.faults), self.victim(None));
                 self.flood(3);
-                self.plan_within(
-                    4 * self.world.around.network.noise.latency,
-                    Action::Strike(fault, victim),
-                );
+                self.plan_within(4 * self.world.around.network.noise.latency, Action::Strike(fault, victim));
             }
             Action::Strike(fault, victim) => self.strike(fault, victim),
             Action::Start(host) => restart(&mut self.world, host),
             Action::Force(host) => self.world.force(host),
             Action::Mend(links) => {
                 trace!(1, self.world.now(), "mend {links:?}");
-                self.world
-                    .network()
-                    .cuts
-                    .retain(|link| !links.contains(link));
+                self.world.network().cuts.retain(|link| !links.contains(link));
             }
-            Action::AllowMulticast(hosts) => hosts
-                .into_iter()
-                .for_each(|host| self.world.network().ports[host].blocks_multicast = false),
+            Action::AllowMulticast(hosts) => {
+                hosts.into_iter().for_each(|host| self.world.network().ports[host].blocks_multicast = false)
+            }
         }
     }
 
     fn flood(&mut self, most: usize) {
         for _ in self.hosts().take(6) {
-            let (host, count) = (
-                self.world.rng.usize(self.hosts()),
-                self.world.rng.usize(1..=most),
-            );
-            self.world
-                .with(host, |process| process.application.wish(count));
+            let (host, count) = (self.world.rng.usize(self.hosts()), self.world.rng.usize(1..=most));
+            self.world.with(host, |process| process.application.wish(count));
         }
     }
 
     fn strike(&mut self, fault: Fault, victim: Host) {
         trace!(1, self.world.now(), "{fault:?} strikes {victim}");
-        let mut side: Vec<_> = self
-            .hosts()
-            .filter(|&host| host == victim || self.world.rng.chance(0.35))
-            .collect();
+        let mut side: Vec<_> = self.hosts().filter(|&host| host == victim || self.world.rng.chance(0.35)).collect();
         let span = self.fault_span();
         match fault {
             BlockMulticast => {
-                side = if self.world.rng.bool() {
-                    self.hosts().collect()
-                } else {
-                    side
-                };
-                side.iter()
-                    .for_each(|&host| self.world.network().ports[host].blocks_multicast = true);
+                side = if self.world.rng.bool() { self.hosts().collect() } else { side };
+                side.iter().for_each(|&host| self.world.network().ports[host].blocks_multicast = true);
                 self.plan_end(Action::AllowMulticast(side));
             }
-            ShrinkMtu => {
-                self.world.network().ports[victim].mtu =
-                    Some(self.world.rng.pick(&[548, 1000, 1400]))
-            }
+            ShrinkMtu => self.world.network().ports[victim].mtu = Some(self.world.rng.pick(&[548, 1000, 1400])),
             Flood => self.flood(16),
             Crash => {
                 let silent = self.world.rng.chance(0.35);
@@ -305,8 +234,7 @@ impl Chaos {
             Mute => self.cut(victim, &[victim], [true, false]),
             CutLink => {
                 let other = self.world.rng.usize(self.hosts());
-                let links =
-                    [(victim, other), (other, victim)][..self.world.rng.usize(1..=2)].to_vec();
+                let links = [(victim, other), (other, victim)][..self.world.rng.usize(1..=2)].to_vec();
                 self.cut_links(links);
             }
             Force => {
@@ -318,20 +246,14 @@ impl Chaos {
             self.malice *= 0.8;
             let (fault, steps) = (self.world.rng.pick(&self.faults), self.world.rng.u32(1..=4));
             let victim = self.victim(Some(victim).filter(|_| fault != Leave));
-            self.ambushes.push(Ambush {
-                fault,
-                victim,
-                steps,
-            });
+            self.ambushes.push(Ambush { fault, victim, steps });
         }
     }
 
     /// Cuts the links out of `side`, into it, or both.
     fn cut(&mut self, victim: Host, side: &[Host], [outward, inward]: [bool; 2]) {
         let links = self.world.network().links_from(side);
-        let directed = links
-            .into_iter()
-            .flat_map(|(a, b)| [outward.then_some((a, b)), inward.then_some((b, a))]);
+        let directed = links.into_iter().flat_map(|(a, b)| [outward.then_some((a, b)), inward.then_some((b, a))]);
         self.world.network().lose_in_flight(victim);
         self.cut_links(directed.flatten().collect());
     }
@@ -359,11 +281,7 @@ impl Chaos {
             calm = if world.is_settled() { calm + 1 } else { 0 };
             calm > hold
         })?;
-        match world
-            .ended
-            .iter()
-            .filter_map(|told| told.refusal.as_ref())
-            .find(|&refusal| *refusal != Refusal::NoState)
+        match world.ended.iter().filter_map(|told| told.refusal.as_ref()).find(|&refusal| *refusal != Refusal::NoState)
         {
             Some(refusal) => Err(format!("Refusal: {refusal}")),
             None => Ok(()),
@@ -379,10 +297,7 @@ fn restart(world: &mut World, host: Host) {
     let setup = &mut world.setups[host];
     setup.settings.stateful &= world.ended[host].refusal != Some(Refusal::NoState);
     if setup.seeds.is_empty() && world.rng.chance(0.3) {
-        setup
-            .settings
-            .address
-            .set_port(setup.settings.address.port() + 1);
+        setup.settings.address.set_port(setup.settings.address.port() + 1);
     }
     world.start(host);
 }

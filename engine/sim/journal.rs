@@ -32,12 +32,7 @@ impl Journal {
         let id = MemberId(self.histories.len() as u32);
         self.ids.insert(incarnation, id);
         self.names.insert(id, format!("{name}#{}", id.0));
-        self.histories.push(History {
-            complete: true,
-            send_only,
-            running: true,
-            ..History::new(id)
-        });
+        self.histories.push(History { complete: true, send_only, running: true, ..History::new(id) });
         self.starts.push(Vec::new());
         id
     }
@@ -74,43 +69,18 @@ impl Journal {
 
     pub fn sent(&mut self, member: MemberId, start: Position, order: Order, digest: u64) {
         self.starts[member.0 as usize].push(start);
-        self.record(
-            member,
-            Record::Sent {
-                seq: self.count(member),
-                order: convert(order),
-                digest,
-            },
-        );
+        self.record(member, Record::Sent { seq: self.count(member), order: convert(order), digest });
     }
 
     /// The message at `start` in the log of `sender`. If there is none, its number is one that was never sent.
     pub fn identify(&self, sender: MemberId, start: Position) -> MessageId {
         let found = self.starts[sender.0 as usize].binary_search(&start);
-        MessageId {
-            sender,
-            seq: found.map_or(u32::MAX.into(), |index| index as u64 + 1),
-        }
+        MessageId { sender, seq: found.map_or(u32::MAX.into(), |index| index as u64 + 1) }
     }
 
-    pub fn delivered(
-        &mut self,
-        member: MemberId,
-        id: MessageId,
-        order: Order,
-        bytes: &[u8],
-        sent_in: u32,
-    ) {
+    pub fn delivered(&mut self, member: MemberId, id: MessageId, order: Order, bytes: &[u8], sent_in: u32) {
         let (order, digest, sent_in) = (convert(order), digest(bytes), Some(sent_in));
-        self.record(
-            member,
-            Record::Delivered {
-                id,
-                order,
-                digest,
-                sent_in,
-            },
-        );
+        self.record(member, Record::Delivered { id, order, digest, sent_in });
     }
 
     pub fn installed(&mut self, member: MemberId, view: &View) {
@@ -125,13 +95,7 @@ impl Journal {
 
     /// `settled` says that the run ended healed and drained.
     pub fn judge(&self, settled: bool) -> Outcome {
-        let options = Options {
-            settled,
-            names: self.names.clone(),
-            ..Options::default()
-        };
-        vcast_check::check(&self.histories, &options)
-            .first()
-            .map_or(Ok(()), |violation| Err(violation.to_string()))
+        let options = Options { settled, names: self.names.clone(), ..Options::default() };
+        vcast_check::check(&self.histories, &options).first().map_or(Ok(()), |violation| Err(violation.to_string()))
     }
 }

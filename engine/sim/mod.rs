@@ -46,10 +46,7 @@ static TRACE: LazyLock<u8> = LazyLock::new(|| variable("VCAST_TRACE").unwrap_or(
 
 fn variable<T: FromStr>(name: &str) -> Option<T> {
     let text = std::env::var(name).ok()?;
-    Some(
-        text.parse()
-            .unwrap_or_else(|_| panic!("cannot read {name}={text}")),
-    )
+    Some(text.parse().unwrap_or_else(|_| panic!("cannot read {name}={text}")))
 }
 
 /// Shorthands for drawing from a seed.

@@ -20,9 +20,7 @@ pub fn address(host: Host, port: u16) -> SocketAddr {
 }
 
 fn host_of(address: SocketAddr) -> Host {
-    let IpAddr::V4(ip) = address.ip() else {
-        unreachable!("every host has an IPv4 address")
-    };
+    let IpAddr::V4(ip) = address.ip() else { unreachable!("every host has an IPv4 address") };
     ip.octets()[3].into()
 }
 
@@ -49,9 +47,7 @@ impl Datagram {
     /// Whether it is unsealed, and any of its chunks passes `test`.
     pub fn has(&self, test: impl FnMut(Chunk<'_>) -> bool) -> bool {
         let mut bytes = self.bytes.to_vec();
-        Envelope::new(None, [0; 16])
-            .open(&mut bytes)
-            .is_ok_and(|(_, body)| Chunks(body).flatten().any(test))
+        Envelope::new(None, [0; 16]).open(&mut bytes).is_ok_and(|(_, body)| Chunks(body).flatten().any(test))
     }
 
     /// Its control message, if that is small enough for one datagram.
@@ -71,9 +67,7 @@ impl Datagram {
         self.has(|chunk| {
             parts.extend(match chunk {
                 Chunk::Control(..) => self.control().map(|message| format!("{message:?}")),
-                Chunk::Data { log, from, bytes } => {
-                    all.then(|| format!("Data({} {}+{})", log.0, from.0, bytes.len()))
-                }
+                Chunk::Data { log, from, bytes } => all.then(|| format!("Data({} {}+{})", log.0, from.0, bytes.len())),
                 _ => all.then(|| format!("{chunk:?}")),
             });
             false
@@ -120,45 +114,27 @@ pub struct Network {
 
 impl Network {
     pub fn new(hosts: usize, rng: Rng) -> Self {
-        let noise = Noise {
-            latency: TICK / 50,
-            ..Noise::default()
-        };
+        let noise = Noise { latency: TICK / 50, ..Noise::default() };
         let ports = (0..hosts).map(|_| Port::default()).collect();
-        Self {
-            noise,
-            ports,
-            cuts: BTreeSet::new(),
-            filter: None,
-            stirred: Vec::new(),
-            rng,
-        }
+        Self { noise, ports, cuts: BTreeSet::new(), filter: None, stirred: Vec::new(), rng }
     }
 
     /// The links that lead out of `side`.
     pub fn links_from(&self, side: &[Host]) -> Vec<(Host, Host)> {
         let others = (0..self.ports.len()).filter(|host| !side.contains(host));
-        others
-            .flat_map(|to| side.iter().map(move |&from| (from, to)))
-            .collect()
+        others.flat_map(|to| side.iter().map(move |&from| (from, to))).collect()
     }
 
     /// Cuts `side` off, both ways.
     pub fn partition(&mut self, side: &[Host]) {
-        self.cuts.extend(
-            self.links_from(side)
-                .into_iter()
-                .flat_map(|(a, b)| [(a, b), (b, a)]),
-        );
+        self.cuts.extend(self.links_from(side).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]));
     }
 
     /// Ends every fault but the noise and the narrow paths.
     pub fn heal(&mut self) {
         self.cuts.clear();
         self.filter = None;
-        self.ports
-            .iter_mut()
-            .for_each(|port| port.blocks_multicast = false);
+        self.ports.iter_mut().for_each(|port| port.blocks_multicast = false);
     }
 
     pub fn send(&mut self, now: Time, datagram: &Datagram) {
@@ -187,21 +163,14 @@ impl Network {
         let len = datagram.bytes.len();
         if self.loses(from, to)
             || self.ports[to].mtu.is_some_and(|mtu| len > mtu)
-            || self
-                .filter
-                .as_mut()
-                .is_some_and(|drops| drops(from, to, datagram))
+            || self.filter.as_mut().is_some_and(|drops| drops(from, to, datagram))
         {
             return;
         }
         let port = &mut self.ports[to];
         if datagram.to != GROUP && port.listening != Some(datagram.to) {
             if port.reports_closed && !self.loses(to, from) {
-                self.schedule(
-                    now + self.noise.latency,
-                    from,
-                    Arrival::PortClosed(datagram.to),
-                );
+                self.schedule(now + self.noise.latency, from, Arrival::PortClosed(datagram.to));
             }
             return;
         }
@@ -219,15 +188,8 @@ impl Network {
     }
 
     fn schedule(&mut self, start: Time, to: Host, arrival: Arrival) {
-        let spread = if self.rng.chance(self.noise.straggling) {
-            80 * TICK
-        } else {
-            self.noise.jitter
-        };
-        let (at, arriving) = (
-            start + self.noise.latency + self.rng.span(spread),
-            &mut self.ports[to].arriving,
-        );
+        let spread = if self.rng.chance(self.noise.straggling) { 80 * TICK } else { self.noise.jitter };
+        let (at, arriving) = (start + self.noise.latency + self.rng.span(spread), &mut self.ports[to].arriving);
         let index = arriving.partition_point(|(other, _)| *other <= at);
         arriving.insert(index, (at, arrival));
         if index == 0 {
@@ -240,16 +202,12 @@ impl Network {
         let is_from = |arrival: &Arrival| matches!(arrival, Arrival::Datagram(sent) if host_of(sent.from) == host);
         for port in &mut self.ports {
             let spared = self.rng.pick(&[0.0, 0.5, 1.0]);
-            port.arriving
-                .retain(|(_, arrival)| !is_from(arrival) || self.rng.chance(spared));
+            port.arriving.retain(|(_, arrival)| !is_from(arrival) || self.rng.chance(spared));
         }
     }
 
     pub fn next_arrival(&self, host: Host) -> Time {
-        self.ports[host]
-            .arriving
-            .front()
-            .map_or(Time::NEVER, |(at, _)| *at)
+        self.ports[host].arriving.front().map_or(Time::NEVER, |(at, _)| *at)
     }
 
     pub fn take(&mut self, now: Time, host: Host) -> Option<Arrival> {

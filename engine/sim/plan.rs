@@ -45,27 +45,13 @@ fn noise(rng: &mut Rng) -> Noise {
 
 fn habits(rng: &mut Rng, members: usize, ring_size: usize) -> Habits {
     Habits {
-        orders: rng.pick(&[
-            ORDERS,
-            ORDERS,
-            ORDERS,
-            &[Fifo, Causal],
-            &[Causal, Total],
-            &[Total],
-            &[Total, Safe],
-        ]),
+        orders: rng.pick(&[ORDERS, ORDERS, ORDERS, &[Fifo, Causal], &[Causal, Total], &[Total], &[Total, Safe]]),
         gap: Some(TICK * rng.pick(&[4, 12, 30]) * members.max(members * members / 8) as u32),
         burst: rng.pick(&[1, 3, 8]),
         large: rng.pick(&[0.0, 0.05, 0.4]),
         reply: rng.pick(&[0.0, 0.3, 0.7]) / members as f64,
         abandon: rng.pick(&[0.0, 0.2]),
-        reading: rng.pick(&[
-            Duration::ZERO,
-            Duration::ZERO,
-            Duration::ZERO,
-            TICK / 20,
-            TICK / 2,
-        ]),
+        reading: rng.pick(&[Duration::ZERO, Duration::ZERO, Duration::ZERO, TICK / 20, TICK / 2]),
         state_len: rng.pick(&[0, 100, ring_size, 3 * ring_size]),
         abort: rng.pick(&[0.0, 0.0, 0.1]),
     }
@@ -83,9 +69,7 @@ fn common(rng: &mut Rng, members: usize) -> Setup {
     setup.sealed = rng.chance(0.05);
     let unicast = rng.chance(0.12);
     if unicast || rng.chance(0.1) {
-        setup.seeds = (0..rng.pick(&[1, members.min(8)]))
-            .map(|host| address(host, 1))
-            .collect();
+        setup.seeds = (0..rng.pick(&[1, members.min(8)])).map(|host| address(host, 1)).collect();
     }
     setup.settings.multicast.take_if(|_| unicast);
     setup
@@ -98,17 +82,11 @@ fn member(rng: &mut Rng, common: &Setup, host: usize, members: usize) -> Setup {
     settings.send_only = rng.chance(0.06);
     settings.stateful &= !settings.send_only && rng.chance(0.95);
     settings.buffer = rng.pick(&[8 << 10, 32 << 10, 1 << 20]).max(members << 10);
-    settings.max_datagram = rng
-        .pick(&[LEAST_DATAGRAM, 1200, 1472, 1472, 8952])
-        .min(settings.buffer / 4);
+    settings.max_datagram = rng.pick(&[LEAST_DATAGRAM, 1200, 1472, 1472, 8952]).min(settings.buffer / 4);
     settings.backlog = rng.pick(&[1 << 10, 16 << 10, 1 << 20]);
     settings.epoch += rng.span(100 * TICK);
     setup.habits = habits(rng, members, settings.ring_size);
-    setup.lag = if members > 5 {
-        TICK / 4
-    } else {
-        TICK / rng.pick(&[200, 20, 5])
-    };
+    setup.lag = if members > 5 { TICK / 4 } else { TICK / rng.pick(&[200, 20, 5]) };
     setup.buffers = rng.pick(&[members + 1, 256, 256]);
     setup
 }
@@ -118,25 +96,15 @@ pub fn world(seed: u64, scope: Scope) -> World {
     let rng = &mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let members = scope.members.unwrap_or(size(rng));
     let common = common(rng, members);
-    let setups = (0..members)
-        .map(|host| member(rng, &common, host, members))
-        .collect();
+    let setups = (0..members).map(|host| member(rng, &common, host, members)).collect();
     let mut world = World::new(setups, rng.fork());
     let network = world.network();
-    network.noise = scope.loss.map_or(noise(rng), |loss| Noise {
-        loss,
-        ..network.noise
-    });
+    network.noise = scope.loss.map_or(noise(rng), |loss| Noise { loss, ..network.noise });
     for port in network.ports.iter_mut().filter(|_| scope.loss.is_none()) {
         port.reports_closed = rng.bool();
-        port.bottleneck = rng
-            .chance(0.05)
-            .then(|| (rng.pick(&[10, 50]), (members as u64 + 4) << 10));
+        port.bottleneck = rng.chance(0.05).then(|| (rng.pick(&[10, 50]), (members as u64 + 4) << 10));
     }
     trace!(1, world.now(), "{:?}", world.around.network.noise);
-    world
-        .setups
-        .iter()
-        .for_each(|setup| trace!(1, world.now(), "{setup:?}"));
+    world.setups.iter().for_each(|setup| trace!(1, world.now(), "{setup:?}"));
     world
 }

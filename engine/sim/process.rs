@@ -54,14 +54,7 @@ impl Setup {
             slow_timeout: 40 * TICK,
             epoch: Duration::from_secs(1),
         };
-        Self {
-            settings,
-            habits: Habits::default(),
-            seeds: Vec::new(),
-            sealed: false,
-            lag: TICK / 200,
-            buffers: 256,
-        }
+        Self { settings, habits: Habits::default(), seeds: Vec::new(), sealed: false, lag: TICK / 200, buffers: 256 }
     }
 }
 
@@ -86,23 +79,12 @@ impl Outlet for Socket<'_> {
 
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>) {
         self.buffers -= 1;
-        let Surroundings {
-            now,
-            network,
-            buffer,
-            ..
-        } = &mut *self.around;
+        let Surroundings { now, network, buffer, .. } = &mut *self.around;
         for bytes in buffer[..len].chunks(segment).map(Rc::<[u8]>::from) {
-            route.to.iter().for_each(|&to| {
-                network.send(
-                    *now,
-                    &Datagram {
-                        from: self.address,
-                        to,
-                        bytes: bytes.clone(),
-                    },
-                )
-            });
+            route
+                .to
+                .iter()
+                .for_each(|&to| network.send(*now, &Datagram { from: self.address, to, bytes: bytes.clone() }));
         }
     }
 }
@@ -128,22 +110,12 @@ impl Process {
         setup.settings.epoch += around.now - Time(0);
         let (settings, mut seed) = (&setup.settings, [0; 32]);
         rng.fill(&mut seed);
-        let keys = setup
-            .sealed
-            .then(|| Keyring::from_bytes(&[[7; 32]]).expect("one key makes a keyring"));
+        let keys = setup.sealed.then(|| Keyring::from_bytes(&[[7; 32]]).expect("one key makes a keyring"));
         let (mut participant, outbox, inbox) =
             Participant::new(Time(0), settings.clone(), keys, seed).expect("a ring can be mapped");
         participant.set_seeds(setup.seeds.clone());
-        let me = around
-            .journal
-            .enrol(participant.life().1, &settings.name, settings.send_only);
-        let application = Application::new(
-            me,
-            settings.clone(),
-            setup.habits.clone(),
-            (outbox, inbox),
-            rng,
-        );
+        let me = around.journal.enrol(participant.life().1, &settings.name, settings.send_only);
+        let application = Application::new(me, settings.clone(), setup.habits.clone(), (outbox, inbox), rng);
         while around.network.take(around.now, host).is_some() {}
         around.network.ports[host].listening = Some(settings.address);
         let (born, paused_until) = (around.now, around.now);
@@ -171,36 +143,25 @@ impl Process {
     }
 
     pub fn deadline(&self, network: &Network) -> Time {
-        self.engine_deadline(network)
-            .min(self.application.deadline())
-            .max(self.paused_until)
+        self.engine_deadline(network).min(self.application.deadline()).max(self.paused_until)
     }
 
     pub fn step(&mut self, around: &mut Surroundings) -> Outcome {
         if self.engine_deadline(&around.network) <= around.now {
             self.cycle(around);
         }
-        if self
-            .application
-            .run(around.now, &mut self.participant, &mut around.journal)
-        {
+        if self.application.run(around.now, &mut self.participant, &mut around.journal) {
             self.ring(around.now);
         }
         match self.idle_cycles < IDLE_CYCLES {
             true => Ok(()),
-            false => Err(format!(
-                "Spin: the engine of {} asks to run, and does nothing",
-                self.setup.settings.name
-            )),
+            false => Err(format!("Spin: the engine of {} asks to run, and does nothing", self.setup.settings.name)),
         }
     }
 
     /// The steps of the runtime's duty cycle, in its order.
     fn cycle(&mut self, around: &mut Surroundings) {
-        let (now, was_flushing) = (
-            Time(around.now.0 - self.born.0),
-            self.participant.is_flushing(),
-        );
+        let (now, was_flushing) = (Time(around.now.0 - self.born.0), self.participant.is_flushing());
         let mut sent = self.transmit(now, around);
         let received = self.receive(now, around);
         if received {
@@ -212,29 +173,14 @@ impl Process {
         if self.participant.take_wakes().state | self.participant.has_notices() {
             self.application.notify();
         }
-        let (deadline, flushing) = (
-            self.participant.deadline(now),
-            self.participant.is_flushing(),
-        );
+        let (deadline, flushing) = (self.participant.deadline(now), self.participant.is_flushing());
         self.due = around.now + (deadline - now);
-        self.idle_cycles = if deadline <= now && !sent && !received {
-            self.idle_cycles + 1
-        } else {
-            0
-        };
-        self.flush_steps = if was_flushing || flushing {
-            self.flush_steps + u32::from(sent)
-        } else {
-            0
-        };
+        self.idle_cycles = if deadline <= now && !sent && !received { self.idle_cycles + 1 } else { 0 };
+        self.flush_steps = if was_flushing || flushing { self.flush_steps + u32::from(sent) } else { 0 };
     }
 
     fn transmit(&mut self, now: Time, around: &mut Surroundings) -> bool {
-        let mut socket = Socket {
-            around,
-            address: self.setup.settings.address,
-            buffers: self.setup.buffers,
-        };
+        let mut socket = Socket { around, address: self.setup.settings.address, buffers: self.setup.buffers };
         self.participant.advance(now);
         self.participant.transmit(now, &mut socket);
         socket.buffers < self.setup.buffers

@@ -31,12 +31,7 @@ impl World {
     pub fn new(setups: Vec<Setup>, mut rng: Rng) -> Self {
         let (hosts, network) = (0..setups.len(), Network::new(setups.len(), rng.fork()));
         Self {
-            around: Surroundings {
-                now: Time(0),
-                network,
-                journal: Journal::default(),
-                buffer: vec![0; 65_000],
-            },
+            around: Surroundings { now: Time(0), network, journal: Journal::default(), buffer: vec![0; 65_000] },
             processes: hosts.clone().map(|_| None).collect(),
             ended: hosts.map(|_| Told::default()).collect(),
             wakes: vec![Time::NEVER; setups.len()],
@@ -55,17 +50,12 @@ impl World {
     }
 
     pub fn running(&self) -> impl Iterator<Item = (Host, &Application)> + Clone {
-        self.processes
-            .iter()
-            .enumerate()
-            .filter_map(|(host, process)| Some((host, &process.as_ref()?.application)))
+        self.processes.iter().enumerate().filter_map(|(host, process)| Some((host, &process.as_ref()?.application)))
     }
 
     /// What the latest process on `host` has been told.
     pub fn told(&self, host: Host) -> &Told {
-        self.processes[host]
-            .as_ref()
-            .map_or(&self.ended[host], |process| &process.application.told)
+        self.processes[host].as_ref().map_or(&self.ended[host], |process| &process.application.told)
     }
 
     /// Changes the process on `host`, if there is one, and lets it run.
@@ -80,12 +70,7 @@ impl World {
     pub fn start(&mut self, host: Host) {
         if self.processes[host].is_none() {
             trace!(1, self.now(), "{host} starts");
-            let mut process = Process::start(
-                host,
-                self.setups[host].clone(),
-                &mut self.around,
-                self.rng.fork(),
-            );
+            let mut process = Process::start(host, self.setups[host].clone(), &mut self.around, self.rng.fork());
             process.application.winding_down = self.winding_down;
             (self.processes[host], self.wakes[host]) = (Some(process), self.now());
         }
@@ -94,12 +79,7 @@ impl World {
     /// Ends the process on `host`. Its port is reported closed, unless the whole host goes `silent`.
     pub fn crash(&mut self, host: Host, silent: bool) {
         if let Some(process) = self.processes[host].take() {
-            trace!(
-                1,
-                self.now(),
-                "{host} ends{}",
-                if silent { " silently" } else { "" }
-            );
+            trace!(1, self.now(), "{host} ends{}", if silent { " silently" } else { "" });
             self.around.journal.close(process.application.me);
             let port = &mut self.around.network.ports[host];
             (port.listening, port.reports_closed) = (None, !silent);
@@ -137,9 +117,7 @@ impl World {
     }
 
     pub fn send(&mut self, host: Host, order: Order, len: usize) {
-        self.with(host, |process| {
-            process.application.wishes.push_back((order, len))
-        });
+        self.with(host, |process| process.application.wishes.push_back((order, len)));
     }
 
     /// Runs the next host that has something to do by `limit`, and returns it.
@@ -149,20 +127,12 @@ impl World {
                 self.wakes[host] = self.wakes[host].min(process.deadline(&self.around.network));
             }
         }
-        let next = self
-            .wakes
-            .iter()
-            .copied()
-            .zip(0..)
-            .min()
-            .filter(|&(at, _)| at <= limit);
+        let next = self.wakes.iter().copied().zip(0..).min().filter(|&(at, _)| at <= limit);
         self.around.now = self.now().max(next.map_or(limit, |(at, _)| at));
         let Some((_, host)) = next else {
             return Ok(None);
         };
-        let process = self.processes[host]
-            .as_mut()
-            .expect("only a running process wakes");
+        let process = self.processes[host].as_mut().expect("only a running process wakes");
         process.step(&mut self.around)?;
         self.wakes[host] = process.deadline(&self.around.network);
         if process.application.has_ended() && process.participant.is_done() {
@@ -183,10 +153,7 @@ impl World {
         while !done(self) {
             if self.now() > limit {
                 self.around.journal.judge(false)?;
-                return Err(format!(
-                    "Hang: waited in vain until {what}.{}",
-                    self.describe()
-                ));
+                return Err(format!("Hang: waited in vain until {what}.{}", self.describe()));
             }
             self.run(TICK)?;
         }
@@ -194,27 +161,18 @@ impl World {
     }
 
     fn describe(&self) -> String {
-        self.running()
-            .take(16)
-            .map(|(host, application)| format!("\n  {host}: {}", application.describe()))
-            .collect()
+        self.running().take(16).map(|(host, application)| format!("\n  {host}: {}", application.describe())).collect()
     }
 
     /// Whether `hosts` are in one view of exactly themselves, and have their state.
     pub fn agree(&self, hosts: &[Host]) -> bool {
         let view_of = |host: Host| {
-            let process = self.processes[host]
-                .as_ref()
-                .filter(|process| !process.leaving)?;
+            let process = self.processes[host].as_ref().filter(|process| !process.leaving)?;
             let Told { view, blocked, .. } = &process.application.told;
-            let view = view
-                .as_ref()
-                .filter(|view| view.members().len() == hosts.len())?;
+            let view = view.as_ref().filter(|view| view.members().len() == hosts.len())?;
             (process.application.has_state() && !blocked).then(|| view.decision.id())
         };
-        hosts
-            .iter()
-            .all(|&host| view_of(host).is_some() && view_of(host) == view_of(hosts[0]))
+        hosts.iter().all(|&host| view_of(host).is_some() && view_of(host) == view_of(hosts[0]))
     }
 
     /// From now on each application sends one message now and one after each view, and no others.
@@ -231,13 +189,12 @@ impl World {
     /// Whether the running processes are in one view, and have been handed each other's last messages.
     pub fn is_settled(&self) -> bool {
         let has_all = |reader: &Application| {
-            self.running().all(|(_, sender)| {
-                reader.told.latest.get(&sender.me) == Some(&self.around.journal.count(sender.me))
-            })
+            self.running()
+                .all(|(_, sender)| reader.told.latest.get(&sender.me) == Some(&self.around.journal.count(sender.me)))
         };
         self.agree(&self.running().map(|(host, _)| host).collect::<Vec<_>>())
-            && self.running().all(|(host, reader)| {
-                reader.is_drained() && (self.setups[host].settings.send_only || has_all(reader))
-            })
+            && self
+                .running()
+                .all(|(host, reader)| reader.is_drained() && (self.setups[host].settings.send_only || has_all(reader)))
     }
 }

@@ -28,17 +28,13 @@ pub enum Error {
     #[error("timed out")]
     TimedOut,
     /// The member departed before the message was known to be stable.
-    #[error(
-        "this member departed before the message was stable; the others may or may not have delivered it"
-    )]
+    #[error("this member departed before the message was stable; the others may or may not have delivered it")]
     InDoubt,
     /// The group was left, or the node was closed.
     #[error("this node is no longer in the group, or has been closed")]
     Closed,
     /// The joiner no longer wants the state, or this member can no longer give it.
-    #[error(
-        "the state transfer was cancelled, because the joiner or this member departed; drop the writer"
-    )]
+    #[error("the state transfer was cancelled, because the joiner or this member departed; drop the writer")]
     Cancelled,
     /// The node cannot be in this group. Its other groups go on.
     #[error("cannot be in {group}: {refusal}")]
@@ -52,17 +48,13 @@ pub enum Error {
     #[error("this node is already in {0:?}; use that handle, or leave and wait for the Left event")]
     AlreadyJoined(String),
     /// Two groups of one node have names that datagrams cannot tell apart.
-    #[error(
-        "the names {0:?} and {1:?} have the same hash, so one node cannot be in both; rename one"
-    )]
+    #[error("the names {0:?} and {1:?} have the same hash, so one node cannot be in both; rename one")]
     NameCollision(String, String),
     /// The number of founders is out of range.
     #[error("{0} founders cannot be; give the group's full size, from 1 to {MAX_MEMBERS}")]
     Founders(usize),
     /// A send-only member cannot keep state.
-    #[error(
-        "a send-only member gets no messages, so it cannot keep state; ask for one or the other"
-    )]
+    #[error("a send-only member gets no messages, so it cannot keep state; ask for one or the other")]
     SendOnlyState,
     /// A view can be forced only where there is no quorum.
     #[error("this member is not blocked, so there is nothing to force")]

@@ -95,13 +95,7 @@ impl<'a> Message<'a> {
 
 impl fmt::Debug for Message<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:?} message of {} bytes from {:?}",
-            self.order(),
-            self.bytes.len(),
-            self.sender().name()
-        )
+        write!(f, "{:?} message of {} bytes from {:?}", self.order(), self.bytes.len(), self.sender().name())
     }
 }
 
@@ -116,11 +110,7 @@ pub struct Messages<'a> {
 impl<'a> Messages<'a> {
     #[inline]
     pub(crate) fn new((origin, frames, handed): (Origin<'a>, &'a [u8], &'a mut usize)) -> Self {
-        Self {
-            origin,
-            frames,
-            handed,
-        }
+        Self { origin, frames, handed }
     }
 
     origin_methods!();
@@ -132,25 +122,16 @@ impl<'a> Iterator for Messages<'a> {
     #[inline]
     fn next(&mut self) -> Option<Message<'a>> {
         // Frames that do not parse can only come from a broken peer, and end the run.
-        let (bytes, rest) = frame::split(self.frames)
-            .map_or((None, &[][..]), |(_, bytes, rest)| (Some(bytes), rest));
+        let (bytes, rest) = frame::split(self.frames).map_or((None, &[][..]), |(_, bytes, rest)| (Some(bytes), rest));
         *self.handed += self.frames.len() - rest.len();
         self.frames = rest;
-        Some(Message {
-            origin: self.origin,
-            bytes: bytes?,
-        })
+        Some(Message { origin: self.origin, bytes: bytes? })
     }
 }
 
 impl fmt::Debug for Messages<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{:?} messages from {:?}",
-            self.order(),
-            self.sender().name()
-        )
+        write!(f, "{:?} messages from {:?}", self.order(), self.sender().name())
     }
 }
 

@@ -27,12 +27,7 @@ pub struct Events {
 
 impl Events {
     pub(crate) fn new(core: Arc<Core>, queue: rtrb::Consumer<Item>) -> Self {
-        Self {
-            core,
-            inboxes: Inboxes::new(queue),
-            poller: None,
-            countdown: 0,
-        }
+        Self { core, inboxes: Inboxes::new(queue), poller: None, countdown: 0 }
     }
 
     /// Waits for the next event.
@@ -53,17 +48,9 @@ impl Events {
     /// The next event, if there is one within `timeout`.
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Event<'_>>, Error> {
-        if self.countdown > 0
-            && self
-                .inboxes
-                .current()
-                .is_some_and(|inbox| inbox.has_messages())
-        {
+        if self.countdown > 0 && self.inboxes.current().is_some_and(|inbox| inbox.has_messages()) {
             self.countdown -= 1;
-            return Ok(self
-                .messages()
-                .and_then(|mut run| run.next())
-                .map(Event::Message));
+            return Ok(self.messages().and_then(|mut run| run.next()).map(Event::Message));
         }
         self.countdown = MESSAGES_PER_LOOK;
         Ok(self.recv_batch(timeout)?.and_then(|batch| match batch {
@@ -100,32 +87,18 @@ impl Events {
         };
         Ok(Some(Batch::Event(match next {
             Next::Messages => return Ok(inbox.messages().map(Messages::new).map(Batch::Messages)),
-            Next::State { last } => Event::State(StatePiece {
-                group: &inbox.group,
-                bytes: inbox.piece(),
-                last,
-            }),
+            Next::State { last } => Event::State(StatePiece { group: &inbox.group, bytes: inbox.piece(), last }),
             Next::View(view) => Event::View(view),
-            Next::StateRequest(source) => Event::StateRequest(StateWriter::new(
-                self.core.clone(),
-                inbox.group.clone(),
-                source,
-            )),
-            Next::Writable => Event::Writable {
-                group: inbox.group.clone(),
-            },
+            Next::StateRequest(source) => {
+                Event::StateRequest(StateWriter::new(self.core.clone(), inbox.group.clone(), source))
+            }
+            Next::Writable => Event::Writable { group: inbox.group.clone() },
             Next::Blocked(blocked) => Event::Blocked(*blocked),
-            Next::Warning(warning) => Event::Warning {
-                group: inbox.group.clone(),
-                warning: *warning,
-            },
+            Next::Warning(warning) => Event::Warning { group: inbox.group.clone(), warning: *warning },
             Next::Excluded(departure) => Event::Excluded(departure),
             Next::Left(departure) => Event::Left(*departure),
             Next::Refused(refusal) => {
-                return Err(Error::Refused {
-                    group: inbox.group.clone(),
-                    refusal: *refusal,
-                });
+                return Err(Error::Refused { group: inbox.group.clone(), refusal: *refusal });
             }
         })))
     }
@@ -141,10 +114,7 @@ impl Events {
     /// For an inline node, call this on the node's thread: the descriptor then also covers the
     /// engine's sockets and timers.
     pub fn fd(&mut self) -> Result<OwnedFd, Error> {
-        let poller = self
-            .poller
-            .take()
-            .map_or_else(|| Poller::new(&self.core), Ok)?;
+        let poller = self.poller.take().map_or_else(|| Poller::new(&self.core), Ok)?;
         self.core.hub.events_bell.arm();
         self.core.hub.events_bell.ring();
         Ok(self.poller.insert(poller).fd()?)
@@ -154,13 +124,7 @@ impl Events {
         let (core, inboxes) = (&*self.core, &mut self.inboxes);
         if let Some(next) = inboxes.next(&core.hub) {
             if core.is_inline() {
-                core.drive(|engine| {
-                    if engine.since_last_cycle() > INLINE_TURN {
-                        engine.cycle()
-                    } else {
-                        Ok(false)
-                    }
-                });
+                core.drive(|engine| if engine.since_last_cycle() > INLINE_TURN { engine.cycle() } else { Ok(false) });
             }
             return Ok(Some(next));
         }
@@ -168,9 +132,7 @@ impl Events {
         loop {
             let left = start.map_or(timeout, |start| timeout.saturating_sub(start.elapsed()));
             let (stopped, bell) = (core.hub.stopped(), &core.hub.events_bell);
-            let driven = core
-                .drive(|engine| engine.turn(left, &mut || false))
-                .is_some();
+            let driven = core.drive(|engine| engine.turn(left, &mut || false)).is_some();
             let mut next = inboxes.next(&core.hub);
             if next.is_none()
                 && left.is_zero()
@@ -181,11 +143,7 @@ impl Events {
                 if next.is_some() || core.hub.stopped().is_some() {
                     bell.ring();
                 }
-            } else if next.is_none()
-                && !driven
-                && !left.is_zero()
-                && !start.is_some_and(|start| core.spins(start))
-            {
+            } else if next.is_none() && !driven && !left.is_zero() && !start.is_some_and(|start| core.spins(start)) {
                 bell.disarm();
                 bell.arm();
                 next = inboxes.next(&core.hub);
@@ -193,11 +151,7 @@ impl Events {
                     bell.wait(Some(left.min(Duration::from_secs(3600))))?;
                 }
                 // With a poller, the descriptor stays readable until a call finds nothing.
-                if self.poller.is_some() {
-                    bell.ring()
-                } else {
-                    bell.disarm()
-                }
+                if self.poller.is_some() { bell.ring() } else { bell.disarm() }
             }
             match (next, stopped) {
                 (None, Some(error)) => return Err(error),

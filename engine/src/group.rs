@@ -42,12 +42,7 @@ impl Claim<'_> {
 
 impl Group {
     pub(crate) fn new(core: Arc<Core>, name: &str, outbox: Outbox, send_only: bool) -> Self {
-        Self {
-            core,
-            name: name.into(),
-            outbox,
-            send_only,
-        }
+        Self { core, name: name.into(), outbox, send_only }
     }
 
     /// The group's name.
@@ -95,12 +90,7 @@ impl Group {
     /// other thread is receiving them. It then returns [`Error::Full`] early, as it does at the
     /// time-out: read events, and send again.
     #[inline]
-    pub fn send_wait(
-        &mut self,
-        order: Order,
-        message: &[u8],
-        timeout: Duration,
-    ) -> Result<Ticket, Error> {
+    pub fn send_wait(&mut self, order: Order, message: &[u8], timeout: Duration) -> Result<Ticket, Error> {
         let mut claim = self.claim_wait(order, message.len(), timeout)?;
         claim.copy_from_slice(message);
         Ok(claim.commit())
@@ -108,42 +98,22 @@ impl Group {
 
     /// Like [`claim`](Self::claim), but waits as [`send_wait`](Self::send_wait) does.
     #[inline]
-    pub fn claim_wait(
-        &mut self,
-        order: Order,
-        len: usize,
-        timeout: Duration,
-    ) -> Result<Claim<'_>, Error> {
-        let slot = self
-            .outbox
-            .claim(order, len)
-            .or_else(|_| self.wait_for_room(order, len, timeout))?;
+    pub fn claim_wait(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
+        let slot = self.outbox.claim(order, len).or_else(|_| self.wait_for_room(order, len, timeout))?;
         self.lend(slot)
     }
 
     #[inline]
     fn lend(&mut self, slot: Slot) -> Result<Claim<'_>, Error> {
-        Ok(Claim {
-            draft: self.outbox.draft(slot).map_err(|_| Error::Full)?,
-            hub: &self.core.hub,
-        })
+        Ok(Claim { draft: self.outbox.draft(slot).map_err(|_| Error::Full)?, hub: &self.core.hub })
     }
 
     #[cold]
-    fn wait_for_room(
-        &mut self,
-        order: Order,
-        len: usize,
-        timeout: Duration,
-    ) -> Result<Slot, Error> {
+    fn wait_for_room(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Slot, Error> {
         let (hub, outbox) = (&self.core.hub, &mut self.outbox);
         let mut last_look = (hub.receiver.looks.load(Relaxed), Instant::now());
         let receives_here = hub.receiver.thread.load(Relaxed) == Hub::this_thread();
-        let slice = if receives_here {
-            Duration::from_millis(1)
-        } else {
-            RECEIVER_PATIENCE
-        };
+        let slice = if receives_here { Duration::from_millis(1) } else { RECEIVER_PATIENCE };
         let claimed = self.core.wait_for(&hub.room, timeout, slice, || {
             match outbox.claim(order, len) {
                 Err(SendError::Full) => hub.engine_bell.ring(),
@@ -153,8 +123,7 @@ impl Group {
             if looks != last_look.0 || !hub.has_pending_events() {
                 last_look = (looks, Instant::now());
             }
-            let depends_on_events =
-                hub.has_pending_events() && (!self.send_only || outbox.is_ended());
+            let depends_on_events = hub.has_pending_events() && (!self.send_only || outbox.is_ended());
             (depends_on_events && (receives_here || last_look.1.elapsed() >= RECEIVER_PATIENCE))
                 .then_some(Ok(Err(SendError::Full)))
         });
@@ -173,10 +142,7 @@ impl Group {
                 self.core.hub.engine_bell.ring();
                 Error::Full
             }
-            SendError::TooLarge => Error::TooLarge {
-                len,
-                max: self.max_message(),
-            },
+            SendError::TooLarge => Error::TooLarge { len, max: self.max_message() },
             SendError::Closed => self.core.hub.stopped().unwrap_or(Error::Closed),
         }
     }
@@ -193,12 +159,9 @@ impl Group {
 
     /// Waits until the message [is stable](Self::is_stable), or fails with [`Error::TimedOut`].
     pub fn wait_stable(&self, ticket: Ticket, timeout: Duration) -> Result<(), Error> {
-        self.core
-            .wait_for(&self.core.hub.stable, timeout, timeout, || {
-                self.is_stable(ticket)
-                    .map(|stable| stable.then_some(()))
-                    .transpose()
-            })
+        self.core.wait_for(&self.core.hub.stable, timeout, timeout, || {
+            self.is_stable(ticket).map(|stable| stable.then_some(())).transpose()
+        })
     }
 
     /// Starts to leave, after the messages sent so far. [`Event::Left`](crate::Event::Left) is
@@ -206,12 +169,7 @@ impl Group {
     pub fn leave(&mut self) {
         let shared = self.outbox.shared().clone();
         shared.close();
-        self.core.post(move |engine| {
-            engine
-                .participant(&shared)
-                .into_iter()
-                .for_each(Participant::leave)
-        });
+        self.core.post(move |engine| engine.participant(&shared).into_iter().for_each(Participant::leave));
     }
 
     /// The operator's force: makes the members on this side of a lost quorum go on in a new lineage.
@@ -220,9 +178,7 @@ impl Group {
     /// everything that this side does from now on is discarded when the two meet.
     pub fn force(&self) -> Result<(), Error> {
         let shared = self.outbox.shared().clone();
-        let forced = self
-            .core
-            .call(move |engine| engine.participant(&shared).is_some_and(Participant::force))?;
+        let forced = self.core.call(move |engine| engine.participant(&shared).is_some_and(Participant::force))?;
         forced.then_some(()).ok_or(Error::NotBlocked)
     }
 

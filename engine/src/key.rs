@@ -52,9 +52,7 @@ pub enum KeyError {
     #[error("it already exists and is never overwritten; choose another path")]
     Exists,
     /// This line, counted from 1, is neither a key nor a comment.
-    #[error(
-        "line {0} is not a key; write 64 hexadecimal digits, as `vcast keygen` does, or start a comment with #"
-    )]
+    #[error("line {0} is not a key; write 64 hexadecimal digits, as `vcast keygen` does, or start a comment with #")]
     BadLine(usize),
     /// There is no key.
     #[error("there is no key; make one with `vcast keygen`")]
@@ -76,13 +74,11 @@ impl Keyring {
         let path = path.as_ref();
         // Opening a pipe could block for ever, so look first.
         let keys = match fs::metadata(path) {
-            Ok(metadata) if metadata.is_file() => text_file::read(path)
-                .map_err(KeyError::Io)
-                .and_then(|text| Self::parse(&text)),
+            Ok(metadata) if metadata.is_file() => {
+                text_file::read(path).map_err(KeyError::Io).and_then(|text| Self::parse(&text))
+            }
             Ok(_) => Err(KeyError::NotAFile),
-            Err(_)
-                if Self::parse(&path.file_name().unwrap_or_default().to_string_lossy()).is_ok() =>
-            {
+            Err(_) if Self::parse(&path.file_name().unwrap_or_default().to_string_lossy()).is_ok() => {
                 return Err(KeyError::KeyAsPath);
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Err(KeyError::Missing),
@@ -117,10 +113,7 @@ impl Keyring {
 
     /// Takes keys that are already in memory. Each must be 32 random bytes, never a password.
     pub fn from_bytes(keys: &[[u8; 32]]) -> Result<Self, KeyError> {
-        let collides = |a| {
-            keys.iter()
-                .any(|b| a != b && fingerprint(a) == fingerprint(b))
-        };
+        let collides = |a| keys.iter().any(|b| a != b && fingerprint(a) == fingerprint(b));
         match keys.len() {
             0 => Err(KeyError::Empty),
             len if len > MAX_KEYS => Err(KeyError::TooMany),
@@ -133,9 +126,7 @@ impl Keyring {
     pub fn create(path: impl AsRef<Path>) -> Result<Self, KeyError> {
         let path = path.as_ref();
         let mut key = Zeroizing::new(Secret::default());
-        SystemRandom::new()
-            .fill(&mut *key)
-            .map_err(|_| KeyError::Random)?;
+        SystemRandom::new().fill(&mut *key).map_err(|_| KeyError::Random)?;
         write_new(path, &key).map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => KeyError::Exists.in_file(path),
             _ => KeyError::Io(error).in_file(path),
@@ -150,27 +141,17 @@ impl Keyring {
 
 fn write_new(path: &Path, key: &Secret) -> io::Result<()> {
     let mut line = Zeroizing::new([b'\n'; DIGITS + 1]);
-    base16ct::lower::encode(key, &mut *line)
-        .map_err(|error| io::Error::other(error.to_string()))?;
-    let mut file = OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path)?;
-    file.write_all(&*line)
-        .and_then(|()| file.sync_all())
-        .inspect_err(|_| {
-            // Half a file would make the next attempt fail too.
-            let _ = fs::remove_file(path);
-        })
+    base16ct::lower::encode(key, &mut *line).map_err(|error| io::Error::other(error.to_string()))?;
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+    file.write_all(&*line).and_then(|()| file.sync_all()).inspect_err(|_| {
+        // Half a file would make the next attempt fail too.
+        let _ = fs::remove_file(path);
+    })
 }
 
 impl KeyError {
     fn in_file(self, path: &Path) -> Self {
-        Self::File {
-            path: path.to_owned(),
-            cause: Box::new(self),
-        }
+        Self::File { path: path.to_owned(), cause: Box::new(self) }
     }
 }
 

@@ -59,9 +59,7 @@ pub use group::{Claim, Group};
 pub use key::{KeyError, Keyring};
 pub use node::{Builder, Founders, Join, Node};
 pub use protocol::counters::Counters;
-pub use protocol::report::{
-    Blocked, Departure, Difference, Reason, Refusal, Ticket, View, Warning,
-};
+pub use protocol::report::{Blocked, Departure, Difference, Reason, Refusal, Ticket, View, Warning};
 pub use runtime::{NodeCounters, NodeInfo};
 pub use state::StateWriter;
 pub use transport::{TransportError, TransportKind};

@@ -42,12 +42,7 @@ pub struct Join {
 
 impl From<Founders> for Join {
     fn from(Founders(founders): Founders) -> Self {
-        Self {
-            founders,
-            stateful: false,
-            send_only: false,
-            available: false,
-        }
+        Self { founders, stateful: false, send_only: false, available: false }
     }
 }
 
@@ -55,27 +50,18 @@ impl Join {
     /// Gets the group's state on joining, in [`Event::State`](crate::Event::State), and gives it to
     /// later joiners on [`Event::StateRequest`](crate::Event::StateRequest).
     pub fn with_state(self) -> Self {
-        Self {
-            stateful: true,
-            ..self
-        }
+        Self { stateful: true, ..self }
     }
 
     /// Is handed views but no messages, not even its own, so it has none to drain.
     pub fn send_only(self) -> Self {
-        Self {
-            send_only: true,
-            ..self
-        }
+        Self { send_only: true, ..self }
     }
 
     /// Goes on without a quorum instead of blocking. Both sides of a partition then make
     /// history, and one side's is discarded when they meet. All members must agree on this.
     pub fn available(self) -> Self {
-        Self {
-            available: true,
-            ..self
-        }
+        Self { available: true, ..self }
     }
 }
 
@@ -193,9 +179,7 @@ impl Node {
 
     /// Runs one duty cycle of an inline engine, pausing for at most `timeout` if it finds nothing to do.
     pub fn poll(&self, timeout: Duration) -> Result<(), Error> {
-        let turned = self
-            .core
-            .drive(|engine| engine.turn(timeout, &mut || false));
+        let turned = self.core.drive(|engine| engine.turn(timeout, &mut || false));
         turned.ok_or_else(|| self.core.hub.stopped().unwrap_or(Error::NotInline))
     }
 

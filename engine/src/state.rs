@@ -31,11 +31,7 @@ impl Drop for Waker {
 
 impl StateWriter {
     pub(crate) fn new(core: Arc<Core>, group: Arc<str>, source: Box<StateSource>) -> Self {
-        Self {
-            source,
-            engine: Waker(core),
-            group,
-        }
+        Self { source, engine: Waker(core), group }
     }
 
     /// The group's name.
@@ -56,11 +52,9 @@ impl StateWriter {
     /// Like [`try_write`](Self::try_write), but waits up to `timeout` for room.
     pub fn write_wait(&mut self, bytes: &[u8], timeout: Duration) -> Result<usize, Error> {
         let core = &self.engine.0;
-        let written = core.wait_for(&core.hub.room, timeout, timeout, || {
-            match self.source.write(bytes) {
-                Err(SendError::Full) => None,
-                other => Some(other.map_err(|_| Error::Cancelled)),
-            }
+        let written = core.wait_for(&core.hub.room, timeout, timeout, || match self.source.write(bytes) {
+            Err(SendError::Full) => None,
+            other => Some(other.map_err(|_| Error::Cancelled)),
         });
         let written = written.map_err(|error| match error {
             Error::TimedOut => {
@@ -81,8 +75,7 @@ impl StateWriter {
 
 impl io::Write for StateWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_wait(bytes, Duration::MAX)
-            .map_err(|error| io::Error::new(io::ErrorKind::BrokenPipe, error))
+        self.write_wait(bytes, Duration::MAX).map_err(|error| io::Error::new(io::ErrorKind::BrokenPipe, error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -92,11 +85,6 @@ impl io::Write for StateWriter {
 
 impl fmt::Debug for StateWriter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "state of {:?} for {:?}",
-            self.group,
-            self.joiner().name()
-        )
+        write!(f, "state of {:?} for {:?}", self.group, self.joiner().name())
     }
 }

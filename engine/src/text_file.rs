@@ -12,20 +12,14 @@ const MAX_LEN: usize = 64 * 1024;
 pub fn read(path: &Path) -> io::Result<Zeroizing<String>> {
     // Never grows, which would leave a copy of a key behind.
     let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_LEN + 2));
-    File::open(path)?
-        .take(MAX_LEN as u64 + 1)
-        .read_to_end(&mut bytes)?;
+    File::open(path)?.take(MAX_LEN as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_LEN {
-        return Err(io::Error::other(
-            "it is over 64 KiB; check that it is the right file",
-        ));
+        return Err(io::Error::other("it is over 64 KiB; check that it is the right file"));
     }
     match str::from_utf8(&bytes) {
         // ASCII saved as UTF-16 is valid UTF-8, with every other byte zero.
         Ok(text) if !text.contains('\0') => Ok(Zeroizing::new(text.to_owned())),
-        _ => Err(io::Error::other(
-            "it is UTF-16, another encoding or binary; save it as UTF-8 text",
-        )),
+        _ => Err(io::Error::other("it is UTF-16, another encoding or binary; save it as UTF-8 text")),
     }
 }
 

@@ -67,10 +67,7 @@ fn every_mistake_names_its_line_and_remedy() {
     ] {
         let error = Config::from_toml(&format!("key_file = 'k'\n\n{mistake}\n")).unwrap_err();
         let text = error.to_string();
-        assert!(
-            text.starts_with("line 3: ") && text.contains(expected),
-            "{mistake}: {text}"
-        );
+        assert!(text.starts_with("line 3: ") && text.contains(expected), "{mistake}: {text}");
     }
     let error = Config::from_toml("peers = [\n'a',\n'b:x',\n]").unwrap_err();
     assert_eq!(error.line(), Some(3));
@@ -83,23 +80,14 @@ fn a_refused_value_changes_nothing_and_fields_are_validated_too() {
     assert_eq!(config, Config::default());
     config.validate().unwrap();
     config.dscp = 64;
-    assert!(
-        config
-            .validate()
-            .unwrap_err()
-            .to_string()
-            .starts_with("dscp: ")
-    );
+    assert!(config.validate().unwrap_err().to_string().starts_with("dscp: "));
 }
 
 #[test]
 fn a_key_file_is_relative_to_the_config_file() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("vcast.toml");
-    for (written, meant) in [
-        ("keys/a", dir.path().join("keys/a")),
-        ("/etc/a", "/etc/a".into()),
-    ] {
+    for (written, meant) in [("keys/a", dir.path().join("keys/a")), ("/etc/a", "/etc/a".into())] {
         fs::write(&path, format!("key_file = '{written}'")).unwrap();
         assert_eq!(Config::load(&path).unwrap().key_file, Some(meant));
     }
@@ -110,11 +98,7 @@ fn a_key_file_loaded_as_config_is_not_shown() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "ab".repeat(32)).unwrap();
     let error = Config::load(&file).unwrap_err();
-    assert!(
-        error
-            .to_string()
-            .starts_with(&format!("config file {:?}, line 1: ", file.path()))
-    );
+    assert!(error.to_string().starts_with(&format!("config file {:?}, line 1: ", file.path())));
     assert!(!format!("{error:?}").contains("abababab"));
 }
 
@@ -130,19 +114,7 @@ fn peers_split_into_host_and_port() {
     ] {
         assert_eq!(split_peer(peer), Ok((host, port)));
     }
-    for bad in [
-        "",
-        ":9",
-        "a:",
-        "a:0",
-        "a:65536",
-        "a b",
-        "[a]",
-        "[::1",
-        "::1:27401",
-        "10.1",
-        "9",
-    ] {
+    for bad in ["", ":9", "a:", "a:0", "a:65536", "a b", "[a]", "[::1", "::1:27401", "10.1", "9"] {
         assert!(split_peer(bad).is_err(), "{bad}");
     }
 }

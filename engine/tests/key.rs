@@ -16,16 +16,8 @@ fn a_created_key_is_private_random_and_never_overwritten() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("key");
     let keys = Keyring::create(&path).unwrap();
-    assert_eq!(
-        fs::metadata(&path).unwrap().permissions().mode() & 0o777,
-        0o600
-    );
-    assert!(
-        Keyring::create(&path)
-            .unwrap_err()
-            .to_string()
-            .contains("already exists")
-    );
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(Keyring::create(&path).unwrap_err().to_string().contains("already exists"));
     assert_eq!(Keyring::load(&path).unwrap(), keys);
     assert_ne!(Keyring::create(dir.path().join("other")).unwrap(), keys);
 }
@@ -50,10 +42,7 @@ fn a_bad_file_names_the_cause_and_shows_no_key() {
     let utf16: Vec<_> = key.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let dir = tempfile::tempdir().unwrap();
     for (result, expected) in [
-        (
-            load(format!("# old\r\n{}\r\n", &key[2..])),
-            "line 2 is not a key",
-        ),
+        (load(format!("# old\r\n{}\r\n", &key[2..])), "line 2 is not a key"),
         (load(format!("{key}ab")), "line 1 is not a key"),
         (load(format!("{}xy", &key[2..])), "line 1 is not a key"),
         (load("# nothing\n"), "there is no key"),
@@ -67,10 +56,7 @@ fn a_bad_file_names_the_cause_and_shows_no_key() {
     ] {
         let error = result.unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");
-        assert!(
-            !format!("{error} {error:?}").contains("abababab"),
-            "{error:?}"
-        );
+        assert!(!format!("{error} {error:?}").contains("abababab"), "{error:?}");
     }
 }
 

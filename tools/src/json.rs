@@ -106,10 +106,7 @@ impl From<&vcast::View> for View {
             lineage: view.lineage().to_string(),
             number: view.number(),
             members: view.members().map(ToString::to_string).collect(),
-            incarnations: view
-                .members()
-                .map(|member| member.incarnation().to_string())
-                .collect(),
+            incarnations: view.members().map(|member| member.incarnation().to_string()).collect(),
             me: Some(view.me().to_string()),
         }
     }
@@ -147,21 +144,14 @@ impl Template {
 }
 
 fn write_value(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(
-        out,
-        InertStrings,
-    ))?)
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, InertStrings))?)
 }
 
 /// Also escapes the characters that JSON allows but a terminal acts on.
 struct InertStrings;
 
 impl serde_json::ser::Formatter for InertStrings {
-    fn write_string_fragment<W: Write + ?Sized>(
-        &mut self,
-        out: &mut W,
-        mut text: &str,
-    ) -> io::Result<()> {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
         while let Some((at, c)) = text.char_indices().find(|&(_, c)| is_active(c)) {
             write!(out, "{}\\u{:04x}", &text[..at], u32::from(c))?;
             text = &text[at + c.len_utf8()..];

@@ -34,13 +34,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    let log = tracing_subscriber::fmt()
-        .with_max_level(LevelFilter::WARN)
-        .with_writer(std::io::stderr);
-    log.without_time()
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
+    let log = tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr);
+    log.without_time().with_target(false).log_internal_errors(false).init();
     ExitCode::from(status(match command {
         Command::Demo => demo::run(),
         Command::Cat(options) => cat::run(&options),
@@ -51,16 +46,11 @@ fn main() -> ExitCode {
 
 /// Reports a failure, and returns the exit status.
 fn status(outcome: anyhow::Result<()>) -> u8 {
-    outcome
-        .inspect_err(|error| text::note(format_args!("error: {error:#}")))
-        .is_err()
-        .into()
+    outcome.inspect_err(|error| text::note(format_args!("error: {error:#}"))).is_err().into()
 }
 
 fn keygen(file: PathBuf) -> anyhow::Result<()> {
     vcast::Keyring::create(&file)?;
-    text::note(format_args!(
-        "wrote {file:?}; copy it to every member, and name it with --key-file"
-    ));
+    text::note(format_args!("wrote {file:?}; copy it to every member, and name it with --key-file"));
     Ok(())
 }

@@ -47,16 +47,10 @@ pub struct NodeOptions {
 impl NodeOptions {
     /// The file, then `--set`, then the other flags.
     pub fn config(&self) -> Result<Config> {
-        let mut config = self
-            .config
-            .as_ref()
-            .map(Config::load)
-            .transpose()?
-            .unwrap_or_default();
+        let mut config = self.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
         for pair in &self.set {
-            let (key, value) = pair
-                .split_once('=')
-                .with_context(|| format!("--set {pair:?} has no value; write KEY=VALUE"))?;
+            let (key, value) =
+                pair.split_once('=').with_context(|| format!("--set {pair:?} has no value; write KEY=VALUE"))?;
             config.set(key, value)?;
         }
         let peers = (!self.peers.is_empty()).then(|| self.peers.join(","));

@@ -20,9 +20,7 @@ impl Signals {
         thread::spawn(move || {
             self.0.wait()?;
             thread::spawn(stop);
-            self.0
-                .wait()
-                .map(|signal| process::exit(128 + signal as i32))
+            self.0.wait().map(|signal| process::exit(128 + signal as i32))
         });
     }
 }

@@ -15,11 +15,7 @@ impl Display for Inert<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.utf8_chunks() {
             for c in chunk.valid().chars() {
-                if is_active(c) && c != '\t' {
-                    c.escape_default().fmt(f)
-                } else {
-                    f.write_char(c)
-                }?;
+                if is_active(c) && c != '\t' { c.escape_default().fmt(f) } else { f.write_char(c) }?;
             }
             chunk.invalid().escape_ascii().fmt(f)?;
         }

@@ -14,7 +14,7 @@ use crate::options::{Mode, OrderName};
 
 const FOUNDING: Duration = Duration::from_secs(20);
 /// About how much the application writes before it turns to reading.
-const TURN_BYTES: usize = 64 << 10;
+const TURN_BYTES: usize = 256 << 10;
 const BATCHES_PER_TURN: usize = 64;
 
 pub struct Vcast {

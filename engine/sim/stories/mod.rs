@@ -34,11 +34,7 @@ impl World {
     }
 
     /// The same, on more hosts or with other settings.
-    fn group_with(
-        members: usize,
-        hosts: usize,
-        adjust: impl Fn(&mut Setup),
-    ) -> Result<Self, String> {
+    fn group_with(members: usize, hosts: usize, adjust: impl Fn(&mut Setup)) -> Result<Self, String> {
         let mut world = Self::of(hosts, members, adjust);
         world.admit(0..members)?;
         world.run(TIMEOUT + TICK * 2)?;
@@ -46,18 +42,12 @@ impl World {
     }
 
     fn await_view(&mut self, hosts: &[Host]) -> Outcome {
-        self.until(&format!("{hosts:?} are in one view"), |world| {
-            world.agree(hosts)
-        })
+        self.until(&format!("{hosts:?} are in one view"), |world| world.agree(hosts))
     }
 
     /// How many messages of the process on `sender` the one on `host` has been handed.
     fn handed(&self, host: Host, sender: Host) -> u64 {
-        let sender = self.processes[sender]
-            .as_ref()
-            .expect("the sender is running")
-            .application
-            .me;
+        let sender = self.processes[sender].as_ref().expect("the sender is running").application.me;
         self.told(host).latest.get(&sender).copied().unwrap_or(0)
     }
 

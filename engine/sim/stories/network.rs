@@ -9,9 +9,7 @@ fn a_lone_lost_message_is_repaired_within_a_few_round_trips() -> Outcome {
     let round_trip = 2 * (world.network().noise.latency + world.setups[0].lag);
     let mut first = true;
     world.network().filter = Some(Box::new(move |_, to, datagram| {
-        to == 2
-            && datagram.has(|chunk| matches!(chunk, Chunk::Data { .. }))
-            && std::mem::take(&mut first)
+        to == 2 && datagram.has(|chunk| matches!(chunk, Chunk::Data { .. })) && std::mem::take(&mut first)
     }));
     world.run(TICK / 10)?;
     world.send(1, Order::Fifo, 8);

@@ -20,38 +20,21 @@ impl ConfigError {
     }
 
     pub(super) fn new(message: impl Into<String>) -> Self {
-        Self {
-            file: None,
-            line: None,
-            message: message.into(),
-        }
+        Self { file: None, line: None, message: message.into() }
     }
 
     pub(super) fn about(self, setting: &str) -> Self {
-        Self {
-            message: format!("{setting}: {}", self.message),
-            ..self
-        }
+        Self { message: format!("{setting}: {}", self.message), ..self }
     }
 
     /// Places the error at byte `offset` of `text`.
     pub(super) fn at(self, text: &str, offset: usize) -> Self {
-        let line = 1 + text
-            .bytes()
-            .take(offset)
-            .filter(|&byte| byte == b'\n')
-            .count();
-        Self {
-            line: Some(line),
-            ..self
-        }
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        Self { line: Some(line), ..self }
     }
 
     pub(super) fn in_file(self, path: &Path) -> Self {
-        Self {
-            file: Some(path.to_owned()),
-            ..self
-        }
+        Self { file: Some(path.to_owned()), ..self }
     }
 
     fn place(&self) -> String {

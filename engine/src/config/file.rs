@@ -43,10 +43,7 @@ impl Config {
                 value => plain_text(value).map_err(|error| here(error.about(name)))?,
             };
             // Validating at every step puts a conflict on the line that completes it.
-            setting
-                .apply(&mut config, &plain)
-                .and_then(|()| config.validate())
-                .map_err(here)?;
+            setting.apply(&mut config, &plain).and_then(|()| config.validate()).map_err(here)?;
         }
         Ok(config)
     }

@@ -113,9 +113,7 @@ impl Config {
 
     /// Checks every setting, and that they go together. Touches neither files nor the network.
     pub fn validate(&self) -> Result<(), ConfigError> {
-        settings::ALL
-            .iter()
-            .try_for_each(|setting| setting.verify(self))?;
+        settings::ALL.iter().try_for_each(|setting| setting.verify(self))?;
         if self.insecure && self.key_file.is_some() {
             return Err(ConfigError::new(
                 "key_file and insecure are both set; remove insecure to seal with the key, \

@@ -77,17 +77,15 @@ fn optional<T>(check: impl Fn(&T) -> Outcome) -> impl Fn(&Option<T>) -> Outcome 
 }
 
 pub fn find(name: &str) -> Result<&'static Setting, ConfigError> {
-    ALL.iter()
-        .find(|setting| setting.name == name)
-        .ok_or_else(|| {
-            let names: Vec<_> = ALL.iter().map(|setting| setting.name).collect();
-            let distance = |known: &&&str| strsim::osa_distance(known, &name.to_lowercase());
-            let remedy = match names.iter().min_by_key(distance) {
-                Some(nearest) if distance(&nearest) <= 1 + nearest.len() / 5 => {
-                    format!("did you mean {nearest}?")
-                }
-                _ => format!("the settings are {}", names.join(", ")),
-            };
-            ConfigError::new(format!("unknown setting {name:?}; {remedy}"))
-        })
+    ALL.iter().find(|setting| setting.name == name).ok_or_else(|| {
+        let names: Vec<_> = ALL.iter().map(|setting| setting.name).collect();
+        let distance = |known: &&&str| strsim::osa_distance(known, &name.to_lowercase());
+        let remedy = match names.iter().min_by_key(distance) {
+            Some(nearest) if distance(&nearest) <= 1 + nearest.len() / 5 => {
+                format!("did you mean {nearest}?")
+            }
+            _ => format!("the settings are {}", names.join(", ")),
+        };
+        ConfigError::new(format!("unknown setting {name:?}; {remedy}"))
+    })
 }

@@ -18,11 +18,7 @@ const MAX_PEERS: usize = 64;
 const MIN_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub fn require(holds: bool, otherwise: impl Into<String>) -> Result {
-    if holds {
-        Ok(())
-    } else {
-        Err(ConfigError::new(otherwise))
-    }
+    if holds { Ok(()) } else { Err(ConfigError::new(otherwise)) }
 }
 
 fn invalid(text: &str, expected: &str) -> ConfigError {
@@ -42,10 +38,7 @@ pub fn path(text: &str) -> Result<PathBuf> {
 }
 
 pub fn list(text: &str) -> Result<Vec<String>> {
-    let items = text
-        .split(',')
-        .map(str::trim)
-        .filter(|item| !item.is_empty());
+    let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
     Ok(items.map(str::to_owned).collect())
 }
 
@@ -62,10 +55,7 @@ pub fn port(text: &str) -> Result<u16> {
 }
 
 pub fn address(text: &str) -> Result<SocketAddr> {
-    parse(
-        text,
-        "an IP address and port, such as \"192.0.2.7:27401\" or \"[2001:db8::7]:27401\"",
-    )
+    parse(text, "an IP address and port, such as \"192.0.2.7:27401\" or \"[2001:db8::7]:27401\"")
 }
 
 pub fn transport(text: &str) -> Result<TransportKind> {
@@ -78,11 +68,7 @@ pub fn size(text: &str) -> Result<usize> {
 }
 
 pub fn duration(text: &str) -> Result<Duration> {
-    parse::<humantime::Duration>(
-        text,
-        "a duration with its unit, such as \"700ms\" or \"10s\"",
-    )
-    .map(Into::into)
+    parse::<humantime::Duration>(text, "a duration with its unit, such as \"700ms\" or \"10s\"").map(Into::into)
 }
 
 pub fn check_size(size: usize, min: usize, max: Option<usize>) -> Result {
@@ -91,60 +77,40 @@ pub fn check_size(size: usize, min: usize, max: Option<usize>) -> Result {
         Some(max) if size > max => ("large; use at most", max),
         _ => return Ok(()),
     };
-    Err(ConfigError::new(format!(
-        "{size} bytes is too {how} \"{:.0}\"",
-        ByteSize(bound as u64)
-    )))
+    Err(ConfigError::new(format!("{size} bytes is too {how} \"{:.0}\"", ByteSize(bound as u64))))
 }
 
 pub fn check_ring_size(&size: &usize) -> Result {
     check_size(size, 64 << 10, Some(256 << 20))?;
     let next = ByteSize(size.next_power_of_two() as u64);
-    require(
-        size.is_power_of_two(),
-        format!("{size} bytes is not a power of two; try \"{next:.0}\""),
-    )
+    require(size.is_power_of_two(), format!("{size} bytes is not a power of two; try \"{next:.0}\""))
 }
 
 pub fn check_timeout(time: Duration, max_seconds: u64) -> Result {
     let max = Duration::from_secs(max_seconds);
     let [shown, from, to] = [time, MIN_TIMEOUT, max].map(format_duration);
-    require(
-        (MIN_TIMEOUT..=max).contains(&time),
-        format!("{shown} is out of range; use {from} to {to}"),
-    )
+    require((MIN_TIMEOUT..=max).contains(&time), format!("{shown} is out of range; use {from} to {to}"))
 }
 
 pub fn check_advertised(address: &SocketAddr) -> Result {
     let ip = address.ip().to_canonical();
     require(
         !ip.is_unspecified() && !ip.is_multicast() && address.port() != 0,
-        format!(
-            "nobody can send to {address}; give the address and port at which others reach this node"
-        ),
+        format!("nobody can send to {address}; give the address and port at which others reach this node"),
     )
 }
 
 pub fn check_peers(peers: &[String]) -> Result {
     let count = peers.len();
-    require(
-        count <= MAX_PEERS,
-        format!("{count} are too many; list at most {MAX_PEERS}, as any few members will do"),
-    )?;
+    require(count <= MAX_PEERS, format!("{count} are too many; list at most {MAX_PEERS}, as any few members will do"))?;
     peers.iter().try_for_each(|peer| split_peer(peer).map(drop))
 }
 
 /// Checks the name of a `what`, such as `"member"` or `"group"`.
 pub fn check_name(what: &str, name: &str) -> Result {
     let len = name.len();
-    require(
-        (1..=MAX_NAME_LEN).contains(&len),
-        format!("the {what} name has {len} bytes; use 1 to {MAX_NAME_LEN}"),
-    )?;
-    require(
-        !name.contains(char::is_control),
-        format!("the {what} name {name:?} has control characters; remove them"),
-    )
+    require((1..=MAX_NAME_LEN).contains(&len), format!("the {what} name has {len} bytes; use 1 to {MAX_NAME_LEN}"))?;
+    require(!name.contains(char::is_control), format!("the {what} name {name:?} has control characters; remove them"))
 }
 
 /// Splits `HOST[:PORT]` into a host without brackets and a port, by default [`DEFAULT_PORT`].
@@ -155,43 +121,26 @@ pub fn split_peer(peer: &str) -> Result<(&str, u16)> {
         Some((host, port)) if !is_ipv6(peer) && !peer.ends_with(']') => (host, port.parse().ok()),
         _ => (peer, Some(DEFAULT_PORT)),
     };
-    let host = match host
-        .strip_prefix('[')
-        .and_then(|host| host.strip_suffix(']'))
-    {
+    let host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
         Some(inner) => is_ipv6(inner).then_some(inner),
         None => (is_ipv6(peer) || is_host_name(host)).then_some(host),
     };
     host.zip(port.filter(|&port| port != 0)).ok_or_else(|| {
-        invalid(
-            peer,
-            "HOST or HOST:PORT, such as \"node1\", \"192.0.2.7:27401\" or \"[2001:db8::7]:27401\"",
-        )
+        invalid(peer, "HOST or HOST:PORT, such as \"node1\", \"192.0.2.7:27401\" or \"[2001:db8::7]:27401\"")
     })
 }
 
 fn is_ipv6(host: &str) -> bool {
-    let (address, zone) = host
-        .split_once('%')
-        .map_or((host, None), |(a, zone)| (a, Some(zone)));
+    let (address, zone) = host.split_once('%').map_or((host, None), |(a, zone)| (a, Some(zone)));
     address.parse::<Ipv6Addr>().is_ok() && zone.is_none_or(is_label)
 }
 
 /// All digits and dots must be a whole IPv4 address: resolvers read "10.1" or "27401" as one too.
 fn is_host_name(host: &str) -> bool {
-    let numeric = host
-        .bytes()
-        .all(|byte| byte.is_ascii_digit() || byte == b'.');
-    if numeric {
-        host.parse::<Ipv4Addr>().is_ok()
-    } else {
-        is_label(host)
-    }
+    let numeric = host.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    if numeric { host.parse::<Ipv4Addr>().is_ok() } else { is_label(host) }
 }
 
 fn is_label(text: &str) -> bool {
-    (1..=254).contains(&text.len())
-        && text
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+    (1..=254).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
 }

@@ -73,22 +73,13 @@ impl Context {
     pub fn next_life(&mut self) {
         self.previous = Some(self.id);
         self.reincarnate();
-        self.life = Arc::new(Life {
-            number: self.life.number.wrapping_add(1),
-            ..Life::default()
-        });
+        self.life = Arc::new(Life { number: self.life.number.wrapping_add(1), ..Life::default() });
     }
 
     /// Makes the log of the current life.
     pub fn new_log(&self) -> io::Result<(OwnLog, [Reader; 2])> {
         let (writer, readers) = ring(self.settings.ring_size, 0)?;
-        Ok((
-            OwnLog {
-                writer,
-                life: self.life.clone(),
-            },
-            readers,
-        ))
+        Ok((OwnLog { writer, life: self.life.clone() }, readers))
     }
 
     pub fn set_keys(&mut self, keys: &Keyring) {
@@ -109,10 +100,7 @@ impl Context {
     pub fn profile(&self) -> Profile {
         let settings = &self.settings;
         Profile {
-            member: Member {
-                id: self.id,
-                name: settings.name.clone(),
-            },
+            member: Member { id: self.id, name: settings.name.clone() },
             address: settings.address,
             buffer: u32::try_from(settings.buffer).unwrap_or(u32::MAX),
             multicast: settings.multicast.is_some(),
@@ -121,10 +109,7 @@ impl Context {
     }
 
     pub fn terms(&self) -> Terms {
-        Terms {
-            ring_size: self.settings.ring_size as u32,
-            available: self.settings.available,
-        }
+        Terms { ring_size: self.settings.ring_size as u32, available: self.settings.available }
     }
 
     pub fn note_stable(&mut self, messages: u64) {
@@ -142,27 +127,13 @@ impl Context {
     pub fn depart(&mut self, reason: Option<Reason>) -> Departure {
         self.life.ended.store(true, Release);
         (self.wakes.room, self.wakes.stable) = (true, true);
-        let last_stable = Ticket {
-            life: self.life.number,
-            sequence: self.life.stable.load(Acquire),
-        };
-        Departure {
-            group: self.group.clone(),
-            reason,
-            last_stable,
-        }
+        let last_stable = Ticket { life: self.life.number, sequence: self.life.stable.load(Acquire) };
+        Departure { group: self.group.clone(), reason, last_stable }
     }
 }
 
-fn incarnate(
-    rng: &mut ChaCha20Rng,
-    settings: &Settings,
-    keys: Option<&Keyring>,
-) -> (Incarnation, Link) {
+fn incarnate(rng: &mut ChaCha20Rng, settings: &Settings, keys: Option<&Keyring>) -> (Incarnation, Link) {
     let mut id = [0; 16];
     rng.fill_bytes(&mut id);
-    (
-        Incarnation(id),
-        Link::new(Envelope::new(keys, id), group_hash(&settings.group)),
-    )
+    (Incarnation(id), Link::new(Envelope::new(keys, id), group_hash(&settings.group)))
 }

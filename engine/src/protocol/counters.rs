@@ -9,8 +9,7 @@ pub struct Counter(AtomicU64);
 impl Counter {
     #[inline]
     pub fn add(&self, amount: usize) {
-        self.0
-            .store(self.get().wrapping_add(amount as u64), Relaxed);
+        self.0.store(self.get().wrapping_add(amount as u64), Relaxed);
     }
 
     #[inline]

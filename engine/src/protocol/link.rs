@@ -14,8 +14,7 @@ use crate::wire::ids::{Incarnation, MAX_MEMBERS, ViewId};
 
 /// A datagram that any IP path takes.
 pub const LEAST_DATAGRAM: usize = 548;
-const FRAGMENT_LEN: usize =
-    LEAST_DATAGRAM - HEADER_LEN - MAX_TRAILER_LEN - size_of::<Head>() - size_of::<Fragment>();
+const FRAGMENT_LEN: usize = LEAST_DATAGRAM - HEADER_LEN - MAX_TRAILER_LEN - size_of::<Head>() - size_of::<Fragment>();
 const MOST_QUEUED: usize = 4 * MAX_MEMBERS;
 const MOST_PARTIAL: usize = MAX_MEMBERS + 16;
 
@@ -37,10 +36,7 @@ pub struct Route<'a> {
 
 impl<'a> Route<'a> {
     pub fn one(to: &'a SocketAddr) -> Self {
-        Self {
-            to: std::slice::from_ref(to),
-            local: true,
-        }
+        Self { to: std::slice::from_ref(to), local: true }
     }
 }
 
@@ -66,12 +62,7 @@ pub struct Link {
 
 impl Link {
     pub fn new(envelope: Envelope, group: u32) -> Self {
-        Self {
-            envelope,
-            group,
-            queue: VecDeque::new(),
-            partial: VecDeque::new(),
-        }
+        Self { envelope, group, queue: VecDeque::new(), partial: VecDeque::new() }
     }
 
     /// Sends what `fill` writes. Returns false, without calling it, if no buffer is free.
@@ -90,9 +81,7 @@ impl Link {
         let len = burst.finish();
         if len > 0 && !route.to.is_empty() {
             out.send(len, segment, route);
-            tally
-                .datagrams_sent
-                .add(len.div_ceil(segment) * route.to.len());
+            tally.datagrams_sent.add(len.div_ceil(segment) * route.to.len());
             tally.bytes_sent.add(len * route.to.len());
         }
         true
@@ -101,12 +90,7 @@ impl Link {
     /// Queues a message that counts only in `view`. A full queue drops it, as the network might.
     pub fn post_in(&mut self, view: ViewId, route: Route<'_>, message: &Control) {
         if self.queue.len() < MOST_QUEUED && !route.to.is_empty() {
-            self.queue.push_back(Queued {
-                to: route.to.to_vec(),
-                local: route.local,
-                view,
-                bytes: message.encode(),
-            });
+            self.queue.push_back(Queued { to: route.to.to_vec(), local: route.local, view, bytes: message.encode() });
         }
     }
 
@@ -122,25 +106,12 @@ impl Link {
     /// Sends the queued control messages.
     pub fn transmit(&mut self, out: &mut dyn Outlet, tally: &Tally) {
         while let Some(queued) = self.queue.pop_front() {
-            let message = BuildHasherDefault::<DefaultHasher>::default()
-                .hash_one(&queued.bytes)
-                .into();
+            let message = BuildHasherDefault::<DefaultHasher>::default().hash_one(&queued.bytes).into();
             let count = queued.bytes.len().div_ceil(FRAGMENT_LEN) as u8;
-            let route = Route {
-                to: &queued.to,
-                local: queued.local,
-            };
+            let route = Route { to: &queued.to, local: queued.local };
             let sent = self.burst(out, tally, (queued.view, route, LEAST_DATAGRAM), |burst| {
                 for (index, part) in (0..count).zip(queued.bytes.chunks(FRAGMENT_LEN)) {
-                    burst.put(
-                        Tag::Control,
-                        &Fragment {
-                            message,
-                            index,
-                            count,
-                        },
-                        part,
-                    );
+                    burst.put(Tag::Control, &Fragment { message, index, count }, part);
                 }
             });
             if !sent {
@@ -150,34 +121,21 @@ impl Link {
     }
 
     /// Adds a fragment, and returns its message's bytes once they are whole.
-    pub fn assemble(
-        &mut self,
-        sender: Incarnation,
-        fragment: &Fragment,
-        bytes: &[u8],
-    ) -> Option<Vec<u8>> {
-        let (message, index, count) = (
-            fragment.message.get(),
-            usize::from(fragment.index),
-            usize::from(fragment.count),
-        );
+    pub fn assemble(&mut self, sender: Incarnation, fragment: &Fragment, bytes: &[u8]) -> Option<Vec<u8>> {
+        let (message, index, count) =
+            (fragment.message.get(), usize::from(fragment.index), usize::from(fragment.count));
         if index >= count || count > MAX_SEGMENTS || bytes.len() > FRAGMENT_LEN {
             return None;
         }
         if count == 1 {
             return Some(bytes.to_vec());
         }
-        let found = self
-            .partial
-            .iter()
-            .rposition(|partial| (partial.sender, partial.message) == (sender, message));
-        let mut partial = found
-            .and_then(|at| self.partial.remove(at))
-            .unwrap_or_else(|| Partial {
-                sender,
-                message,
-                parts: vec![None; count],
-            });
+        let found = self.partial.iter().rposition(|partial| (partial.sender, partial.message) == (sender, message));
+        let mut partial = found.and_then(|at| self.partial.remove(at)).unwrap_or_else(|| Partial {
+            sender,
+            message,
+            parts: vec![None; count],
+        });
         *partial.parts.get_mut(index)? = Some(bytes.to_vec());
         if partial.parts.iter().all(Option::is_some) {
             return Some(partial.parts.into_iter().flatten().flatten().collect());

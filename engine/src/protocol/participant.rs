@@ -51,25 +51,12 @@ impl Participant {
     ) -> io::Result<(Self, Outbox, Inbox)> {
         let mut cx = Context::new(settings, keys, seed);
         let (log, readers) = cx.new_log()?;
-        let (outbox, inbox) = (
-            Outbox::new(cx.shared.clone(), log),
-            Inbox::new(cx.shared.clone(), &cx.settings),
-        );
+        let (outbox, inbox) = (Outbox::new(cx.shared.clone(), log), Inbox::new(cx.shared.clone(), &cx.settings));
         let mut contacts = Contacts::default();
         contacts.restart(&mut cx);
         let phase = Phase::Seeking(Box::new(Seeker::new(now, &cx, readers)));
         Ok((
-            Self {
-                cx,
-                contacts,
-                phase,
-                next_tick: now,
-                leaving: false,
-                complaint: Retry {
-                    at: now,
-                    attempts: 0,
-                },
-            },
+            Self { cx, contacts, phase, next_tick: now, leaving: false, complaint: Retry { at: now, attempts: 0 } },
             outbox,
             inbox,
         ))
@@ -146,11 +133,7 @@ impl Participant {
         match &self.phase {
             _ if !self.cx.link.is_idle() => now,
             Phase::Running(session) => session.deadline(now).min(self.next_tick),
-            Phase::Parting(parting)
-                if !parting.retired.is_idle() || parting.outcome().is_some() =>
-            {
-                now
-            }
+            Phase::Parting(parting) if !parting.retired.is_idle() || parting.outcome().is_some() => now,
             Phase::Seeking(_) | Phase::Parting(_) => self.next_tick,
             Phase::Done => Time::NEVER,
         }
@@ -158,13 +141,7 @@ impl Participant {
 
     /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
     #[inline]
-    pub fn receive(
-        &mut self,
-        now: Time,
-        address: SocketAddr,
-        multicast: bool,
-        datagram: &mut [u8],
-    ) -> bool {
+    pub fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
         let len = datagram.len();
         let (header, body) = match self.cx.link.envelope.open(datagram) {
             Ok(opened) => opened,
@@ -175,17 +152,9 @@ impl Participant {
         };
         self.cx.shared.tally.datagrams_received.add(1);
         self.cx.shared.tally.bytes_received.add(len);
-        let view = ViewId {
-            lineage: LineageId(header.lineage.get()),
-            number: ViewNumber(header.view.get()),
-        };
-        let source = Source {
-            sender: Incarnation(header.sender),
-            address,
-            multicast,
-            counter: header.counter.get(),
-            len,
-        };
+        let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
+        let source =
+            Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
         if source.sender == self.cx.id {
             return false;
         }
@@ -194,12 +163,7 @@ impl Participant {
             match (chunk, &mut self.phase, peer) {
                 (Err(_), ..) => self.cx.shared.tally.malformed.add(1),
                 (Ok(Chunk::Control(fragment, bytes)), ..) => {
-                    match self
-                        .cx
-                        .link
-                        .assemble(source.sender, fragment, bytes)
-                        .map(|bytes| Control::decode(&bytes))
-                    {
+                    match self.cx.link.assemble(source.sender, fragment, bytes).map(|bytes| Control::decode(&bytes)) {
                         Some(Some(message)) => self.on_control(now, &source, peer, message),
                         Some(None) => self.cx.shared.tally.malformed.add(1),
                         None => {}
@@ -209,9 +173,7 @@ impl Participant {
                     data |= matches!(chunk, Chunk::Data { .. });
                     session.on_chunk(now, &mut self.cx, peer, &source, chunk);
                 }
-                (Ok(chunk), Phase::Running(session), None) => {
-                    session.on_old_chunk(view, source.sender, chunk)
-                }
+                (Ok(chunk), Phase::Running(session), None) => session.on_old_chunk(view, source.sender, chunk),
                 (Ok(chunk), Phase::Parting(parting), _) if view == parting.decision.from => {
                     parting.retired.on_chunk(source.sender, chunk)
                 }
@@ -227,17 +189,14 @@ impl Participant {
         match &mut self.phase {
             _ if view == ViewId::default() => return None,
             Phase::Running(session)
-                if view == session.view.id()
-                    || (view == session.view.from && !obey(Rule::ViewFence)) =>
+                if view == session.view.id() || (view == session.view.from && !obey(Rule::ViewFence)) =>
             {
                 if let Some(peer) = session.hear(source) {
                     return Some(peer);
                 }
             }
             Phase::Running(session) => session.hear_other_view(&mut self.cx, view, source),
-            Phase::Parting(parting) if view == parting.decision.id() => {
-                parting.confirm(source.sender)
-            }
+            Phase::Parting(parting) if view == parting.decision.id() => parting.confirm(source.sender),
             _ => {}
         }
         self.cx.shared.tally.foreign.add(1);
@@ -257,13 +216,7 @@ impl Participant {
         tally.refused.add(1);
         if self.complaint.is_due(now) {
             let first = 4 * self.cx.settings.failure_timeout;
-            self.complaint.arm(
-                now,
-                Pace {
-                    first,
-                    longest: 16 * first,
-                },
-            );
+            self.complaint.arm(now, Pace { first, longest: 16 * first });
             self.cx.notices.warn(warning);
         }
     }
@@ -278,9 +231,7 @@ impl Participant {
                 cx.shared.tally.foreign.add(1);
             }
             (Control::Hello(hello), _) => self.on_hello(&hello, source),
-            (Control::Found(decision), Phase::Seeking(seeker)) => {
-                seeker.on_found(cx, source.sender, &decision)
-            }
+            (Control::Found(decision), Phase::Seeking(seeker)) => seeker.on_found(cx, source.sender, &decision),
             (Control::Back(lineage), Phase::Seeking(seeker)) => {
                 if let Some(decision) = seeker.on_back(cx, source.sender, lineage) {
                     self.start(decision);
@@ -292,17 +243,10 @@ impl Participant {
                 // What follows in this batch of datagrams belongs to the next view.
                 self.advance(now);
             }
-            (Control::Commit(decision), Phase::Parting(parting))
-                if decision.id() == parting.decision.id() =>
-            {
-                cx.link.post(
-                    Route::one(&source.address),
-                    &Control::Installed(decision.id()),
-                );
+            (Control::Commit(decision), Phase::Parting(parting)) if decision.id() == parting.decision.id() => {
+                cx.link.post(Route::one(&source.address), &Control::Installed(decision.id()));
             }
-            (Control::Installed(view), Phase::Parting(parting))
-                if view == parting.decision.id() =>
-            {
+            (Control::Installed(view), Phase::Parting(parting)) if view == parting.decision.id() => {
                 parting.confirm(source.sender)
             }
             (message, Phase::Running(session)) => {
@@ -432,9 +376,7 @@ impl Participant {
         match self.cx.new_log() {
             Ok((log, readers)) => {
                 self.phase = Phase::Seeking(Box::new(Seeker::new(now, &self.cx, readers)));
-                self.cx
-                    .notices
-                    .push(Notice::Excluded(Box::new((departure, log))));
+                self.cx.notices.push(Notice::Excluded(Box::new((departure, log))));
                 self.cx.notices.push(Notice::Writable);
             }
             Err(error) => self.refuse(error.into()),

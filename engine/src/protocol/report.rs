@@ -38,11 +38,7 @@ impl View {
 
     /// The members whose first view this is.
     pub fn joined(&self) -> impl Iterator<Item = &Member> + Clone {
-        self.decision
-            .seats
-            .iter()
-            .filter(|seat| seat.joined)
-            .map(|seat| &seat.profile.member)
+        self.decision.seats.iter().filter(|seat| seat.joined).map(|seat| &seat.profile.member)
     }
 
     /// The members of the view before that are not in this one.
@@ -70,22 +66,12 @@ impl View {
 
 impl fmt::Display for View {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "view {} of {}: {}",
-            self.number(),
-            self.group,
-            names(self.members())
-        )
+        write!(f, "view {} of {}: {}", self.number(), self.group, names(self.members()))
     }
 }
 
 fn names<'a>(members: impl IntoIterator<Item = &'a Member>) -> String {
-    members
-        .into_iter()
-        .map(Member::name)
-        .collect::<Vec<_>>()
-        .join(", ")
+    members.into_iter().map(Member::name).collect::<Vec<_>>().join(", ")
 }
 
 /// Names a message that this node sent. Later messages have greater tickets.
@@ -128,27 +114,19 @@ pub enum Reason {
     )]
     Suspected,
     /// It and another member could not hear each other.
-    #[error(
-        "this member and another could not hear each other; check the links between all members"
-    )]
+    #[error("this member and another could not hear each other; check the links between all members")]
     BadLink,
     /// Its application held up the group.
-    #[error(
-        "the application read no events while senders waited for it; read them sooner, or raise slow_timeout"
-    )]
+    #[error("the application read no events while senders waited for it; read them sooner, or raise slow_timeout")]
     Slow,
     /// Its state could not be completed.
-    #[error(
-        "the member that was giving this one its state departed or gave up; discard the partial state"
-    )]
+    #[error("the member that was giving this one its state departed or gave up; discard the partial state")]
     DonorLost,
     /// Nobody could supply messages that it lacked.
     #[error("this member missed messages that no reachable member holds any more")]
     Missed,
     /// Its lineage lost to another.
-    #[error(
-        "the group had split, and the other side has precedence; this side's history is discarded"
-    )]
+    #[error("the group had split, and the other side has precedence; this side's history is discarded")]
     LineageLost,
     /// It wanted to leave, but no view came to confirm it.
     #[error("the group did not confirm the leave in time; it may have no quorum")]
@@ -191,20 +169,10 @@ pub struct Difference {
 
 impl Difference {
     pub(crate) fn between(ours: Terms, theirs: Terms) -> Option<Self> {
-        let list = |terms: Terms| {
-            [
-                ("ring_size", terms.ring_size.to_string()),
-                ("available", terms.available.to_string()),
-            ]
-        };
+        let list =
+            |terms: Terms| [("ring_size", terms.ring_size.to_string()), ("available", terms.available.to_string())];
         let mut pairs = list(ours).into_iter().zip(list(theirs));
-        pairs
-            .find(|(a, b)| a != b)
-            .map(|((setting, ours), (_, theirs))| Self {
-                setting,
-                ours,
-                theirs,
-            })
+        pairs.find(|(a, b)| a != b).map(|((setting, ours), (_, theirs))| Self { setting, ours, theirs })
     }
 }
 
@@ -213,9 +181,7 @@ impl Difference {
 #[non_exhaustive]
 pub enum Refusal {
     /// A running process has this name.
-    #[error(
-        "the name {name:?} is in use by the process at {by}; choose another name, or stop that process"
-    )]
+    #[error("the name {name:?} is in use by the process at {by}; choose another name, or stop that process")]
     NameTaken {
         /// The name.
         name: String,
@@ -223,17 +189,13 @@ pub enum Refusal {
         by: SocketAddr,
     },
     /// The view is as large as it can be.
-    #[error(
-        "the group already has {MAX_MEMBERS} members, which is the most; wait for one to leave"
-    )]
+    #[error("the group already has {MAX_MEMBERS} members, which is the most; wait for one to leave")]
     GroupFull,
     /// The running group has another value of a setting on which all must agree.
     #[error("{0} in the running group; give all members the same")]
     Differs(Difference),
     /// No member could give this one state.
-    #[error(
-        "no member of the running group keeps state to transfer; join without state, or restart the group with it"
-    )]
+    #[error("no member of the running group keeps state to transfer; join without state, or restart the group with it")]
     NoState,
     /// A ring could not be mapped.
     #[error("cannot map a ring ({0}); lower ring_size, or raise the process's memory limits")]
@@ -251,13 +213,9 @@ impl From<std::io::Error> for Refusal {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each is described by its message")]
 pub enum Warning {
-    #[error(
-        "{0} is holding up the group: its application reads no events, and it will be excluded unless it does"
-    )]
+    #[error("{0} is holding up the group: its application reads no events, and it will be excluded unless it does")]
     SlowMember(Member),
-    #[error(
-        "multicast does not reach {0}; using unicast until it does (check IGMP snooping and firewalls)"
-    )]
+    #[error("multicast does not reach {0}; using unicast until it does (check IGMP snooping and firewalls)")]
     MulticastLost(Member),
     #[error("multicast reaches {0} again")]
     MulticastBack(Member),
@@ -267,19 +225,13 @@ pub enum Warning {
         "waiting for founders: {present} of {needed} are here; start the others, or check interface, peers and key"
     )]
     TooFewFounders { present: usize, needed: usize },
-    #[error(
-        "waiting to join: {answering} of the group's {size} members answer; check the links to the others"
-    )]
+    #[error("waiting to join: {answering} of the group's {size} members answer; check the links to the others")]
     CannotReachAll { answering: usize, size: usize },
-    #[error(
-        "waiting to join: the group has no quorum; restart its missing members, or force a view"
-    )]
+    #[error("waiting to join: the group has no quorum; restart its missing members, or force a view")]
     GroupBlocked,
     #[error("{1} at {0}; give all members the same")]
     Differs(Member, Difference),
-    #[error(
-        "{0} seals its datagrams with a key that this node does not have; give both the same key file"
-    )]
+    #[error("{0} seals its datagrams with a key that this node does not have; give both the same key file")]
     WrongKey(SocketAddr),
     #[error("{0} has no key, and this node requires one; give it the key file")]
     NoKey(SocketAddr),

@@ -16,10 +16,7 @@ impl Add<Duration> for Time {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)),
-        )
+        Self(self.0.saturating_add(u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)))
     }
 }
 
@@ -46,10 +43,7 @@ pub struct Retry {
 }
 
 impl Retry {
-    pub const IDLE: Self = Self {
-        at: Time::NEVER,
-        attempts: 0,
-    };
+    pub const IDLE: Self = Self { at: Time::NEVER, attempts: 0 };
 
     pub fn is_idle(&self) -> bool {
         self.at == Time::NEVER
@@ -74,10 +68,7 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub const IDLE: Self = Self {
-        progress: 0,
-        retry: Retry::IDLE,
-    };
+    pub const IDLE: Self = Self { progress: 0, retry: Retry::IDLE };
 
     /// Whether it has fired several times since there was progress.
     pub fn is_desperate(&self) -> bool {

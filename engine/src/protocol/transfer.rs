@@ -67,33 +67,17 @@ impl Transfers {
         cx: &Context,
     ) -> io::Result<(Option<Reader>, Vec<StateSource>)> {
         self.due = Ranks::NONE;
-        let mine = view
-            .ranks()
-            .filter(|rank| view.seats[rank].donor == Some(cx.id));
+        let mine = view.ranks().filter(|rank| view.seats[rank].donor == Some(cx.id));
         self.gifts.retain_mut(|gift| {
-            view.rank_of(gift.joiner)
-                .filter(|&rank| mine.has(rank))
-                .map(|rank| gift.peer = rank)
-                .is_some()
+            view.rank_of(gift.joiner).filter(|&rank| mine.has(rank)).map(|rank| gift.peer = rank).is_some()
         });
         let mut sources = Vec::new();
         for peer in mine.filter(|rank| view.seats[rank].joined).iter() {
             let (writer, [reader, _]) = ring(cx.settings.ring_size, 0)?;
-            let (profile, start, signals) = (
-                &view.seats[peer].profile,
-                Position(0),
-                Arc::<Signals>::default(),
-            );
-            sources.push(StateSource::new(
-                profile.member.clone(),
-                writer,
-                signals.clone(),
-            ));
-            let (log, window, ceiling) = (
-                Log::local(reader, me),
-                Window::new(start),
-                MOST_IN_FLIGHT.min(profile.buffer as usize / 2),
-            );
+            let (profile, start, signals) = (&view.seats[peer].profile, Position(0), Arc::<Signals>::default());
+            sources.push(StateSource::new(profile.member.clone(), writer, signals.clone()));
+            let (log, window, ceiling) =
+                (Log::local(reader, me), Window::new(start), MOST_IN_FLIGHT.min(profile.buffer as usize / 2));
             self.gifts.push(Gift {
                 joiner: profile.member.id,
                 peer,
@@ -107,19 +91,12 @@ impl Transfers {
             });
         }
         let mut reader = None;
-        match (
-            view.seats[me].donor.and_then(|donor| view.rank_of(donor)),
-            &mut self.receipt,
-        ) {
+        match (view.seats[me].donor.and_then(|donor| view.rank_of(donor)), &mut self.receipt) {
             (None, _) => self.receipt = None,
             (Some(donor), Some(receipt)) => receipt.log.fetch.source = donor,
             (Some(donor), None) => {
                 let (log, application) = Log::copy(cx.settings.ring_size, Position(0), donor)?;
-                self.receipt = Some(Receipt {
-                    log,
-                    told: Default::default(),
-                    end: None,
-                });
+                self.receipt = Some(Receipt { log, told: Default::default(), end: None });
                 reader = Some(application);
             }
         }
@@ -127,15 +104,11 @@ impl Transfers {
     }
 
     pub fn is_awaiting(&self) -> bool {
-        self.receipt
-            .as_ref()
-            .is_some_and(|receipt| receipt.end != Some(Kind::End))
+        self.receipt.as_ref().is_some_and(|receipt| receipt.end != Some(Kind::End))
     }
 
     pub fn is_aborted(&self) -> bool {
-        self.receipt
-            .as_ref()
-            .is_some_and(|receipt| receipt.end == Some(Kind::Abort))
+        self.receipt.as_ref().is_some_and(|receipt| receipt.end == Some(Kind::Abort))
     }
 
     pub fn incoming(&self) -> Option<&Log> {
@@ -147,16 +120,11 @@ impl Transfers {
     }
 
     pub fn outgoing(&self, peer: Rank) -> Option<&Log> {
-        self.gifts
-            .iter()
-            .find(|gift| gift.peer == peer)
-            .map(|gift| &gift.log)
+        self.gifts.iter().find(|gift| gift.peer == peer).map(|gift| &gift.log)
     }
 
     fn receipt_from(&mut self, peer: Rank) -> Option<&mut Receipt> {
-        self.receipt
-            .as_mut()
-            .filter(|receipt| receipt.log.fetch.source == peer)
+        self.receipt.as_mut().filter(|receipt| receipt.log.fetch.source == peer)
     }
 
     fn gift_to(&mut self, peer: Rank) -> Option<&mut Gift> {
@@ -173,10 +141,7 @@ impl Transfers {
         let received = Position(ack.received.get());
         if let Some(receipt) = self.receipt_from(peer) {
             receipt.log.expect(received);
-        } else if let Some(gift) = self
-            .gift_to(peer)
-            .filter(|gift| received <= gift.window.sent)
-        {
+        } else if let Some(gift) = self.gift_to(peer).filter(|gift| received <= gift.window.sent) {
             gift.acked = gift.acked.max(received);
             gift.freed = gift.freed.max(Position(ack.freed.get()));
         }
@@ -191,38 +156,25 @@ impl Transfers {
     /// Returns the joiners whose acknowledgements are overdue.
     pub fn advance(&mut self, now: Time, cx: &mut Context, paths: &Paths) -> Ranks {
         let (ring_size, mut overdue) = (cx.settings.ring_size, Ranks::NONE);
-        self.gifts
-            .retain(|gift| !(gift.log.is_abandoned() && gift.acked == gift.log.committed()));
+        self.gifts.retain(|gift| !(gift.log.is_abandoned() && gift.acked == gift.log.committed()));
         for gift in &mut self.gifts {
             let (datagram, committed) = (paths.to[gift.peer].mtu.size, gift.log.committed());
             gift.window.acknowledged(gift.acked, datagram);
             cx.wakes.room |= gift.acked > gift.log.freed();
             gift.log.release(gift.acked);
-            if committed - gift.acked <= ring_size / 2
-                && gift.signals.owed_event.swap(false, AcqRel)
-            {
+            if committed - gift.acked <= ring_size / 2 && gift.signals.owed_event.swap(false, AcqRel) {
                 cx.announce_writable();
             }
-            let admitted = gift.window.admit(
-                committed.min(gift.freed + ring_size),
-                gift.ceiling,
-                datagram,
-            );
+            let admitted = gift.window.admit(committed.min(gift.freed + ring_size), gift.ceiling, datagram);
             gift.log.received = gift.log.received.max(admitted);
             if gift.window.sent < gift.log.received {
                 self.due.set(gift.peer, true);
             }
-            let progress =
-                (gift.acked < committed).then_some(gift.acked.0.wrapping_add(gift.freed.0));
-            overdue.set(
-                gift.peer,
-                gift.watchdog.fires(now, progress, paths.pace_to(gift.peer)),
-            );
+            let progress = (gift.acked < committed).then_some(gift.acked.0.wrapping_add(gift.freed.0));
+            overdue.set(gift.peer, gift.watchdog.fires(now, progress, paths.pace_to(gift.peer)));
         }
         if let Some(Receipt { log, told, end }) = &mut self.receipt {
-            while let Some((kind, body, _)) =
-                frame::split(log.unscheduled()).filter(|_| end.is_none())
-            {
+            while let Some((kind, body, _)) = frame::split(log.unscheduled()).filter(|_| end.is_none()) {
                 *end = Some(kind)
                     .filter(|&kind| kind != Kind::Piece)
                     .map(|kind| if kind == Kind::End { kind } else { Kind::Abort });
@@ -239,19 +191,12 @@ impl Transfers {
 
     /// The joiners that have acknowledged nothing for several probes.
     pub fn long_overdue(&self) -> Ranks {
-        let stuck = self
-            .gifts
-            .iter()
-            .filter(|gift| gift.watchdog.is_desperate() && !gift.window.is_idle());
+        let stuck = self.gifts.iter().filter(|gift| gift.watchdog.is_desperate() && !gift.window.is_idle());
         stuck.fold(Ranks::NONE, |set, gift| set | Ranks::of(gift.peer))
     }
 
     pub fn deadline(&self) -> Time {
-        self.gifts
-            .iter()
-            .map(|gift| gift.watchdog.retry.at)
-            .min()
-            .unwrap_or(Time::NEVER)
+        self.gifts.iter().map(|gift| gift.watchdog.retry.at).min().unwrap_or(Time::NEVER)
     }
 
     /// Writes how far the transfer with `peer` has come, and then its next bytes if `with_data`.
@@ -264,8 +209,7 @@ impl Transfers {
             let from = gift.window.sent;
             burst.put(Tag::Acks, &Ack::new(Rank::STATE, from, Position(0)), &[]);
             let to = if with_data { gift.log.received } else { from };
-            gift.window
-                .transmitted(burst.put_data(Rank::STATE, from, gift.log.read(from, to)));
+            gift.window.transmitted(burst.put_data(Rank::STATE, from, gift.log.read(from, to)));
             tally.state_bytes.add(gift.window.sent - from);
             let more = gift.window.sent < gift.log.received;
             self.due.set(peer, more);

@@ -45,14 +45,9 @@ pub struct Core {
 }
 
 /// Starts a thread that takes none of the process's signals.
-pub(super) fn spawn(
-    name: &str,
-    work: impl FnOnce() + Send + 'static,
-) -> io::Result<JoinHandle<()>> {
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let thread = std::thread::Builder::new()
-        .name(name.to_owned())
-        .spawn(work);
+    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(work);
     before.thread_set_mask()?;
     thread
 }
@@ -61,14 +56,9 @@ pub(super) fn spawn(
 fn open(parts: Parts, interface: &Interface) -> Result<(Engine, NodeInfo), Error> {
     let (transport, info) = network::open(&parts.config, interface, parts.hub.engine_bell.as_fd())?;
     if let Some(id) = parts.config.pin
-        && !(id < libc::CPU_SETSIZE as usize
-            && core_affinity::set_for_current(core_affinity::CoreId { id }))
+        && !(id < libc::CPU_SETSIZE as usize && core_affinity::set_for_current(core_affinity::CoreId { id }))
     {
-        let allowed = core_affinity::get_core_ids()
-            .unwrap_or_default()
-            .iter()
-            .map(|core| core.id)
-            .collect();
+        let allowed = core_affinity::get_core_ids().unwrap_or_default().iter().map(|core| core.id).collect();
         return Err(Error::CoreUnavailable { core: id, allowed });
     }
     Ok((Engine::new(parts, transport, info.clone()), info))
@@ -92,24 +82,11 @@ impl Core {
             .then(|| upkeep::start(hub.clone(), config.clone(), interface.clone(), keys.clone()))
             .transpose()?;
         let (queue, events) = rtrb::RingBuffer::new(QUEUE_LEN);
-        let parts = Parts {
-            hub: hub.clone(),
-            commands,
-            queue,
-            config,
-            keys,
-            seeds,
-        };
+        let parts = Parts { hub: hub.clone(), commands, queue, config, keys, seeds };
 
         let (driver, info) = if mode == Mode::Inline {
             let (engine, info) = open(parts, &interface)?;
-            (
-                Driver::Inline {
-                    owner: std::thread::current().id(),
-                    engine: Box::new(Mutex::new(Some(engine))),
-                },
-                info,
-            )
+            (Driver::Inline { owner: std::thread::current().id(), engine: Box::new(Mutex::new(Some(engine))) }, info)
         } else {
             let (tell, told) = sync_channel(1);
             let thread = spawn("vcast-engine", move || match open(parts, &interface) {
@@ -120,21 +97,9 @@ impl Core {
                 }
                 Err(error) => drop(tell.send(Err(error))),
             })?;
-            (
-                Driver::Thread(Mutex::new(Some(thread))),
-                told.recv().unwrap_or(Err(Error::Closed))?,
-            )
+            (Driver::Thread(Mutex::new(Some(thread))), told.recv().unwrap_or(Err(Error::Closed))?)
         };
-        Ok((
-            Self {
-                hub,
-                info,
-                busy_poll,
-                driver,
-                _upkeep: upkeep,
-            },
-            events,
-        ))
+        Ok((Self { hub, info, busy_poll, driver, _upkeep: upkeep }, events))
     }
 
     pub fn is_inline(&self) -> bool {
@@ -150,10 +115,7 @@ impl Core {
 
     /// Runs `work` if the engine is inline on this thread and has not stopped. An error stops it.
     pub fn drive<T>(&self, work: impl FnOnce(&mut Engine) -> io::Result<T>) -> Option<T> {
-        let mut slot = self
-            .own_engine()?
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.own_engine()?.lock().unwrap_or_else(PoisonError::into_inner);
         match work(slot.as_mut()?) {
             Ok(value) if !slot.as_ref()?.is_closed() => Some(value),
             outcome => {
@@ -176,14 +138,10 @@ impl Core {
     }
 
     /// Has the engine run `command`, and returns its result.
-    pub fn call<T: Send + 'static>(
-        &self,
-        command: impl FnOnce(&mut Engine) -> T + Send + 'static,
-    ) -> Result<T, Error> {
+    pub fn call<T: Send + 'static>(&self, command: impl FnOnce(&mut Engine) -> T + Send + 'static) -> Result<T, Error> {
         let (tell, told) = sync_channel(1);
         self.post(move |engine| drop(tell.send(command(engine))));
-        told.recv()
-            .map_err(|_| self.hub.stopped().unwrap_or(Error::Closed))
+        told.recv().map_err(|_| self.hub.stopped().unwrap_or(Error::Closed))
     }
 
     /// Whether a thread that has waited for the engine's since `start` should look again without sleeping.
@@ -215,14 +173,10 @@ impl Core {
                     })
                 });
                 if driven.is_none() && !self.spins(start) {
-                    found = signal
-                        .check_or_wait(left.min(slice), || check().or(self.hub.stopped().map(Err)));
+                    found = signal.check_or_wait(left.min(slice), || check().or(self.hub.stopped().map(Err)));
                 }
             }
-            if let Some(found) = found.or_else(|| {
-                left.is_zero()
-                    .then(|| check().unwrap_or(Err(Error::TimedOut)))
-            }) {
+            if let Some(found) = found.or_else(|| left.is_zero().then(|| check().unwrap_or(Err(Error::TimedOut)))) {
                 return found;
             }
         }
@@ -237,9 +191,7 @@ impl Core {
                     thread.join().ok();
                 }
             }
-            Driver::Inline { .. } if self.own_engine().is_none() => {
-                self.hub.try_post(Engine::close)
-            }
+            Driver::Inline { .. } if self.own_engine().is_none() => self.hub.try_post(Engine::close),
             Driver::Inline { .. } => {
                 self.drive(|engine| {
                     engine.close();

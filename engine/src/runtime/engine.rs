@@ -43,10 +43,7 @@ impl Seat {
     fn pop(&mut self) -> Option<Item> {
         match self.inbox.take() {
             Some(inbox) => Some(Item::Opened(self.number, inbox)),
-            None => self
-                .participant
-                .pop_notice()
-                .map(|notice| Item::Notice(self.number, notice)),
+            None => self.participant.pop_notice().map(|notice| Item::Notice(self.number, notice)),
         }
     }
 }
@@ -101,10 +98,7 @@ impl Engine {
         if self.closing {
             return Err(Error::Closed);
         }
-        if let Some(seat) = self
-            .seats
-            .iter()
-            .find(|seat| seat.hash == group_hash(&name) && !seat.participant.is_done())
+        if let Some(seat) = self.seats.iter().find(|seat| seat.hash == group_hash(&name) && !seat.participant.is_done())
         {
             return Err(if seat.name == name {
                 Error::AlreadyJoined(name)
@@ -113,20 +107,14 @@ impl Engine {
             });
         }
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let settings = network::settings(
-            &self.parts.config,
-            &self.info,
-            &name,
-            join,
-            date.saturating_sub(self.origin.elapsed()),
-        );
+        let settings =
+            network::settings(&self.parts.config, &self.info, &name, join, date.saturating_sub(self.origin.elapsed()));
         if let Some(group) = settings.multicast {
             self.transport.join(group.ip())?;
         }
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| io::Error::other(error.to_string()))?;
-        let (mut participant, outbox, inbox) =
-            Participant::new(self.clock(), settings, self.parts.keys.clone(), seed)?;
+        let (mut participant, outbox, inbox) = Participant::new(self.clock(), settings, self.parts.keys.clone(), seed)?;
         if let Some(seeds) = &self.parts.seeds {
             participant.set_seeds(seeds.clone());
         }
@@ -150,16 +138,12 @@ impl Engine {
     }
 
     pub fn set_keys(&mut self, keys: Keyring) {
-        self.seats
-            .iter_mut()
-            .for_each(|seat| seat.participant.set_keys(&keys));
+        self.seats.iter_mut().for_each(|seat| seat.participant.set_keys(&keys));
         self.parts.keys = Some(keys);
     }
 
     pub fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
-        self.seats
-            .iter_mut()
-            .for_each(|seat| seat.participant.set_seeds(seeds.clone()));
+        self.seats.iter_mut().for_each(|seat| seat.participant.set_seeds(seeds.clone()));
         self.parts.seeds = Some(seeds);
     }
 
@@ -209,9 +193,7 @@ impl Engine {
         let mut queued = self.publish();
         let arrivals = self.receive(&mut carried_data)?;
         if arrivals > 0 {
-            self.seats
-                .iter_mut()
-                .for_each(|seat| seat.participant.advance(self.now));
+            self.seats.iter_mut().for_each(|seat| seat.participant.advance(self.now));
             queued |= self.publish();
         }
         if carried_data {
@@ -224,36 +206,21 @@ impl Engine {
     fn receive(&mut self, carried_data: &mut bool) -> io::Result<usize> {
         let (seats, tally, now) = (&mut self.seats, &self.parts.hub.tally, self.now);
         let arrivals = self.transport.receive(&mut |arrival| match arrival {
-            Arrival::Datagrams {
-                from,
-                multicast,
-                bytes,
-                segment,
-            } => {
+            Arrival::Datagrams { from, multicast, bytes, segment } => {
                 for datagram in bytes.chunks_mut(segment) {
                     let Some(hash) = peek_group(datagram) else {
                         tally.malformed.add(1);
                         continue;
                     };
-                    match seats
-                        .iter_mut()
-                        .find(|seat| seat.hash == hash && !seat.participant.is_done())
-                    {
-                        Some(seat) => {
-                            *carried_data |=
-                                seat.participant.receive(now, from, multicast, datagram)
-                        }
+                    match seats.iter_mut().find(|seat| seat.hash == hash && !seat.participant.is_done()) {
+                        Some(seat) => *carried_data |= seat.participant.receive(now, from, multicast, datagram),
                         None => tally.foreign.add(1),
                     }
                 }
             }
-            Arrival::PortClosed(address) => seats
-                .iter_mut()
-                .for_each(|seat| seat.participant.on_port_closed(address)),
+            Arrival::PortClosed(address) => seats.iter_mut().for_each(|seat| seat.participant.on_port_closed(address)),
         })?;
-        tally
-            .send_errors
-            .add((self.transport.send_errors() - tally.send_errors.get()) as usize);
+        tally.send_errors.add((self.transport.send_errors() - tally.send_errors.get()) as usize);
         Ok(arrivals)
     }
 
@@ -268,9 +235,8 @@ impl Engine {
                 count += u64::from(queue.push(item).is_ok());
             }
             let wakes = seat.participant.take_wakes();
-            for (_, signal) in [(wakes.room, &hub.room), (wakes.stable, &hub.stable)]
-                .into_iter()
-                .filter(|(wake, _)| *wake)
+            for (_, signal) in
+                [(wakes.room, &hub.room), (wakes.stable, &hub.stable)].into_iter().filter(|(wake, _)| *wake)
             {
                 signal.notify();
             }
@@ -280,12 +246,10 @@ impl Engine {
                 seat.participant.leave();
             }
         }
-        self.seats
-            .retain(|seat| !seat.participant.is_done() || seat.participant.has_notices());
+        self.seats.retain(|seat| !seat.participant.is_done() || seat.participant.has_notices());
         if let Some(unread) = &mut self.abandoned {
             while unread.pop().is_ok() {}
-            hub.queued
-                .store(hub.receiver.drained.load(Relaxed), Release);
+            hub.queued.store(hub.receiver.drained.load(Relaxed), Release);
         } else if count > 0 || state {
             hub.queued.store(hub.queued.load(Relaxed) + count, Release);
             hub.events_bell.ring();
@@ -295,11 +259,7 @@ impl Engine {
 
     /// How long the engine can be left alone, unless a datagram or the application comes first.
     pub fn rest(&self) -> Duration {
-        let deadline = self
-            .seats
-            .iter()
-            .map(|seat| seat.participant.deadline(self.now))
-            .min();
+        let deadline = self.seats.iter().map(|seat| seat.participant.deadline(self.now)).min();
         (deadline.unwrap_or(Time::NEVER) - self.clock()).min(LONGEST_SLEEP)
     }
 
@@ -341,10 +301,7 @@ impl Engine {
     pub fn stop(mut self, outcome: io::Result<()>) {
         let hub = self.parts.hub.clone();
         for seat in &mut self.seats {
-            hub.rest
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .extend(std::iter::from_fn(|| seat.pop()));
+            hub.rest.lock().unwrap_or_else(PoisonError::into_inner).extend(std::iter::from_fn(|| seat.pop()));
         }
         hub.stop(outcome.err().map(|error| error.to_string()));
     }
@@ -352,11 +309,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.parts
-            .hub
-            .stop(Some("the engine ended unexpectedly".to_owned()));
-        self.seats
-            .iter()
-            .for_each(|seat| seat.participant.shared().close());
+        self.parts.hub.stop(Some("the engine ended unexpectedly".to_owned()));
+        self.seats.iter().for_each(|seat| seat.participant.shared().close());
     }
 }

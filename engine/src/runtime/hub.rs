@@ -37,21 +37,14 @@ impl Signal {
     }
 
     /// Returns what `check` finds, or else sleeps until a change or the `timeout`.
-    pub fn check_or_wait<T>(
-        &self,
-        timeout: Duration,
-        check: impl FnOnce() -> Option<T>,
-    ) -> Option<T> {
+    pub fn check_or_wait<T>(&self, timeout: Duration, check: impl FnOnce() -> Option<T>) -> Option<T> {
         self.waiters.fetch_add(1, SeqCst);
         let seen = self.changes.load(SeqCst);
         fence(SeqCst);
         let found = check();
         if found.is_none() {
             let guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
-            drop(
-                self.changed
-                    .wait_timeout_while(guard, timeout, |()| self.changes.load(SeqCst) == seen),
-            );
+            drop(self.changed.wait_timeout_while(guard, timeout, |()| self.changes.load(SeqCst) == seen));
         }
         self.waiters.fetch_sub(1, Relaxed);
         found
@@ -156,9 +149,7 @@ impl Hub {
 
     /// The error to give once the engine has stopped.
     pub fn stopped(&self) -> Option<Error> {
-        self.end
-            .get()
-            .map(|failure| failure.clone().map_or(Error::Closed, Error::Failed))
+        self.end.get().map(|failure| failure.clone().map_or(Error::Closed, Error::Failed))
     }
 
     pub fn has_pending_events(&self) -> bool {
@@ -166,13 +157,7 @@ impl Hub {
     }
 
     pub fn counters(&self) -> NodeCounters {
-        let NodeTally {
-            cycles,
-            sleeps,
-            malformed,
-            foreign,
-            send_errors,
-        } = &*self.tally;
+        let NodeTally { cycles, sleeps, malformed, foreign, send_errors } = &*self.tally;
         NodeCounters {
             cycles: cycles.get(),
             sleeps: sleeps.get(),

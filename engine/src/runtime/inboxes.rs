@@ -23,22 +23,13 @@ pub struct Inboxes {
 
 impl Inboxes {
     pub fn new(queue: rtrb::Consumer<Item>) -> Self {
-        Self {
-            queue: Some(queue),
-            inboxes: Vec::new(),
-            current: 0,
-            ended: false,
-            catching_up: Vec::new(),
-            taken: 0,
-        }
+        Self { queue: Some(queue), inboxes: Vec::new(), current: 0, ended: false, catching_up: Vec::new(), taken: 0 }
     }
 
     /// The inbox of the event that [`next`](Self::next) returned.
     #[inline]
     pub fn current(&mut self) -> Option<&mut Inbox> {
-        self.inboxes
-            .get_mut(self.current)
-            .map(|(_, inbox)| &mut **inbox)
+        self.inboxes.get_mut(self.current).map(|(_, inbox)| &mut **inbox)
     }
 
     fn find(&self, group: u32) -> Option<usize> {
@@ -49,14 +40,10 @@ impl Inboxes {
         let (stopped, queue) = (hub.stopped().is_some(), self.queue.as_mut()?);
         // The engine sleeps on what did not fit.
         let was_full = queue.slots() == queue.buffer().capacity();
-        let item = queue.pop().ok().or_else(|| {
-            stopped.then(|| {
-                hub.rest
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .pop_front()
-            })?
-        });
+        let item = queue
+            .pop()
+            .ok()
+            .or_else(|| stopped.then(|| hub.rest.lock().unwrap_or_else(PoisonError::into_inner).pop_front())?);
         if was_full {
             hub.engine_bell.ring();
         }
@@ -110,16 +97,11 @@ impl Inboxes {
     /// Frees what was handed over before, and moves on.
     pub fn next(&mut self, hub: &Hub) -> Option<Next> {
         hub.receiver.thread.store(Hub::this_thread(), Relaxed);
-        hub.receiver
-            .looks
-            .store(hub.receiver.looks.load(Relaxed) + 1, Relaxed);
+        hub.receiver.looks.store(hub.receiver.looks.load(Relaxed) + 1, Relaxed);
         if std::mem::take(&mut self.ended) {
             self.inboxes.swap_remove(self.current);
         }
-        let in_turn = self
-            .inboxes
-            .get(self.current)
-            .is_some_and(|(group, _)| !self.catching_up.contains(group));
+        let in_turn = self.inboxes.get(self.current).is_some_and(|(group, _)| !self.catching_up.contains(group));
         if in_turn && let Some(next) = self.next_from(hub, self.current) {
             return Some(next);
         }
@@ -140,7 +122,6 @@ impl Inboxes {
     }
 
     fn next_catching_up(&mut self, hub: &Hub) -> Option<Next> {
-        (0..self.catching_up.len())
-            .find_map(|_| self.next_from(hub, self.find(*self.catching_up.first()?)?))
+        (0..self.catching_up.len()).find_map(|_| self.next_from(hub, self.find(*self.catching_up.first()?)?))
     }
 }

@@ -83,12 +83,7 @@ pub fn open(
 fn default_name() -> String {
     static NODES: AtomicU32 = AtomicU32::new(0);
     let host = nix::unistd::gethostname().unwrap_or_default();
-    let host: String = host
-        .to_string_lossy()
-        .chars()
-        .filter(char::is_ascii_graphic)
-        .take(40)
-        .collect();
+    let host: String = host.to_string_lossy().chars().filter(char::is_ascii_graphic).take(40).collect();
     match NODES.fetch_add(1, Relaxed) {
         0 => format!("{host}-{}", std::process::id()),
         earlier => format!("{host}-{}-{earlier}", std::process::id()),
@@ -104,17 +99,8 @@ fn multicast_address(group: &str, local: IpAddr) -> IpAddr {
     }
 }
 
-pub fn settings(
-    config: &Config,
-    info: &NodeInfo,
-    group: &str,
-    join: Join,
-    epoch: Duration,
-) -> Settings {
-    let multicast = SocketAddr::new(
-        multicast_address(group, info.address.ip()),
-        config.multicast_port,
-    );
+pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch: Duration) -> Settings {
+    let multicast = SocketAddr::new(multicast_address(group, info.address.ip()), config.multicast_port);
     Settings {
         group: group.to_owned(),
         name: info.name.clone(),

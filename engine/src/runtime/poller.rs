@@ -18,20 +18,13 @@ pub struct Poller {
 impl Poller {
     pub fn new(core: &Core) -> io::Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-        let timer = TimerFd::new(
-            ClockId::CLOCK_MONOTONIC,
-            TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK,
-        )?;
+        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK)?;
         let watch = |fd| epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0));
         watch(core.hub.events_bell.as_fd())?;
         watch(timer.as_fd())?;
         let event = EpollEvent::new(EpollFlags::EPOLLIN, 0);
         core.drive(|engine| {
-            Ok(engine
-                .fds()
-                .into_iter()
-                .chain([core.hub.engine_bell.as_fd()])
-                .try_for_each(|fd| epoll.add(fd, event)))
+            Ok(engine.fds().into_iter().chain([core.hub.engine_bell.as_fd()]).try_for_each(|fd| epoll.add(fd, event)))
         })
         .transpose()?;
         Ok(Self { epoll, timer })
@@ -47,16 +40,10 @@ impl Poller {
         core.drive(|engine| {
             hub.engine_bell.disarm();
             hub.engine_bell.arm();
-            let rest = if engine.cycle()? {
-                Duration::ZERO
-            } else {
-                engine.rest()
-            };
+            let rest = if engine.cycle()? { Duration::ZERO } else { engine.rest() };
             // A time of zero would stop the timer. Setting it also clears it.
             let rest = rest.max(Duration::from_nanos(1));
-            Ok(self
-                .timer
-                .set(Expiration::OneShot(rest.into()), TimerSetTimeFlags::empty())?)
+            Ok(self.timer.set(Expiration::OneShot(rest.into()), TimerSetTimeFlags::empty())?)
         });
         hub.events_bell.disarm();
         hub.events_bell.arm();

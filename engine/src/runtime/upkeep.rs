@@ -14,15 +14,11 @@ const MOST_SEEDS: usize = 256;
 
 /// Whether a node on `interface` can send to `address`.
 fn reaches(interface: &Interface, address: IpAddr) -> bool {
-    address.is_ipv4() == interface.address.is_ipv4()
-        && (address.is_loopback() || !interface.loopback)
+    address.is_ipv4() == interface.address.is_ipv4() && (address.is_loopback() || !interface.loopback)
 }
 
 /// The peers' addresses, if none of them needs a look-up.
-pub fn literal_seeds(
-    config: &Config,
-    interface: &Interface,
-) -> Result<Option<Vec<SocketAddr>>, Error> {
+pub fn literal_seeds(config: &Config, interface: &Interface) -> Result<Option<Vec<SocketAddr>>, Error> {
     let mut seeds = Vec::new();
     for peer in &config.peers {
         let (host, port) = split_peer(peer)?;
@@ -57,14 +53,8 @@ pub fn start(
     keys: Option<Keyring>,
 ) -> std::io::Result<SyncSender<()>> {
     let (alive, ended) = sync_channel(0);
-    let mut upkeep = Upkeep {
-        hub,
-        found: vec![Vec::new(); config.peers.len()],
-        config,
-        interface,
-        keys,
-        complaints: Vec::new(),
-    };
+    let mut upkeep =
+        Upkeep { hub, found: vec![Vec::new(); config.peers.len()], config, interface, keys, complaints: Vec::new() };
     super::core::spawn("vcast-upkeep", move || {
         loop {
             upkeep.run();
@@ -78,15 +68,8 @@ pub fn start(
 
 impl Upkeep {
     fn run(&mut self) {
-        let complaints: Vec<_> = self
-            .reload_keys()
-            .into_iter()
-            .chain(self.resolve())
-            .collect();
-        for complaint in complaints
-            .iter()
-            .filter(|complaint| !self.complaints.contains(complaint))
-        {
+        let complaints: Vec<_> = self.reload_keys().into_iter().chain(self.resolve()).collect();
+        for complaint in complaints.iter().filter(|complaint| !self.complaints.contains(complaint)) {
             tracing::warn!("{complaint}");
         }
         self.complaints = complaints;
@@ -108,14 +91,9 @@ impl Upkeep {
     fn resolve(&mut self) -> Vec<String> {
         let mut complaints = Vec::new();
         for (peer, found) in self.config.peers.iter().zip(&mut self.found) {
-            let all = split_peer(peer)
-                .ok()
-                .and_then(|place| place.to_socket_addrs().ok());
-            let usable: Vec<_> = all
-                .into_iter()
-                .flatten()
-                .filter(|address| reaches(&self.interface, address.ip()))
-                .collect();
+            let all = split_peer(peer).ok().and_then(|place| place.to_socket_addrs().ok());
+            let usable: Vec<_> =
+                all.into_iter().flatten().filter(|address| reaches(&self.interface, address.ip())).collect();
             if usable.is_empty() {
                 let Interface { name, address, .. } = &self.interface;
                 complaints.push(format!(
@@ -125,13 +103,7 @@ impl Upkeep {
                 *found = usable;
             }
         }
-        let seeds = self
-            .found
-            .iter()
-            .flatten()
-            .copied()
-            .take(MOST_SEEDS)
-            .collect();
+        let seeds = self.found.iter().flatten().copied().take(MOST_SEEDS).collect();
         self.hub.try_post(move |engine| engine.set_seeds(seeds));
         complaints
     }

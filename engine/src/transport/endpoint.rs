@@ -33,11 +33,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn open(
-        options: &Options,
-        kind: TransportKind,
-        wake: BorrowedFd<'_>,
-    ) -> Result<Self, TransportError> {
+    pub(super) fn open(options: &Options, kind: TransportKind, wake: BorrowedFd<'_>) -> Result<Self, TransportError> {
         let (unicast, local) = setup::unicast(options)?;
         let (multicast, multicast_port) = setup::multicast(options, local)?;
         let merge = |socket| set_option(socket, libc::SOL_UDP, libc::UDP_GRO, 1).is_ok();
@@ -45,9 +41,7 @@ impl Endpoint {
             kind,
             local,
             multicast_port,
-            receive_buffer: multicast
-                .recv_buffer_size()
-                .map_err(failed_to("read the socket buffer's size"))?,
+            receive_buffer: multicast.recv_buffer_size().map_err(failed_to("read the socket buffer's size"))?,
             max_datagram: options.interface.max_datagram(),
             gso: set_option(&unicast, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok(),
             gro: merge(&multicast) && merge(&unicast),
@@ -59,9 +53,7 @@ impl Endpoint {
             send_errors: 0,
             errors_queued: false,
             interface: options.interface.clone(),
-            wake: wake
-                .try_clone_to_owned()
-                .map_err(failed_to("duplicate the wake descriptor"))?,
+            wake: wake.try_clone_to_owned().map_err(failed_to("duplicate the wake descriptor"))?,
             // The kernel's default.
             looping: true,
         })
@@ -70,21 +62,17 @@ impl Endpoint {
     pub(super) fn join(&self, group: IpAddr) -> Result<(), TransportError> {
         let index = self.interface.index;
         let joined = match (group, self.info.local) {
-            (IpAddr::V4(group), SocketAddr::V4(_)) => self
-                .multicast
-                .join_multicast_v4_n(&group, &InterfaceIndexOrAddress::Index(index)),
-            (IpAddr::V6(group), SocketAddr::V6(_)) => {
-                self.multicast.join_multicast_v6(&group, index)
+            (IpAddr::V4(group), SocketAddr::V4(_)) => {
+                self.multicast.join_multicast_v4_n(&group, &InterfaceIndexOrAddress::Index(index))
             }
+            (IpAddr::V6(group), SocketAddr::V6(_)) => self.multicast.join_multicast_v6(&group, index),
             _ => Err(Errno::EAFNOSUPPORT.into()),
         };
         match joined {
             // "In use" is the kernel's word for "joined already".
-            Err(error) if error.kind() != io::ErrorKind::AddrInUse => Err(TransportError::Join {
-                group,
-                interface: self.interface.name.clone(),
-                error,
-            }),
+            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+                Err(TransportError::Join { group, interface: self.interface.name.clone(), error })
+            }
             _ => Ok(()),
         }
     }
@@ -99,8 +87,7 @@ impl Endpoint {
 
     /// Whether a burst has a shape that can be sent. One that has not counts as lost.
     pub(super) fn admit(&mut self, len: usize, segment: usize, to: &[SocketAddr]) -> bool {
-        let fits =
-            (1..=BURST_BYTES).contains(&len) && len <= segment.saturating_mul(BURST_SEGMENTS);
+        let fits = (1..=BURST_BYTES).contains(&len) && len <= segment.saturating_mul(BURST_SEGMENTS);
         if !fits {
             self.send_errors += to.len() as u64;
         }
@@ -109,9 +96,7 @@ impl Endpoint {
 
     /// Whether [`set_loop`](Self::set_loop) must come before this send. Loopback always loops.
     pub(super) fn loop_differs(&self, to: &[SocketAddr], local: bool) -> bool {
-        local != self.looping
-            && !self.interface.loopback
-            && to.iter().any(|to| to.ip().is_multicast())
+        local != self.looping && !self.interface.loopback && to.iter().any(|to| to.ip().is_multicast())
     }
 
     pub(super) fn set_loop(&mut self, local: bool) {
@@ -145,9 +130,7 @@ impl Endpoint {
                 outcome => return outcome,
             }
         }
-        bytes
-            .chunks(segment)
-            .try_for_each(|datagram| self.attempt(datagram, segment, to))
+        bytes.chunks(segment).try_for_each(|datagram| self.attempt(datagram, segment, to))
     }
 
     /// An ICMP error about an earlier datagram fails whichever call comes next, with an error
@@ -193,12 +176,8 @@ impl Endpoint {
     /// Sleeps as [`Transport::wait`](super::Transport::wait) does. Tells whether the multicast
     /// and the unicast socket are ready.
     pub(super) fn poll(&mut self, timeout: Duration) -> io::Result<[bool; 2]> {
-        let mut fds = [
-            self.multicast.as_fd(),
-            self.unicast.as_fd(),
-            self.wake.as_fd(),
-        ]
-        .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut fds = [self.multicast.as_fd(), self.unicast.as_fd(), self.wake.as_fd()]
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         match ppoll(&mut fds, Some(timeout.min(LONGEST_WAIT).into()), None) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error.into()),
@@ -226,8 +205,7 @@ mod tests {
     #[test]
     fn without_gso_a_burst_leaves_singly_and_in_order() {
         let peer = UdpSocket::bind("127.0.0.1:0").unwrap();
-        peer.set_read_timeout(Some(Duration::from_secs(10)))
-            .unwrap();
+        peer.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
         let options = Options {
             kind: TransportKind::Auto,
             interface: Interface::find(None, false).unwrap(),
@@ -257,10 +235,7 @@ mod tests {
         };
         check(&mut SocketTransport::new(endpoint(TransportKind::Socket)));
         if let Ok(ring) = Ring::new() {
-            check(&mut UringTransport::new(
-                ring,
-                endpoint(TransportKind::Uring),
-            ));
+            check(&mut UringTransport::new(ring, endpoint(TransportKind::Uring)));
         }
     }
 }

@@ -60,8 +60,5 @@ pub enum TransportError {
 
 /// For `map_err`: names what was being done when a system call failed.
 pub(super) fn failed_to<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> TransportError {
-    move |error| TransportError::System {
-        action,
-        error: error.into(),
-    }
+    move |error| TransportError::System { action, error: error.into() }
 }

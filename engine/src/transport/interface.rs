@@ -34,10 +34,8 @@ impl Interface {
     ///
     /// Of several matching addresses it takes the preferred family, and a link-local one last.
     pub fn find(spec: Option<&str>, prefer_ipv6: bool) -> Result<Interface, TransportError> {
-        let present: Vec<Candidate> = getifaddrs()
-            .map_err(failed_to("list the network interfaces"))?
-            .filter_map(Candidate::usable)
-            .collect();
+        let present: Vec<Candidate> =
+            getifaddrs().map_err(failed_to("list the network interfaces"))?.filter_map(Candidate::usable).collect();
         present
             .iter()
             .filter(|candidate| candidate.matches(spec))
@@ -67,14 +65,11 @@ impl Candidate {
         let storage = entry.address?;
         let v4 = storage.as_sockaddr_in().map(|a| IpAddr::V4(a.ip()));
         let v6 = storage.as_sockaddr_in6().map(|a| IpAddr::V6(a.ip()));
-        entry
-            .flags
-            .contains(InterfaceFlags::IFF_UP)
-            .then_some(Self {
-                name: entry.interface_name,
-                address: v4.or(v6)?,
-                flags: entry.flags,
-            })
+        entry.flags.contains(InterfaceFlags::IFF_UP).then_some(Self {
+            name: entry.interface_name,
+            address: v4.or(v6)?,
+            flags: entry.flags,
+        })
     }
 
     fn matches(&self, spec: Option<&str>) -> bool {
@@ -83,9 +78,7 @@ impl Candidate {
         };
         self.name == spec
             || spec.parse() == Ok(self.address)
-            || spec
-                .parse()
-                .is_ok_and(|net: IpNet| net.contains(&self.address))
+            || spec.parse().is_ok_and(|net: IpNet| net.contains(&self.address))
     }
 
     fn is_link_local(&self) -> bool {
@@ -117,9 +110,7 @@ fn list(present: &[Candidate]) -> String {
     if present.is_empty() {
         return "(none; try `ip link set lo up`)".to_owned();
     }
-    let entries: Vec<String> = present
-        .iter()
-        .map(|candidate| format!("{} ({})", candidate.name, candidate.address))
-        .collect();
+    let entries: Vec<String> =
+        present.iter().map(|candidate| format!("{} ({})", candidate.name, candidate.address)).collect();
     entries.join(", ")
 }

@@ -58,14 +58,8 @@ impl Outgoing {
         Self {
             header: empty_header(),
             name: to,
-            payload: iovec {
-                iov_base: bytes.as_ptr().cast_mut().cast(),
-                iov_len: bytes.len(),
-            },
-            control: SegmentControl {
-                header,
-                size: segment.min(bytes.len()) as u16,
-            },
+            payload: iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() },
+            control: SegmentControl { header, size: segment.min(bytes.len()) as u16 },
         }
     }
 
@@ -100,11 +94,7 @@ pub(super) struct Envelope {
 
 impl Envelope {
     pub(super) fn parse(name: &[u8], mut control: &[u8]) -> Self {
-        let mut envelope = Self {
-            peer: parse_address(name),
-            port_closed: false,
-            segment: None,
-        };
+        let mut envelope = Self { peer: parse_address(name), port_closed: false, segment: None };
         while let Some((header, data)) = next_control(&mut control) {
             // Both kinds start with an `int`: the segment size, or the error number.
             let value = field(data, 0).map(c_int::from_ne_bytes);
@@ -130,16 +120,9 @@ impl Envelope {
 }
 
 /// Receives into `buffer` with a system call of its own, and returns how much of it was filled.
-pub(super) fn receive(
-    socket: &Socket,
-    buffer: &mut [u8],
-    flags: c_int,
-) -> nix::Result<(usize, Envelope)> {
+pub(super) fn receive(socket: &Socket, buffer: &mut [u8], flags: c_int) -> nix::Result<(usize, Envelope)> {
     let (mut name, mut control) = ([0u8; NAME_BYTES], [0u8; CONTROL_BYTES]);
-    let mut payload = iovec {
-        iov_base: buffer.as_mut_ptr().cast(),
-        iov_len: buffer.len(),
-    };
+    let mut payload = iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let mut header = empty_header();
     header.msg_name = name.as_mut_ptr().cast();
     header.msg_namelen = NAME_BYTES as _;
@@ -159,14 +142,8 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
 
 fn parse_address(name: &[u8]) -> Option<SocketAddr> {
     let ip = match c_int::from(u16::from_ne_bytes(field(name, 0)?)) {
-        libc::AF_INET => IpAddr::from(field::<4>(
-            name,
-            mem::offset_of!(libc::sockaddr_in, sin_addr),
-        )?),
-        libc::AF_INET6 => IpAddr::from(field::<16>(
-            name,
-            mem::offset_of!(libc::sockaddr_in6, sin6_addr),
-        )?),
+        libc::AF_INET => IpAddr::from(field::<4>(name, mem::offset_of!(libc::sockaddr_in, sin_addr))?),
+        libc::AF_INET6 => IpAddr::from(field::<16>(name, mem::offset_of!(libc::sockaddr_in6, sin6_addr))?),
         _ => return None,
     };
     Some(SocketAddr::new(ip, u16::from_be_bytes(field(name, 2)?)))
@@ -178,8 +155,6 @@ fn next_control<'a>(control: &mut &'a [u8]) -> Option<(cmsghdr, &'a [u8])> {
     let header: cmsghdr = unsafe { ptr::read_unaligned(bytes.as_ptr().cast()) };
     let end: usize = header.cmsg_len as _;
     let data = control.get(bytes.len()..end)?;
-    *control = control
-        .get(end.next_multiple_of(size_of::<usize>())..)
-        .unwrap_or_default();
+    *control = control.get(end.next_multiple_of(size_of::<usize>())..).unwrap_or_default();
     Some((header, data))
 }

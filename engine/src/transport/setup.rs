@@ -31,20 +31,13 @@ pub(super) fn unicast(options: &Options) -> Result<(Socket, SocketAddr), Transpo
 }
 
 /// The shared socket, deaf to `own`, and the port that it got.
-pub(super) fn multicast(
-    options: &Options,
-    own: SocketAddr,
-) -> Result<(Socket, u16), TransportError> {
+pub(super) fn multicast(options: &Options, own: SocketAddr) -> Result<(Socket, u16), TransportError> {
     let socket = listener(options, own).map_err(failed_to("set up the multicast socket"))?;
     let any: IpAddr = match own {
         SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
     };
-    let local = bind(
-        &socket,
-        (any, options.multicast_port).into(),
-        &options.interface,
-    )?;
+    let local = bind(&socket, (any, options.multicast_port).into(), &options.interface)?;
     Ok((socket, local.port()))
 }
 
@@ -71,24 +64,14 @@ fn sender(options: &Options) -> io::Result<Socket> {
             socket.set_multicast_if_v4(&address)?;
             socket.set_multicast_ttl_v4(options.ttl.into())?;
             socket.set_tos_v4(traffic_class)?;
-            set_option(
-                &socket,
-                IPPROTO_IP,
-                libc::IP_MTU_DISCOVER,
-                libc::IP_PMTUDISC_PROBE,
-            )?;
+            set_option(&socket, IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_PROBE)?;
             set_option(&socket, IPPROTO_IP, libc::IP_RECVERR, 1)?;
         }
         IpAddr::V6(_) => {
             socket.set_multicast_if_v6(interface.index)?;
             socket.set_multicast_hops_v6(options.ttl.into())?;
             socket.set_tclass_v6(traffic_class)?;
-            set_option(
-                &socket,
-                IPPROTO_IPV6,
-                libc::IPV6_MTU_DISCOVER,
-                libc::IPV6_PMTUDISC_PROBE,
-            )?;
+            set_option(&socket, IPPROTO_IPV6, libc::IPV6_MTU_DISCOVER, libc::IPV6_PMTUDISC_PROBE)?;
             set_option(&socket, IPPROTO_IPV6, libc::IPV6_RECVERR, 1)?;
         }
     }
@@ -113,19 +96,10 @@ fn listener(options: &Options, own: SocketAddr) -> io::Result<Socket> {
 
 /// Ties a socket to one interface, in both directions. Unprivileged since Linux 5.7.
 fn confine(socket: &Socket, interface: &Interface) -> io::Result<()> {
-    set_option(
-        socket,
-        SOL_SOCKET,
-        libc::SO_BINDTOIFINDEX,
-        interface.index as i32,
-    )
+    set_option(socket, SOL_SOCKET, libc::SO_BINDTOIFINDEX, interface.index as i32)
 }
 
-fn bind(
-    socket: &Socket,
-    address: SocketAddr,
-    interface: &Interface,
-) -> Result<SocketAddr, TransportError> {
+fn bind(socket: &Socket, address: SocketAddr, interface: &Interface) -> Result<SocketAddr, TransportError> {
     socket
         .bind(&scoped(address, interface.index))
         .and_then(|()| socket.local_addr())

@@ -21,20 +21,12 @@ pub(super) struct SocketTransport {
 
 impl SocketTransport {
     pub(super) fn new(endpoint: Endpoint) -> Self {
-        Self {
-            endpoint,
-            outgoing: vec![0; BURST_BYTES].into(),
-            incoming: vec![0; PAYLOAD_BYTES].into(),
-        }
+        Self { endpoint, outgoing: vec![0; BURST_BYTES].into(), incoming: vec![0; PAYLOAD_BYTES].into() }
     }
 
     fn drain(&mut self, multicast: bool, sink: &mut dyn FnMut(Arrival<'_>)) -> usize {
         let endpoint = &mut self.endpoint;
-        let socket = if multicast {
-            &endpoint.multicast
-        } else {
-            &endpoint.unicast
-        };
+        let socket = if multicast { &endpoint.multicast } else { &endpoint.unicast };
         let mut arrivals = 0;
         for _ in 0..READS_PER_SOCKET {
             match message::receive(socket, &mut self.incoming, 0) {

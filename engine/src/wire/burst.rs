@@ -27,28 +27,14 @@ pub struct Burst<'a> {
 
 impl<'a> Burst<'a> {
     /// Starts a burst in `buffer`, which holds at least one segment.
-    pub fn new(
-        buffer: &'a mut [u8],
-        envelope: &'a mut Envelope,
-        group: u32,
-        view: ViewId,
-        segment: usize,
-    ) -> Self {
+    pub fn new(buffer: &'a mut [u8], envelope: &'a mut Envelope, group: u32, view: ViewId, segment: usize) -> Self {
         let mut header = Header::new_zeroed();
         header.group = group.into();
         header.view = view.number.0.into();
         header.lineage = view.lineage.0.into();
         let len = (buffer.len() / segment).min(MAX_SEGMENTS) * segment;
         let trailer = envelope.trailer_len();
-        Self {
-            buffer: &mut buffer[..len],
-            envelope,
-            header,
-            segment,
-            trailer,
-            start: 0,
-            end: HEADER_LEN,
-        }
+        Self { buffer: &mut buffer[..len], envelope, header, segment, trailer, start: 0, end: HEADER_LEN }
     }
 
     /// The bytes left in the open datagram.
@@ -97,11 +83,7 @@ impl<'a> Burst<'a> {
 
     #[inline]
     fn append(&mut self, tag: Tag, log: Rank, first: &[u8], second: &[u8]) {
-        let head = Head {
-            tag: tag as u8,
-            log: log.0,
-            len: ((first.len() + second.len()) as u16).into(),
-        };
+        let head = Head { tag: tag as u8, log: log.0, len: ((first.len() + second.len()) as u16).into() };
         for part in [head.as_bytes(), first, second] {
             self.buffer[self.end..][..part.len()].copy_from_slice(part);
             self.end += part.len();
@@ -144,11 +126,7 @@ impl<'a> Burst<'a> {
 
     /// Seals the last datagram, and returns the length of the burst: 0 if it has no chunk.
     pub fn finish(mut self) -> usize {
-        if self.end == HEADER_LEN {
-            0
-        } else {
-            self.seal()
-        }
+        if self.end == HEADER_LEN { 0 } else { self.seal() }
     }
 }
 
@@ -172,11 +150,9 @@ mod tests {
         for datagram in buffer[..len].chunks_mut(600) {
             for chunk in Chunks(envelope.open(datagram).unwrap().1) {
                 match chunk.unwrap() {
-                    Chunk::Data {
-                        log: Rank(2),
-                        from,
-                        bytes,
-                    } if from == Position(1000) + read.len() => read.extend_from_slice(bytes),
+                    Chunk::Data { log: Rank(2), from, bytes } if from == Position(1000) + read.len() => {
+                        read.extend_from_slice(bytes)
+                    }
                     other => assert!(matches!(other, Chunk::Ping(9))),
                 }
             }
@@ -187,10 +163,7 @@ mod tests {
     #[test]
     fn a_truncated_or_unknown_chunk_ends_the_body_with_an_error() {
         for body in [&[1, 0, 9, 0, 1][..], &[99, 0, 0, 0], &[5, 0, 1, 0, 7], &[2]] {
-            assert_eq!(
-                Chunks(body).map(Result::err).collect::<Vec<_>>(),
-                [Some(Malformed)]
-            );
+            assert_eq!(Chunks(body).map(Result::err).collect::<Vec<_>>(), [Some(Malformed)]);
         }
     }
 }

@@ -54,11 +54,7 @@ pub struct Ack {
 impl Ack {
     /// The acknowledgement of `log`.
     pub fn new(log: Rank, received: Position, freed: Position) -> Self {
-        Self {
-            log: log.0,
-            received: received.0.into(),
-            freed: freed.0.into(),
-        }
+        Self { log: log.0, received: received.0.into(), freed: freed.0.into() }
     }
 }
 
@@ -73,19 +69,7 @@ pub struct Missing {
 }
 
 /// What the transmitter thinks of itself and the others.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    FromBytes,
-    IntoBytes,
-    KnownLayout,
-    Immutable,
-    Unaligned,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct Status {
     /// Any of the constants of this type.
@@ -146,16 +130,9 @@ pub struct Fragment {
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "each is described at its tag")]
 pub enum Chunk<'a> {
-    Data {
-        log: Rank,
-        from: Position,
-        bytes: &'a [u8],
-    },
+    Data { log: Rank, from: Position, bytes: &'a [u8] },
     Acks(&'a [Ack]),
-    Nak {
-        log: Rank,
-        ranges: &'a [Missing],
-    },
+    Nak { log: Rank, ranges: &'a [Missing] },
     Status(&'a Status),
     Ping(u64),
     Pong(&'a Pong),
@@ -189,16 +166,7 @@ impl<'a> Iterator for Chunks<'a> {
 #[inline]
 fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
     use Tag::{Acks, Control, Data, Nak, Ping, Probe};
-    const TAGS: [Tag; 8] = [
-        Data,
-        Acks,
-        Nak,
-        Tag::Status,
-        Ping,
-        Tag::Pong,
-        Probe,
-        Control,
-    ];
+    const TAGS: [Tag; 8] = [Data, Acks, Nak, Tag::Status, Ping, Tag::Pong, Probe, Control];
 
     let (head, rest) = Head::ref_from_prefix(bytes).ok()?;
     let (body, rest) = rest.split_at_checked(head.len.get().into())?;
@@ -206,17 +174,10 @@ fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
     let chunk = match TAGS.get(usize::from(head.tag).wrapping_sub(1))? {
         Data => {
             let (from, bytes) = U64::read_from_prefix(body).ok()?;
-            Chunk::Data {
-                log,
-                from: Position(from.get()),
-                bytes,
-            }
+            Chunk::Data { log, from: Position(from.get()), bytes }
         }
         Acks => Chunk::Acks(FromBytes::ref_from_bytes(body).ok()?),
-        Nak => Chunk::Nak {
-            log,
-            ranges: FromBytes::ref_from_bytes(body).ok()?,
-        },
+        Nak => Chunk::Nak { log, ranges: FromBytes::ref_from_bytes(body).ok()? },
         Tag::Status => Chunk::Status(FromBytes::ref_from_bytes(body).ok()?),
         Ping => Chunk::Ping(U64::read_from_bytes(body).ok()?.get()),
         Tag::Pong => Chunk::Pong(FromBytes::ref_from_bytes(body).ok()?),

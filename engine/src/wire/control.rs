@@ -94,10 +94,7 @@ pub struct Decision {
 impl Decision {
     /// The view that this decision starts.
     pub fn id(&self) -> ViewId {
-        ViewId {
-            lineage: self.lineage.id,
-            number: self.from.number.next(),
-        }
+        ViewId { lineage: self.lineage.id, number: self.from.number.next() }
     }
 
     /// Whether it starts a new lineage without a quorum of the old.
@@ -123,14 +120,8 @@ impl Decision {
     fn is_sound(&self) -> bool {
         let members = || self.seats.iter().map(|seat| &seat.profile.member);
         self.seats.len() <= MAX_MEMBERS
-            && members()
-                .chain(&self.left)
-                .all(|member| is_name(&member.name))
-            && members()
-                .map(|member| member.id)
-                .collect::<BTreeSet<_>>()
-                .len()
-                == self.seats.len()
+            && members().chain(&self.left).all(|member| is_name(&member.name))
+            && members().map(|member| member.id).collect::<BTreeSet<_>>().len() == self.seats.len()
             && self.seats.iter().all(|seat| seat.start.0 < 1 << 62)
     }
 }
@@ -209,10 +200,7 @@ pub struct Running {
 impl Running {
     /// The member's view.
     pub fn view(&self) -> ViewId {
-        ViewId {
-            lineage: self.lineage.id,
-            number: self.number,
-        }
+        ViewId { lineage: self.lineage.id, number: self.number }
     }
 }
 
@@ -293,20 +281,11 @@ impl Control {
 
     /// The message in `bytes`, if they hold one that is within the limits.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes)
-            .ok()
-            .filter(|message| match message {
-                Self::Hello(hello) => {
-                    is_name(&hello.profile.member.name) && hello.addresses.len() <= MAX_MEMBERS
-                }
-                Self::Found(decision) | Self::Accept(_, decision, _) | Self::Commit(decision) => {
-                    decision.is_sound()
-                }
-                Self::Promise(_, report) => report
-                    .accepted
-                    .iter()
-                    .all(|(_, decision)| decision.is_sound()),
-                _ => true,
-            })
+        postcard::from_bytes(bytes).ok().filter(|message| match message {
+            Self::Hello(hello) => is_name(&hello.profile.member.name) && hello.addresses.len() <= MAX_MEMBERS,
+            Self::Found(decision) | Self::Accept(_, decision, _) | Self::Commit(decision) => decision.is_sound(),
+            Self::Promise(_, report) => report.accepted.iter().all(|(_, decision)| decision.is_sound()),
+            _ => true,
+        })
     }
 }

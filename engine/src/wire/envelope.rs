@@ -2,7 +2,6 @@
 //!
 //! The trailer is a CRC-32C without a key, and an AES-256-GCM tag with one.
 
-use crc_fast::CrcAlgorithm;
 use zerocopy::FromBytes;
 
 use super::header::{HEADER_LEN, Header, MAGIC, VERSION};
@@ -34,6 +33,7 @@ pub enum Reject {
 }
 
 /// The group that a datagram claims to be for, or `None` if it is short or not vcast's.
+#[inline]
 pub fn peek_group(datagram: &[u8]) -> Option<u32> {
     let (header, _) = Header::ref_from_prefix(datagram).ok()?;
     (header.magic == MAGIC).then(|| header.group.get())
@@ -54,13 +54,8 @@ pub struct Envelope {
 impl Envelope {
     /// `me` must be random, and never given to another envelope: keys are derived from it.
     pub fn new(keys: Option<&Keyring>, me: [u8; 16]) -> Self {
-        let mut envelope = Self {
-            me,
-            counter: 0,
-            keys: Vec::new(),
-            sealing: None,
-            transmitters: Transmitters::default(),
-        };
+        let mut envelope =
+            Self { me, counter: 0, keys: Vec::new(), sealing: None, transmitters: Transmitters::default() };
         if let Some(keys) = keys {
             envelope.set_keys(keys);
         }
@@ -81,11 +76,7 @@ impl Envelope {
 
     /// How many bytes must follow the body.
     pub fn trailer_len(&self) -> usize {
-        if self.keys.is_empty() {
-            CHECKSUM_LEN
-        } else {
-            TAG_LEN
-        }
+        if self.keys.is_empty() { CHECKSUM_LEN } else { TAG_LEN }
     }
 
     /// Completes the header, encrypts the body in place and writes the trailer.
@@ -126,6 +117,7 @@ impl Envelope {
     /// Verifies a datagram and decrypts it in place, giving its header and body.
     ///
     /// After an error the envelope is unchanged, but the datagram's body may be overwritten.
+    #[inline]
     pub fn open<'a>(&mut self, datagram: &'a mut [u8]) -> Result<(&'a Header, &'a [u8]), Reject> {
         // Other versions may have other headers, so this comes before any check of length.
         match datagram.strip_prefix(&MAGIC) {
@@ -142,10 +134,7 @@ impl Envelope {
         }
     }
 
-    fn open_sealed<'a>(
-        &mut self,
-        datagram: &'a mut [u8],
-    ) -> Result<(&'a Header, &'a [u8]), Reject> {
+    fn open_sealed<'a>(&mut self, datagram: &'a mut [u8]) -> Result<(&'a Header, &'a [u8]), Reject> {
         if datagram.len() < HEADER_LEN + TAG_LEN {
             return Err(Reject::Malformed);
         }
@@ -177,18 +166,16 @@ impl Envelope {
     }
 }
 
+#[inline]
 fn open_plain(datagram: &[u8]) -> Result<(&Header, &[u8]), Reject> {
     let (covered, trailer) = datagram.split_last_chunk().ok_or(Reject::Malformed)?;
     let parts = Header::ref_from_prefix(covered).map_err(|_| Reject::Malformed)?;
-    if *trailer == checksum(covered) {
-        Ok(parts)
-    } else {
-        Err(Reject::Corrupt)
-    }
+    if *trailer == checksum(covered) { Ok(parts) } else { Err(Reject::Corrupt) }
 }
 
+#[inline]
 fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
-    (crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, bytes) as u32).to_le_bytes()
+    crc_fast::crc32_iscsi(bytes).to_le_bytes()
 }
 
 #[cfg(test)]

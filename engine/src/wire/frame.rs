@@ -69,9 +69,7 @@ impl Prefix {
     /// The prefix that `bytes` start with.
     #[inline]
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        bytes
-            .first_chunk()
-            .map(|prefix| Self(u32::from_le_bytes(*prefix)))
+        bytes.first_chunk().map(|prefix| Self(u32::from_le_bytes(*prefix)))
     }
 
     /// Writes the prefix at the start of `frame`, and returns the body.
@@ -134,10 +132,7 @@ impl Entry {
 
     /// The entry for `log` up to `to`.
     pub fn new(log: Rank, to: Position) -> Self {
-        Self {
-            log: log.0,
-            to: to.0.into(),
-        }
+        Self { log: log.0, to: to.0.into() }
     }
 
     /// Which log.
@@ -154,10 +149,7 @@ impl Entry {
 /// The view and the entries in the body of a stamp.
 pub fn read_stamp(body: &[u8]) -> Option<(ViewNumber, &[Entry])> {
     let (view, entries) = U32::read_from_prefix(body).ok()?;
-    Some((
-        ViewNumber(view.get()),
-        <[Entry]>::ref_from_bytes(entries).ok()?,
-    ))
+    Some((ViewNumber(view.get()), <[Entry]>::ref_from_bytes(entries).ok()?))
 }
 
 /// The size of a stamp frame with `entries`.
@@ -181,9 +173,7 @@ mod tests {
     fn every_kind_survives_its_prefix() {
         for kind in KINDS {
             let mut frame = [0; 7];
-            Prefix::new(kind, 3)
-                .write(&mut frame)
-                .copy_from_slice(b"abc");
+            Prefix::new(kind, 3).write(&mut frame).copy_from_slice(b"abc");
             assert_eq!(split(&frame), Some((kind, &b"abc"[..], &[][..])));
             assert_eq!(split(&frame[..6]), None);
         }
@@ -193,13 +183,7 @@ mod tests {
     fn a_run_ends_at_another_kind_or_a_partial_frame() {
         let total = Kind::Message(Order::Total);
         let mut log = Vec::new();
-        for (kind, len) in [
-            (total, 2),
-            (total, 2),
-            (total, 0),
-            (total, 5),
-            (Kind::Stamp, 4),
-        ] {
+        for (kind, len) in [(total, 2), (total, 2), (total, 0), (total, 5), (Kind::Stamp, 4)] {
             let mut frame = vec![0; PREFIX_LEN + len];
             Prefix::new(kind, len).write(&mut frame);
             log.extend(frame);

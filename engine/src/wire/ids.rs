@@ -88,11 +88,7 @@ impl Ranks {
 
     /// Every member of a view of `count`.
     pub fn all(count: usize) -> Self {
-        Self(
-            u128::MAX
-                .checked_shr((MAX_MEMBERS - count) as u32)
-                .unwrap_or(0),
-        )
+        Self(u128::MAX.checked_shr((MAX_MEMBERS - count) as u32).unwrap_or(0))
     }
 
     /// Just `rank`.
@@ -107,11 +103,7 @@ impl Ranks {
 
     /// Puts `rank` in or takes it out.
     pub fn set(&mut self, rank: Rank, present: bool) {
-        *self = if present {
-            *self | Self::of(rank)
-        } else {
-            *self - Self::of(rank)
-        };
+        *self = if present { *self | Self::of(rank) } else { *self - Self::of(rank) };
     }
 
     /// How many are in the set.
@@ -145,9 +137,7 @@ impl Ranks {
 
     /// Those that pass `test`.
     pub fn filter(self, mut test: impl FnMut(Rank) -> bool) -> Self {
-        self.iter()
-            .filter(|&rank| test(rank))
-            .fold(Self::NONE, |set, rank| set | Self::of(rank))
+        self.iter().filter(|&rank| test(rank)).fold(Self::NONE, |set, rank| set | Self::of(rank))
     }
 
     /// A majority of a view of `count`, or exactly half with its oldest member.
@@ -192,9 +182,7 @@ impl ViewNumber {
 }
 
 /// Names one unbroken sequence of views.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LineageId(pub u64);
 
 impl fmt::Display for LineageId {
@@ -229,16 +217,9 @@ mod tests {
     #[test]
     fn any_two_quorums_share_a_member() {
         for count in 1..=7 {
-            let quorums: Vec<_> = (0..1 << count)
-                .map(Ranks)
-                .filter(|set| set.is_quorum_of(count))
-                .collect();
+            let quorums: Vec<_> = (0..1 << count).map(Ranks).filter(|set| set.is_quorum_of(count)).collect();
             assert_eq!(quorums.len(), 1 << (count - 1));
-            assert!(
-                quorums
-                    .iter()
-                    .all(|&a| quorums.iter().all(|&b| !(a & b).is_empty()))
-            );
+            assert!(quorums.iter().all(|&a| quorums.iter().all(|&b| !(a & b).is_empty())));
         }
     }
 

@@ -14,17 +14,12 @@ pub struct Window {
 
 impl Window {
     pub fn new() -> Self {
-        Self {
-            newest: 0,
-            seen: [0; WORDS as usize],
-        }
+        Self { newest: 0, seen: [0; WORDS as usize] }
     }
 
     /// Whether `counter` is certain not to have been marked.
     pub fn is_fresh(&self, counter: u64) -> bool {
-        counter > self.newest
-            || (self.newest - counter <= WIDTH
-                && self.seen[index(counter / 64)] & bit(counter) == 0)
+        counter > self.newest || (self.newest - counter <= WIDTH && self.seen[index(counter / 64)] & bit(counter) == 0)
     }
 
     /// Records a counter that [`is_fresh`](Self::is_fresh).
@@ -55,31 +50,13 @@ mod tests {
 
     #[test]
     fn agrees_with_a_set_of_every_counter() {
-        let steps = [
-            0,
-            1,
-            2,
-            63,
-            64,
-            65,
-            WIDTH - 1,
-            WIDTH,
-            WIDTH + 1,
-            WIDTH + 64,
-            1 << 40,
-        ];
+        let steps = [0, 1, 2, 63, 64, 65, WIDTH - 1, WIDTH, WIDTH + 1, WIDTH + 64, 1 << 40];
         let (mut window, mut seen, mut newest) = (Window::new(), HashSet::new(), 0u64);
         let mut random = 1u64;
         for _ in 0..200_000 {
-            random = random
-                .wrapping_mul(6_364_136_223_846_793_005)
-                .wrapping_add(1);
+            random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             let step = steps[(random >> 33) as usize % steps.len()];
-            let counter = if random >> 61 == 0 {
-                newest + step
-            } else {
-                newest.saturating_sub(step)
-            };
+            let counter = if random >> 61 == 0 { newest + step } else { newest.saturating_sub(step) };
             let fresh = counter + WIDTH >= newest && seen.insert(counter);
             assert_eq!(window.is_fresh(counter), fresh, "{counter} after {newest}");
             if fresh {

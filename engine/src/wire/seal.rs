@@ -38,20 +38,13 @@ impl ClusterKey {
         let info = [&header.sender[..], &epoch.to_le_bytes()];
         let okm = self.prk.expand(&info, &AES_256_GCM);
         let okm = okm.expect("HKDF fails only when asked for over 255 blocks, and this is one");
-        DatagramKey {
-            fingerprint: self.fingerprint,
-            epoch,
-            aead: LessSafeKey::new(UnboundKey::from(okm)),
-        }
+        DatagramKey { fingerprint: self.fingerprint, epoch, aead: LessSafeKey::new(UnboundKey::from(okm)) }
     }
 }
 
 /// The public name of a cluster key. Never 0, which in a header means no key.
 pub fn fingerprint(secret: &Secret) -> u32 {
-    let mac = hmac::sign(
-        &hmac::Key::new(hmac::HMAC_SHA256, b"vcast 1 fingerprint"),
-        secret,
-    );
+    let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"vcast 1 fingerprint"), secret);
     let mac = mac.as_ref();
     u32::from_le_bytes([mac[0], mac[1], mac[2], mac[3]]).max(1)
 }
@@ -72,19 +65,13 @@ impl DatagramKey {
     /// Encrypts `body` in place. Fails only beyond GCM's limit of 64 GiB.
     pub fn seal(&self, header: &Header, body: &mut [u8]) -> Option<Tag> {
         let aad = Aad::from(header.as_bytes());
-        self.aead
-            .seal_in_place_separate_tag(nonce(header), aad, body)
-            .ok()
+        self.aead.seal_in_place_separate_tag(nonce(header), aad, body).ok()
     }
 
     /// Decrypts in place, and gives the body if the tag verifies.
     pub fn open<'a>(&self, header: &Header, body_and_tag: &'a mut [u8]) -> Option<&'a [u8]> {
         let aad = Aad::from(header.as_bytes());
-        Some(
-            self.aead
-                .open_in_place(nonce(header), aad, body_and_tag)
-                .ok()?,
-        )
+        Some(self.aead.open_in_place(nonce(header), aad, body_and_tag).ok()?)
     }
 }
 

@@ -54,13 +54,8 @@ impl Transmitters {
 
     /// Adds an unknown transmitter, if need be in place of the least recently used unpinned one.
     pub fn insert(&mut self, id: [u8; 16]) -> Slot {
-        let entry = Transmitter {
-            key: None,
-            window: Window::new(),
-            id,
-            pinned: self.pinned.contains(&id),
-            used: self.uses,
-        };
+        let entry =
+            Transmitter { key: None, window: Window::new(), id, pinned: self.pinned.contains(&id), used: self.uses };
         let index = if let Some(index) = self.victim() {
             self.slots.remove(&self.entries[index].id);
             self.entries[index] = entry;
@@ -77,14 +72,8 @@ impl Transmitters {
         if self.entries.len() < CAPACITY + self.pinned.len() {
             return None;
         }
-        let unpinned = self
-            .entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| !entry.pinned);
-        unpinned
-            .min_by_key(|(_, entry)| entry.used)
-            .map(|(index, _)| index)
+        let unpinned = self.entries.iter().enumerate().filter(|(_, entry)| !entry.pinned);
+        unpinned.min_by_key(|(_, entry)| entry.used).map(|(index, _)| index)
     }
 
     /// Pins exactly `members`.

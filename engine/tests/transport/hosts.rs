@@ -27,19 +27,12 @@ impl Lab<'_> {
         sandboxed(|| {
             let network = &Network::new(2, Profile::Wire).unwrap();
             for kind in [TransportKind::Socket, TransportKind::Uring] {
-                for (subnet, group) in [
-                    ("10.77.0.0/24", "239.255.0.1"),
-                    ("fd77::/64", "ff15::1"),
-                    ("fe80::/64", "ff12::1"),
-                ] {
+                for (subnet, group) in
+                    [("10.77.0.0/24", "239.255.0.1"), ("fd77::/64", "ff15::1"), ("fe80::/64", "ff12::1")]
+                {
                     eprintln!("{kind} in {subnet}");
                     let group = SocketAddr::new(group.parse().unwrap(), PORT);
-                    test(&Lab {
-                        network,
-                        kind,
-                        subnet,
-                        group,
-                    });
+                    test(&Lab { network, kind, subnet, group });
                 }
             }
         });
@@ -48,12 +41,7 @@ impl Lab<'_> {
     fn open(&self, host: usize, interface: Option<&str>) -> Node {
         self.network.on(host, || {
             let interface = Interface::find(interface, self.group.is_ipv6()).unwrap();
-            let options = Options {
-                interface,
-                multicast_port: PORT,
-                ttl: 1,
-                ..options(self.kind)
-            };
+            let options = Options { interface, multicast_port: PORT, ttl: 1, ..options(self.kind) };
             let mut node = Node::open(&options).unwrap();
             node.transport.join(self.group.ip()).unwrap();
             node
@@ -95,11 +83,7 @@ fn a_loopback_node_neither_hears_nor_reaches_outside() {
         b.say(b"hello", lab.group);
         assert_eq!(a.hear(1), [Heard::Multicast(b.address, b"hello".to_vec())]);
         assert_eq!(inside.receive(), []);
-        assert!(
-            b.receive()
-                .iter()
-                .all(|heard| matches!(heard, Heard::Closed(_)))
-        );
+        assert!(b.receive().iter().all(|heard| matches!(heard, Heard::Closed(_))));
     });
 }
 

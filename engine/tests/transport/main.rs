@@ -16,14 +16,7 @@ fn bursts_arrive_whole_and_in_order(kind: TransportKind) {
     let (mut a, mut b, group) = Node::pair(kind);
     assert_eq!(a.transport.info().kind, kind);
     assert_eq!(a.transport.info().max_datagram, 8952);
-    for (len, segment) in [
-        (1, 1),
-        (5, 1400),
-        (64, 1),
-        (2801, 1400),
-        (BURST_BYTES, 1472),
-        (BURST_BYTES, 8952),
-    ] {
+    for (len, segment) in [(1, 1), (5, 1400), (64, 1), (2801, 1400), (BURST_BYTES, 1472), (BURST_BYTES, 8952)] {
         let bytes: Vec<u8> = (0..len).map(|i| (i % 251) as u8).collect();
         a.queue(&bytes, segment, &[group, b.address]);
         a.transport.flush().unwrap();
@@ -41,10 +34,7 @@ fn long_queues_and_wide_fan_out_lose_nothing(kind: TransportKind) {
     (0..150).for_each(|i| a.queue(&[i], 1, &[b.address]));
     a.queue(&[150], 1, &[b.address; 129]);
     a.receive();
-    let expected: Vec<_> = (0..150)
-        .chain([150; 129])
-        .map(|i| Heard::Unicast(a.address, vec![i]))
-        .collect();
+    let expected: Vec<_> = (0..150).chain([150; 129]).map(|i| Heard::Unicast(a.address, vec![i])).collect();
     assert_eq!(b.hear(expected.len()), expected);
 }
 
@@ -81,10 +71,7 @@ fn closed_ports_are_reported_and_cost_no_other_send(kind: TransportKind) {
             assert_eq!(ip, "::1", "only IPv6 may be missing");
             continue;
         };
-        let options = Options {
-            interface,
-            ..options(kind)
-        };
+        let options = Options { interface, ..options(kind) };
         let (mut a, mut b) = (Node::open(&options).unwrap(), Node::open(&options).unwrap());
         let (closed, _held) = closed_port(a.address.ip());
         a.receive();
@@ -132,9 +119,7 @@ fn descriptors_are_ready_while_there_is_something_to_receive(kind: TransportKind
     let (mut a, mut b, group) = Node::pair(kind);
     let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
     for fd in b.transport.fds() {
-        epoll
-            .add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0))
-            .unwrap();
+        epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0)).unwrap();
     }
     let ready = |millis: u16| epoll.wait(&mut [EpollEvent::empty()], millis).unwrap() > 0;
     let (closed, _held) = closed_port(a.address.ip());
@@ -163,10 +148,7 @@ fn a_port_is_exclusive_until_dropped(kind: TransportKind) {
     wanted.port = holder.address.port();
     assert_ne!(Node::open(&wanted).unwrap().address, holder.address);
     wanted.port_required = true;
-    assert!(matches!(
-        Node::open(&wanted),
-        Err(TransportError::Bind { .. })
-    ));
+    assert!(matches!(Node::open(&wanted), Err(TransportError::Bind { .. })));
     for _ in 0..20 {
         holder.receive();
         drop(holder);
@@ -192,9 +174,7 @@ fn another_thread_gets_service_or_an_error(kind: TransportKind) {
 /// The kind, unless it is io_uring and this machine forbids that.
 fn available(kind: TransportKind) -> Option<TransportKind> {
     match Node::open(&options(kind)) {
-        Err(TransportError::Uring(error))
-            if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) =>
-        {
+        Err(TransportError::Uring(error)) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) => {
             let fallback = Node::open(&options(TransportKind::Auto)).unwrap();
             assert_eq!(fallback.transport.info().kind, TransportKind::Socket);
             eprintln!("skipped: {error}");
@@ -244,28 +224,14 @@ fn interfaces_are_found_by_name_address_or_subnet() {
     for spec in ["lo", "127.0.0.1", "127.0.0.0/8"] {
         assert_eq!(Interface::find(Some(spec), false).unwrap(), loopback);
     }
-    let error = Interface::find(Some("nowhere0"), false)
-        .unwrap_err()
-        .to_string();
-    assert!(
-        error.contains("nowhere0") && error.contains("lo (127.0.0.1)"),
-        "{error}"
-    );
+    let error = Interface::find(Some("nowhere0"), false).unwrap_err().to_string();
+    assert!(error.contains("nowhere0") && error.contains("lo (127.0.0.1)"), "{error}");
 }
 
 #[test]
 fn bad_settings_are_refused() {
-    assert_eq!(
-        "uring".parse::<TransportKind>().unwrap().to_string(),
-        "uring"
-    );
+    assert_eq!("uring".parse::<TransportKind>().unwrap().to_string(), "uring");
     assert!("pigeon".parse::<TransportKind>().is_err());
-    let options = Options {
-        dscp: 64,
-        ..options(TransportKind::Socket)
-    };
-    assert!(matches!(
-        Node::open(&options),
-        Err(TransportError::Dscp(64))
-    ));
+    let options = Options { dscp: 64, ..options(TransportKind::Socket) };
+    assert!(matches!(Node::open(&options), Err(TransportError::Dscp(64))));
 }

@@ -5,9 +5,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use nix::sys::eventfd::EventFd;
-use vcast::transport::{
-    self, Arrival, Interface, Options, Transport, TransportError, TransportKind,
-};
+use vcast::transport::{self, Arrival, Interface, Options, Transport, TransportError, TransportKind};
 
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -42,22 +40,14 @@ impl Node {
         let wake = EventFd::new().unwrap();
         let transport = transport::open(options, wake.as_fd())?;
         let address = transport.info().local;
-        Ok(Self {
-            transport,
-            wake,
-            address,
-        })
+        Ok(Self { transport, wake, address })
     }
 
     /// Two nodes that share a multicast port and have joined a group, and its address.
     pub fn pair(kind: TransportKind) -> (Self, Self, SocketAddr) {
         let mut a = Self::open(&options(kind)).unwrap();
         let multicast_port = a.transport.info().multicast_port;
-        let mut b = Self::open(&Options {
-            multicast_port,
-            ..options(kind)
-        })
-        .unwrap();
+        let mut b = Self::open(&Options { multicast_port, ..options(kind) }).unwrap();
         let group = a.own_group();
         a.transport.join(group).unwrap();
         b.transport.join(group).unwrap();
@@ -84,22 +74,9 @@ impl Node {
         let mut heard = Vec::new();
         let mut sink = |arrival: Arrival<'_>| match arrival {
             Arrival::PortClosed(address) => heard.push(Heard::Closed(address)),
-            Arrival::Datagrams {
-                from,
-                multicast,
-                bytes,
-                segment,
-            } => {
-                let kind = if multicast {
-                    Heard::Multicast
-                } else {
-                    Heard::Unicast
-                };
-                heard.extend(
-                    bytes
-                        .chunks(segment)
-                        .map(|bytes| kind(from, bytes.to_vec())),
-                );
+            Arrival::Datagrams { from, multicast, bytes, segment } => {
+                let kind = if multicast { Heard::Multicast } else { Heard::Unicast };
+                heard.extend(bytes.chunks(segment).map(|bytes| kind(from, bytes.to_vec())));
             }
         };
         self.transport.receive(&mut sink).unwrap();
@@ -111,11 +88,7 @@ impl Node {
         let mut heard = self.receive();
         while heard.len() < count {
             self.transport.wait(PATIENCE).unwrap();
-            assert!(
-                start.elapsed() < PATIENCE,
-                "heard {} of {count}",
-                heard.len()
-            );
+            assert!(start.elapsed() < PATIENCE, "heard {} of {count}", heard.len());
             heard.extend(self.receive());
         }
         heard

@@ -30,29 +30,19 @@ pub enum Next<'a> {
 impl Input {
     pub fn new(longest: usize) -> io::Result<Self> {
         let file = io::stdin().as_fd().try_clone_to_owned()?.into();
-        Ok(Self {
-            file,
-            buffer: vec![0; longest + READ_SIZE],
-            start: 0,
-            searched: 0,
-            end: 0,
-            longest,
-            closed: false,
-        })
+        Ok(Self { file, buffer: vec![0; longest + READ_SIZE], start: 0, searched: 0, end: 0, longest, closed: false })
     }
 
     /// Reads once. Call it after [`Next::NeedsRead`], when the descriptor is readable.
     pub fn read(&mut self) -> io::Result<()> {
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.searched, self.end) =
-                (0, self.searched - self.start, self.end - self.start);
+            (self.start, self.searched, self.end) = (0, self.searched - self.start, self.end - self.start);
         }
         match self.file.read(&mut self.buffer[self.end..][..READ_SIZE]) {
             Ok(0) => self.closed = true,
             Ok(len) => self.end += len,
-            Err(error)
-                if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+            Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
             Err(error) => return Err(error),
         }
         Ok(())

@@ -59,41 +59,21 @@ pub fn run(options: &Options) -> Result<()> {
     let signals = Signals::hold()?;
     let (node, events) = Builder::from(config).spawn()?;
     let join = Join::from(Founders(options.founders));
-    let group = node.join(
-        &options.group,
-        if options.available {
-            join.available()
-        } else {
-            join
-        },
-    )?;
+    let group = node.join(&options.group, if options.available { join.available() } else { join })?;
 
     let input = Input::new(group.max_message())?;
     let output = Output::new(options.json, options.record_sends.then_some(options.order))?;
-    let sender = SharedSender(Arc::new(Mutex::new(Sender::new(
-        group,
-        options.order.into(),
-    ))));
+    let sender = SharedSender(Arc::new(Mutex::new(Sender::new(group, options.order.into()))));
     let leaving = (node.clone(), sender.clone());
     signals.on_first(move || leave_and_exit(&leaving.0, &leaving.1));
     announce(&node, &options.group);
 
-    let mut relay = Relay {
-        input,
-        output,
-        sender: sender.clone(),
-    };
+    let mut relay = Relay { input, output, sender: sender.clone() };
     let outcome = relay.run(events, options.stay);
     node.close();
-    let reported = if options.counters {
-        relay.counters(&node)
-    } else {
-        Ok(())
-    };
+    let reported = if options.counters { relay.counters(&node) } else { Ok(()) };
     match outcome.and(reported) {
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
-            Ok(())
-        }
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
         outcome => outcome.and_then(|()| sender.lock().verdict()),
     }
 }
@@ -128,11 +108,7 @@ fn announce(node: &Node, group: &str) {
         info.name,
         info.interface,
         info.address,
-        if info.multicast {
-            "multicast"
-        } else {
-            "unicast"
-        },
+        if info.multicast { "multicast" } else { "unicast" },
         info.transport
     ));
 }

@@ -32,25 +32,9 @@ impl Output {
     /// With `sends`, this member's own messages of that order are also recorded as it sends them.
     pub fn new(json: bool, sends: Option<Order>) -> io::Result<Self> {
         let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        let plain = if file.is_terminal() {
-            Format::Terminal
-        } else {
-            Format::Bytes
-        };
-        let sends = sends
-            .map(|order| {
-                Template::new(&Line::Sent {
-                    order,
-                    body: Body::default(),
-                })
-            })
-            .transpose()?;
-        Ok(Self {
-            file,
-            buffer: Vec::new(),
-            format: if json { Format::Json } else { plain },
-            sends,
-        })
+        let plain = if file.is_terminal() { Format::Terminal } else { Format::Bytes };
+        let sends = sends.map(|order| Template::new(&Line::Sent { order, body: Body::default() })).transpose()?;
+        Ok(Self { file, buffer: Vec::new(), format: if json { Format::Json } else { plain }, sends })
     }
 
     pub fn is_json(&self) -> bool {
@@ -64,22 +48,13 @@ impl Output {
     /// Takes messages from the run until the buffer is full.
     pub fn messages(&mut self, run: Messages<'_>) -> io::Result<()> {
         let from = run.sender().name();
-        let line = || Line::Message {
-            from: from.to_owned(),
-            order: Some(run.order().into()),
-            body: Body::default(),
-        };
+        let line = || Line::Message { from: from.to_owned(), order: Some(run.order().into()), body: Body::default() };
         let template = self.is_json().then(|| Template::new(&line())).transpose()?;
         for message in run {
             if let Some(template) = &template {
                 template.write(&mut self.buffer, message.bytes())?;
             } else if self.format == Format::Terminal {
-                writeln!(
-                    self.buffer,
-                    "{}: {}",
-                    Inert(from.as_bytes()),
-                    Inert(message.bytes())
-                )?;
+                writeln!(self.buffer, "{}: {}", Inert(from.as_bytes()), Inert(message.bytes()))?;
             } else {
                 self.buffer.extend_from_slice(message.bytes());
                 self.buffer.push(b'\n');
@@ -92,18 +67,12 @@ impl Output {
     }
 
     pub fn sent(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.sends
-            .as_ref()
-            .map_or(Ok(()), |template| template.write(&mut self.buffer, bytes))
+        self.sends.as_ref().map_or(Ok(()), |template| template.write(&mut self.buffer, bytes))
     }
 
     /// Only JSON has a place for events among the messages.
     pub fn event(&mut self, line: &Line) -> io::Result<()> {
-        if self.is_json() {
-            line.write(&mut self.buffer)
-        } else {
-            Ok(())
-        }
+        if self.is_json() { line.write(&mut self.buffer) } else { Ok(()) }
     }
 
     /// The only method that can block.
@@ -113,13 +82,8 @@ impl Output {
             match self.file.write(rest) {
                 Ok(len) => rest = &rest[len..],
                 // Whoever shares the descriptor may have made it non-blocking.
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
-                {
-                    poll(
-                        &mut [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)],
-                        PollTimeout::NONE,
-                    )?;
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                    poll(&mut [PollFd::new(self.file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE)?;
                 }
                 Err(error) => return Err(error),
             }

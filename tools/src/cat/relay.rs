@@ -51,15 +51,8 @@ impl Relay {
             }
             let mut sender = self.sender.lock();
             let awaiting = sender.send(&mut self.input, &mut self.output)?;
-            let mut timeout = if awaiting == Awaiting::Turn {
-                PollTimeout::ZERO
-            } else {
-                PollTimeout::NONE
-            };
-            if awaiting == Awaiting::End
-                && phase == Phase::Joined
-                && (!stay || sender.is_too_long())
-            {
+            let mut timeout = if awaiting == Awaiting::Turn { PollTimeout::ZERO } else { PollTimeout::NONE };
+            if awaiting == Awaiting::End && phase == Phase::Joined && (!stay || sender.is_too_long()) {
                 timeout = STABILITY_LOOK_MS.into();
                 if sender.is_stable() {
                     sender.group.leave();
@@ -73,9 +66,7 @@ impl Relay {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.output
-            .flush()
-            .context("cannot write to standard output")
+        self.output.flush().context("cannot write to standard output")
     }
 
     /// Sleeps until there are events, or input if that is wanted, which it then reads.
@@ -134,13 +125,7 @@ impl Relay {
             Event::Blocked(blocked) => {
                 note(&blocked);
                 self.sender.lock().blocked = true;
-                Line::Blocked {
-                    unreachable: blocked
-                        .unreachable
-                        .iter()
-                        .map(ToString::to_string)
-                        .collect(),
-                }
+                Line::Blocked { unreachable: blocked.unreachable.iter().map(ToString::to_string).collect() }
             }
             Event::Excluded(departure) => {
                 self.sender.lock().blocked = false;
@@ -156,35 +141,21 @@ impl Relay {
     }
 
     fn depart(&self, departure: &Departure) -> json::Departure {
-        let (in_doubt, last) = self
-            .sender
-            .lock()
-            .end_life(departure.reason.map(|_| departure.last_stable));
+        let (in_doubt, last) = self.sender.lock().end_life(departure.reason.map(|_| departure.last_stable));
         if departure.reason.is_some() {
             note(departure);
         }
         if in_doubt > 0 {
             let first = last + 1 - in_doubt;
-            note(format_args!(
-                "input lines {first} to {last} are in doubt, and will not be sent again"
-            ));
+            note(format_args!("input lines {first} to {last} are in doubt, and will not be sent again"));
         }
-        json::Departure {
-            reason: departure.reason.map(|reason| reason.to_string()),
-            in_doubt: Some(in_doubt),
-        }
+        json::Departure { reason: departure.reason.map(|reason| reason.to_string()), in_doubt: Some(in_doubt) }
     }
 
     pub fn counters(&mut self, node: &Node) -> Result<()> {
         let (group, node) = (self.sender.lock().group.counters(), node.counters());
-        let of_node = [
-            ("node_malformed", node.malformed),
-            ("node_foreign", node.foreign),
-        ];
-        let all = group
-            .iter()
-            .chain(of_node)
-            .map(|(name, value)| (name.to_owned(), value));
+        let of_node = [("node_malformed", node.malformed), ("node_foreign", node.foreign)];
+        let all = group.iter().chain(of_node).map(|(name, value)| (name.to_owned(), value));
         self.output.event(&Line::Counters(all.collect()))?;
         self.flush()
     }

@@ -33,16 +33,7 @@ pub struct Sender {
 
 impl Sender {
     pub fn new(group: Group, order: Order) -> Self {
-        Self {
-            group,
-            blocked: false,
-            order,
-            lines: 0,
-            last: None,
-            in_doubt: 0,
-            holding: false,
-            too_long: false,
-        }
+        Self { group, blocked: false, order, lines: 0, last: None, in_doubt: 0, holding: false, too_long: false }
     }
 
     /// Sends as many lines as can go now. It never blocks.
@@ -74,8 +65,7 @@ impl Sender {
     }
 
     pub fn is_stable(&self) -> bool {
-        self.last
-            .is_none_or(|ticket| matches!(self.group.is_stable(ticket), Ok(true)))
+        self.last.is_none_or(|ticket| matches!(self.group.is_stable(ticket), Ok(true)))
     }
 
     pub fn is_too_long(&self) -> bool {
@@ -86,9 +76,7 @@ impl Sender {
     /// many are in doubt, and the number of the last line sent.
     pub fn end_life(&mut self, last_stable: Option<Ticket>) -> (u64, u64) {
         let doubted = self.last.take().zip(last_stable);
-        let doubted = doubted.map_or(0, |(last, stable)| {
-            last.sequence.saturating_sub(stable.sequence)
-        });
+        let doubted = doubted.map_or(0, |(last, stable)| last.sequence.saturating_sub(stable.sequence));
         self.in_doubt += doubted;
         (doubted, self.lines)
     }
@@ -96,16 +84,10 @@ impl Sender {
     /// Fails unless the group has confirmed every line that was taken for sending.
     pub fn verdict(&self) -> Result<()> {
         if self.in_doubt > 0 {
-            bail!(
-                "{} could not be confirmed; the others may or may not have them",
-                count(self.in_doubt, "line")
-            );
+            bail!("{} could not be confirmed; the others may or may not have them", count(self.in_doubt, "line"));
         }
         if !self.is_stable() {
-            bail!(
-                "the lines up to {} were not all confirmed; the others may or may not have them",
-                self.lines
-            );
+            bail!("the lines up to {} were not all confirmed; the others may or may not have them", self.lines);
         }
         let next = self.lines + 1;
         if self.too_long {

@@ -38,9 +38,7 @@ pub fn run(options: &Options) -> Result<()> {
     for path in &options.files {
         let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
         if !transcripts.read(path, BufReader::new(file))? {
-            note(format_args!(
-                "{path:?} ends in the middle of a line, which is left out"
-            ));
+            note(format_args!("{path:?} ends in the middle of a line, which is left out"));
         }
     }
     judge(transcripts, !options.mid_change)?.report()
@@ -48,48 +46,24 @@ pub fn run(options: &Options) -> Result<()> {
 
 pub fn judge(transcripts: Transcripts, quiet_end: bool) -> Result<Verdict> {
     let (mut histories, names) = identity::resolve(transcripts)?;
-    ensure!(
-        !histories.is_empty(),
-        "there is no view to check; give the outputs of `vcast cat --json`"
-    );
+    ensure!(!histories.is_empty(), "there is no view to check; give the outputs of `vcast cat --json`");
     vcast_check::number_messages(&mut histories);
-    let options = vcast_check::Options {
-        quiet_end,
-        names,
-        ..Default::default()
-    };
-    Ok(Verdict {
-        violations: vcast_check::check(&histories, &options),
-        extent: extent(&histories),
-    })
+    let options = vcast_check::Options { quiet_end, names, ..Default::default() };
+    Ok(Verdict { violations: vcast_check::check(&histories, &options), extent: extent(&histories) })
 }
 
 fn extent(histories: &[History]) -> String {
     let records = histories.iter().flat_map(|history| &history.records);
-    let messages = records
-        .filter(|record| matches!(record, Record::Delivered { .. }))
-        .count();
-    format!(
-        "{} delivered at {}",
-        count(messages, "message"),
-        count(histories.len(), "member")
-    )
+    let messages = records.filter(|record| matches!(record, Record::Delivered { .. })).count();
+    format!("{} delivered at {}", count(messages, "message"), count(histories.len(), "member"))
 }
 
 impl Verdict {
     /// Prints the verdict, and fails if it is bad.
     pub fn report(&self) -> Result<()> {
         self.violations.iter().for_each(say);
-        ensure!(
-            self.violations.is_empty(),
-            "{} in {}",
-            count(self.violations.len(), "violation"),
-            self.extent
-        );
-        say(format_args!(
-            "ok: no guarantee is broken in {}",
-            self.extent
-        ));
+        ensure!(self.violations.is_empty(), "{} in {}", count(self.violations.len(), "violation"), self.extent);
+        say(format_args!("ok: no guarantee is broken in {}", self.extent));
         Ok(())
     }
 }

@@ -36,38 +36,24 @@ pub struct Transcripts {
 impl Transcripts {
     /// Messages that name no order are taken to have `assumed`.
     pub fn new(assumed: Order) -> Self {
-        Self {
-            lives: Vec::new(),
-            assumed,
-            hasher: RandomState::new(),
-        }
+        Self { lives: Vec::new(), assumed, hasher: RandomState::new() }
     }
 
     /// Adds one output. Returns false if its last line was cut off, as by a kill.
     pub fn read(&mut self, file: &Path, mut reader: impl BufRead) -> Result<bool> {
-        let mut life = Life {
-            file: file.to_owned(),
-            ..Life::default()
-        };
+        let mut life = Life { file: file.to_owned(), ..Life::default() };
         let (mut text, mut whole) = (Vec::new(), true);
         for number in 1u64.. {
             text.clear();
-            let read = (&mut reader)
-                .take(LONGEST_LINE)
-                .read_until(b'\n', &mut text);
+            let read = (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut text);
             if read.with_context(|| format!("cannot read {file:?}"))? == 0 {
                 break;
             }
-            let place =
-                || format!("{file:?}, line {number}, is not what `vcast cat --json` prints");
+            let place = || format!("{file:?}, line {number}, is not what `vcast cat --json` prints");
             match serde_json::from_slice(&text) {
                 Ok(line) => self.add(&mut life, line).with_context(place)?,
                 Err(_) if text.trim_ascii().is_empty() => {}
-                Err(_)
-                    if text.starts_with(b"{")
-                        && !text.ends_with(b"\n")
-                        && reader.fill_buf()?.is_empty() =>
-                {
+                Err(_) if text.starts_with(b"{") && !text.ends_with(b"\n") && reader.fill_buf()?.is_empty() => {
                     whole = false;
                 }
                 Err(error) => return Err(error).with_context(place),
@@ -83,15 +69,10 @@ impl Transcripts {
             Line::View(view) => {
                 ensure!(!view.members.is_empty(), "a view has no members");
                 // A restarted process may have appended to the file.
-                if life
-                    .views
-                    .last()
-                    .is_some_and(|last| last.own_incarnation() != view.own_incarnation())
-                {
+                if life.views.last().is_some_and(|last| last.own_incarnation() != view.own_incarnation()) {
                     self.end(life);
                 }
-                let lineage = u64::from_str_radix(&view.lineage, 16)
-                    .unwrap_or(self.hasher.hash_one(&view.lineage));
+                let lineage = u64::from_str_radix(&view.lineage, 16).unwrap_or(self.hasher.hash_one(&view.lineage));
                 let record = vcast_check::View::new(lineage, view.number, Vec::new()).into();
                 life.views.push(view);
                 record
@@ -99,10 +80,7 @@ impl Transcripts {
             Line::Message { from, order, body } => {
                 let rank = life.views.last().and_then(|view| view.rank(&from));
                 Record::Delivered {
-                    id: MessageId {
-                        sender: rank.map_or(STRANGER, |rank| MemberId(rank as u32)),
-                        seq: 0,
-                    },
+                    id: MessageId { sender: rank.map_or(STRANGER, |rank| MemberId(rank as u32)), seq: 0 },
                     order: order.unwrap_or(self.assumed).into(),
                     digest: self.hasher.hash_one(body.into_bytes()?),
                     sent_in: None,
@@ -110,19 +88,13 @@ impl Transcripts {
             }
             Line::Sent { order, body } => {
                 life.sent += 1;
-                Record::Sent {
-                    seq: life.sent,
-                    order: order.into(),
-                    digest: self.hasher.hash_one(body.into_bytes()?),
-                }
+                Record::Sent { seq: life.sent, order: order.into(), digest: self.hasher.hash_one(body.into_bytes()?) }
             }
             Line::Blocked { .. } => Record::Blocked,
             Line::Left(json::Departure { reason: None, .. }) => Record::Left,
-            Line::Excluded(departure) | Line::Left(departure) => Record::Excluded {
-                last_stable: departure
-                    .in_doubt
-                    .map_or(0, |last| life.sent.saturating_sub(last)),
-            },
+            Line::Excluded(departure) | Line::Left(departure) => {
+                Record::Excluded { last_stable: departure.in_doubt.map_or(0, |last| life.sent.saturating_sub(last)) }
+            }
             Line::Counters(_) | Line::Other => return Ok(()),
         };
         life.records.push(record);
@@ -134,16 +106,9 @@ impl Transcripts {
 
     /// A life that was handed nothing proves nothing, and is left out.
     fn end(&mut self, life: &mut Life) {
-        let next = Life {
-            file: life.file.clone(),
-            ..Life::default()
-        };
+        let next = Life { file: life.file.clone(), ..Life::default() };
         let ended = std::mem::replace(life, next);
-        if ended
-            .records
-            .iter()
-            .any(|record| matches!(record, Record::View(_) | Record::Delivered { .. }))
-        {
+        if ended.records.iter().any(|record| matches!(record, Record::View(_) | Record::Delivered { .. })) {
             self.lives.push(ended);
         }
     }
@@ -156,8 +121,6 @@ impl json::View {
 
     /// The incarnation of the member that printed this view, if it names them all.
     pub(super) fn own_incarnation(&self) -> Option<&String> {
-        self.incarnations
-            .get(self.rank(self.me.as_ref()?)?)
-            .filter(|_| self.incarnations.len() == self.members.len())
+        self.incarnations.get(self.rank(self.me.as_ref()?)?).filter(|_| self.incarnations.len() == self.members.len())
     }
 }

@@ -42,39 +42,18 @@ pub struct Member {
 impl Member {
     pub fn start(group: &str, name: &'static str, founders: usize) -> Result<Self> {
         let mut child = Command::new(std::env::current_exe()?)
-            .args([
-                "cat",
-                group,
-                "--json",
-                "--name",
-                name,
-                "--founders",
-                &founders.to_string(),
-            ])
+            .args(["cat", group, "--json", "--name", name, "--founders", &founders.to_string()])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
             .context("cannot start a member")?;
-        let (input, output) = child
-            .stdin
-            .take()
-            .zip(child.stdout.take())
-            .context("a member has no pipes")?;
-        let (seen, feeding) = (
-            Arc::<Mutex<Seen>>::default(),
-            Arc::new(AtomicBool::new(true)),
-        );
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).context("a member has no pipes")?;
+        let (seen, feeding) = (Arc::<Mutex<Seen>>::default(), Arc::new(AtomicBool::new(true)));
         let (shared_seen, shared_feeding) = (seen.clone(), feeding.clone());
         thread::spawn(move || feed(input, name, &shared_feeding));
         let follower = thread::spawn(move || follow(output, &shared_seen));
-        Ok(Self {
-            name,
-            child,
-            seen,
-            feeding,
-            follower,
-        })
+        Ok(Self { name, child, seen, feeding, follower })
     }
 
     pub fn pid(&self) -> u32 {
@@ -103,17 +82,9 @@ impl Member {
     pub fn check(&mut self) -> Result<()> {
         if self.has_ended() {
             let mut said = String::new();
-            self.child
-                .stderr
-                .take()
-                .map(|mut pipe| pipe.read_to_string(&mut said))
-                .transpose()?;
+            self.child.stderr.take().map(|mut pipe| pipe.read_to_string(&mut said)).transpose()?;
             let (status, last) = (self.child.wait()?, said.lines().last().unwrap_or_default());
-            ensure!(
-                status.success(),
-                "{} ended with {status}: {last}",
-                self.name
-            );
+            ensure!(status.success(), "{} ended with {status}: {last}", self.name);
         }
         Ok(())
     }
@@ -129,12 +100,7 @@ fn feed(mut input: ChildStdin, name: &str, feeding: &AtomicBool) -> io::Result<(
     let mut sent = 0;
     while feeding.load(Relaxed) {
         let end = MOST_LINES.min(sent + BURST);
-        input.write_all(
-            (sent..end)
-                .map(|n| format!("order {n} of {name}\n"))
-                .collect::<String>()
-                .as_bytes(),
-        )?;
+        input.write_all((sent..end).map(|n| format!("order {n} of {name}\n")).collect::<String>().as_bytes())?;
         sent = end;
         thread::sleep(BURST_PERIOD);
     }
@@ -151,9 +117,7 @@ fn follow(output: ChildStdout, seen: &Mutex<Seen>) -> io::Result<()> {
             Ok(Line::View(view)) => (seen.view, seen.in_view) = (Some(view), Vec::new()),
             Ok(Line::Message { body, .. }) => {
                 seen.messages += 1;
-                seen.in_view.push(
-                    String::from_utf8_lossy(&body.into_bytes().unwrap_or_default()).into_owned(),
-                );
+                seen.in_view.push(String::from_utf8_lossy(&body.into_bytes().unwrap_or_default()).into_owned());
                 let pause = now - seen.last_message.replace(now).unwrap_or(now);
                 seen.longest_pause = seen.longest_pause.max(pause);
             }

@@ -32,11 +32,7 @@ pub fn run() -> Result<()> {
     let flag = interrupted.clone();
     Signals::hold()?.on_first(move || flag.store(true, Relaxed));
     let group = format!("demo-{:x}", RandomState::new().hash_one(std::process::id()));
-    let mut demo = Demo {
-        group,
-        members: Vec::new(),
-        interrupted,
-    };
+    let mut demo = Demo { group, members: Vec::new(), interrupted };
 
     let view = demo.found()?;
     let killed = demo.kill_token_holder(&view)?;
@@ -55,41 +51,20 @@ impl Demo {
     }
 
     fn kill_token_holder(&mut self, view: &View) -> Result<Member> {
-        let holder = self
-            .members
-            .iter()
-            .position(|member| view.rank(member.name) == Some(0));
-        let mut killed = self
-            .members
-            .remove(holder.context("the view lists a stranger")?);
-        heading(&format!(
-            "2. {} holds the token, and so sets the order. kill -9 {}",
-            killed.name,
-            killed.pid()
-        ));
-        self.members
-            .iter()
-            .for_each(|member| member.seen().longest_pause = Duration::ZERO);
+        let holder = self.members.iter().position(|member| view.rank(member.name) == Some(0));
+        let mut killed = self.members.remove(holder.context("the view lists a stranger")?);
+        heading(&format!("2. {} holds the token, and so sets the order. kill -9 {}", killed.name, killed.pid()));
+        self.members.iter().for_each(|member| member.seen().longest_pause = Duration::ZERO);
         killed.kill()?;
         self.await_view()?;
-        let pause = self
-            .members
-            .iter()
-            .map(|member| member.seen().longest_pause)
-            .max()
-            .unwrap_or_default();
-        say(format_args!(
-            "   Delivery paused for {:.1} ms.",
-            pause.as_secs_f64() * 1e3
-        ));
+        let pause = self.members.iter().map(|member| member.seen().longest_pause).max().unwrap_or_default();
+        say(format_args!("   Delivery paused for {:.1} ms.", pause.as_secs_f64() * 1e3));
         self.run_load()?;
         Ok(killed)
     }
 
     fn restart(&mut self, name: &'static str) -> Result<()> {
-        heading(&format!(
-            "3. {name} starts again, and joins as the youngest member."
-        ));
+        heading(&format!("3. {name} starts again, and joins as the youngest member."));
         self.start(name)?;
         self.await_view()?;
         self.run_load()?;
@@ -100,9 +75,7 @@ impl Demo {
     fn finish(&mut self, killed: &Member) -> Result<()> {
         heading("4. All leave. `vcast check` compares all that they printed, the killed one too.");
         self.members.iter().for_each(Member::stop_feeding);
-        self.until("the members to leave", |members| {
-            members.iter().chain([killed]).all(Member::has_ended)
-        })?;
+        self.until("the members to leave", |members| members.iter().chain([killed]).all(Member::has_ended))?;
         self.members.iter_mut().try_for_each(Member::check)?;
         let mut transcripts = Transcripts::new(Order::Total);
         for member in self.members.iter().chain([killed]) {
@@ -113,8 +86,7 @@ impl Demo {
     }
 
     fn start(&mut self, name: &'static str) -> Result<()> {
-        self.members
-            .push(Member::start(&self.group, name, NAMES.len())?);
+        self.members.push(Member::start(&self.group, name, NAMES.len())?);
         Ok(())
     }
 
@@ -122,76 +94,38 @@ impl Demo {
     fn await_view(&mut self) -> Result<View> {
         let mut agreed = None;
         self.until("a view of all the members", |members| {
-            agreed = members[0]
-                .seen()
-                .view
-                .clone()
-                .filter(|view| view.members.len() == members.len());
+            agreed = members[0].seen().view.clone().filter(|view| view.members.len() == members.len());
             members.iter().map(Member::seen).all(|seen| {
-                let same = seen
-                    .view
-                    .as_ref()
-                    .zip(agreed.as_ref())
-                    .is_some_and(|(a, b)| a.number == b.number);
+                let same = seen.view.as_ref().zip(agreed.as_ref()).is_some_and(|(a, b)| a.number == b.number);
                 same && seen.in_view.len() >= SAMPLE
             })
         })?;
         let view = agreed.context("there is no view")?;
-        say(format_args!(
-            "   View {}: {}",
-            view.number,
-            view.members.join(", ")
-        ));
+        say(format_args!("   View {}: {}", view.number, view.members.join(", ")));
         Ok(view)
     }
 
     fn run_load(&mut self) -> Result<()> {
         let (start, before) = (Instant::now(), self.members[0].seen().messages);
         self.until("time to pass", |_| start.elapsed() >= SCENE)?;
-        let (name, messages) = (
-            self.members[0].name,
-            self.members[0].seen().messages - before,
-        );
+        let (name, messages) = (self.members[0].name, self.members[0].seen().messages - before);
         let seconds = start.elapsed().as_secs_f64();
-        say(format_args!(
-            "   Under a paced load, {name} delivered {messages} messages in {seconds:.1} s."
-        ));
+        say(format_args!("   Under a paced load, {name} delivered {messages} messages in {seconds:.1} s."));
         Ok(())
     }
 
     /// Shows side by side what each member delivered at the same places in the latest view.
     fn show_sample(&self) {
-        let common = self
-            .members
-            .iter()
-            .map(|member| member.seen().in_view.len())
-            .min()
-            .unwrap_or(0);
+        let common = self.members.iter().map(|member| member.seen().in_view.len()).min().unwrap_or(0);
         let row = |label: &str, cells: Vec<String>| {
             let cells: String = cells.iter().map(|cell| format!("   {cell:<20}")).collect();
             say(format!("   {label:>9}{cells}").trim_end());
         };
         say("");
-        row(
-            "message",
-            self.members
-                .iter()
-                .map(|member| format!("at {}", member.name))
-                .collect(),
-        );
+        row("message", self.members.iter().map(|member| format!("at {}", member.name)).collect());
         for place in (1..=SAMPLE).filter_map(|part| (common * part / SAMPLE).checked_sub(1)) {
-            let text = |member: &Member| {
-                member
-                    .seen()
-                    .in_view
-                    .get(place)
-                    .cloned()
-                    .unwrap_or_default()
-            };
-            row(
-                &(place + 1).to_string(),
-                self.members.iter().map(text).collect(),
-            );
+            let text = |member: &Member| member.seen().in_view.get(place).cloned().unwrap_or_default();
+            row(&(place + 1).to_string(), self.members.iter().map(text).collect());
         }
     }
 

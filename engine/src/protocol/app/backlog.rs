@@ -17,11 +17,7 @@ impl Backlog {
     const OVERHEAD: usize = 2 * size_of::<(Notice, Vec<u8>)>() + 32;
 
     pub fn new(limit: usize) -> Self {
-        Self {
-            items: VecDeque::new(),
-            size: 0,
-            limit,
-        }
+        Self { items: VecDeque::new(), size: 0, limit }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -126,9 +126,7 @@ impl Inbox {
     /// Whether [`messages`](Self::messages) has any left.
     #[inline]
     pub fn has_messages(&self) -> bool {
-        self.current
-            .as_ref()
-            .is_some_and(|current| current.offset < current.run.to - current.run.from)
+        self.current.as_ref().is_some_and(|current| current.offset < current.run.to - current.run.from)
     }
 
     /// The frames of the current run that are not handed yet, and the count of those bytes that are.
@@ -136,19 +134,10 @@ impl Inbox {
     pub fn messages(&mut self) -> Option<(Origin<'_>, &[u8], &mut usize)> {
         let Current { run, copy, offset } = self.current.as_mut()?;
         let bytes = match copy.is_empty() {
-            true => self.readers[run.log]
-                .as_ref()?
-                .read(run.from.0 + *offset as u64, run.to.0)?,
+            true => self.readers[run.log].as_ref()?.read(run.from.0 + *offset as u64, run.to.0)?,
             false => copy.get(*offset..)?,
         };
-        Some((
-            Origin {
-                view: self.view.as_ref()?,
-                run,
-            },
-            bytes,
-            offset,
-        ))
+        Some((Origin { view: self.view.as_ref()?, run }, bytes, offset))
     }
 
     /// The bytes of the current piece of state.
@@ -156,12 +145,7 @@ impl Inbox {
         let State::Arriving(reader, len) = &self.state else {
             return &[];
         };
-        reader
-            .read(
-                reader.released() + PREFIX_LEN as u64,
-                reader.released() + *len as u64,
-            )
-            .unwrap_or_default()
+        reader.read(reader.released() + PREFIX_LEN as u64, reader.released() + *len as u64).unwrap_or_default()
     }
 
     /// Frees what the application has finished with, and moves on.
@@ -185,10 +169,7 @@ impl Inbox {
             }
         }
         while !matches!(self.state, State::Arriving(..)) {
-            let (notice, copy) = self
-                .backlog
-                .pop()
-                .or_else(|| Some((self.pop_live()?, Vec::new())))?;
+            let (notice, copy) = self.backlog.pop().or_else(|| Some((self.pop_live()?, Vec::new())))?;
             if let Some(next) = self.hand(notice, copy) {
                 return Some(next);
             }
@@ -207,9 +188,7 @@ impl Inbox {
         let mut notice = self.live.pop_front()?;
         match &mut notice {
             Notice::View(installed) => self.adopt_readers(installed),
-            Notice::Excluded(_) | Notice::Left(_) => {
-                (self.readers, self.readers_view) = (Vec::new(), None)
-            }
+            Notice::Excluded(_) | Notice::Left(_) => (self.readers, self.readers_view) = (Vec::new(), None),
             _ => {}
         }
         Some(notice)
@@ -233,23 +212,12 @@ impl Inbox {
         while obey(Rule::JoinerSpills)
             && let Some(front) = self.live.front()
         {
-            let run = if let Notice::Run(run) = front {
-                Some(*run)
-            } else {
-                None
-            };
-            if !self
-                .backlog
-                .has_room(run.map_or(0, |run| run.to - run.from))
-            {
+            let run = if let Notice::Run(run) = front { Some(*run) } else { None };
+            if !self.backlog.has_room(run.map_or(0, |run| run.to - run.from)) {
                 break;
             }
-            let copy = run.and_then(|run| {
-                self.readers[run.log]
-                    .as_ref()?
-                    .read(run.from.0, run.to.0)
-                    .map(<[u8]>::to_vec)
-            });
+            let copy =
+                run.and_then(|run| self.readers[run.log].as_ref()?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));
             run.inspect(|run| self.release(run));
             if let Some(notice) = self.pop_live() {
                 self.backlog.push(notice, copy.unwrap_or_default());
@@ -264,10 +232,7 @@ impl Inbox {
         self.unannounced += *len;
         reader.release(reader.released() + std::mem::take(len) as u64);
         let ended = reader.writer_gone();
-        match reader
-            .read(reader.released(), reader.committed())
-            .and_then(frame::split)
-        {
+        match reader.read(reader.released(), reader.committed()).and_then(frame::split) {
             Some((Kind::Piece, body, _)) => {
                 *len = PREFIX_LEN + body.len();
                 return Some(Next::State { last: false });
@@ -321,11 +286,7 @@ impl Inbox {
                 if obey(Rule::PublishBeforeHandover) {
                     self.publish_ahead(&run, !copy.is_empty());
                 }
-                self.current = Some(Current {
-                    run,
-                    copy,
-                    offset: 0,
-                });
+                self.current = Some(Current { run, copy, offset: 0 });
                 Next::Messages
             }
             Notice::View(installed) => {
@@ -334,11 +295,7 @@ impl Inbox {
                     self.state = State::Arriving(reader, 0);
                     self.backlog = Backlog::new(self.backlog_limit);
                 }
-                self.shared.enter_view(
-                    self.shared.life(),
-                    view.decision.id().number,
-                    view.members().len() + 1,
-                );
+                self.shared.enter_view(self.shared.life(), view.decision.id().number, view.members().len() + 1);
                 self.view = Some(view.clone());
                 Next::View(view)
             }

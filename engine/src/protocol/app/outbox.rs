@@ -76,10 +76,7 @@ impl Outbox {
         Self {
             shared,
             max_message: log.writer.capacity() / 2,
-            last: Ticket {
-                life: log.life.number,
-                sequence: 0,
-            },
+            last: Ticket { life: log.life.number, sequence: 0 },
             log,
             previous: None,
             tail: Position(0),
@@ -122,18 +119,10 @@ impl Outbox {
     /// Lends the room of the latest claim, which always has it.
     #[inline]
     pub fn draft(&mut self, Slot { order, len }: Slot) -> Result<Draft<'_>, SendError> {
-        let mut body = self
-            .log
-            .writer
-            .lend(self.tail.0, PREFIX_LEN + len)
-            .ok_or(SendError::Full)?;
+        let mut body = self.log.writer.lend(self.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
         Prefix::new(Kind::Message(order), len).write(&mut body);
         body.skip(PREFIX_LEN);
-        Ok(Draft {
-            body,
-            tail: &mut self.tail,
-            last: &mut self.last,
-        })
+        Ok(Draft { body, tail: &mut self.tail, last: &mut self.last })
     }
 
     /// Where the bytes of the latest claim start.
@@ -167,14 +156,9 @@ impl Outbox {
             self.allowed = Position(0);
             return Err(SendError::Closed);
         }
-        let view = self
-            .stale_from
-            .is_some_and(|from| order >= from)
-            .then(|| self.read_vector_time());
-        let (ahead, limit) = (
-            Position(self.log.life.taken.load(Relaxed)) + Life::AHEAD,
-            Position(self.log.writer.limit()),
-        );
+        let view = self.stale_from.is_some_and(|from| order >= from).then(|| self.read_vector_time());
+        let (ahead, limit) =
+            (Position(self.log.life.taken.load(Relaxed)) + Life::AHEAD, Position(self.log.writer.limit()));
         self.allowed = ahead.min(limit);
         if Position(self.log.writer.committed()) >= ahead || self.tail + PREFIX_LEN + len > limit {
             return Err(self.refuse(PREFIX_LEN + len));
@@ -192,10 +176,7 @@ impl Outbox {
             if let Some(log) = self.shared.take_next_log() {
                 self.previous = Some(std::mem::replace(&mut self.log, log).life);
                 (self.tail, self.stamped_view) = (Position(0), ViewNumber(0));
-                self.last = Ticket {
-                    life: self.log.life.number,
-                    sequence: 0,
-                };
+                self.last = Ticket { life: self.log.life.number, sequence: 0 };
                 self.stamped.clear();
             }
         }
@@ -206,30 +187,20 @@ impl Outbox {
         // Only reading a message frees the stamps before it, so one whose claim was abandoned is replaced.
         let committed = Position(self.log.writer.committed());
         if self.tail > committed {
-            (self.tail, self.stamped_view, self.stale_from) =
-                (committed, ViewNumber(0), Some(Order::Fifo));
+            (self.tail, self.stamped_view, self.stale_from) = (committed, ViewNumber(0), Some(Order::Fifo));
         }
         let new_view = view != self.stamped_view;
         self.entries.clear();
         if order >= Order::Causal {
             let before = |log: Rank| {
-                if new_view {
-                    Position(0)
-                } else {
-                    self.stamped[log]
-                }
+                if new_view { Position(0) } else { self.stamped[log] }
             };
             let moved = Rank::all(self.handed.len()).filter(|&log| self.handed[log] > before(log));
-            self.entries
-                .extend(moved.map(|log| Entry::new(log, self.handed[log])));
+            self.entries.extend(moved.map(|log| Entry::new(log, self.handed[log])));
         }
         if new_view || !self.entries.is_empty() {
             let stamp_len = frame::stamp_len(&self.entries);
-            let Some(room) = self
-                .log
-                .writer
-                .claim_at(self.tail.0, stamp_len + PREFIX_LEN + len)
-            else {
+            let Some(room) = self.log.writer.claim_at(self.tail.0, stamp_len + PREFIX_LEN + len) else {
                 return Err(self.refuse(stamp_len + PREFIX_LEN + len));
             };
             frame::write_stamp(&mut room[..stamp_len], view, &self.entries);
@@ -239,9 +210,7 @@ impl Outbox {
                 self.stamped.clear();
                 self.stamped.resize(self.handed.len(), Position(0));
             }
-            self.entries
-                .iter()
-                .for_each(|entry| self.stamped[entry.log()] = entry.to());
+            self.entries.iter().for_each(|entry| self.stamped[entry.log()] = entry.to());
         }
         self.stale_from = (order < Order::Causal).then_some(Order::Causal);
         Ok(())

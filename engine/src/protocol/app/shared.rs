@@ -98,9 +98,7 @@ impl Shared {
         self.life.store(life, Relaxed);
         self.view.store(view.0, Relaxed);
         self.logs.store(logs as u32, Relaxed);
-        self.handed[..logs]
-            .iter()
-            .for_each(|entry| entry.store(0, Relaxed));
+        self.handed[..logs].iter().for_each(|entry| entry.store(0, Relaxed));
         self.turn.store(turn + 2, Release);
         self.publish();
     }
@@ -133,10 +131,7 @@ impl Shared {
     }
 
     pub fn take_next_log(&self) -> Option<OwnLog> {
-        self.next_log
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take()
+        self.next_log.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// Refuses all further claims.

@@ -29,12 +29,7 @@ pub struct StateSource {
 
 impl StateSource {
     pub fn new(joiner: Member, writer: Writer, signals: Arc<Signals>) -> Self {
-        Self {
-            joiner,
-            writer,
-            signals,
-            finished: false,
-        }
+        Self { joiner, writer, signals, finished: false }
     }
 
     /// Writes the start of `bytes` as one piece, and returns how many that took.
@@ -44,9 +39,7 @@ impl StateSource {
         }
         let piece = &bytes[..bytes.len().min(self.writer.capacity() / 32)];
         // Room for the last frame is always kept, so finishing never waits.
-        self.writer
-            .claim(2 * PREFIX_LEN + piece.len())
-            .ok_or(SendError::Full)?;
+        self.writer.claim(2 * PREFIX_LEN + piece.len()).ok_or(SendError::Full)?;
         if !piece.is_empty() {
             self.put(Kind::Piece, piece);
         }
@@ -64,9 +57,7 @@ impl StateSource {
     fn put(&mut self, kind: Kind, body: &[u8]) {
         let len = PREFIX_LEN + body.len();
         if let Some(frame) = self.writer.claim(len) {
-            Prefix::new(kind, body.len())
-                .write(frame)
-                .copy_from_slice(body);
+            Prefix::new(kind, body.len()).write(frame).copy_from_slice(body);
             self.writer.commit(self.writer.committed() + len as u64);
         }
     }
@@ -74,13 +65,6 @@ impl StateSource {
 
 impl Drop for StateSource {
     fn drop(&mut self) {
-        self.put(
-            if self.finished {
-                Kind::End
-            } else {
-                Kind::Abort
-            },
-            &[],
-        );
+        self.put(if self.finished { Kind::End } else { Kind::Abort }, &[]);
     }
 }

@@ -88,45 +88,28 @@ impl Contacts {
     }
 
     pub fn seekers(&self) -> impl Iterator<Item = (&Contact, Seeking)> {
-        self.table
-            .values()
-            .filter_map(|contact| match contact.standing {
-                Standing::Seeking(seeking) => Some((contact, seeking)),
-                Standing::Running(_) => None,
-            })
+        self.table.values().filter_map(|contact| match contact.standing {
+            Standing::Seeking(seeking) => Some((contact, seeking)),
+            Standing::Running(_) => None,
+        })
     }
 
     pub fn running(&self) -> impl Iterator<Item = (&Contact, Running)> {
-        self.table
-            .values()
-            .filter_map(|contact| match contact.standing {
-                Standing::Running(running) => Some((contact, running)),
-                Standing::Seeking(_) => None,
-            })
+        self.table.values().filter_map(|contact| match contact.standing {
+            Standing::Running(running) => Some((contact, running)),
+            Standing::Seeking(_) => None,
+        })
     }
 
     /// Records a greeting that came in a datagram with `counter`.
     pub fn record(&mut self, hello: &Hello, counter: u64) -> Proof {
         let id = hello.profile.member.id;
-        let answers = hello
-            .echo
-            .is_some_and(|echo| self.challenges.contains(&echo));
+        let answers = hello.echo.is_some_and(|echo| self.challenges.contains(&echo));
         if answers && self.table.len() < MOST_CONTACTS {
             let (profile, standing, terms) = (hello.profile.clone(), hello.standing, hello.terms);
-            self.table.entry(id).or_insert(Contact {
-                profile,
-                standing,
-                terms,
-                counter: 0,
-                quiet: 0,
-                unanswered: 0,
-            });
+            self.table.entry(id).or_insert(Contact { profile, standing, terms, counter: 0, quiet: 0, unanswered: 0 });
         }
-        let Some(contact) = self
-            .table
-            .get_mut(&id)
-            .filter(|contact| counter > contact.counter)
-        else {
+        let Some(contact) = self.table.get_mut(&id).filter(|contact| counter > contact.counter) else {
             return Proof::None;
         };
         (contact.standing, contact.counter, contact.quiet) = (hello.standing, counter, 0);
@@ -134,10 +117,7 @@ impl Contacts {
             return Proof::Newer;
         }
         contact.unanswered = 0;
-        hello
-            .addresses
-            .iter()
-            .for_each(|&address| self.remember(address));
+        hello.addresses.iter().for_each(|&address| self.remember(address));
         Proof::Answer
     }
 
@@ -157,112 +137,47 @@ impl Contacts {
     }
 
     /// Answers `theirs` if it is `obliged` to, or challenges its sender if that is still unproved.
-    pub fn answer(
-        &self,
-        cx: &mut Context,
-        theirs: &Hello,
-        standing: Standing,
-        obliged: bool,
-        members: &[SocketAddr],
-    ) {
+    pub fn answer(&self, cx: &mut Context, theirs: &Hello, standing: Standing, obliged: bool, members: &[SocketAddr]) {
         let unproved = !self.table.contains_key(&theirs.profile.member.id);
         if !((theirs.asks && obliged) || (unproved && theirs.echo.is_none())) {
             return;
         }
-        let mut hello = Hello {
-            echo: Some(theirs.challenge),
-            asks: unproved,
-            ..self.hello(cx, standing)
-        };
+        let mut hello = Hello { echo: Some(theirs.challenge), asks: unproved, ..self.hello(cx, standing) };
         if theirs.asks_addresses {
             let contacts = self.table.values().map(|contact| contact.profile.address);
-            hello.addresses = members
-                .iter()
-                .copied()
-                .chain(contacts)
-                .take(MAX_MEMBERS)
-                .collect();
+            hello.addresses = members.iter().copied().chain(contacts).take(MAX_MEMBERS).collect();
         }
-        cx.link.post(
-            Route::one(&theirs.profile.address),
-            &Control::Hello(Box::new(hello)),
-        );
+        cx.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
     }
 
     /// Greets everyone that may be listening: by multicast, at the seeds, where they have been,
     /// and at the contacts that none of these seems to reach.
     pub fn seek(&self, cx: &mut Context, seeking: Seeking) {
         let seeds = self.seeds.as_deref().unwrap_or_default();
-        let hello = Hello {
-            asks: true,
-            ..self.hello(cx, Standing::Seeking(seeking))
-        };
-        let unreached = self
-            .table
-            .values()
-            .filter(|contact| match contact.standing {
-                Standing::Running(_) => contact.unanswered > RECENT / 2,
-                Standing::Seeking(_) => contact.quiet > RECENT / 2,
-            });
-        let guides: BTreeSet<_> = unreached
-            .map(|contact| contact.profile.address)
-            .chain(seeds.to_vec())
-            .collect();
-        let others = self
-            .remembered
-            .iter()
-            .filter(|address| !guides.contains(address));
-        self.greet(
-            cx,
-            hello.clone(),
-            cx.settings.multicast.into_iter().chain(others.copied()),
-        );
-        self.greet(
-            cx,
-            Hello {
-                asks_addresses: true,
-                ..hello
-            },
-            guides.into_iter(),
-        );
+        let hello = Hello { asks: true, ..self.hello(cx, Standing::Seeking(seeking)) };
+        let unreached = self.table.values().filter(|contact| match contact.standing {
+            Standing::Running(_) => contact.unanswered > RECENT / 2,
+            Standing::Seeking(_) => contact.quiet > RECENT / 2,
+        });
+        let guides: BTreeSet<_> = unreached.map(|contact| contact.profile.address).chain(seeds.to_vec()).collect();
+        let others = self.remembered.iter().filter(|address| !guides.contains(address));
+        self.greet(cx, hello.clone(), cx.settings.multicast.into_iter().chain(others.copied()));
+        self.greet(cx, Hello { asks_addresses: true, ..hello }, guides.into_iter());
     }
 
     /// Announces a running lineage, so that another one finds it, and so does whatever has taken the
     /// place of its `absent` members. Of the addresses that former `members` had, one is tried each time.
-    pub fn beacon(
-        &mut self,
-        cx: &mut Context,
-        running: Running,
-        members: &[SocketAddr],
-        absent: &[SocketAddr],
-    ) {
+    pub fn beacon(&mut self, cx: &mut Context, running: Running, members: &[SocketAddr], absent: &[SocketAddr]) {
         self.remembered.retain(|address| !members.contains(address));
         self.remembered.rotate_left(self.remembered.len().min(1));
-        let seeds = self
-            .seeds
-            .iter()
-            .flatten()
-            .filter(|address| !members.contains(address));
-        let to = cx
-            .settings
-            .multicast
-            .into_iter()
-            .chain(seeds.chain(absent).chain(self.remembered.back()).copied());
+        let seeds = self.seeds.iter().flatten().filter(|address| !members.contains(address));
+        let to = cx.settings.multicast.into_iter().chain(seeds.chain(absent).chain(self.remembered.back()).copied());
         // The other lineage may not know where to find this one, so it must answer each time.
-        self.greet(
-            cx,
-            Hello {
-                asks: true,
-                ..self.hello(cx, Standing::Running(running))
-            },
-            to,
-        );
+        self.greet(cx, Hello { asks: true, ..self.hello(cx, Standing::Running(running)) }, to);
     }
 
     fn greet(&self, cx: &mut Context, hello: Hello, to: impl Iterator<Item = SocketAddr>) {
-        let to: Vec<_> = to
-            .filter(|&address| address != cx.settings.address)
-            .collect();
+        let to: Vec<_> = to.filter(|&address| address != cx.settings.address).collect();
         let hello = Control::Hello(Box::new(hello));
         for to in to.chunks(MAX_MEMBERS) {
             cx.link.post(Route { to, local: true }, &hello);

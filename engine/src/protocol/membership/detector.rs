@@ -34,11 +34,7 @@ pub struct Watch {
 impl Watch {
     /// What still holds in the next view.
     pub fn carried(&self) -> Self {
-        Self {
-            quiet: self.quiet,
-            port: self.port,
-            ..Self::default()
-        }
+        Self { quiet: self.quiet, port: self.port, ..Self::default() }
     }
 }
 
@@ -54,17 +50,8 @@ pub struct Detector {
 
 impl Detector {
     pub fn new(me: Rank, watches: Vec<Watch>, steady: u32) -> Self {
-        let mut detector = Self {
-            me,
-            watches,
-            silent: Ranks::NONE,
-            accusers: Ranks::NONE,
-            steady,
-        };
-        detector
-            .others()
-            .iter()
-            .for_each(|peer| detector.judge(peer));
+        let mut detector = Self { me, watches, silent: Ranks::NONE, accusers: Ranks::NONE, steady };
+        detector.others().iter().for_each(|peer| detector.judge(peer));
         detector
     }
 
@@ -84,8 +71,7 @@ impl Detector {
         if closed && !self.silent.has(peer) {
             reach(Mark::FastSuspicion);
         }
-        self.silent
-            .set(peer, closed || watch.quiet >= TICKS_TO_SUSPECT);
+        self.silent.set(peer, closed || watch.quiet >= TICKS_TO_SUSPECT);
         self.accusers.set(peer, watch.accusing >= TICKS_ACCUSED);
     }
 
@@ -119,11 +105,7 @@ impl Detector {
     /// Returns whether a ping should confirm the report.
     pub fn on_port_closed(&mut self, peer: Rank) -> bool {
         let port = &mut self.watches[peer].port;
-        *port = if matches!(port, Port::Open | Port::Reported) {
-            Port::Reported
-        } else {
-            Port::Closed
-        };
+        *port = if matches!(port, Port::Open | Port::Reported) { Port::Reported } else { Port::Closed };
         let confirm = *port == Port::Reported;
         self.judge(peer);
         confirm
@@ -144,17 +126,11 @@ impl Detector {
 
     /// Returns the peers that have missed a heartbeat, and should be pinged.
     pub fn tick(&mut self, paused: bool) -> Ranks {
-        self.steady = if paused {
-            0
-        } else {
-            self.steady.saturating_add(1)
-        };
+        self.steady = if paused { 0 } else { self.steady.saturating_add(1) };
         for peer in self.others().iter() {
             let watch = &mut self.watches[peer];
             watch.quiet = watch.quiet.saturating_add(1);
-            watch.accusing = watch
-                .accusing
-                .saturating_add(Ranks(watch.status.silent.get()).has(self.me).into());
+            watch.accusing = watch.accusing.saturating_add(Ranks(watch.status.silent.get()).has(self.me).into());
             self.judge(peer);
         }
         let heartbeat = self.heartbeat();
@@ -185,10 +161,7 @@ impl Detector {
     /// Whether any member does not hear another.
     pub fn sees_trouble(&self) -> bool {
         self.trusted().len() < self.watches.len()
-            || self
-                .others()
-                .iter()
-                .any(|peer| self.status(peer).silent.get() != 0)
+            || self.others().iter().any(|peer| self.status(peer).silent.get() != 0)
     }
 
     /// The one member whose ballots this one takes part in: the oldest trusted one with a quorum.
@@ -200,9 +173,7 @@ impl Detector {
     }
 
     pub fn health(&self) -> Health {
-        let fresh = self
-            .trusted()
-            .filter(|rank| self.watches[rank].quiet < TICKS_TO_SUSPECT / 2);
+        let fresh = self.trusted().filter(|rank| self.watches[rank].quiet < TICKS_TO_SUSPECT / 2);
         if self.is_blocked() {
             Health::Blocked
         } else if self.steady > TICKS_TO_SUSPECT && fresh.is_quorum_of(self.watches.len()) {
@@ -230,10 +201,7 @@ mod tests {
         assert!(detector.trusted().has(peer));
         detector.tick(false);
         detector.tick(false);
-        assert_eq!(
-            (detector.silent, detector.coordinator()),
-            (Ranks::of(peer), Rank(1))
-        );
+        assert_eq!((detector.silent, detector.coordinator()), (Ranks::of(peer), Rank(1)));
         assert!(detector.heard(peer));
         assert_eq!(detector.coordinator(), peer);
     }
@@ -244,9 +212,6 @@ mod tests {
         detector.steady = 100;
         assert_eq!(detector.health(), Health::Quorate);
         detector.tick(true);
-        assert_eq!(
-            (detector.trusted().len(), detector.health()),
-            (3, Health::Unsure)
-        );
+        assert_eq!((detector.trusted().len(), detector.health()), (3, Health::Unsure));
     }
 }

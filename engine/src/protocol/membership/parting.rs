@@ -27,63 +27,34 @@ pub struct Parting {
 }
 
 impl Parting {
-    pub fn new(
-        cx: &mut Context,
-        retired: Retired,
-        decision: Arc<Decision>,
-        reason: Option<Reason>,
-    ) -> Self {
-        let finishing = (decision.reporters & retired.view.ranks())
-            .iter()
-            .map(|rank| &retired.view.seats[rank].profile);
-        let unconfirmed = finishing
-            .filter(|profile| profile.member.id != cx.id)
-            .cloned()
-            .collect();
-        let parting = Self {
-            installed: decision.seats.is_empty(),
-            retired,
-            decision,
-            reason,
-            unconfirmed,
-            ticks: 0,
-        };
+    pub fn new(cx: &mut Context, retired: Retired, decision: Arc<Decision>, reason: Option<Reason>) -> Self {
+        let finishing =
+            (decision.reporters & retired.view.ranks()).iter().map(|rank| &retired.view.seats[rank].profile);
+        let unconfirmed = finishing.filter(|profile| profile.member.id != cx.id).cloned().collect();
+        let parting = Self { installed: decision.seats.is_empty(), retired, decision, reason, unconfirmed, ticks: 0 };
         parting.remind(cx, &Control::Installed(parting.decision.id()));
         parting.remind(cx, &Control::Commit(parting.decision.clone()));
         parting
     }
 
     fn remind(&self, cx: &mut Context, message: &Control) {
-        let to: Vec<_> = self
-            .unconfirmed
-            .iter()
-            .map(|profile| profile.address)
-            .collect();
-        cx.link.post(
-            Route {
-                to: &to,
-                local: true,
-            },
-            message,
-        );
+        let to: Vec<_> = self.unconfirmed.iter().map(|profile| profile.address).collect();
+        cx.link.post(Route { to: &to, local: true }, message);
     }
 
     pub fn confirm(&mut self, member: Incarnation) {
         self.installed |= self.decision.rank_of(member).is_some();
-        self.unconfirmed
-            .retain(|profile| profile.member.id != member);
+        self.unconfirmed.retain(|profile| profile.member.id != member);
     }
 
     pub fn on_port_closed(&mut self, address: SocketAddr) {
-        self.unconfirmed
-            .retain(|profile| profile.address != address);
+        self.unconfirmed.retain(|profile| profile.address != address);
     }
 
     pub fn tick(&mut self, cx: &mut Context) {
         self.ticks += 1;
         if self.ticks > TICKS_FOR_LEAVERS {
-            self.unconfirmed
-                .retain(|profile| self.decision.rank_of(profile.member.id).is_some());
+            self.unconfirmed.retain(|profile| self.decision.rank_of(profile.member.id).is_some());
         }
         self.remind(cx, &Control::Commit(self.decision.clone()));
     }
@@ -92,9 +63,6 @@ impl Parting {
     pub fn outcome(&self) -> Option<Option<Reason>> {
         let done = self.unconfirmed.is_empty() || (self.installed && self.reason.is_some());
         let timed_out = self.ticks >= TICKS_TO_SUSPECT;
-        (done || timed_out).then(|| {
-            self.reason
-                .or((!done && !self.installed).then_some(Reason::Unconfirmed))
-        })
+        (done || timed_out).then(|| self.reason.or((!done && !self.installed).then_some(Reason::Unconfirmed)))
     }
 }

@@ -52,12 +52,7 @@ impl Proposer {
 
     /// The trusted members whose answer to [`request`](Self::request) is missing.
     pub fn awaited(&self, trusted: Ranks) -> Ranks {
-        trusted
-            - if self.proposal.is_none() {
-                self.promised
-            } else {
-                self.accepted
-            }
+        trusted - if self.proposal.is_none() { self.promised } else { self.accepted }
     }
 
     pub fn may_propose(&self, trusted: Ranks) -> bool {
@@ -67,17 +62,9 @@ impl Proposer {
 
     /// Proposes the accepted proposal of highest ballot, or else a `fresh` one.
     pub fn propose(&mut self, fresh: impl FnOnce(&[Option<Report>]) -> Decision) {
-        let accepted = self
-            .reports
-            .iter()
-            .flatten()
-            .filter_map(|report| report.accepted.as_ref());
-        let adopted = accepted
-            .max_by_key(|(ballot, _)| *ballot)
-            .filter(|_| !self.refound && obey(Rule::AdoptAccepted));
-        let adopted = adopted
-            .map(|(_, decision)| decision.clone())
-            .inspect(|_| reach(Mark::AdoptedProposal));
+        let accepted = self.reports.iter().flatten().filter_map(|report| report.accepted.as_ref());
+        let adopted = accepted.max_by_key(|(ballot, _)| *ballot).filter(|_| !self.refound && obey(Rule::AdoptAccepted));
+        let adopted = adopted.map(|(_, decision)| decision.clone()).inspect(|_| reach(Mark::AdoptedProposal));
         self.proposal = Some(adopted.unwrap_or_else(|| Arc::new(fresh(&self.reports))));
         self.retry = Retry::IDLE;
     }
@@ -88,30 +75,17 @@ impl Proposer {
             return Control::Prepare(self.ballot, self.refound);
         };
         let holder = |log: Rank| {
-            let reach = |member: &Rank| {
-                self.reports[*member]
-                    .as_ref()
-                    .map(|report| report.received[log])
-            };
-            Rank::all(self.reports.len())
-                .max_by_key(|member| (reach(member), *member == log))
-                .unwrap_or(log)
+            let reach = |member: &Rank| self.reports[*member].as_ref().map(|report| report.received[log]);
+            Rank::all(self.reports.len()).max_by_key(|member| (reach(member), *member == log)).unwrap_or(log)
         };
-        Control::Accept(
-            self.ballot,
-            proposal.clone(),
-            Rank::all(proposal.cut.len()).map(holder).collect(),
-        )
+        Control::Accept(self.ballot, proposal.clone(), Rank::all(proposal.cut.len()).map(holder).collect())
     }
 
     /// The proposal, once it is chosen. It also waits for the trusted members that are to finish
     /// the view, so that they seldom need its bytes afterwards.
     pub fn chosen(&self, trusted: Ranks) -> Option<Arc<Decision>> {
-        let ready =
-            |proposal: &Arc<Decision>| (self.awaited(trusted) & proposal.reporters).is_empty();
-        self.proposal
-            .clone()
-            .filter(|proposal| self.suffice(self.accepted) && ready(proposal))
+        let ready = |proposal: &Arc<Decision>| (self.awaited(trusted) & proposal.reporters).is_empty();
+        self.proposal.clone().filter(|proposal| self.suffice(self.accepted) && ready(proposal))
     }
 
     /// Whether a member that the proposal's bytes may depend on has failed.

@@ -18,11 +18,7 @@ pub struct Retired {
 
 impl Retired {
     pub fn new(view: Arc<Decision>, logs: Vec<Kept>) -> Self {
-        Self {
-            repairs: Repairs::new(view.seats.len()),
-            view,
-            logs,
-        }
+        Self { repairs: Repairs::new(view.seats.len()), view, logs }
     }
 
     pub fn on_chunk(&mut self, sender: Incarnation, chunk: Chunk<'_>) {
@@ -45,28 +41,16 @@ impl Retired {
         };
         for peer in self.repairs.owed.iter() {
             let route = Route::one(&self.view.seats[peer].profile.address);
-            cx.link.burst(
-                out,
-                &cx.shared.tally,
-                (self.view.id(), route, LEAST_DATAGRAM),
-                |burst| {
-                    let (bytes, ping) = self.repairs.serve(peer, burst, find);
-                    if bytes > 0 {
-                        reach(Mark::ServedOldView);
-                        cx.shared.tally.repair_bytes.add(bytes);
-                    }
-                    if let Some(ping) = ping {
-                        burst.put(
-                            Tag::Pong,
-                            &Pong {
-                                ping: ping.into(),
-                                ..Pong::default()
-                            },
-                            &[],
-                        );
-                    }
-                },
-            );
+            cx.link.burst(out, &cx.shared.tally, (self.view.id(), route, LEAST_DATAGRAM), |burst| {
+                let (bytes, ping) = self.repairs.serve(peer, burst, find);
+                if bytes > 0 {
+                    reach(Mark::ServedOldView);
+                    cx.shared.tally.repair_bytes.add(bytes);
+                }
+                if let Some(ping) = ping {
+                    burst.put(Tag::Pong, &Pong { ping: ping.into(), ..Pong::default() }, &[]);
+                }
+            });
         }
     }
 }

@@ -14,9 +14,7 @@ use crate::protocol::link::Route;
 use crate::protocol::report::{Difference, Refusal, Warning};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
-use crate::wire::control::{
-    Control, Decision, Health, Hello, Lineage, Profile, Running, Seeking, Standing,
-};
+use crate::wire::control::{Control, Decision, Health, Hello, Lineage, Profile, Running, Seeking, Standing};
 use crate::wire::ids::{Incarnation, LineageId, MAX_MEMBERS, Ranks, ViewId, ViewNumber};
 
 /// A founding that is not repeated for this many ticks no longer binds its backers.
@@ -40,21 +38,9 @@ pub struct Seeker {
 
 impl Seeker {
     pub fn new(now: Time, cx: &Context, readers: [Reader; 2]) -> Self {
-        let seeking = Seeking {
-            founders: cx.settings.founders,
-            started: cx.date(now),
-            would_found: false,
-            ready: None,
-        };
-        Self {
-            readers,
-            seeking,
-            ticks: 0,
-            proposing: None,
-            backing: None,
-            courted: None,
-            told: None,
-        }
+        let seeking =
+            Seeking { founders: cx.settings.founders, started: cx.date(now), would_found: false, ready: None };
+        Self { readers, seeking, ticks: 0, proposing: None, backing: None, courted: None, told: None }
     }
 
     /// A member that was excluded rejoins only once its application has read that.
@@ -68,20 +54,11 @@ impl Seeker {
 
     /// The newest view of the lineage to join, and how many of its members answer.
     fn target(contacts: &Contacts) -> Option<(Running, usize)> {
-        let precedence = |running: &Running| {
-            (
-                running.health == Health::Blocked,
-                running.lineage,
-                !running.number.0,
-            )
-        };
-        let best = contacts
+        let precedence = |running: &Running| (running.health == Health::Blocked, running.lineage, !running.number.0);
+        let best = contacts.running().map(|(_, running)| running).min_by_key(precedence)?;
+        let answering = contacts
             .running()
-            .map(|(_, running)| running)
-            .min_by_key(precedence)?;
-        let answering = contacts.running().filter(|(contact, running)| {
-            running.view() == best.view() && contact.unanswered <= RECENT
-        });
+            .filter(|(contact, running)| running.view() == best.view() && contact.unanswered <= RECENT);
         Some((best, answering.count()))
     }
 
@@ -95,9 +72,8 @@ impl Seeker {
         };
         let (target, before) = (Self::target(contacts), self.seeking);
         self.seeking.would_found = target.is_none() && self.ticks >= listen;
-        self.seeking.ready = target
-            .filter(|(best, answering)| *answering >= best.size.into())
-            .map(|(best, _)| best.view());
+        self.seeking.ready =
+            target.filter(|(best, answering)| *answering >= best.size.into()).map(|(best, _)| best.view());
         if let Some(view) = self.seeking.ready
             && !self.court(view)
         {
@@ -120,15 +96,8 @@ impl Seeker {
     }
 
     /// Returns a founding view that all its members back.
-    pub fn tick(
-        &mut self,
-        now: Time,
-        cx: &mut Context,
-        contacts: &mut Contacts,
-    ) -> Option<Arc<Decision>> {
-        self.backing = self
-            .backing
-            .and_then(|(proposer, ticks)| Some((proposer, ticks.checked_sub(1)?)));
+    pub fn tick(&mut self, now: Time, cx: &mut Context, contacts: &mut Contacts) -> Option<Arc<Decision>> {
+        self.backing = self.backing.and_then(|(proposer, ticks)| Some((proposer, ticks.checked_sub(1)?)));
         let period = 1 + (contacts.len() as u32 / 16).min(5);
         if self.reconsider(cx, contacts) || self.ticks.is_multiple_of(period) {
             contacts.seek(cx, self.seeking);
@@ -142,22 +111,15 @@ impl Seeker {
 
     fn explain(&mut self, cx: &mut Context, contacts: &Contacts) {
         let differs = contacts.seekers().find_map(|(contact, _)| {
-            Some(Warning::Differs(
-                contact.profile.member.clone(),
-                Difference::between(cx.terms(), contact.terms)?,
-            ))
+            Some(Warning::Differs(contact.profile.member.clone(), Difference::between(cx.terms(), contact.terms)?))
         });
         let (present, needed) = (contacts.seekers().count() + 1, cx.settings.founders.into());
         let warning = match Self::target(contacts) {
             Some((best, _)) if best.health == Health::Blocked => Some(Warning::GroupBlocked),
             Some((best, answering)) => {
-                (answering < best.size.into()).then_some(Warning::CannotReachAll {
-                    answering,
-                    size: best.size.into(),
-                })
+                (answering < best.size.into()).then_some(Warning::CannotReachAll { answering, size: best.size.into() })
             }
-            None => differs
-                .or((present < needed).then_some(Warning::TooFewFounders { present, needed })),
+            None => differs.or((present < needed).then_some(Warning::TooFewFounders { present, needed })),
         };
         if let Some(warning) = warning.filter(|warning| self.told.as_ref() != Some(warning)) {
             cx.notices.warn(self.told.insert(warning).clone());
@@ -177,30 +139,17 @@ impl Seeker {
             .iter()
             .map(|(contact, seeking)| (&contact.profile, seeking.founders))
             .chain([(&me, cx.settings.founders)]);
-        let mut all: Vec<_> = all
-            .map(|entry| (&entry.0.member.name, entry))
-            .collect::<BTreeMap<_, _>>()
-            .into_values()
-            .collect();
+        let mut all: Vec<_> =
+            all.map(|entry| (&entry.0.member.name, entry)).collect::<BTreeMap<_, _>>().into_values().collect();
         all.sort_by_key(|&(profile, founders)| (founders, profile.member.id));
         all.truncate(MAX_MEMBERS);
-        while all
-            .last()
-            .is_some_and(|&(_, founders)| usize::from(founders) > all.len())
-        {
+        while all.last().is_some_and(|&(_, founders)| usize::from(founders) > all.len()) {
             all.pop();
         }
-        all.into_iter()
-            .map(|(profile, _)| profile.clone())
-            .collect()
+        all.into_iter().map(|(profile, _)| profile.clone()).collect()
     }
 
-    fn propose(
-        &mut self,
-        now: Time,
-        cx: &mut Context,
-        contacts: &Contacts,
-    ) -> Option<Arc<Decision>> {
+    fn propose(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Arc<Decision>> {
         let founders = self.founders(cx, contacts);
         let leads = founders.iter().map(|profile| profile.member.id).min() == Some(cx.id);
         if !self.seeking.would_found || !leads || self.backing.is_some() {
@@ -209,62 +158,32 @@ impl Seeker {
         }
         let same = |decision: &Decision| {
             decision.seats.len() == founders.len()
-                && founders
-                    .iter()
-                    .all(|profile| decision.rank_of(profile.member.id).is_some())
+                && founders.iter().all(|profile| decision.rank_of(profile.member.id).is_some())
         };
-        if !self
-            .proposing
-            .as_ref()
-            .is_some_and(|(decision, _)| same(decision))
-        {
-            let lineage = Lineage {
-                founded: cx.date(now),
-                depth: 0,
-                id: LineageId(cx.random()),
-            };
+        if !self.proposing.as_ref().is_some_and(|(decision, _)| same(decision)) {
+            let lineage = Lineage { founded: cx.date(now), depth: 0, id: LineageId(cx.random()) };
             self.proposing = Some((Arc::new(proposal::founding(lineage, founders)), Ranks::NONE));
         }
         let (decision, backers) = self.proposing.clone()?;
-        announce(
-            cx,
-            &decision,
-            decision.ranks() - backers,
-            &Control::Found(decision.clone()),
-        );
+        announce(cx, &decision, decision.ranks() - backers, &Control::Found(decision.clone()));
         self.on_back(cx, cx.id, decision.lineage.id)
     }
 
     pub fn on_found(&mut self, cx: &mut Context, proposer: Incarnation, decision: &Decision) {
-        let free =
-            self.proposing.is_none() && self.backing.is_none_or(|(backed, _)| backed == proposer);
+        let free = self.proposing.is_none() && self.backing.is_none_or(|(backed, _)| backed == proposer);
         if self.seeking.would_found
             && (free || !obey(Rule::OneFounding))
             && let (Some(_), Some(rank)) = (decision.rank_of(cx.id), decision.rank_of(proposer))
         {
             self.backing = Some((proposer, BACKING_TICKS));
-            self.courted = Some(ViewId {
-                lineage: decision.lineage.id,
-                number: ViewNumber(0),
-            });
-            cx.link.post(
-                Route::one(&decision.seats[rank].profile.address),
-                &Control::Back(decision.lineage.id),
-            );
+            self.courted = Some(ViewId { lineage: decision.lineage.id, number: ViewNumber(0) });
+            cx.link.post(Route::one(&decision.seats[rank].profile.address), &Control::Back(decision.lineage.id));
         }
     }
 
     /// Returns the founding view once all its members back it.
-    pub fn on_back(
-        &mut self,
-        cx: &mut Context,
-        backer: Incarnation,
-        lineage: LineageId,
-    ) -> Option<Arc<Decision>> {
-        let (decision, backers) = self
-            .proposing
-            .as_mut()
-            .filter(|(decision, _)| decision.lineage.id == lineage)?;
+    pub fn on_back(&mut self, cx: &mut Context, backer: Incarnation, lineage: LineageId) -> Option<Arc<Decision>> {
+        let (decision, backers) = self.proposing.as_mut().filter(|(decision, _)| decision.lineage.id == lineage)?;
         backers.set(decision.rank_of(backer)?, true);
         (*backers == decision.ranks() && self.seeking.would_found).then(|| {
             announce(cx, decision, *backers, &Control::Commit(decision.clone()));
@@ -292,16 +211,11 @@ impl Seeker {
         let other = &hello.profile;
         let keeps_name = match hello.standing {
             Standing::Running(running) => !running.leaving,
-            Standing::Seeking(seeking) => {
-                (seeking.started, other.member.id) < (self.seeking.started, cx.id)
-            }
+            Standing::Seeking(seeking) => (seeking.started, other.member.id) < (self.seeking.started, cx.id),
         };
         if other.member.name == cx.settings.name {
             let taken = keeps_name && Some(other.member.id) != cx.previous;
-            return taken.then(|| Refusal::NameTaken {
-                name: other.member.name.clone(),
-                by: other.address,
-            });
+            return taken.then(|| Refusal::NameTaken { name: other.member.name.clone(), by: other.address });
         }
         let Standing::Running(running) = hello.standing else {
             return None;
@@ -310,30 +224,17 @@ impl Seeker {
         let settled = running.health == Health::Quorate && cx.previous.is_none();
         if let Some(difference) = Difference::between(cx.terms(), hello.terms) {
             Some(Refusal::Differs(difference))
-        } else if settled
-            && usize::from(running.size) >= MAX_MEMBERS
-            && self.ticks > 2 * TICKS_TO_SUSPECT
-        {
+        } else if settled && usize::from(running.size) >= MAX_MEMBERS && self.ticks > 2 * TICKS_TO_SUSPECT {
             Some(Refusal::GroupFull)
         } else {
-            (running.health == Health::Quorate && cx.settings.stateful && !running.stateful)
-                .then_some(Refusal::NoState)
+            (running.health == Health::Quorate && cx.settings.stateful && !running.stateful).then_some(Refusal::NoState)
         }
     }
 }
 
 /// Sends `message` to the members of `decision` in `ranks`.
 pub fn announce(cx: &mut Context, decision: &Decision, ranks: Ranks, message: &Control) {
-    let others = ranks
-        .iter()
-        .map(|rank| &decision.seats[rank].profile)
-        .filter(|profile| profile.member.id != cx.id);
+    let others = ranks.iter().map(|rank| &decision.seats[rank].profile).filter(|profile| profile.member.id != cx.id);
     let to: Vec<SocketAddr> = others.map(|profile| profile.address).collect();
-    cx.link.post(
-        Route {
-            to: &to,
-            local: true,
-        },
-        message,
-    );
+    cx.link.post(Route { to: &to, local: true }, message);
 }

@@ -13,11 +13,7 @@ impl Stall {
     /// `consumed` is any number that changes when the application reads.
     pub fn tick(&mut self, holds_up_a_sender: bool, consumed: u64) {
         let stalled = holds_up_a_sender && consumed == self.consumed;
-        self.ticks = if stalled {
-            self.ticks.saturating_add(1)
-        } else {
-            0
-        };
+        self.ticks = if stalled { self.ticks.saturating_add(1) } else { 0 };
         self.consumed = consumed;
     }
 

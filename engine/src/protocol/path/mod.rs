@@ -67,17 +67,11 @@ impl Path {
     }
 
     pub fn pong(&self, ping: u64) -> Pong {
-        Pong {
-            ping: ping.into(),
-            probe: self.probed.0.into(),
-            probe_size: (self.probed.1 as u16).into(),
-        }
+        Pong { ping: ping.into(), probe: self.probed.0.into(), probe_size: (self.probed.1 as u16).into() }
     }
 
     fn timeout(&self) -> Duration {
-        self.rtt.map_or(FIRST_TIMEOUT, |(mean, deviation)| {
-            (mean + 4 * deviation).max(LEAST_TIMEOUT)
-        })
+        self.rtt.map_or(FIRST_TIMEOUT, |(mean, deviation)| (mean + 4 * deviation).max(LEAST_TIMEOUT))
     }
 
     fn takes_multicast(&self) -> bool {
@@ -103,25 +97,14 @@ pub struct Paths {
 
 impl Paths {
     pub fn new(view: &Decision, me: Rank, settings: &Settings, mut before: Vec<Path>) -> Self {
-        let path = |profile: &Profile| match before
-            .iter()
-            .position(|path| path.member == profile.member)
-        {
+        let path = |profile: &Profile| match before.iter().position(|path| path.member == profile.member) {
             Some(at) => before.swap_remove(at),
             None => Path::new(profile, settings),
         };
-        let to: Vec<_> = view
-            .seats
-            .iter()
-            .map(|seat| &seat.profile)
-            .map(path)
-            .collect();
+        let to: Vec<_> = view.seats.iter().map(|seat| &seat.profile).map(path).collect();
         let others = view.ranks() - Ranks::of(me);
         // Behind a port mapping, an advertised address says nothing about who shares a host.
-        let local = settings.advertised
-            || others
-                .iter()
-                .any(|peer| to[peer].address.ip() == settings.address.ip());
+        let local = settings.advertised || others.iter().any(|peer| to[peer].address.ip() == settings.address.ip());
         let mut paths = Self {
             to,
             others,
@@ -139,71 +122,41 @@ impl Paths {
 
     fn summarise(&mut self) {
         let peers = || self.others.iter().map(|peer| &self.to[peer]);
-        self.datagram = peers()
-            .map(|path| path.mtu.size)
-            .min()
-            .unwrap_or(self.datagram);
-        self.timeout = peers()
-            .filter(|path| path.rtt.is_some())
-            .map(Path::timeout)
-            .max()
-            .unwrap_or(FIRST_TIMEOUT);
+        self.datagram = peers().map(|path| path.mtu.size).min().unwrap_or(self.datagram);
+        self.timeout = peers().filter(|path| path.rtt.is_some()).map(Path::timeout).max().unwrap_or(FIRST_TIMEOUT);
         self.addresses.clear();
-        self.addresses
-            .extend(self.group.filter(|_| peers().any(Path::takes_multicast)));
-        self.addresses.extend(
-            peers()
-                .filter(|path| !path.takes_multicast())
-                .map(|path| path.address),
-        );
+        self.addresses.extend(self.group.filter(|_| peers().any(Path::takes_multicast)));
+        self.addresses.extend(peers().filter(|path| !path.takes_multicast()).map(|path| path.address));
     }
 
     /// Reaches every other member.
     pub fn group_route(&self) -> Route<'_> {
-        Route {
-            to: &self.addresses,
-            local: self.local,
-        }
+        Route { to: &self.addresses, local: self.local }
     }
 
     /// The way to find out whether multicast is back, while any peer has fallen back from it.
     pub fn trial_route(&self) -> Option<Route<'_>> {
         let wanted = self.others.iter().any(|peer| self.to[peer].fallen_back);
-        wanted.then_some(Route {
-            to: self.group.as_slice(),
-            local: self.local,
-        })
+        wanted.then_some(Route { to: self.group.as_slice(), local: self.local })
     }
 
     /// The pace of retries to all members.
     pub fn pace(&self) -> Pace {
-        Pace {
-            first: self.timeout.min(2 * self.tick),
-            longest: self.tick,
-        }
+        Pace { first: self.timeout.min(2 * self.tick), longest: self.tick }
     }
 
     pub fn pace_to(&self, peer: Rank) -> Pace {
-        Pace {
-            first: self.to[peer].timeout().min(2 * self.tick),
-            longest: self.tick,
-        }
+        Pace { first: self.to[peer].timeout().min(2 * self.tick), longest: self.tick }
     }
 
     pub fn on_pong(&mut self, now: Time, peer: Rank, pong: &Pong, notices: &mut Notices) {
         let path = &mut self.to[peer];
         let sample = now - Time(pong.ping.get());
         path.rtt = Some(path.rtt.map_or((sample, sample / 2), |(mean, deviation)| {
-            (
-                (7 * mean + sample) / 8,
-                (3 * deviation + mean.abs_diff(sample)) / 4,
-            )
+            ((7 * mean + sample) / 8, (3 * deviation + mean.abs_diff(sample)) / 4)
         }));
         if path.mtu.on_pong(pong) {
-            notices.warn(Warning::SmallPath {
-                member: path.member.clone(),
-                size: path.mtu.size,
-            });
+            notices.warn(Warning::SmallPath { member: path.member.clone(), size: path.mtu.size });
         }
         self.summarise();
     }
@@ -216,11 +169,7 @@ impl Paths {
             if !hears {
                 reach(Mark::UnicastFallback);
             }
-            notices.warn((if hears {
-                Warning::MulticastBack
-            } else {
-                Warning::MulticastLost
-            })(path.member.clone()));
+            notices.warn((if hears { Warning::MulticastBack } else { Warning::MulticastLost })(path.member.clone()));
             self.summarise();
         }
     }
@@ -230,18 +179,13 @@ impl Paths {
         for peer in self.others.iter() {
             let path = &mut self.to[peer];
             let unicast = u32::from(std::mem::take(&mut path.heard_unicast));
-            path.quiet = (
-                path.quiet.0.saturating_add(1),
-                path.quiet.1.saturating_add(unicast),
-            );
+            path.quiet = (path.quiet.0.saturating_add(1), path.quiet.1.saturating_add(unicast));
         }
         self.judge_multicast(heartbeat);
     }
 
     pub fn judge_multicast(&mut self, heartbeat: u32) {
-        let lost = |path: &Path| {
-            path.multicast && path.quiet.0 > MULTICAST_PATIENCE * heartbeat && path.quiet.1 >= 3
-        };
+        let lost = |path: &Path| path.multicast && path.quiet.0 > MULTICAST_PATIENCE * heartbeat && path.quiet.1 >= 3;
         self.unheard = self.others.filter(|peer| lost(&self.to[peer]));
     }
 }

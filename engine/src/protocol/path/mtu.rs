@@ -6,18 +6,7 @@ use crate::protocol::time::Time;
 use crate::wire::chunk::Pong;
 
 /// UDP payloads for common MTUs: the IP minimums, tunnels, overlays, Ethernet and jumbo frames.
-const LADDER: [usize; 10] = [
-    LEAST_DATAGRAM,
-    952,
-    1200,
-    1232,
-    1352,
-    1402,
-    1452,
-    1472,
-    3952,
-    8852,
-];
+const LADDER: [usize; 10] = [LEAST_DATAGRAM, 952, 1200, 1232, 1352, 1402, 1452, 1472, 3952, 8852];
 const FIRST_GUESS: usize = 1200;
 /// Rounds in a row without the current size getting through that are not chance.
 const MISSES: u32 = 5;
@@ -35,14 +24,7 @@ pub struct Mtu {
 
 impl Mtu {
     pub fn new(largest: usize) -> Self {
-        Self {
-            size: FIRST_GUESS.min(largest),
-            largest,
-            round: None,
-            rounds: 0,
-            misses: 0,
-            best: LEAST_DATAGRAM,
-        }
+        Self { size: FIRST_GUESS.min(largest), largest, round: None, rounds: 0, misses: 0, best: LEAST_DATAGRAM }
     }
 
     /// Whether the next round should not wait for its turn.
@@ -55,19 +37,10 @@ impl Mtu {
     pub fn start_round(&mut self, now: Time) -> impl Iterator<Item = usize> + use<> {
         let fresh = self.round.is_none();
         self.round.get_or_insert(now);
-        let (size, largest, down, up) = (
-            self.size,
-            self.largest,
-            self.misses > 0,
-            self.rounds < 3 || self.rounds.is_multiple_of(4),
-        );
-        let ladder = LADDER
-            .into_iter()
-            .filter(move |&rung| rung < largest)
-            .chain([largest]);
-        ladder.filter(move |&rung| {
-            fresh && (rung == size || (down && rung < size) || (up && rung > size))
-        })
+        let (size, largest, down, up) =
+            (self.size, self.largest, self.misses > 0, self.rounds < 3 || self.rounds.is_multiple_of(4));
+        let ladder = LADDER.into_iter().filter(move |&rung| rung < largest).chain([largest]);
+        ladder.filter(move |&rung| fresh && (rung == size || (down && rung < size) || (up && rung > size)))
     }
 
     /// Returns whether the size had to shrink.
@@ -75,11 +48,8 @@ impl Mtu {
         let Some(round) = self.round.take_if(|round| pong.ping.get() >= round.0) else {
             return false;
         };
-        let arrived = if pong.probe.get() == round.0 {
-            usize::from(pong.probe_size.get()).min(self.largest)
-        } else {
-            0
-        };
+        let arrived =
+            if pong.probe.get() == round.0 { usize::from(pong.probe_size.get()).min(self.largest) } else { 0 };
         self.rounds = self.rounds.wrapping_add(1);
         self.best = self.best.max(arrived);
         self.misses += 1;
@@ -99,16 +69,9 @@ mod tests {
     use super::*;
 
     fn round(mtu: &mut Mtu, time: u64, path: usize) {
-        let arrived = mtu
-            .start_round(Time(time))
-            .filter(|&size| size <= path)
-            .max();
+        let arrived = mtu.start_round(Time(time)).filter(|&size| size <= path).max();
         let probe = arrived.map_or(0, |_| time).into();
-        mtu.on_pong(&Pong {
-            ping: time.into(),
-            probe,
-            probe_size: (arrived.unwrap_or(0) as u16).into(),
-        });
+        mtu.on_pong(&Pong { ping: time.into(), probe, probe_size: (arrived.unwrap_or(0) as u16).into() });
     }
 
     #[test]

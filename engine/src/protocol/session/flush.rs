@@ -23,11 +23,7 @@ impl Session {
         if to == self.me {
             self.on_flush(now, cx, to, message);
         } else {
-            cx.link.post_in(
-                self.view.id(),
-                Route::one(&self.paths.to[to].address),
-                &message,
-            );
+            cx.link.post_in(self.view.id(), Route::one(&self.paths.to[to].address), &message);
         }
     }
 
@@ -36,9 +32,7 @@ impl Session {
         let starts_at_cut = |rank: Rank| {
             let seat = &decision.seats[rank];
             match self.view.rank_of(seat.profile.member.id) {
-                Some(old) => {
-                    !seat.joined && seat.start == decision.cut[old] && decision.reporters.has(old)
-                }
+                Some(old) => !seat.joined && seat.start == decision.cut[old] && decision.reporters.has(old),
                 None => seat.joined,
             }
         };
@@ -51,10 +45,7 @@ impl Session {
     pub fn on_flush(&mut self, now: Time, cx: &mut Context, peer: Rank, message: Control) {
         self.review = true;
         if let Some(decided) = &self.decided {
-            return cx.link.post(
-                Route::one(&self.paths.to[peer].address),
-                &Control::Commit(decided.decision.clone()),
-            );
+            return cx.link.post(Route::one(&self.paths.to[peer].address), &Control::Commit(decided.decision.clone()));
         }
         match message {
             Control::Prepare(ballot, refound) => {
@@ -64,76 +55,39 @@ impl Session {
                 }
             }
             Control::Accept(ballot, decision, holders) => {
-                if self.fits(&decision) && self.promise(now, cx, peer, ballot, decision.refounds())
-                {
+                if self.fits(&decision) && self.promise(now, cx, peer, ballot, decision.refounds()) {
                     let members = self.view.ranks();
-                    let holder = |log: Rank| {
-                        holders
-                            .get(log.index())
-                            .copied()
-                            .filter(|&rank| members.has(rank))
-                    };
-                    self.streams
-                        .pursue(&decision.cut, |log| holder(log).unwrap_or(peer));
+                    let holder = |log: Rank| holders.get(log.index()).copied().filter(|&rank| members.has(rank));
+                    self.streams.pursue(&decision.cut, |log| holder(log).unwrap_or(peer));
                     self.acceptor.pending = Some((ballot, decision));
                 }
             }
             Control::Promise(ballot, report) => {
                 let sound = report.received.len() == self.streams.logs.len()
-                    && report
-                        .accepted
-                        .iter()
-                        .all(|(_, accepted)| self.fits(accepted));
-                if let Some(proposer) = self
-                    .proposer
-                    .as_mut()
-                    .filter(|proposer| sound && proposer.ballot == ballot)
-                {
+                    && report.accepted.iter().all(|(_, accepted)| self.fits(accepted));
+                if let Some(proposer) = self.proposer.as_mut().filter(|proposer| sound && proposer.ballot == ballot) {
                     proposer.on_promise(peer, report);
                 }
             }
             Control::Accepted(ballot) => {
-                if let Some(proposer) = self
-                    .proposer
-                    .as_mut()
-                    .filter(|proposer| proposer.ballot == ballot)
-                {
+                if let Some(proposer) = self.proposer.as_mut().filter(|proposer| proposer.ballot == ballot) {
                     proposer.on_accepted(peer);
                 }
             }
             Control::Outbid(higher) => {
-                if self
-                    .proposer
-                    .take_if(|proposer| proposer.ballot < higher)
-                    .is_some()
-                {
+                if self.proposer.take_if(|proposer| proposer.ballot < higher).is_some() {
                     reach(Mark::Outbid);
                     let pause = self.paths.pace().first;
-                    self.outbid = (
-                        self.outbid.0.max(higher.round),
-                        now + pause + pause * (cx.random() % 8) as u32 / 4,
-                    );
+                    self.outbid = (self.outbid.0.max(higher.round), now + pause + pause * (cx.random() % 8) as u32 / 4);
                 }
             }
-            Control::Hello(_)
-            | Control::Found(_)
-            | Control::Back(_)
-            | Control::Commit(_)
-            | Control::Installed(_) => {}
+            Control::Hello(_) | Control::Found(_) | Control::Back(_) | Control::Commit(_) | Control::Installed(_) => {}
         }
     }
 
     /// Promises `ballot` and wedges, if it is one to take part in.
-    fn promise(
-        &mut self,
-        now: Time,
-        cx: &mut Context,
-        peer: Rank,
-        ballot: Ballot,
-        refound: bool,
-    ) -> bool {
-        let willing =
-            peer == self.detector.coordinator() && (!refound || self.detector.is_blocked());
+    fn promise(&mut self, now: Time, cx: &mut Context, peer: Rank, ballot: Ballot, refound: bool) -> bool {
+        let willing = peer == self.detector.coordinator() && (!refound || self.detector.is_blocked());
         if ballot.opener != peer || !(willing || self.acceptor.promised == Some(ballot)) {
             return false;
         }
@@ -166,10 +120,7 @@ impl Session {
         if self.decided.is_none() && (!decision.refounds() || decision.reporters.has(self.me)) {
             self.streams.wedge();
             self.streams.pursue(&decision.cut, |_| source);
-            self.decided = Some(Decided {
-                decision,
-                waited: (0, 0),
-            });
+            self.decided = Some(Decided { decision, waited: (0, 0) });
             (self.proposer, self.acceptor.pending, self.review) = (None, None, true);
         }
     }
@@ -178,19 +129,14 @@ impl Session {
         decision.reporters.has(self.me) || !obey(Rule::OnlyReportersFinish)
     }
 
-    pub(super) fn drive_flush(
-        &mut self,
-        now: Time,
-        cx: &mut Context,
-        contacts: &Contacts,
-    ) -> Option<Ending> {
+    pub(super) fn drive_flush(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
         if self.streams.is_wedged() {
             self.find_sources();
         }
-        let timer = self.proposer.as_ref().map_or(
-            self.streams.is_wedged() && self.outbid.1 <= now,
-            |proposer| proposer.retry.is_due(now),
-        );
+        let timer = self
+            .proposer
+            .as_ref()
+            .map_or(self.streams.is_wedged() && self.outbid.1 <= now, |proposer| proposer.retry.is_due(now));
         self.review |= timer;
         self.accept_pending(now, cx);
         while std::mem::take(&mut self.review) && self.decided.is_none() {
@@ -199,20 +145,12 @@ impl Session {
             self.accept_pending(now, cx);
         }
         let decision = self.decided.as_ref().map(|decided| &decided.decision);
-        let ready = decision.filter(|decision| {
-            !self.finishes(decision) || self.streams.lacking(&decision.cut) == 0
-        });
-        ready
-            .cloned()
-            .map(Ending::Decided)
-            .or(self.quit.map(Ending::Quit))
+        let ready = decision.filter(|decision| !self.finishes(decision) || self.streams.lacking(&decision.cut) == 0);
+        ready.cloned().map(Ending::Decided).or(self.quit.map(Ending::Quit))
     }
 
     fn accept_pending(&mut self, now: Time, cx: &mut Context) {
-        if let Some(ballot) = self
-            .acceptor
-            .accept_if(|decision| self.streams.lacking(&decision.cut) == 0)
-        {
+        if let Some(ballot) = self.acceptor.accept_if(|decision| self.streams.lacking(&decision.cut) == 0) {
             self.send(now, cx, ballot.opener, Control::Accepted(ballot));
         }
     }
@@ -238,10 +176,7 @@ impl Session {
                 .iter()
                 .map(|rank| self.view.member(rank).clone())
                 .collect();
-            cx.notices.push(Notice::Blocked(Box::new(Blocked {
-                group: cx.group.clone(),
-                unreachable,
-            })));
+            cx.notices.push(Notice::Blocked(Box::new(Blocked { group: cx.group.clone(), unreachable })));
         }
     }
 
@@ -249,10 +184,7 @@ impl Session {
         self.streams.is_wedged()
             || self.is_leaving()
             || self.detector.sees_trouble()
-            || !self
-                .detector
-                .flagged(Status::WEDGED | Status::LEAVING)
-                .is_empty()
+            || !self.detector.flagged(Status::WEDGED | Status::LEAVING).is_empty()
             || self.can_admit(cx, contacts)
     }
 
@@ -263,32 +195,17 @@ impl Session {
             self.proposer = None;
             return;
         }
-        if let Some(decision) = self
-            .proposer
-            .as_ref()
-            .and_then(|proposer| proposer.chosen(trusted))
-        {
+        if let Some(decision) = self.proposer.as_ref().and_then(|proposer| proposer.chosen(trusted)) {
             return self.commit(cx, decision);
         }
         self.proposer.take_if(|proposer| {
-            proposer.refound != refound
-                || proposer.lost_a_source(trusted)
-                || proposer.ticks > 2 * TICKS_TO_SUSPECT
+            proposer.refound != refound || proposer.lost_a_source(trusted) || proposer.ticks > 2 * TICKS_TO_SUSPECT
         });
         if self.proposer.is_none() && now >= self.outbid.1 && self.needs_new_view(cx, contacts) {
-            self.outbid.0 = self
-                .outbid
-                .0
-                .max(self.acceptor.promised.map_or(0, |ballot| ballot.round))
-                .saturating_add(1);
-            self.proposer = Some(Proposer::new(
-                Ballot {
-                    round: self.outbid.0,
-                    opener: self.me,
-                },
-                refound,
-                self.view.seats.len(),
-            ));
+            self.outbid.0 =
+                self.outbid.0.max(self.acceptor.promised.map_or(0, |ballot| ballot.round)).saturating_add(1);
+            self.proposer =
+                Some(Proposer::new(Ballot { round: self.outbid.0, opener: self.me }, refound, self.view.seats.len()));
         }
         let Some(mut proposer) = self.proposer.take() else {
             return;
@@ -296,49 +213,24 @@ impl Session {
         if proposer.may_propose(trusted) {
             let old = self.view.lineage;
             let lineage = if refound {
-                Lineage {
-                    depth: old.depth.saturating_add(1),
-                    id: LineageId(cx.random()),
-                    ..old
-                }
+                Lineage { depth: old.depth.saturating_add(1), id: LineageId(cx.random()), ..old }
             } else {
                 old
             };
-            proposer.propose(|reports| {
-                proposal::form(&self.view, reports, self.joiners(cx, contacts), lineage)
-            });
+            proposer.propose(|reports| proposal::form(&self.view, reports, self.joiners(cx, contacts), lineage));
         }
-        let (first, awaited) = (
-            proposer.retry.is_idle(),
-            proposer.awaited(trusted) - Ranks::of(self.me),
-        );
+        let (first, awaited) = (proposer.retry.is_idle(), proposer.awaited(trusted) - Ranks::of(self.me));
         let request = (first || proposer.retry.is_due(now)).then(|| proposer.request());
         if request.is_some() {
             let pace = self.paths.pace();
-            proposer.retry.arm(
-                now,
-                Pace {
-                    first: 2 * pace.first,
-                    ..pace
-                },
-            );
+            proposer.retry.arm(now, Pace { first: 2 * pace.first, ..pace });
         }
         self.proposer = Some(proposer);
         let Some(request) = request else { return };
-        let again: Vec<_> = awaited
-            .iter()
-            .map(|peer| self.paths.to[peer].address)
-            .collect();
+        let again: Vec<_> = awaited.iter().map(|peer| self.paths.to[peer].address).collect();
         cx.link.post_in(
             self.view.id(),
-            if first {
-                self.paths.group_route()
-            } else {
-                Route {
-                    to: &again,
-                    local: true,
-                }
-            },
+            if first { self.paths.group_route() } else { Route { to: &again, local: true } },
             &request,
         );
         self.send(now, cx, self.me, request);
@@ -347,12 +239,7 @@ impl Session {
     fn commit(&mut self, cx: &mut Context, decision: Arc<Decision>) {
         let message = Control::Commit(decision.clone());
         cx.link.post(self.paths.group_route(), &message);
-        announce(
-            cx,
-            &decision,
-            decision.ranks().filter(|rank| decision.seats[rank].joined),
-            &message,
-        );
+        announce(cx, &decision, decision.ranks().filter(|rank| decision.seats[rank].joined), &message);
         self.proposer = None;
         self.decide(decision, self.me);
     }

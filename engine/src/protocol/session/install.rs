@@ -26,66 +26,32 @@ const DECISIONS_KEPT: usize = 4;
 
 impl Session {
     /// Enters the first view of a life.
-    pub fn start(
-        cx: &mut Context,
-        view: Arc<Decision>,
-        me: Rank,
-        readers: [Reader; 2],
-    ) -> io::Result<Self> {
-        let (streams, readers, _) =
-            Streams::open(&view, me, Before::Joining(readers), &cx.settings)?;
+    pub fn start(cx: &mut Context, view: Arc<Decision>, me: Rank, readers: [Reader; 2]) -> io::Result<Self> {
+        let (streams, readers, _) = Streams::open(&view, me, Before::Joining(readers), &cx.settings)?;
         let paths = Paths::new(&view, me, &cx.settings, Vec::new());
         let detector = Detector::new(me, vec![Watch::default(); view.seats.len()], 0);
-        Self::enter(
-            cx,
-            (view, me),
-            (streams, readers),
-            paths,
-            detector,
-            Lasting::default(),
-        )
+        Self::enter(cx, (view, me), (streams, readers), paths, detector, Lasting::default())
     }
 
     /// Finishes this view and installs `next`, in which this member has rank `me`.
     pub fn install(mut self, cx: &mut Context, next: Arc<Decision>, me: Rank) -> io::Result<Self> {
         self.streams.finish(&next.cut, cx);
         let old = self.view;
-        let (streams, readers, kept) = Streams::open(
-            &next,
-            me,
-            Before::Member(&old, Box::new(self.streams)),
-            &cx.settings,
-        )?;
+        let (streams, readers, kept) =
+            Streams::open(&next, me, Before::Member(&old, Box::new(self.streams)), &cx.settings)?;
         let watch = |rank| {
-            old.rank_of(next.member(rank).id)
-                .map_or_else(Watch::default, |old| self.detector.watches[old].carried())
+            old.rank_of(next.member(rank).id).map_or_else(Watch::default, |old| self.detector.watches[old].carried())
         };
         if next.refounds() {
             reach(Mark::Refounded);
             self.detector.steady = 0;
         }
-        let detector = Detector::new(
-            me,
-            next.ranks().iter().map(watch).collect(),
-            self.detector.steady,
-        );
+        let detector = Detector::new(me, next.ranks().iter().map(watch).collect(), self.detector.steady);
         let mut paths = Paths::new(&next, me, &cx.settings, self.paths.to);
         paths.judge_multicast(detector.heartbeat());
-        let pending = next
-            .ranks()
-            .filter(|rank| rank != me && !next.seats[rank].joined);
-        let session = Self::enter(
-            cx,
-            (next, me),
-            (streams, readers),
-            paths,
-            detector,
-            self.lasting,
-        )?;
-        Ok(Self {
-            previous: Some((Retired::new(old, kept), pending)),
-            ..session
-        })
+        let pending = next.ranks().filter(|rank| rank != me && !next.seats[rank].joined);
+        let session = Self::enter(cx, (next, me), (streams, readers), paths, detector, self.lasting)?;
+        Ok(Self { previous: Some((Retired::new(old, kept), pending)), ..session })
     }
 
     fn enter(
@@ -97,26 +63,10 @@ impl Session {
         mut lasting: Lasting,
     ) -> io::Result<Self> {
         let (state, sources) = lasting.transfers.install(&view, me, cx)?;
-        let handed = View {
-            group: cx.group.clone(),
-            decision: view.clone(),
-            me,
-        };
-        cx.notices.push(Notice::View(Box::new(Installed {
-            view: handed,
-            readers,
-            state,
-        })));
-        sources
-            .into_iter()
-            .for_each(|source| cx.notices.push(Notice::StateRequest(Box::new(source))));
-        cx.link.envelope.keep(
-            &view
-                .seats
-                .iter()
-                .map(|seat| seat.profile.member.id.0)
-                .collect::<Vec<_>>(),
-        );
+        let handed = View { group: cx.group.clone(), decision: view.clone(), me };
+        cx.notices.push(Notice::View(Box::new(Installed { view: handed, readers, state })));
+        sources.into_iter().for_each(|source| cx.notices.push(Notice::StateRequest(Box::new(source))));
+        cx.link.envelope.keep(&view.seats.iter().map(|seat| seat.profile.member.id.0).collect::<Vec<_>>());
         cx.shared.tally.views.add(1);
         cx.wakes.room = true;
         lasting.history.truncate(DECISIONS_KEPT - 1);
@@ -166,12 +116,7 @@ impl Session {
             _ if self.lasting.transfers.is_awaiting() => Some(Reason::DonorLost),
             _ => Some(Reason::BadLink),
         };
-        Parting::new(
-            cx,
-            Retired::new(self.view, self.streams.retire()),
-            decision,
-            reason,
-        )
+        Parting::new(cx, Retired::new(self.view, self.streams.retire()), decision, reason)
     }
 
     /// Notes where this view's members are, in case they have to be found again.

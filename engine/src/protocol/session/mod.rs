@@ -128,21 +128,10 @@ impl Session {
     }
 
     #[inline]
-    pub fn on_chunk(
-        &mut self,
-        now: Time,
-        cx: &mut Context,
-        peer: Rank,
-        source: &Source,
-        chunk: Chunk<'_>,
-    ) {
+    pub fn on_chunk(&mut self, now: Time, cx: &mut Context, peer: Rank, source: &Source, chunk: Chunk<'_>) {
         let transfers = &mut self.lasting.transfers;
         match chunk {
-            Chunk::Data {
-                log: Rank::STATE,
-                from,
-                bytes,
-            } => transfers.on_data(peer, from, bytes),
+            Chunk::Data { log: Rank::STATE, from, bytes } => transfers.on_data(peer, from, bytes),
             Chunk::Data { log, from, bytes } => self.streams.on_data(now, log, from, bytes),
             Chunk::Acks(acks) => acks.iter().for_each(|ack| match Rank(ack.log) {
                 Rank::STATE => transfers.on_ack(peer, ack),
@@ -151,13 +140,7 @@ impl Session {
             Chunk::Nak { log, ranges } => {
                 match log {
                     Rank::STATE => transfers.on_nak(peer, ranges, self.paths.to[peer].mtu.size),
-                    _ => self.streams.on_nak(
-                        peer,
-                        log,
-                        ranges,
-                        self.paths.datagram,
-                        &cx.shared.tally,
-                    ),
+                    _ => self.streams.on_nak(peer, log, ranges, self.paths.datagram, &cx.shared.tally),
                 }
                 self.repairs.request(peer, log, ranges);
             }
@@ -167,8 +150,7 @@ impl Session {
                 self.paths.on_pong(now, peer, pong, &mut cx.notices);
                 let logs = self.streams.logs.iter_mut().chain(transfers.incoming_mut());
                 for log in logs.filter(|log| log.fetch.source == peer) {
-                    log.fetch
-                        .answered(now, Time(pong.ping.get()), self.paths.pace_to(peer));
+                    log.fetch.answered(now, Time(pong.ping.get()), self.paths.pace_to(peer));
                 }
             }
             Chunk::Probe(time) => self.paths.to[peer].on_probe(time, source.len),
@@ -180,30 +162,19 @@ impl Session {
         let Some(before) = self.detector.on_status(peer, counter, status) else {
             return;
         };
-        self.paths.on_verdict(
-            peer,
-            !Ranks(status.unheard.get()).has(self.me),
-            &mut cx.notices,
-        );
+        self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me), &mut cx.notices);
         if (before.flags, before.silent) != (status.flags, status.silent) {
             self.review = true;
             // A peer that another has given up on may have a closed port to show.
-            self.pings = self.pings
-                | (Ranks(status.silent.get() & !before.silent.get()) & self.detector.others());
+            self.pings = self.pings | (Ranks(status.silent.get() & !before.silent.get()) & self.detector.others());
             if status.is(Status::STALLING) && !before.is(Status::STALLING) {
-                cx.notices
-                    .warn(Warning::SlowMember(self.view.member(peer).clone()));
+                cx.notices.warn(Warning::SlowMember(self.view.member(peer).clone()));
             }
         }
     }
 
     pub fn on_port_closed(&mut self, address: SocketAddr) {
-        if let Some(peer) = self
-            .detector
-            .others()
-            .iter()
-            .find(|&peer| self.paths.to[peer].address == address)
-        {
+        if let Some(peer) = self.detector.others().iter().find(|&peer| self.paths.to[peer].address == address) {
             if self.detector.on_port_closed(peer) {
                 self.pings.set(peer, true);
             }
@@ -222,16 +193,8 @@ impl Session {
     }
 
     fn exit(&mut self, reason: Option<Reason>, last: Position) {
-        if self
-            .lasting
-            .exit
-            .is_none_or(|exit| exit.reason.is_none() && reason.is_some())
-        {
-            self.lasting.exit = Some(Exit {
-                reason,
-                last,
-                waited: (0, Position(0)),
-            });
+        if self.lasting.exit.is_none_or(|exit| exit.reason.is_none() && reason.is_some()) {
+            self.lasting.exit = Some(Exit { reason, last, waited: (0, Position(0)) });
         }
     }
 
@@ -261,12 +224,7 @@ impl Session {
         self.informed.clear();
         self.plan_size_probes(ticks.is_multiple_of(SLOW_TICKS));
         if ticks.is_multiple_of(SLOW_TICKS) && self.detector.coordinator() == self.me {
-            let absent: Vec<_> = self
-                .detector
-                .silent
-                .iter()
-                .map(|peer| self.paths.to[peer].address)
-                .collect();
+            let absent: Vec<_> = self.detector.silent.iter().map(|peer| self.paths.to[peer].address).collect();
             contacts.beacon(cx, self.running(), &self.addresses(), &absent);
         }
         self.watch_application(cx);
@@ -283,10 +241,7 @@ impl Session {
         // A peer that stops acknowledging may have lost the ability to take full datagrams.
         let doubtful = peers.filter(|peer| self.paths.to[peer].mtu.is_unsure())
             | ((self.streams.long_overdue() | self.lasting.transfers.long_overdue()) & peers);
-        doubtful
-            .iter()
-            .take(16)
-            .for_each(|peer| self.size_probes.set(peer, true));
+        doubtful.iter().take(16).for_each(|peer| self.size_probes.set(peer, true));
     }
 
     /// Applies the slow-member rule to this member.
@@ -295,8 +250,7 @@ impl Session {
         let victims = (self.detector.trusted() - Ranks::of(self.me)).filter(|peer| {
             let consumed = logs[peer].consumed();
             consumed < logs[peer].run_end
-                && consumed + cx.settings.ring_size
-                    < Position(self.detector.status(peer).wants.get())
+                && consumed + cx.settings.ring_size < Position(self.detector.status(peer).wants.get())
         });
         let consumed = logs
             .iter()
@@ -306,14 +260,11 @@ impl Session {
         let (stall, warned) = (&mut self.lasting.stall, self.status.is(Status::STALLING));
         stall.tick(to_blame, consumed);
         if stall.deserves_warning(&cx.settings) && !warned {
-            cx.notices
-                .warn(Warning::SlowMember(self.view.member(self.me).clone()));
+            cx.notices.warn(Warning::SlowMember(self.view.member(self.me).clone()));
         }
         // Members that hold up only each other stay, or none would be left.
         let innocent = victims - self.detector.flagged(Status::STALLING);
-        if (stall.deserves_exclusion(&cx.settings) && !innocent.is_empty())
-            || cx.notices.is_overflowing()
-        {
+        if (stall.deserves_exclusion(&cx.settings) && !innocent.is_empty()) || cx.notices.is_overflowing() {
             reach(Mark::SlowExcluded);
             self.exit(Some(Reason::Slow), Position(0));
         }
@@ -322,36 +273,17 @@ impl Session {
     /// Gives up on a leave or a decision that gets nowhere.
     fn watch_progress(&mut self) {
         fn stuck<T: PartialEq>(waited: &mut (u32, T), progress: T, ticks: u32) -> bool {
-            *waited = (
-                if waited.1 == progress {
-                    waited.0 + 1
-                } else {
-                    0
-                },
-                progress,
-            );
+            *waited = (if waited.1 == progress { waited.0 + 1 } else { 0 }, progress);
             waited.0 > ticks
         }
-        let state = self
-            .lasting
-            .transfers
-            .incoming()
-            .map_or(0, |log| log.received - Position(0));
+        let state = self.lasting.transfers.incoming().map_or(0, |log| log.received - Position(0));
         if let Some(exit) = &mut self.lasting.exit
-            && stuck(
-                &mut exit.waited,
-                self.streams.own().received + state,
-                4 * TICKS_TO_SUSPECT,
-            )
+            && stuck(&mut exit.waited, self.streams.own().received + state, 4 * TICKS_TO_SUSPECT)
         {
             self.quit = Some(exit.reason.unwrap_or(Reason::Unconfirmed));
         }
         if let Some(Decided { decision, waited }) = &mut self.decided
-            && stuck(
-                waited,
-                self.streams.lacking(&decision.cut),
-                2 * TICKS_TO_SUSPECT,
-            )
+            && stuck(waited, self.streams.lacking(&decision.cut), 2 * TICKS_TO_SUSPECT)
         {
             self.quit = Some(Reason::Missed);
         }
@@ -362,15 +294,14 @@ impl Session {
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
         self.streams.advance(now, cx, self.paths.datagram);
-        let overdue = self.streams.overdue(now, cx, self.paths.pace())
-            | self.lasting.transfers.advance(now, cx, &self.paths);
+        let overdue =
+            self.streams.overdue(now, cx, self.paths.pace()) | self.lasting.transfers.advance(now, cx, &self.paths);
         self.pings = self.pings | (overdue - self.detector.silent);
         if self.lasting.transfers.is_aborted() {
             self.exit(Some(Reason::DonorLost), Position(0));
         }
         self.previous.take_if(|(_, pending)| pending.is_empty());
-        self.review |=
-            self.lasting.exit.is_some() && self.is_leaving() != self.status.is(Status::LEAVING);
+        self.review |= self.lasting.exit.is_some() && self.is_leaving() != self.status.is(Status::LEAVING);
         self.review |= self.lasting.transfers.is_awaiting() == self.status.is(Status::SETTLED);
         if !(self.review || self.streams.is_wedged()) {
             return None;
@@ -385,31 +316,18 @@ impl Session {
             (Status::WEDGED, self.streams.is_wedged()),
             (Status::BLOCKED, self.detector.is_blocked()),
             (Status::LEAVING, self.is_leaving()),
-            (
-                Status::STALLING,
-                self.lasting.stall.deserves_warning(&cx.settings),
-            ),
+            (Status::STALLING, self.lasting.stall.deserves_warning(&cx.settings)),
             (Status::FORCED, self.forced),
             (Status::SETTLED, !self.lasting.transfers.is_awaiting()),
         ];
         let status = Status {
-            flags: flags
-                .iter()
-                .filter(|(_, set)| *set)
-                .map(|(flag, _)| flag)
-                .sum(),
+            flags: flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum(),
             silent: self.detector.silent.0.into(),
             unheard: self.paths.unheard.0.into(),
             wants: cx.life.wants.load(Relaxed).into(),
         };
         // That a member is wedged matters only if its ballot is lost, so it waits for a heartbeat.
-        let urgent = |status: &Status| {
-            (
-                status.flags & !Status::WEDGED,
-                status.silent,
-                status.unheard,
-            )
-        };
+        let urgent = |status: &Status| (status.flags & !Status::WEDGED, status.silent, status.unheard);
         self.heartbeat_due |= urgent(&status) != urgent(&self.status);
         self.status = status;
     }

@@ -29,28 +29,17 @@ impl Session {
         }
     }
 
-    fn inform(
-        &mut self,
-        cx: &mut Context,
-        who: Incarnation,
-        address: SocketAddr,
-        decision: Arc<Decision>,
-    ) {
+    fn inform(&mut self, cx: &mut Context, who: Incarnation, address: SocketAddr, decision: Arc<Decision>) {
         if self.informed.len() < INFORMED_PER_TICK && !self.informed.contains(&who) {
             self.informed.push(who);
-            cx.link
-                .post(Route::one(&address), &Control::Commit(decision));
+            cx.link.post(Route::one(&address), &Control::Commit(decision));
         }
     }
 
     /// The decision that a process still in `view` needs: the one that ended it, or else the latest.
     fn news_for(&self, view: ViewId) -> Option<Arc<Decision>> {
         let outdated = view.lineage == self.view.lineage.id && view.number < self.view.id().number;
-        let ending = self
-            .lasting
-            .history
-            .iter()
-            .find(|decision| decision.from == view);
+        let ending = self.lasting.history.iter().find(|decision| decision.from == view);
         ending.or(outdated.then_some(&self.view)).cloned()
     }
 
@@ -62,9 +51,7 @@ impl Session {
             if !source.multicast || self.detector.coordinator() == self.me {
                 self.inform(cx, source.sender, source.address, decision);
             }
-            if let Some(peer) =
-                peer.filter(|&peer| view == self.view.from && !self.view.seats[peer].joined)
-            {
+            if let Some(peer) = peer.filter(|&peer| view == self.view.from && !self.view.seats[peer].joined) {
                 self.review |= self.detector.heard(peer);
             }
         } else if let Some(peer) = peer.filter(|_| self.informed.is_empty()) {
@@ -75,11 +62,7 @@ impl Session {
     }
 
     pub fn on_old_chunk(&mut self, view: ViewId, sender: Incarnation, chunk: Chunk<'_>) {
-        if let Some((retired, _)) = self
-            .previous
-            .as_mut()
-            .filter(|(retired, _)| retired.view.id() == view)
-        {
+        if let Some((retired, _)) = self.previous.as_mut().filter(|(retired, _)| retired.view.id() == view) {
             retired.on_chunk(sender, chunk);
         }
     }
@@ -87,10 +70,7 @@ impl Session {
     pub fn on_commit(&mut self, cx: &mut Context, source: &Source, decision: Arc<Decision>) {
         let (mine, theirs) = (self.view.id(), decision.id());
         if self.fits(&decision) {
-            self.decide(
-                decision,
-                self.view.rank_of(source.sender).unwrap_or(self.me),
-            );
+            self.decide(decision, self.view.rank_of(source.sender).unwrap_or(self.me));
         } else if theirs.lineage == mine.lineage && decision.from.number > mine.number {
             self.quit = Some(Reason::Suspected);
             self.review = true;
@@ -98,18 +78,11 @@ impl Session {
             && self.view.rank_of(source.sender).is_none()
             && (theirs == mine || self.news_for(theirs).is_some())
         {
-            cx.link
-                .post(Route::one(&source.address), &Control::Installed(theirs));
+            cx.link.post(Route::one(&source.address), &Control::Installed(theirs));
         }
     }
 
-    pub fn on_hello(
-        &mut self,
-        cx: &mut Context,
-        contacts: &mut Contacts,
-        hello: &Hello,
-        source: &Source,
-    ) {
+    pub fn on_hello(&mut self, cx: &mut Context, contacts: &mut Contacts, hello: &Hello, source: &Source) {
         let (sender, address) = (hello.profile.member.id, hello.profile.address);
         match (hello.standing, self.view.rank_of(sender)) {
             (Standing::Seeking(_), Some(rank)) => {
@@ -135,25 +108,14 @@ impl Session {
             _ => {}
         }
         let proof = contacts.record(hello, source.counter);
-        contacts.answer(
-            cx,
-            hello,
-            Standing::Running(self.running()),
-            true,
-            &self.addresses(),
-        );
+        contacts.answer(cx, hello, Standing::Running(self.running()), true, &self.addresses());
         self.review |= proof != Proof::None;
         if proof == Proof::Answer {
             let replaced = |rank: Rank| {
                 let old = &self.view.seats[rank].profile;
-                old.member.id != sender
-                    && (hello.previous == Some(old.member.id) || old.address == address)
+                old.member.id != sender && (hello.previous == Some(old.member.id) || old.address == address)
             };
-            self.detector
-                .others()
-                .filter(replaced)
-                .iter()
-                .for_each(|peer| self.detector.on_replaced(peer));
+            self.detector.others().filter(replaced).iter().for_each(|peer| self.detector.on_replaced(peer));
         }
         if let Standing::Running(rival) = hello.standing
             && proof != Proof::None
@@ -174,9 +136,7 @@ impl Session {
     /// The processes that every member of this view can talk to, and that want to join it.
     pub(super) fn joiners(&self, cx: &Context, contacts: &Contacts) -> Vec<Profile> {
         let ready = contacts.seekers().filter(|(contact, seeking)| {
-            seeking.ready == Some(self.view.id())
-                && contact.quiet <= RECENT
-                && contact.terms == cx.terms()
+            seeking.ready == Some(self.view.id()) && contact.quiet <= RECENT && contact.terms == cx.terms()
         });
         ready
             .map(|(contact, _)| contact.profile.clone())
@@ -200,27 +160,20 @@ impl Session {
     /// Whether the members that are present may go on without a quorum: by decree, or because
     /// all the others are known to have lost their place in this view.
     pub(super) fn may_refound(&self, cx: &Context, contacts: &Contacts) -> bool {
-        if self.forced || cx.settings.available || !self.detector.flagged(Status::FORCED).is_empty()
-        {
+        if self.forced || cx.settings.available || !self.detector.flagged(Status::FORCED).is_empty() {
             return true;
         }
-        let stranded = contacts
-            .running()
-            .filter(|(_, running)| running.health == Health::Blocked)
-            .map(|(contact, _)| contact);
+        let stranded =
+            contacts.running().filter(|(_, running)| running.health == Health::Blocked).map(|(contact, _)| contact);
         let outside: Vec<_> = contacts
             .seekers()
             .map(|(contact, _)| contact)
             .chain(stranded)
             .filter(|contact| contact.quiet <= RECENT)
             .collect();
-        let restarted = |rank: Rank| {
-            outside
-                .iter()
-                .any(|contact| contact.profile.member.name == self.view.member(rank).name)
-        };
+        let restarted =
+            |rank: Rank| outside.iter().any(|contact| contact.profile.member.name == self.view.member(rank).name);
         let absent: Ranks = self.view.ranks() - self.detector.trusted();
-        absent.iter().all(restarted)
-            && self.detector.trusted().len() + outside.len() >= cx.settings.founders.into()
+        absent.iter().all(restarted) && self.detector.trusted().len() + outside.len() >= cx.settings.founders.into()
     }
 }

@@ -9,40 +9,23 @@ use crate::protocol::time::Time;
 use crate::wire::chunk::Tag;
 use crate::wire::ids::{Rank, Ranks};
 
+/// What is left after a full burst waits for the next cycle if it is less than this. A busy
+/// sender has written more by then.
+const SHORT_BURST: usize = 32 << 10;
+
 impl Session {
     /// When there is next something to do, unless a datagram or the application comes first.
     pub fn deadline(&self, now: Time) -> Time {
         let transfers = &self.lasting.transfers;
         let owes = !(self.pings | self.size_probes | self.repairs.owed | transfers.due).is_empty()
-            || self
-                .previous
-                .as_ref()
-                .is_some_and(|(retired, _)| !retired.is_idle());
-        if owes || self.review || self.heartbeat_due || self.streams.has_news(now) {
+            || self.previous.as_ref().is_some_and(|(retired, _)| !retired.is_idle());
+        if owes || self.review || self.heartbeat_due || self.streams.has_news(now, 0) {
             return now;
         }
-        let fetches = self
-            .streams
-            .logs
-            .iter()
-            .chain(transfers.incoming())
-            .map(|log| log.fetch.deadline());
-        let ballot = self
-            .proposer
-            .as_ref()
-            .map_or(Time::NEVER, |proposer| proposer.retry.at);
-        let reopen = Some(self.outbid.1)
-            .filter(|&at| at > now)
-            .unwrap_or(Time::NEVER);
-        fetches
-            .chain([
-                self.streams.deadline(),
-                transfers.deadline(),
-                ballot,
-                reopen,
-            ])
-            .min()
-            .unwrap_or(Time::NEVER)
+        let fetches = self.streams.logs.iter().chain(transfers.incoming()).map(|log| log.fetch.deadline());
+        let ballot = self.proposer.as_ref().map_or(Time::NEVER, |proposer| proposer.retry.at);
+        let reopen = Some(self.outbid.1).filter(|&at| at > now).unwrap_or(Time::NEVER);
+        fetches.chain([self.streams.deadline(), transfers.deadline(), ballot, reopen]).min().unwrap_or(Time::NEVER)
     }
 
     pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
@@ -54,13 +37,7 @@ impl Session {
         }
         let transfers = &self.lasting.transfers;
         let mut peers = self.pings | self.repairs.owed | transfers.due;
-        for log in self
-            .streams
-            .logs
-            .iter()
-            .chain(transfers.incoming())
-            .filter(|log| log.fetch.deadline() <= now)
-        {
+        for log in self.streams.logs.iter().chain(transfers.incoming()).filter(|log| log.fetch.deadline() <= now) {
             peers.set(log.fetch.source, true);
         }
         for peer in (peers - Ranks::of(self.me)).iter() {
@@ -75,92 +52,72 @@ impl Session {
         if self.heartbeat_due
             && let Some(route) = self.paths.trial_route()
         {
-            cx.link
-                .burst(out, tally, (view, route, LEAST_DATAGRAM), |burst| {
-                    burst.put(Tag::Status, &self.status, &[]);
-                });
+            cx.link.burst(out, tally, (view, route, LEAST_DATAGRAM), |burst| {
+                burst.put(Tag::Status, &self.status, &[]);
+            });
         }
-        while self.heartbeat_due || self.streams.has_news(now) {
-            let sent = cx.link.burst(
-                out,
-                tally,
-                (view, self.paths.group_route(), self.paths.datagram),
-                |burst| {
-                    let heartbeat = std::mem::take(&mut self.heartbeat_due);
-                    if heartbeat {
-                        burst.put(Tag::Status, &self.status, &[]);
-                    }
-                    self.streams.write_news(now, burst, heartbeat, tally);
-                },
-            );
+        let mut least = 0;
+        while self.heartbeat_due || self.streams.has_news(now, least) {
+            let sent = cx.link.burst(out, tally, (view, self.paths.group_route(), self.paths.datagram), |burst| {
+                let heartbeat = std::mem::take(&mut self.heartbeat_due);
+                if heartbeat {
+                    burst.put(Tag::Status, &self.status, &[]);
+                }
+                self.streams.write_news(now, burst, heartbeat, tally);
+            });
             if !sent {
                 return;
             }
+            least = SHORT_BURST;
         }
     }
 
     /// Sends one peer its repairs, the answer to its ping, requests, a ping, and state.
     fn transmit_to(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, peer: Rank) {
-        let (path, pace, tally) = (
-            &self.paths.to[peer],
-            self.paths.pace_to(peer),
-            &cx.shared.tally,
-        );
+        let (path, pace, tally) = (&self.paths.to[peer], self.paths.pace_to(peer), &cx.shared.tally);
         let (streams, transfers) = (&mut self.streams, &mut self.lasting.transfers);
-        cx.link.burst(
-            out,
-            tally,
-            (self.view.id(), Route::one(&path.address), path.mtu.size),
-            |burst| {
-                let (repaired, ping) = self.repairs.serve(peer, burst, |log| match log {
-                    Rank::STATE => transfers.outgoing(peer),
-                    _ => streams.logs.get(log.index()),
-                });
-                tally.repair_bytes.add(repaired);
-                if let Some(ping) = ping {
-                    streams.write_all_acks(burst);
-                    burst.put(Tag::Pong, &path.pong(ping), &[]);
+        cx.link.burst(out, tally, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
+            let (repaired, ping) = self.repairs.serve(peer, burst, |log| match log {
+                Rank::STATE => transfers.outgoing(peer),
+                _ => streams.logs.get(log.index()),
+            });
+            tally.repair_bytes.add(repaired);
+            if let Some(ping) = ping {
+                streams.write_all_acks(burst);
+                burst.put(Tag::Pong, &path.pong(ping), &[]);
+            }
+            let mut pings = self.pings.has(peer);
+            let logs = Rank::all(streams.logs.len()).zip(&mut streams.logs);
+            for (rank, log) in logs.chain(transfers.incoming_mut().map(|log| (Rank::STATE, log))) {
+                if log.fetch.source == peer && log.fetch.deadline() <= now {
+                    self.missing.clear();
+                    log.fetch.ask(now, pace, &mut self.missing);
+                    burst.put_list(Tag::Nak, rank, &self.missing);
+                    tally.ranges_requested.add(self.missing.len());
+                    pings = true;
                 }
-                let mut pings = self.pings.has(peer);
-                let logs = Rank::all(streams.logs.len()).zip(&mut streams.logs);
-                for (rank, log) in
-                    logs.chain(transfers.incoming_mut().map(|log| (Rank::STATE, log)))
-                {
-                    if log.fetch.source == peer && log.fetch.deadline() <= now {
-                        self.missing.clear();
-                        log.fetch.ask(now, pace, &mut self.missing);
-                        burst.put_list(Tag::Nak, rank, &self.missing);
-                        tally.ranges_requested.add(self.missing.len());
-                        pings = true;
-                    }
-                }
-                if pings || ping.is_some() {
-                    burst.put(Tag::Status, &self.status, &[]);
-                    streams.write_tails(burst);
-                }
-                if pings {
-                    burst.put(Tag::Ping, &U64::new(now.0), &[]);
-                    self.pings.set(peer, false);
-                    self.detector.pinged(peer);
-                }
-                // A ping or pong that shared a datagram with state would be lost where full ones are.
-                transfers.write(peer, burst, !pings && ping.is_none(), tally);
-            },
-        );
+            }
+            if pings || ping.is_some() {
+                burst.put(Tag::Status, &self.status, &[]);
+                streams.write_tails(burst);
+            }
+            if pings {
+                burst.put(Tag::Ping, &U64::new(now.0), &[]);
+                self.pings.set(peer, false);
+                self.detector.pinged(peer);
+            }
+            // A ping or pong that shared a datagram with state would be lost where full ones are.
+            transfers.write(peer, burst, !pings && ping.is_none(), tally);
+        });
     }
 
     fn probe_sizes(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, peer: Rank) {
         let path = &mut self.paths.to[peer];
         for size in path.mtu.start_round(now) {
-            cx.link.burst(
-                out,
-                &cx.shared.tally,
-                (self.view.id(), Route::one(&path.address), size),
-                |burst| {
-                    burst.put(Tag::Probe, &U64::new(now.0), &[]);
-                    burst.pad();
-                },
-            );
+            cx.link.burst(out, &cx.shared.tally, (self.view.id(), Route::one(&path.address), size), |burst| {
+                burst.put(Tag::Probe, &U64::new(now.0), &[]);
+                burst.pad();
+            });
         }
         self.pings.set(peer, true);
     }

@@ -33,19 +33,9 @@ pub struct Acks {
 impl Acks {
     /// `sizes` has the ring size of each log that another member writes.
     pub fn new(sizes: impl Iterator<Item = Option<usize>>) -> Self {
-        let told = |size: usize| Told {
-            received: Position(0),
-            freed: Position(0),
-            step: size / 8,
-        };
+        let told = |size: usize| Told { received: Position(0), freed: Position(0), step: size / 8 };
         let told: Vec<_> = sizes.map(|size| size.map(told)).collect();
-        Self {
-            list: Vec::with_capacity(told.len() + 1),
-            told,
-            frozen: None,
-            unacknowledged: 0,
-            due: Time::NEVER,
-        }
+        Self { list: Vec::with_capacity(told.len() + 1), told, frozen: None, unacknowledged: 0, due: Time::NEVER }
     }
 
     fn members(&self) -> usize {
@@ -85,9 +75,8 @@ impl Acks {
     /// Looks for room that senders should hear of.
     pub fn note_freed(&mut self, now: Time, logs: &[Log]) {
         let moved = |(told, log): (&Option<Told>, &Log)| {
-            told.as_ref().is_some_and(|told| {
-                log.received - told.freed > told.step && log.freed() - told.freed > told.step
-            })
+            told.as_ref()
+                .is_some_and(|told| log.received - told.freed > told.step && log.freed() - told.freed > told.step)
         };
         if self.due == Time::NEVER && self.told.iter().zip(logs).any(moved) {
             self.due = now + self.delay();
@@ -95,17 +84,11 @@ impl Acks {
     }
 
     pub fn freeze(&mut self, logs: &[Log]) {
-        self.frozen
-            .get_or_insert_with(|| logs.iter().map(|log| log.received).collect());
+        self.frozen.get_or_insert_with(|| logs.iter().map(|log| log.received).collect());
     }
 
     fn entry(&self, rank: Rank, log: &Log) -> (Position, Position) {
-        (
-            self.frozen
-                .as_ref()
-                .map_or(log.received, |frozen| frozen[rank]),
-            log.freed(),
-        )
+        (self.frozen.as_ref().map_or(log.received, |frozen| frozen[rank]), log.freed())
     }
 
     /// The entries for all members: every one, or only those that changed.

@@ -64,11 +64,7 @@ impl Scheduler<'_> {
     }
 
     fn is_met(&self, entries: &[Entry]) -> bool {
-        let met = |entry: &Entry| {
-            self.logs
-                .get(entry.log().index())
-                .is_none_or(|log| log.scheduled >= entry.to())
-        };
+        let met = |entry: &Entry| self.logs.get(entry.log().index()).is_none_or(|log| log.scheduled >= entry.to());
         entries.iter().all(met) || !obey(Rule::CausalWait)
     }
 
@@ -79,34 +75,12 @@ impl Scheduler<'_> {
     }
 
     /// `count` matters only in this member's own log.
-    pub fn schedule_run(
-        &mut self,
-        log: Rank,
-        order: Order,
-        to: Position,
-        count: u64,
-        entry_end: Option<Position>,
-    ) {
+    pub fn schedule_run(&mut self, log: Rank, order: Order, to: Position, count: u64, entry_end: Option<Position>) {
         let order_log = self.logs[self.order_log()].scheduled;
         let held = &mut self.logs[log];
-        let run = Run {
-            log,
-            order,
-            from: held.scheduled,
-            to,
-            sent_in: held.seen,
-            entry_end,
-        };
+        let run = Run { log, order, from: held.scheduled, to, sent_in: held.seen, entry_end };
         (held.scheduled, held.run_end) = (to, to);
-        self.gate.push(
-            run,
-            Needs {
-                log,
-                to,
-                order_log,
-                own: if log == self.me { count } else { 0 },
-            },
-        );
+        self.gate.push(run, Needs { log, to, order_log, own: if log == self.me { count } else { 0 } });
         self.moved = true;
     }
 

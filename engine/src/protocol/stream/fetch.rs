@@ -46,11 +46,7 @@ impl Fetch {
 
     /// When a request or a ping is next due.
     pub fn deadline(&self) -> Time {
-        if self.gaps.can_ask(self.budget) {
-            self.hold_until.min(self.retry.at)
-        } else {
-            self.retry.at
-        }
+        if self.gaps.can_ask(self.budget) { self.hold_until.min(self.retry.at) } else { self.retry.at }
     }
 
     /// Lists the ranges to ask for now. The caller sends a ping with them, even with none.
@@ -67,20 +63,13 @@ impl Fetch {
     pub fn answered(&mut self, now: Time, time: Time, pace: Pace) {
         let lacking = self.gaps.reopen(time);
         // Losing much of a repair means that it overflowed a queue.
-        let budget = if lacking > self.budget / 4 {
-            self.budget / 2
-        } else {
-            self.budget + self.budget / 8
-        };
+        let budget = if lacking > self.budget / 4 { self.budget / 2 } else { self.budget + self.budget / 8 };
         self.budget = budget.clamp(LEAST_BUDGET, MOST_BUDGET);
         if lacking > 0 {
             reach(Mark::RepairRepeated);
             self.fruitless += 1;
             if self.fruitless > 2 {
-                let mut hold = Retry {
-                    at: now,
-                    attempts: self.fruitless - 3,
-                };
+                let mut hold = Retry { at: now, attempts: self.fruitless - 3 };
                 hold.arm(now, pace);
                 self.hold_until = hold.at;
             }

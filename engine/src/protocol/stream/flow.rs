@@ -62,18 +62,12 @@ impl Window {
     /// How far a log that is written up to `end` may be sent now. `ceiling` is what receivers can hold.
     pub fn admit(&mut self, end: Position, ceiling: usize, datagram: usize) -> Position {
         self.size = self.size.min(ceiling).max(2 * datagram);
-        let room = self
-            .size
-            .saturating_sub((self.sent - self.acked) + self.flights.len() * SEND_COST);
+        let room = self.size.saturating_sub((self.sent - self.acked) + self.flights.len() * SEND_COST);
         if end - self.sent <= room {
             return end;
         }
         self.limited = true;
-        if room < datagram {
-            self.sent
-        } else {
-            self.sent + room
-        }
+        if room < datagram { self.sent } else { self.sent + room }
     }
 
     pub fn transmitted(&mut self, to: Position) {
@@ -94,11 +88,7 @@ impl Window {
                 self.calm_rounds += 1;
                 // Slowly at first, near the size that overflowed, and then faster.
                 let step = datagram * (1 + self.calm_rounds * self.calm_rounds / 32) / 2;
-                self.size += if self.starting {
-                    self.size
-                } else {
-                    step.min(self.size / 4)
-                };
+                self.size += if self.starting { self.size } else { step.min(self.size / 4) };
             }
             (self.round_end, self.lost_in_round) = (self.sent, 0);
         }
@@ -117,17 +107,8 @@ impl Window {
             self.lost_in_round += len;
             if len > run || self.lost_in_round > run + self.size / 3 {
                 reach(Mark::Congested);
-                self.size = if self.starting {
-                    self.size / 2
-                } else {
-                    self.size / 10 * 7
-                };
-                (
-                    self.starting,
-                    self.calm_rounds,
-                    self.lost_in_round,
-                    self.counted,
-                ) = (false, 0, 0, self.sent);
+                self.size = if self.starting { self.size / 2 } else { self.size / 10 * 7 };
+                (self.starting, self.calm_rounds, self.lost_in_round, self.counted) = (false, 0, 0, self.sent);
                 return true;
             }
         }
@@ -142,10 +123,7 @@ mod tests {
     const FAR: Position = Position(1 << 40);
 
     fn missing(from: u64, len: u32) -> Missing {
-        Missing {
-            from: from.into(),
-            len: len.into(),
-        }
+        Missing { from: from.into(), len: len.into() }
     }
 
     fn filled() -> Window {

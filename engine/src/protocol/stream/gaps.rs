@@ -23,10 +23,7 @@ pub struct Gaps {
 
 impl Gaps {
     pub fn new(start: Position) -> Self {
-        Self {
-            gaps: Vec::new(),
-            known: start,
-        }
+        Self { gaps: Vec::new(), known: start }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -49,11 +46,7 @@ impl Gaps {
             match self.gaps.last_mut() {
                 Some(last) if last.to == self.known && last.asked.is_none() => last.to = to,
                 _ if full => return false,
-                _ => self.gaps.push(Gap {
-                    from: self.known,
-                    to,
-                    asked: None,
-                }),
+                _ => self.gaps.push(Gap { from: self.known, to, asked: None }),
             }
             self.known = to;
         }
@@ -63,12 +56,7 @@ impl Gaps {
     /// Calls `store` for the parts of `from..to` that have not arrived before, and no others.
     /// Returns whether any of them closed part of a gap.
     #[inline]
-    pub fn arrive(
-        &mut self,
-        from: Position,
-        to: Position,
-        mut store: impl FnMut(Position, Position),
-    ) -> bool {
+    pub fn arrive(&mut self, from: Position, to: Position, mut store: impl FnMut(Position, Position)) -> bool {
         let filled = from < self.known && self.fill(from, to, &mut store);
         if to > self.known && (from <= self.known || self.expect(from)) {
             store(self.known, to);
@@ -77,12 +65,7 @@ impl Gaps {
         filled
     }
 
-    fn fill(
-        &mut self,
-        from: Position,
-        to: Position,
-        store: &mut impl FnMut(Position, Position),
-    ) -> bool {
+    fn fill(&mut self, from: Position, to: Position, store: &mut impl FnMut(Position, Position)) -> bool {
         let mut filled = false;
         let mut index = self.gaps.partition_point(|gap| gap.to <= from);
         while let Some(&gap) = self.gaps.get(index).filter(|gap| gap.from < to) {
@@ -101,11 +84,7 @@ impl Gaps {
     }
 
     fn outstanding(&self) -> usize {
-        self.gaps
-            .iter()
-            .filter(|gap| gap.asked.is_some())
-            .map(|gap| gap.to - gap.from)
-            .sum()
+        self.gaps.iter().filter(|gap| gap.asked.is_some()).map(|gap| gap.to - gap.from).sum()
     }
 
     pub fn any_asked(&self) -> bool {
@@ -126,24 +105,11 @@ impl Gaps {
         {
             if gap.asked.is_none() {
                 let len = room.min(gap.to - gap.from);
-                self.gaps[index] = Gap {
-                    to: gap.from + len,
-                    asked: Some(now),
-                    ..gap
-                };
+                self.gaps[index] = Gap { to: gap.from + len, asked: Some(now), ..gap };
                 if gap.from + len < gap.to {
-                    self.gaps.insert(
-                        index + 1,
-                        Gap {
-                            from: gap.from + len,
-                            ..gap
-                        },
-                    );
+                    self.gaps.insert(index + 1, Gap { from: gap.from + len, ..gap });
                 }
-                list.push(Missing {
-                    from: gap.from.0.into(),
-                    len: (len as u32).into(),
-                });
+                list.push(Missing { from: gap.from.0.into(), len: (len as u32).into() });
                 room -= len;
             }
             index += 1;
@@ -153,9 +119,7 @@ impl Gaps {
     /// Forgets the requests made up to `time`, and returns how many bytes they still lacked.
     pub fn reopen(&mut self, time: Time) -> usize {
         let before = self.outstanding();
-        self.gaps
-            .iter_mut()
-            .for_each(|gap| gap.asked = gap.asked.filter(|&asked| asked > time));
+        self.gaps.iter_mut().for_each(|gap| gap.asked = gap.asked.filter(|&asked| asked > time));
         self.gaps.dedup_by(|next, gap| {
             let joins = gap.to == next.from && gap.asked == next.asked;
             if joins {
@@ -179,14 +143,9 @@ mod tests {
             while gaps.contiguous() < Position(256) {
                 let from = Position(rng.u64(..256));
                 gaps.arrive(from, from + rng.usize(1..40), |a, b| {
-                    stored[a.0 as usize..b.0 as usize]
-                        .iter_mut()
-                        .for_each(|n| *n += 1)
+                    stored[a.0 as usize..b.0 as usize].iter_mut().for_each(|n| *n += 1)
                 });
-                assert_eq!(
-                    Some(gaps.contiguous().0 as usize),
-                    stored.iter().position(|&n| n == 0)
-                );
+                assert_eq!(Some(gaps.contiguous().0 as usize), stored.iter().position(|&n| n == 0));
             }
             assert!(stored.iter().all(|&n| n <= 1));
         }
@@ -200,10 +159,7 @@ mod tests {
         }
         let mut list = Vec::new();
         gaps.ask(Time(5), 25, &mut list);
-        let asked: Vec<_> = list
-            .iter()
-            .map(|range| (range.from.get(), range.len.get()))
-            .collect();
+        let asked: Vec<_> = list.iter().map(|range| (range.from.get(), range.len.get())).collect();
         assert_eq!(asked, [(0, 10), (20, 10), (40, 5)]);
         assert!(!gaps.can_ask(25));
         assert_eq!(gaps.reopen(Time(4)), 0);

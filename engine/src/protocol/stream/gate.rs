@@ -44,8 +44,7 @@ impl Gate {
     }
 
     pub fn push(&mut self, run: Run, needs: Needs) {
-        self.held
-            .push_back((self.stable_runs + self.unstable.len() as u64, run));
+        self.held.push_back((self.stable_runs + self.unstable.len() as u64, run));
         self.unstable.push_back(needs);
         self.own_messages += needs.own;
         self.saw_safe |= run.order == Order::Safe;

@@ -41,12 +41,8 @@ impl Streams {
         let mut carried: Vec<Carried> = view.seats.iter().map(|_| None).collect();
         let mut readers: Vec<Option<Reader>> = view.seats.iter().map(|_| None).collect();
         let start = view.seats[me].start;
-        let (mut gate, mut window, mut freed, mut kept) = (
-            Gate::new(!settings.send_only),
-            Window::new(start),
-            start,
-            Vec::new(),
-        );
+        let (mut gate, mut window, mut freed, mut kept) =
+            (Gate::new(!settings.send_only), Window::new(start), start, Vec::new());
         match before {
             Before::Joining([engine, application]) => {
                 carried[me] = Some((Log::local(engine, me), start));
@@ -75,27 +71,12 @@ impl Streams {
             log.fetch.switch_to(rank);
             logs.push(log);
             let holds = |peer: Rank| {
-                if view.seats[peer].joined {
-                    seat.start
-                } else {
-                    known.min(seat.start)
-                }
+                if view.seats[peer].joined { seat.start } else { known.min(seat.start) }
             };
             held.push(Least::new(members, Ranks::of(rank) | Ranks::of(me), holds));
         }
-        logs.push(
-            Log::copy(
-                settings.order_log_size.next_power_of_two(),
-                Position(0),
-                Rank::OLDEST,
-            )?
-            .0,
-        );
-        held.push(Least::new(
-            members,
-            Ranks::of(Rank::OLDEST) | Ranks::of(me),
-            |_| Position(0),
-        ));
+        logs.push(Log::copy(settings.order_log_size.next_power_of_two(), Position(0), Rank::OLDEST)?.0);
+        held.push(Least::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0)));
         if settings.send_only {
             readers.fill_with(|| None);
         }
@@ -108,24 +89,16 @@ impl Streams {
             logs,
             held,
             freed: [
-                Least::new(members, Ranks::of(me), |peer| {
-                    if view.seats[peer].joined {
-                        start
-                    } else {
-                        freed
-                    }
-                }),
+                Least::new(members, Ranks::of(me), |peer| if view.seats[peer].joined { start } else { freed }),
                 Least::new(members, Ranks::of(me), |_| Position(0)),
             ],
             acks: Acks::new(sizes.chain([(me != Rank::OLDEST).then_some(settings.order_log_size)])),
             gate,
             window,
-            buffer: others
-                .map(|rank| view.seats[rank].profile.buffer as usize)
-                .min()
-                .unwrap_or(settings.buffer),
+            buffer: others.map(|rank| view.seats[rank].profile.buffer as usize).min().unwrap_or(settings.buffer),
             senders: members - 1,
             heard_from: Ranks::NONE,
+            heard_last: me,
             order_sent: Position(0),
             watchdog: Watchdog::IDLE,
             wedged: None,
@@ -135,20 +108,11 @@ impl Streams {
 
     /// Keeps every log only to serve it, at a member that does not go on.
     pub fn retire(self) -> Vec<Kept> {
-        self.logs
-            .into_iter()
-            .map(|log| Kept::Ended(Box::new(log)))
-            .collect()
+        self.logs.into_iter().map(|log| Kept::Ended(Box::new(log))).collect()
     }
 }
 
-fn carry(
-    old: &Decision,
-    view: &Decision,
-    logs: Vec<Log>,
-    held: &[Least],
-    carried: &mut [Carried],
-) -> Vec<Kept> {
+fn carry(old: &Decision, view: &Decision, logs: Vec<Log>, held: &[Least], carried: &mut [Carried]) -> Vec<Kept> {
     let next_rank = |rank: Rank| view.rank_of(old.seats.get(rank.index())?.profile.member.id);
     let keep = |(rank, log): (Rank, Log)| match next_rank(rank) {
         Some(next) => {

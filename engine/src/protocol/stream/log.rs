@@ -60,9 +60,7 @@ impl Log {
 
     /// The bytes of `from..to` that are held, if `from` is.
     pub fn read(&self, from: Position, to: Position) -> &[u8] {
-        self.reader
-            .read(from.0, to.min(self.received).0)
-            .unwrap_or_default()
+        self.reader.read(from.0, to.min(self.received).0).unwrap_or_default()
     }
 
     pub fn unscheduled(&self) -> &[u8] {
@@ -128,10 +126,7 @@ impl Log {
     /// Learns that the log reaches `to`. Returns whether that is news.
     pub fn expect(&mut self, to: Position) -> bool {
         to > self.fetch.gaps.known()
-            && self
-                .writer
-                .as_mut()
-                .is_some_and(|writer| to.0 <= writer.limit())
+            && self.writer.as_mut().is_some_and(|writer| to.0 <= writer.limit())
             && self.fetch.gaps.expect(to)
     }
 
@@ -139,10 +134,7 @@ impl Log {
     /// last stamp before that.
     pub fn take_whole_frames(&mut self) -> ViewNumber {
         let (mut boundary, mut seen) = (self.scheduled, self.seen);
-        let mut rest = self
-            .reader
-            .read(boundary.0, self.reader.committed())
-            .unwrap_or_default();
+        let mut rest = self.reader.read(boundary.0, self.reader.committed()).unwrap_or_default();
         while boundary < self.received
             && let Some((kind, body, after)) = frame::split(rest)
         {

@@ -51,6 +51,7 @@ pub struct Streams {
     /// How many others have sent lately, and so share that.
     senders: usize,
     heard_from: Ranks,
+    heard_last: Rank,
     order_sent: Position,
     watchdog: Watchdog,
     /// Once wedged: the view in this member's last stamp that it took up.
@@ -63,11 +64,7 @@ impl Streams {
     }
 
     fn writer_of(&self, log: Rank) -> Rank {
-        if log == self.order_log() {
-            Rank::OLDEST
-        } else {
-            log
-        }
+        if log == self.order_log() { Rank::OLDEST } else { log }
     }
 
     pub fn own(&self) -> &Log {
@@ -90,17 +87,15 @@ impl Streams {
             held.insert(from, bytes);
             if held.received > before {
                 self.acks.note_received(now, held.received - before);
-                self.heard_from.set(log, true);
+                if std::mem::replace(&mut self.heard_last, log) != log {
+                    self.heard_from.set(log, true);
+                }
             }
         }
     }
 
     pub fn on_ack(&mut self, peer: Rank, ack: &Ack) {
-        let (log, received, freed) = (
-            Rank(ack.log),
-            Position(ack.received.get()),
-            Position(ack.freed.get()),
-        );
+        let (log, received, freed) = (Rank(ack.log), Position(ack.received.get()), Position(ack.freed.get()));
         if log > self.order_log() {
             return;
         }
@@ -117,14 +112,7 @@ impl Streams {
         }
     }
 
-    pub fn on_nak(
-        &mut self,
-        peer: Rank,
-        log: Rank,
-        ranges: &[Missing],
-        datagram: usize,
-        tally: &Tally,
-    ) {
+    pub fn on_nak(&mut self, peer: Rank, log: Rank, ranges: &[Missing], datagram: usize, tally: &Tally) {
         if log == self.me && !self.is_wedged() && self.window.lost(ranges, datagram) {
             tally.congestion_events.add(1);
         }
@@ -136,19 +124,13 @@ impl Streams {
     }
 
     pub fn tick(&mut self) {
+        self.heard_last = self.me;
         let lately = (std::mem::take(&mut self.heard_from) - Ranks::of(self.order_log())).len();
         self.senders = lately.max(self.senders.saturating_sub(1));
     }
 
     fn scheduler<'a>(&'a mut self, tally: &'a Tally) -> Scheduler<'a> {
-        Scheduler {
-            logs: &mut self.logs,
-            gate: &mut self.gate,
-            view: self.view,
-            me: self.me,
-            tally,
-            moved: false,
-        }
+        Scheduler { logs: &mut self.logs, gate: &mut self.gate, view: self.view, me: self.me, tally, moved: false }
     }
 
     /// Takes up what the application wrote, schedules and queues what is ready, and frees what is stable.
@@ -184,16 +166,8 @@ impl Streams {
         let committed = own.committed();
         if committed > own.received {
             // The kernel charges a datagram about twice its bytes.
-            let ceiling = self.buffer
-                / 2
-                / (self
-                    .senders
-                    .max(self.heard_from.len())
-                    .min(self.held.len() - 2))
-                .max(1);
-            own.received = own
-                .received
-                .max(self.window.admit(committed, ceiling, datagram));
+            let ceiling = self.buffer / 2 / (self.senders.max(self.heard_from.len()).min(self.held.len() - 2)).max(1);
+            own.received = own.received.max(self.window.admit(committed, ceiling, datagram));
             life.taken.store(own.received.0, Relaxed);
         }
     }
@@ -202,14 +176,8 @@ impl Streams {
         for log in Rank::all(self.logs.len()) {
             let mut to = self.held[log].get().min(self.logs[log].scheduled);
             if self.writer_of(log) == self.me {
-                let sent = if log == self.me {
-                    self.window.sent
-                } else {
-                    self.order_sent
-                };
-                to = to
-                    .min(sent)
-                    .min(self.freed[usize::from(log != self.me)].get());
+                let sent = if log == self.me { self.window.sent } else { self.order_sent };
+                to = to.min(sent).min(self.freed[usize::from(log != self.me)].get());
             }
             self.logs[log].release(to);
         }
@@ -221,13 +189,7 @@ impl Streams {
         if wants != 0 {
             let has_room = Position(wants) <= own.freed() + cx.settings.ring_size
                 && own.committed() < Position(cx.life.taken.load(Relaxed)) + Life::AHEAD;
-            if !has_room
-                || cx
-                    .life
-                    .wants
-                    .compare_exchange(wants, 0, Release, Relaxed)
-                    .is_err()
-            {
+            if !has_room || cx.life.wants.compare_exchange(wants, 0, Release, Relaxed).is_err() {
                 return;
             }
             cx.wakes.room = true;
@@ -241,50 +203,23 @@ impl Streams {
     pub fn overdue(&mut self, now: Time, cx: &Context, pace: Pace) -> Ranks {
         let (me, order_log) = (self.me, self.order_log());
         // Positions that the others must have freed for the sender and the token holder to go on.
-        let needed = Position(
-            cx.life
-                .wants
-                .load(Relaxed)
-                .saturating_sub(cx.settings.ring_size as u64),
-        );
-        let order_needed = Position(
-            (self.order_sent + Entry::LEN)
-                .0
-                .saturating_sub(cx.settings.order_log_size as u64),
-        );
-        let unstable = self
-            .gate
-            .waiting_for()
-            .filter(|_| self.gate.is_holding() || self.gate.has_own());
+        let needed = Position(cx.life.wants.load(Relaxed).saturating_sub(cx.settings.ring_size as u64));
+        let order_needed = Position((self.order_sent + Entry::LEN).0.saturating_sub(cx.settings.order_log_size as u64));
+        let unstable = self.gate.waiting_for().filter(|_| self.gate.is_holding() || self.gate.has_own());
         let waits = !self.window.is_idle()
             || self.held[order_log].get() < self.order_sent
             || unstable.is_some()
             || self.freed[0].get() < needed
             || self.freed[1].get() < order_needed;
-        let positions = [
-            self.held[me].get(),
-            self.freed[0].get(),
-            self.held[order_log].get().min(self.order_sent),
-        ];
-        let progress = positions
-            .iter()
-            .fold(self.gate.stable_runs, |sum, position| {
-                sum.wrapping_add(position.0)
-            });
-        let pace = Pace {
-            first: pace.first + self.acks.delay(),
-            ..pace
-        };
-        if !self
-            .watchdog
-            .fires(now, (waits && !self.is_wedged()).then_some(progress), pace)
-        {
+        let positions = [self.held[me].get(), self.freed[0].get(), self.held[order_log].get().min(self.order_sent)];
+        let progress = positions.iter().fold(self.gate.stable_runs, |sum, position| sum.wrapping_add(position.0));
+        let pace = Pace { first: pace.first + self.acks.delay(), ..pace };
+        if !self.watchdog.fires(now, (waits && !self.is_wedged()).then_some(progress), pace) {
             return Ranks::NONE;
         }
         cx.shared.tally.tail_probes.add(1);
-        let gating = unstable.map(|needs| {
-            self.held[needs.log].behind(needs.to) | self.held[order_log].behind(needs.order_log)
-        });
+        let gating =
+            unstable.map(|needs| self.held[needs.log].behind(needs.to) | self.held[order_log].behind(needs.order_log));
         self.held[me].behind(self.window.sent)
             | self.held[order_log].behind(self.order_sent)
             | self.freed[0].behind(needed)
@@ -294,26 +229,17 @@ impl Streams {
 
     /// The members that have acknowledged nothing of this member's log for several probes.
     pub fn long_overdue(&self) -> Ranks {
-        if self.watchdog.is_desperate() {
-            self.held[self.me].behind(self.window.sent)
-        } else {
-            Ranks::NONE
-        }
+        if self.watchdog.is_desperate() { self.held[self.me].behind(self.window.sent) } else { Ranks::NONE }
     }
 
     pub fn deadline(&self) -> Time {
         self.acks.deadline().min(self.watchdog.retry.at)
     }
 
-    /// Whether there is something for all members, now.
-    pub fn has_news(&self, now: Time) -> bool {
-        self.acks.deadline() <= now || self.has_data()
-    }
-
-    fn has_data(&self) -> bool {
-        let orders =
-            self.me == Rank::OLDEST && self.order_sent < self.logs[self.order_log()].received;
-        orders || self.window.sent < self.own().received
+    /// Whether there is something for all members now, other than `least` bytes of this member's log.
+    pub fn has_news(&self, now: Time, least: usize) -> bool {
+        let orders = self.me == Rank::OLDEST && self.order_sent < self.logs[self.order_log()].received;
+        orders || self.acks.deadline() <= now || self.own().received - self.window.sent > least
     }
 
     /// Writes acknowledgements, sets-order and as much of this member's log as fits.
@@ -322,42 +248,23 @@ impl Streams {
             self.write_tails(burst);
         }
         if heartbeat || self.acks.deadline() <= now || self.acks.rides_along() {
-            burst.put_list(
-                Tag::Acks,
-                Rank(0),
-                self.acks.for_group(&self.logs, heartbeat),
-            );
+            burst.put_list(Tag::Acks, Rank(0), self.acks.for_group(&self.logs, heartbeat));
         }
         if self.me == Rank::OLDEST {
             let (log, from) = (self.order_log(), self.order_sent);
-            self.order_sent = burst.put_data(
-                log,
-                from,
-                self.logs[log].read(from, self.logs[log].received),
-            );
+            self.order_sent = burst.put_data(log, from, self.logs[log].read(from, self.logs[log].received));
             tally.order_bytes.add(self.order_sent - from);
         }
         let from = self.window.sent;
-        self.window.transmitted(burst.put_data(
-            self.me,
-            from,
-            self.own().read(from, self.own().received),
-        ));
+        self.window.transmitted(burst.put_data(self.me, from, self.own().read(from, self.own().received)));
         tally.log_bytes.add(self.window.sent - from);
     }
 
     /// Says how far this member has transmitted, which reveals a lost tail.
     pub fn write_tails(&self, burst: &mut Burst<'_>) {
-        let tails = [
-            (self.me, self.window.sent),
-            (self.order_log(), self.order_sent),
-        ];
+        let tails = [(self.me, self.window.sent), (self.order_log(), self.order_sent)];
         let tails = tails.map(|(log, sent)| Ack::new(log, sent, Position(0)));
-        burst.put_list(
-            Tag::Acks,
-            Rank(0),
-            &tails[..if self.me == Rank::OLDEST { 2 } else { 1 }],
-        );
+        burst.put_list(Tag::Acks, Rank(0), &tails[..if self.me == Rank::OLDEST { 2 } else { 1 }]);
     }
 
     pub fn write_all_acks(&mut self, burst: &mut Burst<'_>) {
@@ -367,9 +274,7 @@ impl Streams {
     /// Stops taking, scheduling and acknowledging until the next view. Returns how far each log is
     /// held, and the view in this member's last stamp.
     pub fn wedge(&mut self) -> (Vec<Position>, ViewNumber) {
-        let seen = *self
-            .wedged
-            .get_or_insert_with(|| self.logs[self.me].take_whole_frames());
+        let seen = *self.wedged.get_or_insert_with(|| self.logs[self.me].take_whole_frames());
         if obey(Rule::WedgeStopsAcks) {
             self.acks.freeze(&self.logs);
         }
@@ -379,10 +284,7 @@ impl Streams {
     /// Starts to fetch what is missing up to `cut`, each log from `source(log)`.
     pub fn pursue(&mut self, cut: &[Position], source: impl Fn(Rank) -> Rank) {
         for (log, &end) in Rank::all(self.logs.len()).zip(cut) {
-            if self.writer_of(log) != self.me
-                && self.logs[log].expect(end)
-                && source(log) != self.me
-            {
+            if self.writer_of(log) != self.me && self.logs[log].expect(end) && source(log) != self.me {
                 self.logs[log].fetch.switch_to(source(log));
             }
         }
@@ -390,10 +292,7 @@ impl Streams {
 
     /// The bytes still missing up to `cut`, counted from the first gap of each log.
     pub fn lacking(&self, cut: &[Position]) -> usize {
-        self.logs
-            .iter()
-            .zip(cut)
-            .fold(0, |sum, (log, &end)| sum.saturating_add(end - log.received))
+        self.logs.iter().zip(cut).fold(0, |sum, (log, &end)| sum.saturating_add(end - log.received))
     }
 
     /// Queues the rest of the view.

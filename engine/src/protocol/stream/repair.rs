@@ -28,21 +28,14 @@ pub struct Repairs {
 
 impl Repairs {
     pub fn new(members: usize) -> Self {
-        Self {
-            queues: std::iter::repeat_with(Queue::default)
-                .take(members)
-                .collect(),
-            owed: Ranks::NONE,
-        }
+        Self { queues: std::iter::repeat_with(Queue::default).take(members).collect(), owed: Ranks::NONE }
     }
 
     pub fn request(&mut self, peer: Rank, log: Rank, ranges: &[Missing]) {
         let queue = &mut self.queues[peer];
         for range in ranges.iter().take(MOST_RANGES - queue.ranges.len()) {
-            let (from, len) = (
-                Position(range.from.get()),
-                (range.len.get() as usize).min(2 * MOST_BUDGET - queue.bytes),
-            );
+            let (from, len) =
+                (Position(range.from.get()), (range.len.get() as usize).min(2 * MOST_BUDGET - queue.bytes));
             let to = from + len;
             queue.ranges.push_back((log, from, to));
             queue.bytes += to - from;

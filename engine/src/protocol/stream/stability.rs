@@ -16,17 +16,10 @@ impl Least {
     /// Starts each member of a view of `members` at `start(rank)`, and leaves out the `exempt`.
     pub fn new(members: usize, exempt: Ranks, start: impl Fn(Rank) -> Position) -> Self {
         let position = |rank| {
-            if exempt.has(rank) {
-                Self::EXEMPT
-            } else {
-                start(rank)
-            }
+            if exempt.has(rank) { Self::EXEMPT } else { start(rank) }
         };
         let positions: Vec<_> = Rank::all(members).map(position).collect();
-        Self {
-            least: positions.iter().copied().min().unwrap_or(Self::EXEMPT),
-            positions,
-        }
+        Self { least: positions.iter().copied().min().unwrap_or(Self::EXEMPT), positions }
     }
 
     pub fn get(&self) -> Position {
@@ -57,10 +50,7 @@ mod tests {
     fn the_least_moves_only_with_the_last_member_and_never_back() {
         let mut held = Least::new(3, Ranks::of(Rank(0)), |_| Position(5));
         held.raise(Rank(1), Position(9));
-        assert_eq!(
-            (held.get(), held.behind(Position(9))),
-            (Position(5), Ranks::of(Rank(2)))
-        );
+        assert_eq!((held.get(), held.behind(Position(9))), (Position(5), Ranks::of(Rank(2))));
         held.raise(Rank(2), Position(12));
         held.raise(Rank(1), Position(7));
         assert_eq!(held.get(), Position(9));

@@ -60,11 +60,7 @@ impl Scheduler<'_> {
         if to <= held.scheduled {
             return None;
         }
-        let own = if log == self.me {
-            held.read(held.scheduled, to)
-        } else {
-            &[]
-        };
+        let own = if log == self.me { held.read(held.scheduled, to) } else { &[] };
         let (_, count) = frame::measure_run(own, Kind::Message(order));
         self.logs[order_log].scheduled += Entry::LEN;
         self.schedule_run(log, order, to, count, Some(self.logs[order_log].scheduled));
@@ -73,12 +69,7 @@ impl Scheduler<'_> {
 
     /// Schedules the rest of a view, in an order that depends only on the bytes and the cut.
     pub fn finish(&mut self, cut: &[Position]) {
-        for (log, &end) in self
-            .logs
-            .iter_mut()
-            .zip(cut)
-            .filter(|_| obey(Rule::DiscardPastCut))
-        {
+        for (log, &end) in self.logs.iter_mut().zip(cut).filter(|_| obey(Rule::DiscardPastCut)) {
             log.received = log.received.min(end);
         }
         self.follow();
@@ -91,18 +82,13 @@ impl Scheduler<'_> {
                     scheduler.schedule_unordered(log);
                 }
             });
-            let lowest = self
-                .member_logs()
-                .find_map(|log| Some((log, self.schedule_unordered(log)?)));
+            let lowest = self.member_logs().find_map(|log| Some((log, self.schedule_unordered(log)?)));
             let Some((log, order)) = lowest else { break };
             reach(Mark::OrderedByRank);
             let (to, count) = self.measure(log, order);
             self.schedule_run(log, order, to, count, None);
         }
-        if self
-            .member_logs()
-            .any(|log| frame::split(self.logs[log].unscheduled()).is_some())
-        {
+        if self.member_logs().any(|log| frame::split(self.logs[log].unscheduled()).is_some()) {
             reach(Mark::DroppedOrphan);
         }
     }

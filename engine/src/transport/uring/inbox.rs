@@ -52,9 +52,7 @@ impl Inbox {
     pub(super) unsafe fn register(&self, submitter: &Submitter<'_>) -> io::Result<()> {
         // SAFETY: the mapping starts a page and has room for the entries, which the kernel reads
         // only for the armed request.
-        unsafe {
-            submitter.register_buf_ring_with_flags(self.memory.as_ptr() as u64, BUFFERS, self.id, 0)
-        }
+        unsafe { submitter.register_buf_ring_with_flags(self.memory.as_ptr() as u64, BUFFERS, self.id, 0) }
     }
 
     pub(super) fn is_armed(&self) -> bool {
@@ -64,9 +62,7 @@ impl Inbox {
     /// The request to submit, unless one is running.
     pub(super) fn arm(&mut self, socket: RawFd) -> Option<squeue::Entry> {
         (!std::mem::replace(&mut self.armed, true)).then(|| {
-            opcode::RecvMsgMulti::new(Fd(socket), &raw const *self.layout, self.id)
-                .build()
-                .user_data(self.id.into())
+            opcode::RecvMsgMulti::new(Fd(socket), &raw const *self.layout, self.id).build().user_data(self.id.into())
         })
     }
 
@@ -74,8 +70,7 @@ impl Inbox {
     pub(super) fn complete(&mut self, completion: &cqueue::Entry) {
         self.armed = cqueue::more(completion.flags());
         if let Some(buffer) = cqueue::buffer_select(completion.flags()) {
-            self.filled
-                .push((buffer, completion.result().max(0) as usize));
+            self.filled.push((buffer, completion.result().max(0) as usize));
         }
     }
 
@@ -103,9 +98,7 @@ impl Inbox {
     }
 
     fn address(&self, buffer: u16) -> *mut u8 {
-        self.memory
-            .as_mut_ptr()
-            .wrapping_add(RING_BYTES + usize::from(buffer) * BUFFER_BYTES)
+        self.memory.as_mut_ptr().wrapping_add(RING_BYTES + usize::from(buffer) * BUFFER_BYTES)
     }
 
     fn provide(&mut self, buffer: u16) {

@@ -52,9 +52,7 @@ impl UringTransport {
 
     /// Hands over the inboxes up to `last`, so that multicast never falls behind unicast.
     fn deliver(&mut self, last: usize, sink: &mut dyn FnMut(Arrival<'_>)) -> usize {
-        (MULTICAST..=last)
-            .map(|index| self.ring.memory.inboxes[index].deliver(index == MULTICAST, sink))
-            .sum()
+        (MULTICAST..=last).map(|index| self.ring.memory.inboxes[index].deliver(index == MULTICAST, sink)).sum()
     }
 }
 
@@ -88,8 +86,7 @@ impl Transport for UringTransport {
                 self.make_room();
             }
             if singly {
-                self.endpoint
-                    .send_now(self.ring.memory.outbox.staged(len), segment, to);
+                self.endpoint.send_now(self.ring.memory.outbox.staged(len), segment, to);
             } else if !self.ring.queue(&self.endpoint, len, segment, to) {
                 self.endpoint.send_errors += 1;
             }
@@ -101,10 +98,8 @@ impl Transport for UringTransport {
     }
 
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
-        self.ring
-            .exchange(&mut self.endpoint, &[MULTICAST, UNICAST])?;
-        let arrivals =
-            self.drain(MULTICAST, sink)? + self.drain(UNICAST, sink)? + self.deliver(UNICAST, sink);
+        self.ring.exchange(&mut self.endpoint, &[MULTICAST, UNICAST])?;
+        let arrivals = self.drain(MULTICAST, sink)? + self.drain(UNICAST, sink)? + self.deliver(UNICAST, sink);
         Ok(arrivals + self.endpoint.report_closed_ports(sink))
     }
 

@@ -66,9 +66,7 @@ impl Outbox {
         }
         self.staged = self.used;
         // SAFETY: the range is within the arena, and past all that the kernel may be reading.
-        Some(unsafe {
-            slice::from_raw_parts_mut(self.arena.as_mut_ptr().add(self.staged), BURST_BYTES)
-        })
+        Some(unsafe { slice::from_raw_parts_mut(self.arena.as_mut_ptr().add(self.staged), BURST_BYTES) })
     }
 
     /// The start of the buffer last handed out.
@@ -95,14 +93,12 @@ impl Outbox {
             segment,
             to,
         });
-        self.used = self
-            .used
-            .max((self.staged + len).next_multiple_of(CACHE_LINE));
+        self.used = self.used.max((self.staged + len).next_multiple_of(CACHE_LINE));
         self.in_flight += 1;
         let socket = types::Fd(endpoint.unicast.as_raw_fd());
         // Without `MSG_DONTWAIT` a full socket would park the request, and later ones overtake it.
-        let request = opcode::SendMsg::new(socket, self.queued[index].outgoing.header())
-            .flags(libc::MSG_DONTWAIT as u32);
+        let request =
+            opcode::SendMsg::new(socket, self.queued[index].outgoing.header()).flags(libc::MSG_DONTWAIT as u32);
         Some(request.build().user_data(first_id + index as u64))
     }
 

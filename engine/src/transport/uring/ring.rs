@@ -58,17 +58,8 @@ impl Ring {
     }
 
     /// Queues the staged burst for one destination, if there is room.
-    pub(super) fn queue(
-        &mut self,
-        endpoint: &Endpoint,
-        len: usize,
-        segment: usize,
-        to: SocketAddr,
-    ) -> bool {
-        let request = self
-            .memory
-            .outbox
-            .queue(endpoint, len, segment, to, FIRST_SEND as u64);
+    pub(super) fn queue(&mut self, endpoint: &Endpoint, len: usize, segment: usize, to: SocketAddr) -> bool {
+        let request = self.memory.outbox.queue(endpoint, len, segment, to, FIRST_SEND as u64);
         request.is_some_and(|request| self.push(&request))
     }
 
@@ -113,9 +104,7 @@ impl Ring {
                 // Short of buffers, a receive fails only for an ICMP error about an earlier send.
                 endpoint.errors_queued |= result < 0 && result != -libc::ENOBUFS;
             } else {
-                self.memory
-                    .outbox
-                    .complete(id - FIRST_SEND, result, endpoint);
+                self.memory.outbox.complete(id - FIRST_SEND, result, endpoint);
             }
         }
         entered
@@ -124,11 +113,7 @@ impl Ring {
     fn submit(&mut self, flags: EnterFlags) -> io::Result<()> {
         let queued = self.uring.submission().len() as u32;
         // SAFETY: no argument is passed, and `push` answers for the requests.
-        let entered = unsafe {
-            self.uring
-                .submitter()
-                .enter::<libc::sigset_t>(queued, 0, flags.bits(), None)
-        };
+        let entered = unsafe { self.uring.submitter().enter::<libc::sigset_t>(queued, 0, flags.bits(), None) };
         let Err(error) = entered else { return Ok(()) };
         match error.raw_os_error().map(Errno::from_raw) {
             // What was not submitted stays queued for the next call.
@@ -151,9 +136,7 @@ impl Ring {
         self.enter(endpoint, EnterFlags::GETEVENTS)?;
         if !self.is_quiet() {
             let patience = Some(Timespec::new().sec(1));
-            self.uring
-                .submitter()
-                .register_sync_cancel(patience, CancelBuilder::any())?;
+            self.uring.submitter().register_sync_cancel(patience, CancelBuilder::any())?;
         }
         self.enter(endpoint, EnterFlags::GETEVENTS)
     }

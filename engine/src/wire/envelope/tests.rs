@@ -29,8 +29,7 @@ fn datagram(from: &mut Envelope) -> Vec<u8> {
 }
 
 fn open(at: &mut Envelope, datagram: &[u8]) -> Result<Vec<u8>, Reject> {
-    at.open(&mut datagram.to_vec())
-        .map(|(_, body)| body.to_vec())
+    at.open(&mut datagram.to_vec()).map(|(_, body)| body.to_vec())
 }
 
 fn header(datagram: &[u8]) -> &Header {
@@ -50,10 +49,7 @@ fn bodies_of_any_size_arrive_whole() {
             let mut datagram = datagram_of(&mut a, &sent);
             assert_eq!(peek_group(&datagram), Some(7));
             let (header, body) = b.open(&mut datagram).unwrap();
-            assert_eq!(
-                (header.sender, header.counter.get(), body),
-                (id(1), counter, &sent[..])
-            );
+            assert_eq!((header.sender, header.counter.get(), body), (id(1), counter, &sent[..]));
         }
     }
 }
@@ -72,11 +68,7 @@ fn every_flipped_bit_and_every_truncation_is_rejected() {
             let mut bad = good.clone();
             bad[bit / 8] ^= 1 << (bit % 8);
             assert!(open(&mut b, &bad).is_err(), "bit {bit}");
-            assert!(
-                open(&mut b, &good[..bit / 8]).is_err(),
-                "length {}",
-                bit / 8
-            );
+            assert!(open(&mut b, &good[..bit / 8]).is_err(), "length {}", bit / 8);
         }
         assert_eq!(b.transmitters.len(), 0);
         assert_eq!(open(&mut b, &good).unwrap(), BODY);
@@ -87,15 +79,9 @@ fn every_flipped_bit_and_every_truncation_is_rejected() {
 fn each_mismatch_has_its_own_reason() {
     let (mut plain, mut keyed) = (Envelope::new(None, id(1)), member(2));
     let mut stranger = Envelope::new(Some(&keys(&[9])), id(3));
-    assert_eq!(
-        open(&mut keyed, &datagram(&mut plain)),
-        Err(Reject::Unsealed)
-    );
+    assert_eq!(open(&mut keyed, &datagram(&mut plain)), Err(Reject::Unsealed));
     assert_eq!(open(&mut plain, &datagram(&mut keyed)), Err(Reject::Sealed));
-    assert_eq!(
-        open(&mut keyed, &datagram(&mut stranger)),
-        Err(Reject::UnknownKey)
-    );
+    assert_eq!(open(&mut keyed, &datagram(&mut stranger)), Err(Reject::UnknownKey));
     assert_eq!(open(&mut keyed, b"vc\xa5\x02"), Err(Reject::Version(2)));
     assert_eq!(open(&mut keyed, &[0; 100]), Err(Reject::Malformed));
     assert_eq!((peek_group(&[0; 100]), peek_group(&MAGIC)), (None, None));
@@ -142,10 +128,7 @@ fn overtaken_datagrams_open_exactly_once() {
 
 #[test]
 fn duplicates_pass_without_a_key() {
-    let (sent, mut b) = (
-        datagram(&mut Envelope::new(None, id(1))),
-        Envelope::new(None, id(2)),
-    );
+    let (sent, mut b) = (datagram(&mut Envelope::new(None, id(1))), Envelope::new(None, id(2)));
     assert!(open(&mut b, &sent).is_ok() && open(&mut b, &sent).is_ok());
 }
 
@@ -208,8 +191,5 @@ fn sealing_matches_the_documented_construction() {
     let expected = "d7b819fa6213b1dff927f7dc663dc6e416b2d50b0a79945e083877e2ccd870d5";
     let mut a = member(1);
     a.counter = 3 << 22;
-    assert_eq!(
-        datagram(&mut a)[HEADER_LEN..],
-        *base16ct::lower::decode(expected, &mut [0; 32]).unwrap()
-    );
+    assert_eq!(datagram(&mut a)[HEADER_LEN..], *base16ct::lower::decode(expected, &mut [0; 32]).unwrap());
 }
