@@ -11,10 +11,12 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::thread;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::options::RunOptions;
@@ -68,4 +70,18 @@ pub fn lines(input: impl Read + Send + 'static) -> Receiver<String> {
     let (sender, receiver) = sync_channel(1);
     thread::spawn(move || BufReader::new(input).lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
     receiver
+}
+
+/// The next of a member's [`lines`].
+pub fn answer<T: DeserializeOwned>(
+    lines: &Receiver<String>,
+    index: usize,
+    phase: &str,
+    timeout: Duration,
+) -> Result<T> {
+    match lines.recv_timeout(timeout) {
+        Ok(line) => Ok(serde_json::from_str(&line)?),
+        Err(RecvTimeoutError::Timeout) => bail!("member {index} is stuck {phase}"),
+        Err(RecvTimeoutError::Disconnected) => bail!("member {index} failed while {phase}"),
+    }
 }

@@ -2,6 +2,7 @@
 
 mod clock;
 mod control;
+mod drill;
 mod member;
 mod options;
 mod ratio;
@@ -25,6 +26,13 @@ enum Command {
     Run(RunOptions),
     /// Alternate several configurations, and compare each with the first
     Ratio(RatioOptions),
+    /// Measure how long delivery stops when a member fails, joins or leaves
+    Pause(drill::pause::Options),
+    /// Measure a state transfer under load
+    Transfer(drill::transfer::Options),
+    /// One member of `pause` or `transfer`
+    #[command(hide = true)]
+    DrillMember,
     /// One member of a run, driven over standard input and output
     #[command(hide = true)]
     Member,
@@ -35,12 +43,25 @@ fn main() -> Result<()> {
         Command::Run(options) => {
             let summary = run::measure(&options)?;
             print(&summary, options.json)?;
-            ensure!(summary.verified, "the run did not verify: {}", summary.faults.join("; "));
-            Ok(())
+            verify(&summary.faults)
         }
+        Command::Pause(options) => {
+            let summary = drill::pause::measure(&options)?;
+            print(&summary, options.json).and(verify(&summary.faults))
+        }
+        Command::Transfer(options) => {
+            let summary = drill::transfer::measure(&options)?;
+            print(&summary, options.json).and(verify(&summary.faults))
+        }
+        Command::DrillMember => drill::member::serve(),
         Command::Ratio(options) => print(&ratio::compare(&options)?, options.json),
         Command::Member => member::serve(),
     }
+}
+
+fn verify(faults: &[String]) -> Result<()> {
+    ensure!(faults.is_empty(), "the run did not verify: {}", faults.join("; "));
+    Ok(())
 }
 
 fn print(result: &(impl serde::Serialize + std::fmt::Display), json: bool) -> Result<()> {

@@ -24,6 +24,15 @@ choices! {
     Api: Rust | C;
 }
 
+impl From<NetworkName> for vcast_testnet::Profile {
+    fn from(name: NetworkName) -> Self {
+        match name {
+            NetworkName::Offload => Self::Offload,
+            NetworkName::Wire => Self::Wire,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Parser, Serialize, Deserialize)]
 #[command(args_override_self = true)]
 pub struct RunOptions {
@@ -121,7 +130,7 @@ impl RunOptions {
     }
 }
 
-fn parse_size(text: &str) -> Result<usize> {
+pub fn parse_size(text: &str) -> Result<usize> {
     let size = text.parse::<ByteSize>().map_err(anyhow::Error::msg)?;
     ensure!(size <= ByteSize::gib(1), "the most is 1GiB");
     Ok(size.as_u64() as usize)

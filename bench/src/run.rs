@@ -2,18 +2,18 @@
 
 use std::env;
 use std::process::Stdio;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use vcast::transport::TransportKind;
-use vcast_testnet::{Network, Process, Profile};
+use vcast_testnet::{Network, Process};
 
 use crate::clock;
 use crate::control::{self, Assignment};
-use crate::options::{Mode, NetworkName, RunOptions, SystemName};
+use crate::options::{Mode, RunOptions, SystemName};
 use crate::summary::Summary;
 
 /// How long a member may overrun a phase. Its own time-outs are shorter.
@@ -43,11 +43,7 @@ pub fn measure(options: &RunOptions) -> Result<Summary> {
 }
 
 fn run(options: &RunOptions) -> Result<Summary> {
-    let profile = match options.network {
-        NetworkName::Offload => Profile::Offload,
-        NetworkName::Wire => Profile::Wire,
-    };
-    let network = Network::new(options.members(), profile)?;
+    let network = Network::new(options.members(), options.network.into())?;
     let mut members = Members::start(&network, options)?;
     if options.loss > 0.0 {
         network.lose(options.loss)?;
@@ -99,12 +95,7 @@ impl Members {
     }
 
     fn hear<T: DeserializeOwned>(&self, phase: &str, timeout: Duration) -> Result<Vec<T>> {
-        let answer = |(index, (_, lines)): (usize, &(_, Receiver<String>))| match lines.recv_timeout(timeout) {
-            Ok(line) => Ok(serde_json::from_str(&line)?),
-            Err(RecvTimeoutError::Timeout) => bail!("member {index} is stuck {phase}"),
-            Err(RecvTimeoutError::Disconnected) => bail!("member {index} failed while {phase}"),
-        };
-        self.0.iter().enumerate().map(answer).collect()
+        self.0.iter().enumerate().map(|(index, (_, lines))| control::answer(lines, index, phase, timeout)).collect()
     }
 }
 

@@ -133,7 +133,7 @@ impl<'a, S: System> Member<'a, S> {
 }
 
 /// Unlike `getrusage`, this does not count the process that forked us.
-fn peak_rss() -> Option<u64> {
+pub fn peak_rss() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let (_, rest) = status.split_once("VmHWM:")?;
     Some(rest.split_whitespace().next()?.parse::<u64>().ok()? << 10)

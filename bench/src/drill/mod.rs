@@ -1,0 +1,67 @@
+//! Measurements of a group whose membership changes under load: `pause` and `transfer`.
+
+mod cast;
+mod ledger;
+pub mod member;
+pub mod pause;
+mod state;
+pub mod transfer;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::{Args, value_parser};
+use serde::{Deserialize, Serialize};
+use vcast::transport::TransportKind;
+
+use crate::options::{Mode, NetworkName, parse_size};
+
+/// Members 0 to 2 found the group and send. Member 0 is the oldest, and so holds the token.
+const FOUNDERS: usize = 3;
+/// The member that joins later. It sends no load, so that the load stays the same.
+const JOINER: usize = FOUNDERS;
+
+/// The `Total` messages that keep the group busy.
+#[derive(Clone, Copy, Debug, Args, Serialize, Deserialize)]
+pub struct Load {
+    /// Messages a second from each founder [default: as many as it can]
+    #[arg(long, value_name = "PER_SECOND", value_parser = value_parser!(u64).range(1..=1_000_000_000))]
+    rate: Option<u64>,
+    /// Bytes in a message, at least 8
+    #[arg(long, default_value = "64", value_parser = parse_message_size)]
+    size: usize,
+    /// Whether vcast's engine has a thread of its own
+    #[arg(long, default_value = "thread")]
+    mode: Mode,
+    /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
+    #[arg(long, default_value = "offload")]
+    network: NetworkName,
+    /// auto, uring or socket
+    #[arg(long, default_value = "auto")]
+    transport: TransportKind,
+}
+
+fn parse_message_size(text: &str) -> Result<usize> {
+    let size = parse_size(text)?;
+    ensure!(size >= 8, "the least is 8, for the message's number");
+    Ok(size)
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse()?;
+    ensure!((0.01..=3600.0).contains(&seconds), "it must be from 0.01 to 3600");
+    Ok(Duration::from_secs_f64(seconds))
+}
+
+/// What the driver tells a member, one JSON value a line.
+#[derive(Serialize, Deserialize)]
+enum Cue {
+    /// Answered with `null`, once the member has its first view and its state.
+    Join { index: usize, load: Load, state: Option<u64> },
+    /// Answered with a [`ledger::Lap`].
+    Lap,
+    /// Not answered. The member exits once it has left.
+    Leave,
+    /// Answered with a [`ledger::Outcome`], once every member's last message is delivered.
+    Finish,
+}

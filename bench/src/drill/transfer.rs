@@ -1,0 +1,88 @@
+//! `transfer`: what a state transfer costs the joiner, the donor and the group.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use clap::Args;
+use serde::Serialize;
+
+use super::cast::{Cast, PATIENCE};
+use super::ledger::{Lap, Outcome, disagreements};
+use super::{JOINER, Load, parse_seconds};
+
+/// A transfer slower than this, in bytes a second, is taken to be stuck.
+const SLOWEST: u64 = 4 << 20;
+
+#[derive(Args)]
+pub struct Options {
+    /// How much state the joiner pulls
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    state: ByteSize,
+    /// How long to measure the group before the join
+    #[arg(long, default_value = "2", value_parser = parse_seconds)]
+    seconds: Duration,
+    #[command(flatten)]
+    load: Load,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    state_bytes: u64,
+    #[serde(flatten)]
+    load: Load,
+    /// From the start of the joiner's node to its last piece of state.
+    transfer_s: f64,
+    msgs_per_s_before: f64,
+    msgs_per_s_during: f64,
+    donor_rss_bytes: u64,
+    joiner_rss_bytes: u64,
+    verified: bool,
+    pub faults: Vec<String>,
+}
+
+pub fn measure(options: &Options) -> Result<Summary> {
+    let (state_bytes, founders) = (options.state.as_u64(), &[0, 1, 2]);
+    let mut cast = Cast::found(options.load, Some(state_bytes))?;
+    let before = cast.quiet_lap(founders, options.seconds)?;
+    let began = Instant::now();
+    cast.join(JOINER)?;
+    cast.hear::<()>(JOINER, "pulling state", PATIENCE + Duration::from_secs(state_bytes / SLOWEST))?;
+    let transfer_s = began.elapsed().as_secs_f64();
+    let during = cast.lap(founders)?;
+
+    let outcomes = cast.finish(&[0, 1, 2, JOINER])?;
+    let rss = |of: fn(&&(usize, Outcome)) -> bool| outcomes.iter().find(of).map(|(_, outcome)| outcome.rss_bytes);
+    let faults = disagreements(&outcomes);
+    Ok(Summary {
+        state_bytes,
+        load: options.load,
+        transfer_s,
+        msgs_per_s_before: slowest(&before),
+        msgs_per_s_during: slowest(&during),
+        donor_rss_bytes: rss(|(_, outcome)| outcome.donated).context("no member was asked for state")?,
+        joiner_rss_bytes: rss(|(index, _)| *index == JOINER).expect("the joiner has finished"),
+        verified: faults.is_empty(),
+        faults,
+    })
+}
+
+fn slowest(laps: &[Lap]) -> f64 {
+    laps.iter().map(|lap| lap.delivered as f64 / lap.elapsed.as_secs_f64()).fold(f64::MAX, f64::min).round()
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { transfer_s, msgs_per_s_before: before, msgs_per_s_during: during, .. } = self;
+        let (donor, joiner) = (ByteSize(self.donor_rss_bytes), ByteSize(self.joiner_rss_bytes));
+        writeln!(f, "{:<11} {} in {transfer_s:.2} s", "transfer", ByteSize(self.state_bytes))?;
+        writeln!(f, "{:<11} {before} messages/s", "before")?;
+        writeln!(f, "{:<11} {during} messages/s, or {:.0}%", "during", 100.0 * during / before.max(1.0))?;
+        writeln!(f, "{:<11} {donor} at the donor, {joiner} at the joiner", "memory")?;
+        writeln!(f, "{:<11} {}", "verified", if self.verified { "yes" } else { "NO" })
+    }
+}
