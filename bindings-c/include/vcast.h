@@ -1,0 +1,506 @@
+// vcast: virtually synchronous group multicast.
+// SPDX-License-Identifier: MIT OR Apache-2.0
+//
+// Generated from bindings-c/src by bindings-c/scripts/header. docs/c-abi.md has the conventions in full:
+//
+// - A call returns VCAST_OK or an error, which vcast_last_error() describes. Outputs are written only on success.
+// - No pointer may be NULL unless its function says so. The *_free functions accept NULL.
+// - Strings are UTF-8 and end in NUL. The library keeps no pointer to a string or buffer that it is given.
+// - Any threads may share a vcast_node. Every other handle is for one thread at a time.
+// - Time-outs are in nanoseconds: 0 never waits, and VCAST_FOREVER has no limit. Signals do not end a wait.
+// - Structs that the library points to may gain fields at the end, and enums may gain values.
+// - Handles do not work in the child of a fork.
+
+#ifndef VCAST_H
+#define VCAST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// The time-out that never runs out. Any negative one means the same.
+#define VCAST_FOREVER -1
+
+// How a call ended. The numbers never change; treat one that you do not know as a failure.
+typedef enum vcast_result {
+  // Success.
+  VCAST_OK = 0,
+  // Back-pressure: nothing was sent, and a VCAST_EVENT_WRITABLE follows.
+  VCAST_ERROR_FULL = 1,
+  // The time ran out.
+  VCAST_ERROR_TIMED_OUT = 2,
+  // The group was left, or the node was closed.
+  VCAST_ERROR_CLOSED = 3,
+  // The message is larger than half a ring.
+  VCAST_ERROR_TOO_LARGE = 4,
+  // The member departed before the message was known to be stable.
+  VCAST_ERROR_IN_DOUBT = 5,
+  // The state transfer is off, because the joiner or this member departed.
+  VCAST_ERROR_CANCELLED = 6,
+  // The node cannot be in one of its groups; see vcast_events_refusal(). Its other groups go on.
+  VCAST_ERROR_REFUSED = 7,
+  // A required pointer was NULL.
+  VCAST_ERROR_NULL = 8,
+  // An unknown enum value or flag, text that is not UTF-8, or a number out of range.
+  VCAST_ERROR_ARGUMENT = 9,
+  // The call does not fit the handle's state, or this thread.
+  VCAST_ERROR_STATE = 10,
+  // A bad setting, name or config file.
+  VCAST_ERROR_CONFIG = 11,
+  // A key file is needed, or cannot be used.
+  VCAST_ERROR_KEY = 12,
+  // The interface or its sockets cannot be used.
+  VCAST_ERROR_TRANSPORT = 13,
+  // The system refused a thread, a descriptor or memory.
+  VCAST_ERROR_SYSTEM = 14,
+  // The engine stopped on an error, and the node is out of its groups.
+  VCAST_ERROR_FAILED = 15,
+  // The handle was made before a fork, and this is the child.
+  VCAST_ERROR_FORKED = 16,
+  // A bug in vcast. Free the handle, and report the message.
+  VCAST_ERROR_PANIC = 17,
+  // An error that has no code of its own.
+  VCAST_ERROR_OTHER = 18,
+} vcast_result;
+
+// What an event is. Ignore kinds that you do not know.
+typedef enum vcast_event_kind {
+  // One or more messages were delivered, with one sender, order and view.
+  VCAST_EVENT_MESSAGES = 1,
+  // The group has a new view. Its members have all been handed the same messages before it.
+  VCAST_EVENT_VIEW = 2,
+  // A joiner needs the state as it is now, before any later event is applied: call vcast_events_take_writer().
+  VCAST_EVENT_STATE_REQUEST = 3,
+  // The next piece of the group's state. The pieces follow a joiner's first view, before its first message.
+  VCAST_EVENT_STATE = 4,
+  // A send or a write of state that gave VCAST_ERROR_FULL is worth trying again.
+  VCAST_EVENT_WRITABLE = 5,
+  // There is no quorum. A view or an exclusion ends this.
+  VCAST_EVENT_BLOCKED = 6,
+  // This member is out of the group, and may have seen messages that the others never will. The node now joins
+  // again as a new member.
+  VCAST_EVENT_EXCLUDED = 7,
+  // This member has left, as it was asked to. No event of the group follows.
+  VCAST_EVENT_LEFT = 8,
+  // Something that an operator should know.
+  VCAST_EVENT_WARNING = 9,
+} vcast_event_kind;
+
+// Why something happened, for programs. The text that comes with it says the same for people, with the remedy.
+typedef enum vcast_reason {
+  // There is none: a graceful leave, or an event of another kind.
+  VCAST_REASON_NONE = 0,
+  // One that has no number of its own.
+  VCAST_REASON_OTHER = 1,
+  // Departure: the others did not hear from this member in time.
+  VCAST_REASON_SUSPECTED = 100,
+  // Departure: this member and another could not hear each other.
+  VCAST_REASON_BAD_LINK = 101,
+  // Departure: the application held up the group.
+  VCAST_REASON_SLOW = 102,
+  // Departure: the state could not be completed.
+  VCAST_REASON_DONOR_LOST = 103,
+  // Departure: nobody could supply messages that this member lacked.
+  VCAST_REASON_MISSED = 104,
+  // Departure: the group had split, and this side's history is discarded.
+  VCAST_REASON_LINEAGE_LOST = 105,
+  // Departure: no view confirmed the leave.
+  VCAST_REASON_UNCONFIRMED = 106,
+  // Warning: a member is holding up the group.
+  VCAST_REASON_SLOW_MEMBER = 200,
+  // Warning: multicast does not reach a member.
+  VCAST_REASON_MULTICAST_LOST = 201,
+  // Warning: multicast reaches a member again.
+  VCAST_REASON_MULTICAST_BACK = 202,
+  // Warning: the path to a member drops large datagrams.
+  VCAST_REASON_SMALL_PATH = 203,
+  // Warning: still waiting for founders.
+  VCAST_REASON_TOO_FEW_FOUNDERS = 204,
+  // Warning: still waiting to join, as some members do not answer.
+  VCAST_REASON_CANNOT_REACH_ALL = 205,
+  // Warning: still waiting to join, as the group has no quorum.
+  VCAST_REASON_GROUP_BLOCKED = 206,
+  // Warning or refusal: a setting on which all must agree differs.
+  VCAST_REASON_DIFFERS = 207,
+  // Warning: another node has a key that this one lacks.
+  VCAST_REASON_WRONG_KEY = 208,
+  // Warning: another node has no key.
+  VCAST_REASON_NO_KEY = 209,
+  // Warning: another node speaks another wire version.
+  VCAST_REASON_WIRE_VERSION = 210,
+  // Refusal: a running process has this name.
+  VCAST_REASON_NAME_TAKEN = 300,
+  // Refusal: the view is as large as it can be.
+  VCAST_REASON_GROUP_FULL = 301,
+  // Refusal: no member could give this one state.
+  VCAST_REASON_NO_STATE = 302,
+  // Refusal: a ring could not be mapped.
+  VCAST_REASON_NO_MEMORY = 303,
+} vcast_reason;
+
+// How a message is ordered against the others. Each keeps the promises of those before it.
+typedef enum vcast_order {
+  // After the sender's earlier messages.
+  VCAST_ORDER_FIFO = 0,
+  // Also after everything that the sender had been handed.
+  VCAST_ORDER_CAUSAL = 1,
+  // Also in one order at all members.
+  VCAST_ORDER_TOTAL = 2,
+  // Also not before every member holds it, so that no survivor can miss it.
+  VCAST_ORDER_SAFE = 3,
+} vcast_order;
+
+// How much a line of the log matters.
+typedef enum vcast_log_level {
+  // Something failed.
+  VCAST_LOG_ERROR = 1,
+  // An operator should act.
+  VCAST_LOG_WARNING = 2,
+  // What was chosen, and what changed.
+  VCAST_LOG_INFO = 3,
+  // Details for vcast's developers.
+  VCAST_LOG_DEBUG = 4,
+} vcast_log_level;
+
+// Where a node's engine runs.
+typedef enum vcast_mode {
+  // On a thread of its own.
+  VCAST_MODE_THREAD = 0,
+  // On the thread that opens the node, inside its calls that receive, wait or poll. A message leaves at the next
+  // of those, and a thread that makes none for `failure_timeout` is taken for dead.
+  VCAST_MODE_INLINE = 1,
+} vcast_mode;
+
+// How a node takes part in a group. Combine these with `|`.
+typedef enum vcast_join_flag {
+  // Gets the group's state on joining, and gives it to later joiners.
+  VCAST_JOIN_STATE = 1,
+  // Is handed views but no messages, not even its own.
+  VCAST_JOIN_SEND_ONLY = 2,
+  // Goes on without a quorum; one side's history is discarded when the two meet. All members must agree on this.
+  VCAST_JOIN_AVAILABLE = 4,
+} vcast_join_flag;
+
+// A node's settings, as in docs/configuration.md. With the defaults, no packet leaves the machine.
+typedef struct vcast_config vcast_config;
+
+// The events of all of a node's groups, in one queue. For one thread at a time.
+//
+// Messages stay in their rings until they are read, so an application that stops reading holds up the senders,
+// and in the end is excluded.
+typedef struct vcast_events vcast_events;
+
+// Sends to one group. For one thread at a time.
+typedef struct vcast_group vcast_group;
+
+// A process's presence on the network: the sockets and the engine. Any threads may share it.
+typedef struct vcast_node vcast_node;
+
+// Streams the group's state to a joiner, which pulls it as fast as it can read. For one thread at a time.
+//
+// Take a snapshot before applying the next event. Writing waits for the joiner, so hand a large state to another
+// thread, or write with a time-out of 0 between events.
+typedef struct vcast_state_writer vcast_state_writer;
+
+// A counter. Find one by its name, since later versions may add others anywhere. This struct never grows.
+typedef struct vcast_counter {
+  // Its name, which ends in NUL.
+  char name[56];
+  // Its value.
+  uint64_t value;
+} vcast_counter;
+
+// One life of a named process in a group. This struct never grows.
+typedef struct vcast_member {
+  // The name of the process. No two members of a view share one.
+  const char *name;
+  // Tells this life from earlier and later ones under the same name.
+  uint8_t incarnation[16];
+  // Among a view's `members`, whether this is its first view. Elsewhere false.
+  bool joined;
+} vcast_member;
+
+// A numbered list of members, on which all of them agree.
+typedef struct vcast_view {
+  // The unbroken sequence of views that this one belongs to.
+  uint64_t lineage;
+  // 1 for a founding, and one more for each view after it.
+  uint32_t number;
+  // Whether this node has just joined, and the group's state comes next. A founder starts from its own.
+  bool state_follows;
+  // This node's index in `members`.
+  size_t rank;
+  // The members, oldest first.
+  const struct vcast_member *members;
+  // How many there are.
+  size_t member_count;
+  // The members of the view before that are not in this one.
+  const struct vcast_member *left;
+  // How many there are.
+  size_t left_count;
+} vcast_view;
+
+// Bytes that belong to someone else. This struct never grows.
+typedef struct vcast_bytes {
+  // The first byte, with no particular alignment.
+  const uint8_t *data;
+  // How many there are.
+  size_t len;
+} vcast_bytes;
+
+// Names a message that this node sent. Later messages have greater tickets. This struct never grows.
+typedef struct vcast_ticket {
+  // How many times the node had been excluded from the group.
+  uint32_t life;
+  // The message's number in that life, from 1.
+  uint64_t sequence;
+} vcast_ticket;
+
+// Something that happened in one of a node's groups. Fields that its kind does not use are zero or NULL.
+typedef struct vcast_event {
+  // What it is.
+  enum vcast_event_kind kind;
+  // EXCLUDED, LEFT and WARNING: why.
+  enum vcast_reason reason;
+  // The group's name.
+  const char *group;
+  // VIEW, BLOCKED, EXCLUDED, LEFT and WARNING: a line for people. For the others "", never NULL.
+  const char *text;
+  // VIEW: the new view. MESSAGES: the view that they are delivered in.
+  const struct vcast_view *view;
+  // MESSAGES: the messages, in order and in place. They lie at rising addresses in one block of memory, so
+  // one copy from the start of the first to the end of the last takes them all.
+  const struct vcast_bytes *messages;
+  // MESSAGES: how many there are.
+  size_t message_count;
+  // MESSAGES: who sent them.
+  const struct vcast_member *sender;
+  // MESSAGES: the sender's index in the view's members.
+  size_t sender_rank;
+  // MESSAGES: the order that they were sent with.
+  enum vcast_order order;
+  // MESSAGES: the number of the last view that the sender had been handed when it sent them, or 0 for none.
+  uint32_t sent_in;
+  // BLOCKED: those that cannot be reached. STATE_REQUEST: the joiner.
+  const struct vcast_member *members;
+  // How many `members` there are.
+  size_t member_count;
+  // STATE: the piece. Where one ends and the next starts is arbitrary, and the last is empty.
+  struct vcast_bytes state;
+  // EXCLUDED and LEFT: this member's last message known to be stable, with sequence 0 if there is none.
+  // Later ones are in doubt, and are not sent again.
+  struct vcast_ticket last_stable;
+  // STATE: whether the state is now complete.
+  bool state_complete;
+} vcast_event;
+
+// Takes a line of the log, which is valid only during the call.
+//
+// It is called on any thread, the engine's included, and on several at once. It must not block, call vcast, throw
+// or longjmp.
+typedef void (*vcast_log_callback)(void *context, enum vcast_log_level level, const char *line);
+
+// What a node chose and was granted.
+typedef struct vcast_info {
+  // Its name in views.
+  const char *name;
+  // The name of its network interface.
+  const char *interface;
+  // Where other nodes reach it by unicast, as ADDRESS:PORT.
+  const char *address;
+  // The transport in use, as the `transport` setting names it.
+  const char *transport;
+  // The receive buffer that the kernel granted, in bytes.
+  size_t socket_buffer;
+  // The largest datagram that its interface takes.
+  size_t max_datagram;
+  // Whether it uses multicast.
+  bool multicast;
+} vcast_info;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The library's version, such as "0.1.0". The string is static.
+const char *vcast_version(void);
+
+// Makes the default settings.
+enum vcast_result vcast_config_new(struct vcast_config **config);
+
+// Reads settings from TOML text.
+enum vcast_result vcast_config_from_toml(const char *toml, struct vcast_config **config);
+
+// Reads settings from a TOML file.
+enum vcast_result vcast_config_load(const char *path, struct vcast_config **config);
+
+// Changes one setting, given as plain text: "4 MiB", "700ms", "true", "a,b:27500".
+enum vcast_result vcast_config_set(struct vcast_config *config, const char *key, const char *value);
+
+// Frees the settings. Nodes that were opened with them have their own copy.
+void vcast_config_free(struct vcast_config *config);
+
+// Writes a new random cluster key to a new file that only its owner can read. Never overwrites.
+enum vcast_result vcast_key_file_create(const char *path);
+
+// Writes up to `capacity` of the group's counters at this node, and sets `*count` to how many exist.
+//
+// `counters` may be NULL if `capacity` is 0.
+enum vcast_result vcast_group_counters(struct vcast_group *group,
+                                       struct vcast_counter *counters,
+                                       size_t capacity,
+                                       size_t *count);
+
+// Like vcast_group_counters(), for the counters that belong to no group.
+enum vcast_result vcast_node_counters(const struct vcast_node *node,
+                                      struct vcast_counter *counters,
+                                      size_t capacity,
+                                      size_t *count);
+
+// The cause and remedy of this thread's latest error, or "" if it has had none. Never NULL.
+//
+// The string is valid until this thread calls this again, or exits.
+const char *vcast_last_error(void);
+
+// Gives the next event or batch of messages, or VCAST_ERROR_TIMED_OUT if there is none within the time-out.
+//
+// `*event` and all that it points to are read-only, and valid until the next call of this function, whatever that
+// returns, or until `events` is freed. Gives VCAST_ERROR_REFUSED if the node cannot be in one of its groups, and
+// VCAST_ERROR_CLOSED after the last event of a closed node.
+enum vcast_result vcast_events_recv(struct vcast_events *events, int64_t timeout_ns, const struct vcast_event **event);
+
+// Gives a descriptor for poll() or epoll. It is readable until vcast_events_recv() with a time-out of 0 finds
+// nothing, and again when there may be an event.
+//
+// It belongs to `events`: never read or close it. For an inline node, call this on the node's thread; the
+// descriptor then also covers the engine's sockets and timers.
+enum vcast_result vcast_events_fd(struct vcast_events *events, int *fd);
+
+// Takes the writer of the VCAST_EVENT_STATE_REQUEST that was just received.
+//
+// If it is not taken before the next vcast_events_recv(), the joiner is excluded and tries again.
+enum vcast_result vcast_events_take_writer(struct vcast_events *events, struct vcast_state_writer **writer);
+
+// After vcast_events_recv() gave VCAST_ERROR_REFUSED, tells of which group and why. `*group` lasts as an event does.
+enum vcast_result vcast_events_refusal(struct vcast_events *events, const char **group, enum vcast_reason *reason);
+
+// Frees the handle. If the node runs on, its events are discarded, and an exclusion closes its group.
+void vcast_events_free(struct vcast_events *events);
+
+// Multicasts a copy of a message in a `vcast_order`. `ticket` may be NULL, and so may `data` if `len` is 0.
+//
+// Gives VCAST_ERROR_FULL if there is no room within the time-out. Unread messages take up that room, so it also
+// gives that early while events are pending and no other thread is receiving: read events, and send again.
+enum vcast_result vcast_group_send(struct vcast_group *group,
+                                   uint32_t order,
+                                   const void *data,
+                                   size_t len,
+                                   int64_t timeout_ns,
+                                   struct vcast_ticket *ticket);
+
+// Sends the first `*sent` of `count` messages in one call, for languages in which calls are dear.
+//
+// It waits and fails only for the first, as vcast_group_send() does, and stops before any other that cannot go at
+// once. `ticket` may be NULL; it gets that of the last message sent, if `count` is not 0.
+enum vcast_result vcast_group_send_batch(struct vcast_group *group,
+                                         uint32_t order,
+                                         const struct vcast_bytes *messages,
+                                         size_t count,
+                                         int64_t timeout_ns,
+                                         size_t *sent,
+                                         struct vcast_ticket *ticket);
+
+// Reserves `len` bytes at `*data` to write a message in place. It waits and fails as vcast_group_send() does.
+//
+// The bytes start out arbitrary and have no particular alignment. They are yours until vcast_group_commit(),
+// vcast_group_abandon() or vcast_group_free(); any other call on the group until then gives VCAST_ERROR_STATE.
+// For causal order, the message counts as sent now.
+enum vcast_result vcast_group_claim(struct vcast_group *group,
+                                    uint32_t order,
+                                    size_t len,
+                                    int64_t timeout_ns,
+                                    uint8_t **data);
+
+// Sends the claimed message. `ticket` may be NULL.
+enum vcast_result vcast_group_commit(struct vcast_group *group, struct vcast_ticket *ticket);
+
+// Ends the claim, and sends nothing.
+enum vcast_result vcast_group_abandon(struct vcast_group *group);
+
+// Tells the size of the largest message: half a ring.
+enum vcast_result vcast_group_max_message(struct vcast_group *group, size_t *len);
+
+// Waits until a message is stable: every member holds it, so every member that goes on delivers it.
+//
+// Gives VCAST_ERROR_TIMED_OUT if it is not yet, and VCAST_ERROR_IN_DOUBT if that can never be known.
+enum vcast_result vcast_group_wait_stable(struct vcast_group *group,
+                                          const struct vcast_ticket *ticket,
+                                          int64_t timeout_ns);
+
+// Starts to leave, after the messages sent so far. VCAST_EVENT_LEFT is the group's last event.
+enum vcast_result vcast_group_leave(struct vcast_group *group);
+
+// Makes the members on this side of a lost quorum go on in a new lineage; VCAST_ERROR_STATE if none is lost.
+//
+// Use it only if the others are gone for good. If they run on with a quorum, all that this side does from now on
+// is discarded when the two meet.
+enum vcast_result vcast_group_force(struct vcast_group *group);
+
+// Frees the handle, and abandons any claim. The node stays in the group.
+void vcast_group_free(struct vcast_group *group);
+
+// Sends the lines of all nodes, up to the `vcast_log_level` `max_level`, to `callback`. Without one, vcast is silent.
+//
+// `callback` and `context` may be NULL. When this returns, the callback before it has finished and is not called again.
+enum vcast_result vcast_set_log(vcast_log_callback callback, void *context, uint32_t max_level);
+
+// Starts a node in a `vcast_mode`, and gives the queue of its events.
+//
+// It runs until vcast_node_close(), or until it and all handles that came from it have been freed, in any order.
+enum vcast_result vcast_node_open(const struct vcast_config *config,
+                                  uint32_t mode,
+                                  struct vcast_node **node,
+                                  struct vcast_events **events);
+
+// Starts to join or found a group, and returns at once. Messages sent before its first view wait for that.
+//
+// `founders` is how many processes must meet before they found a group that does not exist yet: give its full
+// size, or 1 to say "create it". `flags` is 0, or `vcast_join_flag`s.
+enum vcast_result vcast_node_join(const struct vcast_node *node,
+                                  const char *name,
+                                  uint32_t founders,
+                                  uint32_t flags,
+                                  struct vcast_group **group);
+
+// Runs one duty cycle of an inline node, on its own thread, pausing for at most the time-out if it is idle.
+enum vcast_result vcast_node_poll(const struct vcast_node *node, int64_t timeout_ns);
+
+// Tells what the node chose and was granted. That is valid until the node is freed.
+enum vcast_result vcast_node_info(const struct vcast_node *node, const struct vcast_info **info);
+
+// Leaves every group, after the messages sent so far, and stops the engine.
+//
+// Calls that wait in other threads end. The events up to then can still be read, and all handles must still be freed.
+enum vcast_result vcast_node_close(const struct vcast_node *node);
+
+// Frees the handle. Freeing the last of a node's handles closes it.
+void vcast_node_free(struct vcast_node *node);
+
+// Writes the first `*written` of `len` bytes, or gives VCAST_ERROR_FULL if there is no room within the time-out.
+enum vcast_result vcast_state_writer_write(struct vcast_state_writer *writer,
+                                           const void *data,
+                                           size_t len,
+                                           int64_t timeout_ns,
+                                           size_t *written);
+
+// Marks the end of the state. It never waits, and the writer must still be freed.
+enum vcast_result vcast_state_writer_finish(struct vcast_state_writer *writer);
+
+// Frees the handle. If the state was not finished, the joiner is excluded and tries again.
+void vcast_state_writer_free(struct vcast_state_writer *writer);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* VCAST_H */

@@ -1,0 +1,215 @@
+//! `vcast_group`.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+
+use vcast::{Claim, Error, Group, Order, Ticket};
+
+use crate::error::{Cause, Result, vcast_result};
+use crate::fork::Local;
+use crate::panic::{free, guard};
+use crate::pointer::{self, offer, required};
+use crate::values::{self, timeout, vcast_bytes, vcast_ticket};
+
+/// Sends to one group. For one thread at a time.
+pub struct vcast_group(Local<Sender>);
+
+/// A group and the claim that borrows it, since C keeps a claim from one call to the next.
+struct Sender {
+    /// A box, held as a pointer so that using the `Sender` does not invalidate the claim's borrow.
+    group: NonNull<Group>,
+    claim: Option<Claim<'static>>,
+}
+
+impl Sender {
+    /// The reference must be gone before the next call here, unless it is in `self.claim`.
+    #[inline]
+    fn lend(&mut self) -> Result<&'static mut Group> {
+        if self.claim.is_some() {
+            return Err(Cause::State("a claim is open; commit or abandon it first").into());
+        }
+        // SAFETY: the group lives until `self` is dropped, and without a claim nothing else refers to it.
+        Ok(unsafe { self.group.as_mut() })
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        self.claim = None;
+        // SAFETY: the pointer came from a box, and its only borrower is gone.
+        drop(unsafe { Box::from_raw(self.group.as_ptr()) });
+    }
+}
+
+impl vcast_group {
+    pub(crate) fn new(group: Group) -> Self {
+        Self(Local::new(Sender { group: Box::leak(Box::new(group)).into(), claim: None }))
+    }
+
+    #[inline]
+    pub(crate) fn get(handle: Option<&mut Self>) -> Result<&mut Group> {
+        Self::sender(handle)?.lend()
+    }
+
+    #[inline]
+    fn sender(handle: Option<&mut Self>) -> Result<&mut Sender> {
+        required(handle, "group")?.0.get_mut()
+    }
+
+    #[inline]
+    fn take_claim(handle: Option<&mut Self>) -> Result<Claim<'_>> {
+        let claim = Self::sender(handle)?.claim.take();
+        claim.ok_or_else(|| Cause::State("no claim is open; call vcast_group_claim first").into())
+    }
+}
+
+#[inline(always)]
+fn claim(group: &mut Group, order: Order, len: usize, timeout_ns: i64) -> std::result::Result<Claim<'_>, Error> {
+    if timeout_ns == 0 { group.claim(order, len) } else { group.claim_wait(order, len, timeout(timeout_ns)) }
+}
+
+#[inline(always)]
+fn send(group: &mut Group, order: Order, message: &[u8], timeout_ns: i64) -> std::result::Result<Ticket, Error> {
+    let mut claim = claim(group, order, message.len(), timeout_ns)?;
+    claim.copy_from_slice(message);
+    Ok(claim.commit())
+}
+
+/// Multicasts a copy of a message in a `vcast_order`. `ticket` may be NULL, and so may `data` if `len` is 0.
+///
+/// Gives VCAST_ERROR_FULL if there is no room within the time-out. Unread messages take up that room, so it also
+/// gives that early while events are pending and no other thread is receiving: read events, and send again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vcast_group_send(
+    group: Option<&mut vcast_group>,
+    order: u32,
+    data: *const c_void,
+    len: usize,
+    timeout_ns: i64,
+    ticket: Option<&mut MaybeUninit<vcast_ticket>>,
+) -> vcast_result {
+    guard(|| {
+        // SAFETY: the caller passes NULL or `len` bytes.
+        let message = unsafe { pointer::slice(data.cast(), len, "data") }?;
+        offer(ticket, send(vcast_group::get(group)?, values::order(order)?, message, timeout_ns)?.into());
+        Ok(())
+    })
+}
+
+/// Sends the first `*sent` of `count` messages in one call, for languages in which calls are dear.
+///
+/// It waits and fails only for the first, as vcast_group_send() does, and stops before any other that cannot go at
+/// once. `ticket` may be NULL; it gets that of the last message sent, if `count` is not 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vcast_group_send_batch(
+    group: Option<&mut vcast_group>,
+    order: u32,
+    messages: *const vcast_bytes,
+    count: usize,
+    timeout_ns: i64,
+    sent: Option<&mut MaybeUninit<usize>>,
+    mut ticket: Option<&mut MaybeUninit<vcast_ticket>>,
+) -> vcast_result {
+    guard(|| {
+        let (group, order, sent) = (vcast_group::get(group)?, values::order(order)?, required(sent, "sent")?);
+        let mut done = 0;
+        // SAFETY: the caller passes NULL or `count` items.
+        for message in unsafe { pointer::slice(messages, count, "messages") }? {
+            // SAFETY: each has NULL or `len` bytes.
+            let message = unsafe { pointer::slice(message.data, message.len, "a message's data") };
+            match message.and_then(|bytes| Ok(send(group, order, bytes, if done == 0 { timeout_ns } else { 0 })?)) {
+                Ok(last) => offer(ticket.as_deref_mut(), last.into()),
+                Err(failure) if done == 0 => return Err(failure),
+                Err(_) => break,
+            }
+            done += 1;
+        }
+        sent.write(done);
+        Ok(())
+    })
+}
+
+/// Reserves `len` bytes at `*data` to write a message in place. It waits and fails as vcast_group_send() does.
+///
+/// The bytes start out arbitrary and have no particular alignment. They are yours until vcast_group_commit(),
+/// vcast_group_abandon() or vcast_group_free(); any other call on the group until then gives VCAST_ERROR_STATE.
+/// For causal order, the message counts as sent now.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_claim(
+    group: Option<&mut vcast_group>,
+    order: u32,
+    len: usize,
+    timeout_ns: i64,
+    data: Option<&mut MaybeUninit<*mut u8>>,
+) -> vcast_result {
+    guard(|| {
+        let (sender, data) = (vcast_group::sender(group)?, required(data, "data")?);
+        let claim = claim(sender.lend()?, values::order(order)?, len, timeout_ns)?;
+        data.write(sender.claim.insert(claim).as_mut_ptr());
+        Ok(())
+    })
+}
+
+/// Sends the claimed message. `ticket` may be NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_commit(
+    group: Option<&mut vcast_group>,
+    ticket: Option<&mut MaybeUninit<vcast_ticket>>,
+) -> vcast_result {
+    guard(|| vcast_group::take_claim(group).map(|claim| offer(ticket, claim.commit().into())))
+}
+
+/// Ends the claim, and sends nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_abandon(group: Option<&mut vcast_group>) -> vcast_result {
+    guard(|| vcast_group::take_claim(group).map(drop))
+}
+
+/// Tells the size of the largest message: half a ring.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_max_message(
+    group: Option<&mut vcast_group>,
+    len: Option<&mut MaybeUninit<usize>>,
+) -> vcast_result {
+    guard(|| {
+        required(len, "len")?.write(vcast_group::get(group)?.max_message());
+        Ok(())
+    })
+}
+
+/// Waits until a message is stable: every member holds it, so every member that goes on delivers it.
+///
+/// Gives VCAST_ERROR_TIMED_OUT if it is not yet, and VCAST_ERROR_IN_DOUBT if that can never be known.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_wait_stable(
+    group: Option<&mut vcast_group>,
+    ticket: Option<&vcast_ticket>,
+    timeout_ns: i64,
+) -> vcast_result {
+    guard(|| {
+        let &vcast_ticket { life, sequence } = required(ticket, "ticket")?;
+        Ok(vcast_group::get(group)?.wait_stable(Ticket { life, sequence }, timeout(timeout_ns))?)
+    })
+}
+
+/// Starts to leave, after the messages sent so far. VCAST_EVENT_LEFT is the group's last event.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_leave(group: Option<&mut vcast_group>) -> vcast_result {
+    guard(|| vcast_group::get(group).map(Group::leave))
+}
+
+/// Makes the members on this side of a lost quorum go on in a new lineage; VCAST_ERROR_STATE if none is lost.
+///
+/// Use it only if the others are gone for good. If they run on with a quorum, all that this side does from now on
+/// is discarded when the two meet.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_force(group: Option<&mut vcast_group>) -> vcast_result {
+    guard(|| Ok(vcast_group::get(group)?.force()?))
+}
+
+/// Frees the handle, and abandons any claim. The node stays in the group.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_free(group: Option<Box<vcast_group>>) {
+    free(group);
+}

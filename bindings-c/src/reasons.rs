@@ -1,0 +1,109 @@
+//! Numbers for the reasons of departures, warnings and refusals.
+
+use vcast::{Reason, Refusal, Warning};
+
+/// Why something happened, for programs. The text that comes with it says the same for people, with the remedy.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum vcast_reason {
+    /// There is none: a graceful leave, or an event of another kind.
+    VCAST_REASON_NONE = 0,
+    /// One that has no number of its own.
+    VCAST_REASON_OTHER = 1,
+
+    /// Departure: the others did not hear from this member in time.
+    VCAST_REASON_SUSPECTED = 100,
+    /// Departure: this member and another could not hear each other.
+    VCAST_REASON_BAD_LINK = 101,
+    /// Departure: the application held up the group.
+    VCAST_REASON_SLOW = 102,
+    /// Departure: the state could not be completed.
+    VCAST_REASON_DONOR_LOST = 103,
+    /// Departure: nobody could supply messages that this member lacked.
+    VCAST_REASON_MISSED = 104,
+    /// Departure: the group had split, and this side's history is discarded.
+    VCAST_REASON_LINEAGE_LOST = 105,
+    /// Departure: no view confirmed the leave.
+    VCAST_REASON_UNCONFIRMED = 106,
+
+    /// Warning: a member is holding up the group.
+    VCAST_REASON_SLOW_MEMBER = 200,
+    /// Warning: multicast does not reach a member.
+    VCAST_REASON_MULTICAST_LOST = 201,
+    /// Warning: multicast reaches a member again.
+    VCAST_REASON_MULTICAST_BACK = 202,
+    /// Warning: the path to a member drops large datagrams.
+    VCAST_REASON_SMALL_PATH = 203,
+    /// Warning: still waiting for founders.
+    VCAST_REASON_TOO_FEW_FOUNDERS = 204,
+    /// Warning: still waiting to join, as some members do not answer.
+    VCAST_REASON_CANNOT_REACH_ALL = 205,
+    /// Warning: still waiting to join, as the group has no quorum.
+    VCAST_REASON_GROUP_BLOCKED = 206,
+    /// Warning or refusal: a setting on which all must agree differs.
+    VCAST_REASON_DIFFERS = 207,
+    /// Warning: another node has a key that this one lacks.
+    VCAST_REASON_WRONG_KEY = 208,
+    /// Warning: another node has no key.
+    VCAST_REASON_NO_KEY = 209,
+    /// Warning: another node speaks another wire version.
+    VCAST_REASON_WIRE_VERSION = 210,
+
+    /// Refusal: a running process has this name.
+    VCAST_REASON_NAME_TAKEN = 300,
+    /// Refusal: the view is as large as it can be.
+    VCAST_REASON_GROUP_FULL = 301,
+    /// Refusal: no member could give this one state.
+    VCAST_REASON_NO_STATE = 302,
+    /// Refusal: a ring could not be mapped.
+    VCAST_REASON_NO_MEMORY = 303,
+}
+
+use vcast_reason::*;
+
+impl From<Option<Reason>> for vcast_reason {
+    fn from(reason: Option<Reason>) -> Self {
+        reason.map_or(VCAST_REASON_NONE, |reason| match reason {
+            Reason::Suspected => VCAST_REASON_SUSPECTED,
+            Reason::BadLink => VCAST_REASON_BAD_LINK,
+            Reason::Slow => VCAST_REASON_SLOW,
+            Reason::DonorLost => VCAST_REASON_DONOR_LOST,
+            Reason::Missed => VCAST_REASON_MISSED,
+            Reason::LineageLost => VCAST_REASON_LINEAGE_LOST,
+            Reason::Unconfirmed => VCAST_REASON_UNCONFIRMED,
+            _ => VCAST_REASON_OTHER,
+        })
+    }
+}
+
+impl From<&Warning> for vcast_reason {
+    fn from(warning: &Warning) -> Self {
+        match warning {
+            Warning::SlowMember(_) => VCAST_REASON_SLOW_MEMBER,
+            Warning::MulticastLost(_) => VCAST_REASON_MULTICAST_LOST,
+            Warning::MulticastBack(_) => VCAST_REASON_MULTICAST_BACK,
+            Warning::SmallPath { .. } => VCAST_REASON_SMALL_PATH,
+            Warning::TooFewFounders { .. } => VCAST_REASON_TOO_FEW_FOUNDERS,
+            Warning::CannotReachAll { .. } => VCAST_REASON_CANNOT_REACH_ALL,
+            Warning::GroupBlocked => VCAST_REASON_GROUP_BLOCKED,
+            Warning::Differs(..) => VCAST_REASON_DIFFERS,
+            Warning::WrongKey(_) => VCAST_REASON_WRONG_KEY,
+            Warning::NoKey(_) => VCAST_REASON_NO_KEY,
+            Warning::WireVersion { .. } => VCAST_REASON_WIRE_VERSION,
+            _ => VCAST_REASON_OTHER,
+        }
+    }
+}
+
+impl From<&Refusal> for vcast_reason {
+    fn from(refusal: &Refusal) -> Self {
+        match refusal {
+            Refusal::NameTaken { .. } => VCAST_REASON_NAME_TAKEN,
+            Refusal::GroupFull => VCAST_REASON_GROUP_FULL,
+            Refusal::Differs(_) => VCAST_REASON_DIFFERS,
+            Refusal::NoState => VCAST_REASON_NO_STATE,
+            Refusal::NoMemory(_) => VCAST_REASON_NO_MEMORY,
+            _ => VCAST_REASON_OTHER,
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Views and members, laid out for C.
+
+use std::ffi::{CString, c_char};
+
+use vcast::{Member, View};
+
+use crate::pointer::c_string;
+
+/// One life of a named process in a group. This struct never grows.
+#[repr(C)]
+pub struct vcast_member {
+    /// The name of the process. No two members of a view share one.
+    pub name: *const c_char,
+    /// Tells this life from earlier and later ones under the same name.
+    pub incarnation: [u8; 16],
+    /// Among a view's `members`, whether this is its first view. Elsewhere false.
+    pub joined: bool,
+}
+
+/// A numbered list of members, on which all of them agree.
+#[repr(C)]
+pub struct vcast_view {
+    /// The unbroken sequence of views that this one belongs to.
+    pub lineage: u64,
+    /// 1 for a founding, and one more for each view after it.
+    pub number: u32,
+    /// Whether this node has just joined, and the group's state comes next. A founder starts from its own.
+    pub state_follows: bool,
+    /// This node's index in `members`.
+    pub rank: usize,
+    /// The members, oldest first.
+    pub members: *const vcast_member,
+    /// How many there are.
+    pub member_count: usize,
+    /// The members of the view before that are not in this one.
+    pub left: *const vcast_member,
+    /// How many there are.
+    pub left_count: usize,
+}
+
+/// An array of members, and the names that it points to.
+#[derive(Default)]
+pub(crate) struct Members {
+    pub list: Vec<vcast_member>,
+    _names: Vec<CString>,
+}
+
+impl Members {
+    pub fn new<'a>(members: impl IntoIterator<Item = &'a Member>) -> Self {
+        let (list, _names) = (members.into_iter())
+            .map(|member| {
+                let name = c_string(member.name());
+                (vcast_member { name: name.as_ptr(), incarnation: member.incarnation().0, joined: false }, name)
+            })
+            .unzip();
+        Self { list, _names }
+    }
+}
+
+/// A group's current view, converted once for all the messages that are delivered in it.
+pub(crate) struct KeptView {
+    pub group: CString,
+    pub view: vcast_view,
+    pub members: Members,
+    _left: Members,
+}
+
+impl KeptView {
+    pub fn new(from: &View) -> Self {
+        let (mut members, left) = (Members::new(from.members()), Members::new(from.left()));
+        for member in &mut members.list {
+            member.joined = from.joined().any(|joiner| joiner.incarnation().0 == member.incarnation);
+        }
+        let view = vcast_view {
+            lineage: from.lineage().0,
+            number: from.number(),
+            state_follows: from.state_follows(),
+            rank: from.rank(),
+            members: members.list.as_ptr(),
+            member_count: members.list.len(),
+            left: left.list.as_ptr(),
+            left_count: left.list.len(),
+        };
+        Self { group: c_string(from.group()), view, members, _left: left }
+    }
+
+    pub fn is_of(&self, group: &str) -> bool {
+        self.group.as_bytes() == group.as_bytes()
+    }
+}
