@@ -116,7 +116,7 @@ impl RunOptions {
             raw || self.system == SystemName::Vcast,
             "this build has no driver for that system; choose --system vcast or raw"
         );
-        ensure!(self.api == Api::Rust, "this build has no C caller; choose --api rust");
+        ensure!(self.api == Api::Rust || self.system == SystemName::Vcast, "--api c needs --system vcast");
         ensure!(!timed || self.members() > 1, "--ping and --rate need --members 2 or more");
         ensure!(self.senders() <= self.members(), "--senders cannot exceed --members");
         ensure!((0.01..=86_400.0).contains(&self.seconds), "--seconds must be from 0.01 to 86400");

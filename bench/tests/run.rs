@@ -44,6 +44,8 @@ fn vcast_verifies() {
         "--mode inline --size 0 --order fifo",
         "--mode inline --size 1MiB --order safe --transport socket",
         "--mode inline --ping",
+        "--api c --size 100",
+        "--api c --mode inline --rate 1000",
         "--rate 1000 --order causal --unicast",
         "--network wire --loss 10 --encrypt --socket-buffer 208KiB",
     ]
@@ -64,7 +66,7 @@ fn ratio_compares_with_the_first_set() {
 fn what_cannot_be_measured_is_refused() {
     for (flags, remedy) in [
         ("--system aeron", "--system vcast or raw"),
-        ("--api c", "--api rust"),
+        ("--api c --system raw", "--system vcast"),
         ("--transport pigeon", "auto, uring"),
         ("--members 2 --senders 3", "--members"),
         ("--members 1 --ping", "--members 2"),

@@ -17,8 +17,8 @@ pub use tally::Tally;
 
 use crate::clock;
 use crate::control::{self, Assignment, Report};
-use crate::options::SystemName;
-use crate::system::{Raw, System, Vcast};
+use crate::options::{Api, SystemName};
+use crate::system::{Caller, Raw, System, Vcast};
 use schedule::Schedule;
 
 /// The longest sleep while there is a deadline or an instruction to look out for.
@@ -36,6 +36,9 @@ pub fn serve() -> Result<()> {
     let assignment: Assignment = serde_json::from_str(&input.recv()?)?;
     match assignment.options.system {
         SystemName::Raw => Raw::open(&assignment).and_then(|s| Member::serve(s, &assignment, input)),
+        _ if assignment.options.api == Api::C => {
+            Caller::open(&assignment).and_then(|s| Member::serve(s, &assignment, input))
+        }
         _ => Vcast::open(&assignment).and_then(|s| Member::serve(s, &assignment, input)),
     }
     .with_context(|| format!("member {}", assignment.index))

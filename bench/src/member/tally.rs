@@ -13,13 +13,13 @@ use crate::{clock, summary};
 pub struct Tally {
     own: usize,
     shape: Shape,
-    rate: Option<u64>,
+    pub rate: Option<u64>,
     /// Known once the run has been announced.
     pub schedule: Option<Schedule>,
     /// By sender.
     pub delivered: Vec<u64>,
-    corrupt: u64,
-    order_hash: u64,
+    pub corrupt: u64,
+    pub order_hash: u64,
     latencies: Histogram<u64>,
 }
 
@@ -69,7 +69,7 @@ impl Tally {
     }
 
     #[inline(never)]
-    fn time_delivery(&mut self, sender: usize, number: u64, rate: u64) {
+    pub fn time_delivery(&mut self, sender: usize, number: u64, rate: u64) {
         let completes_message = (number + 1).is_multiple_of(self.shape.pieces);
         if let Some(schedule) = self.schedule.filter(|_| sender != self.own && completes_message) {
             self.record_since(schedule.due_at(number / self.shape.pieces, rate), 1);

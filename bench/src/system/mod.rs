@@ -1,5 +1,6 @@
 //! The systems that can be measured, behind one trait.
 
+mod caller;
 mod raw;
 mod vcast;
 mod window;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use self::vcast::Vcast;
+pub use caller::Caller;
 pub use raw::Raw;
 
 use crate::control::Traffic;

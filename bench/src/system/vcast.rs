@@ -12,10 +12,10 @@ use crate::control::{Assignment, Traffic};
 use crate::member::{Tally, payload};
 use crate::options::{Mode, OrderName};
 
-const FOUNDING: Duration = Duration::from_secs(20);
+pub(super) const FOUNDING: Duration = Duration::from_secs(20);
 /// About how much the application writes before it turns to reading.
-const TURN_BYTES: usize = 256 << 10;
-const BATCHES_PER_TURN: usize = 64;
+pub(super) const TURN_BYTES: usize = 256 << 10;
+pub(super) const BATCHES_PER_TURN: usize = 64;
 
 pub struct Vcast {
     group: Group,
@@ -55,7 +55,7 @@ impl Vcast {
     }
 }
 
-fn config(assignment: &Assignment) -> Result<Config> {
+pub(super) fn config(assignment: &Assignment) -> Result<Config> {
     let options = &assignment.options;
     let mut config = Config::default();
     config.name = Some(format!("member-{:03}", assignment.index));

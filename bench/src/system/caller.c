@@ -1,0 +1,144 @@
+// The application of vcast.rs, payload.rs and Tally::take, in C. It reaches vcast only through vcast.h.
+#define _DEFAULT_SOURCE
+#include <endian.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include <vcast.h>
+
+#define STEP UINT64_C(0x9e3779b97f4a7c15)
+#define BLOCK 64
+
+// These two are declared again in caller.rs.
+typedef struct caller {
+  vcast_node *node;
+  vcast_events *events;
+  vcast_group *group;
+  size_t own;
+  size_t size;
+  uint32_t order;
+} caller;
+
+typedef struct tally {
+  uint64_t *delivered;
+  uint64_t corrupt;
+  uint64_t order_hash;
+  void (*time_delivery)(void *context, size_t sender, uint64_t number);
+  void *context;
+} tally;
+
+static uint64_t seed(size_t sender, uint64_t number) { return (number ^ (uint64_t)sender << 56) * STEP + sender * 101; }
+
+static inline void write_words(uint8_t *bytes, size_t len, uint64_t value) {
+  for (size_t i = 0; i < len / 8; i++, value += STEP) {
+    const uint64_t word = htole64(value);
+    memcpy(bytes + 8 * i, &word, 8);
+  }
+  for (size_t i = len / 8 * 8; i < len; i++, value >>= 8) bytes[i] = (uint8_t)value;
+}
+
+static inline bool words_match(const uint8_t *bytes, size_t len, uint64_t value) {
+  uint64_t difference = 0;
+  for (size_t i = 0; i < len / 8; i++, value += STEP) {
+    uint64_t word;
+    memcpy(&word, bytes + 8 * i, 8);
+    difference |= le64toh(word) ^ value;
+  }
+  for (size_t i = len / 8 * 8; i < len; i++, value >>= 8) difference |= bytes[i] ^ (uint8_t)value;
+  return difference == 0;
+}
+
+static void write_payload(uint8_t *bytes, size_t len, uint64_t value) {
+  for (; len >= BLOCK; len -= BLOCK, bytes += BLOCK, value += BLOCK / 8 * STEP) write_words(bytes, BLOCK, value);
+  if (len > 0) write_words(bytes, len, value);
+}
+
+static bool payload_matches(const uint8_t *bytes, size_t len, uint64_t value) {
+  for (; len >= BLOCK; len -= BLOCK, bytes += BLOCK, value += BLOCK / 8 * STEP) {
+    if (!words_match(bytes, BLOCK, value)) return false;
+  }
+  return len == 0 || words_match(bytes, len, value);
+}
+
+static void take(const vcast_event *batch, size_t size, tally *tally) {
+  const size_t sender = batch->sender_rank, count = batch->message_count;
+  const vcast_bytes *messages = batch->messages;
+  const uint64_t first = tally->delivered[sender];
+  uint64_t hash = tally->order_hash, corrupt = 0;
+  for (size_t i = 0; i < count; i++) {
+    const uint64_t value = seed(sender, first + i);
+    if (messages[i].len != size || !payload_matches(messages[i].data, size, value)) corrupt++;
+    hash = ((hash << 23 | hash >> 41) ^ value) * STEP;
+  }
+  tally->delivered[sender] += count;
+  tally->corrupt += corrupt;
+  tally->order_hash = hash;
+  for (size_t i = 0; tally->time_delivery && i < count; i++) tally->time_delivery(tally->context, sender, first + i);
+}
+
+// Nobody fails in a run, so a change of membership spoils it.
+static const char *notice(const vcast_event *event) {
+  if (event->kind == VCAST_EVENT_WARNING) fprintf(stderr, "warning: %s\n", event->text);
+  return event->kind == VCAST_EVENT_WARNING || event->kind == VCAST_EVENT_WRITABLE ? NULL : event->text;
+}
+
+// Each of the following returns NULL, or what went wrong.
+
+const char *caller_open(caller *self, const vcast_config *config, bool is_inline, uint32_t members, int64_t seconds) {
+  const time_t deadline = time(NULL) + seconds;
+  const vcast_event *event;
+  if (vcast_node_open(config, is_inline ? VCAST_MODE_INLINE : VCAST_MODE_THREAD, &self->node, &self->events) ||
+      vcast_node_join(self->node, "bench", members, 0, &self->group)) {
+    return vcast_last_error();
+  }
+  while (time(NULL) < deadline && vcast_events_recv(self->events, INT64_C(1000000000) * seconds, &event) == VCAST_OK) {
+    if (event->kind == VCAST_EVENT_VIEW) return NULL;
+    if (notice(event)) return event->text;
+  }
+  return "the group did not form";
+}
+
+const char *caller_send(const caller *self, uint64_t first, uint64_t count, uint64_t *sent) {
+  const caller own = *self;
+  vcast_result result = VCAST_OK;
+  uint64_t done;
+  for (done = 0; done < count; done++) {
+    uint8_t *bytes;
+    if ((result = vcast_group_claim(own.group, own.order, own.size, 0, &bytes))) break;
+    write_payload(bytes, own.size, seed(own.own, first + done));
+    if ((result = vcast_group_commit(own.group, NULL))) break;
+  }
+  *sent = done;
+  return result == VCAST_OK || result == VCAST_ERROR_FULL ? NULL : vcast_last_error();
+}
+
+const char *caller_receive(const caller *self, size_t batches, int64_t timeout_ns, tally *tally) {
+  for (; batches > 0; batches--, timeout_ns = 0) {
+    const vcast_event *event;
+    const vcast_result result = vcast_events_recv(self->events, timeout_ns, &event);
+    if (result != VCAST_OK) return result == VCAST_ERROR_TIMED_OUT ? NULL : vcast_last_error();
+    if (event->kind == VCAST_EVENT_MESSAGES) {
+      take(event, self->size, tally);
+    } else if (notice(event)) {
+      return event->text;
+    }
+  }
+  return NULL;
+}
+
+uint64_t caller_counter(const caller *self, const char *name) {
+  vcast_counter counters[128];
+  size_t count = 0;
+  vcast_group_counters(self->group, counters, 128, &count);
+  for (size_t i = 0; i < count && i < 128; i++) {
+    if (strcmp(counters[i].name, name) == 0) return counters[i].value;
+  }
+  return 0;
+}
+
+void caller_close(caller *self) {
+  vcast_group_free(self->group);
+  vcast_events_free(self->events);
+  vcast_node_free(self->node);
+}

@@ -1,0 +1,121 @@
+//! vcast, through its C ABI. `caller.c` sends, receives, writes and checks; this only tells it when.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ops::Range;
+use std::ptr::{self, null_mut};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use vcast_c::vcast_config;
+
+use super::vcast::{BATCHES_PER_TURN, FOUNDING, TURN_BYTES, config};
+use super::{Shape, System};
+use crate::control::{Assignment, Traffic};
+use crate::member::Tally;
+use crate::options::Mode;
+
+#[repr(C)]
+pub struct Caller {
+    handles: [*mut c_void; 3],
+    own: usize,
+    size: usize,
+    order: u32,
+}
+
+#[repr(C)]
+struct CTally {
+    delivered: *mut u64,
+    corrupt: u64,
+    order_hash: u64,
+    time_delivery: Option<extern "C" fn(&mut Tally, usize, u64)>,
+    context: *mut c_void,
+}
+
+/// NULL, or a C string that lasts until the next call.
+#[repr(transparent)]
+struct Outcome(*const c_char);
+
+impl Outcome {
+    fn check(self) -> Result<()> {
+        if !self.0.is_null() {
+            // SAFETY: `caller.c` returns only C strings, and has not been called since.
+            bail!("the C caller stopped: {}", unsafe { CStr::from_ptr(self.0) }.to_string_lossy());
+        }
+        Ok(())
+    }
+}
+
+unsafe extern "C" {
+    fn caller_open(caller: &mut Caller, config: *const c_void, inline: bool, members: u32, seconds: i64) -> Outcome;
+    fn caller_send(caller: &Caller, first: u64, count: u64, sent: &mut u64) -> Outcome;
+    fn caller_receive(caller: &Caller, batches: usize, timeout_ns: i64, tally: &mut CTally) -> Outcome;
+    fn caller_counter(caller: &Caller, name: *const c_char) -> u64;
+    fn caller_close(caller: &mut Caller);
+}
+
+impl Caller {
+    /// Returns in the founding view.
+    pub fn open(assignment: &Assignment) -> Result<Self> {
+        let (options, config) = (&assignment.options, vcast_config::from(config(assignment)?));
+        // `OrderName` lists the orders as `vcast_order` does.
+        let order = options.order as u32;
+        let mut caller = Self { handles: [null_mut(); 3], own: assignment.index, size: options.size, order };
+        let (inline, members) = (options.mode == Mode::Inline, options.members() as u32);
+        // SAFETY: the pointer is to a `vcast_config`.
+        unsafe { caller_open(&mut caller, ptr::from_ref(&config).cast(), inline, members, FOUNDING.as_secs() as i64) }
+            .check()?;
+        Ok(caller)
+    }
+}
+
+extern "C" fn time_delivery(tally: &mut Tally, sender: usize, number: u64) {
+    if let Some(rate) = tally.rate {
+        tally.time_delivery(sender, number, rate);
+    }
+}
+
+impl System for Caller {
+    fn shape(&self) -> Shape {
+        Shape { bytes: self.size, pieces: 1, messages_per_piece: 1.0 }
+    }
+
+    fn send(&mut self, numbers: Range<u64>, _: &mut Tally) -> Result<u64> {
+        let count = (numbers.end - numbers.start).min(TURN_BYTES.div_ceil(self.size.max(16)) as u64);
+        let mut sent = 0;
+        // SAFETY: the handles are open.
+        unsafe { caller_send(self, numbers.start, count, &mut sent) }.check()?;
+        Ok(sent)
+    }
+
+    fn receive(&mut self, timeout: Duration, tally: &mut Tally) -> Result<()> {
+        let mut shared = CTally {
+            delivered: tally.delivered.as_mut_ptr(),
+            corrupt: tally.corrupt,
+            order_hash: tally.order_hash,
+            time_delivery: tally.rate.and(Some(time_delivery)),
+            context: ptr::from_mut(tally).cast(),
+        };
+        // SAFETY: the handles are open. `delivered` has an entry for each rank of the founding view, and any other
+        // view ends the run. `time_delivery` does not touch it.
+        let outcome = unsafe { caller_receive(self, BATCHES_PER_TURN, timeout.as_nanos() as i64, &mut shared) };
+        (tally.corrupt, tally.order_hash) = (shared.corrupt, shared.order_hash);
+        outcome.check()
+    }
+
+    fn traffic(&self) -> Option<Traffic> {
+        // SAFETY: the handles are open, and the name is a C string.
+        let counter = |name: &CStr| unsafe { caller_counter(self, name.as_ptr()) };
+        Some(Traffic {
+            all: counter(c"bytes_sent"),
+            ordering: counter(c"stamp_bytes") + counter(c"order_bytes"),
+            repair: counter(c"repair_bytes"),
+        })
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        // SAFETY: each handle is NULL or open, and is not used again.
+        unsafe { caller_close(self) }
+    }
+}
