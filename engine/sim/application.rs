@@ -132,6 +132,10 @@ impl Application {
         }
     }
 
+    pub fn claim_and_abandon(&mut self) {
+        self.outbox.claim(Order::Causal, 8).expect("an abandoned claim takes no room");
+    }
+
     pub fn has_state(&self) -> bool {
         self.arriving.is_none()
     }

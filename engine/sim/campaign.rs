@@ -29,7 +29,7 @@ struct Summary {
 }
 
 impl Summary {
-    fn add(&mut self, seed: u64, outcome: Result<Journal, String>) {
+    fn add(&mut self, seed: u64, outcome: Result<Journal, String>, marks: impl Iterator<Item = Mark>) {
         self.seeds += 1;
         REACHED.take().into_keys().for_each(|mark| *self.marks.entry(mark).or_default() += 1);
         let Ok(journal) = outcome.map_err(|failure| self.failures.insert(seed, failure)) else {
@@ -52,23 +52,27 @@ pub fn attempt(seed: u64, scope: Scope) -> Result<Journal, String> {
 }
 
 fn run(seeds: Range<u64>, scope: Scope) -> Summary {
-    let (next, summary) = (AtomicU64::new(seeds.start), std::sync::Mutex::new(Summary::default()));
-    let work = || {
-        while let seed = next.fetch_add(1, Relaxed)
-            && seed < seeds.end
-        {
-            let outcome = attempt(seed, scope);
-            let mut summary = summary.lock().unwrap();
-            summary.add(seed, outcome);
-            if summary.failures.len() >= MOST_FAILURES {
-                break;
-            }
-        }
-    };
-    thread::scope(|threads| {
-        (0..thread::available_parallelism().unwrap().get()).for_each(|_| drop(threads.spawn(work)))
-    });
-    summary.into_inner().unwrap()
+    // Each member maps every log twice, and a process may have only so many mappings.
+    let large = scope.members.is_some_and(|members| members > 32);
+    let workers = if large { 1 } else { thread::available_parallelism().unwrap().get() };
+    let (next, (tell, told)) = (Arc::new(AtomicU64::new(seeds.start)), mpsc::sync_channel(workers));
+    for _ in 0..workers {
+        let (next, tell) = (next.clone(), tell.clone());
+        thread::spawn(move || {
+            while let seed = next.fetch_add(1, Relaxed)
+                && seed < seeds.end
+                && tell.send((seed, attempt(seed, scope), REACHED.take())).is_ok()
+            {}
+        });
+    }
+    let (mut summary, mut pending) = (Summary::default(), seeds.collect::<BTreeSet<_>>());
+    while let Some(&oldest) = pending.first().filter(|_| summary.failures.len() < MOST_FAILURES) {
+        let silence = |_| (oldest, Err("Loop: a call into the protocol does not return".into()), BTreeMap::new());
+        let (seed, outcome, marks) = told.recv_timeout(LONGEST_SILENCE).unwrap_or_else(silence);
+        pending.remove(&seed);
+        summary.add(seed, outcome, marks.into_keys());
+    }
+    summary
 }
 
 fn parse_seeds(text: &str) -> Option<Range<u64>> {

@@ -114,11 +114,10 @@ impl Chaos {
         all.iter().for_each(|&host| self.plan_within(3 * TICK, Action::Start(host)));
         self.play(3 * TICK)?;
         self.world.until("the group is founded", |world| world.agree(&all))?;
-        let views = |world: &World| world.running().map(|(_, application)| application.told.views).sum::<usize>();
-        let before = views(&self.world);
+        let before = self.world.views();
         self.storm()?;
         self.heal()?;
-        let unmoved = views(&self.world) == before;
+        let unmoved = self.world.views() == before;
         unmoved.then_some(()).ok_or("Churn: a view changed, though only the network had faults".into())
     }
 

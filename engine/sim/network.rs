@@ -197,6 +197,11 @@ impl Network {
         }
     }
 
+    /// Hands `datagram` to `to`, whatever its address and the state of the links.
+    pub fn inject(&mut self, now: Time, to: Host, datagram: &Datagram) {
+        self.schedule(now, to, Arrival::Datagram(datagram.clone()));
+    }
+
     /// Loses about half of what `host` has sent and is still on its way.
     pub fn lose_in_flight(&mut self, host: Host) {
         let is_from = |arrival: &Arrival| matches!(arrival, Arrival::Datagram(sent) if host_of(sent.from) == host);

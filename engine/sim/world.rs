@@ -58,6 +58,11 @@ impl World {
         self.processes[host].as_ref().map_or(&self.ended[host], |process| &process.application.told)
     }
 
+    /// How many views the running processes have been handed.
+    pub fn views(&self) -> usize {
+        self.running().map(|(_, application)| application.told.views).sum()
+    }
+
     /// Changes the process on `host`, if there is one, and lets it run.
     pub fn with(&mut self, host: Host, change: impl FnOnce(&mut Process)) {
         if let Some(process) = &mut self.processes[host] {

@@ -1,18 +1,33 @@
 //! Scripted scenarios. Each ends as a seed does: healed, settled and judged by the checker.
 
+mod lineages;
+mod membership;
 mod network;
+mod rules;
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::network::Datagram;
 use super::process::Setup;
 use super::world::World;
 use super::{Host, Outcome, TICK};
-use crate::Order;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
+use crate::wire::chunk::Chunk;
+use crate::{Order, Reason, View};
 
 const TIMEOUT: Duration = TICK.saturating_mul(TICKS_TO_SUSPECT);
+
+/// A datagram on its way from one host to another.
+type Captured = (Host, Host, Datagram);
+type Tape = Rc<RefCell<Vec<Captured>>>;
+
+fn has_data(datagram: &Datagram) -> bool {
+    datagram.has(|chunk| matches!(chunk, Chunk::Data { .. }))
+}
 
 impl World {
     /// A quiet network of `hosts`, with no process started yet.
@@ -57,11 +72,73 @@ impl World {
         self.run(TICK)
     }
 
-    /// Heals the network, waits for the group to settle, and asks the checker.
-    fn conclude(mut self) -> Outcome {
+    fn view(&self, host: Host) -> &View {
+        self.told(host).view.as_ref().expect("the member is in a view")
+    }
+
+    fn cut(&mut self, from: Host, to: Host) {
+        self.network().cuts.insert((from, to));
+    }
+
+    fn mute(&mut self, host: Host) {
+        (0..self.setups.len()).for_each(|to| self.cut(host, to));
+    }
+
+    fn tap(&mut self, drops: bool, mut test: impl FnMut(Host, Host, &Datagram) -> bool + 'static) -> Tape {
+        let tape = Tape::default();
+        let writer = tape.clone();
+        self.network().filter = Some(Box::new(move |from, to, datagram| {
+            let matches = test(from, to, datagram);
+            writer.borrow_mut().extend(matches.then(|| (from, to, datagram.clone())));
+            matches && drops
+        }));
+        tape
+    }
+
+    /// Takes the datagrams that pass `test` off the network, until it heals.
+    fn intercept(&mut self, test: impl FnMut(Host, Host, &Datagram) -> bool + 'static) -> Tape {
+        self.tap(true, test)
+    }
+
+    /// Copies every datagram, until the network heals.
+    fn record(&mut self) -> Tape {
+        self.tap(false, |_, _, _| true)
+    }
+
+    fn replay(&mut self, captured: &[Captured]) {
+        let now = self.now();
+        captured.iter().for_each(|(_, to, datagram)| self.network().inject(now, *to, datagram));
+    }
+
+    /// Ends the current view with the leave of `host`.
+    fn force_a_flush(&mut self, host: Host) -> Outcome {
+        self.leave(host);
+        self.until("the leaver is gone", |world| world.processes[host].is_none())?;
+        self.admit([])
+    }
+
+    /// Fails if any of `hosts` has been excluded.
+    fn spared(&self, hosts: &[Host]) -> Outcome {
+        let victim = hosts.iter().find(|&&host| !self.told(host).exclusions.is_empty());
+        victim.map_or(Ok(()), |&host| Err(format!("Excluded: {host}, for {:?}", self.told(host).exclusions)))
+    }
+
+    /// Runs for `span`, and fails if anyone is handed a view.
+    fn keeps_its_views(&mut self, span: Duration) -> Outcome {
+        let before = self.views();
+        self.run(span)?;
+        (self.views() == before).then_some(()).ok_or("Churn: a view changed".into())
+    }
+
+    /// Heals the network, and waits for the group to settle.
+    fn settle(&mut self) -> Outcome {
         self.network().heal();
         self.wind_down();
-        self.until("the healed group settles", |world| world.is_settled())?;
+        self.until("the healed group settles", |world| world.is_settled())
+    }
+
+    fn conclude(mut self) -> Outcome {
+        self.settle()?;
         self.around.journal.judge(true)
     }
 }

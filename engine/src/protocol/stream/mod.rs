@@ -117,9 +117,9 @@ impl Streams {
             tally.congestion_events.add(1);
         }
         if !obey(Rule::FetchIsNotAck)
-            && let (Some(held), Some(range)) = (self.held.get_mut(log.index()), ranges.last())
+            && let (Some(held), Some(range)) = (self.held.get_mut(log.index()), ranges.first())
         {
-            held.raise(peer, Position(range.from.get()) + range.len.get() as usize);
+            held.raise(peer, Position(range.from.get()));
         }
     }
 
