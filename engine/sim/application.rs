@@ -167,7 +167,7 @@ impl Application {
 
     pub fn deadline(&self) -> Time {
         let sends = if self.habits.gap.is_some() && !self.winding_down { self.next_burst } else { Time::NEVER };
-        if self.reading { sends.min(self.busy_until) } else { sends }
+        if self.reading && !self.has_ended() { sends.min(self.busy_until) } else { sends }
     }
 
     /// Returns whether it rang the engine's bell.

@@ -1,9 +1,10 @@
 //! Runs many seeds on all cores, and sums them up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use vcast_check::Record;
@@ -16,6 +17,7 @@ use crate::protocol::audit::{Mark, REACHED};
 const DEFAULT_SEEDS: Range<u64> = 0..1500;
 /// A campaign stops after this many seeds have failed.
 const MOST_FAILURES: usize = 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 struct Summary {
@@ -25,16 +27,18 @@ struct Summary {
     exclusions: u64,
     /// How many seeds reached each mark.
     marks: BTreeMap<Mark, u64>,
-    failures: BTreeMap<u64, String>,
+    failures: Vec<u64>,
 }
 
 impl Summary {
     fn add(&mut self, seed: u64, outcome: Result<Journal, String>, marks: impl Iterator<Item = Mark>) {
         self.seeds += 1;
-        REACHED.take().into_keys().for_each(|mark| *self.marks.entry(mark).or_default() += 1);
-        let Ok(journal) = outcome.map_err(|failure| self.failures.insert(seed, failure)) else {
-            return;
+        marks.for_each(|mark| *self.marks.entry(mark).or_default() += 1);
+        let report = |failure| {
+            println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed));
+            self.failures.push(seed);
         };
+        let Ok(journal) = outcome.map_err(report) else { return };
         for record in journal.histories.iter().flat_map(|history| &history.records) {
             match record {
                 Record::Delivered { .. } => self.deliveries += 1,
@@ -47,7 +51,7 @@ impl Summary {
 }
 
 /// Runs one seed. A panic is a failure like any other.
-pub fn attempt(seed: u64, scope: Scope) -> Result<Journal, String> {
+fn attempt(seed: u64, scope: Scope) -> Result<Journal, String> {
     panic::catch_unwind(|| chaos::run(seed, scope)).unwrap_or_else(|_| Err("Panic: see above".into()))
 }
 
@@ -55,7 +59,7 @@ fn run(seeds: Range<u64>, scope: Scope) -> Summary {
     // Each member maps every log twice, and a process may have only so many mappings.
     let large = scope.members.is_some_and(|members| members > 32);
     let workers = if large { 1 } else { thread::available_parallelism().unwrap().get() };
-    let (next, (tell, told)) = (Arc::new(AtomicU64::new(seeds.start)), mpsc::sync_channel(workers));
+    let (next, (tell, told)) = (Arc::new(AtomicU64::new(seeds.start)), mpsc::sync_channel(256));
     for _ in 0..workers {
         let (next, tell) = (next.clone(), tell.clone());
         thread::spawn(move || {
@@ -100,10 +104,7 @@ fn every_seed_keeps_the_guarantees_and_converges() {
     println!("{seeds} seeds in {:.1?}, of which {} failed", start.elapsed(), failures.len());
     println!("{deliveries} deliveries, {views} views installed, {exclusions} exclusions");
     Mark::ALL.iter().for_each(|mark| println!("{:8} seeds reached {mark:?}", marks.get(mark).unwrap_or(&0)));
-    for (&seed, failure) in &failures {
-        println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed));
-    }
-    assert!(failures.is_empty(), "seeds {:?} failed", failures.keys());
+    assert!(failures.is_empty(), "seeds {failures:?} failed");
     if chosen.is_none() && scope.members.is_none() && loss.is_none() {
         let missed: Vec<_> = Mark::ALL.iter().filter(|mark| !marks.contains_key(mark)).collect();
         assert!(missed.is_empty(), "no seed reached {missed:?}");

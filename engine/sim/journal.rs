@@ -96,6 +96,7 @@ impl Journal {
     /// `settled` says that the run ended healed and drained.
     pub fn judge(&self, settled: bool) -> Outcome {
         let options = Options { settled, names: self.names.clone(), ..Options::default() };
-        vcast_check::check(&self.histories, &options).first().map_or(Ok(()), |violation| Err(violation.to_string()))
+        let violations: Vec<_> = vcast_check::check(&self.histories, &options).iter().map(|v| v.to_string()).collect();
+        violations.is_empty().then_some(()).ok_or_else(|| violations.join("\n  "))
     }
 }

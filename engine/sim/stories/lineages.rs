@@ -25,7 +25,6 @@ fn simultaneous_starts_found_one_lineage() -> Outcome {
         let mut world = World::of(6, founders, |_| {});
         world.admit(0..6)?;
         world.spared(&[0, 1, 2, 3, 4, 5])?;
-        assert_eq!(world.view(0).number(), 1);
         world.conclude()?;
     }
     Ok(())

@@ -7,14 +7,14 @@ use crate::wire::control::Control;
 use crate::wire::frame::Entry;
 use crate::wire::ids::Rank;
 
-/// `story` must pass, and without `rule` fail with an error that starts with `symptom`.
+/// `story` must pass, and without `rule` fail with an error of the kind `symptom`.
 fn needs(rule: Rule, symptom: &str, story: impl Fn() -> Outcome) {
     story().unwrap_or_else(|error| panic!("with the rule: {error}"));
     BROKEN.set(Some(rule));
     let outcome = story();
     BROKEN.set(None);
     let error = outcome.expect_err("the story ends well without the rule");
-    assert!(error.starts_with(symptom), "without the rule: {error}");
+    assert!(error.contains(&format!("{symptom}:")), "without the rule: {error}");
 }
 
 /// Large messages leave these members a window at a time.
@@ -116,12 +116,12 @@ fn a_request_for_later_bytes_does_not_acknowledge_earlier_ones() {
 }
 
 #[test]
-fn a_sets_order_of_the_view_before_does_not_count() {
+fn bytes_of_the_old_order_log_do_not_enter_the_log_that_takes_its_rank() {
     needs(Rule::ViewFence, "Hang", || {
-        let mut world = World::group(3)?;
+        let mut world = World::group_with(3, 4, |_| {})?;
         let tape = world.record();
         world.say(1, Total)?;
-        world.force_a_flush(2)?;
+        world.admit([3])?;
         world.replay(&tape.take());
         world.run(TICK)?;
         world.conclude()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use vcast_ringbuf::Reader;
 
-use super::contacts::{Contacts, Proof, RECENT};
+use super::contacts::{Contact, Contacts, Proof, RECENT};
 use super::proposal;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::context::Context;
@@ -149,10 +149,18 @@ impl Seeker {
         all.into_iter().map(|(profile, _)| profile.clone()).collect()
     }
 
+    /// Whether a process that started earlier is still listening, and may be about to found without this one.
+    fn defers(&self, cx: &Context, contacts: &Contacts) -> bool {
+        let precedes = |(contact, seeking): (&Contact, Seeking)| {
+            !seeking.would_found && (seeking.started, contact.profile.member.id) < (self.seeking.started, cx.id)
+        };
+        self.ticks < 2 * TICKS_TO_SUSPECT && contacts.seekers().any(precedes)
+    }
+
     fn propose(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Arc<Decision>> {
         let founders = self.founders(cx, contacts);
         let leads = founders.iter().map(|profile| profile.member.id).min() == Some(cx.id);
-        if !self.seeking.would_found || !leads || self.backing.is_some() {
+        if !self.seeking.would_found || !leads || self.backing.is_some() || self.defers(cx, contacts) {
             self.proposing = None;
             return None;
         }
