@@ -8,6 +8,7 @@ use super::plan::{self, Scope};
 use super::world::World;
 use super::{Draw, Host, Outcome, TICK};
 use crate::Refusal;
+use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,7 +136,21 @@ impl Chaos {
             }
         }
         self.storm()?;
+        if self.world.rng.chance(0.15) && !self.world.around.network.cuts.is_empty() {
+            self.linger()?;
+        }
         self.heal()
+    }
+
+    /// Leaves the links as broken as they are. The views must stop changing all the same.
+    fn linger(&mut self) -> Outcome {
+        trace!(1, self.world.now(), "the faults linger");
+        self.world.wind_down();
+        let (mut views, mut calm) = (0, 0);
+        self.world.until("the views stop changing", |world| {
+            calm = if std::mem::replace(&mut views, world.views()) == views { calm + 1 } else { 0 };
+            calm > 3 * TICKS_TO_SUSPECT
+        })
     }
 
     fn storm(&mut self) -> Outcome {
@@ -229,7 +244,7 @@ impl Chaos {
             Stall => self.world.stall(victim, 2 * span),
             Isolate => self.cut(victim, &[victim], [true, true]),
             Partition => self.cut(victim, &side, [true, true]),
-            Deafen => self.cut(victim, &side[..], [false, true]),
+            Deafen => self.cut(victim, &side, [false, true]),
             Mute => self.cut(victim, &[victim], [true, false]),
             CutLink => {
                 let other = self.world.rng.usize(self.hosts());

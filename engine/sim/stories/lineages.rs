@@ -130,6 +130,15 @@ fn of_two_lineages_that_meet_the_older_wins() -> Outcome {
 }
 
 #[test]
+fn a_joiner_that_knows_one_member_learns_where_the_others_are() -> Outcome {
+    let mut world = World::group_with(4, 5, unicast_only)?;
+    world.crash(0, false);
+    world.await_view(&[1, 2, 3])?;
+    world.admit([0, 4])?;
+    world.conclude()
+}
+
+#[test]
 fn the_only_seed_finds_its_group_again_after_a_restart() -> Outcome {
     let mut world = World::group_with(3, 3, unicast_only)?;
     world.crash(0, false);

@@ -122,6 +122,17 @@ fn a_joiner_whose_donor_crashes_is_admitted_again() -> Outcome {
 }
 
 #[test]
+fn a_joiner_left_without_its_donor_and_a_quorum_is_told() -> Outcome {
+    let mut world = World::group_with(1, 2, |setup| setup.settings.stateful = true)?;
+    world.stall(0, 9 * TIMEOUT);
+    world.start(1);
+    world.until("the joiner is admitted", |world| world.told(1).views == 1)?;
+    world.crash(0, true);
+    world.until("the joiner is told", |world| world.told(1).exclusions == [Reason::DonorLost])?;
+    world.conclude()
+}
+
+#[test]
 fn abandoned_claims_do_not_fill_the_ring_with_stamps() -> Outcome {
     let mut world = World::group(2)?;
     for _ in 0..400 {

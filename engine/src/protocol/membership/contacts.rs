@@ -94,7 +94,7 @@ impl Contacts {
         })
     }
 
-    pub fn running(&self) -> impl Iterator<Item = (&Contact, Running)> {
+    pub fn running(&self) -> impl Iterator<Item = (&Contact, Running)> + Clone {
         self.table.values().filter_map(|contact| match contact.standing {
             Standing::Running(running) => Some((contact, running)),
             Standing::Seeking(_) => None,
@@ -159,7 +159,11 @@ impl Contacts {
             Standing::Running(_) => contact.unanswered > RECENT / 2,
             Standing::Seeking(_) => contact.quiet > RECENT / 2,
         });
-        let guides: BTreeSet<_> = unreached.map(|contact| contact.profile.address).chain(seeds.to_vec()).collect();
+        // Any member can tell where the others are.
+        let members = self.running().filter(|_| seeking.ready.is_none()).map(|(contact, _)| contact);
+        let member = members.clone().nth(self.ticks as usize % members.count().max(1));
+        let guides: BTreeSet<_> =
+            unreached.chain(member).map(|contact| contact.profile.address).chain(seeds.to_vec()).collect();
         let others = self.remembered.iter().filter(|address| !guides.contains(address));
         self.greet(cx, hello.clone(), cx.settings.multicast.into_iter().chain(others.copied()));
         self.greet(cx, Hello { asks_addresses: true, ..hello }, guides.into_iter());

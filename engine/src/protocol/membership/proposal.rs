@@ -33,7 +33,9 @@ pub fn form(view: &Decision, reports: &[Option<Report>], joiners: Vec<Profile>, 
     let settled: Vec<_> = (staying - awaiting).iter().map(seat).collect();
     let has_donor = |rank: Rank| settled.iter().any(|other| Some(other.profile.member.id) == view.seats[rank].donor);
     let mut room = 0..room_to_await(&settled);
-    let lost = (staying & awaiting).filter(|rank| !has_donor(rank) || room.next().is_none());
+    // A joiner sees no view before its state, so it must not change lineage meanwhile.
+    let refounds = lineage != view.lineage;
+    let lost = (staying & awaiting).filter(|rank| refounds || !has_donor(rank) || room.next().is_none());
     if !lost.is_empty() {
         reach(Mark::DonorLost);
     }

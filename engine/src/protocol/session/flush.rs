@@ -11,7 +11,7 @@ use crate::protocol::membership::proposal;
 use crate::protocol::membership::proposer::Proposer;
 use crate::protocol::membership::seeker::announce;
 use crate::protocol::notice::Notice;
-use crate::protocol::report::Blocked;
+use crate::protocol::report::{Blocked, Reason};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::{Pace, Time};
 use crate::wire::chunk::Status;
@@ -125,8 +125,11 @@ impl Session {
         }
     }
 
+    /// What a refounding hands over holds only in the new lineage, so it is not for a member that it excludes.
     pub(super) fn finishes(&self, decision: &Decision) -> bool {
-        decision.reporters.has(self.me) || !obey(Rule::OnlyReportersFinish)
+        let graceful = self.is_leaving() && self.lasting.exit.is_some_and(|exit| exit.reason.is_none());
+        let concerned = !decision.refounds() || graceful || decision.rank_of(self.view.member(self.me).id).is_some();
+        (decision.reporters.has(self.me) && concerned) || !obey(Rule::OnlyReportersFinish)
     }
 
     pub(super) fn drive_flush(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
@@ -170,6 +173,12 @@ impl Session {
     fn watch_quorum(&mut self, cx: &mut Context) {
         let blocked = self.detector.is_blocked();
         self.forced &= blocked;
+        // `Blocked` would wait behind a state that may never come.
+        let transfers = &self.lasting.transfers;
+        let donor = transfers.incoming().filter(|_| transfers.is_awaiting()).map(|log| log.fetch.source);
+        if blocked && donor.is_some_and(|donor| !self.detector.trusted().has(donor)) {
+            self.quit = Some(Reason::DonorLost);
+        }
         if blocked && !std::mem::replace(&mut self.told_blocked, true) {
             self.streams.wedge();
             let unreachable = (self.view.ranks() - self.detector.trusted())
