@@ -144,6 +144,16 @@ pub enum Batch<'a> {
     Event(Event<'a>),
 }
 
+impl<'a> Batch<'a> {
+    #[inline]
+    pub(crate) fn into_first(self) -> Option<Event<'a>> {
+        match self {
+            Self::Messages(mut run) => run.next().map(Event::Message),
+            Self::Event(event) => Some(event),
+        }
+    }
+}
+
 /// A part of the bytes that the donor wrote. Where one piece ends and the next starts is arbitrary.
 #[derive(Clone, Copy, Debug)]
 pub struct StatePiece<'a> {

@@ -4,13 +4,17 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::sys::time::TimeSpec;
+use nix::time::ClockId;
+
 use crate::protocol::app::Next;
 use crate::runtime::{Core, Inboxes, Item, Poller};
 use crate::{Batch, Error, Event, Messages, StatePiece, StateWriter};
 
 /// An inline engine gets a cycle this often, even while there are events to hand over.
 const INLINE_TURN: Duration = Duration::from_micros(500);
-/// The clock is read for that once in this many messages.
+/// Messages that are taken singly are freed, and the precise clock is read, once in this many.
+/// It is sooner if the coarse clock has moved, or a slow application would pass for a dead one.
 const MESSAGES_PER_LOOK: u8 = 16;
 
 /// The events of all of a node's groups, in one queue.
@@ -21,13 +25,14 @@ const MESSAGES_PER_LOOK: u8 = 16;
 pub struct Events {
     core: Arc<Core>,
     inboxes: Inboxes,
-    poller: Option<Poller>,
     countdown: u8,
+    /// The coarse time at which the countdown began.
+    counting_since: Option<TimeSpec>,
 }
 
 impl Events {
     pub(crate) fn new(core: Arc<Core>, queue: rtrb::Consumer<Item>) -> Self {
-        Self { core, inboxes: Inboxes::new(queue), poller: None, countdown: 0 }
+        Self { core, inboxes: Inboxes::new(queue), countdown: 0, counting_since: None }
     }
 
     /// Waits for the next event.
@@ -48,15 +53,16 @@ impl Events {
     /// The next event, if there is one within `timeout`.
     #[inline]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Event<'_>>, Error> {
-        if self.countdown > 0 && self.inboxes.current().is_some_and(|inbox| inbox.has_messages()) {
+        let now = ClockId::CLOCK_MONOTONIC_COARSE.now().ok();
+        if self.countdown > 0
+            && now == self.counting_since
+            && self.inboxes.current().is_some_and(|inbox| inbox.has_messages())
+        {
             self.countdown -= 1;
             return Ok(self.messages().and_then(|mut run| run.next()).map(Event::Message));
         }
-        self.countdown = MESSAGES_PER_LOOK;
-        Ok(self.recv_batch(timeout)?.and_then(|batch| match batch {
-            Batch::Messages(mut run) => run.next().map(Event::Message),
-            Batch::Event(event) => Some(event),
-        }))
+        (self.countdown, self.counting_since) = (MESSAGES_PER_LOOK, now);
+        Ok(self.recv_batch(timeout)?.and_then(Batch::into_first))
     }
 
     /// The next run of messages or other event, if there is one within `timeout`.
@@ -114,10 +120,16 @@ impl Events {
     /// For an inline node, call this on the node's thread: the descriptor then also covers the
     /// engine's sockets and timers.
     pub fn fd(&mut self) -> Result<OwnedFd, Error> {
-        let poller = self.poller.take().map_or_else(|| Poller::new(&self.core), Ok)?;
+        let poller = match self.core.poller.get() {
+            Some(poller) => poller,
+            None => {
+                let poller = Poller::new(&self.core)?;
+                self.core.poller.get_or_init(|| poller)
+            }
+        };
         self.core.hub.events_bell.arm();
         self.core.hub.events_bell.ring();
-        Ok(self.poller.insert(poller).fd()?)
+        Ok(poller.fd()?)
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<Option<Next>, Error> {
@@ -136,7 +148,7 @@ impl Events {
             let mut next = inboxes.next(&core.hub);
             if next.is_none()
                 && left.is_zero()
-                && let Some(poller) = &self.poller
+                && let Some(poller) = core.poller.get()
             {
                 poller.arm(core);
                 next = inboxes.next(&core.hub);
@@ -151,7 +163,7 @@ impl Events {
                     bell.wait(Some(left.min(Duration::from_secs(3600))))?;
                 }
                 // With a poller, the descriptor stays readable until a call finds nothing.
-                if self.poller.is_some() { bell.ring() } else { bell.disarm() }
+                if core.poller.get().is_some() { bell.ring() } else { bell.disarm() }
             }
             match (next, stopped) {
                 (None, Some(error)) => return Err(error),

@@ -110,13 +110,13 @@ impl Group {
 
     #[cold]
     fn wait_for_room(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Slot, Error> {
-        let (hub, outbox) = (&self.core.hub, &mut self.outbox);
+        let (core, hub, outbox) = (&self.core, &self.core.hub, &mut self.outbox);
         let mut last_look = (hub.receiver.looks.load(Relaxed), Instant::now());
         let receives_here = hub.receiver.thread.load(Relaxed) == Hub::this_thread();
         let slice = if receives_here { Duration::from_millis(1) } else { RECEIVER_PATIENCE };
-        let claimed = self.core.wait_for(&hub.room, timeout, slice, || {
+        let claimed = core.wait_for(&hub.room, timeout, slice, || {
             match outbox.claim(order, len) {
-                Err(SendError::Full) => hub.engine_bell.ring(),
+                Err(SendError::Full) => core.ring_unless_driving(),
                 other => return Some(Ok(other)),
             }
             let looks = hub.receiver.looks.load(Relaxed);
@@ -165,7 +165,8 @@ impl Group {
     }
 
     /// Starts to leave, after the messages sent so far. [`Event::Left`](crate::Event::Left) is
-    /// the group's last event, and says whether they all went out.
+    /// the group's last event, and says whether they all went out. Before the first view, the
+    /// leave is immediate and none does.
     pub fn leave(&mut self) {
         let shared = self.outbox.shared().clone();
         shared.close();

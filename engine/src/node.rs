@@ -134,8 +134,9 @@ impl Builder {
     ///
     /// The engine then runs only inside this thread's calls that receive or wait, and in
     /// [`Node::poll`]. A message leaves at the next of those, and a thread that makes none for
-    /// `failure_timeout` is taken for dead. Other threads may use the handles too, but only this
-    /// one can leave gracefully when it drops the last of them.
+    /// `failure_timeout` is taken for dead. Other threads may use the handles too, but their
+    /// [`Node::join`] and [`Group::force`] wait for this one's next cycle, and only this one can
+    /// leave gracefully when it drops the last handle.
     pub fn inline(self) -> Result<(Node, Events), Error> {
         self.start(Mode::Inline)
     }
@@ -149,8 +150,8 @@ impl Builder {
 
 /// A process's presence on the network.
 ///
-/// It runs until [`close`](Self::close), or until it, its [`Events`] and its [`Group`]s have all
-/// been dropped. Either way it leaves its groups gracefully.
+/// It runs until [`close`](Self::close), or until it, its [`Events`], its [`Group`]s and their
+/// [`StateWriter`](crate::StateWriter)s have all been dropped. Either way it leaves its groups gracefully.
 #[derive(Clone)]
 pub struct Node {
     core: Arc<Core>,
@@ -180,11 +181,12 @@ impl Node {
     /// Runs one duty cycle of an inline engine, pausing for at most `timeout` if it finds nothing to do.
     pub fn poll(&self, timeout: Duration) -> Result<(), Error> {
         let turned = self.core.drive(|engine| engine.turn(timeout, &mut || false));
+        self.core.rearm();
         turned.ok_or_else(|| self.core.hub.stopped().unwrap_or(Error::NotInline))
     }
 
     /// Leaves every group, after the messages sent so far, and stops the engine. The events up to
-    /// then can still be read.
+    /// then can still be read. See [`Group::leave`] for a group that has no view yet.
     pub fn close(&self) {
         self.core.close();
     }

@@ -18,6 +18,7 @@ typedef struct caller {
   size_t own;
   size_t size;
   uint32_t order;
+  size_t batches;
 } caller;
 
 typedef struct tally {
@@ -113,8 +114,8 @@ const char *caller_send(const caller *self, uint64_t first, uint64_t count, uint
   return result == VCAST_OK || result == VCAST_ERROR_FULL ? NULL : vcast_last_error();
 }
 
-const char *caller_receive(const caller *self, size_t batches, int64_t timeout_ns, tally *tally) {
-  for (; batches > 0; batches--, timeout_ns = 0) {
+const char *caller_receive(const caller *self, int64_t timeout_ns, tally *tally) {
+  for (size_t batches = self->batches; batches > 0; batches--, timeout_ns = 0) {
     const vcast_event *event;
     const vcast_result result = vcast_events_recv(self->events, timeout_ns, &event);
     if (result != VCAST_OK) return result == VCAST_ERROR_TIMED_OUT ? NULL : vcast_last_error();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use vcast_c::vcast_config;
 
-use super::vcast::{BATCHES_PER_TURN, FOUNDING, TURN_BYTES, config};
+use super::vcast::{FOUNDING, TURN_BYTES, batches_per_turn, config};
 use super::{Shape, System};
 use crate::control::{Assignment, Traffic};
 use crate::member::Tally;
@@ -20,6 +20,7 @@ pub struct Caller {
     own: usize,
     size: usize,
     order: u32,
+    batches: usize,
 }
 
 #[repr(C)]
@@ -59,7 +60,13 @@ impl Caller {
         let (options, config) = (&assignment.options, vcast_config::from(config(assignment)?));
         // `OrderName` lists the orders as `vcast_order` does.
         let order = options.order as u32;
-        let mut caller = Self { handles: [null_mut(); 3], own: assignment.index, size: options.size, order };
+        let mut caller = Self {
+            handles: [null_mut(); 3],
+            own: assignment.index,
+            size: options.size,
+            order,
+            batches: batches_per_turn(assignment),
+        };
         let (inline, members) = (options.mode == Mode::Inline, options.members() as u32);
         // SAFETY: the pointer is to a `vcast_config`.
         unsafe { caller_open(&mut caller, ptr::from_ref(&config).cast(), inline, members, FOUNDING.as_secs() as i64) }
@@ -97,7 +104,7 @@ impl System for Caller {
         };
         // SAFETY: the handles are open. `delivered` has an entry for each rank of the founding view, and any other
         // view ends the run. `time_delivery` does not touch it.
-        let outcome = unsafe { caller_receive(self, BATCHES_PER_TURN, timeout.as_nanos() as i64, &mut shared) };
+        let outcome = unsafe { caller_receive(self, timeout.as_nanos() as i64, &mut shared) };
         (tally.corrupt, tally.order_hash) = (shared.corrupt, shared.order_hash);
         outcome.check()
     }

@@ -15,7 +15,11 @@ use crate::options::{Mode, OrderName};
 pub(super) const FOUNDING: Duration = Duration::from_secs(20);
 /// About how much the application writes before it turns to reading.
 pub(super) const TURN_BYTES: usize = 256 << 10;
-pub(super) const BATCHES_PER_TURN: usize = 64;
+
+/// How many batches the application reads before it turns to writing. A ping is answered at once.
+pub(super) fn batches_per_turn(assignment: &Assignment) -> usize {
+    if assignment.options.ping { 1 } else { 64 }
+}
 
 pub struct Vcast {
     group: Group,
@@ -24,6 +28,7 @@ pub struct Vcast {
     own: usize,
     order: Order,
     size: usize,
+    batches: usize,
 }
 
 impl Vcast {
@@ -51,7 +56,15 @@ impl Vcast {
             OrderName::Total => Order::Total,
             OrderName::Safe => Order::Safe,
         };
-        Ok(Self { group, events, _node: node, own: assignment.index, order, size: options.size })
+        Ok(Self {
+            group,
+            events,
+            _node: node,
+            own: assignment.index,
+            order,
+            size: options.size,
+            batches: batches_per_turn(assignment),
+        })
     }
 }
 
@@ -108,7 +121,7 @@ impl System for Vcast {
     }
 
     fn receive(&mut self, mut timeout: Duration, tally: &mut Tally) -> Result<()> {
-        for _ in 0..BATCHES_PER_TURN {
+        for _ in 0..self.batches {
             match self.events.recv_batch(std::mem::take(&mut timeout))? {
                 Some(Batch::Messages(run)) => tally.take_run(run.rank(), run.map(|message| message.bytes())),
                 Some(Batch::Event(event)) => notice(&event)?,

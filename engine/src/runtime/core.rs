@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use super::engine::{Engine, Item, Parts};
 use super::hub::{Hub, Signal};
 use super::network::{self, NodeInfo};
+use super::poller::Poller;
 use super::upkeep;
 use crate::transport::Interface;
 use crate::{Config, Error, Keyring};
@@ -39,6 +40,7 @@ enum Driver {
 pub struct Core {
     pub hub: Arc<Hub>,
     pub info: NodeInfo,
+    pub poller: OnceLock<Poller>,
     busy_poll: bool,
     driver: Driver,
     _upkeep: Option<SyncSender<()>>,
@@ -99,7 +101,7 @@ impl Core {
             })?;
             (Driver::Thread(Mutex::new(Some(thread))), told.recv().unwrap_or(Err(Error::Closed))?)
         };
-        Ok((Self { hub, info, busy_poll, driver, _upkeep: upkeep }, events))
+        Ok((Self { hub, info, poller: OnceLock::new(), busy_poll, driver, _upkeep: upkeep }, events))
     }
 
     pub fn is_inline(&self) -> bool {
@@ -110,6 +112,22 @@ impl Core {
         match &self.driver {
             Driver::Inline { owner, engine } if Some(*owner) == current_thread() => Some(engine),
             _ => None,
+        }
+    }
+
+    /// Has the engine look again. An inline one on this thread does that before it sleeps anyway,
+    /// and a ring from within its last look would keep it from ever sleeping.
+    pub fn ring_unless_driving(&self) {
+        if self.own_engine().is_none() {
+            self.hub.engine_bell.ring();
+        }
+    }
+
+    /// Follows cycles that were not run for the sake of events: the application may go on to sleep
+    /// on the descriptor, and they have disarmed the engine's doorbell and moved its deadline.
+    pub fn rearm(&self) {
+        if let Some(poller) = self.poller.get() {
+            poller.arm_engine(self);
         }
     }
 
@@ -161,7 +179,7 @@ impl Core {
         slice: Duration,
         mut check: impl FnMut() -> Option<Result<T, Error>>,
     ) -> Result<T, Error> {
-        let start = Instant::now();
+        let (start, mut drove) = (Instant::now(), false);
         loop {
             let (stopped, left) = (self.hub.stopped(), timeout.saturating_sub(start.elapsed()));
             let mut found = check().or(stopped.map(Err));
@@ -172,11 +190,15 @@ impl Core {
                         found.is_some()
                     })
                 });
+                drove |= driven.is_some();
                 if driven.is_none() && !self.spins(start) {
                     found = signal.check_or_wait(left.min(slice), || check().or(self.hub.stopped().map(Err)));
                 }
             }
             if let Some(found) = found.or_else(|| left.is_zero().then(|| check().unwrap_or(Err(Error::TimedOut)))) {
+                if drove {
+                    self.rearm();
+                }
                 return found;
             }
         }

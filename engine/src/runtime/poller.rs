@@ -1,7 +1,7 @@
 //! One descriptor that is readable whenever a node's events should be looked at.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
@@ -12,21 +12,21 @@ use super::core::Core;
 /// Covers the events' doorbell and, where the engine is inline, all that the engine waits for.
 pub struct Poller {
     epoll: Epoll,
-    timer: TimerFd,
+    /// The engine's next deadline, if the engine is covered.
+    timer: Option<TimerFd>,
 }
 
 impl Poller {
     pub fn new(core: &Core) -> io::Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK)?;
-        let watch = |fd| epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0));
+        let watch = |fd: BorrowedFd<'_>| epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0));
         watch(core.hub.events_bell.as_fd())?;
-        watch(timer.as_fd())?;
-        let event = EpollEvent::new(EpollFlags::EPOLLIN, 0);
-        core.drive(|engine| {
-            Ok(engine.fds().into_iter().chain([core.hub.engine_bell.as_fd()]).try_for_each(|fd| epoll.add(fd, event)))
-        })
-        .transpose()?;
+        let cover = |sockets: Vec<BorrowedFd<'_>>| -> io::Result<TimerFd> {
+            let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK)?;
+            sockets.iter().copied().chain([core.hub.engine_bell.as_fd(), timer.as_fd()]).try_for_each(watch)?;
+            Ok(timer)
+        };
+        let timer = core.drive(|engine| Ok(cover(engine.fds()))).transpose()?;
         Ok(Self { epoll, timer })
     }
 
@@ -36,16 +36,21 @@ impl Poller {
 
     /// Makes the descriptor unreadable until something new happens. The caller looks for events once more.
     pub fn arm(&self, core: &Core) {
-        let hub = &core.hub;
+        self.arm_engine(core);
+        core.hub.events_bell.disarm();
+        core.hub.events_bell.arm();
+    }
+
+    /// Leaves an inline engine asleep on the descriptor.
+    pub fn arm_engine(&self, core: &Core) {
+        let Some(timer) = &self.timer else { return };
         core.drive(|engine| {
-            hub.engine_bell.disarm();
-            hub.engine_bell.arm();
+            core.hub.engine_bell.disarm();
+            core.hub.engine_bell.arm();
             let rest = if engine.cycle()? { Duration::ZERO } else { engine.rest() };
             // A time of zero would stop the timer. Setting it also clears it.
             let rest = rest.max(Duration::from_nanos(1));
-            Ok(self.timer.set(Expiration::OneShot(rest.into()), TimerSetTimeFlags::empty())?)
+            Ok(timer.set(Expiration::OneShot(rest.into()), TimerSetTimeFlags::empty())?)
         });
-        hub.events_bell.disarm();
-        hub.events_bell.arm();
     }
 }

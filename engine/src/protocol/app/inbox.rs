@@ -151,6 +151,10 @@ impl Inbox {
     /// Frees what the application has finished with, and moves on.
     pub fn next(&mut self) -> Option<Next> {
         if self.has_messages() {
+            // An application that is slow over a long run must not pass for one that reads nothing.
+            if let Some(Current { run, offset, .. }) = self.current.as_ref().filter(|current| current.copy.is_empty()) {
+                self.release(&Run { to: run.from + *offset, ..*run });
+            }
             return Some(Next::Messages);
         }
         if let Some(Current { run, copy, .. }) = self.current.take() {

@@ -1,0 +1,103 @@
+use std::net::UdpSocket;
+use std::time::{Duration, Instant};
+
+use vcast::{Batch, Error, Event, Founders, Order};
+
+use crate::support::{Member, PATIENCE, builder, found, group_name};
+
+const ORDERS: [Order; 4] = [Order::Fifo, Order::Causal, Order::Total, Order::Safe];
+
+#[test]
+fn every_size_up_to_half_a_ring_arrives_whole_on_each_transport() {
+    for transport in ["auto", "socket"] {
+        let [mut a, mut b] = found(&[("transport", transport)]);
+        let most = b.group.max_message();
+        assert_eq!(most, 1 << 20);
+        for (len, order) in
+            [0, 1, 1400, 8950, 65_000, most - 1, most, most, most, 0].into_iter().zip(ORDERS.iter().cycle())
+        {
+            let bytes: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(len).collect();
+            b.group.send_wait(*order, &bytes, PATIENCE).unwrap();
+            assert!(a.message() == bytes && b.message() == bytes, "{len} bytes");
+            // Asking again frees the message.
+            assert!(a.events.try_recv().unwrap().is_none() && b.events.try_recv().unwrap().is_none());
+        }
+        let refusal = b.group.send(Order::Total, &vec![0; most + 1]).unwrap_err();
+        assert!(matches!(refusal, Error::TooLarge { .. }) && refusal.to_string().contains("ring_size"));
+    }
+}
+
+#[test]
+fn members_that_all_send_through_small_rings_agree_on_one_order() {
+    const EACH: u32 = 20_000;
+    let converse = |mut member: Member| {
+        let (mut sent, mut seen) = (0, Vec::new());
+        while seen.len() < 3 * EACH as usize {
+            while sent < EACH && member.group.send(Order::Total, &sent.to_le_bytes()).is_ok() {
+                sent += 1;
+            }
+            if let Batch::Messages(run) = member.events.recv_batch(PATIENCE).unwrap().unwrap() {
+                seen.extend(
+                    run.map(|message| (message.rank(), u32::from_le_bytes(message.bytes().try_into().unwrap()))),
+                );
+            }
+        }
+        seen
+    };
+    let threads = found::<3>(&[("ring_size", "64 KiB")]).map(|member| std::thread::spawn(move || converse(member)));
+    let [a, b, c] = threads.map(|thread| thread.join().unwrap());
+    assert!(a == b && b == c);
+    for rank in 0..3 {
+        assert!(a.iter().filter(|(from, _)| *from == rank).map(|(_, number)| *number).eq(0..EACH));
+    }
+}
+
+#[test]
+fn a_claim_that_is_dropped_sends_nothing() {
+    let [mut a] = found(&[]);
+    a.group.claim(Order::Causal, 4).unwrap().copy_from_slice(b"lost");
+    assert_eq!(a.group.send(Order::Causal, b"kept").unwrap().sequence, 1);
+    assert_eq!(a.message(), b"kept");
+}
+
+#[test]
+fn messages_left_in_a_batch_come_again() {
+    let mut a = Member::new(builder("a", &[]).inline(), &group_name(), Founders(1));
+    (0..3).for_each(|number| _ = a.group.send(Order::Fifo, &[number]).unwrap());
+    a.view();
+    let Some(Batch::Messages(mut run)) = a.events.recv_batch(PATIENCE).unwrap() else { panic!("no messages") };
+    assert_eq!(run.next().unwrap().bytes(), [0]);
+    assert_eq!([a.message(), a.message()], [[1], [2]]);
+}
+
+#[test]
+fn a_send_only_member_needs_to_read_nothing() {
+    let (group, settings) = (group_name(), [("ring_size", "64 KiB")]);
+    let mut sender = Member::new(builder("a", &settings).spawn(), &group, Founders(2).send_only());
+    let mut reader = Member::new(builder("b", &settings).spawn(), &group, Founders(2));
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..1000).for_each(|_| assert_eq!(reader.message().len(), 1000)));
+        (0..1000).for_each(|_| _ = sender.group.send_wait(Order::Safe, &[1; 1000], PATIENCE).unwrap());
+    });
+    sender.group.leave();
+    sender.until(|event| {
+        assert!(!matches!(event, Event::Message(_)));
+        matches!(event, Event::Left(_)).then_some(())
+    });
+}
+
+#[test]
+fn unrelated_groups_share_a_host_and_junk_is_counted() {
+    let ([mut a], [mut b]) = (found(&[]), found(&[]));
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    for junk in [&b"x"[..], &[0; 100], &[b"vc\xa5\x01", &[9; 96][..]].concat()] {
+        socket.send_to(junk, a.node.info().address).unwrap();
+    }
+    a.group.send(Order::Total, b"one").unwrap();
+    b.group.send(Order::Total, b"two").unwrap();
+    assert_eq!([a.message(), b.message()], [b"one", b"two"]);
+    let start = Instant::now();
+    while a.node.counters().malformed < 2 || a.node.counters().foreign < 1 {
+        assert!(start.elapsed() < PATIENCE && a.events.recv_timeout(Duration::from_millis(5)).unwrap().is_none());
+    }
+}

@@ -1,0 +1,69 @@
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use vcast::{Builder, Config, Error, Event, Events, Founders, Group, Join, Node, Order, Ticket, View};
+
+/// Long enough for a machine that is busy with other things.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A name that no other test, in this process or another, uses.
+pub fn group_name() -> String {
+    static GROUPS: AtomicU32 = AtomicU32::new(0);
+    format!("api-{}-{}", std::process::id(), GROUPS.fetch_add(1, Relaxed))
+}
+
+pub fn builder(name: &str, settings: &[(&str, &str)]) -> Builder {
+    let mut config = Config::default();
+    settings.iter().for_each(|(key, value)| config.set(key, value).unwrap());
+    Builder::from(config).name(name)
+}
+
+pub struct Member {
+    pub group: Group,
+    pub events: Events,
+    pub node: Node,
+}
+
+impl Member {
+    pub fn new(started: Result<(Node, Events), Error>, group: &str, how: impl Into<Join>) -> Self {
+        let (node, events) = started.unwrap();
+        Self { group: node.join(group, how).unwrap(), events, node }
+    }
+
+    /// Reads events until `pick` finds what it wants.
+    pub fn until<T>(&mut self, mut pick: impl FnMut(Event<'_>) -> Option<T>) -> T {
+        loop {
+            if let Some(found) = pick(self.events.recv_timeout(PATIENCE).unwrap().expect("no event came")) {
+                return found;
+            }
+        }
+    }
+
+    pub fn view(&mut self) -> View {
+        self.until(|event| if let Event::View(view) = event { Some(view) } else { None })
+    }
+
+    pub fn message(&mut self) -> Vec<u8> {
+        self.until(|event| if let Event::Message(message) = event { Some(message.bytes().to_vec()) } else { None })
+    }
+
+    /// Sends until the unread messages of some member leave no room, and returns the last ticket.
+    pub fn fill(&mut self) -> Ticket {
+        let sends = std::iter::repeat_with(|| self.group.send_wait(Order::Total, &[7; 1000], PATIENCE));
+        sends.map_while(Result::ok).last().unwrap()
+    }
+}
+
+/// Founders named `a`, `b`, …, each with an engine thread, that have read their first view.
+pub fn found<const N: usize>(settings: &[(&str, &str)]) -> [Member; N] {
+    let group = group_name();
+    let name = |index| char::from(b'a' + index as u8).to_string();
+    let mut members =
+        std::array::from_fn(|index| Member::new(builder(&name(index), settings).spawn(), &group, Founders(N)));
+    members.iter_mut().for_each(|member| assert_eq!(member.view().members().len(), N));
+    members
+}
+
+pub fn names<'a>(members: impl Iterator<Item = &'a vcast::Member>) -> Vec<&'a str> {
+    members.map(vcast::Member::name).collect()
+}

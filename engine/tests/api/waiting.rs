@@ -1,0 +1,117 @@
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use vcast::{Error, Event, Founders, Order};
+
+use crate::support::{Member, PATIENCE, builder, found, group_name};
+
+const SMALL: [(&str, &str); 1] = [("ring_size", "64 KiB")];
+
+#[test]
+fn a_waiting_send_does_not_wait_for_its_own_thread_and_writable_follows() {
+    for started in [builder("a", &SMALL).spawn(), builder("b", &SMALL).inline()] {
+        let (mut member, start) = (Member::new(started, &group_name(), Founders(1)), Instant::now());
+        member.view();
+        let sent = member.fill().sequence;
+        assert!(start.elapsed() < PATIENCE && sent >= 60);
+        member.until(|event| matches!(event, Event::Writable { .. }).then_some(()));
+        member.group.send(Order::Total, &[7; 1000]).unwrap();
+    }
+}
+
+#[test]
+fn a_waiting_send_waits_for_another_thread_that_reads() {
+    let [Member { mut group, mut events, .. }] = found(&SMALL);
+    let (tell, started) = std::sync::mpsc::channel();
+    let reader = std::thread::spawn(move || {
+        let mut messages = 0;
+        tell.send(events.try_recv().unwrap().is_none()).unwrap();
+        while let Ok(event) = events.recv() {
+            match event {
+                Event::Message(_) => messages += 1,
+                Event::Left(_) => break,
+                _ => {}
+            }
+        }
+        messages
+    });
+    assert!(started.recv().unwrap());
+    let sent = (0..2000).filter(|_| group.send_wait(Order::Total, &[1; 1000], PATIENCE).is_ok()).count();
+    group.leave();
+    assert!(sent > 1000);
+    assert_eq!(reader.join().unwrap(), sent);
+}
+
+#[test]
+fn a_message_is_stable_only_once_every_member_holds_it() {
+    let (group, settings) = (group_name(), [("failure_timeout", "5s")]);
+    let mut a = Member::new(builder("a", &settings).spawn(), &group, Founders(2));
+    let mut b = Member::new(builder("b", &settings).inline(), &group, Founders(2));
+    b.view();
+    // An inline engine does nothing between calls.
+    let ticket = a.group.send(Order::Total, b"x").unwrap();
+    assert!(matches!(a.group.wait_stable(ticket, Duration::from_millis(50)), Err(Error::TimedOut)));
+    while !a.group.is_stable(ticket).unwrap() {
+        b.node.poll(Duration::from_millis(1)).unwrap();
+    }
+    a.group.wait_stable(ticket, Duration::ZERO).unwrap();
+}
+
+fn is_readable(fd: &OwnedFd, timeout: Duration) -> bool {
+    poll(&mut [PollFd::new(fd.as_fd(), PollFlags::POLLIN)], PollTimeout::try_from(timeout).unwrap()).unwrap() > 0
+}
+
+/// Waits only on the descriptor.
+fn message_by_fd(member: &mut Member, fd: &OwnedFd) -> Vec<u8> {
+    loop {
+        assert!(is_readable(fd, PATIENCE));
+        while let Some(event) = member.events.try_recv().unwrap() {
+            if let Event::Message(message) = event {
+                return message.bytes().to_vec();
+            }
+        }
+    }
+}
+
+#[test]
+fn the_descriptor_is_readable_for_each_event_and_not_always() {
+    for inline in [false, true] {
+        let (group, builder_a) = (group_name(), builder("a", &[]));
+        let mut a = Member::new(if inline { builder_a.inline() } else { builder_a.spawn() }, &group, Founders(2));
+        let mut b = Member::new(builder("b", &[]).spawn(), &group, Founders(2));
+        let fd = a.events.fd().unwrap();
+        for number in 0..50 {
+            let sender = if number % 2 == 0 { &mut a } else { &mut b };
+            let ticket = sender.group.send(Order::Safe, &[number]).unwrap();
+            if number % 10 == 2 {
+                a.group.wait_stable(ticket, PATIENCE).unwrap();
+            }
+            assert_eq!(message_by_fd(&mut a, &fd), [number]);
+        }
+        assert!((0..1000).any(|_| a.events.try_recv().unwrap().is_none() && !is_readable(&fd, Duration::ZERO)));
+    }
+}
+
+#[test]
+fn an_inline_sender_sleeps_while_it_waits_for_room() {
+    let group = group_name();
+    let _reader = Member::new(builder("a", &SMALL).spawn(), &group, Founders(2));
+    let mut sender = Member::new(builder("b", &SMALL).inline(), &group, Founders(2).send_only());
+    sender.view();
+    while sender.group.send_wait(Order::Total, &[0; 1000], Duration::from_millis(100)).is_ok() {}
+    let before = sender.node.counters().sleeps;
+    assert!(matches!(sender.group.send_wait(Order::Total, &[0; 1000], Duration::from_millis(200)), Err(Error::Full)));
+    assert!(sender.node.counters().sleeps > before);
+    assert!(sender.node.counters().cycles < 20_000);
+}
+
+#[test]
+fn closing_ends_a_wait_in_another_thread() {
+    let [Member { mut events, node, mut group }] = found(&[]);
+    let reader = std::thread::spawn(move || std::iter::repeat_with(|| events.recv().err()).flatten().next());
+    node.close();
+    assert!(matches!(reader.join().unwrap(), Some(Error::Closed)));
+    assert!(matches!(group.send(Order::Fifo, b""), Err(Error::Closed)));
+    assert!(matches!(node.join("late", Founders(1)), Err(Error::Closed)));
+}
