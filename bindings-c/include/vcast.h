@@ -1,7 +1,7 @@
 // vcast: virtually synchronous group multicast.
 // SPDX-License-Identifier: MIT OR Apache-2.0
 //
-// Generated from bindings-c/src by bindings-c/scripts/header. docs/c-abi.md has the conventions in full:
+// Generated from bindings-c/src by bindings-c/scripts/header. docs/c.md has the conventions in full:
 //
 // - A call returns VCAST_OK or an error, which vcast_last_error() describes. Outputs are written only on success.
 // - No pointer may be NULL unless its function says so. The *_free functions accept NULL.
@@ -453,6 +453,13 @@ void vcast_group_free(struct vcast_group *group);
 //
 // `callback` and `context` may be NULL. When this returns, the callback before it has finished and is not called again.
 enum vcast_result vcast_set_log(vcast_log_callback callback, void *context, uint32_t max_level);
+
+// Like vcast_set_log(), but each line is one write() to `fd`, and starts with "error: ", "warning: ", "info: " or
+// "debug: ". It suits runtimes in which a callback may have to wait.
+//
+// The engine's thread writes too, so make a pipe or socket non-blocking; a line that does not fit is then dropped.
+// Keep `fd` open until the log is set again.
+enum vcast_result vcast_set_log_fd(int fd, uint32_t max_level);
 
 // Starts a node in a `vcast_mode`, and gives the queue of its events.
 //

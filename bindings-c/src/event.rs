@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char};
 use std::fmt::Display;
 use std::ptr::null;
 
-use vcast::{Departure, Event, Member, Messages, StateWriter};
+use vcast::{Departure, Event, Member, Messages, StateWriter, View};
 
 use crate::pointer::c_string;
 use crate::reasons::vcast_reason;
@@ -129,9 +129,9 @@ impl Latest {
 
     /// Takes the first messages of `run`, and tells whether there were any.
     pub fn show_messages(&mut self, run: Messages<'_>) -> bool {
-        let Some(kept) = self.views.iter().find(|kept| kept.is_of(run.view().group())) else {
-            return false;
-        };
+        // A group that was left and joined again has two inboxes for a while, so the name is not enough.
+        let index = self.views.iter().position(|kept| kept.is(run.view())).unwrap_or_else(|| self.keep(run.view()));
+        let kept = &self.views[index];
         let (sender_rank, order, sent_in) = (run.rank(), run.order().into(), run.sent_in());
         let mut message_count = 0;
         // The slots come first in the zip, so that no message is taken without one.
@@ -156,9 +156,8 @@ impl Latest {
     pub fn show(&mut self, event: Event<'_>) -> bool {
         match event {
             Event::View(view) => {
-                self.forget(view.group());
-                self.views.push(KeptView::new(&view));
-                self.start(VCAST_EVENT_VIEW, view.group(), &view).view = &self.views[self.views.len() - 1].view;
+                let index = self.keep(&view);
+                self.start(VCAST_EVENT_VIEW, view.group(), &view).view = &self.views[index].view;
             }
             Event::StateRequest(writer) => {
                 self.start(VCAST_EVENT_STATE_REQUEST, writer.group(), "");
@@ -199,6 +198,13 @@ impl Latest {
         self.forget(&departure.group);
         let event = self.start(kind, &departure.group, departure);
         (event.reason, event.last_stable) = (departure.reason.into(), departure.last_stable.into());
+    }
+
+    #[cold]
+    fn keep(&mut self, view: &View) -> usize {
+        self.forget(view.group());
+        self.views.push(KeptView::new(view));
+        self.views.len() - 1
     }
 
     pub fn forget(&mut self, group: &str) {

@@ -1,4 +1,4 @@
-//! vcast's C ABI. The doc comments here become `include/vcast.h`, and `docs/c-abi.md` has the conventions.
+//! vcast's C ABI. The doc comments here become `include/vcast.h`, and `docs/c.md` has the conventions.
 //!
 //! Where C passes a pointer to one object, the parameter is an `Option` of a reference or a box, which has
 //! the same ABI and makes the check for NULL unavoidable. Every other cast is in `pointer`.

@@ -1,6 +1,6 @@
-//! Hands the library's `tracing` events to a C function.
+//! Hands the library's `tracing` events to a C function or a descriptor.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::Debug;
 use std::sync::{OnceLock, PoisonError, RwLock};
 
@@ -103,4 +103,25 @@ pub unsafe extern "C" fn vcast_set_log(
         *SINK.write().unwrap_or_else(PoisonError::into_inner) = sink;
         Ok(())
     })
+}
+
+/// Like vcast_set_log(), but each line is one write() to `fd`, and starts with "error: ", "warning: ", "info: " or
+/// "debug: ". It suits runtimes in which a callback may have to wait.
+///
+/// The engine's thread writes too, so make a pipe or socket non-blocking; a line that does not fit is then dropped.
+/// Keep `fd` open until the log is set again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vcast_set_log_fd(fd: c_int, max_level: u32) -> vcast_result {
+    unsafe extern "C" fn write(fd: *mut c_void, level: vcast_log_level, line: *const c_char) {
+        let label = ["error", "warning", "info", "debug"][level as usize - 1];
+        // SAFETY: `Forwarder` passes a C string.
+        let line = format!("{label}: {}\n", unsafe { CStr::from_ptr(line) }.to_string_lossy());
+        // SAFETY: the bytes are live, and the caller has lent the descriptor.
+        unsafe { libc::write(fd.addr() as c_int, line.as_ptr().cast(), line.len()) };
+    }
+    let Ok(fd) = usize::try_from(fd) else {
+        return guard(|| Err(Cause::Argument(format!("{fd} is not a descriptor; pass an open one")).into()));
+    };
+    // SAFETY: `write` may run on any thread, and takes its context as a number.
+    unsafe { vcast_set_log(Some(write), std::ptr::without_provenance_mut(fd), max_level) }
 }

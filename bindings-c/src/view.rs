@@ -84,6 +84,10 @@ impl KeptView {
         Self { group: c_string(from.group()), view, members, _left: left }
     }
 
+    pub fn is(&self, view: &View) -> bool {
+        (self.view.lineage, self.view.number) == (view.lineage().0, view.number()) && self.is_of(view.group())
+    }
+
     pub fn is_of(&self, group: &str) -> bool {
         self.group.as_bytes() == group.as_bytes()
     }

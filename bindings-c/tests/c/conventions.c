@@ -202,6 +202,20 @@ static void count_starts(void *context, vcast_log_level level, const char *line)
   if (level == VCAST_LOG_INFO && strstr(line, "node started") && strstr(line, "logged")) ++*(int *)context;
 }
 
+static void log_to_a_pipe(void) {
+  char line[512] = "";
+  int ends[2];
+  member self;
+  CHECK(pipe(ends) == 0);
+  EXPECT(VCAST_ERROR_ARGUMENT, vcast_set_log_fd(-1, VCAST_LOG_INFO));
+  OK(vcast_set_log_fd(ends[1], VCAST_LOG_INFO));
+  self = start("piped", VCAST_MODE_THREAD, 1, 0);
+  stop(&self);
+  OK(vcast_set_log(NULL, NULL, VCAST_LOG_INFO));
+  CHECK(close(ends[1]) == 0 && read(ends[0], line, sizeof line - 1) > 0 && close(ends[0]) == 0);
+  CHECK(strstr(line, "info: node started") && strstr(line, "piped"));
+}
+
 void test_log(void) {
   const struct {
     vcast_log_callback callback;
@@ -215,4 +229,5 @@ void test_log(void) {
     stop(&self);
     CHECK(lines == cases[i].lines);
   }
+  log_to_a_pipe();
 }

@@ -1,0 +1,87 @@
+"""Virtually synchronous group multicast.
+
+Processes join a named group, multicast messages to it in FIFO, causal or total order, and are
+handed the same views of its membership at the same points among those messages::
+
+    with vcast.Node(name="pricer-1") as node:
+        orders = node.join("orders", founders=1)
+        orders.send(b"buy 100")
+        for event in node.events:
+            if isinstance(event, vcast.Message):
+                print(event.sender.name, event.data)
+                break
+"""
+
+from ._errors import (
+    Cancelled,
+    Closed,
+    ConfigError,
+    Error,
+    Forked,
+    Full,
+    InDoubt,
+    InvalidArgument,
+    Refused,
+    TimedOut,
+    TooLarge,
+    WrongState,
+)
+from ._events import Event, Events, Notice
+from ._group import Group
+from ._log import forward_log
+from ._native import version as __version__
+from ._node import Node, NodeInfo, create_key_file
+from ._state import StateRequest
+from ._values import (
+    Batch,
+    Blocked,
+    Excluded,
+    GroupWarning,
+    Left,
+    Member,
+    Message,
+    Order,
+    Reason,
+    StatePiece,
+    Ticket,
+    View,
+    Writable,
+)
+
+__all__ = [
+    "Batch",
+    "Blocked",
+    "Cancelled",
+    "Closed",
+    "ConfigError",
+    "Error",
+    "Event",
+    "Events",
+    "Excluded",
+    "Forked",
+    "Full",
+    "Group",
+    "GroupWarning",
+    "InDoubt",
+    "InvalidArgument",
+    "Left",
+    "Member",
+    "Message",
+    "Node",
+    "NodeInfo",
+    "Notice",
+    "Order",
+    "Reason",
+    "Refused",
+    "StatePiece",
+    "StateRequest",
+    "Ticket",
+    "TimedOut",
+    "TooLarge",
+    "View",
+    "Writable",
+    "WrongState",
+    "__version__",
+    "create_key_file",
+    "forward_log",
+]

@@ -1,0 +1,71 @@
+"""Copies a vcast_event out of the library's memory."""
+
+from collections.abc import Iterable
+from ctypes import sizeof, string_at
+
+from . import _native
+from ._native import EventKind
+from ._values import (
+    Batch,
+    Blocked,
+    Excluded,
+    GroupWarning,
+    Left,
+    Member,
+    Order,
+    Origin,
+    Reason,
+    StatePiece,
+    Ticket,
+    View,
+    Writable,
+)
+
+_ORDERS = tuple(Order)
+
+
+def members(raw: Iterable[_native.Member]) -> tuple[Member, ...]:
+    return tuple(Member(member.name.decode(), bytes(member.incarnation)) for member in raw)
+
+
+def batch(event: _native.Event, view: View) -> Batch:
+    """The messages lie in one block, so one copy takes them all, and no call is made per message."""
+    spans = memoryview(string_at(event.messages, event.message_count * sizeof(_native.Bytes))).cast("L")
+    first = spans[0]
+    block = string_at(first, spans[-2] + spans[-1] - first)
+    words = iter(spans.tolist())
+    payloads = [block[(start := address - first) : start + size] for address, size in zip(words, words, strict=True)]
+    return Batch(payloads, Origin(view, view.members[event.sender_rank], _ORDERS[event.order], event.sent_in))
+
+
+def view(event: _native.Event) -> View:
+    raw = event.view[0]
+    listed = raw.members[: raw.member_count]
+    everyone = members(listed)
+    return View(
+        group=event.group.decode(),
+        text=event.text.decode(),
+        lineage=raw.lineage,
+        number=raw.number,
+        members=everyone,
+        joined=members(member for member in listed if member.joined),
+        left=members(raw.left[: raw.left_count]),
+        me=everyone[raw.rank],
+        state_follows=raw.state_follows,
+    )
+
+
+def report(event: _native.Event) -> StatePiece | Writable | Blocked | Excluded | Left | GroupWarning:
+    group, text, reason = event.group.decode(), event.text.decode(), Reason(event.reason)
+    match event.kind:
+        case EventKind.STATE:
+            return StatePiece(group, string_at(event.state.data, event.state.len), event.state_complete)
+        case EventKind.WRITABLE:
+            return Writable(group)
+        case EventKind.BLOCKED:
+            return Blocked(group, text, members(event.members[: event.member_count]))
+        case EventKind.EXCLUDED | EventKind.LEFT:
+            kind = Left if event.kind == EventKind.LEFT else Excluded
+            return kind(group, text, reason, Ticket(event.last_stable.life, event.last_stable.sequence))
+        case _:
+            return GroupWarning(group, text, reason)

@@ -1,0 +1,86 @@
+"""The exceptions, one for each error that a program may want to tell from the rest."""
+
+from ._values import Reason
+
+
+class Error(Exception):
+    """Any error of vcast. `code` is its vcast_result."""
+
+    code: int
+
+
+class Full(Error):
+    """Back-pressure: nothing was sent. Read events, and send again after Writable."""
+
+    code = 1
+
+
+class TimedOut(Error, TimeoutError):
+    """The time ran out."""
+
+    code = 2
+
+
+class Closed(Error):
+    """The group was left, or the node was closed."""
+
+    code = 3
+
+
+class TooLarge(Error, ValueError):
+    """The message is larger than half a ring."""
+
+    code = 4
+
+
+class InDoubt(Error):
+    """The member departed before the message was known to be stable."""
+
+    code = 5
+
+
+class Cancelled(Error):
+    """The state transfer is off, because the joiner or this member departed."""
+
+    code = 6
+
+
+class Refused(Error):
+    """The node cannot be in `group`. Its other groups go on."""
+
+    code = 7
+    group: str
+    reason: Reason
+
+
+class InvalidArgument(Error, ValueError):
+    """An argument is out of range."""
+
+    code = 9
+
+
+class WrongState(Error):
+    """The call does not fit the object's state, or this thread."""
+
+    code = 10
+
+
+class ConfigError(Error, ValueError):
+    """A bad setting, name or config file."""
+
+    code = 11
+
+
+class Forked(Error):
+    """The object was made before a fork, and this is the child."""
+
+    code = 16
+
+
+_BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
+
+
+def from_code(code: int, message: str) -> Error:
+    error = _BY_CODE.get(code, Error)(message)
+    error.code = code
+    return error

@@ -1,0 +1,183 @@
+"""vcast.h, for ctypes. Every call releases the GIL."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from ctypes import POINTER, Structure, byref, c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint8, c_void_p
+from ctypes import c_uint32 as u32
+from ctypes import c_uint64 as u64
+from enum import IntEnum, IntFlag
+from pathlib import Path
+from typing import Any
+
+from ._errors import InvalidArgument, from_code
+
+
+class EventKind(IntEnum):
+    MESSAGES = 1
+    VIEW = 2
+    STATE_REQUEST = 3
+    STATE = 4
+    WRITABLE = 5
+    BLOCKED = 6
+    EXCLUDED = 7
+    LEFT = 8
+    WARNING = 9
+
+
+class JoinFlag(IntFlag):
+    STATE = 1
+    SEND_ONLY = 2
+    AVAILABLE = 4
+
+
+class Bytes(Structure):
+    _fields_ = (("data", c_void_p), ("len", c_size_t))
+
+
+class Ticket(Structure):
+    _fields_ = (("life", u32), ("sequence", u64))
+
+
+class Counter(Structure):
+    _fields_ = (("name", c_char * 56), ("value", u64))
+
+
+class Member(Structure):
+    _fields_ = (("name", c_char_p), ("incarnation", c_uint8 * 16), ("joined", c_bool))
+
+
+class View(Structure):
+    _fields_ = (
+        ("lineage", u64),
+        ("number", u32),
+        ("state_follows", c_bool),
+        ("rank", c_size_t),
+        ("members", POINTER(Member)),
+        ("member_count", c_size_t),
+        ("left", POINTER(Member)),
+        ("left_count", c_size_t),
+    )
+
+
+class Event(Structure):
+    _fields_ = (
+        ("kind", c_int),
+        ("reason", c_int),
+        ("group", c_char_p),
+        ("text", c_char_p),
+        ("view", POINTER(View)),
+        ("messages", c_void_p),
+        ("message_count", c_size_t),
+        ("sender", POINTER(Member)),
+        ("sender_rank", c_size_t),
+        ("order", c_int),
+        ("sent_in", u32),
+        ("members", POINTER(Member)),
+        ("member_count", c_size_t),
+        ("state", Bytes),
+        ("last_stable", Ticket),
+        ("state_complete", c_bool),
+    )
+
+
+class Info(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("interface", c_char_p),
+        ("address", c_char_p),
+        ("transport", c_char_p),
+        ("socket_buffer", c_size_t),
+        ("max_datagram", c_size_t),
+        ("multicast", c_bool),
+    )
+
+
+_library = ctypes.CDLL(str(Path(__file__).with_name("libvcast.so")))
+
+
+def _declare(name: str, result: Any, *arguments: Any) -> Any:
+    function = _library[f"vcast_{name}"]
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+_last_error = _declare("last_error", c_char_p)
+version: str = _declare("version", c_char_p)().decode()
+
+
+def _check(code: int) -> None:
+    if code:
+        raise from_code(code, _last_error().decode())
+
+
+def _fallible(name: str, *arguments: Any) -> Callable[..., None]:
+    # ctypes passes the C int to a result type that is a function.
+    function: Callable[..., None] = _declare(name, _check, *arguments)
+    return function
+
+
+_p = c_void_p
+config_from_toml = _fallible("config_from_toml", c_char_p, _p)
+config_load = _fallible("config_load", c_char_p, _p)
+config_set = _fallible("config_set", _p, c_char_p, c_char_p)
+key_file_create = _fallible("key_file_create", c_char_p)
+set_log_fd = _fallible("set_log_fd", c_int, u32)
+node_open = _fallible("node_open", _p, u32, _p, _p)
+node_join = _fallible("node_join", _p, c_char_p, u32, u32, _p)
+node_poll = _fallible("node_poll", _p, c_int64)
+node_info = _fallible("node_info", _p, _p)
+node_counters = _fallible("node_counters", _p, _p, c_size_t, _p)
+node_close = _fallible("node_close", _p)
+group_send = _fallible("group_send", _p, u32, c_char_p, c_size_t, c_int64, _p)
+group_send_batch = _fallible("group_send_batch", _p, u32, _p, c_size_t, c_int64, _p, _p)
+group_max_message = _fallible("group_max_message", _p, _p)
+group_wait_stable = _fallible("group_wait_stable", _p, _p, c_int64)
+group_counters = _fallible("group_counters", _p, _p, c_size_t, _p)
+group_leave = _fallible("group_leave", _p)
+group_force = _fallible("group_force", _p)
+events_recv = _fallible("events_recv", _p, c_int64, _p)
+events_fd = _fallible("events_fd", _p, _p)
+events_take_writer = _fallible("events_take_writer", _p, _p)
+events_refusal = _fallible("events_refusal", _p, _p, _p)
+state_writer_write = _fallible("state_writer_write", _p, c_char_p, c_size_t, c_int64, _p)
+state_writer_finish = _fallible("state_writer_finish", _p)
+
+
+class Handle:
+    """Owns a C object. A call holds a reference to it, so it is never collected during one.
+
+    Hold `lock` around calls on any object but a node: C allows one thread at a time. A signal handler
+    can run while its thread holds the lock, so the lock is re-entrant.
+    """
+
+    def __init__(self, kind: str) -> None:
+        self._as_parameter_ = c_void_p()
+        self.output = byref(self._as_parameter_)
+        self.lock = threading.RLock()
+        self._free = _declare(f"{kind}_free", None, c_void_p)
+
+    def __bool__(self) -> bool:
+        return bool(self._as_parameter_)
+
+    def free(self) -> None:
+        """Later calls pass NULL, which the library refuses."""
+        address, self._as_parameter_.value = self._as_parameter_.value, None
+        self._free(address)
+
+    __del__ = free
+
+
+def c_string(text: str | bytes) -> bytes:
+    encoded = text.encode() if isinstance(text, str) else text
+    if 0 in encoded:
+        raise InvalidArgument(f"{text!r} holds a NUL; remove it")
+    return encoded
+
+
+def counters(read: Callable[..., None], handle: Handle) -> dict[str, int]:
+    count = c_size_t()
+    read(handle, None, 0, byref(count))
+    room = (Counter * count.value)()
+    read(handle, room, len(room), byref(count))
+    return {counter.name.decode(): counter.value for counter in room}

@@ -1,0 +1,159 @@
+"""A node: one engine, one event queue, and any number of groups."""
+
+import asyncio
+import atexit
+import os
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from ctypes import POINTER, byref
+from dataclasses import dataclass
+from datetime import timedelta
+
+from . import _native
+from ._errors import Forked, InvalidArgument
+from ._events import Events
+from ._group import Group
+from ._native import Handle, JoinFlag, c_string
+from ._waiting import Room
+
+FilePath = str | os.PathLike[str]
+Setting = FilePath | bool | int | timedelta | Sequence[str] | None
+
+_LONGEST_POLL = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class NodeInfo:
+    """What a node chose and was granted."""
+
+    name: str
+    interface: str
+    address: str
+    transport: str
+    socket_buffer: int
+    max_datagram: int
+    multicast: bool
+
+
+class Node:
+    """A process's presence on the network. With the default settings, no packet leaves the machine.
+
+    Settings come from the file `config` or the text `toml`, and then from keywords that are not
+    None, such as `name="pricer-1"` or `ring_size="8 MiB"`. With `inline`, the engine has no thread,
+    and runs only while the thread that made the node receives, waits or polls.
+    """
+
+    def __init__(
+        self, *, config: FilePath | None = None, toml: str | None = None, inline: bool = False, **settings: Setting
+    ) -> None:
+        self._handle, self._room, events = Handle("node"), Room(), Handle("events")
+        _native.node_open(_configure(config, toml, settings), bool(inline), self._handle.output, events.output)
+        self._inline = inline
+        self.events = Events(events, self._room)
+        self.info = _info(self._handle)
+        _open_nodes.add(self._handle)
+
+    def join(
+        self, name: str, *, founders: int, state: bool = False, send_only: bool = False, available: bool = False
+    ) -> Group:
+        """Starts to join or found a group, and returns at once. Messages sent before its first view wait for that.
+
+        `founders` processes must meet before they found a group that does not exist yet: give its
+        full size, or 1 to say "create it". With `state`, the node gets the group's state on joining
+        and gives it to later joiners. With `send_only`, it is handed no messages. With `available`,
+        it goes on without a quorum, and one side's history is discarded when the two meet.
+        """
+        if not 0 <= founders < 1 << 32:
+            raise InvalidArgument(f"{founders} founders cannot be; give the group's full size")
+        chosen = {JoinFlag.STATE: state, JoinFlag.SEND_ONLY: send_only, JoinFlag.AVAILABLE: available}
+        flags, group = sum(flag for flag, wanted in chosen.items() if wanted), Handle("group")
+        _native.node_join(self._handle, c_string(name), founders, flags, group.output)
+        return Group(name, group, self._room)
+
+    def poll(self, timeout: float = 0) -> None:
+        """Runs one duty cycle of an inline node, pausing for at most `timeout` if it is idle."""
+        _native.node_poll(self._handle, int(min(max(timeout, 0), _LONGEST_POLL) * 1e9))
+
+    def counters(self) -> dict[str, int]:
+        """The counters that belong to no group."""
+        return _native.counters(_native.node_counters, self._handle)
+
+    def close(self) -> None:
+        """Leaves every group, after the messages sent so far, and stops. The events up to then can still be read."""
+        _close(self._handle)
+
+    def __enter__(self) -> "Node":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> "Node":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._inline:
+            self.close()
+        else:
+            await asyncio.to_thread(self.close)
+
+    def __repr__(self) -> str:
+        return f"<vcast.Node {self.info.name!r} at {self.info.address}>"
+
+
+def create_key_file(path: FilePath) -> None:
+    """Writes a new random cluster key to a new file that only its owner can read. Never overwrites."""
+    _native.key_file_create(c_string(os.fsencode(path)))
+
+
+def _configure(path: FilePath | None, toml: str | None, settings: dict[str, Setting]) -> Handle:
+    config = Handle("config")
+    if path is None:
+        _native.config_from_toml(c_string(toml or ""), config.output)
+    elif toml is None:
+        _native.config_load(c_string(os.fsencode(path)), config.output)
+    else:
+        raise InvalidArgument("config and toml are both given; give one")
+    for key, value in settings.items():
+        if value is not None:
+            _native.config_set(config, c_string(key), c_string(_plain_text(value)))
+    return config
+
+
+def _plain_text(value: Setting) -> str:
+    match value:
+        case bool():
+            return str(value).lower()
+        case timedelta():
+            return f"{value // timedelta(microseconds=1)}us"
+        case str() | os.PathLike():
+            return os.fspath(value)
+        case Sequence():
+            return ",".join(value)
+        case _:
+            return str(value)
+
+
+def _info(node: Handle) -> NodeInfo:
+    pointer = POINTER(_native.Info)()
+    _native.node_info(node, byref(pointer))
+    raw = pointer[0]
+    name, interface, address, transport = (t.decode() for t in (raw.name, raw.interface, raw.address, raw.transport))
+    return NodeInfo(name, interface, address, transport, raw.socket_buffer, raw.max_datagram, raw.multicast)
+
+
+def _close(node: Handle) -> None:
+    # A forked child that unwinds or exits has nothing of its own to close.
+    with suppress(Forked):
+        _native.node_close(node)
+
+
+_open_nodes: weakref.WeakSet[Handle] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    """The interpreter does not collect everything as it exits, and a node that just vanished would look crashed."""
+    for node in list(_open_nodes):
+        _close(node)

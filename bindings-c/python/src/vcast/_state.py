@@ -1,0 +1,69 @@
+"""The donor's side of a state transfer."""
+
+from ctypes import byref, c_size_t
+from functools import partial
+
+from . import _native
+from ._errors import WrongState
+from ._group import Data, as_bytes
+from ._values import Member
+from ._waiting import Room, wait_for_room
+
+_PIECE = 64 << 10
+
+
+class StateRequest:
+    """A joiner needs the state as it is now, before any later event is applied.
+
+    As a context manager, it finishes at the end, or abandons after an exception. Writing waits
+    for the joiner, so hand a large snapshot to another thread or task.
+    """
+
+    def __init__(self, group: str, joiner: Member, handle: _native.Handle, room: Room) -> None:
+        self._handle, self._room = handle, room
+        self.group, self.joiner = group, joiner
+
+    def _write_some(self, state: bytes, start: int, nanoseconds: int) -> int:
+        piece, written = state[start : start + _PIECE], c_size_t()
+        with self._handle.lock:
+            _native.state_writer_write(self._open(), piece, len(piece), nanoseconds, byref(written))
+        return written.value
+
+    def _open(self) -> _native.Handle:
+        if not self._handle:
+            raise WrongState("the state request was already finished or abandoned")
+        return self._handle
+
+    def write(self, data: Data) -> None:
+        """Writes all of `data`. Raises Cancelled if the joiner or this member has departed."""
+        state, done = as_bytes(data), 0
+        while done < len(state):
+            done += wait_for_room(partial(self._write_some, state, done), None)
+
+    async def write_async(self, data: Data) -> None:
+        """Like `write`. Another task or thread must be receiving events meanwhile."""
+        state, done = as_bytes(data), 0
+        while done < len(state):
+            done += await self._room.retry(partial(self._write_some, state, done, 0))
+
+    def finish(self) -> None:
+        """Marks the end of the state."""
+        with self._handle.lock:
+            _native.state_writer_finish(self._open())
+            self._handle.free()
+
+    def abandon(self) -> None:
+        """Gives up, unless finished: the joiner is excluded and tries again. Losing the request does the same."""
+        with self._handle.lock:
+            self._handle.free()
+
+    def __enter__(self) -> "StateRequest":
+        return self
+
+    def __exit__(self, exception: type[BaseException] | None, *_: object) -> None:
+        if exception is None and self._handle:
+            self.finish()
+        self.abandon()
+
+    def __repr__(self) -> str:
+        return f"<vcast.StateRequest of {self.group!r} for {self.joiner.name!r}>"

@@ -1,0 +1,186 @@
+"""What the application is handed. None of it refers to the library's memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import repeat
+from typing import NamedTuple
+
+
+class Order(IntEnum):
+    """How a message is ordered against the others. Each keeps the promises of those before it."""
+
+    FIFO = 0
+    CAUSAL = 1
+    TOTAL = 2
+    SAFE = 3
+
+
+class Reason(IntEnum):
+    """Why a member departed (from 100), was warned (from 200) or was refused (from 300, and DIFFERS)."""
+
+    NONE = 0
+    OTHER = 1
+    SUSPECTED = 100
+    BAD_LINK = 101
+    SLOW = 102
+    DONOR_LOST = 103
+    MISSED = 104
+    LINEAGE_LOST = 105
+    UNCONFIRMED = 106
+    SLOW_MEMBER = 200
+    MULTICAST_LOST = 201
+    MULTICAST_BACK = 202
+    SMALL_PATH = 203
+    TOO_FEW_FOUNDERS = 204
+    CANNOT_REACH_ALL = 205
+    GROUP_BLOCKED = 206
+    DIFFERS = 207
+    WRONG_KEY = 208
+    NO_KEY = 209
+    WIRE_VERSION = 210
+    NAME_TAKEN = 300
+    GROUP_FULL = 301
+    NO_STATE = 302
+    NO_MEMORY = 303
+
+
+class Ticket(NamedTuple):
+    """Names a message that this node sent. Later messages have greater tickets."""
+
+    life: int
+    sequence: int
+
+
+class Member(NamedTuple):
+    """One life of a named process in a group."""
+
+    name: str
+    incarnation: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class _Described:
+    group: str
+    text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True, slots=True)
+class View(_Described):
+    """A numbered list of members, oldest first, who have all been handed the same messages before it."""
+
+    lineage: int
+    number: int
+    members: tuple[Member, ...]
+    joined: tuple[Member, ...]
+    left: tuple[Member, ...]
+    me: Member
+    state_follows: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked(_Described):
+    """There is no quorum. A view or an exclusion ends this."""
+
+    unreachable: tuple[Member, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Excluded(_Described):
+    """This member is out, and joins again. Its messages after `last_stable` are in doubt, and are not sent again."""
+
+    reason: Reason
+    last_stable: Ticket
+
+
+@dataclass(frozen=True, slots=True)
+class Left(_Described):
+    """This member has left, gracefully if the reason is NONE. No event of the group follows."""
+
+    reason: Reason
+    last_stable: Ticket
+
+
+@dataclass(frozen=True, slots=True)
+class GroupWarning(_Described):
+    """Something that an operator should know. The group goes on."""
+
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Writable:
+    """A send that raised Full is worth trying again."""
+
+    group: str
+
+
+@dataclass(frozen=True, slots=True)
+class StatePiece:
+    """The next piece of the group's state. The last is empty."""
+
+    group: str
+    data: bytes
+    last: bool
+
+
+class Origin(NamedTuple):
+    """What the messages of a batch have in common."""
+
+    view: View
+    sender: Member
+    order: Order
+    sent_in: int
+
+
+class _Delivered:
+    __slots__ = ()
+    _origin: Origin
+
+    @property
+    def group(self) -> str:
+        """The group's name."""
+        return self._origin.view.group
+
+    @property
+    def view(self) -> View:
+        """The view that it is delivered in."""
+        return self._origin.view
+
+    @property
+    def sender(self) -> Member:
+        """The member that sent it."""
+        return self._origin.sender
+
+    @property
+    def order(self) -> Order:
+        """The order that it was sent with."""
+        return self._origin.order
+
+    @property
+    def sent_in(self) -> int:
+        """The number of the last view that the sender had been handed when it sent it, or 0 for none."""
+        return self._origin.sent_in
+
+
+# Not frozen, since that would triple the cost of making one.
+@dataclass(slots=True)
+class Message(_Delivered):
+    """A delivered message."""
+
+    data: bytes
+    _origin: Origin = field(repr=False)
+
+
+@dataclass(slots=True)
+class Batch(_Delivered):
+    """One or more messages with one sender, order and view."""
+
+    payloads: list[bytes]
+    _origin: Origin = field(repr=False)
+
+    def __iter__(self) -> Iterator[Message]:
+        return map(Message, self.payloads, repeat(self._origin))
