@@ -49,7 +49,7 @@ impl Outcome {
 unsafe extern "C" {
     fn caller_open(caller: &mut Caller, config: *const c_void, inline: bool, members: u32, seconds: i64) -> Outcome;
     fn caller_send(caller: &Caller, first: u64, count: u64, sent: &mut u64) -> Outcome;
-    fn caller_receive(caller: &Caller, batches: usize, timeout_ns: i64, tally: &mut CTally) -> Outcome;
+    fn caller_receive(caller: &Caller, timeout_ns: i64, tally: &mut CTally) -> Outcome;
     fn caller_counter(caller: &Caller, name: *const c_char) -> u64;
     fn caller_close(caller: &mut Caller);
 }
