@@ -20,7 +20,9 @@ static void check(vcast_result result) {
 }
 
 static void append(const void *text, size_t len) {
-  if (!(history = realloc(history, history_len + len + 1))) abort();
+  char *grown = realloc(history, history_len + len + 1);
+  if (!grown) abort();
+  history = grown;
   memcpy(history + history_len, text, len);
   history_len += len;
   fwrite(text, 1, len, stdout);
