@@ -5,6 +5,8 @@ mod control;
 mod drill;
 mod member;
 mod options;
+#[allow(dead_code)]
+mod plot;
 mod ratio;
 mod run;
 mod summary;
