@@ -9,10 +9,10 @@ use vcast_check::{MemberId, Record};
 
 use super::journal::{Journal, digest};
 use super::{Draw, TICK};
-use crate::protocol::Participant;
 use crate::protocol::app::{Inbox, Next, Outbox, SendError, Stability, StateSource};
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Time;
+use crate::protocol::{Participant, Role};
 use crate::wire::frame::{self, PREFIX_LEN};
 use crate::{Departure, Order, Reason, Refusal, Ticket, View, Warning};
 

@@ -11,10 +11,10 @@ use super::journal::Journal;
 use super::network::{Arrival, Datagram, GROUP, Network, address};
 use super::{Host, Outcome, TICK};
 use crate::Keyring;
-use crate::protocol::Participant;
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::settings::{Settings, TICKS_TO_SUSPECT};
 use crate::protocol::time::Time;
+use crate::protocol::{Participant, Role};
 
 /// An engine that asks this often in a row to run at once, and then does nothing, is spinning.
 const IDLE_CYCLES: u32 = 16;
@@ -42,6 +42,7 @@ impl Setup {
             stateful: false,
             send_only: false,
             available: false,
+            independent: false,
             address: address(host, 1),
             advertised: false,
             multicast: Some(GROUP),
@@ -112,7 +113,7 @@ impl Process {
         rng.fill(&mut seed);
         let keys = setup.sealed.then(|| Keyring::from_bytes(&[[7; 32]]).expect("one key makes a keyring"));
         let (mut participant, outbox, inbox) =
-            Participant::new(Time(0), settings.clone(), keys, seed).expect("a ring can be mapped");
+            Participant::new(Time(0), settings.clone(), &Default::default(), keys, seed).expect("a ring can be mapped");
         participant.set_seeds(setup.seeds.clone());
         let me = around.journal.enrol(participant.life().1, &settings.name, settings.send_only);
         let application = Application::new(me, settings.clone(), setup.habits.clone(), (outbox, inbox), rng);

@@ -10,6 +10,7 @@ use super::network::Network;
 use super::process::{Process, Setup, Surroundings};
 use super::{Host, Outcome, TICK};
 use crate::Order;
+use crate::protocol::Role;
 use crate::protocol::time::Time;
 
 /// A group that takes longer than this to do what it must is hung.

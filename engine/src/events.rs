@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
 
-use crate::protocol::app::Next;
-use crate::runtime::{Core, Inboxes, Item, Poller};
+use crate::protocol::app::{Item, Next};
+use crate::runtime::{Core, Poller, Receiver};
 use crate::{Batch, Error, Event, Messages, StatePiece, StateWriter};
 
 /// An inline engine gets a cycle this often, even while there are events to hand over.
@@ -24,7 +24,7 @@ const MESSAGES_PER_LOOK: u8 = 16;
 /// exclusion closes its group.
 pub struct Events {
     core: Arc<Core>,
-    inboxes: Inboxes,
+    inboxes: Receiver,
     countdown: u8,
     /// The coarse time at which the countdown began.
     counting_since: Option<TimeSpec>,
@@ -32,7 +32,7 @@ pub struct Events {
 
 impl Events {
     pub(crate) fn new(core: Arc<Core>, queue: rtrb::Consumer<Item>) -> Self {
-        Self { core, inboxes: Inboxes::new(queue), countdown: 0, counting_since: None }
+        Self { core, inboxes: Receiver::new(queue), countdown: 0, counting_since: None }
     }
 
     /// Waits for the next event.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::protocol::Participant;
 use crate::protocol::app::{Draft, Outbox, SendError, Slot, Stability};
 use crate::runtime::{Core, Hub};
 use crate::{Counters, Error, Order, Ticket};
@@ -170,7 +169,7 @@ impl Group {
     pub fn leave(&mut self) {
         let shared = self.outbox.shared().clone();
         shared.close();
-        self.core.post(move |engine| engine.participant(&shared).into_iter().for_each(Participant::leave));
+        self.core.post(move |engine| engine.roster.role(&shared).into_iter().for_each(|role| role.leave()));
     }
 
     /// The operator's force: makes the members on this side of a lost quorum go on in a new lineage.
@@ -179,8 +178,8 @@ impl Group {
     /// everything that this side does from now on is discarded when the two meet.
     pub fn force(&self) -> Result<(), Error> {
         let shared = self.outbox.shared().clone();
-        let forced = self.core.call(move |engine| engine.participant(&shared).is_some_and(Participant::force))?;
-        forced.then_some(()).ok_or(Error::NotBlocked)
+        let forced = self.core.call(move |engine| Some(engine.roster.role(&shared)?.member()?.force()))?;
+        (forced == Some(true)).then_some(()).ok_or(Error::NotBlocked)
     }
 
     /// The group's counters at this node.

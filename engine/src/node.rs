@@ -29,6 +29,11 @@ impl Founders {
     pub fn available(self) -> Join {
         Join::from(self).available()
     }
+
+    /// See [`Join::independent`].
+    pub fn independent(self) -> Join {
+        Join::from(self).independent()
+    }
 }
 
 /// How a node takes part in a group. Start from [`Founders`].
@@ -38,11 +43,12 @@ pub struct Join {
     pub(crate) stateful: bool,
     pub(crate) send_only: bool,
     pub(crate) available: bool,
+    pub(crate) independent: bool,
 }
 
 impl From<Founders> for Join {
     fn from(Founders(founders): Founders) -> Self {
-        Self { founders, stateful: false, send_only: false, available: false }
+        Self { founders, stateful: false, send_only: false, available: false, independent: false }
     }
 }
 
@@ -62,6 +68,12 @@ impl Join {
     /// history, and one side's is discarded when they meet. All members must agree on this.
     pub fn available(self) -> Self {
         Self { available: true, ..self }
+    }
+
+    /// Keeps the group out of the node's causal domain: nothing that this node sends in it waits for
+    /// another group, or makes one wait, and causal order does not pass through this node between them.
+    pub fn independent(self) -> Self {
+        Self { independent: true, ..self }
     }
 }
 

@@ -13,6 +13,11 @@ use crate::os_result;
 #[derive(Debug)]
 pub(crate) struct Mirror(MmapRaw);
 
+fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 impl Mirror {
     pub(crate) fn new(capacity: usize) -> io::Result<Self> {
         if !capacity.is_power_of_two() || capacity > isize::MAX as usize / 2 {
@@ -21,9 +26,7 @@ impl Mirror {
                 format!("a ring cannot hold {capacity} bytes: use a power of two that fits in memory"),
             ));
         }
-        // SAFETY: `sysconf` has no preconditions.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        let capacity = capacity.max(page);
+        let capacity = capacity.max(page_size());
 
         // SAFETY: the name is a C string.
         let fd = os_result(unsafe { libc::memfd_create(c"vcast-ring".as_ptr(), libc::MFD_CLOEXEC) })?;
@@ -49,6 +52,20 @@ impl Mirror {
             return Err(io::Error::last_os_error());
         }
         Ok(Self(map))
+    }
+
+    /// Frees the whole pages of positions `from..to`, which then read as zeros.
+    ///
+    /// # Safety
+    /// The range is no longer than the capacity, and none of its bytes is borrowed.
+    pub(crate) unsafe fn discard(&self, from: u64, to: u64) {
+        let page = page_size() as u64;
+        let (first, end) = (from.div_ceil(page), to / page);
+        if first < end {
+            let bytes = self.window().slice(first * page, ((end - first) * page) as usize);
+            // SAFETY: the pages lie in the mapping and are not in use. A refusal only leaves them as they are.
+            unsafe { libc::madvise(bytes.cast(), bytes.len(), libc::MADV_REMOVE) };
+        }
     }
 
     pub(crate) fn window(&self) -> Window {

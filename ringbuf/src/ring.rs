@@ -2,11 +2,13 @@
 //!
 //! Every index only grows, so a cached copy of another handle's index is always on the safe side.
 //! For each live reader, `released <= committed <= limit <= released + capacity`: the ranges
-//! `released..committed` and `committed..limit` never share a byte of memory.
+//! `released..committed` and `committed..limit` never share a byte of memory. The writer uses only the
+//! part of the second that it has leased, so a reader can give the rest back to the system.
 
 use std::cell::Cell;
 use std::io;
 use std::sync::atomic::compiler_fence;
+use std::sync::{Mutex, PoisonError};
 
 use crossbeam_utils::CachePadded;
 
@@ -17,13 +19,25 @@ use crate::sync::atomic::{AtomicBool, AtomicU64};
 
 /// What a dropped reader has released: everything.
 const GONE: u64 = u64::MAX;
+/// How far a lease reaches past the claim that needed it.
+const LEASE: u64 = 64 << 10;
 
 #[derive(Debug)]
 struct Shared {
     committed: CachePadded<AtomicU64>,
     released: [CachePadded<AtomicU64>; 2],
     writer_gone: AtomicBool,
-    _memory: Mirror,
+    /// The end of the writer's lease. It is locked to extend that, and during a trim.
+    leased: Mutex<u64>,
+    memory: Mirror,
+}
+
+impl Shared {
+    #[inline]
+    fn limit(&self, committed: u64, window: Window) -> u64 {
+        let [first, second] = &self.released;
+        first.load(Acquire).min(second.load(Acquire)).min(committed).saturating_add(window.capacity() as u64)
+    }
 }
 
 /// Creates an empty ring whose first byte will have position `start`.
@@ -42,7 +56,8 @@ pub fn ring(capacity: usize, start: u64) -> io::Result<(Writer, [Reader; 2])> {
         committed: index(),
         released: [index(), index()],
         writer_gone: AtomicBool::new(false),
-        _memory: memory,
+        leased: Mutex::new(start),
+        memory,
     });
     let readers = [false, true].map(|second| Reader {
         shared: Arc::clone(&shared),
@@ -51,7 +66,7 @@ pub fn ring(capacity: usize, start: u64) -> io::Result<(Writer, [Reader; 2])> {
         released: start,
         committed: Cell::new(start),
     });
-    let writer = Writer { shared, window, committed: start, limit: start.saturating_add(window.capacity() as u64) };
+    let writer = Writer { shared, window, committed: start, leased: start };
     Ok((writer, readers))
 }
 
@@ -61,8 +76,8 @@ pub struct Writer {
     shared: Arc<Shared>,
     window: Window,
     committed: u64,
-    /// As last seen.
-    limit: u64,
+    /// At most the limit.
+    leased: u64,
 }
 
 impl Writer {
@@ -81,16 +96,24 @@ impl Writer {
     /// The end of the claimable space: the slowest live reader's released position plus the
     /// capacity, and at most [`committed`](Self::committed) plus the capacity.
     #[inline]
-    pub fn limit(&mut self) -> u64 {
-        let [first, second] = &self.shared.released;
-        let slowest = first.load(Acquire).min(second.load(Acquire));
-        self.limit = slowest.min(self.committed).saturating_add(self.capacity() as u64);
-        self.limit
+    pub fn limit(&self) -> u64 {
+        self.shared.limit(self.committed, self.window)
+    }
+
+    /// Extends the lease to `end` or beyond, unless that passes the limit.
+    #[cold]
+    fn lease(&mut self, end: u64) -> bool {
+        let limit = self.limit();
+        if end <= limit {
+            self.leased = limit.min(end.saturating_add(LEASE));
+            *self.shared.leased.lock().unwrap_or_else(PoisonError::into_inner) = self.leased;
+        }
+        end <= limit
     }
 
     /// Lends the `len` bytes that follow the published ones, or `None` if they pass the limit.
     ///
-    /// They hold whatever was last written there.
+    /// They hold whatever was last written there, or zeros.
     #[inline]
     pub fn claim(&mut self, len: usize) -> Option<&mut [u8]> {
         self.claim_at(self.committed, len)
@@ -102,14 +125,14 @@ impl Writer {
     #[inline]
     pub fn claim_at(&mut self, position: u64, len: usize) -> Option<&mut [u8]> {
         let end = position.checked_add(len as u64)?;
-        if position < self.committed || (end > self.limit && end > self.limit()) {
+        if position < self.committed || (end > self.leased && !self.lease(end)) {
             return None;
         }
         // Two claims can reach one byte through its two addresses, which the compiler takes for
         // different bytes. This keeps their accesses in order, and emits no instruction.
         compiler_fence(SeqCst);
-        // SAFETY: the range is within `committed..limit`, which is no longer than the capacity and
-        // which no reader can borrow. `&mut self` keeps the mapping alive, and rules out another
+        // SAFETY: the range is within `committed..leased`, which is no longer than the capacity and
+        // which no reader can borrow or trim. `&mut self` keeps the mapping alive, and rules out another
         // claim or a commit during the loan.
         Some(unsafe { &mut *self.window.slice(position, len) })
     }
@@ -124,8 +147,8 @@ impl Writer {
     /// Publishes the bytes before position `to`, which is clamped to `committed..=limit`.
     #[inline]
     pub fn commit(&mut self, to: u64) {
-        let to = if to > self.limit { to.min(self.limit()) } else { to };
-        if to > self.committed {
+        let to = if to > self.leased { to.min(self.limit()) } else { to };
+        if to > self.committed && (to <= self.leased || self.lease(to)) {
             self.committed = to;
             self.shared.committed.store(to, Release);
         }
@@ -249,6 +272,14 @@ impl Reader {
     #[inline]
     pub fn sibling_released(&self) -> u64 {
         self.shared.released[usize::from(!self.second)].load(Acquire)
+    }
+
+    /// Gives the memory of the free space back to the system. It comes back as the writer needs it.
+    pub fn trim(&self) {
+        let Ok(leased) = self.shared.leased.try_lock() else { return };
+        // SAFETY: no reader can borrow bytes before the limit that are not committed, and the writer
+        // can neither borrow nor commit past its lease, which stays as it is while it is locked.
+        unsafe { self.shared.memory.discard(*leased, self.shared.limit(self.committed(), self.window)) };
     }
 
     /// Whether the writer is dropped. Once it is, [`committed`](Self::committed) is final.

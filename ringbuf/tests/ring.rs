@@ -80,3 +80,17 @@ fn both_readers_see_the_whole_stream_from_other_threads() {
     drop(writer);
     assert_eq!(readers.map(|reader| reader.join().unwrap()), [END; 2]);
 }
+
+#[test]
+fn a_trim_frees_only_what_is_neither_held_nor_claimed() {
+    const MIB: usize = 1 << 20;
+    let (mut writer, [mut reader, _]) = ring(MIB, 0).unwrap();
+    writer.claim(MIB).unwrap().fill(1);
+    writer.commit(MIB as u64);
+    reader.release(MIB as u64 - 5000);
+    writer.claim_at(MIB as u64 + 9000, 10).unwrap().fill(2);
+    reader.trim();
+    assert_eq!(reader.read(MIB as u64 - 5000, MIB as u64).unwrap(), [1; 5000]);
+    let free = writer.claim(MIB - 5000).unwrap();
+    assert_eq!((&free[9000..9010], free[MIB / 2]), (&[2; 10][..], 0));
+}

@@ -40,6 +40,14 @@ pub enum Rule {
     OneFounding,
     /// An ancestor beats its refounded descendant.
     AncestorWins,
+    /// A causal message waits until its causes in other groups have spread.
+    CausesSpreadFirst,
+    /// Those causes are what the node had sent and been handed at the claim, and nothing later.
+    CaptureAtSend,
+    /// A flush does not report a frame that waits for them.
+    FenceHoldsInFlush,
+    /// A member has a cause once it is queued, past the gate, and not when it is scheduled.
+    QueuedPastGate,
 }
 
 macro_rules! marks {

@@ -17,7 +17,7 @@ use super::time::Time;
 use crate::Keyring;
 use crate::wire::control::{Member, Profile, Terms};
 use crate::wire::envelope::Envelope;
-use crate::wire::ids::Incarnation;
+use crate::wire::ids::{Incarnation, Position, ViewId};
 
 /// What has changed that a thread may be waiting for, and that no notice tells of.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,6 +28,13 @@ pub struct Wakes {
     pub stable: bool,
     /// State has arrived.
     pub state: bool,
+}
+
+impl std::ops::BitOrAssign for Wakes {
+    fn bitor_assign(&mut self, other: Self) {
+        *self =
+            Self { room: self.room | other.room, stable: self.stable | other.stable, state: self.state | other.state };
+    }
 }
 
 pub struct Context {
@@ -47,13 +54,13 @@ pub struct Context {
 
 impl Context {
     /// `seed` is the source of all randomness, and must be secret and fresh outside tests.
-    pub fn new(settings: Settings, keys: Option<Keyring>, seed: [u8; 32]) -> Self {
+    pub fn new(settings: Settings, shared: Arc<Shared>, keys: Option<Keyring>, seed: [u8; 32]) -> Self {
         let mut rng = ChaCha20Rng::from_seed(seed);
         let (id, link) = incarnate(&mut rng, &settings, keys.as_ref());
         Self {
             group: settings.group.as_str().into(),
             settings,
-            shared: Arc::default(),
+            shared,
             life: Arc::default(),
             id,
             previous: None,
@@ -115,6 +122,14 @@ impl Context {
     pub fn note_stable(&mut self, messages: u64) {
         self.life.stable.store(messages, Release);
         self.wakes.stable = true;
+    }
+
+    /// How far each log of `view` is in the node's queue, once that view is, and no backlog can let
+    /// the events of other groups overtake it.
+    pub fn queued(&self, view: ViewId) -> Option<&[Position]> {
+        let caught_up = || self.shared.caught_up.load(Acquire) == self.life.number.wrapping_add(1);
+        let taken = &self.notices.taken;
+        (taken.view == view && (!taken.had_state || caught_up())).then_some(&taken.positions)
     }
 
     pub fn announce_writable(&mut self) {

@@ -14,10 +14,14 @@ pub mod notice;
 mod participant;
 mod path;
 pub mod report;
+mod role;
+pub mod roster;
 mod session;
 pub mod settings;
 mod stream;
 pub mod time;
 mod transfer;
 
+pub use context::Wakes;
 pub use participant::Participant;
+pub use role::Role;

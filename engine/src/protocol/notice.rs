@@ -7,7 +7,7 @@ use vcast_ringbuf::Reader;
 use super::app::{OwnLog, StateSource};
 use super::report::{Blocked, Departure, Refusal, View, Warning};
 use crate::wire::frame::Order;
-use crate::wire::ids::{Position, Rank, ViewNumber};
+use crate::wire::ids::{Position, Rank, ViewId, ViewNumber};
 
 /// Messages of one order that follow each other in one log.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +43,36 @@ pub enum Notice {
     Refused(Box<Refusal>),
 }
 
+/// How far the runtime has taken a member's notices.
+#[derive(Default)]
+pub struct Taken {
+    pub view: ViewId,
+    /// By log of that view.
+    pub positions: Vec<Position>,
+    /// Whether this life began with a state transfer.
+    pub had_state: bool,
+}
+
+impl Taken {
+    fn note(&mut self, notice: &Notice) {
+        match notice {
+            Notice::Run(run) => {
+                self.positions[run.log] = run.to;
+                if let Some((end, order_log)) = run.entry_end.zip(self.positions.last_mut()) {
+                    *order_log = end;
+                }
+            }
+            Notice::View(installed) => {
+                self.view = installed.view.decision.id();
+                self.positions = vec![Position(0); installed.view.members().len() + 1];
+                self.had_state |= installed.state.is_some();
+            }
+            Notice::Excluded(_) => *self = Self::default(),
+            _ => {}
+        }
+    }
+}
+
 /// Notices that the runtime has not taken yet.
 ///
 /// Runs are bounded by the rings that they pin. Warnings are dropped when the queue is long,
@@ -52,6 +82,7 @@ pub struct Notices {
     queue: VecDeque<Notice>,
     /// How many of them are not runs.
     others: usize,
+    pub taken: Taken,
 }
 
 impl Notices {
@@ -71,6 +102,7 @@ impl Notices {
     pub fn pop(&mut self) -> Option<Notice> {
         let notice = self.queue.pop_front()?;
         self.others -= usize::from(!matches!(notice, Notice::Run(_)));
+        self.taken.note(&notice);
         Some(notice)
     }
 

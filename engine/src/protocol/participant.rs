@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::app::{Inbox, Outbox, Shared};
+use super::app::{Cause, Domain, Inbox, Life, Outbox, Shared};
 use super::audit::{Rule, obey};
 use super::context::{Context, Wakes};
 use super::link::{Outlet, Route};
@@ -13,6 +13,7 @@ use super::membership::parting::Parting;
 use super::membership::seeker::Seeker;
 use super::notice::Notice;
 use super::report::{Reason, Refusal, Warning};
+use super::role::Role;
 use super::session::{Ending, Session, Source};
 use super::settings::Settings;
 use super::time::{Pace, Retry, Time};
@@ -46,10 +47,12 @@ impl Participant {
     pub fn new(
         now: Time,
         settings: Settings,
+        domain: &Arc<Domain>,
         keys: Option<Keyring>,
         seed: [u8; 32],
     ) -> io::Result<(Self, Outbox, Inbox)> {
-        let mut cx = Context::new(settings, keys, seed);
+        let shared = Shared::new(domain, !settings.independent);
+        let mut cx = Context::new(settings, shared, keys, seed);
         let (log, readers) = cx.new_log()?;
         let (outbox, inbox) = (Outbox::new(cx.shared.clone(), log), Inbox::new(cx.shared.clone(), &cx.settings));
         let mut contacts = Contacts::default();
@@ -62,10 +65,6 @@ impl Participant {
         ))
     }
 
-    pub fn shared(&self) -> &Arc<Shared> {
-        &self.cx.shared
-    }
-
     #[cfg(test)]
     pub fn life(&self) -> (u32, Incarnation) {
         (self.cx.life.number, self.cx.id)
@@ -76,28 +75,6 @@ impl Participant {
         matches!(&self.phase, Phase::Running(session) if session.is_wedged())
     }
 
-    /// Gives the addresses to look for the group at. It is not founded before they are known.
-    pub fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
-        self.contacts.seeds = Some(seeds);
-    }
-
-    pub fn set_keys(&mut self, keys: &Keyring) {
-        self.cx.set_keys(keys);
-    }
-
-    /// Leaves after the messages sent so far. The application must send no more.
-    pub fn leave(&mut self) {
-        self.leaving = true;
-        match &mut self.phase {
-            Phase::Running(session) => session.leave(),
-            Phase::Seeking(seeker) => {
-                let unsent = seeker.readers[0].committed() > 0;
-                self.depart(Time(0), unsent.then_some(Reason::Unconfirmed));
-            }
-            Phase::Parting(_) | Phase::Done => {}
-        }
-    }
-
     /// Refounds if this member has no quorum. Returns whether it has none.
     pub fn force(&mut self) -> bool {
         match &mut self.phase {
@@ -106,81 +83,18 @@ impl Participant {
         }
     }
 
-    pub fn pop_notice(&mut self) -> Option<Notice> {
-        self.cx.notices.pop()
+    pub fn current_life(&self) -> &Arc<Life> {
+        &self.cx.life
     }
 
-    pub fn has_notices(&self) -> bool {
-        !self.cx.notices.is_empty()
-    }
-
-    pub fn take_wakes(&mut self) -> Wakes {
-        std::mem::take(&mut self.cx.wakes)
-    }
-
-    /// Whether it was excluded, and waits for the application to read that.
-    pub fn is_dormant(&self) -> bool {
-        matches!(self.phase, Phase::Seeking(_)) && Seeker::is_dormant(&self.cx)
-    }
-
-    /// Whether it has left or was refused, and has nothing more to send.
-    pub fn is_done(&self) -> bool {
-        matches!(self.phase, Phase::Done) && self.cx.link.is_idle()
-    }
-
-    /// When [`advance`](Self::advance) and [`transmit`](Self::transmit) are next needed.
-    pub fn deadline(&self, now: Time) -> Time {
-        match &self.phase {
-            _ if !self.cx.link.is_idle() => now,
-            Phase::Running(session) => session.deadline(now).min(self.next_tick),
-            Phase::Parting(parting) if !parting.retired.is_idle() || parting.outcome().is_some() => now,
-            Phase::Seeking(_) | Phase::Parting(_) => self.next_tick,
-            Phase::Done => Time::NEVER,
+    /// Whether every member has queued `cause`, or the life that it is from has ended. If not, asks them to tell.
+    pub fn has_spread(&mut self, cause: &Cause) -> bool {
+        match &mut self.phase {
+            _ if cause.life != self.cx.life.number => true,
+            Phase::Running(session) => session.has_spread(&self.cx, cause),
+            Phase::Seeking(_) => false,
+            Phase::Parting(_) | Phase::Done => true,
         }
-    }
-
-    /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
-    #[inline]
-    pub fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
-        let len = datagram.len();
-        let (header, body) = match self.cx.link.envelope.open(datagram) {
-            Ok(opened) => opened,
-            Err(reject) => {
-                self.reject(now, address, reject);
-                return false;
-            }
-        };
-        self.cx.shared.tally.datagrams_received.add(1);
-        self.cx.shared.tally.bytes_received.add(len);
-        let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
-        let source =
-            Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
-        if source.sender == self.cx.id {
-            return false;
-        }
-        let (peer, mut data) = (self.hear(view, &source), false);
-        for chunk in Chunks(body) {
-            match (chunk, &mut self.phase, peer) {
-                (Err(_), ..) => self.cx.shared.tally.malformed.add(1),
-                (Ok(Chunk::Control(fragment, bytes)), ..) => {
-                    match self.cx.link.assemble(source.sender, fragment, bytes).map(|bytes| Control::decode(&bytes)) {
-                        Some(Some(message)) => self.on_control(now, &source, peer, message),
-                        Some(None) => self.cx.shared.tally.malformed.add(1),
-                        None => {}
-                    }
-                }
-                (Ok(chunk), Phase::Running(session), Some(peer)) => {
-                    data |= matches!(chunk, Chunk::Data { .. });
-                    session.on_chunk(now, &mut self.cx, peer, &source, chunk);
-                }
-                (Ok(chunk), Phase::Running(session), None) => session.on_old_chunk(view, source.sender, chunk),
-                (Ok(chunk), Phase::Parting(parting), _) if view == parting.decision.from => {
-                    parting.retired.on_chunk(source.sender, chunk)
-                }
-                _ => {}
-            }
-        }
-        data
     }
 
     /// The sender's rank, if the datagram counts in the current view.
@@ -274,36 +188,15 @@ impl Participant {
         }
     }
 
-    pub fn on_port_closed(&mut self, address: SocketAddr) {
-        match &mut self.phase {
-            Phase::Running(session) => session.on_port_closed(address),
-            Phase::Parting(parting) => parting.on_port_closed(address),
-            Phase::Seeking(_) | Phase::Done => {}
-        }
-    }
-
-    /// Runs timers, takes up what the application sent, and queues what can be delivered.
-    pub fn advance(&mut self, now: Time) {
-        if now >= self.next_tick {
-            self.tick(now);
-        }
-        while let Phase::Running(session) = &mut self.phase
-            && let Some(ending) = session.advance(now, &mut self.cx, &self.contacts)
-        {
-            self.end_view(now, ending);
-        }
-        if let Phase::Parting(parting) = &self.phase
-            && let Some(reason) = parting.outcome().filter(|_| self.cx.link.is_idle())
-        {
-            self.depart(now, reason);
-        }
-    }
-
     fn tick(&mut self, now: Time) {
         let (period, cx) = (self.cx.settings.tick(), &mut self.cx);
         let paused = now - self.next_tick > cx.settings.failure_timeout / 2;
         // A late tick is not made up for, so that peers have real time in which to be heard.
         self.next_tick = (self.next_tick + period).max(now + period / 4 * 3);
+        if matches!(&self.phase, Phase::Running(session) if session.is_idle()) {
+            // A node wakes once for all its idle groups.
+            self.next_tick.0 = self.next_tick.0.next_multiple_of(period.as_nanos() as u64);
+        }
         self.contacts.tick(cx, paused);
         match &mut self.phase {
             Phase::Seeking(seeker) if !Seeker::is_dormant(cx) => {
@@ -314,15 +207,6 @@ impl Participant {
             Phase::Running(session) => session.tick(cx, &mut self.contacts, paused),
             Phase::Parting(parting) if parting.outcome().is_none() => parting.tick(cx),
             _ => {}
-        }
-    }
-
-    pub fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
-        self.cx.link.transmit(out, &self.cx.shared.tally);
-        match &mut self.phase {
-            Phase::Running(session) => session.transmit(now, &mut self.cx, out),
-            Phase::Parting(parting) => parting.retired.transmit(&mut self.cx, out, &[]),
-            Phase::Seeking(_) | Phase::Done => {}
         }
     }
 
@@ -392,5 +276,140 @@ impl Participant {
         self.phase = Phase::Done;
         self.cx.shared.close();
         self.cx.notices.push(last);
+    }
+}
+
+impl Role for Participant {
+    fn shared(&self) -> &Arc<Shared> {
+        &self.cx.shared
+    }
+
+    fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
+        self.contacts.seeds = Some(seeds);
+    }
+
+    fn set_keys(&mut self, keys: &Keyring) {
+        self.cx.set_keys(keys);
+    }
+
+    fn leave(&mut self) {
+        self.leaving = true;
+        match &mut self.phase {
+            Phase::Running(session) => session.leave(),
+            Phase::Seeking(seeker) => {
+                let unsent = seeker.readers[0].committed() > 0;
+                self.depart(Time(0), unsent.then_some(Reason::Unconfirmed));
+            }
+            Phase::Parting(_) | Phase::Done => {}
+        }
+    }
+
+    fn pop_notice(&mut self) -> Option<Notice> {
+        self.cx.notices.pop()
+    }
+
+    fn has_notices(&self) -> bool {
+        !self.cx.notices.is_empty()
+    }
+
+    fn take_wakes(&mut self) -> Wakes {
+        std::mem::take(&mut self.cx.wakes)
+    }
+
+    fn is_dormant(&self) -> bool {
+        matches!(self.phase, Phase::Seeking(_)) && Seeker::is_dormant(&self.cx)
+    }
+
+    fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Done) && self.cx.link.is_idle()
+    }
+
+    fn deadline(&self, now: Time) -> Time {
+        match &self.phase {
+            _ if !self.cx.link.is_idle() => now,
+            Phase::Running(session) => session.deadline(now, &self.cx).min(self.next_tick),
+            Phase::Parting(parting) if !parting.retired.is_idle() || parting.outcome().is_some() => now,
+            Phase::Seeking(_) | Phase::Parting(_) => self.next_tick,
+            Phase::Done => Time::NEVER,
+        }
+    }
+
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+        let len = datagram.len();
+        let (header, body) = match self.cx.link.envelope.open(datagram) {
+            Ok(opened) => opened,
+            Err(reject) => {
+                self.reject(now, address, reject);
+                return false;
+            }
+        };
+        self.cx.shared.tally.datagrams_received.add(1);
+        self.cx.shared.tally.bytes_received.add(len);
+        let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
+        let source =
+            Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
+        if source.sender == self.cx.id {
+            return false;
+        }
+        let (peer, mut data) = (self.hear(view, &source), false);
+        for chunk in Chunks(body) {
+            match (chunk, &mut self.phase, peer) {
+                (Err(_), ..) => self.cx.shared.tally.malformed.add(1),
+                (Ok(Chunk::Control(fragment, bytes)), ..) => {
+                    match self.cx.link.assemble(source.sender, fragment, bytes).map(|bytes| Control::decode(&bytes)) {
+                        Some(Some(message)) => self.on_control(now, &source, peer, message),
+                        Some(None) => self.cx.shared.tally.malformed.add(1),
+                        None => {}
+                    }
+                }
+                (Ok(chunk), Phase::Running(session), Some(peer)) => {
+                    data |= matches!(chunk, Chunk::Data { .. });
+                    session.on_chunk(now, &mut self.cx, peer, &source, chunk);
+                }
+                (Ok(chunk), Phase::Running(session), None) => session.on_old_chunk(view, source.sender, chunk),
+                (Ok(chunk), Phase::Parting(parting), _) if view == parting.decision.from => {
+                    parting.retired.on_chunk(source.sender, chunk)
+                }
+                _ => {}
+            }
+        }
+        data
+    }
+
+    fn on_port_closed(&mut self, address: SocketAddr) {
+        match &mut self.phase {
+            Phase::Running(session) => session.on_port_closed(address),
+            Phase::Parting(parting) => parting.on_port_closed(address),
+            Phase::Seeking(_) | Phase::Done => {}
+        }
+    }
+
+    fn advance(&mut self, now: Time) {
+        if now >= self.next_tick {
+            self.tick(now);
+        }
+        while let Phase::Running(session) = &mut self.phase
+            && let Some(ending) = session.advance(now, &mut self.cx, &self.contacts)
+        {
+            self.end_view(now, ending);
+        }
+        if let Phase::Parting(parting) = &self.phase
+            && let Some(reason) = parting.outcome().filter(|_| self.cx.link.is_idle())
+        {
+            self.depart(now, reason);
+        }
+    }
+
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
+        self.cx.link.transmit(out, &self.cx.shared.tally);
+        match &mut self.phase {
+            Phase::Running(session) => session.transmit(now, &mut self.cx, out),
+            Phase::Parting(parting) => parting.retired.transmit(&mut self.cx, out, &[]),
+            Phase::Seeking(_) | Phase::Done => {}
+        }
+    }
+
+    fn member(&mut self) -> Option<&mut Participant> {
+        Some(self)
     }
 }

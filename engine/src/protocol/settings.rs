@@ -17,6 +17,8 @@ pub struct Settings {
     pub send_only: bool,
     /// Refound at once when blocked.
     pub available: bool,
+    /// Outside the node's causal domain.
+    pub independent: bool,
     /// Where unicast reaches this member.
     pub address: SocketAddr,
     /// Whether that is not the address that its socket has.

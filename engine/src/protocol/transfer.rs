@@ -75,7 +75,7 @@ impl Transfers {
         for peer in mine.filter(|rank| view.seats[rank].joined).iter() {
             let (writer, [reader, _]) = ring(cx.settings.ring_size, 0)?;
             let (profile, start, signals) = (&view.seats[peer].profile, Position(0), Arc::<Signals>::default());
-            sources.push(StateSource::new(profile.member.clone(), writer, signals.clone()));
+            sources.push(StateSource::new(profile.member.clone(), writer, signals.clone(), cx.shared.clone()));
             let (log, window, ceiling) =
                 (Log::local(reader, me), Window::new(start), MOST_IN_FLIGHT.min(profile.buffer as usize / 2));
             self.gifts.push(Gift {

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use super::engine::{Engine, Item, Parts};
+use super::engine::{Engine, Parts};
 use super::hub::{Hub, Signal};
 use super::network::{self, NodeInfo};
 use super::poller::Poller;
 use super::upkeep;
+use crate::protocol::app::Item;
 use crate::transport::Interface;
 use crate::{Config, Error, Keyring};
 

@@ -10,11 +10,11 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::hub::{Command, Hub};
 use super::network::{self, NodeInfo};
-use crate::protocol::Participant;
-use crate::protocol::app::{Inbox, Outbox, Shared};
-use crate::protocol::notice::Notice;
-use crate::protocol::settings::group_hash;
+use crate::protocol::app::{Inbox, Item, Outbox};
+use crate::protocol::roster::Roster;
+use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
+use crate::protocol::{Participant, Role, Wakes};
 use crate::transport::{Arrival, Transport};
 use crate::wire::envelope::peek_group;
 use crate::{Config, Error, Join, Keyring};
@@ -22,31 +22,6 @@ use crate::{Config, Error, Join, Keyring};
 /// How long after the last message the engine stays awake.
 const SPIN: Duration = Duration::from_micros(60);
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-
-/// One item of a node's event queue, with the number of the group that it is about.
-pub enum Item {
-    Opened(u32, Box<Inbox>),
-    Notice(u32, Notice),
-}
-
-struct Seat {
-    number: u32,
-    name: String,
-    hash: u32,
-    participant: Participant,
-    /// Until it is queued.
-    inbox: Option<Box<Inbox>>,
-    log_bytes: u64,
-}
-
-impl Seat {
-    fn pop(&mut self) -> Option<Item> {
-        match self.inbox.take() {
-            Some(inbox) => Some(Item::Opened(self.number, inbox)),
-            None => self.participant.pop_notice().map(|notice| Item::Notice(self.number, notice)),
-        }
-    }
-}
 
 /// What an engine starts with.
 pub struct Parts {
@@ -62,8 +37,7 @@ pub struct Engine {
     parts: Parts,
     info: NodeInfo,
     transport: Box<dyn Transport>,
-    seats: Vec<Seat>,
-    joins: u32,
+    pub roster: Roster,
     /// The other end of the queue, once the application has dropped its events.
     abandoned: Option<rtrb::Consumer<Item>>,
     closing: bool,
@@ -80,8 +54,7 @@ impl Engine {
             parts,
             info,
             transport,
-            seats: Vec::new(),
-            joins: 0,
+            roster: Roster::default(),
             abandoned: None,
             closing: false,
             origin,
@@ -95,74 +68,68 @@ impl Engine {
     }
 
     pub fn join(&mut self, name: String, join: Join) -> Result<Outbox, Error> {
-        if self.closing {
-            return Err(Error::Closed);
-        }
-        if let Some(seat) = self.seats.iter().find(|seat| seat.hash == group_hash(&name) && !seat.participant.is_done())
-        {
-            return Err(if seat.name == name {
-                Error::AlreadyJoined(name)
-            } else {
-                Error::NameCollision(name, seat.name.clone())
-            });
+        let (settings, seed) = self.prepare(&name, group_hash(&name), join)?;
+        let (participant, outbox, inbox) =
+            Participant::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed)?;
+        self.seat(group_hash(&name), name, Box::new(participant), inbox);
+        Ok(outbox)
+    }
+
+    /// Makes sure that the node can take a seat under `name`, and hears its multicast. Returns its settings and a seed.
+    fn prepare(&mut self, name: &str, hash: u32, join: Join) -> Result<(Settings, [u8; 32]), Error> {
+        match self.roster.name_of(hash) {
+            _ if self.closing => return Err(Error::Closed),
+            Some(taken) if taken == name => return Err(Error::AlreadyJoined(name.to_owned())),
+            Some(taken) => return Err(Error::NameCollision(name.to_owned(), taken.to_owned())),
+            None => {}
         }
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let settings =
-            network::settings(&self.parts.config, &self.info, &name, join, date.saturating_sub(self.origin.elapsed()));
+            network::settings(&self.parts.config, &self.info, name, join, date.saturating_sub(self.origin.elapsed()));
         if let Some(group) = settings.multicast {
             self.transport.join(group.ip())?;
         }
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| io::Error::other(error.to_string()))?;
-        let (mut participant, outbox, inbox) = Participant::new(self.clock(), settings, self.parts.keys.clone(), seed)?;
-        if let Some(seeds) = &self.parts.seeds {
-            participant.set_seeds(seeds.clone());
-        }
-        self.joins = self.joins.wrapping_add(1);
-        self.seats.push(Seat {
-            number: self.joins,
-            hash: group_hash(&name),
-            name,
-            participant,
-            inbox: Some(Box::new(inbox)),
-            log_bytes: 0,
-        });
-        Ok(outbox)
+        Ok((settings, seed))
     }
 
-    pub fn participant(&mut self, shared: &Arc<Shared>) -> Option<&mut Participant> {
-        self.seats
-            .iter_mut()
-            .map(|seat| &mut seat.participant)
-            .find(|participant| Arc::ptr_eq(participant.shared(), shared))
+    fn seat(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) {
+        if let Some(seeds) = &self.parts.seeds {
+            role.set_seeds(seeds.clone());
+        }
+        self.roster.add(hash, name, role, inbox);
     }
 
     pub fn set_keys(&mut self, keys: Keyring) {
-        self.seats.iter_mut().for_each(|seat| seat.participant.set_keys(&keys));
+        self.roster.roles().for_each(|role| role.set_keys(&keys));
         self.parts.keys = Some(keys);
     }
 
     pub fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
-        self.seats.iter_mut().for_each(|seat| seat.participant.set_seeds(seeds.clone()));
-        self.parts.seeds = Some(seeds);
+        if self.parts.seeds.as_ref() != Some(&seeds) {
+            self.roster.roles().for_each(|role| role.set_seeds(seeds.clone()));
+            self.parts.seeds = Some(seeds);
+        }
     }
 
     /// Discards events from now on, so that they hold nobody up.
     pub fn abandon(&mut self, queue: rtrb::Consumer<Item>) {
         self.abandoned = Some(queue);
+        self.roster.abandon();
     }
 
     /// Leaves every group.
     pub fn close(&mut self) {
         self.closing = true;
-        for seat in &mut self.seats {
-            seat.participant.shared().close();
-            seat.participant.leave();
+        for role in self.roster.roles() {
+            role.shared().close();
+            role.leave();
         }
     }
 
     pub fn is_closed(&self) -> bool {
-        self.closing && self.seats.iter().all(|seat| seat.participant.is_done())
+        self.closing && self.roster.is_done()
     }
 
     pub fn since_last_cycle(&self) -> Duration {
@@ -183,17 +150,12 @@ impl Engine {
             command(self);
         }
         self.now = self.clock();
-        let mut carried_data = false;
-        for seat in &mut self.seats {
-            seat.participant.advance(self.now);
-            seat.participant.transmit(self.now, &mut self.transport);
-            let log_bytes = seat.participant.shared().tally.log_bytes.get();
-            carried_data |= std::mem::replace(&mut seat.log_bytes, log_bytes) != log_bytes;
-        }
+        self.roster.advance(self.now);
+        let mut carried_data = self.roster.transmit(self.now, &mut self.transport);
         let mut queued = self.publish();
         let arrivals = self.receive(&mut carried_data)?;
         if arrivals > 0 {
-            self.seats.iter_mut().for_each(|seat| seat.participant.advance(self.now));
+            self.roster.advance(self.now);
             queued |= self.publish();
         }
         if carried_data {
@@ -204,21 +166,18 @@ impl Engine {
     }
 
     fn receive(&mut self, carried_data: &mut bool) -> io::Result<usize> {
-        let (seats, tally, now) = (&mut self.seats, &self.parts.hub.tally, self.now);
+        let (roster, tally, now) = (&mut self.roster, &self.parts.hub.tally, self.now);
         let arrivals = self.transport.receive(&mut |arrival| match arrival {
             Arrival::Datagrams { from, multicast, bytes, segment } => {
                 for datagram in bytes.chunks_mut(segment) {
-                    let Some(hash) = peek_group(datagram) else {
-                        tally.malformed.add(1);
-                        continue;
-                    };
-                    match seats.iter_mut().find(|seat| seat.hash == hash && !seat.participant.is_done()) {
-                        Some(seat) => *carried_data |= seat.participant.receive(now, from, multicast, datagram),
-                        None => tally.foreign.add(1),
+                    match peek_group(datagram).map(|hash| roster.addressee(hash)) {
+                        Some(Some(role)) => *carried_data |= role.receive(now, from, multicast, datagram),
+                        Some(None) => tally.foreign.add(1),
+                        None => tally.malformed.add(1),
                     }
                 }
             }
-            Arrival::PortClosed(address) => seats.iter_mut().for_each(|seat| seat.participant.on_port_closed(address)),
+            Arrival::PortClosed(address) => roster.roles().for_each(|role| role.on_port_closed(address)),
         })?;
         tally.send_errors.add((self.transport.send_errors() - tally.send_errors.get()) as usize);
         Ok(arrivals)
@@ -227,26 +186,17 @@ impl Engine {
     /// Moves notices to the event queue, and wakes whoever waits. Returns whether there were any.
     fn publish(&mut self) -> bool {
         let Parts { hub, queue, .. } = &mut self.parts;
-        let (mut count, mut state) = (0, false);
-        for seat in &mut self.seats {
-            while !queue.is_full()
-                && let Some(item) = seat.pop()
-            {
-                count += u64::from(queue.push(item).is_ok());
-            }
-            let wakes = seat.participant.take_wakes();
-            for (_, signal) in
-                [(wakes.room, &hub.room), (wakes.stable, &hub.stable)].into_iter().filter(|(wake, _)| *wake)
-            {
-                signal.notify();
-            }
-            state |= wakes.state;
-            // Nobody would hear of the exclusion, so there is no rejoining after it.
-            if self.abandoned.is_some() && seat.participant.is_dormant() {
-                seat.participant.leave();
-            }
+        let mut count = 0;
+        while !queue.is_full()
+            && let Some(item) = self.roster.pop()
+        {
+            count += u64::from(queue.push(item).is_ok());
         }
-        self.seats.retain(|seat| !seat.participant.is_done() || seat.participant.has_notices());
+        let Wakes { room, stable, state } = self.roster.take_wakes();
+        [(room, &hub.room), (stable, &hub.stable)]
+            .iter()
+            .filter(|(wake, _)| *wake)
+            .for_each(|(_, signal)| signal.notify());
         if let Some(unread) = &mut self.abandoned {
             while unread.pop().is_ok() {}
             hub.queued.store(hub.receiver.drained.load(Relaxed), Release);
@@ -259,8 +209,7 @@ impl Engine {
 
     /// How long the engine can be left alone, unless a datagram or the application comes first.
     pub fn rest(&self) -> Duration {
-        let deadline = self.seats.iter().map(|seat| seat.participant.deadline(self.now)).min();
-        (deadline.unwrap_or(Time::NEVER) - self.clock()).min(LONGEST_SLEEP)
+        (self.roster.deadline(self.now) - self.clock()).min(LONGEST_SLEEP)
     }
 
     /// Runs a cycle. If that finds nothing, and `done` is false, it pauses for at most `limit`.
@@ -300,9 +249,7 @@ impl Engine {
     /// Ends the engine, and gives the application the events that are left.
     pub fn stop(mut self, outcome: io::Result<()>) {
         let hub = self.parts.hub.clone();
-        for seat in &mut self.seats {
-            hub.rest.lock().unwrap_or_else(PoisonError::into_inner).extend(std::iter::from_fn(|| seat.pop()));
-        }
+        hub.rest.lock().unwrap_or_else(PoisonError::into_inner).extend(std::iter::from_fn(|| self.roster.pop()));
         hub.stop(outcome.err().map(|error| error.to_string()));
     }
 }
@@ -310,6 +257,6 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.parts.hub.stop(Some("the engine ended unexpectedly".to_owned()));
-        self.seats.iter().for_each(|seat| seat.participant.shared().close());
+        self.roster.roles().for_each(|role| role.shared().close());
     }
 }

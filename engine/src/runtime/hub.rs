@@ -11,8 +11,9 @@ use std::time::Duration;
 use crossbeam_utils::CachePadded;
 use vcast_ringbuf::Doorbell;
 
-use super::engine::{Engine, Item};
+use super::engine::Engine;
 use crate::Error;
+use crate::protocol::app::Item;
 use crate::protocol::counters::Counter;
 
 pub type Command = Box<dyn FnOnce(&mut Engine) + Send>;

@@ -3,15 +3,14 @@
 mod core;
 mod engine;
 mod hub;
-mod inboxes;
 mod network;
 mod poller;
+mod queue;
 mod upkeep;
 
 pub(crate) use self::core::{Core, Mode};
-pub(crate) use engine::Item;
 pub(crate) use hub::Hub;
 pub use hub::NodeCounters;
-pub(crate) use inboxes::Inboxes;
 pub use network::NodeInfo;
 pub(crate) use poller::Poller;
+pub(crate) use queue::Receiver;

@@ -108,6 +108,7 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch
         stateful: join.stateful,
         send_only: join.send_only,
         available: join.available,
+        independent: join.independent,
         address: info.address,
         advertised: config.advertise.is_some(),
         multicast: info.multicast.then_some(multicast),

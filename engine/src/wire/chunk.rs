@@ -3,6 +3,7 @@
 use zerocopy::little_endian::{U16, U32, U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::frame::Entry;
 use super::ids::{Position, Rank};
 
 /// What a chunk holds. A zero in place of a tag ends the body; the rest is padding.
@@ -25,6 +26,8 @@ pub enum Tag {
     Probe,
     /// A [`Fragment`], then bytes of a control message.
     Control,
+    /// [`Entry`]s: the transmitter has queued this view for its application, and these logs this far.
+    Queued,
 }
 
 /// The start of every chunk.
@@ -95,6 +98,10 @@ impl Status {
     pub const FORCED: u8 = 16;
     /// It has all the state that it awaited.
     pub const SETTLED: u8 = 32;
+    /// Its logs have long been still, and it sends fewer heartbeats.
+    pub const IDLE: u8 = 64;
+    /// It wants to hear how far the others have queued.
+    pub const AWAITING: u8 = 128;
 
     /// Whether any of `flags` is set.
     pub fn is(&self, flags: u8) -> bool {
@@ -138,6 +145,7 @@ pub enum Chunk<'a> {
     Pong(&'a Pong),
     Probe(u64),
     Control(&'a Fragment, &'a [u8]),
+    Queued(&'a [Entry]),
 }
 
 /// A chunk that does not parse.
@@ -165,8 +173,8 @@ impl<'a> Iterator for Chunks<'a> {
 
 #[inline]
 fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
-    use Tag::{Acks, Control, Data, Nak, Ping, Probe};
-    const TAGS: [Tag; 8] = [Data, Acks, Nak, Tag::Status, Ping, Tag::Pong, Probe, Control];
+    use Tag::{Acks, Control, Data, Nak, Ping, Probe, Queued};
+    const TAGS: &[Tag] = &[Data, Acks, Nak, Tag::Status, Ping, Tag::Pong, Probe, Control, Queued];
 
     let (head, rest) = Head::ref_from_prefix(bytes).ok()?;
     let (body, rest) = rest.split_at_checked(head.len.get().into())?;
@@ -182,6 +190,7 @@ fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
         Ping => Chunk::Ping(U64::read_from_bytes(body).ok()?.get()),
         Tag::Pong => Chunk::Pong(FromBytes::ref_from_bytes(body).ok()?),
         Probe => Chunk::Probe(U64::read_from_bytes(body).ok()?.get()),
+        Queued => Chunk::Queued(FromBytes::ref_from_bytes(body).ok()?),
         Control => {
             let (fragment, bytes) = Fragment::ref_from_prefix(body).ok()?;
             Chunk::Control(fragment, bytes)

@@ -119,6 +119,7 @@ impl Inbox {
         let wake = self.unannounced >= self.wake_every;
         if wake {
             self.unannounced = 0;
+            self.shared.activity.stir();
         }
         wake
     }
@@ -168,17 +169,27 @@ impl Inbox {
         }
         if self.is_catching_up() {
             self.spill();
-            if let Some(piece) = self.next_piece() {
-                return Some(piece);
+            let piece = self.next_piece();
+            self.note_caught_up();
+            if piece.is_some() {
+                return piece;
             }
         }
         while !matches!(self.state, State::Arriving(..)) {
-            let (notice, copy) = self.backlog.pop().or_else(|| Some((self.pop_live()?, Vec::new())))?;
+            let late = self.backlog.pop().inspect(|_| self.note_caught_up());
+            let (notice, copy) = late.or_else(|| Some((self.pop_live()?, Vec::new())))?;
             if let Some(next) = self.hand(notice, copy) {
                 return Some(next);
             }
         }
         None
+    }
+
+    fn note_caught_up(&mut self) {
+        if !self.is_catching_up() && matches!(self.state, State::Complete) {
+            self.shared.caught_up.store(self.shared.life().wrapping_add(1), Release);
+            self.unannounced = self.wake_every;
+        }
     }
 
     fn release(&mut self, run: &Run) {
@@ -274,6 +285,7 @@ impl Inbox {
             self.published += 1;
         }
         self.shared.publish();
+        self.shared.activity.handed();
     }
 
     fn hand(&mut self, notice: Notice, copy: Vec<u8>) -> Option<Next> {

@@ -2,12 +2,16 @@
 //! stamps into the member's log, and reading the runs that the engine has queued.
 
 mod backlog;
+mod domain;
 mod inbox;
+mod inboxes;
 mod outbox;
 mod shared;
 mod source;
 
+pub use domain::{Cause, Domain, Fences};
 pub use inbox::{Inbox, Next, Origin};
+pub use inboxes::{Inboxes, Item, Queue};
 pub use outbox::{Draft, Outbox, SendError, Slot, Stability};
 pub use shared::{Life, OwnLog, Shared};
 pub use source::{Signals, StateSource};

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use vcast_ringbuf::Loan;
 
+use super::domain::Watcher;
 use super::shared::{Life, OwnLog, Shared};
 use crate::protocol::report::Ticket;
 use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
@@ -38,6 +39,7 @@ pub struct Draft<'a> {
     pub body: Loan<'a>,
     tail: &'a mut Position,
     last: &'a mut Ticket,
+    shared: &'a Shared,
 }
 
 impl Draft<'_> {
@@ -47,6 +49,7 @@ impl Draft<'_> {
         self.tail.0 += (PREFIX_LEN + self.body.len()) as u64;
         self.last.sequence += 1;
         self.body.commit();
+        self.shared.activity.sent(self.last.life, *self.tail);
         *self.last
     }
 }
@@ -69,11 +72,13 @@ pub struct Outbox {
     stamped: Vec<Position>,
     handed: Vec<Position>,
     entries: Vec<Entry>,
+    others: Watcher,
 }
 
 impl Outbox {
     pub fn new(shared: Arc<Shared>, log: OwnLog) -> Self {
         Self {
+            others: Watcher::new(&shared),
             shared,
             max_message: log.writer.capacity() / 2,
             last: Ticket { life: log.life.number, sequence: 0 },
@@ -108,6 +113,7 @@ impl Outbox {
     pub fn claim(&mut self, order: Order, len: usize) -> Result<Slot, SendError> {
         let usual = self.shared.version() == self.version
             && self.stale_from.is_none_or(|from| order < from)
+            && (order < Order::Causal || self.others.are_quiet())
             && len <= self.max_message
             && self.tail.0 + (PREFIX_LEN + len) as u64 <= self.allowed.0;
         if !usual {
@@ -122,7 +128,7 @@ impl Outbox {
         let mut body = self.log.writer.lend(self.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
         Prefix::new(Kind::Message(order), len).write(&mut body);
         body.skip(PREFIX_LEN);
-        Ok(Draft { body, tail: &mut self.tail, last: &mut self.last })
+        Ok(Draft { body, tail: &mut self.tail, last: &mut self.last, shared: &self.shared })
     }
 
     /// Where the bytes of the latest claim start.
@@ -134,11 +140,13 @@ impl Outbox {
     /// Asks for a `Writable` event when the latest refused claim would succeed.
     pub fn expect_writable(&self) {
         self.log.life.owed_event.store(true, Release);
+        self.shared.activity.stir();
     }
 
     #[cold]
     fn refuse(&self, len: usize) -> SendError {
         self.log.life.wants.store((self.tail + len).0, Release);
+        self.shared.activity.stir();
         SendError::Full
     }
 
@@ -163,7 +171,11 @@ impl Outbox {
         if Position(self.log.writer.committed()) >= ahead || self.tail + PREFIX_LEN + len > limit {
             return Err(self.refuse(PREFIX_LEN + len));
         }
-        view.map_or(Ok(()), |view| self.stamp(view, order, len))
+        view.map_or(Ok(()), |view| self.stamp(view, order, len))?;
+        if order >= Order::Causal && !self.others.are_quiet() {
+            self.log.life.fences.raise(Position(self.log.writer.committed()), self.others.capture());
+        }
+        Ok(())
     }
 
     /// Reads the vector time, and moves to the life that it belongs to.

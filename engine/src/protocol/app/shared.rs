@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crossbeam_utils::CachePadded;
 use vcast_ringbuf::Writer;
 
+use super::domain::{Activity, Domain, Fences};
 use crate::protocol::counters::Tally;
 use crate::wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
 
 /// The sender's and the engine's view of one life's log.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Life {
     pub number: u32,
     /// How far the engine has taken the log up.
@@ -24,6 +25,7 @@ pub struct Life {
     pub owed_event: AtomicBool,
     /// Set after the last change to `stable`.
     pub ended: AtomicBool,
+    pub fences: Fences,
 }
 
 impl Life {
@@ -54,12 +56,16 @@ pub struct Shared {
     closed: AtomicBool,
     /// Whether a `Writable` event is on its way.
     pub writable_queued: AtomicBool,
+    /// How many lives have had their state, and the backlog behind it, handed over.
+    pub caught_up: AtomicU32,
+    pub activity: Activity,
     pub tally: CachePadded<Tally>,
 }
 
-impl Default for Shared {
-    fn default() -> Self {
-        Self {
+impl Shared {
+    /// `causal` says whether causal order holds between this group and the others of `domain` that say so too.
+    pub fn new(domain: &Arc<Domain>, causal: bool) -> Arc<Self> {
+        let shared = Arc::new(Self {
             version: CachePadded::default(),
             turn: AtomicU64::new(0),
             view: AtomicU32::new(0),
@@ -69,12 +75,14 @@ impl Default for Shared {
             next_log: Mutex::new(None),
             closed: AtomicBool::new(false),
             writable_queued: AtomicBool::new(false),
+            caught_up: AtomicU32::new(0),
+            activity: Activity::new(domain.clone(), causal),
             tally: CachePadded::default(),
-        }
+        });
+        domain.enrol(&shared);
+        shared
     }
-}
 
-impl Shared {
     #[inline]
     pub fn version(&self) -> u64 {
         self.version.load(Acquire)
@@ -123,6 +131,7 @@ impl Shared {
     pub fn enter_life(&self, log: OwnLog) {
         let life = log.life.number;
         *self.next_log.lock().unwrap_or_else(PoisonError::into_inner) = Some(log);
+        self.activity.start_life(life);
         self.enter_view(life, ViewNumber(0), 0);
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use vcast_ringbuf::Writer;
 
 use super::outbox::SendError;
+use super::shared::Shared;
 use crate::wire::control::Member;
 use crate::wire::frame::{Kind, PREFIX_LEN, Prefix};
 
@@ -24,12 +25,13 @@ pub struct StateSource {
     pub joiner: Member,
     writer: Writer,
     signals: Arc<Signals>,
+    shared: Arc<Shared>,
     finished: bool,
 }
 
 impl StateSource {
-    pub fn new(joiner: Member, writer: Writer, signals: Arc<Signals>) -> Self {
-        Self { joiner, writer, signals, finished: false }
+    pub fn new(joiner: Member, writer: Writer, signals: Arc<Signals>, shared: Arc<Shared>) -> Self {
+        Self { joiner, writer, signals, shared, finished: false }
     }
 
     /// Writes the start of `bytes` as one piece, and returns how many that took.
@@ -48,6 +50,7 @@ impl StateSource {
 
     pub fn expect_writable(&self) {
         self.signals.owed_event.store(true, Release);
+        self.shared.activity.stir();
     }
 
     pub fn finish(mut self) {
@@ -59,6 +62,7 @@ impl StateSource {
         if let Some(frame) = self.writer.claim(len) {
             Prefix::new(kind, body.len()).write(frame).copy_from_slice(body);
             self.writer.commit(self.writer.committed() + len as u64);
+            self.shared.activity.stir();
         }
     }
 }

@@ -9,6 +9,9 @@ use crate::wire::ids::{Rank, Ranks};
 /// A peer's word that it does not hear this member counts once it has stood for this many ticks.
 const TICKS_ACCUSED: u32 = 3;
 
+/// The most ticks between heartbeats.
+const SLOWEST_HEARTBEAT: u32 = 4;
+
 /// The evidence that nothing listens at a peer's address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Port {
@@ -60,14 +63,19 @@ impl Detector {
     }
 
     /// Ticks between heartbeats: every member hears every one, so larger views space them out.
-    pub fn heartbeat(&self) -> u32 {
-        (self.watches.len() as u32).div_ceil(16).min(4)
+    pub fn heartbeat(&self, status: &Status) -> u32 {
+        let usual = (self.watches.len() as u32).div_ceil(16).min(SLOWEST_HEARTBEAT);
+        if status.is(Status::IDLE) { SLOWEST_HEARTBEAT } else { usual }
+    }
+
+    pub fn heartbeat_of(&self, peer: Rank) -> u32 {
+        self.heartbeat(self.status(peer))
     }
 
     fn judge(&mut self, peer: Rank) {
         let watch = &self.watches[peer];
         // Anyone can forge ICMP, so a closed port counts only at a peer that is quiet as well.
-        let closed = watch.port == Port::Closed && watch.quiet > self.heartbeat();
+        let closed = watch.port == Port::Closed && watch.quiet > self.heartbeat_of(peer);
         if closed && !self.silent.has(peer) {
             reach(Mark::FastSuspicion);
         }
@@ -133,10 +141,9 @@ impl Detector {
             watch.accusing = watch.accusing.saturating_add(Ranks(watch.status.silent.get()).has(self.me).into());
             self.judge(peer);
         }
-        let heartbeat = self.heartbeat();
         self.others().filter(|peer| {
             let quiet = self.watches[peer].quiet;
-            quiet > heartbeat + 1 && (!self.silent.has(peer) || quiet.is_multiple_of(4))
+            quiet > self.heartbeat_of(peer) + 1 && (!self.silent.has(peer) || quiet.is_multiple_of(4))
         })
     }
 

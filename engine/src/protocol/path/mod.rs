@@ -174,8 +174,8 @@ impl Paths {
         }
     }
 
-    /// `heartbeat` is the number of ticks between heartbeats.
-    pub fn tick(&mut self, heartbeat: u32) {
+    /// `heartbeat` gives the number of ticks between a peer's heartbeats.
+    pub fn tick(&mut self, heartbeat: impl Fn(Rank) -> u32) {
         for peer in self.others.iter() {
             let path = &mut self.to[peer];
             let unicast = u32::from(std::mem::take(&mut path.heard_unicast));
@@ -184,8 +184,10 @@ impl Paths {
         self.judge_multicast(heartbeat);
     }
 
-    pub fn judge_multicast(&mut self, heartbeat: u32) {
-        let lost = |path: &Path| path.multicast && path.quiet.0 > MULTICAST_PATIENCE * heartbeat && path.quiet.1 >= 3;
-        self.unheard = self.others.filter(|peer| lost(&self.to[peer]));
+    pub fn judge_multicast(&mut self, heartbeat: impl Fn(Rank) -> u32) {
+        self.unheard = self.others.filter(|peer| {
+            let Path { multicast, quiet, .. } = self.to[peer];
+            multicast && quiet.1 >= 3 && (quiet.0 > MULTICAST_PATIENCE * heartbeat(peer) || self.unheard.has(peer))
+        });
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use vcast_ringbuf::Reader;
 
+use super::spread::Spread;
 use super::{Lasting, Session};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
@@ -48,7 +49,7 @@ impl Session {
         }
         let detector = Detector::new(me, next.ranks().iter().map(watch).collect(), self.detector.steady);
         let mut paths = Paths::new(&next, me, &cx.settings, self.paths.to);
-        paths.judge_multicast(detector.heartbeat());
+        paths.judge_multicast(|peer| detector.heartbeat_of(peer));
         let pending = next.ranks().filter(|rank| rank != me && !next.seats[rank].joined);
         let session = Self::enter(cx, (next, me), (streams, readers), paths, detector, self.lasting)?;
         Ok(Self { previous: Some((Retired::new(old, kept), pending)), ..session })
@@ -73,6 +74,8 @@ impl Session {
         lasting.history.push_front(view.clone());
         let mut session = Self {
             repairs: Repairs::new(view.seats.len()),
+            spread: Spread::default(),
+            still: (0, 0),
             view,
             me,
             streams,

@@ -3,12 +3,15 @@
 mod flush;
 mod install;
 mod outsiders;
+mod spread;
 mod transmit;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+
+use spread::Spread;
 
 use super::audit::{Mark, Rule, obey, reach};
 use super::context::Context;
@@ -21,7 +24,7 @@ use super::membership::stall::Stall;
 use super::path::Paths;
 use super::report::{Reason, Warning};
 use super::settings::TICKS_TO_SUSPECT;
-use super::stream::{Repairs, Streams};
+use super::stream::{Log, Repairs, Streams};
 use super::time::Time;
 use super::transfer::Transfers;
 use crate::wire::chunk::{Chunk, Missing, Status};
@@ -30,6 +33,10 @@ use crate::wire::ids::{Incarnation, Position, Rank, Ranks};
 
 /// Ticks between beacons, and between the pings that keep round trips and sizes up to date.
 const SLOW_TICKS: u32 = 8;
+/// A member is idle once its logs have been still for this many ticks. It then does all that four times less often.
+const IDLE_TICKS: u32 = 40;
+/// Its rings give their memory back after this many.
+const TRIM_TICKS: u32 = 128;
 
 /// Where a datagram came from.
 #[derive(Clone, Copy, Debug)]
@@ -75,6 +82,8 @@ struct Lasting {
     /// The latest decisions, for members that missed one.
     history: VecDeque<Arc<Decision>>,
     ticks: u32,
+    /// For how many more ticks this member wants to hear how far the others have queued.
+    awaiting: u32,
 }
 
 pub struct Session {
@@ -84,6 +93,9 @@ pub struct Session {
     repairs: Repairs,
     paths: Paths,
     detector: Detector,
+    spread: Spread,
+    /// Ticks in which the logs have not moved and all was well, and the sum of their positions.
+    still: (u32, u64),
     lasting: Lasting,
     /// The view before, and the members that may not have installed this one.
     previous: Option<(Retired, Ranks)>,
@@ -154,6 +166,7 @@ impl Session {
                 }
             }
             Chunk::Probe(time) => self.paths.to[peer].on_probe(time, source.len),
+            Chunk::Queued(entries) => self.spread.on_queued(peer, entries),
             Chunk::Control(..) => {}
         }
     }
@@ -165,6 +178,8 @@ impl Session {
         self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me), &mut cx.notices);
         if (before.flags, before.silent) != (status.flags, status.silent) {
             self.review = true;
+            self.spread
+                .set_audience(self.detector.others().filter(|peer| self.detector.status(peer).is(Status::AWAITING)));
             // A peer that another has given up on may have a closed port to show.
             self.pings = self.pings | (Ranks(status.silent.get() & !before.silent.get()) & self.detector.others());
             if status.is(Status::STALLING) && !before.is(Status::STALLING) {
@@ -216,20 +231,37 @@ impl Session {
 
     pub fn tick(&mut self, cx: &mut Context, contacts: &mut Contacts, paused: bool) {
         self.lasting.ticks = self.lasting.ticks.wrapping_add(1);
-        let (ticks, heartbeat) = (self.lasting.ticks, self.detector.heartbeat());
-        self.heartbeat_due |= ticks.is_multiple_of(heartbeat);
+        self.lasting.awaiting = self.lasting.awaiting.saturating_sub(1);
+        self.watch_stillness();
+        let ticks = self.lasting.ticks;
+        let slow = ticks.is_multiple_of(if self.is_idle() { 4 * SLOW_TICKS } else { SLOW_TICKS });
+        self.heartbeat_due |= ticks.is_multiple_of(self.detector.heartbeat(&self.status));
         self.pings = self.pings | self.detector.tick(paused);
-        self.paths.tick(heartbeat);
+        self.paths.tick(|peer| self.detector.heartbeat_of(peer));
         self.streams.tick();
         self.informed.clear();
-        self.plan_size_probes(ticks.is_multiple_of(SLOW_TICKS));
-        if ticks.is_multiple_of(SLOW_TICKS) && self.detector.coordinator() == self.me {
+        self.plan_size_probes(slow);
+        if slow && self.detector.coordinator() == self.me {
             let absent: Vec<_> = self.detector.silent.iter().map(|peer| self.paths.to[peer].address).collect();
             contacts.beacon(cx, self.running(), &self.addresses(), &absent);
         }
         self.watch_application(cx);
         self.watch_progress();
         self.review = true;
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.still.0 >= IDLE_TICKS
+    }
+
+    fn watch_stillness(&mut self) {
+        let logs = &self.streams.logs;
+        let sum = logs.iter().fold(0u64, |sum, log| sum.wrapping_add(log.received.0).wrapping_add(log.freed().0));
+        let calm = sum == self.still.1 && !self.streams.is_wedged() && self.status.wants == 0;
+        self.still = (if calm { self.still.0.saturating_add(1) } else { 0 }, sum);
+        if self.still.0 == TRIM_TICKS {
+            logs.iter().for_each(Log::trim);
+        }
     }
 
     fn plan_size_probes(&mut self, take_turn: bool) {
@@ -296,7 +328,7 @@ impl Session {
         self.streams.advance(now, cx, self.paths.datagram);
         let overdue =
             self.streams.overdue(now, cx, self.paths.pace()) | self.lasting.transfers.advance(now, cx, &self.paths);
-        self.pings = self.pings | (overdue - self.detector.silent);
+        self.pings = self.pings | ((overdue | self.advance_spread(now, cx)) - self.detector.silent);
         if self.lasting.transfers.is_aborted() {
             self.exit(Some(Reason::DonorLost), Position(0));
         }
@@ -319,6 +351,8 @@ impl Session {
             (Status::STALLING, self.lasting.stall.deserves_warning(&cx.settings)),
             (Status::FORCED, self.forced),
             (Status::SETTLED, !self.lasting.transfers.is_awaiting()),
+            (Status::IDLE, self.is_idle()),
+            (Status::AWAITING, self.lasting.awaiting > 0),
         ];
         let status = Status {
             flags: flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum(),

@@ -15,17 +15,20 @@ const SHORT_BURST: usize = 32 << 10;
 
 impl Session {
     /// When there is next something to do, unless a datagram or the application comes first.
-    pub fn deadline(&self, now: Time) -> Time {
+    pub fn deadline(&self, now: Time, cx: &Context) -> Time {
         let transfers = &self.lasting.transfers;
         let owes = !(self.pings | self.size_probes | self.repairs.owed | transfers.due).is_empty()
             || self.previous.as_ref().is_some_and(|(retired, _)| !retired.is_idle());
-        if owes || self.review || self.heartbeat_due || self.streams.has_news(now, 0) {
+        if owes || self.has_queued_more(cx) || self.review || self.heartbeat_due || self.streams.has_news(now, 0) {
             return now;
         }
         let fetches = self.streams.logs.iter().chain(transfers.incoming()).map(|log| log.fetch.deadline());
         let ballot = self.proposer.as_ref().map_or(Time::NEVER, |proposer| proposer.retry.at);
         let reopen = Some(self.outbid.1).filter(|&at| at > now).unwrap_or(Time::NEVER);
-        fetches.chain([self.streams.deadline(), transfers.deadline(), ballot, reopen]).min().unwrap_or(Time::NEVER)
+        fetches
+            .chain([self.streams.deadline(), transfers.deadline(), self.spread.deadline(), ballot, reopen])
+            .min()
+            .unwrap_or(Time::NEVER)
     }
 
     pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
@@ -57,12 +60,13 @@ impl Session {
             });
         }
         let mut least = 0;
-        while self.heartbeat_due || self.streams.has_news(now, least) {
+        while self.heartbeat_due || self.spread.is_due(now) || self.streams.has_news(now, least) {
             let sent = cx.link.burst(out, tally, (view, self.paths.group_route(), self.paths.datagram), |burst| {
                 let heartbeat = std::mem::take(&mut self.heartbeat_due);
                 if heartbeat {
                     burst.put(Tag::Status, &self.status, &[]);
                 }
+                self.spread.write_news(burst, heartbeat);
                 self.streams.write_news(now, burst, heartbeat, tally);
             });
             if !sent {
@@ -84,6 +88,7 @@ impl Session {
             tally.repair_bytes.add(repaired);
             if let Some(ping) = ping {
                 streams.write_all_acks(burst);
+                self.spread.write(burst);
                 burst.put(Tag::Pong, &path.pong(ping), &[]);
             }
             let mut pings = self.pings.has(peer);

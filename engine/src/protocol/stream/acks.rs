@@ -47,6 +47,10 @@ impl Acks {
         DELAY_PER_MEMBER * self.members() as u32
     }
 
+    pub fn patience(&self, now: Time) -> Time {
+        if self.members() <= SMALL_VIEW { now } else { now + self.delay() }
+    }
+
     pub fn deadline(&self) -> Time {
         self.due
     }

@@ -91,6 +91,10 @@ impl Log {
         self.reader.release(to.0);
     }
 
+    pub fn trim(&self) {
+        self.reader.trim();
+    }
+
     /// Stores what is new in `bytes`. Held bytes never change.
     #[inline]
     pub fn insert(&mut self, from: Position, bytes: &[u8]) {
@@ -126,7 +130,7 @@ impl Log {
     /// Learns that the log reaches `to`. Returns whether that is news.
     pub fn expect(&mut self, to: Position) -> bool {
         to > self.fetch.gaps.known()
-            && self.writer.as_mut().is_some_and(|writer| to.0 <= writer.limit())
+            && self.writer.as_ref().is_some_and(|writer| to.0 <= writer.limit())
             && self.fetch.gaps.expect(to)
     }
 

@@ -21,7 +21,7 @@ use gate::Gate;
 pub use handover::{Before, Kept};
 pub use log::Log;
 pub use repair::Repairs;
-use stability::Least;
+pub use stability::Least;
 
 use super::app::Life;
 use super::audit::{Mark, Rule, obey, reach};
@@ -163,7 +163,7 @@ impl Streams {
 
     fn take(&mut self, life: &Life, datagram: usize) {
         let own = &mut self.logs[self.me];
-        let committed = own.committed();
+        let committed = own.committed().min(life.fences.first());
         if committed > own.received {
             // The kernel charges a datagram about twice its bytes.
             let ceiling = self.buffer / 2 / (self.senders.max(self.heard_from.len()).min(self.held.len() - 2)).max(1);
@@ -232,6 +232,11 @@ impl Streams {
         if self.watchdog.is_desperate() { self.held[self.me].behind(self.window.sent) } else { Ranks::NONE }
     }
 
+    /// The time until which news that every member hears may wait for more.
+    pub fn patience(&self, now: Time) -> Time {
+        self.acks.patience(now)
+    }
+
     pub fn deadline(&self) -> Time {
         self.acks.deadline().min(self.watchdog.retry.at)
     }
@@ -275,6 +280,9 @@ impl Streams {
     /// held, and the view in this member's last stamp.
     pub fn wedge(&mut self) -> (Vec<Position>, ViewNumber) {
         let seen = *self.wedged.get_or_insert_with(|| self.logs[self.me].take_whole_frames());
+        if !obey(Rule::FenceHoldsInFlush) {
+            self.logs[self.me].received = self.own().committed();
+        }
         if obey(Rule::WedgeStopsAcks) {
             self.acks.freeze(&self.logs);
         }

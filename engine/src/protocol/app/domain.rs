@@ -1,0 +1,241 @@
+//! What a node's groups know of each other: which are lively, and what a causal message in one must wait for in the rest.
+//!
+//! The application marks a group as stirred whenever it acts in it. The engine attends only to lively groups, and
+//! a sender watches only those, so a quiet group costs neither anything.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU64, compiler_fence};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use crossbeam_utils::CachePadded;
+
+use super::shared::Shared;
+use crate::protocol::audit::{Rule, obey};
+use crate::wire::ids::{Position, ViewNumber};
+
+const RESTING: u8 = 0;
+/// Between these two, a group is cooling.
+const STIRRED: u8 = 2;
+/// A position shares one word with the low bits of its life's number.
+const POSITION_BITS: u32 = 56;
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The groups of one node.
+#[derive(Default)]
+pub struct Domain {
+    /// Rises, under the lock, whenever a group becomes stirred.
+    stirrings: CachePadded<AtomicU64>,
+    groups: Mutex<Vec<Weak<Shared>>>,
+}
+
+impl Domain {
+    #[inline]
+    pub fn stirrings(&self) -> u64 {
+        self.stirrings.load(Acquire)
+    }
+
+    pub(super) fn enrol(&self, shared: &Arc<Shared>) {
+        let mut groups = lock(&self.groups);
+        groups.retain(|group| group.strong_count() > 0);
+        groups.push(Arc::downgrade(shared));
+    }
+}
+
+/// What the application has done in one group.
+pub struct Activity {
+    domain: Arc<Domain>,
+    causal: bool,
+    state: CachePadded<AtomicU8>,
+    /// The domain's count when this group was last stirred.
+    stirred_at: AtomicU64,
+    /// The end of the last message sent, with its life.
+    sent: CachePadded<AtomicU64>,
+    /// Rises whenever messages are handed over.
+    handings: CachePadded<AtomicU64>,
+}
+
+impl Activity {
+    pub(super) fn new(domain: Arc<Domain>, causal: bool) -> Self {
+        let (state, stirred_at, sent, handings) = Default::default();
+        Self { domain, causal, state, stirred_at, sent, handings }
+    }
+
+    /// Follows anything that the engine or another group's sender must notice.
+    ///
+    /// There is no fence, so this may miss that the engine has just started to cool the group. But a cooling group
+    /// is attended to for many milliseconds more, which no store takes to become visible.
+    #[inline]
+    pub fn stir(&self) {
+        compiler_fence(SeqCst);
+        if self.state.load(Acquire) != STIRRED {
+            self.become_stirred();
+        }
+    }
+
+    #[cold]
+    fn become_stirred(&self) {
+        let _groups = lock(&self.domain.groups);
+        let count = self.domain.stirrings.load(Relaxed) + 1;
+        self.stirred_at.store(count, Relaxed);
+        self.domain.stirrings.store(count, Release);
+        self.state.store(STIRRED, Release);
+    }
+
+    pub fn stirred_at(&self) -> u64 {
+        self.stirred_at.load(Acquire)
+    }
+
+    /// Takes the group a step towards rest, and returns whether it is still lively.
+    pub fn cool(&self) -> bool {
+        let Ok(_groups) = self.domain.groups.try_lock() else { return true };
+        self.state.fetch_update(SeqCst, SeqCst, |state| state.checked_sub(1)) == Ok(STIRRED)
+    }
+
+    #[inline]
+    pub(super) fn sent(&self, life: u32, to: Position) {
+        self.sent.store(u64::from(life) << POSITION_BITS | to.0, Release);
+        self.stir();
+    }
+
+    pub(super) fn start_life(&self, life: u32) {
+        self.sent.store(u64::from(life) << POSITION_BITS, Release);
+    }
+
+    pub(super) fn handed(&self) {
+        self.handings.store(self.handings.load(Relaxed) + 1, Release);
+        self.stir();
+    }
+
+    #[inline]
+    fn marks(&self) -> [u64; 2] {
+        [self.sent.load(Acquire), self.handings.load(Acquire)]
+    }
+}
+
+/// What a node had sent and been handed in one group, in one life there.
+pub struct Cause {
+    pub group: Arc<Shared>,
+    pub life: u32,
+    /// The view that `handed` is about. All of the views before it was handed too.
+    pub view: ViewNumber,
+    pub handed: Vec<Position>,
+    pub sent: Position,
+}
+
+impl Cause {
+    pub fn capture(group: &Arc<Shared>) -> Self {
+        let mut handed = Vec::new();
+        let (life, view) = group.snapshot(&mut handed);
+        let sent = group.activity.sent.load(Acquire) ^ u64::from(life) << POSITION_BITS;
+        let sent = Position(if sent >> POSITION_BITS == 0 { sent } else { 0 });
+        Self { group: group.clone(), life, view, handed, sent }
+    }
+}
+
+/// A sender's watch on the other groups of its causal domain.
+pub struct Watcher {
+    /// None outside the domain.
+    domain: Option<Arc<Domain>>,
+    own: Weak<Shared>,
+    seen: u64,
+    /// The lively ones, each with its marks at the last capture.
+    watched: Vec<(Arc<Shared>, [u64; 2])>,
+}
+
+impl Watcher {
+    pub fn new(own: &Arc<Shared>) -> Self {
+        let domain = own.activity.causal.then(|| own.activity.domain.clone());
+        Self { domain, own: Arc::downgrade(own), seen: 0, watched: Vec::new() }
+    }
+
+    /// Whether nothing has been sent or handed in them since the last capture.
+    #[inline]
+    pub fn are_quiet(&self) -> bool {
+        self.domain.as_ref().is_none_or(|domain| domain.stirrings() == self.seen)
+            && self.watched.iter().all(|(group, marks)| group.activity.marks() == *marks)
+    }
+
+    /// What has been, in each group in which anything has.
+    pub fn capture(&mut self) -> Vec<Cause> {
+        if let Some(domain) = self.domain.as_ref().filter(|domain| domain.stirrings() != self.seen) {
+            let groups = lock(&domain.groups);
+            for group in groups.iter().filter(|group| !group.ptr_eq(&self.own)).filter_map(Weak::upgrade) {
+                let new = group.activity.causal && group.activity.stirred_at() > self.seen;
+                if new && !self.watched.iter().any(|(watched, _)| Arc::ptr_eq(watched, &group)) {
+                    self.watched.push((group, [0; 2]));
+                }
+            }
+            self.seen = domain.stirrings();
+        }
+        let mut causes = Vec::new();
+        self.watched.retain_mut(|(group, marks)| {
+            let lively = group.activity.state.load(Acquire) != RESTING;
+            if std::mem::replace(marks, group.activity.marks()) != *marks {
+                causes.push(Cause::capture(group));
+            }
+            lively
+        });
+        causes.retain(|cause| (cause.view.0 > 0 || cause.sent.0 > 0) && obey(Rule::CausesSpreadFirst));
+        causes
+    }
+}
+
+/// The places in a log that the engine may not pass until causes in other groups have spread.
+/// Each takes a message of its own, so the ring bounds them.
+pub struct Fences {
+    first: AtomicU64,
+    all: Mutex<VecDeque<(Position, Vec<Cause>)>>,
+}
+
+impl Default for Fences {
+    fn default() -> Self {
+        Self { first: AtomicU64::new(Self::NONE.0), all: Mutex::default() }
+    }
+}
+
+impl Fences {
+    pub const NONE: Position = Position(u64::MAX);
+
+    /// Read this after the log's committed position.
+    #[inline]
+    pub fn first(&self) -> Position {
+        Position(self.first.load(Acquire))
+    }
+
+    pub(super) fn raise(&self, at: Position, mut causes: Vec<Cause>) {
+        if causes.is_empty() {
+            return;
+        }
+        let mut all = lock(&self.all);
+        // The fence of an abandoned claim joins this one.
+        if all.back().is_some_and(|(last, _)| *last == at)
+            && let Some((_, earlier)) = all.pop_back()
+        {
+            let new = causes.len();
+            for cause in earlier {
+                if !causes[..new].iter().any(|later| Arc::ptr_eq(&later.group, &cause.group)) {
+                    causes.push(cause);
+                }
+            }
+        }
+        all.push_back((at, causes));
+        self.first.fetch_min(at.0, Release);
+    }
+
+    /// Removes the first fences, as far as all their causes pass `has_spread`.
+    pub fn lower(&self, mut has_spread: impl FnMut(&Cause) -> bool) {
+        let mut all = lock(&self.all);
+        while let Some((_, causes)) = all.front_mut() {
+            causes.retain(|cause| !has_spread(cause));
+            if !causes.is_empty() {
+                break;
+            }
+            all.pop_front();
+        }
+        self.first.store(all.front().map_or(Self::NONE, |(at, _)| *at).0, Release);
+    }
+}

@@ -1,0 +1,61 @@
+//! What a node's engine needs of whatever sits in one of its seats.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::Participant;
+use super::app::Shared;
+use super::context::Wakes;
+use super::link::Outlet;
+use super::notice::Notice;
+use super::time::Time;
+use crate::Keyring;
+
+/// A state machine. It is given datagrams and the time, and asked for bursts, notices and its next deadline.
+///
+/// It runs when a datagram arrives for it, at its deadline, and while the application keeps it
+/// [stirred](super::app::Shared::activity).
+pub trait Role: Send {
+    fn shared(&self) -> &Arc<Shared>;
+
+    /// Gives the addresses at which to look for others. Until then, there may be some.
+    fn set_seeds(&mut self, seeds: Vec<SocketAddr>);
+
+    fn set_keys(&mut self, keys: &Keyring);
+
+    /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool;
+
+    fn on_port_closed(&mut self, address: SocketAddr);
+
+    /// Runs timers, takes up what the application sent, and queues what can be delivered.
+    fn advance(&mut self, now: Time);
+
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet);
+
+    /// When [`advance`](Self::advance) and [`transmit`](Self::transmit) are next needed.
+    fn deadline(&self, now: Time) -> Time;
+
+    /// Takes a notice for the node's event queue.
+    fn pop_notice(&mut self) -> Option<Notice>;
+
+    fn has_notices(&self) -> bool;
+
+    fn take_wakes(&mut self) -> Wakes;
+
+    /// Leaves after the messages sent so far. The application must send no more.
+    fn leave(&mut self);
+
+    /// Whether it has left or was refused, and has nothing more to send.
+    fn is_done(&self) -> bool;
+
+    /// Whether it was excluded, and waits for the application to read that.
+    fn is_dormant(&self) -> bool {
+        false
+    }
+
+    /// Itself, if it is a member of a group.
+    fn member(&mut self) -> Option<&mut Participant> {
+        None
+    }
+}

@@ -1,0 +1,229 @@
+//! A node's seats, one for each group or topic, and which of them need the engine now.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::app::{Cause, Domain, Fences, Inbox, Item, Shared};
+use super::audit::{Rule, obey};
+use super::context::Wakes;
+use super::link::Outlet;
+use super::role::Role;
+use super::time::Time;
+
+/// A seat that the application stirred is attended to in every cycle for one or two of these.
+const COOLING: Duration = Duration::from_millis(10);
+/// How many notices in a row a seat may queue while others have some too.
+const TURN: usize = 64;
+
+struct Seat {
+    number: u32,
+    hash: u32,
+    name: String,
+    role: Box<dyn Role>,
+    /// Until it is queued.
+    inbox: Option<Box<Inbox>>,
+    log_bytes: u64,
+    /// None while it is active.
+    rests_until: Option<Time>,
+    /// When it next cools, while it is lively.
+    cools_at: Option<Time>,
+}
+
+impl Seat {
+    fn pop(&mut self) -> Option<Item> {
+        match self.inbox.take() {
+            Some(inbox) => Some(Item::Opened(self.number, inbox)),
+            None => self.role.pop_notice().map(|notice| Item::Notice(self.number, notice)),
+        }
+    }
+
+    fn is_fenced(&mut self) -> bool {
+        self.role.member().is_some_and(|member| member.current_life().fences.first() != Fences::NONE)
+    }
+
+    fn has_items(&self) -> bool {
+        self.inbox.is_some() || self.role.has_notices()
+    }
+}
+
+#[derive(Default)]
+pub struct Roster {
+    pub domain: Arc<Domain>,
+    /// By hash, and the newest first where a name was left and taken again.
+    seats: Vec<Seat>,
+    /// The seats that every cycle attends to.
+    active: Vec<usize>,
+    /// No resting seat is due before this.
+    earliest: Time,
+    stirrings: u64,
+    added: u32,
+    /// The place in `active` whose notices go next, and how many have.
+    turn: (usize, usize),
+    /// Whether a seat waits for causes, and whether notices were taken since that was looked at.
+    fenced: bool,
+    popped: bool,
+    abandoned: bool,
+    wakes: Wakes,
+}
+
+impl Roster {
+    /// `hash` is what the role's datagrams name.
+    pub fn add(&mut self, hash: u32, name: String, role: Box<dyn Role>, inbox: Inbox) {
+        self.added = self.added.wrapping_add(1);
+        let (number, inbox) = (self.added, Some(Box::new(inbox)));
+        let seat = Seat { number, hash, name, role, inbox, log_bytes: 0, rests_until: None, cools_at: None };
+        self.seats.insert(self.seats.partition_point(|seat| seat.hash < hash), seat);
+        self.list_active();
+    }
+
+    fn list_active(&mut self) {
+        self.active.clear();
+        self.active.extend((0..self.seats.len()).filter(|&index| self.seats[index].rests_until.is_none()));
+    }
+
+    #[inline]
+    fn activate(&mut self, index: usize) -> &mut dyn Role {
+        let seat = &mut self.seats[index];
+        if seat.rests_until.take().is_some() {
+            self.active.push(index);
+        }
+        &mut *seat.role
+    }
+
+    #[inline]
+    fn find(&self, hash: u32) -> Option<usize> {
+        let index = self.seats.partition_point(|seat| seat.hash < hash);
+        self.seats.get(index).is_some_and(|seat| seat.hash == hash).then_some(index)
+    }
+
+    /// The name that has `hash`, if one is in use.
+    pub fn name_of(&self, hash: u32) -> Option<&str> {
+        self.find(hash).map(|index| &self.seats[index]).filter(|seat| !seat.role.is_done()).map(|seat| &*seat.name)
+    }
+
+    /// The role that a datagram with `hash` is for.
+    #[inline]
+    pub fn addressee(&mut self, hash: u32) -> Option<&mut dyn Role> {
+        Some(self.activate(self.find(hash)?))
+    }
+
+    pub fn role(&mut self, shared: &Arc<Shared>) -> Option<&mut dyn Role> {
+        Some(self.activate(self.seats.iter().position(|seat| Arc::ptr_eq(seat.role.shared(), shared))?))
+    }
+
+    /// Every role, to be changed.
+    pub fn roles(&mut self) -> impl Iterator<Item = &mut Box<dyn Role>> {
+        (0..self.seats.len()).for_each(|index| _ = self.activate(index));
+        self.seats.iter_mut().map(|seat| &mut seat.role)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.seats.iter().all(|seat| seat.role.is_done())
+    }
+
+    /// Nobody reads the events any more, so nobody would hear of an exclusion: there is no rejoining after one.
+    pub fn abandon(&mut self) {
+        self.abandoned = true;
+    }
+
+    pub fn advance(&mut self, now: Time) {
+        let stirrings = self.domain.stirrings();
+        if stirrings != self.stirrings || now >= self.earliest {
+            self.rouse(now);
+            self.stirrings = stirrings;
+        }
+        self.lower_fences();
+        for &index in &self.active {
+            let role = &mut self.seats[index].role;
+            if self.abandoned && role.is_dormant() {
+                role.leave();
+            }
+            role.advance(now);
+        }
+    }
+
+    /// Activates the seats that are due or stirred.
+    fn rouse(&mut self, now: Time) {
+        let (stirred, mut earliest) = (self.domain.stirrings() != self.stirrings, Time::NEVER);
+        for index in 0..self.seats.len() {
+            let seat = &mut self.seats[index];
+            if stirred && seat.role.shared().activity.stirred_at() > self.stirrings {
+                seat.cools_at = Some(now + COOLING);
+            }
+            match seat.rests_until {
+                Some(due) if due > now && seat.cools_at.is_none() => earliest = earliest.min(due),
+                _ => _ = self.activate(index),
+            }
+        }
+        self.earliest = earliest;
+    }
+
+    /// Lets messages go whose causes in other groups have spread.
+    fn lower_fences(&mut self) {
+        (self.fenced, self.popped) = (false, false);
+        for at in 0..self.active.len() {
+            let seat = &mut self.seats[self.active[at]];
+            let fenced = seat.is_fenced();
+            let Some(life) = fenced.then(|| Some(seat.role.member()?.current_life().clone())).flatten() else {
+                continue;
+            };
+            life.fences.lower(|cause| {
+                let late = (!obey(Rule::CaptureAtSend)).then(|| Cause::capture(&cause.group));
+                let member = self.role(&cause.group).and_then(Role::member);
+                member.is_none_or(|member| member.has_spread(late.as_ref().unwrap_or(cause)))
+            });
+            self.fenced |= life.fences.first() != Fences::NONE;
+        }
+    }
+
+    /// Sends what the active seats have, and lets those rest that need nothing more. Returns whether any carried a log's bytes.
+    pub fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
+        let (mut carried_data, mut any_gone) = (false, false);
+        self.active.retain(|&index| {
+            let seat = &mut self.seats[index];
+            seat.role.transmit(now, out);
+            let (shared, wakes) = (seat.role.shared(), &mut self.wakes);
+            let log_bytes = shared.tally.log_bytes.get();
+            carried_data |= std::mem::replace(&mut seat.log_bytes, log_bytes) != log_bytes;
+            if seat.cools_at.is_some_and(|at| at <= now) {
+                seat.cools_at = shared.activity.cool().then(|| now + COOLING);
+            }
+            *wakes |= seat.role.take_wakes();
+            let gone = seat.role.is_done() && !seat.has_items();
+            any_gone |= gone;
+            if !(gone || seat.cools_at.is_some() || seat.has_items() || seat.is_fenced()) {
+                seat.rests_until = Some(seat.role.deadline(now)).filter(|&due| due > now);
+            }
+            seat.rests_until.inspect(|&due| self.earliest = self.earliest.min(due)).is_none()
+        });
+        if any_gone {
+            self.seats.retain(|seat| !seat.role.is_done() || seat.has_items());
+            self.list_active();
+        }
+        carried_data
+    }
+
+    /// The next item for the event queue. The seats take turns, so a busy one cannot starve another.
+    pub fn pop(&mut self) -> Option<Item> {
+        for _ in 0..=self.active.len() {
+            let (at, count) = self.turn;
+            let seat = self.active.get(at).filter(|_| count < TURN).map(|&index| &mut self.seats[index]);
+            if let Some(item) = seat.and_then(Seat::pop) {
+                (self.turn.1, self.popped) = (count + 1, true);
+                return Some(item);
+            }
+            self.turn = (if at + 1 < self.active.len() { at + 1 } else { 0 }, 0);
+        }
+        None
+    }
+
+    pub fn take_wakes(&mut self) -> Wakes {
+        self.active.iter().for_each(|&index| self.wakes |= self.seats[index].role.take_wakes());
+        std::mem::take(&mut self.wakes)
+    }
+
+    pub fn deadline(&self, now: Time) -> Time {
+        let active = self.active.iter().map(|&index| self.seats[index].role.deadline(now));
+        active.fold(if self.fenced && self.popped { now } else { self.earliest }, Time::min)
+    }
+}
