@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use clap::{Parser, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 use vcast::transport::TransportKind;
+use vcast_testnet::{Network, Profile};
 
 macro_rules! choices {
     ($($name:ident: $($value:ident)|+;)*) => {$(
@@ -24,12 +25,14 @@ choices! {
     Api: Rust | C;
 }
 
-impl From<NetworkName> for vcast_testnet::Profile {
-    fn from(name: NetworkName) -> Self {
-        match name {
-            NetworkName::Offload => Self::Offload,
-            NetworkName::Wire => Self::Wire,
-        }
+impl NetworkName {
+    /// Hosts on which `transport` can run.
+    pub fn build(self, hosts: usize, transport: TransportKind) -> std::io::Result<Network> {
+        let profile = match self {
+            Self::Offload => Profile::Offload,
+            Self::Wire => Profile::Wire,
+        };
+        if transport == TransportKind::Xdp { Network::privileged(hosts, profile) } else { Network::new(hosts, profile) }
     }
 }
 
@@ -60,7 +63,7 @@ pub struct RunOptions {
     /// The language that calls vcast
     #[arg(long, default_value = "rust")]
     pub api: Api,
-    /// auto, uring or socket; for raw, auto tries both and reports the faster
+    /// auto, uring, socket or xdp (as root); for raw, auto reports the faster of uring and socket
     #[arg(long, default_value = "auto")]
     pub transport: TransportKind,
     /// Seal every datagram with a fresh cluster key

@@ -43,7 +43,7 @@ pub fn measure(options: &RunOptions) -> Result<Summary> {
 }
 
 fn run(options: &RunOptions) -> Result<Summary> {
-    let network = Network::new(options.members(), options.network.into())?;
+    let network = options.network.build(options.members(), options.transport)?;
     let mut members = Members::start(&network, options)?;
     if options.loss > 0.0 {
         network.lose(options.loss)?;

@@ -54,6 +54,18 @@ fn vcast_verifies() {
 }
 
 #[test]
+#[ignore = "needs root, ip and ethtool"]
+fn xdp_verifies() {
+    [
+        "--transport xdp --system raw --ping",
+        "--transport xdp --network wire",
+        "--transport xdp --mode inline --unicast",
+    ]
+    .into_iter()
+    .for_each(verifies);
+}
+
+#[test]
 #[ignore = "needs user namespaces and ip"]
 fn ratio_compares_with_the_first_set() {
     let common = "--common=--system raw --transport socket --seconds 0.2";

@@ -63,7 +63,7 @@ fn every_mistake_names_its_line_and_remedy() {
         ("peers = ['udp://a']", "HOST:PORT"),
         (&many_peers, "at most 64"),
         ("insecure = true", "both set"),
-        ("transport = 'tcp'", "auto, uring or socket"),
+        ("transport = 'tcp'", "auto, uring, socket or xdp"),
     ] {
         let error = Config::from_toml(&format!("key_file = 'k'\n\n{mistake}\n")).unwrap_err();
         let text = error.to_string();

@@ -67,6 +67,21 @@ impl Network {
         self.on_both_ends(host, |end| format!("ip link set {end} mtu {mtu}"))
     }
 
+    /// Gives a host's link this many queues each way, at most one a core. Needs `ethtool`.
+    pub fn set_queues(&self, host: usize, queues: usize) -> io::Result<()> {
+        self.on_both_ends(host, |end| format!("ethtool -L {end} rx {queues} tx {queues}"))
+    }
+
+    /// Makes the switch forward a multicast address only to hosts that keep answering its IGMP
+    /// queries. It asks every second, and forgets a host after one and a half. Healing leaves it so.
+    pub fn snoop_multicast(&self) -> io::Result<()> {
+        let timers = "mcast_query_interval 100 mcast_startup_query_interval 100 \
+            mcast_query_response_interval 10 mcast_membership_interval 150";
+        self.switch.run(&format!("ip link set switch type bridge {timers} mcast_snooping 1 mcast_querier 1"))?;
+        (0..self.hosts.len())
+            .try_for_each(|host| self.switch.run(&format!("bridge link set dev {} mcast_flood off", self.port(host))))
+    }
+
     /// Ends all drops and slow links.
     pub fn heal(&self) -> io::Result<()> {
         self.switch.run("nft flush ruleset")?;

@@ -18,10 +18,10 @@ use nix::unistd::{getegid, geteuid, getpid, getppid, write};
 
 use crate::Process;
 
-/// A network namespace, and the user namespace that owns it.
+/// A network namespace, and the user namespace that owns it unless that is the caller's own.
 #[derive(Debug)]
 pub(crate) struct Namespace {
-    user: Arc<File>,
+    user: Option<Arc<File>>,
     pub(crate) net: Arc<File>,
 }
 
@@ -32,12 +32,17 @@ impl Namespace {
         Ok(namespace)
     }
 
+    /// A namespace under the caller's own user namespace.
+    pub(crate) fn privileged() -> io::Result<Self> {
+        let (namespace, _holder) = Self::of(with_own_network(die_with_parent(&mut Command::new("cat"))))
+            .map_err(|error| io::Error::other(format!("test hosts for XDP need root: {error}")))?;
+        Ok(Self { user: None, ..namespace })
+    }
+
     /// Another namespace of the same owner, and a process in it by whose id `ip` can name it.
     pub(crate) fn sibling(&self) -> io::Result<(Self, Process)> {
-        let mut command = self.command("cat");
-        // SAFETY: the hook makes one system call.
-        unsafe { command.pre_exec(|| Ok(unshare(CloneFlags::CLONE_NEWNET)?)) };
-        Self::of(&mut command)
+        let (namespace, holder) = Self::of(with_own_network(&mut self.command("cat")))?;
+        Ok((Self { user: self.user.clone(), ..namespace }, holder))
     }
 
     fn of(cat: &mut Command) -> io::Result<(Self, Process)> {
@@ -48,7 +53,7 @@ impl Namespace {
             ))
         })?;
         let open = |kind| File::open(format!("/proc/{}/ns/{kind}", holder.id())).map(Arc::new);
-        Ok((Self { user: open("user")?, net: open("net")? }, holder))
+        Ok((Self { user: Some(open("user")?), net: open("net")? }, holder))
     }
 
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
@@ -57,7 +62,9 @@ impl Namespace {
         // SAFETY: the hook only makes system calls.
         unsafe {
             command.pre_exec(move || {
-                setns(&*user, CloneFlags::CLONE_NEWUSER)?;
+                if let Some(user) = &user {
+                    setns(&**user, CloneFlags::CLONE_NEWUSER)?;
+                }
                 Ok(setns(&*net, CloneFlags::CLONE_NEWNET)?)
             })
         };
@@ -98,6 +105,11 @@ pub(crate) fn isolate(command: &mut Command) -> &mut Command {
         })
     };
     die_with_parent(command)
+}
+
+fn with_own_network(command: &mut Command) -> &mut Command {
+    // SAFETY: the hook makes one system call.
+    unsafe { command.pre_exec(|| Ok(unshare(CloneFlags::CLONE_NEWNET)?)) }
 }
 
 /// Must follow any change of credentials, which would clear the setting.

@@ -49,10 +49,19 @@ pub struct Network {
 impl Network {
     /// Builds up to 254 hosts with an MTU of 1500, ready to carry traffic.
     pub fn new(hosts: usize, profile: Profile) -> io::Result<Self> {
+        Self::around(Namespace::root()?, hosts, profile)
+    }
+
+    /// The same without a user namespace, in which the kernel would load no XDP program. Needs root.
+    pub fn privileged(hosts: usize, profile: Profile) -> io::Result<Self> {
+        Self::around(Namespace::privileged()?, hosts, profile)
+    }
+
+    fn around(switch: Namespace, hosts: usize, profile: Profile) -> io::Result<Self> {
         if hosts > MOST_HOSTS {
             return Err(io::Error::other(format!("a test network has at most {MOST_HOSTS} hosts")));
         }
-        let mut network = Self { switch: Namespace::root()?, hosts: Vec::new() };
+        let mut network = Self { switch, hosts: Vec::new() };
         network.switch.run(SWITCH)?;
         for _ in 0..hosts {
             network.add_host(profile)?;

@@ -34,7 +34,7 @@ pub struct NodeOptions {
     #[arg(long, value_name = "ADDRESS:PORT")]
     advertise: Option<String>,
     /// One that is named outright is used or refused, never swapped [default: auto]
-    #[arg(long, value_name = "auto|uring|socket")]
+    #[arg(long, value_name = "auto|uring|socket|xdp")]
     transport: Option<String>,
     /// Settings in TOML; flags override them
     #[arg(long, value_name = "FILE")]

@@ -27,7 +27,7 @@ pub struct Cast {
 impl Cast {
     /// Returns once the founders are under load. The joiner's process runs, and has no node yet.
     pub fn found(load: Load, state: Option<u64>) -> Result<Self> {
-        let network = Network::new(JOINER + 1, load.network.into())?;
+        let network = load.network.build(JOINER + 1, load.transport)?;
         let start = |host| -> Result<_> {
             let mut command = network.command(host, env::current_exe()?);
             command.arg("drill-member").stdin(Stdio::piped()).stdout(Stdio::piped());

@@ -36,7 +36,7 @@ pub struct Load {
     /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
     #[arg(long, default_value = "offload")]
     network: NetworkName,
-    /// auto, uring or socket
+    /// auto, uring, socket or xdp
     #[arg(long, default_value = "auto")]
     transport: TransportKind,
 }

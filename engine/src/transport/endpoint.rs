@@ -87,7 +87,7 @@ impl Endpoint {
 
     /// Whether a burst has a shape that can be sent. One that has not counts as lost.
     pub(super) fn admit(&mut self, len: usize, segment: usize, to: &[SocketAddr]) -> bool {
-        let fits = (1..=BURST_BYTES).contains(&len) && len <= segment.saturating_mul(BURST_SEGMENTS);
+        let fits = is_burst(len, segment);
         if !fits {
             self.send_errors += to.len() as u64;
         }
@@ -186,6 +186,11 @@ impl Endpoint {
         self.errors_queued |= unicast.contains(PollFlags::POLLERR);
         Ok([!multicast.is_empty(), !unicast.is_empty()])
     }
+}
+
+/// Whether `len` bytes in datagrams of `segment` are within the limits of a burst.
+pub(super) fn is_burst(len: usize, segment: usize) -> bool {
+    (1..=BURST_BYTES).contains(&len) && len <= segment.saturating_mul(BURST_SEGMENTS)
 }
 
 /// Whether a send failed for a full socket buffer or device queue, which trying again would feed.

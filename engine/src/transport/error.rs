@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 #[non_exhaustive]
 pub enum TransportError {
     /// No transport has this name.
-    #[error("there is no transport {0:?}; choose auto, uring or socket")]
+    #[error("there is no transport {0:?}; choose auto, uring, socket or xdp")]
     UnknownKind(String),
     /// No interface that is up has this name or address, or lies in this subnet.
     #[error("no interface that is up matches {wanted:?}; choose one of: {present}")]
@@ -27,6 +27,21 @@ pub enum TransportError {
          kernel.io_uring_disabled may forbid it; or choose the transport auto or socket"
     )]
     Uring(io::Error),
+    /// AF_XDP was named for an interface that carries no Ethernet frames, such as loopback.
+    #[error("the xdp transport needs an Ethernet interface, which {0} is not; name one, or choose the transport auto")]
+    NotEthernet(String),
+    /// AF_XDP was named and cannot be had.
+    #[error("the xdp transport cannot {action} on {interface}: {error}; {remedy}, or choose the transport auto")]
+    Xdp {
+        /// The interface's name.
+        interface: String,
+        /// What was being done.
+        action: &'static str,
+        /// The kernel's answer.
+        error: io::Error,
+        /// What would help.
+        remedy: &'static str,
+    },
     /// A socket could not take its address.
     #[error("cannot listen on {address}: {error}; stop what holds the port, or choose another")]
     Bind {

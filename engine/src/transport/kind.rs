@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TransportError;
 
-/// How datagrams reach the kernel. A kind named outright is used or refused, never swapped.
+/// How datagrams reach the network. A kind named outright is used or refused, never swapped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TransportKind {
@@ -18,6 +18,9 @@ pub enum TransportKind {
     Uring,
     /// Plain sockets.
     Socket,
+    /// AF_XDP, past the kernel's UDP stack. It needs privileges, and an Ethernet interface on
+    /// which no other node or program uses XDP. `Auto` never chooses it.
+    Xdp,
 }
 
 impl TransportKind {
@@ -26,6 +29,7 @@ impl TransportKind {
             Self::Auto => "auto",
             Self::Uring => "uring",
             Self::Socket => "socket",
+            Self::Xdp => "xdp",
         }
     }
 }
@@ -40,7 +44,7 @@ impl FromStr for TransportKind {
     type Err = TransportError;
 
     fn from_str(name: &str) -> Result<Self, TransportError> {
-        [Self::Auto, Self::Uring, Self::Socket]
+        [Self::Auto, Self::Uring, Self::Socket, Self::Xdp]
             .into_iter()
             .find(|kind| kind.name() == name)
             .ok_or_else(|| TransportError::UnknownKind(name.to_owned()))

@@ -136,7 +136,7 @@ pub(super) fn receive(socket: &Socket, buffer: &mut [u8], flags: c_int) -> nix::
     Ok((len as usize, Envelope::parse(&name, control)))
 }
 
-fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+pub(super) fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
 

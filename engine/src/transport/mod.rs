@@ -1,4 +1,4 @@
-//! UDP in bursts, behind one trait: io_uring, and plain sockets for where that is forbidden.
+//! UDP in bursts, behind one trait: io_uring, plain sockets for where that is forbidden, and AF_XDP.
 //!
 //! A node has two sockets. One is shared with the other nodes of its host and hears only the
 //! multicast addresses that it joined. The other is the node's own, and sends everything.
@@ -13,6 +13,7 @@ mod setup;
 mod socket;
 mod sys;
 mod uring;
+mod xdp;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -131,6 +132,7 @@ pub trait Transport: Send {
 /// `wake` ends a [`Transport::wait`] for as long as it is readable. It is never read here.
 pub fn open(options: &Options, wake: BorrowedFd<'_>) -> Result<Box<dyn Transport>, TransportError> {
     let ring = match options.kind {
+        TransportKind::Xdp => return Ok(Box::new(xdp::XdpTransport::open(options, wake)?)),
         TransportKind::Socket => None,
         TransportKind::Uring => Some(uring::Ring::new().map_err(TransportError::Uring)?),
         TransportKind::Auto => uring::Ring::new()

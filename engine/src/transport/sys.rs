@@ -1,33 +1,66 @@
-//! The socket options and `ioctl` that `socket2` does not offer.
+//! The socket options and `ioctl`s that `socket2` does not offer.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 
-use libc::c_int;
+use libc::{__c_anonymous_ifr_ifru as Argument, c_int, c_ulong};
 use nix::errno::Errno;
 use socket2::{Domain, Socket, Type};
 
-/// Sets an option whose value is an `int`.
-pub(super) fn set_option(socket: &Socket, level: c_int, name: c_int, value: c_int) -> io::Result<()> {
-    let size = size_of::<c_int>() as libc::socklen_t;
+const ETHTOOL_GCHANNELS: u32 = 0x3c;
+
+/// Sets an option. `T` is the type that the kernel expects, which for most is an `int`.
+pub(super) fn set_option<T: Copy>(socket: &Socket, level: c_int, name: c_int, value: T) -> io::Result<()> {
+    let size = size_of::<T>() as libc::socklen_t;
     // SAFETY: the kernel reads `size` bytes, which is all of `value`.
     let result = unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, (&raw const value).cast(), size) };
     Errno::result(result)?;
     Ok(())
 }
 
-/// An interface's MTU. Unlike `/sys`, this answers for the calling thread's network namespace.
+/// # Safety
+/// Any bits must be a valid `T`.
+pub(super) unsafe fn get_option<T>(socket: &Socket, level: c_int, name: c_int) -> io::Result<T> {
+    let (mut value, mut size) = (MaybeUninit::<T>::zeroed(), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the kernel writes at most `size` bytes.
+    let result = unsafe { libc::getsockopt(socket.as_raw_fd(), level, name, value.as_mut_ptr().cast(), &raw mut size) };
+    Errno::result(result)?;
+    // SAFETY: every byte is initialised, and the caller answers for the rest.
+    Ok(unsafe { value.assume_init() })
+}
+
+/// An interface's MTU.
 pub(super) fn mtu(interface: &str) -> io::Result<usize> {
+    // SAFETY: `SIOCGIFMTU` follows no pointer, and fills the field that is read.
+    Ok(unsafe { ask(interface, libc::SIOCGIFMTU, Argument { ifru_mtu: 0 })?.ifru_mtu } as usize)
+}
+
+/// How many queues an interface receives on. A driver that does not say has one.
+pub(super) fn receive_queues(interface: &str) -> io::Result<u32> {
+    let mut channels = [ETHTOOL_GCHANNELS, 0, 0, 0, 0, 0, 0, 0, 0];
+    // SAFETY: this command reads and writes an `ethtool_channels`, which is nine words.
+    match unsafe { ask(interface, libc::SIOCETHTOOL, Argument { ifru_data: channels.as_mut_ptr().cast() }) } {
+        Err(error) if error.raw_os_error() != Some(libc::EOPNOTSUPP) => Err(error),
+        _ => {
+            let [.., receive_only, _, _, combined] = channels;
+            Ok((receive_only + combined).max(1))
+        }
+    }
+}
+
+/// Unlike `/sys`, this answers for the calling thread's network namespace.
+///
+/// # Safety
+/// `command` must take an `ifreq`, and a pointer in `argument` must be valid for it.
+unsafe fn ask(interface: &str, command: c_ulong, argument: Argument) -> io::Result<Argument> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-    let mut request =
-        libc::ifreq { ifr_name: [0; libc::IFNAMSIZ], ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_mtu: 0 } };
+    let mut request = libc::ifreq { ifr_name: [0; libc::IFNAMSIZ], ifr_ifru: argument };
     let name = &mut request.ifr_name[..libc::IFNAMSIZ - 1];
     for (slot, byte) in name.iter_mut().zip(interface.bytes()) {
         *slot = byte as libc::c_char;
     }
-    // SAFETY: `SIOCGIFMTU` reads and writes one `ifreq`.
-    let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCGIFMTU as _, &raw mut request) };
-    Errno::result(result)?;
-    // SAFETY: this is the field that was initialised above, and that the kernel filled.
-    Ok(unsafe { request.ifr_ifru.ifru_mtu } as usize)
+    // SAFETY: the caller answers for the command and its argument.
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), command as _, &raw mut request) })?;
+    Ok(request.ifr_ifru)
 }

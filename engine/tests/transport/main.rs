@@ -1,7 +1,9 @@
-//! One conformance suite for every transport, on loopback.
+//! One conformance suite for every transport.
 
+mod bed;
 mod hosts;
 mod node;
+mod xdp;
 
 use std::net::Ipv4Addr;
 use std::thread;
@@ -10,13 +12,15 @@ use std::time::Duration;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use vcast::transport::{BURST_BYTES, Interface, Options, TransportError, TransportKind};
 
-use node::{Heard, Node, PATIENCE, closed_port, options};
+use bed::Bed;
+use node::{Heard, Node, PATIENCE, options};
 
-fn bursts_arrive_whole_and_in_order(kind: TransportKind) {
-    let (mut a, mut b, group) = Node::pair(kind);
-    assert_eq!(a.transport.info().kind, kind);
-    assert_eq!(a.transport.info().max_datagram, 8952);
-    for (len, segment) in [(1, 1), (5, 1400), (64, 1), (2801, 1400), (BURST_BYTES, 1472), (BURST_BYTES, 8952)] {
+fn bursts_arrive_whole_and_in_order(bed: Bed) {
+    let (mut a, mut b, group) = bed.pair();
+    assert_eq!(a.transport.info().kind, bed.kind);
+    let most = a.transport.info().max_datagram;
+    assert_eq!(most, if bed.network.is_some() { 1472 } else { 8952 });
+    for (len, segment) in [(1, 1), (5, 1400), (64, 1), (2801, 1400), (BURST_BYTES, 1472), (BURST_BYTES, most)] {
         let bytes: Vec<u8> = (0..len).map(|i| (i % 251) as u8).collect();
         a.queue(&bytes, segment, &[group, b.address]);
         a.transport.flush().unwrap();
@@ -29,8 +33,8 @@ fn bursts_arrive_whole_and_in_order(kind: TransportKind) {
     assert_eq!(a.transport.send_errors(), 0);
 }
 
-fn long_queues_and_wide_fan_out_lose_nothing(kind: TransportKind) {
-    let (mut a, mut b, _) = Node::pair(kind);
+fn long_queues_and_wide_fan_out_lose_nothing(bed: Bed) {
+    let (mut a, mut b, _) = bed.pair();
     (0..150).for_each(|i| a.queue(&[i], 1, &[b.address]));
     a.queue(&[150], 1, &[b.address; 129]);
     a.receive();
@@ -38,13 +42,13 @@ fn long_queues_and_wide_fan_out_lose_nothing(kind: TransportKind) {
     assert_eq!(b.hear(expected.len()), expected);
 }
 
-fn the_multicast_socket_hears_only_joined_groups_from_others(kind: TransportKind) {
-    let (mut a, mut b, group) = Node::pair(kind);
+fn the_multicast_socket_hears_only_joined_groups_from_others(bed: Bed) {
+    let (mut a, mut b, group) = bed.pair();
     let other = b.own_group();
     b.transport.join(group.ip()).unwrap();
     a.transport.join(other).unwrap();
     a.say(b"not joined", (other, group.port()).into());
-    a.say(b"unicast", (a.address.ip(), group.port()).into());
+    a.say(b"unicast", (b.address.ip(), group.port()).into());
     a.say(b"joined", group);
     assert_eq!(b.hear(1), [Heard::Multicast(a.address, b"joined".to_vec())]);
     assert_eq!(a.receive(), []);
@@ -52,8 +56,8 @@ fn the_multicast_socket_hears_only_joined_groups_from_others(kind: TransportKind
     assert!(a.transport.join("ff02::77".parse().unwrap()).is_err());
 }
 
-fn multicast_goes_first_and_starves_nothing(kind: TransportKind) {
-    let (mut a, mut b, group) = Node::pair(kind);
+fn multicast_goes_first_and_starves_nothing(bed: Bed) {
+    let (mut a, mut b, group) = bed.pair();
     let unicast = Heard::Unicast(a.address, b"u".to_vec());
     for (flood, whole) in [(20, true), (200, false)] {
         b.receive();
@@ -65,15 +69,14 @@ fn multicast_goes_first_and_starves_nothing(kind: TransportKind) {
     }
 }
 
-fn closed_ports_are_reported_and_cost_no_other_send(kind: TransportKind) {
-    for ip in ["127.0.0.1", "::1"] {
-        let Ok(interface) = Interface::find(Some(ip), false) else {
-            assert_eq!(ip, "::1", "only IPv6 may be missing");
+fn closed_ports_are_reported_and_cost_no_other_send(mut bed: Bed) {
+    for ipv6 in [false, true] {
+        bed.ipv6 = ipv6;
+        if ipv6 && bed.on(0, |interface| interface.address.is_ipv4()) {
             continue;
-        };
-        let options = Options { interface, ..options(kind) };
-        let (mut a, mut b) = (Node::open(&options).unwrap(), Node::open(&options).unwrap());
-        let (closed, _held) = closed_port(a.address.ip());
+        }
+        let (mut a, mut b) = (bed.node(0), bed.node(1));
+        let (closed, _held) = bed.closed_port(1);
         a.receive();
         a.say(b"x", closed);
         assert_eq!(a.hear(1), [Heard::Closed(closed)]);
@@ -87,8 +90,8 @@ fn closed_ports_are_reported_and_cost_no_other_send(kind: TransportKind) {
     }
 }
 
-fn bad_sends_count_as_loss(kind: TransportKind) {
-    let (mut a, mut b, _) = Node::pair(kind);
+fn bad_sends_count_as_loss(bed: Bed) {
+    let (mut a, mut b, _) = bed.pair();
     for (len, segment) in [(0, 1), (1, 0), (65, 1), (usize::MAX, usize::MAX)] {
         a.transport.send(len, segment, &[b.address], true);
     }
@@ -98,8 +101,8 @@ fn bad_sends_count_as_loss(kind: TransportKind) {
     assert_eq!(b.hear(1), [Heard::Unicast(a.address, b"fine".to_vec())]);
 }
 
-fn wait_ends_on_time_out_wake_or_arrival(kind: TransportKind) {
-    let (mut a, mut b, group) = Node::pair(kind);
+fn wait_ends_on_time_out_wake_or_arrival(bed: Bed) {
+    let (mut a, mut b, group) = bed.pair();
     let short = Duration::from_millis(5);
     a.receive();
     a.queue(b"x", 1, &[b.address]);
@@ -115,14 +118,14 @@ fn wait_ends_on_time_out_wake_or_arrival(kind: TransportKind) {
     assert!(a.time_wait(PATIENCE) < PATIENCE);
 }
 
-fn descriptors_are_ready_while_there_is_something_to_receive(kind: TransportKind) {
-    let (mut a, mut b, group) = Node::pair(kind);
+fn descriptors_are_ready_while_there_is_something_to_receive(bed: Bed) {
+    let (mut a, mut b, group) = bed.pair();
     let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
     for fd in b.transport.fds() {
         epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0)).unwrap();
     }
     let ready = |millis: u16| epoll.wait(&mut [EpollEvent::empty()], millis).unwrap() > 0;
-    let (closed, _held) = closed_port(a.address.ip());
+    let (closed, _held) = bed.closed_port(0);
     b.receive();
     for (to, count) in [(group, 1), (b.address, 1), (group, 150), (b.address, 150)] {
         assert!(!ready(0));
@@ -139,25 +142,30 @@ fn descriptors_are_ready_while_there_is_something_to_receive(kind: TransportKind
     }
 }
 
-fn a_port_is_exclusive_until_dropped(kind: TransportKind) {
+fn a_port_is_exclusive_until_dropped(bed: Bed) {
     let _no_forks = hosts::FORKS.write();
-    // An address of its own, so that no other test can take the port in between.
-    let mut wanted = options(kind);
-    wanted.interface.address = Ipv4Addr::new(127, 77, 0, 1 + kind as u8).into();
-    let mut holder = Node::open(&wanted).unwrap();
-    wanted.port = holder.address.port();
-    assert_ne!(Node::open(&wanted).unwrap().address, holder.address);
-    wanted.port_required = true;
-    assert!(matches!(Node::open(&wanted), Err(TransportError::Bind { .. })));
+    let open = |kind, port, port_required| {
+        bed.open(0, |options| {
+            (options.kind, options.port, options.port_required) = (kind, port, port_required);
+            if options.interface.loopback {
+                // An address of its own, so that no other test can take the port in between.
+                options.interface.address = Ipv4Addr::new(127, 77, 0, 1 + bed.kind as u8).into();
+            }
+        })
+    };
+    let mut holder = open(bed.kind, 0, false).unwrap();
+    let port = holder.address.port();
+    assert_ne!(open(TransportKind::Auto, port, false).unwrap().address, holder.address);
+    assert!(matches!(open(bed.kind, port, true), Err(TransportError::Bind { .. })));
     for _ in 0..20 {
         holder.receive();
         drop(holder);
-        holder = Node::open(&wanted).unwrap();
+        holder = open(bed.kind, port, true).unwrap();
     }
 }
 
-fn another_thread_gets_service_or_an_error(kind: TransportKind) {
-    let (mut a, mut b, _) = Node::pair(kind);
+fn another_thread_gets_service_or_an_error(bed: Bed) {
+    let (mut a, mut b, _) = bed.pair();
     a.receive();
     b.say(b"x", a.address);
     let to = b.address;
@@ -166,39 +174,32 @@ fn another_thread_gets_service_or_an_error(kind: TransportKind) {
         a.transport.receive(&mut |_| {})
     });
     match moved.join().unwrap() {
-        Ok(arrivals) => assert_eq!((kind, arrivals), (TransportKind::Socket, 1)),
+        Ok(arrivals) => assert!(arrivals == 1 && bed.kind != TransportKind::Uring),
         Err(error) => assert!(error.to_string().contains("thread that opened it")),
-    }
-}
-
-/// The kind, unless it is io_uring and this machine forbids that.
-fn available(kind: TransportKind) -> Option<TransportKind> {
-    match Node::open(&options(kind)) {
-        Err(TransportError::Uring(error)) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOSYS)) => {
-            let fallback = Node::open(&options(TransportKind::Auto)).unwrap();
-            assert_eq!(fallback.transport.info().kind, TransportKind::Socket);
-            eprintln!("skipped: {error}");
-            None
-        }
-        _ => Some(kind),
     }
 }
 
 macro_rules! conformance {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
-            use super::{TransportKind, available};
+            use super::{Bed, TransportKind};
 
             #[test]
             fn socket() {
-                super::$test(TransportKind::Socket);
+                super::$test(Bed::loopback(TransportKind::Socket).unwrap());
             }
 
             #[test]
             fn uring() {
-                if let Some(kind) = available(TransportKind::Uring) {
-                    super::$test(kind);
+                if let Some(bed) = Bed::loopback(TransportKind::Uring) {
+                    super::$test(bed);
                 }
+            }
+
+            #[test]
+            #[ignore = "needs root, ip, ethtool and ping"]
+            fn xdp() {
+                super::$test(Bed::xdp());
             }
         }
     )*};

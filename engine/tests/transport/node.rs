@@ -1,6 +1,6 @@
 //! A transport, with the conveniences that its tests share.
 
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,8 @@ pub struct Node {
     pub transport: Box<dyn Transport>,
     pub wake: EventFd,
     pub address: SocketAddr,
+    /// Whether its multicast is for its own host too.
+    pub local: bool,
 }
 
 pub fn options(kind: TransportKind) -> Options {
@@ -40,29 +42,21 @@ impl Node {
         let wake = EventFd::new().unwrap();
         let transport = transport::open(options, wake.as_fd())?;
         let address = transport.info().local;
-        Ok(Self { transport, wake, address })
-    }
-
-    /// Two nodes that share a multicast port and have joined a group, and its address.
-    pub fn pair(kind: TransportKind) -> (Self, Self, SocketAddr) {
-        let mut a = Self::open(&options(kind)).unwrap();
-        let multicast_port = a.transport.info().multicast_port;
-        let mut b = Self::open(&Options { multicast_port, ..options(kind) }).unwrap();
-        let group = a.own_group();
-        a.transport.join(group).unwrap();
-        b.transport.join(group).unwrap();
-        (a, b, (group, multicast_port).into())
+        Ok(Self { transport, wake, address, local: options.interface.loopback })
     }
 
     /// A multicast address that no other test uses, though it may draw the same shared port.
     pub fn own_group(&self) -> IpAddr {
         let [high, low] = self.address.port().to_be_bytes();
-        IpAddr::from([239, 254, high, low])
+        match self.address {
+            SocketAddr::V4(_) => [239, 254, high, low].into(),
+            SocketAddr::V6(_) => [0xff15, 0, 0, 0, 0, 0, 0xfe, self.address.port()].into(),
+        }
     }
 
     pub fn queue(&mut self, bytes: &[u8], segment: usize, to: &[SocketAddr]) {
         self.transport.buffer().unwrap()[..bytes.len()].copy_from_slice(bytes);
-        self.transport.send(bytes.len(), segment, to, true);
+        self.transport.send(bytes.len(), segment, to, self.local);
     }
 
     pub fn say(&mut self, bytes: &[u8], to: SocketAddr) {
@@ -99,13 +93,4 @@ impl Node {
         self.transport.wait(timeout).unwrap();
         start.elapsed()
     }
-}
-
-/// An address that answers "port unreachable", and the socket that keeps others from taking it:
-/// a connected socket hears only its peer.
-pub fn closed_port(ip: IpAddr) -> (SocketAddr, UdpSocket) {
-    let socket = UdpSocket::bind((ip, 0)).unwrap();
-    let address = socket.local_addr().unwrap();
-    socket.connect(address).unwrap();
-    (address, socket)
 }

@@ -5,6 +5,7 @@ mod chaos;
 mod confinement;
 mod faults;
 mod sealing;
+mod transports;
 
 use std::fs;
 use std::ops::Deref;
@@ -34,7 +35,11 @@ impl Deref for Site {
 
 impl Site {
     fn new(hosts: usize) -> Self {
-        let site = Self { network: Network::new(hosts, Profile::Wire).unwrap(), directory: TempDir::new().unwrap() };
+        Self::on(Network::new(hosts, Profile::Wire).unwrap())
+    }
+
+    fn on(network: Network) -> Self {
+        let site = Self { network, directory: TempDir::new().unwrap() };
         site.keygen("cluster.key");
         site
     }

@@ -1,0 +1,195 @@
+//! The transport on AF_XDP, which sends and receives Ethernet frames past the kernel's UDP stack.
+//!
+//! It wraps an ordinary transport. Those sockets hold the ports, keep multicast memberships alive,
+//! hear of closed ports, and carry whatever a raw frame cannot: traffic within the host, datagrams
+//! larger than a frame, and those whose next hop is not yet known.
+
+mod bpf;
+mod frame;
+mod groups;
+mod neighbours;
+mod program;
+mod queue;
+mod ring;
+mod setup;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::time::ClockId;
+
+use frame::{Family, Mac, Sender};
+use groups::Groups;
+use neighbours::Neighbours;
+use queue::Queue;
+use setup::Attachment;
+
+use super::endpoint::is_burst;
+use super::error::failed_to;
+use super::{Arrival, BURST_BYTES, Info, Options, Transport, TransportError, TransportKind};
+
+/// How soon to offer the device again the frames that it had no room for.
+const RETRY: Duration = Duration::from_millis(1);
+
+pub(super) struct XdpTransport {
+    attachment: Attachment,
+    kernel: Box<dyn Transport>,
+    groups: Groups,
+    neighbours: Neighbours,
+    sender: Sender,
+    info: Info,
+    outgoing: Box<[u8]>,
+    /// An `epoll` forgets a descriptor that is closed.
+    _wake: OwnedFd,
+}
+
+impl XdpTransport {
+    pub(super) fn open(options: &Options, wake: BorrowedFd<'_>) -> Result<Self, TransportError> {
+        let interface = &options.interface;
+        let mac = setup::mac(interface)?;
+        // The sockets' owner does the sleeping, and takes a frame's arrival for a wake-up.
+        let alarms = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(failed_to("make an epoll descriptor"))?;
+        let kernel = super::open(&Options { kind: TransportKind::Auto, ..options.clone() }, alarms.0.as_fd())?;
+        let info = Info { kind: TransportKind::Xdp, ..kernel.info().clone() };
+        let wake = wake.try_clone_to_owned().map_err(failed_to("duplicate the wake descriptor"))?;
+        let attachment = Attachment::new(interface, &info)?;
+        for fd in attachment.queues.iter().map(Queue::fd).chain([wake.as_fd()]) {
+            alarms.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(failed_to("watch a descriptor"))?;
+        }
+        Ok(Self {
+            groups: Groups::new(interface.index, interface.address, info.multicast_port)
+                .map_err(failed_to("open the list of multicast memberships in /proc"))?,
+            neighbours: Neighbours::new(interface.index, interface.address)
+                .map_err(failed_to("open a netlink socket"))?,
+            attachment,
+            kernel,
+            sender: Sender { mac, address: info.local, multicast_hops: options.ttl, traffic_class: options.dscp << 2 },
+            info,
+            outgoing: vec![0; BURST_BYTES].into(),
+            _wake: wake,
+        })
+    }
+
+    fn transmitter(&mut self) -> &mut Queue {
+        &mut self.attachment.queues[0]
+    }
+
+    /// Where to address a frame, or `None` if only the kernel can deliver it or refuse it.
+    fn next_hop(&mut self, to: SocketAddr, local: bool) -> Option<Mac> {
+        if to.port() == 0 || to.is_ipv4() != self.info.local.is_ipv4() {
+            None
+        } else if to.ip().is_multicast() {
+            // A frame never loops back, and would leave the host even with a hop limit of zero.
+            (!local && self.sender.multicast_hops > 0).then(|| frame::multicast_mac(to.ip()))
+        } else {
+            self.neighbours.next_hop(to.ip(), coarse_clock())
+        }
+    }
+
+    fn send_frames(&mut self, len: usize, segment: usize, to: SocketAddr, next_hop: Mac) {
+        let queue = &mut self.attachment.queues[0];
+        let mut datagrams = self.outgoing[..len].chunks(segment);
+        let sent = datagrams.all(|datagram| queue.send(|frame| self.sender.write(frame, next_hop, to, datagram)));
+        queue.send_errors += u64::from(!sent);
+    }
+
+    /// Flushes before and after, so that neither way out overtakes the other.
+    fn send_through_kernel(&mut self, len: usize, segment: usize, to: SocketAddr, local: bool) {
+        self.transmitter().flush();
+        let Some(buffer) = self.kernel.buffer() else {
+            self.transmitter().send_errors += 1;
+            return;
+        };
+        buffer[..len].copy_from_slice(&self.outgoing[..len]);
+        self.kernel.send(len, segment, &[to], local);
+        // What fails stays queued, so the next `flush` reports it.
+        let _ = self.kernel.flush();
+    }
+
+    /// Hands over the multicast or the unicast of each queue's batch.
+    fn deliver(&mut self, multicast: bool, sink: &mut dyn FnMut(Arrival<'_>)) -> usize {
+        let (own, mut arrivals) = (self.info.local, 0);
+        let family = Family::of(own.ip());
+        for queue in &mut self.attachment.queues {
+            queue.each_of_batch(|frame| {
+                // A switch may reflect the node's own multicast.
+                if let Some(datagram) = family.parse(frame).filter(|d| d.multicast == multicast && d.from != own) {
+                    let bytes = &mut frame[datagram.payload];
+                    sink(Arrival::Datagrams { from: datagram.from, multicast, segment: bytes.len().max(1), bytes });
+                    arrivals += 1;
+                }
+            });
+        }
+        arrivals
+    }
+}
+
+impl Transport for XdpTransport {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn join(&mut self, group: IpAddr) -> Result<(), TransportError> {
+        self.kernel.join(group)?;
+        self.groups.add(group, &self.attachment.redirect).map_err(failed_to("redirect a multicast address"))
+    }
+
+    fn buffer(&mut self) -> Option<&mut [u8]> {
+        Some(&mut self.outgoing)
+    }
+
+    fn send(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool) {
+        if !is_burst(len, segment) {
+            self.transmitter().send_errors += to.len() as u64;
+            return;
+        }
+        let fits = segment.min(len) <= self.attachment.largest;
+        for &to in to {
+            match self.next_hop(to, local).filter(|_| fits) {
+                Some(next_hop) => self.send_frames(len, segment, to, next_hop),
+                None => self.send_through_kernel(len, segment, to, local),
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.transmitter().flush();
+        self.kernel.flush()
+    }
+
+    fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
+        self.transmitter().flush();
+        self.groups.tick(coarse_clock(), &self.attachment.redirect);
+        if !self.attachment.queues.iter_mut().fold(false, |any, queue| queue.start_batch() | any) {
+            return self.kernel.receive(sink);
+        }
+        let multicast = self.deliver(true, sink);
+        let passed = self.kernel.receive(sink);
+        let unicast = self.deliver(false, sink);
+        self.attachment.queues.iter_mut().for_each(Queue::end_batch);
+        Ok(multicast + passed? + unicast)
+    }
+
+    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+        let timeout = if self.transmitter().flush() { timeout } else { timeout.min(RETRY) };
+        self.kernel.wait(timeout)
+    }
+
+    fn fds(&self) -> Vec<BorrowedFd<'_>> {
+        let mut fds = self.kernel.fds();
+        fds.extend(self.attachment.queues.iter().map(Queue::fd));
+        fds
+    }
+
+    fn send_errors(&self) -> u64 {
+        self.kernel.send_errors() + self.attachment.queues[0].send_errors
+    }
+}
+
+/// Good to a timer tick, and cheap enough for every cycle since it reads no hardware counter.
+fn coarse_clock() -> Duration {
+    ClockId::CLOCK_MONOTONIC_COARSE.now().map_or(Duration::ZERO, Duration::from)
+}

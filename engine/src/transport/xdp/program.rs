@@ -1,0 +1,176 @@
+//! The XDP program, which takes a node's own datagrams and passes all else to the kernel.
+//!
+//! It takes a frame only if that is untagged, unfragmented UDP without IP options, fits an AF_XDP
+//! buffer, is for a listed address and port, and came in on a queue that has a socket.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+
+use libc::{BPF_ADD, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JEQ, BPF_JGT, BPF_JMP};
+use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_STX, BPF_W, BPF_X};
+
+use super::bpf::{self, Instruction, Map, MapKind};
+use super::frame::{ETHER_TYPE, Family, IP, UDP_HEADER, octets};
+
+// What eBPF adds to the classic opcodes.
+const BPF_ALU64: u32 = 0x07;
+const BPF_DW: u32 = 0x18;
+const BPF_JNE: u32 = 0x50;
+const BPF_CALL: u32 = 0x80;
+const BPF_EXIT: u32 = 0x90;
+const BPF_MOV: u32 = 0xb0;
+const BPF_TO_BIG_ENDIAN: u32 = 0xd8;
+const PSEUDO_MAP_FD: u8 = 1;
+
+const MAP_LOOKUP_ELEM: i32 = 1;
+const REDIRECT_MAP: i32 = 51;
+const XDP_PASS: i32 = 2;
+
+// Offsets in `xdp_md`.
+const DATA: usize = 0;
+const DATA_END: usize = 4;
+const RX_QUEUE: usize = 16;
+
+// Calls take registers 1 to 5, answer in 0, and preserve the rest.
+const VALUE: u8 = 0;
+const CONTEXT: u8 = 6;
+const FRAME: u8 = 7;
+const STACK: u8 = 10;
+/// Where on the stack the destination is put together.
+const KEY: i16 = -24;
+
+const MOST_DESTINATIONS: u32 = 256;
+
+/// The loaded program and its maps.
+pub(super) struct Redirect {
+    program: OwnedFd,
+    /// From address and port to whether to take what is sent there.
+    destinations: Map,
+    /// From queue to socket.
+    sockets: Map,
+}
+
+impl Redirect {
+    pub(super) fn load(family: &Family, largest_payload: usize, queues: u32) -> io::Result<Self> {
+        let destinations = Map::new(MapKind::Hash, family.address_bytes + size_of::<u16>(), MOST_DESTINATIONS)?;
+        let sockets = Map::new(MapKind::XdpSockets, size_of::<u32>(), queues)?;
+        let mut code = Assembler::default();
+        code.require_datagram(family, largest_payload);
+        code.require_destination(family, &destinations);
+        Ok(Self { program: bpf::load(&code.redirect(&sockets))?, destinations, sockets })
+    }
+
+    /// The program runs until the result is closed.
+    pub(super) fn attach(&self, interface: u32) -> io::Result<OwnedFd> {
+        bpf::attach(&self.program, interface)
+    }
+
+    pub(super) fn serve(&self, queue: u32, socket: BorrowedFd<'_>) -> io::Result<()> {
+        self.sockets.set(&queue.to_ne_bytes(), socket.as_raw_fd() as u32)
+    }
+
+    pub(super) fn take(&self, destination: SocketAddr, take: bool) -> io::Result<()> {
+        let key = [octets(&destination.ip(), &mut [0; 16]), &destination.port().to_be_bytes()].concat();
+        self.destinations.set(&key, take.into())
+    }
+}
+
+#[derive(Default)]
+struct Assembler {
+    code: Vec<Instruction>,
+    /// The jumps that lead to passing the frame on.
+    passes: Vec<usize>,
+}
+
+impl Assembler {
+    fn require_datagram(&mut self, family: &Family, largest_payload: usize) {
+        self.copy(CONTEXT, 1);
+        self.load(BPF_W, FRAME, CONTEXT, DATA);
+        self.load(BPF_W, 1, CONTEXT, DATA_END);
+        self.copy(VALUE, FRAME);
+        self.compute(BPF_ADD, VALUE, family.payload() as i32);
+        self.pass_if(BPF_JGT | BPF_X, 1, 0);
+
+        self.load_u16(ETHER_TYPE);
+        self.pass_if(BPF_JNE, 0, family.ether_type.into());
+        self.load(BPF_B, VALUE, FRAME, family.protocol);
+        self.pass_if(BPF_JNE, 0, libc::IPPROTO_UDP);
+        if let Some(fragment) = family.fragment {
+            // Version 4 and a header of five words; no offset and no "more fragments".
+            self.load(BPF_B, VALUE, FRAME, IP);
+            self.pass_if(BPF_JNE, 0, 0x45);
+            self.load_u16(fragment);
+            self.compute(BPF_AND, VALUE, 0x3fff);
+            self.pass_if(BPF_JNE, 0, 0);
+        }
+        self.load_u16(family.udp_length());
+        self.pass_if(BPF_JGT, 0, (UDP_HEADER + largest_payload) as i32);
+    }
+
+    fn require_destination(&mut self, family: &Family, destinations: &Map) {
+        let halves = family.destination().step_by(2).chain([family.destination_port()]);
+        for (from, to) in halves.zip((KEY..).step_by(2)) {
+            self.load(BPF_H, VALUE, FRAME, from);
+            self.emit(BPF_STX | BPF_MEM | BPF_H, STACK, VALUE, to, 0);
+        }
+        self.name_map(destinations);
+        self.copy(2, STACK);
+        self.compute(BPF_ADD, 2, KEY.into());
+        self.emit(BPF_JMP | BPF_CALL, 0, 0, 0, MAP_LOOKUP_ELEM);
+        self.pass_if(BPF_JEQ, 0, 0);
+        self.load(BPF_W, VALUE, VALUE, 0);
+        self.pass_if(BPF_JEQ, 0, 0);
+    }
+
+    /// Ends the program.
+    fn redirect(mut self, sockets: &Map) -> Vec<Instruction> {
+        self.name_map(sockets);
+        self.load(BPF_W, 2, CONTEXT, RX_QUEUE);
+        // The verdict for a queue without a socket.
+        self.compute(BPF_MOV, 3, XDP_PASS);
+        self.emit(BPF_JMP | BPF_CALL, 0, 0, 0, REDIRECT_MAP);
+        self.emit(BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
+
+        for &jump in &self.passes {
+            self.code[jump].offset = (self.code.len() - jump - 1) as i16;
+        }
+        self.compute(BPF_MOV, VALUE, XDP_PASS);
+        self.emit(BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
+        self.code
+    }
+
+    fn emit(&mut self, code: u32, destination: u8, source: u8, offset: i16, immediate: i32) {
+        self.code.push(Instruction::new(code, destination, source, offset, immediate));
+    }
+
+    fn copy(&mut self, to: u8, from: u8) {
+        self.emit(BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0);
+    }
+
+    fn compute(&mut self, operation: u32, register: u8, operand: i32) {
+        self.emit(BPF_ALU64 | operation, register, 0, 0, operand);
+    }
+
+    fn load(&mut self, width: u32, to: u8, base: u8, offset: usize) {
+        self.emit(BPF_LDX | BPF_MEM | width, to, base, offset as i16, 0);
+    }
+
+    /// Sets `VALUE` to a big-endian field of the frame.
+    fn load_u16(&mut self, offset: usize) {
+        self.load(BPF_H, VALUE, FRAME, offset);
+        self.emit(BPF_ALU | BPF_TO_BIG_ENDIAN, VALUE, 0, 0, 16);
+    }
+
+    /// Makes a map the first argument of a call.
+    fn name_map(&mut self, map: &Map) {
+        self.emit(BPF_LD | BPF_IMM | BPF_DW, 1, PSEUDO_MAP_FD, 0, map.fd());
+        self.emit(0, 0, 0, 0, 0);
+    }
+
+    /// Compares `VALUE` with the register under `BPF_X`, and else with the constant.
+    fn pass_if(&mut self, comparison: u32, register: u8, constant: i32) {
+        self.passes.push(self.code.len());
+        self.emit(BPF_JMP | comparison, VALUE, register, 0, constant);
+    }
+}

@@ -1,0 +1,203 @@
+//! The AF_XDP socket on one queue of the interface, and its frames.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::time::{Duration, Instant};
+use std::{io, slice, thread};
+
+use libc::{SOL_XDP, sockaddr_xdp, xdp_desc, xdp_mmap_offsets, xdp_options, xdp_umem_reg};
+use memmap2::{MmapMut, MmapRaw};
+use nix::errno::Errno;
+use socket2::{Socket, Type};
+
+use super::ring::Ring;
+use crate::transport::sys::{get_option, set_option};
+
+/// The smallest size that the kernel allows.
+pub(super) const FRAME_BYTES: usize = 2048;
+/// What is left of a frame after the kernel's `XDP_PACKET_HEADROOM`.
+pub(super) const FRAME_ROOM: usize = FRAME_BYTES - 256;
+const FRAMES_PER_RECEIVE: u32 = 128;
+/// The kernel frees a queue some time after its last socket was closed.
+const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How many frames a queue has for each direction. Both are powers of two.
+#[derive(Clone, Copy)]
+pub(super) struct Frames {
+    pub(super) receive: u32,
+    pub(super) send: u32,
+}
+
+pub(super) struct Queue {
+    socket: Socket,
+    fill: Ring<u64>,
+    received: Ring<xdp_desc>,
+    transmit: Ring<xdp_desc>,
+    completed: Ring<u64>,
+    /// The kernel pins these pages, so it may outlast the mapping.
+    memory: MmapRaw,
+    /// The frames that can be sent, the most recently used last.
+    free: Vec<u64>,
+    /// How many of the received frames are in the current batch.
+    batch: u32,
+    /// Whether the kernel may have yet to take frames from `transmit`.
+    unsent: bool,
+    pub(super) send_errors: u64,
+}
+
+impl Queue {
+    pub(super) fn new(socket: Socket, frames: Frames) -> io::Result<Self> {
+        let address = |frame: u32| u64::from(frame) * FRAME_BYTES as u64;
+        let total = frames.receive + frames.send;
+        let memory = MmapRaw::from(MmapMut::map_anon(address(total) as usize)?);
+        let area = xdp_umem_reg {
+            addr: memory.as_ptr() as u64,
+            len: address(total),
+            chunk_size: FRAME_BYTES as u32,
+            headroom: 0,
+            flags: 0,
+            tx_metadata_len: 0,
+        };
+        // In copy mode, frames on their way out are charged to this.
+        socket.set_send_buffer_size(address(frames.send) as usize)?;
+        set_option(&socket, SOL_XDP, libc::XDP_UMEM_REG, area)?;
+        set_option(&socket, SOL_XDP, libc::XDP_UMEM_FILL_RING, 2 * frames.receive)?;
+        set_option(&socket, SOL_XDP, libc::XDP_RX_RING, frames.receive)?;
+        set_option(&socket, SOL_XDP, libc::XDP_TX_RING, 2 * frames.send)?;
+        set_option(&socket, SOL_XDP, libc::XDP_UMEM_COMPLETION_RING, frames.send)?;
+        // SAFETY: the structure is all integers.
+        let layout: xdp_mmap_offsets = unsafe { get_option(&socket, SOL_XDP, libc::XDP_MMAP_OFFSETS) }?;
+        // SAFETY: these are the rings that were just made, and their entries are all integers.
+        let mut queue = unsafe {
+            Self {
+                // A frame can come back before the kernel publishes that it took it from a ring,
+                // so the rings that we fill have room to spare.
+                fill: Ring::map(&socket, libc::XDP_UMEM_PGOFF_FILL_RING, layout.fr, 2 * frames.receive)?,
+                received: Ring::map(&socket, libc::XDP_PGOFF_RX_RING as u64, layout.rx, frames.receive)?,
+                transmit: Ring::map(&socket, libc::XDP_PGOFF_TX_RING as u32 as u64, layout.tx, 2 * frames.send)?,
+                completed: Ring::map(&socket, libc::XDP_UMEM_PGOFF_COMPLETION_RING, layout.cr, frames.send)?,
+                socket,
+                memory,
+                free: (frames.receive..total).map(address).collect(),
+                batch: 0,
+                unsent: false,
+                send_errors: 0,
+            }
+        };
+        (0..frames.receive).for_each(|frame| queue.fill.push(address(frame)));
+        queue.fill.publish();
+        Ok(queue)
+    }
+
+    pub(super) fn socket() -> io::Result<Socket> {
+        Socket::new(libc::AF_XDP.into(), Type::from(libc::SOCK_RAW).nonblocking(), None)
+    }
+
+    /// Binds in zero-copy mode if the driver has it, else in copy mode. Tells whether it has.
+    pub(super) fn bind(&self, interface: u32, queue: u32) -> io::Result<bool> {
+        let address = sockaddr_xdp {
+            sxdp_family: libc::AF_XDP as u16,
+            sxdp_flags: libc::XDP_USE_NEED_WAKEUP,
+            sxdp_ifindex: interface,
+            sxdp_queue_id: queue,
+            sxdp_shared_umem_fd: 0,
+        };
+        let (start, size) = (Instant::now(), size_of_val(&address) as libc::socklen_t);
+        // SAFETY: the kernel reads `size` bytes, which is all of `address`.
+        let bind = || Errno::result(unsafe { libc::bind(self.socket.as_raw_fd(), (&raw const address).cast(), size) });
+        while let Err(error) = bind() {
+            if error != Errno::EBUSY || start.elapsed() > RELEASE_PATIENCE {
+                return Err(error.into());
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+        // SAFETY: the structure is one integer.
+        let options: xdp_options = unsafe { get_option(&self.socket, SOL_XDP, libc::XDP_OPTIONS) }?;
+        Ok(options.flags & libc::XDP_OPTIONS_ZEROCOPY != 0)
+    }
+
+    pub(super) fn fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+
+    /// Makes a batch of the frames that have arrived, and tells whether there are any.
+    pub(super) fn start_batch(&mut self) -> bool {
+        self.prod_receiver();
+        self.batch = self.received.available().min(FRAMES_PER_RECEIVE);
+        self.batch > 0
+    }
+
+    pub(super) fn each_of_batch(&mut self, mut visit: impl FnMut(&mut [u8])) {
+        for index in 0..self.batch {
+            let frame = self.received.peek(index);
+            // SAFETY: the kernel wrote this part of our memory, and leaves it until `end_batch`.
+            visit(unsafe { self.bytes(frame.addr, frame.len as usize) });
+        }
+    }
+
+    /// Gives the batch's frames back to the kernel.
+    pub(super) fn end_batch(&mut self) {
+        if self.batch > 0 {
+            // The kernel rounds an address down to the start of its frame.
+            (0..self.batch).for_each(|index| self.fill.push(self.received.peek(index).addr));
+            self.received.release(std::mem::take(&mut self.batch));
+            self.fill.publish();
+            self.prod_receiver();
+        }
+    }
+
+    /// Restarts a zero-copy driver that ran out of frames. If that fails, it is asked again next time.
+    fn prod_receiver(&self) {
+        if self.fill.needs_wakeup() {
+            let _ = self.socket.recv(&mut []);
+        }
+    }
+
+    /// Queues the frame that `write` makes and measures, unless all frames are in flight.
+    pub(super) fn send(&mut self, write: impl FnOnce(&mut [u8]) -> usize) -> bool {
+        if self.free.is_empty() {
+            self.flush();
+            self.reclaim();
+        }
+        let Some(addr) = self.free.pop() else { return false };
+        // SAFETY: a free frame is within our memory, and the kernel is not using it.
+        let len = write(unsafe { self.bytes(addr, FRAME_BYTES) }) as u32;
+        self.transmit.push(xdp_desc { addr, len, options: 0 });
+        self.unsent = true;
+        true
+    }
+
+    /// Hands the queued frames to the device, and tells whether it took them all.
+    pub(super) fn flush(&mut self) -> bool {
+        if !self.unsent {
+            return true;
+        }
+        self.transmit.publish();
+        let mut pending = self.transmit.pending();
+        // In copy mode one call sends at most 32 frames.
+        while pending > 0 && self.transmit.needs_wakeup() {
+            // `EBUSY` says that the device dropped a frame. After other errors it stays queued.
+            let dropped = self.socket.send(&[]).is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY));
+            self.send_errors += u64::from(dropped);
+            let before = std::mem::replace(&mut pending, self.transmit.pending());
+            if pending == before {
+                break;
+            }
+        }
+        self.reclaim();
+        self.unsent = pending > 0;
+        !self.unsent
+    }
+
+    fn reclaim(&mut self) {
+        let count = self.completed.available();
+        self.free.extend((0..count).map(|index| self.completed.peek(index)));
+        self.completed.release(count);
+    }
+
+    /// # Safety
+    /// The range must lie in a frame that the kernel is not using.
+    unsafe fn bytes(&mut self, address: u64, len: usize) -> &mut [u8] {
+        // SAFETY: the caller answers for the range.
+        unsafe { slice::from_raw_parts_mut(self.memory.as_mut_ptr().add(address as usize), len) }
+    }
+}
