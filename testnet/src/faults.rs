@@ -77,7 +77,10 @@ impl Network {
     pub fn snoop_multicast(&self) -> io::Result<()> {
         let timers = "mcast_query_interval 100 mcast_startup_query_interval 100 \
             mcast_query_response_interval 10 mcast_membership_interval 150";
-        self.switch.run(&format!("ip link set switch type bridge {timers} mcast_snooping 1 mcast_querier 1"))?;
+        // In two steps, or the first query would be scheduled by the old timers.
+        for settings in [timers, "mcast_snooping 1 mcast_querier 1"] {
+            self.switch.run(&format!("ip link set switch type bridge {settings}"))?;
+        }
         (0..self.hosts.len())
             .try_for_each(|host| self.switch.run(&format!("bridge link set dev {} mcast_flood off", self.port(host))))
     }

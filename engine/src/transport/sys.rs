@@ -10,8 +10,15 @@ use socket2::{Domain, Socket, Type};
 
 const ETHTOOL_GCHANNELS: u32 = 0x3c;
 
-/// Sets an option. `T` is the type that the kernel expects, which for most is an `int`.
-pub(super) fn set_option<T: Copy>(socket: &Socket, level: c_int, name: c_int, value: T) -> io::Result<()> {
+/// Sets an option whose value is an `int`.
+pub(super) fn set_option(socket: &Socket, level: c_int, name: c_int, value: c_int) -> io::Result<()> {
+    // SAFETY: an `int` points to nothing.
+    unsafe { set_structure(socket, level, name, value) }
+}
+
+/// # Safety
+/// An address in `value` must be valid for what the option lets the kernel do there.
+pub(super) unsafe fn set_structure<T: Copy>(socket: &Socket, level: c_int, name: c_int, value: T) -> io::Result<()> {
     let size = size_of::<T>() as libc::socklen_t;
     // SAFETY: the kernel reads `size` bytes, which is all of `value`.
     let result = unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, (&raw const value).cast(), size) };

@@ -129,8 +129,7 @@ fn a_program_is_never_displaced_and_ends_with_its_node() {
     carry(&mut a, &mut b, group, &[10]);
     assert_eq!(through_kernel(&bed, 1), 0);
     bed.shell(1, "ip link show eth0 | grep -q prog/xdp");
-    let no_forks = FORKS.write();
-    drop((b, no_forks));
+    drop(b);
     bed.shell(1, "if ip link show eth0 | grep -q xdp; then exit 1; fi");
 }
 

@@ -1,4 +1,4 @@
-//! The four commands of the `bpf` system call that a redirect program needs, after `linux/bpf.h`.
+//! The few commands of the `bpf` system call that a redirect program needs, after `linux/bpf.h`.
 //!
 //! Maps, programs and links are all descriptors, and are never pinned: they end with the process.
 //! The loaders on offer want an ELF object, which would take a BPF compiler to build.
@@ -13,6 +13,7 @@ const MAP_CREATE: u32 = 0;
 const MAP_UPDATE_ELEM: u32 = 2;
 const PROG_LOAD: u32 = 5;
 const LINK_CREATE: u32 = 28;
+const LINK_DETACH: u32 = 34;
 const PROG_TYPE_XDP: u32 = 6;
 const ATTACH_TYPE_XDP: u32 = 37;
 /// Says that the program copes with frames in several buffers. Drivers ask for it at a jumbo MTU.
@@ -106,11 +107,24 @@ pub(super) fn load(program: &[Instruction]) -> io::Result<OwnedFd> {
     unsafe { create(PROG_LOAD, &load) }
 }
 
-/// Attaches a program until the result is closed: in the driver if that supports XDP, else just
-/// above it. The kernel refuses a link where any program is attached already.
-pub(super) fn attach(program: &OwnedFd, interface: u32) -> io::Result<OwnedFd> {
-    // SAFETY: the attributes hold no pointer, and the command makes a descriptor.
-    unsafe { create(LINK_CREATE, &[program.as_raw_fd() as u32, interface, ATTACH_TYPE_XDP]) }
+/// A program's attachment to an interface, which ends when this is dropped.
+pub(super) struct Link(OwnedFd);
+
+impl Link {
+    /// Attaches in the driver if that supports XDP, else just above it. The kernel refuses a link
+    /// where any program is attached already.
+    pub(super) fn new(program: &OwnedFd, interface: u32) -> io::Result<Self> {
+        // SAFETY: the attributes hold no pointer, and the command makes a descriptor.
+        unsafe { create(LINK_CREATE, &[program.as_raw_fd() as u32, interface, ATTACH_TYPE_XDP]) }.map(Self)
+    }
+}
+
+impl Drop for Link {
+    /// Closing is not enough while a forked child holds a copy of the descriptor.
+    fn drop(&mut self) {
+        // SAFETY: the attributes hold no pointer.
+        let _ = unsafe { call(LINK_DETACH, &self.0.as_raw_fd()) };
+    }
 }
 
 /// # Safety

@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use libc::{BPF_ADD, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JEQ, BPF_JGT, BPF_JMP};
 use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_STX, BPF_W, BPF_X};
 
-use super::bpf::{self, Instruction, Map, MapKind};
+use super::bpf::{self, Instruction, Link, Map, MapKind};
 use super::frame::{ETHER_TYPE, Family, IP, UDP_HEADER, octets};
 
 // What eBPF adds to the classic opcodes.
@@ -61,9 +61,8 @@ impl Redirect {
         Ok(Self { program: bpf::load(&code.redirect(&sockets))?, destinations, sockets })
     }
 
-    /// The program runs until the result is closed.
-    pub(super) fn attach(&self, interface: u32) -> io::Result<OwnedFd> {
-        bpf::attach(&self.program, interface)
+    pub(super) fn attach(&self, interface: u32) -> io::Result<Link> {
+        Link::new(&self.program, interface)
     }
 
     pub(super) fn serve(&self, queue: u32, socket: BorrowedFd<'_>) -> io::Result<()> {

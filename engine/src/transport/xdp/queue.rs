@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use socket2::{Socket, Type};
 
 use super::ring::Ring;
-use crate::transport::sys::{get_option, set_option};
+use crate::transport::sys::{get_option, set_option, set_structure};
 
 /// The smallest size that the kernel allows.
 pub(super) const FRAME_BYTES: usize = 2048;
@@ -59,11 +59,13 @@ impl Queue {
         };
         // In copy mode, frames on their way out are charged to this.
         socket.set_send_buffer_size(address(frames.send) as usize)?;
-        set_option(&socket, SOL_XDP, libc::XDP_UMEM_REG, area)?;
-        set_option(&socket, SOL_XDP, libc::XDP_UMEM_FILL_RING, 2 * frames.receive)?;
-        set_option(&socket, SOL_XDP, libc::XDP_RX_RING, frames.receive)?;
-        set_option(&socket, SOL_XDP, libc::XDP_TX_RING, 2 * frames.send)?;
-        set_option(&socket, SOL_XDP, libc::XDP_UMEM_COMPLETION_RING, frames.send)?;
+        // SAFETY: the area is `memory`, of which `bytes` lends only what the kernel is not using.
+        unsafe { set_structure(&socket, SOL_XDP, libc::XDP_UMEM_REG, area) }?;
+        let make_ring = |name, len: u32| set_option(&socket, SOL_XDP, name, len as libc::c_int);
+        make_ring(libc::XDP_UMEM_FILL_RING, 2 * frames.receive)?;
+        make_ring(libc::XDP_RX_RING, frames.receive)?;
+        make_ring(libc::XDP_TX_RING, 2 * frames.send)?;
+        make_ring(libc::XDP_UMEM_COMPLETION_RING, frames.send)?;
         // SAFETY: the structure is all integers.
         let layout: xdp_mmap_offsets = unsafe { get_option(&socket, SOL_XDP, libc::XDP_MMAP_OFFSETS) }?;
         // SAFETY: these are the rings that were just made, and their entries are all integers.

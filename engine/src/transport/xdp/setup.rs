@@ -1,10 +1,10 @@
 //! Attaching to an interface, and saying what is missing when that fails.
 
 use std::io;
-use std::os::fd::OwnedFd;
 
 use nix::ifaddrs::getifaddrs;
 
+use super::bpf::Link;
 use super::frame::{Family, Mac};
 use super::program::Redirect;
 use super::queue::{FRAME_BYTES, FRAME_ROOM, Frames, Queue};
@@ -17,7 +17,7 @@ const LEAST_RECEIVE_FRAMES: u32 = 2048;
 /// A node's hold on an interface.
 pub(super) struct Attachment {
     /// First, so that the program is detached before its sockets close.
-    _link: OwnedFd,
+    _link: Link,
     pub(super) redirect: Redirect,
     /// One for each receive queue. The first also sends.
     pub(super) queues: Vec<Queue>,
