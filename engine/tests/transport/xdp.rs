@@ -208,6 +208,38 @@ fn datagrams_too_large_for_a_frame_go_through_the_kernel() {
 }
 
 #[test]
+#[ignore = "needs root, ip and ethtool"]
+fn a_device_without_xdp_works_and_its_bursts_are_cut_right() {
+    let mut bed = Bed::strangers();
+    bed.shell(0, "ethtool -K eth0 tx-udp-segmentation on");
+    bed.shell(
+        1,
+        "ip link set eth0 down name lower0
+        ip address flush lower0
+        ip link add eth0 type bridge
+        ip link set lower0 master eth0 up
+        ip address add 10.77.0.2/24 dev eth0
+        ip address add fd77::2/64 dev eth0 nodad
+        ip link set eth0 up
+        ping -c1 -w20 -i0.1 10.77.0.1",
+    );
+    for ipv6 in [false, true] {
+        bed.ipv6 = ipv6;
+        let (mut a, mut b, group) = bed.pair();
+        bed.shell(1, "ip link show eth0 | grep -q xdpgeneric");
+        await_bypass(&bed, &mut a, &mut b);
+        let before = through_kernel(&bed, 1);
+        a.say(b"raw", group);
+        assert_eq!((b.hear(1).len(), through_kernel(&bed, 1)), (1, before));
+        carry(&mut b, &mut a, group, &[100]);
+
+        let mut socket = bed.listener(0, TransportKind::Socket, group);
+        socket.queue(b"aabbc", 2, &[group]);
+        assert_eq!(b.hear(3), ["aa", "bb", "c"].map(|text| Heard::Multicast(socket.address, text.into())));
+    }
+}
+
+#[test]
 #[ignore = "needs root, ip, ethtool and ping"]
 fn frames_are_used_again_and_an_overrun_is_only_loss() {
     let bed = Bed::xdp();

@@ -107,15 +107,23 @@ pub(super) fn load(program: &[Instruction]) -> io::Result<OwnedFd> {
     unsafe { create(PROG_LOAD, &load) }
 }
 
+/// Where a program runs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Hook {
+    /// Just above a driver that has no XDP of its own. Datagrams may be merged by then.
+    Generic = 1 << 1,
+    Driver = 1 << 2,
+}
+
 /// A program's attachment to an interface, which ends when this is dropped.
 pub(super) struct Link(OwnedFd);
 
 impl Link {
-    /// Attaches in the driver if that supports XDP, else just above it. The kernel refuses a link
-    /// where any program is attached already.
-    pub(super) fn new(program: &OwnedFd, interface: u32) -> io::Result<Self> {
+    /// The kernel refuses a link where any program is attached already, at either hook.
+    pub(super) fn new(program: &OwnedFd, interface: u32, hook: Hook) -> io::Result<Self> {
+        let attributes = [program.as_raw_fd() as u32, interface, ATTACH_TYPE_XDP, hook as u32];
         // SAFETY: the attributes hold no pointer, and the command makes a descriptor.
-        unsafe { create(LINK_CREATE, &[program.as_raw_fd() as u32, interface, ATTACH_TYPE_XDP]) }.map(Self)
+        unsafe { create(LINK_CREATE, &attributes) }.map(Self)
     }
 }
 

@@ -32,7 +32,7 @@ impl Family {
         if address.is_ipv4() { &V4 } else { &V6 }
     }
 
-    fn source(&self) -> Range<usize> {
+    pub(super) fn source(&self) -> Range<usize> {
         self.udp - 2 * self.address_bytes..self.udp - self.address_bytes
     }
 
@@ -46,6 +46,10 @@ impl Family {
 
     pub(super) fn udp_length(&self) -> usize {
         self.udp + 4
+    }
+
+    pub(super) fn udp_checksum(&self) -> usize {
+        self.udp + 6
     }
 
     pub(super) fn payload(&self) -> usize {
@@ -111,7 +115,11 @@ impl Sender {
         let pseudo_header = u64::from(udp_length.to_be()) + u64::from(u16::from(UDP).to_be());
         let check = checksum(pseudo_header + sum(&frame[family.source().start..family.payload()]) + sum(payload));
         // Zero would say that there is none.
-        frame[family.udp + 6..family.payload()].copy_from_slice(&if check == [0; 2] { [0xff; 2] } else { check });
+        frame[family.udp_checksum()..family.payload()].copy_from_slice(&if check == [0; 2] {
+            [0xff; 2]
+        } else {
+            check
+        });
         len
     }
 }

@@ -8,9 +8,9 @@ use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use libc::{BPF_ADD, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JEQ, BPF_JGT, BPF_JMP};
-use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_STX, BPF_W, BPF_X};
+use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_RSH, BPF_STX, BPF_W, BPF_X};
 
-use super::bpf::{self, Instruction, Link, Map, MapKind};
+use super::bpf::{self, Hook, Instruction, Link, Map, MapKind};
 use super::frame::{ETHER_TYPE, Family, IP, UDP_HEADER, octets};
 
 // What eBPF adds to the classic opcodes.
@@ -45,6 +45,7 @@ const MOST_DESTINATIONS: u32 = 256;
 /// The loaded program and its maps.
 pub(super) struct Redirect {
     program: OwnedFd,
+    hook: Hook,
     /// From address and port to whether to take what is sent there.
     destinations: Map,
     /// From queue to socket.
@@ -52,17 +53,20 @@ pub(super) struct Redirect {
 }
 
 impl Redirect {
-    pub(super) fn load(family: &Family, largest_payload: usize, queues: u32) -> io::Result<Self> {
+    pub(super) fn load(family: &Family, largest_payload: usize, queues: u32, hook: Hook) -> io::Result<Self> {
         let destinations = Map::new(MapKind::Hash, family.address_bytes + size_of::<u16>(), MOST_DESTINATIONS)?;
         let sockets = Map::new(MapKind::XdpSockets, size_of::<u32>(), queues)?;
         let mut code = Assembler::default();
         code.require_datagram(family, largest_payload);
         code.require_destination(family, &destinations);
-        Ok(Self { program: bpf::load(&code.redirect(&sockets))?, destinations, sockets })
+        if hook == Hook::Generic {
+            code.require_finished_checksum(family);
+        }
+        Ok(Self { program: bpf::load(&code.redirect(&sockets))?, hook, destinations, sockets })
     }
 
     pub(super) fn attach(&self, interface: u32) -> io::Result<Link> {
-        Link::new(&self.program, interface)
+        Link::new(&self.program, interface, self.hook)
     }
 
     pub(super) fn serve(&self, queue: u32, socket: BorrowedFd<'_>) -> io::Result<()> {
@@ -122,6 +126,25 @@ impl Assembler {
         self.pass_if(BPF_JEQ, 0, 0);
     }
 
+    /// A burst from GSO or GRO looks like one datagram here, and only the kernel knows where to cut
+    /// it. What gives it away is a checksum field that holds just the sum of the pseudo-header.
+    fn require_finished_checksum(&mut self, family: &Family) {
+        const SUM: u8 = 1;
+        self.compute(BPF_MOV, SUM, libc::IPPROTO_UDP);
+        for half in family.source().chain(family.destination()).step_by(2).chain([family.udp_length()]) {
+            self.load_u16(half);
+            self.add(SUM, VALUE);
+        }
+        for _ in 0..2 {
+            self.copy(VALUE, SUM);
+            self.compute(BPF_RSH, VALUE, 16);
+            self.compute(BPF_AND, SUM, 0xffff);
+            self.add(SUM, VALUE);
+        }
+        self.load_u16(family.udp_checksum());
+        self.pass_if(BPF_JEQ | BPF_X, SUM, 0);
+    }
+
     /// Ends the program.
     fn redirect(mut self, sockets: &Map) -> Vec<Instruction> {
         self.name_map(sockets);
@@ -145,6 +168,10 @@ impl Assembler {
 
     fn copy(&mut self, to: u8, from: u8) {
         self.emit(BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0);
+    }
+
+    fn add(&mut self, to: u8, from: u8) {
+        self.emit(BPF_ALU64 | BPF_ADD | BPF_X, to, from, 0, 0);
     }
 
     fn compute(&mut self, operation: u32, register: u8, operand: i32) {

@@ -4,7 +4,7 @@ use std::io;
 
 use nix::ifaddrs::getifaddrs;
 
-use super::bpf::Link;
+use super::bpf::{Hook, Link};
 use super::frame::{Family, Mac};
 use super::program::Redirect;
 use super::queue::{FRAME_BYTES, FRAME_ROOM, Frames, Queue};
@@ -31,9 +31,17 @@ impl Attachment {
         let family = Family::of(interface.address);
         let largest = info.max_datagram.min(FRAME_ROOM - family.payload());
         let count = sys::receive_queues(&interface.name).map_err(cannot("count the queues"))?;
-        let redirect = Redirect::load(family, largest, count).map_err(cannot("load the redirect program"))?;
+        let attach = |hook| {
+            let redirect = Redirect::load(family, largest, count, hook).map_err(cannot("load the redirect program"))?;
+            Ok((redirect.attach(interface.index).map_err(cannot("attach the redirect program"))?, redirect))
+        };
         // Before any queue is touched, so that an interface that is taken is left undisturbed.
-        let link = redirect.attach(interface.index).map_err(cannot("attach the redirect program"))?;
+        let (link, redirect) = match attach(Hook::Driver) {
+            Err(TransportError::Xdp { error, .. }) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {
+                attach(Hook::Generic)
+            }
+            attached => attached,
+        }?;
         // All traffic may come in on one queue, so each holds as much as a socket would.
         let receive = ((info.receive_buffer / FRAME_BYTES) as u32).next_power_of_two().max(LEAST_RECEIVE_FRAMES);
         let mut queues = Vec::new();
