@@ -1,4 +1,4 @@
-//! Clocks that all members share, since they run on one kernel.
+//! Clocks. Members agree on the start by the wall clock, and count monotonic time from there.
 
 use std::time::Duration;
 
@@ -7,6 +7,19 @@ use nix::time::ClockId;
 /// Monotonic time since boot.
 pub fn now() -> Duration {
     read(ClockId::CLOCK_MONOTONIC)
+}
+
+/// Time since 1970.
+pub fn wall() -> Duration {
+    read(ClockId::CLOCK_REALTIME)
+}
+
+/// What [`now`] reads at this time of the [`wall`] clock.
+pub fn from_wall(time: Duration) -> Duration {
+    // The quickest reading is one that the scheduler did not interrupt.
+    let readings = [(); 5].map(|()| (now(), wall(), now()));
+    let (before, wall, after) = readings.into_iter().min_by_key(|&(before, _, after)| after - before).expect("five");
+    ((before + after) / 2 + time).saturating_sub(wall)
 }
 
 /// Processor time used by all threads of this process.

@@ -4,7 +4,7 @@
 //! | `run` sends | The member answers |
 //! |---|---|
 //! | its [`Assignment`] | `null`, once it can reach the others |
-//! | the time to start | how many messages it sent, once it has stopped sending |
+//! | the time to start, since 1970 | how many messages it sent, once it has stopped sending |
 //! | those counts, of all members | its [`Report`], once it has delivered them |
 //! | end of input | by exiting |
 
@@ -23,13 +23,21 @@ use crate::options::RunOptions;
 
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
+    /// With no default left open.
     pub options: RunOptions,
     pub index: usize,
     /// Every member's address, by index.
     pub addresses: Vec<IpAddr>,
+    /// Whether each member has a machine to itself.
+    pub own_machines: bool,
+    /// The text of a key file, under `--encrypt`.
+    pub key: Option<String>,
+    /// Where the member has put that text.
+    #[serde(skip)]
     pub key_file: Option<PathBuf>,
     /// A core for the application and, in thread mode, one for the engine. Empty unless the
-    /// member is to be pinned and spin.
+    /// member is to be pinned and spin. The member chooses them, since it knows its machine.
+    #[serde(skip)]
     pub cores: Vec<usize>,
 }
 
@@ -51,13 +59,37 @@ pub struct Report {
     pub traffic: Option<Traffic>,
 }
 
-/// Bytes that a member sent.
+/// Bytes that a member sent after the warm-up.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Traffic {
     pub all: u64,
     /// Stamps and sets-order.
     pub ordering: u64,
     pub repair: u64,
+    /// Messages' frames, each counted once.
+    pub frames: u64,
+}
+
+impl Traffic {
+    /// From vcast's counters, by name.
+    pub fn new(counter: impl Fn(&str) -> u64) -> Self {
+        let stamps = counter("stamp_bytes");
+        Self {
+            frames: counter("log_bytes").saturating_sub(stamps),
+            ordering: stamps + counter("order_bytes"),
+            repair: counter("repair_bytes"),
+            all: counter("bytes_sent"),
+        }
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            all: self.all - earlier.all,
+            ordering: self.ordering - earlier.ordering,
+            repair: self.repair - earlier.repair,
+            frames: self.frames.saturating_sub(earlier.frames),
+        }
+    }
 }
 
 pub fn write(mut output: impl Write, value: &impl Serialize) -> Result<()> {

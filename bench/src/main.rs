@@ -1,13 +1,13 @@
 //! `vcast-bench`: throughput and latency on test hosts, one process and host per member.
 
 mod clock;
+mod compare;
 mod control;
 mod drill;
 mod member;
 mod options;
 #[allow(dead_code)]
 mod plot;
-mod ratio;
 mod run;
 mod summary;
 mod system;
@@ -18,16 +18,18 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 
 use options::RunOptions;
-use ratio::RatioOptions;
 
-/// Measures vcast against raw UDP, in network namespaces that it builds and removes.
+/// Measures vcast against raw UDP and its peers, in network namespaces that it builds and removes.
 #[derive(Parser)]
 #[command(version)]
 enum Command {
     /// Measure one configuration
     Run(RunOptions),
-    /// Alternate several configurations, and compare each with the first
-    Ratio(RatioOptions),
+    /// Alternate several systems or configurations, and compare each with the first
+    #[command(alias = "ratio")]
+    Compare(compare::Options),
+    /// Compare vcast with raw UDP over the whole range of workloads, and name the worst cells
+    Sweep(compare::sweep::Options),
     /// Measure how long delivery stops when a member fails, joins or leaves
     Pause(drill::pause::Options),
     /// Measure a state transfer under load
@@ -56,7 +58,8 @@ fn main() -> Result<()> {
             print(&summary, options.json).and(verify(&summary.faults))
         }
         Command::DrillMember => drill::member::serve(),
-        Command::Ratio(options) => print(&ratio::compare(&options)?, options.json),
+        Command::Compare(options) => compare::run(&options),
+        Command::Sweep(options) => compare::sweep::run(&options),
         Command::Member => member::serve(),
     }
 }

@@ -1,5 +1,7 @@
 //! The flags of `run`.
 
+use std::net::Ipv4Addr;
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,6 +10,8 @@ use clap::{Parser, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 use vcast::transport::TransportKind;
 use vcast_testnet::{Network, Profile};
+
+use crate::member::payload::Sizes;
 
 macro_rules! choices {
     ($($name:ident: $($value:ident)|+;)*) => {$(
@@ -36,6 +40,30 @@ impl NetworkName {
     }
 }
 
+impl SystemName {
+    pub fn is_peer(self) -> bool {
+        !matches!(self, Self::Vcast | Self::Raw)
+    }
+
+    pub fn is_java(self) -> bool {
+        matches!(self, Self::AeronCluster | Self::Jgroups)
+    }
+}
+
+impl std::fmt::Display for SystemName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.to_possible_value().expect("none is skipped").get_name())
+    }
+}
+
+/// One of the user's own machines.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub address: Ipv4Addr,
+    /// A shell command that starts `vcast-bench` there.
+    pub command: String,
+}
+
 #[derive(Clone, Debug, Parser, Serialize, Deserialize)]
 #[command(args_override_self = true)]
 pub struct RunOptions {
@@ -45,16 +73,26 @@ pub struct RunOptions {
     /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
     #[arg(long, default_value = "offload")]
     pub network: NetworkName,
-    /// How many members, each on its own host [default: 3, or 2 with --ping]
+    /// Use your own machines: give this once for each, such as '10.0.0.1=ssh alpha ./vcast-bench'
+    #[arg(long = "machine", value_name = "ADDRESS=COMMAND", value_parser = parse_machine)]
+    #[serde(skip)]
+    pub machines: Vec<Machine>,
+    /// How many members, each on its own host [default: 3, 2 with --ping, or one on each --machine]
     #[arg(long, value_parser = value_parser!(u8).range(1..=128))]
     members: Option<u8>,
     /// How many of them send [default: 3, or all if there are fewer]
     #[arg(long, value_parser = value_parser!(u8).range(1..))]
     senders: Option<u8>,
+    /// The first member that sends, counting from 0, which holds vcast's token
+    #[arg(long, value_name = "INDEX", default_value_t = 0, conflicts_with = "ping")]
+    first_sender: u8,
     /// Bytes in a message, such as 64 or 1KiB
     #[arg(long, default_value = "64", value_parser = parse_size)]
     pub size: usize,
-    /// The order that vcast delivers in
+    /// Halve each message's size from 0 to 15 times, evenly
+    #[arg(long)]
+    mixed: bool,
+    /// The order that vcast and JGroups deliver in; the other systems have only one
     #[arg(long, default_value = "total")]
     pub order: OrderName,
     /// Whether vcast's engine has a thread of its own
@@ -81,18 +119,24 @@ pub struct RunOptions {
     /// The socket buffer to ask for, such as 208KiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub socket_buffer: Option<usize>,
-    /// Any other setting of vcast, such as ring_size=4MiB
+    /// Any other setting of vcast, such as ring_size=4MiB, or of a peer
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
     /// Messages a second from each sender; times each from when it was due to its delivery
     #[arg(long, value_name = "PER_SECOND", value_parser = value_parser!(u64).range(1..=1_000_000_000))]
     pub rate: Option<u64>,
+    /// Under --rate, how many messages fall due at once
+    #[arg(long, value_name = "MESSAGES", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub burst: u32,
     /// Time the round trip of a message and its answer between the first two members
     #[arg(long, conflicts_with = "rate")]
     pub ping: bool,
-    /// How long to measure, after a short warm-up
+    /// How long to measure, after the warm-up
     #[arg(long, default_value_t = 3.0)]
     seconds: f64,
+    /// How long to run before measuring [default: 0.25, or 10 on a JVM]
+    #[arg(long, value_name = "SECONDS")]
+    warm_up: Option<f64>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -100,11 +144,60 @@ pub struct RunOptions {
 
 impl RunOptions {
     pub fn members(&self) -> usize {
-        self.members.unwrap_or(if self.ping { 2 } else { 3 }).into()
+        let default = if self.ping {
+            2
+        } else if self.machines.is_empty() {
+            3
+        } else {
+            self.machines.len()
+        };
+        self.members.map_or(default, usize::from)
     }
 
     pub fn senders(&self) -> usize {
-        if self.ping { 2 } else { self.senders.map_or(self.members().min(3), usize::from) }
+        let rest = self.members().saturating_sub(self.first_sender.into());
+        if self.ping { 2 } else { self.senders.map_or(rest.clamp(1, 3), usize::from) }
+    }
+
+    /// The indices of the members that send.
+    pub fn sending(&self) -> Range<usize> {
+        self.first_sender.into()..usize::from(self.first_sender) + self.senders()
+    }
+
+    pub fn sizes(&self) -> Sizes {
+        Sizes::new(self.size, self.mixed)
+    }
+
+    /// Whether all members must deliver in one order.
+    pub fn ordered(&self) -> bool {
+        match self.system {
+            SystemName::Raw | SystemName::Aeron => false,
+            SystemName::AeronCluster | SystemName::Corosync => true,
+            SystemName::Vcast | SystemName::Jgroups => matches!(self.order, OrderName::Total | OrderName::Safe),
+        }
+    }
+
+    /// Messages a second from all senders, under `--rate`.
+    pub fn offered(&self) -> Option<f64> {
+        self.rate.map(|rate| rate as f64 * self.senders() as f64)
+    }
+
+    pub fn timed(&self) -> bool {
+        self.ping || self.rate.is_some()
+    }
+
+    pub fn warm_up(&self) -> Duration {
+        Duration::from_secs_f64(self.warm_up.unwrap_or(if self.system.is_java() { 10.0 } else { 0.25 }))
+    }
+
+    /// With the defaults written out, so that a member in another language need not know them.
+    pub fn resolved(&self) -> Self {
+        Self {
+            members: Some(self.members() as u8),
+            senders: Some(self.senders() as u8),
+            warm_up: Some(self.warm_up().as_secs_f64()),
+            ..self.clone()
+        }
     }
 
     pub fn duration(&self) -> Duration {
@@ -114,14 +207,32 @@ impl RunOptions {
     /// Refuses what cannot be measured.
     pub fn check(&self) -> Result<()> {
         let raw = self.system == SystemName::Raw;
-        let timed = self.ping || self.rate.is_some();
+        let timed = self.timed();
+        if self.system.is_peer() {
+            ensure!(
+                !self.encrypt && !self.unicast && self.socket_buffer.is_none(),
+                "--encrypt, --unicast and --socket-buffer are not for peers; tune those with --set"
+            );
+            ensure!(self.size <= 1 << 20, "peers are set up for a --size of at most 1MiB");
+        }
         ensure!(
-            raw || self.system == SystemName::Vcast,
-            "this build has no driver for that system; choose --system vcast or raw"
+            self.system != SystemName::Jgroups || matches!(self.order, OrderName::Fifo | OrderName::Total),
+            "JGroups has --order fifo and total"
         );
+        if !self.machines.is_empty() {
+            ensure!(self.members() <= self.machines.len().min(128), "give a --machine for each of up to 128 members");
+            ensure!(
+                self.loss == 0.0 && self.slow_link.is_none() && self.network == NetworkName::Offload,
+                "--loss, --slow-link and --network shape test hosts; leave them out with --machine"
+            );
+        }
+        ensure!(self.burst == 1 || self.rate.is_some(), "--burst needs --rate");
+        ensure!(!(raw && timed && self.mixed), "raw times messages of one size; leave out --mixed");
+        ensure!(self.warm_up.is_none_or(|time| (0.0..=3600.0).contains(&time)), "--warm-up must be from 0 to 3600");
+        ensure!(self.set.iter().all(|setting| setting.contains('=')), "--set takes KEY=VALUE");
         ensure!(self.api == Api::Rust || self.system == SystemName::Vcast, "--api c needs --system vcast");
         ensure!(!timed || self.members() > 1, "--ping and --rate need --members 2 or more");
-        ensure!(self.senders() <= self.members(), "--senders cannot exceed --members");
+        ensure!(self.sending().end <= self.members(), "--first-sender plus --senders cannot exceed --members");
         ensure!((0.01..=86_400.0).contains(&self.seconds), "--seconds must be from 0.01 to 86400");
         ensure!((0.0..100.0).contains(&self.loss), "--loss must be at least 0 and below 100");
         ensure!(!(raw && self.encrypt), "raw does not encrypt; leave out --encrypt");
@@ -137,6 +248,11 @@ pub fn parse_size(text: &str) -> Result<usize> {
     let size = text.parse::<ByteSize>().map_err(anyhow::Error::msg)?;
     ensure!(size <= ByteSize::gib(1), "the most is 1GiB");
     Ok(size.as_u64() as usize)
+}
+
+fn parse_machine(text: &str) -> Result<Machine> {
+    let (address, command) = text.split_once('=').context("expected ADDRESS=COMMAND")?;
+    Ok(Machine { address: address.parse().context("expected an IPv4 address before the =")?, command: command.into() })
 }
 
 fn parse_bit_rate(text: &str) -> Result<u64> {

@@ -1,28 +1,40 @@
 //! One run: builds the hosts, starts a member on each, and leads them through the phases.
 
-use std::env;
-use std::process::Stdio;
+use std::net::Ipv4Addr;
+use std::process::{Command, Stdio};
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use vcast::transport::TransportKind;
-use vcast_testnet::{Network, Process};
+use vcast_testnet::Process;
 
 use crate::clock;
 use crate::control::{self, Assignment};
-use crate::options::{Mode, RunOptions, SystemName};
+use crate::options::{RunOptions, SystemName};
 use crate::summary::Summary;
+use crate::system::peer;
 
 /// How long a member may overrun a phase. Its own time-outs are shorter.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Time for every member to hear when to start.
 const NOTICE: Duration = Duration::from_millis(30);
+const REMOTE_NOTICE: Duration = Duration::from_millis(300);
+
+/// Refuses what cannot be measured, or not here.
+pub fn check(options: &RunOptions) -> Result<()> {
+    options.check()?;
+    if options.system.is_peer() && options.machines.is_empty() {
+        peer::installed(options.system)?;
+    }
+    Ok(())
+}
 
 pub fn measure(options: &RunOptions) -> Result<Summary> {
-    options.check()?;
+    check(options)?;
     if options.system != SystemName::Raw || options.transport != TransportKind::Auto {
         return run(options);
     }
@@ -43,51 +55,67 @@ pub fn measure(options: &RunOptions) -> Result<Summary> {
 }
 
 fn run(options: &RunOptions) -> Result<Summary> {
-    let network = options.network.build(options.members(), options.transport)?;
-    let mut members = Members::start(&network, options)?;
+    let hosts = 0..options.members();
+    if !options.machines.is_empty() {
+        let machines = options.machines[hosts].iter().map(|machine| {
+            let mut command = Command::new("sh");
+            command.args(["-c", &format!("exec {} \"$@\"", machine.command), "sh"]);
+            (machine.address, command)
+        });
+        return Members::start(machines.collect(), options)?.lead(options, REMOTE_NOTICE);
+    }
+    let (network, program) = (options.network.build(hosts.len(), options.transport)?, env::current_exe()?);
+    let hosts = hosts.map(|host| (network.ipv4(host), network.command(host, &program)));
+    let members = Members::start(hosts.collect(), options)?;
     if options.loss > 0.0 {
         network.lose(options.loss)?;
     }
     if let Some(rate) = options.slow_link {
         network.slow_link(options.members() - 1, rate)?;
     }
+    members.lead(options, NOTICE)
+}
 
-    members.tell(&(clock::now() + NOTICE))?;
-    let sent: Vec<u64> = members.hear("sending", options.duration() + PATIENCE)?;
-    members.tell(&sent)?;
-    let reports = members.hear("delivering", PATIENCE)?;
-    Summary::new(options, &sent, &reports)
+fn fresh_key() -> Result<String> {
+    let directory = tempfile::tempdir()?;
+    let path = directory.path().join("key");
+    vcast::Keyring::create(&path)?;
+    Ok(fs::read_to_string(path)?)
 }
 
 struct Members(Vec<(Process, Receiver<String>)>);
 
 impl Members {
-    /// Returns once all have found each other.
-    fn start(network: &Network, options: &RunOptions) -> Result<Self> {
-        let key_directory = options.encrypt.then(tempfile::tempdir).transpose()?;
-        let key_file = key_directory.as_ref().map(|directory| directory.path().join("key"));
-        if let Some(path) = &key_file {
-            vcast::Keyring::create(path)?;
-        }
-        let hosts = 0..options.members();
+    /// Takes each host's address, and the command for `vcast-bench` there. Returns once all have found each other.
+    fn start(hosts: Vec<(Ipv4Addr, Command)>, options: &RunOptions) -> Result<Self> {
+        let mut assignment = Assignment {
+            options: options.resolved(),
+            index: 0,
+            addresses: hosts.iter().map(|&(address, _)| address.into()).collect(),
+            own_machines: !options.machines.is_empty(),
+            key: options.encrypt.then(fresh_key).transpose()?,
+            key_file: None,
+            cores: Vec::new(),
+        };
         let mut members = Self(Vec::new());
-        for index in hosts.clone() {
-            let mut command = network.command(index, env::current_exe()?);
+        for (_, mut command) in hosts {
             command.arg("member").stdin(Stdio::piped()).stdout(Stdio::piped());
             let mut process = Process::spawn(&mut command).context("cannot start a member")?;
-            let assignment = Assignment {
-                options: options.clone(),
-                index,
-                addresses: hosts.clone().map(|host| network.ipv4(host).into()).collect(),
-                key_file: key_file.clone(),
-                cores: cores(options, index),
-            };
             tell(&mut process, &assignment)?;
             let lines = control::lines(process.stdout.take().expect("it is piped"));
             members.0.push((process, lines));
+            assignment.index += 1;
         }
         members.hear::<()>("starting", PATIENCE)?;
         Ok(members)
+    }
+
+    fn lead(mut self, options: &RunOptions, notice: Duration) -> Result<Summary> {
+        self.tell(&(clock::wall() + notice))?;
+        let sent: Vec<u64> = self.hear("sending", options.warm_up() + options.duration() + PATIENCE)?;
+        self.tell(&sent)?;
+        let reports = self.hear("delivering", PATIENCE)?;
+        Summary::new(options, &sent, &reports)
     }
 
     fn tell(&mut self, value: &impl Serialize) -> Result<()> {
@@ -101,16 +129,4 @@ impl Members {
 
 fn tell(process: &mut Process, value: &impl Serialize) -> Result<()> {
     control::write(process.stdin.as_mut().expect("it is piped"), value).context("a member has failed")
-}
-
-/// Under `--ping`, a core for each busy thread, if there are enough for all members. Spinners
-/// that share a core take turns of milliseconds.
-fn cores(options: &RunOptions, index: usize) -> Vec<usize> {
-    let threaded = options.system == SystemName::Vcast && options.mode == Mode::Thread;
-    let each = 1 + usize::from(threaded);
-    let cores = core_affinity::get_core_ids().unwrap_or_default();
-    if !options.ping || cores.len() < each * options.members() {
-        return Vec::new();
-    }
-    cores[index * each..][..each].iter().map(|core| core.id).collect()
 }

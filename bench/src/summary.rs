@@ -5,11 +5,11 @@ use std::fmt;
 use anyhow::Result;
 use bytesize::ByteSize;
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use vcast::transport::TransportKind;
 
 use crate::control::{Report, Traffic};
-use crate::options::{NetworkName, OrderName, RunOptions, SystemName};
+use crate::options::{NetworkName, RunOptions, SystemName};
 
 /// An empty histogram of nanoseconds, good to three digits.
 pub fn histogram() -> Histogram<u64> {
@@ -17,10 +17,11 @@ pub fn histogram() -> Histogram<u64> {
     Histogram::new_with_max(HOUR, 3).expect("the bounds are valid")
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Summary {
     system: SystemName,
-    network: NetworkName,
+    /// None on the user's own machines.
+    network: Option<NetworkName>,
     transport: TransportKind,
     members: usize,
     senders: usize,
@@ -29,12 +30,14 @@ pub struct Summary {
     bytes_per_s: f64,
     pub p50_us: Option<f64>,
     pub p99_us: Option<f64>,
-    p999_us: Option<f64>,
-    rss_bytes: u64,
-    idle_cpu_percent: Option<f64>,
+    pub p999_us: Option<f64>,
+    pub rss_bytes: u64,
+    pub idle_cpu_percent: Option<f64>,
     /// Of all bytes sent.
-    ordering_percent: Option<f64>,
-    repair_percent: Option<f64>,
+    pub ordering_percent: Option<f64>,
+    pub repair_percent: Option<f64>,
+    /// All but messages' frames and repairs. Unknown under unicast, where a frame leaves several times.
+    pub control_percent: Option<f64>,
     /// Of all deliveries due. Only raw may lose any.
     lost_percent: f64,
     unsent: u64,
@@ -57,13 +60,13 @@ impl Summary {
         let faults = faults(options, sent, reports);
         Ok(Self {
             system: options.system,
-            network: options.network,
+            network: options.machines.is_empty().then_some(options.network),
             transport: options.transport,
             members: options.members(),
             senders: options.senders(),
             size: options.size,
             msgs_per_s: msgs_per_s.round(),
-            bytes_per_s: (msgs_per_s * options.size as f64).round(),
+            bytes_per_s: (msgs_per_s * options.sizes().mean()).round(),
             p50_us: micros(0.5),
             p99_us: micros(0.99),
             p999_us: micros(0.999),
@@ -71,11 +74,21 @@ impl Summary {
             idle_cpu_percent: reports.iter().filter_map(|r| r.idle_cpu).reduce(f64::max).map(|cpu| cpu * 100.0),
             ordering_percent: share(|traffic| traffic.ordering),
             repair_percent: share(|traffic| traffic.repair),
+            control_percent: share(|t| t.all.saturating_sub(t.frames + t.repair)).filter(|_| !options.unicast),
             lost_percent: percent(due.saturating_sub(delivered), due),
             unsent: reports.iter().map(|report| report.unsent).sum(),
             verified: faults.is_empty(),
             faults,
         })
+    }
+
+    /// In bytes, which for equal sizes is in messages too. Empty messages compare only with each other.
+    pub fn throughput_over(&self, other: &Self) -> Option<f64> {
+        match (self.size, other.size) {
+            (0, 0) => Some(self.msgs_per_s / other.msgs_per_s),
+            (0, _) | (_, 0) => None,
+            _ => Some(self.bytes_per_s / other.bytes_per_s),
+        }
     }
 
     /// By latency where that was measured, and otherwise by throughput.
@@ -94,7 +107,7 @@ fn percent(part: u64, whole: u64) -> f64 {
 /// Where the members fell short of what the system promises.
 fn faults(options: &RunOptions, sent: &[u64], reports: &[Report]) -> Vec<String> {
     let reliable = options.system != SystemName::Raw;
-    let ordered = reliable && matches!(options.order, OrderName::Total | OrderName::Safe);
+    let ordered = options.ordered();
     let mut faults = Vec::new();
     for (index, report) in reports.iter().enumerate() {
         let delivered = &report.delivered;
@@ -102,7 +115,10 @@ fn faults(options: &RunOptions, sent: &[u64], reports: &[Report]) -> Vec<String>
         if report.corrupt > 0 {
             faults.push(format!("member {index} got {} corrupt or misplaced messages", report.corrupt));
         }
-        if !delivered.iter().zip(sent).all(plausible) || delivered.iter().all(|&got| got == 0) {
+        if delivered.len() != sent.len()
+            || !delivered.iter().zip(sent).all(plausible)
+            || delivered.iter().all(|&got| got == 0)
+        {
             faults.push(format!("member {index} delivered {delivered:?} of {sent:?}"));
         } else if ordered && report.order_hash != reports[0].order_hash {
             faults.push(format!("members 0 and {index} delivered in different orders"));
@@ -114,8 +130,9 @@ fn faults(options: &RunOptions, sent: &[u64], reports: &[Report]) -> Vec<String>
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { system, network, transport, members, senders, size, .. } = self;
-        let names = format!("{system:?} on {network:?}").to_lowercase();
-        writeln!(f, "{names}, transport {transport}: {senders} of {members} members sending {size} B")?;
+        let network = network.map_or("your machines".into(), |network| format!("{network:?}").to_lowercase());
+        let transport = if system.is_peer() { String::new() } else { format!(", transport {transport}") };
+        writeln!(f, "{system} on {network}{transport}: {senders} of {members} members sending {size} B")?;
         let figures = [
             ("throughput", Some(self.msgs_per_s), 0, "messages/s"),
             ("payload", Some(self.bytes_per_s / 1e6), 1, "MB/s"),
@@ -125,6 +142,7 @@ impl fmt::Display for Summary {
             ("idle", self.idle_cpu_percent, 2, "% of a core"),
             ("ordering", self.ordering_percent, 3, "% of bytes"),
             ("repair", self.repair_percent, 3, "% of bytes"),
+            ("control", self.control_percent, 3, "% of bytes"),
             ("lost", Some(self.lost_percent).filter(|&lost| lost > 0.0), 3, "% of deliveries"),
             ("unsent", Some(self.unsent as f64).filter(|&n| n > 0.0), 0, "messages: the rate is out of reach"),
         ];
@@ -156,6 +174,10 @@ mod tests {
         assert!(verifies("", |_| {}));
         assert!(!verifies("", |report| report.order_hash = 1));
         assert!(verifies("--order causal", |report| report.order_hash = 1));
+        assert!(verifies("--system aeron", |report| report.order_hash = 1));
+        assert!(!verifies("--system corosync --order fifo", |report| report.order_hash = 1));
+        assert!(!verifies("--system aeron", |report| report.delivered[0] = 4));
+        assert!(!verifies("", |report| report.delivered.truncate(1)));
         assert!(!verifies("", |report| report.delivered[0] = 4));
         assert!(verifies("--system raw", |report| report.delivered[0] = 4));
         assert!(!verifies("--system raw", |report| report.delivered[0] = 0));

@@ -3,9 +3,10 @@
 use std::process::{Command, Output};
 
 use serde_json::Value;
+use vcast_testnet::{Network, Process, Profile, sandboxed};
 
 fn bench<'a>(args: impl IntoIterator<Item = &'a str>) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_vcast-bench")).args(args).output().unwrap()
+    Command::new(env!("CARGO_BIN_EXE_vcast-bench")).env("VCAST_PEERS", "/nowhere").args(args).output().unwrap()
 }
 
 fn json(output: &Output) -> Value {
@@ -40,13 +41,13 @@ fn raw_verifies() {
 #[ignore = "needs user namespaces, ip, ethtool and nft"]
 fn vcast_verifies() {
     [
-        "--order total",
+        "--size 64KiB --mixed --first-sender 1",
         "--mode inline --size 0 --order fifo",
         "--mode inline --size 1MiB --order safe --transport socket",
         "--mode inline --ping",
-        "--api c --size 100",
+        "--api c --size 100 --mixed",
         "--api c --mode inline --rate 1000",
-        "--rate 1000 --order causal --unicast",
+        "--rate 1000 --burst 10 --order causal --unicast",
         "--network wire --loss 10 --encrypt --socket-buffer 208KiB",
     ]
     .into_iter()
@@ -67,17 +68,68 @@ fn xdp_verifies() {
 
 #[test]
 #[ignore = "needs user namespaces and ip"]
-fn ratio_compares_with_the_first_set() {
-    let common = "--common=--system raw --transport socket --seconds 0.2";
-    let result = json(&bench(["ratio", "--json", "--rounds=1", common, "--size 64", "--size 1MiB"]));
-    assert_eq!(result["sets"][0]["msgs_per_s_ratio"], 1.0);
-    assert!(result["sets"][1]["msgs_per_s_ratio"].as_f64().unwrap() < 1.0);
+fn compare_plots_and_resumes() {
+    let out = tempfile::tempdir().unwrap();
+    let read = |name: &str| std::fs::read_to_string(out.path().join(name)).unwrap();
+    let compare = |more: &[&str]| {
+        let common = "--common=--system raw --transport socket --seconds 0.2";
+        let flags =
+            ["compare", "--json", "--rounds=1", common, "--by=size=64,1MiB", "--out", out.path().to_str().unwrap()];
+        bench(flags.iter().chain(more).copied())
+    };
+    let first = json(&compare(&["three: --members 3"]));
+    assert_eq!(first["groups"][1]["flags"], "--size 1MiB");
+    assert_eq!(first["groups"][1]["sets"][0]["ratio"]["median"], 1.0);
+    assert!(read("throughput-by-size.svg").contains("three"));
+
+    assert!(String::from_utf8_lossy(&compare(&["three: --members 3"]).stderr).contains("--resume"));
+    let failed = compare(&["--resume", "three: --members 3", "--system vcast --set nonsense=1"]);
+    assert!(!failed.status.success());
+    let second: Value = serde_json::from_str(&read("results.json")).unwrap();
+    assert_eq!(second["groups"][0]["sets"][0]["rss_bytes"], first["groups"][0]["sets"][0]["rss_bytes"]);
+    assert!(second["groups"][0]["sets"][1]["failures"][0].is_string());
+    assert_eq!(read("runs.jsonl").lines().count(), 4);
+}
+
+#[test]
+#[ignore = "needs user namespaces and ip"]
+fn sweep_ranks_its_cells() {
+    let common = "--common=--seconds 0.3 --transport socket";
+    let output = bench(["sweep", "--json", "--rounds=1", common, "--only=offload --members 2 --senders 1"]);
+    assert!(json(&output)["groups"][0]["sets"][1]["ratio"]["median"].as_f64().unwrap() > 0.0);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("%  --network offload --members 2 --senders 1"));
+}
+
+#[test]
+#[ignore = "needs user namespaces, ip and nsenter"]
+fn members_run_on_the_machines_named() {
+    sandboxed(|| {
+        let network = Network::new(3, Profile::Offload).unwrap();
+        let hold = |host| Process::spawn(network.command(host, "sleep").arg("600")).unwrap();
+        let holders = [0, 1, 2].map(hold);
+        let machines = [0, 1, 2].map(|host| {
+            let (address, id) = (network.ipv4(host), holders[host].id());
+            format!("--machine={address}=nsenter --net --target {id} '{}'", env!("CARGO_BIN_EXE_vcast-bench"))
+        });
+        for (flags, members) in [("--encrypt --rate 1000", 3), ("--system raw --transport socket --members 2", 2)] {
+            let flags = "run --json --seconds 0.5".split(' ').chain(flags.split(' '));
+            let result = json(&bench(flags.chain(machines.iter().map(String::as_str))));
+            assert_eq!((&result["verified"], &result["members"]), (&true.into(), &members.into()));
+        }
+    });
 }
 
 #[test]
 fn what_cannot_be_measured_is_refused() {
     for (flags, remedy) in [
-        ("--system aeron", "--system vcast or raw"),
+        ("--system aeron", "bench/peers/install"),
+        ("--system jgroups --order safe", "fifo and total"),
+        ("--system corosync --encrypt", "--set"),
+        ("--machine 10.77.0.1=false --members 2", "--machine"),
+        ("--machine 10.77.0.1=false --loss 1", "test hosts"),
+        ("--machine alpha", "ADDRESS=COMMAND"),
+        ("--first-sender 3", "--members"),
+        ("--burst 5", "--rate"),
         ("--api c --system raw", "--system vcast"),
         ("--transport pigeon", "auto, uring"),
         ("--members 2 --senders 3", "--members"),

@@ -1,6 +1,7 @@
 //! One member's process: the same application for every system.
 
 pub mod payload;
+mod placement;
 mod schedule;
 mod tally;
 mod workload;
@@ -10,15 +11,14 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
-use core_affinity::CoreId;
 use serde::Serialize;
 
 pub use tally::Tally;
 
 use crate::clock;
-use crate::control::{self, Assignment, Report};
+use crate::control::{self, Assignment, Report, Traffic};
 use crate::options::{Api, SystemName};
-use crate::system::{Caller, Raw, System, Vcast};
+use crate::system::{Caller, Raw, System, Vcast, peer};
 use schedule::Schedule;
 
 /// The longest sleep while there is a deadline or an instruction to look out for.
@@ -30,18 +30,36 @@ const LOSSY_DRAIN: Duration = Duration::from_millis(200);
 /// Time for the last acknowledgements, before idleness is measured.
 const SETTLE: Duration = Duration::from_millis(50);
 const IDLE: Duration = Duration::from_millis(300);
+/// How far from now the start may be, before the clocks are taken to disagree.
+const SKEW: Duration = Duration::from_secs(2);
 
 pub fn serve() -> Result<()> {
-    let input = control::lines(io::stdin());
-    let assignment: Assignment = serde_json::from_str(&input.recv()?)?;
+    // No thread reads yet: a peer needs a process without threads to make its namespaces in.
+    let line = io::stdin().lines().next().context("`run` gave no assignment")??;
+    let assignment: Assignment = serde_json::from_str(&line).context("is vcast-bench one version everywhere?")?;
+    let index = assignment.index;
+    serve_as(assignment, &line).with_context(|| format!("member {index}"))
+}
+
+fn serve_as(mut assignment: Assignment, line: &str) -> Result<()> {
+    assignment.cores = placement::cores(&assignment);
+    let key_file = assignment.key.as_deref().map(placement::key_file).transpose()?;
+    assignment.key_file = key_file.as_ref().map(|file| file.path().to_owned());
+    let assignment = &assignment;
+    // The file goes as soon as it has been read, because a member may end by being killed.
+    let forget_key = move || drop(key_file);
     match assignment.options.system {
-        SystemName::Raw => Raw::open(&assignment).and_then(|s| Member::serve(s, &assignment, input)),
-        _ if assignment.options.api == Api::C => {
-            Caller::open(&assignment).and_then(|s| Member::serve(s, &assignment, input))
+        SystemName::Raw => Member::serve(Raw::open(assignment)?, assignment),
+        SystemName::Vcast if assignment.options.api == Api::C => {
+            Member::serve(Caller::open(assignment).inspect(|_| forget_key())?, assignment)
         }
-        _ => Vcast::open(&assignment).and_then(|s| Member::serve(s, &assignment, input)),
+        SystemName::Vcast => Member::serve(Vcast::open(assignment).inspect(|_| forget_key())?, assignment),
+        SystemName::Aeron | SystemName::Corosync => Member::serve(peer::Native::open(assignment)?, assignment),
+        SystemName::AeronCluster | SystemName::Jgroups => {
+            placement::pin(assignment)?;
+            match peer::become_java(assignment, line)? {}
+        }
     }
-    .with_context(|| format!("member {}", assignment.index))
 }
 
 struct Member<'a, S> {
@@ -53,22 +71,26 @@ struct Member<'a, S> {
     sent: u64,
     pings: u64,
     pinged_at: Duration,
+    warm_traffic: Option<Traffic>,
 }
 
 impl<'a, S: System> Member<'a, S> {
-    fn serve(system: S, assignment: &'a Assignment, input: Receiver<String>) -> Result<()> {
-        if let Some(&id) = assignment.cores.first() {
-            ensure!(core_affinity::set_for_current(CoreId { id }), "cannot run on core {id}");
-        }
+    fn serve(system: S, assignment: &'a Assignment) -> Result<()> {
+        let input = control::lines(io::stdin());
+        placement::pin(assignment)?;
         let tally = Tally::new(assignment, system.shape());
-        Self { system, assignment, input, tally, sent: 0, pings: 0, pinged_at: Duration::ZERO }.go_through_phases()
+        Self { system, assignment, input, tally, sent: 0, pings: 0, pinged_at: Duration::ZERO, warm_traffic: None }
+            .go_through_phases()
     }
 
     fn go_through_phases(&mut self) -> Result<()> {
         let Some(start) = self.answer(&())? else {
             return Ok(());
         };
-        let schedule = Schedule::new(serde_json::from_str(&start)?, &self.assignment.options);
+        let start = serde_json::from_str(&start)?;
+        let skew = clock::wall().abs_diff(start);
+        ensure!(skew < SKEW, "this machine's clock is {skew:.1?} from that of `run`; synchronise them");
+        let schedule = Schedule::new(clock::from_wall(start), &self.assignment.options);
         let msgs_per_s = self.work(schedule)?;
         let unsent = self.catch_up(schedule)?;
 
@@ -79,9 +101,9 @@ impl<'a, S: System> Member<'a, S> {
         let report = Report {
             msgs_per_s,
             unsent,
-            traffic: self.system.traffic(),
+            traffic: self.system.traffic().zip(self.warm_traffic).map(|(now, warm)| now.since(warm)),
             idle_cpu: self.idle_cpu()?,
-            rss_bytes: peak_rss().context("cannot read VmHWM in /proc/self/status")?,
+            rss_bytes: peak_rss().context("cannot read VmHWM in /proc/self/status")? + self.system.daemon_rss(),
             ..self.tally.report()
         };
         self.answer(&report).map(drop)
@@ -125,7 +147,7 @@ impl<'a, S: System> Member<'a, S> {
     }
 
     fn idle_cpu(&mut self) -> Result<Option<f64>> {
-        if self.spins() {
+        if self.spins() || self.assignment.options.system.is_peer() {
             return Ok(None);
         }
         self.receive_until(clock::now() + SETTLE)?;
@@ -137,7 +159,11 @@ impl<'a, S: System> Member<'a, S> {
 
 /// Unlike `getrusage`, this does not count the process that forked us.
 pub fn peak_rss() -> Option<u64> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
+    peak_rss_of("self")
+}
+
+pub fn peak_rss_of(process: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let (_, rest) = status.split_once("VmHWM:")?;
     Some(rest.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }

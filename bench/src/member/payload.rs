@@ -11,6 +11,29 @@ pub fn seed(sender: usize, number: u64) -> u64 {
     (number ^ ((sender as u64) << 56)).wrapping_mul(STEP).wrapping_add(sender as u64 * 101)
 }
 
+/// How long messages are: `most`, halved as often as the top four bits of the seed say, under `mask`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Sizes {
+    pub most: usize,
+    mask: u64,
+}
+
+impl Sizes {
+    pub fn new(most: usize, mixed: bool) -> Self {
+        Self { most, mask: if mixed { 15 } else { 0 } }
+    }
+
+    #[inline]
+    pub fn of(self, seed: u64) -> usize {
+        self.most >> (seed >> 60 & self.mask)
+    }
+
+    pub fn mean(self) -> f64 {
+        (0..16).map(|top| self.of(top << 60) as f64).sum::<f64>() / 16.0
+    }
+}
+
 #[inline]
 pub fn write(bytes: &mut [u8], mut seed: u64) {
     let (blocks, tail) = bytes.as_chunks_mut::<BLOCK>();
@@ -62,6 +85,14 @@ fn words_match(bytes: &[u8], seed: u64) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn mixed_sizes_have_their_stated_mean() {
+        let sizes = Sizes::new(64 << 10, true);
+        let mean = (0..10_000).map(|number| sizes.of(seed(2, number))).sum::<usize>() as f64 / 1e4;
+        assert!((mean / sizes.mean() - 1.0).abs() < 0.01, "{mean}");
+        assert_eq!(Sizes::new(100, false).mean(), 100.0);
+    }
 
     #[test]
     fn any_wrong_byte_sender_or_number_shows() {

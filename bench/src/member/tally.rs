@@ -51,10 +51,10 @@ impl Tally {
 
     #[inline]
     fn take_from<'a>(&mut self, sender: usize, first: u64, pieces: impl Iterator<Item = &'a [u8]>) {
-        let (len, mut number, mut hash, mut corrupt) = (self.shape.bytes, first, self.order_hash, 0);
+        let (sizes, mut number, mut hash, mut corrupt) = (self.shape.sizes, first, self.order_hash, 0);
         for bytes in pieces {
             let seed = payload::seed(sender, number);
-            if bytes.len() != len || !payload::matches(bytes, seed) {
+            if bytes.len() != sizes.of(seed) || !payload::matches(bytes, seed) {
                 corrupt += 1;
             }
             hash = (hash.rotate_left(23) ^ seed).wrapping_mul(payload::STEP);

@@ -19,6 +19,7 @@ impl<S: System> Member<'_, S> {
         self.receive_until(schedule.start)?;
         let warm = self.work_until(schedule.warm, schedule)?;
         let before = self.tally.total();
+        self.warm_traffic = self.system.traffic();
         let end = self.work_until(schedule.end, schedule)?;
         let pieces = (self.tally.total() - before) as f64;
 
@@ -78,7 +79,7 @@ impl<S: System> Member<'_, S> {
     fn quota(&mut self, now: Duration, schedule: Schedule) -> u64 {
         let (options, index) = (&self.assignment.options, self.assignment.index);
         let pieces = self.system.shape().pieces;
-        if index >= options.senders() {
+        if !options.sending().contains(&index) {
             return 0;
         }
         if let Some(rate) = options.rate {

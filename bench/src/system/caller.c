@@ -10,15 +10,21 @@
 #define STEP UINT64_C(0x9e3779b97f4a7c15)
 #define BLOCK 64
 
-// These two are declared again in caller.rs.
+// These three are declared again in payload.rs and caller.rs.
+typedef struct sizes {
+  size_t most;
+  uint64_t mask;
+} sizes;
+
 typedef struct caller {
   vcast_node *node;
   vcast_events *events;
   vcast_group *group;
   size_t own;
-  size_t size;
+  sizes sizes;
   uint32_t order;
   size_t batches;
+  size_t turn;
 } caller;
 
 typedef struct tally {
@@ -30,6 +36,8 @@ typedef struct tally {
 } tally;
 
 static uint64_t seed(size_t sender, uint64_t number) { return (number ^ (uint64_t)sender << 56) * STEP + sender * 101; }
+
+static size_t size_of(sizes sizes, uint64_t value) { return sizes.most >> (value >> 60 & sizes.mask); }
 
 static inline void write_words(uint8_t *bytes, size_t len, uint64_t value) {
   for (size_t i = 0; i < len / 8; i++, value += STEP) {
@@ -62,13 +70,14 @@ static bool payload_matches(const uint8_t *bytes, size_t len, uint64_t value) {
   return len == 0 || words_match(bytes, len, value);
 }
 
-static void take(const vcast_event *batch, size_t size, tally *tally) {
+static void take(const vcast_event *batch, sizes sizes, tally *tally) {
   const size_t sender = batch->sender_rank, count = batch->message_count;
   const vcast_bytes *messages = batch->messages;
   const uint64_t first = tally->delivered[sender];
   uint64_t hash = tally->order_hash, corrupt = 0;
   for (size_t i = 0; i < count; i++) {
     const uint64_t value = seed(sender, first + i);
+    const size_t size = size_of(sizes, value);
     if (messages[i].len != size || !payload_matches(messages[i].data, size, value)) corrupt++;
     hash = ((hash << 23 | hash >> 41) ^ value) * STEP;
   }
@@ -105,9 +114,11 @@ const char *caller_send(const caller *self, uint64_t first, uint64_t count, uint
   vcast_result result = VCAST_OK;
   uint64_t done;
   for (done = 0; done < count; done++) {
+    const uint64_t value = seed(own.own, first + done);
+    const size_t size = size_of(own.sizes, value);
     uint8_t *bytes;
-    if ((result = vcast_group_claim(own.group, own.order, own.size, 0, &bytes))) break;
-    write_payload(bytes, own.size, seed(own.own, first + done));
+    if ((result = vcast_group_claim(own.group, own.order, size, 0, &bytes))) break;
+    write_payload(bytes, size, value);
     if ((result = vcast_group_commit(own.group, NULL))) break;
   }
   *sent = done;
@@ -120,7 +131,7 @@ const char *caller_receive(const caller *self, int64_t timeout_ns, tally *tally)
     const vcast_result result = vcast_events_recv(self->events, timeout_ns, &event);
     if (result != VCAST_OK) return result == VCAST_ERROR_TIMED_OUT ? NULL : vcast_last_error();
     if (event->kind == VCAST_EVENT_MESSAGES) {
-      take(event, self->size, tally);
+      take(event, self->sizes, tally);
     } else if (notice(event)) {
       return event->text;
     }

@@ -1,6 +1,6 @@
 //! vcast, through its C ABI. `caller.c` sends, receives, writes and checks; this only tells it when.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::Range;
 use std::ptr::{self, null_mut};
 use std::time::Duration;
@@ -8,19 +8,21 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use vcast_c::vcast_config;
 
-use super::vcast::{FOUNDING, TURN_BYTES, batches_per_turn, config};
-use super::{Shape, System};
+use super::vcast::{FOUNDING, batches_per_turn, config};
+use super::{Shape, System, messages_per_turn};
 use crate::control::{Assignment, Traffic};
 use crate::member::Tally;
+use crate::member::payload::Sizes;
 use crate::options::Mode;
 
 #[repr(C)]
 pub struct Caller {
     handles: [*mut c_void; 3],
     own: usize,
-    size: usize,
+    sizes: Sizes,
     order: u32,
     batches: usize,
+    turn: usize,
 }
 
 #[repr(C)]
@@ -63,7 +65,8 @@ impl Caller {
         let mut caller = Self {
             handles: [null_mut(); 3],
             own: assignment.index,
-            size: options.size,
+            sizes: options.sizes(),
+            turn: messages_per_turn(options.sizes()),
             order,
             batches: batches_per_turn(assignment),
         };
@@ -83,11 +86,11 @@ extern "C" fn time_delivery(tally: &mut Tally, sender: usize, number: u64) {
 
 impl System for Caller {
     fn shape(&self) -> Shape {
-        Shape { bytes: self.size, pieces: 1, messages_per_piece: 1.0 }
+        Shape::whole_messages(self.sizes)
     }
 
     fn send(&mut self, numbers: Range<u64>, _: &mut Tally) -> Result<u64> {
-        let count = (numbers.end - numbers.start).min(TURN_BYTES.div_ceil(self.size.max(16)) as u64);
+        let count = (numbers.end - numbers.start).min(self.turn as u64);
         let mut sent = 0;
         // SAFETY: the handles are open.
         unsafe { caller_send(self, numbers.start, count, &mut sent) }.check()?;
@@ -110,13 +113,11 @@ impl System for Caller {
     }
 
     fn traffic(&self) -> Option<Traffic> {
-        // SAFETY: the handles are open, and the name is a C string.
-        let counter = |name: &CStr| unsafe { caller_counter(self, name.as_ptr()) };
-        Some(Traffic {
-            all: counter(c"bytes_sent"),
-            ordering: counter(c"stamp_bytes") + counter(c"order_bytes"),
-            repair: counter(c"repair_bytes"),
-        })
+        Some(Traffic::new(|name| {
+            let name = CString::new(name).expect("no counter's name has a NUL");
+            // SAFETY: the handles are open, and the name is a C string.
+            unsafe { caller_counter(self, name.as_ptr()) }
+        }))
     }
 }
 

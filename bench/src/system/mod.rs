@@ -1,6 +1,7 @@
 //! The systems that can be measured, behind one trait.
 
 mod caller;
+pub mod peer;
 mod raw;
 mod vcast;
 mod window;
@@ -16,16 +17,30 @@ pub use raw::Raw;
 
 use crate::control::Traffic;
 use crate::member::Tally;
+use crate::member::payload::Sizes;
 
 /// How the pieces that a system carries relate to the messages that are reported. They are the
 /// same, except that raw's pieces are datagrams.
 #[derive(Clone, Copy)]
 pub struct Shape {
-    /// The size of a piece.
-    pub bytes: usize,
+    /// Of the pieces.
+    pub sizes: Sizes,
     /// How many pieces must arrive for one timed message.
     pub pieces: u64,
     pub messages_per_piece: f64,
+}
+
+impl Shape {
+    fn whole_messages(sizes: Sizes) -> Self {
+        Self { sizes, pieces: 1, messages_per_piece: 1.0 }
+    }
+}
+
+/// About how much the application writes before it turns to reading.
+const TURN_BYTES: usize = 256 << 10;
+
+fn messages_per_turn(sizes: Sizes) -> usize {
+    TURN_BYTES.div_ceil((sizes.mean() as usize).max(16))
 }
 
 /// A member's connection to all the others.
@@ -41,5 +56,10 @@ pub trait System {
 
     fn traffic(&self) -> Option<Traffic> {
         None
+    }
+
+    /// The peak memory of a process that works for this member.
+    fn daemon_rss(&self) -> u64 {
+        0
     }
 }

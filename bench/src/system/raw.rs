@@ -13,7 +13,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use super::window::Window;
 use super::{Shape, System};
 use crate::control::Assignment;
-use crate::member::{Tally, payload};
+use crate::member::Tally;
+use crate::member::payload::{self, Sizes};
 use crate::options::RunOptions;
 
 const GROUP: Ipv4Addr = Ipv4Addr::new(239, 255, 0, 1);
@@ -54,7 +55,7 @@ impl Raw {
         let Assignment { options, index: own, addresses, .. } = assignment;
         let settings = Options {
             kind: options.transport,
-            interface: Interface::find(Some(vcast_testnet::INTERFACE), false)?,
+            interface: Interface::find(Some(&addresses[*own].to_string()), false)?,
             multicast_port: MULTICAST_PORT,
             port: PORT,
             port_required: true,
@@ -116,11 +117,19 @@ impl Raw {
 /// Under load the datagrams are full, and count as payload bytes over the message size. A timed
 /// message has datagrams of its own.
 fn shape(options: &RunOptions, room: usize) -> Shape {
-    if options.ping || options.rate.is_some() {
+    if options.timed() {
         let pieces = options.size.div_ceil(room).max(1);
-        Shape { bytes: options.size.div_ceil(pieces), pieces: pieces as u64, messages_per_piece: 1.0 / pieces as f64 }
+        Shape {
+            sizes: Sizes::new(options.size.div_ceil(pieces), false),
+            pieces: pieces as u64,
+            messages_per_piece: 1.0 / pieces as f64,
+        }
     } else {
-        Shape { bytes: room, pieces: 1, messages_per_piece: room as f64 / options.size.max(1) as f64 }
+        Shape {
+            sizes: Sizes::new(room, false),
+            pieces: 1,
+            messages_per_piece: room as f64 / options.sizes().mean().max(1.0),
+        }
     }
 }
 
@@ -150,7 +159,7 @@ impl System for Raw {
     }
 
     fn send(&mut self, numbers: Range<u64>, tally: &mut Tally) -> Result<u64> {
-        let segment = HEADER_BYTES + self.shape.bytes;
+        let segment = HEADER_BYTES + self.shape.sizes.most;
         let burst = (BURST_BYTES / segment).min(BURST_SEGMENTS) as u64;
         let count = burst.min(self.window.half()).min(numbers.end - numbers.start);
         if !self.window.admits(numbers.start, numbers.start + count) {

@@ -6,15 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use vcast::{Batch, Builder, Config, Error, Event, Events, Founders, Group, Node, Order};
 
-use super::{Shape, System};
+use super::{Shape, System, messages_per_turn};
 use crate::clock;
 use crate::control::{Assignment, Traffic};
-use crate::member::{Tally, payload};
+use crate::member::Tally;
+use crate::member::payload::{self, Sizes};
 use crate::options::{Mode, OrderName};
 
 pub(super) const FOUNDING: Duration = Duration::from_secs(20);
-/// About how much the application writes before it turns to reading.
-pub(super) const TURN_BYTES: usize = 256 << 10;
 
 /// How many batches the application reads before it turns to writing. A ping is answered at once.
 pub(super) fn batches_per_turn(assignment: &Assignment) -> usize {
@@ -27,7 +26,8 @@ pub struct Vcast {
     _node: Node,
     own: usize,
     order: Order,
-    size: usize,
+    sizes: Sizes,
+    turn: usize,
     batches: usize,
 }
 
@@ -62,7 +62,8 @@ impl Vcast {
             _node: node,
             own: assignment.index,
             order,
-            size: options.size,
+            sizes: options.sizes(),
+            turn: messages_per_turn(options.sizes()),
             batches: batches_per_turn(assignment),
         })
     }
@@ -72,7 +73,7 @@ pub(super) fn config(assignment: &Assignment) -> Result<Config> {
     let options = &assignment.options;
     let mut config = Config::default();
     config.name = Some(format!("member-{:03}", assignment.index));
-    config.interface = Some(vcast_testnet::INTERFACE.to_owned());
+    config.interface = Some(assignment.addresses[assignment.index].to_string());
     config.key_file = assignment.key_file.clone();
     config.insecure = config.key_file.is_none();
     config.transport = options.transport;
@@ -102,18 +103,19 @@ fn notice(event: &Event<'_>) -> Result<()> {
 
 impl System for Vcast {
     fn shape(&self) -> Shape {
-        Shape { bytes: self.size, pieces: 1, messages_per_piece: 1.0 }
+        Shape::whole_messages(self.sizes)
     }
 
     fn send(&mut self, numbers: Range<u64>, _: &mut Tally) -> Result<u64> {
-        let (mut sent, order, size, own) = (0, self.order, self.size, self.own);
-        for number in numbers.take(TURN_BYTES.div_ceil(self.size.max(16))) {
-            let mut claim = match self.group.claim(order, size) {
+        let (mut sent, order, sizes, own) = (0, self.order, self.sizes, self.own);
+        for number in numbers.take(self.turn) {
+            let seed = payload::seed(own, number);
+            let mut claim = match self.group.claim(order, sizes.of(seed)) {
                 Ok(claim) => claim,
                 Err(Error::Full) => break,
                 Err(error) => return Err(error.into()),
             };
-            payload::write(&mut claim, payload::seed(own, number));
+            payload::write(&mut claim, seed);
             claim.commit();
             sent += 1;
         }
@@ -133,10 +135,6 @@ impl System for Vcast {
 
     fn traffic(&self) -> Option<Traffic> {
         let counters = self.group.counters();
-        Some(Traffic {
-            all: counters.bytes_sent,
-            ordering: counters.stamp_bytes + counters.order_bytes,
-            repair: counters.repair_bytes,
-        })
+        Some(Traffic::new(|name| counters.iter().find(|counter| counter.0 == name).map_or(0, |counter| counter.1)))
     }
 }

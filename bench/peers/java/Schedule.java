@@ -1,0 +1,16 @@
+/** When things happen, by {@link System#nanoTime}, as in src/member/schedule.rs. */
+record Schedule(long start, long warm, long end, long rate, int burst) {
+  static Schedule of(long start, Assignment.Options options) {
+    long warm = start + (long) (options.warmUp() * 1e9);
+    long rate = options.rate() == null ? 0 : options.rate();
+    return new Schedule(start, warm, warm + (long) (options.seconds() * 1e9), rate, options.burst());
+  }
+
+  long dueAt(long message) {
+    return start + (long) Math.ceil((message - message % burst) * 1e9 / rate);
+  }
+
+  long dueBy(long now) {
+    return now < start ? 0 : ((long) ((Math.min(now, end) - start) / 1e9 * rate) / burst + 1) * burst;
+  }
+}

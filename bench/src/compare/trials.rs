@@ -1,0 +1,154 @@
+//! Running groups of configurations in rounds, with a journal from which an interrupted comparison goes on.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, value_parser};
+use serde::{Deserialize, Serialize};
+
+use super::table::{Row, Section, Table};
+use crate::options::RunOptions;
+use crate::summary::Summary;
+use crate::{control, run};
+
+#[derive(Args)]
+pub struct Plan {
+    /// How often to run each
+    #[arg(long, default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Flags of `run` for all of them, quoted as in a shell
+    #[arg(long, value_name = "FLAGS", default_value = "", allow_hyphen_values = true)]
+    common: String,
+    /// Keep every run, the results as JSON, and any plots in this directory
+    #[arg(long, value_name = "DIRECTORY")]
+    pub out: Option<PathBuf>,
+    /// Do not repeat the runs that --out has already
+    #[arg(long, requires = "out")]
+    resume: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// Sets of flags that are compared with the first of them.
+pub struct Group {
+    /// Shared by the sets.
+    pub flags: String,
+    pub sets: Vec<String>,
+}
+
+/// A run that verified, or what went wrong.
+pub type Outcome = Result<Summary, String>;
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Key {
+    round: u16,
+    common: String,
+    /// Its place and flags: groups may have the same flags, and then each has its own run of the baseline.
+    group: (usize, String),
+    set: String,
+}
+
+struct Trial<'a> {
+    name: &'a str,
+    flags: &'a str,
+    options: RunOptions,
+    outcomes: Vec<Outcome>,
+}
+
+impl Plan {
+    pub fn carry_out(&self, groups: &[Group]) -> Result<Table> {
+        let mut trials = groups.iter().map(|group| self.trials(group)).collect::<Result<Vec<_>>>()?;
+        let mut journal = Journal::open(self)?;
+        let (mut done, all) = (0, usize::from(self.rounds) * trials.iter().map(Vec::len).sum::<usize>());
+        for round in 0..self.rounds {
+            for (place, (group, trials)) in groups.iter().zip(&mut trials).enumerate() {
+                for trial in trials {
+                    done += 1;
+                    let (common, group, set) = (self.common.clone(), group.flags.clone(), trial.flags.to_owned());
+                    let title = format!("[{done}/{all}] {}", format!("{group} {}", trial.name).trim());
+                    let key = Key { round, common, group: (place, group), set };
+                    trial.outcomes.push(journal.recall_or(key, || attempt(&trial.options, &title))?);
+                }
+            }
+        }
+        let sections = groups.iter().zip(&trials).map(|(group, trials)| {
+            let row = |t: &Trial| Row::new(t.name, t.flags, &t.options, &t.outcomes, &trials[0].outcomes);
+            Section { flags: group.flags.clone(), sets: trials.iter().map(row).collect() }
+        });
+        Ok(Table { common: self.common.clone(), rounds: self.rounds, groups: sections.collect() })
+    }
+
+    fn trials<'a>(&self, group: &'a Group) -> Result<Vec<Trial<'a>>> {
+        let trial = |set: &'a String| {
+            let named = set.split_once(':').filter(|_| !set.trim_start().starts_with('-'));
+            let (name, flags) = named.map_or((set.as_str(), set.as_str()), |(name, flags)| (name, flags.trim()));
+            let options = self.parse(&format!("{} {flags}", group.flags))?;
+            Ok(Trial { name, flags, options, outcomes: Vec::new() })
+        };
+        group.sets.iter().map(trial).collect()
+    }
+
+    /// A run with these flags after the common ones, if it can be measured.
+    pub fn parse(&self, flags: &str) -> Result<RunOptions> {
+        let line = format!("run {} {flags}", self.common);
+        let words = shlex::split(&line).with_context(|| format!("a quote is left open in `{line}`"))?;
+        let options = RunOptions::try_parse_from(words)?;
+        run::check(&options).with_context(|| format!("cannot `{line}`"))?;
+        Ok(options)
+    }
+
+    /// Prints and keeps the results. Fails if any run did.
+    pub fn publish(&self, table: &Table) -> Result<()> {
+        crate::print(table, self.json)?;
+        if let Some(directory) = &self.out {
+            control::write(File::create(directory.join("results.json"))?, table)?;
+        }
+        let failed: usize = table.rows().map(|(_, row)| row.failures.len()).sum();
+        ensure!(failed == 0, "{failed} of the runs failed; the results name them");
+        Ok(())
+    }
+}
+
+fn attempt(options: &RunOptions, title: &str) -> Outcome {
+    let verified = run::measure(options).and_then(|summary| crate::verify(&summary.faults).map(|()| summary));
+    let outcome = verified.map_err(|error| format!("{error:#}"));
+    match &outcome {
+        Ok(summary) => eprintln!("{title}: {} messages/s", summary.msgs_per_s),
+        Err(error) => eprintln!("{title}: {error}"),
+    }
+    outcome
+}
+
+struct Journal {
+    file: Option<File>,
+    earlier: HashMap<Key, Outcome>,
+}
+
+impl Journal {
+    fn open(plan: &Plan) -> Result<Self> {
+        let Some(directory) = &plan.out else {
+            return Ok(Self { file: None, earlier: HashMap::new() });
+        };
+        let path = directory.join("runs.jsonl");
+        let file = fs::create_dir_all(directory).and_then(|()| File::options().create(true).append(true).open(&path));
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        let text = fs::read_to_string(&path)?;
+        ensure!(plan.resume || text.is_empty(), "{} has runs; add --resume, or choose another --out", path.display());
+        let earlier = text.lines().map(serde_json::from_str::<(Key, Outcome)>).collect::<Result<_, _>>();
+        Ok(Self { file: Some(file), earlier: earlier.with_context(|| format!("cannot read {}", path.display()))? })
+    }
+
+    fn recall_or(&mut self, key: Key, run: impl FnOnce() -> Outcome) -> Result<Outcome> {
+        if let Some(outcome) = self.earlier.remove(&key) {
+            return Ok(outcome);
+        }
+        let outcome = run();
+        if let Some(file) = &self.file {
+            control::write(file, &(key, &outcome))?;
+        }
+        Ok(outcome)
+    }
+}
