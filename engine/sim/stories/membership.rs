@@ -3,6 +3,7 @@
 use super::*;
 use crate::Order::{Safe, Total};
 use crate::Warning;
+use crate::wire::control::Control;
 
 #[test]
 fn a_closed_port_ends_the_token_holders_turn_long_before_the_time_out() -> Outcome {
@@ -139,5 +140,51 @@ fn abandoned_claims_do_not_fill_the_ring_with_stamps() -> Outcome {
         world.say(0, Total)?;
         world.with(1, |process| process.application.claim_and_abandon());
     }
+    world.conclude()
+}
+
+#[test]
+fn a_trickle_of_safe_messages_does_not_shield_a_slow_reader() -> Outcome {
+    let mut world = World::group(4)?;
+    world.network().noise.latency = TICK / 4;
+    world.stall(3, 20 * TIMEOUT);
+    (0..10).for_each(|_| world.send(1, Total, 1000));
+    for _ in 0..20 {
+        world.send(2, Safe, 8);
+        world.run(TICK * 37 / 10)?;
+    }
+    assert!(world.agree(&[0, 1, 2]));
+    world.conclude()
+}
+
+#[test]
+fn a_leaver_that_misses_its_decision_and_hears_the_next_still_leaves_gracefully() -> Outcome {
+    let mut world = World::group(4)?;
+    let view = world.view(0).decision.id();
+    world.intercept(move |_, to, datagram| {
+        to == 3 && matches!(datagram.control(), Some(Control::Commit(next)) if next.from == view)
+    });
+    world.leave(3);
+    world.await_view(&[0, 1, 2])?;
+    world.leave(2);
+    world.await_view(&[0, 1])?;
+    world.network().heal();
+    world.until("the leaver is gone", |world| world.processes[3].is_none())?;
+    world.spared(&[2, 3])?;
+    world.conclude()
+}
+
+#[test]
+fn members_may_differ_in_their_failure_time_outs() -> Outcome {
+    let mut world = World::of(4, 3, |_| {});
+    [0, 3].into_iter().for_each(|host| world.setups[host].settings.failure_timeout *= 15);
+    world.admit(0..3)?;
+    world.admit([3])?;
+    world.keeps_its_views(10 * TIMEOUT)?;
+    let about_multicast = |warning: &Warning| matches!(warning, Warning::MulticastLost(_));
+    assert!(!(0..4).any(|host| world.told(host).warnings.iter().any(about_multicast)));
+    world.crash(2, true);
+    world.await_view(&[0, 1, 3])?;
+    world.spared(&[0, 1, 3])?;
     world.conclude()
 }

@@ -2,6 +2,8 @@
 
 use super::*;
 use crate::Warning;
+use crate::sim::network::address;
+use crate::wire::header::{MAGIC, VERSION};
 
 #[test]
 fn a_lone_lost_message_is_repaired_within_a_few_round_trips() -> Outcome {
@@ -67,5 +69,16 @@ fn replayed_captures_of_sealed_traffic_cause_no_join_and_no_view_change() -> Out
         world.keeps_its_views(TICK)?;
     }
     world.keeps_its_views(2 * TIMEOUT)?;
+    world.conclude()
+}
+
+#[test]
+fn a_node_of_another_wire_version_is_named_and_changes_nothing() -> Outcome {
+    let mut world = World::group(2)?;
+    let (from, version) = (address(9, 1), VERSION + 1);
+    let bytes = [&MAGIC[..], &[version], &[0; 60]].concat().into();
+    world.replay(&[(9, 0, Datagram { from, to: address(0, 1), bytes })]);
+    world.keeps_its_views(TIMEOUT)?;
+    assert_eq!(world.told(0).warnings, [Warning::WireVersion { from, version }]);
     world.conclude()
 }

@@ -112,6 +112,7 @@ impl Context {
             buffer: u32::try_from(settings.buffer).unwrap_or(u32::MAX),
             multicast: settings.multicast.is_some(),
             stateful: settings.stateful,
+            tick: settings.tick().as_micros() as u32,
         }
     }
 

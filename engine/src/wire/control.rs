@@ -46,6 +46,8 @@ pub struct Profile {
     pub multicast: bool,
     /// Whether it takes part in state transfer.
     pub stateful: bool,
+    /// Its tick in microseconds, which spaces its heartbeats.
+    pub tick: u32,
 }
 
 /// A lineage. When two meet, the lesser wins, so an ancestor beats its descendants.

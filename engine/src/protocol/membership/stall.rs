@@ -10,10 +10,11 @@ pub struct Stall {
 }
 
 impl Stall {
-    /// `consumed` is any number that changes when the application reads.
-    pub fn tick(&mut self, holds_up_a_sender: bool, consumed: u64) {
+    /// `consumed` is any number that changes when the application reads. A tick in which it may have had
+    /// nothing to read is `excused`: that does not count, but does not clear the count either.
+    pub fn tick(&mut self, holds_up_a_sender: bool, excused: bool, consumed: u64) {
         let stalled = holds_up_a_sender && consumed == self.consumed;
-        self.ticks = if stalled { self.ticks.saturating_add(1) } else { 0 };
+        self.ticks = if stalled { self.ticks.saturating_add((!excused).into()) } else { 0 };
         self.consumed = consumed;
     }
 

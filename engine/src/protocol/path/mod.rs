@@ -33,6 +33,8 @@ pub struct Path {
     multicast: bool,
     fallen_back: bool,
     heard_unicast: bool,
+    /// How many of this member's ticks one of the peer's takes.
+    slowness: u32,
     /// Ticks since the peer's multicast was heard, and those of them in which its unicast was.
     quiet: (u32, u32),
     /// The time in the peer's latest probes, and the largest that arrived.
@@ -49,6 +51,7 @@ impl Path {
             multicast: profile.multicast && settings.multicast.is_some(),
             fallen_back: false,
             heard_unicast: false,
+            slowness: profile.tick.div_ceil(settings.tick().as_micros() as u32).max(1),
             quiet: (0, 0),
             probed: (0, 0),
         }
@@ -186,8 +189,9 @@ impl Paths {
 
     pub fn judge_multicast(&mut self, heartbeat: impl Fn(Rank) -> u32) {
         self.unheard = self.others.filter(|peer| {
-            let Path { multicast, quiet, .. } = self.to[peer];
-            multicast && quiet.1 >= 3 && (quiet.0 > MULTICAST_PATIENCE * heartbeat(peer) || self.unheard.has(peer))
+            let Path { multicast, quiet, slowness, .. } = self.to[peer];
+            let patience = slowness.saturating_mul(MULTICAST_PATIENCE * heartbeat(peer));
+            multicast && quiet.1 >= 3 && (quiet.0 > patience || self.unheard.has(peer))
         });
     }
 }

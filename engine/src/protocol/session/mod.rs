@@ -288,9 +288,9 @@ impl Session {
             .iter()
             .chain(self.lasting.transfers.incoming())
             .fold(0u64, |sum, log| sum.wrapping_add(log.consumed().0));
-        let to_blame = !victims.is_empty() && !self.streams.is_wedged() && !self.streams.is_gated();
+        let excused = self.streams.is_wedged() || self.streams.is_gated();
         let (stall, warned) = (&mut self.lasting.stall, self.status.is(Status::STALLING));
-        stall.tick(to_blame, consumed);
+        stall.tick(!victims.is_empty(), excused, consumed);
         if stall.deserves_warning(&cx.settings) && !warned {
             cx.notices.warn(Warning::SlowMember(self.view.member(self.me).clone()));
         }

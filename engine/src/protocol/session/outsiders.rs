@@ -72,8 +72,11 @@ impl Session {
         if self.fits(&decision) {
             self.decide(decision, self.view.rank_of(source.sender).unwrap_or(self.me));
         } else if theirs.lineage == mine.lineage && decision.from.number > mine.number {
-            self.quit = Some(Reason::Suspected);
-            self.review = true;
+            // A leaver may yet be sent the decision that it missed. An answer of this kind shows that it is forgotten.
+            if !(source.multicast && self.is_leaving()) {
+                self.quit = Some(Reason::Suspected);
+            }
+            (self.review, self.heartbeat_due) = (true, true);
         } else if !source.multicast
             && self.view.rank_of(source.sender).is_none()
             && (theirs == mine || self.news_for(theirs).is_some())
