@@ -28,11 +28,20 @@ pub struct Events {
     countdown: u8,
     /// The coarse time at which the countdown began.
     counting_since: Option<TimeSpec>,
+    #[cfg(feature = "tokio")]
+    pub(crate) readiness: Option<tokio::io::unix::AsyncFd<OwnedFd>>,
 }
 
 impl Events {
     pub(crate) fn new(core: Arc<Core>, queue: rtrb::Consumer<Item>) -> Self {
-        Self { core, inboxes: Receiver::new(queue), countdown: 0, counting_since: None }
+        Self {
+            core,
+            inboxes: Receiver::new(queue),
+            countdown: 0,
+            counting_since: None,
+            #[cfg(feature = "tokio")]
+            readiness: None,
+        }
     }
 
     /// Waits for the next event.
@@ -85,9 +94,11 @@ impl Events {
     /// # Ok::<(), vcast::Error>(())
     /// ```
     pub fn recv_batch(&mut self, timeout: Duration) -> Result<Option<Batch<'_>>, Error> {
-        let Some(next) = self.wait(timeout)? else {
-            return Ok(None);
-        };
+        self.wait(timeout)?.map_or(Ok(None), |next| self.unpack(next))
+    }
+
+    #[inline]
+    pub(crate) fn unpack(&mut self, next: Next) -> Result<Option<Batch<'_>>, Error> {
         let Some(inbox) = self.inboxes.current() else {
             return Ok(None);
         };
@@ -132,7 +143,7 @@ impl Events {
         Ok(poller.fd()?)
     }
 
-    fn wait(&mut self, timeout: Duration) -> Result<Option<Next>, Error> {
+    pub(crate) fn wait(&mut self, timeout: Duration) -> Result<Option<Next>, Error> {
         let (core, inboxes) = (&*self.core, &mut self.inboxes);
         if let Some(next) = inboxes.next(&core.hub) {
             if core.is_inline() {

@@ -11,14 +11,14 @@ use crate::runtime::{Core, Hub};
 use crate::{Counters, Error, Order, Ticket};
 
 /// A thread that has not looked for events in this long is not counted on to make room.
-const RECEIVER_PATIENCE: Duration = Duration::from_millis(250);
+pub(crate) const RECEIVER_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Sends to one group. Dropping it does not leave the group.
 pub struct Group {
-    core: Arc<Core>,
+    pub(crate) core: Arc<Core>,
     name: Arc<str>,
-    outbox: Outbox,
-    send_only: bool,
+    pub(crate) outbox: Outbox,
+    pub(crate) send_only: bool,
 }
 
 /// Room for one message in the member's log. Write it in place and [`commit`](Self::commit) it,
@@ -103,7 +103,7 @@ impl Group {
     }
 
     #[inline]
-    fn lend(&mut self, slot: Slot) -> Result<Claim<'_>, Error> {
+    pub(crate) fn lend(&mut self, slot: Slot) -> Result<Claim<'_>, Error> {
         Ok(Claim { draft: self.outbox.draft(slot).map_err(|_| Error::Full)?, hub: &self.core.hub })
     }
 
@@ -134,7 +134,7 @@ impl Group {
     }
 
     #[cold]
-    fn refusal(&self, error: SendError, len: usize) -> Error {
+    pub(crate) fn refusal(&self, error: SendError, len: usize) -> Error {
         match error {
             SendError::Full => {
                 self.outbox.expect_writable();

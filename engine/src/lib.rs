@@ -29,7 +29,10 @@
 //!
 //! A [`Node`] owns the sockets and the engine, a [`Group`] sends, and [`Events`] receives.
 //! By default a node uses only loopback: see [`Builder`] and [`Config`] for real networks.
+//! The feature `tokio` adds `_async` forms of the calls that wait.
 
+#[cfg(feature = "tokio")]
+mod asynchronous;
 mod config;
 mod error;
 mod event;

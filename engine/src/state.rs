@@ -67,6 +67,22 @@ impl StateWriter {
         written
     }
 
+    /// Writes all of `bytes`, as the joiner makes room. If this is cancelled, any part may have been written.
+    #[cfg(feature = "tokio")]
+    pub async fn write_async(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
+        let hub = &self.engine.0.hub;
+        while !bytes.is_empty() {
+            tokio::task::coop::consume_budget().await;
+            let write = || match self.source.write(bytes) {
+                Err(SendError::Full) => hub.stopped().map(Err),
+                other => Some(other.map_err(|_| Error::Cancelled)),
+            };
+            bytes = &bytes[hub.room.until(write).await?..];
+            hub.engine_bell.ring();
+        }
+        Ok(())
+    }
+
     /// Marks the end of the state. It never waits.
     pub fn finish(self) {
         self.source.finish();

@@ -25,6 +25,8 @@ pub struct Signal {
     changes: AtomicU64,
     lock: Mutex<()>,
     changed: Condvar,
+    #[cfg(feature = "tokio")]
+    tasks: tokio::sync::Notify,
 }
 
 impl Signal {
@@ -34,6 +36,8 @@ impl Signal {
             self.changes.fetch_add(1, SeqCst);
             drop(self.lock.lock());
             self.changed.notify_all();
+            #[cfg(feature = "tokio")]
+            self.tasks.notify_waiters();
         }
     }
 
@@ -49,6 +53,27 @@ impl Signal {
         }
         self.waiters.fetch_sub(1, Relaxed);
         found
+    }
+
+    /// Looks again after each change, until `check` finds something.
+    #[cfg(feature = "tokio")]
+    pub async fn until<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
+        struct Waiter<'a>(&'a AtomicUsize);
+        impl Drop for Waiter<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+        self.waiters.fetch_add(1, SeqCst);
+        let _waiter = Waiter(&self.waiters);
+        loop {
+            let changed = self.tasks.notified();
+            fence(SeqCst);
+            match check() {
+                Some(found) => return found,
+                None => changed.await,
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The Rust API as users call it, on loopback.
 
+#[cfg(feature = "tokio")]
+mod asynchronous;
 mod membership;
 mod messages;
 mod refusals;

@@ -107,6 +107,16 @@ fn an_inline_sender_sleeps_while_it_waits_for_room() {
 }
 
 #[test]
+fn an_idle_member_sleeps() {
+    let [a, _b] = found(&[]);
+    let (before, start) = (a.node.counters().cycles, std::time::Instant::now());
+    std::thread::sleep(Duration::from_millis(500));
+    let cycles = a.node.counters().cycles - before;
+    // Heartbeats take a few cycles in 25 ms, and spinning would take thousands.
+    assert!(u128::from(cycles) < 2 * start.elapsed().as_millis(), "{cycles} cycles");
+}
+
+#[test]
 fn closing_ends_a_wait_in_another_thread() {
     let [Member { mut events, node, mut group }] = found(&[]);
     let reader = std::thread::spawn(move || std::iter::repeat_with(|| events.recv().err()).flatten().next());
