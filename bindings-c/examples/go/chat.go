@@ -19,7 +19,7 @@ import (
 )
 
 // check needs a goroutine that is locked to its thread, because the message belongs to the thread.
-func check(result C.vcast_result) {
+func check(result uint32) {
 	if result != C.VCAST_OK {
 		log.Fatal(C.GoString(C.vcast_last_error()))
 	}
@@ -40,7 +40,7 @@ func sendInput(group *C.vcast_group) {
 	lines := bufio.NewScanner(os.Stdin)
 	for lines.Scan() {
 		data, size := span(lines.Bytes())
-		result := C.vcast_result(C.VCAST_ERROR_FULL)
+		result := uint32(C.VCAST_ERROR_FULL)
 		for result == C.VCAST_ERROR_FULL {
 			result = C.vcast_group_send(group, C.VCAST_ORDER_TOTAL, data, size, C.VCAST_FOREVER, nil)
 		}
