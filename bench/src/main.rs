@@ -6,11 +6,11 @@ mod control;
 mod drill;
 mod member;
 mod options;
-#[allow(dead_code)]
 mod plot;
 mod run;
 mod summary;
 mod system;
+mod topic;
 
 use std::io::{self, Write};
 
@@ -34,6 +34,11 @@ enum Command {
     Pause(drill::pause::Options),
     /// Measure a state transfer under load
     Transfer(drill::transfer::Options),
+    /// Reproduce the results of the Bimodal Multicast paper
+    Topic(topic::Options),
+    /// One member of `topic`
+    #[command(hide = true)]
+    TopicMember,
     /// One member of `pause` or `transfer`
     #[command(hide = true)]
     DrillMember,
@@ -57,6 +62,8 @@ fn main() -> Result<()> {
             let summary = drill::transfer::measure(&options)?;
             print(&summary, options.json).and(verify(&summary.faults))
         }
+        Command::Topic(options) => print(&topic::measure(&options)?, options.json),
+        Command::TopicMember => topic::member::serve(),
         Command::DrillMember => drill::member::serve(),
         Command::Compare(options) => compare::run(&options),
         Command::Sweep(options) => compare::sweep::run(&options),

@@ -84,6 +84,8 @@ typedef enum vcast_event_kind {
   VCAST_EVENT_LEFT = 8,
   // Something that an operator should know.
   VCAST_EVENT_WARNING = 9,
+  // Messages of a topic were missed for good. The publisher's next message follows them.
+  VCAST_EVENT_GAP = 10,
 } vcast_event_kind;
 
 // Why something happened, for programs. The text that comes with it says the same for people, with the remedy.
@@ -128,13 +130,15 @@ typedef enum vcast_reason {
   VCAST_REASON_NO_KEY = 209,
   // Warning: another node speaks another wire version.
   VCAST_REASON_WIRE_VERSION = 210,
+  // Warning: a topic has more active publishers than a node follows at once.
+  VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
   // Refusal: a running process has this name.
   VCAST_REASON_NAME_TAKEN = 300,
   // Refusal: the view is as large as it can be.
   VCAST_REASON_GROUP_FULL = 301,
   // Refusal: no member could give this one state.
   VCAST_REASON_NO_STATE = 302,
-  // Refusal: a ring could not be mapped.
+  // Refusal or warning: a ring could not be mapped.
   VCAST_REASON_NO_MEMORY = 303,
 } vcast_reason;
 
@@ -181,6 +185,14 @@ typedef enum vcast_join_flag {
   VCAST_JOIN_AVAILABLE = 4,
 } vcast_join_flag;
 
+// Where a subscriber starts in the messages of publishers that were there before it.
+typedef enum vcast_start {
+  // With what they publish from now on.
+  VCAST_START_LIVE = 0,
+  // With the oldest message that is still retained, at the publisher or at any subscriber.
+  VCAST_START_HISTORY = 1,
+} vcast_start;
+
 // A node's settings, as in docs/configuration.md. With the defaults, no packet leaves the machine.
 typedef struct vcast_config vcast_config;
 
@@ -201,6 +213,12 @@ typedef struct vcast_node vcast_node;
 // Take a snapshot before applying the next event. Writing waits for the joiner, so hand a large state to another
 // thread, or write with a time-out of 0 between events.
 typedef struct vcast_state_writer vcast_state_writer;
+
+// Publishes to one topic. For one thread at a time.
+//
+// A topic has no membership, and nothing waits for a subscriber. Each is handed a publisher's messages in order,
+// with a VCAST_EVENT_GAP in the place of any that it missed.
+typedef struct vcast_topic vcast_topic;
 
 // A counter. Find one by its name, since later versions may add others anywhere. This struct never grows.
 typedef struct vcast_counter {
@@ -262,18 +280,18 @@ typedef struct vcast_event {
   enum vcast_event_kind kind;
   // EXCLUDED, LEFT and WARNING: why.
   enum vcast_reason reason;
-  // The group's name.
+  // The group's or topic's name.
   const char *group;
-  // VIEW, BLOCKED, EXCLUDED, LEFT and WARNING: a line for people. For the others "", never NULL.
+  // VIEW, BLOCKED, EXCLUDED, LEFT, WARNING and GAP: a line for people. For the others "", never NULL.
   const char *text;
-  // VIEW: the new view. MESSAGES: the view that they are delivered in.
+  // VIEW: the new view. MESSAGES: the view that they are delivered in, which in a topic has number 0.
   const struct vcast_view *view;
   // MESSAGES: the messages, in order and in place. They lie at rising addresses in one block of memory, so
   // one copy from the start of the first to the end of the last takes them all.
   const struct vcast_bytes *messages;
   // MESSAGES: how many there are.
   size_t message_count;
-  // MESSAGES: who sent them.
+  // MESSAGES and GAP: who sent them.
   const struct vcast_member *sender;
   // MESSAGES: the sender's index in the view's members.
   size_t sender_rank;
@@ -292,6 +310,10 @@ typedef struct vcast_event {
   struct vcast_ticket last_stable;
   // STATE: whether the state is now complete.
   bool state_complete;
+  // GAP: the number of the first message that was missed. A publisher counts from 1.
+  uint64_t first_missed;
+  // GAP: how many were.
+  uint64_t missed_count;
 } vcast_event;
 
 // Takes a line of the log, which is valid only during the call.
@@ -505,6 +527,58 @@ enum vcast_result vcast_state_writer_finish(struct vcast_state_writer *writer);
 
 // Frees the handle. If the state was not finished, the joiner is excluded and tries again.
 void vcast_state_writer_free(struct vcast_state_writer *writer);
+
+// Opens a topic only to publish to it. The node is handed none of its messages.
+enum vcast_result vcast_node_publish(const struct vcast_node *node, const char *name, struct vcast_topic **topic);
+
+// Subscribes to a topic from a `vcast_start`. The handle can publish too, and the node is handed its own messages.
+enum vcast_result vcast_node_subscribe(const struct vcast_node *node,
+                                       const char *name,
+                                       uint32_t start,
+                                       struct vcast_topic **topic);
+
+// Publishes a copy of a message, as vcast_group_send() does. The `topic_rate` setting is what it may wait for.
+//
+// The ticket's sequence is the number by which a gap would name the message.
+enum vcast_result vcast_topic_send(struct vcast_topic *topic,
+                                   const void *data,
+                                   size_t len,
+                                   int64_t timeout_ns,
+                                   struct vcast_ticket *ticket);
+
+// Like vcast_group_send_batch().
+enum vcast_result vcast_topic_send_batch(struct vcast_topic *topic,
+                                         const struct vcast_bytes *messages,
+                                         size_t count,
+                                         int64_t timeout_ns,
+                                         size_t *sent,
+                                         struct vcast_ticket *ticket);
+
+// Like vcast_group_claim(). The bytes are yours until vcast_topic_commit(), vcast_topic_abandon() or
+// vcast_topic_free().
+enum vcast_result vcast_topic_claim(struct vcast_topic *topic, size_t len, int64_t timeout_ns, uint8_t **data);
+
+// Publishes the claimed message. `ticket` may be NULL.
+enum vcast_result vcast_topic_commit(struct vcast_topic *topic, struct vcast_ticket *ticket);
+
+// Ends the claim, and publishes nothing.
+enum vcast_result vcast_topic_abandon(struct vcast_topic *topic);
+
+// Tells the size of the largest message: half of the `ring_size` setting.
+enum vcast_result vcast_topic_max_message(struct vcast_topic *topic, size_t *len);
+
+// Like vcast_group_counters().
+enum vcast_result vcast_topic_counters(struct vcast_topic *topic,
+                                       struct vcast_counter *counters,
+                                       size_t capacity,
+                                       size_t *count);
+
+// Starts to leave. The messages sent so far go out, and the node stays a few rounds more to repair them.
+// VCAST_EVENT_LEFT is the topic's last event.
+enum vcast_result vcast_topic_leave(struct vcast_topic *topic);
+
+// Frees the handle, and abandons any claim. The node stays in the topic.
+void vcast_topic_free(struct vcast_topic *topic);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -37,6 +37,8 @@ pub enum vcast_event_kind {
     VCAST_EVENT_LEFT = 8,
     /// Something that an operator should know.
     VCAST_EVENT_WARNING = 9,
+    /// Messages of a topic were missed for good. The publisher's next message follows them.
+    VCAST_EVENT_GAP = 10,
 }
 
 /// Something that happened in one of a node's groups. Fields that its kind does not use are zero or NULL.
@@ -46,18 +48,18 @@ pub struct vcast_event {
     pub kind: vcast_event_kind,
     /// EXCLUDED, LEFT and WARNING: why.
     pub reason: vcast_reason,
-    /// The group's name.
+    /// The group's or topic's name.
     pub group: *const c_char,
-    /// VIEW, BLOCKED, EXCLUDED, LEFT and WARNING: a line for people. For the others "", never NULL.
+    /// VIEW, BLOCKED, EXCLUDED, LEFT, WARNING and GAP: a line for people. For the others "", never NULL.
     pub text: *const c_char,
-    /// VIEW: the new view. MESSAGES: the view that they are delivered in.
+    /// VIEW: the new view. MESSAGES: the view that they are delivered in, which in a topic has number 0.
     pub view: *const vcast_view,
     /// MESSAGES: the messages, in order and in place. They lie at rising addresses in one block of memory, so
     /// one copy from the start of the first to the end of the last takes them all.
     pub messages: *const vcast_bytes,
     /// MESSAGES: how many there are.
     pub message_count: usize,
-    /// MESSAGES: who sent them.
+    /// MESSAGES and GAP: who sent them.
     pub sender: *const vcast_member,
     /// MESSAGES: the sender's index in the view's members.
     pub sender_rank: usize,
@@ -76,6 +78,10 @@ pub struct vcast_event {
     pub last_stable: vcast_ticket,
     /// STATE: whether the state is now complete.
     pub state_complete: bool,
+    /// GAP: the number of the first message that was missed. A publisher counts from 1.
+    pub first_missed: u64,
+    /// GAP: how many were.
+    pub missed_count: u64,
 }
 
 use vcast_event_kind::*;
@@ -99,6 +105,8 @@ impl vcast_event {
             state: vcast_bytes { data: null(), len: 0 },
             last_stable: vcast_ticket::default(),
             state_complete: false,
+            first_missed: 0,
+            missed_count: 0,
         }
     }
 }
@@ -167,6 +175,12 @@ impl Latest {
             Event::State(piece) => {
                 let event = self.start(VCAST_EVENT_STATE, piece.group(), "");
                 (event.state, event.state_complete) = (piece.bytes().into(), piece.is_last());
+            }
+            Event::Gap(gap) => {
+                self.members = Members::new([&gap.publisher]);
+                let sender = self.members.list.as_ptr();
+                let event = self.start(VCAST_EVENT_GAP, &gap.topic, &gap);
+                (event.sender, event.first_missed, event.missed_count) = (sender, gap.first, gap.count);
             }
             Event::Writable { group } => _ = self.start(VCAST_EVENT_WRITABLE, &group, ""),
             Event::Blocked(blocked) => {

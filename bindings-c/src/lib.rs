@@ -18,6 +18,7 @@ mod panic;
 mod pointer;
 mod reasons;
 mod state;
+mod topic;
 mod values;
 mod view;
 

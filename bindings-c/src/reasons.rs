@@ -48,6 +48,8 @@ pub enum vcast_reason {
     VCAST_REASON_NO_KEY = 209,
     /// Warning: another node speaks another wire version.
     VCAST_REASON_WIRE_VERSION = 210,
+    /// Warning: a topic has more active publishers than a node follows at once.
+    VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
 
     /// Refusal: a running process has this name.
     VCAST_REASON_NAME_TAKEN = 300,
@@ -55,7 +57,7 @@ pub enum vcast_reason {
     VCAST_REASON_GROUP_FULL = 301,
     /// Refusal: no member could give this one state.
     VCAST_REASON_NO_STATE = 302,
-    /// Refusal: a ring could not be mapped.
+    /// Refusal or warning: a ring could not be mapped.
     VCAST_REASON_NO_MEMORY = 303,
 }
 
@@ -90,6 +92,8 @@ impl From<&Warning> for vcast_reason {
             Warning::WrongKey(_) => VCAST_REASON_WRONG_KEY,
             Warning::NoKey(_) => VCAST_REASON_NO_KEY,
             Warning::WireVersion { .. } => VCAST_REASON_WIRE_VERSION,
+            Warning::TooManyPublishers => VCAST_REASON_TOO_MANY_PUBLISHERS,
+            Warning::NoMemory(_) => VCAST_REASON_NO_MEMORY,
             _ => VCAST_REASON_OTHER,
         }
     }

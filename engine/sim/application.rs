@@ -240,6 +240,7 @@ impl Application {
     fn handle(&mut self, now: Time, next: Next, participant: &Participant, journal: &mut Journal) -> bool {
         let name = &self.settings.name;
         match next {
+            Next::Gap(gap) => unreachable!("only a topic has gaps: {gap}"),
             Next::Messages => self.take_message(now, journal),
             Next::State { last } => self.take_state(last, journal),
             Next::View(view) => {

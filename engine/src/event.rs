@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::protocol::app::Origin;
 use crate::wire::frame;
-use crate::{Blocked, Departure, Member, Order, StateWriter, View, Warning};
+use crate::{Blocked, Departure, Gap, Member, Order, StateWriter, View, Warning};
 
 /// Something that happened in one of a node's groups. It borrows from [`Events`](crate::Events),
 /// and what it borrows is freed at the next call there.
@@ -16,6 +16,8 @@ pub enum Event<'a> {
     Message(Message<'a>),
     /// The group has a new view. Its members have all been handed the same messages before it.
     View(View),
+    /// Messages of a topic were missed for good.
+    Gap(Gap),
     /// A joiner needs the state as it is now, before any later event is applied.
     StateRequest(StateWriter),
     /// The next piece of the group's state. The pieces follow a joiner's first view, and come

@@ -105,6 +105,7 @@ impl Events {
         Ok(Some(Batch::Event(match next {
             Next::Messages => return Ok(inbox.messages().map(Messages::new).map(Batch::Messages)),
             Next::State { last } => Event::State(StatePiece { group: &inbox.group, bytes: inbox.piece(), last }),
+            Next::Gap(gap) => Event::Gap(*gap),
             Next::View(view) => Event::View(view),
             Next::StateRequest(source) => {
                 Event::StateRequest(StateWriter::new(self.core.clone(), inbox.group.clone(), source))

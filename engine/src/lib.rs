@@ -28,6 +28,7 @@
 //! ```
 //!
 //! A [`Node`] owns the sockets and the engine, a [`Group`] sends, and [`Events`] receives.
+//! A [`Topic`] serves an audience that is too large or too unsteady for a group.
 //! By default a node uses only loopback: see [`Builder`] and [`Config`] for real networks.
 //! The feature `tokio` adds `_async` forms of the calls that wait.
 
@@ -47,6 +48,11 @@ mod runtime;
 mod sim;
 mod state;
 mod text_file;
+mod topic;
+#[cfg(any(test, feature = "sim"))]
+#[doc(hidden)]
+#[path = "../sim/topic/mod.rs"]
+pub mod topic_sim;
 #[doc(hidden)]
 pub mod transport;
 #[doc(hidden)]
@@ -62,9 +68,11 @@ pub use group::{Claim, Group};
 pub use key::{KeyError, Keyring};
 pub use node::{Builder, Founders, Join, Node};
 pub use protocol::counters::Counters;
-pub use protocol::report::{Blocked, Departure, Difference, Reason, Refusal, Ticket, View, Warning};
+pub use protocol::report::{Blocked, Departure, Difference, Gap, Reason, Refusal, Ticket, View, Warning};
+pub use protocol::topic::Start;
 pub use runtime::{NodeCounters, NodeInfo};
 pub use state::StateWriter;
+pub use topic::Topic;
 pub use transport::{TransportError, TransportKind};
 pub use wire::control::Member;
 pub use wire::frame::Order;

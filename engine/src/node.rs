@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
-use crate::{Config, Error, Events, Group, MAX_MEMBERS, TransportKind, check_name};
+use crate::{Config, Error, Events, Group, MAX_MEMBERS, Start, Topic, TransportKind, check_name};
 
 /// How many processes must meet before they found a group that does not exist yet.
 ///
@@ -188,6 +188,23 @@ impl Node {
         }
         let outbox = self.core.call(move |engine| engine.join(name, how))??;
         Ok(Group::new(self.core.clone(), group, outbox, how.send_only))
+    }
+
+    /// Opens `topic` only to publish to it. This node is handed none of its messages.
+    pub fn publish(&self, topic: &str) -> Result<Topic, Error> {
+        self.open_topic(topic, None)
+    }
+
+    /// Subscribes to `topic`. The handle can publish too, and this node is handed its own messages.
+    pub fn subscribe(&self, topic: &str, start: Start) -> Result<Topic, Error> {
+        self.open_topic(topic, Some(start))
+    }
+
+    fn open_topic(&self, topic: &str, start: Option<Start>) -> Result<Topic, Error> {
+        check_name("topic", topic)?;
+        let name = topic.to_owned();
+        let outbox = self.core.call(move |engine| engine.open_topic(name, start))??;
+        Ok(Topic(Group::new(self.core.clone(), topic, outbox, start.is_none())))
     }
 
     /// Runs one duty cycle of an inline engine, pausing for at most `timeout` if it finds nothing to do.

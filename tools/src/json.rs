@@ -51,6 +51,13 @@ pub enum Line {
         #[serde(flatten)]
         body: Body,
     },
+    Gap {
+        from: String,
+        #[serde(default)]
+        first: u64,
+        #[serde(default)]
+        count: u64,
+    },
     Blocked {
         #[serde(default)]
         unreachable: Vec<String>,

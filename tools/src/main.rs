@@ -23,6 +23,10 @@ enum Command {
     Demo,
     /// Join a group, multicast each line of standard input, and print what is delivered
     Cat(Box<cat::Options>),
+    /// Publish each line of standard input to a topic
+    Pub(Box<cat::topic::PubOptions>),
+    /// Print what is published to a topic, until interrupted
+    Sub(Box<cat::topic::SubOptions>),
     /// Check the --json outputs of a group's members against the guarantees
     Check(check::Options),
     /// Write a new cluster key that only you can read; never overwrites
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
     ExitCode::from(status(match command {
         Command::Demo => demo::run(),
         Command::Cat(options) => cat::run(&options),
+        Command::Pub(options) => cat::topic::publish(&options),
+        Command::Sub(options) => cat::topic::subscribe(&options),
         Command::Check(options) => check::run(&options),
         Command::Keygen { file } => keygen(file),
     }))

@@ -11,6 +11,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::options::SystemName;
 use crate::system::peer;
+pub use table::Spread;
 use trials::{Group, Plan};
 
 #[derive(Parser)]

@@ -47,7 +47,7 @@ fn parse_message_size(text: &str) -> Result<usize> {
     Ok(size)
 }
 
-fn parse_seconds(text: &str) -> Result<Duration> {
+pub fn parse_seconds(text: &str) -> Result<Duration> {
     let seconds = text.parse()?;
     ensure!((0.01..=3600.0).contains(&seconds), "it must be from 0.01 to 3600");
     Ok(Duration::from_secs_f64(seconds))

@@ -61,5 +61,6 @@ int main(void) {
   RUN(test_views_and_state);
   RUN(test_refusal);
   RUN(test_exclusion);
+  RUN(test_topic_messages_and_gaps);
   return 0;
 }

@@ -47,5 +47,6 @@ void test_close_ends_a_wait(void);
 void test_views_and_state(void);
 void test_refusal(void);
 void test_exclusion(void);
+void test_topic_messages_and_gaps(void);
 
 #endif

@@ -73,6 +73,13 @@ pub struct Config {
     /// The most that a joiner buffers of messages while its state arrives, at least 64 KiB.
     /// Allocated as needed. Default: 1 GiB.
     pub backlog: usize,
+    /// How much of each publisher's log a node of a topic offers for repair and as history,
+    /// 48 KiB to 768 MiB. Default: 12 MiB.
+    pub retention: usize,
+    /// For how long after its publication, 50 ms to 30 days. Default: 1 min.
+    pub retention_time: Duration,
+    /// The bytes a second that a node publishes to each topic at most, at least 1 KiB. Default: 100 MB.
+    pub topic_rate: usize,
 }
 
 impl Default for Config {
@@ -98,6 +105,9 @@ impl Default for Config {
             failure_timeout: Duration::from_millis(700),
             slow_timeout: Duration::from_secs(10),
             backlog: 1 << 30,
+            retention: 12 << 20,
+            retention_time: Duration::from_secs(60),
+            topic_rate: 100_000_000,
         }
     }
 }

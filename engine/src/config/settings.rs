@@ -66,6 +66,10 @@ settings! {
     failure_timeout: values::duration, |&time| values::check_timeout(time, 10 * 60);
     slow_timeout: values::duration, |&time| values::check_timeout(time, 24 * 60 * 60);
     backlog: values::size, |&size| values::check_size(size, 64 << 10, None);
+    retention: values::size, |&size| values::check_size(size, 48 << 10, Some(768 << 20));
+    retention_time: values::duration, |&time| values::check_timeout(time, 30 * 24 * 60 * 60);
+    topic_rate: |text: &str| values::size(text.trim_end().trim_end_matches("/s")),
+        |&rate| values::check_size(rate, 1 << 10, None);
 }
 
 fn any<T>(_: &T) -> Outcome {

@@ -1,8 +1,9 @@
 //! What every phase of a member works with.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -11,12 +12,12 @@ use vcast_ringbuf::{Reader, ring};
 use super::app::{Life, OwnLog, Shared};
 use super::link::Link;
 use super::notice::{Notice, Notices};
-use super::report::{Departure, Reason, Ticket};
+use super::report::{Departure, Reason, Ticket, Warning};
 use super::settings::{Settings, group_hash};
-use super::time::Time;
+use super::time::{Pace, Retry, Time};
 use crate::Keyring;
 use crate::wire::control::{Member, Profile, Terms};
-use crate::wire::envelope::Envelope;
+use crate::wire::envelope::{Envelope, Reject};
 use crate::wire::ids::{Incarnation, Position, ViewId};
 
 /// What has changed that a thread may be waiting for, and that no notice tells of.
@@ -48,6 +49,8 @@ pub struct Context {
     pub link: Link,
     pub notices: Notices,
     pub wakes: Wakes,
+    /// Spaces out the warnings about datagrams that were refused.
+    complaint: Retry,
     keys: Option<Keyring>,
     rng: ChaCha20Rng,
 }
@@ -67,6 +70,7 @@ impl Context {
             link,
             notices: Notices::default(),
             wakes: Wakes::default(),
+            complaint: Retry { at: Time(0), attempts: 0 },
             keys,
             rng,
         }
@@ -136,6 +140,42 @@ impl Context {
     pub fn announce_writable(&mut self) {
         if !self.shared.writable_queued.swap(true, AcqRel) {
             self.notices.push(Notice::Writable);
+        }
+    }
+
+    /// Tells a sender that was refused when it would be no longer. Its ring has room up to `limit`.
+    #[inline]
+    pub fn offer_room(&mut self, limit: Position, committed: Position) {
+        let wants = self.life.wants.load(Acquire);
+        if wants != 0 {
+            let has_room =
+                Position(wants) <= limit && committed < Position(self.life.taken.load(Relaxed)) + Life::AHEAD;
+            if !has_room || self.life.wants.compare_exchange(wants, 0, Release, Relaxed).is_err() {
+                return;
+            }
+            self.wakes.room = true;
+        }
+        if self.life.owed_event.load(Relaxed) && self.life.owed_event.swap(false, AcqRel) {
+            self.announce_writable();
+        }
+    }
+
+    /// Counts a datagram that did not open, and now and then warns.
+    #[cold]
+    pub fn reject(&mut self, now: Time, from: SocketAddr, reject: Reject) {
+        let tally = &self.shared.tally;
+        let warning = match reject {
+            Reject::Malformed | Reject::Corrupt => return tally.malformed.add(1),
+            Reject::Replayed => return tally.replayed.add(1),
+            Reject::Version(version) => Warning::WireVersion { from, version },
+            Reject::Unsealed => Warning::NoKey(from),
+            Reject::Sealed | Reject::UnknownKey => Warning::WrongKey(from),
+        };
+        tally.refused.add(1);
+        if self.complaint.is_due(now) {
+            let first = 4 * self.settings.failure_timeout;
+            self.complaint.arm(now, Pace { first, longest: 16 * first });
+            self.notices.warn(warning);
         }
     }
 

@@ -73,6 +73,8 @@ counters! {
     views,
     /// Times that this member was excluded.
     exclusions,
+    /// Messages of a topic that were reported in gaps.
+    messages_missed,
     /// Datagrams dropped as truncated, corrupt or unreadable.
     malformed,
     /// Datagrams dropped as belonging to another group, view or incarnation.

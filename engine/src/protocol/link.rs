@@ -65,6 +65,10 @@ impl Link {
         Self { envelope, group, queue: VecDeque::new(), partial: VecDeque::new() }
     }
 
+    pub fn set_hash(&mut self, hash: u32) {
+        self.group = hash;
+    }
+
     /// Sends what `fill` writes. Returns false, without calling it, if no buffer is free.
     pub fn burst(
         &mut self,

@@ -20,6 +20,7 @@ mod session;
 pub mod settings;
 mod stream;
 pub mod time;
+pub mod topic;
 mod transfer;
 
 pub use context::Wakes;

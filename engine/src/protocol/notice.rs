@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use vcast_ringbuf::Reader;
 
 use super::app::{OwnLog, StateSource};
-use super::report::{Blocked, Departure, Refusal, View, Warning};
+use super::report::{Blocked, Departure, Gap, Refusal, View, Warning};
 use crate::wire::frame::Order;
 use crate::wire::ids::{Position, Rank, ViewId, ViewNumber};
 
@@ -29,9 +29,18 @@ pub struct Installed {
     pub state: Option<Reader>,
 }
 
+/// Bytes of a topic's log that will never be in a run.
+pub struct Skip {
+    pub log: Rank,
+    pub to: Position,
+    /// The messages in them, unless they precede the subscriber's start.
+    pub gap: Option<Gap>,
+}
+
 /// One item of the queue.
 pub enum Notice {
     Run(Run),
+    Skip(Box<Skip>),
     View(Box<Installed>),
     StateRequest(Box<StateSource>),
     Writable,

@@ -12,15 +12,14 @@ use super::membership::contacts::Contacts;
 use super::membership::parting::Parting;
 use super::membership::seeker::Seeker;
 use super::notice::Notice;
-use super::report::{Reason, Refusal, Warning};
+use super::report::{Reason, Refusal};
 use super::role::Role;
 use super::session::{Ending, Session, Source};
 use super::settings::Settings;
-use super::time::{Pace, Retry, Time};
+use super::time::Time;
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
 use crate::wire::control::{Control, Decision, Hello};
-use crate::wire::envelope::Reject;
 use crate::wire::ids::{Incarnation, LineageId, Rank, ViewId, ViewNumber};
 
 enum Phase {
@@ -38,8 +37,6 @@ pub struct Participant {
     phase: Phase,
     next_tick: Time,
     leaving: bool,
-    /// Spaces out the warnings about datagrams that were refused.
-    complaint: Retry,
 }
 
 impl Participant {
@@ -58,11 +55,7 @@ impl Participant {
         let mut contacts = Contacts::default();
         contacts.restart(&mut cx);
         let phase = Phase::Seeking(Box::new(Seeker::new(now, &cx, readers)));
-        Ok((
-            Self { cx, contacts, phase, next_tick: now, leaving: false, complaint: Retry { at: now, attempts: 0 } },
-            outbox,
-            inbox,
-        ))
+        Ok((Self { cx, contacts, phase, next_tick: now, leaving: false }, outbox, inbox))
     }
 
     #[cfg(test)]
@@ -115,24 +108,6 @@ impl Participant {
         }
         self.cx.shared.tally.foreign.add(1);
         None
-    }
-
-    #[cold]
-    fn reject(&mut self, now: Time, from: SocketAddr, reject: Reject) {
-        let tally = &self.cx.shared.tally;
-        let warning = match reject {
-            Reject::Malformed | Reject::Corrupt => return tally.malformed.add(1),
-            Reject::Replayed => return tally.replayed.add(1),
-            Reject::Version(version) => Warning::WireVersion { from, version },
-            Reject::Unsealed => Warning::NoKey(from),
-            Reject::Sealed | Reject::UnknownKey => Warning::WrongKey(from),
-        };
-        tally.refused.add(1);
-        if self.complaint.is_due(now) {
-            let first = 4 * self.cx.settings.failure_timeout;
-            self.complaint.arm(now, Pace { first, longest: 16 * first });
-            self.cx.notices.warn(warning);
-        }
     }
 
     fn on_control(&mut self, now: Time, source: &Source, peer: Option<Rank>, message: Control) {
@@ -339,7 +314,7 @@ impl Role for Participant {
         let (header, body) = match self.cx.link.envelope.open(datagram) {
             Ok(opened) => opened,
             Err(reject) => {
-                self.reject(now, address, reject);
+                self.cx.reject(now, address, reject);
                 return false;
             }
         };

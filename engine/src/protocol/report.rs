@@ -5,9 +5,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use crate::wire::control::{Decision, Member, Terms};
-use crate::wire::ids::{LineageId, MAX_MEMBERS, Rank};
+use crate::wire::ids::{LineageId, MAX_MEMBERS, Rank, ViewNumber};
 
 /// A numbered list of members, on which all of them agree.
+///
+/// A topic has no views. Its messages name one with number 0, which lists this node and then the
+/// publishers that it follows just now, and means nothing to any other node.
 #[derive(Clone, Debug)]
 pub struct View {
     pub(crate) group: Arc<str>,
@@ -16,6 +19,14 @@ pub struct View {
 }
 
 impl View {
+    /// What a topic's list claims to follow.
+    pub(crate) const OF_TOPIC: ViewNumber = ViewNumber(u32::MAX);
+
+    /// Whether this is no view of a group, but a topic's list of publishers.
+    pub fn is_topic(&self) -> bool {
+        self.decision.from.number == Self::OF_TOPIC
+    }
+
     /// The group's name.
     pub fn group(&self) -> &str {
         &self.group
@@ -28,7 +39,7 @@ impl View {
 
     /// 1 for a founding, and one more for each view after it.
     pub fn number(&self) -> u32 {
-        self.decision.id().number.0
+        self.decision.from.number.0.wrapping_add(1)
     }
 
     /// The members, oldest first.
@@ -81,6 +92,31 @@ pub struct Ticket {
     pub life: u32,
     /// The message's number in that life, from 1.
     pub sequence: u64,
+}
+
+/// Messages of one publisher that this subscriber will never be handed. Its next message follows them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Gap {
+    /// The topic's name.
+    pub topic: Arc<str>,
+    /// Who published them.
+    pub publisher: Member,
+    /// The number of the first, as in its [`Ticket`]. A publisher counts from 1.
+    pub first: u64,
+    /// How many there are: at least 1.
+    pub count: u64,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { topic, publisher, first, count } = self;
+        match count {
+            1 => write!(f, "missed message {first}")?,
+            _ => write!(f, "missed messages {first} to {}", first + count - 1)?,
+        }
+        write!(f, " of {publisher} in {topic}; read sooner, lower topic_rate, or raise retention and retention_time")
+    }
 }
 
 /// This member cannot reach a quorum. It takes up no messages until a view or an exclusion follows.
@@ -237,4 +273,8 @@ pub enum Warning {
     NoKey(SocketAddr),
     #[error("{from} speaks wire version {version}, and this node does not; upgrade the older one")]
     WireVersion { from: SocketAddr, version: u8 },
+    #[error("more publishers are active than the {} that a node follows at once; the others wait, and may get gaps", MAX_MEMBERS - 1)]
+    TooManyPublishers,
+    #[error("cannot map a ring for a publisher ({0}); lower retention, or raise the process's memory limits")]
+    NoMemory(String),
 }

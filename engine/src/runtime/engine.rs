@@ -14,10 +14,11 @@ use crate::protocol::app::{Inbox, Item, Outbox};
 use crate::protocol::roster::Roster;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
+use crate::protocol::topic::{Gossiper, Terms, topic_hash};
 use crate::protocol::{Participant, Role, Wakes};
 use crate::transport::{Arrival, Transport};
 use crate::wire::envelope::peek_group;
-use crate::{Config, Error, Join, Keyring};
+use crate::{Config, Error, Founders, Join, Keyring, Start};
 
 /// How long after the last message the engine stays awake.
 const SPIN: Duration = Duration::from_micros(60);
@@ -72,6 +73,16 @@ impl Engine {
         let (participant, outbox, inbox) =
             Participant::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed)?;
         self.seat(group_hash(&name), name, Box::new(participant), inbox);
+        Ok(outbox)
+    }
+
+    /// Publishes to a topic and, with a `start`, subscribes.
+    pub fn open_topic(&mut self, name: String, start: Option<Start>) -> Result<Outbox, Error> {
+        let (settings, seed) = self.prepare(&name, topic_hash(&name), Founders(1).into())?;
+        let terms = (settings, Terms::new(&self.parts.config, start));
+        let (gossiper, outbox, inbox) =
+            Gossiper::new(self.clock(), terms, &self.roster.domain, self.parts.keys.clone(), seed)?;
+        self.seat(topic_hash(&name), name, Box::new(gossiper), inbox);
         Ok(outbox)
     }
 

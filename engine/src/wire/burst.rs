@@ -37,6 +37,11 @@ impl<'a> Burst<'a> {
         Self { buffer: &mut buffer[..len], envelope, header, segment, trailer, start: 0, end: HEADER_LEN }
     }
 
+    /// The bytes of a log that a burst would take if it had no other chunk.
+    pub fn data_capacity(buffer: usize, segment: usize, trailer: usize) -> usize {
+        (buffer / segment).min(MAX_SEGMENTS) * (segment - HEADER_LEN - trailer - HEAD_LEN - size_of::<U64>())
+    }
+
     /// The bytes left in the open datagram.
     fn room(&self) -> usize {
         self.start + self.segment - self.trailer - self.end

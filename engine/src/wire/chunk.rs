@@ -4,6 +4,7 @@ use zerocopy::little_endian::{U16, U32, U64, U128};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::frame::Entry;
+use super::gossip::{Announce, RawMark};
 use super::ids::{Position, Rank};
 
 /// What a chunk holds. A zero in place of a tag ends the body; the rest is padding.
@@ -28,6 +29,12 @@ pub enum Tag {
     Control,
     /// [`Entry`]s: the transmitter has queued this view for its application, and these logs this far.
     Queued,
+    /// In a topic: an [`Announce`], then the publisher's name.
+    Announce,
+    /// In a topic: the [`RawMark`]s that date a repair.
+    Marks,
+    /// In a topic: a [`Gossip`](super::gossip::Gossip) message.
+    Gossip,
 }
 
 /// The start of every chunk.
@@ -146,6 +153,9 @@ pub enum Chunk<'a> {
     Probe(u64),
     Control(&'a Fragment, &'a [u8]),
     Queued(&'a [Entry]),
+    Announce(&'a Announce, &'a [u8]),
+    Marks(&'a [RawMark]),
+    Gossip(&'a [u8]),
 }
 
 /// A chunk that does not parse.
@@ -174,7 +184,20 @@ impl<'a> Iterator for Chunks<'a> {
 #[inline]
 fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
     use Tag::{Acks, Control, Data, Nak, Ping, Probe, Queued};
-    const TAGS: &[Tag] = &[Data, Acks, Nak, Tag::Status, Ping, Tag::Pong, Probe, Control, Queued];
+    const TAGS: &[Tag] = &[
+        Data,
+        Acks,
+        Nak,
+        Tag::Status,
+        Ping,
+        Tag::Pong,
+        Probe,
+        Control,
+        Queued,
+        Tag::Announce,
+        Tag::Marks,
+        Tag::Gossip,
+    ];
 
     let (head, rest) = Head::ref_from_prefix(bytes).ok()?;
     let (body, rest) = rest.split_at_checked(head.len.get().into())?;
@@ -191,6 +214,9 @@ fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
         Tag::Pong => Chunk::Pong(FromBytes::ref_from_bytes(body).ok()?),
         Probe => Chunk::Probe(U64::read_from_bytes(body).ok()?.get()),
         Queued => Chunk::Queued(FromBytes::ref_from_bytes(body).ok()?),
+        Tag::Announce => Announce::ref_from_prefix(body).map(|(head, name)| Chunk::Announce(head, name)).ok()?,
+        Tag::Marks => Chunk::Marks(FromBytes::ref_from_bytes(body).ok()?),
+        Tag::Gossip => Chunk::Gossip(body),
         Control => {
             let (fragment, bytes) = Fragment::ref_from_prefix(body).ok()?;
             Chunk::Control(fragment, bytes)

@@ -128,7 +128,7 @@ impl Decision {
     }
 }
 
-fn is_name(name: &str) -> bool {
+pub(super) fn is_name(name: &str) -> bool {
     crate::config::check_name("member", name).is_ok()
 }
 

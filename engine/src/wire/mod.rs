@@ -6,6 +6,7 @@ pub mod chunk;
 pub mod control;
 pub mod envelope;
 pub mod frame;
+pub mod gossip;
 pub mod header;
 pub mod ids;
 mod replay;

@@ -6,4 +6,5 @@ mod membership;
 mod messages;
 mod refusals;
 mod support;
+mod topics;
 mod waiting;

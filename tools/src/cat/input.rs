@@ -33,6 +33,11 @@ impl Input {
         Ok(Self { file, buffer: vec![0; longest + READ_SIZE], start: 0, searched: 0, end: 0, longest, closed: false })
     }
 
+    /// Input that ends without a line, whatever standard input has.
+    pub fn none() -> io::Result<Self> {
+        Ok(Self { closed: true, ..Self::new(0)? })
+    }
+
     /// Reads once. Call it after [`Next::NeedsRead`], when the descriptor is readable.
     pub fn read(&mut self) -> io::Result<()> {
         if self.start > 0 {

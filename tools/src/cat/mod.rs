@@ -4,6 +4,7 @@ mod input;
 mod output;
 mod relay;
 mod sender;
+pub mod topic;
 
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,11 +12,11 @@ use std::time::Duration;
 use std::{process, thread};
 
 use anyhow::Result;
-use vcast::{Builder, Founders, Join, Node};
+use vcast::{Builder, Error, Founders, Group, Join, Node};
 
 use self::input::Input;
 use self::output::Output;
-use self::relay::Relay;
+use self::relay::{Phase, Relay};
 use self::sender::Sender;
 use crate::json::Order;
 use crate::options::NodeOptions;
@@ -54,24 +55,44 @@ pub struct Options {
     node: NodeOptions,
 }
 
+/// What `cat`, `pub` and `sub` differ in.
+struct Plan {
+    phase: Phase,
+    order: Order,
+    /// Whether standard input is sent.
+    reads: bool,
+    stay: bool,
+    json: bool,
+    record_sends: bool,
+    counters: bool,
+}
+
 pub fn run(options: &Options) -> Result<()> {
-    let config = options.node.config()?;
+    let &Options { order, stay, json, record_sends, counters, .. } = options;
+    let plan = Plan { phase: Phase::Joining, order, reads: true, stay, json, record_sends, counters };
+    let join = Join::from(Founders(options.founders));
+    let join = if options.available { join.available() } else { join };
+    relay(&options.node, &plan, |node| node.join(&options.group, join))
+}
+
+fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<Group, Error>) -> Result<()> {
+    let config = node.config()?;
     let signals = Signals::hold()?;
     let (node, events) = Builder::from(config).spawn()?;
-    let join = Join::from(Founders(options.founders));
-    let group = node.join(&options.group, if options.available { join.available() } else { join })?;
+    let group = open(&node)?;
+    let name = group.name().to_owned();
 
-    let input = Input::new(group.max_message())?;
-    let output = Output::new(options.json, options.record_sends.then_some(options.order))?;
-    let sender = SharedSender(Arc::new(Mutex::new(Sender::new(group, options.order.into()))));
+    let input = if plan.reads { Input::new(group.max_message()) } else { Input::none() }?;
+    let output = Output::new(plan.json, plan.record_sends.then_some(plan.order))?;
+    let sender = SharedSender(Arc::new(Mutex::new(Sender::new(group, plan.order.into()))));
     let leaving = (node.clone(), sender.clone());
     signals.on_first(move || leave_and_exit(&leaving.0, &leaving.1));
-    announce(&node, &options.group);
+    announce(&node, &name);
 
     let mut relay = Relay { input, output, sender: sender.clone() };
-    let outcome = relay.run(events, options.stay);
+    let outcome = relay.run(events, plan.phase, plan.stay);
     node.close();
-    let reported = if options.counters { relay.counters(&node) } else { Ok(()) };
+    let reported = if plan.counters { relay.counters(&node) } else { Ok(()) };
     match outcome.and(reported) {
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
         outcome => outcome.and_then(|()| sender.lock().verdict()),

@@ -1,4 +1,4 @@
-//! The loop of `cat`.
+//! The loop of `cat`, `pub` and `sub`.
 //!
 //! One thread both sends and receives, so the output shows the two in the order in which the
 //! library saw them, which is what causal order is judged by.
@@ -31,8 +31,8 @@ pub struct Relay {
     pub sender: SharedSender,
 }
 
-#[derive(PartialEq)]
-enum Phase {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
     Joining,
     Joined,
     Leaving,
@@ -40,9 +40,8 @@ enum Phase {
 
 impl Relay {
     /// Runs until this member has left.
-    pub fn run(&mut self, mut events: Events, stay: bool) -> Result<()> {
+    pub fn run(&mut self, mut events: Events, mut phase: Phase, stay: bool) -> Result<()> {
         let ready = events.fd()?;
-        let mut phase = Phase::Joining;
         loop {
             let received = self.receive(&mut events, &mut phase);
             self.flush()?;
@@ -121,6 +120,13 @@ impl Relay {
                 }
                 self.sender.lock().blocked = false;
                 Line::View((&view).into())
+            }
+            Event::Gap(gap) => {
+                if !self.output.is_json() {
+                    self.flush()?;
+                    note(&gap);
+                }
+                Line::Gap { from: gap.publisher.to_string(), first: gap.first, count: gap.count }
             }
             Event::Blocked(blocked) => {
                 note(&blocked);

@@ -95,7 +95,7 @@ impl Transcripts {
             Line::Excluded(departure) | Line::Left(departure) => {
                 Record::Excluded { last_stable: departure.in_doubt.map_or(0, |last| life.sent.saturating_sub(last)) }
             }
-            Line::Counters(_) | Line::Other => return Ok(()),
+            Line::Gap { .. } | Line::Counters(_) | Line::Other => return Ok(()),
         };
         life.records.push(record);
         if ends {

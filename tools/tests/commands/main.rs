@@ -6,3 +6,4 @@ mod demo;
 mod hosts;
 mod refusals;
 mod support;
+mod topics;

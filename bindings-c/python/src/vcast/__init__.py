@@ -32,10 +32,12 @@ from ._log import forward_log
 from ._native import version as __version__
 from ._node import Node, NodeInfo, create_key_file
 from ._state import StateRequest
+from ._topic import Topic
 from ._values import (
     Batch,
     Blocked,
     Excluded,
+    Gap,
     GroupWarning,
     Left,
     Member,
@@ -60,6 +62,7 @@ __all__ = [
     "Excluded",
     "Forked",
     "Full",
+    "Gap",
     "Group",
     "GroupWarning",
     "InDoubt",
@@ -78,6 +81,7 @@ __all__ = [
     "Ticket",
     "TimedOut",
     "TooLarge",
+    "Topic",
     "View",
     "Writable",
     "WrongState",

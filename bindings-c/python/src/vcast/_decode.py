@@ -9,6 +9,7 @@ from ._values import (
     Batch,
     Blocked,
     Excluded,
+    Gap,
     GroupWarning,
     Left,
     Member,
@@ -55,11 +56,14 @@ def view(event: _native.Event) -> View:
     )
 
 
-def report(event: _native.Event) -> StatePiece | Writable | Blocked | Excluded | Left | GroupWarning:
+def report(event: _native.Event) -> StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap:
     group, text, reason = event.group.decode(), event.text.decode(), Reason(event.reason)
     match event.kind:
         case EventKind.STATE:
             return StatePiece(group, string_at(event.state.data, event.state.len), event.state_complete)
+        case EventKind.GAP:
+            missed = range(event.first_missed, event.first_missed + event.missed_count)
+            return Gap(group, text, members(event.sender[:1])[0], missed)
         case EventKind.WRITABLE:
             return Writable(group)
         case EventKind.BLOCKED:

@@ -12,10 +12,10 @@ from . import _decode, _native
 from ._errors import Closed, Error, Refused, TimedOut
 from ._native import EventKind
 from ._state import StateRequest
-from ._values import Batch, Blocked, Excluded, GroupWarning, Left, Message, Reason, StatePiece, View, Writable
+from ._values import Batch, Blocked, Excluded, Gap, GroupWarning, Left, Message, Reason, StatePiece, View, Writable
 from ._waiting import Room, settle, wait
 
-Notice = View | StateRequest | StatePiece | Writable | Blocked | Excluded | Left | GroupWarning
+Notice = View | StateRequest | StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap
 Event = Message | Notice
 
 T = TypeVar("T")
@@ -155,7 +155,7 @@ class Events:
             view, raw = self._views.get(event.group), event.view[0]
             # A group that was left and joined again can have events of both lives in the queue.
             if view is None or view.number != raw.number or view.lineage != raw.lineage:
-                view = _decode.view(event)
+                view = self._views[event.group] = _decode.view(event)
             return _decode.batch(event, view)
         self._room.announce()
         if event.kind == EventKind.VIEW:

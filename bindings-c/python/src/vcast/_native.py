@@ -23,6 +23,7 @@ class EventKind(IntEnum):
     EXCLUDED = 7
     LEFT = 8
     WARNING = 9
+    GAP = 10
 
 
 class JoinFlag(IntFlag):
@@ -78,6 +79,8 @@ class Event(Structure):
         ("state", Bytes),
         ("last_stable", Ticket),
         ("state_complete", c_bool),
+        ("first_missed", u64),
+        ("missed_count", u64),
     )
 
 
@@ -125,16 +128,13 @@ key_file_create = _fallible("key_file_create", c_char_p)
 set_log_fd = _fallible("set_log_fd", c_int, u32)
 node_open = _fallible("node_open", _p, u32, _p, _p)
 node_join = _fallible("node_join", _p, c_char_p, u32, u32, _p)
+node_publish = _fallible("node_publish", _p, c_char_p, _p)
+node_subscribe = _fallible("node_subscribe", _p, c_char_p, u32, _p)
 node_poll = _fallible("node_poll", _p, c_int64)
 node_info = _fallible("node_info", _p, _p)
 node_counters = _fallible("node_counters", _p, _p, c_size_t, _p)
 node_close = _fallible("node_close", _p)
-group_send = _fallible("group_send", _p, u32, c_char_p, c_size_t, c_int64, _p)
-group_send_batch = _fallible("group_send_batch", _p, u32, _p, c_size_t, c_int64, _p, _p)
-group_max_message = _fallible("group_max_message", _p, _p)
 group_wait_stable = _fallible("group_wait_stable", _p, _p, c_int64)
-group_counters = _fallible("group_counters", _p, _p, c_size_t, _p)
-group_leave = _fallible("group_leave", _p)
 group_force = _fallible("group_force", _p)
 events_recv = _fallible("events_recv", _p, c_int64, _p)
 events_fd = _fallible("events_fd", _p, _p)
@@ -142,6 +142,18 @@ events_take_writer = _fallible("events_take_writer", _p, _p)
 events_refusal = _fallible("events_refusal", _p, _p, _p)
 state_writer_write = _fallible("state_writer_write", _p, c_char_p, c_size_t, c_int64, _p)
 state_writer_finish = _fallible("state_writer_finish", _p)
+
+
+class SenderCalls:
+    """The calls that groups and topics both have. Only a group's take an order."""
+
+    def __init__(self, kind: str) -> None:
+        order = [u32] if kind == "group" else []
+        self.send = _fallible(f"{kind}_send", _p, *order, c_char_p, c_size_t, c_int64, _p)
+        self.send_batch = _fallible(f"{kind}_send_batch", _p, *order, _p, c_size_t, c_int64, _p, _p)
+        self.max_message = _fallible(f"{kind}_max_message", _p, _p)
+        self.counters = _fallible(f"{kind}_counters", _p, _p, c_size_t, _p)
+        self.leave = _fallible(f"{kind}_leave", _p)
 
 
 class Handle:

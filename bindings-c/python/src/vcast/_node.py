@@ -15,6 +15,7 @@ from ._errors import Forked, InvalidArgument
 from ._events import Events
 from ._group import Group
 from ._native import Handle, JoinFlag, c_string
+from ._topic import Topic
 from ._waiting import Room
 
 FilePath = str | os.PathLike[str]
@@ -70,6 +71,21 @@ class Node:
         flags, group = sum(flag for flag, wanted in chosen.items() if wanted), Handle("group")
         _native.node_join(self._handle, c_string(name), founders, flags, group.output)
         return Group(name, group, self._room)
+
+    def publish(self, name: str) -> Topic:
+        """Opens a topic only to publish to it. The node is handed none of its messages."""
+        topic = Handle("topic")
+        _native.node_publish(self._handle, c_string(name), topic.output)
+        return Topic(name, topic, self._room)
+
+    def subscribe(self, name: str, *, history: bool = False) -> Topic:
+        """Subscribes to a topic: from now on or, with `history`, from the oldest message that is still retained.
+
+        The handle can publish too, and the node is handed its own messages.
+        """
+        topic = Handle("topic")
+        _native.node_subscribe(self._handle, c_string(name), bool(history), topic.output)
+        return Topic(name, topic, self._room)
 
     def poll(self, timeout: float = 0) -> None:
         """Runs one duty cycle of an inline node, pausing for at most `timeout` if it is idle."""

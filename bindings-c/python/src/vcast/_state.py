@@ -5,7 +5,7 @@ from functools import partial
 
 from . import _native
 from ._errors import WrongState
-from ._group import Data, as_bytes
+from ._sender import Data, as_bytes
 from ._values import Member
 from ._waiting import Room, wait_for_room
 

@@ -39,6 +39,7 @@ class Reason(IntEnum):
     WRONG_KEY = 208
     NO_KEY = 209
     WIRE_VERSION = 210
+    TOO_MANY_PUBLISHERS = 220
     NAME_TAKEN = 300
     GROUP_FULL = 301
     NO_STATE = 302
@@ -79,6 +80,14 @@ class View(_Described):
     left: tuple[Member, ...]
     me: Member
     state_follows: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Gap(_Described):
+    """Messages of the topic in `group` were missed for good. `missed` has their numbers, which count from 1."""
+
+    publisher: Member
+    missed: range
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ use super::shared::Shared;
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::notice::{Installed, Notice, Run};
-use crate::protocol::report::{Blocked, Departure, Refusal, View, Warning};
+use crate::protocol::report::{Blocked, Departure, Gap, Refusal, View, Warning};
 use crate::protocol::settings::Settings;
 use crate::wire::control::{Decision, Member};
 use crate::wire::frame::{self, Kind, PREFIX_LEN};
@@ -26,6 +26,7 @@ pub enum Next {
         last: bool,
     },
     View(View),
+    Gap(Box<Gap>),
     StateRequest(Box<StateSource>),
     Writable,
     Blocked(Box<Blocked>),
@@ -154,7 +155,7 @@ impl Inbox {
         if self.has_messages() {
             // An application that is slow over a long run must not pass for one that reads nothing.
             if let Some(Current { run, offset, .. }) = self.current.as_ref().filter(|current| current.copy.is_empty()) {
-                self.release(&Run { to: run.from + *offset, ..*run });
+                self.release(run.log, run.from + *offset);
             }
             return Some(Next::Messages);
         }
@@ -164,7 +165,7 @@ impl Inbox {
                 self.shared.publish();
             }
             if copy.is_empty() {
-                self.release(&run);
+                self.release(run.log, run.to);
             }
         }
         if self.is_catching_up() {
@@ -192,10 +193,10 @@ impl Inbox {
         }
     }
 
-    fn release(&mut self, run: &Run) {
-        if let Some(reader) = &mut self.readers[run.log] {
-            self.unannounced += run.to - Position(reader.released());
-            reader.release(run.to.0);
+    fn release(&mut self, log: Rank, to: Position) {
+        if let Some(reader) = &mut self.readers[log] {
+            self.unannounced += to - Position(reader.released());
+            reader.release(to.0);
         }
     }
 
@@ -233,7 +234,7 @@ impl Inbox {
             }
             let copy =
                 run.and_then(|run| self.readers[run.log].as_ref()?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));
-            run.inspect(|run| self.release(run));
+            run.inspect(|run| self.release(run.log, run.to));
             if let Some(notice) = self.pop_live() {
                 self.backlog.push(notice, copy.unwrap_or_default());
             }
@@ -293,7 +294,7 @@ impl Inbox {
         Some(match notice {
             Notice::Run(run) if lost => {
                 if copy.is_empty() {
-                    self.release(&run);
+                    self.release(run.log, run.to);
                 }
                 return None;
             }
@@ -304,6 +305,14 @@ impl Inbox {
                 }
                 self.current = Some(Current { run, copy, offset: 0 });
                 Next::Messages
+            }
+            Notice::Skip(skip) => {
+                self.release(skip.log, skip.to);
+                Next::Gap(Box::new(skip.gap?))
+            }
+            Notice::View(installed) if installed.view.is_topic() => {
+                self.view = Some(installed.view);
+                return None;
             }
             Notice::View(installed) => {
                 let Installed { view, state, .. } = *installed;

@@ -95,6 +95,11 @@ impl Outbox {
         }
     }
 
+    /// Lowers the size of the largest message.
+    pub fn up_to(self, len: usize) -> Self {
+        Self { max_message: self.max_message.min(len), ..self }
+    }
+
     pub fn max_message(&self) -> usize {
         self.max_message
     }

@@ -167,7 +167,7 @@ impl Session {
             }
             Chunk::Probe(time) => self.paths.to[peer].on_probe(time, source.len),
             Chunk::Queued(entries) => self.spread.on_queued(peer, entries),
-            Chunk::Control(..) => {}
+            Chunk::Control(..) | Chunk::Announce(..) | Chunk::Marks(_) | Chunk::Gossip(_) => {}
         }
     }
 

@@ -34,6 +34,10 @@ impl Gaps {
         self.known
     }
 
+    pub fn ranges(&self) -> impl DoubleEndedIterator<Item = (Position, Position)> {
+        self.gaps.iter().map(|gap| (gap.from, gap.to))
+    }
+
     /// Every byte before this has arrived.
     pub fn contiguous(&self) -> Position {
         self.gaps.first().map_or(self.known, |gap| gap.from)

@@ -12,11 +12,12 @@ mod repair;
 mod stability;
 mod total;
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use acks::Acks;
 use causal::Scheduler;
 pub use flow::Window;
+pub use gaps::Gaps;
 use gate::Gate;
 pub use handover::{Before, Kept};
 pub use log::Log;
@@ -158,7 +159,7 @@ impl Streams {
         }
         self.release();
         self.acks.note_freed(now, &self.logs);
-        self.offer_room(cx);
+        cx.offer_room(self.own().freed() + cx.settings.ring_size, self.own().committed());
     }
 
     fn take(&mut self, life: &Life, datagram: usize) {
@@ -180,22 +181,6 @@ impl Streams {
                 to = to.min(sent).min(self.freed[usize::from(log != self.me)].get());
             }
             self.logs[log].release(to);
-        }
-    }
-
-    /// Tells a sender that was refused when it would be no longer.
-    fn offer_room(&self, cx: &mut Context) {
-        let (own, wants) = (self.own(), cx.life.wants.load(Acquire));
-        if wants != 0 {
-            let has_room = Position(wants) <= own.freed() + cx.settings.ring_size
-                && own.committed() < Position(cx.life.taken.load(Relaxed)) + Life::AHEAD;
-            if !has_room || cx.life.wants.compare_exchange(wants, 0, Release, Relaxed).is_err() {
-                return;
-            }
-            cx.wakes.room = true;
-        }
-        if cx.life.owed_event.load(Relaxed) && cx.life.owed_event.swap(false, AcqRel) {
-            cx.announce_writable();
         }
     }
 

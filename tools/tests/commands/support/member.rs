@@ -78,7 +78,13 @@ impl Member {
     /// `command` runs `vcast` with the arguments that are added to it.
     pub fn start(mut command: Command, group: &str, name: &str, flags: &str) -> Self {
         command.args(["cat", group, "--name", name, "--json", "--record-sends", "--counters"]);
-        command.args(flags.split_whitespace()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.args(flags.split_whitespace());
+        Self::watch(command, name)
+    }
+
+    /// Starts a `command` that has all its arguments.
+    pub fn watch(mut command: Command, name: &str) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = Process::spawn(&mut command).unwrap();
         let (mut pipe, (input, queue)) = (process.stdin.take().unwrap(), sync_channel::<String>(QUEUED_WRITES));
         thread::spawn(move || queue.iter().try_for_each(|text| pipe.write_all(text.as_bytes())));

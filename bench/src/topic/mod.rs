@@ -1,0 +1,91 @@
+//! The experiments of the Bimodal Multicast paper: on test hosts, and in the simulator.
+
+mod audience;
+pub mod member;
+mod simulated;
+mod speed;
+mod stable;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::plot::Series;
+
+#[derive(Args)]
+pub struct Options {
+    #[command(subcommand)]
+    experiment: Experiment,
+    /// Also draw the result, as SVG
+    #[arg(long, global = true, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    /// Print one JSON object, with a list for each column
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+enum Experiment {
+    /// Put some subscribers to sleep, and measure the others: in a topic, and in a group
+    Stable(stable::Options),
+    /// Simulate a publisher that dies during its first multicast, and count who gets the message
+    Bimodal(simulated::Bimodal),
+    /// Simulate growing audiences under loss, and measure delivery and the load of repair and gossip
+    Scale(simulated::Scale),
+    /// Compare the throughput of a topic with that of a Fifo group
+    Speed(speed::Options),
+}
+
+pub fn measure(options: &Options) -> Result<Table> {
+    let plot = options.plot.as_deref();
+    match &options.experiment {
+        Experiment::Stable(options) => stable::measure(options, plot),
+        Experiment::Bimodal(options) => simulated::bimodal(options, plot),
+        Experiment::Scale(options) => simulated::scale(options, plot),
+        Experiment::Speed(options) => speed::measure(options, plot),
+    }
+}
+
+/// Columns, each with its name and how many decimals it is shown with.
+pub struct Table {
+    columns: Vec<(&'static str, usize)>,
+    rows: Vec<Vec<f64>>,
+}
+
+impl Table {
+    fn new<const N: usize>(columns: [(&'static str, usize); N], rows: Vec<[f64; N]>) -> Self {
+        Self { columns: columns.into(), rows: rows.into_iter().map(Vec::from).collect() }
+    }
+
+    /// A column against the first.
+    fn series(&self, column: &str, name: &str) -> Series {
+        let index = self.columns.iter().position(|(title, _)| *title == column).expect("it is a column");
+        Series { name: name.to_owned(), points: self.rows.iter().map(|row| (row[0], row[index])).collect() }
+    }
+}
+
+impl Serialize for Table {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        for (index, (title, _)) in self.columns.iter().enumerate() {
+            map.serialize_entry(title, &self.rows.iter().map(|row| row[index]).collect::<Vec<_>>())?;
+        }
+        map.end()
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.columns.iter().try_for_each(|(title, _)| write!(f, "  {title:>9}"))?;
+        for row in &self.rows {
+            writeln!(f)?;
+            for (value, &(title, digits)) in row.iter().zip(&self.columns) {
+                write!(f, "  {value:>width$.digits$}", width = title.len().max(9))?;
+            }
+        }
+        writeln!(f)
+    }
+}

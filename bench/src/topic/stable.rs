@@ -1,0 +1,73 @@
+//! Stable throughput: what sleeping subscribers do to the healthy ones.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, value_parser};
+
+use super::Table;
+use super::audience::{self, Sleep};
+use super::member::{Report, Setup};
+use crate::drill::parse_seconds;
+use crate::options::{Mode, NetworkName, parse_size};
+use crate::plot::{Axis, Plot, Scale};
+
+#[derive(Args)]
+pub struct Options {
+    /// How many subscribers; a quarter of them sleep
+    #[arg(long, default_value_t = 16, value_parser = value_parser!(u8).range(4..=127))]
+    subscribers: u8,
+    /// The shares of the time that they sleep
+    #[arg(long, value_name = "PERCENT,...", value_delimiter = ',', default_value = "0,10,30,50,70,90", value_parser = value_parser!(u8).range(..100))]
+    asleep: Vec<u8>,
+    /// Messages a second that the publisher offers
+    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u64).range(1..))]
+    rate: u64,
+    /// Bytes in a message
+    #[arg(long, default_value = "1KiB", value_parser = parse_size)]
+    size: usize,
+    /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
+    #[arg(long, default_value = "offload")]
+    network: NetworkName,
+    /// How long to measure each point
+    #[arg(long, default_value = "3", value_parser = parse_seconds)]
+    seconds: Duration,
+}
+
+pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
+    let subscribers = usize::from(options.subscribers);
+    let (size, rate) = (options.size, Some(options.rate));
+    let topic = Setup { group: false, subscribers, size, rate, mode: Mode::Inline, settings: Vec::new() };
+    // As in the paper, the sleepers are slow and not dead: the group keeps them.
+    let patient = ["failure_timeout", "slow_timeout"].map(|key| (key.to_owned(), "10s".to_owned()));
+    let group = Setup { group: true, settings: patient.into(), ..topic.clone() };
+
+    let least = |reports: &[Report]| {
+        100.0 * reports.iter().map(|report| report.msgs_per_s).fold(f64::MAX, f64::min) / options.rate as f64
+    };
+    let missed = |reports: &[Report]| reports.iter().map(|report| report.missed).sum::<u64>() as f64;
+    let row = |&percent: &u8| {
+        let sleep = Sleep { count: subscribers / 4, share: f64::from(percent) / 100.0 };
+        let run = |setup| audience::run(setup, options.network, sleep, options.seconds);
+        let (of_topic, of_group) = (run(&topic)?, run(&group)?);
+        let (healthy, sleepers) = of_topic.split_at(subscribers - sleep.count);
+        Ok([percent.into(), least(healthy), missed(healthy), missed(sleepers), least(&of_group[..healthy.len()])])
+    };
+    let columns = [
+        ("asleep_percent", 0),
+        ("topic_percent", 1),
+        ("healthy_missed", 0),
+        ("sleepers_missed", 0),
+        ("group_percent", 1),
+    ];
+    let table = Table::new(columns, options.asleep.iter().map(row).collect::<Result<_>>()?);
+    if let Some(path) = plot {
+        let title = format!("The slowest healthy subscriber, while {} of {subscribers} sleep", subscribers / 4);
+        let x = Axis { label: "time asleep, %", scale: Scale::Linear };
+        let y = Axis { label: "delivered, % of the offered rate", scale: Scale::Linear };
+        let series = [table.series("topic_percent", "topic"), table.series("group_percent", "Fifo group")];
+        Plot { title: &title, x, y }.lines(&series, path)?;
+    }
+    Ok(table)
+}

@@ -1,0 +1,82 @@
+"""What the sending sides of groups and topics share."""
+
+from array import array
+from collections.abc import Sequence
+from ctypes import byref, c_char_p, c_size_t, c_void_p, cast
+from itertools import accumulate, islice
+from typing import ClassVar, TypeVar
+
+from . import _native
+from ._values import Order, Ticket
+from ._waiting import Room, wait_for_room
+
+Data = bytes | bytearray | memoryview
+S = TypeVar("S", bound="Sender")
+
+_MOST_PER_CALL = 4096
+
+
+def as_bytes(data: Data) -> bytes:
+    """Only exact bytes can neither change during a call nor misstate their length."""
+    return data if type(data) is bytes else memoryview(data).tobytes()
+
+
+class Sender:
+    _calls: ClassVar[_native.SenderCalls]
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        if kind:
+            cls._calls = _native.SenderCalls(kind)
+
+    def __init__(self, name: str, handle: _native.Handle, room: Room) -> None:
+        self._handle, self._room = handle, room
+        self.name = name
+        size = c_size_t()
+        self._calls.max_message(handle, byref(size))
+        self.max_message = size.value
+
+    def _send(self, data: Data, timeout: float | None, *order: Order) -> Ticket:
+        message, ticket = as_bytes(data), _native.Ticket()
+
+        def attempt(nanoseconds: int) -> None:
+            with self._handle.lock:
+                self._calls.send(self._handle, *order, message, len(message), nanoseconds, byref(ticket))
+
+        wait_for_room(attempt, timeout)
+        return Ticket(ticket.life, ticket.sequence)
+
+    def _send_many(self, messages: Sequence[Data], timeout: float | None, *order: Order) -> int:
+        chosen = list(map(as_bytes, islice(messages, _MOST_PER_CALL)))
+        block, sent = b"".join(chosen), c_size_t()
+        # An array of vcast_bytes. On Linux, pointers and sizes are both unsigned longs.
+        lengths = array("L", map(len, chosen))
+        spans = lengths * 2
+        spans[0::2] = array("L", accumulate(lengths, initial=cast(c_char_p(block), c_void_p).value or 0))[:-1]
+        spans[1::2] = lengths
+
+        def attempt(nanoseconds: int) -> None:
+            with self._handle.lock:
+                first, _ = spans.buffer_info()
+                self._calls.send_batch(self._handle, *order, first, len(chosen), nanoseconds, byref(sent), None)
+
+        wait_for_room(attempt, timeout)
+        return sent.value
+
+    def leave(self) -> None:
+        """Starts to leave, after the messages sent so far. Left is the last event under this name."""
+        with self._handle.lock:
+            self._calls.leave(self._handle)
+
+    def counters(self) -> dict[str, int]:
+        """Its counters at this node."""
+        with self._handle.lock:
+            return _native.counters(self._calls.counters, self._handle)
+
+    def __enter__(self: S) -> S:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
+
+    def __repr__(self) -> str:
+        return f"<vcast.{type(self).__name__} {self.name!r}>"

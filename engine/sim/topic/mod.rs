@@ -1,0 +1,12 @@
+//! A simulator for topics: the shipping protocol in virtual time, light enough for thousands of nodes.
+//!
+//! Every message and gap is checked as it is handed over. `vcast-bench topic` runs the experiments.
+
+mod experiments;
+mod judge;
+#[cfg(test)]
+mod tests;
+mod world;
+
+pub use experiments::{Load, Reach, Scale, publisher_dies, scale};
+pub use judge::Violation;

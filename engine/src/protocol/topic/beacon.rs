@@ -1,0 +1,72 @@
+//! When to multicast a beacon. Whoever hears one holds back its own (after Trickle), so an
+//! audience of any size sends a few a second between them.
+
+use std::time::Duration;
+
+use crate::protocol::context::Context;
+use crate::protocol::time::Time;
+use crate::wire::gossip::Contact;
+
+/// The least number of rounds between beacons.
+const INTERVAL: u32 = 5;
+/// A node that has heard no multicast for this many rounds says so.
+const DEAF_ROUNDS: u32 = 8 * INTERVAL;
+
+pub struct Beacons {
+    pub due: Time,
+    /// Who sent the last one. The next to send takes it in, which joins audiences that were apart.
+    last: Option<Contact>,
+    /// Rounds since any multicast was heard.
+    silence: u32,
+}
+
+/// A random time in the `span` after `now`.
+pub fn within(cx: &mut Context, now: Time, span: Duration) -> Time {
+    now + Duration::from_nanos(cx.random() % span.as_nanos().max(1) as u64)
+}
+
+impl Beacons {
+    pub fn new(now: Time, cx: &mut Context) -> Self {
+        let due = if cx.settings.multicast.is_some() { within(cx, now, cx.settings.tick() / 4) } else { Time::NEVER };
+        Self { due, last: None, silence: DEAF_ROUNDS }
+    }
+
+    #[inline]
+    pub fn hear_multicast(&mut self) {
+        self.silence = 0;
+    }
+
+    pub fn next_round(&mut self) {
+        self.silence = self.silence.saturating_add(1);
+    }
+
+    pub fn is_deaf(&self) -> bool {
+        self.silence >= DEAF_ROUNDS
+    }
+
+    /// Holds back for a beacon, or hurries to answer one whose sender knows nobody. The longer
+    /// that `answer_within` is, the fewer answer before they hear each other.
+    pub fn hear(
+        &mut self,
+        now: Time,
+        cx: &mut Context,
+        from: Contact,
+        round: Duration,
+        answer_within: Option<Duration>,
+    ) {
+        if self.due != Time::NEVER {
+            self.last = Some(from);
+            self.due = match answer_within {
+                Some(span) => self.due.min(within(cx, now, span)),
+                None => within(cx, now + INTERVAL * round, INTERVAL * round),
+            };
+        }
+    }
+
+    /// Notes that one is sent now, and returns who sent the one before. Any other node goes next,
+    /// so that this one hears multicast too.
+    pub fn send(&mut self, now: Time, cx: &mut Context, round: Duration) -> Option<Contact> {
+        self.due = within(cx, now + 2 * INTERVAL * round, INTERVAL * round);
+        self.last.take()
+    }
+}

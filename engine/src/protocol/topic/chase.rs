@@ -1,0 +1,236 @@
+//! Goes after the bytes that a feed lacks, and decides when the first of them are gone for good.
+
+use std::net::SocketAddr;
+
+use super::feed::Feed;
+use crate::protocol::time::{Pace, Retry, Time};
+use crate::wire::gossip::{Holding, Mark};
+use crate::wire::ids::Position;
+
+/// Ranges are asked for in pieces that end at multiples of this, so that a server can take turns among them.
+const PIECE: u64 = 32 << 10;
+/// A hole is given up when this many digests show it expired, with none between that shows it held,
+const EXPIRED_DIGESTS: u32 = 4;
+/// or when this many digests, over this many rounds, lack it,
+const FRUITLESS: (u32, u32) = (30, 10);
+/// or when nobody has shown it for this many rounds.
+const LONELY_ROUNDS: u32 = 100;
+/// The publisher is spared until this many digests of others have lacked it.
+const LAST_RESORT: u32 = 8;
+/// Rounds in which a log grew and none of it came by multicast, after which it is taken not to.
+const UNHEARD_ROUNDS: u32 = 3;
+
+/// What digests have said of the byte at `position`, since one last showed it held.
+#[derive(Clone, Copy, Default)]
+struct Doubt {
+    position: Position,
+    lacking: u32,
+    expired: u32,
+    /// The oldest history that those offer at which it has expired.
+    offered: Option<Mark>,
+    rounds: u32,
+}
+
+impl Doubt {
+    fn is_despair(&self) -> bool {
+        self.expired >= EXPIRED_DIGESTS
+            || (self.lacking >= FRUITLESS.0 && self.rounds >= FRUITLESS.1)
+            || self.rounds >= LONELY_ROUNDS
+    }
+}
+
+pub struct Chase {
+    /// The log is known to reach this far.
+    known: Position,
+    doubt: Option<Doubt>,
+    retry: Retry,
+    /// What was lacking when the timer started. Anything later may just be on its way.
+    ripe: Position,
+    /// The end of the last range of the solicitation that is out, and whether more was lacking.
+    awaited: Option<(Position, bool)>,
+    /// History is fetched oldest first, since it expires in that order and none can be delivered before.
+    pub replaying: bool,
+    /// Where the publisher is, if it was heard directly.
+    pub origin: Option<SocketAddr>,
+    /// Whether the log has grown in this round, and whether multicast brought any of it.
+    grew: bool,
+    pub heard_multicast: bool,
+    unheard: u32,
+}
+
+impl Default for Chase {
+    fn default() -> Self {
+        Self {
+            known: Position(0),
+            doubt: None,
+            retry: Retry::IDLE,
+            ripe: Position(0),
+            awaited: None,
+            replaying: false,
+            origin: None,
+            grew: false,
+            heard_multicast: false,
+            unheard: 0,
+        }
+    }
+}
+
+impl Chase {
+    /// Learns that the log reaches `to`.
+    #[inline]
+    pub fn extend(&mut self, to: Position) {
+        if to > self.known {
+            (self.known, self.grew) = (to, true);
+        }
+    }
+
+    /// Notes a repair that brought something new.
+    pub fn repaired(&mut self, now: Time, from: Position, to: Position, pace: Pace) {
+        let Some((end, more)) = self.awaited else { return };
+        self.retry = Retry::IDLE;
+        self.retry.arm(now, pace);
+        if from < end && end <= to {
+            self.awaited = None;
+            if more {
+                (self.retry.at, self.ripe) = (now, self.known);
+            }
+        }
+    }
+
+    pub fn next_round(&mut self) {
+        if let Some(doubt) = &mut self.doubt {
+            doubt.rounds = doubt.rounds.saturating_add(1);
+        }
+        let (grew, heard) = (std::mem::take(&mut self.grew), std::mem::take(&mut self.heard_multicast));
+        self.unheard = if heard { 0 } else { self.unheard.saturating_add(grew.into()) };
+    }
+
+    pub fn is_unheard(&self) -> bool {
+        self.unheard >= UNHEARD_ROUNDS
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.retry.at
+    }
+
+    /// The publisher, if it is its turn to be asked.
+    pub fn last_resort(&self) -> Option<SocketAddr> {
+        let lacking = self.doubt.map_or(0, |doubt| doubt.lacking.max(doubt.rounds));
+        self.origin.filter(|_| lacking >= LAST_RESORT && self.retry.attempts.is_multiple_of(4))
+    }
+}
+
+impl Feed {
+    /// The end of what exists and could be stored.
+    fn goal(&self) -> Position {
+        self.chase.known.min(self.store.window_end())
+    }
+
+    /// Whether it lacks bytes that may yet come.
+    pub fn is_chasing(&self) -> bool {
+        let hopeless = self.chase.doubt.is_some_and(|doubt| doubt.position == self.store.held() && doubt.is_despair());
+        self.store.held() < self.chase.known && !hopeless
+    }
+
+    /// The doubt about the first hole, if there is one.
+    fn doubt(&mut self) -> Option<&mut Doubt> {
+        let position = self.store.held();
+        let doubt = self.chase.doubt.filter(|doubt| doubt.position == position);
+        self.chase.doubt = (position < self.goal()).then(|| doubt.unwrap_or(Doubt { position, ..Doubt::default() }));
+        self.chase.doubt.as_mut()
+    }
+
+    /// The first byte to take from a peer. A replay starts no earlier than is offered, or it could lose the race with expiry.
+    fn floor_at(&self, theirs: &Holding) -> Position {
+        if self.seeking && self.next.count == 0 { theirs.oldest.position } else { theirs.floor }
+    }
+
+    /// Takes in what a peer holds, or that it does not follow this log.
+    pub fn weigh(&mut self, theirs: Option<&Holding>) {
+        if let Some(theirs) = theirs {
+            self.note(theirs.oldest);
+            self.note(theirs.newest);
+            self.chase.extend(theirs.reach);
+        }
+        let theirs = theirs.map(|theirs| (theirs, self.floor_at(theirs)));
+        let Some(doubt) = self.doubt() else { return };
+        match theirs {
+            Some((theirs, floor)) if (floor..theirs.held).contains(&doubt.position) => {
+                *doubt = Doubt { position: doubt.position, ..Doubt::default() };
+            }
+            Some((theirs, floor)) if theirs.expired && floor > doubt.position => {
+                (doubt.lacking, doubt.expired) = (doubt.lacking.saturating_add(1), doubt.expired.saturating_add(1));
+                // Its history has moved on since any earlier digest, so the latest of equals is the one to trust.
+                doubt.offered = doubt.offered.filter(|offered| offered.position >= floor).or(Some(theirs.oldest));
+            }
+            _ => doubt.lacking = doubt.lacking.saturating_add(1),
+        }
+    }
+
+    /// The ranges to ask a peer for: at most `most` of them, and about `budget` bytes.
+    pub fn solicit(
+        &mut self,
+        now: Time,
+        theirs: &Holding,
+        (most, budget): (usize, usize),
+        pace: Pace,
+    ) -> Vec<(Position, u16)> {
+        if self.chase.awaited.is_some() && !self.chase.retry.is_due(now) {
+            return Vec::new();
+        }
+        let floor = self.floor_at(theirs);
+        let pieces = self.store.holes(self.goal().min(theirs.reach)).flat_map(|(from, to)| {
+            let from = from.max(floor).min(to).0;
+            let pieces =
+                (from / PIECE..to.0.div_ceil(PIECE)).map(move |n| (from.max(n * PIECE), to.0.min((n + 1) * PIECE)));
+            pieces.filter(|(from, to)| from < to).map(|(from, to)| (Position(from), (to - from) as u16))
+        });
+        let mut pieces: Box<dyn Iterator<Item = _>> =
+            if self.chase.replaying { Box::new(pieces) } else { Box::new(pieces.rev()) };
+        let (mut ranges, mut bytes) = (Vec::new(), 0);
+        while ranges.len() < most
+            && bytes < budget
+            && let Some(range) = pieces.next()
+        {
+            bytes += usize::from(range.1);
+            ranges.push(range);
+        }
+        if let Some(&(from, len)) = ranges.last() {
+            self.chase.awaited = Some((from + len.into(), pieces.next().is_some()));
+            self.chase.retry.at = now + pace.first;
+        }
+        ranges
+    }
+
+    /// Whether it is time to ask some peer what it holds.
+    pub fn pulls(&mut self, now: Time, pace: Pace) -> bool {
+        let (held, goal) = (self.store.held(), self.goal());
+        let hopeful = self.doubt().is_some_and(|doubt| !doubt.is_despair());
+        let chase = &mut self.chase;
+        if !hopeful {
+            (chase.retry, chase.awaited) = (Retry::IDLE, None);
+            chase.replaying &= self.seeking || held < chase.known;
+            return false;
+        }
+        let due = chase.retry.is_due(now);
+        if chase.retry.is_idle() || (due && held >= chase.ripe) {
+            (chase.retry, chase.ripe, chase.awaited) = (Retry::IDLE, goal, None);
+            chase.retry.arm(now, pace);
+            return false;
+        }
+        if due {
+            chase.awaited = None;
+            chase.retry.arm(now, pace);
+        }
+        due
+    }
+
+    /// Where to resume, if the first hole is given up and a boundary after it is known.
+    pub fn resumption(&self) -> Option<Mark> {
+        let doubt = self.chase.doubt.filter(|doubt| doubt.position == self.store.held() && doubt.is_despair())?;
+        let (_, end) = self.store.holes(self.goal()).next()?;
+        let after = self.ahead.from(end).next().or(self.ahead.last());
+        let marks = after.into_iter().chain(doubt.offered).filter(|mark| mark.position > doubt.position);
+        marks.min_by_key(|mark| mark.position)
+    }
+}

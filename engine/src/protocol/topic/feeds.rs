@@ -1,0 +1,195 @@
+//! The logs that a node follows, and where it stopped in those that it no longer does.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use vcast_ringbuf::Reader;
+
+use super::feed::{Birth, Feed};
+use super::store::Store;
+use super::terms::{Start, Terms};
+use crate::protocol::context::Context;
+use crate::protocol::notice::{Installed, Notice};
+use crate::protocol::report::{View, Warning};
+use crate::protocol::time::Time;
+use crate::wire::control::{Decision, Lineage, Profile, Seat};
+use crate::wire::gossip::{LogId, Mark};
+use crate::wire::ids::{LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+
+const MOST_BOOKMARKS: usize = 4096;
+/// Rounds of quiet after which a feed gives way to a new one, and after which one that retains nothing goes anyway.
+const DISPLACEABLE: u32 = 2;
+const SPENT: u32 = 30;
+
+/// News of a log, from an announcement or a digest.
+pub struct Sighting<'a> {
+    pub log: LogId,
+    pub name: &'a str,
+    pub birth: Birth,
+    /// Where a live subscriber would start.
+    pub edge: Mark,
+    /// There is something to fetch for whoever is before this.
+    pub reach: Position,
+}
+
+pub struct Feeds {
+    /// By rank, this node's own first.
+    pub list: Vec<Feed>,
+    bookmarks: BTreeMap<LogId, Mark>,
+    /// The keys of those, oldest first.
+    bookmarked: VecDeque<LogId>,
+    /// A log that was born later is followed from its first message.
+    since: Birth,
+    /// Whether older ones are replayed.
+    replays: bool,
+    generation: u64,
+    warned: bool,
+}
+
+impl Feeds {
+    /// `reader` is the application's, of this node's own log.
+    pub fn new(now: Time, own: Feed, reader: Reader, terms: &Terms, cx: &mut Context) -> Self {
+        let mut feeds = Self {
+            list: vec![own],
+            bookmarks: BTreeMap::new(),
+            bookmarked: VecDeque::new(),
+            since: Birth::of(now, 0),
+            replays: terms.start == Some(Start::History),
+            generation: cx.random(),
+            warned: false,
+        };
+        if terms.start.is_some() {
+            feeds.install(Some(reader), cx);
+        }
+        feeds
+    }
+
+    pub fn own(&mut self) -> &mut Feed {
+        &mut self.list[0]
+    }
+
+    pub fn others(&mut self) -> &mut [Feed] {
+        &mut self.list[1..]
+    }
+
+    #[inline]
+    pub fn other(&mut self, log: LogId) -> Option<&mut Feed> {
+        self.others().iter_mut().find(|feed| feed.id == log)
+    }
+
+    /// The feed of another publisher's log. It is opened if there is something to fetch, and room.
+    pub fn follow(&mut self, seen: &Sighting<'_>, terms: &Terms, cx: &mut Context) -> Option<&mut Feed> {
+        if !self.list.iter().any(|feed| feed.id == seen.log) && terms.start.is_some() {
+            self.open(seen, terms, cx);
+        }
+        let feed = self.other(seen.log)?;
+        // Every delay on the way makes a log look younger.
+        feed.birth = feed.birth.min(seen.birth);
+        Some(feed)
+    }
+
+    fn open(&mut self, seen: &Sighting<'_>, terms: &Terms, cx: &mut Context) {
+        let (bookmark, older) = (self.bookmarks.get(&seen.log).copied(), seen.birth < self.since);
+        let start = bookmark.unwrap_or(if older && !self.replays { seen.edge } else { Mark::default() });
+        let seeking = older && self.replays && start.count == 0;
+        let opened = (start.position < seen.reach && self.make_room(cx)).then(|| {
+            Store::copy(terms.capacity(&cx.settings), start.position)
+                .inspect_err(|error| self.warn(Warning::NoMemory(error.to_string()), cx))
+        });
+        let Some(Ok((store, reader))) = opened else {
+            return self.bookmark(seen.log, start, seen.birth);
+        };
+        let mut feed = Feed::new(seen.log, seen.name, seen.birth, store, start);
+        (feed.seeking, feed.chase.replaying) = (seeking, seeking);
+        self.list.push(feed);
+        self.install(Some(reader), cx);
+    }
+
+    fn warn(&mut self, warning: Warning, cx: &mut Context) {
+        if !std::mem::replace(&mut self.warned, true) {
+            cx.notices.warn(warning);
+        }
+    }
+
+    fn make_room(&mut self, cx: &mut Context) -> bool {
+        if cx.notices.is_overflowing() {
+            return false;
+        }
+        if self.list.len() == MAX_MEMBERS {
+            let idle = (1..MAX_MEMBERS).filter(|&rank| is_idle(&self.list[rank], DISPLACEABLE));
+            match idle.max_by_key(|&rank| self.list[rank].quiet) {
+                Some(rank) => self.close(rank, cx),
+                None => self.warn(Warning::TooManyPublishers, cx),
+            }
+        }
+        self.list.len() < MAX_MEMBERS
+    }
+
+    fn close(&mut self, rank: usize, cx: &mut Context) {
+        let feed = self.list.remove(rank);
+        self.bookmark(feed.id, feed.next, feed.birth);
+        self.install(None, cx);
+    }
+
+    fn bookmark(&mut self, log: LogId, mark: Mark, birth: Birth) {
+        if self.bookmarks.insert(log, mark).is_none() {
+            self.bookmarked.push_back(log);
+        }
+        if self.bookmarked.len() > MOST_BOOKMARKS
+            && let Some(oldest) = self.bookmarked.pop_front()
+        {
+            self.bookmarks.remove(&oldest);
+            // Should that log be heard of again, it must not be delivered from its start a second time.
+            (self.since, self.replays) = (self.since.max(birth), false);
+        }
+    }
+
+    /// Tells the application's side which log has which rank. `reader` is for the last.
+    fn install(&mut self, reader: Option<Reader>, cx: &mut Context) {
+        self.generation = self.generation.wrapping_add(1);
+        let seat = |feed: &Feed| Seat {
+            profile: Profile { member: feed.member.clone(), ..cx.profile() },
+            start: Position(0),
+            seen: ViewNumber(0),
+            joined: false,
+            donor: None,
+        };
+        let decision = Decision {
+            from: ViewId { number: View::OF_TOPIC, ..ViewId::default() },
+            cut: Vec::new(),
+            reporters: Ranks::NONE,
+            lineage: Lineage { founded: 0, depth: 0, id: LineageId(self.generation) },
+            seats: self.list.iter().map(seat).collect(),
+            left: Vec::new(),
+        };
+        let view = View { group: cx.group.clone(), decision: Arc::new(decision), me: Rank(0) };
+        let readers = (1..self.list.len()).map(|_| None).chain([reader]).collect();
+        cx.notices.push(Notice::View(Box::new(Installed { view, readers, state: None })));
+    }
+
+    /// Queues what the other publishers' logs have ready, and the gaps between.
+    pub fn deliver(&mut self, now: Time, terms: &Terms, cx: &mut Context) {
+        for (rank, feed) in Rank::all(self.list.len()).zip(&mut self.list).skip(1) {
+            feed.schedule(now, Some(rank), terms, cx);
+            if let Some(mark) = feed.resumption() {
+                feed.skip(mark, Some(rank), cx);
+                feed.schedule(now, Some(rank), terms, cx);
+            }
+        }
+    }
+
+    pub fn next_round(&mut self, now: Time, terms: &Terms, cx: &mut Context) {
+        self.list.iter_mut().for_each(|feed| feed.next_round(now, terms));
+        for rank in (1..self.list.len()).rev() {
+            if self.list[rank].retains_nothing() && is_idle(&self.list[rank], SPENT) {
+                self.close(rank, cx);
+                self.warned = false;
+            }
+        }
+    }
+}
+
+/// Whether nothing would be lost with the feed but what it retains for others.
+fn is_idle(feed: &Feed, rounds: u32) -> bool {
+    feed.quiet >= rounds && !feed.is_chasing() && feed.store.consumed() == feed.store.scheduled
+}

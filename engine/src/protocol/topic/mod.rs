@@ -1,0 +1,342 @@
+//! Topics: Bimodal Multicast (Birman et al., 1999).
+//!
+//! A publisher multicasts its log once, and nothing is acknowledged. In rounds, every node gossips
+//! a digest of what it holds to a few of the nodes that it knows, and those solicit what they lack.
+
+mod beacon;
+mod chase;
+mod feed;
+mod feeds;
+mod gossip;
+mod marks;
+mod peers;
+mod repairs;
+mod store;
+mod terms;
+mod throttle;
+mod transmit;
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+use std::time::Duration;
+
+use beacon::{Beacons, within};
+use feed::{Birth, Feed};
+use feeds::{Feeds, Sighting};
+use peers::Peers;
+use repairs::Repairs;
+use store::Store;
+use terms::round;
+pub use terms::{Start, Terms, topic_check, topic_hash};
+use throttle::Throttle;
+use vcast_ringbuf::ring;
+
+use super::app::{Domain, Inbox, Outbox, OwnLog, Shared};
+use super::context::{Context, Wakes};
+use super::link::Outlet;
+use super::notice::Notice;
+use super::role::Role;
+use super::settings::Settings;
+use super::time::{Pace, Retry, Time};
+use crate::Keyring;
+use crate::wire::chunk::{Chunk, Chunks};
+use crate::wire::gossip::{Announce, FRESH, Gossip, LogId, Mark};
+use crate::wire::ids::Position;
+
+/// A publisher that leaves stays until it has been asked for nothing for this many rounds, and at most this many.
+const LINGER: (u32, u32) = (5, 50);
+
+/// A datagram's header, and how it came.
+struct Arrival {
+    address: SocketAddr,
+    multicast: bool,
+    log: LogId,
+    /// Whether its transmitter is that log's publisher.
+    direct: bool,
+    fresh: bool,
+}
+
+enum Phase {
+    Running,
+    /// With the rounds since all was published.
+    Leaving(u32),
+    Done,
+}
+
+/// One node's part in one topic, as a publisher, a subscriber or both.
+pub struct Gossiper {
+    cx: Context,
+    terms: Terms,
+    check: u32,
+    phase: Phase,
+    feeds: Feeds,
+    peers: Peers,
+    seeds: Vec<SocketAddr>,
+    beacons: Beacons,
+    repairs: Repairs,
+    throttle: Throttle,
+    /// Gossip that is yet to be sent.
+    outgoing: VecDeque<(SocketAddr, Vec<u8>)>,
+    /// The peers to which this node pushes its own log, and those of others.
+    pushes: [Vec<SocketAddr>; 2],
+    next_round: Time,
+    heartbeat: Retry,
+    /// The smoothed time that a digest takes to be answered.
+    round_trip: Duration,
+    /// Rounds since this node's own log was last published or solicited.
+    unwanted: u32,
+    /// Where the list of holdings in the next digest starts.
+    rotation: usize,
+    /// Whether delivery waits for the runtime to take the notices.
+    held_up: bool,
+}
+
+fn log_of(incarnation: [u8; 16]) -> LogId {
+    LogId(u128::from_le_bytes(incarnation) as u64)
+}
+
+impl Gossiper {
+    /// Also returns the application's two sides of the topic.
+    pub fn new(
+        now: Time,
+        (settings, terms): (Settings, Terms),
+        domain: &Arc<Domain>,
+        keys: Option<Keyring>,
+        seed: [u8; 32],
+    ) -> io::Result<(Self, Outbox, Inbox)> {
+        let mut cx = Context::new(settings, Shared::new(domain, false), keys, seed);
+        cx.link.set_hash(topic_hash(&cx.settings.group));
+        let capacity = terms.capacity(&cx.settings);
+        let (writer, [engine, application]) = ring(capacity, 0)?;
+        let outbox = Outbox::new(cx.shared.clone(), OwnLog { writer, life: cx.life.clone() });
+        let (outbox, inbox) = (outbox.up_to(cx.settings.ring_size / 2), Inbox::new(cx.shared.clone(), &cx.settings));
+        let store = Store::local(engine, capacity);
+        let own = Feed::new(log_of(cx.id.0), &cx.settings.name, Birth::of(now, 0), store, Mark::default());
+        let (first_round, round) = (cx.random() as u32, round(&cx.settings));
+        let gossiper = Self {
+            check: topic_check(&cx.settings.group),
+            phase: Phase::Running,
+            feeds: Feeds::new(now, own, application, &terms, &mut cx),
+            peers: Peers::new(cx.settings.address),
+            seeds: Vec::new(),
+            beacons: Beacons::new(now, &mut cx),
+            repairs: Repairs::new(first_round, terms.repair_cap(&cx.settings)),
+            throttle: Throttle::new(terms.rate),
+            outgoing: VecDeque::new(),
+            pushes: Default::default(),
+            next_round: within(&mut cx, now, round),
+            heartbeat: Retry::IDLE,
+            round_trip: Duration::from_micros(250),
+            unwanted: u32::MAX,
+            rotation: 0,
+            held_up: false,
+            terms,
+            cx,
+        };
+        Ok((gossiper, outbox, inbox))
+    }
+
+    /// The nodes in its partial view.
+    #[cfg(test)]
+    pub fn view(&self) -> Vec<SocketAddr> {
+        self.peers.contacts().map(|contact| contact.address).collect()
+    }
+
+    /// The pace at which a node that lacks bytes asks for digests.
+    fn pace(&self) -> Pace {
+        Pace { first: 2 * self.round_trip + Duration::from_micros(500), longest: self.cx.settings.tick() }
+    }
+
+    fn on_announce(&mut self, now: Time, arrival: &Arrival, announce: &Announce, name: &[u8]) {
+        let Some(([edge, end], name)) = announce.check(name) else {
+            return self.cx.shared.tally.malformed.add(1);
+        };
+        let (birth, reach) = (Birth::of(now, announce.age.get()), Position(announce.reach.get()));
+        // The heartbeat of a log that ends within a frame shows nothing that could be delivered.
+        let seen =
+            Sighting { log: arrival.log, name, birth, edge, reach: if arrival.fresh { reach } else { end.position } };
+        if let Some(feed) = self.feeds.follow(&seen, &self.terms, &mut self.cx) {
+            feed.note(edge);
+            feed.note(end);
+            feed.chase.extend(reach);
+            feed.chase.heard_multicast |= arrival.multicast;
+            if arrival.direct {
+                feed.chase.origin = Some(arrival.address);
+            }
+        }
+    }
+
+    #[inline]
+    fn on_data(&mut self, now: Time, arrival: &Arrival, from: Position, bytes: &[u8]) {
+        let pace = (!arrival.fresh).then(|| self.pace());
+        let Some(feed) = self.feeds.other(arrival.log) else { return };
+        let to = from + bytes.len();
+        if feed.store.insert(from, bytes) {
+            feed.chase.extend(feed.store.reach());
+            match pace {
+                Some(pace) => feed.chase.repaired(now, from, to, pace),
+                None if self.pushes[1].is_empty() => {}
+                None => feed.push_later(from, to.min(feed.store.reach())),
+            }
+        }
+    }
+
+    /// Keeps room in the ring for what the application sends, at the cost of the oldest that is retained.
+    fn offer_room(&mut self) {
+        let store = &mut self.feeds.own().store;
+        let (committed, wants) = (store.committed(), Position(self.cx.life.wants.load(Acquire)));
+        store.make_room(wants.max(committed + store.capacity() / 16));
+        self.cx.offer_room(store.floor().min(store.consumed()) + store.capacity(), committed);
+    }
+
+    /// The bytes that the application has sent and that are not published yet.
+    fn pending(&self) -> usize {
+        let store = &self.feeds.list[0].store;
+        store.committed() - store.held()
+    }
+
+    /// Whether a node that is leaving has nothing left to do.
+    fn may_go(&self) -> bool {
+        matches!(self.phase, Phase::Leaving(rounds) if self.pending() == 0 && (self.unwanted > LINGER.0 || rounds > LINGER.1))
+    }
+}
+
+impl Role for Gossiper {
+    fn shared(&self) -> &Arc<Shared> {
+        &self.cx.shared
+    }
+
+    fn set_seeds(&mut self, mut seeds: Vec<SocketAddr>) {
+        seeds.retain(|&seed| seed != self.cx.settings.address);
+        self.seeds = seeds;
+        if self.peers.is_empty() {
+            self.next_round = Time(0);
+        }
+    }
+
+    fn set_keys(&mut self, keys: &Keyring) {
+        self.cx.set_keys(keys);
+    }
+
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+        let len = datagram.len();
+        let (header, body) = match self.cx.link.envelope.open(datagram) {
+            Ok(_) if matches!(self.phase, Phase::Done) => return false,
+            Ok(opened) => opened,
+            Err(reject) => {
+                self.cx.reject(now, address, reject);
+                return false;
+            }
+        };
+        let tally = &self.cx.shared.tally;
+        tally.datagrams_received.add(1);
+        tally.bytes_received.add(len);
+        if header.view.get() & !FRESH != self.check || header.sender == self.cx.id.0 {
+            tally.foreign.add(1);
+            return false;
+        }
+        if multicast {
+            self.beacons.hear_multicast();
+        }
+        let (log, fresh) = (LogId(header.lineage.get()), header.view.get() & FRESH != 0);
+        let (arrival, mut data) =
+            (Arrival { address, multicast, log, direct: log == log_of(header.sender), fresh }, false);
+        for chunk in Chunks(body) {
+            match chunk {
+                Ok(Chunk::Data { from, bytes, .. }) => {
+                    data = true;
+                    self.on_data(now, &arrival, from, bytes);
+                }
+                Ok(Chunk::Announce(announce, name)) => self.on_announce(now, &arrival, announce, name),
+                Ok(Chunk::Marks(marks)) => {
+                    if let Some(feed) = self.feeds.other(log) {
+                        marks.iter().filter_map(|mark| mark.get()).for_each(|mark| feed.note(mark));
+                    }
+                }
+                Ok(Chunk::Gossip(bytes)) => match Gossip::decode(bytes) {
+                    Some(message) => self.on_gossip(now, address, message),
+                    None => self.cx.shared.tally.malformed.add(1),
+                },
+                _ => self.cx.shared.tally.malformed.add(1),
+            }
+        }
+        data
+    }
+
+    fn on_port_closed(&mut self, address: SocketAddr) {
+        self.peers.remove(address);
+        self.choose_pushes();
+    }
+
+    fn advance(&mut self, now: Time) {
+        if matches!(self.phase, Phase::Done) {
+            return;
+        }
+        // While the application is behind, runs grow longer instead of more numerous.
+        self.held_up = !self.cx.notices.is_empty() && !self.may_go();
+        if !self.held_up {
+            self.feeds.deliver(now, &self.terms, &mut self.cx);
+        }
+        if self.may_go() {
+            self.phase = Phase::Done;
+            let departure = self.cx.depart(None);
+            return self.cx.notices.push(Notice::Left(Box::new(departure)));
+        }
+        if now >= self.next_round {
+            self.start_round(now);
+        }
+        if now >= self.beacons.due {
+            self.send_beacon(now);
+        }
+        self.pull(now);
+        self.offer_room();
+    }
+
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
+        if !matches!(self.phase, Phase::Done) {
+            self.publish(now, out);
+            self.offer_room();
+            self.send_gossip(out);
+            self.send_repairs(out);
+        }
+    }
+
+    fn deadline(&self, now: Time) -> Time {
+        let owes = !(self.outgoing.is_empty() && self.repairs.queue.is_empty())
+            || self.feeds.list.iter().any(|feed| !feed.unpushed.is_empty());
+        match self.phase {
+            Phase::Done => Time::NEVER,
+            _ if owes || self.may_go() || (self.held_up && self.cx.notices.is_empty()) => now,
+            _ => {
+                let ready = Some(self.pending()).filter(|&bytes| bytes > 0).map(|bytes| self.throttle.ready_at(bytes));
+                let pulls = self.feeds.list.iter().map(|feed| feed.chase.deadline());
+                pulls.chain(ready).chain([self.beacons.due, self.heartbeat.at]).fold(self.next_round, Time::min)
+            }
+        }
+    }
+
+    fn pop_notice(&mut self) -> Option<Notice> {
+        self.cx.notices.pop()
+    }
+
+    fn has_notices(&self) -> bool {
+        !self.cx.notices.is_empty()
+    }
+
+    fn take_wakes(&mut self) -> Wakes {
+        std::mem::take(&mut self.cx.wakes)
+    }
+
+    fn leave(&mut self) {
+        if matches!(self.phase, Phase::Running) {
+            self.phase = Phase::Leaving(0);
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Done)
+    }
+}

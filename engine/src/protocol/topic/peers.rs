@@ -1,0 +1,156 @@
+//! A partial view of the topic's nodes, kept random and alive by swapping parts of it (after Cyclon).
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+
+use crate::protocol::context::Context;
+use crate::wire::gossip::Contact;
+
+pub const VIEW_SIZE: usize = 12;
+/// How many contacts change hands in a swap.
+const SWAP: usize = 4;
+/// A peer is dropped after this many rounds' digests without an answer.
+const MISSES: u8 = 4;
+const MOST_LOST: usize = 8;
+
+struct Peer {
+    contact: Contact,
+    misses: u8,
+}
+
+pub struct Peers {
+    me: SocketAddr,
+    view: Vec<Peer>,
+    /// The peer that was asked to swap, then those that it was offered.
+    offered: Vec<SocketAddr>,
+    /// Peers that fell silent. They may be on the far side of a partition.
+    lost: VecDeque<SocketAddr>,
+}
+
+/// Any one of `items`.
+pub fn choose<T>(cx: &mut Context, mut items: impl Iterator<Item = T> + Clone) -> Option<T> {
+    let count = items.clone().count().max(1) as u64;
+    items.nth((cx.random() % count) as usize)
+}
+
+impl Peers {
+    pub fn new(me: SocketAddr) -> Self {
+        Self { me, view: Vec::new(), offered: Vec::new(), lost: VecDeque::new() }
+    }
+
+    pub fn contacts(&self) -> impl ExactSizeIterator<Item = &Contact> + Clone {
+        self.view.iter().map(|peer| &peer.contact)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.view.is_empty()
+    }
+
+    /// If it is not, it holds the whole audience, or soon will.
+    pub fn is_full(&self) -> bool {
+        self.view.len() == VIEW_SIZE
+    }
+
+    fn find(&self, address: SocketAddr) -> Option<usize> {
+        self.view.iter().position(|peer| peer.contact.address == address)
+    }
+
+    /// Notes that a node is alive, and takes it in if there is room.
+    pub fn hear(&mut self, contact: Contact) {
+        match self.find(contact.address) {
+            Some(index) => self.view[index] = Peer { contact, misses: 0 },
+            None => self.merge(&[contact], &[]),
+        }
+    }
+
+    /// Takes in `contacts`: where there is room, and then in the place of those `given` away.
+    pub fn merge(&mut self, contacts: &[Contact], given: &[SocketAddr]) {
+        let mut given = given.iter();
+        for &contact in contacts.iter().take(SWAP) {
+            let (address, peer) = (contact.address, Peer { contact, misses: 0 });
+            let is_usable = address.is_ipv4() == self.me.is_ipv4()
+                && address.ip().is_loopback() == self.me.ip().is_loopback()
+                && !address.ip().is_multicast()
+                && !address.ip().is_unspecified();
+            if address == self.me || !is_usable || self.find(address).is_some() {
+                continue;
+            }
+            if !self.is_full() {
+                self.view.push(peer);
+            } else if let Some(index) = given.find_map(|&address| self.find(address)) {
+                self.view[index] = peer;
+            }
+        }
+    }
+
+    /// Takes in `contact` even if another must go.
+    pub fn adopt(&mut self, cx: &mut Context, contact: Contact) {
+        let any = choose(cx, self.contacts()).map(|contact| contact.address);
+        self.merge(&[contact], any.as_slice());
+    }
+
+    pub fn remove(&mut self, address: SocketAddr) {
+        self.view.retain(|peer| peer.contact.address != address);
+    }
+
+    /// Up to `count` random peers that seem alive, other than `except`.
+    pub fn sample(&self, cx: &mut Context, count: usize, except: SocketAddr) -> Vec<Contact> {
+        let alive = self.view.iter().filter(|peer| peer.misses == 0 && peer.contact.address != except);
+        let mut sample: Vec<_> = alive.map(|peer| peer.contact).collect();
+        while sample.len() > count {
+            sample.swap_remove((cx.random() % sample.len() as u64) as usize);
+        }
+        sample
+    }
+
+    /// A random subscriber, if possible one that seems alive.
+    pub fn any_subscriber(&self, cx: &mut Context) -> Option<SocketAddr> {
+        let subscribers = self.view.iter().filter(|peer| peer.contact.subscribes);
+        let peer = choose(cx, subscribers.clone().filter(|peer| peer.misses == 0)).or_else(|| choose(cx, subscribers));
+        peer.map(|peer| peer.contact.address)
+    }
+
+    /// Drops the silent, and returns whom to gossip to: the peer longest unheard of, to swap with, and a random one.
+    pub fn next_round(&mut self, cx: &mut Context) -> [Option<SocketAddr>; 2] {
+        for peer in self.view.extract_if(.., |peer| peer.misses >= MISSES) {
+            self.lost.retain(|&address| address != peer.contact.address);
+            self.lost.truncate(MOST_LOST - 1);
+            self.lost.push_front(peer.contact.address);
+        }
+        self.view.iter_mut().for_each(|peer| peer.contact.age = peer.contact.age.saturating_add(1));
+        let oldest = (0..self.view.len()).max_by_key(|&index| self.view[index].contact.age);
+        let other = choose(cx, (0..self.view.len()).filter(|&index| Some(index) != oldest));
+        [oldest, other].map(|index| {
+            let peer = &mut self.view[index?];
+            peer.misses += 1;
+            Some(peer.contact.address)
+        })
+    }
+
+    /// A former peer to try again, each in turn.
+    pub fn next_lost(&mut self) -> Option<SocketAddr> {
+        self.lost.rotate_left(self.lost.len().min(1));
+        self.lost.back().copied()
+    }
+
+    /// Starts a swap with `peer`, and returns what to offer it.
+    pub fn offer(&mut self, cx: &mut Context, me: Contact, peer: SocketAddr) -> Vec<Contact> {
+        let others = self.sample(cx, SWAP - 1, peer);
+        self.offered = [peer].into_iter().chain(others.iter().map(|contact| contact.address)).collect();
+        [me].into_iter().chain(others).collect()
+    }
+
+    /// Takes up the offer of `peer`, and returns what it gets for it.
+    pub fn accept(&mut self, cx: &mut Context, peer: SocketAddr, offer: &[Contact]) -> Vec<Contact> {
+        let given = self.sample(cx, SWAP, peer);
+        self.merge(offer, &given.iter().map(|contact| contact.address).collect::<Vec<_>>());
+        given
+    }
+
+    /// Takes in what `peer` gave for an offer.
+    pub fn complete(&mut self, peer: SocketAddr, given: &[Contact]) {
+        self.lost.retain(|&address| address != peer);
+        let offered = if self.offered.first() == Some(&peer) { std::mem::take(&mut self.offered) } else { Vec::new() };
+        self.merge(given, &offered);
+    }
+}

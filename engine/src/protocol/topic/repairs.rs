@@ -1,0 +1,84 @@
+//! Answers solicitations, within a cap for each round.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+
+use super::store::Store;
+use crate::wire::gossip::{LogId, Solicitation};
+use crate::wire::ids::Position;
+
+const MOST_QUEUED: usize = 1024;
+const MOST_REMEMBERED: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Repair {
+    pub address: SocketAddr,
+    pub log: LogId,
+    pub from: Position,
+    pub to: Position,
+}
+
+pub struct Repairs {
+    pub queue: VecDeque<Repair>,
+    /// The ranges served in this round and the last, oldest first, each with its round.
+    served: VecDeque<(Repair, u32)>,
+    /// This node's round. Nodes number theirs independently.
+    pub round: u32,
+    cap: usize,
+    /// What is left of that in this round.
+    room: usize,
+}
+
+impl Repairs {
+    pub fn new(round: u32, cap: usize) -> Self {
+        Self { queue: VecDeque::new(), served: VecDeque::new(), round, cap, room: cap }
+    }
+
+    pub fn next_round(&mut self) {
+        self.served.retain(|&(_, round)| round == self.round);
+        self.queue.clear();
+        (self.round, self.room) = (self.round.wrapping_add(1), self.cap);
+    }
+
+    /// Where in `served` any of `range` last went to an address that passes `test`.
+    fn last_served(&self, range: &Repair, test: impl Fn(SocketAddr) -> bool) -> Option<usize> {
+        self.served.iter().rposition(|(served, _)| {
+            served.from < range.to && range.from < served.to && served.log == range.log && test(served.address)
+        })
+    }
+
+    /// Queues what `store` holds of the ranges that `asker` wants. Those that several want go to `multicast`, if given.
+    pub fn request(&mut self, asker: SocketAddr, wanted: &Solicitation, store: &Store, multicast: Option<SocketAddr>) {
+        // A late solicitation means that one of the two is overloaded, or the network between.
+        if wanted.round != self.round {
+            return;
+        }
+        let range =
+            |&(from, len): &(Position, u16)| Repair { address: asker, log: wanted.log, from, to: from + len.into() };
+        let mut ranges: Vec<_> = wanted.ranges.iter().take(MOST_REMEMBERED).map(range).collect();
+        // What it was sent lately may still be on its way, so the rest has its turn first.
+        ranges.sort_by_cached_key(|range| self.last_served(range, |address| address == asker));
+        for mut range in ranges {
+            if let Some(all) = multicast
+                && self.last_served(&range, |address| address != asker).is_some()
+                && self.last_served(&range, |address| address == all).is_none()
+            {
+                range.address = all;
+            }
+            let before = self.room;
+            for (from, to) in store.parts(range.from, range.to) {
+                let to = to.min(from + self.room);
+                if from < to && self.queue.len() < MOST_QUEUED {
+                    self.room -= to - from;
+                    self.queue.push_back(Repair { from, to, ..range });
+                }
+            }
+            if self.room < before {
+                if self.served.len() == MOST_REMEMBERED {
+                    self.served.pop_front();
+                }
+                self.served.push_back((range, self.round));
+            }
+        }
+    }
+}

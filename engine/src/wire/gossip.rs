@@ -1,0 +1,178 @@
+//! What the nodes of a topic tell each other, besides the bytes of logs.
+//!
+//! In a topic's datagram the header's `lineage` names the log that the chunks are about, and its
+//! `view` holds a second hash of the topic's name with the [`FRESH`] bit.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::control::is_name;
+use super::ids::Position;
+
+/// Set where the bytes are on their first dissemination, and not a repair.
+pub const FRESH: u32 = 1;
+/// No position, count or time comes near this, so sums of them cannot overflow.
+const LIMIT: u64 = 1 << 60;
+
+/// The random name of one publisher's log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LogId(pub u64);
+
+/// A frame boundary, where a subscriber can start or resume.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Where it is.
+    pub position: Position,
+    /// How many messages lie before it.
+    pub count: u64,
+    /// They had all been published when the log was this many microseconds old.
+    pub time: u64,
+}
+
+impl Mark {
+    fn is_sound(&self) -> bool {
+        self.position.0 < LIMIT && self.count <= self.position.0 && self.time < LIMIT
+    }
+}
+
+/// A [`Mark`] in a chunk.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct RawMark([U64; 3]);
+
+impl From<Mark> for RawMark {
+    fn from(mark: Mark) -> Self {
+        Self([mark.position.0, mark.count, mark.time].map(U64::new))
+    }
+}
+
+impl RawMark {
+    /// The mark, if it is within the limits.
+    pub fn get(&self) -> Option<Mark> {
+        let [position, count, time] = self.0.map(U64::get);
+        Some(Mark { position: Position(position), count, time }).filter(Mark::is_sound)
+    }
+}
+
+/// Starts every burst of a first dissemination, and is a publisher's heartbeat. The publisher's name follows.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Announce {
+    /// Microseconds since the log's first message.
+    pub age: U64,
+    /// Where the burst ends.
+    pub reach: U64,
+    /// The transmitter's last frame boundary before the burst, and with it.
+    pub marks: [RawMark; 2],
+}
+
+impl Announce {
+    /// The marks and the name, if all is within the limits.
+    pub fn check<'a>(&self, name: &'a [u8]) -> Option<([Mark; 2], &'a str)> {
+        let name = str::from_utf8(name).ok().filter(|name| is_name(name))?;
+        (self.age < LIMIT && self.reach < LIMIT).then_some(([self.marks[0].get()?, self.marks[1].get()?], name))
+    }
+}
+
+/// A node of the topic, as partial views list it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contact {
+    /// Where unicast reaches it.
+    pub address: SocketAddr,
+    /// Whether it follows the logs of others.
+    pub subscribes: bool,
+    /// Whether it does, and multicast does not bring them.
+    pub deaf: bool,
+    /// Rounds since it was known to be alive.
+    pub age: u8,
+}
+
+/// What a node holds of one log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Holding {
+    /// Which log.
+    pub log: LogId,
+    /// Its publisher's name.
+    pub name: String,
+    /// Microseconds since its first message.
+    pub age: u64,
+    /// The first byte that it could still repair.
+    pub floor: Position,
+    /// Where the history that it offers starts: at the floor or a little after.
+    pub oldest: Mark,
+    /// Whether what lies before that has expired. If not, this node merely never had it.
+    pub expired: bool,
+    /// It holds every byte from the floor up to here,
+    pub held: Position,
+    /// and some up to here.
+    pub reach: Position,
+    /// The last frame boundary that it knows of.
+    pub newest: Mark,
+}
+
+/// What a node holds, and a few of the nodes that it knows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Digest {
+    /// The transmitter.
+    pub from: Contact,
+    /// Its round, in its own numbering.
+    pub round: u32,
+    /// Whether it asks for a digest in return. If not, this is such an answer.
+    pub asks: bool,
+    /// The asker's time.
+    pub time: u64,
+    /// Contacts to swap with the receiver's. Empty where no swap is meant.
+    pub sample: Vec<Contact>,
+    /// The logs that it follows.
+    pub holdings: Vec<Holding>,
+    /// Whether it follows more than fitted.
+    pub partial: bool,
+}
+
+/// Asks for ranges that a digest showed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Solicitation {
+    /// The round in that digest.
+    pub round: u32,
+    /// Which log.
+    pub log: LogId,
+    /// Each with its start and length, the most wanted first.
+    pub ranges: Vec<(Position, u16)>,
+}
+
+/// A message of the anti-entropy protocol, encoded with postcard. Each fits in one datagram.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Gossip {
+    /// Multicast now and then by one node for all: itself, and then any few that it knows.
+    Beacon(Vec<Contact>),
+    /// See [`Digest`].
+    Digest(Digest),
+    /// See [`Solicitation`].
+    Solicit(Solicitation),
+}
+
+impl Gossip {
+    /// The bytes of the message.
+    pub fn encode(&self) -> Vec<u8> {
+        // These types have no way to fail, and an empty message does not decode.
+        postcard::to_allocvec(self).unwrap_or_default()
+    }
+
+    /// The message in `bytes`, if they hold one that is within the limits.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let is_sound = |holding: &Holding| {
+            is_name(&holding.name)
+                && holding.oldest.is_sound()
+                && holding.newest.is_sound()
+                && holding.age.max(holding.reach.0) < LIMIT
+        };
+        postcard::from_bytes(bytes).ok().filter(|message| match message {
+            Self::Beacon(contacts) => !contacts.is_empty(),
+            Self::Digest(digest) => digest.holdings.iter().all(is_sound),
+            Self::Solicit(_) => true,
+        })
+    }
+}
