@@ -75,7 +75,7 @@ impl Group {
     /// prices.wait_stable(ticket, std::time::Duration::from_secs(60))?;
     /// # Ok::<(), vcast::Error>(())
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn claim(&mut self, order: Order, len: usize) -> Result<Claim<'_>, Error> {
         match self.outbox.claim(order, len) {
             Ok(slot) => self.lend(slot),
@@ -96,13 +96,13 @@ impl Group {
     }
 
     /// Like [`claim`](Self::claim), but waits as [`send_wait`](Self::send_wait) does.
-    #[inline]
+    #[inline(always)]
     pub fn claim_wait(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
         let slot = self.outbox.claim(order, len).or_else(|_| self.wait_for_room(order, len, timeout))?;
         self.lend(slot)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lend(&mut self, slot: Slot) -> Result<Claim<'_>, Error> {
         Ok(Claim { draft: self.outbox.draft(slot).map_err(|_| Error::Full)?, hub: &self.core.hub })
     }

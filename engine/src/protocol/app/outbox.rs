@@ -114,7 +114,7 @@ impl Outbox {
     }
 
     /// Reserves room for a message, which counts as sent now if it is committed.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&mut self, order: Order, len: usize) -> Result<Slot, SendError> {
         let usual = self.shared.version() == self.version
             && self.stale_from.is_none_or(|from| order < from)
@@ -128,7 +128,7 @@ impl Outbox {
     }
 
     /// Lends the room of the latest claim, which always has it.
-    #[inline]
+    #[inline(always)]
     pub fn draft(&mut self, Slot { order, len }: Slot) -> Result<Draft<'_>, SendError> {
         let mut body = self.log.writer.lend(self.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
         Prefix::new(Kind::Message(order), len).write(&mut body);
