@@ -13,7 +13,7 @@ use crate::os_result;
 #[derive(Debug)]
 pub(crate) struct Mirror(MmapRaw);
 
-fn page_size() -> usize {
+pub(crate) fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
@@ -66,6 +66,13 @@ impl Mirror {
             // SAFETY: the pages lie in the mapping and are not in use. A refusal only leaves them as they are.
             unsafe { libc::madvise(bytes.cast(), bytes.len(), libc::MADV_REMOVE) };
         }
+    }
+
+    /// Makes the page that starts at position `start` resident and writable.
+    pub(crate) fn populate(&self, start: u64) {
+        let page = self.window().slice(start, page_size());
+        // SAFETY: this changes no byte. After a refusal, as before Linux 5.14, the first write faults instead.
+        unsafe { libc::madvise(page.cast(), page.len(), libc::MADV_POPULATE_WRITE) };
     }
 
     pub(crate) fn window(&self) -> Window {

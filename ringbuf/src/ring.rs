@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crossbeam_utils::CachePadded;
 
-use crate::mirror::{Mirror, Window};
+use crate::mirror::{Mirror, Window, page_size};
 use crate::sync::Arc;
 use crate::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicU64};
@@ -21,6 +21,8 @@ use crate::sync::atomic::{AtomicBool, AtomicU64};
 const GONE: u64 = u64::MAX;
 /// How far a lease reaches past the claim that needed it.
 const LEASE: u64 = 64 << 10;
+/// How close the writer comes to a page before that is worth faulting in.
+const LOOKAHEAD: u64 = 2 << 10;
 
 #[derive(Debug)]
 struct Shared {
@@ -65,9 +67,15 @@ pub fn ring(capacity: usize, start: u64) -> io::Result<(Writer, [Reader; 2])> {
         second,
         released: start,
         committed: Cell::new(start),
+        absent: Cell::new(absent_after(start, window)),
     });
     let writer = Writer { shared, window, committed: start, leased: start };
     Ok((writer, readers))
+}
+
+/// The positions of the pages that are next written for the first time, if none after `position` is resident.
+fn absent_after(position: u64, window: Window) -> (u64, u64) {
+    ((position | (page_size() as u64 - 1)).saturating_add(1), position.saturating_add(window.capacity() as u64))
 }
 
 /// Writes bytes in place, then publishes them to both readers.
@@ -229,6 +237,8 @@ pub struct Reader {
     released: u64,
     /// As last seen.
     committed: Cell<u64>,
+    /// The positions that have yet to be prefaulted.
+    absent: Cell<(u64, u64)>,
 }
 
 impl Reader {
@@ -280,6 +290,21 @@ impl Reader {
         // SAFETY: no reader can borrow bytes before the limit that are not committed, and the writer
         // can neither borrow nor commit past its lease, which stays as it is while it is locked.
         unsafe { self.shared.memory.discard(*leased, self.shared.limit(self.committed(), self.window)) };
+        self.absent.set(absent_after(self.committed.get(), self.window));
+    }
+
+    /// Faults in the page that the writer is about to reach, so that a caller with time to spare saves it
+    /// some microseconds. Returns whether there was one: there is none after a lap without a trim.
+    #[inline]
+    pub fn prefault(&self) -> bool {
+        let ((from, to), ahead) = (self.absent.get(), self.committed.get().saturating_add(LOOKAHEAD));
+        let due = (from..to).contains(&ahead);
+        if due {
+            let next = absent_after(ahead, self.window).0;
+            self.shared.memory.populate(ahead & !(page_size() as u64 - 1));
+            self.absent.set((next, to));
+        }
+        due
     }
 
     /// Whether the writer is dropped. Once it is, [`committed`](Self::committed) is final.

@@ -94,3 +94,34 @@ fn a_trim_frees_only_what_is_neither_held_nor_claimed() {
     let free = writer.claim(MIB - 5000).unwrap();
     assert_eq!((&free[9000..9010], free[MIB / 2]), (&[2; 10][..], 0));
 }
+
+#[test]
+fn prefaulting_stays_just_ahead_of_the_writer_for_one_lap() {
+    const CAPACITY: usize = 1 << 20;
+    // SAFETY: `sysconf` has no preconditions.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let is_resident = |byte: *const u8| {
+        let mut answer = 0;
+        // SAFETY: the kernel writes one byte for one page.
+        assert_eq!(unsafe { libc::mincore(byte.map_addr(|at| at / page * page) as _, 1, &raw mut answer) }, 0);
+        answer & 1 == 1
+    };
+    let (mut writer, [mut reader, _]) = ring(CAPACITY, 0).unwrap();
+    assert!(!reader.prefault(), "an unused ring costs no memory");
+    writer.claim(1).unwrap().fill(1);
+    let mut lap = |reader: &mut vcast_ringbuf::Reader| {
+        let mut pages = 0;
+        for _ in 0..CAPACITY / 256 {
+            let room = writer.claim(256).unwrap();
+            assert!(is_resident(room.as_ptr()));
+            room.fill(1);
+            writer.commit(writer.committed() + 256);
+            reader.release(writer.committed());
+            pages += usize::from(reader.prefault());
+        }
+        pages
+    };
+    assert_eq!([lap(&mut reader), lap(&mut reader)], [CAPACITY / page - 1, 0]);
+    reader.trim();
+    assert_eq!(lap(&mut reader), CAPACITY / page - 1);
+}

@@ -163,6 +163,10 @@ impl Engine {
         self.now = self.clock();
         self.roster.advance(self.now);
         let mut carried_data = self.roster.transmit(self.now, &mut self.transport);
+        if carried_data {
+            // Publishing may have to wake a thread, which the datagram should not wait for.
+            self.transport.flush()?;
+        }
         let mut queued = self.publish();
         let arrivals = self.receive(&mut carried_data)?;
         if arrivals > 0 {

@@ -5,6 +5,7 @@ use zerocopy::little_endian::U64;
 use super::Session;
 use crate::protocol::context::Context;
 use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
+use crate::protocol::stream::Log;
 use crate::protocol::time::Time;
 use crate::wire::chunk::Tag;
 use crate::wire::ids::{Rank, Ranks};
@@ -73,6 +74,10 @@ impl Session {
                 return;
             }
             least = SHORT_BURST;
+        }
+        if least == 0 {
+            // Nothing waits to leave. One page at a time, since something may arrive.
+            self.streams.logs.iter().any(Log::prefault);
         }
     }
 

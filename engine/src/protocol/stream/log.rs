@@ -95,6 +95,10 @@ impl Log {
         self.reader.trim();
     }
 
+    pub fn prefault(&self) -> bool {
+        self.reader.prefault()
+    }
+
     /// Stores what is new in `bytes`. Held bytes never change.
     #[inline]
     pub fn insert(&mut self, from: Position, bytes: &[u8]) {
