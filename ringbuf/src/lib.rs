@@ -35,6 +35,18 @@ use loom::sync;
 #[cfg(not(loom))]
 use std::sync;
 
+/// Starts to bring the line at `address` into this core's cache. It accesses nothing, so any address will do.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe { _mm_prefetch(std::ptr::without_provenance(address.addr()), _MM_HINT_T0) };
+    }
+    let _ = address;
+}
+
 /// Turns the C convention of -1 and `errno` into a `Result`.
 fn os_result(returned: libc::c_int) -> std::io::Result<libc::c_int> {
     match returned {

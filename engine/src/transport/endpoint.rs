@@ -6,19 +6,16 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, ppoll};
 use socket2::{InterfaceIndexOrAddress, SockAddr, Socket};
 
 use super::error::failed_to;
-use super::sys::set_option;
+use super::sys::{self, set_option};
 use super::{Arrival, BURST_BYTES, BURST_SEGMENTS, Info, Interface, Options};
 use super::{TransportError, TransportKind, message, setup};
 
 /// Each failed attempt consumes one pending ICMP error, and more may come in meanwhile.
 const SEND_ATTEMPTS: usize = 4;
 const ERRORS_PER_RECEIVE: usize = 64;
-/// Keeps a time-out within any `time_t`. Waking early is allowed.
-const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 
 pub(super) struct Endpoint {
     pub(super) multicast: Socket,
@@ -176,15 +173,11 @@ impl Endpoint {
     /// Sleeps as [`Transport::wait`](super::Transport::wait) does. Tells whether the multicast
     /// and the unicast socket are ready.
     pub(super) fn poll(&mut self, timeout: Duration) -> io::Result<[bool; 2]> {
-        let mut fds = [self.multicast.as_fd(), self.unicast.as_fd(), self.wake.as_fd()]
-            .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        match ppoll(&mut fds, Some(timeout.min(LONGEST_WAIT).into()), None) {
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-        let [multicast, unicast, _] = fds.map(|fd| fd.revents().unwrap_or(PollFlags::all()));
-        self.errors_queued |= unicast.contains(PollFlags::POLLERR);
-        Ok([!multicast.is_empty(), !unicast.is_empty()])
+        let mut fds = [self.multicast.as_fd(), self.unicast.as_fd(), self.wake.as_fd()].map(sys::readable);
+        sys::poll(&mut fds, timeout)?;
+        let [multicast, unicast, _] = fds.map(|fd| fd.revents);
+        self.errors_queued |= unicast & libc::POLLERR != 0;
+        Ok([multicast != 0, unicast != 0])
     }
 }
 

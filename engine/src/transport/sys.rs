@@ -1,14 +1,34 @@
-//! The socket options and `ioctl`s that `socket2` does not offer.
+//! The system calls that `socket2` and `nix` do not offer in the form needed.
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ptr;
+use std::time::Duration;
 
 use libc::{__c_anonymous_ifr_ifru as Argument, c_int, c_ulong};
 use nix::errno::Errno;
+use nix::sys::time::TimeSpec;
 use socket2::{Domain, Socket, Type};
 
 const ETHTOOL_GCHANNELS: u32 = 0x3c;
+/// Keeps a time-out within any `time_t`. Waking early is allowed.
+const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
+
+/// An entry for [`poll`]. It borrows nothing, so it can be kept beside its descriptor.
+pub(super) fn readable(fd: BorrowedFd<'_>) -> libc::pollfd {
+    libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 }
+}
+
+/// Sleeps until a descriptor is ready, a signal arrives or the time is up.
+pub(super) fn poll(fds: &mut [libc::pollfd], timeout: Duration) -> io::Result<()> {
+    let timeout = TimeSpec::from(timeout.min(LONGEST_WAIT));
+    // SAFETY: the kernel writes only within `fds`, and the signal mask may be null.
+    match Errno::result(unsafe { libc::ppoll(fds.as_mut_ptr(), fds.len() as _, timeout.as_ref(), ptr::null()) }) {
+        Ok(_) | Err(Errno::EINTR) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
 
 /// Sets an option whose value is an `int`.
 pub(super) fn set_option(socket: &Socket, level: c_int, name: c_int, value: c_int) -> io::Result<()> {

@@ -18,7 +18,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::time::ClockId;
 
 use frame::{Family, Mac, Sender};
@@ -29,7 +28,7 @@ use setup::Attachment;
 
 use super::endpoint::is_burst;
 use super::error::failed_to;
-use super::{Arrival, BURST_BYTES, Info, Options, Transport, TransportError, TransportKind};
+use super::{Arrival, BURST_BYTES, Info, Options, Transport, TransportError, TransportKind, sys};
 
 /// How soon to offer the device again the frames that it had no room for.
 const RETRY: Duration = Duration::from_millis(1);
@@ -42,7 +41,8 @@ pub(super) struct XdpTransport {
     sender: Sender,
     info: Info,
     outgoing: Box<[u8]>,
-    /// An `epoll` forgets a descriptor that is closed.
+    /// All that ends a sleep. An `epoll` would cost each arrival a callback, even while nobody sleeps.
+    watched: Box<[libc::pollfd]>,
     _wake: OwnedFd,
 }
 
@@ -50,15 +50,12 @@ impl XdpTransport {
     pub(super) fn open(options: &Options, wake: BorrowedFd<'_>) -> Result<Self, TransportError> {
         let interface = &options.interface;
         let mac = setup::mac(interface)?;
-        // The sockets' owner does the sleeping, and takes a frame's arrival for a wake-up.
-        let alarms = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(failed_to("make an epoll descriptor"))?;
-        let kernel = super::open(&Options { kind: TransportKind::Auto, ..options.clone() }, alarms.0.as_fd())?;
+        let kernel = super::open(&Options { kind: TransportKind::Auto, ..options.clone() }, wake)?;
         let info = Info { kind: TransportKind::Xdp, ..kernel.info().clone() };
         let wake = wake.try_clone_to_owned().map_err(failed_to("duplicate the wake descriptor"))?;
         let attachment = Attachment::new(interface, &info)?;
-        for fd in attachment.queues.iter().map(Queue::fd).chain([wake.as_fd()]) {
-            alarms.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0)).map_err(failed_to("watch a descriptor"))?;
-        }
+        let fds = kernel.fds().into_iter().chain(attachment.queues.iter().map(Queue::fd)).chain([wake.as_fd()]);
+        let watched = fds.map(sys::readable).collect();
         Ok(Self {
             groups: Groups::new(interface.index, interface.address, info.multicast_port)
                 .map_err(failed_to("open the list of multicast memberships in /proc"))?,
@@ -69,6 +66,7 @@ impl XdpTransport {
             sender: Sender { mac, address: info.local, multicast_hops: options.ttl, traffic_class: options.dscp << 2 },
             info,
             outgoing: vec![0; BURST_BYTES].into(),
+            watched,
             _wake: wake,
         })
     }
@@ -163,19 +161,26 @@ impl Transport for XdpTransport {
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
         self.transmitter().flush();
         self.groups.tick(coarse_clock(), &self.attachment.redirect);
-        if !self.attachment.queues.iter_mut().fold(false, |any, queue| queue.start_batch() | any) {
+        let frames: usize = self.attachment.queues.iter_mut().map(Queue::start_batch).sum();
+        if frames == 0 {
             return self.kernel.receive(sink);
         }
         let multicast = self.deliver(true, sink);
         let passed = self.kernel.receive(sink);
-        let unicast = self.deliver(false, sink);
+        let unicast = if multicast < frames { self.deliver(false, sink) } else { 0 };
         self.attachment.queues.iter_mut().for_each(Queue::end_batch);
         Ok(multicast + passed? + unicast)
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {
         let timeout = if self.transmitter().flush() { timeout } else { timeout.min(RETRY) };
-        self.kernel.wait(timeout)
+        self.kernel.flush()?;
+        sys::poll(&mut self.watched, timeout)?;
+        if self.watched.iter().any(|fd| fd.revents & libc::POLLERR != 0) {
+            // Lets the sockets' owner see that their error queue wants reading.
+            self.kernel.wait(Duration::ZERO)?;
+        }
+        Ok(())
     }
 
     fn fds(&self) -> Vec<BorrowedFd<'_>> {

@@ -17,6 +17,7 @@ pub(super) const FRAME_BYTES: usize = 2048;
 /// What is left of a frame after the kernel's `XDP_PACKET_HEADROOM`.
 pub(super) const FRAME_ROOM: usize = FRAME_BYTES - 256;
 const FRAMES_PER_RECEIVE: u32 = 128;
+const CACHE_LINE: usize = 64;
 /// The kernel frees a queue some time after its last socket was closed.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -121,19 +122,28 @@ impl Queue {
         self.socket.as_fd()
     }
 
-    /// Makes a batch of the frames that have arrived, and tells whether there are any.
-    pub(super) fn start_batch(&mut self) -> bool {
+    /// Makes a batch of the frames that have arrived, and tells how many.
+    pub(super) fn start_batch(&mut self) -> usize {
         self.prod_receiver();
         self.batch = self.received.available().min(FRAMES_PER_RECEIVE);
-        self.batch > 0
+        self.batch as usize
     }
 
     pub(super) fn each_of_batch(&mut self, mut visit: impl FnMut(&mut [u8])) {
         for index in 0..self.batch {
+            if index + 1 < self.batch {
+                self.prefetch(self.received.peek(index + 1));
+            }
             let frame = self.received.peek(index);
             // SAFETY: the kernel wrote this part of our memory, and leaves it until `end_batch`.
             visit(unsafe { self.bytes(frame.addr, frame.len as usize) });
         }
+    }
+
+    /// A device or another core wrote the frame, and it is too short for the processor to read ahead.
+    fn prefetch(&self, frame: xdp_desc) {
+        let start = self.memory.as_ptr().wrapping_add(frame.addr as usize);
+        (0..frame.len as usize).step_by(CACHE_LINE).for_each(|at| vcast_ringbuf::prefetch(start.wrapping_add(at)));
     }
 
     /// Gives the batch's frames back to the kernel.
