@@ -26,5 +26,7 @@ fn the_simulated_experiments_run() {
 fn the_experiments_on_hosts_run() {
     let stable = table("stable --subscribers 4 --asleep 50 --rate 1000 --seconds 1");
     assert_eq!(stable["healthy_missed"], json!([0.0]));
-    assert!(table("speed --sizes 64 --rounds 1 --seconds 1")["topic_msgs_per_s"][0].as_f64().unwrap() > 0.0);
+    assert!(
+        table("speed --sizes 64 --subscribers 1 --rounds 1 --seconds 0.3")["flooded_ratio"][0].as_f64().unwrap() > 0.0
+    );
 }

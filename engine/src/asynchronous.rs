@@ -9,7 +9,7 @@ use tokio::task::coop::consume_budget;
 
 use crate::group::RECEIVER_PATIENCE;
 use crate::protocol::app::{SendError, Slot};
-use crate::{Batch, Claim, Error, Event, Events, Group, Order, Ticket};
+use crate::{Batch, Claim, Error, Event, Events, Group, Order, Ticket, Topic};
 
 impl Events {
     /// Like [`recv`](Self::recv), for a task. Cancelling it loses no event.
@@ -109,5 +109,17 @@ impl Group {
             (_, known) => Some(known.map(drop)),
         };
         hub.stable.until(check).await
+    }
+}
+
+impl Topic {
+    /// Like [`send`](Self::send), but waits as [`Group::send_async`] does.
+    pub async fn send_async(&mut self, message: &[u8]) -> Result<Ticket, Error> {
+        self.0.send_async(Order::Fifo, message).await
+    }
+
+    /// Like [`claim`](Self::claim), but waits as [`Group::send_async`] does.
+    pub async fn claim_async(&mut self, len: usize) -> Result<Claim<'_>, Error> {
+        self.0.claim_async(Order::Fifo, len).await
     }
 }

@@ -1,10 +1,13 @@
 //! A topic against a `Fifo` group, with one sender that goes as fast as it can.
+//!
+//! A group finds its own pace. For a topic, this searches for the highest rate limit at which nobody has a gap.
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
+use vcast::wire::frame::PREFIX_LEN;
 
 use super::Table;
 use super::audience::{self, Sleep};
@@ -28,35 +31,64 @@ pub struct Options {
     /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
     #[arg(long, default_value = "offload")]
     network: NetworkName,
-    /// Any setting of vcast; topic_rate is lifted unless it is given
+    /// Any setting of vcast but topic_rate, such as retention=48MiB
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// How often to run each, in turns
-    #[arg(long, default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
     rounds: u16,
     /// How long to measure each run
     #[arg(long, default_value = "1", value_parser = parse_seconds)]
     seconds: Duration,
 }
 
+/// A topic's rate is tried in steps of this factor from the group's, at most this many.
+const STEP: f64 = 1.12;
+const STEPS: usize = 4;
+
+impl Options {
+    /// The messages a second at the slowest subscriber, and whether none had a gap. Without a `rate`, of a group.
+    fn run(&self, size: usize, rate: Option<f64>) -> Result<(f64, bool)> {
+        let given = self.set.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        let limit = rate.map(|rate| ("topic_rate".to_owned(), format!("{:.0}", rate * (size + PREFIX_LEN) as f64)));
+        let settings = given.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(limit).collect();
+        let (subscribers, mode) = (self.subscribers.into(), self.mode);
+        let setup = Setup { group: rate.is_none(), subscribers, size, rate: None, mode, settings };
+        let reports = audience::run(&setup, self.network, Sleep::default(), self.seconds)?;
+        Ok(reports.iter().fold((f64::MAX, true), |all, one| (all.0.min(one.msgs_per_s), all.1 && one.missed == 0)))
+    }
+
+    /// The most that a topic delivers with no gap, at rates around `start`, or 0 if it has gaps at all of them.
+    fn search(&self, size: usize, start: f64) -> Result<f64> {
+        let (mut rate, mut best) = (start, 0.0);
+        for _ in 0..STEPS {
+            let (delivered, whole) = self.run(size, Some(rate))?;
+            if whole {
+                best = delivered.max(best);
+            }
+            match whole {
+                true if rate >= start && delivered * STEP > rate => rate *= STEP,
+                false if best == 0.0 => rate /= STEP,
+                _ => break,
+            }
+        }
+        Ok(best)
+    }
+}
+
 pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
-    let given = options.set.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    let settings = [("topic_rate", "100 GB/s")].into_iter().chain(given);
-    let settings: Vec<_> = settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
     let row = |&size: &usize| {
-        let run = |group| -> Result<(f64, u64)> {
-            let (subscribers, settings) = (options.subscribers.into(), settings.clone());
-            let setup = Setup { group, subscribers, size, rate: None, mode: options.mode, settings };
-            let reports = audience::run(&setup, options.network, Sleep::default(), options.seconds)?;
-            Ok(reports.iter().fold((f64::MAX, 0), |all, one| (all.0.min(one.msgs_per_s), all.1 + one.missed)))
+        let round = |_| {
+            let (group, _) = options.run(size, None)?;
+            let (topic, (flooded, _)) = (options.search(size, group)?, options.run(size, Some(100.0 * group))?);
+            Ok([group, topic, topic / group, flooded / group])
         };
-        let runs = (0..options.rounds).map(|_| Ok((run(true)?.0, run(false)?))).collect::<Result<Vec<_>>>()?;
-        let middle = |of: fn(f64, f64) -> f64| Spread::of(runs.iter().map(|&(group, (topic, _))| of(group, topic)));
-        let figures = [middle(|group, _| group), middle(|_, topic| topic), middle(|group, topic| topic / group)];
-        let [group, topic, ratio] = figures.map(|spread| spread.map_or(0.0, |spread| spread.median));
-        Ok([size as f64, group, topic, ratio, runs.iter().map(|(_, (_, missed))| missed).sum::<u64>() as f64])
+        let rounds = (0..options.rounds).map(round).collect::<Result<Vec<_>>>()?;
+        let median =
+            |column| Spread::of(rounds.iter().map(|round: &[f64; 4]| round[column])).map_or(0.0, |all| all.median);
+        Ok([size as f64, median(0), median(1), median(2), median(3)])
     };
-    let columns = [("size", 0), ("group_msgs_per_s", 0), ("topic_msgs_per_s", 0), ("ratio", 2), ("missed", 0)];
+    let columns = [("size", 0), ("group_msgs_per_s", 0), ("topic_msgs_per_s", 0), ("ratio", 2), ("flooded_ratio", 2)];
     let table = Table::new(columns, options.sizes.iter().map(row).collect::<Result<_>>()?);
     if let Some(path) = plot {
         let x = Axis { label: "bytes in a message", scale: Scale::Log2 };

@@ -85,6 +85,7 @@ pub struct Node {
     /// Whether its application reads.
     pub reads: bool,
     pub hears_multicast: bool,
+    pub hears_unicast: bool,
     /// Only nodes on one side reach each other.
     pub side: u8,
     /// The datagrams and bytes that it sent and received, other than of a first dissemination.
@@ -166,6 +167,7 @@ impl World {
             up: true,
             reads: true,
             hears_multicast: self.config.multicast,
+            hears_unicast: true,
             side: 0,
             overhead: (0, 0),
         });
@@ -251,7 +253,8 @@ impl World {
         let mut copy = Vec::new();
         for index in receivers {
             let node = &self.nodes[index];
-            if index == flight.from || !node.up || node.side != side || (multicast && !node.hears_multicast) {
+            let hears = if multicast { node.hears_multicast } else { node.hears_unicast };
+            if index == flight.from || !node.up || node.side != side || !hears {
                 continue;
             }
             for datagram in &flight.datagrams {

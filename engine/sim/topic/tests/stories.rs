@@ -281,3 +281,32 @@ fn a_sealed_topic_repairs_across_a_long_path_and_shuts_out_a_node_without_the_ke
     assert_eq!(world.account(stranger, publisher), Account::default());
     Ok(())
 }
+
+#[test]
+fn a_message_that_a_long_partition_cut_in_half_is_still_completed() -> Outcome {
+    let mut world = World::new(16, 0.0);
+    world.config.topic_rate = 100_000;
+    let (mut world, audience, publisher) = world.gather(2)?;
+    world.stream(publisher, 1, 30_000)?;
+    world.loss_at_sender = 1.0;
+    world.run(ms(50))?;
+    world.loss_at_sender = 0.0;
+    world.run(ms(6))?;
+    world.nodes[publisher].side = 1;
+    world.run(ms(12_000))?;
+    world.nodes[publisher].side = 0;
+    world.stream(publisher, 1, 100)?;
+    world.run(ms(2000))?;
+    world.assert_all_delivered(&audience, publisher);
+    Ok(())
+}
+
+#[test]
+fn a_subscriber_that_is_too_swamped_to_hear_any_answer_still_delivers_most() -> Outcome {
+    let (mut world, _, publisher) = World::gathered(17, 0.0, 1)?;
+    (world.nodes[0].hears_unicast, world.loss) = (false, 0.05);
+    world.stream(publisher, 900, 1000)?;
+    let account = world.account(0, publisher);
+    assert!(account.last > 650 && account.delivered > 10 * account.missed, "{account:?}");
+    Ok(())
+}

@@ -29,6 +29,8 @@ struct Doubt {
     /// The oldest history that those offer at which it has expired.
     offered: Option<Mark>,
     rounds: u32,
+    /// It was given up, but no boundary after it was known.
+    abandoned: bool,
 }
 
 impl Doubt {
@@ -81,6 +83,8 @@ impl Chase {
     pub fn extend(&mut self, to: Position) {
         if to > self.known {
             (self.known, self.grew) = (to, true);
+            // Whoever has brought this news may have the rest too.
+            self.doubt.take_if(|doubt| doubt.abandoned);
         }
     }
 
@@ -226,11 +230,32 @@ impl Feed {
     }
 
     /// Where to resume, if the first hole is given up and a boundary after it is known.
-    pub fn resumption(&self) -> Option<Mark> {
+    pub fn resumption(&mut self, retention: usize) -> Option<Mark> {
+        self.after_overrun(retention).or_else(|| self.after_despair())
+    }
+
+    /// A hole that is nearly a ring behind is about to keep out the live stream. No digest is awaited,
+    /// since a node that cannot keep up may never get to read one.
+    fn after_overrun(&self, retention: usize) -> Option<Mark> {
+        let (held, known, capacity) = (self.store.held(), self.chase.known, self.store.capacity());
+        if self.chase.replaying || known - held <= capacity - capacity / 8 {
+            return None;
+        }
+        let (_, end) = self.store.holes(self.goal()).next()?;
+        let mark = match end < self.store.reach() {
+            true => self.ahead.from(end).next(),
+            false => self.ahead.before(Position(known.0.saturating_sub(retention as u64))),
+        };
+        mark.filter(|mark| mark.position > held)
+    }
+
+    fn after_despair(&mut self) -> Option<Mark> {
         let doubt = self.chase.doubt.filter(|doubt| doubt.position == self.store.held() && doubt.is_despair())?;
         let (_, end) = self.store.holes(self.goal()).next()?;
         let after = self.ahead.from(end).next().or(self.ahead.last());
         let marks = after.into_iter().chain(doubt.offered).filter(|mark| mark.position > doubt.position);
-        marks.min_by_key(|mark| mark.position)
+        let mark = marks.min_by_key(|mark| mark.position);
+        self.chase.doubt = Some(Doubt { abandoned: mark.is_none(), ..doubt });
+        mark
     }
 }

@@ -30,6 +30,11 @@ impl Birth {
         Self((now.0 / 1000) as i64 - age as i64)
     }
 
+    /// No other estimate of it is later, unless that was ten seconds on its way.
+    pub fn at_the_latest(self) -> Self {
+        Self(self.0 + 10_000_000)
+    }
+
     pub fn age(self, now: Time) -> u64 {
         (Self::of(now, 0).0 - self.0).max(0) as u64
     }
@@ -176,7 +181,10 @@ impl Feed {
     }
 
     pub fn next_round(&mut self, now: Time, terms: &Terms) {
-        self.store.release(self.aged);
+        if self.aged > self.store.floor() {
+            self.store.release(self.aged);
+            self.store.trim();
+        }
         self.expire(now, terms);
         self.quiet = self.quiet.saturating_add(1);
         self.chase.next_round();

@@ -37,7 +37,7 @@ pub struct Feeds {
     pub list: Vec<Feed>,
     bookmarks: BTreeMap<LogId, Mark>,
     /// The keys of those, oldest first.
-    bookmarked: VecDeque<LogId>,
+    bookmarked: VecDeque<(LogId, Birth)>,
     /// A log that was born later is followed from its first message.
     since: Birth,
     /// Whether older ones are replayed.
@@ -133,14 +133,14 @@ impl Feeds {
 
     fn bookmark(&mut self, log: LogId, mark: Mark, birth: Birth) {
         if self.bookmarks.insert(log, mark).is_none() {
-            self.bookmarked.push_back(log);
+            self.bookmarked.push_back((log, birth));
         }
         if self.bookmarked.len() > MOST_BOOKMARKS
-            && let Some(oldest) = self.bookmarked.pop_front()
+            && let Some((oldest, born)) = self.bookmarked.pop_front()
         {
             self.bookmarks.remove(&oldest);
             // Should that log be heard of again, it must not be delivered from its start a second time.
-            (self.since, self.replays) = (self.since.max(birth), false);
+            (self.since, self.replays) = (self.since.max(born.at_the_latest()), false);
         }
     }
 
@@ -171,7 +171,9 @@ impl Feeds {
     pub fn deliver(&mut self, now: Time, terms: &Terms, cx: &mut Context) {
         for (rank, feed) in Rank::all(self.list.len()).zip(&mut self.list).skip(1) {
             feed.schedule(now, Some(rank), terms, cx);
-            if let Some(mark) = feed.resumption() {
+            while !cx.notices.is_overflowing()
+                && let Some(mark) = feed.resumption(terms.retention)
+            {
                 feed.skip(mark, Some(rank), cx);
                 feed.schedule(now, Some(rank), terms, cx);
             }

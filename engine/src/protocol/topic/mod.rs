@@ -268,6 +268,7 @@ impl Role for Gossiper {
 
     fn on_port_closed(&mut self, address: SocketAddr) {
         self.peers.remove(address);
+        self.feeds.others().iter_mut().for_each(|feed| _ = feed.chase.origin.take_if(|origin| *origin == address));
         self.choose_pushes();
     }
 

@@ -86,6 +86,11 @@ impl Store {
         self.reader.release(self.in_ring(to.min(self.scheduled)).0);
     }
 
+    /// Gives the memory of what was released back to the system.
+    pub fn trim(&self) {
+        self.reader.trim();
+    }
+
     /// Gives up as many as it takes for the ring to reach `end`.
     pub fn make_room(&mut self, end: Position) {
         self.release(Position(end.0.saturating_sub(self.capacity as u64)));
