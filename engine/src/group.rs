@@ -98,8 +98,10 @@ impl Group {
     /// Like [`claim`](Self::claim), but waits as [`send_wait`](Self::send_wait) does.
     #[inline(always)]
     pub fn claim_wait(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
-        let slot = self.outbox.claim(order, len).or_else(|_| self.wait_for_room(order, len, timeout))?;
-        self.lend(slot)
+        match self.outbox.claim(order, len) {
+            Ok(slot) => self.lend(slot),
+            Err(_) => self.wait_to_claim(order, len, timeout),
+        }
     }
 
     #[inline(always)]
@@ -107,8 +109,9 @@ impl Group {
         Ok(Claim { draft: self.outbox.draft(slot).map_err(|_| Error::Full)?, hub: &self.core.hub })
     }
 
+    /// Returns a whole claim: given a slot or an error, the caller would store every claim's pointer byte by byte.
     #[cold]
-    fn wait_for_room(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Slot, Error> {
+    fn wait_to_claim(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
         let (core, hub, outbox) = (&self.core, &self.core.hub, &mut self.outbox);
         let mut last_look = (hub.receiver.looks.load(Relaxed), Instant::now());
         let receives_here = hub.receiver.thread.load(Relaxed) == Hub::this_thread();
@@ -126,11 +129,11 @@ impl Group {
             (depends_on_events && (receives_here || last_look.1.elapsed() >= RECEIVER_PATIENCE))
                 .then_some(Ok(Err(SendError::Full)))
         });
-        match claimed {
+        let slot = match claimed {
             Err(Error::TimedOut) => Err(SendError::Full),
             other => other?,
-        }
-        .map_err(|error| self.refusal(error, len))
+        };
+        self.lend(slot.map_err(|error| self.refusal(error, len))?)
     }
 
     #[cold]
