@@ -4,6 +4,7 @@ mod lineages;
 mod membership;
 mod network;
 mod rules;
+mod scale;
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -127,7 +127,7 @@ impl Streams {
     pub fn tick(&mut self) {
         self.heard_last = self.me;
         let lately = (std::mem::take(&mut self.heard_from) - Ranks::of(self.order_log())).len();
-        self.senders = lately.max(self.senders.saturating_sub(1));
+        self.senders = lately.max(self.senders * 3 / 4);
     }
 
     fn scheduler<'a>(&'a mut self, tally: &'a Tally) -> Scheduler<'a> {
