@@ -39,6 +39,8 @@ mod error;
 mod event;
 mod events;
 mod group;
+#[doc(hidden)]
+pub mod inspect;
 mod key;
 mod node;
 mod protocol;

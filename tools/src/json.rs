@@ -121,9 +121,20 @@ impl From<&vcast::View> for View {
 
 impl Line {
     pub fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
-        write_value(out, self)?;
-        writeln!(out)
+        write_line(out, self)
     }
+}
+
+pub fn write_line(out: &mut Vec<u8>, value: &impl Serialize) -> io::Result<()> {
+    write_value(out, value)?;
+    writeln!(out)
+}
+
+/// Writes one line to standard output.
+pub fn print(value: &impl Serialize) -> io::Result<()> {
+    let mut line = Vec::new();
+    write_line(&mut line, value)?;
+    io::stdout().write_all(&line)
 }
 
 /// A line without its body, serialised once for a whole run of messages.

@@ -4,41 +4,78 @@
 mod cat;
 mod check;
 mod demo;
+mod doctor;
+mod dump;
+mod finding;
+mod force;
 mod json;
+mod nodes;
 mod options;
 mod signals;
 mod text;
+mod top;
+mod tune;
 
+use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::filter::LevelFilter;
 
 /// Virtually synchronous group multicast, from the shell.
 #[derive(Parser)]
 #[command(name = "vcast", version)]
+#[command(after_help = "Examples:
+  vcast demo
+  vcast cat chat --founders 2 --name ada
+  vcast top
+
+`vcast COMMAND --help` has examples of each.")]
 enum Command {
     /// Show three processes on loopback agreeing under load, and recovering from a kill
+    #[command(after_help = "Example:\n  vcast demo")]
     Demo,
     /// Join a group, multicast each line of standard input, and print what is delivered
     Cat(Box<cat::Options>),
     /// Publish each line of standard input to a topic
+    #[command(after_help = "Example:\n  tail -f prices.log | vcast pub prices")]
     Pub(Box<cat::topic::PubOptions>),
     /// Print what is published to a topic, until interrupted
+    #[command(after_help = "Example:\n  vcast sub prices --history")]
     Sub(Box<cat::topic::SubOptions>),
     /// Check the --json outputs of a group's members against the guarantees
     Check(check::Options),
     /// Write a new cluster key that only you can read; never overwrites
+    #[command(after_help = "Example:\n  vcast keygen cluster.key")]
     Keygen {
         /// The file to create
         file: PathBuf,
+    },
+    /// Watch the nodes on this host, and name what holds a group back
+    Top(top::Options),
+    /// Check this host, and the path to another; changes nothing
+    Doctor(Box<doctor::Options>),
+    /// Search the settings for a workload, and write a config file and a plot
+    Tune(Box<tune::Options>),
+    /// Decode a pcap or pcapng capture into protocol events
+    Dump(dump::Options),
+    /// Have a group that lost its quorum go on without the missing members
+    Force(force::Options),
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(vcast completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    let log = tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr);
+    // These two start nodes or their sockets many times, and report on them in their own way.
+    let level =
+        if matches!(command, Command::Doctor(_) | Command::Tune(_)) { LevelFilter::ERROR } else { LevelFilter::WARN };
+    let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
     log.without_time().with_target(false).log_internal_errors(false).init();
     ExitCode::from(status(match command {
         Command::Demo => demo::run(),
@@ -47,7 +84,27 @@ fn main() -> ExitCode {
         Command::Sub(options) => cat::topic::subscribe(&options),
         Command::Check(options) => check::run(&options),
         Command::Keygen { file } => keygen(file),
+        Command::Top(options) => unless_unread(top::run(&options)),
+        Command::Doctor(options) => doctor::run(&options),
+        Command::Tune(options) => tune::run(&options),
+        Command::Dump(options) => unless_unread(dump::run(&options)),
+        Command::Force(options) => force::run(&options),
+        Command::Completions { shell } => unless_unread(completions(shell)),
     }))
+}
+
+/// A reader that has had enough is no failure.
+fn unless_unread(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
+    match outcome {
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "vcast", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// Reports a failure, and returns the exit status.

@@ -39,3 +39,39 @@ pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
+
+/// At most three significant digits, in the largest unit that leaves a whole part.
+fn scaled(mut value: f64, step: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value >= 999.5 && unit + 1 < units.len() {
+        (value, unit) = (value / step, unit + 1);
+    }
+    let digits = format!("{value:.*}", usize::from(value < 99.95) + usize::from(value < 9.995 && unit > 0));
+    let digits = if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
+    format!("{digits}{}", units[unit])
+}
+
+/// `64 B`, `1.5 MiB`.
+pub fn bytes(bytes: f64) -> String {
+    scaled(bytes, 1024.0, &[" B", " KiB", " MiB", " GiB", " TiB"])
+}
+
+/// `950`, `12.3 M`.
+pub fn amount(amount: f64) -> String {
+    scaled(amount, 1000.0, &["", " k", " M", " G"])
+}
+
+/// `85 µs`, `1.2 ms`.
+pub fn micros(micros: f64) -> String {
+    scaled(micros, 1000.0, &[" µs", " ms", " s"])
+}
+
+/// A share of 1, as `2.5%`.
+pub fn percent(share: f64) -> String {
+    scaled(100.0 * share, 1.0, &["%"])
+}
+
+/// For a cell or a label, where a tab would do harm too.
+pub fn inert(text: &str) -> String {
+    Inert(text.as_bytes()).to_string().replace('\t', "\\t")
+}

@@ -51,6 +51,8 @@ pub struct Context {
     pub wakes: Wakes,
     /// Spaces out the warnings about datagrams that were refused.
     complaint: Retry,
+    /// When one was last refused, and why.
+    refused: Option<(Time, Warning)>,
     keys: Option<Keyring>,
     rng: ChaCha20Rng,
 }
@@ -71,6 +73,7 @@ impl Context {
             notices: Notices::default(),
             wakes: Wakes::default(),
             complaint: Retry { at: Time(0), attempts: 0 },
+            refused: None,
             keys,
             rng,
         }
@@ -172,11 +175,18 @@ impl Context {
             Reject::Sealed | Reject::UnknownKey => Warning::WrongKey(from),
         };
         tally.refused.add(1);
+        self.refused = Some((now, warning.clone()));
         if self.complaint.is_due(now) {
             let first = 4 * self.settings.failure_timeout;
             self.complaint.arm(now, Pace { first, longest: 16 * first });
             self.notices.warn(warning);
         }
+    }
+
+    /// Why datagrams are being refused, if any has been lately.
+    pub fn refusing(&self, now: Time) -> Option<String> {
+        let recent = self.refused.as_ref().filter(|(at, _)| now - *at < 4 * self.settings.failure_timeout);
+        recent.map(|(_, warning)| warning.to_string())
     }
 
     /// Ends the current life.

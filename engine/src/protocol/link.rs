@@ -5,10 +5,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::SocketAddr;
 
 use super::counters::Tally;
-use crate::wire::burst::{Burst, MAX_SEGMENTS};
+use crate::wire::burst::Burst;
 use crate::wire::chunk::{Fragment, Head, Tag};
 use crate::wire::control::Control;
 use crate::wire::envelope::{Envelope, MAX_TRAILER_LEN};
+use crate::wire::fragments::Assembler;
 use crate::wire::header::HEADER_LEN;
 use crate::wire::ids::{Incarnation, MAX_MEMBERS, ViewId};
 
@@ -16,7 +17,6 @@ use crate::wire::ids::{Incarnation, MAX_MEMBERS, ViewId};
 pub const LEAST_DATAGRAM: usize = 548;
 const FRAGMENT_LEN: usize = LEAST_DATAGRAM - HEADER_LEN - MAX_TRAILER_LEN - size_of::<Head>() - size_of::<Fragment>();
 const MOST_QUEUED: usize = 4 * MAX_MEMBERS;
-const MOST_PARTIAL: usize = MAX_MEMBERS + 16;
 
 /// Takes the bursts that the protocol makes.
 pub trait Outlet {
@@ -47,22 +47,16 @@ struct Queued {
     bytes: Vec<u8>,
 }
 
-struct Partial {
-    sender: Incarnation,
-    message: u64,
-    parts: Vec<Option<Vec<u8>>>,
-}
-
 pub struct Link {
     pub envelope: Envelope,
     group: u32,
     queue: VecDeque<Queued>,
-    partial: VecDeque<Partial>,
+    assembler: Assembler,
 }
 
 impl Link {
     pub fn new(envelope: Envelope, group: u32) -> Self {
-        Self { envelope, group, queue: VecDeque::new(), partial: VecDeque::new() }
+        Self { envelope, group, queue: VecDeque::new(), assembler: Assembler::default() }
     }
 
     pub fn set_hash(&mut self, hash: u32) {
@@ -126,28 +120,6 @@ impl Link {
 
     /// Adds a fragment, and returns its message's bytes once they are whole.
     pub fn assemble(&mut self, sender: Incarnation, fragment: &Fragment, bytes: &[u8]) -> Option<Vec<u8>> {
-        let (message, index, count) =
-            (fragment.message.get(), usize::from(fragment.index), usize::from(fragment.count));
-        if index >= count || count > MAX_SEGMENTS || bytes.len() > FRAGMENT_LEN {
-            return None;
-        }
-        if count == 1 {
-            return Some(bytes.to_vec());
-        }
-        let found = self.partial.iter().rposition(|partial| (partial.sender, partial.message) == (sender, message));
-        let mut partial = found.and_then(|at| self.partial.remove(at)).unwrap_or_else(|| Partial {
-            sender,
-            message,
-            parts: vec![None; count],
-        });
-        *partial.parts.get_mut(index)? = Some(bytes.to_vec());
-        if partial.parts.iter().all(Option::is_some) {
-            return Some(partial.parts.into_iter().flatten().flatten().collect());
-        }
-        if self.partial.len() == MOST_PARTIAL {
-            self.partial.pop_front();
-        }
-        self.partial.push_back(partial);
-        None
+        (bytes.len() <= FRAGMENT_LEN).then(|| self.assembler.add(sender, fragment, bytes))?
     }
 }

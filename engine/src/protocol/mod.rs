@@ -18,6 +18,7 @@ mod role;
 pub mod roster;
 mod session;
 pub mod settings;
+pub mod snapshot;
 mod stream;
 pub mod time;
 pub mod topic;

@@ -1,5 +1,7 @@
 //! One process's part in one group, through all its lives.
 
+mod snapshot;
+
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -16,6 +18,7 @@ use super::report::{Reason, Refusal};
 use super::role::Role;
 use super::session::{Ending, Session, Source};
 use super::settings::Settings;
+use super::snapshot::Seat;
 use super::time::Time;
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
@@ -382,6 +385,10 @@ impl Role for Participant {
             Phase::Parting(parting) => parting.retired.transmit(&mut self.cx, out, &[]),
             Phase::Seeking(_) | Phase::Done => {}
         }
+    }
+
+    fn show(&self, now: Time, seat: &mut Seat) {
+        self.describe(now, seat);
     }
 
     fn member(&mut self) -> Option<&mut Participant> {

@@ -8,6 +8,7 @@ use super::app::Shared;
 use super::context::Wakes;
 use super::link::Outlet;
 use super::notice::Notice;
+use super::snapshot::Seat;
 use super::time::Time;
 use crate::Keyring;
 
@@ -53,6 +54,9 @@ pub trait Role: Send {
     fn is_dormant(&self) -> bool {
         false
     }
+
+    /// Adds what it knows for `vcast top`. The name and the counters are there already.
+    fn show(&self, _now: Time, _seat: &mut Seat) {}
 
     /// Itself, if it is a member of a group.
     fn member(&mut self) -> Option<&mut Participant> {

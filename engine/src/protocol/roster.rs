@@ -8,6 +8,7 @@ use super::audit::{Rule, obey};
 use super::context::Wakes;
 use super::link::Outlet;
 use super::role::Role;
+use super::snapshot::{self, GroupState, totals};
 use super::time::Time;
 
 /// A seat that the application stirred is attended to in every cycle for one or two of these.
@@ -109,6 +110,22 @@ impl Roster {
 
     pub fn role(&mut self, shared: &Arc<Shared>) -> Option<&mut dyn Role> {
         Some(self.activate(self.seats.iter().position(|seat| Arc::ptr_eq(seat.role.shared(), shared))?))
+    }
+
+    pub fn numbered(&mut self, number: u32) -> Option<&mut dyn Role> {
+        Some(self.activate(self.seats.iter().position(|seat| seat.number == number)?))
+    }
+
+    /// Every seat, as an operator sees it. Those that rest go on resting.
+    pub fn show(&self, now: Time) -> Vec<snapshot::Seat> {
+        let show = |seat: &Seat| {
+            let counters = totals(seat.role.shared().tally.snapshot().iter());
+            let group = GroupState { seat: seat.number, name: seat.name.clone(), counters, ..GroupState::default() };
+            let mut shown = snapshot::Seat { group, ..snapshot::Seat::default() };
+            seat.role.show(now, &mut shown);
+            shown
+        };
+        self.seats.iter().map(show).collect()
     }
 
     /// Every role, to be changed.

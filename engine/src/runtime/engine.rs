@@ -1,5 +1,7 @@
 //! The duty cycle, and what to do between cycles.
 
+mod monitor;
+
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
@@ -8,6 +10,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use self::monitor::Monitor;
 use super::hub::{Command, Hub};
 use super::network::{self, NodeInfo};
 use crate::protocol::app::{Inbox, Item, Outbox};
@@ -41,6 +44,7 @@ pub struct Engine {
     pub roster: Roster,
     /// The other end of the queue, once the application has dropped its events.
     abandoned: Option<rtrb::Consumer<Item>>,
+    monitor: Monitor,
     closing: bool,
     origin: Instant,
     /// When the latest cycle ran.
@@ -57,6 +61,7 @@ impl Engine {
             transport,
             roster: Roster::default(),
             abandoned: None,
+            monitor: Monitor::new(),
             closing: false,
             origin,
             now,
@@ -161,6 +166,7 @@ impl Engine {
             command(self);
         }
         self.now = self.clock();
+        self.watch();
         self.roster.advance(self.now);
         let mut carried_data = self.roster.transmit(self.now, &mut self.transport);
         if carried_data {
@@ -224,7 +230,10 @@ impl Engine {
 
     /// How long the engine can be left alone, unless a datagram or the application comes first.
     pub fn rest(&self) -> Duration {
-        (self.roster.deadline(self.now) - self.clock()).min(LONGEST_SLEEP)
+        let (deadline, now) = (self.roster.deadline(self.now), self.clock());
+        let rest = (deadline - now).min(LONGEST_SLEEP);
+        self.monitor.expected.set(now + rest);
+        rest
     }
 
     /// Runs a cycle. If that finds nothing, and `done` is false, it pauses for at most `limit`.

@@ -3,7 +3,7 @@
 mod core;
 mod engine;
 mod hub;
-mod network;
+pub(crate) mod network;
 mod poller;
 mod queue;
 mod upkeep;

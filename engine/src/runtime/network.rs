@@ -42,6 +42,7 @@ pub fn choose_interface(config: &Config) -> Result<Interface, Error> {
     Ok(interface)
 }
 
+/// Opens the transport, and says what it was granted.
 pub fn open(
     config: &Config,
     interface: &Interface,
@@ -91,7 +92,7 @@ fn default_name() -> String {
 }
 
 /// An address of site scope for `group`, in the family of `local`.
-fn multicast_address(group: &str, local: IpAddr) -> IpAddr {
+pub fn multicast_address(group: &str, local: IpAddr) -> IpAddr {
     let slot = (group_hash(group) % MULTICAST_ADDRESSES) as u8;
     match local {
         IpAddr::V4(_) => Ipv4Addr::new(239, 255, 118, slot).into(),

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use socket2::{InterfaceIndexOrAddress, SockAddr, Socket};
 
 use super::error::failed_to;
-use super::sys::{self, set_option};
+use super::sys::{self, dropped, set_option};
 use super::{Arrival, BURST_BYTES, BURST_SEGMENTS, Info, Interface, Options};
 use super::{TransportError, TransportKind, message, setup};
 
@@ -27,6 +27,10 @@ pub(super) struct Endpoint {
     interface: Interface,
     wake: OwnedFd,
     looping: bool,
+    /// What the kernel's count of drops would be with no new ones. It includes this node's own
+    /// multicast, which the filter refuses.
+    expected_drops: u32,
+    socket_drops: u64,
 }
 
 impl Endpoint {
@@ -53,6 +57,8 @@ impl Endpoint {
             wake: wake.try_clone_to_owned().map_err(failed_to("duplicate the wake descriptor"))?,
             // The kernel's default.
             looping: true,
+            expected_drops: 0,
+            socket_drops: 0,
         })
     }
 
@@ -83,12 +89,24 @@ impl Endpoint {
     }
 
     /// Whether a burst has a shape that can be sent. One that has not counts as lost.
-    pub(super) fn admit(&mut self, len: usize, segment: usize, to: &[SocketAddr]) -> bool {
+    pub(super) fn admit(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool) -> bool {
         let fits = is_burst(len, segment);
         if !fits {
             self.send_errors += to.len() as u64;
+        } else if (local || self.interface.loopback) && to.iter().any(|to| to.ip().is_multicast()) {
+            let packets = if self.info.gso { 1 } else { len.div_ceil(segment) };
+            self.expected_drops = self.expected_drops.wrapping_add(packets as u32);
         }
         fits
+    }
+
+    pub(super) fn socket_drops(&mut self) -> u64 {
+        let counted = dropped(&self.multicast).wrapping_add(dropped(&self.unicast));
+        // It is negative while this node's multicast is still on its way.
+        let new = (counted.wrapping_sub(self.expected_drops) as i32).max(0) as u32;
+        self.expected_drops = self.expected_drops.wrapping_add(new);
+        self.socket_drops += u64::from(new);
+        self.socket_drops
     }
 
     /// Whether [`set_loop`](Self::set_loop) must come before this send. Loopback always loops.

@@ -125,6 +125,9 @@ pub trait Transport: Send {
 
     /// How many bursts the kernel refused, counted per destination.
     fn send_errors(&self) -> u64;
+
+    /// How many packets the kernel dropped for want of room here. It asks the kernel.
+    fn socket_drops(&mut self) -> u64;
 }
 
 /// Opens a transport, on the thread that will drive it: io_uring fails on any other.

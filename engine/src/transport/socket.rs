@@ -59,7 +59,7 @@ impl Transport for SocketTransport {
     }
 
     fn send(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool) {
-        if !self.endpoint.admit(len, segment, to) {
+        if !self.endpoint.admit(len, segment, to, local) {
             return;
         }
         if self.endpoint.loop_differs(to, local) {
@@ -96,5 +96,9 @@ impl Transport for SocketTransport {
 
     fn send_errors(&self) -> u64 {
         self.endpoint.send_errors
+    }
+
+    fn socket_drops(&mut self) -> u64 {
+        self.endpoint.socket_drops()
     }
 }

@@ -57,6 +57,13 @@ pub(super) unsafe fn get_option<T>(socket: &Socket, level: c_int, name: c_int) -
     Ok(unsafe { value.assume_init() })
 }
 
+/// The packets that the kernel dropped at `socket`, those that its filter refused included. It wraps.
+pub(super) fn dropped(socket: &Socket) -> u32 {
+    const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
+    // SAFETY: any bits are valid integers.
+    unsafe { get_option::<[u32; DROPS + 1]>(socket, libc::SOL_SOCKET, libc::SO_MEMINFO) }.map_or(0, |info| info[DROPS])
+}
+
 /// An interface's MTU.
 pub(super) fn mtu(interface: &str) -> io::Result<usize> {
     // SAFETY: `SIOCGIFMTU` follows no pointer, and fills the field that is read.

@@ -5,6 +5,7 @@ pub mod burst;
 pub mod chunk;
 pub mod control;
 pub mod envelope;
+pub mod fragments;
 pub mod frame;
 pub mod gossip;
 pub mod header;

@@ -27,6 +27,9 @@ use crate::text::note;
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vcast cat chat --founders 2 --name ada
+  tail -f orders.log | vcast cat orders --founders 3 --interface eth0 --key-file cluster.key")]
 pub struct Options {
     /// The group's name
     group: String,

@@ -15,6 +15,7 @@ use crate::json::Order;
 use crate::text::{count, note, say};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  vcast check a.json b.json c.json")]
 pub struct Options {
     /// What `vcast cat --json` printed, one file a process
     #[arg(required = true, value_name = "FILE")]

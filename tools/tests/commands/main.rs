@@ -3,7 +3,12 @@
 mod cat;
 mod check;
 mod demo;
+mod doctor;
+mod dump;
+mod help;
 mod hosts;
 mod refusals;
 mod support;
+mod top;
 mod topics;
+mod tune;

@@ -109,19 +109,23 @@ impl Seeker {
         self.propose(now, cx, contacts)
     }
 
-    fn explain(&mut self, cx: &mut Context, contacts: &Contacts) {
+    /// What keeps a seeker from a view.
+    pub fn obstacle(cx: &Context, contacts: &Contacts) -> Option<Warning> {
         let differs = contacts.seekers().find_map(|(contact, _)| {
             Some(Warning::Differs(contact.profile.member.clone(), Difference::between(cx.terms(), contact.terms)?))
         });
         let (present, needed) = (contacts.seekers().count() + 1, cx.settings.founders.into());
-        let warning = match Self::target(contacts) {
+        match Self::target(contacts) {
             Some((best, _)) if best.health == Health::Blocked => Some(Warning::GroupBlocked),
             Some((best, answering)) => {
                 (answering < best.size.into()).then_some(Warning::CannotReachAll { answering, size: best.size.into() })
             }
             None => differs.or((present < needed).then_some(Warning::TooFewFounders { present, needed })),
-        };
-        if let Some(warning) = warning.filter(|warning| self.told.as_ref() != Some(warning)) {
+        }
+    }
+
+    fn explain(&mut self, cx: &mut Context, contacts: &Contacts) {
+        if let Some(warning) = Self::obstacle(cx, contacts).filter(|warning| self.told.as_ref() != Some(warning)) {
             cx.notices.warn(self.told.insert(warning).clone());
         }
     }

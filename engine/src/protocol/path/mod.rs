@@ -12,6 +12,7 @@ use super::link::Route;
 use super::notice::Notices;
 use super::report::Warning;
 use super::settings::Settings;
+use super::snapshot::{PeerTally, Way};
 use super::time::{Pace, Time};
 use crate::wire::chunk::Pong;
 use crate::wire::control::{Decision, Member, Profile};
@@ -27,6 +28,7 @@ pub struct Path {
     member: Member,
     pub address: SocketAddr,
     pub mtu: Mtu,
+    pub tally: PeerTally,
     /// The smoothed round trip and its mean deviation.
     rtt: Option<(Duration, Duration)>,
     /// Whether both ends use multicast, and whether the peer says that it hears none from here.
@@ -47,6 +49,7 @@ impl Path {
             member: profile.member.clone(),
             address: profile.address,
             mtu: Mtu::new(settings.max_datagram),
+            tally: PeerTally::default(),
             rtt: None,
             multicast: profile.multicast && settings.multicast.is_some(),
             fallen_back: false,
@@ -75,6 +78,18 @@ impl Path {
 
     fn timeout(&self) -> Duration {
         self.rtt.map_or(FIRST_TIMEOUT, |(mean, deviation)| (mean + 4 * deviation).max(LEAST_TIMEOUT))
+    }
+
+    pub fn round_trip(&self) -> Option<Duration> {
+        self.rtt.map(|(mean, _)| mean)
+    }
+
+    pub fn way(&self) -> Way {
+        match (self.multicast, self.fallen_back) {
+            (true, false) => Way::Multicast,
+            (true, true) => Way::Fallback,
+            (false, _) => Way::Unicast,
+        }
     }
 
     fn takes_multicast(&self) -> bool {

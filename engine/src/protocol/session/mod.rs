@@ -3,6 +3,7 @@
 mod flush;
 mod install;
 mod outsiders;
+mod snapshot;
 mod spread;
 mod transmit;
 
@@ -289,6 +290,7 @@ impl Session {
             .chain(self.lasting.transfers.incoming())
             .fold(0u64, |sum, log| sum.wrapping_add(log.consumed().0));
         let excused = self.streams.is_wedged() || self.streams.is_gated();
+        self.count_waits(cx, !victims.is_empty() && !excused);
         let (stall, warned) = (&mut self.lasting.stall, self.status.is(Status::STALLING));
         stall.tick(!victims.is_empty(), excused, consumed);
         if stall.deserves_warning(&cx.settings) && !warned {

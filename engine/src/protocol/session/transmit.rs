@@ -85,12 +85,14 @@ impl Session {
     fn transmit_to(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, peer: Rank) {
         let (path, pace, tally) = (&self.paths.to[peer], self.paths.pace_to(peer), &cx.shared.tally);
         let (streams, transfers) = (&mut self.streams, &mut self.lasting.transfers);
+        let mut counted = path.tally;
         cx.link.burst(out, tally, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
             let (repaired, ping) = self.repairs.serve(peer, burst, |log| match log {
                 Rank::STATE => transfers.outgoing(peer),
                 _ => streams.logs.get(log.index()),
             });
             tally.repair_bytes.add(repaired);
+            counted.repair_bytes += repaired as u64;
             if let Some(ping) = ping {
                 streams.write_all_acks(burst);
                 self.spread.write(burst);
@@ -104,6 +106,7 @@ impl Session {
                     log.fetch.ask(now, pace, &mut self.missing);
                     burst.put_list(Tag::Nak, rank, &self.missing);
                     tally.ranges_requested.add(self.missing.len());
+                    counted.missed_bytes += self.missing.iter().map(|range| u64::from(range.len.get())).sum::<u64>();
                     pings = true;
                 }
             }
@@ -119,6 +122,7 @@ impl Session {
             // A ping or pong that shared a datagram with state would be lost where full ones are.
             transfers.write(peer, burst, !pings && ping.is_none(), tally);
         });
+        self.paths.to[peer].tally = counted;
     }
 
     fn probe_sizes(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, peer: Rank) {

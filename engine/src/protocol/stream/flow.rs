@@ -55,6 +55,15 @@ impl Window {
         (self.sent, self.acked, self.round_end, self.counted) = (start, start, start, start);
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Whether it has held something back, and most of it is still in flight.
+    pub fn is_full(&self) -> bool {
+        self.limited && (self.sent - self.acked) + self.flights.len() * SEND_COST > self.size / 2
+    }
+
     pub fn is_idle(&self) -> bool {
         self.acked >= self.sent
     }

@@ -9,6 +9,7 @@ mod gate;
 mod handover;
 mod log;
 mod repair;
+mod snapshot;
 mod stability;
 mod total;
 

@@ -26,6 +26,10 @@ impl Least {
         self.least
     }
 
+    pub fn of(&self, member: Rank) -> Position {
+        self.positions[member]
+    }
+
     pub fn raise(&mut self, member: Rank, to: Position) {
         let before = self.positions[member];
         if to > before {

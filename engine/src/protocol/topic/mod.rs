@@ -40,6 +40,7 @@ use super::link::Outlet;
 use super::notice::Notice;
 use super::role::Role;
 use super::settings::Settings;
+use super::snapshot::{Seat, State};
 use super::time::{Pace, Retry, Time};
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
@@ -205,6 +206,11 @@ impl Gossiper {
 }
 
 impl Role for Gossiper {
+    fn show(&self, now: Time, Seat { group, .. }: &mut Seat) {
+        (group.state, group.refusing, group.contacts) =
+            (State::Topic, self.cx.refusing(now), self.peers.contacts().len());
+    }
+
     fn shared(&self) -> &Arc<Shared> {
         &self.cx.shared
     }

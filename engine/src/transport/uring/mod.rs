@@ -73,7 +73,7 @@ impl Transport for UringTransport {
     }
 
     fn send(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool) {
-        if !self.endpoint.admit(len, segment, to) {
+        if !self.endpoint.admit(len, segment, to, local) {
             return;
         }
         if self.endpoint.loop_differs(to, local) {
@@ -114,6 +114,10 @@ impl Transport for UringTransport {
 
     fn send_errors(&self) -> u64 {
         self.endpoint.send_errors
+    }
+
+    fn socket_drops(&mut self) -> u64 {
+        self.endpoint.socket_drops()
     }
 }
 

@@ -192,6 +192,10 @@ impl Transport for XdpTransport {
     fn send_errors(&self) -> u64 {
         self.kernel.send_errors() + self.attachment.queues[0].send_errors
     }
+
+    fn socket_drops(&mut self) -> u64 {
+        self.kernel.socket_drops() + self.attachment.queues.iter().map(Queue::dropped).sum::<u64>()
+    }
 }
 
 /// Good to a timer tick, and cheap enough for every cycle since it reads no hardware counter.

@@ -118,6 +118,14 @@ impl Queue {
         Ok(options.flags & libc::XDP_OPTIONS_ZEROCOPY != 0)
     }
 
+    /// The frames that arrived with no buffer or no place in the ring for them.
+    pub(super) fn dropped(&self) -> u64 {
+        // SAFETY: the statistics are plain integers.
+        let statistics =
+            unsafe { get_option::<libc::xdp_statistics>(&self.socket, libc::SOL_XDP, libc::XDP_STATISTICS) };
+        statistics.map_or(0, |statistics| statistics.rx_dropped + statistics.rx_ring_full)
+    }
+
     pub(super) fn fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }

@@ -1,11 +1,13 @@
 //! Members on test hosts, where the network can be made to fail.
 
 mod addressing;
+mod causes;
 mod chaos;
 mod confinement;
 mod faults;
 mod sealing;
 mod transports;
+mod tune;
 
 use std::fs;
 use std::ops::Deref;
@@ -56,7 +58,7 @@ impl Site {
     /// Runs in the site's directory.
     fn program(&self, host: usize, program: &str) -> Command {
         let mut command = self.command(host, program);
-        command.current_dir(&self.directory);
+        command.current_dir(&self.directory).env(COUNTERS, self.path(&format!("counters{host}")));
         command
     }
 

@@ -1,5 +1,6 @@
 //! Starting `vcast`, and waiting for what it prints.
 
+mod findings;
 mod member;
 
 use std::fs;
@@ -9,6 +10,7 @@ use std::process::{Command, Output, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use findings::*;
 pub use member::{Log, Member};
 
 pub const VCAST: &str = env!("CARGO_BIN_EXE_vcast");

@@ -1,0 +1,131 @@
+//! What a seat shows to an operator. A change to these types is a new version of the counters file.
+#![allow(missing_docs, reason = "docs/commands.md describes the fields")]
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::wire::control::{Decision, Member};
+
+/// Numbers that only rise, by name.
+pub type Totals = BTreeMap<Cow<'static, str>, u64>;
+
+pub fn totals(counters: impl IntoIterator<Item = (&'static str, u64)>) -> Totals {
+    counters.into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Seat {
+    pub group: GroupState,
+    /// By rank, this node's own included.
+    pub members: Vec<MemberState>,
+    /// The latest few, oldest first.
+    pub views: Vec<ViewState>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// It has no views, and nothing more is known.
+    #[default]
+    Open,
+    Topic,
+    Joining,
+    Running,
+    Flushing,
+    Blocked,
+    /// Its application has yet to read that it was excluded.
+    Excluded,
+    Leaving,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GroupState {
+    /// Tells it from the node's other seats, past and present.
+    pub seat: u32,
+    pub name: String,
+    pub state: State,
+    /// What keeps it from joining, with a word for the kind of cause.
+    pub obstacle: Option<(Cow<'static, str>, String)>,
+    /// Why it has lately refused datagrams.
+    pub refusing: Option<String>,
+    /// How many other processes it knows of, while it joins or in a topic.
+    pub contacts: usize,
+    pub awaiting_state: bool,
+    pub window_bytes: usize,
+    pub in_flight_bytes: usize,
+    pub counters: Totals,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ViewState {
+    pub lineage: String,
+    pub number: u32,
+    pub members: Vec<String>,
+    pub joined: Vec<String>,
+    pub left: Vec<String>,
+}
+
+impl From<&Decision> for ViewState {
+    fn from(view: &Decision) -> Self {
+        let names = |joined_only: bool| {
+            let seats = view.seats.iter().filter(|seat| seat.joined || !joined_only);
+            seats.map(|seat| seat.profile.member.to_string()).collect()
+        };
+        Self {
+            lineage: view.lineage.id.to_string(),
+            number: view.id().number.0,
+            members: names(false),
+            joined: names(true),
+            left: view.left.iter().map(Member::to_string).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Way {
+    /// The member is this node.
+    Local,
+    Multicast,
+    Unicast,
+    /// Unicast, because multicast does not arrive.
+    Fallback,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MemberState {
+    pub name: String,
+    pub address: SocketAddr,
+    pub path: Way,
+    pub reachable: bool,
+    /// Whether its multicast fails to arrive here.
+    pub unheard: bool,
+    /// Whether its application reads nothing, by its own word.
+    pub stalling: bool,
+    pub round_trip_us: Option<u64>,
+    /// The largest that reaches it, once that is known.
+    pub max_datagram: Option<usize>,
+    pub socket_buffer: usize,
+    /// What it has yet to acknowledge of this node's log, and what it has yet to read.
+    pub lag_bytes: usize,
+    pub unread_bytes: usize,
+    /// How much of its log this node has had.
+    pub log_bytes: u64,
+    pub tally: PeerTally,
+}
+
+/// What is counted for each member, for as long as it stays in the view.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct PeerTally {
+    /// Bytes sent to it again.
+    pub repair_bytes: u64,
+    /// Bytes that this node asked it for again.
+    pub missed_bytes: u64,
+    pub ticks: u64,
+    /// The ticks at which a sender waited for it to read, and to acknowledge.
+    pub ticks_reading: u64,
+    pub ticks_acking: u64,
+}

@@ -1,0 +1,37 @@
+//! How far the others are behind this member's log, and which of them its sender waits for.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Streams;
+use crate::protocol::context::Context;
+use crate::wire::ids::{Position, Rank, Ranks};
+
+impl Streams {
+    /// The members whose reading the sender waits for, and those whose acknowledgements.
+    pub fn awaited(&self, cx: &Context) -> (Ranks, Ranks) {
+        let (own, held) = (self.own(), &self.held[self.me]);
+        let needed = Position(cx.life.wants.load(Relaxed).saturating_sub(cx.settings.ring_size as u64));
+        if self.is_wedged() {
+            (Ranks::NONE, Ranks::NONE)
+        } else if own.freed() < needed && needed <= held.get() {
+            let mut readers = self.freed[0].behind(needed);
+            readers.set(self.me, own.consumed() < needed && needed <= own.run_end);
+            (readers, Ranks::NONE)
+        } else if held.get() < needed || (own.committed() > own.received && self.window.is_full()) {
+            (Ranks::NONE, held.behind(self.window.sent.min(held.get() + 1)))
+        } else {
+            (Ranks::NONE, Ranks::NONE)
+        }
+    }
+
+    /// The bytes that may be in flight, and those that are.
+    pub fn window_use(&self) -> (usize, usize) {
+        (self.window.size(), self.window.sent - self.held[self.me].get())
+    }
+
+    /// The bytes of this member's log that `member` has not acknowledged, and those that it has not read.
+    pub fn lag(&self, member: Rank) -> (usize, usize) {
+        let read = if member == self.me { self.own().consumed() } else { self.freed[0].of(member) };
+        (self.window.sent - self.held[self.me].of(member), self.window.sent - read)
+    }
+}

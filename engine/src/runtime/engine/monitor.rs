@@ -1,0 +1,101 @@
+//! Keeps a node's counters file up to date, and notices when the engine runs late.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
+
+use super::Engine;
+use crate::inspect::{self, Board, Directory, NodeState, Snapshot};
+use crate::protocol::snapshot::totals;
+use crate::protocol::time::Time;
+
+/// A reader asks for a snapshot when it wants one. The others show what a node was doing when it hung.
+const UNASKED: Duration = Duration::from_secs(2);
+/// A cycle that starts this much later than it should is a stall.
+const STALL: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Monitor {
+    file: Option<(PathBuf, Board)>,
+    due: Time,
+    /// When the next cycle should start at the latest.
+    pub expected: Cell<Time>,
+    stalls: u64,
+    stalled: Duration,
+}
+
+impl Monitor {
+    /// A node that cannot make the file runs without it.
+    pub fn new() -> Self {
+        let create = || -> io::Result<_> {
+            let (path, file) = Directory::own()?.create()?;
+            Ok((path, Board::create(file)?))
+        };
+        let mut monitor = Self::default();
+        monitor.file = create().inspect_err(|error| tracing::warn!("`vcast top` will not see this node: {error}")).ok();
+        monitor
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        self.file.iter().for_each(|(path, _)| drop(fs::remove_file(path)));
+    }
+}
+
+impl Engine {
+    /// Starts every cycle, once the clock has been read.
+    #[inline]
+    pub(super) fn watch(&mut self) {
+        let monitor = &mut self.monitor;
+        let late = self.now - monitor.expected.replace(self.now);
+        if late >= STALL {
+            (monitor.stalls, monitor.stalled) = (monitor.stalls + 1, monitor.stalled + late);
+        }
+        if monitor.file.as_ref().is_some_and(|(_, board)| board.take_asked() || self.now >= monitor.due) {
+            self.write_snapshot();
+        }
+    }
+
+    #[cold]
+    fn write_snapshot(&mut self) {
+        self.monitor.due = self.now + UNASKED;
+        if let Some((seat, view)) = self.monitor.file.as_ref().and_then(|(_, board)| board.take_force())
+            && let Some(member) = self.roster.numbered(seat).and_then(|role| role.member())
+        {
+            member.force_view(view);
+        }
+        let snapshot = Snapshot { taken: inspect::clock(), node: self.node_state(), seats: self.roster.show(self.now) };
+        if let Some((_, board)) = &mut self.monitor.file {
+            // With no memory for a larger file, the last snapshot stays, and shows its age.
+            board.write(&snapshot).ok();
+        }
+    }
+
+    fn node_state(&mut self) -> NodeState {
+        let (info, config, counters) = (&self.info, &self.parts.config, self.parts.hub.counters());
+        NodeState {
+            name: info.name.clone(),
+            pid: std::process::id(),
+            interface: info.interface.clone(),
+            address: info.address,
+            transport: info.transport.to_string(),
+            multicast: info.multicast,
+            peers: config.peers.len(),
+            socket_buffer: info.socket_buffer,
+            socket_buffer_asked: config.socket_buffer,
+            max_datagram: info.max_datagram,
+            counters: totals([
+                ("cycles", counters.cycles),
+                ("sleeps", counters.sleeps),
+                ("malformed", counters.malformed),
+                ("foreign", counters.foreign),
+                ("send_errors", counters.send_errors),
+                ("socket_drops", self.transport.socket_drops()),
+                ("stalls", self.monitor.stalls),
+                ("stalled_microseconds", self.monitor.stalled.as_micros() as u64),
+            ]),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What two doctors send each other. Both do the same, and every probe says what its sender has
+//! heard so far, so each learns of both directions.
+//!
+//! Probes are not sealed, or doctors with different keys could not find that out. They hold no secret.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use vcast::transport::Arrival;
+use vcast::wire::envelope::{Envelope, Reject};
+use vcast::wire::header::HEADER_LEN;
+
+use super::host::Host;
+
+const MAGIC: &[u8] = b"vcast doctor 1\n";
+const ROUNDS: u32 = 500;
+const ROUND: Duration = Duration::from_millis(2);
+const CALL: Duration = Duration::from_millis(100);
+/// A doctor that has finished stays this many rounds more, so that the other hears its last word.
+const LAST_ROUNDS: u32 = 40;
+
+/// What has arrived from the other doctor.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Heard {
+    pub unicast: u32,
+    pub multicast: u32,
+    /// The first and the latest round among the small unicast probes.
+    rounds: (u32, u32),
+    pub largest: usize,
+}
+
+impl Heard {
+    /// How many unicast probes should have arrived.
+    pub fn probes(&self) -> f64 {
+        f64::from(self.rounds.1.saturating_sub(self.rounds.0)) + 1.0
+    }
+
+    /// The share of them that did not.
+    pub fn loss(&self) -> f64 {
+        (1.0 - f64::from(self.unicast) / self.probes()).max(0.0)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Probe {
+    round: u32,
+    padded: bool,
+    finished: bool,
+    /// Whom it is meant for, since other pairs of doctors may share the multicast address.
+    target: IpAddr,
+    pub heard: Heard,
+    pub multicast_port: Option<u16>,
+    pub max_datagram: usize,
+    pub ring_size: usize,
+    /// An empty datagram, as a node with this key would send it.
+    specimen: Vec<u8>,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub heard: Heard,
+    /// The other doctor's latest probe, and what a node here would make of its datagrams.
+    pub other: Option<(Probe, Result<(), Reject>)>,
+    /// A doctor that calls this one from an address other than the expected.
+    pub stranger: Option<IpAddr>,
+}
+
+pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outcome> {
+    let mut id = [0; 16];
+    getrandom::fill(&mut id).ok().context("the kernel gives no random numbers")?;
+    let mut envelope = Envelope::new(host.keys.as_ref(), id);
+    let mut specimen = vec![0; HEADER_LEN + envelope.trailer_len()];
+    envelope.seal(&mut specimen);
+    let mut probe = Probe {
+        round: 0,
+        padded: false,
+        finished: false,
+        target: peer.ip(),
+        heard: Heard::default(),
+        multicast_port: host.group.map(|group| group.port()),
+        max_datagram: host.transport.info().max_datagram,
+        ring_size: host.config.ring_size,
+        specimen,
+    };
+    let (start, mut outcome) = (Instant::now(), Outcome::default());
+    let (mut rounds, mut last_rounds) = (0, 0);
+    while last_rounds < LAST_ROUNDS && (outcome.other.is_some() || start.elapsed() < wait) {
+        (probe.round, probe.heard, probe.finished) = (probe.round + 1, outcome.heard, rounds >= ROUNDS);
+        host.group.into_iter().chain([peer]).try_for_each(|to| send(host, &probe, 0, to))?;
+        if let Some((other, _)) = &outcome.other {
+            // Sizes at ever shorter distances above the largest that arrived find the limit to the byte.
+            let known = other.heard.largest.min(probe.max_datagram - 1);
+            let size = known + ((probe.max_datagram - known) >> (rounds % 14)).max(1);
+            send(host, &Probe { padded: true, ..probe.clone() }, size, peer)?;
+            rounds += 1;
+            last_rounds += u32::from(probe.finished && (other.finished || rounds > 3 * ROUNDS));
+        }
+        let until = Instant::now() + if outcome.other.is_some() { ROUND } else { CALL };
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            host.transport.wait(left)?;
+            let me = host.config.advertise.unwrap_or(host.transport.info().local).ip();
+            host.transport.receive(&mut |arrival| {
+                if let Arrival::Datagrams { from, multicast, bytes, segment } = arrival {
+                    for datagram in bytes.chunks(segment) {
+                        outcome.take(datagram, (from, multicast), (me, &mut peer), &mut envelope);
+                    }
+                }
+            })?;
+        }
+    }
+    Ok(outcome)
+}
+
+fn send(host: &mut Host, probe: &Probe, size: usize, to: SocketAddr) -> Result<()> {
+    let mut bytes = postcard::to_extend(probe, MAGIC.to_vec()).ok().context("cannot encode a probe")?;
+    bytes.resize(bytes.len().max(size), 0);
+    if let Some(buffer) = host.transport.buffer() {
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        host.transport.send(bytes.len(), bytes.len(), &[to], true);
+    }
+    Ok(())
+}
+
+impl Outcome {
+    fn take(
+        &mut self,
+        datagram: &[u8],
+        (from, multicast): (SocketAddr, bool),
+        (me, peer): (IpAddr, &mut SocketAddr),
+        envelope: &mut Envelope,
+    ) {
+        let probe = datagram.strip_prefix(MAGIC).and_then(|body| postcard::from_bytes::<Probe>(body).ok());
+        // On one host, only the port tells the other doctor from those of other pairs.
+        let is_peer = from.ip() == peer.ip() && (from.ip() != me || from.port() == peer.port());
+        let Some(mut probe) = probe.filter(|probe| !multicast || is_peer || probe.target == me) else {
+            return;
+        };
+        if !is_peer {
+            self.stranger = Some(from.ip()).filter(|&address| address != peer.ip()).or(self.stranger);
+            return;
+        }
+        // A running node may have the usual port there.
+        peer.set_port(from.port());
+        let heard = &mut self.heard;
+        if multicast {
+            heard.multicast = heard.multicast.saturating_add(1);
+        } else if probe.padded {
+            heard.largest = heard.largest.max(datagram.len());
+        } else {
+            let first = if heard.unicast == 0 { probe.round } else { heard.rounds.0.min(probe.round) };
+            (heard.unicast, heard.rounds) = (heard.unicast.saturating_add(1), (first, heard.rounds.1.max(probe.round)));
+        }
+        let verdict = match &self.other {
+            Some((latest, _)) if latest.round > probe.round => return,
+            Some((_, verdict)) => *verdict,
+            None => envelope.open(&mut probe.specimen).map(drop),
+        };
+        self.other = Some((probe, verdict));
+    }
+}

@@ -1,0 +1,76 @@
+//! Runs a command for each new view. Names reach it only in variables, so they cannot become code.
+
+use std::collections::{HashMap, HashSet};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::{io, thread};
+
+use crate::nodes::Nodes;
+use crate::text::note;
+
+const MOST_WAITING: usize = 1024;
+const MOST_LINEAGES: usize = 1 << 16;
+
+pub struct Trigger {
+    script: String,
+    /// By group and lineage, the last view that was seen.
+    seen: HashMap<(String, String), u32>,
+    queue: SyncSender<Command>,
+}
+
+impl Trigger {
+    /// The views in `present` are no change.
+    pub fn start(script: &str, present: &Nodes) -> Self {
+        let (queue, commands) = sync_channel::<Command>(MOST_WAITING);
+        thread::spawn(move || {
+            for mut command in commands {
+                match command.status() {
+                    Ok(status) if status.success() => {}
+                    Ok(status) => note(format_args!("the --on-view command ended with {status}")),
+                    Err(error) => note(format_args!("cannot run the --on-view command: {error}")),
+                }
+            }
+        });
+        let mut trigger = Self { script: script.to_owned(), seen: HashMap::new(), queue };
+        trigger.changes(present);
+        note("watching for view changes");
+        trigger
+    }
+
+    pub fn update(&mut self, nodes: &Nodes) {
+        for command in self.changes(nodes) {
+            if self.queue.try_send(command).is_err() {
+                note(format_args!("skipping a view: {MOST_WAITING} wait for the --on-view command to end"));
+            }
+        }
+    }
+
+    fn changes(&mut self, nodes: &Nodes) -> Vec<Command> {
+        let seats = nodes.all.iter().flat_map(|node| &node.snapshot.seats);
+        let mut views: Vec<_> = seats.flat_map(|seat| seat.views.iter().map(|view| (&seat.group.name, view))).collect();
+        views.sort_by_key(|(_, view)| view.number);
+        // A node that misses one reading must not have its views taken for new at the next.
+        if self.seen.len() > MOST_LINEAGES {
+            let present: HashSet<_> = views.iter().map(|(_, view)| &view.lineage).collect();
+            self.seen.retain(|(_, lineage), _| present.contains(lineage));
+        }
+        let mut commands = Vec::new();
+        for (group, view) in views {
+            let last = self.seen.entry((group.clone(), view.lineage.clone())).or_default();
+            if view.number > *last {
+                *last = view.number;
+                let mut command = Command::new("sh");
+                command.args(["-c", &self.script]).stdin(Stdio::null()).stdout(io::stderr()).envs([
+                    ("VCAST_GROUP", group.clone()),
+                    ("VCAST_LINEAGE", view.lineage.clone()),
+                    ("VCAST_VIEW", view.number.to_string()),
+                    ("VCAST_MEMBERS", view.members.join("\n")),
+                    ("VCAST_JOINED", view.joined.join("\n")),
+                    ("VCAST_LEFT", view.left.join("\n")),
+                ]);
+                commands.push(command);
+            }
+        }
+        commands
+    }
+}

@@ -1,0 +1,166 @@
+//! The leader and its workers. They are a group themselves, in which the leader calls each trial;
+//! for that, each starts a second node with the settings on trial.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use vcast::inspect::multicast_address;
+use vcast::{Builder, Config, Event, Events, Founders, Group, MAX_MEMBERS, Node, Order, View};
+
+use super::load::{self, Figures, Workload};
+use super::settings::Settings;
+use crate::text::note;
+
+/// Trials load the machine, and must not break up the crew.
+const FAILURE_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize)]
+enum Call {
+    Trial { group: String, leader: SocketAddr, settings: Settings, workload: Workload },
+    Outcome(Result<Figures, String>),
+    End,
+}
+
+pub struct Crew {
+    config: Config,
+    node: Node,
+    events: Events,
+    group: Group,
+    trials: u32,
+}
+
+enum Heard {
+    Call(String, Call),
+    View(View),
+}
+
+impl Crew {
+    /// Workers do not know the crew's size, so they never found it.
+    fn join(config: Config, name: &str, founders: usize) -> Result<Self> {
+        let mut own = config.clone();
+        Settings { multicast: config.multicast, ..Settings::of(&Config::default()) }.apply(&mut own);
+        (own.pin, own.failure_timeout) = (None, FAILURE_TIMEOUT);
+        let (node, events) = Builder::from(own).spawn()?;
+        let group = node.join(name, Founders(founders))?;
+        Ok(Self { config, node, events, group, trials: 0 })
+    }
+
+    /// Founds the crew, and waits until it has `members`. `hire` is told where to send workers.
+    pub fn lead(config: Config, name: &str, members: usize, hire: impl FnOnce(SocketAddr)) -> Result<Self> {
+        let mut crew = Self::join(config, name, 1)?;
+        hire(crew.node.info().address);
+        loop {
+            if let Heard::View(view) = crew.hear()? {
+                let present = view.members().len();
+                ensure!(view.rank() == 0, "another `vcast tune` leads {name}; give these a --session of their own");
+                ensure!(present <= members, "{present} members have met; give --members {present}, or stop a worker");
+                if present == members {
+                    return Ok(crew);
+                }
+            }
+        }
+    }
+
+    /// Runs the trials that the leader calls, until it ends.
+    pub fn work(config: Config, name: &str) -> Result<()> {
+        let mut crew = Self::join(config, name, MAX_MEMBERS)?;
+        let mut leader = None;
+        loop {
+            match crew.hear()? {
+                Heard::Call(_, Call::Trial { group, leader, settings, workload }) => {
+                    let outcome = crew.start(settings, Some(leader)).and_then(|(node, events)| {
+                        ensure!(workload.is_sound(), "the leader's workload is out of range");
+                        load::run(&node, events, &group, workload)
+                    });
+                    crew.call(&Call::Outcome(outcome.map_err(|error| format!("{error:#}"))))?;
+                }
+                Heard::Call(_, Call::End) => return Ok(()),
+                Heard::Call(_, Call::Outcome(_)) => {}
+                Heard::View(view) => {
+                    let oldest = view.members().next().cloned();
+                    ensure!(*leader.get_or_insert(oldest.clone()) == oldest, "the leader has gone before the end");
+                }
+            }
+        }
+    }
+
+    /// The figures of the worst member. The inner error is the trial's, and the crew can go on.
+    pub fn trial(&mut self, settings: Settings, workload: Workload) -> Result<Result<Figures>> {
+        let group = self.next_group();
+        let (node, events) = match self.start(settings, None) {
+            Ok(started) => started,
+            Err(error) => return Ok(Err(error)),
+        };
+        self.call(&Call::Trial { group: group.clone(), leader: node.info().address, settings, workload })?;
+        let mut worst = load::run(&node, events, &group, workload);
+        drop(node);
+        let mut awaited = workload.members - 1;
+        while awaited > 0 {
+            match self.hear()? {
+                Heard::Call(from, Call::Outcome(outcome)) => {
+                    awaited -= 1;
+                    worst = outcome.map_err(|error| anyhow!("at {from}: {error}")).and_then(|other| {
+                        worst.map(|own| Figures {
+                            throughput: own.throughput.min(other.throughput),
+                            p99: own.p99.max(other.p99),
+                        })
+                    });
+                }
+                Heard::Call(..) => {}
+                Heard::View(view) => bail!("a worker came or went during the search ({view}); start again"),
+            }
+        }
+        Ok(worst)
+    }
+
+    pub fn dismiss(mut self) -> Result<()> {
+        self.call(&Call::End)
+    }
+
+    /// A name whose multicast address is not the crew's, or the crew's nodes would get all the load too.
+    fn next_group(&mut self) -> String {
+        let (own, local) = (self.group.name(), self.node.info().address.ip());
+        loop {
+            self.trials += 1;
+            let name = format!("{own}/{}", self.trials);
+            if multicast_address(&name, local) != multicast_address(own, local) {
+                return name;
+            }
+        }
+    }
+
+    /// Starts a trial's node. Where the crew's has a fixed port, it takes the next.
+    fn start(&self, settings: Settings, leader: Option<SocketAddr>) -> Result<(Node, Events)> {
+        let mut config = self.config.clone();
+        settings.apply(&mut config);
+        config.peers = leader.iter().map(ToString::to_string).collect();
+        config.port = Some(config.port.filter(|&port| port != 0).map_or(0, |port| port.wrapping_add(1)));
+        config.advertise.iter_mut().for_each(|address| address.set_port(address.port().wrapping_add(1)));
+        Ok(Builder::from(config).spawn()?)
+    }
+
+    fn call(&mut self, call: &Call) -> Result<()> {
+        self.group.send(Order::Total, &serde_json::to_vec(call)?)?;
+        Ok(())
+    }
+
+    fn hear(&mut self) -> Result<Heard> {
+        loop {
+            match self.events.recv()? {
+                Event::Message(message) => {
+                    let from = message.sender().to_string();
+                    let call = serde_json::from_slice(message.bytes())
+                        .with_context(|| format!("{from} runs another version of `vcast tune`; use the same"))?;
+                    return Ok(Heard::Call(from, call));
+                }
+                Event::View(view) => return Ok(Heard::View(view)),
+                Event::Blocked(_) | Event::Excluded(_) => bail!("lost touch with the other `vcast tune` processes"),
+                Event::Warning { warning: vcast::Warning::TooFewFounders { .. }, .. } => {}
+                Event::Warning { warning, .. } => note(warning),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The counters file, `top` and `force`, on loopback.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpStream, UdpSocket};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::pty::{Winsize, openpty};
+use serde_json::Value;
+use tempfile::TempDir;
+use vcast_testnet::{Process, Signal};
+
+use crate::support::*;
+
+/// It would end a label, a shell's word and a line, and turn the text round.
+const HOSTILE: &str = "a\"\\'$(touch\u{a0}x)\u{202e}\u{2028}";
+
+/// Nodes that only this test sees.
+struct Host {
+    directory: TempDir,
+    group: String,
+}
+
+impl Host {
+    fn new() -> Self {
+        Self { directory: TempDir::new().unwrap(), group: unique_group() }
+    }
+
+    fn vcast(&self, arguments: &str) -> Command {
+        let mut command = vcast(arguments);
+        command.current_dir(&self.directory).env(COUNTERS, "counters");
+        command
+    }
+
+    fn member(&self, name: &str, founders: usize) -> Member {
+        Member::start(self.vcast(""), &self.group, name, &format!("--founders {founders} --set failure_timeout=3s"))
+    }
+
+    #[track_caller]
+    fn report(&self, test: impl Fn(&Value) -> bool) -> Value {
+        await_report(|| self.vcast(""), test)
+    }
+
+    fn files(&self) -> Vec<fs::DirEntry> {
+        fs::read_dir(self.directory.path().join("counters")).unwrap().map(Result::unwrap).collect()
+    }
+
+    /// Starts a command, and returns its first diagnostic.
+    fn start(&self, arguments: &[&str]) -> (Process, String) {
+        let mut process = Process::spawn(self.vcast("").args(arguments).stderr(Stdio::piped())).unwrap();
+        let line = BufReader::new(process.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        (process, line)
+    }
+
+    /// Starts a command on a terminal, and returns the other end of that.
+    fn on_terminal(&self, arguments: &str, ws_col: u16, ws_row: u16) -> (Process, File) {
+        let pty = openpty(&Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+        // A session of its own, or it would take the size of the terminal that the test runs on.
+        let mut command = Command::new("setsid");
+        command.arg(VCAST).args(arguments.split(' ')).current_dir(&self.directory).env(COUNTERS, "counters");
+        let end = || pty.slave.try_clone().unwrap();
+        (Process::spawn(command.stdin(end()).stdout(end()).stderr(end())).unwrap(), pty.master.into())
+    }
+}
+
+fn read_until(terminal: &mut File, phrase: &str) -> String {
+    let (mut seen, mut buffer) = (Vec::new(), [0; 4096]);
+    while !String::from_utf8_lossy(&seen).contains(phrase) {
+        let ready = poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)], 60_000u16);
+        assert_eq!(ready, Ok(1), "no {phrase:?} in {}", seen.escape_ascii());
+        let len = terminal.read(&mut buffer).unwrap_or_else(|_| panic!("no {phrase:?} in {}", seen.escape_ascii()));
+        seen.extend(&buffer[..len]);
+    }
+    String::from_utf8_lossy(&seen).into_owned()
+}
+
+#[test]
+fn files_are_private_and_go_with_their_nodes() {
+    let host = Host::new();
+    let mut members = [host.member("a", 2), host.member("b", 2)];
+    await_view(&members);
+    exchange(&members, 100, 10);
+    let report = host.report(|report| report["nodes"][1]["groups"][0]["counters"]["messages_sent"] == 101);
+    assert_eq!(report["nodes"][0]["groups"][0]["view"]["members"], members[0].log().view.as_ref().unwrap()["members"]);
+    assert_eq!(report["nodes"][0]["counters"]["socket_drops"], 0, "its own multicast is no drop");
+    let modes: Vec<_> = host.files().iter().map(|file| file.metadata().unwrap().permissions().mode() & 0o777).collect();
+    assert_eq!(modes, [0o600; 2]);
+
+    members[0].end_input();
+    members[0].wait();
+    members[1].signal(Signal::SIGKILL);
+    members[1].wait();
+    assert_eq!(host.files().len(), 1);
+    let output = host.vcast("top --interval 100ms").output().unwrap();
+    assert!(output.status.success() && said(&output).contains("no node"), "{}", said(&output));
+    assert!(host.files().is_empty());
+}
+
+#[test]
+fn a_node_runs_without_a_directory_that_others_can_change() {
+    let host = Host::new();
+    let shared = host.directory.path().join("counters");
+    fs::create_dir(&shared).unwrap();
+    fs::set_permissions(&shared, Permissions::from_mode(0o777)).unwrap();
+    let members = [host.member("a", 1)];
+    members[0].await_note("`vcast top` will not see this node");
+    exchange(&members, 1, 1);
+    assert!(host.files().is_empty());
+    assert_refused(&host.vcast("top").output().unwrap(), &["only this user", COUNTERS]);
+}
+
+#[test]
+fn a_stopped_engine_is_named_and_its_stall_and_drops_are_counted() {
+    let host = Host::new();
+    let mut member = Member::start(host.vcast(""), &host.group, "a", "--founders 1 --set socket_buffer=32KiB");
+    let report = host.report(|report| report["nodes"][0]["groups"][0]["state"] == "running");
+    member.signal(Signal::SIGSTOP);
+    host.report(|report| has_finding(report, "fail hung"));
+    let (socket, address) = (UdpSocket::bind("127.0.0.1:0").unwrap(), report["nodes"][0]["address"].as_str().unwrap());
+    (0..500).for_each(|_| assert!(socket.send_to(&[0; 1000], address).is_ok()));
+    member.signal(Signal::SIGCONT);
+    host.report(|report| {
+        let total = |name: &str| report["nodes"][0]["counters"][name].as_u64().unwrap();
+        total("stalled_microseconds") > 1_000_000
+            && total("socket_drops") > 300
+            && total("socket_drops") + total("malformed") >= 500
+    });
+}
+
+#[test]
+fn names_stay_text_on_the_screen_in_text_in_json_and_in_metrics() {
+    let host = Host::new();
+    let members = [host.member(HOSTILE, 1)];
+    await_view(&members);
+    let is_inert = |text: &str| !text.contains(['\u{202e}', '\u{2028}']);
+    for flags in ["", "--json"] {
+        let text = said(&host.vcast(&format!("top --once --interval 100ms {flags}")).output().unwrap());
+        assert!(text.contains("202e") && is_inert(&text), "{text}");
+    }
+    assert_eq!(host.report(|_| true)["nodes"][0]["name"], HOSTILE);
+
+    for (columns, rows) in [(160, 40), (80, 24), (12, 3)] {
+        let (mut top, mut terminal) = host.on_terminal("top", columns, rows);
+        let screen = read_until(&mut terminal, if columns == 160 { "202e" } else { "\x1b[?25l" });
+        assert!(is_inert(&screen));
+        terminal.write_all(b"jj\x1b[6~kq").unwrap();
+        read_until(&mut terminal, "\x1b[?1049l");
+        assert!(top.wait().unwrap().success());
+    }
+
+    let (_top, line) = host.start(&["top", "--interval", "100ms", "--prometheus", "0"]);
+    let address = line.split('/').nth(2).unwrap();
+    assert!(address.starts_with("127.0.0.1:"), "{line}");
+    let mut page = String::new();
+    until("metrics", || {
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        page = std::io::read_to_string(stream).unwrap();
+        page.contains("vcast_group_views_total")
+    });
+    let label = concat!(r#"vcast_group_members{node="a\"\\'$(touch"#, "\u{a0}", r#"x)\\u{202e}\\u{2028}",address="#);
+    assert!(page.contains(label) && is_inert(&page) && page.ends_with("# EOF\n"), "{page}");
+}
+
+#[test]
+fn a_command_runs_once_for_each_new_view() {
+    let host = Host::new();
+    let first = host.member("first", 1);
+    until("a view", || first.log().views == 1);
+    let script = r#"printf '%s +%s -%s\n' "$VCAST_VIEW" "$VCAST_JOINED" "$VCAST_LEFT" >> views"#;
+    let _top = host.start(&["top", "--on-view", script]);
+    let mut second = host.member(HOSTILE, 2);
+    second.end_input();
+    second.wait();
+    let views = || fs::read_to_string(host.directory.path().join("views")).unwrap_or_default();
+    until("both views", || views().contains("3 "));
+    assert_eq!(views(), format!("2 +{HOSTILE} -\n3 + -{HOSTILE}\n"));
+}
+
+#[test]
+fn force_needs_a_lost_quorum_and_a_confirmation() {
+    let host = Host::new();
+    let force = format!("force {}", host.group);
+    assert_refused(&run(&mut host.vcast(&force), b""), &["no such member"]);
+    let mut members = ["a", "b", "c"].map(|name| host.member(name, 3));
+    await_view(&members);
+    assert_refused(&run(&mut host.vcast(&force), b""), &["not blocked"]);
+    // Stopped first, so that neither outlives the other long enough for a view of two.
+    members[1..].iter_mut().for_each(|member| member.signal(Signal::SIGSTOP));
+    members[1..].iter_mut().for_each(|member| member.signal(Signal::SIGKILL));
+    host.report(|report| report["nodes"][0]["groups"][0]["state"] == "blocked");
+    assert_refused(&run(&mut host.vcast(&force), host.group.as_bytes()), &["a will go on", "--yes"]);
+
+    for (answer, outcome) in [("y", "nothing was done"), (&*host.group, "goes on in lineage")] {
+        assert_eq!(members[0].log().views, 1);
+        let (mut process, mut terminal) = host.on_terminal(&force, 80, 24);
+        read_until(&mut terminal, "type the group's name");
+        writeln!(terminal, "{answer}").unwrap();
+        read_until(&mut terminal, outcome);
+        assert_eq!(process.wait().unwrap().success(), answer != "y");
+    }
+    exchange(&members[..1], 1, 1);
+}
