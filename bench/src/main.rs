@@ -10,6 +10,7 @@ mod plot;
 mod run;
 mod summary;
 mod system;
+mod toolkit;
 mod topic;
 
 use std::io::{self, Write};
@@ -36,6 +37,11 @@ enum Command {
     Transfer(drill::transfer::Options),
     /// Reproduce the results of the Bimodal Multicast paper
     Topic(topic::Options),
+    /// Measure many groups, a gateway, calls or listeners, each beside a plain group
+    Toolkit(toolkit::Options),
+    /// One member of `toolkit`
+    #[command(hide = true)]
+    ToolkitMember,
     /// One member of `topic`
     #[command(hide = true)]
     TopicMember,
@@ -63,6 +69,8 @@ fn main() -> Result<()> {
             print(&summary, options.json).and(verify(&summary.faults))
         }
         Command::Topic(options) => print(&topic::measure(&options)?, options.json),
+        Command::Toolkit(options) => print(&toolkit::measure(&options)?, options.json),
+        Command::ToolkitMember => toolkit::member::serve(),
         Command::TopicMember => topic::member::serve(),
         Command::DrillMember => drill::member::serve(),
         Command::Compare(options) => compare::run(&options),

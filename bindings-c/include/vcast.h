@@ -6,7 +6,7 @@
 // - A call returns VCAST_OK or an error, which vcast_last_error() describes. Outputs are written only on success.
 // - No pointer may be NULL unless its function says so. The *_free functions accept NULL.
 // - Strings are UTF-8 and end in NUL. The library keeps no pointer to a string or buffer that it is given.
-// - Any threads may share a vcast_node. Every other handle is for one thread at a time.
+// - Any threads may share a vcast_node or a vcast_service. Every other handle is for one thread at a time.
 // - Time-outs are in nanoseconds: 0 never waits, and VCAST_FOREVER has no limit. Signals do not end a wait.
 // - Structs that the library points to may gain fields at the end, and enums may gain values.
 // - Handles do not work in the child of a fork.
@@ -86,6 +86,10 @@ typedef enum vcast_event_kind {
   VCAST_EVENT_WARNING = 9,
   // Messages of a topic were missed for good. The publisher's next message follows them.
   VCAST_EVENT_GAP = 10,
+  // A request was delivered to a service.
+  VCAST_EVENT_REQUEST = 11,
+  // One of this node's calls has ended.
+  VCAST_EVENT_ANSWER = 12,
 } vcast_event_kind;
 
 // Why something happened, for programs. The text that comes with it says the same for people, with the remedy.
@@ -108,6 +112,10 @@ typedef enum vcast_reason {
   VCAST_REASON_LINEAGE_LOST = 105,
   // Departure: no view confirmed the leave.
   VCAST_REASON_UNCONFIRMED = 106,
+  // Departure: a listener fell behind.
+  VCAST_REASON_FELL_BEHIND = 107,
+  // Departure: a listener lost the member that fed it.
+  VCAST_REASON_HOST_LOST = 108,
   // Warning: a member is holding up the group.
   VCAST_REASON_SLOW_MEMBER = 200,
   // Warning: multicast does not reach a member.
@@ -130,6 +138,8 @@ typedef enum vcast_reason {
   VCAST_REASON_NO_KEY = 209,
   // Warning: another node speaks another wire version.
   VCAST_REASON_WIRE_VERSION = 210,
+  // Warning: no member takes this client or listener.
+  VCAST_REASON_NO_HOST = 211,
   // Warning: a topic has more active publishers than a node follows at once.
   VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
   // Refusal: a running process has this name.
@@ -153,6 +163,30 @@ typedef enum vcast_order {
   // Also not before every member holds it, so that no survivor can miss it.
   VCAST_ORDER_SAFE = 3,
 } vcast_order;
+
+// Whose replies end a call.
+typedef enum vcast_collect {
+  // Any one member's.
+  VCAST_COLLECT_FIRST = 0,
+  // Those of more than half of the view that the request is delivered in.
+  VCAST_COLLECT_MAJORITY = 1,
+  // Those of every member of that view that has not failed.
+  VCAST_COLLECT_ALL = 2,
+  // That of the one member that is responsible. If it fails first, the next takes over.
+  VCAST_COLLECT_RESPONSIBLE = 3,
+} vcast_collect;
+
+// How a call ended.
+typedef enum vcast_outcome {
+  // The replies that it asked for are here.
+  VCAST_OUTCOME_ANSWERED = 0,
+  // So many members failed that they never can be.
+  VCAST_OUTCOME_FAILED = 1,
+  // Its time ran out. The request may have been delivered, or may yet be.
+  VCAST_OUTCOME_TIMED_OUT = 2,
+  // The caller departed, or no member can tell what became of a client's request. It was delivered at most once.
+  VCAST_OUTCOME_IN_DOUBT = 3,
+} vcast_outcome;
 
 // How much a line of the log matters.
 typedef enum vcast_log_level {
@@ -183,6 +217,8 @@ typedef enum vcast_join_flag {
   VCAST_JOIN_SEND_ONLY = 2,
   // Goes on without a quorum; one side's history is discarded when the two meet. All members must agree on this.
   VCAST_JOIN_AVAILABLE = 4,
+  // Stays out of the node's causal domain: its messages neither wait for other groups nor make those wait.
+  VCAST_JOIN_INDEPENDENT = 8,
 } vcast_join_flag;
 
 // Where a subscriber starts in the messages of publishers that were there before it.
@@ -207,6 +243,9 @@ typedef struct vcast_group vcast_group;
 
 // A process's presence on the network: the sockets and the engine. Any threads may share it.
 typedef struct vcast_node vcast_node;
+
+// A member of a group that answers requests, a client of one, or a listener to any group. Any threads may share it.
+typedef struct vcast_service vcast_service;
 
 // Streams the group's state to a joiner, which pulls it as fast as it can read. For one thread at a time.
 //
@@ -246,7 +285,7 @@ typedef struct vcast_view {
   uint32_t number;
   // Whether this node has just joined, and the group's state comes next. A founder starts from its own.
   bool state_follows;
-  // This node's index in `members`.
+  // This node's index in `members`, or `member_count` at a client or listener.
   size_t rank;
   // The members, oldest first.
   const struct vcast_member *members;
@@ -274,6 +313,49 @@ typedef struct vcast_ticket {
   uint64_t sequence;
 } vcast_ticket;
 
+// Says which request a reply is to. Copy it to reply later. This struct never grows.
+typedef struct vcast_token {
+  // The caller's incarnation.
+  uint8_t caller[16];
+  // The caller's number for the call.
+  uint64_t call;
+  // For the library.
+  uint32_t life;
+  // For the library.
+  uint32_t kind;
+} vcast_token;
+
+// A request that was delivered.
+typedef struct vcast_request {
+  // What was asked.
+  struct vcast_bytes bytes;
+  // What vcast_service_reply() needs.
+  struct vcast_token token;
+  // Under VCAST_COLLECT_RESPONSIBLE, the member that is to reply; all find the same one. Otherwise NULL.
+  const struct vcast_member *responsible;
+  // Whose replies the caller waits for.
+  enum vcast_collect collect;
+  // Whether this member should reply: always, unless another is responsible.
+  bool mine;
+  // Whether it is handed over a second time, because this member has become responsible. The one before it may
+  // have done any part of the work.
+  bool takeover;
+} vcast_request;
+
+// The end of a call. Each call has exactly one.
+typedef struct vcast_answer {
+  // The number that vcast_service_call() gave.
+  uint64_t call;
+  // How it ended.
+  enum vcast_outcome outcome;
+  // How many replies had come by then.
+  size_t reply_count;
+  // Who they are from.
+  const struct vcast_member *repliers;
+  // What each said.
+  const struct vcast_bytes *replies;
+} vcast_answer;
+
 // Something that happened in one of a node's groups. Fields that its kind does not use are zero or NULL.
 typedef struct vcast_event {
   // What it is.
@@ -284,22 +366,22 @@ typedef struct vcast_event {
   const char *group;
   // VIEW, BLOCKED, EXCLUDED, LEFT, WARNING and GAP: a line for people. For the others "", never NULL.
   const char *text;
-  // VIEW: the new view. MESSAGES: the view that they are delivered in, which in a topic has number 0.
+  // VIEW: the new view. MESSAGES and REQUEST: the view that they are delivered in, which in a topic has number 0.
   const struct vcast_view *view;
   // MESSAGES: the messages, in order and in place. They lie at rising addresses in one block of memory, so
   // one copy from the start of the first to the end of the last takes them all.
   const struct vcast_bytes *messages;
   // MESSAGES: how many there are.
   size_t message_count;
-  // MESSAGES and GAP: who sent them.
+  // MESSAGES and GAP: who sent them. REQUEST: the caller.
   const struct vcast_member *sender;
   // MESSAGES: the sender's index in the view's members.
   size_t sender_rank;
-  // MESSAGES: the order that they were sent with.
+  // MESSAGES and REQUEST: the order that they were sent with.
   enum vcast_order order;
   // MESSAGES: the number of the last view that the sender had been handed when it sent them, or 0 for none.
   uint32_t sent_in;
-  // BLOCKED: those that cannot be reached. STATE_REQUEST: the joiner.
+  // BLOCKED: those that cannot be reached. STATE_REQUEST: the joiner. ANSWER: those that failed.
   const struct vcast_member *members;
   // How many `members` there are.
   size_t member_count;
@@ -314,6 +396,10 @@ typedef struct vcast_event {
   uint64_t first_missed;
   // GAP: how many were.
   uint64_t missed_count;
+  // REQUEST: the request.
+  const struct vcast_request *request;
+  // ANSWER: the answer.
+  const struct vcast_answer *answer;
 } vcast_event;
 
 // Takes a line of the log, which is valid only during the call.
@@ -514,6 +600,59 @@ enum vcast_result vcast_node_close(const struct vcast_node *node);
 
 // Frees the handle. Freeing the last of a node's handles closes it.
 void vcast_node_free(struct vcast_node *node);
+
+// Like vcast_node_join(), for a group whose members all answer requests.
+enum vcast_result vcast_node_serve(const struct vcast_node *node,
+                                   const char *name,
+                                   uint32_t founders,
+                                   uint32_t flags,
+                                   struct vcast_service **service);
+
+// Starts to look for a member of a service, and returns at once. The handle can only call, and calls wait for one.
+enum vcast_result vcast_node_connect(const struct vcast_node *node, const char *name, struct vcast_service **client);
+
+// Starts to follow a group from outside: a view, with `with_state` the state as of then, and every later message
+// and view. After a VCAST_EVENT_EXCLUDED, which says that it has missed some, it starts again in the same way.
+enum vcast_result vcast_node_listen(const struct vcast_node *node,
+                                    const char *name,
+                                    bool with_state,
+                                    struct vcast_service **listener);
+
+// Multicasts a request in a `vcast_order`, or gives VCAST_ERROR_FULL. It never waits.
+//
+// One VCAST_EVENT_ANSWER follows, with the number in `*call`, once the replies that the `vcast_collect` names have
+// come or the time-out has passed. `call` may be NULL.
+enum vcast_result vcast_service_call(const struct vcast_service *service,
+                                     uint32_t order,
+                                     const void *data,
+                                     size_t len,
+                                     uint32_t collect,
+                                     int64_t timeout_ns,
+                                     uint64_t *call);
+
+// Replies to a request, or gives VCAST_ERROR_FULL. It never waits. Only a member's first reply counts.
+enum vcast_result vcast_service_reply(const struct vcast_service *service,
+                                      const struct vcast_token *token,
+                                      const void *data,
+                                      size_t len);
+
+// Multicasts a plain message in a `vcast_order`, or gives VCAST_ERROR_FULL. It never waits.
+enum vcast_result vcast_service_send(const struct vcast_service *service, uint32_t order, const void *data, size_t len);
+
+// Like vcast_group_counters().
+enum vcast_result vcast_service_counters(const struct vcast_service *service,
+                                         struct vcast_counter *counters,
+                                         size_t capacity,
+                                         size_t *count);
+
+// Starts to leave. VCAST_EVENT_LEFT is the group's last event, and the calls still open by then end as in doubt.
+enum vcast_result vcast_service_leave(const struct vcast_service *service);
+
+// Like vcast_group_force().
+enum vcast_result vcast_service_force(const struct vcast_service *service);
+
+// Frees the handle. The node stays in the group.
+void vcast_service_free(struct vcast_service *service);
 
 // Writes the first `*written` of `len` bytes, or gives VCAST_ERROR_FULL if there is no room within the time-out.
 enum vcast_result vcast_state_writer_write(struct vcast_state_writer *writer,

@@ -20,7 +20,7 @@ pub struct vcast_counter {
     pub value: u64,
 }
 
-fn fill(
+pub(crate) fn fill(
     room: &mut [MaybeUninit<vcast_counter>],
     count: Option<&mut MaybeUninit<usize>>,
     values: impl IntoIterator<Item = (&'static str, u64)>,

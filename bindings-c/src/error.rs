@@ -84,7 +84,7 @@ impl Cause {
                 Error::InDoubt => VCAST_ERROR_IN_DOUBT,
                 Error::Cancelled => VCAST_ERROR_CANCELLED,
                 Error::Refused { .. } => VCAST_ERROR_REFUSED,
-                Error::Founders(_) | Error::SendOnlyState | Error::NameCollision(..) => VCAST_ERROR_ARGUMENT,
+                Error::Founders(_) | Error::SendOnly | Error::NameCollision(..) => VCAST_ERROR_ARGUMENT,
                 Error::AlreadyJoined(_) | Error::NotBlocked | Error::NotInline => VCAST_ERROR_STATE,
                 Error::Config(_) | Error::CoreUnavailable { .. } | Error::UnreachablePeer { .. } => VCAST_ERROR_CONFIG,
                 Error::Key(_) | Error::KeyRequired(_) => VCAST_ERROR_KEY,

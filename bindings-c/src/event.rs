@@ -6,6 +6,7 @@ use std::ptr::null;
 
 use vcast::{Departure, Event, Member, Messages, StateWriter, View};
 
+use crate::call::{KeptAnswer, KeptRequest, vcast_answer, vcast_request};
 use crate::pointer::c_string;
 use crate::reasons::vcast_reason;
 use crate::values::{vcast_bytes, vcast_order, vcast_ticket};
@@ -39,6 +40,10 @@ pub enum vcast_event_kind {
     VCAST_EVENT_WARNING = 9,
     /// Messages of a topic were missed for good. The publisher's next message follows them.
     VCAST_EVENT_GAP = 10,
+    /// A request was delivered to a service.
+    VCAST_EVENT_REQUEST = 11,
+    /// One of this node's calls has ended.
+    VCAST_EVENT_ANSWER = 12,
 }
 
 /// Something that happened in one of a node's groups. Fields that its kind does not use are zero or NULL.
@@ -52,22 +57,22 @@ pub struct vcast_event {
     pub group: *const c_char,
     /// VIEW, BLOCKED, EXCLUDED, LEFT, WARNING and GAP: a line for people. For the others "", never NULL.
     pub text: *const c_char,
-    /// VIEW: the new view. MESSAGES: the view that they are delivered in, which in a topic has number 0.
+    /// VIEW: the new view. MESSAGES and REQUEST: the view that they are delivered in, which in a topic has number 0.
     pub view: *const vcast_view,
     /// MESSAGES: the messages, in order and in place. They lie at rising addresses in one block of memory, so
     /// one copy from the start of the first to the end of the last takes them all.
     pub messages: *const vcast_bytes,
     /// MESSAGES: how many there are.
     pub message_count: usize,
-    /// MESSAGES and GAP: who sent them.
+    /// MESSAGES and GAP: who sent them. REQUEST: the caller.
     pub sender: *const vcast_member,
     /// MESSAGES: the sender's index in the view's members.
     pub sender_rank: usize,
-    /// MESSAGES: the order that they were sent with.
+    /// MESSAGES and REQUEST: the order that they were sent with.
     pub order: vcast_order,
     /// MESSAGES: the number of the last view that the sender had been handed when it sent them, or 0 for none.
     pub sent_in: u32,
-    /// BLOCKED: those that cannot be reached. STATE_REQUEST: the joiner.
+    /// BLOCKED: those that cannot be reached. STATE_REQUEST: the joiner. ANSWER: those that failed.
     pub members: *const vcast_member,
     /// How many `members` there are.
     pub member_count: usize,
@@ -82,6 +87,10 @@ pub struct vcast_event {
     pub first_missed: u64,
     /// GAP: how many were.
     pub missed_count: u64,
+    /// REQUEST: the request.
+    pub request: *const vcast_request,
+    /// ANSWER: the answer.
+    pub answer: *const vcast_answer,
 }
 
 use vcast_event_kind::*;
@@ -107,6 +116,8 @@ impl vcast_event {
             state_complete: false,
             first_missed: 0,
             missed_count: 0,
+            request: null(),
+            answer: null(),
         }
     }
 }
@@ -120,6 +131,8 @@ pub(crate) struct Latest {
     group: CString,
     text: CString,
     members: Members,
+    request: Option<KeptRequest>,
+    answer: Option<KeptAnswer>,
 }
 
 impl Latest {
@@ -132,13 +145,14 @@ impl Latest {
             group: CString::default(),
             text: CString::default(),
             members: Members::default(),
+            request: None,
+            answer: None,
         }
     }
 
     /// Takes the first messages of `run`, and tells whether there were any.
     pub fn show_messages(&mut self, run: Messages<'_>) -> bool {
-        // A group that was left and joined again has two inboxes for a while, so the name is not enough.
-        let index = self.views.iter().position(|kept| kept.is(run.view())).unwrap_or_else(|| self.keep(run.view()));
+        let index = self.find(run.view());
         let kept = &self.views[index];
         let (sender_rank, order, sent_in) = (run.rank(), run.order().into(), run.sent_in());
         let mut message_count = 0;
@@ -166,6 +180,23 @@ impl Latest {
             Event::View(view) => {
                 let index = self.keep(&view);
                 self.start(VCAST_EVENT_VIEW, view.group(), &view).view = &self.views[index].view;
+            }
+            Event::Request(request) => {
+                let index = self.find(request.view());
+                let (kept, order) = (&self.views[index], request.order().into());
+                self.members = Members::new([request.caller()]);
+                self.event = vcast_event {
+                    view: &kept.view,
+                    sender: self.members.list.as_ptr(),
+                    order,
+                    request: &self.request.insert(KeptRequest::new(request, &kept.members)).request,
+                    ..vcast_event::blank(VCAST_EVENT_REQUEST, kept.group.as_ptr())
+                };
+            }
+            Event::Answer(answer) => {
+                self.start(VCAST_EVENT_ANSWER, &answer.group, "");
+                self.name(&answer.failed);
+                self.event.answer = &self.answer.insert(KeptAnswer::new(answer)).answer;
             }
             Event::StateRequest(writer) => {
                 self.start(VCAST_EVENT_STATE_REQUEST, writer.group(), "");
@@ -212,6 +243,11 @@ impl Latest {
         self.forget(&departure.group);
         let event = self.start(kind, &departure.group, departure);
         (event.reason, event.last_stable) = (departure.reason.into(), departure.last_stable.into());
+    }
+
+    fn find(&mut self, view: &View) -> usize {
+        // A group that was left and joined again has two inboxes for a while, so the name is not enough.
+        self.views.iter().position(|kept| kept.is(view)).unwrap_or_else(|| self.keep(view))
     }
 
     #[cold]

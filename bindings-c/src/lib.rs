@@ -5,6 +5,7 @@
 
 #![allow(non_camel_case_types, reason = "types have the names that C sees")]
 
+mod call;
 mod config;
 mod counters;
 mod error;
@@ -17,6 +18,7 @@ mod node;
 mod panic;
 mod pointer;
 mod reasons;
+mod service;
 mod state;
 mod topic;
 mod values;

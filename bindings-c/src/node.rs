@@ -42,6 +42,8 @@ pub enum vcast_join_flag {
     VCAST_JOIN_SEND_ONLY = 2,
     /// Goes on without a quorum; one side's history is discarded when the two meet. All members must agree on this.
     VCAST_JOIN_AVAILABLE = 4,
+    /// Stays out of the node's causal domain: its messages neither wait for other groups nor make those wait.
+    VCAST_JOIN_INDEPENDENT = 8,
 }
 
 /// What a node chose and was granted.
@@ -103,12 +105,13 @@ pub extern "C" fn vcast_node_open(
     })
 }
 
-fn join(founders: u32, flags: u32) -> Result<Join> {
+pub(crate) fn join(founders: u32, flags: u32) -> Result<Join> {
     use vcast_join_flag::*;
     let options = [
         (VCAST_JOIN_STATE, Join::with_state as fn(Join) -> Join),
         (VCAST_JOIN_SEND_ONLY, Join::send_only),
         (VCAST_JOIN_AVAILABLE, Join::available),
+        (VCAST_JOIN_INDEPENDENT, Join::independent),
     ];
     let (mut join, mut rest) = (Founders(founders as usize).into(), flags);
     for (flag, apply) in options.into_iter().filter(|&(flag, _)| flags & flag as u32 != 0) {

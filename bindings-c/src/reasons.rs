@@ -25,6 +25,10 @@ pub enum vcast_reason {
     VCAST_REASON_LINEAGE_LOST = 105,
     /// Departure: no view confirmed the leave.
     VCAST_REASON_UNCONFIRMED = 106,
+    /// Departure: a listener fell behind.
+    VCAST_REASON_FELL_BEHIND = 107,
+    /// Departure: a listener lost the member that fed it.
+    VCAST_REASON_HOST_LOST = 108,
 
     /// Warning: a member is holding up the group.
     VCAST_REASON_SLOW_MEMBER = 200,
@@ -48,6 +52,8 @@ pub enum vcast_reason {
     VCAST_REASON_NO_KEY = 209,
     /// Warning: another node speaks another wire version.
     VCAST_REASON_WIRE_VERSION = 210,
+    /// Warning: no member takes this client or listener.
+    VCAST_REASON_NO_HOST = 211,
     /// Warning: a topic has more active publishers than a node follows at once.
     VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
 
@@ -72,6 +78,8 @@ impl From<Option<Reason>> for vcast_reason {
             Reason::DonorLost => VCAST_REASON_DONOR_LOST,
             Reason::Missed => VCAST_REASON_MISSED,
             Reason::LineageLost => VCAST_REASON_LINEAGE_LOST,
+            Reason::FellBehind => VCAST_REASON_FELL_BEHIND,
+            Reason::HostLost => VCAST_REASON_HOST_LOST,
             Reason::Unconfirmed => VCAST_REASON_UNCONFIRMED,
             _ => VCAST_REASON_OTHER,
         })
@@ -87,6 +95,7 @@ impl From<&Warning> for vcast_reason {
             Warning::SmallPath { .. } => VCAST_REASON_SMALL_PATH,
             Warning::TooFewFounders { .. } => VCAST_REASON_TOO_FEW_FOUNDERS,
             Warning::CannotReachAll { .. } => VCAST_REASON_CANNOT_REACH_ALL,
+            Warning::NoHost => VCAST_REASON_NO_HOST,
             Warning::GroupBlocked => VCAST_REASON_GROUP_BLOCKED,
             Warning::Differs(..) => VCAST_REASON_DIFFERS,
             Warning::WrongKey(_) => VCAST_REASON_WRONG_KEY,

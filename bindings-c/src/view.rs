@@ -26,7 +26,7 @@ pub struct vcast_view {
     pub number: u32,
     /// Whether this node has just joined, and the group's state comes next. A founder starts from its own.
     pub state_follows: bool,
-    /// This node's index in `members`.
+    /// This node's index in `members`, or `member_count` at a client or listener.
     pub rank: usize,
     /// The members, oldest first.
     pub members: *const vcast_member,

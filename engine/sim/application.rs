@@ -242,6 +242,7 @@ impl Application {
         match next {
             Next::Gap(gap) => unreachable!("only a topic has gaps: {gap}"),
             Next::Messages => self.take_message(now, journal),
+            Next::Request(_) | Next::Answer(_) => unreachable!("these groups are not services"),
             Next::State { last } => self.take_state(last, journal),
             Next::View(view) => {
                 trace!(1, now, "  {name}#{}: {view} ({})", self.me.0, view.lineage());
@@ -288,7 +289,7 @@ impl Application {
         let (_, body, _) = frame::split(frames).expect("a run holds whole frames");
         let id = journal.identify(journal.id(origin.sender()), origin.run.from + *offset + PREFIX_LEN);
         trace!(2, now, "  {} is handed {} of {}: {:?}", self.settings.name, id.seq, origin.sender(), origin.run);
-        journal.delivered(self.me, id, origin.run.order, body, origin.run.sent_in.0);
+        journal.delivered(self.me, id, origin.run.order, body, Some(origin.run.sent_in.0));
         *offset += PREFIX_LEN + body.len();
         self.told.latest.insert(id.sender, id.seq);
         if id.sender != self.me && !self.winding_down && self.rng.chance(self.habits.reply) {

@@ -11,10 +11,11 @@ use vcast_check::Record;
 
 use super::journal::Journal;
 use super::plan::Scope;
-use super::{chaos, variable};
+use super::{chaos, toolkit, variable};
 use crate::protocol::audit::{Mark, REACHED};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1500;
+const DEFAULT_TOOLKIT_SEEDS: Range<u64> = 0..200;
 /// A campaign stops after this many seeds have failed.
 const MOST_FAILURES: usize = 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
@@ -31,11 +32,11 @@ struct Summary {
 }
 
 impl Summary {
-    fn add(&mut self, seed: u64, outcome: Result<Journal, String>, marks: impl Iterator<Item = Mark>) {
+    fn add(&mut self, seed: u64, scope: Scope, outcome: Result<Journal, String>, marks: impl Iterator<Item = Mark>) {
         self.seeds += 1;
         marks.for_each(|mark| *self.marks.entry(mark).or_default() += 1);
         let report = |failure| {
-            println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed));
+            println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed, scope));
             self.failures.push(seed);
         };
         let Ok(journal) = outcome.map_err(report) else { return };
@@ -52,7 +53,8 @@ impl Summary {
 
 /// Runs one seed. A panic is a failure like any other.
 fn attempt(seed: u64, scope: Scope) -> Result<Journal, String> {
-    panic::catch_unwind(|| chaos::run(seed, scope)).unwrap_or_else(|_| Err("Panic: see above".into()))
+    panic::catch_unwind(|| if scope.toolkit { toolkit::chaos::run(seed) } else { chaos::run(seed, scope) })
+        .unwrap_or_else(|_| Err("Panic: see above".into()))
 }
 
 fn run(seeds: Range<u64>, scope: Scope) -> Summary {
@@ -74,7 +76,7 @@ fn run(seeds: Range<u64>, scope: Scope) -> Summary {
         let silence = |_| (oldest, Err("Loop: a call into the protocol does not return".into()), BTreeMap::new());
         let (seed, outcome, marks) = told.recv_timeout(LONGEST_SILENCE).unwrap_or_else(silence);
         pending.remove(&seed);
-        summary.add(seed, outcome, marks.into_keys());
+        summary.add(seed, scope, outcome, marks.into_keys());
     }
     summary
 }
@@ -86,10 +88,11 @@ fn parse_seeds(text: &str) -> Option<Range<u64>> {
     }
 }
 
-fn replay_command(seed: u64) -> String {
+fn replay_command(seed: u64, scope: Scope) -> String {
     let kept =
         ["VCAST_MEMBERS", "VCAST_LOSS"].map(|name| variable(name).map(|value: String| format!("{name}={value} ")));
     let kept: String = kept.into_iter().flatten().collect();
+    let kept = kept + if scope.toolkit { "VCAST_TOOLKIT=true " } else { "" };
     format!("{kept}VCAST_SEEDS={seed} VCAST_TRACE=1 cargo test -p vcast --lib sim::campaign -- --nocapture")
 }
 
@@ -97,18 +100,25 @@ fn replay_command(seed: u64) -> String {
 fn every_seed_keeps_the_guarantees_and_converges() {
     let chosen = variable("VCAST_SEEDS").map(|text: String| parse_seeds(&text).expect("VCAST_SEEDS is N or N..M"));
     let loss = variable("VCAST_LOSS").map(|percent: f64| percent / 100.0);
-    let (scope, start) = (Scope { members: variable("VCAST_MEMBERS"), loss }, Instant::now());
-    let Summary { seeds, deliveries, views, exclusions, marks, failures } =
-        run(chosen.clone().unwrap_or(DEFAULT_SEEDS), scope);
+    let scope = Scope { members: variable("VCAST_MEMBERS"), loss, toolkit: variable("VCAST_TOOLKIT").unwrap_or(false) };
+    if chosen.is_some() || scope.members.is_some() || loss.is_some() || scope.toolkit {
+        return drop(report(chosen.unwrap_or(DEFAULT_SEEDS), scope));
+    }
+    let reached = [report(DEFAULT_SEEDS, scope), report(DEFAULT_TOOLKIT_SEEDS, Scope { toolkit: true, ..scope })];
+    let missed: Vec<_> =
+        Mark::ALL.iter().filter(|mark| !reached.iter().any(|marks| marks.contains_key(mark))).collect();
+    assert!(missed.is_empty(), "no seed reached {missed:?}");
+}
 
+/// Fails if any seed does. Returns how many reached each mark.
+fn report(seeds: Range<u64>, scope: Scope) -> BTreeMap<Mark, u64> {
+    let start = Instant::now();
+    let Summary { seeds, deliveries, views, exclusions, marks, failures } = run(seeds, scope);
     println!("{seeds} seeds in {:.1?}, of which {} failed", start.elapsed(), failures.len());
     println!("{deliveries} deliveries, {views} views installed, {exclusions} exclusions");
-    Mark::ALL.iter().for_each(|mark| println!("{:8} seeds reached {mark:?}", marks.get(mark).unwrap_or(&0)));
+    marks.iter().for_each(|(mark, seeds)| println!("{seeds:8} seeds reached {mark:?}"));
     assert!(failures.is_empty(), "seeds {failures:?} failed");
-    if chosen.is_none() && scope.members.is_none() && loss.is_none() {
-        let missed: Vec<_> = Mark::ALL.iter().filter(|mark| !marks.contains_key(mark)).collect();
-        assert!(missed.is_empty(), "no seed reached {missed:?}");
-    }
+    marks
 }
 
 #[test]

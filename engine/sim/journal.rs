@@ -54,6 +54,11 @@ impl Journal {
         self.ids[&member.incarnation()]
     }
 
+    /// None for a client or listener.
+    pub fn find(&self, member: &Member) -> Option<MemberId> {
+        self.ids.get(&member.incarnation()).copied()
+    }
+
     pub fn record(&mut self, member: MemberId, record: Record) {
         self.histories[member.0 as usize].records.push(record);
     }
@@ -78,8 +83,8 @@ impl Journal {
         MessageId { sender, seq: found.map_or(u32::MAX.into(), |index| index as u64 + 1) }
     }
 
-    pub fn delivered(&mut self, member: MemberId, id: MessageId, order: Order, bytes: &[u8], sent_in: u32) {
-        let (order, digest, sent_in) = (convert(order), digest(bytes), Some(sent_in));
+    pub fn delivered(&mut self, member: MemberId, id: MessageId, order: Order, bytes: &[u8], sent_in: Option<u32>) {
+        let (order, digest) = (convert(order), digest(bytes));
         self.record(member, Record::Delivered { id, order, digest, sent_in });
     }
 

@@ -9,6 +9,7 @@
 //! | `VCAST_SEEDS` | A seed, or a range such as `0..100000`. |
 //! | `VCAST_MEMBERS` | The size of the group, in place of 2 to 16. |
 //! | `VCAST_LOSS` | A percentage of datagrams to lose, in place of all other faults. |
+//! | `VCAST_TOOLKIT` | `true` for overlapping groups with calls, clients and listeners, in place of one group. |
 //! | `VCAST_TRACE` | 1 prints faults and events, 2 also messages and control traffic, 3 every datagram. |
 
 /// Prints a line if `VCAST_TRACE` is at least `$level`.
@@ -28,6 +29,7 @@ mod network;
 mod plan;
 mod process;
 mod stories;
+mod toolkit;
 mod world;
 
 use std::str::FromStr;

@@ -6,12 +6,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use zerocopy::FromBytes;
 
 use super::{Draw, Host, TICK};
 use crate::protocol::time::Time;
 use crate::wire::chunk::{Chunk, Chunks};
 use crate::wire::control::Control;
 use crate::wire::envelope::Envelope;
+use crate::wire::header::Header;
 
 pub const GROUP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(239, 0, 0, 1)), 7000);
 
@@ -48,6 +50,10 @@ impl Datagram {
     pub fn has(&self, test: impl FnMut(Chunk<'_>) -> bool) -> bool {
         let mut bytes = self.bytes.to_vec();
         Envelope::new(None, [0; 16]).open(&mut bytes).is_ok_and(|(_, body)| Chunks(body).flatten().any(test))
+    }
+
+    pub fn is_on_a_line(&self) -> bool {
+        Header::ref_from_prefix(&self.bytes).is_ok_and(|(header, _)| header.view == 0 && header.lineage != 0)
     }
 
     /// Its control message, if that is small enough for one datagram.

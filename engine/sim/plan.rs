@@ -19,6 +19,7 @@ pub struct Scope {
     pub members: Option<usize>,
     /// A share of datagrams to lose, in place of all other faults.
     pub loss: Option<f64>,
+    pub toolkit: bool,
 }
 
 /// Small groups reach the same branches as large ones, at a fraction of the cost.

@@ -42,6 +42,7 @@ impl Setup {
             stateful: false,
             send_only: false,
             available: false,
+            service: false,
             independent: false,
             address: address(host, 1),
             advertised: false,
@@ -67,10 +68,10 @@ pub struct Surroundings {
     pub buffer: Vec<u8>,
 }
 
-struct Socket<'a> {
-    around: &'a mut Surroundings,
-    address: SocketAddr,
-    buffers: usize,
+pub struct Socket<'a> {
+    pub around: &'a mut Surroundings,
+    pub address: SocketAddr,
+    pub buffers: usize,
 }
 
 impl Outlet for Socket<'_> {

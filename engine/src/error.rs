@@ -53,9 +53,9 @@ pub enum Error {
     /// The number of founders is out of range.
     #[error("{0} founders cannot be; give the group's full size, from 1 to {MAX_MEMBERS}")]
     Founders(usize),
-    /// A send-only member cannot keep state.
-    #[error("a send-only member gets no messages, so it cannot keep state; ask for one or the other")]
-    SendOnlyState,
+    /// A send-only member cannot keep state or answer requests.
+    #[error("a send-only member gets no messages, so it cannot keep state or serve; ask for one or the other")]
+    SendOnly,
     /// A view can be forced only where there is no quorum.
     #[error("this member is not blocked, so there is nothing to force")]
     NotBlocked,

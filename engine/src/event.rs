@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::protocol::app::Origin;
 use crate::wire::frame;
-use crate::{Blocked, Departure, Gap, Member, Order, StateWriter, View, Warning};
+use crate::{Answer, Blocked, Departure, Gap, Member, Order, Request, StateWriter, View, Warning};
 
 /// Something that happened in one of a node's groups. It borrows from [`Events`](crate::Events),
 /// and what it borrows is freed at the next call there.
@@ -14,6 +14,10 @@ use crate::{Blocked, Departure, Gap, Member, Order, StateWriter, View, Warning};
 pub enum Event<'a> {
     /// A message was delivered.
     Message(Message<'a>),
+    /// A request was delivered to a [`Service`](crate::Service).
+    Request(Request),
+    /// One of this node's calls has ended.
+    Answer(Answer),
     /// The group has a new view. Its members have all been handed the same messages before it.
     View(View),
     /// Messages of a topic were missed for good.

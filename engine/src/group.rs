@@ -138,15 +138,11 @@ impl Group {
 
     #[cold]
     pub(crate) fn refusal(&self, error: SendError, len: usize) -> Error {
-        match error {
-            SendError::Full => {
-                self.outbox.expect_writable();
-                self.core.hub.engine_bell.ring();
-                Error::Full
-            }
-            SendError::TooLarge => Error::TooLarge { len, max: self.max_message() },
-            SendError::Closed => self.core.hub.stopped().unwrap_or(Error::Closed),
+        if error == SendError::Full {
+            self.outbox.expect_writable();
+            self.core.hub.engine_bell.ring();
         }
+        self.core.refusal(error, len, self.max_message())
     }
 
     /// Whether the message is stable: every member holds it and all that it must follow, so every
@@ -170,9 +166,7 @@ impl Group {
     /// the group's last event, and says whether they all went out. Before the first view, the
     /// leave is immediate and none does.
     pub fn leave(&mut self) {
-        let shared = self.outbox.shared().clone();
-        shared.close();
-        self.core.post(move |engine| engine.roster.role(&shared).into_iter().for_each(|role| role.leave()));
+        self.core.leave(self.outbox.shared());
     }
 
     /// The operator's force: makes the members on this side of a lost quorum go on in a new lineage.
@@ -180,9 +174,7 @@ impl Group {
     /// Use it only if the others are gone for good. If they are in fact running with a quorum,
     /// everything that this side does from now on is discarded when the two meet.
     pub fn force(&self) -> Result<(), Error> {
-        let shared = self.outbox.shared().clone();
-        let forced = self.core.call(move |engine| Some(engine.roster.role(&shared)?.member()?.force()))?;
-        (forced == Some(true)).then_some(()).ok_or(Error::NotBlocked)
+        self.core.force(self.outbox.shared())
     }
 
     /// The group's counters at this node.

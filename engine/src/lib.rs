@@ -45,6 +45,7 @@ mod key;
 mod node;
 mod protocol;
 mod runtime;
+mod service;
 #[cfg(test)]
 #[path = "../sim/mod.rs"]
 mod sim;
@@ -68,14 +69,17 @@ pub use event::{Batch, Event, Message, Messages, StatePiece};
 pub use events::Events;
 pub use group::{Claim, Group};
 pub use key::{KeyError, Keyring};
-pub use node::{Builder, Founders, Join, Node};
+pub use node::{Builder, Founders, Join, Listen, Node};
+pub use protocol::calls::{Answer, CallId, Reply, Request, Token};
 pub use protocol::counters::Counters;
 pub use protocol::report::{Blocked, Departure, Difference, Gap, Reason, Refusal, Ticket, View, Warning};
 pub use protocol::topic::Start;
 pub use runtime::{NodeCounters, NodeInfo};
+pub use service::{Client, Listener, Service};
 pub use state::StateWriter;
 pub use topic::Topic;
 pub use transport::{TransportError, TransportKind};
 pub use wire::control::Member;
 pub use wire::frame::Order;
 pub use wire::ids::{Incarnation, LineageId, MAX_MEMBERS};
+pub use wire::note::{Collect, Outcome};

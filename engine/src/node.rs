@@ -4,8 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::protocol::Participant;
+use crate::protocol::app::Counter;
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
-use crate::{Config, Error, Events, Group, MAX_MEMBERS, Start, Topic, TransportKind, check_name};
+use crate::{
+    Client, Config, Error, Events, Group, Listener, MAX_MEMBERS, Service, Start, Topic, TransportKind, check_name,
+};
 
 /// How many processes must meet before they found a group that does not exist yet.
 ///
@@ -44,15 +48,36 @@ pub struct Join {
     pub(crate) send_only: bool,
     pub(crate) available: bool,
     pub(crate) independent: bool,
+    pub(crate) service: bool,
 }
 
 impl From<Founders> for Join {
     fn from(Founders(founders): Founders) -> Self {
-        Self { founders, stateful: false, send_only: false, available: false, independent: false }
+        Self { founders, stateful: false, send_only: false, available: false, independent: false, service: false }
     }
 }
 
+/// What a listener is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listen {
+    /// Views and messages.
+    Messages,
+    /// Also the state that they start from.
+    WithState,
+}
+
 impl Join {
+    fn check(self, group: &str) -> Result<(String, Self), Error> {
+        check_name("group", group)?;
+        if !(1..=MAX_MEMBERS).contains(&self.founders) {
+            return Err(Error::Founders(self.founders));
+        }
+        if self.send_only && (self.stateful || self.service) {
+            return Err(Error::SendOnly);
+        }
+        Ok((group.to_owned(), self))
+    }
+
     /// Gets the group's state on joining, in [`Event::State`](crate::Event::State), and gives it to
     /// later joiners on [`Event::StateRequest`](crate::Event::StateRequest).
     pub fn with_state(self) -> Self {
@@ -178,15 +203,8 @@ impl Node {
     /// Starts to join or found `group`, and returns at once. The first event of the group is its
     /// view, and messages sent before that wait for it.
     pub fn join(&self, group: &str, how: impl Into<Join>) -> Result<Group, Error> {
-        let (name, how) = (group.to_owned(), how.into());
-        check_name("group", group)?;
-        if !(1..=MAX_MEMBERS).contains(&how.founders) {
-            return Err(Error::Founders(how.founders));
-        }
-        if how.stateful && how.send_only {
-            return Err(Error::SendOnlyState);
-        }
-        let outbox = self.core.call(move |engine| engine.join(name, how))??;
+        let (name, how) = how.into().check(group)?;
+        let outbox = self.core.call(move |engine| engine.join(name, how, |_, outbox| outbox))??;
         Ok(Group::new(self.core.clone(), group, outbox, how.send_only))
     }
 
@@ -205,6 +223,35 @@ impl Node {
         let name = topic.to_owned();
         let outbox = self.core.call(move |engine| engine.open_topic(name, start))??;
         Ok(Topic(Group::new(self.core.clone(), topic, outbox, start.is_none())))
+    }
+
+    /// Like [`join`](Self::join), for a group whose members all answer requests.
+    pub fn serve(&self, group: &str, how: impl Into<Join>) -> Result<Service, Error> {
+        let (name, how) = Join { service: true, ..how.into() }.check(group)?;
+        let counter = self.core.call(move |engine| engine.join(name, how, Participant::serve))??;
+        Ok(Service::new(self.core.clone(), group, counter))
+    }
+
+    /// Starts to look for a member of the service `group`, and returns at once. Calls wait for one.
+    /// The client is handed the group's views, as far as it hears of them.
+    pub fn connect(&self, group: &str) -> Result<Client, Error> {
+        let counter = self.visit(group, Join { service: true, ..Founders(1).into() })?;
+        Ok(Client::new(self.core.clone(), group, counter))
+    }
+
+    /// Starts to follow `group` from outside, and returns at once. The listener is handed a view, the state as of
+    /// then if it asks for that, and then every later message and view, each once it is stable.
+    ///
+    /// If it falls behind or loses the member that feeds it, it is handed
+    /// [`Event::Excluded`](crate::Event::Excluded), and then starts again in the same way.
+    pub fn listen(&self, group: &str, what: Listen) -> Result<Listener, Error> {
+        let counter = self.visit(group, Join { stateful: what == Listen::WithState, ..Founders(1).into() })?;
+        Ok(Listener::new(self.core.clone(), group, counter))
+    }
+
+    fn visit(&self, group: &str, how: Join) -> Result<Arc<Counter>, Error> {
+        let (name, how) = how.check(group)?;
+        self.core.call(move |engine| engine.visit(name, how))?
     }
 
     /// Runs one duty cycle of an inline engine, pausing for at most `timeout` if it finds nothing to do.

@@ -24,3 +24,15 @@ fn kv_agrees_after_a_kill_and_a_return() {
     let text = output(start("kv"));
     assert!(text.contains("with a state of 5000 writes") && text.contains("3 replicas agree: 8000 writes"), "{text}");
 }
+
+#[test]
+fn work_sharing_answers_every_job_though_a_worker_dies() {
+    let text = output(start("work_sharing"));
+    assert!(text.contains("all 300 jobs were answered, once each"), "{text}");
+}
+
+#[test]
+fn two_groups_shows_no_effect_before_its_cause() {
+    let text = output(start("two_groups"));
+    assert!(text.contains("each of 200 invoices came after its order"), "{text}");
+}

@@ -108,10 +108,12 @@ fn longest_gap(laps: &[Lap]) -> f64 {
 
 impl Gaps {
     fn new(rounds: Vec<f64>) -> Self {
-        let mut sorted = rounds.clone();
-        sorted.sort_by(f64::total_cmp);
-        let last = sorted.len() - 1;
-        Self { median: f64::midpoint(sorted[last / 2], sorted[last.div_ceil(2)]), worst: sorted[last], rounds }
+        let all = || rounds.iter().copied();
+        Self {
+            median: crate::compare::Spread::of(all()).map_or(0.0, |spread| spread.median),
+            worst: all().fold(0.0, f64::max),
+            rounds,
+        }
     }
 }
 

@@ -10,10 +10,11 @@ from vcast import _native
 
 HEADER = Path(__file__).parents[2] / "include" / "vcast.h"
 ENUMS = {"ORDER": vcast.Order, "REASON": vcast.Reason, "EVENT": _native.EventKind, "JOIN": _native.JoinFlag}
+ENUMS |= {"COLLECT": vcast.Collect, "OUTCOME": vcast.Outcome}
 
 
 def claims():
-    for name in ("Bytes", "Ticket", "Counter", "Member", "View", "Event", "Info"):
+    for name in ("Bytes", "Ticket", "Counter", "Member", "View", "Token", "Request", "Answer", "Event", "Info"):
         struct, c_name = getattr(_native, name), f"vcast_{name.lower()}"
         yield f"sizeof({c_name}) == {ctypes.sizeof(struct)}"
         for field, kind in struct._fields_:

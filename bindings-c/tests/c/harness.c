@@ -12,15 +12,20 @@ void fail(const char *file, int line, const char *what) {
 
 const char *group_name(void) { return running; }
 
-member start(const char *name, vcast_mode mode, uint32_t founders, uint32_t flags) {
+member open_node(const char *name, vcast_mode mode) {
   const char *transport = getenv("VCAST_TEST_TRANSPORT");
   vcast_config *config;
-  member self;
+  member self = {NULL, NULL, NULL};
   OK(vcast_config_from_toml("ring_size = '64 KiB'\nfailure_timeout = '2s'\nslow_timeout = '1min'", &config));
   OK(vcast_config_set(config, "name", name));
   OK(vcast_config_set(config, "transport", transport ? transport : "auto"));
   OK(vcast_node_open(config, mode, &self.node, &self.events));
   vcast_config_free(config);
+  return self;
+}
+
+member start(const char *name, vcast_mode mode, uint32_t founders, uint32_t flags) {
+  member self = open_node(name, mode);
   OK(vcast_node_join(self.node, running, founders, flags, &self.group));
   return self;
 }
@@ -61,6 +66,8 @@ int main(void) {
   RUN(test_views_and_state);
   RUN(test_refusal);
   RUN(test_exclusion);
+  RUN(test_calls);
+  RUN(test_listener);
   RUN(test_topic_messages_and_gaps);
   return 0;
 }

@@ -26,6 +26,8 @@ void fail(const char *file, int line, const char *what);
 const char *group_name(void);
 
 // Uses the transport in VCAST_TEST_TRANSPORT, if that is set.
+member open_node(const char *name, vcast_mode mode);
+// The same, and joins the test's group.
 member start(const char *name, vcast_mode mode, uint32_t founders, uint32_t flags);
 void stop(member *self);
 
@@ -47,6 +49,8 @@ void test_close_ends_a_wait(void);
 void test_views_and_state(void);
 void test_refusal(void);
 void test_exclusion(void);
+void test_calls(void);
+void test_listener(void);
 void test_topic_messages_and_gaps(void);
 
 #endif

@@ -16,6 +16,7 @@ use super::network::Datagram;
 use super::process::Setup;
 use super::world::World;
 use super::{Host, Outcome, TICK};
+use crate::protocol::audit::{BROKEN, Rule};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::wire::chunk::Chunk;
 use crate::{Order, Reason, View};
@@ -26,7 +27,17 @@ const TIMEOUT: Duration = TICK.saturating_mul(TICKS_TO_SUSPECT);
 type Captured = (Host, Host, Datagram);
 type Tape = Rc<RefCell<Vec<Captured>>>;
 
-fn has_data(datagram: &Datagram) -> bool {
+/// `story` must pass, and without `rule` fail with an error of the kind `symptom`.
+pub fn needs(rule: Rule, symptom: &str, story: impl Fn() -> Outcome) {
+    story().unwrap_or_else(|error| panic!("with the rule: {error}"));
+    BROKEN.set(Some(rule));
+    let outcome = story();
+    BROKEN.set(None);
+    let error = outcome.expect_err("the story ends well without the rule");
+    assert!(error.contains(&format!("{symptom}:")), "without the rule: {error}");
+}
+
+pub fn has_data(datagram: &Datagram) -> bool {
     datagram.has(|chunk| matches!(chunk, Chunk::Data { .. }))
 }
 

@@ -2,20 +2,9 @@
 
 use super::*;
 use crate::Order::{Causal, Fifo, Safe, Total};
-use crate::protocol::audit::{BROKEN, Rule};
+use crate::protocol::audit::Rule;
 use crate::wire::control::Control;
 use crate::wire::frame::Entry;
-use crate::wire::ids::Rank;
-
-/// `story` must pass, and without `rule` fail with an error of the kind `symptom`.
-fn needs(rule: Rule, symptom: &str, story: impl Fn() -> Outcome) {
-    story().unwrap_or_else(|error| panic!("with the rule: {error}"));
-    BROKEN.set(Some(rule));
-    let outcome = story();
-    BROKEN.set(None);
-    let error = outcome.expect_err("the story ends well without the rule");
-    assert!(error.contains(&format!("{symptom}:")), "without the rule: {error}");
-}
 
 /// Large messages leave these members a window at a time.
 fn narrow_window(setup: &mut Setup) {
@@ -195,7 +184,7 @@ fn a_leaver_stays_until_its_last_message_is_out() {
 }
 
 fn withhold_state(world: &mut World) {
-    world.intercept(|_, _, datagram| datagram.has(|chunk| matches!(chunk, Chunk::Data { log: Rank::STATE, .. })));
+    world.intercept(|_, _, datagram| datagram.is_on_a_line() && has_data(datagram));
 }
 
 #[test]

@@ -48,6 +48,10 @@ pub enum Rule {
     FenceHoldsInFlush,
     /// A member has a cause once it is queued, past the gate, and not when it is scheduled.
     QueuedPastGate,
+    /// A relayed request counts only in the view that it was written in.
+    RelayInOneView,
+    /// A listener is sent only runs that are stable.
+    ListenersGetStable,
 }
 
 macro_rules! marks {
@@ -108,6 +112,18 @@ marks! {
     UnicastFallback,
     /// A path turned out to take only smaller datagrams.
     PathShrank,
+    /// A causal message waited for its causes in another group.
+    Fenced,
+    /// A member took over shared work.
+    TookOver,
+    /// A client's retry had been delivered before.
+    RetryRecognised,
+    /// A member was too young to tell whether it had.
+    RetryInDoubt,
+    /// A view ended before a relayed request was delivered in it.
+    RelayedAgain,
+    /// A listener was dismissed for falling behind.
+    ListenerBehind,
 }
 
 #[cfg(test)]

@@ -10,15 +10,17 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use vcast_ringbuf::{Reader, ring};
 
 use super::app::{Life, OwnLog, Shared};
-use super::link::Link;
+use super::calls::Desk;
+use super::link::{Link, Source};
 use super::notice::{Notice, Notices};
 use super::report::{Departure, Reason, Ticket, Warning};
 use super::settings::{Settings, group_hash};
 use super::time::{Pace, Retry, Time};
 use crate::Keyring;
-use crate::wire::control::{Member, Profile, Terms};
+use crate::wire::chunk::Fragment;
+use crate::wire::control::{Control, Member, Profile, Terms};
 use crate::wire::envelope::{Envelope, Reject};
-use crate::wire::ids::{Incarnation, Position, ViewId};
+use crate::wire::ids::{Incarnation, LineageId, Position, ViewId, ViewNumber};
 
 /// What has changed that a thread may be waiting for, and that no notice tells of.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,6 +51,8 @@ pub struct Context {
     pub link: Link,
     pub notices: Notices,
     pub wakes: Wakes,
+    /// In a member of a service.
+    pub desk: Option<Box<Desk>>,
     /// Spaces out the warnings about datagrams that were refused.
     complaint: Retry,
     /// When one was last refused, and why.
@@ -72,6 +76,7 @@ impl Context {
             link,
             notices: Notices::default(),
             wakes: Wakes::default(),
+            desk: None,
             complaint: Retry { at: Time(0), attempts: 0 },
             refused: None,
             keys,
@@ -84,10 +89,76 @@ impl Context {
         (self.id, self.link) = incarnate(&mut self.rng, &self.settings, self.keys.as_ref());
     }
 
-    pub fn next_life(&mut self) {
+    /// Starts a new life, and tells the application how the last one ended. Returns the readers of the new log.
+    pub fn next_life(&mut self, departure: Departure) -> io::Result<[Reader; 2]> {
+        self.shared.tally.exclusions.add(1);
         self.previous = Some(self.id);
         self.reincarnate();
         self.life = Arc::new(Life { number: self.life.number.wrapping_add(1), ..Life::default() });
+        let (log, readers) = self.new_log()?;
+        self.notices.push(Notice::Excluded(Box::new((departure, log))));
+        Ok(readers)
+    }
+
+    #[inline]
+    pub fn with_desk<T>(&mut self, work: impl FnOnce(&mut Desk, &mut Self) -> T) -> Option<T> {
+        let mut desk = self.desk.take()?;
+        let result = work(&mut desk, self);
+        self.desk = Some(desk);
+        Some(result)
+    }
+
+    /// Plans the tick after this one. Returns whether the process has been paused.
+    pub fn start_tick(&self, now: Time, next_tick: &mut Time) -> bool {
+        let (period, paused) = (self.settings.tick(), now - *next_tick > self.settings.failure_timeout / 2);
+        // A late tick is not made up for, so that peers have real time in which to be heard.
+        *next_tick = (*next_tick + period).max(now + period / 4 * 3);
+        paused
+    }
+
+    /// Verifies and counts another process's datagram, and returns the view that it names, its source and its body.
+    #[inline]
+    pub fn open<'a>(
+        &mut self,
+        now: Time,
+        address: SocketAddr,
+        multicast: bool,
+        datagram: &'a mut [u8],
+    ) -> Option<(ViewId, Source, &'a [u8])> {
+        let len = datagram.len();
+        let (header, body) = self.link.envelope.open(datagram).map_err(|why| self.reject(now, address, why)).ok()?;
+        self.shared.tally.datagrams_received.add(1);
+        self.shared.tally.bytes_received.add(len);
+        let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
+        let source =
+            Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
+        (source.sender != self.id).then_some((view, source, body))
+    }
+
+    #[cold]
+    fn reject(&mut self, now: Time, from: SocketAddr, reject: Reject) {
+        let tally = &self.shared.tally;
+        let warning = match reject {
+            Reject::Malformed | Reject::Corrupt => return tally.malformed.add(1),
+            Reject::Replayed => return tally.replayed.add(1),
+            Reject::Version(version) => Warning::WireVersion { from, version },
+            Reject::Unsealed => Warning::NoKey(from),
+            Reject::Sealed | Reject::UnknownKey => Warning::WrongKey(from),
+        };
+        tally.refused.add(1);
+        self.refused = Some((now, warning.clone()));
+        if self.complaint.is_due(now) {
+            let first = 4 * self.settings.failure_timeout;
+            self.complaint.arm(now, Pace { first, longest: 16 * first });
+            self.notices.warn(warning);
+        }
+    }
+
+    /// Adds a fragment, and returns its control message once that is whole.
+    pub fn assemble(&mut self, source: &Source, fragment: &Fragment, bytes: &[u8]) -> Option<Control> {
+        let message = Control::decode(&self.link.assemble(source.sender, fragment, bytes)?);
+        self.shared.tally.malformed.add(message.is_none().into());
+        message
     }
 
     /// Makes the log of the current life.
@@ -124,7 +195,11 @@ impl Context {
     }
 
     pub fn terms(&self) -> Terms {
-        Terms { ring_size: self.settings.ring_size as u32, available: self.settings.available }
+        Terms {
+            ring_size: self.settings.ring_size as u32,
+            available: self.settings.available,
+            service: self.settings.service,
+        }
     }
 
     pub fn note_stable(&mut self, messages: u64) {
@@ -160,26 +235,6 @@ impl Context {
         }
         if self.life.owed_event.load(Relaxed) && self.life.owed_event.swap(false, AcqRel) {
             self.announce_writable();
-        }
-    }
-
-    /// Counts a datagram that did not open, and now and then warns.
-    #[cold]
-    pub fn reject(&mut self, now: Time, from: SocketAddr, reject: Reject) {
-        let tally = &self.shared.tally;
-        let warning = match reject {
-            Reject::Malformed | Reject::Corrupt => return tally.malformed.add(1),
-            Reject::Replayed => return tally.replayed.add(1),
-            Reject::Version(version) => Warning::WireVersion { from, version },
-            Reject::Unsealed => Warning::NoKey(from),
-            Reject::Sealed | Reject::UnknownKey => Warning::WrongKey(from),
-        };
-        tally.refused.add(1);
-        self.refused = Some((now, warning.clone()));
-        if self.complaint.is_due(now) {
-            let first = 4 * self.settings.failure_timeout;
-            self.complaint.arm(now, Pace { first, longest: 16 * first });
-            self.notices.warn(warning);
         }
     }
 

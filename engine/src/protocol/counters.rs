@@ -63,6 +63,8 @@ counters! {
     repair_bytes,
     /// Bytes of state transmitted as a donor.
     state_bytes,
+    /// Bytes sent to one process alone: replies, and all that passes between a member and its clients and listeners.
+    direct_bytes,
     /// Missing ranges that this member asked for.
     ranges_requested,
     /// Times that this member probed for acknowledgements that were overdue.

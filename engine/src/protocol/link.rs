@@ -26,6 +26,16 @@ pub trait Outlet {
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>);
 }
 
+/// Where a datagram came from.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    pub sender: Incarnation,
+    pub address: SocketAddr,
+    pub multicast: bool,
+    pub counter: u64,
+    pub len: usize,
+}
+
 /// Where a burst goes.
 #[derive(Clone, Copy, Debug)]
 pub struct Route<'a> {

@@ -6,8 +6,11 @@
 
 pub mod app;
 pub mod audit;
+pub mod calls;
 mod context;
 pub mod counters;
+mod guest;
+mod line;
 pub mod link;
 mod membership;
 pub mod notice;
@@ -22,8 +25,8 @@ pub mod snapshot;
 mod stream;
 pub mod time;
 pub mod topic;
-mod transfer;
 
 pub use context::Wakes;
+pub use guest::Guest;
 pub use participant::Participant;
 pub use role::Role;

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use vcast_ringbuf::Reader;
 
 use super::app::{OwnLog, StateSource};
+use super::calls::{Answer, Request};
 use super::report::{Blocked, Departure, Gap, Refusal, View, Warning};
 use crate::wire::frame::Order;
 use crate::wire::ids::{Position, Rank, ViewId, ViewNumber};
@@ -41,6 +42,9 @@ pub struct Skip {
 pub enum Notice {
     Run(Run),
     Skip(Box<Skip>),
+    /// With the run that they were in, unless they are taken over.
+    Requests(Option<Run>, Vec<Request>),
+    Answer(Box<Answer>),
     View(Box<Installed>),
     StateRequest(Box<StateSource>),
     Writable,
@@ -50,6 +54,21 @@ pub enum Notice {
     Excluded(Box<(Departure, OwnLog)>),
     Left(Box<Departure>),
     Refused(Box<Refusal>),
+}
+
+impl Notice {
+    pub fn run(&self) -> Option<Run> {
+        match *self {
+            Self::Run(run) => Some(run),
+            Self::Requests(run, _) => run,
+            _ => None,
+        }
+    }
+
+    /// Whether rings or allowances bound how many there can be.
+    fn is_bounded(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Requests(..) | Self::Answer(_))
+    }
 }
 
 /// How far the runtime has taken a member's notices.
@@ -65,7 +84,7 @@ pub struct Taken {
 impl Taken {
     fn note(&mut self, notice: &Notice) {
         match notice {
-            Notice::Run(run) => {
+            Notice::Run(run) | Notice::Requests(Some(run), _) => {
                 self.positions[run.log] = run.to;
                 if let Some((end, order_log)) = run.entry_end.zip(self.positions.last_mut()) {
                     *order_log = end;
@@ -89,7 +108,7 @@ impl Taken {
 #[derive(Default)]
 pub struct Notices {
     queue: VecDeque<Notice>,
-    /// How many of them are not runs.
+    /// How many of them nothing else bounds.
     others: usize,
     pub taken: Taken,
 }
@@ -98,7 +117,7 @@ impl Notices {
     const LONG: usize = 1024;
 
     pub fn push(&mut self, notice: Notice) {
-        self.others += usize::from(!matches!(notice, Notice::Run(_)));
+        self.others += usize::from(!notice.is_bounded());
         self.queue.push_back(notice);
     }
 
@@ -110,7 +129,7 @@ impl Notices {
 
     pub fn pop(&mut self) -> Option<Notice> {
         let notice = self.queue.pop_front()?;
-        self.others -= usize::from(!matches!(notice, Notice::Run(_)));
+        self.others -= usize::from(!notice.is_bounded());
         self.taken.note(&notice);
         Some(notice)
     }

@@ -6,24 +6,25 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::app::{Cause, Domain, Inbox, Life, Outbox, Shared};
+use super::app::{Cause, Counter, Domain, Inbox, Life, Outbox, Shared};
 use super::audit::{Rule, obey};
+use super::calls::Desk;
 use super::context::{Context, Wakes};
-use super::link::{Outlet, Route};
+use super::link::{Outlet, Route, Source};
 use super::membership::contacts::Contacts;
 use super::membership::parting::Parting;
 use super::membership::seeker::Seeker;
 use super::notice::Notice;
 use super::report::{Reason, Refusal};
 use super::role::Role;
-use super::session::{Ending, Session, Source};
+use super::session::{Ending, Session};
 use super::settings::Settings;
 use super::snapshot::Seat;
 use super::time::Time;
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
-use crate::wire::control::{Control, Decision, Hello};
-use crate::wire::ids::{Incarnation, LineageId, Rank, ViewId, ViewNumber};
+use crate::wire::control::{Control, Decision, Hello, Standing};
+use crate::wire::ids::{Rank, ViewId, ViewNumber};
 
 enum Phase {
     Seeking(Box<Seeker>),
@@ -61,9 +62,21 @@ impl Participant {
         Ok((Self { cx, contacts, phase, next_tick: now, leaving: false }, outbox, inbox))
     }
 
+    /// Makes this a member of a service, which its settings must say.
+    pub fn serve(&mut self, outbox: Outbox) -> Arc<Counter> {
+        let counter = Arc::new(Counter::new(self.cx.shared.clone(), Some(outbox), self.cx.settings.ring_size));
+        self.cx.desk = Some(Box::new(Desk::new(counter.clone())));
+        counter
+    }
+
     #[cfg(test)]
-    pub fn life(&self) -> (u32, Incarnation) {
+    pub fn life(&self) -> (u32, crate::Incarnation) {
         (self.cx.life.number, self.cx.id)
+    }
+
+    #[cfg(test)]
+    pub fn view(&self) -> Option<&Arc<Decision>> {
+        if let Phase::Running(session) = &self.phase { Some(&session.view) } else { None }
     }
 
     #[cfg(test)]
@@ -97,7 +110,7 @@ impl Participant {
     #[inline]
     fn hear(&mut self, view: ViewId, source: &Source) -> Option<Rank> {
         match &mut self.phase {
-            _ if view == ViewId::default() => return None,
+            _ if view.number == ViewNumber(0) => return None,
             Phase::Running(session)
                 if view == session.view.id() || (view == session.view.from && !obey(Rule::ViewFence)) =>
             {
@@ -141,6 +154,7 @@ impl Participant {
             (Control::Installed(view), Phase::Parting(parting)) if view == parting.decision.id() => {
                 parting.confirm(source.sender)
             }
+            (Control::Dismissed(_), Phase::Running(session)) => session.on_goodbye(cx, source),
             (message, Phase::Running(session)) => {
                 if let Some(peer) = peer {
                     session.on_flush(now, cx, peer, message);
@@ -153,6 +167,7 @@ impl Participant {
     fn on_hello(&mut self, hello: &Hello, source: &Source) {
         let (cx, contacts) = (&mut self.cx, &mut self.contacts);
         match &mut self.phase {
+            Phase::Seeking(_) if matches!(hello.standing, Standing::Guest(_)) => {}
             Phase::Seeking(seeker) => {
                 let proof = contacts.record(hello, source.counter);
                 let verdict = seeker.on_hello(cx, contacts, hello, proof);
@@ -168,9 +183,7 @@ impl Participant {
 
     fn tick(&mut self, now: Time) {
         let (period, cx) = (self.cx.settings.tick(), &mut self.cx);
-        let paused = now - self.next_tick > cx.settings.failure_timeout / 2;
-        // A late tick is not made up for, so that peers have real time in which to be heard.
-        self.next_tick = (self.next_tick + period).max(now + period / 4 * 3);
+        let paused = cx.start_tick(now, &mut self.next_tick);
         if matches!(&self.phase, Phase::Running(session) if session.is_idle()) {
             // A node wakes once for all its idle groups.
             self.next_tick.0 = self.next_tick.0.next_multiple_of(period.as_nanos() as u64);
@@ -182,7 +195,7 @@ impl Participant {
                     self.start(decision);
                 }
             }
-            Phase::Running(session) => session.tick(cx, &mut self.contacts, paused),
+            Phase::Running(session) => session.tick(now, cx, &mut self.contacts, paused),
             Phase::Parting(parting) if parting.outcome().is_none() => parting.tick(cx),
             _ => {}
         }
@@ -218,27 +231,25 @@ impl Participant {
             Ending::Quit(reason) => self.depart(now, Some(reason)),
             Ending::Decided(decision) => match decision.rank_of(self.cx.id) {
                 Some(me) => {
-                    let session = session.install(&mut self.cx, decision, me);
+                    let session = session.install(now, &mut self.cx, decision, me);
                     self.run(session);
                 }
-                None => self.phase = Phase::Parting(Box::new(session.part(&mut self.cx, decision))),
+                None => self.phase = Phase::Parting(Box::new(session.part(now, &mut self.cx, decision))),
             },
         }
     }
 
     /// Ends this life, and starts the next unless the application is leaving.
     fn depart(&mut self, now: Time, reason: Option<Reason>) {
+        self.cx.with_desk(|desk, cx| desk.end_life(now, cx));
         let departure = self.cx.depart(reason);
         if self.leaving {
             return self.stop(Notice::Left(Box::new(departure)));
         }
-        self.cx.shared.tally.exclusions.add(1);
-        self.cx.next_life();
-        self.contacts.restart(&mut self.cx);
-        match self.cx.new_log() {
-            Ok((log, readers)) => {
+        match self.cx.next_life(departure) {
+            Ok(readers) => {
+                self.contacts.restart(&mut self.cx);
                 self.phase = Phase::Seeking(Box::new(Seeker::new(now, &self.cx, readers)));
-                self.cx.notices.push(Notice::Excluded(Box::new((departure, log))));
                 self.cx.notices.push(Notice::Writable);
             }
             Err(error) => self.refuse(error.into()),
@@ -246,6 +257,7 @@ impl Participant {
     }
 
     fn refuse(&mut self, refusal: Refusal) {
+        self.cx.with_desk(|desk, cx| desk.end_life(Time(0), cx));
         self.cx.depart(None);
         self.stop(Notice::Refused(Box::new(refusal)));
     }
@@ -303,42 +315,33 @@ impl Role for Participant {
     }
 
     fn deadline(&self, now: Time) -> Time {
-        match &self.phase {
+        let calls = self.cx.desk.as_ref().map_or(Time::NEVER, |desk| desk.collector.deadline());
+        calls.min(match &self.phase {
             _ if !self.cx.link.is_idle() => now,
             Phase::Running(session) => session.deadline(now, &self.cx).min(self.next_tick),
             Phase::Parting(parting) if !parting.retired.is_idle() || parting.outcome().is_some() => now,
             Phase::Seeking(_) | Phase::Parting(_) => self.next_tick,
             Phase::Done => Time::NEVER,
-        }
+        })
     }
 
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
-        let len = datagram.len();
-        let (header, body) = match self.cx.link.envelope.open(datagram) {
-            Ok(opened) => opened,
-            Err(reject) => {
-                self.cx.reject(now, address, reject);
-                return false;
-            }
-        };
-        self.cx.shared.tally.datagrams_received.add(1);
-        self.cx.shared.tally.bytes_received.add(len);
-        let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
-        let source =
-            Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
-        if source.sender == self.cx.id {
+        let Some((view, source, body)) = self.cx.open(now, address, multicast, datagram) else {
             return false;
-        }
+        };
+        let on_line = view.number == ViewNumber(0) && view == ViewId::of_line_to(self.cx.id);
         let (peer, mut data) = (self.hear(view, &source), false);
         for chunk in Chunks(body) {
             match (chunk, &mut self.phase, peer) {
                 (Err(_), ..) => self.cx.shared.tally.malformed.add(1),
                 (Ok(Chunk::Control(fragment, bytes)), ..) => {
-                    match self.cx.link.assemble(source.sender, fragment, bytes).map(|bytes| Control::decode(&bytes)) {
-                        Some(Some(message)) => self.on_control(now, &source, peer, message),
-                        Some(None) => self.cx.shared.tally.malformed.add(1),
-                        None => {}
+                    if let Some(message) = self.cx.assemble(&source, fragment, bytes) {
+                        self.on_control(now, &source, peer, message);
                     }
+                }
+                (Ok(chunk), Phase::Running(session), _) if on_line => {
+                    data |= matches!(chunk, Chunk::Data { .. });
+                    session.on_line_chunk(now, &mut self.cx, &source, chunk);
                 }
                 (Ok(chunk), Phase::Running(session), Some(peer)) => {
                     data |= matches!(chunk, Chunk::Data { .. });
@@ -375,6 +378,12 @@ impl Role for Participant {
             && let Some(reason) = parting.outcome().filter(|_| self.cx.link.is_idle())
         {
             self.depart(now, reason);
+        }
+        if !matches!(self.phase, Phase::Done) {
+            self.cx.with_desk(|desk, cx| {
+                desk.take_calls(now, cx);
+                desk.answer(now, cx);
+            });
         }
     }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use super::context::Context;
 use crate::wire::control::{Decision, Member, Terms};
 use crate::wire::ids::{LineageId, MAX_MEMBERS, Rank, ViewNumber};
 
@@ -16,6 +17,8 @@ pub struct View {
     pub(crate) group: Arc<str>,
     pub(crate) decision: Arc<Decision>,
     pub(crate) me: Rank,
+    /// At a client or listener: who that is, and whether its state comes next.
+    pub(crate) guest: Option<Arc<(Member, bool)>>,
 }
 
 impl View {
@@ -25,6 +28,11 @@ impl View {
     /// Whether this is no view of a group, but a topic's list of publishers.
     pub fn is_topic(&self) -> bool {
         self.decision.from.number == Self::OF_TOPIC
+    }
+
+    pub(super) fn of_guest(cx: &Context, decision: Arc<Decision>, state_follows: bool) -> Self {
+        let (me, guest) = (Rank(decision.seats.len() as u8), Some(Arc::new((cx.profile().member, state_follows))));
+        Self { group: cx.group.clone(), decision, me, guest }
     }
 
     /// The group's name.
@@ -57,12 +65,12 @@ impl View {
         self.decision.left.iter()
     }
 
-    /// This node's member.
+    /// This node's member, or what it is known by as a client or listener.
     pub fn me(&self) -> &Member {
-        self.decision.member(self.me)
+        self.guest.as_ref().map_or_else(|| self.decision.member(self.me), |guest| &guest.0)
     }
 
-    /// This node's index in [`members`](Self::members).
+    /// This node's index in [`members`](Self::members), or their number if it is not one of them.
     pub fn rank(&self) -> usize {
         self.me.index()
     }
@@ -70,8 +78,8 @@ impl View {
     /// Whether this node has just joined, and the group's state comes next.
     /// If it has just joined and none follows, it is a founder and starts from its own.
     pub fn state_follows(&self) -> bool {
-        let seat = &self.decision.seats[self.me];
-        seat.joined && seat.donor.is_some()
+        let seat = self.decision.seats.get(self.me.index());
+        seat.is_some_and(|seat| seat.joined && seat.donor.is_some()) || self.guest.as_ref().is_some_and(|guest| guest.1)
     }
 }
 
@@ -167,6 +175,12 @@ pub enum Reason {
     /// It wanted to leave, but no view came to confirm it.
     #[error("the group did not confirm the leave in time; it may have no quorum")]
     Unconfirmed,
+    /// A listener was too slow.
+    #[error("this listener fell behind the group and has missed messages; it starts again from the group as it is now")]
+    FellBehind,
+    /// A listener lost the member that it followed the group through.
+    #[error("the member that fed this listener is gone, so it may have missed messages; it starts again with another")]
+    HostLost,
 }
 
 /// The end of a member's life in a group.
@@ -205,8 +219,13 @@ pub struct Difference {
 
 impl Difference {
     pub(crate) fn between(ours: Terms, theirs: Terms) -> Option<Self> {
-        let list =
-            |terms: Terms| [("ring_size", terms.ring_size.to_string()), ("available", terms.available.to_string())];
+        let list = |terms: Terms| {
+            [
+                ("ring_size", terms.ring_size.to_string()),
+                ("available", terms.available.to_string()),
+                ("service", terms.service.to_string()),
+            ]
+        };
         let mut pairs = list(ours).into_iter().zip(list(theirs));
         pairs.find(|(a, b)| a != b).map(|((setting, ours), (_, theirs))| Self { setting, ours, theirs })
     }
@@ -265,6 +284,8 @@ pub enum Warning {
     CannotReachAll { answering: usize, size: usize },
     #[error("waiting to join: the group has no quorum; restart its missing members, or force a view")]
     GroupBlocked,
+    #[error("no member of the group takes this client or listener; start the group, or check interface, peers and key")]
+    NoHost,
     #[error("{1} at {0}; give all members the same")]
     Differs(Member, Difference),
     #[error("{0} seals its datagrams with a key that this node does not have; give both the same key file")]

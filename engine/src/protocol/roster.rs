@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::app::{Cause, Domain, Fences, Inbox, Item, Shared};
-use super::audit::{Rule, obey};
+use super::audit::{Mark, Rule, obey, reach};
 use super::context::Wakes;
 use super::link::Outlet;
 use super::role::Role;
@@ -128,6 +128,12 @@ impl Roster {
         self.seats.iter().map(show).collect()
     }
 
+    /// A member, without giving it a turn.
+    #[cfg(test)]
+    pub fn peek(&mut self, shared: &Arc<Shared>) -> Option<&super::Participant> {
+        Some(self.seats.iter_mut().find(|seat| Arc::ptr_eq(seat.role.shared(), shared))?.role.member()?)
+    }
+
     /// Every role, to be changed.
     pub fn roles(&mut self) -> impl Iterator<Item = &mut Box<dyn Role>> {
         (0..self.seats.len()).for_each(|index| _ = self.activate(index));
@@ -184,6 +190,7 @@ impl Roster {
             let Some(life) = fenced.then(|| Some(seat.role.member()?.current_life().clone())).flatten() else {
                 continue;
             };
+            reach(Mark::Fenced);
             life.fences.lower(|cause| {
                 let late = (!obey(Rule::CaptureAtSend)).then(|| Cause::capture(&cause.group));
                 let member = self.role(&cause.group).and_then(Role::member);

@@ -17,6 +17,8 @@ pub struct Settings {
     pub send_only: bool,
     /// Refound at once when blocked.
     pub available: bool,
+    /// Whether it makes or answers calls.
+    pub service: bool,
     /// Outside the node's causal domain.
     pub independent: bool,
     /// Where unicast reaches this member.

@@ -14,7 +14,7 @@ use super::hub::{Hub, Signal};
 use super::network::{self, NodeInfo};
 use super::poller::Poller;
 use super::upkeep;
-use crate::protocol::app::Item;
+use crate::protocol::app::{Item, SendError, Shared};
 use crate::transport::Interface;
 use crate::{Config, Error, Keyring};
 
@@ -161,6 +161,28 @@ impl Core {
         let (tell, told) = sync_channel(1);
         self.post(move |engine| drop(tell.send(command(engine))));
         told.recv().map_err(|_| self.hub.stopped().unwrap_or(Error::Closed))
+    }
+
+    /// Starts to leave the group of `shared`.
+    pub fn leave(&self, shared: &Arc<Shared>) {
+        let shared = shared.clone();
+        shared.close();
+        self.post(move |engine| engine.roster.role(&shared).into_iter().for_each(|role| role.leave()));
+    }
+
+    pub fn force(&self, shared: &Arc<Shared>) -> Result<(), Error> {
+        let shared = shared.clone();
+        let forced = self.call(move |engine| Some(engine.roster.role(&shared)?.member()?.force()))?;
+        (forced == Some(true)).then_some(()).ok_or(Error::NotBlocked)
+    }
+
+    /// The error for `len` bytes that were not sent, where `max` may be.
+    pub fn refusal(&self, error: SendError, len: usize, max: usize) -> Error {
+        match error {
+            SendError::Full => Error::Full,
+            SendError::TooLarge => Error::TooLarge { len, max },
+            SendError::Closed => self.hub.stopped().unwrap_or(Error::Closed),
+        }
     }
 
     /// Whether a thread that has waited for the engine's since `start` should look again without sleeping.

@@ -13,12 +13,12 @@ use std::time::{Duration, Instant, SystemTime};
 use self::monitor::Monitor;
 use super::hub::{Command, Hub};
 use super::network::{self, NodeInfo};
-use crate::protocol::app::{Inbox, Item, Outbox};
+use crate::protocol::app::{Counter, Inbox, Item, Outbox};
 use crate::protocol::roster::Roster;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, Terms, topic_hash};
-use crate::protocol::{Participant, Role, Wakes};
+use crate::protocol::{Guest, Participant, Role, Wakes};
 use crate::transport::{Arrival, Transport};
 use crate::wire::envelope::peek_group;
 use crate::{Config, Error, Founders, Join, Keyring, Start};
@@ -73,12 +73,22 @@ impl Engine {
         Time(0) + self.origin.elapsed()
     }
 
-    pub fn join(&mut self, name: String, join: Join) -> Result<Outbox, Error> {
+    /// `take` says what the application gets of the member's sending side.
+    pub fn join<T>(&mut self, name: String, join: Join, take: fn(&mut Participant, Outbox) -> T) -> Result<T, Error> {
         let (settings, seed) = self.prepare(&name, group_hash(&name), join)?;
-        let (participant, outbox, inbox) =
+        let (mut participant, outbox, inbox) =
             Participant::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed)?;
+        let taken = take(&mut participant, outbox);
         self.seat(group_hash(&name), name, Box::new(participant), inbox);
-        Ok(outbox)
+        Ok(taken)
+    }
+
+    pub fn visit(&mut self, name: String, join: Join) -> Result<Arc<Counter>, Error> {
+        let (settings, seed) = self.prepare(&name, group_hash(&name), join)?;
+        let (guest, counter, inbox) =
+            Guest::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed);
+        self.seat(group_hash(&name), name, Box::new(guest), inbox);
+        Ok(counter)
     }
 
     /// Publishes to a topic and, with a `start`, subscribes.

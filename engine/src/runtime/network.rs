@@ -23,6 +23,8 @@ pub struct NodeInfo {
     pub interface: String,
     /// Where other nodes reach it by unicast.
     pub address: SocketAddr,
+    /// The address of its socket, which differs only if it advertises another.
+    pub local_address: SocketAddr,
     /// The transport in use; never `Auto`.
     pub transport: TransportKind,
     /// Whether it uses multicast.
@@ -64,6 +66,7 @@ pub fn open(
         name: config.name.clone().unwrap_or_else(default_name),
         interface: interface.name.clone(),
         address: config.advertise.unwrap_or(granted.local),
+        local_address: granted.local,
         transport: granted.kind,
         multicast: config.multicast && interface.multicast,
         // The kernel doubles what it is asked for, to cover its overhead.
@@ -109,6 +112,7 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch
         stateful: join.stateful,
         send_only: join.send_only,
         available: join.available,
+        service: join.service,
         independent: join.independent,
         address: info.address,
         advertised: config.advertise.is_some(),

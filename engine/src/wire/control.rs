@@ -119,7 +119,8 @@ impl Decision {
         Ranks::all(self.seats.len())
     }
 
-    fn is_sound(&self) -> bool {
+    /// Whether it is within the limits.
+    pub fn is_sound(&self) -> bool {
         let members = || self.seats.iter().map(|seat| &seat.profile.member);
         self.seats.len() <= MAX_MEMBERS
             && members().chain(&self.left).all(|member| is_name(&member.name))
@@ -197,6 +198,10 @@ pub struct Running {
     pub stateful: bool,
     /// Whether this member is on its way out.
     pub leaving: bool,
+    /// Its rank.
+    pub rank: Rank,
+    /// Whether it takes more clients and listeners.
+    pub hosts: bool,
 }
 
 impl Running {
@@ -213,6 +218,28 @@ pub enum Standing {
     Seeking(Seeking),
     /// In one.
     Running(Running),
+    /// It wants a line to a member, and no seat.
+    Guest(Visit),
+}
+
+/// A client or a listener.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Visit {
+    /// The member that it has chosen.
+    pub host: Option<Incarnation>,
+    /// What a client is known by on all its lines.
+    pub client: Option<Incarnation>,
+    /// How many lines the client has had before.
+    pub attempt: u32,
+}
+
+/// Why a guest's line ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dismissal {
+    /// The guest was too slow, or silent.
+    Behind,
+    /// The transmitter cannot go on.
+    Gone,
 }
 
 /// The settings on which a group must agree.
@@ -222,6 +249,8 @@ pub struct Terms {
     pub ring_size: u32,
     /// Whether a side without a quorum goes on.
     pub available: bool,
+    /// Whether the members answer requests.
+    pub service: bool,
 }
 
 /// How processes that share no view learn of each other.
@@ -272,6 +301,8 @@ pub enum Control {
     Commit(Arc<Decision>),
     /// The sender needs nothing more from the view before this one.
     Installed(ViewId),
+    /// Ends a guest's line, from either side.
+    Dismissed(Dismissal),
 }
 
 impl Control {

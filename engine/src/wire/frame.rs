@@ -1,5 +1,6 @@
 //! The frames of a member's log, and the entries of the order log.
 
+use serde::{Deserialize, Serialize};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -7,10 +8,10 @@ use super::ids::{Position, Rank, ViewNumber};
 
 /// The size of a frame's [`Prefix`].
 pub const PREFIX_LEN: usize = 4;
-const KIND_BITS: u32 = 3;
+const KIND_BITS: u32 = 4;
 
 /// How a message is ordered against the others. Each keeps the promises of those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Order {
     /// After the sender's earlier messages.
     Fifo,
@@ -29,7 +30,9 @@ pub enum Kind {
     Message(Order),
     /// A view number and the [`Entry`]s of the vector time that changed.
     Stamp,
-    /// A piece of state.
+    /// A request or its responsible member's reply, after an [`Envelope`](super::note::Envelope).
+    Call(Order),
+    /// A piece of state, or a [`Note`](super::note::Note).
     Piece,
     /// The end of the state.
     End,
@@ -37,7 +40,7 @@ pub enum Kind {
     Abort,
 }
 
-const KINDS: [Kind; 1 << KIND_BITS] = [
+const KINDS: [Kind; 12] = [
     Kind::Message(Order::Fifo),
     Kind::Message(Order::Causal),
     Kind::Message(Order::Total),
@@ -46,6 +49,10 @@ const KINDS: [Kind; 1 << KIND_BITS] = [
     Kind::Piece,
     Kind::End,
     Kind::Abort,
+    Kind::Call(Order::Fifo),
+    Kind::Call(Order::Causal),
+    Kind::Call(Order::Total),
+    Kind::Call(Order::Safe),
 ];
 
 /// The start of a frame: the length of its body, and in the low bits its kind.
@@ -62,6 +69,7 @@ impl Prefix {
             Kind::Piece => 5,
             Kind::End => 6,
             Kind::Abort => 7,
+            Kind::Call(order) => 8 + order as u32,
         };
         Self((len as u32) << KIND_BITS | code)
     }
@@ -83,7 +91,7 @@ impl Prefix {
     /// What the frame holds.
     #[inline]
     pub fn kind(self) -> Kind {
-        KINDS[self.0 as usize % KINDS.len()]
+        KINDS.get(self.0 as usize % (1 << KIND_BITS)).copied().unwrap_or(Kind::Abort)
     }
 
     /// The size of the frame, prefix included.
@@ -101,10 +109,10 @@ pub fn split(bytes: &[u8]) -> Option<(Kind, &[u8], &[u8])> {
     Some((prefix.kind(), &frame[PREFIX_LEN..], rest))
 }
 
-/// The bytes and the number of the whole frames of `kind` that `bytes` start with.
-pub fn measure_run(bytes: &[u8], kind: Kind) -> (usize, u64) {
-    let (mut rest, mut count) = (bytes, 0);
-    while let Some(prefix) = Prefix::read(rest).filter(|prefix| prefix.kind() == kind) {
+/// The bytes and the number of the whole frames of one kind that `bytes` start with.
+pub fn measure_run(bytes: &[u8]) -> (usize, u64) {
+    let (mut rest, mut count, kind) = (bytes, 0, Prefix::read(bytes).map(Prefix::kind));
+    while let Some(prefix) = Prefix::read(rest).filter(|prefix| Some(prefix.kind()) == kind) {
         let stride = prefix.frame_len();
         if rest.len() < stride {
             break;
@@ -188,7 +196,7 @@ mod tests {
             Prefix::new(kind, len).write(&mut frame);
             log.extend(frame);
         }
-        assert_eq!(measure_run(&log, total), (25, 4));
-        assert_eq!(measure_run(&log[..24], total), (16, 3));
+        assert_eq!(measure_run(&log), (25, 4));
+        assert_eq!(measure_run(&log[..24]), (16, 3));
     }
 }

@@ -12,6 +12,13 @@ pub const MAX_MEMBERS: usize = 128;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position(pub u64);
 
+impl Position {
+    /// The position `bytes` before this one.
+    pub fn back(self, bytes: usize) -> Self {
+        Self(self.0.saturating_sub(bytes as u64))
+    }
+}
+
 impl Add<usize> for Position {
     type Output = Self;
 
@@ -47,8 +54,6 @@ pub struct Rank(pub u8);
 impl Rank {
     /// The oldest member, which holds the token.
     pub const OLDEST: Self = Self(0);
-    /// Names the state transfer between a datagram's transmitter and its receiver.
-    pub const STATE: Self = Self(u8::MAX);
 
     /// The first `count` ranks.
     pub fn all(count: usize) -> impl DoubleEndedIterator<Item = Self> + Clone {
@@ -200,6 +205,13 @@ pub struct ViewId {
     pub number: ViewNumber,
 }
 
+impl ViewId {
+    /// What the datagrams of a line name in place of a view.
+    pub fn of_line_to(receiver: Incarnation) -> Self {
+        Self { lineage: LineageId(u128::from_le_bytes(receiver.0) as u64 | 1), number: ViewNumber(0) }
+    }
+}
+
 /// The random name of one life of a process in a group, from its join to its departure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Incarnation(pub [u8; 16]);
@@ -227,7 +239,7 @@ mod tests {
     fn sets_reach_the_largest_view_and_no_further() {
         assert_eq!(Ranks::all(MAX_MEMBERS).len(), MAX_MEMBERS);
         assert!(Ranks::all(0).is_empty());
-        assert!(!Ranks::all(MAX_MEMBERS).has(Rank::STATE));
+        assert!(!Ranks::all(MAX_MEMBERS).has(Rank(u8::MAX)));
         assert_eq!(Ranks::all(3).after(Rank(2)), Some(Rank(0)));
     }
 }

@@ -10,6 +10,7 @@ pub mod frame;
 pub mod gossip;
 pub mod header;
 pub mod ids;
+pub mod note;
 mod replay;
 pub(crate) mod seal;
 mod transmitters;

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
+mod calls;
+mod groups;
 mod membership;
 mod messages;
 mod refusals;

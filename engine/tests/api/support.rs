@@ -18,6 +18,15 @@ pub fn builder(name: &str, settings: &[(&str, &str)]) -> Builder {
     Builder::from(config).name(name)
 }
 
+/// Reads events until `pick` finds what it wants.
+pub fn until<T>(events: &mut Events, mut pick: impl FnMut(Event<'_>) -> Option<T>) -> T {
+    loop {
+        if let Some(found) = pick(events.recv_timeout(PATIENCE).unwrap().expect("no event came")) {
+            return found;
+        }
+    }
+}
+
 pub struct Member {
     pub group: Group,
     pub events: Events,
@@ -30,13 +39,8 @@ impl Member {
         Self { group: node.join(group, how).unwrap(), events, node }
     }
 
-    /// Reads events until `pick` finds what it wants.
-    pub fn until<T>(&mut self, mut pick: impl FnMut(Event<'_>) -> Option<T>) -> T {
-        loop {
-            if let Some(found) = pick(self.events.recv_timeout(PATIENCE).unwrap().expect("no event came")) {
-                return found;
-            }
-        }
+    pub fn until<T>(&mut self, pick: impl FnMut(Event<'_>) -> Option<T>) -> T {
+        until(&mut self.events, pick)
     }
 
     pub fn view(&mut self) -> View {

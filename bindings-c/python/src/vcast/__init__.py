@@ -12,6 +12,7 @@ handed the same views of its membership at the same points among those messages:
                 break
 """
 
+from ._calls import Answer, Collect, Outcome, Reply, Request
 from ._errors import (
     Cancelled,
     Closed,
@@ -31,6 +32,7 @@ from ._group import Group
 from ._log import forward_log
 from ._native import version as __version__
 from ._node import Node, NodeInfo, create_key_file
+from ._service import Client, Listener, Service
 from ._state import StateRequest
 from ._topic import Topic
 from ._values import (
@@ -51,10 +53,13 @@ from ._values import (
 )
 
 __all__ = [
+    "Answer",
     "Batch",
     "Blocked",
     "Cancelled",
+    "Client",
     "Closed",
+    "Collect",
     "ConfigError",
     "Error",
     "Event",
@@ -68,14 +73,19 @@ __all__ = [
     "InDoubt",
     "InvalidArgument",
     "Left",
+    "Listener",
     "Member",
     "Message",
     "Node",
     "NodeInfo",
     "Notice",
     "Order",
+    "Outcome",
     "Reason",
     "Refused",
+    "Reply",
+    "Request",
+    "Service",
     "StatePiece",
     "StateRequest",
     "Ticket",

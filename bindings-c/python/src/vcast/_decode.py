@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from ctypes import sizeof, string_at
 
 from . import _native
+from ._calls import Answer, Collect, Outcome, Reply, Request
 from ._native import EventKind
 from ._values import (
     Batch,
@@ -51,9 +52,33 @@ def view(event: _native.Event) -> View:
         members=everyone,
         joined=members(member for member in listed if member.joined),
         left=members(raw.left[: raw.left_count]),
-        me=everyone[raw.rank],
+        me=everyone[raw.rank] if raw.rank < len(everyone) else None,
         state_follows=raw.state_follows,
     )
+
+
+def request(event: _native.Event, view: View) -> Request:
+    raw = event.request[0]
+    return Request(
+        data=string_at(raw.bytes.data, raw.bytes.len),
+        view=view,
+        caller=members(event.sender[:1])[0],
+        call=raw.token.call,
+        order=_ORDERS[event.order],
+        collect=Collect(raw.collect),
+        responsible=members(raw.responsible[:1])[0] if raw.responsible else None,
+        mine=raw.mine,
+        takeover=raw.takeover,
+        token=bytes(raw.token),
+    )
+
+
+def answer(event: _native.Event) -> Answer:
+    raw = event.answer[0]
+    said = (string_at(reply.data, reply.len) for reply in raw.replies[: raw.reply_count])
+    replies = tuple(map(Reply, members(raw.repliers[: raw.reply_count]), said))
+    failed = members(event.members[: event.member_count])
+    return Answer(event.group.decode(), raw.call, Outcome(raw.outcome), replies, failed)
 
 
 def report(event: _native.Event) -> StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap:

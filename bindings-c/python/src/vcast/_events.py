@@ -9,13 +9,14 @@ from ctypes import byref, c_char_p, c_int, c_void_p
 from typing import TypeVar
 
 from . import _decode, _native
+from ._calls import Answer, Request
 from ._errors import Closed, Error, Refused, TimedOut
 from ._native import EventKind
 from ._state import StateRequest
 from ._values import Batch, Blocked, Excluded, Gap, GroupWarning, Left, Message, Reason, StatePiece, View, Writable
 from ._waiting import Room, settle, wait
 
-Notice = View | StateRequest | StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap
+Notice = View | StateRequest | StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap | Request | Answer
 Event = Message | Notice
 
 T = TypeVar("T")
@@ -151,13 +152,15 @@ class Events:
         error.group, error.reason = (group.value or b"").decode(), Reason(reason.value)
 
     def _copy(self, event: _native.Event) -> Batch | Notice:
-        if event.kind == EventKind.MESSAGES:
+        if event.kind in (EventKind.MESSAGES, EventKind.REQUEST):
             view, raw = self._views.get(event.group), event.view[0]
             # A group that was left and joined again can have events of both lives in the queue.
             if view is None or view.number != raw.number or view.lineage != raw.lineage:
                 view = self._views[event.group] = _decode.view(event)
-            return _decode.batch(event, view)
+            return _decode.batch(event, view) if event.kind == EventKind.MESSAGES else _decode.request(event, view)
         self._room.announce()
+        if event.kind == EventKind.ANSWER:
+            return _decode.answer(event)
         if event.kind == EventKind.VIEW:
             view = self._views[event.group] = _decode.view(event)
             return view

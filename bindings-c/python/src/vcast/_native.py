@@ -24,12 +24,15 @@ class EventKind(IntEnum):
     LEFT = 8
     WARNING = 9
     GAP = 10
+    REQUEST = 11
+    ANSWER = 12
 
 
 class JoinFlag(IntFlag):
     STATE = 1
     SEND_ONLY = 2
     AVAILABLE = 4
+    INDEPENDENT = 8
 
 
 class Bytes(Structure):
@@ -61,6 +64,31 @@ class View(Structure):
     )
 
 
+class Token(Structure):
+    _fields_ = (("caller", c_uint8 * 16), ("call", u64), ("life", u32), ("kind", u32))
+
+
+class Request(Structure):
+    _fields_ = (
+        ("bytes", Bytes),
+        ("token", Token),
+        ("responsible", POINTER(Member)),
+        ("collect", c_int),
+        ("mine", c_bool),
+        ("takeover", c_bool),
+    )
+
+
+class Answer(Structure):
+    _fields_ = (
+        ("call", u64),
+        ("outcome", c_int),
+        ("reply_count", c_size_t),
+        ("repliers", POINTER(Member)),
+        ("replies", POINTER(Bytes)),
+    )
+
+
 class Event(Structure):
     _fields_ = (
         ("kind", c_int),
@@ -81,6 +109,8 @@ class Event(Structure):
         ("state_complete", c_bool),
         ("first_missed", u64),
         ("missed_count", u64),
+        ("request", POINTER(Request)),
+        ("answer", POINTER(Answer)),
     )
 
 
@@ -136,6 +166,15 @@ node_counters = _fallible("node_counters", _p, _p, c_size_t, _p)
 node_close = _fallible("node_close", _p)
 group_wait_stable = _fallible("group_wait_stable", _p, _p, c_int64)
 group_force = _fallible("group_force", _p)
+node_serve = _fallible("node_serve", _p, c_char_p, u32, u32, _p)
+node_connect = _fallible("node_connect", _p, c_char_p, _p)
+node_listen = _fallible("node_listen", _p, c_char_p, c_bool, _p)
+service_call = _fallible("service_call", _p, u32, c_char_p, c_size_t, u32, c_int64, _p)
+service_reply = _fallible("service_reply", _p, c_char_p, c_char_p, c_size_t)
+service_send = _fallible("service_send", _p, u32, c_char_p, c_size_t)
+service_counters = _fallible("service_counters", _p, _p, c_size_t, _p)
+service_leave = _fallible("service_leave", _p)
+service_force = _fallible("service_force", _p)
 events_recv = _fallible("events_recv", _p, c_int64, _p)
 events_fd = _fallible("events_fd", _p, _p)
 events_take_writer = _fallible("events_take_writer", _p, _p)

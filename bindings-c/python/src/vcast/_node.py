@@ -15,6 +15,7 @@ from ._errors import Forked, InvalidArgument
 from ._events import Events
 from ._group import Group
 from ._native import Handle, JoinFlag, c_string
+from ._service import Client, Listener, Service
 from ._topic import Topic
 from ._waiting import Room
 
@@ -56,21 +57,49 @@ class Node:
         _open_nodes.add(self._handle)
 
     def join(
-        self, name: str, *, founders: int, state: bool = False, send_only: bool = False, available: bool = False
+        self,
+        name: str,
+        *,
+        founders: int,
+        state: bool = False,
+        send_only: bool = False,
+        available: bool = False,
+        independent: bool = False,
     ) -> Group:
         """Starts to join or found a group, and returns at once. Messages sent before its first view wait for that.
 
         `founders` processes must meet before they found a group that does not exist yet: give its
         full size, or 1 to say "create it". With `state`, the node gets the group's state on joining
         and gives it to later joiners. With `send_only`, it is handed no messages. With `available`,
-        it goes on without a quorum, and one side's history is discarded when the two meet.
+        it goes on without a quorum, and one side's history is discarded when the two meet. With
+        `independent`, causal order does not hold between it and the node's other groups.
         """
-        if not 0 <= founders < 1 << 32:
-            raise InvalidArgument(f"{founders} founders cannot be; give the group's full size")
-        chosen = {JoinFlag.STATE: state, JoinFlag.SEND_ONLY: send_only, JoinFlag.AVAILABLE: available}
-        flags, group = sum(flag for flag, wanted in chosen.items() if wanted), Handle("group")
+        flags, group = _flags(founders, state, send_only, available, independent), Handle("group")
         _native.node_join(self._handle, c_string(name), founders, flags, group.output)
         return Group(name, group, self._room)
+
+    def serve(
+        self, name: str, *, founders: int, state: bool = False, available: bool = False, independent: bool = False
+    ) -> Service:
+        """Like `join`, for a group whose members all answer requests."""
+        flags, service = _flags(founders, state, False, available, independent), Handle("service")
+        _native.node_serve(self._handle, c_string(name), founders, flags, service.output)
+        return Service(name, service, self._room)
+
+    def connect(self, name: str) -> Client:
+        """Starts to look for a member of a service, and returns at once. Calls wait for one."""
+        client = Handle("service")
+        _native.node_connect(self._handle, c_string(name), client.output)
+        return Client(name, client, self._room)
+
+    def listen(self, name: str, *, state: bool = False) -> Listener:
+        """Follows a group from outside: a view, with `state` the state as of then, and every later message and view.
+
+        After an Excluded, which says that it has missed some, it starts again in the same way.
+        """
+        listener = Handle("service")
+        _native.node_listen(self._handle, c_string(name), bool(state), listener.output)
+        return Listener(name, listener, self._room)
 
     def publish(self, name: str) -> Topic:
         """Opens a topic only to publish to it. The node is handed none of its messages."""
@@ -121,6 +150,13 @@ class Node:
 def create_key_file(path: FilePath) -> None:
     """Writes a new random cluster key to a new file that only its owner can read. Never overwrites."""
     _native.key_file_create(c_string(os.fsencode(path)))
+
+
+def _flags(founders: int, *wanted: bool) -> int:
+    """`wanted` is in the order of JoinFlag."""
+    if not 0 <= founders < 1 << 32:
+        raise InvalidArgument(f"{founders} founders cannot be; give the group's full size")
+    return sum(flag for flag, chosen in zip(JoinFlag, wanted, strict=True) if chosen)
 
 
 def _configure(path: FilePath | None, toml: str | None, settings: dict[str, Setting]) -> Handle:

@@ -28,6 +28,8 @@ class Reason(IntEnum):
     MISSED = 104
     LINEAGE_LOST = 105
     UNCONFIRMED = 106
+    FELL_BEHIND = 107
+    HOST_LOST = 108
     SLOW_MEMBER = 200
     MULTICAST_LOST = 201
     MULTICAST_BACK = 202
@@ -39,6 +41,7 @@ class Reason(IntEnum):
     WRONG_KEY = 208
     NO_KEY = 209
     WIRE_VERSION = 210
+    NO_HOST = 211
     TOO_MANY_PUBLISHERS = 220
     NAME_TAKEN = 300
     GROUP_FULL = 301
@@ -78,7 +81,7 @@ class View(_Described):
     members: tuple[Member, ...]
     joined: tuple[Member, ...]
     left: tuple[Member, ...]
-    me: Member
+    me: Member | None  # None at a client or listener
     state_follows: bool
 
 

@@ -10,6 +10,7 @@ use super::backlog::Backlog;
 use super::shared::Shared;
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
+use crate::protocol::calls::{Answer, Request};
 use crate::protocol::notice::{Installed, Notice, Run};
 use crate::protocol::report::{Blocked, Departure, Gap, Refusal, View, Warning};
 use crate::protocol::settings::Settings;
@@ -25,6 +26,8 @@ pub enum Next {
     State {
         last: bool,
     },
+    Request(Request),
+    Answer(Box<Answer>),
     View(View),
     Gap(Box<Gap>),
     StateRequest(Box<StateSource>),
@@ -66,6 +69,11 @@ enum State {
     Lost,
 }
 
+/// A listener has all its messages in one ring.
+fn ring_of(log: Rank, readers: &[Option<Reader>]) -> usize {
+    if readers.len() == 1 { 0 } else { log.index() }
+}
+
 /// The receiving side of a member.
 pub struct Inbox {
     pub group: Arc<str>,
@@ -81,6 +89,8 @@ pub struct Inbox {
     /// The view that the application was last handed.
     view: Option<View>,
     current: Option<Current>,
+    /// Those of the current run that have not been handed.
+    requests: std::vec::IntoIter<Request>,
     state: State,
     /// How many runs at the front of `live` the vector time already covers.
     published: usize,
@@ -100,6 +110,7 @@ impl Inbox {
             readers_view: None,
             view: None,
             current: None,
+            requests: Default::default(),
             state: State::Complete,
             published: 0,
             unannounced: 0,
@@ -136,7 +147,11 @@ impl Inbox {
     pub fn messages(&mut self) -> Option<(Origin<'_>, &[u8], &mut usize)> {
         let Current { run, copy, offset } = self.current.as_mut()?;
         let bytes = match copy.is_empty() {
-            true => self.readers[run.log].as_ref()?.read(run.from.0 + *offset as u64, run.to.0)?,
+            true => self
+                .readers
+                .get(ring_of(run.log, &self.readers))?
+                .as_ref()?
+                .read(run.from.0 + *offset as u64, run.to.0)?,
             false => copy.get(*offset..)?,
         };
         Some((Origin { view: self.view.as_ref()?, run }, bytes, offset))
@@ -152,6 +167,9 @@ impl Inbox {
 
     /// Frees what the application has finished with, and moves on.
     pub fn next(&mut self) -> Option<Next> {
+        if let Some(request) = self.requests.next() {
+            return Some(Next::Request(request));
+        }
         if self.has_messages() {
             // An application that is slow over a long run must not pass for one that reads nothing.
             if let Some(Current { run, offset, .. }) = self.current.as_ref().filter(|current| current.copy.is_empty()) {
@@ -194,7 +212,8 @@ impl Inbox {
     }
 
     fn release(&mut self, log: Rank, to: Position) {
-        if let Some(reader) = &mut self.readers[log] {
+        let ring = ring_of(log, &self.readers);
+        if let Some(Some(reader)) = self.readers.get_mut(ring) {
             self.unannounced += to - Position(reader.released());
             reader.release(to.0);
         }
@@ -213,7 +232,9 @@ impl Inbox {
     fn adopt_readers(&mut self, installed: &mut Installed) {
         let next = installed.view.decision.clone();
         let mut readers = std::mem::take(&mut installed.readers);
-        if let Some(before) = self.readers_view.replace(next.clone()) {
+        if installed.view.guest.is_some() {
+            readers = vec![readers.pop().flatten().or_else(|| self.readers.pop().flatten())];
+        } else if let Some(before) = self.readers_view.replace(next.clone()) {
             for rank in before.ranks().iter() {
                 if let Some(now) = next.rank_of(before.member(rank).id) {
                     readers[now] = self.readers[rank].take();
@@ -228,12 +249,17 @@ impl Inbox {
         while obey(Rule::JoinerSpills)
             && let Some(front) = self.live.front()
         {
-            let run = if let Notice::Run(run) = front { Some(*run) } else { None };
+            let run = front.run();
             if !self.backlog.has_room(run.map_or(0, |run| run.to - run.from)) {
                 break;
             }
-            let copy =
-                run.and_then(|run| self.readers[run.log].as_ref()?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));
+            let copy = run.and_then(|run| {
+                self.readers
+                    .get(ring_of(run.log, &self.readers))?
+                    .as_ref()?
+                    .read(run.from.0, run.to.0)
+                    .map(<[u8]>::to_vec)
+            });
             run.inspect(|run| self.release(run.log, run.to));
             if let Some(notice) = self.pop_live() {
                 self.backlog.push(notice, copy.unwrap_or_default());
@@ -291,21 +317,23 @@ impl Inbox {
 
     fn hand(&mut self, notice: Notice, copy: Vec<u8>) -> Option<Next> {
         let lost = matches!(self.state, State::Lost);
-        Some(match notice {
-            Notice::Run(run) if lost => {
+        if let Some(run) = notice.run() {
+            if !lost && obey(Rule::PublishBeforeHandover) {
+                self.publish_ahead(&run, !copy.is_empty());
+            }
+            let (len, requests) =
+                (run.to - run.from, if let Notice::Requests(_, all) = &notice { Some(all) } else { None });
+            if lost || len == 0 || requests.is_some_and(Vec::is_empty) {
                 if copy.is_empty() {
                     self.release(run.log, run.to);
                 }
                 return None;
             }
-            Notice::View(_) | Notice::StateRequest(_) if lost => return None,
-            Notice::Run(run) => {
-                if obey(Rule::PublishBeforeHandover) {
-                    self.publish_ahead(&run, !copy.is_empty());
-                }
-                self.current = Some(Current { run, copy, offset: 0 });
-                Next::Messages
-            }
+            self.current = Some(Current { run, copy, offset: if requests.is_some() { len } else { 0 } });
+        }
+        Some(match notice {
+            Notice::View(_) | Notice::StateRequest(_) | Notice::Requests(..) if lost => return None,
+            Notice::Run(_) => Next::Messages,
             Notice::Skip(skip) => {
                 self.release(skip.log, skip.to);
                 Next::Gap(Box::new(skip.gap?))
@@ -331,6 +359,16 @@ impl Inbox {
                 self.shared.enter_life(log);
                 self.unannounced = self.wake_every;
                 Next::Excluded(departure)
+            }
+            Notice::Requests(_, requests) => {
+                self.requests = requests.into_iter();
+                Next::Request(self.requests.next()?)
+            }
+            Notice::Answer(answer) => {
+                if self.shared.return_allowance(answer.weight) {
+                    self.live.push_front(Notice::Writable);
+                }
+                Next::Answer(answer)
             }
             Notice::Writable => {
                 self.shared.writable_queued.store(false, Release);

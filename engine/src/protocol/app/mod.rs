@@ -2,6 +2,7 @@
 //! stamps into the member's log, and reading the runs that the engine has queued.
 
 mod backlog;
+mod counter;
 mod domain;
 mod inbox;
 mod inboxes;
@@ -9,6 +10,7 @@ mod outbox;
 mod shared;
 mod source;
 
+pub use counter::{Counter, Posted, weight};
 pub use domain::{Cause, Domain, Fences};
 pub use inbox::{Inbox, Next, Origin};
 pub use inboxes::{Inboxes, Item, Queue};

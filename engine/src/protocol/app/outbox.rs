@@ -10,6 +10,7 @@ use super::shared::{Life, OwnLog, Shared};
 use crate::protocol::report::Ticket;
 use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
 use crate::wire::ids::{Position, Rank, ViewNumber};
+use crate::wire::note::{self, Envelope, MOST_HEAD};
 
 /// Why a claim was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +31,7 @@ pub enum Stability {
 /// Room for a message at the end of the log.
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
-    order: Order,
+    kind: Kind,
     len: usize,
 }
 
@@ -73,6 +74,7 @@ pub struct Outbox {
     handed: Vec<Position>,
     entries: Vec<Entry>,
     others: Watcher,
+    head: Vec<u8>,
 }
 
 impl Outbox {
@@ -92,6 +94,7 @@ impl Outbox {
             stamped: Vec::new(),
             handed: Vec::new(),
             entries: Vec::new(),
+            head: Vec::new(),
         }
     }
 
@@ -124,16 +127,50 @@ impl Outbox {
         if !usual {
             self.prepare(order, len)?;
         }
-        Ok(Slot { order, len })
+        Ok(Slot { kind: Kind::Message(order), len })
     }
 
     /// Lends the room of the latest claim, which always has it.
     #[inline(always)]
-    pub fn draft(&mut self, Slot { order, len }: Slot) -> Result<Draft<'_>, SendError> {
+    pub fn draft(&mut self, Slot { kind, len }: Slot) -> Result<Draft<'_>, SendError> {
         let mut body = self.log.writer.lend(self.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
-        Prefix::new(Kind::Message(order), len).write(&mut body);
+        Prefix::new(kind, len).write(&mut body);
         body.skip(PREFIX_LEN);
         Ok(Draft { body, tail: &mut self.tail, last: &mut self.last, shared: &self.shared })
+    }
+
+    pub fn send(&mut self, order: Order, message: &[u8]) -> Result<Ticket, SendError> {
+        let slot = self.claim(order, message.len())?;
+        let mut draft = self.draft(slot)?;
+        draft.body.copy_from_slice(message);
+        Ok(draft.commit())
+    }
+
+    pub fn max_call(&self) -> usize {
+        self.max_message - MOST_HEAD
+    }
+
+    /// `before_commit` is given the life that the frame is sent in.
+    pub fn send_call(
+        &mut self,
+        order: Order,
+        envelope: &Envelope,
+        bytes: &[u8],
+        before_commit: impl FnOnce(u32),
+    ) -> Result<(), SendError> {
+        let mut head = std::mem::take(&mut self.head);
+        let len = note::encode(envelope, &mut head).len() + bytes.len();
+        let sent = self.claim(order, len).and_then(|_| {
+            let mut draft = self.draft(Slot { kind: Kind::Call(order), len })?;
+            let (first, second) = draft.body.split_at_mut(head.len());
+            first.copy_from_slice(&head);
+            second.copy_from_slice(bytes);
+            before_commit(draft.last.life);
+            draft.commit();
+            Ok(())
+        });
+        self.head = head;
+        sent
     }
 
     /// Where the bytes of the latest claim start.

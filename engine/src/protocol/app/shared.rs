@@ -1,12 +1,13 @@
 //! What a member's engine, sender and receiver tell each other outside the queue of notices.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crossbeam_utils::CachePadded;
 use vcast_ringbuf::Writer;
 
+use super::counter::Counter;
 use super::domain::{Activity, Domain, Fences};
 use crate::protocol::counters::Tally;
 use crate::wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
@@ -58,6 +59,9 @@ pub struct Shared {
     pub writable_queued: AtomicBool,
     /// How many lives have had their state, and the backlog behind it, handed over.
     pub caught_up: AtomicU32,
+    /// The weight of the calls whose answers have not been handed over, and whether one was refused for that.
+    pub open_calls: AtomicUsize,
+    call_refused: AtomicBool,
     pub activity: Activity,
     pub tally: CachePadded<Tally>,
 }
@@ -76,6 +80,8 @@ impl Shared {
             closed: AtomicBool::new(false),
             writable_queued: AtomicBool::new(false),
             caught_up: AtomicU32::new(0),
+            open_calls: AtomicUsize::new(0),
+            call_refused: AtomicBool::new(false),
             activity: Activity::new(domain.clone(), causal),
             tally: CachePadded::default(),
         });
@@ -141,6 +147,21 @@ impl Shared {
 
     pub fn take_next_log(&self) -> Option<OwnLog> {
         self.next_log.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// Whether another call may be opened. If not, a `Writable` event follows an answer.
+    pub fn has_allowance(&self) -> bool {
+        let has_room = || self.open_calls.load(SeqCst) < Counter::ALLOWANCE;
+        has_room() || {
+            self.call_refused.store(true, SeqCst);
+            has_room()
+        }
+    }
+
+    /// Returns whether a call was refused for want of the allowance.
+    pub fn return_allowance(&self, weight: usize) -> bool {
+        self.open_calls.fetch_sub(weight, SeqCst);
+        self.call_refused.load(SeqCst) && self.call_refused.swap(false, SeqCst)
     }
 
     /// Refuses all further claims.

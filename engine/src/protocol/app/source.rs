@@ -8,6 +8,7 @@ use vcast_ringbuf::Writer;
 
 use super::outbox::SendError;
 use super::shared::Shared;
+use crate::protocol::context::Context;
 use crate::wire::control::Member;
 use crate::wire::frame::{Kind, PREFIX_LEN, Prefix};
 
@@ -26,12 +27,22 @@ pub struct StateSource {
     writer: Writer,
     signals: Arc<Signals>,
     shared: Arc<Shared>,
+    piece: usize,
+    when_full: SendError,
     finished: bool,
 }
 
 impl StateSource {
-    pub fn new(joiner: Member, writer: Writer, signals: Arc<Signals>, shared: Arc<Shared>) -> Self {
-        Self { joiner, writer, signals, shared, finished: false }
+    /// Unless it `waits`, a writer that fills the ring has lost the joiner.
+    pub(in crate::protocol) fn new(
+        joiner: Member,
+        writer: Writer,
+        signals: Arc<Signals>,
+        cx: &Context,
+        waits: bool,
+    ) -> Self {
+        let (shared, when_full) = (cx.shared.clone(), if waits { SendError::Full } else { SendError::Closed });
+        Self { joiner, writer, signals, shared, piece: cx.settings.ring_size / 32, when_full, finished: false }
     }
 
     /// Writes the start of `bytes` as one piece, and returns how many that took.
@@ -39,9 +50,9 @@ impl StateSource {
         if self.signals.cancelled.load(Acquire) {
             return Err(SendError::Closed);
         }
-        let piece = &bytes[..bytes.len().min(self.writer.capacity() / 32)];
+        let piece = &bytes[..bytes.len().min(self.piece)];
         // Room for the last frame is always kept, so finishing never waits.
-        self.writer.claim(2 * PREFIX_LEN + piece.len()).ok_or(SendError::Full)?;
+        self.writer.claim(2 * PREFIX_LEN + piece.len()).ok_or(self.when_full)?;
         if !piece.is_empty() {
             self.put(Kind::Piece, piece);
         }

@@ -90,21 +90,25 @@ impl Contacts {
     pub fn seekers(&self) -> impl Iterator<Item = (&Contact, Seeking)> {
         self.table.values().filter_map(|contact| match contact.standing {
             Standing::Seeking(seeking) => Some((contact, seeking)),
-            Standing::Running(_) => None,
+            _ => None,
         })
     }
 
     pub fn running(&self) -> impl Iterator<Item = (&Contact, Running)> + Clone {
         self.table.values().filter_map(|contact| match contact.standing {
             Standing::Running(running) => Some((contact, running)),
-            Standing::Seeking(_) => None,
+            _ => None,
         })
+    }
+
+    pub fn is_answer(&self, hello: &Hello) -> bool {
+        hello.echo.is_some_and(|echo| self.challenges.contains(&echo))
     }
 
     /// Records a greeting that came in a datagram with `counter`.
     pub fn record(&mut self, hello: &Hello, counter: u64) -> Proof {
         let id = hello.profile.member.id;
-        let answers = hello.echo.is_some_and(|echo| self.challenges.contains(&echo));
+        let answers = self.is_answer(hello);
         if answers && self.table.len() < MOST_CONTACTS {
             let (profile, standing, terms) = (hello.profile.clone(), hello.standing, hello.terms);
             self.table.entry(id).or_insert(Contact { profile, standing, terms, counter: 0, quiet: 0, unanswered: 0 });
@@ -152,15 +156,16 @@ impl Contacts {
 
     /// Greets everyone that may be listening: by multicast, at the seeds, where they have been,
     /// and at the contacts that none of these seems to reach.
-    pub fn seek(&self, cx: &mut Context, seeking: Seeking) {
+    pub fn seek(&self, cx: &mut Context, standing: Standing) {
         let seeds = self.seeds.as_deref().unwrap_or_default();
-        let hello = Hello { asks: true, ..self.hello(cx, Standing::Seeking(seeking)) };
+        let hello = Hello { asks: true, ..self.hello(cx, standing) };
         let unreached = self.table.values().filter(|contact| match contact.standing {
             Standing::Running(_) => contact.unanswered > RECENT / 2,
-            Standing::Seeking(_) => contact.quiet > RECENT / 2,
+            _ => contact.quiet > RECENT / 2,
         });
         // Any member can tell where the others are.
-        let members = self.running().filter(|_| seeking.ready.is_none()).map(|(contact, _)| contact);
+        let ready = matches!(standing, Standing::Seeking(Seeking { ready: Some(_), .. }));
+        let members = self.running().filter(|_| !ready).map(|(contact, _)| contact);
         let member = members.clone().nth(self.ticks as usize % members.count().max(1));
         let guides: BTreeSet<_> =
             unreached.chain(member).map(|contact| contact.profile.address).chain(seeds.to_vec()).collect();
@@ -178,6 +183,10 @@ impl Contacts {
         let to = cx.settings.multicast.into_iter().chain(seeds.chain(absent).chain(self.remembered.back()).copied());
         // The other lineage may not know where to find this one, so it must answer each time.
         self.greet(cx, Hello { asks: true, ..self.hello(cx, Standing::Running(running)) }, to);
+    }
+
+    pub fn greet_one(&self, cx: &mut Context, standing: Standing, to: SocketAddr) {
+        self.greet(cx, Hello { asks: true, ..self.hello(cx, standing) }, [to].into_iter());
     }
 
     fn greet(&self, cx: &mut Context, hello: Hello, to: impl Iterator<Item = SocketAddr>) {

@@ -100,7 +100,7 @@ impl Seeker {
         self.backing = self.backing.and_then(|(proposer, ticks)| Some((proposer, ticks.checked_sub(1)?)));
         let period = 1 + (contacts.len() as u32 / 16).min(5);
         if self.reconsider(cx, contacts) || self.ticks.is_multiple_of(period) {
-            contacts.seek(cx, self.seeking);
+            contacts.seek(cx, self.standing());
         }
         self.ticks = self.ticks.saturating_add(contacts.seeds.is_some().into());
         if self.ticks >= PATIENCE && self.ticks.is_multiple_of(RECENT) {
@@ -214,7 +214,7 @@ impl Seeker {
             self.refusal(cx, hello).map_or(Ok(()), Err)?;
         }
         if matches!(hello.standing, Standing::Running(_)) && self.reconsider(cx, contacts) {
-            contacts.seek(cx, self.seeking);
+            contacts.seek(cx, self.standing());
         }
         Ok(())
     }
@@ -224,6 +224,7 @@ impl Seeker {
         let keeps_name = match hello.standing {
             Standing::Running(running) => !running.leaving,
             Standing::Seeking(seeking) => (seeking.started, other.member.id) < (self.seeking.started, cx.id),
+            Standing::Guest(_) => false,
         };
         if other.member.name == cx.settings.name {
             let taken = keeps_name && Some(other.member.id) != cx.previous;

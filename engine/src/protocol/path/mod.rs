@@ -6,17 +6,19 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use mtu::Mtu;
+use zerocopy::little_endian::U64;
 
 use super::audit::{Mark, reach};
-use super::link::Route;
+use super::context::Context;
+use super::link::{Outlet, Route};
 use super::notice::Notices;
 use super::report::Warning;
 use super::settings::Settings;
 use super::snapshot::{PeerTally, Way};
 use super::time::{Pace, Time};
-use crate::wire::chunk::Pong;
+use crate::wire::chunk::{Pong, Tag};
 use crate::wire::control::{Decision, Member, Profile};
-use crate::wire::ids::{Rank, Ranks};
+use crate::wire::ids::{Rank, Ranks, ViewId};
 
 const LEAST_TIMEOUT: Duration = Duration::from_micros(100);
 const FIRST_TIMEOUT: Duration = Duration::from_millis(1);
@@ -25,7 +27,7 @@ const MULTICAST_PATIENCE: u32 = 6;
 
 /// What is known of the way to one peer.
 pub struct Path {
-    member: Member,
+    pub member: Member,
     pub address: SocketAddr,
     pub mtu: Mtu,
     pub tally: PeerTally,
@@ -44,7 +46,7 @@ pub struct Path {
 }
 
 impl Path {
-    fn new(profile: &Profile, settings: &Settings) -> Self {
+    pub fn new(profile: &Profile, settings: &Settings) -> Self {
         Self {
             member: profile.member.clone(),
             address: profile.address,
@@ -74,6 +76,29 @@ impl Path {
 
     pub fn pong(&self, ping: u64) -> Pong {
         Pong { ping: ping.into(), probe: self.probed.0.into(), probe_size: (self.probed.1 as u16).into() }
+    }
+
+    /// Returns whether the path has turned out to take only smaller datagrams.
+    pub fn on_pong(&mut self, now: Time, pong: &Pong) -> bool {
+        let sample = now - Time(pong.ping.get());
+        self.rtt = Some(self.rtt.map_or((sample, sample / 2), |(mean, deviation)| {
+            ((7 * mean + sample) / 8, (3 * deviation + mean.abs_diff(sample)) / 4)
+        }));
+        self.mtu.on_pong(pong)
+    }
+
+    /// Sends a round of probes, which a ping must follow.
+    pub fn probe_sizes(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, view: ViewId) {
+        for size in self.mtu.start_round(now) {
+            cx.link.burst(out, &cx.shared.tally, (view, Route::one(&self.address), size), |burst| {
+                burst.put(Tag::Probe, &U64::new(now.0), &[]);
+                burst.pad();
+            });
+        }
+    }
+
+    pub fn pace(&self, tick: Duration) -> Pace {
+        Pace { first: self.timeout().min(2 * tick), longest: tick }
     }
 
     fn timeout(&self) -> Duration {
@@ -164,16 +189,12 @@ impl Paths {
     }
 
     pub fn pace_to(&self, peer: Rank) -> Pace {
-        Pace { first: self.to[peer].timeout().min(2 * self.tick), longest: self.tick }
+        self.to[peer].pace(self.tick)
     }
 
     pub fn on_pong(&mut self, now: Time, peer: Rank, pong: &Pong, notices: &mut Notices) {
         let path = &mut self.to[peer];
-        let sample = now - Time(pong.ping.get());
-        path.rtt = Some(path.rtt.map_or((sample, sample / 2), |(mean, deviation)| {
-            ((7 * mean + sample) / 8, (3 * deviation + mean.abs_diff(sample)) / 4)
-        }));
-        if path.mtu.on_pong(pong) {
+        if path.on_pong(now, pong) {
             notices.warn(Warning::SmallPath { member: path.member.clone(), size: path.mtu.size });
         }
         self.summarise();

@@ -81,7 +81,12 @@ impl Session {
                     self.outbid = (self.outbid.0.max(higher.round), now + pause + pause * (cx.random() % 8) as u32 / 4);
                 }
             }
-            Control::Hello(_) | Control::Found(_) | Control::Back(_) | Control::Commit(_) | Control::Installed(_) => {}
+            Control::Hello(_)
+            | Control::Found(_)
+            | Control::Back(_)
+            | Control::Commit(_)
+            | Control::Installed(_)
+            | Control::Dismissed(_) => {}
         }
     }
 
@@ -103,7 +108,7 @@ impl Session {
 
     fn report(&mut self) -> Report {
         let (received, seen) = self.streams.wedge();
-        let (leaving, awaiting) = (self.is_leaving(), self.lasting.transfers.is_awaiting());
+        let (leaving, awaiting) = (self.is_leaving(), self.lasting.peers.is_awaiting());
         Report {
             received,
             seen,
@@ -174,13 +179,14 @@ impl Session {
         let blocked = self.detector.is_blocked();
         self.forced &= blocked;
         // `Blocked` would wait behind a state that may never come.
-        let transfers = &self.lasting.transfers;
-        let donor = transfers.incoming().filter(|_| transfers.is_awaiting()).map(|log| log.fetch.source);
+        let peers = &self.lasting.peers;
+        let donor = peers.donor().filter(|_| peers.is_awaiting()).and_then(|line| self.view.rank_of(line.peer().id));
         if blocked && donor.is_some_and(|donor| !self.detector.trusted().has(donor)) {
             self.quit = Some(Reason::DonorLost);
         }
         if blocked && !std::mem::replace(&mut self.told_blocked, true) {
             self.streams.wedge();
+            self.lasting.guests.dismiss_all(cx);
             let unreachable = (self.view.ranks() - self.detector.trusted())
                 .iter()
                 .map(|rank| self.view.member(rank).clone())

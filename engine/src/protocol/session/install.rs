@@ -35,8 +35,8 @@ impl Session {
     }
 
     /// Finishes this view and installs `next`, in which this member has rank `me`.
-    pub fn install(mut self, cx: &mut Context, next: Arc<Decision>, me: Rank) -> io::Result<Self> {
-        self.streams.finish(&next.cut, cx);
+    pub fn install(mut self, now: Time, cx: &mut Context, next: Arc<Decision>, me: Rank) -> io::Result<Self> {
+        self.finish(now, cx, &next);
         let old = self.view;
         let (streams, readers, kept) =
             Streams::open(&next, me, Before::Member(&old, Box::new(self.streams)), &cx.settings)?;
@@ -63,10 +63,12 @@ impl Session {
         detector: Detector,
         mut lasting: Lasting,
     ) -> io::Result<Self> {
-        let (state, sources) = lasting.transfers.install(&view, me, cx)?;
-        let handed = View { group: cx.group.clone(), decision: view.clone(), me };
-        cx.notices.push(Notice::View(Box::new(Installed { view: handed, readers, state })));
+        let (state, sources) = lasting.peers.install(&view, me, cx)?;
+        let handed = View { group: cx.group.clone(), decision: view.clone(), me, guest: None };
+        cx.notices.push(Notice::View(Box::new(Installed { view: handed.clone(), readers, state })));
         sources.into_iter().for_each(|source| cx.notices.push(Notice::StateRequest(Box::new(source))));
+        cx.with_desk(|desk, cx| desk.on_view(cx, &handed));
+        lasting.guests.on_view(&handed, cx.desk.as_deref_mut());
         cx.link.envelope.keep(&view.seats.iter().map(|seat| seat.profile.member.id.0).collect::<Vec<_>>());
         cx.shared.tally.views.add(1);
         cx.wakes.room = true;
@@ -77,6 +79,7 @@ impl Session {
             spread: Spread::default(),
             still: (0, 0),
             view,
+            handed,
             me,
             streams,
             paths,
@@ -98,25 +101,25 @@ impl Session {
             probed: me,
             informed: Vec::new(),
             last_sender: me,
-            missing: Vec::new(),
         };
         session.plan_size_probes(false);
         Ok(session)
     }
 
     /// Ends this view as `decision` says, at a member that is not in the next.
-    pub fn part(mut self, cx: &mut Context, decision: Arc<Decision>) -> Parting {
+    pub fn part(mut self, now: Time, cx: &mut Context, decision: Arc<Decision>) -> Parting {
         let (finishes, exit) = (self.finishes(&decision), self.lasting.exit);
         if finishes {
-            self.streams.finish(&decision.cut, cx);
+            self.finish(now, cx, &decision);
         } else {
             self.streams.discard_gated();
         }
+        self.lasting.guests.dismiss_all(cx);
         let reason = match exit {
             Some(exit) if exit.reason.is_some() => exit.reason,
             _ if !decision.reporters.has(self.me) => Some(Reason::Suspected),
             Some(_) if self.is_leaving() => None,
-            _ if self.lasting.transfers.is_awaiting() => Some(Reason::DonorLost),
+            _ if self.lasting.peers.is_awaiting() => Some(Reason::DonorLost),
             _ => Some(Reason::BadLink),
         };
         Parting::new(cx, Retired::new(self.view, self.streams.retire()), decision, reason)

@@ -1,6 +1,8 @@
 //! A member in a view. It joins the parts together, and has little logic of its own.
 
+mod delivery;
 mod flush;
+mod guests;
 mod install;
 mod outsiders;
 mod snapshot;
@@ -12,10 +14,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use guests::Guests;
 use spread::Spread;
 
 use super::audit::{Mark, Rule, obey, reach};
 use super::context::Context;
+use super::line::{Line, Peers};
+use super::link::Source;
 use super::membership::acceptor::Acceptor;
 use super::membership::contacts::Contacts;
 use super::membership::detector::Detector;
@@ -23,12 +28,11 @@ use super::membership::proposer::Proposer;
 use super::membership::retired::Retired;
 use super::membership::stall::Stall;
 use super::path::Paths;
-use super::report::{Reason, Warning};
+use super::report::{Reason, View, Warning};
 use super::settings::TICKS_TO_SUSPECT;
 use super::stream::{Log, Repairs, Streams};
 use super::time::Time;
-use super::transfer::Transfers;
-use crate::wire::chunk::{Chunk, Missing, Status};
+use crate::wire::chunk::{Chunk, Status};
 use crate::wire::control::Decision;
 use crate::wire::ids::{Incarnation, Position, Rank, Ranks};
 
@@ -38,16 +42,6 @@ const SLOW_TICKS: u32 = 8;
 const IDLE_TICKS: u32 = 40;
 /// Its rings give their memory back after this many.
 const TRIM_TICKS: u32 = 128;
-
-/// Where a datagram came from.
-#[derive(Clone, Copy, Debug)]
-pub struct Source {
-    pub sender: Incarnation,
-    pub address: SocketAddr,
-    pub multicast: bool,
-    pub counter: u64,
-    pub len: usize,
-}
 
 /// How a view ends for this member.
 pub enum Ending {
@@ -63,6 +57,8 @@ struct Exit {
     reason: Option<Reason>,
     /// The cut must reach this position of its log.
     last: Position,
+    /// Whether its replies have all arrived, or need not.
+    drained: bool,
     /// Ticks without progress, and the progress.
     waited: (u32, Position),
 }
@@ -77,7 +73,8 @@ struct Decided {
 /// What lasts from one view to the next.
 #[derive(Default)]
 struct Lasting {
-    transfers: Transfers,
+    peers: Peers,
+    guests: Guests,
     stall: Stall,
     exit: Option<Exit>,
     /// The latest decisions, for members that missed one.
@@ -89,6 +86,8 @@ struct Lasting {
 
 pub struct Session {
     pub view: Arc<Decision>,
+    /// The same, as the application has it.
+    handed: View,
     me: Rank,
     streams: Streams,
     repairs: Repairs,
@@ -121,7 +120,6 @@ pub struct Session {
     /// Outsiders that were sent a decision in this tick.
     informed: Vec<Incarnation>,
     last_sender: Rank,
-    missing: Vec<Missing>,
 }
 
 impl Session {
@@ -142,27 +140,18 @@ impl Session {
 
     #[inline]
     pub fn on_chunk(&mut self, now: Time, cx: &mut Context, peer: Rank, source: &Source, chunk: Chunk<'_>) {
-        let transfers = &mut self.lasting.transfers;
         match chunk {
-            Chunk::Data { log: Rank::STATE, from, bytes } => transfers.on_data(peer, from, bytes),
             Chunk::Data { log, from, bytes } => self.streams.on_data(now, log, from, bytes),
-            Chunk::Acks(acks) => acks.iter().for_each(|ack| match Rank(ack.log) {
-                Rank::STATE => transfers.on_ack(peer, ack),
-                _ => self.streams.on_ack(peer, ack),
-            }),
+            Chunk::Acks(acks) => acks.iter().for_each(|ack| self.streams.on_ack(peer, ack)),
             Chunk::Nak { log, ranges } => {
-                match log {
-                    Rank::STATE => transfers.on_nak(peer, ranges, self.paths.to[peer].mtu.size),
-                    _ => self.streams.on_nak(peer, log, ranges, self.paths.datagram, &cx.shared.tally),
-                }
+                self.streams.on_nak(peer, log, ranges, self.paths.datagram, &cx.shared.tally);
                 self.repairs.request(peer, log, ranges);
             }
             Chunk::Status(status) => self.on_status(cx, peer, source.counter, status),
             Chunk::Ping(time) => self.repairs.ping(peer, time),
             Chunk::Pong(pong) => {
                 self.paths.on_pong(now, peer, pong, &mut cx.notices);
-                let logs = self.streams.logs.iter_mut().chain(transfers.incoming_mut());
-                for log in logs.filter(|log| log.fetch.source == peer) {
+                for log in self.streams.logs.iter_mut().filter(|log| log.fetch.source == peer) {
                     log.fetch.answered(now, Time(pong.ping.get()), self.paths.pace_to(peer));
                 }
             }
@@ -210,7 +199,7 @@ impl Session {
 
     fn exit(&mut self, reason: Option<Reason>, last: Position) {
         if self.lasting.exit.is_none_or(|exit| exit.reason.is_none() && reason.is_some()) {
-            self.lasting.exit = Some(Exit { reason, last, waited: (0, Position(0)) });
+            self.lasting.exit = Some(Exit { reason, last, drained: reason.is_some(), waited: (0, Position(0)) });
         }
     }
 
@@ -219,7 +208,7 @@ impl Session {
     fn is_leaving(&self) -> bool {
         self.lasting.exit.is_some_and(|exit| {
             let reached = self.streams.own().received >= exit.last || !obey(Rule::LeaveAfterFinal);
-            reached && (exit.last == Position(0) || !self.lasting.transfers.is_awaiting())
+            reached && exit.drained && (exit.last == Position(0) || !self.lasting.peers.is_awaiting())
         })
     }
 
@@ -230,7 +219,7 @@ impl Session {
         self.forced
     }
 
-    pub fn tick(&mut self, cx: &mut Context, contacts: &mut Contacts, paused: bool) {
+    pub fn tick(&mut self, now: Time, cx: &mut Context, contacts: &mut Contacts, paused: bool) {
         self.lasting.ticks = self.lasting.ticks.wrapping_add(1);
         self.lasting.awaiting = self.lasting.awaiting.saturating_sub(1);
         self.watch_stillness();
@@ -240,11 +229,12 @@ impl Session {
         self.pings = self.pings | self.detector.tick(paused);
         self.paths.tick(|peer| self.detector.heartbeat_of(peer));
         self.streams.tick();
+        self.tick_traffic(now, cx, slow);
         self.informed.clear();
         self.plan_size_probes(slow);
         if slow && self.detector.coordinator() == self.me {
             let absent: Vec<_> = self.detector.silent.iter().map(|peer| self.paths.to[peer].address).collect();
-            contacts.beacon(cx, self.running(), &self.addresses(), &absent);
+            contacts.beacon(cx, self.running(cx), &self.addresses(), &absent);
         }
         self.watch_application(cx);
         self.watch_progress();
@@ -272,8 +262,7 @@ impl Session {
             self.size_probes.set(peer, true);
         }
         // A peer that stops acknowledging may have lost the ability to take full datagrams.
-        let doubtful = peers.filter(|peer| self.paths.to[peer].mtu.is_unsure())
-            | ((self.streams.long_overdue() | self.lasting.transfers.long_overdue()) & peers);
+        let doubtful = peers.filter(|peer| self.paths.to[peer].mtu.is_unsure()) | (self.streams.long_overdue() & peers);
         doubtful.iter().take(16).for_each(|peer| self.size_probes.set(peer, true));
     }
 
@@ -285,10 +274,8 @@ impl Session {
             consumed < logs[peer].run_end
                 && consumed + cx.settings.ring_size < Position(self.detector.status(peer).wants.get())
         });
-        let consumed = logs
-            .iter()
-            .chain(self.lasting.transfers.incoming())
-            .fold(0u64, |sum, log| sum.wrapping_add(log.consumed().0));
+        let state = self.lasting.peers.donor().map_or(Position(0), |line| line.state_progress().1);
+        let consumed = logs.iter().fold(state.0, |sum, log| sum.wrapping_add(log.consumed().0));
         let excused = self.streams.is_wedged() || self.streams.is_gated();
         self.count_waits(cx, !victims.is_empty() && !excused);
         let (stall, warned) = (&mut self.lasting.stall, self.status.is(Status::STALLING));
@@ -310,7 +297,7 @@ impl Session {
             *waited = (if waited.1 == progress { waited.0 + 1 } else { 0 }, progress);
             waited.0 > ticks
         }
-        let state = self.lasting.transfers.incoming().map_or(0, |log| log.received - Position(0));
+        let state = self.lasting.peers.donor().map_or(0, |line| line.state_progress().0 - Position(0));
         if let Some(exit) = &mut self.lasting.exit
             && stuck(&mut exit.waited, self.streams.own().received + state, 4 * TICKS_TO_SUSPECT)
         {
@@ -327,16 +314,15 @@ impl Session {
     }
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
-        self.streams.advance(now, cx, self.paths.datagram);
-        let overdue =
-            self.streams.overdue(now, cx, self.paths.pace()) | self.lasting.transfers.advance(now, cx, &self.paths);
+        self.advance_traffic(now, cx);
+        let overdue = self.streams.overdue(now, cx, self.paths.pace());
         self.pings = self.pings | ((overdue | self.advance_spread(now, cx)) - self.detector.silent);
-        if self.lasting.transfers.is_aborted() {
+        if self.lasting.peers.donor().is_some_and(Line::is_aborted) {
             self.exit(Some(Reason::DonorLost), Position(0));
         }
         self.previous.take_if(|(_, pending)| pending.is_empty());
         self.review |= self.lasting.exit.is_some() && self.is_leaving() != self.status.is(Status::LEAVING);
-        self.review |= self.lasting.transfers.is_awaiting() == self.status.is(Status::SETTLED);
+        self.review |= self.lasting.peers.is_awaiting() == self.status.is(Status::SETTLED);
         if !(self.review || self.streams.is_wedged()) {
             return None;
         }
@@ -352,7 +338,7 @@ impl Session {
             (Status::LEAVING, self.is_leaving()),
             (Status::STALLING, self.lasting.stall.deserves_warning(&cx.settings)),
             (Status::FORCED, self.forced),
-            (Status::SETTLED, !self.lasting.transfers.is_awaiting()),
+            (Status::SETTLED, !self.lasting.peers.is_awaiting()),
             (Status::IDLE, self.is_idle()),
             (Status::AWAITING, self.lasting.awaiting > 0),
         ];

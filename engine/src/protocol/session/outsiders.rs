@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::{Session, Source};
+use super::Session;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::context::Context;
-use crate::protocol::link::Route;
+use crate::protocol::link::{Route, Source};
 use crate::protocol::membership::contacts::{Contacts, Proof, RECENT};
 use crate::protocol::membership::proposal;
 use crate::protocol::report::Reason;
@@ -18,7 +18,7 @@ use crate::wire::ids::{Incarnation, Rank, Ranks, ViewId};
 const INFORMED_PER_TICK: usize = 8;
 
 impl Session {
-    pub fn running(&self) -> Running {
+    pub fn running(&self, cx: &Context) -> Running {
         Running {
             lineage: self.view.lineage,
             number: self.view.id().number,
@@ -26,6 +26,8 @@ impl Session {
             health: self.detector.health(),
             stateful: self.view.seats.iter().any(|seat| seat.profile.stateful),
             leaving: self.lasting.exit.is_some(),
+            rank: self.me,
+            hosts: self.hosts(cx),
         }
     }
 
@@ -102,16 +104,22 @@ impl Session {
                         && hello.echo.is_none()
                         && self.view.rank_of(sender).is_none() =>
                     {
-                        contacts.answer(cx, hello, Standing::Running(self.running()), true, &[]);
+                        contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &[]);
                     }
                     None => {}
                 }
                 return;
             }
+            (Standing::Guest(visit), _) if visit.host == Some(cx.id) && contacts.is_answer(hello) => {
+                return self.on_visit(cx, hello, visit);
+            }
+            (Standing::Guest(_), _) => {
+                return contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.addresses());
+            }
             _ => {}
         }
         let proof = contacts.record(hello, source.counter);
-        contacts.answer(cx, hello, Standing::Running(self.running()), true, &self.addresses());
+        contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.addresses());
         self.review |= proof != Proof::None;
         if proof == Proof::Answer {
             let replaced = |rank: Rank| {
@@ -154,7 +162,7 @@ impl Session {
         }
         let mut seats = self.view.seats.clone();
         let mut settled = self.detector.flagged(Status::SETTLED);
-        settled.set(self.me, !self.lasting.transfers.is_awaiting());
+        settled.set(self.me, !self.lasting.peers.is_awaiting());
         settled.iter().for_each(|rank| seats[rank].donor = None);
         proposal::admit(&mut seats, joiners);
         seats.len() > self.view.seats.len()

@@ -25,7 +25,7 @@ impl Session {
     pub fn show(&self, cx: &Context, seat: &mut Seat) -> State {
         let group = &mut seat.group;
         (group.window_bytes, group.in_flight_bytes) = self.streams.window_use();
-        group.awaiting_state = self.lasting.transfers.is_awaiting();
+        group.awaiting_state = self.lasting.peers.is_awaiting();
         group.counters.insert("messages_sent".into(), cx.life.stable.load(Relaxed));
         seat.members = self.view.ranks().iter().map(|rank| self.show_member(rank)).collect();
         seat.views = self.lasting.history.iter().rev().map(|view| ViewState::from(&**view)).collect();

@@ -17,17 +17,17 @@ const SHORT_BURST: usize = 32 << 10;
 impl Session {
     /// When there is next something to do, unless a datagram or the application comes first.
     pub fn deadline(&self, now: Time, cx: &Context) -> Time {
-        let transfers = &self.lasting.transfers;
-        let owes = !(self.pings | self.size_probes | self.repairs.owed | transfers.due).is_empty()
+        let owes = !(self.pings | self.size_probes | self.repairs.owed).is_empty()
             || self.previous.as_ref().is_some_and(|(retired, _)| !retired.is_idle());
         if owes || self.has_queued_more(cx) || self.review || self.heartbeat_due || self.streams.has_news(now, 0) {
             return now;
         }
-        let fetches = self.streams.logs.iter().chain(transfers.incoming()).map(|log| log.fetch.deadline());
+        let fetches =
+            self.streams.logs.iter().map(|log| log.fetch.deadline()).chain(self.lines().map(|line| line.deadline(now)));
         let ballot = self.proposer.as_ref().map_or(Time::NEVER, |proposer| proposer.retry.at);
         let reopen = Some(self.outbid.1).filter(|&at| at > now).unwrap_or(Time::NEVER);
         fetches
-            .chain([self.streams.deadline(), transfers.deadline(), self.spread.deadline(), ballot, reopen])
+            .chain([self.streams.deadline(), self.lasting.guests.deadline(), self.spread.deadline(), ballot, reopen])
             .min()
             .unwrap_or(Time::NEVER)
     }
@@ -37,17 +37,18 @@ impl Session {
             retired.transmit(cx, out, &self.streams.logs);
         }
         for peer in std::mem::take(&mut self.size_probes).iter() {
-            self.probe_sizes(now, cx, out, peer);
+            self.paths.to[peer].probe_sizes(now, cx, out, self.view.id());
+            self.pings.set(peer, true);
         }
-        let transfers = &self.lasting.transfers;
-        let mut peers = self.pings | self.repairs.owed | transfers.due;
-        for log in self.streams.logs.iter().chain(transfers.incoming()).filter(|log| log.fetch.deadline() <= now) {
+        let mut peers = self.pings | self.repairs.owed;
+        for log in self.streams.logs.iter().filter(|log| log.fetch.deadline() <= now) {
             peers.set(log.fetch.source, true);
         }
         for peer in (peers - Ranks::of(self.me)).iter() {
             self.transmit_to(now, cx, out, peer);
         }
         self.transmit_to_all(now, cx, out);
+        self.lines_mut().for_each(|line| line.transmit(now, cx, out));
     }
 
     fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
@@ -81,16 +82,13 @@ impl Session {
         }
     }
 
-    /// Sends one peer its repairs, the answer to its ping, requests, a ping, and state.
+    /// Sends one peer its repairs, the answer to its ping, requests, and a ping.
     fn transmit_to(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, peer: Rank) {
         let (path, pace, tally) = (&self.paths.to[peer], self.paths.pace_to(peer), &cx.shared.tally);
-        let (streams, transfers) = (&mut self.streams, &mut self.lasting.transfers);
+        let streams = &mut self.streams;
         let mut counted = path.tally;
         cx.link.burst(out, tally, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
-            let (repaired, ping) = self.repairs.serve(peer, burst, |log| match log {
-                Rank::STATE => transfers.outgoing(peer),
-                _ => streams.logs.get(log.index()),
-            });
+            let (repaired, ping) = self.repairs.serve(peer, burst, |log| streams.logs.get(log.index()));
             tally.repair_bytes.add(repaired);
             counted.repair_bytes += repaired as u64;
             if let Some(ping) = ping {
@@ -99,14 +97,9 @@ impl Session {
                 burst.put(Tag::Pong, &path.pong(ping), &[]);
             }
             let mut pings = self.pings.has(peer);
-            let logs = Rank::all(streams.logs.len()).zip(&mut streams.logs);
-            for (rank, log) in logs.chain(transfers.incoming_mut().map(|log| (Rank::STATE, log))) {
+            for (rank, log) in Rank::all(streams.logs.len()).zip(&mut streams.logs) {
                 if log.fetch.source == peer && log.fetch.deadline() <= now {
-                    self.missing.clear();
-                    log.fetch.ask(now, pace, &mut self.missing);
-                    burst.put_list(Tag::Nak, rank, &self.missing);
-                    tally.ranges_requested.add(self.missing.len());
-                    counted.missed_bytes += self.missing.iter().map(|range| u64::from(range.len.get())).sum::<u64>();
+                    counted.missed_bytes += log.fetch.write_request(now, pace, rank, burst, tally);
                     pings = true;
                 }
             }
@@ -119,20 +112,7 @@ impl Session {
                 self.pings.set(peer, false);
                 self.detector.pinged(peer);
             }
-            // A ping or pong that shared a datagram with state would be lost where full ones are.
-            transfers.write(peer, burst, !pings && ping.is_none(), tally);
         });
         self.paths.to[peer].tally = counted;
-    }
-
-    fn probe_sizes(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, peer: Rank) {
-        let path = &mut self.paths.to[peer];
-        for size in path.mtu.start_round(now) {
-            cx.link.burst(out, &cx.shared.tally, (self.view.id(), Route::one(&path.address), size), |burst| {
-                burst.put(Tag::Probe, &U64::new(now.0), &[]);
-                burst.pad();
-            });
-        }
-        self.pings.set(peer, true);
     }
 }

@@ -36,11 +36,11 @@ impl Scheduler<'_> {
             let (kind, body, _) = frame::split(self.logs[log].unscheduled())?;
             let len = PREFIX_LEN + body.len();
             match kind {
-                Kind::Message(order) if order >= Order::Total && obey(Rule::SetsOrder) => {
+                Kind::Message(order) | Kind::Call(order) if order >= Order::Total && obey(Rule::SetsOrder) => {
                     return Some(order);
                 }
-                Kind::Message(order) => {
-                    let (to, count) = self.measure(log, order);
+                Kind::Message(order) | Kind::Call(order) => {
+                    let (to, count) = self.measure(log);
                     self.schedule_run(log, order, to, count, None);
                     continue;
                 }
@@ -69,8 +69,8 @@ impl Scheduler<'_> {
     }
 
     /// The end of the run at the head of `log`, and how many messages it has.
-    pub fn measure(&self, log: Rank, order: Order) -> (Position, u64) {
-        let (len, count) = frame::measure_run(self.logs[log].unscheduled(), Kind::Message(order));
+    pub fn measure(&self, log: Rank) -> (Position, u64) {
+        let (len, count) = frame::measure_run(self.logs[log].unscheduled());
         (self.logs[log].scheduled + len, count)
     }
 

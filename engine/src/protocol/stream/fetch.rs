@@ -6,8 +6,10 @@
 
 use super::gaps::Gaps;
 use crate::protocol::audit::{Mark, reach};
+use crate::protocol::counters::Tally;
 use crate::protocol::time::{Pace, Retry, Time};
-use crate::wire::chunk::Missing;
+use crate::wire::burst::Burst;
+use crate::wire::chunk::{Missing, Tag};
 use crate::wire::ids::{Position, Rank};
 
 /// Bounds on the bytes asked for and not yet answered.
@@ -23,6 +25,7 @@ pub struct Fetch {
     /// Answers in a row that brought nothing.
     fruitless: u32,
     hold_until: Time,
+    missing: Vec<Missing>,
 }
 
 impl Fetch {
@@ -34,6 +37,7 @@ impl Fetch {
             retry: Retry::IDLE,
             fruitless: 0,
             hold_until: Time(0),
+            missing: Vec::new(),
         }
     }
 
@@ -49,14 +53,18 @@ impl Fetch {
         if self.gaps.can_ask(self.budget) { self.hold_until.min(self.retry.at) } else { self.retry.at }
     }
 
-    /// Lists the ranges to ask for now. The caller sends a ping with them, even with none.
-    pub fn ask(&mut self, now: Time, pace: Pace, list: &mut Vec<Missing>) {
+    /// Asks for what is due of `log`. The caller adds a ping, even if that is nothing. Returns how many bytes it is.
+    pub fn write_request(&mut self, now: Time, pace: Pace, log: Rank, burst: &mut Burst<'_>, tally: &Tally) -> u64 {
+        self.missing.clear();
         if now >= self.hold_until {
-            self.gaps.ask(now, self.budget, list);
+            self.gaps.ask(now, self.budget, &mut self.missing);
+            burst.put_list(Tag::Nak, log, &self.missing);
+            tally.ranges_requested.add(self.missing.len());
         }
         if self.retry.is_idle() || self.retry.is_due(now) {
             self.retry.arm(now, pace);
         }
+        self.missing.iter().map(|range| u64::from(range.len.get())).sum()
     }
 
     /// The source has answered everything that was asked up to `time`.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::protocol::notice::{Notice, Notices, Run};
+use crate::protocol::notice::Run;
 use crate::wire::frame::Order;
 use crate::wire::ids::{Position, Rank};
 
@@ -20,7 +20,6 @@ pub struct Needs {
 /// A run is stable when every member holds it and all that was scheduled before it. No flush can
 /// then drop it or move it. Both queues are bounded by the rings, which their runs pin.
 pub struct Gate {
-    delivers: bool,
     unstable: VecDeque<Needs>,
     /// Each with its number among the runs scheduled.
     held: VecDeque<(u64, Run)>,
@@ -31,9 +30,8 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(delivers: bool) -> Self {
+    pub fn new() -> Self {
         Self {
-            delivers,
             unstable: VecDeque::with_capacity(1024),
             held: VecDeque::with_capacity(1024),
             stable_runs: 0,
@@ -69,21 +67,24 @@ impl Gate {
         self.unstable.front().copied()
     }
 
-    /// Queues the runs that may pass.
-    pub fn advance(&mut self, notices: &mut Notices, is_stable: impl Fn(&Needs) -> bool) {
+    /// How many runs have passed.
+    pub fn passed(&self) -> u64 {
+        self.stable_runs + self.unstable.len() as u64 - self.held.len() as u64
+    }
+
+    pub fn note_stable(&mut self, is_stable: impl Fn(&Needs) -> bool) {
         while let Some(needs) = self.unstable.front().filter(|needs| is_stable(needs)) {
             self.stable_runs += 1;
             self.stable_messages += needs.own;
             self.unstable.pop_front();
         }
-        while let Some(&(number, run)) = self.held.front()
-            && (run.order != Order::Safe || number < self.stable_runs || !obey(Rule::SafeGate))
-        {
-            self.held.pop_front();
-            if self.delivers {
-                notices.push(Notice::Run(run));
-            }
-        }
+    }
+
+    /// The next run that may pass, with its number.
+    pub fn pass(&mut self) -> Option<(u64, Run)> {
+        let &(number, run) = self.held.front()?;
+        (run.order != Order::Safe || number < self.stable_runs || !obey(Rule::SafeGate))
+            .then(|| self.held.pop_front())?
     }
 
     /// Drops the runs that were held, at the end of a view that this member does not finish.

@@ -41,8 +41,7 @@ impl Streams {
         let mut carried: Vec<Carried> = view.seats.iter().map(|_| None).collect();
         let mut readers: Vec<Option<Reader>> = view.seats.iter().map(|_| None).collect();
         let start = view.seats[me].start;
-        let (mut gate, mut window, mut freed, mut kept) =
-            (Gate::new(!settings.send_only), Window::new(start), start, Vec::new());
+        let (mut gate, mut window, mut freed, mut kept) = (Gate::new(), Window::new(start), start, Vec::new());
         match before {
             Before::Joining([engine, application]) => {
                 carried[me] = Some((Log::local(engine, me), start));

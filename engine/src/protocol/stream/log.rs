@@ -20,6 +20,8 @@ pub struct Log {
     pub scheduled: Position,
     /// The end of the last run: the application can read no further, and stamps may follow.
     pub run_end: Position,
+    /// The end of the last run to pass the gate.
+    pub queued: Position,
     /// The view in the last stamp before `scheduled`.
     pub seen: ViewNumber,
     pub fetch: Fetch,
@@ -35,6 +37,7 @@ impl Log {
             received: start,
             scheduled: start,
             run_end: start,
+            queued: start,
             seen: ViewNumber(0),
             fetch: Fetch::new(start, me),
         }
@@ -51,6 +54,7 @@ impl Log {
                 received: start,
                 scheduled: start,
                 run_end: start,
+                queued: start,
                 seen: ViewNumber(0),
                 fetch,
             },

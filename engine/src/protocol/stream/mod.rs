@@ -29,11 +29,17 @@ use super::app::Life;
 use super::audit::{Mark, Rule, obey, reach};
 use super::context::Context;
 use super::counters::Tally;
+use super::notice::Run;
 use super::time::{Pace, Time, Watchdog};
 use crate::wire::burst::Burst;
 use crate::wire::chunk::{Ack, Missing, Tag};
 use crate::wire::frame::Entry;
 use crate::wire::ids::{Position, Rank, Ranks, ViewNumber};
+
+/// Takes a run that has passed the gate, with its number in this member's life and its frames.
+pub trait Deliver: FnMut(&mut Context, u64, Run, &[u8]) {}
+
+impl<T: FnMut(&mut Context, u64, Run, &[u8])> Deliver for T {}
 
 /// Everything about a view that is measured in positions.
 pub struct Streams {
@@ -136,7 +142,7 @@ impl Streams {
     }
 
     /// Takes up what the application wrote, schedules and queues what is ready, and frees what is stable.
-    pub fn advance(&mut self, now: Time, cx: &mut Context, datagram: usize) {
+    pub fn advance(&mut self, now: Time, cx: &mut Context, datagram: usize, deliver: impl Deliver) {
         let (me, order_log) = (self.me, self.order_log());
         self.window.acknowledged(self.held[me].get(), datagram);
         if !self.is_wedged() {
@@ -149,9 +155,8 @@ impl Streams {
             }
         }
         let (held, before) = (&self.held, self.gate.stable_messages);
-        self.gate.advance(&mut cx.notices, |needs| {
-            held[needs.log].get() >= needs.to && held[order_log].get() >= needs.order_log
-        });
+        self.gate.note_stable(|needs| held[needs.log].get() >= needs.to && held[order_log].get() >= needs.order_log);
+        self.deliver(cx, deliver);
         if self.gate.stable_messages != before {
             cx.note_stable(self.gate.stable_messages);
         }
@@ -161,6 +166,25 @@ impl Streams {
         self.release();
         self.acks.note_freed(now, &self.logs);
         cx.offer_room(self.own().freed() + cx.settings.ring_size, self.own().committed());
+    }
+
+    fn deliver(&mut self, cx: &mut Context, mut deliver: impl Deliver) {
+        while let Some((number, run)) = self.gate.pass() {
+            let log = &mut self.logs[run.log];
+            log.queued = run.to;
+            if !cx.settings.send_only {
+                deliver(cx, number, run, log.read(run.from, run.to));
+            }
+        }
+    }
+
+    /// How many runs of this member's life have passed the gate, and how many are stable.
+    pub fn queued_runs(&self) -> u64 {
+        self.gate.passed()
+    }
+
+    pub fn stable_runs(&self) -> u64 {
+        self.gate.stable_runs
     }
 
     fn take(&mut self, life: &Life, datagram: usize) {
@@ -176,7 +200,9 @@ impl Streams {
 
     fn release(&mut self) {
         for log in Rank::all(self.logs.len()) {
-            let mut to = self.held[log].get().min(self.logs[log].scheduled);
+            let Log { scheduled, run_end, queued, .. } = self.logs[log];
+            let passed = if queued < run_end { queued } else { scheduled };
+            let mut to = self.held[log].get().min(passed);
             if self.writer_of(log) == self.me {
                 let sent = if log == self.me { self.window.sent } else { self.order_sent };
                 to = to.min(sent).min(self.freed[usize::from(log != self.me)].get());
@@ -290,9 +316,10 @@ impl Streams {
     }
 
     /// Queues the rest of the view.
-    pub fn finish(&mut self, cut: &[Position], cx: &mut Context) {
+    pub fn finish(&mut self, cut: &[Position], cx: &mut Context, deliver: impl Deliver) {
         self.scheduler(&cx.shared.tally).finish(cut);
-        self.gate.advance(&mut cx.notices, |_| true);
+        self.gate.note_stable(|_| true);
+        self.deliver(cx, deliver);
         cx.note_stable(self.gate.stable_messages);
     }
 

@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::causal::Scheduler;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::wire::frame::{self, Entry, Kind};
+use crate::wire::frame::{self, Entry};
 use crate::wire::ids::Position;
 
 impl Scheduler<'_> {
@@ -25,7 +25,7 @@ impl Scheduler<'_> {
                         continue;
                     }
                 }
-                let (to, count) = scheduler.measure(log, order);
+                let (to, count) = scheduler.measure(log);
                 let entries = &mut scheduler.logs[order_log];
                 if !full {
                     entries.insert(start, Entry::new(log, to).as_bytes());
@@ -61,7 +61,7 @@ impl Scheduler<'_> {
             return None;
         }
         let own = if log == self.me { held.read(held.scheduled, to) } else { &[] };
-        let (_, count) = frame::measure_run(own, Kind::Message(order));
+        let (_, count) = frame::measure_run(own);
         self.logs[order_log].scheduled += Entry::LEN;
         self.schedule_run(log, order, to, count, Some(self.logs[order_log].scheduled));
         Some(())
@@ -85,7 +85,7 @@ impl Scheduler<'_> {
             let lowest = self.member_logs().find_map(|log| Some((log, self.schedule_unordered(log)?)));
             let Some((log, order)) = lowest else { break };
             reach(Mark::OrderedByRank);
-            let (to, count) = self.measure(log, order);
+            let (to, count) = self.measure(log);
             self.schedule_run(log, order, to, count, None);
         }
         if self.member_logs().any(|log| frame::split(self.logs[log].unscheduled()).is_some()) {

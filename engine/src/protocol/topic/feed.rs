@@ -117,7 +117,7 @@ impl Feed {
             }
             let step = terms.retention / STEPS;
             let limit = dated.map_or(step, |mark| step.min(mark.position - self.next.position)).max(first);
-            let (len, count) = frame::measure_run(&bytes[..limit.min(bytes.len())], prefix.kind());
+            let (len, count) = frame::measure_run(&bytes[..limit.min(bytes.len())]);
             if count == 0 {
                 break;
             }

@@ -162,7 +162,7 @@ impl Feeds {
             seats: self.list.iter().map(seat).collect(),
             left: Vec::new(),
         };
-        let view = View { group: cx.group.clone(), decision: Arc::new(decision), me: Rank(0) };
+        let view = View { group: cx.group.clone(), decision: Arc::new(decision), me: Rank(0), guest: None };
         let readers = (1..self.list.len()).map(|_| None).chain([reader]).collect();
         cx.notices.push(Notice::View(Box::new(Installed { view, readers, state: None })));
     }

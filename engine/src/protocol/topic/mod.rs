@@ -228,28 +228,18 @@ impl Role for Gossiper {
     }
 
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
-        let len = datagram.len();
-        let (header, body) = match self.cx.link.envelope.open(datagram) {
-            Ok(_) if matches!(self.phase, Phase::Done) => return false,
-            Ok(opened) => opened,
-            Err(reject) => {
-                self.cx.reject(now, address, reject);
-                return false;
-            }
-        };
-        let tally = &self.cx.shared.tally;
-        tally.datagrams_received.add(1);
-        tally.bytes_received.add(len);
-        if header.view.get() & !FRESH != self.check || header.sender == self.cx.id.0 {
-            tally.foreign.add(1);
+        let opened = (!matches!(self.phase, Phase::Done)).then(|| self.cx.open(now, address, multicast, datagram));
+        let Some((view, source, body)) = opened.flatten() else { return false };
+        if view.number.0 & !FRESH != self.check {
+            self.cx.shared.tally.foreign.add(1);
             return false;
         }
         if multicast {
             self.beacons.hear_multicast();
         }
-        let (log, fresh) = (LogId(header.lineage.get()), header.view.get() & FRESH != 0);
+        let (log, fresh) = (LogId(view.lineage.0), view.number.0 & FRESH != 0);
         let (arrival, mut data) =
-            (Arrival { address, multicast, log, direct: log == log_of(header.sender), fresh }, false);
+            (Arrival { address, multicast, log, direct: log == log_of(source.sender.0), fresh }, false);
         for chunk in Chunks(body) {
             match chunk {
                 Ok(Chunk::Data { from, bytes, .. }) => {

@@ -1,0 +1,64 @@
+"""What the application is handed of requests and their replies."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from ._values import Member, Order, View
+
+
+class Collect(IntEnum):
+    """Whose replies end a call: any one's, most members', all that have not failed, or the responsible one's."""
+
+    FIRST = 0
+    MAJORITY = 1
+    ALL = 2
+    RESPONSIBLE = 3
+
+
+class Outcome(IntEnum):
+    """How a call ended. Unless it was answered, its request may or may not have been delivered."""
+
+    ANSWERED = 0
+    FAILED = 1
+    TIMED_OUT = 2
+    IN_DOUBT = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A delivered request. Reply if it is `mine`. A `takeover` is work that a departed member may have begun."""
+
+    data: bytes
+    view: View = field(repr=False)
+    caller: Member
+    call: int
+    order: Order
+    collect: Collect
+    responsible: Member | None
+    mine: bool
+    takeover: bool
+    token: bytes = field(repr=False)
+
+    @property
+    def group(self) -> str:
+        """The group's name."""
+        return self.view.group
+
+
+class Reply(NamedTuple):
+    """One member's reply."""
+
+    sender: Member
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The end of a call, with the members that departed before they replied. Each call has exactly one."""
+
+    group: str
+    call: int
+    outcome: Outcome
+    replies: tuple[Reply, ...]
+    failed: tuple[Member, ...]

@@ -1,0 +1,77 @@
+"""Members that answer requests, and the processes that use a group without being in it."""
+
+from ctypes import byref, c_uint64, sizeof
+from typing import TypeVar
+
+from . import _native
+from ._calls import Collect, Request
+from ._errors import InvalidArgument
+from ._sender import Data, as_bytes
+from ._values import Order
+from ._waiting import Room
+
+_LONGEST_TIMEOUT = 1e9
+
+P = TypeVar("P", bound="_Part")
+
+
+class _Part:
+    def __init__(self, name: str, handle: _native.Handle, room: Room) -> None:
+        self.name, self._handle, self._room = name, handle, room
+
+    def leave(self) -> None:
+        """Starts to leave. Left is the group's last event, and the calls still open by then end as in doubt."""
+        _native.service_leave(self._handle)
+
+    def counters(self) -> dict[str, int]:
+        """The group's counters at this node."""
+        return _native.counters(_native.service_counters, self._handle)
+
+    def __enter__(self: P) -> P:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
+
+    def __repr__(self) -> str:
+        return f"<vcast.{type(self).__name__} {self.name!r}>"
+
+
+class Listener(_Part):
+    """Follows a group's views and messages through one of its members. It cannot hold the group up."""
+
+
+class Client(_Part):
+    """Calls a service through one of its members, and through another if that one fails."""
+
+    def call(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.TOTAL) -> int:
+        """Multicasts a request, or raises Full. Returns the number that its Answer will have, within `timeout`."""
+        if not timeout >= 0:
+            raise InvalidArgument(f"the timeout is {timeout}; give 0 or more seconds")
+        request, call, nanoseconds = as_bytes(data), c_uint64(), int(min(timeout, _LONGEST_TIMEOUT) * 1e9)
+        _native.service_call(self._handle, order, request, len(request), collect, nanoseconds, byref(call))
+        return call.value
+
+    async def call_async(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.TOTAL) -> int:
+        """Like `call`, but waits for room. Another task or thread must be receiving events meanwhile."""
+        return await self._room.retry(lambda: self.call(data, collect, timeout=timeout, order=order))
+
+
+class Service(Client):
+    """A member of a group that answers requests. Any threads may share it."""
+
+    def reply(self, request: Request, data: Data) -> None:
+        """Replies, or raises Full. Only a member's first reply counts."""
+        token, reply = as_bytes(request.token), as_bytes(data)
+        if len(token) != sizeof(_native.Token):
+            raise InvalidArgument("that request has no token; pass one that an event gave")
+        _native.service_reply(self._handle, token, reply, len(reply))
+
+    def send(self, data: Data, order: Order = Order.TOTAL) -> None:
+        """Multicasts a plain message, or raises Full."""
+        message = as_bytes(data)
+        _native.service_send(self._handle, order, message, len(message))
+
+    def force(self) -> None:
+        """Makes this side of a lost quorum go on in a new lineage. Use it only if the others are gone for good."""
+        _native.service_force(self._handle)

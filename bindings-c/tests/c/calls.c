@@ -1,0 +1,52 @@
+// Services, clients and listeners.
+#include "harness.h"
+
+void test_calls(void) {
+  member server = open_node("server", VCAST_MODE_THREAD), caller = open_node("caller", VCAST_MODE_THREAD);
+  vcast_service *service, *client;
+  const vcast_event *event;
+  vcast_token token;
+  uint64_t call;
+  OK(vcast_node_serve(server.node, group_name(), 1, VCAST_JOIN_INDEPENDENT, &service));
+  OK(vcast_node_connect(caller.node, group_name(), &client));
+  next(&server, VCAST_EVENT_VIEW);
+  event = next(&caller, VCAST_EVENT_VIEW);
+  CHECK(event->view->member_count == 1 && event->view->rank == 1);
+
+  EXPECT(VCAST_ERROR_ARGUMENT, vcast_service_call(client, VCAST_ORDER_TOTAL, "ask", 3, 9, PATIENCE, &call));
+  OK(vcast_service_call(client, VCAST_ORDER_SAFE, "ask", 3, VCAST_COLLECT_RESPONSIBLE, PATIENCE, &call));
+  event = next(&server, VCAST_EVENT_REQUEST);
+  CHECK(holds(event->request->bytes, "ask") && event->request->mine && !event->request->takeover);
+  CHECK(!strcmp(event->sender->name, "caller") && !strcmp(event->request->responsible->name, "server"));
+  token = event->request->token;
+  EXPECT(VCAST_ERROR_STATE, vcast_service_reply(client, &token, "no", 2));
+  EXPECT(VCAST_ERROR_NULL, vcast_service_reply(service, NULL, "no", 2));
+  OK(vcast_service_reply(service, &token, "done", 4));
+  event = next(&caller, VCAST_EVENT_ANSWER);
+  CHECK(event->answer->call == call && event->answer->outcome == VCAST_OUTCOME_ANSWERED && event->member_count == 0);
+  CHECK(event->answer->reply_count == 1 && holds(event->answer->replies[0], "done"));
+  CHECK(!strcmp(event->answer->repliers[0].name, "server"));
+
+  OK(vcast_service_call(client, VCAST_ORDER_TOTAL, NULL, 0, VCAST_COLLECT_ALL, 1000000, NULL));
+  CHECK(next(&caller, VCAST_EVENT_ANSWER)->answer->outcome == VCAST_OUTCOME_TIMED_OUT);
+  OK(vcast_service_leave(client));
+  next(&caller, VCAST_EVENT_LEFT);
+  vcast_service_free(client);
+  vcast_service_free(service);
+  stop(&caller);
+  stop(&server);
+}
+
+void test_listener(void) {
+  member host = start("host", VCAST_MODE_THREAD, 1, 0), guest = open_node("guest", VCAST_MODE_THREAD);
+  vcast_service *listener;
+  OK(vcast_node_listen(guest.node, group_name(), false, &listener));
+  next(&guest, VCAST_EVENT_VIEW);
+  EXPECT(VCAST_ERROR_STATE, vcast_service_send(listener, VCAST_ORDER_TOTAL, "no", 2));
+  OK(vcast_group_send(host.group, VCAST_ORDER_TOTAL, "news", 4, PATIENCE, NULL));
+  CHECK(holds(next(&guest, VCAST_EVENT_MESSAGES)->messages[0], "news"));
+  stop(&host);
+  CHECK(next(&guest, VCAST_EVENT_EXCLUDED)->reason == VCAST_REASON_HOST_LOST);
+  vcast_service_free(listener);
+  stop(&guest);
+}

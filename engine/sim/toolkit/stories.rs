@@ -1,0 +1,110 @@
+//! For each rule across groups, a story that ends well with it and badly without it.
+
+use fastrand::Rng;
+
+use super::node::Plan;
+use super::seat::{Part, Wish};
+use super::{GROUPS, Town, chaos};
+use crate::Order::{self, Causal, Fifo, Safe};
+use crate::protocol::audit::Rule;
+use crate::protocol::settings::group_hash;
+use crate::sim::network::Datagram;
+use crate::sim::stories::{has_data, needs};
+use crate::sim::{Host, Outcome, TICK};
+use crate::wire::envelope::peek_group;
+
+const A: usize = 0;
+const B: usize = 1;
+
+impl Town {
+    /// Three nodes that are all in the same two groups.
+    fn trio() -> Result<Self, String> {
+        let plan = |host| Plan::new(host, [A, B].map(|group| (group, Part::Member, 3, false)).into());
+        let mut town = Self::new((0..3).map(plan).collect(), Rng::with_seed(1));
+        town.start_all();
+        town.until("the groups are founded", Self::agrees)?;
+        Ok(town)
+    }
+
+    fn say(&mut self, host: Host, group: usize, order: Order) -> Outcome {
+        self.wish(host, group, Wish { order, len: 0, call: None });
+        self.run(std::time::Duration::ZERO)
+    }
+
+    /// Loses the first group's datagrams that pass `test`, on one link.
+    fn lose(&mut self, link: (Host, Host), test: fn(&Datagram) -> bool) {
+        self.around.network.filter = Some(Box::new(move |from, to, datagram| {
+            (from, to) == link && peek_group(&datagram.bytes) == Some(group_hash(GROUPS[A])) && test(datagram)
+        }));
+    }
+
+    fn end(mut self) -> Outcome {
+        self.run(5 * TICK)?;
+        self.conclude().map(drop)
+    }
+}
+
+#[test]
+fn an_effect_waits_for_a_cause_that_its_sender_was_handed_in_another_group() {
+    needs(Rule::CausesSpreadFirst, "Across", || {
+        let mut town = Town::trio()?;
+        town.lose((0, 2), has_data);
+        town.say(0, A, Fifo)?;
+        town.run(TICK)?;
+        town.say(1, B, Causal)?;
+        town.end()
+    });
+}
+
+#[test]
+fn causes_are_captured_at_the_send_so_that_two_groups_never_wait_for_each_other() {
+    needs(Rule::CaptureAtSend, "Hang", || {
+        let mut town = Town::trio()?;
+        [A, B, A].into_iter().try_for_each(|group| town.say(0, group, Causal))?;
+        town.end()
+    });
+}
+
+#[test]
+fn a_flush_does_not_report_a_message_that_waits_for_another_group() {
+    needs(Rule::FenceHoldsInFlush, "Across", || {
+        let mut town = Town::trio()?;
+        town.lose((0, 2), has_data);
+        town.say(0, A, Causal)?;
+        town.say(0, B, Causal)?;
+        town.nodes[1].iter_mut().for_each(|node| node.leave(town.around.now, B));
+        town.end()
+    });
+}
+
+#[test]
+fn a_cause_counts_only_once_it_is_past_the_gate() {
+    needs(Rule::QueuedPastGate, "Across", || {
+        let mut town = Town::trio()?;
+        town.lose((1, 2), |_| true);
+        town.say(0, A, Safe)?;
+        town.say(0, B, Causal)?;
+        town.end()
+    });
+}
+
+#[test]
+fn a_listener_is_never_handed_what_the_group_then_loses() {
+    needs(Rule::ListenersGetStable, "Listener", || {
+        let part = |host| if host == 3 { Part::Listener } else { Part::Member };
+        let plans = (0..4).map(|host| Plan::new(host, vec![(A, part(host), 3, false)]));
+        let mut town = Town::new(plans.collect(), Rng::with_seed(1));
+        town.around.network.cuts.extend([(3, 0), (3, 1)]);
+        town.start_all();
+        town.until("the listener follows the last member", Town::agrees)?;
+        town.around.network.partition(&[2, 3]);
+        town.say(2, A, Fifo)?;
+        town.run(40 * TICK)?;
+        town.end()
+    });
+}
+
+#[test]
+fn a_request_that_is_relayed_across_a_view_change_is_not_delivered_twice() {
+    needs(Rule::RelayInOneView, "Twice", || (0..40).try_for_each(|seed| chaos::run(seed).map(drop)));
+}

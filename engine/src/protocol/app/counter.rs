@@ -1,0 +1,162 @@
+//! Where the application leaves calls and replies for the engine. Any of its threads may.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::domain::lock;
+use super::outbox::{Outbox, SendError};
+use super::shared::Shared;
+use crate::protocol::calls::{CallId, Token};
+use crate::wire::frame::Order;
+use crate::wire::note::{Collect, Envelope, Key, MOST_HEAD, Terms};
+
+/// What a call or reply of `bytes` takes of an allowance.
+pub fn weight(bytes: &[u8]) -> usize {
+    1 + (bytes.len() >> 14)
+}
+
+pub struct Posted {
+    pub terms: Terms,
+    pub order: Order,
+    pub life: u32,
+    pub weight: usize,
+    /// A client's request. A member's is in its log.
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Tray {
+    last: u64,
+    calls: Vec<Posted>,
+    replies: Vec<(Token, Vec<u8>)>,
+    weight: usize,
+    owed_event: bool,
+}
+
+pub struct Counter {
+    pub shared: Arc<Shared>,
+    /// A member's. The engine writes clients' requests through it too.
+    outbox: Option<Mutex<Outbox>>,
+    tray: Mutex<Tray>,
+    has_calls: AtomicBool,
+    has_replies: AtomicBool,
+    max_len: usize,
+}
+
+impl Counter {
+    /// The weight of the calls that may be open at once, and of the replies that may wait for the engine.
+    pub const ALLOWANCE: usize = 4096;
+
+    pub fn new(shared: Arc<Shared>, outbox: Option<Outbox>, ring_size: usize) -> Self {
+        let (tray, has_calls, has_replies) = Default::default();
+        Self {
+            shared,
+            outbox: outbox.map(Mutex::new),
+            tray,
+            has_calls,
+            has_replies,
+            max_len: ring_size / 2 - MOST_HEAD,
+        }
+    }
+
+    /// The size of the largest request or reply.
+    pub fn max_len(&self) -> usize {
+        self.max_len
+    }
+
+    fn check(&self, bytes: &[u8]) -> Result<(), SendError> {
+        match () {
+            () if bytes.len() > self.max_len => Err(SendError::TooLarge),
+            () if self.shared.is_closed() => Err(SendError::Closed),
+            () => Ok(()),
+        }
+    }
+
+    /// Sends through a member's log. A refusal for lack of room is owed a `Writable` event.
+    pub fn with_outbox<T>(&self, send: impl FnOnce(&mut Outbox) -> Result<T, SendError>) -> Result<T, SendError> {
+        let mut outbox = lock(self.outbox.as_ref().ok_or(SendError::Closed)?);
+        send(&mut outbox).inspect_err(|&error| _ = (error == SendError::Full).then(|| outbox.expect_writable()))
+    }
+
+    pub fn call(&self, order: Order, bytes: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, SendError> {
+        self.check(bytes)?;
+        if !self.shared.has_allowance() {
+            return Err(SendError::Full);
+        }
+        let timeout = u32::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(u32::MAX);
+        let post = |tray: &mut Tray, life, request: &[u8]| {
+            tray.last += 1;
+            let (terms, weight) = (Terms { id: tray.last, collect, timeout }, weight(bytes));
+            self.shared.open_calls.fetch_add(weight, SeqCst);
+            tray.calls.push(Posted { terms, order, life, weight, bytes: request.to_vec() });
+            self.has_calls.store(true, Release);
+            self.shared.activity.stir();
+            CallId(tray.last)
+        };
+        if self.outbox.is_none() {
+            return Ok(post(&mut lock(&self.tray), 0, bytes));
+        }
+        self.with_outbox(|outbox| {
+            let id = lock(&self.tray).last + 1;
+            let head = Envelope::Request(Terms { id, collect, timeout }, None);
+            outbox
+                .send_call(order, &head, bytes, |life| _ = post(&mut lock(&self.tray), life, &[]))
+                .map(|()| CallId(id))
+        })
+    }
+
+    /// A reply to a request of an earlier life is dropped: its caller has been told that that member failed.
+    pub fn reply(&self, token: Token, bytes: &[u8]) -> Result<(), SendError> {
+        self.check(bytes)?;
+        if token.life != self.shared.life() {
+            return Ok(());
+        }
+        if token.shared {
+            return self
+                .with_outbox(|outbox| outbox.send_call(Order::Causal, &Envelope::Done(token.key), bytes, |_| {}));
+        }
+        let mut tray = lock(&self.tray);
+        if tray.weight >= Self::ALLOWANCE {
+            tray.owed_event = true;
+            return Err(SendError::Full);
+        }
+        tray.weight += weight(bytes);
+        tray.replies.push((token, bytes.to_vec()));
+        self.has_replies.store(true, Release);
+        self.shared.activity.stir();
+        Ok(())
+    }
+
+    pub fn take_calls(&self) -> Vec<Posted> {
+        if !self.has_calls.load(Acquire) {
+            return Vec::new();
+        }
+        let mut tray = lock(&self.tray);
+        self.has_calls.store(false, Release);
+        std::mem::take(&mut tray.calls)
+    }
+
+    pub fn has_replies(&self) -> bool {
+        self.has_replies.load(Acquire)
+    }
+
+    /// Moves the replies of `life` to `replies`. Returns whether one was refused since the last time.
+    pub fn take_replies(&self, life: u32, replies: &mut VecDeque<(Key, Vec<u8>)>) -> bool {
+        if !self.has_replies() {
+            return false;
+        }
+        let mut tray = lock(&self.tray);
+        self.has_replies.store(false, Release);
+        replies.extend(tray.replies.drain(..).filter(|(token, _)| token.life == life).map(|(t, bytes)| (t.key, bytes)));
+        tray.weight = 0;
+        std::mem::take(&mut tray.owed_event)
+    }
+
+    /// The outbox, unless the application is using it.
+    pub fn try_outbox(&self) -> Option<MutexGuard<'_, Outbox>> {
+        self.outbox.as_ref()?.try_lock().ok()
+    }
+}

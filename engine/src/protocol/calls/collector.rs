@@ -1,0 +1,120 @@
+//! The calls whose replies a process waits for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::report::{Answer, CallId, Reply};
+use crate::protocol::time::Time;
+use crate::wire::control::{Decision, Member};
+use crate::wire::ids::Incarnation;
+use crate::wire::note::{Collect, Key, Outcome, Terms};
+
+struct Call {
+    collect: Collect,
+    deadline: Time,
+    /// The view that its request was delivered in.
+    asked: Option<Arc<Decision>>,
+    answer: Answer,
+}
+
+impl Call {
+    fn outcome(&self) -> Option<Outcome> {
+        let (replies, failed) = (self.answer.replies.len(), self.answer.failed.len());
+        let asked = self.asked.as_ref().map(|view| view.seats.len());
+        let needed = match self.collect {
+            Collect::First | Collect::Responsible => 1,
+            Collect::Majority => asked? / 2 + 1,
+            Collect::All => asked?.saturating_sub(failed).max(1),
+        };
+        let hopeless = asked.is_some_and(|asked| asked < failed + needed);
+        if replies >= needed { Some(Outcome::Answered) } else { hopeless.then_some(Outcome::Failed) }
+    }
+
+    fn note_departures(&mut self, view: &Decision) {
+        let Answer { replies, failed, .. } = &mut self.answer;
+        let asked = self.asked.iter().flat_map(|asked| &asked.seats).map(|seat| &seat.profile.member);
+        let silent = asked.filter(|&member| !replies.iter().any(|reply| reply.from == *member));
+        *failed = silent.filter(|member| view.rank_of(member.id).is_none()).cloned().collect();
+    }
+}
+
+#[derive(Default)]
+pub struct Collector {
+    calls: BTreeMap<Key, Call>,
+    deadlines: BTreeSet<(Time, Key)>,
+    /// With their callers.
+    pub ended: Vec<(Incarnation, Answer)>,
+}
+
+impl Collector {
+    pub fn open(&mut self, now: Time, group: &Arc<str>, caller: Incarnation, terms: Terms, weight: usize) {
+        let (key, deadline) = (Key { caller, id: terms.id }, now + Duration::from_millis(terms.timeout.into()));
+        let (group, call, outcome) = (group.clone(), CallId(terms.id), Outcome::InDoubt);
+        let answer = Answer { group, call, outcome, replies: Vec::new(), failed: Vec::new(), weight };
+        if let Some(earlier) = self.calls.insert(key, Call { collect: terms.collect, deadline, asked: None, answer }) {
+            self.deadlines.remove(&(earlier.deadline, key));
+        }
+        self.deadlines.insert((deadline, key));
+    }
+
+    /// When the call times out, if it is open.
+    pub fn deadline_of(&self, key: Key) -> Option<Time> {
+        self.calls.get(&key).map(|call| call.deadline)
+    }
+
+    pub fn end(&mut self, key: Key, outcome: Outcome) -> Option<&mut Answer> {
+        let call = self.calls.remove(&key)?;
+        self.deadlines.remove(&(call.deadline, key));
+        self.ended.push((key.caller, Answer { outcome, ..call.answer }));
+        self.ended.last_mut().map(|(_, answer)| answer)
+    }
+
+    /// Ends the calls that pass `test` as in doubt.
+    pub fn abandon(&mut self, test: impl Fn(&Key) -> bool) {
+        let keys: Vec<_> = self.calls.keys().copied().filter(test).collect();
+        keys.into_iter().for_each(|key| _ = self.end(key, Outcome::InDoubt));
+    }
+
+    fn change(&mut self, key: Key, change: impl FnOnce(&mut Call)) {
+        let Some(call) = self.calls.get_mut(&key) else { return };
+        change(call);
+        if let Some(outcome) = call.outcome() {
+            self.end(key, outcome);
+        }
+    }
+
+    /// The request was delivered in `asked`, and `view` is the current one.
+    pub fn on_delivery(&mut self, key: Key, asked: &Arc<Decision>, view: &Arc<Decision>) {
+        self.change(key, |call| {
+            call.asked = Some(asked.clone());
+            if !Arc::ptr_eq(asked, view) {
+                call.note_departures(view);
+            }
+        });
+    }
+
+    pub fn on_reply(&mut self, key: Key, from: &Member, bytes: Vec<u8>) {
+        self.change(key, |Call { answer, .. }| {
+            if !answer.replies.iter().any(|reply| reply.from.id == from.id) {
+                answer.failed.retain(|member| member != from);
+                answer.replies.push(Reply { from: from.clone(), bytes });
+            }
+        });
+    }
+
+    pub fn on_view(&mut self, view: &Decision) {
+        let keys: Vec<_> = self.calls.keys().copied().filter(|_| !view.left.is_empty()).collect();
+        keys.into_iter().for_each(|key| self.change(key, |call| call.note_departures(view)));
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.deadlines.first().map_or(Time::NEVER, |&(deadline, _)| deadline)
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        while let Some(&(_, key)) = self.deadlines.first().filter(|&&(deadline, _)| deadline <= now) {
+            self.end(key, Outcome::TimedOut);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! Requests and replies. A request is a frame of its caller's log. A reply goes by line to the member that collects
+//! it, but that of a responsible member goes in its log, so that all agree on whether the work is done.
+
+mod collector;
+mod records;
+mod relay;
+mod report;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use collector::Collector;
+use records::{Record, Records, responsible};
+pub use relay::Relay;
+pub use report::{Answer, CallId, Reply, Request, Token};
+
+use super::app::Counter;
+use super::audit::{Mark, Rule, obey, reach};
+use super::context::Context;
+use super::line::Peers;
+use super::notice::{Notice, Run};
+use super::report::View;
+use super::time::Time;
+use crate::wire::control::Member;
+use crate::wire::frame;
+use crate::wire::ids::Incarnation;
+use crate::wire::note::{self, Collect, Envelope, Key, Note, Outcome, Relayed, Terms};
+
+/// Stands for this process among callers, since it may take a new incarnation before its first view.
+pub const OWN: Incarnation = Incarnation([0; 16]);
+
+/// The engine's side of a member's calls.
+pub struct Desk {
+    pub counter: Arc<Counter>,
+    pub collector: Collector,
+    records: Records,
+    /// Replies that are on their way to a line.
+    replies: VecDeque<(Key, Vec<u8>)>,
+    /// The clients' calls whose frames this member wrote and has now seen delivered.
+    pub relayed: Vec<Key>,
+}
+
+impl Desk {
+    pub fn new(counter: Arc<Counter>) -> Self {
+        let (collector, records, replies, relayed) = Default::default();
+        Self { counter, collector, records, replies, relayed }
+    }
+
+    /// Opens the calls that the application has made. Their frames are committed only after they are posted.
+    pub fn take_calls(&mut self, now: Time, cx: &Context) {
+        for call in self.counter.take_calls() {
+            self.collector.open(now, &cx.group, OWN, call.terms, call.weight);
+            if call.life != cx.life.number {
+                self.collector.end(Key { caller: OWN, id: call.terms.id }, Outcome::InDoubt);
+            }
+        }
+    }
+
+    /// Times calls out, and gives the application the answers to its own.
+    pub fn answer(&mut self, now: Time, cx: &mut Context) {
+        self.collector.expire(now);
+        let own = self.collector.ended.extract_if(.., |(caller, _)| *caller == OWN);
+        own.for_each(|(_, answer)| cx.notices.push(Notice::Answer(Box::new(answer))));
+    }
+
+    pub fn end_life(&mut self, now: Time, cx: &mut Context) {
+        self.take_calls(now, cx);
+        self.collector.abandon(|_| true);
+        self.answer(now, cx);
+        *self = Self::new(self.counter.clone());
+    }
+
+    pub fn tick(&mut self, now: Time) {
+        self.records.expire(now);
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.replies.is_empty() && !self.counter.has_replies()
+    }
+
+    /// Puts the application's replies on their way, and collects those that have come.
+    pub fn exchange(&mut self, cx: &mut Context, view: &View, peers: &mut Peers) {
+        for line in &mut peers.lines {
+            let mut from = None;
+            while let Some((Note::Reply(key), bytes, _)) = line.take_note() {
+                let bytes = bytes.to_vec();
+                self.collect(cx, key, from.get_or_insert_with(|| line.peer().clone()), bytes);
+            }
+        }
+        if self.replies.is_empty() && self.counter.take_replies(cx.life.number, &mut self.replies) {
+            cx.announce_writable();
+        }
+        while let Some((key, bytes)) = self.replies.pop_front() {
+            let client = self.records.client(key.caller).map(|client| client.contact.1);
+            let to = client.unwrap_or(key.caller);
+            let line = if to == cx.id { None } else { peers.line(&view.decision, to, cx) };
+            match line {
+                Some(line) if line.is_backed_up() => return self.replies.push_front((key, bytes)),
+                Some(line) => line.post(&Note::Reply(key), &bytes),
+                None => {}
+            }
+            if client.is_some() {
+                self.remember(cx, key, view.me(), &bytes);
+            }
+            if to == cx.id {
+                self.collect(cx, key, view.me(), bytes);
+            }
+        }
+    }
+
+    fn collect(&mut self, cx: &Context, key: Key, from: &Member, bytes: Vec<u8>) {
+        self.collector.on_reply(own(cx, key), from, bytes);
+    }
+
+    fn remember(&mut self, cx: &Context, key: Key, from: &Member, bytes: &[u8]) {
+        if let Some(record) = self.records.remove(key).filter(|_| self.records.client(key.caller).is_some()) {
+            let reply = record.reply.or_else(|| Some(Reply { from: from.clone(), bytes: bytes.to_vec() }));
+            self.records.insert(key, Record { work: None, reply, ..record }, cx.settings.backlog);
+        }
+    }
+
+    /// Takes in the `frames` of a run of calls, and returns the requests among them that are to be handed over.
+    pub fn on_run(&mut self, now: Time, cx: &Context, view: &View, run: &Run, mut frames: &[u8]) -> Vec<Request> {
+        let (sender, mut requests) = (view.decision.member(run.log), Vec::new());
+        self.take_calls(now, cx);
+        while let Some((_, body, rest)) = frame::split(frames) {
+            frames = rest;
+            match note::decode(body) {
+                Some((Envelope::Request(terms, None), bytes)) => {
+                    requests.push(self.admit(now, cx, (view, run), sender.clone(), terms, bytes));
+                }
+                Some((Envelope::Request(terms, Some(relayed)), bytes)) => {
+                    if self.on_relayed(cx, view, sender.id, terms.id, &relayed) {
+                        let request = self.admit(now, cx, (view, run), relayed.client, terms, bytes);
+                        requests.push(request);
+                    }
+                }
+                Some((Envelope::Done(key), bytes)) => {
+                    self.remember(cx, key, sender, bytes);
+                    self.collect(cx, key, sender, bytes.to_vec());
+                }
+                None => cx.shared.tally.malformed.add(1),
+            }
+        }
+        requests
+    }
+
+    /// Returns whether the request is new. For one that is not, the replies go to its new contact.
+    fn on_relayed(&mut self, cx: &Context, view: &View, contact: Incarnation, id: u64, relayed: &Relayed) -> bool {
+        let (key, contact) = (Key { caller: relayed.client.id, id }, (relayed.attempt, contact));
+        if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
+            return false;
+        }
+        self.relayed.extend((contact.1 == cx.id).then_some(key));
+        if self.records.on_relayed(key, contact, relayed.low, relayed.view) && !relayed.again {
+            return true;
+        }
+        reach(Mark::RetryRecognised);
+        let Some(Record { asked, reply, .. }) = self.records.get(key) else {
+            self.collector.end(key, Outcome::InDoubt);
+            return false;
+        };
+        if let Some(Reply { from, bytes }) = reply {
+            self.collector.on_reply(key, from, bytes.clone());
+            self.replies.extend((from.id == cx.id && contact.1 != cx.id).then(|| (key, bytes.clone())));
+        }
+        self.collector.on_delivery(key, asked, &view.decision);
+        false
+    }
+
+    fn admit(
+        &mut self,
+        now: Time,
+        cx: &Context,
+        (view, run): (&View, &Run),
+        caller: Member,
+        Terms { id, collect, timeout }: Terms,
+        bytes: &[u8],
+    ) -> Request {
+        let (key, asked, shared) = (Key { caller: caller.id, id }, &view.decision, collect == Collect::Responsible);
+        let for_client = caller.id != asked.member(run.log).id;
+        let request = Request {
+            view: view.clone(),
+            caller,
+            bytes: bytes.into(),
+            order: run.order,
+            collect,
+            token: Token { key, life: cx.life.number, shared },
+            responsible: shared.then(|| responsible(key, asked, asked)).flatten(),
+            takeover: false,
+        };
+        if shared || for_client {
+            let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.clone()));
+            self.records.insert(key, Record { asked: asked.clone(), expires, work, reply: None }, cx.settings.backlog);
+        }
+        if for_client || run.log == view.me {
+            self.collector.on_delivery(own(cx, key), asked, asked);
+        }
+        request
+    }
+
+    /// Follows the notice of `view`.
+    pub fn on_view(&mut self, cx: &mut Context, view: &View) {
+        self.records.since.get_or_insert(view.decision.id().number);
+        self.collector.on_view(&view.decision);
+        let mut taken = Vec::new();
+        for (work, asked) in self.records.work() {
+            let was_mine = work.is_mine();
+            (work.responsible, work.view) = (responsible(work.token.key, asked, &view.decision), view.clone());
+            if work.is_mine() && !was_mine {
+                reach(Mark::TookOver);
+                taken.push(Request { takeover: true, ..work.clone() });
+            }
+        }
+        if !taken.is_empty() {
+            cx.notices.push(Notice::Requests(None, taken));
+        }
+    }
+}
+
+fn own(cx: &Context, key: Key) -> Key {
+    if key.caller == cx.id { Key { caller: OWN, ..key } } else { key }
+}

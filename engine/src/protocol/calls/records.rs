@@ -1,0 +1,114 @@
+//! What every member remembers of requests: the shared work that is not done, and what clients may ask for again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::report::{Reply, Request};
+use crate::protocol::time::Time;
+use crate::wire::control::Decision;
+use crate::wire::ids::{Incarnation, Rank, ViewNumber};
+use crate::wire::note::Key;
+
+/// How many clients are remembered. The one that has been quiet longest goes first.
+const MOST_CLIENTS: usize = 65_536;
+/// What a record costs beside its bytes.
+const OVERHEAD: usize = 512;
+
+pub struct Record {
+    /// The view that the request was delivered in.
+    pub asked: Arc<Decision>,
+    pub expires: Time,
+    /// The request, while it is shared work that nobody has answered.
+    pub work: Option<Request>,
+    /// For a client: this member's reply, or the responsible member's.
+    pub reply: Option<Reply>,
+}
+
+impl Record {
+    fn size(&self) -> usize {
+        let (work, reply) = (self.work.as_ref(), self.reply.as_ref());
+        OVERHEAD + work.map_or(0, |work| work.bytes.len()) + reply.map_or(0, |reply| reply.bytes.len())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Client {
+    /// Its latest request to be delivered. They are delivered in order.
+    pub last: u64,
+    /// The member that it talks to, and how many it had talked to before.
+    pub contact: (u32, Incarnation),
+    used: u64,
+}
+
+/// The first of the members of `asked`, in an order that depends only on the call, that is in `view`.
+pub fn responsible(key: Key, asked: &Decision, view: &Decision) -> Option<Rank> {
+    let start = key.id.wrapping_add(key.caller.0[0].into()).checked_rem(asked.seats.len() as u64)?;
+    let (before, after) = asked.seats.split_at(start as usize);
+    after.iter().chain(before).find_map(|seat| view.rank_of(seat.profile.member.id))
+}
+
+#[derive(Default)]
+pub struct Records {
+    records: BTreeMap<Key, Record>,
+    size: usize,
+    clients: BTreeMap<Incarnation, Client>,
+    by_use: BTreeMap<u64, Incarnation>,
+    uses: u64,
+    /// A client that is not remembered has had no request delivered in this view or a later one.
+    pub since: Option<ViewNumber>,
+}
+
+impl Records {
+    pub fn get(&self, key: Key) -> Option<&Record> {
+        self.records.get(&key)
+    }
+
+    /// Keeps `record` unless that takes more than `limit` bytes in all. Without it, a takeover or a retry fails.
+    pub fn insert(&mut self, key: Key, record: Record, limit: usize) {
+        self.remove(key);
+        if self.size + record.size() <= limit {
+            self.size += record.size();
+            self.records.insert(key, record);
+        }
+    }
+
+    pub fn remove(&mut self, key: Key) -> Option<Record> {
+        self.records.remove(&key).inspect(|record| self.size -= record.size())
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        self.records.retain(|_, record| record.expires > now);
+        self.size = self.records.values().map(Record::size).sum();
+    }
+
+    /// The shared work that is not done, each with the view that it was delivered in.
+    pub fn work(&mut self) -> impl Iterator<Item = (&mut Request, &Decision)> {
+        self.records.values_mut().filter_map(|record| Some((record.work.as_mut()?, &*record.asked)))
+    }
+
+    pub fn client(&self, id: Incarnation) -> Option<&Client> {
+        self.clients.get(&id)
+    }
+
+    /// Notes that `contact` relayed a request in `view`, and that the client's calls before `low` have ended.
+    /// Returns whether the request is new.
+    pub fn on_relayed(&mut self, key: Key, contact: (u32, Incarnation), low: u64, view: ViewNumber) -> bool {
+        let ended = Key { id: 0, ..key }..Key { id: low, ..key };
+        while let Some((&old, _)) = self.records.range(ended.clone()).next() {
+            self.remove(old);
+        }
+        let before = self.clients.get(&key.caller).copied().unwrap_or(Client { last: 0, contact, used: 0 });
+        self.uses += 1;
+        self.by_use.remove(&before.used);
+        self.by_use.insert(self.uses, key.caller);
+        let client = Client { last: before.last.max(key.id), contact: before.contact.max(contact), used: self.uses };
+        self.clients.insert(key.caller, client);
+        if self.clients.len() > MOST_CLIENTS
+            && let Some((_, oldest)) = self.by_use.pop_first()
+        {
+            self.clients.remove(&oldest);
+            self.since = Some(view.next());
+        }
+        key.id > before.last
+    }
+}

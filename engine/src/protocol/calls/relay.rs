@@ -1,0 +1,101 @@
+//! A member's work for one client: it multicasts the client's requests, and collects their replies.
+//!
+//! A relayed request counts only in the view that it was written in. So a member knows of every earlier copy
+//! from before that view, if it was there, and all members of the view see every copy in it, in one order.
+
+use std::collections::VecDeque;
+
+use super::Desk;
+use super::report::Answer;
+use crate::protocol::app::{Counter, Outbox, weight};
+use crate::protocol::audit::{Mark, reach};
+use crate::protocol::line::Line;
+use crate::protocol::report::View;
+use crate::protocol::time::Time;
+use crate::wire::control::Member;
+use crate::wire::frame::Order;
+use crate::wire::ids::ViewNumber;
+use crate::wire::note::{Envelope, Key, Note, Outcome, Relayed, Terms};
+
+struct Waiting {
+    terms: Terms,
+    order: Order,
+    low: u64,
+    first: Option<(u64, ViewNumber)>,
+    bytes: Vec<u8>,
+}
+
+pub struct Relay {
+    pub client: Member,
+    attempt: u32,
+    /// The requests that have not been delivered, and how many of them were written in this view.
+    waiting: VecDeque<Waiting>,
+    written: usize,
+    /// What the client's open calls and those requests take of its allowance.
+    weight: usize,
+}
+
+impl Relay {
+    pub fn new(client: Member, attempt: u32) -> Self {
+        Self { client, attempt, waiting: VecDeque::new(), written: 0, weight: 0 }
+    }
+
+    /// Takes the client's new requests, as long as it reads its answers and stays within its allowance.
+    pub fn take(&mut self, now: Time, line: &mut Line, desk: &mut Desk, view: &View) {
+        while self.weight < 2 * Counter::ALLOWANCE
+            && !line.is_backed_up()
+            && let Some((Note::Request { terms, order, low, first }, bytes, _)) = line.take_note()
+        {
+            self.weight += 2 * weight(bytes);
+            desk.collector.open(now, &view.group, self.client.id, terms, weight(bytes));
+            self.waiting.push_back(Waiting { terms, order: order.max(Order::Total), low, first, bytes: bytes.into() });
+        }
+    }
+
+    pub fn has_unwritten(&self) -> bool {
+        self.written < self.waiting.len()
+    }
+
+    pub fn write(&mut self, outbox: &mut Outbox, desk: &mut Desk, view: &View) {
+        while let Some(&Waiting { terms, order, low, first, ref bytes }) = self.waiting.get(self.written) {
+            let (key, known) = (Key { caller: self.client.id, id: terms.id }, desk.records.client(self.client.id));
+            let witnessed = |(founded, number)| {
+                founded == view.decision.lineage.founded && desk.records.since.is_some_and(|since| since <= number)
+            };
+            let again = known.is_some_and(|client| client.last >= terms.id);
+            if !(known.is_some() || first.is_none_or(witnessed)) || bytes.len() > outbox.max_call() {
+                reach(Mark::RetryInDoubt);
+                desk.collector.end(key, Outcome::InDoubt);
+                self.weight -= weight(bytes);
+                self.waiting.remove(self.written);
+                continue;
+            }
+            let (client, attempt, view) = (self.client.clone(), self.attempt, view.decision.id().number);
+            let head = Envelope::Request(terms, Some(Relayed { client, attempt, view, low, again }));
+            if outbox.send_call(order, &head, if again { &[] } else { bytes }, |_| {}).is_err() {
+                return;
+            }
+            self.written += 1;
+        }
+    }
+
+    /// One of this member's frames for the client was delivered.
+    pub fn on_delivery(&mut self, id: u64) {
+        if self.written > 0 && self.waiting.front().is_some_and(|waiting| waiting.terms.id == id) {
+            self.written -= 1;
+            self.weight -= self.waiting.pop_front().map_or(0, |waiting| weight(&waiting.bytes));
+        }
+    }
+
+    pub fn on_view(&mut self) {
+        if std::mem::take(&mut self.written) > 0 {
+            reach(Mark::RelayedAgain);
+        }
+    }
+
+    pub fn on_answer(&mut self, line: &mut Line, answer: Answer) {
+        self.weight = self.weight.saturating_sub(answer.weight);
+        answer.replies.into_iter().for_each(|reply| line.post(&Note::Collected(reply.from), &reply.bytes));
+        line.post(&Note::Ended { id: answer.call.0, outcome: answer.outcome, failed: answer.failed }, &[]);
+    }
+}

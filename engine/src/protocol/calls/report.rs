@@ -1,0 +1,129 @@
+//! What the application is told of requests and their replies.
+
+use std::sync::Arc;
+
+use crate::protocol::report::View;
+use crate::wire::control::Member;
+use crate::wire::frame::Order;
+use crate::wire::ids::{Incarnation, Rank};
+use crate::wire::note::{Collect, Key, Outcome};
+
+/// Names a call among those of one service or client. They count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CallId(pub u64);
+
+/// Says which request a reply is to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token {
+    pub(crate) key: Key,
+    pub(crate) life: u32,
+    pub(crate) shared: bool,
+}
+
+impl Token {
+    /// Its plain form, for other languages.
+    #[doc(hidden)]
+    pub fn to_parts(self) -> ([u8; 16], u64, u32, bool) {
+        (self.key.caller.0, self.key.id, self.life, self.shared)
+    }
+
+    /// The reverse.
+    #[doc(hidden)]
+    pub fn from_parts((caller, id, life, shared): ([u8; 16], u64, u32, bool)) -> Self {
+        Self { key: Key { caller: Incarnation(caller), id }, life, shared }
+    }
+}
+
+/// A request that was delivered. It owns its bytes, so another thread can work on it.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub(crate) view: View,
+    pub(crate) caller: Member,
+    pub(crate) bytes: Arc<[u8]>,
+    pub(crate) order: Order,
+    pub(crate) collect: Collect,
+    pub(crate) token: Token,
+    pub(crate) responsible: Option<Rank>,
+    pub(crate) takeover: bool,
+}
+
+impl Request {
+    /// What was asked.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The member or client that asked.
+    pub fn caller(&self) -> &Member {
+        &self.caller
+    }
+
+    /// The caller's name for this call.
+    pub fn call(&self) -> CallId {
+        CallId(self.token.key.id)
+    }
+
+    /// The view that it is handed over in, which also names the group.
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// The order that it was delivered in.
+    pub fn order(&self) -> Order {
+        self.order
+    }
+
+    /// Whose replies the caller waits for.
+    pub fn collect(&self) -> Collect {
+        self.collect
+    }
+
+    /// Under [`Collect::Responsible`], the member that is to reply. Every member finds the same one.
+    pub fn responsible(&self) -> Option<&Member> {
+        self.responsible.map(|rank| self.view.decision.member(rank))
+    }
+
+    /// Whether this member should reply: always, unless another is responsible.
+    pub fn is_mine(&self) -> bool {
+        self.responsible.is_none_or(|rank| rank == self.view.me)
+    }
+
+    /// Whether it is handed over a second time, because this member has become responsible for it.
+    /// The one before it may have done any part of the work.
+    pub fn is_takeover(&self) -> bool {
+        self.takeover
+    }
+
+    /// What [`Service::reply`](crate::Service::reply) needs.
+    pub fn token(&self) -> Token {
+        self.token
+    }
+}
+
+/// One member's reply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reply {
+    /// The member.
+    pub from: Member,
+    /// What it said.
+    pub bytes: Vec<u8>,
+}
+
+/// The end of a call. Each call has exactly one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The group's name.
+    pub group: Arc<str>,
+    /// Which call.
+    pub call: CallId,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// The replies up to then, in the order in which they came.
+    pub replies: Vec<Reply>,
+    /// The members that departed before they replied.
+    pub failed: Vec<Member>,
+    /// What the call took of the caller's allowance.
+    pub(crate) weight: usize,
+}

@@ -1,0 +1,315 @@
+//! A client or a listener: a process outside the view, with a line to one member of it.
+
+mod caller;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use vcast_ringbuf::Reader;
+
+use caller::Caller;
+
+use super::app::{Counter, Domain, Inbox, Shared};
+use super::context::{Context, Wakes};
+use super::line::Line;
+use super::link::{Outlet, Route};
+use super::membership::contacts::{Contacts, Proof, RECENT};
+use super::membership::seeker::Seeker;
+use super::notice::{Installed, Notice, Run};
+use super::report::{Difference, Reason, Refusal, View, Warning};
+use super::role::Role;
+use super::settings::{Settings, TICKS_TO_SUSPECT};
+use super::time::Time;
+use crate::Keyring;
+use crate::wire::chunk::{Chunk, Chunks};
+use crate::wire::control::{Control, Decision, Dismissal, Health, Hello, Standing, Terms, Visit};
+use crate::wire::frame::Order;
+use crate::wire::ids::{Rank, ViewId, ViewNumber};
+use crate::wire::note::Note;
+
+/// Ticks of silence after which the host is pinged.
+const PING_TICKS: u32 = 3;
+
+struct Host {
+    line: Line,
+    /// A listener's readers of its messages and its state, until they go with its first view.
+    readers: (Option<Reader>, Option<Reader>),
+    /// The last view that it told of.
+    view: Option<Arc<Decision>>,
+    /// Ticks since its port was reported closed, if it has not been heard since.
+    closed: Option<u32>,
+}
+
+pub struct Guest {
+    cx: Context,
+    contacts: Contacts,
+    /// None in a listener.
+    caller: Option<Caller>,
+    host: Option<Host>,
+    /// The last view that the application was told of.
+    told: ViewId,
+    next_tick: Time,
+    /// Ticks without a host.
+    homeless: u32,
+    done: bool,
+}
+
+impl Guest {
+    /// Makes a client if the settings say `service`, and otherwise a listener.
+    pub fn new(
+        now: Time,
+        settings: Settings,
+        domain: &Arc<Domain>,
+        keys: Option<Keyring>,
+        seed: [u8; 32],
+    ) -> (Self, Arc<Counter>, Inbox) {
+        let mut cx = Context::new(settings, Shared::new(domain, false), keys, seed);
+        let counter = Arc::new(Counter::new(cx.shared.clone(), None, cx.settings.ring_size));
+        let inbox = Inbox::new(cx.shared.clone(), &cx.settings);
+        let (mut contacts, caller) =
+            (Contacts::default(), cx.settings.service.then(|| Caller::new(counter.clone(), cx.id)));
+        contacts.restart(&mut cx);
+        let told = ViewId::default();
+        (Self { cx, contacts, caller, host: None, told, next_tick: now, homeless: 0, done: false }, counter, inbox)
+    }
+
+    fn standing(&self) -> Standing {
+        let (client, attempt) = self.caller.as_ref().map(|caller| (caller.id, caller.attempt)).unzip();
+        let host = self.host.as_ref().map(|host| host.line.peer().id);
+        Standing::Guest(Visit { host, client, attempt: attempt.unwrap_or(0) })
+    }
+
+    fn tick(&mut self, now: Time) {
+        let paused = self.cx.start_tick(now, &mut self.next_tick);
+        self.contacts.tick(&mut self.cx, paused);
+        let standing = self.standing();
+        let Some(host) = &mut self.host else {
+            return self.seek(standing);
+        };
+        host.line.tick();
+        host.closed = host.closed.map(|ticks| ticks + 1);
+        host.line.ping |= host.view.is_some() && (host.line.quiet >= PING_TICKS || host.closed.is_some());
+        let patience = if host.view.is_some() { TICKS_TO_SUSPECT } else { RECENT };
+        if host.line.quiet >= patience || host.closed > Some(1) {
+            self.lose_host(Reason::HostLost);
+        } else if host.view.is_none() {
+            self.contacts.greet_one(&mut self.cx, standing, host.line.path.address);
+        }
+    }
+
+    fn seek(&mut self, standing: Standing) {
+        if Seeker::is_dormant(&self.cx) {
+            return;
+        }
+        self.homeless = self.homeless.saturating_add(1);
+        // With calls to retry, the oldest member is the likeliest to know what became of them.
+        let (retries, lot) = (self.caller.as_ref().is_some_and(Caller::has_retries), self.cx.random());
+        let willing = self.contacts.running().filter(|(contact, running)| {
+            contact.unanswered <= RECENT && running.hosts && (contact.profile.stateful || !self.cx.settings.stateful)
+        });
+        let chosen = willing.min_by_key(|(_, running)| {
+            let turn = lot.wrapping_add(running.rank.0.into()) % u64::from(running.size.max(1));
+            (running.lineage, if retries { running.rank.0.into() } else { turn })
+        });
+        match chosen.map(|(contact, _)| Line::new(&contact.profile, &self.cx)) {
+            Some(line) => self.attach(line).unwrap_or_else(|error| self.stop(Notice::Refused(Box::new(error.into())))),
+            None => self.contacts.seek(&mut self.cx, standing),
+        }
+        if self.homeless == 3 * TICKS_TO_SUSPECT {
+            self.cx.notices.warn(Warning::NoHost);
+        }
+    }
+
+    fn attach(&mut self, mut line: Line) -> io::Result<()> {
+        let notes = Some(line.expect_notes()?).filter(|_| self.caller.is_none());
+        let state = self.cx.settings.stateful.then(|| line.expect_state(&self.cx)).transpose()?;
+        let address = line.path.address;
+        self.host = Some(Host { line, readers: (notes, state), view: None, closed: None });
+        let standing = self.standing();
+        self.contacts.greet_one(&mut self.cx, standing, address);
+        Ok(())
+    }
+
+    /// Each line has an incarnation of its own.
+    fn lose_host(&mut self, reason: Reason) {
+        let Some(Host { line, view, .. }) = self.host.take() else { return };
+        self.contacts.forget(line.peer().id);
+        self.contacts.remember(line.path.address);
+        self.caller.iter_mut().for_each(Caller::on_host_lost);
+        if self.caller.is_some() || view.is_none() {
+            self.cx.reincarnate();
+        } else {
+            let departure = self.cx.depart(Some(reason));
+            if let Err(error) = self.cx.next_life(departure) {
+                self.stop(Notice::Refused(Box::new(error.into())));
+            }
+        }
+        self.contacts.restart(&mut self.cx);
+        self.next_tick = Time(0);
+    }
+
+    fn on_hello(&mut self, hello: &Hello, counter: u64) {
+        let Standing::Running(running) = hello.standing else { return };
+        if hello.group != self.cx.settings.group || self.contacts.record(hello, counter) != Proof::Answer {
+            return;
+        }
+        let (ours, theirs) = (self.cx.terms(), hello.terms);
+        let needed = Terms { available: theirs.available, service: ours.service || theirs.service, ..ours };
+        let stateless = self.cx.settings.stateful && running.health == Health::Quorate && !running.stateful;
+        let differs = Difference::between(needed, theirs).map(Refusal::Differs);
+        if let Some(refusal) = differs.or(stateless.then_some(Refusal::NoState)) {
+            self.stop(Notice::Refused(Box::new(refusal)));
+        } else if self
+            .host
+            .as_ref()
+            .is_some_and(|host| host.view.is_none() && *host.line.peer() == hello.profile.member)
+        {
+            let standing = self.standing();
+            self.contacts.answer(&mut self.cx, hello, standing, true, &[]);
+        }
+    }
+
+    fn take_notes(&mut self) {
+        let (Some(host), cx) = (&mut self.host, &mut self.cx) else { return };
+        while let Some((note, bytes, to)) = host.line.take_note() {
+            let run =
+                |log, order, sent_in| Run { log, order, from: to.back(bytes.len()), to, sent_in, entry_end: None };
+            match (note, &mut self.caller) {
+                (Note::Run { log, order, sent_in }, None) if host.view.as_ref().is_some_and(|v| v.ranks().has(log)) => {
+                    cx.notices.push(Notice::Run(run(log, order, sent_in)));
+                }
+                (Note::View(decision), caller) if decision.is_sound() && !decision.seats.is_empty() => {
+                    decision.seats.iter().for_each(|seat| self.contacts.remember(seat.profile.address));
+                    (host.view, self.homeless) = (Some(decision.clone()), 0);
+                    let (notes, state) = std::mem::take(&mut host.readers);
+                    let news = std::mem::replace(&mut self.told, decision.id()) != decision.id();
+                    if caller.is_none() || (news && !cx.notices.is_overflowing()) {
+                        let view = View::of_guest(cx, decision, state.is_some());
+                        cx.notices.push(Notice::View(Box::new(Installed { view, readers: vec![notes], state })));
+                        cx.shared.tally.views.add(1);
+                    }
+                    // A run with no messages makes the application free the view's own bytes.
+                    caller.is_none().then(|| cx.notices.push(Notice::Run(run(Rank(0), Order::Fifo, ViewNumber(0)))));
+                }
+                (note, Some(caller)) => caller.on_note(note, bytes),
+                _ => cx.shared.tally.malformed.add(1),
+            }
+        }
+    }
+
+    fn stop(&mut self, last: Notice) {
+        if let Some(Host { line, .. }) = self.host.take() {
+            self.cx.link.post_in(line.label(), Route::one(&line.path.address), &Control::Dismissed(Dismissal::Gone));
+        }
+        self.cx.shared.close();
+        self.caller.iter_mut().for_each(|caller| caller.abandon(&mut self.cx));
+        self.cx.notices.push(last);
+        self.done = true;
+    }
+}
+
+impl Role for Guest {
+    fn shared(&self) -> &Arc<Shared> {
+        &self.cx.shared
+    }
+
+    fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
+        self.contacts.seeds = Some(seeds);
+    }
+
+    fn set_keys(&mut self, keys: &Keyring) {
+        self.cx.set_keys(keys);
+    }
+
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+        // The group's multicast is not for a guest, and is dropped before any work is spent on it.
+        let opened = (!multicast && !self.done).then(|| self.cx.open(now, address, multicast, datagram));
+        let Some((view, source, body)) = opened.flatten() else { return false };
+        let mut data = false;
+        for chunk in Chunks(body).flatten() {
+            let on_line =
+                |host: &&mut Host| view == ViewId::of_line_to(self.cx.id) && host.line.peer().id == source.sender;
+            match (chunk, self.host.as_mut().filter(on_line)) {
+                (Chunk::Control(fragment, bytes), host) => match self.cx.assemble(&source, fragment, bytes) {
+                    Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, source.counter),
+                    Some(Control::Dismissed(why)) if host.is_some() => {
+                        self.take_notes();
+                        self.lose_host(if why == Dismissal::Behind { Reason::FellBehind } else { Reason::HostLost });
+                    }
+                    _ => {}
+                },
+                (chunk, Some(host)) => {
+                    (data, host.closed) = (data || matches!(chunk, Chunk::Data { .. }), None);
+                    host.line.on_chunk(now, &mut self.cx, source.len, chunk);
+                }
+                _ => {}
+            }
+        }
+        data
+    }
+
+    fn on_port_closed(&mut self, address: SocketAddr) {
+        self.host
+            .iter_mut()
+            .filter(|host| host.line.path.address == address)
+            .for_each(|host| _ = host.closed.get_or_insert(0));
+    }
+
+    fn advance(&mut self, now: Time) {
+        if now >= self.next_tick && !self.done {
+            self.tick(now);
+        }
+        self.take_notes();
+        if let Some(caller) = self.caller.as_mut().filter(|_| !self.done) {
+            let host = self.host.as_mut().and_then(|host| Some((&mut host.line, host.view.as_deref()?)));
+            caller.advance(now, &mut self.cx, host);
+        }
+        self.host.iter_mut().for_each(|host| host.line.advance(now, &mut self.cx));
+        if self.host.as_ref().is_some_and(|host| host.line.is_aborted()) {
+            self.lose_host(Reason::DonorLost);
+        }
+    }
+
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
+        self.cx.link.transmit(out, &self.cx.shared.tally);
+        self.host.iter_mut().for_each(|host| host.line.transmit(now, &mut self.cx, out));
+    }
+
+    fn deadline(&self, now: Time) -> Time {
+        let timers =
+            self.host.iter().map(|host| host.line.deadline(now)).chain(self.caller.iter().map(Caller::deadline));
+        match () {
+            () if !self.cx.link.is_idle() => now,
+            () if self.done => Time::NEVER,
+            () => timers.fold(self.next_tick, Time::min),
+        }
+    }
+
+    fn pop_notice(&mut self) -> Option<Notice> {
+        self.cx.notices.pop()
+    }
+
+    fn has_notices(&self) -> bool {
+        !self.cx.notices.is_empty()
+    }
+
+    fn take_wakes(&mut self) -> Wakes {
+        std::mem::take(&mut self.cx.wakes)
+    }
+
+    fn leave(&mut self) {
+        if !self.done {
+            let departure = self.cx.depart(None);
+            self.stop(Notice::Left(Box::new(departure)));
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.done && self.cx.link.is_idle()
+    }
+
+    fn is_dormant(&self) -> bool {
+        Seeker::is_dormant(&self.cx)
+    }
+}

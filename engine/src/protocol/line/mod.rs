@@ -1,0 +1,285 @@
+//! A line: reliable unicast between two incarnations, outside any view's order.
+//!
+//! It has two pipes each way, one of [notes](Note) and one of state. Its datagrams name their receiver where others
+//! name a lineage, so that one cannot be replayed on another line.
+
+mod notes;
+mod peers;
+mod pipe;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Release};
+
+use vcast_ringbuf::{Reader, ring};
+use zerocopy::little_endian::U64;
+
+use notes::Notes;
+pub use peers::Peers;
+use pipe::{Inflow, Outflow, TAIL};
+
+use super::app::{Signals, StateSource};
+use super::context::Context;
+use super::link::{Outlet, Route};
+use super::path::Path;
+use super::stream::Repairs;
+use super::time::Time;
+use crate::wire::chunk::{Chunk, Tag};
+use crate::wire::control::{Member, Profile};
+use crate::wire::frame::{self, Kind, PREFIX_LEN};
+use crate::wire::ids::{Position, Rank, ViewId};
+use crate::wire::note::{self, Note};
+
+const NOTES: usize = 0;
+const STATE: usize = 1;
+/// The peer, to what serves several.
+const PEER: Rank = Rank(0);
+/// The most in flight in one pipe, so that the group's own traffic does not queue behind it.
+const MOST_IN_FLIGHT: usize = 256 << 10;
+
+/// Tells the donor's application when its state is no longer wanted.
+struct Gift(Arc<Signals>);
+
+impl Drop for Gift {
+    fn drop(&mut self) {
+        self.0.cancelled.store(true, Release);
+    }
+}
+
+pub struct Line {
+    pub path: Path,
+    /// Ticks since the peer was heard.
+    pub quiet: u32,
+    pub ping: bool,
+    /// Notes past this are not sent yet.
+    pub limit: Position,
+    probe: bool,
+    ceiling: usize,
+    /// The size of a receiver's ring of notes: a whole run fits.
+    room: usize,
+    notes: Option<Notes>,
+    gift: Option<Gift>,
+    /// The last frame of the state that arrives, once it has.
+    state_end: Option<Kind>,
+    out: [Option<Outflow>; 2],
+    inward: [Option<Inflow>; 2],
+    repairs: Repairs,
+}
+
+impl Line {
+    pub fn new(peer: &Profile, cx: &Context) -> Self {
+        Self {
+            path: Path::new(peer, &cx.settings),
+            quiet: 0,
+            ping: false,
+            limit: Position(u64::MAX),
+            probe: false,
+            ceiling: MOST_IN_FLIGHT.min(peer.buffer as usize / 2),
+            room: 2 * cx.settings.ring_size,
+            notes: None,
+            gift: None,
+            state_end: None,
+            out: [None, None],
+            inward: [None, None],
+            repairs: Repairs::new(1),
+        }
+    }
+
+    pub fn peer(&self) -> &Member {
+        &self.path.member
+    }
+
+    /// What the datagrams to the peer name in place of a view.
+    pub fn label(&self) -> ViewId {
+        ViewId::of_line_to(self.peer().id)
+    }
+
+    /// Makes the ring for notes to the peer, `factor` times as large as the peer's.
+    pub fn open_notes(&mut self, factor: usize) -> io::Result<()> {
+        let (writer, [reader, _]) = ring(factor * self.room, 0)?;
+        (self.notes, self.out[NOTES]) = (Some(Notes::new(writer)), Some(Outflow::new(reader, self.room)));
+        self.probe = true;
+        Ok(())
+    }
+
+    /// Makes the ring for notes from the peer, and returns a reader with which the application can share them.
+    pub fn expect_notes(&mut self) -> io::Result<Reader> {
+        Inflow::new(self.room).map(|(inflow, reader)| (self.inward[NOTES] = Some(inflow), reader).1)
+    }
+
+    /// Sends a note. Without the memory for a ring it is lost, and the call that it is about times out.
+    pub fn post(&mut self, note: &Note, bytes: &[u8]) {
+        if self.notes.is_none() {
+            self.open_notes(1).ok();
+        }
+        self.notes.iter_mut().for_each(|notes| notes.write(note, bytes));
+    }
+
+    /// The end of the notes posted.
+    pub fn tail(&self) -> Position {
+        self.notes.as_ref().map_or(Position(0), |notes| notes.tail)
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.notes.as_ref().is_some_and(Notes::is_backed_up)
+    }
+
+    /// Whether the peer has every note.
+    pub fn is_drained(&self) -> bool {
+        self.out[NOTES].as_ref().is_none_or(|out| out.acked == self.tail() && !self.is_backed_up())
+    }
+
+    /// Takes the next note, with its bytes and where they end.
+    pub fn take_note(&mut self) -> Option<(Note, &[u8], Position)> {
+        let log = &mut self.inward[NOTES].as_mut()?.log;
+        let (from, (_, body, _)) = (log.scheduled + PREFIX_LEN, frame::split(log.unscheduled())?);
+        log.scheduled = from + body.len();
+        note::decode(log.read(from, log.scheduled)).map(|(note, bytes)| (note, bytes, log.scheduled))
+    }
+
+    /// Starts to give state through a ring of `size`. If it `waits`, a writer that fills the ring is told to try again.
+    pub fn give(&mut self, size: usize, waits: bool, cx: &Context) -> io::Result<StateSource> {
+        let ((writer, [reader, _]), signals) = (ring(size, 0)?, Arc::<Signals>::default());
+        (self.gift, self.out[STATE]) = (Some(Gift(signals.clone())), Some(Outflow::new(reader, cx.settings.ring_size)));
+        self.probe = true;
+        Ok(StateSource::new(self.peer().clone(), writer, signals, cx, waits))
+    }
+
+    pub fn stop_giving(&mut self) {
+        (self.gift, self.out[STATE]) = (None, None);
+    }
+
+    /// Starts to take state, and returns the application's reader of it.
+    pub fn expect_state(&mut self, cx: &Context) -> io::Result<Reader> {
+        Inflow::new(cx.settings.ring_size).map(|(inflow, reader)| (self.inward[STATE] = Some(inflow), reader).1)
+    }
+
+    /// How much state has arrived, and how much of it has been read.
+    pub fn state_progress(&self) -> (Position, Position) {
+        self.inward[STATE].as_ref().map(|state| (state.log.received, state.log.consumed())).unwrap_or_default()
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.state_end == Some(Kind::End)
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.state_end.is_some() && !self.has_state()
+    }
+
+    /// `len` is that of the chunk's datagram.
+    pub fn on_chunk(&mut self, now: Time, cx: &mut Context, len: usize, chunk: Chunk<'_>) {
+        self.quiet = 0;
+        let tail = |log: u8| log.checked_sub(TAIL).map(usize::from);
+        match chunk {
+            Chunk::Data { log, from, bytes } => {
+                self.inflow(log.index()).into_iter().for_each(|inflow| inflow.log.insert(from, bytes));
+                cx.wakes.state |= log.index() == STATE;
+            }
+            Chunk::Acks(acks) => acks.iter().for_each(|ack| match tail(ack.log) {
+                Some(pipe) => _ = self.inflow(pipe).map(|inflow| inflow.log.expect(Position(ack.received.get()))),
+                None => self.out[usize::from(ack.log)].iter_mut().for_each(|out| out.on_ack(ack)),
+            }),
+            Chunk::Nak { log, ranges } => {
+                if let Some(Some(out)) = self.out.get_mut(log.index()) {
+                    out.on_nak(ranges, self.path.mtu.size);
+                    self.repairs.request(PEER, log, ranges);
+                }
+            }
+            Chunk::Ping(time) => self.repairs.ping(PEER, time),
+            Chunk::Pong(pong) => {
+                self.path.on_pong(now, pong);
+                let pace = self.path.pace(cx.settings.tick());
+                for inflow in self.inward.iter_mut().flatten() {
+                    inflow.log.fetch.answered(now, Time(pong.ping.get()), pace);
+                }
+            }
+            Chunk::Probe(time) => self.path.on_probe(time, len),
+            _ => {}
+        }
+    }
+
+    fn inflow(&mut self, pipe: usize) -> Option<&mut Inflow> {
+        if pipe == NOTES && self.inward[NOTES].is_none() {
+            self.expect_notes().ok()?;
+        }
+        self.inward.get_mut(pipe)?.as_mut()
+    }
+
+    pub fn tick(&mut self) {
+        self.quiet = self.quiet.saturating_add(1);
+        // A peer that stops acknowledging may have lost the ability to take full datagrams.
+        let doubtful = |out: &Outflow| out.is_stuck() || (self.path.mtu.is_unsure() && !out.is_drained());
+        self.probe |= self.out.iter().flatten().any(doubtful);
+    }
+
+    pub fn advance(&mut self, now: Time, cx: &mut Context) {
+        self.notes.iter_mut().for_each(|notes| notes.commit(self.limit));
+        if let (Some(Gift(signals)), Some(out)) = (&self.gift, &self.out[STATE]) {
+            cx.wakes.room |= out.acked > out.log.freed();
+            if out.log.committed() - out.acked <= cx.settings.ring_size / 2 && signals.owed_event.swap(false, AcqRel) {
+                cx.announce_writable();
+            }
+            if out.log.is_abandoned() && out.is_drained() {
+                self.stop_giving();
+            }
+        }
+        for out in self.out.iter_mut().flatten() {
+            self.ping |= out.advance(now, self.path.mtu.size, self.ceiling, self.path.pace(cx.settings.tick()));
+        }
+        if let Some(Inflow { log, .. }) = &mut self.inward[STATE] {
+            while let Some((kind, body, _)) = frame::split(log.unscheduled()).filter(|_| self.state_end.is_none()) {
+                self.state_end = Some(kind).filter(|&kind| kind != Kind::Piece);
+                log.scheduled += PREFIX_LEN + body.len();
+            }
+        }
+        self.inward.iter_mut().flatten().for_each(|inflow| inflow.advance(now));
+    }
+
+    /// When there is next something to transmit, unless it is a ping.
+    fn due(&self, now: Time) -> Time {
+        let owes = self.ping || self.probe || !self.repairs.owed.is_empty();
+        let first = if owes || self.out.iter().flatten().any(Outflow::has_data) { now } else { Time::NEVER };
+        self.inward.iter().flatten().map(Inflow::deadline).fold(first, Time::min)
+    }
+
+    pub fn deadline(&self, now: Time) -> Time {
+        self.out.iter().flatten().map(|out| out.watchdog.retry.at).fold(self.due(now), Time::min)
+    }
+
+    pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
+        if self.due(now) > now {
+            return;
+        }
+        let (label, pace) = (self.label(), self.path.pace(cx.settings.tick()));
+        if std::mem::take(&mut self.probe) {
+            self.path.probe_sizes(now, cx, out, label);
+            self.ping = true;
+        }
+        let (path, tally, pipes) = (&self.path, &cx.shared.tally, || Rank::all(2));
+        cx.link.burst(out, tally, (label, Route::one(&path.address), path.mtu.size), |burst| {
+            let (repaired, pong) = self.repairs.serve(PEER, burst, |pipe| Some(&self.out[pipe.index()].as_ref()?.log));
+            tally.repair_bytes.add(repaired);
+            for (pipe, inflow) in pipes().zip(&mut self.inward).filter_map(|(pipe, it)| Some((pipe, it.as_mut()?))) {
+                inflow.write_ack(pipe, burst);
+                if inflow.log.fetch.deadline() <= now {
+                    inflow.log.fetch.write_request(now, pace, pipe, burst, tally);
+                    self.ping = true;
+                }
+            }
+            let talks = self.ping || pong.is_some();
+            for (pipe, out) in pipes().zip(&mut self.out).filter_map(|(pipe, it)| Some((pipe, it.as_mut()?))) {
+                // A ping or pong that shared a datagram with new bytes would be lost where full ones are.
+                match (talks, pipe.index()) {
+                    (true, _) => out.write_tail(pipe, burst),
+                    (false, STATE) => tally.state_bytes.add(out.write_data(pipe, burst)),
+                    (false, _) => tally.direct_bytes.add(out.write_data(pipe, burst)),
+                }
+            }
+            pong.into_iter().for_each(|ping| _ = burst.put(Tag::Pong, &path.pong(ping), &[]));
+            if std::mem::take(&mut self.ping) {
+                burst.put(Tag::Ping, &U64::new(now.0), &[]);
+            }
+        });
+    }
+}

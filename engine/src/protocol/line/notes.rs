@@ -1,0 +1,61 @@
+//! Writes notes into the ring of a line.
+
+use std::collections::VecDeque;
+
+use vcast_ringbuf::Writer;
+
+use crate::wire::frame::{Kind, PREFIX_LEN, Prefix};
+use crate::wire::ids::Position;
+use crate::wire::note::{self, Note};
+
+pub struct Notes {
+    writer: Writer,
+    /// The end of what is written. Only what is committed is sent.
+    pub tail: Position,
+    /// The frames that did not fit. Whoever writes stops once there are any.
+    overflow: VecDeque<Vec<u8>>,
+    head: Vec<u8>,
+}
+
+impl Notes {
+    pub fn new(writer: Writer) -> Self {
+        Self { writer, tail: Position(0), overflow: VecDeque::new(), head: Vec::new() }
+    }
+
+    pub fn write(&mut self, note: &Note, bytes: &[u8]) {
+        let head = note::encode(note, &mut self.head);
+        let len = PREFIX_LEN + head.len() + bytes.len();
+        let fill = |frame: &mut [u8]| {
+            let (first, second) = Prefix::new(Kind::Piece, len - PREFIX_LEN).write(frame).split_at_mut(head.len());
+            first.copy_from_slice(head);
+            second.copy_from_slice(bytes);
+        };
+        match self.writer.claim_at(self.tail.0, len).filter(|_| self.overflow.is_empty()) {
+            Some(frame) => {
+                fill(frame);
+                self.tail += len;
+            }
+            None => {
+                let mut frame = vec![0; len];
+                fill(&mut frame);
+                self.overflow.push_back(frame);
+            }
+        }
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        !self.overflow.is_empty()
+    }
+
+    /// Lets what is written be sent, but not past `limit`.
+    pub fn commit(&mut self, limit: Position) {
+        while let Some(frame) = self.overflow.front()
+            && let Some(room) = self.writer.claim_at(self.tail.0, frame.len())
+        {
+            room.copy_from_slice(frame);
+            self.tail += frame.len();
+            self.overflow.pop_front();
+        }
+        self.writer.commit(self.tail.min(limit).0);
+    }
+}

@@ -1,0 +1,132 @@
+//! Requests and replies, and the processes that use a group without being in it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::protocol::app::{Counter, SendError};
+use crate::runtime::Core;
+use crate::{CallId, Collect, Counters, Error, Order, Ticket, Token};
+
+#[derive(Clone)]
+struct Handle {
+    core: Arc<Core>,
+    name: Arc<str>,
+    counter: Arc<Counter>,
+}
+
+impl Handle {
+    fn finish<T>(&self, len: usize, outcome: Result<T, SendError>) -> Result<T, Error> {
+        self.core.hub.engine_bell.ring();
+        outcome.map_err(|error| self.core.refusal(error, len, self.counter.max_len()))
+    }
+}
+
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone)]
+        pub struct $name(Handle);
+
+        impl $name {
+            pub(crate) fn new(core: Arc<Core>, name: &str, counter: Arc<Counter>) -> Self {
+                Self(Handle { core, name: name.into(), counter })
+            }
+
+            /// The group's name.
+            pub fn name(&self) -> &str {
+                &self.0.name
+            }
+
+            /// Starts to leave. [`Event::Left`](crate::Event::Left) is the group's last event, and the
+            /// calls that are still open by then end as in doubt. Dropping the handle does not leave.
+            pub fn leave(&self) {
+                self.0.core.leave(&self.0.counter.shared);
+            }
+
+            /// The group's counters at this node.
+            pub fn counters(&self) -> Counters {
+                self.0.counter.shared.tally.snapshot()
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_tuple(stringify!($name)).field(&self.0.name).finish()
+            }
+        }
+    };
+}
+
+handle! {
+    /// A member of a group that answers requests. Any threads may share it.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use vcast::{Collect, Event, Founders, Node, Order};
+    /// # let (node, mut events) = Node::builder().spawn()?;
+    /// # let name = &format!("upper-{}", std::process::id());
+    /// let upper = node.serve(name, Founders(1))?;
+    /// upper.call(Order::Total, b"quiet", Collect::All, Duration::from_secs(60))?;
+    /// loop {
+    ///     match events.recv()? {
+    ///         Event::Request(request) => upper.reply(request.token(), &request.bytes().to_ascii_uppercase())?,
+    ///         Event::Answer(answer) => break assert_eq!(answer.replies[0].bytes, b"QUIET"),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # Ok::<(), vcast::Error>(())
+    /// ```
+    Service
+}
+
+handle! {
+    /// Calls a [`Service`] through one of its members, and through another if that one fails. It has no vote.
+    Client
+}
+
+handle! {
+    /// Follows a group's views and messages through one of its members. It has no vote, and cannot hold the group up.
+    Listener
+}
+
+impl Service {
+    /// Multicasts a request, or returns [`Error::Full`]. Every member is handed it as an
+    /// [`Event::Request`](crate::Event::Request), and one [`Event::Answer`](crate::Event::Answer) follows here.
+    ///
+    /// Up to 4,096 calls may be open at once, each 16 KiB of a request counting as one more.
+    pub fn call(&self, order: Order, request: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, Error> {
+        self.0.finish(request.len(), self.0.counter.call(order, request, collect, timeout))
+    }
+
+    /// Replies to a request, or returns [`Error::Full`]. Only a member's first reply counts.
+    pub fn reply(&self, to: Token, reply: &[u8]) -> Result<(), Error> {
+        self.0.finish(reply.len(), self.0.counter.reply(to, reply))
+    }
+
+    /// Multicasts a plain message, as [`Group::send`](crate::Group::send) does.
+    pub fn send(&self, order: Order, message: &[u8]) -> Result<Ticket, Error> {
+        let sent = self.0.counter.with_outbox(|outbox| match message.len() > self.max_message() {
+            true => Err(SendError::TooLarge),
+            false => outbox.send(order, message),
+        });
+        self.0.finish(message.len(), sent)
+    }
+
+    /// The size of the largest request, reply or message: a little under half a ring.
+    pub fn max_message(&self) -> usize {
+        self.0.counter.max_len()
+    }
+
+    /// See [`Group::force`](crate::Group::force).
+    pub fn force(&self) -> Result<(), Error> {
+        self.0.core.force(&self.0.counter.shared)
+    }
+}
+
+impl Client {
+    /// Like [`Service::call`]. The request is delivered at most once, and in at least [`Order::Total`].
+    pub fn call(&self, order: Order, request: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, Error> {
+        self.0.finish(request.len(), self.0.counter.call(order, request, collect, timeout))
+    }
+}

@@ -1,0 +1,148 @@
+//! Requests and replies, clients and listeners.
+
+use std::io::Write;
+use std::time::Duration;
+
+use vcast::{
+    Answer, Collect, Error, Event, Events, Founders, Listen, Node, Order, Outcome, Reason, Refusal, Request, Service,
+};
+
+use crate::support::*;
+
+struct Server {
+    service: Service,
+    events: Events,
+    node: Node,
+}
+
+fn servers<const N: usize>(group: &str) -> [Server; N] {
+    std::array::from_fn(|index| {
+        let (node, events) = builder(&format!("s{index}"), &[]).spawn().unwrap();
+        Server { service: node.serve(group, Founders(N)).unwrap(), events, node }
+    })
+}
+
+fn request(events: &mut Events) -> Request {
+    until(events, |event| if let Event::Request(request) = event { Some(request) } else { None })
+}
+
+fn answer(events: &mut Events) -> Answer {
+    until(events, |event| if let Event::Answer(answer) = event { Some(answer) } else { None })
+}
+
+#[test]
+fn a_call_ends_with_the_replies_that_it_asked_for() {
+    let mut all = servers::<3>(&group_name());
+    for (collect, needed) in [(Collect::First, 1), (Collect::Majority, 2), (Collect::All, 3)] {
+        let call = all[0].service.call(Order::Causal, b"size?", collect, PATIENCE).unwrap();
+        let requests = all.each_mut().map(|server| request(&mut server.events));
+        let large = vec![7; all[0].service.max_message()];
+        for (server, request) in all.iter().zip(&requests).rev().take(needed) {
+            assert_eq!((request.bytes(), request.caller().name(), request.is_mine()), (&b"size?"[..], "s0", true));
+            server.service.reply(request.token(), &large).unwrap();
+        }
+        let answer = answer(&mut all[0].events);
+        assert_eq!((answer.call, answer.outcome, answer.replies.len()), (call, Outcome::Answered, needed));
+        assert!(answer.replies.iter().all(|reply| reply.bytes == large));
+    }
+    // Six replies of a megabyte went to the caller alone.
+    assert!(all[1].service.counters().bytes_received < 500_000);
+    assert!(matches!(
+        all[0].service.reply(vcast::Token::from_parts(Default::default()), &[0; 1 << 20]),
+        Err(Error::TooLarge { .. })
+    ));
+}
+
+#[test]
+fn a_member_that_departs_is_reported_and_one_that_is_silent_times_the_call_out() {
+    let [mut a, mut b] = servers(&group_name());
+    a.service.call(Order::Total, b"", Collect::All, PATIENCE).unwrap();
+    a.service.reply(request(&mut a.events).token(), b"here").unwrap();
+    request(&mut b.events);
+    b.node.close();
+    let ended = answer(&mut a.events);
+    assert_eq!((ended.outcome, ended.replies.len(), names(ended.failed.iter())), (Outcome::Answered, 1, vec!["s1"]));
+
+    a.service.call(Order::Total, b"", Collect::First, Duration::from_millis(20)).unwrap();
+    assert_eq!(answer(&mut a.events).outcome, Outcome::TimedOut);
+    a.service.call(Order::Total, b"", Collect::First, PATIENCE).unwrap();
+    a.service.leave();
+    assert_eq!(answer(&mut a.events).outcome, Outcome::InDoubt);
+}
+
+#[test]
+fn open_calls_are_bounded_and_an_answer_makes_room() {
+    let [mut a] = servers(&group_name());
+    let call = |server: &Server| server.service.call(Order::Fifo, b"", Collect::First, PATIENCE);
+    assert_eq!(std::iter::repeat_with(|| call(&a)).take_while(Result::is_ok).count(), 4096);
+    a.service.reply(request(&mut a.events).token(), b"").unwrap();
+    until(&mut a.events, |event| matches!(event, Event::Writable { .. }).then_some(()));
+    call(&a).unwrap();
+}
+
+#[test]
+fn a_client_outlives_its_member_and_its_request_is_delivered_once() {
+    let group = group_name();
+    let mut all = Vec::from(servers::<3>(&group));
+    let (node, mut events) = builder("client", &[]).spawn().unwrap();
+    let client = node.connect(&group).unwrap();
+    client.call(Order::Total, b"once", Collect::All, PATIENCE).unwrap();
+    let mut requests: Vec<_> = all.iter_mut().map(|server| request(&mut server.events)).collect();
+    let host = all.iter().position(|server| server.service.counters().direct_bytes > 0).unwrap();
+    requests.remove(host);
+    all.remove(host).node.close();
+    all.iter().zip(&requests).for_each(|(server, request)| server.service.reply(request.token(), b"done").unwrap());
+    let answer = answer(&mut events);
+    assert_eq!((answer.outcome, answer.replies.len(), answer.failed.len()), (Outcome::Answered, 2, 1));
+
+    client.call(Order::Total, b"next", Collect::First, PATIENCE).unwrap();
+    all.iter_mut().for_each(|server| assert_eq!(request(&mut server.events).bytes(), b"next"));
+}
+
+#[test]
+fn a_plain_group_refuses_a_client_and_a_server() {
+    let [a] = found(&[]);
+    for open in [
+        |node: &Node, name: &str| node.connect(name).map(drop),
+        |node: &Node, name: &str| node.serve(name, Founders(2)).map(drop),
+    ] {
+        let (node, mut events) = builder("b", &[]).spawn().unwrap();
+        open(&node, a.group.name()).unwrap();
+        let refused = events.recv_timeout(PATIENCE).unwrap_err();
+        assert!(matches!(refused, Error::Refused { refusal: Refusal::Differs(what), .. } if what.setting == "service"));
+    }
+}
+
+#[test]
+fn a_listener_that_stops_reading_holds_nobody_up_and_catches_up_by_state() {
+    let (group, settings) = (group_name(), [("ring_size", "64KiB")]);
+    let mut host = Member::new(builder("host", &settings).spawn(), &group, Founders(1).with_state());
+    let (node, mut events) = builder("listener", &settings).spawn().unwrap();
+    node.listen(&group, Listen::WithState).unwrap();
+    let give = |host: &mut Member, state: &[u8]| {
+        let mut writer = host.until(|event| if let Event::StateRequest(writer) = event { Some(writer) } else { None });
+        writer.write_all(state).unwrap();
+        writer.finish();
+    };
+    let take = |events: &mut Events| {
+        let mut state = Vec::new();
+        until(events, |event| {
+            matches!(event, Event::State(piece) if (state.extend(piece.bytes()), piece.is_last()).1).then_some(())
+        });
+        state
+    };
+    // Far more than the rings hold, and the host does not wait for the listener to read it.
+    give(&mut host, &[1; 1 << 20]);
+    assert_eq!(take(&mut events), [1; 1 << 20]);
+    for _ in 0..2000 {
+        host.group.send_wait(Order::Total, &[0; 1000], PATIENCE).unwrap();
+        host.message();
+    }
+    let departure =
+        until(&mut events, |event| if let Event::Excluded(departure) = event { Some(departure) } else { None });
+    assert_eq!(departure.reason, Some(Reason::FellBehind));
+    give(&mut host, b"later");
+    host.group.send(Order::Safe, b"news").unwrap();
+    assert_eq!(take(&mut events), b"later");
+    assert!(matches!(events.recv().unwrap(), Event::Message(message) if message.bytes() == b"news"));
+}
