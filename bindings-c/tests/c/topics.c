@@ -1,7 +1,7 @@
 // Publishing and subscribing.
 #include "harness.h"
 
-static member open_node(const char *name) {
+static member open_small(const char *name) {
   vcast_config *config;
   member self = {0};
   OK(vcast_config_from_toml("ring_size = '64 KiB'\nretention = '48 KiB'\ntopic_rate = '4 MB/s'", &config));
@@ -14,7 +14,7 @@ static member open_node(const char *name) {
 // The subscriber reads nothing until far more than its ring has been published.
 void test_topic_messages_and_gaps(void) {
   enum { COUNT = 400, SIZE = 1000 };
-  member reader = open_node("reader"), writer = open_node("writer");
+  member reader = open_small("reader"), writer = open_node("writer");
   vcast_topic *subscription, *topic;
   const vcast_event *event;
   vcast_ticket ticket;

@@ -238,6 +238,7 @@ impl Seat {
                 return self.calls.is_empty().then_some(()).ok_or("Answer: a call outlived its caller's leave".into());
             }
             Next::Refused(refusal) => return Err(format!("Refusal: {refusal}")),
+            Next::Gap(_) => unreachable!("there are no topics here"),
         }
         self.give(ledger);
         Ok(())

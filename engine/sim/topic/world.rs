@@ -144,6 +144,7 @@ impl World {
             name: name(index),
             interface: String::new(),
             address: address(index),
+            local_address: address(index),
             transport: TransportKind::Socket,
             multicast: self.config.multicast,
             socket_buffer: self.config.socket_buffer,
