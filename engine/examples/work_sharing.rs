@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         return work(group, name);
     }
     let group = format!("squares-{}", process::id());
-    let start = |name| Command::new(env::current_exe()?).args([&group, name]).stdin(Stdio::piped()).spawn();
+    let start = |name: &str| Command::new(env::current_exe()?).args([&*group, name]).stdin(Stdio::piped()).spawn();
     let workers = ["ann", "bob", "doomed"].into_iter().map(start).collect::<io::Result<Vec<_>>>()?;
 
     let (node, mut events) = Node::builder().name("client").spawn()?;

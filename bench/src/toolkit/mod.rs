@@ -9,7 +9,7 @@ use std::{env, fmt};
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
-use vcast_testnet::{Network, Process, Signal};
+use vcast_testnet::{Process, Signal};
 
 use crate::compare::Spread;
 use crate::drill::parse_seconds;
@@ -123,7 +123,7 @@ pub fn measure(options: &Options) -> Result<Summary> {
 }
 
 fn run(options: &Options, (_, members): &Side) -> Result<Vec<Report>> {
-    let network = Network::new(members.len(), options.network.into())?;
+    let network = options.network.build(members.len(), vcast::TransportKind::Auto)?;
     let mut cast = Vec::new();
     for (index, (work, groups)) in members.iter().cloned().enumerate() {
         let mut command = network.command(index, env::current_exe()?);

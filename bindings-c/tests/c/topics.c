@@ -14,7 +14,7 @@ static member open_small(const char *name) {
 // The subscriber reads nothing until far more than its ring has been published.
 void test_topic_messages_and_gaps(void) {
   enum { COUNT = 400, SIZE = 1000 };
-  member reader = open_small("reader"), writer = open_node("writer");
+  member reader = open_small("reader"), writer = open_small("writer");
   vcast_topic *subscription, *topic;
   const vcast_event *event;
   vcast_ticket ticket;

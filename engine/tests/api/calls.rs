@@ -125,7 +125,7 @@ fn a_listener_that_stops_reading_holds_nobody_up_and_catches_up_by_state() {
         writer.finish();
     };
     let take = |events: &mut Events| {
-        let mut state = Vec::new();
+        let mut state = Vec::<u8>::new();
         until(events, |event| {
             matches!(event, Event::State(piece) if (state.extend(piece.bytes()), piece.is_last()).1).then_some(())
         });
