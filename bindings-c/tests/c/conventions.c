@@ -127,7 +127,7 @@ void test_bad_values(void) {
   OK(vcast_config_new(&config));
   EXPECT(VCAST_ERROR_ARGUMENT, vcast_node_open(config, 2, &other.node, &other.events));
   EXPECT(VCAST_ERROR_ARGUMENT, vcast_config_set(config, "name", "\xff"));
-  EXPECT(VCAST_ERROR_ARGUMENT, vcast_node_join(self.node, "g", 1, 9, &other.group));
+  EXPECT(VCAST_ERROR_ARGUMENT, vcast_node_join(self.node, "g", 1, 1025, &other.group));
   EXPECT(VCAST_ERROR_ARGUMENT, vcast_node_join(self.node, "g", 0, 0, &other.group));
   EXPECT(VCAST_ERROR_ARGUMENT, vcast_node_join(self.node, "g", 1, VCAST_JOIN_STATE | VCAST_JOIN_SEND_ONLY, &other.group));
   EXPECT(VCAST_ERROR_CONFIG, vcast_node_join(self.node, "", 1, 0, &other.group));

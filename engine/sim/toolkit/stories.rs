@@ -6,7 +6,7 @@ use super::node::Plan;
 use super::seat::{Part, Wish};
 use super::{GROUPS, Town, chaos};
 use crate::Order::{self, Causal, Fifo, Safe};
-use crate::protocol::audit::Rule;
+use crate::protocol::audit::{Mark, REACHED, Rule};
 use crate::protocol::settings::group_hash;
 use crate::sim::network::Datagram;
 use crate::sim::stories::{has_data, needs};
@@ -102,6 +102,24 @@ fn a_listener_is_never_handed_what_the_group_then_loses() {
         town.run(40 * TICK)?;
         town.end()
     });
+}
+
+#[test]
+fn a_retry_through_a_member_that_is_too_young_to_know_is_in_doubt() -> Outcome {
+    let part = |host| if host == 3 { Part::Client } else { Part::Member };
+    let plans = (0..4).map(|host| Plan::new(host, vec![(A, part(host), 3, true)]));
+    let mut town = Town::new(plans.collect(), Rng::with_seed(1));
+    town.around.network.cuts.extend([(3, 0), (3, 1)]);
+    town.start_all();
+    town.until("the client talks to the last member", Town::agrees)?;
+    town.nodes[2].iter_mut().for_each(|node| node.busy_until = town.around.now + 10 * TICK);
+    town.wish(3, A, Wish { order: Safe, len: 0, call: Some((crate::Collect::All, false)) });
+    town.run(2 * TICK)?;
+    town.crash(2, false);
+    town.start_all();
+    town.until("the call ends", |town| town.seats().all(|seat| seat.is_drained()))?;
+    assert!(REACHED.take().contains_key(&Mark::RetryInDoubt));
+    town.end()
 }
 
 #[test]

@@ -11,7 +11,7 @@ use vcast::wire::envelope::{Envelope, Reject};
 use vcast::wire::fragments::Assembler;
 use vcast::wire::gossip::{Gossip, RawMark};
 use vcast::wire::header::{HEADER_LEN, Header, MAGIC, VERSION};
-use vcast::wire::ids::{Rank, Ranks};
+use vcast::wire::ids::Ranks;
 use vcast::{Incarnation, Keyring};
 use zerocopy::FromBytes;
 
@@ -174,15 +174,14 @@ fn explain(reject: Reject, cut: bool) -> (&'static str, String) {
 }
 
 fn describe(chunk: Chunk<'_>, datagram: usize, with_payload: bool) -> (String, Value) {
-    let log = |rank: Rank| if rank == Rank::STATE { json!("state") } else { json!(rank.0) };
     let ranks = |set: u128| Ranks(set).iter().map(|rank| rank.0).collect::<Vec<_>>();
     let (kind, details) = match chunk {
         Chunk::Data { log: rank, from, bytes } => {
             let payload = with_payload.then(|| Inert(bytes).to_string());
-            ("data", json!({ "log": log(rank), "from": from, "bytes": bytes.len(), "payload": payload }))
+            ("data", json!({ "log": rank.0, "from": from, "bytes": bytes.len(), "payload": payload }))
         }
         Chunk::Acks(acks) => {
-            let all = acks.iter().map(|ack| (log(Rank(ack.log)), ack.received.get(), ack.freed.get()));
+            let all = acks.iter().map(|ack| (ack.log, ack.received.get(), ack.freed.get()));
             (
                 "acks",
                 all.map(|(log, received, freed)| json!({"log": log, "received": received, "freed": freed})).collect(),
@@ -190,7 +189,7 @@ fn describe(chunk: Chunk<'_>, datagram: usize, with_payload: bool) -> (String, V
         }
         Chunk::Nak { log: rank, ranges } => {
             let ranges = ranges.iter().map(|range| json!({ "from": range.from.get(), "bytes": range.len.get() }));
-            ("nak", json!({ "log": log(rank), "missing": ranges.collect::<Value>() }))
+            ("nak", json!({ "log": rank.0, "missing": ranges.collect::<Value>() }))
         }
         Chunk::Status(status) => {
             let details = json!({
@@ -198,7 +197,7 @@ fn describe(chunk: Chunk<'_>, datagram: usize, with_payload: bool) -> (String, V
                 "leaving": status.is(Status::LEAVING), "stalling": status.is(Status::STALLING),
                 "forced": status.is(Status::FORCED), "settled": status.is(Status::SETTLED),
                 "silent": ranks(status.silent.get()), "unheard": ranks(status.unheard.get()),
-                "wants": status.wants.get(),
+                "idle": status.is(Status::IDLE), "awaiting": status.is(Status::AWAITING), "wants": status.wants.get(),
             });
             ("status", details)
         }
