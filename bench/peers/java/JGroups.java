@@ -1,3 +1,8 @@
+import java.io.IOException;
+import java.net.ConnectException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.locks.LockSupport;
@@ -17,6 +22,8 @@ import org.jgroups.util.UUID;
 final class JGroups implements Peer, Receiver {
   /** SEQUENCER waits for each of a sender's first messages to come back, which a delivering thread must not do. */
   private static final int FIRST_MESSAGES = 30;
+  /** Member 0 listens here once it has founded the group. Simultaneous starters found several, and merge late. */
+  private static final int FOUNDED_PORT = 7301;
   /** The high half of every member's address. The low half is its index. */
   private static final long CLUSTER = 0x7663617374L;
 
@@ -61,9 +68,26 @@ final class JGroups implements Peer, Receiver {
     if (options.order().equals("fifo")) {
       channel.getProtocolStack().removeProtocol(SEQUENCER.class);
     }
+    InetAddress coordinator = InetAddress.getByName(assignment.addresses().get(0));
+    while (own > 0 && !listens(coordinator)) {
+      Thread.sleep(20);
+    }
     channel.connect("bench");
+    ServerSocket founded = own == 0 ? new ServerSocket(FOUNDED_PORT, options.members(), coordinator) : null;
     while (channel.getView().size() < options.members()) {
       Thread.sleep(10);
+    }
+    if (founded != null) {
+      founded.close();
+    }
+  }
+
+  private static boolean listens(InetAddress coordinator) throws IOException {
+    try {
+      new Socket(coordinator, FOUNDED_PORT).close();
+      return true;
+    } catch (ConnectException refused) {
+      return false;
     }
   }
 

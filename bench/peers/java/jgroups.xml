@@ -4,6 +4,7 @@
        diag.enabled="false" stats="false"
        ucast_recv_buf_size="4M" ucast_send_buf_size="4M" mcast_recv_buf_size="4M" mcast_send_buf_size="4M"
        bundler_type="${bundler}" bundler.max_size="${bundle}" message_processing_policy="${policy}"
+       bundler.capacity="16k" bundler.use_single_sender_thread="true" bundler.use_ringbuffer="true"
        thread_pool.enabled="${pool}" thread_pool.max_threads="200"/>
   <PING/>
   <MERGE3 min_interval="1s" max_interval="3s"/>
