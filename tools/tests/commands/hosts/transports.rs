@@ -38,3 +38,24 @@ fn a_member_on_each_transport_keeps_the_guarantees_under_loss_and_a_crash() {
         assert_guarantees(&members);
     }
 }
+
+#[test]
+#[ignore = "needs root and test hosts"]
+fn xdp_needs_just_the_capabilities_that_it_names() {
+    let site = Site::on(Network::privileged(1, Profile::Wire).unwrap());
+    let start = |capabilities: &[&str]| {
+        let mut command = site.program(0, "setpriv");
+        command.arg(format!("--bounding-set=-all,+{}", capabilities.join(",+")));
+        command.args(["--inh-caps=-all", "prlimit", "--memlock=65536", VCAST]);
+        site.launch(command, 0, "--founders 1 --transport xdp")
+    };
+    let needed = ["bpf", "net_admin", "net_raw", "ipc_lock"];
+    for missing in needed {
+        let mut refused = start(&Vec::from_iter(needed.into_iter().filter(|&other| other != missing)));
+        assert_eq!(refused.wait().code(), Some(1));
+        refused.await_note(&format!("CAP_{}", missing.to_uppercase()));
+    }
+    let mut members = [start(&needed)];
+    exchange(&members, 10, 10);
+    finish_undisturbed(&mut members);
+}
