@@ -123,6 +123,39 @@ fn a_retry_through_a_member_that_is_too_young_to_know_is_in_doubt() -> Outcome {
 }
 
 #[test]
+fn a_joiner_that_has_seen_one_retry_does_not_take_the_next_for_a_new_request() {
+    needs(Rule::RetryTeachesNothing, "Twice", || {
+        let part = |host| if host == 4 { Part::Client } else { Part::Member };
+        let plans = (0..5).map(|host| Plan::new(host, vec![(A, part(host), 4, true)]));
+        let mut town = Town::new(plans.collect(), Rng::with_seed(1));
+        let only = |host: Host| (0..4).filter(move |&other| other != host).map(|other| (4, other));
+        town.around.network.cuts = only(3).collect();
+        town.start_all();
+        town.until("the client talks to the last member", Town::agrees)?;
+        // The calls stay open, because one member does not reply.
+        town.nodes[0].iter_mut().for_each(|node| node.busy_until = town.around.now + 200 * TICK);
+        for len in [0, 1800] {
+            town.wish(4, A, Wish { order: Safe, len, call: Some((crate::Collect::All, false)) });
+        }
+        town.run(2 * TICK)?;
+        town.around.network.cuts = only(4).collect();
+        town.crash(3, false);
+        town.start_all();
+        town.run(40 * TICK)?;
+        // The next member gets only the first, short retry.
+        town.around.network.cuts = only(2).collect();
+        let mut passed = 0;
+        town.around.network.filter = Some(Box::new(move |from, to, datagram| {
+            (from, to) == (4, 2) && has_data(datagram) && (passed += 1, passed > 1).1
+        }));
+        town.run(20 * TICK)?;
+        town.around.network.cuts = only(3).collect();
+        town.run(80 * TICK)?;
+        town.end()
+    });
+}
+
+#[test]
 fn a_request_that_is_relayed_across_a_view_change_is_not_delivered_twice() {
     needs(Rule::RelayInOneView, "Twice", || (0..40).try_for_each(|seed| chaos::run(seed).map(drop)));
 }

@@ -50,6 +50,8 @@ pub enum Rule {
     QueuedPastGate,
     /// A relayed request counts only in the view that it was written in.
     RelayInOneView,
+    /// A member does not take a retry for the latest request of a client that it does not know.
+    RetryTeachesNothing,
     /// A listener is sent only runs that are stable.
     ListenersGetStable,
 }

@@ -185,7 +185,7 @@ impl Context {
     pub fn profile(&self) -> Profile {
         let settings = &self.settings;
         Profile {
-            member: Member { id: self.id, name: settings.name.clone() },
+            member: Member { id: self.id, name: settings.name.as_str().into() },
             address: settings.address,
             buffer: u32::try_from(settings.buffer).unwrap_or(u32::MAX),
             multicast: settings.multicast.is_some(),

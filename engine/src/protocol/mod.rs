@@ -13,6 +13,7 @@ mod guest;
 mod line;
 pub mod link;
 mod membership;
+mod merger;
 pub mod notice;
 mod participant;
 mod path;

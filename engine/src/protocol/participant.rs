@@ -172,7 +172,7 @@ impl Participant {
                 let proof = contacts.record(hello, source.counter);
                 let verdict = seeker.on_hello(cx, contacts, hello, proof);
                 // A seeker's multicast is answered once. Its later ones show that it is still there.
-                let obliged = !source.multicast || hello.profile.member.name == cx.settings.name;
+                let obliged = !source.multicast || *hello.profile.member.name == cx.settings.name;
                 contacts.answer(cx, hello, seeker.standing(), obliged, &[]);
                 verdict.unwrap_or_else(|refusal| self.refuse(refusal));
             }
@@ -257,6 +257,7 @@ impl Participant {
     }
 
     fn refuse(&mut self, refusal: Refusal) {
+        self.cx.shared.close();
         self.cx.with_desk(|desk, cx| desk.end_life(Time(0), cx));
         self.cx.depart(None);
         self.stop(Notice::Refused(Box::new(refusal)));

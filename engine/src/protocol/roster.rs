@@ -7,6 +7,7 @@ use super::app::{Cause, Domain, Fences, Inbox, Item, Shared};
 use super::audit::{Mark, Rule, obey, reach};
 use super::context::Wakes;
 use super::link::Outlet;
+use super::merger::Merger;
 use super::role::Role;
 use super::snapshot::{self, GroupState, totals};
 use super::time::Time;
@@ -15,6 +16,8 @@ use super::time::Time;
 const COOLING: Duration = Duration::from_millis(10);
 /// How many notices in a row a seat may queue while others have some too.
 const TURN: usize = 64;
+/// With this many seats active, those that are not lively send together.
+const CROWD: usize = 8;
 
 struct Seat {
     number: u32,
@@ -65,6 +68,7 @@ pub struct Roster {
     popped: bool,
     abandoned: bool,
     wakes: Wakes,
+    staged: Vec<u8>,
 }
 
 impl Roster {
@@ -203,9 +207,10 @@ impl Roster {
     /// Sends what the active seats have, and lets those rest that need nothing more. Returns whether any carried a log's bytes.
     pub fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
         let (mut carried_data, mut any_gone) = (false, false);
+        let (crowded, mut merger) = (self.active.len() >= CROWD, Merger::new(out, &mut self.staged));
         self.active.retain(|&index| {
             let seat = &mut self.seats[index];
-            seat.role.transmit(now, out);
+            seat.role.transmit(now, if crowded && seat.cools_at.is_none() { &mut merger } else { merger.out });
             let (shared, wakes) = (seat.role.shared(), &mut self.wakes);
             let log_bytes = shared.tally.log_bytes.get();
             carried_data |= std::mem::replace(&mut seat.log_bytes, log_bytes) != log_bytes;
@@ -214,12 +219,16 @@ impl Roster {
             }
             *wakes |= seat.role.take_wakes();
             let gone = seat.role.is_done() && !seat.has_items();
-            any_gone |= gone;
+            if gone {
+                any_gone = true;
+                seat.role.shared().activity.retire();
+            }
             if !(gone || seat.cools_at.is_some() || seat.has_items() || seat.is_fenced()) {
                 seat.rests_until = Some(seat.role.deadline(now)).filter(|&due| due > now);
             }
             seat.rests_until.inspect(|&due| self.earliest = self.earliest.min(due)).is_none()
         });
+        merger.finish();
         if any_gone {
             self.seats.retain(|seat| !seat.role.is_done() || seat.has_items());
             self.list_active();

@@ -12,7 +12,7 @@ use super::ids::{Incarnation, LineageId, MAX_MEMBERS, Position, Rank, Ranks, Vie
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
     pub(crate) id: Incarnation,
-    pub(crate) name: String,
+    pub(crate) name: Arc<str>,
 }
 
 impl Member {

@@ -146,3 +146,19 @@ fn a_listener_that_stops_reading_holds_nobody_up_and_catches_up_by_state() {
     assert_eq!(take(&mut events), b"later");
     assert!(matches!(events.recv().unwrap(), Event::Message(message) if message.bytes() == b"news"));
 }
+
+#[test]
+fn a_listeners_state_that_does_not_fit_is_never_passed_off_as_whole() {
+    let (group, settings) = (group_name(), [("ring_size", "64KiB"), ("backlog", "64KiB")]);
+    let mut host = Member::new(builder("host", &settings).spawn(), &group, Founders(1).with_state());
+    let (node, mut events) = builder("listener", &settings).spawn().unwrap();
+    node.listen(&group, Listen::WithState).unwrap();
+    let mut writer = host.until(|event| if let Event::StateRequest(writer) = event { Some(writer) } else { None });
+    writer.write_all(&[1; 1 << 20]).unwrap_err();
+    writer.finish();
+    let whole = until(&mut events, |event| match event {
+        Event::State(piece) => piece.is_last().then_some(true),
+        event => matches!(event, Event::Excluded(_)).then_some(false),
+    });
+    assert!(!whole);
+}

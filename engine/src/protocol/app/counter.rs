@@ -88,22 +88,24 @@ impl Counter {
         }
         let timeout = u32::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(u32::MAX);
         let post = |tray: &mut Tray, life, request: &[u8]| {
+            // The engine's last look is under this lock, and after the closing.
+            self.check(bytes)?;
             tray.last += 1;
             let (terms, weight) = (Terms { id: tray.last, collect, timeout }, weight(bytes));
             self.shared.open_calls.fetch_add(weight, SeqCst);
             tray.calls.push(Posted { terms, order, life, weight, bytes: request.to_vec() });
             self.has_calls.store(true, Release);
             self.shared.activity.stir();
-            CallId(tray.last)
+            Ok(CallId(tray.last))
         };
         if self.outbox.is_none() {
-            return Ok(post(&mut lock(&self.tray), 0, bytes));
+            return post(&mut lock(&self.tray), 0, bytes);
         }
         self.with_outbox(|outbox| {
             let id = lock(&self.tray).last + 1;
             let head = Envelope::Request(Terms { id, collect, timeout }, None);
             outbox
-                .send_call(order, &head, bytes, |life| _ = post(&mut lock(&self.tray), life, &[]))
+                .send_call(order, &head, bytes, |life| post(&mut lock(&self.tray), life, &[]).map(drop))
                 .map(|()| CallId(id))
         })
     }
@@ -116,7 +118,7 @@ impl Counter {
         }
         if token.shared {
             return self
-                .with_outbox(|outbox| outbox.send_call(Order::Causal, &Envelope::Done(token.key), bytes, |_| {}));
+                .with_outbox(|outbox| outbox.send_call(Order::Causal, &Envelope::Done(token.key), bytes, |_| Ok(())));
         }
         let mut tray = lock(&self.tray);
         if tray.weight >= Self::ALLOWANCE {
@@ -131,7 +133,7 @@ impl Counter {
     }
 
     pub fn take_calls(&self) -> Vec<Posted> {
-        if !self.has_calls.load(Acquire) {
+        if !self.has_calls.load(Acquire) && !self.shared.is_closed() {
             return Vec::new();
         }
         let mut tray = lock(&self.tray);

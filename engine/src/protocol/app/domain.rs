@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU64, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, compiler_fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crossbeam_utils::CachePadded;
@@ -48,7 +48,7 @@ impl Domain {
 /// What the application has done in one group.
 pub struct Activity {
     domain: Arc<Domain>,
-    causal: bool,
+    causal: AtomicBool,
     state: CachePadded<AtomicU8>,
     /// The domain's count when this group was last stirred.
     stirred_at: AtomicU64,
@@ -61,7 +61,7 @@ pub struct Activity {
 impl Activity {
     pub(super) fn new(domain: Arc<Domain>, causal: bool) -> Self {
         let (state, stirred_at, sent, handings) = Default::default();
-        Self { domain, causal, state, stirred_at, sent, handings }
+        Self { domain, causal: causal.into(), state, stirred_at, sent, handings }
     }
 
     /// Follows anything that the engine or another group's sender must notice.
@@ -83,6 +83,15 @@ impl Activity {
         self.stirred_at.store(count, Relaxed);
         self.domain.stirrings.store(count, Release);
         self.state.store(STIRRED, Release);
+    }
+
+    /// The node is no longer in the group, so nothing there is a cause, and nothing would cool it.
+    pub fn retire(&self) {
+        self.causal.store(false, Release);
+    }
+
+    fn is_causal(&self) -> bool {
+        self.causal.load(Acquire)
     }
 
     pub fn stirred_at(&self) -> u64 {
@@ -148,7 +157,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(own: &Arc<Shared>) -> Self {
-        let domain = own.activity.causal.then(|| own.activity.domain.clone());
+        let domain = own.activity.is_causal().then(|| own.activity.domain.clone());
         Self { domain, own: Arc::downgrade(own), seen: 0, watched: Vec::new() }
     }
 
@@ -164,7 +173,7 @@ impl Watcher {
         if let Some(domain) = self.domain.as_ref().filter(|domain| domain.stirrings() != self.seen) {
             let groups = lock(&domain.groups);
             for group in groups.iter().filter(|group| !group.ptr_eq(&self.own)).filter_map(Weak::upgrade) {
-                let new = group.activity.causal && group.activity.stirred_at() > self.seen;
+                let new = group.activity.is_causal() && group.activity.stirred_at() > self.seen;
                 if new && !self.watched.iter().any(|(watched, _)| Arc::ptr_eq(watched, &group)) {
                     self.watched.push((group, [0; 2]));
                 }
@@ -173,7 +182,7 @@ impl Watcher {
         }
         let mut causes = Vec::new();
         self.watched.retain_mut(|(group, marks)| {
-            let lively = group.activity.state.load(Acquire) != RESTING;
+            let lively = group.activity.state.load(Acquire) != RESTING && group.activity.is_causal();
             if std::mem::replace(marks, group.activity.marks()) != *marks {
                 causes.push(Cause::capture(group));
             }
@@ -237,5 +246,23 @@ impl Fences {
             all.pop_front();
         }
         self.first.store(all.front().map_or(Self::NONE, |(at, _)| *at).0, Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sender_forgets_a_group_that_was_left_while_it_was_lively() {
+        let domain = Arc::default();
+        let (own, other) = (Shared::new(&domain, true), Shared::new(&domain, true));
+        let mut watcher = Watcher::new(&own);
+        other.activity.sent(0, Position(8));
+        assert_eq!(watcher.capture().len(), 1);
+        other.activity.retire();
+        own.activity.stir();
+        assert!(!watcher.are_quiet() && watcher.capture().is_empty());
+        assert_eq!(Arc::strong_count(&other), 1);
     }
 }

@@ -156,7 +156,7 @@ impl Outbox {
         order: Order,
         envelope: &Envelope,
         bytes: &[u8],
-        before_commit: impl FnOnce(u32),
+        before_commit: impl FnOnce(u32) -> Result<(), SendError>,
     ) -> Result<(), SendError> {
         let mut head = std::mem::take(&mut self.head);
         let len = note::encode(envelope, &mut head).len() + bytes.len();
@@ -165,7 +165,7 @@ impl Outbox {
             let (first, second) = draft.body.split_at_mut(head.len());
             first.copy_from_slice(&head);
             second.copy_from_slice(bytes);
-            before_commit(draft.last.life);
+            before_commit(draft.last.life)?;
             draft.commit();
             Ok(())
         });

@@ -52,7 +52,10 @@ impl StateSource {
         }
         let piece = &bytes[..bytes.len().min(self.piece)];
         // Room for the last frame is always kept, so finishing never waits.
-        self.writer.claim(2 * PREFIX_LEN + piece.len()).ok_or(self.when_full)?;
+        if self.writer.claim(2 * PREFIX_LEN + piece.len()).is_none() {
+            self.signals.cancelled.fetch_or(self.when_full == SendError::Closed, Release);
+            return Err(self.when_full);
+        }
         if !piece.is_empty() {
             self.put(Kind::Piece, piece);
         }
@@ -65,7 +68,7 @@ impl StateSource {
     }
 
     pub fn finish(mut self) {
-        self.finished = true;
+        self.finished = !self.signals.cancelled.load(Acquire);
     }
 
     fn put(&mut self, kind: Kind, body: &[u8]) {

@@ -15,7 +15,7 @@ struct Call {
     deadline: Time,
     /// The view that its request was delivered in.
     asked: Option<Arc<Decision>>,
-    answer: Answer,
+    answer: Box<Answer>,
 }
 
 impl Call {
@@ -32,7 +32,7 @@ impl Call {
     }
 
     fn note_departures(&mut self, view: &Decision) {
-        let Answer { replies, failed, .. } = &mut self.answer;
+        let Answer { replies, failed, .. } = &mut *self.answer;
         let asked = self.asked.iter().flat_map(|asked| &asked.seats).map(|seat| &seat.profile.member);
         let silent = asked.filter(|&member| !replies.iter().any(|reply| reply.from == *member));
         *failed = silent.filter(|member| view.rank_of(member.id).is_none()).cloned().collect();
@@ -44,14 +44,14 @@ pub struct Collector {
     calls: BTreeMap<Key, Call>,
     deadlines: BTreeSet<(Time, Key)>,
     /// With their callers.
-    pub ended: Vec<(Incarnation, Answer)>,
+    pub ended: Vec<(Incarnation, Box<Answer>)>,
 }
 
 impl Collector {
     pub fn open(&mut self, now: Time, group: &Arc<str>, caller: Incarnation, terms: Terms, weight: usize) {
         let (key, deadline) = (Key { caller, id: terms.id }, now + Duration::from_millis(terms.timeout.into()));
         let (group, call, outcome) = (group.clone(), CallId(terms.id), Outcome::InDoubt);
-        let answer = Answer { group, call, outcome, replies: Vec::new(), failed: Vec::new(), weight };
+        let answer = Box::new(Answer { group, call, outcome, replies: Vec::new(), failed: Vec::new(), weight });
         if let Some(earlier) = self.calls.insert(key, Call { collect: terms.collect, deadline, asked: None, answer }) {
             self.deadlines.remove(&(earlier.deadline, key));
         }
@@ -64,10 +64,11 @@ impl Collector {
     }
 
     pub fn end(&mut self, key: Key, outcome: Outcome) -> Option<&mut Answer> {
-        let call = self.calls.remove(&key)?;
+        let mut call = self.calls.remove(&key)?;
+        call.answer.outcome = outcome;
         self.deadlines.remove(&(call.deadline, key));
-        self.ended.push((key.caller, Answer { outcome, ..call.answer }));
-        self.ended.last_mut().map(|(_, answer)| answer)
+        self.ended.push((key.caller, call.answer));
+        self.ended.last_mut().map(|(_, answer)| &mut **answer)
     }
 
     /// Ends the calls that pass `test` as in doubt.

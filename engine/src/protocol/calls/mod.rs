@@ -61,7 +61,7 @@ impl Desk {
     pub fn answer(&mut self, now: Time, cx: &mut Context) {
         self.collector.expire(now);
         let own = self.collector.ended.extract_if(.., |(caller, _)| *caller == OWN);
-        own.for_each(|(_, answer)| cx.notices.push(Notice::Answer(Box::new(answer))));
+        own.for_each(|(_, answer)| cx.notices.push(Notice::Answer(answer)));
     }
 
     pub fn end_life(&mut self, now: Time, cx: &mut Context) {
@@ -153,7 +153,9 @@ impl Desk {
             return false;
         }
         self.relayed.extend((contact.1 == cx.id).then_some(key));
-        if self.records.on_relayed(key, contact, relayed.low, relayed.view) && !relayed.again {
+        // A retry says nothing of the client's later requests, so it is no way to learn of a client.
+        let known = !relayed.again || self.records.client(key.caller).is_some() || !obey(Rule::RetryTeachesNothing);
+        if known && self.records.on_relayed(key, contact, relayed.low, relayed.view) && !relayed.again {
             return true;
         }
         reach(Mark::RetryRecognised);

@@ -66,13 +66,13 @@ impl Relay {
             if !(known.is_some() || first.is_none_or(witnessed)) || bytes.len() > outbox.max_call() {
                 reach(Mark::RetryInDoubt);
                 desk.collector.end(key, Outcome::InDoubt);
-                self.weight -= weight(bytes);
+                self.weight = self.weight.saturating_sub(weight(bytes));
                 self.waiting.remove(self.written);
                 continue;
             }
             let (client, attempt, view) = (self.client.clone(), self.attempt, view.decision.id().number);
             let head = Envelope::Request(terms, Some(Relayed { client, attempt, view, low, again }));
-            if outbox.send_call(order, &head, if again { &[] } else { bytes }, |_| {}).is_err() {
+            if outbox.send_call(order, &head, if again { &[] } else { bytes }, |_| Ok(())).is_err() {
                 return;
             }
             self.written += 1;
@@ -83,7 +83,8 @@ impl Relay {
     pub fn on_delivery(&mut self, id: u64) {
         if self.written > 0 && self.waiting.front().is_some_and(|waiting| waiting.terms.id == id) {
             self.written -= 1;
-            self.weight -= self.waiting.pop_front().map_or(0, |waiting| weight(&waiting.bytes));
+            self.weight =
+                self.weight.saturating_sub(self.waiting.pop_front().map_or(0, |waiting| weight(&waiting.bytes)));
         }
     }
 

@@ -70,7 +70,7 @@ impl Caller {
             }
             // The host gives up a little sooner, so that the replies which it has by then still arrive.
             let left = self.collector.deadline_of(Key { caller: OWN, id }).unwrap_or(now) - now;
-            let timeout = (left - (left / 8).min(cx.settings.tick())).as_millis() as u32;
+            let timeout = (left - (left / 8).min(cx.settings.tick())).as_micros().div_ceil(1000) as u32;
             let request =
                 Note::Request { terms: Terms { timeout, ..call.terms }, order: call.order, low, first: *first };
             line.post(&request, &call.bytes);
@@ -82,7 +82,7 @@ impl Caller {
     fn answer(&mut self, cx: &mut Context) {
         for (_, answer) in self.collector.ended.drain(..) {
             self.open.remove(&answer.call.0);
-            cx.notices.push(Notice::Answer(Box::new(answer)));
+            cx.notices.push(Notice::Answer(answer));
         }
     }
 

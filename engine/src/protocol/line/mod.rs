@@ -121,7 +121,12 @@ impl Line {
     }
 
     pub fn is_backed_up(&self) -> bool {
-        self.notes.as_ref().is_some_and(Notes::is_backed_up)
+        self.overflow() > 0
+    }
+
+    /// The bytes of the notes that wait for room in the ring.
+    pub fn overflow(&self) -> usize {
+        self.notes.as_ref().map_or(0, |notes| notes.overflowed)
     }
 
     /// Whether the peer has every note.
@@ -204,6 +209,11 @@ impl Line {
             self.expect_notes().ok()?;
         }
         self.inward.get_mut(pipe)?.as_mut()
+    }
+
+    pub fn trim(&self) {
+        self.out.iter().flatten().for_each(|out| out.log.trim());
+        self.inward.iter().flatten().for_each(|inflow| inflow.log.trim());
     }
 
     pub fn tick(&mut self) {

@@ -12,14 +12,15 @@ pub struct Notes {
     writer: Writer,
     /// The end of what is written. Only what is committed is sent.
     pub tail: Position,
-    /// The frames that did not fit. Whoever writes stops once there are any.
+    /// The frames that did not fit, and their bytes. Whoever writes bounds them.
     overflow: VecDeque<Vec<u8>>,
+    pub overflowed: usize,
     head: Vec<u8>,
 }
 
 impl Notes {
     pub fn new(writer: Writer) -> Self {
-        Self { writer, tail: Position(0), overflow: VecDeque::new(), head: Vec::new() }
+        Self { writer, tail: Position(0), overflow: VecDeque::new(), overflowed: 0, head: Vec::new() }
     }
 
     pub fn write(&mut self, note: &Note, bytes: &[u8]) {
@@ -39,12 +40,9 @@ impl Notes {
                 let mut frame = vec![0; len];
                 fill(&mut frame);
                 self.overflow.push_back(frame);
+                self.overflowed += len;
             }
         }
-    }
-
-    pub fn is_backed_up(&self) -> bool {
-        !self.overflow.is_empty()
     }
 
     /// Lets what is written be sent, but not past `limit`.
@@ -54,6 +52,7 @@ impl Notes {
         {
             room.copy_from_slice(frame);
             self.tail += frame.len();
+            self.overflowed -= frame.len();
             self.overflow.pop_front();
         }
         self.writer.commit(self.tail.min(limit).0);

@@ -226,9 +226,9 @@ impl Seeker {
             Standing::Seeking(seeking) => (seeking.started, other.member.id) < (self.seeking.started, cx.id),
             Standing::Guest(_) => false,
         };
-        if other.member.name == cx.settings.name {
+        if *other.member.name == cx.settings.name {
             let taken = keeps_name && Some(other.member.id) != cx.previous;
-            return taken.then(|| Refusal::NameTaken { name: other.member.name.clone(), by: other.address });
+            return taken.then(|| Refusal::NameTaken { name: other.member.to_string(), by: other.address });
         }
         let Standing::Running(running) = hello.standing else {
             return None;

@@ -77,6 +77,11 @@ impl Guests {
         let kin = match visit.client {
             Some(id) => {
                 self.dismiss(cx, Dismissal::Gone, |guest| guest.is_client(id));
+                if let Some(desk) = &mut cx.desk {
+                    // The client sends its open calls again.
+                    desk.collector.abandon(|key| key.caller == id);
+                    desk.collector.ended.retain(|(caller, _)| *caller != id);
+                }
                 Kin::Client(Relay::new(Member { id, ..who.member.clone() }, visit.attempt))
             }
             None => Kin::Listener([(queued, Position(0))].into()),
@@ -184,14 +189,16 @@ impl Guests {
         }
         for (caller, answer) in desk.collector.ended.extract_if(.., |(caller, _)| *caller != OWN) {
             if let Some((relay, line)) = self.relays().find(|(relay, _)| relay.client.id == caller) {
-                relay.on_answer(line, answer);
+                relay.on_answer(line, *answer);
             }
         }
     }
 
     /// Lets the listeners have the first `stable` runs of this member's life, which no failure can undo.
     pub fn advance(&mut self, cx: &mut Context, stable: u64) {
-        let behind = |guest: &Guest| matches!(guest.kin, Kin::Listener(_)) && guest.line.is_backed_up();
+        let backlog = cx.settings.backlog;
+        let behind =
+            |guest: &Guest| guest.line.overflow() > if matches!(guest.kin, Kin::Client(_)) { backlog } else { 0 };
         if self.guests.iter().any(behind) {
             reach(Mark::ListenerBehind);
             self.dismiss(cx, Dismissal::Behind, behind);

@@ -38,7 +38,8 @@ use crate::wire::ids::{Incarnation, Position, Rank, Ranks};
 
 /// Ticks between beacons, and between the pings that keep round trips and sizes up to date.
 const SLOW_TICKS: u32 = 8;
-/// A member is idle once its logs have been still for this many ticks. It then does all that four times less often.
+/// A member is idle once its logs have been still for this many ticks. It then probes nothing, and sends beacons
+/// four times less often.
 const IDLE_TICKS: u32 = 40;
 /// Its rings give their memory back after this many.
 const TRIM_TICKS: u32 = 128;
@@ -231,7 +232,7 @@ impl Session {
         self.streams.tick();
         self.tick_traffic(now, cx, slow);
         self.informed.clear();
-        self.plan_size_probes(slow);
+        self.plan_size_probes(slow && !self.is_idle());
         if slow && self.detector.coordinator() == self.me {
             let absent: Vec<_> = self.detector.silent.iter().map(|peer| self.paths.to[peer].address).collect();
             contacts.beacon(cx, self.running(cx), &self.addresses(), &absent);
@@ -252,6 +253,7 @@ impl Session {
         self.still = (if calm { self.still.0.saturating_add(1) } else { 0 }, sum);
         if self.still.0 == TRIM_TICKS {
             logs.iter().for_each(Log::trim);
+            self.lines().for_each(Line::trim);
         }
     }
 

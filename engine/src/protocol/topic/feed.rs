@@ -70,7 +70,7 @@ impl Feed {
         incarnation[8..].copy_from_slice(&id.0.to_be_bytes());
         Self {
             id,
-            member: Member { id: Incarnation(incarnation), name: name.to_owned() },
+            member: Member { id: Incarnation(incarnation), name: name.into() },
             birth,
             store,
             next: start,
@@ -208,7 +208,7 @@ impl Feed {
     pub fn holding(&self, now: Time) -> Holding {
         Holding {
             log: self.id,
-            name: self.member.name.clone(),
+            name: self.member.name.to_string(),
             age: self.birth.age(now),
             floor: self.store.floor(),
             oldest: self.retained.first().unwrap_or(self.next),
