@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::node::Plan;
 use super::seat::{Part, Wish};
-use super::{GROUPS, Town, chaos};
+use super::{GROUPS, Town};
 use crate::Order::{self, Causal, Fifo, Safe};
 use crate::protocol::audit::{Mark, REACHED, Rule};
 use crate::protocol::settings::group_hash;
@@ -157,5 +157,26 @@ fn a_joiner_that_has_seen_one_retry_does_not_take_the_next_for_a_new_request() {
 
 #[test]
 fn a_request_that_is_relayed_across_a_view_change_is_not_delivered_twice() {
-    needs(Rule::RelayInOneView, "Twice", || (0..40).try_for_each(|seed| chaos::run(seed).map(drop)));
+    needs(Rule::RelayInOneView, "Twice", || {
+        let parts = |host| match host {
+            0..3 => vec![(A, Part::Member, 3, false), (B, Part::Member, 4, true)],
+            3 => vec![(B, Part::Member, 4, true)],
+            _ => vec![(B, Part::Client, 4, true)],
+        };
+        let mut town = Town::new((0..5).map(|host| Plan::new(host, parts(host))).collect(), Rng::with_seed(1));
+        town.around.network.cuts = [(4, 0), (4, 1), (4, 3)].into();
+        town.start_all();
+        town.until("the client talks to the third member", Town::agrees)?;
+        // The first copy waits behind a cause in the other group, while a second is delivered and a member joins.
+        town.lose((2, 0), has_data);
+        town.say(2, A, Fifo)?;
+        town.wish(4, B, Wish { order: Safe, len: 0, call: Some((crate::Collect::First, false)) });
+        town.run(2 * TICK)?;
+        town.around.network.cuts = [(4, 2), (2, 4)].into();
+        town.run(60 * TICK)?;
+        town.crash(3, false);
+        town.start_all();
+        town.run(40 * TICK)?;
+        town.end()
+    });
 }

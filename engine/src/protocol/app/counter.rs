@@ -1,6 +1,7 @@
 //! Where the application leaves calls and replies for the engine. Any of its threads may.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,7 +12,7 @@ use super::outbox::{Outbox, SendError};
 use super::shared::Shared;
 use crate::protocol::calls::{CallId, Token};
 use crate::wire::frame::Order;
-use crate::wire::note::{Collect, Envelope, Key, MOST_HEAD, Terms};
+use crate::wire::note::{Collect, Envelope, MOST_HEAD, Terms};
 
 /// What a call or reply of `bytes` takes of an allowance.
 pub fn weight(bytes: &[u8]) -> usize {
@@ -27,11 +28,37 @@ pub struct Posted {
     pub bytes: Vec<u8>,
 }
 
+/// Replies in one buffer, which goes back and forth between the application and the engine.
+#[derive(Default)]
+pub struct Replies {
+    waiting: VecDeque<(Token, Range<usize>)>,
+    bytes: Vec<u8>,
+}
+
+impl Replies {
+    pub fn push(&mut self, token: Token, bytes: &[u8]) {
+        self.waiting.push_back((token, self.bytes.len()..self.bytes.len() + bytes.len()));
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    pub fn first(&self) -> Option<(Token, &[u8])> {
+        self.waiting.front().map(|(token, range)| (*token, &self.bytes[range.clone()]))
+    }
+
+    pub fn remove_first(&mut self) {
+        self.waiting.pop_front();
+        if self.waiting.is_empty() {
+            self.bytes.clear();
+            self.bytes.shrink_to(1 << 20);
+        }
+    }
+}
+
 #[derive(Default)]
 struct Tray {
     last: u64,
     calls: Vec<Posted>,
-    replies: Vec<(Token, Vec<u8>)>,
+    replies: Replies,
     weight: usize,
     owed_event: bool,
 }
@@ -126,7 +153,7 @@ impl Counter {
             return Err(SendError::Full);
         }
         tray.weight += weight(bytes);
-        tray.replies.push((token, bytes.to_vec()));
+        tray.replies.push(token, bytes);
         self.has_replies.store(true, Release);
         self.shared.activity.stir();
         Ok(())
@@ -145,14 +172,14 @@ impl Counter {
         self.has_replies.load(Acquire)
     }
 
-    /// Moves the replies of `life` to `replies`. Returns whether one was refused since the last time.
-    pub fn take_replies(&self, life: u32, replies: &mut VecDeque<(Key, Vec<u8>)>) -> bool {
+    /// Exchanges the replies for `none`. Returns whether one was refused since the last time.
+    pub fn take_replies(&self, none: &mut Replies) -> bool {
         if !self.has_replies() {
             return false;
         }
         let mut tray = lock(&self.tray);
         self.has_replies.store(false, Release);
-        replies.extend(tray.replies.drain(..).filter(|(token, _)| token.life == life).map(|(t, bytes)| (t.key, bytes)));
+        std::mem::swap(&mut tray.replies, none);
         tray.weight = 0;
         std::mem::take(&mut tray.owed_event)
     }

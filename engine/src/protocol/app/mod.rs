@@ -10,7 +10,7 @@ mod outbox;
 mod shared;
 mod source;
 
-pub use counter::{Counter, Posted, weight};
+pub use counter::{Counter, Posted, Replies, weight};
 pub use domain::{Cause, Domain, Fences};
 pub use inbox::{Inbox, Next, Origin};
 pub use inboxes::{Inboxes, Item, Queue};

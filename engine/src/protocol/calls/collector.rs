@@ -1,6 +1,6 @@
 //! The calls whose replies a process waits for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +42,8 @@ impl Call {
 #[derive(Default)]
 pub struct Collector {
     calls: BTreeMap<Key, Call>,
-    deadlines: BTreeSet<(Time, Key)>,
+    /// No call times out before this.
+    earliest: Option<Time>,
     /// With their callers.
     pub ended: Vec<(Incarnation, Box<Answer>)>,
 }
@@ -52,10 +53,8 @@ impl Collector {
         let (key, deadline) = (Key { caller, id: terms.id }, now + Duration::from_millis(terms.timeout.into()));
         let (group, call, outcome) = (group.clone(), CallId(terms.id), Outcome::InDoubt);
         let answer = Box::new(Answer { group, call, outcome, replies: Vec::new(), failed: Vec::new(), weight });
-        if let Some(earlier) = self.calls.insert(key, Call { collect: terms.collect, deadline, asked: None, answer }) {
-            self.deadlines.remove(&(earlier.deadline, key));
-        }
-        self.deadlines.insert((deadline, key));
+        self.calls.insert(key, Call { collect: terms.collect, deadline, asked: None, answer });
+        self.earliest = Some(self.deadline().min(deadline));
     }
 
     /// When the call times out, if it is open.
@@ -66,7 +65,6 @@ impl Collector {
     pub fn end(&mut self, key: Key, outcome: Outcome) -> Option<&mut Answer> {
         let mut call = self.calls.remove(&key)?;
         call.answer.outcome = outcome;
-        self.deadlines.remove(&(call.deadline, key));
         self.ended.push((key.caller, call.answer));
         self.ended.last_mut().map(|(_, answer)| &mut **answer)
     }
@@ -110,12 +108,15 @@ impl Collector {
     }
 
     pub fn deadline(&self) -> Time {
-        self.deadlines.first().map_or(Time::NEVER, |&(deadline, _)| deadline)
+        self.earliest.unwrap_or(Time::NEVER)
     }
 
     pub fn expire(&mut self, now: Time) {
-        while let Some(&(_, key)) = self.deadlines.first().filter(|&&(deadline, _)| deadline <= now) {
-            self.end(key, Outcome::TimedOut);
+        if self.deadline() <= now {
+            let late: Vec<_> =
+                self.calls.iter().filter(|(_, call)| call.deadline <= now).map(|(&key, _)| key).collect();
+            late.into_iter().for_each(|key| _ = self.end(key, Outcome::TimedOut));
+            self.earliest = self.calls.values().map(|call| call.deadline).min();
         }
     }
 }

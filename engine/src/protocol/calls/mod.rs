@@ -6,7 +6,7 @@ mod records;
 mod relay;
 mod report;
 
-use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use records::{Record, Records, responsible};
 pub use relay::Relay;
 pub use report::{Answer, CallId, Reply, Request, Token};
 
-use super::app::Counter;
+use super::app::{Counter, Replies};
 use super::audit::{Mark, Rule, obey, reach};
 use super::context::Context;
 use super::line::Peers;
@@ -36,7 +36,7 @@ pub struct Desk {
     pub collector: Collector,
     records: Records,
     /// Replies that are on their way to a line.
-    replies: VecDeque<(Key, Vec<u8>)>,
+    replies: Replies,
     /// The clients' calls whose frames this member wrote and has now seen delivered.
     pub relayed: Vec<Key>,
 }
@@ -76,7 +76,7 @@ impl Desk {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.replies.is_empty() && !self.counter.has_replies()
+        self.replies.first().is_none() && !self.counter.has_replies()
     }
 
     /// Puts the application's replies on their way, and collects those that have come.
@@ -88,25 +88,32 @@ impl Desk {
                 self.collect(cx, key, from.get_or_insert_with(|| line.peer().clone()), bytes);
             }
         }
-        if self.replies.is_empty() && self.counter.take_replies(cx.life.number, &mut self.replies) {
+        if self.replies.first().is_none() && self.counter.take_replies(&mut self.replies) {
             cx.announce_writable();
         }
-        while let Some((key, bytes)) = self.replies.pop_front() {
-            let client = self.records.client(key.caller).map(|client| client.contact.1);
-            let to = client.unwrap_or(key.caller);
-            let line = if to == cx.id { None } else { peers.line(&view.decision, to, cx) };
-            match line {
-                Some(line) if line.is_backed_up() => return self.replies.push_front((key, bytes)),
-                Some(line) => line.post(&Note::Reply(key), &bytes),
-                None => {}
-            }
-            if client.is_some() {
-                self.remember(cx, key, view.me(), &bytes);
-            }
-            if to == cx.id {
-                self.collect(cx, key, view.me(), bytes);
-            }
+        let mut replies = std::mem::take(&mut self.replies);
+        while let Some((token, bytes)) = replies.first()
+            && (token.life != cx.life.number || self.send(cx, view, peers, token.key, bytes))
+        {
+            replies.remove_first();
         }
+        self.replies = replies;
+    }
+
+    /// Sends a reply to whoever collects it. Returns false if it must wait for room.
+    fn send(&mut self, cx: &Context, view: &View, peers: &mut Peers, key: Key, bytes: &[u8]) -> bool {
+        let contact = self.records.client(key.caller).map(|client| client.contact.1);
+        match contact.unwrap_or(key.caller) {
+            to if to == cx.id => self.collect(cx, key, view.me(), bytes.to_vec()),
+            to => match peers.line(&view.decision, to, cx) {
+                Some(line) if line.is_backed_up() => return false,
+                line => line.into_iter().for_each(|line| line.post(&Note::Reply(key), bytes)),
+            },
+        }
+        if contact.is_some() {
+            self.remember(cx, key, view.me(), bytes);
+        }
+        true
     }
 
     fn collect(&mut self, cx: &Context, key: Key, from: &Member, bytes: Vec<u8>) {
@@ -121,18 +128,22 @@ impl Desk {
     }
 
     /// Takes in the `frames` of a run of calls, and returns the requests among them that are to be handed over.
-    pub fn on_run(&mut self, now: Time, cx: &Context, view: &View, run: &Run, mut frames: &[u8]) -> Vec<Request> {
+    pub fn on_run(&mut self, now: Time, cx: &Context, view: &View, run: &Run, frames: &[u8]) -> Vec<Request> {
+        let block = Arc::<[u8]>::from(frames);
+        let mut frames = &block[..];
         let (sender, mut requests) = (view.decision.member(run.log), Vec::new());
         self.take_calls(now, cx);
         while let Some((_, body, rest)) = frame::split(frames) {
             frames = rest;
+            let end = block.len() - rest.len();
+            let share = |bytes: &[u8]| (block.clone(), end - bytes.len()..end);
             match note::decode(body) {
                 Some((Envelope::Request(terms, None), bytes)) => {
-                    requests.push(self.admit(now, cx, (view, run), sender.clone(), terms, bytes));
+                    requests.push(self.admit(now, cx, (view, run), sender.clone(), terms, share(bytes)));
                 }
                 Some((Envelope::Request(terms, Some(relayed)), bytes)) => {
                     if self.on_relayed(cx, view, sender.id, terms.id, &relayed) {
-                        let request = self.admit(now, cx, (view, run), relayed.client, terms, bytes);
+                        let request = self.admit(now, cx, (view, run), relayed.client, terms, share(bytes));
                         requests.push(request);
                     }
                 }
@@ -165,7 +176,9 @@ impl Desk {
         };
         if let Some(Reply { from, bytes }) = reply {
             self.collector.on_reply(key, from, bytes.clone());
-            self.replies.extend((from.id == cx.id && contact.1 != cx.id).then(|| (key, bytes.clone())));
+            if from.id == cx.id && contact.1 != cx.id {
+                self.replies.push(Token { key, life: cx.life.number, shared: false }, bytes);
+            }
         }
         self.collector.on_delivery(key, asked, &view.decision);
         false
@@ -178,14 +191,14 @@ impl Desk {
         (view, run): (&View, &Run),
         caller: Member,
         Terms { id, collect, timeout }: Terms,
-        bytes: &[u8],
+        bytes: (Arc<[u8]>, Range<usize>),
     ) -> Request {
         let (key, asked, shared) = (Key { caller: caller.id, id }, &view.decision, collect == Collect::Responsible);
         let for_client = caller.id != asked.member(run.log).id;
         let request = Request {
             view: view.clone(),
             caller,
-            bytes: bytes.into(),
+            bytes,
             order: run.order,
             collect,
             token: Token { key, life: cx.life.number, shared },
@@ -193,7 +206,7 @@ impl Desk {
             takeover: false,
         };
         if shared || for_client {
-            let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.clone()));
+            let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.detached()));
             self.records.insert(key, Record { asked: asked.clone(), expires, work, reply: None }, cx.settings.backlog);
         }
         if for_client || run.log == view.me {

@@ -27,7 +27,7 @@ pub struct Record {
 impl Record {
     fn size(&self) -> usize {
         let (work, reply) = (self.work.as_ref(), self.reply.as_ref());
-        OVERHEAD + work.map_or(0, |work| work.bytes.len()) + reply.map_or(0, |reply| reply.bytes.len())
+        OVERHEAD + work.map_or(0, |work| work.bytes().len()) + reply.map_or(0, |reply| reply.bytes.len())
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the application is told of requests and their replies.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::protocol::report::View;
@@ -39,7 +40,8 @@ impl Token {
 pub struct Request {
     pub(crate) view: View,
     pub(crate) caller: Member,
-    pub(crate) bytes: Arc<[u8]>,
+    /// A part of a copy of its run.
+    pub(crate) bytes: (Arc<[u8]>, Range<usize>),
     pub(crate) order: Order,
     pub(crate) collect: Collect,
     pub(crate) token: Token,
@@ -48,9 +50,14 @@ pub struct Request {
 }
 
 impl Request {
+    /// A copy that does not keep the rest of its run alive.
+    pub(super) fn detached(&self) -> Self {
+        Self { bytes: (self.bytes().into(), 0..self.bytes().len()), ..self.clone() }
+    }
+
     /// What was asked.
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.bytes.0[self.bytes.1.clone()]
     }
 
     /// The member or client that asked.

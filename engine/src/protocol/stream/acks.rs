@@ -15,6 +15,8 @@ const SMALL_VIEW: usize = 8;
 /// A larger view is busy for some ticks after one with this many bytes. Acknowledgements then wait until the stream
 /// pauses, for up to this many delays, or until those of all members come to this small a part of it.
 const BUSY: (usize, u32) = (64 << 10, 8);
+/// In a view of more than this, each heartbeat repeats only one in so many of the entries.
+const REPEATS: (usize, usize) = (16, 4);
 const BUSY_DELAYS: u32 = 32;
 const BYTES_PER_ACK_BYTE: usize = 40;
 
@@ -38,6 +40,7 @@ pub struct Acks {
     last_size: usize,
     volume: usize,
     busy: u32,
+    heartbeats: usize,
     list: Vec<Ack>,
 }
 
@@ -46,7 +49,7 @@ impl Acks {
     pub fn new(sizes: impl Iterator<Item = Option<usize>>) -> Self {
         let told = |size: usize| Told { received: Position(0), freed: Position(0), step: size / 8 };
         let told: Vec<_> = sizes.map(|size| size.map(told)).collect();
-        let (frozen, unacknowledged, slack, last_size, volume, busy) = Default::default();
+        let (frozen, unacknowledged, slack, last_size, volume, busy, heartbeats) = Default::default();
         Self {
             list: Vec::with_capacity(told.len() + 1),
             told,
@@ -57,6 +60,7 @@ impl Acks {
             last_size,
             volume,
             busy,
+            heartbeats,
         }
     }
 
@@ -144,20 +148,24 @@ impl Acks {
         (self.frozen.as_ref().map_or(log.received, |frozen| frozen[rank]), log.freed())
     }
 
-    /// The entries for all members: every one, or only those that changed.
-    pub fn for_group(&mut self, logs: &[Log], all: bool) -> &[Ack] {
+    /// The entries for all members: those that changed, and in a `heartbeat` the others again.
+    pub fn for_group(&mut self, logs: &[Log], heartbeat: bool) -> &[Ack] {
+        self.heartbeats += usize::from(heartbeat);
+        let (turn, turns) = (self.heartbeats, if self.members() > REPEATS.0 { REPEATS.1 } else { 1 });
         self.list.clear();
         for (rank, log) in Rank::all(logs.len()).zip(logs) {
             let (received, freed) = self.entry(rank, log);
             if let Some(told) = &mut self.told[rank]
-                && (all || received != told.received || freed - told.freed > told.step)
+                && ((heartbeat && (turn + rank.index()).is_multiple_of(turns))
+                    || received != told.received
+                    || freed - told.freed > told.step)
             {
                 (told.received, told.freed) = (received, freed);
                 self.list.push(Ack::new(rank, received, freed));
             }
         }
         (self.unacknowledged, self.due, self.slack) = (0, Time::NEVER, None);
-        self.last_size = if all { self.last_size } else { size_of_val(&self.list[..]) };
+        self.last_size = if heartbeat { self.last_size } else { size_of_val(&self.list[..]) };
         &self.list
     }
 
