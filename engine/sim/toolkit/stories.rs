@@ -177,6 +177,7 @@ fn a_request_that_is_relayed_across_a_view_change_is_not_delivered_twice() {
         town.crash(3, false);
         town.start_all();
         town.run(40 * TICK)?;
+        town.around.network.heal();
         town.end()
     });
 }
