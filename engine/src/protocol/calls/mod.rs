@@ -13,6 +13,7 @@ use std::time::Duration;
 pub use collector::Collector;
 use records::{Record, Records, responsible};
 pub use relay::Relay;
+use report::Batch;
 pub use report::{Answer, CallId, Reply, Request, Token};
 
 use super::app::{Counter, Replies};
@@ -129,22 +130,22 @@ impl Desk {
 
     /// Takes in the `frames` of a run of calls, and returns the requests among them that are to be handed over.
     pub fn on_run(&mut self, now: Time, cx: &Context, view: &View, run: &Run, frames: &[u8]) -> Vec<Request> {
-        let block = Arc::<[u8]>::from(frames);
-        let mut frames = &block[..];
-        let (sender, mut requests) = (view.decision.member(run.log), Vec::new());
+        let (sender, mut requests, mut rest, mut own) = (view.decision.member(run.log), Vec::new(), frames, None);
+        let batch = |caller, bytes: &[u8]| {
+            Arc::new(Batch { view: view.clone(), caller, order: run.order, life: cx.life.number, bytes: bytes.into() })
+        };
         self.take_calls(now, cx);
-        while let Some((_, body, rest)) = frame::split(frames) {
-            frames = rest;
-            let end = block.len() - rest.len();
-            let share = |bytes: &[u8]| (block.clone(), end - bytes.len()..end);
+        while let Some((_, body, after)) = frame::split(rest) {
+            rest = after;
             match note::decode(body) {
                 Some((Envelope::Request(terms, None), bytes)) => {
-                    requests.push(self.admit(now, cx, (view, run), sender.clone(), terms, share(bytes)));
+                    let (all, end) =
+                        (own.get_or_insert_with(|| batch(sender.clone(), frames)), frames.len() - rest.len());
+                    requests.push(self.admit(now, cx, sender, terms, all.clone(), end - bytes.len()..end));
                 }
                 Some((Envelope::Request(terms, Some(relayed)), bytes)) => {
                     if self.on_relayed(cx, view, sender.id, terms.id, &relayed) {
-                        let request = self.admit(now, cx, (view, run), relayed.client, terms, share(bytes));
-                        requests.push(request);
+                        requests.push(self.admit(now, cx, sender, terms, batch(relayed.client, bytes), 0..bytes.len()));
                     }
                 }
                 Some((Envelope::Done(key), bytes)) => {
@@ -188,29 +189,26 @@ impl Desk {
         &mut self,
         now: Time,
         cx: &Context,
-        (view, run): (&View, &Run),
-        caller: Member,
-        Terms { id, collect, timeout }: Terms,
-        bytes: (Arc<[u8]>, Range<usize>),
+        sender: &Member,
+        terms: Terms,
+        batch: Arc<Batch>,
+        bytes: Range<usize>,
     ) -> Request {
-        let (key, asked, shared) = (Key { caller: caller.id, id }, &view.decision, collect == Collect::Responsible);
-        let for_client = caller.id != asked.member(run.log).id;
-        let request = Request {
-            view: view.clone(),
-            caller,
-            bytes,
-            order: run.order,
-            collect,
-            token: Token { key, life: cx.life.number, shared },
-            responsible: shared.then(|| responsible(key, asked, asked)).flatten(),
-            takeover: false,
-        };
+        let Terms { id, collect, timeout } = terms;
+        let (key, shared) = (Key { caller: batch.caller.id, id }, collect == Collect::Responsible);
+        let responsible = shared.then(|| responsible(key, &batch.view.decision, &batch.view.decision)).flatten();
+        let request = Request { batch, bytes, id, collect, responsible, takeover: false };
+        let (view, for_client) = (request.view(), key.caller != sender.id);
         if shared || for_client {
-            let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.detached()));
-            self.records.insert(key, Record { asked: asked.clone(), expires, work, reply: None }, cx.settings.backlog);
+            let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.moved_to(view)));
+            self.records.insert(
+                key,
+                Record { asked: view.decision.clone(), expires, work, reply: None },
+                cx.settings.backlog,
+            );
         }
-        if for_client || run.log == view.me {
-            self.collector.on_delivery(own(cx, key), asked, asked);
+        if sender.id == cx.id || for_client {
+            self.collector.on_delivery(own(cx, key), &view.decision, &view.decision);
         }
         request
     }
@@ -222,7 +220,8 @@ impl Desk {
         let mut taken = Vec::new();
         for (work, asked) in self.records.work() {
             let was_mine = work.is_mine();
-            (work.responsible, work.view) = (responsible(work.token.key, asked, &view.decision), view.clone());
+            *work =
+                Request { responsible: responsible(work.token().key, asked, &view.decision), ..work.moved_to(view) };
             if work.is_mine() && !was_mine {
                 reach(Mark::TookOver);
                 taken.push(Request { takeover: true, ..work.clone() });

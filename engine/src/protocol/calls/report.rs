@@ -1,5 +1,6 @@
 //! What the application is told of requests and their replies.
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -35,49 +36,64 @@ impl Token {
     }
 }
 
+/// What a member's requests in one run have in common.
+#[derive(Debug)]
+pub struct Batch {
+    pub view: View,
+    pub caller: Member,
+    pub order: Order,
+    pub life: u32,
+    pub bytes: Box<[u8]>,
+}
+
 /// A request that was delivered. It owns its bytes, so another thread can work on it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Request {
-    pub(crate) view: View,
-    pub(crate) caller: Member,
-    /// A part of a copy of its run.
-    pub(crate) bytes: (Arc<[u8]>, Range<usize>),
-    pub(crate) order: Order,
-    pub(crate) collect: Collect,
-    pub(crate) token: Token,
-    pub(crate) responsible: Option<Rank>,
-    pub(crate) takeover: bool,
+    pub(super) batch: Arc<Batch>,
+    pub(super) bytes: Range<usize>,
+    pub(super) id: u64,
+    pub(super) collect: Collect,
+    pub(super) responsible: Option<Rank>,
+    pub(super) takeover: bool,
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "request {} of {} bytes from {:?}", self.id, self.bytes.len(), self.caller().name())
+    }
 }
 
 impl Request {
-    /// A copy that does not keep the rest of its run alive.
-    pub(super) fn detached(&self) -> Self {
-        Self { bytes: (self.bytes().into(), 0..self.bytes().len()), ..self.clone() }
+    /// A copy for `view` that does not keep the rest of its run alive.
+    pub(super) fn moved_to(&self, view: &View) -> Self {
+        let batch =
+            Batch { view: view.clone(), caller: self.caller().clone(), bytes: self.bytes().into(), ..*self.batch };
+        Self { bytes: 0..self.bytes.len(), batch: Arc::new(batch), ..*self }
     }
 
     /// What was asked.
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes.0[self.bytes.1.clone()]
+        &self.batch.bytes[self.bytes.clone()]
     }
 
     /// The member or client that asked.
     pub fn caller(&self) -> &Member {
-        &self.caller
+        &self.batch.caller
     }
 
     /// The caller's name for this call.
     pub fn call(&self) -> CallId {
-        CallId(self.token.key.id)
+        CallId(self.id)
     }
 
     /// The view that it is handed over in, which also names the group.
     pub fn view(&self) -> &View {
-        &self.view
+        &self.batch.view
     }
 
     /// The order that it was delivered in.
     pub fn order(&self) -> Order {
-        self.order
+        self.batch.order
     }
 
     /// Whose replies the caller waits for.
@@ -87,12 +103,12 @@ impl Request {
 
     /// Under [`Collect::Responsible`], the member that is to reply. Every member finds the same one.
     pub fn responsible(&self) -> Option<&Member> {
-        self.responsible.map(|rank| self.view.decision.member(rank))
+        self.responsible.map(|rank| self.view().decision.member(rank))
     }
 
     /// Whether this member should reply: always, unless another is responsible.
     pub fn is_mine(&self) -> bool {
-        self.responsible.is_none_or(|rank| rank == self.view.me)
+        self.responsible.is_none_or(|rank| rank == self.view().me)
     }
 
     /// Whether it is handed over a second time, because this member has become responsible for it.
@@ -103,7 +119,8 @@ impl Request {
 
     /// What [`Service::reply`](crate::Service::reply) needs.
     pub fn token(&self) -> Token {
-        self.token
+        let key = Key { caller: self.caller().id, id: self.id };
+        Token { key, life: self.batch.life, shared: self.collect == Collect::Responsible }
     }
 }
 
