@@ -89,6 +89,21 @@ fn a_cause_counts_only_once_it_is_past_the_gate() {
 }
 
 #[test]
+fn a_cause_still_counts_after_its_sender_has_rejoined_the_other_group() -> Outcome {
+    let mut town = Town::trio()?;
+    town.around.network.filter = Some(Box::new(|from, to, datagram| {
+        from == 0 && (peek_group(&datagram.bytes) == Some(group_hash(GROUPS[B])) || (to == 2 && has_data(datagram)))
+    }));
+    town.say(0, A, Fifo)?;
+    town.say(0, B, Causal)?;
+    town.run(40 * TICK)?;
+    town.lose((0, 2), has_data);
+    town.run(40 * TICK)?;
+    town.say(0, B, Causal)?;
+    town.end()
+}
+
+#[test]
 fn a_listener_is_never_handed_what_the_group_then_loses() {
     needs(Rule::ListenersGetStable, "Listener", || {
         let part = |host| if host == 3 { Part::Listener } else { Part::Member };

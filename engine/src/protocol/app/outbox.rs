@@ -232,6 +232,8 @@ impl Outbox {
                 (self.tail, self.stamped_view) = (Position(0), ViewNumber(0));
                 self.last = Ticket { life: self.log.life.number, sequence: 0 };
                 self.stamped.clear();
+                // The fences of the old log hold nothing back in this one.
+                self.others = Watcher::new(&self.shared);
             }
         }
     }
