@@ -28,6 +28,7 @@ pub struct Footprint {
 }
 
 pub struct Sent {
+    pub group: usize,
     /// None from a client.
     pub message: Option<MessageId>,
     pub order: Order,
@@ -69,6 +70,16 @@ impl Ledger {
 
     pub fn reply(id: Id, name: &str) -> String {
         format!("{id} from {name}{}", if id.is_multiple_of(8) { " ".repeat(1500) } else { String::new() })
+    }
+
+    /// Moves a life that has had no view yet to `incarnation`, if that is new.
+    pub fn follow(&mut self, group: usize, old: MemberId, incarnation: Incarnation) -> MemberId {
+        let new = self.journals[group].follow(old, incarnation);
+        if new != old {
+            let messages = self.sent.iter_mut().filter(|sent| sent.group == group).flat_map(|sent| &mut sent.message);
+            messages.filter(|message| message.sender == old).for_each(|message| message.sender = new);
+        }
+        new
     }
 
     pub fn note_standing(&mut self, group: usize, member: MemberId, view: Option<&Arc<Decision>>) {

@@ -126,7 +126,7 @@ impl Seat {
     pub fn follow(&mut self, member: Option<&Participant>, ledger: &mut Ledger) {
         let Some(me) = &mut self.me else { return };
         let member = member.filter(|member| member.life().0 == self.counter.shared.life());
-        member.inspect(|member| *me = ledger.journals[self.group].follow(*me, member.life().1));
+        member.inspect(|member| *me = ledger.follow(self.group, *me, member.life().1));
         ledger.note_standing(self.group, *me, member.and_then(Participant::view));
     }
 
@@ -169,7 +169,7 @@ impl Seat {
             });
             let others = footprints.iter().flatten().filter(|other| other.group != self.group);
             let causes = others.filter(|_| wish.order >= Order::Causal && message.is_some()).cloned().collect();
-            ledger.sent.push(Sent { message, order: wish.order, causes });
+            ledger.sent.push(Sent { group: self.group, message, order: wish.order, causes });
             Arc::make_mut(&mut self.known).push(id);
         }
     }
