@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::app::{Cause, Counter, Domain, Inbox, Life, Outbox, Shared};
 use super::audit::{Rule, obey};
 use super::calls::Desk;
-use super::context::{Context, Wakes};
+use super::context::Context;
 use super::link::{Outlet, Route, Source};
 use super::membership::contacts::Contacts;
 use super::membership::parting::Parting;
@@ -271,16 +271,16 @@ impl Participant {
 }
 
 impl Role for Participant {
-    fn shared(&self) -> &Arc<Shared> {
-        &self.cx.shared
+    fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    fn context_mut(&mut self) -> &mut Context {
+        &mut self.cx
     }
 
     fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
         self.contacts.seeds = Some(seeds);
-    }
-
-    fn set_keys(&mut self, keys: &Keyring) {
-        self.cx.set_keys(keys);
     }
 
     fn leave(&mut self) {
@@ -293,18 +293,6 @@ impl Role for Participant {
             }
             Phase::Parting(_) | Phase::Done => {}
         }
-    }
-
-    fn pop_notice(&mut self) -> Option<Notice> {
-        self.cx.notices.pop()
-    }
-
-    fn has_notices(&self) -> bool {
-        !self.cx.notices.is_empty()
-    }
-
-    fn take_wakes(&mut self) -> Wakes {
-        std::mem::take(&mut self.cx.wakes)
     }
 
     fn is_dormant(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Participant;
 use super::app::Shared;
-use super::context::Wakes;
+use super::context::{Context, Wakes};
 use super::link::Outlet;
 use super::notice::Notice;
 use super::snapshot::Seat;
@@ -17,12 +17,20 @@ use crate::Keyring;
 /// It runs when a datagram arrives for it, at its deadline, and while the application keeps it
 /// [stirred](super::app::Shared::activity).
 pub trait Role: Send {
-    fn shared(&self) -> &Arc<Shared>;
+    fn context(&self) -> &Context;
+
+    fn context_mut(&mut self) -> &mut Context;
+
+    fn shared(&self) -> &Arc<Shared> {
+        &self.context().shared
+    }
 
     /// Gives the addresses at which to look for others. Until then, there may be some.
     fn set_seeds(&mut self, seeds: Vec<SocketAddr>);
 
-    fn set_keys(&mut self, keys: &Keyring);
+    fn set_keys(&mut self, keys: &Keyring) {
+        self.context_mut().set_keys(keys);
+    }
 
     /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool;
@@ -38,11 +46,17 @@ pub trait Role: Send {
     fn deadline(&self, now: Time) -> Time;
 
     /// Takes a notice for the node's event queue.
-    fn pop_notice(&mut self) -> Option<Notice>;
+    fn pop_notice(&mut self) -> Option<Notice> {
+        self.context_mut().notices.pop()
+    }
 
-    fn has_notices(&self) -> bool;
+    fn has_notices(&self) -> bool {
+        !self.context().notices.is_empty()
+    }
 
-    fn take_wakes(&mut self) -> Wakes;
+    fn take_wakes(&mut self) -> Wakes {
+        std::mem::take(&mut self.context_mut().wakes)
+    }
 
     /// Leaves after the messages sent so far. The application must send no more.
     fn leave(&mut self);

@@ -11,7 +11,7 @@ use vcast_ringbuf::Reader;
 use caller::Caller;
 
 use super::app::{Counter, Domain, Inbox, Shared};
-use super::context::{Context, Wakes};
+use super::context::Context;
 use super::line::Line;
 use super::link::{Outlet, Route};
 use super::membership::contacts::{Contacts, Proof, RECENT};
@@ -210,16 +210,16 @@ impl Guest {
 }
 
 impl Role for Guest {
-    fn shared(&self) -> &Arc<Shared> {
-        &self.cx.shared
+    fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    fn context_mut(&mut self) -> &mut Context {
+        &mut self.cx
     }
 
     fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
         self.contacts.seeds = Some(seeds);
-    }
-
-    fn set_keys(&mut self, keys: &Keyring) {
-        self.cx.set_keys(keys);
     }
 
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
@@ -284,18 +284,6 @@ impl Role for Guest {
             () if self.done => Time::NEVER,
             () => timers.fold(self.next_tick, Time::min),
         }
-    }
-
-    fn pop_notice(&mut self) -> Option<Notice> {
-        self.cx.notices.pop()
-    }
-
-    fn has_notices(&self) -> bool {
-        !self.cx.notices.is_empty()
-    }
-
-    fn take_wakes(&mut self) -> Wakes {
-        std::mem::take(&mut self.cx.wakes)
     }
 
     fn leave(&mut self) {

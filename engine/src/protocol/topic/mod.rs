@@ -35,7 +35,7 @@ use throttle::Throttle;
 use vcast_ringbuf::ring;
 
 use super::app::{Domain, Inbox, Outbox, OwnLog, Shared};
-use super::context::{Context, Wakes};
+use super::context::Context;
 use super::link::Outlet;
 use super::notice::Notice;
 use super::role::Role;
@@ -211,8 +211,12 @@ impl Role for Gossiper {
             (State::Topic, self.cx.refusing(now), self.peers.contacts().len());
     }
 
-    fn shared(&self) -> &Arc<Shared> {
-        &self.cx.shared
+    fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    fn context_mut(&mut self) -> &mut Context {
+        &mut self.cx
     }
 
     fn set_seeds(&mut self, mut seeds: Vec<SocketAddr>) {
@@ -221,10 +225,6 @@ impl Role for Gossiper {
         if self.peers.is_empty() {
             self.next_round = Time(0);
         }
-    }
-
-    fn set_keys(&mut self, keys: &Keyring) {
-        self.cx.set_keys(keys);
     }
 
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
@@ -313,18 +313,6 @@ impl Role for Gossiper {
                 pulls.chain(ready).chain([self.beacons.due, self.heartbeat.at]).fold(self.next_round, Time::min)
             }
         }
-    }
-
-    fn pop_notice(&mut self) -> Option<Notice> {
-        self.cx.notices.pop()
-    }
-
-    fn has_notices(&self) -> bool {
-        !self.cx.notices.is_empty()
-    }
-
-    fn take_wakes(&mut self) -> Wakes {
-        std::mem::take(&mut self.cx.wakes)
     }
 
     fn leave(&mut self) {
