@@ -9,6 +9,7 @@ from contextlib import suppress
 from ctypes import POINTER, byref
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import compress
 
 from . import _native
 from ._errors import Forked, InvalidArgument
@@ -156,7 +157,7 @@ def _flags(founders: int, *wanted: bool) -> int:
     """`wanted` is in the order of JoinFlag."""
     if not 0 <= founders < 1 << 32:
         raise InvalidArgument(f"{founders} founders cannot be; give the group's full size")
-    return sum(flag for flag, chosen in zip(JoinFlag, wanted, strict=True) if chosen)
+    return sum(compress(list(JoinFlag), wanted))
 
 
 def _configure(path: FilePath | None, toml: str | None, settings: dict[str, Setting]) -> Handle:
