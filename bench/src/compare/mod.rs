@@ -40,9 +40,9 @@ struct Variable {
 impl Variable {
     fn parse(text: &str) -> Result<Self> {
         let (flag, values) = match text {
-            "size" => (text, "64,1KiB,8KiB,64KiB"),
+            "size" => (text, "64,1KiB,64KiB"),
             "members" => (text, "2,3,5,8"),
-            "rate" => (text, "3333,33333,333333,3333333"),
+            "rate" => (text, "3333,33333,333333"),
             _ => text.split_once('=').context("give the values too, such as loss=0,1")?,
         };
         Ok(Self { flag: flag.into(), values: values.split(',').map(Into::into).collect() })
@@ -69,12 +69,13 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn vcast_and_peers() -> Vec<String> {
-    let mut sets = vec!["vcast: --system vcast".to_owned()];
+    let mut sets = vec!["vcast: --order total".to_owned(), "vcast safe: --order safe".to_owned()];
     for &system in SystemName::value_variants().iter().filter(|system| system.is_peer()) {
         match peer::installed(system) {
             Ok(_) => sets.push(format!("{system}: --system {system}")),
             Err(error) => eprintln!("leaving out {system}: {error}"),
         }
     }
+    sets.extend(peer::installed(SystemName::Jgroups).map(|_| "jgroups fifo: --system jgroups --order fifo".to_owned()));
     sets
 }
