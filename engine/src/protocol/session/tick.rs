@@ -1,0 +1,118 @@
+//! What a member in a view does at each tick.
+
+use super::{Decided, Session};
+use crate::protocol::audit::{Mark, reach};
+use crate::protocol::context::Context;
+use crate::protocol::line::Line;
+use crate::protocol::membership::contacts::Contacts;
+use crate::protocol::report::{Reason, Warning};
+use crate::protocol::settings::TICKS_TO_SUSPECT;
+use crate::protocol::stream::Log;
+use crate::protocol::time::Time;
+use crate::wire::chunk::Status;
+use crate::wire::ids::{Position, Ranks};
+
+/// Ticks between beacons, and between the pings that keep round trips and sizes up to date.
+const SLOW_TICKS: u32 = 8;
+/// A member is idle once its logs have been still for this many ticks. It then probes nothing, and sends beacons
+/// four times less often.
+const IDLE_TICKS: u32 = 40;
+/// Its rings give their memory back after this many.
+const TRIM_TICKS: u32 = 128;
+
+impl Session {
+    pub fn tick(&mut self, now: Time, cx: &mut Context, contacts: &mut Contacts, paused: bool) {
+        self.lasting.ticks = self.lasting.ticks.wrapping_add(1);
+        self.lasting.awaiting = self.lasting.awaiting.saturating_sub(1);
+        self.watch_stillness();
+        let ticks = self.lasting.ticks;
+        let slow = ticks.is_multiple_of(if self.is_idle() { 4 * SLOW_TICKS } else { SLOW_TICKS });
+        self.heartbeat_due |= ticks.is_multiple_of(self.detector.heartbeat(&self.status));
+        self.pings = self.pings | self.detector.tick(paused);
+        self.paths.tick(|peer| self.detector.heartbeat_of(peer));
+        self.streams.tick();
+        self.tick_traffic(now, cx, slow);
+        self.informed.clear();
+        self.plan_size_probes(slow && !self.is_idle());
+        if slow && self.detector.coordinator() == self.me {
+            let absent: Vec<_> = self.detector.silent.iter().map(|peer| self.paths.to[peer].address).collect();
+            contacts.beacon(cx, self.running(cx), &self.addresses(), &absent);
+        }
+        self.watch_application(cx);
+        self.watch_progress();
+        self.review = true;
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.still.0 >= IDLE_TICKS
+    }
+
+    fn watch_stillness(&mut self) {
+        let logs = &self.streams.logs;
+        let sum = logs.iter().fold(0u64, |sum, log| sum.wrapping_add(log.received.0).wrapping_add(log.freed().0));
+        let calm = sum == self.still.1 && !self.streams.is_wedged() && self.status.wants == 0;
+        self.still = (if calm { self.still.0.saturating_add(1) } else { 0 }, sum);
+        if self.still.0 == TRIM_TICKS {
+            logs.iter().for_each(Log::trim);
+            self.lines().for_each(Line::trim);
+        }
+    }
+
+    pub(super) fn plan_size_probes(&mut self, take_turn: bool) {
+        let peers = self.detector.trusted() - Ranks::of(self.me);
+        if take_turn && let Some(peer) = peers.after(self.probed) {
+            self.probed = peer;
+            self.size_probes.set(peer, true);
+        }
+        // A peer that stops acknowledging may have lost the ability to take full datagrams.
+        let doubtful = peers.filter(|peer| self.paths.to[peer].mtu.is_unsure()) | (self.streams.long_overdue() & peers);
+        doubtful.iter().take(16).for_each(|peer| self.size_probes.set(peer, true));
+    }
+
+    /// Applies the slow-member rule to this member.
+    fn watch_application(&mut self, cx: &mut Context) {
+        let logs = &self.streams.logs;
+        let victims = (self.detector.trusted() - Ranks::of(self.me)).filter(|peer| {
+            let consumed = logs[peer].consumed();
+            consumed < logs[peer].run_end
+                && consumed + cx.settings.ring_size < Position(self.detector.status(peer).wants.get())
+        });
+        let state = self.lasting.peers.donor().map_or(Position(0), |line| line.state_progress().1);
+        let consumed = logs.iter().fold(state.0, |sum, log| sum.wrapping_add(log.consumed().0));
+        let excused = self.streams.is_wedged() || self.streams.is_gated();
+        self.count_waits(cx, !victims.is_empty() && !excused);
+        let (stall, warned) = (&mut self.lasting.stall, self.status.is(Status::STALLING));
+        stall.tick(!victims.is_empty(), excused, consumed);
+        if stall.deserves_warning(&cx.settings) && !warned {
+            cx.notices.warn(Warning::SlowMember(self.view.member(self.me).clone()));
+        }
+        // Members that hold up only each other stay, or none would be left.
+        let innocent = victims - self.detector.flagged(Status::STALLING);
+        if (stall.deserves_exclusion(&cx.settings) && !innocent.is_empty()) || cx.notices.is_overflowing() {
+            reach(Mark::SlowExcluded);
+            self.exit(Some(Reason::Slow), Position(0));
+        }
+    }
+
+    /// Gives up on a leave or a decision that gets nowhere.
+    fn watch_progress(&mut self) {
+        fn stuck<T: PartialEq>(waited: &mut (u32, T), progress: T, ticks: u32) -> bool {
+            *waited = (if waited.1 == progress { waited.0 + 1 } else { 0 }, progress);
+            waited.0 > ticks
+        }
+        let state = self.lasting.peers.donor().map_or(0, |line| line.state_progress().0 - Position(0));
+        if let Some(exit) = &mut self.lasting.exit
+            && stuck(&mut exit.waited, self.streams.own().received + state, 4 * TICKS_TO_SUSPECT)
+        {
+            self.quit = Some(exit.reason.unwrap_or(Reason::Unconfirmed));
+        }
+        if let Some(Decided { decision, waited }) = &mut self.decided
+            && stuck(waited, self.streams.lacking(&decision.cut), 2 * TICKS_TO_SUSPECT)
+        {
+            self.quit = Some(Reason::Missed);
+        }
+        if let Some(proposer) = &mut self.proposer {
+            proposer.ticks += 1;
+        }
+    }
+}
