@@ -67,6 +67,14 @@ fn xdp_verifies() {
 }
 
 #[test]
+#[ignore = "needs user namespaces, ip, ethtool and tc"]
+fn a_slow_link_causes_no_exclusion_and_no_storm_of_repairs() {
+    let result = json(&bench("run --json --seconds 2 --network wire --slow-link 100mbit".split(' ')));
+    assert_eq!(result["verified"], true);
+    assert!(result["repair_percent"].as_f64().unwrap() < 30.0, "{result}");
+}
+
+#[test]
 #[ignore = "needs user namespaces and ip"]
 fn compare_plots_and_resumes() {
     let out = tempfile::tempdir().unwrap();

@@ -9,6 +9,7 @@ mod help;
 mod hosts;
 mod refusals;
 mod support;
+mod surroundings;
 mod top;
 mod topics;
 mod tune;
