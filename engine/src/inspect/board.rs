@@ -10,7 +10,7 @@ use memmap2::MmapRaw;
 use super::Snapshot;
 
 const MAGIC: [u8; 7] = *b"vcastct";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const WORD: usize = size_of::<u64>();
 const LEAST_SIZE: usize = 16 << 10;
 

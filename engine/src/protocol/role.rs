@@ -70,7 +70,7 @@ pub trait Role: Send {
     }
 
     /// Adds what it knows for `vcast top`. The name and the counters are there already.
-    fn show(&self, _now: Time, _seat: &mut Seat) {}
+    fn show(&self, now: Time, seat: &mut Seat);
 
     /// Itself, if it is a member of a group.
     fn member(&mut self) -> Option<&mut Participant> {

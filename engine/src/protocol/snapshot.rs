@@ -28,10 +28,10 @@ pub struct Seat {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
-    /// It has no views, and nothing more is known.
-    #[default]
-    Open,
     Topic,
+    Client,
+    Listener,
+    #[default]
     Joining,
     Running,
     Flushing,
@@ -51,7 +51,7 @@ pub struct GroupState {
     pub obstacle: Option<(Cow<'static, str>, String)>,
     /// Why it has lately refused datagrams.
     pub refusing: Option<String>,
-    /// How many other processes it knows of, while it joins or in a topic.
+    /// How many other processes it knows of, unless it is in a view.
     pub contacts: usize,
     pub awaiting_state: bool,
     pub window_bytes: usize,

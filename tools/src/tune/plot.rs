@@ -32,7 +32,7 @@ pub fn draw(title: &str, goal: Goal, runs: &[Run], [start, defaults, chosen]: [S
     let root = SVGBackend::with_string(&mut svg, (LABELS + 520, 100 + ROW * rows.len() as u32)).into_drawing_area();
     root.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&root)
-        .caption(title, ("sans-serif", 20))
+        .caption(title, ("sans-serif", 16))
         .margin(12)
         .margin_left(LABELS)
         .margin_right(32)

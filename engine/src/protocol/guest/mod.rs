@@ -20,6 +20,7 @@ use super::notice::{Installed, Notice, Run};
 use super::report::{Difference, Reason, Refusal, View, Warning};
 use super::role::Role;
 use super::settings::{Settings, TICKS_TO_SUSPECT};
+use super::snapshot::{Seat, State};
 use super::time::Time;
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
@@ -216,6 +217,11 @@ impl Role for Guest {
 
     fn context_mut(&mut self) -> &mut Context {
         &mut self.cx
+    }
+
+    fn show(&self, now: Time, seat: &mut Seat) {
+        seat.group.state = if self.caller.is_some() { State::Client } else { State::Listener };
+        (seat.group.refusing, seat.group.contacts) = (self.cx.refusing(now), self.contacts.len());
     }
 
     fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {

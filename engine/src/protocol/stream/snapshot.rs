@@ -6,11 +6,23 @@ use super::Streams;
 use crate::protocol::context::Context;
 use crate::wire::ids::{Position, Rank, Ranks};
 
+/// Room comes back in steps, so a sender that a reader holds back is not refused at every moment.
+fn nearly_full(cx: &Context) -> usize {
+    cx.settings.ring_size / 8 * 7
+}
+
 impl Streams {
+    /// Whether the application has left most of any member's ring unread.
+    pub fn is_unread(&self, cx: &Context) -> bool {
+        let members = &self.logs[..self.order_log().index()];
+        !self.is_gated() && members.iter().any(|log| log.run_end - log.consumed() > nearly_full(cx))
+    }
+
     /// The members whose reading the sender waits for, and those whose acknowledgements.
     pub fn awaited(&self, cx: &Context) -> (Ranks, Ranks) {
         let (own, held) = (self.own(), &self.held[self.me]);
-        let needed = Position(cx.life.wants.load(Relaxed).saturating_sub(cx.settings.ring_size as u64));
+        let wanted = cx.life.wants.load(Relaxed).saturating_sub(cx.settings.ring_size as u64);
+        let needed = Position(wanted.max(own.committed().0.saturating_sub(nearly_full(cx) as u64)));
         if self.is_wedged() {
             (Ranks::NONE, Ranks::NONE)
         } else if own.freed() < needed && needed <= held.get() {

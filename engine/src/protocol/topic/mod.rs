@@ -209,6 +209,7 @@ impl Role for Gossiper {
     fn show(&self, now: Time, Seat { group, .. }: &mut Seat) {
         (group.state, group.refusing, group.contacts) =
             (State::Topic, self.cx.refusing(now), self.peers.contacts().len());
+        group.counters.extend(self.feeds.list.first().map(|own| ("messages_sent".into(), own.next.count)));
     }
 
     fn context(&self) -> &Context {
