@@ -358,7 +358,10 @@ impl Role for Participant {
         if now >= self.next_tick {
             self.tick(now);
         }
+        // A member that is alone decides at once, and a broken peer may have left it unable to stop.
+        let mut endings = 0..2;
         while let Phase::Running(session) = &mut self.phase
+            && endings.next().is_some()
             && let Some(ending) = session.advance(now, &mut self.cx, &self.contacts)
         {
             self.end_view(now, ending);
