@@ -50,6 +50,10 @@ mod service;
 #[path = "../sim/mod.rs"]
 mod sim;
 mod state;
+#[cfg(any(test, feature = "sim"))]
+#[doc(hidden)]
+#[path = "../sim/tampering/mod.rs"]
+pub mod tampering;
 mod text_file;
 mod topic;
 #[cfg(any(test, feature = "sim"))]

@@ -174,7 +174,7 @@ fn open_plain(datagram: &[u8]) -> Result<(&Header, &[u8]), Reject> {
 }
 
 #[inline]
-fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
+pub(crate) fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
     crc_fast::crc32_iscsi(bytes).to_le_bytes()
 }
 
