@@ -101,9 +101,12 @@ pub fn world(seed: u64, scope: Scope) -> World {
     let mut world = World::new(setups, rng.fork());
     let network = world.network();
     network.noise = scope.loss.map_or(noise(rng), |loss| Noise { loss, ..network.noise });
+    // Heartbeats grow with the square of the group, and must leave a narrow link some room.
+    let wider = (members * members).div_ceil(32 * 32) as u64;
     for port in network.ports.iter_mut().filter(|_| scope.loss.is_none()) {
         port.reports_closed = rng.bool();
-        port.bottleneck = rng.chance(0.05).then(|| (rng.pick(&[10, 50]), (members as u64 + 4) << 10));
+        port.bottleneck =
+            rng.chance(0.05).then(|| (rng.pick(&[10u64, 50]).div_ceil(wider), (members as u64 + 4) << 10));
     }
     trace!(1, world.now(), "{:?}", world.around.network.noise);
     world.setups.iter().for_each(|setup| trace!(1, world.now(), "{setup:?}"));

@@ -5,6 +5,7 @@ mod membership;
 mod network;
 mod rules;
 mod scale;
+mod upkeep;
 
 use std::cell::RefCell;
 use std::rc::Rc;
