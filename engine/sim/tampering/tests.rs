@@ -4,7 +4,7 @@ use super::play;
 
 #[test]
 fn random_scripts_cause_no_panic_and_no_loop() {
-    let count: u64 = std::env::var("VCAST_SCRIPTS").map_or(300, |text| text.parse().unwrap());
+    let count: u64 = std::env::var("VCAST_SCRIPTS").map_or(1500, |text| text.parse().unwrap());
     let (mut changed, mut failed) = (0, Vec::new());
     for seed in 0..count {
         let mut script = [0; 400];
