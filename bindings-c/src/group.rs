@@ -32,6 +32,19 @@ impl Sender {
         // SAFETY: the group lives until `self` is dropped, and without a claim nothing else refers to it.
         Ok(unsafe { self.group.as_mut() })
     }
+
+    /// Makes a claim and keeps it.
+    #[inline(always)]
+    fn open(&mut self, order: Order, len: usize, timeout_ns: i64) -> Result<*mut u8> {
+        let claim = claim(self.lend()?, order, len, timeout_ns)?;
+        Ok(self.claim.insert(claim).as_mut_ptr())
+    }
+
+    /// Apart, because a claim that may wait passes through memory, and would take one that cannot with it.
+    #[inline(never)]
+    fn wait(&mut self, order: Order, len: usize, timeout_ns: i64) -> Result<*mut u8> {
+        self.open(order, len, timeout_ns)
+    }
 }
 
 impl Drop for Sender {
@@ -145,8 +158,8 @@ pub extern "C" fn vcast_group_claim(
 ) -> vcast_result {
     guard(|| {
         let (sender, data) = (vcast_group::sender(group)?, required(data, "data")?);
-        let claim = claim(sender.lend()?, values::order(order)?, len, timeout_ns)?;
-        data.write(sender.claim.insert(claim).as_mut_ptr());
+        let order = values::order(order)?;
+        data.write(if timeout_ns == 0 { sender.open(order, len, 0) } else { sender.wait(order, len, timeout_ns) }?);
         Ok(())
     })
 }

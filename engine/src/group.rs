@@ -1,6 +1,7 @@
 //! The sending side of a group.
 
 use std::fmt;
+use std::hint::black_box;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -79,7 +80,9 @@ impl Group {
     pub fn claim(&mut self, order: Order, len: usize) -> Result<Claim<'_>, Error> {
         match self.outbox.claim(order, len) {
             Ok(slot) => self.lend(slot),
-            Err(error) => Err(self.refusal(error, len)),
+            // Were the cold call to write straight into the result, every claim would pass through memory, and a
+            // caller that moves it would stall on reading it back. `black_box` gives the call a place of its own.
+            Err(error) => Err(black_box(self.refusal(error, len))),
         }
     }
 
