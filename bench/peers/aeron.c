@@ -39,13 +39,14 @@ static void set(const char *name, const char *value) { setenv(name, value, true)
 
 static void configure(const peer_setup *setup) {
   set("AERON_DIR", "/dev/shm/aeron");
-  set("AERON_THREADING_MODE", setup->spins ? "INVOKER" : "SHARED");
+  const bool large = setup->size >= 1024;
+  set("AERON_THREADING_MODE", setup->timed && !setup->spins ? "SHARED" : "INVOKER");
   set("AERON_SHARED_IDLE_STRATEGY", "yield");
   // Frames this large are cut up by IP, and one lost packet loses all of a frame.
-  set("AERON_MTU_LENGTH", setup->lossy ? "1472" : "16k");
+  set("AERON_MTU_LENGTH", setup->lossy ? "1472" : large ? "32k" : "16k");
   // A message may take an eighth of a term.
   set("AERON_TERM_BUFFER_LENGTH", setup->size > 128 << 10 ? "8m" : setup->lossy ? "2m" : "1m");
-  set("AERON_RCV_INITIAL_WINDOW_LENGTH", setup->lossy ? "512k" : "256k");
+  set("AERON_RCV_INITIAL_WINDOW_LENGTH", setup->lossy || large ? "512k" : "256k");
   set("AERON_SOCKET_SO_RCVBUF", "4m");
   set("AERON_SOCKET_SO_SNDBUF", "4m");
   set("AERON_SOCKET_MULTICAST_TTL", "1");

@@ -27,7 +27,6 @@ enum Command {
     /// Measure one configuration
     Run(RunOptions),
     /// Alternate several systems or configurations, and compare each with the first
-    #[command(alias = "ratio")]
     Compare(compare::Options),
     /// Compare vcast with raw UDP over the whole range of workloads, and name the worst cells
     Sweep(compare::sweep::Options),

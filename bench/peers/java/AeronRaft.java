@@ -71,11 +71,12 @@ final class AeronRaft implements Peer, ClusteredService {
   }
 
   private static void tune(Assignment.Options options) {
-    String idle = System.getProperty("idle", "org.agrona.concurrent.YieldingIdleStrategy");
-    String term = System.getProperty("term", options.size() > 128 << 10 ? "16m" : "2m");
+    boolean timed = options.ping() || options.rate() != null;
+    String idle = System.getProperty("idle", timed ? "Yielding" : "Backoff");
+    String term = System.getProperty("term", options.size() > 128 << 10 ? "16m" : timed ? "2m" : "8m");
     boolean lossy = options.loss() > 0;
     for (String agent : List.of("shared", "archive", "cluster")) {
-      Member.prefer("aeron." + agent + ".idle.strategy", idle);
+      Member.prefer("aeron." + agent + ".idle.strategy", "org.agrona.concurrent." + idle + "IdleStrategy");
     }
     Member.prefer("aeron.threading.mode", "SHARED");
     Member.prefer("aeron.archive.threading.mode", "SHARED");
@@ -83,7 +84,7 @@ final class AeronRaft implements Peer, ClusteredService {
     Member.prefer("aeron.archive.control.mtu.length", 1408);
     Member.prefer("aeron.term.buffer.length", term);
     Member.prefer("aeron.ipc.term.buffer.length", term);
-    Member.prefer("aeron.rcv.initial.window.length", "1m");
+    Member.prefer("aeron.rcv.initial.window.length", timed ? "1m" : "2m");
     Member.prefer("aeron.socket.so_rcvbuf", "4m");
     Member.prefer("aeron.socket.so_sndbuf", "4m");
     Member.prefer("aeron.cluster.ingress.fragment.limit", 1024);

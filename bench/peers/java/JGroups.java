@@ -58,7 +58,9 @@ final class JGroups implements Peer, Receiver {
     Member.prefer("bundle", lossy ? 1400 : 64000);
     Member.prefer("fragment", lossy ? 1200 : 60000);
     Member.prefer("xmit_interval", lossy ? 10 : 100);
-    Member.prefer("capacity", 16000);
+    // Without SEQUENCER a member's own messages come back at once, so only this keeps receivers' sockets from filling.
+    int inFlight = Math.max(48, (1536 << 10) / Math.max(1, options.size()));
+    Member.prefer("capacity", options.order().equals("fifo") ? Math.min(16000, inFlight) : 16000);
     window = Integer.getInteger("window", Math.max(4, Math.min(4000, (800 << 10) / Math.max(1, options.size()))));
     for (int index = 0; index < options.members(); index++) {
       indices.put(new UUID(CLUSTER, index), index);
