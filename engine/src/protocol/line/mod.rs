@@ -35,7 +35,7 @@ const STATE: usize = 1;
 /// The peer, to what serves several.
 const PEER: Rank = Rank(0);
 /// The most in flight in one pipe, so that the group's own traffic does not queue behind it.
-const MOST_IN_FLIGHT: usize = 256 << 10;
+const MOST_IN_FLIGHT: usize = 1 << 20;
 
 /// Tells the donor's application when its state is no longer wanted.
 struct Gift(Arc<Signals>);
