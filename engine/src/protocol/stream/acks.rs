@@ -36,8 +36,8 @@ pub struct Acks {
     due: Time,
     /// While `due` can still be put off: until when, and whether it has been since bytes last came.
     slack: Option<(Time, bool)>,
-    /// The bytes of the last acknowledgement, those of this tick, and for how many more ticks the view is busy.
-    last_size: usize,
+    /// The bytes that are acknowledged without delay, those of this tick, and for how many more ticks the view is busy.
+    enough: usize,
     volume: usize,
     busy: u32,
     heartbeats: usize,
@@ -49,7 +49,8 @@ impl Acks {
     pub fn new(sizes: impl Iterator<Item = Option<usize>>) -> Self {
         let told = |size: usize| Told { received: Position(0), freed: Position(0), step: size / 8 };
         let told: Vec<_> = sizes.map(|size| size.map(told)).collect();
-        let (frozen, unacknowledged, slack, last_size, volume, busy, heartbeats) = Default::default();
+        let members = told.len() - 1;
+        let (frozen, unacknowledged, slack, volume, busy, heartbeats) = Default::default();
         Self {
             list: Vec::with_capacity(told.len() + 1),
             told,
@@ -57,7 +58,7 @@ impl Acks {
             unacknowledged,
             due: Time::NEVER,
             slack,
-            last_size,
+            enough: BYTES_PER_MEMBER * members,
             volume,
             busy,
             heartbeats,
@@ -109,7 +110,7 @@ impl Acks {
     pub fn note_received(&mut self, now: Time, bytes: usize) {
         self.unacknowledged += bytes;
         self.volume += bytes;
-        if self.unacknowledged >= BYTES_PER_MEMBER.max(BYTES_PER_ACK_BYTE * self.last_size) * self.members() {
+        if self.unacknowledged >= self.enough {
             (self.due, self.slack) = (now, None);
         } else if let Some((latest, _)) = self.slack {
             (self.due, self.slack) = ((now + self.delay()).min(latest), Some((latest, false)));
@@ -165,7 +166,12 @@ impl Acks {
             }
         }
         (self.unacknowledged, self.due, self.slack) = (0, Time::NEVER, None);
-        self.last_size = if heartbeat { self.last_size } else { size_of_val(&self.list[..]) };
+        if !heartbeat && self.members() > SMALL_VIEW {
+            let thrifty = BYTES_PER_MEMBER.max(BYTES_PER_ACK_BYTE * size_of_val(&self.list[..])) * self.members();
+            // The senders must hear before they have filled their rings.
+            let quarters = self.list.iter().filter_map(|ack| Some(2 * self.told[Rank(ack.log)].as_ref()?.step));
+            self.enough = thrifty.min(quarters.sum::<usize>().max(BYTES_PER_MEMBER * SMALL_VIEW));
+        }
         &self.list
     }
 
