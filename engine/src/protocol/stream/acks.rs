@@ -12,13 +12,8 @@ const BYTES_PER_MEMBER: usize = 16 << 10;
 const DELAY_PER_MEMBER: Duration = Duration::from_micros(25);
 /// In a view this small, acknowledgements ride along with anything else that is sent.
 const SMALL_VIEW: usize = 8;
-/// A larger view is busy for some ticks after one with this many bytes. Acknowledgements then wait until the stream
-/// pauses, for up to this many delays, or until those of all members come to this small a part of it.
-const BUSY: (usize, u32) = (64 << 10, 8);
 /// In a view of more than this, each heartbeat repeats only one in so many of the entries.
 const REPEATS: (usize, usize) = (16, 4);
-const BUSY_DELAYS: u32 = 32;
-const BYTES_PER_ACK_BYTE: usize = 40;
 
 struct Told {
     received: Position,
@@ -34,12 +29,6 @@ pub struct Acks {
     frozen: Option<Vec<Position>>,
     unacknowledged: usize,
     due: Time,
-    /// While `due` can still be put off: until when, and whether it has been since bytes last came.
-    slack: Option<(Time, bool)>,
-    /// The bytes that are acknowledged without delay, those of this tick, and for how many more ticks the view is busy.
-    enough: usize,
-    volume: usize,
-    busy: u32,
     heartbeats: usize,
     list: Vec<Ack>,
 }
@@ -49,19 +38,13 @@ impl Acks {
     pub fn new(sizes: impl Iterator<Item = Option<usize>>) -> Self {
         let told = |size: usize| Told { received: Position(0), freed: Position(0), step: size / 8 };
         let told: Vec<_> = sizes.map(|size| size.map(told)).collect();
-        let members = told.len() - 1;
-        let (frozen, unacknowledged, slack, volume, busy, heartbeats) = Default::default();
         Self {
             list: Vec::with_capacity(told.len() + 1),
             told,
-            frozen,
-            unacknowledged,
+            frozen: None,
+            unacknowledged: 0,
             due: Time::NEVER,
-            slack,
-            enough: BYTES_PER_MEMBER * members,
-            volume,
-            busy,
-            heartbeats,
+            heartbeats: 0,
         }
     }
 
@@ -69,29 +52,9 @@ impl Acks {
         self.told.len() - 1
     }
 
-    /// How long an acknowledgement waits for a datagram to ride in.
-    fn delay(&self) -> Duration {
+    /// The longest that an acknowledgement waits for a datagram to ride in.
+    pub fn delay(&self) -> Duration {
         DELAY_PER_MEMBER * self.members() as u32
-    }
-
-    pub fn longest_delay(&self) -> Duration {
-        self.delay() * if self.busy > 0 { BUSY_DELAYS } else { 1 }
-    }
-
-    pub fn note_sent(&mut self, bytes: usize) {
-        self.volume += bytes;
-    }
-
-    pub fn tick(&mut self) {
-        let busy = std::mem::take(&mut self.volume) >= BUSY.0 && self.members() > SMALL_VIEW;
-        self.busy = if busy { BUSY.1 } else { self.busy.saturating_sub(1) };
-    }
-
-    /// An engine that wakes late has yet to look in its socket, so it cannot tell that the stream has paused.
-    pub fn look_again(&mut self, now: Time) {
-        if let Some((latest, looked @ false)) = self.slack.as_mut().filter(|_| self.due <= now) {
-            (self.due, *looked) = ((now + Duration::from_micros(1)).min(*latest), true);
-        }
     }
 
     pub fn patience(&self, now: Time) -> Time {
@@ -109,24 +72,17 @@ impl Acks {
     #[inline]
     pub fn note_received(&mut self, now: Time, bytes: usize) {
         self.unacknowledged += bytes;
-        self.volume += bytes;
-        if self.unacknowledged >= self.enough {
-            (self.due, self.slack) = (now, None);
-        } else if let Some((latest, _)) = self.slack {
-            (self.due, self.slack) = ((now + self.delay()).min(latest), Some((latest, false)));
+        if self.unacknowledged >= BYTES_PER_MEMBER * self.members() {
+            self.due = now;
         } else if self.due == Time::NEVER {
-            self.start_delay(now);
+            self.due = now + self.delay();
         }
-    }
-
-    fn start_delay(&mut self, now: Time) {
-        (self.due, self.slack) = (now + self.delay(), (self.busy > 0).then(|| (now + self.longest_delay(), false)));
     }
 
     /// Sends at once whatever is waiting.
     pub fn hurry(&mut self, now: Time) {
         if self.due != Time::NEVER {
-            (self.due, self.slack) = (now, None);
+            self.due = now;
         }
     }
 
@@ -137,7 +93,7 @@ impl Acks {
                 .is_some_and(|told| log.received - told.freed > told.step && log.freed() - told.freed > told.step)
         };
         if self.due == Time::NEVER && self.told.iter().zip(logs).any(moved) {
-            self.start_delay(now);
+            self.due = now + self.delay();
         }
     }
 
@@ -165,13 +121,7 @@ impl Acks {
                 self.list.push(Ack::new(rank, received, freed));
             }
         }
-        (self.unacknowledged, self.due, self.slack) = (0, Time::NEVER, None);
-        if !heartbeat && self.members() > SMALL_VIEW {
-            let thrifty = BYTES_PER_MEMBER.max(BYTES_PER_ACK_BYTE * size_of_val(&self.list[..])) * self.members();
-            // The senders must hear before they have filled their rings.
-            let quarters = self.list.iter().filter_map(|ack| Some(2 * self.told[Rank(ack.log)].as_ref()?.step));
-            self.enough = thrifty.min(quarters.sum::<usize>().max(BYTES_PER_MEMBER * SMALL_VIEW));
-        }
+        (self.unacknowledged, self.due) = (0, Time::NEVER);
         &self.list
     }
 

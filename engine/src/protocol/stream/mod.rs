@@ -132,7 +132,6 @@ impl Streams {
     }
 
     pub fn tick(&mut self) {
-        self.acks.tick();
         self.heard_last = self.me;
         let lately = (std::mem::take(&mut self.heard_from) - Ranks::of(self.order_log())).len();
         self.senders = lately.max(self.senders * 3 / 4);
@@ -166,7 +165,6 @@ impl Streams {
         }
         self.release();
         self.acks.note_freed(now, &self.logs);
-        self.acks.look_again(now);
         cx.offer_room(self.own().freed() + cx.settings.ring_size, self.own().committed());
     }
 
@@ -227,7 +225,7 @@ impl Streams {
             || self.freed[1].get() < order_needed;
         let positions = [self.held[me].get(), self.freed[0].get(), self.held[order_log].get().min(self.order_sent)];
         let progress = positions.iter().fold(self.gate.stable_runs, |sum, position| sum.wrapping_add(position.0));
-        let pace = Pace { first: pace.first + self.acks.longest_delay(), ..pace };
+        let pace = Pace { first: pace.first + self.acks.delay(), ..pace };
         if !self.watchdog.fires(now, (waits && !self.is_wedged()).then_some(progress), pace) {
             return Ranks::NONE;
         }
@@ -277,7 +275,6 @@ impl Streams {
         let from = self.window.sent;
         self.window.transmitted(burst.put_data(self.me, from, self.own().read(from, self.own().received)));
         tally.log_bytes.add(self.window.sent - from);
-        self.acks.note_sent(self.window.sent - from);
     }
 
     /// Says how far this member has transmitted, which reveals a lost tail.
