@@ -318,7 +318,7 @@ impl Role for Participant {
         let Some((view, source, body)) = self.cx.open(now, address, multicast, datagram) else {
             return false;
         };
-        let on_line = view.number == ViewNumber(0) && view == ViewId::of_line_to(self.cx.id);
+        let on_line = view.number == ViewNumber(0) && view != ViewId::default();
         let (peer, mut data) = (self.hear(view, &source), false);
         for chunk in Chunks(body) {
             match (chunk, &mut self.phase, peer) {
@@ -330,7 +330,7 @@ impl Role for Participant {
                 }
                 (Ok(chunk), Phase::Running(session), _) if on_line => {
                     data |= matches!(chunk, Chunk::Data { .. });
-                    session.on_line_chunk(now, &mut self.cx, &source, chunk);
+                    session.on_line_chunk(now, &mut self.cx, view, &source, chunk);
                 }
                 (Ok(chunk), Phase::Running(session), Some(peer)) => {
                     data |= matches!(chunk, Chunk::Data { .. });

@@ -38,8 +38,8 @@ pub struct Desk {
     records: Records,
     /// Replies that are on their way to a line.
     replies: Replies,
-    /// The clients' calls whose frames this member wrote and has now seen delivered.
-    pub relayed: Vec<Key>,
+    /// The clients' calls whose frames this member wrote and has now seen delivered, each with its attempt.
+    pub relayed: Vec<(Key, u32)>,
 }
 
 impl Desk {
@@ -164,7 +164,7 @@ impl Desk {
         if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
             return false;
         }
-        self.relayed.extend((contact.1 == cx.id).then_some(key));
+        self.relayed.extend((contact.1 == cx.id).then_some((key, relayed.attempt)));
         // A retry says nothing of the client's later requests, so it is no way to learn of a client.
         let known = !relayed.again || self.records.client(key.caller).is_some() || !obey(Rule::RetryTeachesNothing);
         if known && self.records.on_relayed(key, contact, relayed.low, relayed.view) && !relayed.again {

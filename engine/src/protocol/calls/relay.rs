@@ -79,9 +79,12 @@ impl Relay {
         }
     }
 
-    /// One of this member's frames for the client was delivered.
-    pub fn on_delivery(&mut self, id: u64) {
-        if self.written > 0 && self.waiting.front().is_some_and(|waiting| waiting.terms.id == id) {
+    /// One of this member's frames for the client was delivered. That of an earlier attempt brings no replies here.
+    pub fn on_delivery(&mut self, id: u64, attempt: u32) {
+        if attempt == self.attempt
+            && self.written > 0
+            && self.waiting.front().is_some_and(|waiting| waiting.terms.id == id)
+        {
             self.written -= 1;
             self.weight =
                 self.weight.saturating_sub(self.waiting.pop_front().map_or(0, |waiting| weight(&waiting.bytes)));

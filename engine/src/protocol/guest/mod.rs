@@ -235,7 +235,7 @@ impl Role for Guest {
         let mut data = false;
         for chunk in Chunks(body).flatten() {
             let on_line =
-                |host: &&mut Host| view == ViewId::of_line_to(self.cx.id) && host.line.peer().id == source.sender;
+                |host: &&mut Host| view == ViewId::of_line_to(self.cx.id, None) && host.line.peer().id == source.sender;
             match (chunk, self.host.as_mut().filter(on_line)) {
                 (Chunk::Control(fragment, bytes), host) => match self.cx.assemble(&source, fragment, bytes) {
                     Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, source.counter),

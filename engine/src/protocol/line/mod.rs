@@ -27,7 +27,7 @@ use super::time::Time;
 use crate::wire::chunk::{Chunk, Tag};
 use crate::wire::control::{Member, Profile};
 use crate::wire::frame::{self, Kind, PREFIX_LEN};
-use crate::wire::ids::{Position, Rank, ViewId};
+use crate::wire::ids::{LineageId, Position, Rank, ViewId};
 use crate::wire::note::{self, Note};
 
 const NOTES: usize = 0;
@@ -48,6 +48,8 @@ impl Drop for Gift {
 
 pub struct Line {
     pub path: Path,
+    /// That of this member's view, on a line to another member.
+    lineage: Option<LineageId>,
     /// Ticks since the peer was heard.
     pub quiet: u32,
     pub ping: bool,
@@ -70,6 +72,7 @@ impl Line {
     pub fn new(peer: &Profile, cx: &Context) -> Self {
         Self {
             path: Path::new(peer, &cx.settings),
+            lineage: None,
             quiet: 0,
             ping: false,
             limit: Position(u64::MAX),
@@ -91,7 +94,7 @@ impl Line {
 
     /// What the datagrams to the peer name in place of a view.
     pub fn label(&self) -> ViewId {
-        ViewId::of_line_to(self.peer().id)
+        ViewId::of_line_to(self.peer().id, self.lineage)
     }
 
     /// Makes the ring for notes to the peer, `factor` times as large as the peer's.

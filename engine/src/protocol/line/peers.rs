@@ -22,7 +22,10 @@ impl Peers {
     pub fn line(&mut self, view: &Decision, peer: Incarnation, cx: &Context) -> Option<&mut Line> {
         let found = self.lines.iter().position(|line| line.peer().id == peer);
         if found.is_none() {
-            self.lines.push(Line::new(&view.seats[view.rank_of(peer)?].profile, cx));
+            self.lines.push(Line {
+                lineage: Some(view.lineage.id),
+                ..Line::new(&view.seats[view.rank_of(peer)?].profile, cx)
+            });
         }
         let last = self.lines.len() - 1;
         self.lines.get_mut(found.unwrap_or(last))
@@ -38,6 +41,7 @@ impl Peers {
     ) -> io::Result<(Option<Reader>, Vec<StateSource>)> {
         let mine = view.ranks().filter(|rank| view.seats[rank].donor == Some(cx.id));
         self.lines.retain_mut(|line| {
+            line.lineage = Some(view.lineage.id);
             let rank = view.rank_of(line.peer().id);
             if !rank.is_some_and(|rank| mine.has(rank)) {
                 line.stop_giving();

@@ -13,6 +13,7 @@ use crate::protocol::time::Time;
 use crate::wire::chunk::Chunk;
 use crate::wire::control::{Decision, Hello, Visit};
 use crate::wire::frame::{Kind, Prefix};
+use crate::wire::ids::ViewId;
 
 fn deliver(now: Time, view: &View, guests: &mut Guests) -> impl Deliver {
     move |cx: &mut Context, number, run: Run, frames: &[u8]| {
@@ -35,15 +36,17 @@ impl Session {
         self.lasting.peers.lines.iter_mut().chain(self.lasting.guests.lines_mut())
     }
 
-    pub fn on_line_chunk(&mut self, now: Time, cx: &mut Context, source: &Source, chunk: Chunk<'_>) {
+    /// `label` is what the chunk's datagram names in place of a view.
+    pub fn on_line_chunk(&mut self, now: Time, cx: &mut Context, label: ViewId, source: &Source, chunk: Chunk<'_>) {
         let (peers, guests) = (&mut self.lasting.peers, &mut self.lasting.guests);
-        if let (Chunk::Ping(_), Some(why)) = (chunk, guests.dismissal(source.sender)) {
+        let line = if label == ViewId::of_line_to(cx.id, Some(self.view.lineage.id)) {
+            peers.line(&self.view, source.sender, cx)
+        } else if let (Chunk::Ping(_), Some(why)) = (chunk, guests.dismissal(source.sender)) {
             return remind(cx, source.sender, source.address, why);
-        }
-        let guest = guests.lines_mut().find(|line| line.peer().id == source.sender);
-        if let Some(line) = guest.or_else(|| peers.line(&self.view, source.sender, cx)) {
-            line.on_chunk(now, cx, source.len, chunk);
-        }
+        } else {
+            guests.lines_mut().find(|line| line.peer().id == source.sender && label == ViewId::of_line_to(cx.id, None))
+        };
+        line.into_iter().for_each(|line| line.on_chunk(now, cx, source.len, chunk));
     }
 
     /// Whether this member takes more guests.

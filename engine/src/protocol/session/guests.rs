@@ -182,10 +182,10 @@ impl Guests {
 
     /// Tells each relay and its client what has become of their calls.
     pub fn conclude(&mut self, desk: &mut Desk) {
-        for key in desk.relayed.drain(..) {
+        for (key, attempt) in desk.relayed.drain(..) {
             self.relays()
                 .filter(|(relay, _)| relay.client.id == key.caller)
-                .for_each(|(relay, _)| relay.on_delivery(key.id));
+                .for_each(|(relay, _)| relay.on_delivery(key.id, attempt));
         }
         for (caller, answer) in desk.collector.ended.extract_if(.., |(caller, _)| *caller != OWN) {
             if let Some((relay, line)) = self.relays().find(|(relay, _)| relay.client.id == caller) {
@@ -219,5 +219,5 @@ impl Guests {
 
 /// Tells a process that writes on a line which has ended why it has.
 pub fn remind(cx: &mut Context, guest: Incarnation, address: std::net::SocketAddr, why: Dismissal) {
-    cx.link.post_in(ViewId::of_line_to(guest), Route::one(&address), &Control::Dismissed(why));
+    cx.link.post_in(ViewId::of_line_to(guest, None), Route::one(&address), &Control::Dismissed(why));
 }
