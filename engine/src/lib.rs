@@ -28,6 +28,7 @@
 //! ```
 //!
 //! A [`Node`] owns the sockets and the engine, a [`Group`] sends, and [`Events`] receives.
+//! A [`Service`] answers its members and [`Client`]s, and a [`Listener`] follows a group from outside.
 //! A [`Topic`] serves an audience that is too large or too unsteady for a group.
 //! By default a node uses only loopback: see [`Builder`] and [`Config`] for real networks.
 //! The feature `tokio` adds `_async` forms of the calls that wait.
