@@ -10,10 +10,12 @@ mod plot;
 mod run;
 mod summary;
 mod system;
+mod tcp;
 mod toolkit;
 mod topic;
 
 use std::io::{self, Write};
+use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -50,6 +52,12 @@ enum Command {
     /// One member of a run, driven over standard input and output
     #[command(hide = true)]
     Member,
+    /// The sender of the flow of `run --tcp`
+    #[command(hide = true)]
+    TcpSource { to: SocketAddr, algorithm: String },
+    /// The receiver of that flow
+    #[command(hide = true)]
+    TcpSink { address: SocketAddr },
 }
 
 fn main() -> Result<()> {
@@ -75,6 +83,8 @@ fn main() -> Result<()> {
         Command::Compare(options) => compare::run(&options),
         Command::Sweep(options) => compare::sweep::run(&options),
         Command::Member => member::serve(),
+        Command::TcpSource { to, algorithm } => tcp::source(to, &algorithm),
+        Command::TcpSink { address } => tcp::sink(address),
     }
 }
 

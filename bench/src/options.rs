@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
-use clap::{Parser, ValueEnum, value_parser};
+use clap::{Args, Parser, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 use vcast::transport::TransportKind;
 use vcast_testnet::{Network, Profile};
@@ -53,6 +53,27 @@ impl SystemName {
 impl std::fmt::Display for SystemName {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.to_possible_value().expect("none is skipped").get_name())
+    }
+}
+
+/// The flags that delay the packets of test hosts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Args)]
+pub struct Latency {
+    /// Hold back each packet this long, such as 1ms; a round trip takes twice that
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_delay)]
+    pub delay: Duration,
+    /// Hold back each packet by up to this much more, at random, such as 500us; it reorders them
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_delay)]
+    pub jitter: Duration,
+}
+
+impl Latency {
+    pub fn is_zero(self) -> bool {
+        self == Self::default()
+    }
+
+    pub fn apply(self, network: &Network) -> std::io::Result<()> {
+        if self.is_zero() { Ok(()) } else { network.delay(self.delay, self.jitter) }
     }
 }
 
@@ -116,6 +137,13 @@ pub struct RunOptions {
     /// Put the last member behind a link of this speed, such as 100mbit
     #[arg(long, value_name = "RATE", value_parser = parse_bit_rate)]
     pub slow_link: Option<u64>,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub latency: Latency,
+    /// Run one TCP flow over the slow link too, with this congestion control, such as cubic or bbr
+    #[arg(long, value_name = "ALGORITHM", requires = "slow_link")]
+    #[serde(skip)]
+    pub tcp: Option<String>,
     /// The socket buffer to ask for, such as 208KiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     pub socket_buffer: Option<usize>,
@@ -225,7 +253,12 @@ impl RunOptions {
                 self.loss == 0.0 && self.slow_link.is_none() && self.network == NetworkName::Offload,
                 "--loss, --slow-link and --network shape test hosts; leave them out with --machine"
             );
+            ensure!(self.latency.is_zero(), "--delay and --jitter shape test hosts; leave them out with --machine");
         }
+        ensure!(
+            self.tcp.is_none() || self.sending().end < self.members(),
+            "--tcp shares the link to the last member, which must not send; lower --senders"
+        );
         ensure!(self.burst == 1 || self.rate.is_some(), "--burst needs --rate");
         ensure!(!(raw && timed && self.mixed), "raw times messages of one size; leave out --mixed");
         ensure!(self.warm_up.is_none_or(|time| (0.0..=3600.0).contains(&time)), "--warm-up must be from 0 to 3600");
@@ -248,6 +281,12 @@ pub fn parse_size(text: &str) -> Result<usize> {
     let size = text.parse::<ByteSize>().map_err(anyhow::Error::msg)?;
     ensure!(size <= ByteSize::gib(1), "the most is 1GiB");
     Ok(size.as_u64() as usize)
+}
+
+fn parse_delay(text: &str) -> Result<Duration> {
+    let delay = humantime::parse_duration(text).context("expected a time with its unit, such as 1ms or 500us")?;
+    ensure!(delay <= Duration::from_secs(1), "the most is 1s");
+    Ok(delay)
 }
 
 fn parse_machine(text: &str) -> Result<Machine> {

@@ -17,6 +17,7 @@ use crate::control::{self, Assignment};
 use crate::options::{RunOptions, SystemName};
 use crate::summary::Summary;
 use crate::system::peer;
+use crate::tcp;
 
 /// How long a member may overrun a phase. Its own time-outs are shorter.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -62,10 +63,11 @@ fn run(options: &RunOptions) -> Result<Summary> {
             command.args(["-c", &format!("exec {} \"$@\"", machine.command), "sh"]);
             (machine.address, command)
         });
-        return Members::start(machines.collect(), options)?.lead(options, REMOTE_NOTICE);
+        return Members::start(machines.collect(), options)?.lead(options, REMOTE_NOTICE, None);
     }
     let (network, program) = (options.network.build(hosts.len(), options.transport)?, env::current_exe()?);
     let hosts = hosts.map(|host| (network.ipv4(host), network.command(host, &program)));
+    options.latency.apply(&network)?;
     let members = Members::start(hosts.collect(), options)?;
     if options.loss > 0.0 {
         network.lose(options.loss)?;
@@ -73,7 +75,9 @@ fn run(options: &RunOptions) -> Result<Summary> {
     if let Some(rate) = options.slow_link {
         network.slow_link(options.members() - 1, rate)?;
     }
-    members.lead(options, NOTICE)
+    let start_flow = |algorithm| tcp::Flow::start(&network, options.sending().start, options.members() - 1, algorithm);
+    let flow = options.tcp.as_deref().map(start_flow).transpose()?;
+    members.lead(options, NOTICE, flow)
 }
 
 fn fresh_key() -> Result<String> {
@@ -110,12 +114,21 @@ impl Members {
         Ok(members)
     }
 
-    fn lead(mut self, options: &RunOptions, notice: Duration) -> Result<Summary> {
-        self.tell(&(clock::wall() + notice))?;
+    fn lead(mut self, options: &RunOptions, notice: Duration, mut flow: Option<tcp::Flow>) -> Result<Summary> {
+        let start = clock::wall() + notice;
+        self.tell(&start)?;
+        if let Some(flow) = &mut flow {
+            let warm = start + options.warm_up();
+            flow.measure(warm..warm + options.duration())?;
+        }
         let sent: Vec<u64> = self.hear("sending", options.warm_up() + options.duration() + PATIENCE)?;
         self.tell(&sent)?;
         let reports = self.hear("delivering", PATIENCE)?;
-        Summary::new(options, &sent, &reports)
+        let mut summary = Summary::new(options, &sent, &reports)?;
+        if let Some(flow) = flow {
+            summary.add_tcp(flow.rate()?);
+        }
+        Ok(summary)
     }
 
     fn tell(&mut self, value: &impl Serialize) -> Result<()> {

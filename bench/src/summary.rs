@@ -28,6 +28,9 @@ pub struct Summary {
     size: usize,
     pub msgs_per_s: f64,
     bytes_per_s: f64,
+    /// Under `--tcp`: that flow's payload, and the system's share of the two payloads.
+    tcp_bytes_per_s: Option<f64>,
+    share_percent: Option<f64>,
     pub p50_us: Option<f64>,
     pub p99_us: Option<f64>,
     pub p999_us: Option<f64>,
@@ -67,6 +70,8 @@ impl Summary {
             size: options.size,
             msgs_per_s: msgs_per_s.round(),
             bytes_per_s: (msgs_per_s * options.sizes().mean()).round(),
+            tcp_bytes_per_s: None,
+            share_percent: None,
             p50_us: micros(0.5),
             p99_us: micros(0.99),
             p999_us: micros(0.999),
@@ -80,6 +85,12 @@ impl Summary {
             verified: faults.is_empty(),
             faults,
         })
+    }
+
+    /// Adds the rate of a TCP flow that shared the link.
+    pub fn add_tcp(&mut self, bytes_per_s: f64) {
+        self.tcp_bytes_per_s = Some(bytes_per_s.round());
+        self.share_percent = Some(percent(self.bytes_per_s as u64, (self.bytes_per_s + bytes_per_s) as u64));
     }
 
     /// In bytes, which for equal sizes is in messages too. Empty messages compare only with each other.
@@ -136,6 +147,8 @@ impl fmt::Display for Summary {
         let figures = [
             ("throughput", Some(self.msgs_per_s), 0, "messages/s"),
             ("payload", Some(self.bytes_per_s / 1e6), 1, "MB/s"),
+            ("TCP", self.tcp_bytes_per_s.map(|rate| rate / 1e6), 1, "MB/s"),
+            ("share", self.share_percent, 1, "% of both payloads"),
             ("p50", self.p50_us, 1, "µs"),
             ("p99", self.p99_us, 1, "µs"),
             ("p99.9", self.p999_us, 1, "µs"),

@@ -75,6 +75,24 @@ fn a_slow_link_causes_no_exclusion_and_no_storm_of_repairs() {
 }
 
 #[test]
+#[ignore = "needs user namespaces, /dev/net/tun, ip and tc"]
+fn a_delay_lengthens_the_round_trip() {
+    let result = json(&bench("run --json --seconds 1 --ping --delay 5ms --jitter 1ms".split(' ')));
+    assert!(result["p50_us"].as_f64().unwrap() >= 10_000.0, "{result}");
+}
+
+#[test]
+#[ignore = "needs user namespaces, ip, ethtool and tc"]
+fn a_tcp_flow_shares_the_slow_link() {
+    let flags = "run --json --seconds 2 --network wire --senders 1 --slow-link 100mbit --tcp reno";
+    let result = json(&bench(flags.split(' ')));
+    let [own, tcp, share] =
+        ["bytes_per_s", "tcp_bytes_per_s", "share_percent"].map(|key| result[key].as_f64().unwrap());
+    assert!(own > 0.0 && tcp > 0.0, "{result}");
+    assert!((share - 100.0 * own / (own + tcp)).abs() < 0.1, "{result}");
+}
+
+#[test]
 #[ignore = "needs user namespaces and ip"]
 fn compare_plots_and_resumes() {
     let out = tempfile::tempdir().unwrap();
@@ -144,6 +162,10 @@ fn what_cannot_be_measured_is_refused() {
         ("--members 1 --ping", "--members 2"),
         ("--seconds NaN", "--seconds"),
         ("--loss 100", "--loss"),
+        ("--delay 5", "1ms"),
+        ("--machine 10.77.0.1=false --jitter 1ms", "test hosts"),
+        ("--tcp cubic", "--slow-link"),
+        ("--tcp cubic --slow-link 100mbit", "--senders"),
         ("--slow-link fast", "mbit"),
         ("--system raw --encrypt", "--encrypt"),
     ] {

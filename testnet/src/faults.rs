@@ -4,7 +4,9 @@
 //! spare ARP and neighbour discovery, so a one-way cut stays one-way and healing is immediate.
 
 use std::io;
+use std::time::Duration;
 
+use crate::relay::Relay;
 use crate::{INTERFACE, Network};
 
 const CHAIN: &str = "add table bridge faults
@@ -62,6 +64,30 @@ impl Network {
         })
     }
 
+    /// Holds back every packet by `delay`, so that a round trip takes twice that, and each by up to
+    /// `jitter` more, at random, which reorders them. It replaces any earlier delay.
+    ///
+    /// A thread of this process relays the packets, singly even under [`Offload`](crate::Profile::Offload).
+    /// They are delayed after the drops, and before the queue of a slow link to their receiver.
+    pub fn delay(&self, delay: Duration, jitter: Duration) -> io::Result<()> {
+        self.end_delay()?;
+        let ports: Vec<String> = (0..self.hosts.len()).map(|host| self.port(host)).collect();
+        let relay = Relay::start(&self.switch, &ports, delay, jitter)?;
+        *self.relay.lock().expect("no holder panics") = Some(relay);
+        Ok(())
+    }
+
+    /// The packets that are still held back are lost.
+    fn end_delay(&self) -> io::Result<()> {
+        let relay = self.relay.lock().expect("no holder panics").take();
+        if relay.is_some() {
+            for host in 0..self.hosts.len() {
+                self.switch.run(&format!("tc qdisc del dev {} clsact", self.port(host)))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Sets the MTU of a host's link. Healing leaves it as it is.
     pub fn set_mtu(&self, host: usize, mtu: usize) -> io::Result<()> {
         self.on_both_ends(host, |end| format!("ip link set {end} mtu {mtu}"))
@@ -85,8 +111,9 @@ impl Network {
             .try_for_each(|host| self.switch.run(&format!("bridge link set dev {} mcast_flood off", self.port(host))))
     }
 
-    /// Ends all drops and slow links.
+    /// Ends all drops, delays and slow links.
     pub fn heal(&self) -> io::Result<()> {
+        self.end_delay()?;
         self.switch.run("nft flush ruleset")?;
         (0..self.hosts.len()).try_for_each(|host| {
             self.on_both_ends(host, |end| {

@@ -3,7 +3,8 @@
 //! Each host is a network namespace whose `eth0` is a veth to a bridge in a namespace of its own.
 //! Nothing routes out. All of it belongs to a fresh user namespace, so it needs no root, and is
 //! held only by descriptors and by processes that die with their maker, so nothing can be left
-//! behind. It needs `ip`, `ethtool` for [`Profile::Wire`], and `nft` and `tc` for faults.
+//! behind. It needs `ip`, `ethtool` for [`Profile::Wire`], and `nft` and `tc` for faults. A
+//! [delay](Network::delay) also needs `/dev/net/tun`.
 //!
 //! ```no_run
 //! use vcast_testnet::{Network, Process, Profile};
@@ -22,6 +23,7 @@ mod faults;
 mod namespace;
 mod network;
 mod process;
+mod relay;
 mod sandbox;
 
 pub use network::{INTERFACE, Network, Profile};

@@ -5,10 +5,12 @@ use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::process::Command;
+use std::sync::Mutex;
 
 use nix::sched::{CloneFlags, setns};
 
 use crate::namespace::Namespace;
+use crate::relay::Relay;
 
 /// The name of every host's network interface.
 pub const INTERFACE: &str = "eth0";
@@ -44,6 +46,7 @@ pub enum Profile {
 pub struct Network {
     pub(crate) switch: Namespace,
     pub(crate) hosts: Vec<Namespace>,
+    pub(crate) relay: Mutex<Option<Relay>>,
 }
 
 impl Network {
@@ -61,7 +64,7 @@ impl Network {
         if hosts > MOST_HOSTS {
             return Err(io::Error::other(format!("a test network has at most {MOST_HOSTS} hosts")));
         }
-        let mut network = Self { switch, hosts: Vec::new() };
+        let mut network = Self { switch, hosts: Vec::new(), relay: Mutex::new(None) };
         network.switch.run(SWITCH)?;
         for _ in 0..hosts {
             network.add_host(profile)?;

@@ -123,6 +123,39 @@ fn a_slow_link_limits_the_rate() {
 }
 
 #[test]
+#[ignore = "needs user namespaces, /dev/net/tun, ip, ethtool, nft and tc"]
+fn a_delay_keeps_the_order_and_jitter_does_not() {
+    Lab::run(|lab, network| {
+        let sent: Vec<u8> = (0..100).collect();
+        let sender = network.on(0, || UdpSocket::bind((network.ipv4(0), 0))).unwrap();
+        lab.sockets[1].set_read_timeout(Some(Duration::from_secs(10))).unwrap();
+        let carry = || {
+            for number in &sent {
+                sender.send_to(&[*number], (GROUP, PORT)).unwrap();
+            }
+            let mut arrived = vec![0; sent.len()];
+            for number in arrived.chunks_mut(1) {
+                lab.sockets[1].recv(number).unwrap();
+            }
+            arrived
+        };
+        let (delay, start) = (Duration::from_secs(1), Instant::now());
+        network.delay(delay, Duration::ZERO).unwrap();
+        assert_eq!(carry(), sent);
+        assert!(start.elapsed() >= delay);
+
+        network.delay(Duration::ZERO, delay).unwrap();
+        let mut arrived = carry();
+        assert_ne!(arrived, sent);
+        arrived.sort_unstable();
+        assert_eq!(arrived, sent);
+
+        network.heal().unwrap();
+        assert_eq!(carry(), sent);
+    });
+}
+
+#[test]
 #[ignore = "needs user namespaces, ip and ethtool"]
 fn nothing_routes_out() {
     Lab::run(|lab, _| {

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::cast::{Cast, PATIENCE};
 use super::ledger::{Lap, Outcome, disagreements};
 use super::{JOINER, Load, parse_seconds};
+use crate::options::Latency;
 
 /// A transfer slower than this, in bytes a second, is taken to be stuck.
 const SLOWEST: u64 = 4 << 20;
@@ -25,6 +26,8 @@ pub struct Options {
     seconds: Duration,
     #[command(flatten)]
     load: Load,
+    #[command(flatten)]
+    latency: Latency,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -48,6 +51,7 @@ pub struct Summary {
 pub fn measure(options: &Options) -> Result<Summary> {
     let (state_bytes, founders) = (options.state.as_u64(), &[0, 1, 2]);
     let mut cast = Cast::found(options.load, Some(state_bytes))?;
+    options.latency.apply(&cast.network)?;
     let before = cast.quiet_lap(founders, options.seconds)?;
     let began = Instant::now();
     cast.join(JOINER)?;
