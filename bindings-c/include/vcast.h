@@ -142,6 +142,12 @@ typedef enum vcast_reason {
   VCAST_REASON_NO_HOST = 211,
   // Warning: a topic has more active publishers than a node follows at once.
   VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
+  // Warning: a donor is writing no state.
+  VCAST_REASON_SLOW_DONOR = 230,
+  // Warning: a donor gave up on a state transfer.
+  VCAST_REASON_DONOR_GAVE_UP = 231,
+  // Warning: the group keeps state, and this member joined without it.
+  VCAST_REASON_JOINED_WITHOUT_STATE = 232,
   // Refusal: a running process has this name.
   VCAST_REASON_NAME_TAKEN = 300,
   // Refusal: the view is as large as it can be.

@@ -56,6 +56,12 @@ pub enum vcast_reason {
     VCAST_REASON_NO_HOST = 211,
     /// Warning: a topic has more active publishers than a node follows at once.
     VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
+    /// Warning: a donor is writing no state.
+    VCAST_REASON_SLOW_DONOR = 230,
+    /// Warning: a donor gave up on a state transfer.
+    VCAST_REASON_DONOR_GAVE_UP = 231,
+    /// Warning: the group keeps state, and this member joined without it.
+    VCAST_REASON_JOINED_WITHOUT_STATE = 232,
 
     /// Refusal: a running process has this name.
     VCAST_REASON_NAME_TAKEN = 300,
@@ -90,6 +96,9 @@ impl From<&Warning> for vcast_reason {
     fn from(warning: &Warning) -> Self {
         match warning {
             Warning::SlowMember(_) => VCAST_REASON_SLOW_MEMBER,
+            Warning::SlowDonor { .. } => VCAST_REASON_SLOW_DONOR,
+            Warning::DonorGaveUp { .. } => VCAST_REASON_DONOR_GAVE_UP,
+            Warning::JoinedWithoutState(_) => VCAST_REASON_JOINED_WITHOUT_STATE,
             Warning::MulticastLost(_) => VCAST_REASON_MULTICAST_LOST,
             Warning::MulticastBack(_) => VCAST_REASON_MULTICAST_BACK,
             Warning::SmallPath { .. } => VCAST_REASON_SMALL_PATH,
@@ -114,7 +123,7 @@ impl From<&Refusal> for vcast_reason {
             Refusal::NameTaken { .. } => VCAST_REASON_NAME_TAKEN,
             Refusal::GroupFull => VCAST_REASON_GROUP_FULL,
             Refusal::Differs(_) => VCAST_REASON_DIFFERS,
-            Refusal::NoState => VCAST_REASON_NO_STATE,
+            Refusal::NoState { .. } => VCAST_REASON_NO_STATE,
             Refusal::NoMemory(_) => VCAST_REASON_NO_MEMORY,
             _ => VCAST_REASON_OTHER,
         }

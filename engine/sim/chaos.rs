@@ -295,7 +295,11 @@ impl Chaos {
             calm = if world.is_settled() { calm + 1 } else { 0 };
             calm > hold
         })?;
-        match world.ended.iter().filter_map(|told| told.refusal.as_ref()).find(|&refusal| *refusal != Refusal::NoState)
+        match world
+            .ended
+            .iter()
+            .filter_map(|told| told.refusal.as_ref())
+            .find(|&refusal| !matches!(refusal, Refusal::NoState { .. }))
         {
             Some(refusal) => Err(format!("Refusal: {refusal}")),
             None => Ok(()),
@@ -309,7 +313,7 @@ fn restart(world: &mut World, host: Host) {
         return;
     }
     let setup = &mut world.setups[host];
-    setup.settings.stateful &= world.ended[host].refusal != Some(Refusal::NoState);
+    setup.settings.stateful &= !matches!(world.ended[host].refusal, Some(Refusal::NoState { .. }));
     if setup.seeds.is_empty() && world.rng.chance(0.3) {
         setup.settings.address.set_port(setup.settings.address.port() + 1);
     }

@@ -36,6 +36,8 @@ pub enum Rule {
     StateKeepsQuorum,
     /// A joiner spills runs and frees its rings while its state arrives.
     JoinerSpills,
+    /// A joiner whose transfer failed is given the next donor.
+    DonorsRotate,
     /// A process backs one founding at a time.
     OneFounding,
     /// An ancestor beats its refounded descendant.

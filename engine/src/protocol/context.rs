@@ -48,6 +48,8 @@ pub struct Context {
     pub id: Incarnation,
     /// The incarnation of the life before this one.
     pub previous: Option<Incarnation>,
+    /// How many state transfers to this process have failed since one was last complete.
+    pub failed_transfers: u32,
     pub link: Link,
     pub notices: Notices,
     pub wakes: Wakes,
@@ -73,6 +75,7 @@ impl Context {
             life: Arc::default(),
             id,
             previous: None,
+            failed_transfers: 0,
             link,
             notices: Notices::default(),
             wakes: Wakes::default(),
@@ -92,12 +95,24 @@ impl Context {
     /// Starts a new life, and tells the application how the last one ended. Returns the readers of the new log.
     pub fn next_life(&mut self, departure: Departure) -> io::Result<[Reader; 2]> {
         self.shared.tally.exclusions.add(1);
+        if departure.reason == Some(Reason::DonorLost) {
+            self.failed_transfers = self.failed_transfers.saturating_add(1);
+        }
         self.previous = Some(self.id);
         self.reincarnate();
         self.life = Arc::new(Life { number: self.life.number.wrapping_add(1), ..Life::default() });
         let (log, readers) = self.new_log()?;
         self.notices.push(Notice::Excluded(Box::new((departure, log))));
         Ok(readers)
+    }
+
+    /// For how many ticks a new life waits before it asks for state. Each attempt costs a donor a snapshot, and a
+    /// joiner's costs the group two views, so the wait doubles from the second failure on.
+    pub fn transfer_backoff(&self) -> u32 {
+        match self.failed_transfers {
+            0 | 1 => 0,
+            failures => 2 << failures.min(7),
+        }
     }
 
     #[inline]
@@ -191,6 +206,8 @@ impl Context {
             multicast: settings.multicast.is_some(),
             stateful: settings.stateful,
             tick: settings.tick().as_micros() as u32,
+            slow_timeout_ms: settings.slow_timeout.as_micros().div_ceil(1000) as u32,
+            failed_transfers: self.failed_transfers,
         }
     }
 

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::context::Context;
-use crate::wire::control::{Decision, Member, Terms};
+use crate::wire::control::{Decision, Health, Member, Profile, Running, Terms};
 use crate::wire::ids::{LineageId, MAX_MEMBERS, Rank, ViewNumber};
 
 /// A numbered list of members, on which all of them agree.
@@ -250,11 +250,33 @@ pub enum Refusal {
     #[error("{0} in the running group; give all members the same")]
     Differs(Difference),
     /// No member could give this one state.
-    #[error("no member of the running group keeps state to transfer; join without state, or restart the group with it")]
-    NoState,
+    #[error(
+        "no member of the running group keeps state to transfer: it has {member:?} at {address}{}, without state; \
+         stop those members, and run them with state or as listeners (`vcast cat --listen`), or else join without state",
+        if *others == 0 { String::new() } else { format!(" and {others} more") }
+    )]
+    NoState {
+        /// The name of a member that keeps the group running without state.
+        member: String,
+        /// Where that member is.
+        address: SocketAddr,
+        /// How many more such members there are.
+        others: usize,
+    },
     /// A ring could not be mapped.
     #[error("cannot map a ring ({0}); lower ring_size, or raise the process's memory limits")]
     NoMemory(String),
+}
+
+impl Refusal {
+    /// The refusal of a process that wants state, if `member` says that its settled group has none.
+    pub(super) fn for_lack_of_state(cx: &Context, member: &Profile, group: &Running) -> Option<Self> {
+        (cx.settings.stateful && group.health == Health::Quorate && !group.stateful).then(|| Self::NoState {
+            member: member.member.to_string(),
+            address: member.address,
+            others: group.size.saturating_sub(1).into(),
+        })
+    }
 }
 
 impl From<std::io::Error> for Refusal {
@@ -270,6 +292,18 @@ impl From<std::io::Error> for Refusal {
 pub enum Warning {
     #[error("{0} is holding up the group: its application reads no events, and it will be excluded unless it does")]
     SlowMember(Member),
+    #[error(
+        "{donor} is writing no state for {joiner}, which will try again unless it does; answer each StateRequest sooner, or raise slow_timeout"
+    )]
+    SlowDonor { donor: Member, joiner: Member },
+    #[error(
+        "{donor} gave up on the state for {joiner}, which will try again; finish the writer of each StateRequest, and raise backlog if a listener's state does not fit"
+    )]
+    DonorGaveUp { donor: Member, joiner: Member },
+    #[error(
+        "{0} keeps state, but this member joined without it, so it gets none and can give none; join with state, or else send-only or as a listener (`vcast cat --listen`)"
+    )]
+    JoinedWithoutState(Member),
     #[error("multicast does not reach {0}; using unicast until it does (check IGMP snooping and firewalls)")]
     MulticastLost(Member),
     #[error("multicast reaches {0} again")]

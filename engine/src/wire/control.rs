@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +49,17 @@ pub struct Profile {
     pub stateful: bool,
     /// Its tick in microseconds, which spaces its heartbeats.
     pub tick: u32,
+    /// Its `slow_timeout` in milliseconds: how long it is willing to be held up.
+    pub slow_timeout_ms: u32,
+    /// How many of its state transfers in a row have failed. This picks its next donor.
+    pub failed_transfers: u32,
+}
+
+impl Profile {
+    /// How long the member is willing to be held up by an application.
+    pub fn slow_timeout(&self) -> Duration {
+        Duration::from_millis(self.slow_timeout_ms.into())
+    }
 }
 
 /// A lineage. When two meet, the lesser wins, so an ancestor beats its descendants.

@@ -39,7 +39,8 @@ fn a_running_group_refuses_a_joiner_that_does_not_fit() {
         }
     };
     assert!(matches!(refusal("a", &[], Founders(2).into()), Refusal::NameTaken { .. }));
-    assert_eq!(refusal("b", &[], Founders(2).with_state()), Refusal::NoState);
+    let no_state = refusal("b", &[], Founders(2).with_state());
+    assert!(matches!(&no_state, Refusal::NoState { member, others: 0, .. } if member == "a"), "{no_state}");
     assert!(
         refusal("c", &[("ring_size", "1 MiB")], Founders(2).into()).to_string().starts_with("ring_size is 1048576")
     );

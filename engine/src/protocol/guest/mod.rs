@@ -24,7 +24,7 @@ use super::snapshot::{Seat, State};
 use super::time::Time;
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
-use crate::wire::control::{Control, Decision, Dismissal, Health, Hello, Standing, Terms, Visit};
+use crate::wire::control::{Control, Decision, Dismissal, Hello, Standing, Terms, Visit};
 use crate::wire::frame::Order;
 use crate::wire::ids::{Rank, ViewId, ViewNumber};
 use crate::wire::note::Note;
@@ -157,9 +157,8 @@ impl Guest {
         }
         let (ours, theirs) = (self.cx.terms(), hello.terms);
         let needed = Terms { available: theirs.available, service: ours.service || theirs.service, ..ours };
-        let stateless = self.cx.settings.stateful && running.health == Health::Quorate && !running.stateful;
         let differs = Difference::between(needed, theirs).map(Refusal::Differs);
-        if let Some(refusal) = differs.or(stateless.then_some(Refusal::NoState)) {
+        if let Some(refusal) = differs.or_else(|| Refusal::for_lack_of_state(&self.cx, &hello.profile, &running)) {
             self.stop(Notice::Refused(Box::new(refusal)));
         } else if self
             .host

@@ -244,6 +244,9 @@ impl Line {
             while let Some((kind, body, _)) = frame::split(log.unscheduled()).filter(|_| self.state_end.is_none()) {
                 self.state_end = Some(kind).filter(|&kind| kind != Kind::Piece);
                 log.scheduled += PREFIX_LEN + body.len();
+                if kind == Kind::End {
+                    cx.failed_transfers = 0;
+                }
             }
         }
         self.inward.iter_mut().flatten().for_each(|inflow| inflow.advance(now));

@@ -79,8 +79,7 @@ fn room_to_await(seats: &[Seat]) -> usize {
 
 /// Seats as many of `joiners` as may enter now. The others wait for a later view.
 pub fn admit(seats: &mut Vec<Seat>, joiners: Vec<Profile>) {
-    // The oldest has the token to look after, so the next one gives the state.
-    let donor = seats.iter().filter(|seat| holds_state(seat)).take(2).last().map(|seat| seat.profile.member.id);
+    let donors: Vec<_> = seats.iter().filter(|seat| holds_state(seat)).map(|seat| seat.profile.member.id).collect();
     // Joiners that never arrive must not cost the others their quorum.
     let most = if obey(Rule::StateKeepsQuorum) { MAX_MEMBERS.min(2 * seats.len()) } else { MAX_MEMBERS };
     for joiner in joiners {
@@ -91,8 +90,10 @@ pub fn admit(seats: &mut Vec<Seat>, joiners: Vec<Profile>) {
         }
         if !joiner.stateful {
             seats.push(new_seat(joiner, None));
-        } else if donor.is_some() && room_to_await(seats) > 0 {
-            seats.push(new_seat(joiner, donor));
+        } else if !donors.is_empty() && room_to_await(seats) > 0 {
+            // The oldest has the token to look after, so the next one is asked first. Each failure moves on by one.
+            let failures = if obey(Rule::DonorsRotate) { joiner.failed_transfers as usize } else { 0 };
+            seats.push(new_seat(joiner, Some(donors[(1 + failures) % donors.len()])));
         }
     }
 }

@@ -72,8 +72,8 @@ impl Seeker {
         };
         let (target, before) = (Self::target(contacts), self.seeking);
         self.seeking.would_found = target.is_none() && self.ticks >= listen;
-        self.seeking.ready =
-            target.filter(|(best, answering)| *answering >= best.size.into()).map(|(best, _)| best.view());
+        let reachable = target.filter(|(best, answering)| *answering >= best.size.into());
+        self.seeking.ready = reachable.filter(|_| self.ticks >= cx.transfer_backoff()).map(|(best, _)| best.view());
         if let Some(view) = self.seeking.ready
             && !self.court(view)
         {
@@ -240,7 +240,7 @@ impl Seeker {
         } else if settled && usize::from(running.size) >= MAX_MEMBERS && self.ticks > 2 * TICKS_TO_SUSPECT {
             Some(Refusal::GroupFull)
         } else {
-            (running.health == Health::Quorate && cx.settings.stateful && !running.stateful).then_some(Refusal::NoState)
+            Refusal::for_lack_of_state(cx, other, &running)
         }
     }
 }
