@@ -11,7 +11,7 @@ fn main() -> Result<(), vcast::Error> {
         match events.recv()? {
             Event::View(view) => println!("{view}"),
             Event::Message(message) => {
-                println!("{}: {}", message.sender(), String::from_utf8_lossy(message.bytes()));
+                println!("{}: {}", message.sender(), message.text());
                 greetings += 1;
             }
             _ => {}

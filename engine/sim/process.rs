@@ -115,7 +115,7 @@ impl Process {
         let keys = setup.sealed.then(|| Keyring::from_bytes(&[[7; 32]]).expect("one key makes a keyring"));
         let (mut participant, outbox, inbox) =
             Participant::new(Time(0), settings.clone(), &Default::default(), keys, seed).expect("a ring can be mapped");
-        participant.set_seeds(setup.seeds.clone());
+        participant.set_seeds(setup.seeds.clone().into());
         let me = around.journal.enrol(participant.life().1, &settings.name, settings.send_only);
         let application = Application::new(me, settings.clone(), setup.habits.clone(), (outbox, inbox), rng);
         while around.network.take(around.now, host).is_some() {}

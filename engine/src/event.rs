@@ -96,6 +96,11 @@ impl<'a> Message<'a> {
         self.bytes
     }
 
+    /// What was sent, as text. Bytes that are not UTF-8 become U+FFFD.
+    pub fn text(&self) -> std::borrow::Cow<'a, str> {
+        String::from_utf8_lossy(self.bytes)
+    }
+
     origin_methods!();
 }
 

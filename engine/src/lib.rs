@@ -40,6 +40,7 @@ mod error;
 mod event;
 mod events;
 mod group;
+mod host_lock;
 #[doc(hidden)]
 pub mod inspect;
 mod key;
@@ -66,7 +67,7 @@ pub mod transport;
 #[doc(hidden)]
 pub mod wire;
 
-pub use config::{Config, ConfigError, DEFAULT_PORT};
+pub use config::{Config, ConfigError, DEFAULT_PORT, PEER_PORTS};
 #[doc(hidden)]
 pub use config::{check_name, split_peer};
 pub use error::Error;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use vcast::{Config, DEFAULT_PORT, split_peer};
+use vcast::{Config, split_peer};
 
 #[test]
 fn toml_and_plain_text_give_the_same_settings() {
@@ -105,12 +105,12 @@ fn a_key_file_loaded_as_config_is_not_shown() {
 #[test]
 fn peers_split_into_host_and_port() {
     for (peer, host, port) in [
-        ("node-1.example.", "node-1.example.", DEFAULT_PORT),
-        ("192.0.2.7:9", "192.0.2.7", 9),
-        ("::1", "::1", DEFAULT_PORT),
-        ("2001:db8::7:9", "2001:db8::7:9", DEFAULT_PORT),
-        ("[::1]", "::1", DEFAULT_PORT),
-        ("[fe80::1%eth0]:9", "fe80::1%eth0", 9),
+        ("node-1.example.", "node-1.example.", None),
+        ("192.0.2.7:9", "192.0.2.7", Some(9)),
+        ("::1", "::1", None),
+        ("2001:db8::7:9", "2001:db8::7:9", None),
+        ("[::1]", "::1", None),
+        ("[fe80::1%eth0]:9", "fe80::1%eth0", Some(9)),
     ] {
         assert_eq!(split_peer(peer), Ok((host, port)));
     }

@@ -1,10 +1,21 @@
 //! The examples run, and pass their own checks. `cargo test` builds them beside the tests.
 
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use vcast_testnet::{Process, Signal};
+
+fn command(example: &str) -> Command {
+    let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(example);
+    let mut command = Command::new(path);
+    command.stdout(Stdio::piped());
+    command
+}
 
 fn start(example: &str) -> Child {
-    let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(example);
-    Command::new(path).stdout(Stdio::piped()).spawn().expect("build the examples: cargo build --examples")
+    command(example).spawn().expect("build the examples: cargo build --examples")
 }
 
 fn output(child: Child) -> String {
@@ -35,4 +46,40 @@ fn work_sharing_answers_every_job_though_a_worker_dies() {
 fn two_groups_shows_no_effect_before_its_cause() {
     let text = output(start("two_groups"));
     assert!(text.contains("each of 200 invoices came after its order"), "{text}");
+}
+
+/// A running copy of the README's first program.
+struct Orders {
+    process: Process,
+    lines: Receiver<String>,
+}
+
+impl Orders {
+    fn start() -> Self {
+        let mut process = Process::spawn(&mut command("orders")).unwrap();
+        let (output, (tell, lines)) = (BufReader::new(process.stdout.take().unwrap()), channel());
+        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| tell.send(line)));
+        Self { process, lines }
+    }
+
+    /// Waits until this copy has printed the order of the process `pid`.
+    fn await_order_of(&self, pid: u32) {
+        let next = || self.lines.recv_timeout(Duration::from_secs(60)).expect("the order never came");
+        while !matches!(next(), line if line.contains(&format!("-{pid}~")) && line.ends_with(": buy 100")) {}
+    }
+}
+
+#[test]
+fn the_readme_program_prints_text_and_survives_a_restart_of_either_copy() {
+    let (_, program) = include_str!("../examples/orders.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../../README.md").contains(program));
+    let mut copies = [Orders::start(), Orders::start()];
+    copies[0].await_order_of(copies[1].process.id());
+    // The second and the third to stop are the older of the two, without which the other has no quorum.
+    for index in [0, 1, 0, 0] {
+        copies[index].process.signal(Signal::SIGINT).unwrap();
+        copies[index].process.wait().unwrap();
+        copies[index] = Orders::start();
+        copies.iter().for_each(|copy| copy.await_order_of(copies[index].process.id()));
+    }
 }

@@ -9,7 +9,7 @@ use vcast::Config;
 #[derive(Args)]
 #[command(next_help_heading = "Node")]
 pub struct NodeOptions {
-    /// This process's name in views [default: from the host's name and the pid]
+    /// This process's name in views [default: the host's name, the pid and a random part]
     #[arg(long)]
     name: Option<String>,
     /// The network interface [default: loopback, and no packet leaves the machine]
@@ -27,7 +27,7 @@ pub struct NodeOptions {
     /// Use only unicast
     #[arg(long)]
     no_multicast: bool,
-    /// The UDP port for unicast [default: 27401 if it is free, else any]
+    /// The UDP port for unicast [default: the lowest that is free from 27401 on]
     #[arg(long)]
     port: Option<String>,
     /// Where others reach this node, as behind a port mapping

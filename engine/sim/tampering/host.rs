@@ -92,7 +92,7 @@ impl Host {
         let (mut settings, domain, seed) = (settings(host, flavour), roster.domain.clone(), [seed; 32]);
         let seeds: Vec<_> = (0..2).filter(|_| settings.multicast.is_none()).map(address).collect();
         let mut seat = |hash, mut role: Box<dyn Role>, inbox| {
-            role.set_seeds(seeds.clone());
+            role.set_seeds(seeds.clone().into());
             roster.add(hash, hash.to_string(), role, inbox);
         };
         match flavour >> 4 & 3 {

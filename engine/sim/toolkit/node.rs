@@ -99,7 +99,7 @@ impl Node {
                 let (guest, counter, inbox) = Guest::new(Time(0), settings, &roster.domain, None, seed);
                 (Box::new(guest), counter, inbox)
             };
-            role.set_seeds(Vec::new());
+            role.set_seeds(Vec::new().into());
             let incarnation = role.member().map(|member| member.life().1);
             seats.push(Seat::new(&plan.settings.name, (group, part, stateful), counter, incarnation, ledger));
             roster.add(group_hash(GROUPS[group]), GROUPS[group].into(), role, inbox);

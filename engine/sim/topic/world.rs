@@ -156,7 +156,7 @@ impl World {
             Gossiper::new(self.now, (settings, terms), &Arc::default(), self.keys.clone(), seed)
                 .map_err(|error| Violation(format!("cannot map the rings of node {index}: {error}")))?;
         if !self.config.multicast {
-            gossiper.set_seeds(vec![address(0), address(1)]);
+            gossiper.set_seeds(vec![address(0), address(1)].into());
         }
         self.nodes.push(Node {
             gossiper,

@@ -14,8 +14,10 @@ pub use values::{check_name, split_peer};
 
 use crate::transport::TransportKind;
 
-/// The unicast port that a node tries first, and that a peer without a port is taken to have.
+/// The unicast port that a node tries first. It takes the lowest that is free from here on.
 pub const DEFAULT_PORT: u16 = 27401;
+/// How many ports, from [`DEFAULT_PORT`] on, a peer without a port stands for.
+pub const PEER_PORTS: u16 = 8;
 
 /// A node's settings. `docs/configuration.md` describes each at more length.
 ///
@@ -30,7 +32,7 @@ pub const DEFAULT_PORT: u16 = 27401;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Config {
-    /// This process's name in views: 1 to 64 bytes. Default: made from the host name and pid.
+    /// This process's name in views: 1 to 64 bytes. Default: the host name, the pid and a random part.
     pub name: Option<String>,
     /// The network interface, by name, address or subnet. Default: loopback.
     pub interface: Option<String>,
@@ -40,7 +42,7 @@ pub struct Config {
     pub multicast: bool,
     /// The UDP port for multicast. Default: 27400.
     pub multicast_port: u16,
-    /// The UDP port for unicast; 0 takes any. Default: [`DEFAULT_PORT`] if it is free, else any.
+    /// The UDP port for unicast; 0 takes any. Default: the lowest that is free from [`DEFAULT_PORT`] on.
     pub port: Option<u16>,
     /// Up to 64 addresses to reach by unicast, each `HOST[:PORT]`.
     pub peers: Vec<String>,

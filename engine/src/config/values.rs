@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use humantime::format_duration;
 
-use super::{ConfigError, DEFAULT_PORT};
+use super::ConfigError;
 use crate::transport::TransportKind;
 
 type Result<T = ()> = std::result::Result<T, ConfigError>;
@@ -113,19 +113,19 @@ pub fn check_name(what: &str, name: &str) -> Result {
     require(!name.contains(char::is_control), format!("the {what} name {name:?} has control characters; remove them"))
 }
 
-/// Splits `HOST[:PORT]` into a host without brackets and a port, by default [`DEFAULT_PORT`].
+/// Splits `HOST[:PORT]` into a host without brackets and its port, if it has one.
 ///
 /// An IPv6 address needs brackets only when a port follows it.
-pub fn split_peer(peer: &str) -> Result<(&str, u16)> {
+pub fn split_peer(peer: &str) -> Result<(&str, Option<u16>)> {
     let (host, port) = match peer.rsplit_once(':') {
-        Some((host, port)) if !is_ipv6(peer) && !peer.ends_with(']') => (host, port.parse().ok()),
-        _ => (peer, Some(DEFAULT_PORT)),
+        Some((host, port)) if !is_ipv6(peer) && !peer.ends_with(']') => (host, port.parse().ok().map(Some)),
+        _ => (peer, Some(None)),
     };
     let host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
         Some(inner) => is_ipv6(inner).then_some(inner),
         None => (is_ipv6(peer) || is_host_name(host)).then_some(host),
     };
-    host.zip(port.filter(|&port| port != 0)).ok_or_else(|| {
+    host.zip(port.filter(|&port| port != Some(0))).ok_or_else(|| {
         invalid(peer, "HOST or HOST:PORT, such as \"node1\", \"192.0.2.7:27401\" or \"[2001:db8::7]:27401\"")
     })
 }

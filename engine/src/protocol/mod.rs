@@ -20,6 +20,7 @@ mod path;
 pub mod report;
 mod role;
 pub mod roster;
+pub mod seeds;
 mod session;
 pub mod settings;
 pub mod snapshot;

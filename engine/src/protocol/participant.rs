@@ -17,6 +17,7 @@ use super::membership::seeker::Seeker;
 use super::notice::Notice;
 use super::report::{Reason, Refusal};
 use super::role::Role;
+use super::seeds::{SeedScan, Seeds};
 use super::session::{Ending, Session};
 use super::settings::Settings;
 use super::snapshot::Seat;
@@ -90,6 +91,11 @@ impl Participant {
             Phase::Running(session) => session.force(),
             _ => false,
         }
+    }
+
+    /// Checks the absent members that a blocked group has asked this seeker about.
+    pub fn check_absent(&mut self, has_ended: impl Fn(&str) -> bool) {
+        self.contacts.restarts.check(has_ended);
     }
 
     pub fn current_life(&self) -> &Arc<Life> {
@@ -279,8 +285,8 @@ impl Role for Participant {
         &mut self.cx
     }
 
-    fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
-        self.contacts.seeds = Some(seeds);
+    fn set_seeds(&mut self, seeds: Seeds) {
+        self.contacts.seeds = SeedScan::new(seeds);
     }
 
     fn leave(&mut self) {

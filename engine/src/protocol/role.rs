@@ -8,6 +8,7 @@ use super::app::Shared;
 use super::context::{Context, Wakes};
 use super::link::Outlet;
 use super::notice::Notice;
+use super::seeds::Seeds;
 use super::snapshot::Seat;
 use super::time::Time;
 use crate::Keyring;
@@ -25,8 +26,8 @@ pub trait Role: Send {
         &self.context().shared
     }
 
-    /// Gives the addresses at which to look for others. Until then, there may be some.
-    fn set_seeds(&mut self, seeds: Vec<SocketAddr>);
+    /// Gives the addresses at which to look for others. Until they are complete, there may be more.
+    fn set_seeds(&mut self, seeds: Seeds);
 
     fn set_keys(&mut self, keys: &Keyring) {
         self.context_mut().set_keys(keys);

@@ -144,6 +144,11 @@ impl Roster {
         self.seats.iter_mut().map(|seat| &mut seat.role)
     }
 
+    /// Every member of a group. Those that rest go on resting.
+    pub fn members(&mut self) -> impl Iterator<Item = &mut super::Participant> {
+        self.seats.iter_mut().filter_map(|seat| seat.role.member())
+    }
+
     pub fn is_done(&self) -> bool {
         self.seats.iter().all(|seat| seat.role.is_done())
     }

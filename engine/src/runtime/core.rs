@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
@@ -11,9 +11,11 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::engine::{Engine, Parts};
 use super::hub::{Hub, Signal};
+use super::name::Name;
 use super::network::{self, NodeInfo};
 use super::poller::Poller;
-use super::upkeep;
+use super::resolver;
+use super::upkeep::{self, Task};
 use crate::protocol::app::{Item, SendError, Shared};
 use crate::transport::Interface;
 use crate::{Config, Error, Keyring};
@@ -44,7 +46,7 @@ pub struct Core {
     pub poller: OnceLock<Poller>,
     busy_poll: bool,
     driver: Driver,
-    _upkeep: Option<SyncSender<()>>,
+    _upkeep: Vec<Task>,
 }
 
 /// Starts a thread that takes none of the process's signals.
@@ -57,7 +59,7 @@ pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
 
 /// Makes the engine, on the thread that will drive it.
 fn open(parts: Parts, interface: &Interface) -> Result<(Engine, NodeInfo), Error> {
-    let (transport, info) = network::open(&parts.config, interface, parts.hub.engine_bell.as_fd())?;
+    let (transport, info) = network::open(&parts.config, &parts.name.text, interface, parts.hub.engine_bell.as_fd())?;
     if let Some(id) = parts.config.pin
         && !(id < libc::CPU_SETSIZE as usize && core_affinity::set_for_current(core_affinity::CoreId { id }))
     {
@@ -77,15 +79,15 @@ impl Core {
         config.validate()?;
         let interface = network::choose_interface(&config)?;
         let keys = config.key_file.as_ref().map(Keyring::load).transpose()?;
-        let seeds = upkeep::literal_seeds(&config, &interface)?;
+        let name = Name::new(&config)?;
         let (hub, commands) = Hub::new()?;
         let (hub, busy_poll) = (Arc::new(hub), config.busy_poll);
-        let needs_upkeep = keys.is_some() || seeds.is_none();
-        let upkeep = needs_upkeep
-            .then(|| upkeep::start(hub.clone(), config.clone(), interface.clone(), keys.clone()))
-            .transpose()?;
+        let (seeds, mut upkeep) = resolver::start(&hub, &config, &interface)?;
+        if let (Some(path), Some(keys)) = (&config.key_file, &keys) {
+            upkeep.push(upkeep::reload_keys(hub.clone(), path.clone(), keys.clone())?);
+        }
         let (queue, events) = rtrb::RingBuffer::new(QUEUE_LEN);
-        let parts = Parts { hub: hub.clone(), commands, queue, config, keys, seeds };
+        let parts = Parts { hub: hub.clone(), commands, queue, config, name, keys, seeds };
 
         let (driver, info) = if mode == Mode::Inline {
             let (engine, info) = open(parts, &interface)?;

@@ -1,20 +1,23 @@
 //! The duty cycle, and what to do between cycles.
 
+mod host;
 mod monitor;
 
 use std::io;
-use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use self::host::Host;
 use self::monitor::Monitor;
 use super::hub::{Command, Hub};
+use super::name::Name;
 use super::network::{self, NodeInfo};
 use crate::protocol::app::{Counter, Inbox, Item, Outbox};
 use crate::protocol::roster::Roster;
+use crate::protocol::seeds::Seeds;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, Terms, topic_hash};
@@ -34,7 +37,8 @@ pub struct Parts {
     pub queue: rtrb::Producer<Item>,
     pub config: Config,
     pub keys: Option<Keyring>,
-    pub seeds: Option<Vec<SocketAddr>>,
+    pub name: Name,
+    pub seeds: Seeds,
 }
 
 pub struct Engine {
@@ -45,6 +49,7 @@ pub struct Engine {
     /// The other end of the queue, once the application has dropped its events.
     abandoned: Option<rtrb::Consumer<Item>>,
     monitor: Monitor,
+    host: Host,
     closing: bool,
     origin: Instant,
     /// When the latest cycle ran.
@@ -62,6 +67,7 @@ impl Engine {
             roster: Roster::default(),
             abandoned: None,
             monitor: Monitor::new(),
+            host: Host::default(),
             closing: false,
             origin,
             now,
@@ -121,9 +127,7 @@ impl Engine {
     }
 
     fn seat(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) {
-        if let Some(seeds) = &self.parts.seeds {
-            role.set_seeds(seeds.clone());
-        }
+        role.set_seeds(self.parts.seeds.clone());
         self.roster.add(hash, name, role, inbox);
     }
 
@@ -132,11 +136,9 @@ impl Engine {
         self.parts.keys = Some(keys);
     }
 
-    pub fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
-        if self.parts.seeds.as_ref() != Some(&seeds) {
-            self.roster.roles().for_each(|role| role.set_seeds(seeds.clone()));
-            self.parts.seeds = Some(seeds);
-        }
+    pub fn set_seeds(&mut self, seeds: Seeds) {
+        self.roster.roles().for_each(|role| role.set_seeds(seeds.clone()));
+        self.parts.seeds = seeds;
     }
 
     /// Discards events from now on, so that they hold nobody up.
@@ -177,6 +179,7 @@ impl Engine {
         }
         self.now = self.clock();
         self.watch();
+        self.tend_host();
         self.roster.advance(self.now);
         let mut carried_data = self.roster.transmit(self.now, &mut self.transport);
         if carried_data {

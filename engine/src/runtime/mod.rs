@@ -3,9 +3,11 @@
 mod core;
 mod engine;
 mod hub;
+mod name;
 pub(crate) mod network;
 mod poller;
 mod queue;
+mod resolver;
 mod upkeep;
 
 pub(crate) use self::core::{Core, Mode};

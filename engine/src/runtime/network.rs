@@ -2,13 +2,12 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
 use crate::protocol::settings::{Settings, group_hash};
 use crate::transport::{self, Interface, Options, Transport, TransportKind};
-use crate::{Config, DEFAULT_PORT, Error, Join};
+use crate::{Config, DEFAULT_PORT, Error, Join, PEER_PORTS};
 
 /// Groups share this many multicast addresses, because one socket can join only 20.
 const MULTICAST_ADDRESSES: u32 = 16;
@@ -47,6 +46,7 @@ pub fn choose_interface(config: &Config) -> Result<Interface, Error> {
 /// Opens the transport, and says what it was granted.
 pub fn open(
     config: &Config,
+    name: &str,
     interface: &Interface,
     wake: BorrowedFd<'_>,
 ) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
@@ -63,7 +63,7 @@ pub fn open(
     let transport = transport::open(&options, wake)?;
     let granted = transport.info();
     let info = NodeInfo {
-        name: config.name.clone().unwrap_or_else(default_name),
+        name: name.to_owned(),
         interface: interface.name.clone(),
         address: config.advertise.unwrap_or(granted.local),
         local_address: granted.local,
@@ -80,18 +80,15 @@ pub fn open(
             "the kernel granted a socket buffer of {granted} bytes; for full speed, run: sysctl -w net.core.rmem_max={asked} net.core.wmem_max={asked}"
         );
     }
-    Ok((transport, info))
-}
-
-/// The host's name and the process's id, and a count after the process's first node.
-fn default_name() -> String {
-    static NODES: AtomicU32 = AtomicU32::new(0);
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    let host: String = host.to_string_lossy().chars().filter(char::is_ascii_graphic).take(40).collect();
-    match NODES.fetch_add(1, Relaxed) {
-        0 => format!("{host}-{}", std::process::id()),
-        earlier => format!("{host}-{}-{earlier}", std::process::id()),
+    let is_covered = (DEFAULT_PORT..DEFAULT_PORT + PEER_PORTS).contains(&info.local_address.port());
+    if config.port.is_none() && !info.multicast && !is_covered {
+        tracing::warn!(
+            "the {PEER_PORTS} ports that a peer without a port stands for are all taken, so this node is at {}; \
+             set port, and give it in the others' peers",
+            info.local_address
+        );
     }
+    Ok((transport, info))
 }
 
 /// An address of site scope for `group`, in the family of `local`.

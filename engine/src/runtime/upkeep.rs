@@ -1,110 +1,51 @@
-//! The work that may block, and so has a thread of its own: looking up peers and reloading keys.
+//! Work that may block, and so is repeated on a thread of its own, such as reloading keys.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use super::hub::Hub;
-use crate::transport::Interface;
-use crate::{Config, Error, Keyring, split_peer};
+use crate::Keyring;
 
 const PERIOD: Duration = Duration::from_secs(1);
-const MOST_SEEDS: usize = 256;
 
-/// Whether a node on `interface` can send to `address`.
-fn reaches(interface: &Interface, address: IpAddr) -> bool {
-    address.is_ipv4() == interface.address.is_ipv4() && (address.is_loopback() || !interface.loopback)
+/// A thread that repeats some work, and ends when this is dropped.
+pub struct Task {
+    _alive: SyncSender<()>,
 }
 
-/// The peers' addresses, if none of them needs a look-up.
-pub fn literal_seeds(config: &Config, interface: &Interface) -> Result<Option<Vec<SocketAddr>>, Error> {
-    let mut seeds = Vec::new();
-    for peer in &config.peers {
-        let (host, port) = split_peer(peer)?;
-        let address = host.parse::<IpAddr>().ok();
-        if address.is_some_and(|address| !reaches(interface, address)) {
-            return Err(Error::UnreachablePeer {
-                peer: peer.clone(),
-                interface: interface.name.clone(),
-                address: interface.address,
-            });
-        }
-        seeds.push(address.map(|address| SocketAddr::new(address, port)));
-    }
-    Ok(seeds.into_iter().collect())
-}
-
-struct Upkeep {
-    hub: Arc<Hub>,
-    config: Config,
-    interface: Interface,
-    /// Each peer's latest addresses, which are kept while its name does not resolve.
-    found: Vec<Vec<SocketAddr>>,
-    keys: Option<Keyring>,
-    complaints: Vec<String>,
-}
-
-/// Starts the thread, which ends when the result is dropped.
-pub fn start(
-    hub: Arc<Hub>,
-    config: Config,
-    interface: Interface,
-    keys: Option<Keyring>,
-) -> std::io::Result<SyncSender<()>> {
+/// Runs `work` at once, and then after each pause. A complaint is logged when it differs from the one before.
+pub fn repeat(name: &str, mut work: impl FnMut() -> Result<(), String> + Send + 'static) -> io::Result<Task> {
     let (alive, ended) = sync_channel(0);
-    let mut upkeep =
-        Upkeep { hub, found: vec![Vec::new(); config.peers.len()], config, interface, keys, complaints: Vec::new() };
-    super::core::spawn("vcast-upkeep", move || {
+    super::core::spawn(name, move || {
+        let mut before = Ok(());
         loop {
-            upkeep.run();
+            let outcome = work();
+            if let Err(complaint) = &outcome
+                && outcome != before
+            {
+                tracing::warn!("{complaint}");
+            }
+            before = outcome;
             if ended.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout) {
                 return;
             }
         }
     })?;
-    Ok(alive)
+    Ok(Task { _alive: alive })
 }
 
-impl Upkeep {
-    fn run(&mut self) {
-        let complaints: Vec<_> = self.reload_keys().into_iter().chain(self.resolve()).collect();
-        for complaint in complaints.iter().filter(|complaint| !self.complaints.contains(complaint)) {
-            tracing::warn!("{complaint}");
+/// Gives the engine the keys in the file at `path` whenever they differ from those `in_use`.
+pub fn reload_keys(hub: Arc<Hub>, path: PathBuf, mut in_use: Keyring) -> io::Result<Task> {
+    repeat("vcast-keys", move || {
+        let keys = Keyring::load(&path).map_err(|error| format!("keeping the keys in use: {error}"))?;
+        if keys != in_use {
+            tracing::info!("the key file has changed; using its keys");
+            in_use = keys.clone();
+            hub.post(move |engine| engine.set_keys(keys));
         }
-        self.complaints = complaints;
-    }
-
-    fn reload_keys(&mut self) -> Option<String> {
-        match Keyring::load(self.config.key_file.as_ref()?) {
-            Ok(keys) if self.keys.as_ref() == Some(&keys) => {}
-            Ok(keys) => {
-                tracing::info!("the key file has changed; using its keys");
-                self.keys = Some(keys.clone());
-                self.hub.post(move |engine| engine.set_keys(keys));
-            }
-            Err(error) => return Some(format!("keeping the keys in use: {error}")),
-        }
-        None
-    }
-
-    fn resolve(&mut self) -> Vec<String> {
-        let mut complaints = Vec::new();
-        for (peer, found) in self.config.peers.iter().zip(&mut self.found) {
-            let all = split_peer(peer).ok().and_then(|place| place.to_socket_addrs().ok());
-            let usable: Vec<_> =
-                all.into_iter().flatten().filter(|address| reaches(&self.interface, address.ip())).collect();
-            if usable.is_empty() {
-                let Interface { name, address, .. } = &self.interface;
-                complaints.push(format!(
-                    "peer {peer:?} has no address that {name} ({address}) can reach; check the name and the interface"
-                ));
-            } else {
-                *found = usable;
-            }
-        }
-        let seeds = self.found.iter().flatten().copied().take(MOST_SEEDS).collect();
-        self.hub.try_post(move |engine| engine.set_seeds(seeds));
-        complaints
-    }
+        Ok(())
+    })
 }

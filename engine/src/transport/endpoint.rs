@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use socket2::{InterfaceIndexOrAddress, SockAddr, Socket};
 
 use super::error::failed_to;
+use super::port::Port;
 use super::sys::{self, dropped, set_option};
 use super::{Arrival, BURST_BYTES, BURST_SEGMENTS, Info, Interface, Options};
 use super::{TransportError, TransportKind, message, setup};
@@ -25,6 +26,7 @@ pub(super) struct Endpoint {
     /// Whether the unicast socket's error queue may hold something.
     pub(super) errors_queued: bool,
     interface: Interface,
+    _port: Port,
     wake: OwnedFd,
     looping: bool,
     /// What the kernel's count of drops would be with no new ones. It includes this node's own
@@ -35,7 +37,8 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn open(options: &Options, kind: TransportKind, wake: BorrowedFd<'_>) -> Result<Self, TransportError> {
-        let (unicast, local) = setup::unicast(options)?;
+        let (unicast, port) = setup::unicast(options)?;
+        let local = port.address;
         let (multicast, multicast_port) = setup::multicast(options, local)?;
         let merge = |socket| set_option(socket, libc::SOL_UDP, libc::UDP_GRO, 1).is_ok();
         let info = Info {
@@ -54,6 +57,7 @@ impl Endpoint {
             send_errors: 0,
             errors_queued: false,
             interface: options.interface.clone(),
+            _port: port,
             wake: wake.try_clone_to_owned().map_err(failed_to("duplicate the wake descriptor"))?,
             // The kernel's default.
             looping: true,

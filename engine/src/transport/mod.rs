@@ -9,6 +9,7 @@ mod filter;
 mod interface;
 mod kind;
 mod message;
+mod port;
 mod setup;
 mod socket;
 mod sys;
@@ -42,7 +43,7 @@ pub struct Options {
     pub multicast_port: u16,
     /// The node's own port, or 0 for any.
     pub port: u16,
-    /// Whether to fail when `port` is in use, rather than take an ephemeral one.
+    /// Whether to fail when `port` is in use, rather than take the next that is free.
     pub port_required: bool,
     /// The hop limit of multicast datagrams.
     pub ttl: u8,

@@ -8,26 +8,18 @@ use socket2::{Domain, Socket, Type};
 
 use super::error::failed_to;
 use super::message::{scoped, unscoped};
+use super::port::{self, Port};
 use super::sys::set_option;
 use super::{Interface, Options, TransportError, filter};
 
 /// The node's own socket, and the address that it got.
-pub(super) fn unicast(options: &Options) -> Result<(Socket, SocketAddr), TransportError> {
+pub(super) fn unicast(options: &Options) -> Result<(Socket, Port), TransportError> {
     if options.dscp >= 64 {
         return Err(TransportError::Dscp(options.dscp));
     }
     let socket = sender(options).map_err(failed_to("set up the unicast socket"))?;
-    let interface = &options.interface;
-    let bind_port = |port| bind(&socket, (interface.address, port).into(), interface);
-    let local = match bind_port(options.port) {
-        Err(TransportError::Bind { error, .. })
-            if error.kind() == io::ErrorKind::AddrInUse && !options.port_required =>
-        {
-            bind_port(0)
-        }
-        bound => bound,
-    }?;
-    Ok((socket, local))
+    let port = port::take(options, |address| bind(&socket, address, &options.interface))?;
+    Ok((socket, port))
 }
 
 /// The shared socket, deaf to `own`, and the port that it got.

@@ -288,6 +288,10 @@ pub struct Hello {
     pub asks_addresses: bool,
     /// Where else the group's processes are.
     pub addresses: Vec<SocketAddr>,
+    /// In a blocked member's answer: its absent members that had the receiver's IP address.
+    pub absent: Vec<Member>,
+    /// From a seeker: those of them whose process it knows to have ended.
+    pub ended: Vec<Incarnation>,
 }
 
 /// A message about membership. Each is repeated until it is answered.
@@ -327,7 +331,11 @@ impl Control {
     /// The message in `bytes`, if they hold one that is within the limits.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         postcard::from_bytes(bytes).ok().filter(|message| match message {
-            Self::Hello(hello) => is_name(&hello.profile.member.name) && hello.addresses.len() <= MAX_MEMBERS,
+            Self::Hello(hello) => {
+                let lists = [hello.addresses.len(), hello.absent.len(), hello.ended.len()];
+                hello.absent.iter().chain([&hello.profile.member]).all(|member| is_name(&member.name))
+                    && lists.iter().all(|&len| len <= MAX_MEMBERS)
+            }
             Self::Found(decision) | Self::Accept(_, decision, _) | Self::Commit(decision) => decision.is_sound(),
             Self::Promise(_, report) => report.accepted.iter().all(|(_, decision)| decision.is_sound()),
             _ => true,

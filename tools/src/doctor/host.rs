@@ -82,7 +82,7 @@ fn open(config: &Config, interface: &Interface, report: &mut Report) -> Option<B
     let attempt = |transport, port| {
         let mut config = config.clone();
         (config.transport, config.port) = (transport, port);
-        inspect::open(&config, interface, wake.as_fd()).map(|(transport, _)| transport)
+        inspect::open(&config, "doctor", interface, wake.as_fd()).map(|(transport, _)| transport)
     };
     report.add(match attempt(TransportKind::Uring, Some(0)) {
         Err(Error::Transport(error @ TransportError::Uring(_))) => {
@@ -175,7 +175,8 @@ fn has_core(list: &str, core: usize) -> bool {
 /// A peer that cannot be reached is reported at `level`.
 pub fn route(interface: &Interface, peer: &str, level: Level, report: &mut Report) -> Option<SocketAddr> {
     let (name, ipv4) = (&interface.name, interface.address.is_ipv4());
-    let found = report.require("route", vcast::split_peer(peer))?.to_socket_addrs();
+    let (host, port) = report.require("route", vcast::split_peer(peer))?;
+    let found = (host, port.unwrap_or(vcast::DEFAULT_PORT)).to_socket_addrs();
     let Some(address) = found.into_iter().flatten().find(|address| address.is_ipv4() == ipv4) else {
         let text = format!("{peer} has no IPv{} address", if ipv4 { 4 } else { 6 });
         report.add(level.of("route", text).fix("check the name, and the ipv6 setting"));

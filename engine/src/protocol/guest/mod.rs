@@ -19,6 +19,7 @@ use super::membership::seeker::Seeker;
 use super::notice::{Installed, Notice, Run};
 use super::report::{Difference, Reason, Refusal, View, Warning};
 use super::role::Role;
+use super::seeds::{SeedScan, Seeds};
 use super::settings::{Settings, TICKS_TO_SUSPECT};
 use super::snapshot::{Seat, State};
 use super::time::Time;
@@ -223,8 +224,8 @@ impl Role for Guest {
         (seat.group.refusing, seat.group.contacts) = (self.cx.refusing(now), self.contacts.len());
     }
 
-    fn set_seeds(&mut self, seeds: Vec<SocketAddr>) {
-        self.contacts.seeds = Some(seeds);
+    fn set_seeds(&mut self, seeds: Seeds) {
+        self.contacts.seeds = SeedScan::new(seeds);
     }
 
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {

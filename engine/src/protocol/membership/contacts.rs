@@ -3,20 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::SocketAddr;
 
+use super::restarts::Restarts;
 use crate::protocol::context::Context;
 use crate::protocol::link::Route;
+use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
-use crate::wire::control::{Control, Hello, Profile, Running, Seeking, Standing, Terms};
+use crate::wire::control::{Control, Health, Hello, Profile, Running, Seeking, Standing, Terms};
 use crate::wire::ids::{Incarnation, MAX_MEMBERS};
 
 const MOST_CONTACTS: usize = 4 * MAX_MEMBERS;
 /// A contact that has answered within this many ticks is known to be reachable both ways.
 pub const RECENT: u32 = TICKS_TO_SUSPECT / 2;
+/// One beacon in this many also goes to a further port of each seed host.
+const BEACONS_PER_FURTHER_PORT: u32 = 8;
 
 pub struct Contact {
     pub profile: Profile,
     pub standing: Standing,
     pub terms: Terms,
+    /// The members that it knows to have ended on its host.
+    pub ended: Vec<Incarnation>,
     counter: u64,
     /// Ticks since it was heard, and since it answered.
     pub quiet: u32,
@@ -40,8 +46,10 @@ pub struct Contacts {
     /// The current challenge and the one before.
     challenges: [u64; 2],
     ticks: u32,
-    /// The addresses that the user gave, once they are resolved.
-    pub seeds: Option<Vec<SocketAddr>>,
+    beacons: u32,
+    /// The addresses that the user gave.
+    pub seeds: SeedScan,
+    pub restarts: Restarts,
     /// Where processes of the group have been.
     remembered: VecDeque<SocketAddr>,
 }
@@ -55,6 +63,8 @@ impl Contacts {
             matches!(contact.standing, Standing::Running(_))
         });
         self.challenges = [cx.random(), cx.random()];
+        self.seeds.restart();
+        self.restarts.absent.clear();
     }
 
     pub fn tick(&mut self, cx: &mut Context, paused: bool) {
@@ -111,16 +121,19 @@ impl Contacts {
         let answers = self.is_answer(hello);
         if answers && self.table.len() < MOST_CONTACTS {
             let (profile, standing, terms) = (hello.profile.clone(), hello.standing, hello.terms);
-            self.table.entry(id).or_insert(Contact { profile, standing, terms, counter: 0, quiet: 0, unanswered: 0 });
+            let contact = Contact { profile, standing, terms, ended: Vec::new(), counter: 0, quiet: 0, unanswered: 0 };
+            self.table.entry(id).or_insert(contact);
         }
         let Some(contact) = self.table.get_mut(&id).filter(|contact| counter > contact.counter) else {
             return Proof::None;
         };
         (contact.standing, contact.counter, contact.quiet) = (hello.standing, counter, 0);
+        contact.ended.clone_from(&hello.ended);
         if !answers {
             return Proof::Newer;
         }
         contact.unanswered = 0;
+        self.restarts.on_answer(hello);
         hello.addresses.iter().for_each(|&address| self.remember(address));
         Proof::Answer
     }
@@ -137,6 +150,8 @@ impl Contacts {
             asks: false,
             asks_addresses: false,
             addresses: Vec::new(),
+            absent: Vec::new(),
+            ended: if matches!(standing, Standing::Seeking(_)) { self.restarts.ended.clone() } else { Vec::new() },
         }
     }
 
@@ -147,6 +162,7 @@ impl Contacts {
             return;
         }
         let mut hello = Hello { echo: Some(theirs.challenge), asks: unproved, ..self.hello(cx, standing) };
+        hello.absent = self.restarts.absent_beside(&theirs.profile);
         if theirs.asks_addresses {
             let contacts = self.table.values().map(|contact| contact.profile.address);
             hello.addresses = members.iter().copied().chain(contacts).take(MAX_MEMBERS).collect();
@@ -156,8 +172,9 @@ impl Contacts {
 
     /// Greets everyone that may be listening: by multicast, at the seeds, where they have been,
     /// and at the contacts that none of these seems to reach.
-    pub fn seek(&self, cx: &mut Context, standing: Standing) {
-        let seeds = self.seeds.as_deref().unwrap_or_default();
+    pub fn seek(&mut self, cx: &mut Context, standing: Standing) {
+        let found = self.running().any(|(_, running)| running.health == Health::Quorate);
+        let seeds = if found { self.seeds.usual() } else { self.seeds.search() };
         let hello = Hello { asks: true, ..self.hello(cx, standing) };
         let unreached = self.table.values().filter(|contact| match contact.standing {
             Standing::Running(_) => contact.unanswered > RECENT / 2,
@@ -167,8 +184,7 @@ impl Contacts {
         let ready = matches!(standing, Standing::Seeking(Seeking { ready: Some(_), .. }));
         let members = self.running().filter(|_| !ready).map(|(contact, _)| contact);
         let member = members.clone().nth(self.ticks as usize % members.count().max(1));
-        let guides: BTreeSet<_> =
-            unreached.chain(member).map(|contact| contact.profile.address).chain(seeds.to_vec()).collect();
+        let guides: BTreeSet<_> = unreached.chain(member).map(|contact| contact.profile.address).chain(seeds).collect();
         let others = self.remembered.iter().filter(|address| !guides.contains(address));
         self.greet(cx, hello.clone(), cx.settings.multicast.into_iter().chain(others.copied()));
         self.greet(cx, Hello { asks_addresses: true, ..hello }, guides.into_iter());
@@ -179,7 +195,12 @@ impl Contacts {
     pub fn beacon(&mut self, cx: &mut Context, running: Running, members: &[SocketAddr], absent: &[SocketAddr]) {
         self.remembered.retain(|address| !members.contains(address));
         self.remembered.rotate_left(self.remembered.len().min(1));
-        let seeds = self.seeds.iter().flatten().filter(|address| !members.contains(address));
+        let mut seeds = self.seeds.usual();
+        self.beacons = self.beacons.wrapping_add(1);
+        if self.beacons.is_multiple_of(BEACONS_PER_FURTHER_PORT) {
+            seeds.extend(self.seeds.next_further());
+        }
+        let seeds = seeds.iter().filter(|address| !members.contains(address));
         let to = cx.settings.multicast.into_iter().chain(seeds.chain(absent).chain(self.remembered.back()).copied());
         // The other lineage may not know where to find this one, so it must answer each time.
         self.greet(cx, Hello { asks: true, ..self.hello(cx, Standing::Running(running)) }, to);

@@ -6,6 +6,7 @@ pub mod detector;
 pub mod parting;
 pub mod proposal;
 pub mod proposer;
+pub mod restarts;
 pub mod retired;
 pub mod seeker;
 pub mod stall;

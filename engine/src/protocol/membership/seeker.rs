@@ -102,7 +102,9 @@ impl Seeker {
         if self.reconsider(cx, contacts) || self.ticks.is_multiple_of(period) {
             contacts.seek(cx, self.standing());
         }
-        self.ticks = self.ticks.saturating_add(contacts.seeds.is_some().into());
+        // The group may run behind a name that is still being looked up, unless all its founders are here.
+        let founders_met = (2..=contacts.seekers().count() + 1).contains(&cx.settings.founders.into());
+        self.ticks = self.ticks.saturating_add((contacts.seeds.is_complete() || founders_met).into());
         if self.ticks >= PATIENCE && self.ticks.is_multiple_of(RECENT) {
             self.explain(cx, contacts);
         }

@@ -182,8 +182,10 @@ impl Session {
             .chain(stranded)
             .filter(|contact| contact.quiet <= RECENT)
             .collect();
-        let restarted =
-            |rank: Rank| outside.iter().any(|contact| contact.profile.member.name == self.view.member(rank).name);
+        let restarted = |rank: Rank| {
+            let old = self.view.member(rank);
+            outside.iter().any(|contact| contact.profile.member.name == old.name || contact.ended.contains(&old.id))
+        };
         let absent: Ranks = self.view.ranks() - self.detector.trusted();
         absent.iter().all(restarted) && self.detector.trusted().len() + outside.len() >= cx.settings.founders.into()
     }

@@ -33,6 +33,8 @@ impl Session {
         self.streams.tick();
         self.tick_traffic(now, cx, slow);
         self.informed.clear();
+        let absent = if self.detector.is_blocked() { self.detector.silent } else { Ranks::NONE };
+        contacts.restarts.absent = absent.iter().map(|peer| self.view.seats[peer].profile.clone()).collect();
         self.plan_size_probes(slow && !self.is_idle());
         if slow && self.detector.coordinator() == self.me {
             let absent: Vec<_> = self.detector.silent.iter().map(|peer| self.paths.to[peer].address).collect();

@@ -64,9 +64,7 @@ impl Gossiper {
         let (number, lonely) = (self.repairs.round, self.peers.is_empty());
         let seed_period = if self.peers.is_full() { REVISIT * RARELY } else { REVISIT };
         let seeds = if lonely { 3 } else { usize::from(number.is_multiple_of(seed_period)) };
-        let mut partners: Vec<_> =
-            (0..seeds).filter_map(|_| choose(&mut self.cx, self.seeds.iter().copied())).collect();
-        partners.dedup();
+        let mut partners = self.choose_seeds(seeds);
         if number.is_multiple_of(REVISIT) {
             partners.extend(self.peers.next_lost());
         }
@@ -74,6 +72,21 @@ impl Gossiper {
         partners.into_iter().chain(oldest).for_each(|peer| self.swap(now, peer));
         other.into_iter().for_each(|peer| self.ask(now, peer, Vec::new()));
         self.choose_pushes();
+    }
+
+    /// Up to `count` random seeds, and as many at further ports. A node that has just started tries all of those.
+    fn choose_seeds(&mut self, count: usize) -> Vec<SocketAddr> {
+        let me = self.cx.settings.address;
+        let mut chosen = self.seeds.sweep().unwrap_or_default();
+        if count > 0 {
+            for seeds in [self.seeds.usual(), self.seeds.next_further()] {
+                let others = seeds.iter().copied().filter(|&seed| seed != me);
+                chosen.extend((0..count).filter_map(|_| choose(&mut self.cx, others.clone())));
+            }
+        }
+        chosen.retain(|&seed| seed != me);
+        chosen.dedup();
+        chosen
     }
 
     fn swap(&mut self, now: Time, peer: SocketAddr) {

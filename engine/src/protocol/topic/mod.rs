@@ -39,6 +39,7 @@ use super::context::Context;
 use super::link::Outlet;
 use super::notice::Notice;
 use super::role::Role;
+use super::seeds::{SeedScan, Seeds};
 use super::settings::Settings;
 use super::snapshot::{Seat, State};
 use super::time::{Pace, Retry, Time};
@@ -75,7 +76,7 @@ pub struct Gossiper {
     phase: Phase,
     feeds: Feeds,
     peers: Peers,
-    seeds: Vec<SocketAddr>,
+    seeds: SeedScan,
     beacons: Beacons,
     repairs: Repairs,
     throttle: Throttle,
@@ -122,7 +123,7 @@ impl Gossiper {
             phase: Phase::Running,
             feeds: Feeds::new(now, own, application, &terms, &mut cx),
             peers: Peers::new(cx.settings.address),
-            seeds: Vec::new(),
+            seeds: SeedScan::default(),
             beacons: Beacons::new(now, &mut cx),
             repairs: Repairs::new(first_round, terms.repair_cap(&cx.settings)),
             throttle: Throttle::new(terms.rate),
@@ -220,9 +221,8 @@ impl Role for Gossiper {
         &mut self.cx
     }
 
-    fn set_seeds(&mut self, mut seeds: Vec<SocketAddr>) {
-        seeds.retain(|&seed| seed != self.cx.settings.address);
-        self.seeds = seeds;
+    fn set_seeds(&mut self, seeds: Seeds) {
+        self.seeds = SeedScan::new(seeds);
         if self.peers.is_empty() {
             self.next_round = Time(0);
         }
