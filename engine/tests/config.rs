@@ -54,6 +54,11 @@ fn every_mistake_names_its_line_and_remedy() {
         ("ttl = [1]", "array"),
         ("port = 65536", "at most 65535"),
         ("multicast_port = 0", "1 to 65535"),
+        ("multicast_range = '239.1.2.3'", "write a subnet"),
+        ("multicast_range = '10.0.0.0/8'", "not all multicast"),
+        ("multicast_range = '239.1.2.3/16'", "try \"239.1.0.0/16\""),
+        ("multicast_range = '224.0.0.0/4'", "reserved"),
+        ("topic_rate = '8 Mbaud'", "write a rate"),
         ("multicast = 'maybe'", "true or false"),
         ("name = ''", "1 to 64"),
         ("name = \"a\\u001b\"", "\"a\\u{1b}\" has control characters"),
@@ -71,6 +76,34 @@ fn every_mistake_names_its_line_and_remedy() {
     }
     let error = Config::from_toml("peers = [\n'a',\n'b:x',\n]").unwrap_err();
     assert_eq!(error.line(), Some(3));
+}
+
+#[test]
+fn a_rate_in_bits_is_an_eighth_of_one_in_bytes() {
+    let mut config = Config::default();
+    for text in ["8 Mb/s", "8Mbit/s", "8 Mbps", "8 mbits", "8000000 b/s", "1 MB/s", "1MBps", "1 M", "1000000"] {
+        config.set("topic_rate", text).unwrap();
+        assert_eq!(config.topic_rate, 1_000_000, "{text}");
+    }
+    config.set("topic_rate", "8 Mibit/s").unwrap();
+    assert_eq!(config.topic_rate, 1 << 20);
+}
+
+#[test]
+fn names_are_spread_over_the_multicast_range() {
+    let addresses = |config: &Config, local: &str| -> std::collections::BTreeSet<_> {
+        (0..1000).map(|n| config.multicast_address(&format!("feed-{n}"), local.parse().unwrap()).unwrap()).collect()
+    };
+    let mut config = Config::default();
+    assert!(addresses(&config, "127.0.0.1").len() > 950 && addresses(&config, "::1").len() > 950);
+    config.set("multicast_range", "239.255.118.0/28").unwrap();
+    assert!(
+        addresses(&config, "127.0.0.1").into_iter().eq((0..16).map(|n| std::net::IpAddr::from([239, 255, 118, n])))
+    );
+
+    config.set("multicast_range", "ff15::/64").unwrap();
+    let refusal = vcast::Builder::from(config).spawn().map(drop).unwrap_err();
+    assert!(refusal.to_string().contains("different families"), "{refusal}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod error;
 mod file;
+mod multicast;
 mod settings;
 mod values;
 
@@ -42,6 +43,9 @@ pub struct Config {
     pub multicast: bool,
     /// The UDP port for multicast. Default: 27400.
     pub multicast_port: u16,
+    /// The subnet over which groups and topics are spread by their names, the same at all members.
+    /// Default: `239.255.64.0/18`, or `ff15::7663:0/112`.
+    pub multicast_range: Option<String>,
     /// The UDP port for unicast; 0 takes any. Default: the lowest that is free from [`DEFAULT_PORT`] on.
     pub port: Option<u16>,
     /// Up to 64 addresses to reach by unicast, each `HOST[:PORT]`.
@@ -92,6 +96,7 @@ impl Default for Config {
             ipv6: false,
             multicast: true,
             multicast_port: 27400,
+            multicast_range: None,
             port: None,
             peers: Vec::new(),
             advertise: None,

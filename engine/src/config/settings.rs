@@ -1,7 +1,7 @@
 //! The table of settings: how each is read from text, and which values it may have.
 
 use super::values::{self, require};
-use super::{Config, ConfigError, check_name};
+use super::{Config, ConfigError, check_name, multicast};
 
 type Outcome = Result<(), ConfigError>;
 
@@ -47,6 +47,7 @@ settings! {
     ipv6: values::flag, any;
     multicast: values::flag, any;
     multicast_port: values::port, |&port| require(port != 0, "0 is no port; use 1 to 65535");
+    multicast_range: values::text, optional(|range: &String| multicast::parse_range(range).map(drop));
     port: values::port, any;
     peers: values::list, values::check_peers;
     advertise: values::address, optional(values::check_advertised);
@@ -68,8 +69,7 @@ settings! {
     backlog: values::size, |&size| values::check_size(size, 64 << 10, None);
     retention: values::size, |&size| values::check_size(size, 48 << 10, Some(768 << 20));
     retention_time: values::duration, |&time| values::check_timeout(time, 30 * 24 * 60 * 60);
-    topic_rate: |text: &str| values::size(text.trim_end().trim_end_matches("/s")),
-        |&rate| values::check_size(rate, 1 << 10, None);
+    topic_rate: values::rate, |&rate| values::check_size(rate, 1 << 10, None);
 }
 
 fn any<T>(_: &T) -> Outcome {

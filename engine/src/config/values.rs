@@ -67,6 +67,18 @@ pub fn size(text: &str) -> Result<usize> {
     usize::try_from(bytes).map_err(|_| invalid(text, "a size that fits in this machine's memory"))
 }
 
+/// Bytes a second. A unit that ends in `B` counts bytes, and one that ends in `b` or `bit` counts bits.
+pub fn rate(text: &str) -> Result<usize> {
+    let amount = text.trim();
+    let amount = amount.strip_suffix("/s").or_else(|| amount.strip_suffix("ps")).unwrap_or(amount).trim_end();
+    let bits = ["b", "bit", "bits"].iter().find_map(|unit| amount.strip_suffix(unit));
+    let rate = match bits {
+        Some(bits) => size(bits.trim_end()).map(|bits| bits / 8),
+        None => size(amount),
+    };
+    rate.map_err(|_| invalid(text, "a rate such as \"100 MB/s\" or \"800 Mbit/s\""))
+}
+
 pub fn duration(text: &str) -> Result<Duration> {
     parse::<humantime::Duration>(text, "a duration with its unit, such as \"700ms\" or \"10s\"").map(Into::into)
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::protocol::link::LEAST_DATAGRAM;
 pub use crate::protocol::snapshot::{GroupState, MemberState, PeerTally, Seat, State, Totals, ViewState, Way};
-pub use crate::runtime::network::{choose_interface, multicast_address, open};
+pub use crate::runtime::network::{choose_interface, open};
 
 /// The contents of a counters file.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! A node's seats, one for each group or topic, and which of them need the engine now.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,6 +70,8 @@ pub struct Roster {
     abandoned: bool,
     wakes: Wakes,
     staged: Vec<u8>,
+    /// The multicast addresses of seats that have gone.
+    vacated: Vec<SocketAddr>,
 }
 
 impl Roster {
@@ -226,6 +229,7 @@ impl Roster {
             let gone = seat.role.is_done() && !seat.has_items();
             if gone {
                 any_gone = true;
+                self.vacated.extend(seat.role.context().settings.multicast);
                 seat.role.shared().activity.retire();
             }
             if !(gone || seat.cools_at.is_some() || seat.has_items() || seat.is_fenced()) {
@@ -239,6 +243,17 @@ impl Roster {
             self.list_active();
         }
         carried_data
+    }
+
+    /// Takes a multicast address that a seat has used, and that none uses any more.
+    #[inline]
+    pub fn pop_vacated(&mut self) -> Option<SocketAddr> {
+        while let Some(address) = self.vacated.pop() {
+            if self.seats.iter().all(|seat| seat.role.context().settings.multicast != Some(address)) {
+                return Some(address);
+            }
+        }
+        None
     }
 
     /// The next item for the event queue. The seats take turns, so a busy one cannot starve another.

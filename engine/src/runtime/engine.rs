@@ -186,6 +186,9 @@ impl Engine {
             // Publishing may have to wake a thread, which the datagram should not wait for.
             self.transport.flush()?;
         }
+        while let Some(group) = self.roster.pop_vacated() {
+            self.transport.leave(group.ip());
+        }
         let mut queued = self.publish();
         let arrivals = self.receive(&mut carried_data)?;
         if arrivals > 0 {

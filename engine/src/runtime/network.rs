@@ -1,16 +1,13 @@
 //! From a configuration to an open transport, and from there to a member's settings.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
-use crate::protocol::settings::{Settings, group_hash};
+use crate::protocol::settings::Settings;
 use crate::transport::{self, Interface, Options, Transport, TransportKind};
 use crate::{Config, DEFAULT_PORT, Error, Join, PEER_PORTS};
-
-/// Groups share this many multicast addresses, because one socket can join only 20.
-const MULTICAST_ADDRESSES: u32 = 16;
 
 /// What a node chose and was granted.
 #[derive(Clone, Debug)]
@@ -39,6 +36,9 @@ pub fn choose_interface(config: &Config) -> Result<Interface, Error> {
     let interface = Interface::find(config.interface.as_deref(), config.ipv6)?;
     if !interface.loopback && config.key_file.is_none() && !config.insecure {
         return Err(Error::KeyRequired(interface.name));
+    }
+    if config.multicast {
+        config.multicast_subnet(interface.address)?;
     }
     Ok(interface)
 }
@@ -91,17 +91,10 @@ pub fn open(
     Ok((transport, info))
 }
 
-/// An address of site scope for `group`, in the family of `local`.
-pub fn multicast_address(group: &str, local: IpAddr) -> IpAddr {
-    let slot = (group_hash(group) % MULTICAST_ADDRESSES) as u8;
-    match local {
-        IpAddr::V4(_) => Ipv4Addr::new(239, 255, 118, slot).into(),
-        IpAddr::V6(_) => Ipv6Addr::new(0xff15, 0, 0, 0, 0, 0, 0x7663, slot.into()).into(),
-    }
-}
-
 pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch: Duration) -> Settings {
-    let multicast = SocketAddr::new(multicast_address(group, info.address.ip()), config.multicast_port);
+    // A node whose range does not suit its interface has been refused at its start.
+    let multicast = config.multicast_address(group, info.local_address.ip()).ok();
+    let multicast = multicast.map(|address| SocketAddr::new(address, config.multicast_port));
     Settings {
         group: group.to_owned(),
         name: info.name.clone(),
@@ -113,7 +106,7 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch
         independent: join.independent,
         address: info.address,
         advertised: config.advertise.is_some(),
-        multicast: info.multicast.then_some(multicast),
+        multicast: multicast.filter(|_| info.multicast),
         buffer: 2 * info.socket_buffer,
         max_datagram: info.max_datagram,
         ring_size: config.ring_size,

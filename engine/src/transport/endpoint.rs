@@ -6,9 +6,10 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use socket2::{InterfaceIndexOrAddress, SockAddr, Socket};
+use socket2::{SockAddr, Socket};
 
 use super::error::failed_to;
+use super::memberships::Memberships;
 use super::port::Port;
 use super::sys::{self, dropped, set_option};
 use super::{Arrival, BURST_BYTES, BURST_SEGMENTS, Info, Interface, Options};
@@ -21,6 +22,7 @@ const ERRORS_PER_RECEIVE: usize = 64;
 pub(super) struct Endpoint {
     pub(super) multicast: Socket,
     pub(super) unicast: Socket,
+    pub(super) memberships: Memberships,
     pub(super) info: Info,
     pub(super) send_errors: u64,
     /// Whether the unicast socket's error queue may hold something.
@@ -53,6 +55,7 @@ impl Endpoint {
         Ok(Self {
             multicast,
             unicast,
+            memberships: Memberships::new(options, local, multicast_port)?,
             info,
             send_errors: 0,
             errors_queued: false,
@@ -66,26 +69,16 @@ impl Endpoint {
         })
     }
 
-    pub(super) fn join(&self, group: IpAddr) -> Result<(), TransportError> {
-        let index = self.interface.index;
-        let joined = match (group, self.info.local) {
-            (IpAddr::V4(group), SocketAddr::V4(_)) => {
-                self.multicast.join_multicast_v4_n(&group, &InterfaceIndexOrAddress::Index(index))
-            }
-            (IpAddr::V6(group), SocketAddr::V6(_)) => self.multicast.join_multicast_v6(&group, index),
-            _ => Err(Errno::EAFNOSUPPORT.into()),
-        };
-        match joined {
-            // "In use" is the kernel's word for "joined already".
-            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
-                Err(TransportError::Join { group, interface: self.interface.name.clone(), error })
-            }
-            _ => Ok(()),
-        }
+    pub(super) fn join(&mut self, group: IpAddr) -> Result<(), TransportError> {
+        self.memberships.join(&self.multicast, group)
+    }
+
+    pub(super) fn leave(&mut self, group: IpAddr) {
+        self.memberships.leave(&self.multicast, group);
     }
 
     pub(super) fn fds(&self) -> Vec<BorrowedFd<'_>> {
-        vec![self.multicast.as_fd(), self.unicast.as_fd()]
+        vec![self.multicast.as_fd(), self.unicast.as_fd(), self.memberships.fd()]
     }
 
     pub(super) fn destination(&self, to: SocketAddr) -> SockAddr {
@@ -105,7 +98,8 @@ impl Endpoint {
     }
 
     pub(super) fn socket_drops(&mut self) -> u64 {
-        let counted = dropped(&self.multicast).wrapping_add(dropped(&self.unicast));
+        let counted =
+            dropped(&self.multicast).wrapping_add(dropped(&self.unicast)).wrapping_add(self.memberships.dropped());
         // It is negative while this node's multicast is still on its way.
         let new = (counted.wrapping_sub(self.expected_drops) as i32).max(0) as u32;
         self.expected_drops = self.expected_drops.wrapping_add(new);
@@ -195,9 +189,10 @@ impl Endpoint {
     /// Sleeps as [`Transport::wait`](super::Transport::wait) does. Tells whether the multicast
     /// and the unicast socket are ready.
     pub(super) fn poll(&mut self, timeout: Duration) -> io::Result<[bool; 2]> {
-        let mut fds = [self.multicast.as_fd(), self.unicast.as_fd(), self.wake.as_fd()].map(sys::readable);
+        let mut fds =
+            [self.multicast.as_fd(), self.unicast.as_fd(), self.memberships.fd(), self.wake.as_fd()].map(sys::readable);
         sys::poll(&mut fds, timeout)?;
-        let [multicast, unicast, _] = fds.map(|fd| fd.revents);
+        let [multicast, unicast, ..] = fds.map(|fd| fd.revents);
         self.errors_queued |= unicast & libc::POLLERR != 0;
         Ok([multicast != 0, unicast != 0])
     }

@@ -2,12 +2,14 @@
 //!
 //! A node has two sockets. One is shared with the other nodes of its host and hears only the
 //! multicast addresses that it joined. The other is the node's own, and sends everything.
+//! A node that joins more addresses than one socket can opens more of the first kind.
 
 mod endpoint;
 mod error;
 mod filter;
 mod interface;
 mod kind;
+mod memberships;
 mod message;
 mod port;
 mod setup;
@@ -97,6 +99,9 @@ pub trait Transport: Send {
 
     /// Starts hearing a multicast address. Joining twice is harmless.
     fn join(&mut self, group: IpAddr) -> Result<(), TransportError>;
+
+    /// Stops hearing a multicast address, however often it was joined.
+    fn leave(&mut self, group: IpAddr);
 
     /// A buffer of [`BURST_BYTES`] to fill for the next [`send`](Transport::send), or `None`
     /// while all are in flight. Its contents are arbitrary.

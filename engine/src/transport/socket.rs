@@ -54,6 +54,10 @@ impl Transport for SocketTransport {
         self.endpoint.join(group)
     }
 
+    fn leave(&mut self, group: IpAddr) {
+        self.endpoint.leave(group);
+    }
+
     fn buffer(&mut self) -> Option<&mut [u8]> {
         Some(&mut self.outgoing)
     }
@@ -76,7 +80,7 @@ impl Transport for SocketTransport {
 
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
         let [multicast, unicast] = self.endpoint.poll(Duration::ZERO)?;
-        let mut arrivals = 0;
+        let mut arrivals = self.endpoint.memberships.receive(sink);
         if multicast || unicast {
             arrivals += self.drain(true, sink);
         }

@@ -5,7 +5,7 @@ mod hosts;
 mod node;
 mod xdp;
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::thread;
 use std::time::Duration;
 
@@ -54,6 +54,27 @@ fn the_multicast_socket_hears_only_joined_groups_from_others(bed: Bed) {
     assert_eq!(a.receive(), []);
     assert!(a.transport.join(a.address.ip()).is_err());
     assert!(a.transport.join("ff02::77".parse().unwrap()).is_err());
+}
+
+fn far_more_addresses_than_one_socket_takes_are_heard_until_they_are_left(bed: Bed) {
+    let (mut a, mut b, group) = bed.pair();
+    // The port is in the addresses, so that no other test uses them.
+    let [high, low] = a.address.port().to_be_bytes();
+    let groups: Vec<SocketAddr> = (1..=250).map(|n| ([239, n, high, low], group.port()).into()).collect();
+    let (joined, elsewhere) = groups.split_at(240);
+    bed.on(1, |_| joined.iter().for_each(|group| b.transport.join(group.ip()).unwrap()));
+    bed.on(0, |_| elsewhere.iter().for_each(|group| a.transport.join(group.ip()).unwrap()));
+    for (index, &group) in joined.iter().enumerate() {
+        a.say(&[index as u8], group);
+        assert_eq!(b.hear(1), [Heard::Multicast(a.address, vec![index as u8])]);
+    }
+
+    let (&kept, left) = joined.split_last().unwrap();
+    left.iter().for_each(|group| b.transport.leave(group.ip()));
+    left.iter().chain(elsewhere).for_each(|&group| a.say(b"unwanted", group));
+    a.say(b"kept", kept);
+    assert_eq!(b.hear(1), [Heard::Multicast(a.address, b"kept".to_vec())]);
+    assert_eq!(b.receive(), []);
 }
 
 fn multicast_goes_first_and_starves_nothing(bed: Bed) {
@@ -209,6 +230,7 @@ conformance!(
     bursts_arrive_whole_and_in_order,
     long_queues_and_wide_fan_out_lose_nothing,
     the_multicast_socket_hears_only_joined_groups_from_others,
+    far_more_addresses_than_one_socket_takes_are_heard_until_they_are_left,
     multicast_goes_first_and_starves_nothing,
     closed_ports_are_reported_and_cost_no_other_send,
     bad_sends_count_as_loss,

@@ -51,7 +51,8 @@ pub struct Probe {
     /// Whom it is meant for, since other pairs of doctors may share the multicast address.
     target: IpAddr,
     pub heard: Heard,
-    pub multicast_port: Option<u16>,
+    /// Where it multicasts.
+    pub group: Option<SocketAddr>,
     pub max_datagram: usize,
     pub ring_size: usize,
     /// An empty datagram, as a node with this key would send it.
@@ -79,7 +80,7 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
         finished: false,
         target: peer.ip(),
         heard: Heard::default(),
-        multicast_port: host.group.map(|group| group.port()),
+        group: host.group,
         max_datagram: host.transport.info().max_datagram,
         ring_size: host.config.ring_size,
         specimen,

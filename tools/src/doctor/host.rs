@@ -8,7 +8,7 @@ use std::{fs, io, thread};
 use nix::libc;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use socket2::{Domain, Socket, Type};
-use vcast::inspect::{self, multicast_address};
+use vcast::inspect;
 use vcast::transport::{Interface, Transport};
 use vcast::{Config, Error, Keyring, TransportError, TransportKind};
 
@@ -105,7 +105,7 @@ fn join(
     report: &mut Report,
 ) -> Option<SocketAddr> {
     if config.multicast && interface.multicast {
-        let group = multicast_address("doctor", interface.address);
+        let group = report.require("multicast", config.multicast_address("doctor", interface.address))?;
         report.require("multicast", transport.join(group))?;
         report.add(Level::Ok.of("multicast", format!("{} can join {group}", interface.name)));
         return Some((group, config.multicast_port).into());

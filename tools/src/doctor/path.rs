@@ -78,13 +78,17 @@ fn unicast(way: &str, heard: &Heard) -> Finding {
 }
 
 fn multicast(way: &str, heard: &Heard, host: &Host, other: &Probe) -> Option<Finding> {
-    let (here, there) = (host.group?.port(), other.multicast_port?);
+    let (ours, theirs) = (host.group?, other.group?);
+    let (here, there) = (ours.port(), theirs.port());
     let remedy = format!(
         "check IGMP snooping and its querier, firewalls on UDP port {here}, and ttl across routers; \
          or do without, by naming a few members with --peers"
     );
     Some(if here != there {
         Warn.of("multicast", format!("none {way} arrives: multicast_port is {here} here but {there} there"))
+            .fix("give all members the same")
+    } else if ours.ip() != theirs.ip() {
+        Warn.of("multicast", format!("none {way} arrives: multicast_range differs between here and there"))
             .fix("give all members the same")
     } else if heard.multicast == 0 {
         Warn.of("multicast", format!("multicast {way} is blocked")).fix(remedy)

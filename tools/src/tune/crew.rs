@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
-use vcast::inspect::multicast_address;
 use vcast::{Builder, Config, Event, Events, Founders, Group, MAX_MEMBERS, Node, Order, View};
 
 use super::load::{self, Figures, Workload};
@@ -121,14 +120,19 @@ impl Crew {
 
     /// A name whose multicast address is not the crew's, or the crew's nodes would get all the load too.
     fn next_group(&mut self) -> String {
-        let (own, local) = (self.group.name(), self.node.info().address.ip());
-        loop {
+        /// A range of one address has no other to find.
+        const ATTEMPTS: usize = 64;
+        let (own, local) = (self.group.name(), self.node.info().local_address.ip());
+        let address = |name: &str| self.config.multicast_address(name, local).ok();
+        let mut name = String::new();
+        for _ in 0..ATTEMPTS {
             self.trials += 1;
-            let name = format!("{own}/{}", self.trials);
-            if multicast_address(&name, local) != multicast_address(own, local) {
-                return name;
+            name = format!("{own}/{}", self.trials);
+            if address(&name) != address(own) {
+                break;
             }
         }
+        name
     }
 
     /// Starts a trial's node. Where the crew's has a fixed port, it takes the next.

@@ -65,6 +65,10 @@ impl Transport for UringTransport {
         self.endpoint.join(group)
     }
 
+    fn leave(&mut self, group: IpAddr) {
+        self.endpoint.leave(group);
+    }
+
     fn buffer(&mut self) -> Option<&mut [u8]> {
         if !self.ring.memory.outbox.can_stage() {
             self.make_room();
@@ -99,7 +103,8 @@ impl Transport for UringTransport {
 
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
         self.ring.exchange(&mut self.endpoint, &[MULTICAST, UNICAST])?;
-        let arrivals = self.drain(MULTICAST, sink)? + self.drain(UNICAST, sink)? + self.deliver(UNICAST, sink);
+        let multicast = self.drain(MULTICAST, sink)? + self.endpoint.memberships.receive(sink);
+        let arrivals = multicast + self.drain(UNICAST, sink)? + self.deliver(UNICAST, sink);
         Ok(arrivals + self.endpoint.report_closed_ports(sink))
     }
 

@@ -11,6 +11,7 @@ use zerocopy::{FromZeros, Immutable, IntoBytes};
 
 const MAP_CREATE: u32 = 0;
 const MAP_UPDATE_ELEM: u32 = 2;
+const MAP_DELETE_ELEM: u32 = 3;
 const PROG_LOAD: u32 = 5;
 const LINK_CREATE: u32 = 28;
 const LINK_DETACH: u32 = 34;
@@ -53,6 +54,21 @@ impl Map {
         let update = Update { map: self.fd(), padding: 0, key: key.as_ptr() as u64, value: &raw const value as u64 };
         // SAFETY: the kernel reads a key and a value of the sizes that the map was made with.
         unsafe { call(MAP_UPDATE_ELEM, &update) }.map(drop)
+    }
+
+    pub(super) fn remove(&self, key: &[u8]) -> io::Result<()> {
+        #[derive(IntoBytes, Immutable)]
+        #[repr(C)]
+        struct Delete {
+            map: RawFd,
+            padding: u32,
+            key: u64,
+        }
+        if key.len() != self.key_bytes {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        // SAFETY: the kernel reads a key of the size that the map was made with.
+        unsafe { call(MAP_DELETE_ELEM, &Delete { map: self.fd(), padding: 0, key: key.as_ptr() as u64 }) }.map(drop)
     }
 
     pub(super) fn fd(&self) -> RawFd {

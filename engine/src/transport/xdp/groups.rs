@@ -4,12 +4,13 @@
 //! the same address, that address is left to the kernel, which copies it to both.
 #![forbid(unsafe_code)]
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
-use super::program::Redirect;
+use super::program::{MOST_DESTINATIONS, Redirect};
 
 /// For this long at most, a socket that has just joined misses multicast from other hosts.
 const REVIEW: Duration = Duration::from_millis(100);
@@ -32,12 +33,25 @@ impl Groups {
         Ok(Self { list, text: String::new(), interface, port, joined: Vec::new(), due: Duration::ZERO })
     }
 
-    /// Notes an address that the node's own socket has joined.
+    /// Notes an address that the node's own socket has joined. Those that the program has no room for
+    /// are left to the kernel.
     pub(super) fn add(&mut self, group: IpAddr, redirect: &Redirect) -> io::Result<()> {
+        if self.joined.len() + 1 == MOST_DESTINATIONS as usize {
+            return Ok(());
+        }
         if self.joined.iter().all(|&(joined, _)| joined != group) {
             self.joined.push((group, false));
         }
         self.review(redirect)
+    }
+
+    pub(super) fn remove(&mut self, group: IpAddr, redirect: &Redirect) {
+        if self.joined.contains(&(group, true))
+            && let Err(error) = redirect.take((group, self.port).into(), false)
+        {
+            tracing::debug!(%error, %group, "cannot stop redirecting a multicast address");
+        }
+        self.joined.retain(|&(joined, _)| joined != group);
     }
 
     pub(super) fn tick(&mut self, now: Duration, redirect: &Redirect) {
@@ -53,8 +67,9 @@ impl Groups {
         self.text.clear();
         self.list.rewind()?;
         self.list.read_to_string(&mut self.text)?;
+        let memberships: HashSet<_> = memberships(&self.text).collect();
         for (group, taken) in &mut self.joined {
-            let alone = memberships(&self.text).any(|entry| entry == (self.interface, *group, 1));
+            let alone = memberships.contains(&(self.interface, *group, 1));
             if alone != *taken {
                 redirect.take((*group, self.port).into(), alone)?;
                 *taken = alone;

@@ -135,6 +135,11 @@ impl Transport for XdpTransport {
         self.groups.add(group, &self.attachment.redirect).map_err(failed_to("redirect a multicast address"))
     }
 
+    fn leave(&mut self, group: IpAddr) {
+        self.groups.remove(group, &self.attachment.redirect);
+        self.kernel.leave(group);
+    }
+
     fn buffer(&mut self) -> Option<&mut [u8]> {
         Some(&mut self.outgoing)
     }

@@ -40,7 +40,8 @@ const STACK: u8 = 10;
 /// Where on the stack the destination is put together.
 const KEY: i16 = -24;
 
-const MOST_DESTINATIONS: u32 = 256;
+/// One of these is the node's own address, and the rest are multicast addresses.
+pub(super) const MOST_DESTINATIONS: u32 = 256;
 
 /// The loaded program and its maps.
 pub(super) struct Redirect {
@@ -75,7 +76,7 @@ impl Redirect {
 
     pub(super) fn take(&self, destination: SocketAddr, take: bool) -> io::Result<()> {
         let key = [octets(&destination.ip(), &mut [0; 16]), &destination.port().to_be_bytes()].concat();
-        self.destinations.set(&key, take.into())
+        if take { self.destinations.set(&key, 1) } else { self.destinations.remove(&key) }
     }
 }
 
