@@ -15,6 +15,8 @@ use crate::protocol::time::Time;
 enum Fault {
     BlockMulticast,
     ShrinkMtu,
+    /// ICMP errors say that a live member's port is closed.
+    ForgeIcmp,
     /// Every application sends at once.
     Flood,
     Crash,
@@ -32,7 +34,7 @@ enum Fault {
 use Fault::*;
 
 /// No member may be lost to these.
-const HARMLESS: &[Fault] = &[BlockMulticast, ShrinkMtu, Flood];
+const HARMLESS: &[Fault] = &[BlockMulticast, ShrinkMtu, ForgeIcmp, Flood];
 const HARMFUL: &[Fault] =
     &[Crash, Crash, Crash, Leave, Leave, Pause, Stall, Isolate, Partition, Partition, Deafen, Mute, CutLink, Force];
 
@@ -229,6 +231,7 @@ impl Chaos {
                 self.plan_end(Action::AllowMulticast(side));
             }
             ShrinkMtu => self.world.network().ports[victim].mtu = Some(self.world.rng.pick(&[548, 1000, 1400])),
+            ForgeIcmp => self.world.network().forged_closed = Some(victim),
             Flood => self.flood(16),
             Crash => {
                 let silent = self.world.rng.chance(0.35);

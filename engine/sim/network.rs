@@ -84,7 +84,7 @@ impl Datagram {
 
 pub enum Arrival {
     Datagram(Datagram),
-    PortClosed(SocketAddr),
+    PortClosed { to: SocketAddr, quote: Rc<[u8]> },
 }
 
 /// A host's connection to the network.
@@ -113,6 +113,8 @@ pub struct Network {
     /// Nothing passes from the first host to the second.
     pub cuts: BTreeSet<(Host, Host)>,
     pub filter: Option<Filter>,
+    /// The host whose port a forger keeps reporting as closed.
+    pub forged_closed: Option<Host>,
     /// The hosts whose next arrival has come forward.
     pub stirred: Vec<Host>,
     rng: Rng,
@@ -122,7 +124,7 @@ impl Network {
     pub fn new(hosts: usize, rng: Rng) -> Self {
         let noise = Noise { latency: TICK / 50, ..Noise::default() };
         let ports = (0..hosts).map(|_| Port::default()).collect();
-        Self { noise, ports, cuts: BTreeSet::new(), filter: None, stirred: Vec::new(), rng }
+        Self { noise, ports, cuts: BTreeSet::new(), filter: None, forged_closed: None, stirred: Vec::new(), rng }
     }
 
     /// The links that lead out of `side`.
@@ -140,6 +142,7 @@ impl Network {
     pub fn heal(&mut self) {
         self.cuts.clear();
         self.filter = None;
+        self.forged_closed = None;
         self.ports.iter_mut().for_each(|port| port.blocks_multicast = false);
     }
 
@@ -151,6 +154,7 @@ impl Network {
         {
             trace!(2, now, "    {from} > {}: {text}", datagram.to);
         }
+        self.forge_icmp(now, datagram);
         if datagram.to != GROUP {
             return self.carry(now, from, host_of(datagram.to), datagram);
         }
@@ -158,6 +162,16 @@ impl Network {
             if !self.ports[to].blocks_multicast && self.ports[to].listening.is_some() {
                 self.carry(now, from, to, datagram);
             }
+        }
+    }
+
+    /// Answers `datagram` with the best lie of a forger who hears all multicast, and can guess the header of unicast.
+    fn forge_icmp(&mut self, now: Time, datagram: &Datagram) {
+        if let Some(to) = self.forged_closed.and_then(|victim| self.ports[victim].listening) {
+            let known = if datagram.to == GROUP { datagram.bytes.len() } else { size_of::<Header>() };
+            let mut quote = datagram.bytes.to_vec();
+            quote[known..].fill(0xff);
+            self.schedule(now, host_of(datagram.from), Arrival::PortClosed { to, quote: quote.into() });
         }
     }
 
@@ -176,7 +190,8 @@ impl Network {
         let port = &mut self.ports[to];
         if datagram.to != GROUP && port.listening != Some(datagram.to) {
             if port.reports_closed && !self.loses(to, from) {
-                self.schedule(now + self.noise.latency, from, Arrival::PortClosed(datagram.to));
+                let error = Arrival::PortClosed { to: datagram.to, quote: datagram.bytes.clone() };
+                self.schedule(now + self.noise.latency, from, error);
             }
             return;
         }

@@ -193,7 +193,11 @@ impl Process {
         while let Some(arrival) = around.network.take(around.now, self.host) {
             any = true;
             match arrival {
-                Arrival::PortClosed(address) => self.participant.on_port_closed(address),
+                Arrival::PortClosed { to, quote } => {
+                    if self.participant.take_sent(to, &quote) {
+                        self.participant.on_port_closed(to);
+                    }
+                }
                 Arrival::Datagram(Datagram { from, to, bytes }) => {
                     if queued + bytes.len() <= self.setup.settings.buffer {
                         queued += bytes.len();

@@ -17,6 +17,17 @@ fn a_closed_port_ends_the_token_holders_turn_long_before_the_time_out() -> Outco
 }
 
 #[test]
+fn forged_icmp_does_not_turn_a_short_pause_into_an_exclusion() {
+    needs(Rule::IcmpQuotesSent, "Churn", || {
+        let mut world = World::group(3)?;
+        world.network().forged_closed = Some(0);
+        world.pause(0, TIMEOUT / 2);
+        world.keeps_its_views(2 * TIMEOUT)?;
+        world.conclude()
+    });
+}
+
+#[test]
 fn a_paused_member_accuses_no_one_and_rejoins() -> Outcome {
     let mut world = World::group(3)?;
     world.pause(0, 5 * TIMEOUT);

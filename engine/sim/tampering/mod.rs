@@ -117,7 +117,7 @@ impl Stage {
             if let Some(host) = &mut self.hosts[index] {
                 host.receive(self.now, address(from), multicast, &mut bytes);
             } else if let Some(sender) = self.hosts[from].as_mut().filter(|_| !multicast) {
-                sender.roster.roles().for_each(|role| role.on_port_closed(to));
+                sender.roster.on_port_closed(to, &bytes);
             }
         }
     }

@@ -222,7 +222,7 @@ impl Node {
         while let Some(arrival) = around.network.take(around.now, self.host) {
             worked = true;
             match arrival {
-                Arrival::PortClosed(address) => self.roster.roles().for_each(|role| role.on_port_closed(address)),
+                Arrival::PortClosed { to, quote } => self.roster.on_port_closed(to, &quote),
                 Arrival::Datagram(Datagram { from, to, bytes }) => {
                     let role = peek_group(&bytes).and_then(|hash| self.roster.addressee(hash));
                     role.map(|role| role.receive(now, from, to == GROUP, &mut bytes.to_vec()));

@@ -38,6 +38,8 @@ pub enum Rule {
     JoinerSpills,
     /// A joiner whose transfer failed is given the next donor.
     DonorsRotate,
+    /// An ICMP error counts only if it quotes a datagram that was sent to that address.
+    IcmpQuotesSent,
     /// A process backs one founding at a time.
     OneFounding,
     /// An ancestor beats its refounded descendant.

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::SocketAddr;
 
 use super::counters::Tally;
+use super::sent::SentDatagrams;
 use crate::wire::burst::Burst;
 use crate::wire::chunk::{Fragment, Head, Tag};
 use crate::wire::control::Control;
@@ -59,6 +60,7 @@ struct Queued {
 
 pub struct Link {
     pub envelope: Envelope,
+    pub sent: SentDatagrams,
     group: u32,
     queue: VecDeque<Queued>,
     assembler: Assembler,
@@ -66,7 +68,7 @@ pub struct Link {
 
 impl Link {
     pub fn new(envelope: Envelope, group: u32) -> Self {
-        Self { envelope, group, queue: VecDeque::new(), assembler: Assembler::default() }
+        Self { envelope, sent: SentDatagrams::new(), group, queue: VecDeque::new(), assembler: Assembler::default() }
     }
 
     pub fn set_hash(&mut self, hash: u32) {
@@ -88,6 +90,7 @@ impl Link {
         fill(&mut burst);
         let len = burst.finish();
         if len > 0 && !route.to.is_empty() {
+            self.sent.record(route.to, &buffer[..len]);
             out.send(len, segment, route);
             tally.datagrams_sent.add(len.div_ceil(segment) * route.to.len());
             tally.bytes_sent.add(len * route.to.len());

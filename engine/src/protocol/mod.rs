@@ -21,6 +21,7 @@ pub mod report;
 mod role;
 pub mod roster;
 pub mod seeds;
+mod sent;
 mod session;
 pub mod settings;
 pub mod snapshot;

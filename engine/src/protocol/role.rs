@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Participant;
 use super::app::Shared;
+use super::audit::{Rule, obey};
 use super::context::{Context, Wakes};
 use super::link::Outlet;
 use super::notice::Notice;
@@ -36,6 +37,12 @@ pub trait Role: Send {
     /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool;
 
+    /// Whether `quote`, from an ICMP error, is the start of a datagram that this role lately sent to `to`.
+    fn take_sent(&mut self, to: SocketAddr, quote: &[u8]) -> bool {
+        self.context_mut().link.sent.take(to, quote) || !obey(Rule::IcmpQuotesSent)
+    }
+
+    /// Takes in an ICMP "port unreachable" whose quote has been checked.
     fn on_port_closed(&mut self, address: SocketAddr);
 
     /// Runs timers, takes up what the application sent, and queues what can be delivered.

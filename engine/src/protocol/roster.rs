@@ -12,6 +12,7 @@ use super::merger::Merger;
 use super::role::Role;
 use super::snapshot::{self, GroupState, totals};
 use super::time::Time;
+use crate::wire::envelope::peek_group;
 
 /// A seat that the application stirred is attended to in every cycle for one or two of these.
 const COOLING: Duration = Duration::from_millis(10);
@@ -113,6 +114,17 @@ impl Roster {
     #[inline]
     pub fn addressee(&mut self, hash: u32) -> Option<&mut dyn Role> {
         Some(self.activate(self.find(hash)?))
+    }
+
+    /// Takes in an ICMP "port unreachable", if it quotes a datagram that this node sent to `to`.
+    /// Every role is told, because a host sends only a few such errors a second.
+    pub fn on_port_closed(&mut self, to: SocketAddr, quote: &[u8]) {
+        let sender = peek_group(quote).and_then(|hash| self.find(hash));
+        if sender.is_some_and(|index| self.seats[index].role.take_sent(to, quote)) {
+            for role in self.roles() {
+                role.on_port_closed(to);
+            }
+        }
     }
 
     pub fn role(&mut self, shared: &Arc<Shared>) -> Option<&mut dyn Role> {

@@ -214,7 +214,7 @@ impl Engine {
                     }
                 }
             }
-            Arrival::PortClosed(address) => roster.roles().for_each(|role| role.on_port_closed(address)),
+            Arrival::PortClosed { to, quote } => roster.on_port_closed(to, quote),
         })?;
         tally.send_errors.add((self.transport.send_errors() - tally.send_errors.get()) as usize);
         Ok(arrivals)

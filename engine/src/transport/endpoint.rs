@@ -18,6 +18,8 @@ use super::{TransportError, TransportKind, message, setup};
 /// Each failed attempt consumes one pending ICMP error, and more may come in meanwhile.
 const SEND_ATTEMPTS: usize = 4;
 const ERRORS_PER_RECEIVE: usize = 64;
+/// How much of the datagram that an ICMP error quotes is passed on.
+const QUOTE_BYTES: usize = 128;
 
 pub(super) struct Endpoint {
     pub(super) multicast: Socket,
@@ -173,10 +175,11 @@ impl Endpoint {
             if !self.errors_queued {
                 break;
             }
-            match message::receive(&self.unicast, &mut [], libc::MSG_ERRQUEUE) {
-                Ok((_, envelope)) => {
+            let mut quote = [0; QUOTE_BYTES];
+            match message::receive(&self.unicast, &mut quote, libc::MSG_ERRQUEUE) {
+                Ok((len, envelope)) => {
                     if let Some(peer) = envelope.peer.filter(|_| envelope.port_closed) {
-                        sink(Arrival::PortClosed(peer));
+                        sink(Arrival::PortClosed { to: peer, quote: &quote[..len] });
                         reported += 1;
                     }
                 }

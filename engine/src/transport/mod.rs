@@ -88,8 +88,13 @@ pub enum Arrival<'a> {
         /// The size of each but the last, which may be shorter. Never zero.
         segment: usize,
     },
-    /// A datagram sent to this address was answered with ICMP "port unreachable".
-    PortClosed(SocketAddr),
+    /// An ICMP "port unreachable" arrived. Anyone can forge one, so its quote has to be checked.
+    PortClosed {
+        /// Where it says that a datagram was going.
+        to: SocketAddr,
+        /// What it quotes of that datagram's payload, from the start.
+        quote: &'a [u8],
+    },
 }
 
 /// Sends and receives bursts of datagrams. Only [`wait`](Transport::wait) blocks.

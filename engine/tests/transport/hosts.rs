@@ -83,7 +83,7 @@ fn a_loopback_node_neither_hears_nor_reaches_outside() {
         b.say(b"hello", lab.group);
         assert_eq!(a.hear(1), [Heard::Multicast(b.address, b"hello".to_vec())]);
         assert_eq!(inside.receive(), []);
-        assert!(b.receive().iter().all(|heard| matches!(heard, Heard::Closed(_))));
+        assert!(b.receive().iter().all(|heard| matches!(heard, Heard::Closed(..))));
     });
 }
 
@@ -111,6 +111,6 @@ fn another_host_reports_a_closed_port() {
         let closed = b.address;
         drop(b);
         a.say(b"x", closed);
-        assert_eq!(a.hear(1), [Heard::Closed(closed)]);
+        assert_eq!(a.hear(1), [Heard::Closed(closed, b"x".to_vec())]);
     });
 }

@@ -100,10 +100,10 @@ fn closed_ports_are_reported_and_cost_no_other_send(mut bed: Bed) {
         let (closed, _held) = bed.closed_port(1);
         a.receive();
         a.say(b"x", closed);
-        assert_eq!(a.hear(1), [Heard::Closed(closed)]);
+        assert_eq!(a.hear(1), [Heard::Closed(closed, b"x".to_vec())]);
 
         a.queue(b"x", 1, &[closed, b.address, closed, closed, b.address]);
-        assert_eq!(a.hear(3), [closed; 3].map(Heard::Closed));
+        assert_eq!(a.hear(3), [closed; 3].map(|to| Heard::Closed(to, b"x".to_vec())));
         assert_eq!(b.hear(2).len(), 2);
         assert_eq!(a.transport.send_errors(), 0);
         b.say(b"y", a.address);

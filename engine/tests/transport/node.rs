@@ -13,7 +13,7 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 pub enum Heard {
     Unicast(SocketAddr, Vec<u8>),
     Multicast(SocketAddr, Vec<u8>),
-    Closed(SocketAddr),
+    Closed(SocketAddr, Vec<u8>),
 }
 
 pub struct Node {
@@ -67,7 +67,7 @@ impl Node {
     pub fn receive(&mut self) -> Vec<Heard> {
         let mut heard = Vec::new();
         let mut sink = |arrival: Arrival<'_>| match arrival {
-            Arrival::PortClosed(address) => heard.push(Heard::Closed(address)),
+            Arrival::PortClosed { to, quote } => heard.push(Heard::Closed(to, quote.to_vec())),
             Arrival::Datagrams { from, multicast, bytes, segment } => {
                 let kind = if multicast { Heard::Multicast } else { Heard::Unicast };
                 heard.extend(bytes.chunks(segment).map(|bytes| kind(from, bytes.to_vec())));

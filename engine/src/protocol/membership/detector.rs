@@ -74,7 +74,7 @@ impl Detector {
 
     fn judge(&mut self, peer: Rank) {
         let watch = &self.watches[peer];
-        // Anyone can forge ICMP, so a closed port counts only at a peer that is quiet as well.
+        // A host on the path can forge ICMP, so a closed port counts only at a peer that is quiet as well.
         let closed = watch.port == Port::Closed && watch.quiet > self.heartbeat_of(peer);
         if closed && !self.silent.has(peer) {
             reach(Mark::FastSuspicion);
