@@ -54,6 +54,7 @@ impl Setup {
             backlog: 1 << 20,
             failure_timeout: TICKS_TO_SUSPECT * TICK,
             slow_timeout: 40 * TICK,
+            user_key: false,
             epoch: Duration::from_secs(1),
         };
         Self { settings, habits: Habits::default(), seeds: Vec::new(), sealed: false, lag: TICK / 200, buffers: 256 }

@@ -63,6 +63,16 @@ pub enum KeyError {
     /// Datagrams could not say which of two keys sealed them.
     #[error("two different keys have the same fingerprint; replace the newer with another")]
     Collision,
+    /// The key that keeps other users out on loopback could not be read or made.
+    #[error(
+        "cannot keep this user's loopback key in {directory:?}: {error}; mend that, or set key_file (--key-file), or set insecure (--insecure) to let every local user in"
+    )]
+    UserKey {
+        /// Where the key is kept.
+        directory: PathBuf,
+        /// What went wrong there.
+        error: io::Error,
+    },
     /// The kernel gave no random bytes.
     #[error("the kernel gave no random bytes; allow the getrandom system call")]
     Random,
@@ -125,8 +135,7 @@ impl Keyring {
     /// Writes a new random key to a new file that only its owner can read. Never overwrites.
     pub fn create(path: impl AsRef<Path>) -> Result<Self, KeyError> {
         let path = path.as_ref();
-        let mut key = Zeroizing::new(Secret::default());
-        SystemRandom::new().fill(&mut *key).map_err(|_| KeyError::Random)?;
+        let key = random_secret()?;
         write_new(path, &key).map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => KeyError::Exists.in_file(path),
             _ => KeyError::Io(error).in_file(path),
@@ -139,7 +148,13 @@ impl Keyring {
     }
 }
 
-fn write_new(path: &Path, key: &Secret) -> io::Result<()> {
+pub(crate) fn random_secret() -> Result<Zeroizing<Secret>, KeyError> {
+    let mut key = Zeroizing::new(Secret::default());
+    SystemRandom::new().fill(&mut *key).map_err(|_| KeyError::Random)?;
+    Ok(key)
+}
+
+pub(crate) fn write_new(path: &Path, key: &Secret) -> io::Result<()> {
     let mut line = Zeroizing::new([b'\n'; DIGITS + 1]);
     base16ct::lower::encode(key, &mut *line).map_err(|error| io::Error::other(error.to_string()))?;
     let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;

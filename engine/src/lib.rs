@@ -30,7 +30,7 @@
 //! A [`Node`] owns the sockets and the engine, a [`Group`] sends, and [`Events`] receives.
 //! A [`Service`] answers its members and [`Client`]s, and a [`Listener`] follows a group from outside.
 //! A [`Topic`] serves an audience that is too large or too unsteady for a group.
-//! By default a node uses only loopback: see [`Builder`] and [`Config`] for real networks.
+//! By default a node uses only loopback, and admits only its own user: see [`Builder`] and [`Config`] for real networks.
 //! The feature `tokio` adds `_async` forms of the calls that wait.
 
 #[cfg(feature = "tokio")]
@@ -64,6 +64,7 @@ mod topic;
 pub mod topic_sim;
 #[doc(hidden)]
 pub mod transport;
+mod user_key;
 #[doc(hidden)]
 pub mod wire;
 

@@ -10,9 +10,14 @@ const MAX_LEN: usize = 64 * 1024;
 
 /// The file's text, wiped when dropped. No error quotes it.
 pub fn read(path: &Path) -> io::Result<Zeroizing<String>> {
+    read_from(File::open(path)?)
+}
+
+/// The same, of a file that is open.
+pub fn read_from(file: File) -> io::Result<Zeroizing<String>> {
     // Never grows, which would leave a copy of a key behind.
     let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_LEN + 2));
-    File::open(path)?.take(MAX_LEN as u64 + 1).read_to_end(&mut bytes)?;
+    file.take(MAX_LEN as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_LEN {
         return Err(io::Error::other("it is over 64 KiB; check that it is the right file"));
     }

@@ -18,7 +18,7 @@ pub struct NodeOptions {
     /// The cluster key, from `vcast keygen`; off loopback, this or --insecure is required
     #[arg(long, value_name = "FILE", conflicts_with = "insecure")]
     key_file: Option<PathBuf>,
-    /// Run with no key: anyone on the network can read, forge and join
+    /// Run with no key: anyone on the network, and every local user, can read, forge and join
     #[arg(long)]
     insecure: bool,
     /// A few members to reach by unicast, for networks without multicast

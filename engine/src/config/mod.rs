@@ -57,8 +57,9 @@ pub struct Config {
     /// The DSCP mark of datagrams, 0 to 63.
     pub dscp: u8,
     /// The file of cluster keys. Off loopback, this or `insecure` is required.
+    /// On loopback the default is a key that only this user has.
     pub key_file: Option<PathBuf>,
-    /// Run off loopback with no key: anyone on the network can read, forge and join.
+    /// Run with no key: anyone on the network, and every local user, can read, forge and join.
     pub insecure: bool,
     /// How datagrams reach the kernel.
     pub transport: TransportKind,

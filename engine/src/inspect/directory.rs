@@ -79,7 +79,7 @@ impl Directory {
 }
 
 /// The user's id outside its user namespace. Inside, many users are 0, and they may share `/dev/shm`.
-fn outer_uid() -> u64 {
+pub(crate) fn outer_uid() -> u64 {
     let (inner, map) = (geteuid().as_raw().into(), fs::read_to_string("/proc/self/uid_map").unwrap_or_default());
     let numbers: Vec<u64> = map.split_whitespace().filter_map(|number| number.parse().ok()).collect();
     let range = numbers.as_chunks().0.iter().find(|&&[first, _, count]| (first..first + count).contains(&inner));

@@ -6,12 +6,14 @@ mod directory;
 use std::net::SocketAddr;
 
 pub use board::Board;
+pub(crate) use directory::outer_uid;
 pub use directory::{DIRECTORY_VARIABLE, Directory};
 use serde::{Deserialize, Serialize};
 
 pub use crate::protocol::link::LEAST_DATAGRAM;
 pub use crate::protocol::snapshot::{GroupState, MemberState, PeerTally, Seat, State, Totals, ViewState, Way};
-pub use crate::runtime::network::{choose_interface, open};
+pub use crate::runtime::network::{choose_interface, load_keys, open};
+pub use crate::user_key::UserKey;
 
 /// The contents of a counters file.
 #[derive(Clone, Debug, Serialize, Deserialize)]

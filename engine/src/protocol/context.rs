@@ -59,6 +59,8 @@ pub struct Context {
     complaint: Retry,
     /// When one was last refused, and why.
     refused: Option<(Time, Warning)>,
+    /// When a datagram that lacks the user's key first arrived.
+    first_stranger: Option<Time>,
     keys: Option<Keyring>,
     rng: ChaCha20Rng,
 }
@@ -82,6 +84,7 @@ impl Context {
             desk: None,
             complaint: Retry { at: Time(0), attempts: 0 },
             refused: None,
+            first_stranger: None,
             keys,
             rng,
         }
@@ -153,6 +156,14 @@ impl Context {
     #[cold]
     fn reject(&mut self, now: Time, from: SocketAddr, reject: Reject) {
         let tally = &self.shared.tally;
+        if self.settings.user_key && matches!(reject, Reject::Unsealed | Reject::UnknownKey) {
+            // Another user's group of this name is no fault. It is news only to a process that has long met nobody.
+            let waited = now - *self.first_stranger.get_or_insert(now);
+            let alone = tally.views.get() == 0 && tally.datagrams_received.get() == 0;
+            if !alone || waited < 2 * self.settings.failure_timeout {
+                return tally.foreign.add(1);
+            }
+        }
         let warning = match reject {
             Reject::Malformed | Reject::Corrupt => return tally.malformed.add(1),
             Reject::Replayed => return tally.replayed.add(1),

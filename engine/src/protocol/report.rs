@@ -322,9 +322,13 @@ pub enum Warning {
     NoHost,
     #[error("{1} at {0}; give all members the same")]
     Differs(Member, Difference),
-    #[error("{0} seals its datagrams with a key that this node does not have; give both the same key file")]
+    #[error(
+        "{0} seals its datagrams with a key that this node does not have; give both the same key file, which two users need on loopback too"
+    )]
     WrongKey(SocketAddr),
-    #[error("{0} has no key, and this node requires one; give it the key file")]
+    #[error(
+        "{0} has no key, and this node requires one; give it the key file, or on loopback drop its insecure setting"
+    )]
     NoKey(SocketAddr),
     #[error("{from} speaks wire version {version}, and this node does not; upgrade the older one")]
     WireVersion { from: SocketAddr, version: u8 },

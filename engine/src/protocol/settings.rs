@@ -35,6 +35,8 @@ pub struct Settings {
     pub backlog: usize,
     pub failure_timeout: Duration,
     pub slow_timeout: Duration,
+    /// Whether it seals with its user's key. Other users may then have groups of the same name.
+    pub user_key: bool,
     /// The wall clock at time 0, since the Unix epoch. It dates foundings and times nothing.
     pub epoch: Duration,
 }

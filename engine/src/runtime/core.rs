@@ -18,6 +18,7 @@ use super::resolver;
 use super::upkeep::{self, Task};
 use crate::protocol::app::{Item, SendError, Shared};
 use crate::transport::Interface;
+use crate::user_key::UserKey;
 use crate::{Config, Error, Keyring};
 
 const QUEUE_LEN: usize = 4096;
@@ -78,13 +79,15 @@ impl Core {
     pub fn start(config: Config, mode: Mode) -> Result<(Self, rtrb::Consumer<Item>), Error> {
         config.validate()?;
         let interface = network::choose_interface(&config)?;
-        let keys = config.key_file.as_ref().map(Keyring::load).transpose()?;
+        let keys = network::load_keys(&config, &interface)?;
         let name = Name::new(&config)?;
         let (hub, commands) = Hub::new()?;
         let (hub, busy_poll) = (Arc::new(hub), config.busy_poll);
         let (seeds, mut upkeep) = resolver::start(&hub, &config, &interface)?;
-        if let (Some(path), Some(keys)) = (&config.key_file, &keys) {
-            upkeep.push(upkeep::reload_keys(hub.clone(), path.clone(), keys.clone())?);
+        if let (Some(path), Some(keys)) = (config.key_file.clone(), &keys) {
+            upkeep.push(upkeep::reload_keys(hub.clone(), keys.clone(), move |_| Keyring::load(&path))?);
+        } else if let (Some(user_key), Some(keys)) = (UserKey::for_node(&config, &interface), &keys) {
+            upkeep.push(upkeep::reload_keys(hub.clone(), keys.clone(), move |in_use| user_key.refresh(in_use))?);
         }
         let (queue, events) = rtrb::RingBuffer::new(QUEUE_LEN);
         let parts = Parts { hub: hub.clone(), commands, queue, config, name, keys, seeds };

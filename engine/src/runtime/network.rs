@@ -7,7 +7,8 @@ use std::time::Duration;
 use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
 use crate::protocol::settings::Settings;
 use crate::transport::{self, Interface, Options, Transport, TransportKind};
-use crate::{Config, DEFAULT_PORT, Error, Join, PEER_PORTS};
+use crate::user_key::UserKey;
+use crate::{Config, DEFAULT_PORT, Error, Join, KeyError, Keyring, PEER_PORTS};
 
 /// What a node chose and was granted.
 #[derive(Clone, Debug)]
@@ -41,6 +42,14 @@ pub fn choose_interface(config: &Config) -> Result<Interface, Error> {
         config.multicast_subnet(interface.address)?;
     }
     Ok(interface)
+}
+
+/// The keys that a node starts with: those of its key file, or its user's on loopback, or none.
+pub fn load_keys(config: &Config, interface: &Interface) -> Result<Option<Keyring>, KeyError> {
+    match UserKey::for_node(config, interface) {
+        Some(user_key) => user_key.find_or_create().map(Some),
+        None => config.key_file.as_ref().map(Keyring::load).transpose(),
+    }
 }
 
 /// Opens the transport, and says what it was granted.
@@ -105,6 +114,7 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch
         service: join.service,
         independent: join.independent,
         address: info.address,
+        user_key: config.key_file.is_none() && !config.insecure,
         advertised: config.advertise.is_some(),
         multicast: multicast.filter(|_| info.multicast),
         buffer: 2 * info.socket_buffer,

@@ -1,13 +1,12 @@
 //! Work that may block, and so is repeated on a thread of its own, such as reloading keys.
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use super::hub::Hub;
-use crate::Keyring;
+use crate::{KeyError, Keyring};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -37,10 +36,14 @@ pub fn repeat(name: &str, mut work: impl FnMut() -> Result<(), String> + Send + 
     Ok(Task { _alive: alive })
 }
 
-/// Gives the engine the keys in the file at `path` whenever they differ from those `in_use`.
-pub fn reload_keys(hub: Arc<Hub>, path: PathBuf, mut in_use: Keyring) -> io::Result<Task> {
+/// Gives the engine the keys from `load` whenever they differ from those `in_use`.
+pub fn reload_keys(
+    hub: Arc<Hub>,
+    mut in_use: Keyring,
+    load: impl Fn(&Keyring) -> Result<Keyring, KeyError> + Send + 'static,
+) -> io::Result<Task> {
     repeat("vcast-keys", move || {
-        let keys = Keyring::load(&path).map_err(|error| format!("keeping the keys in use: {error}"))?;
+        let keys = load(&in_use).map_err(|error| format!("keeping the keys in use: {error}"))?;
         if keys != in_use {
             tracing::info!("the key file has changed; using its keys");
             in_use = keys.clone();

@@ -34,11 +34,15 @@ pub fn check(config: Config, report: &mut Report) -> Option<Host> {
     report.require("config", config.validate())?;
     let interface = report.require("interface", Interface::find(config.interface.as_deref(), config.ipv6))?;
     report.add(describe(&interface));
-    let keys = report.require("key", config.key_file.as_ref().map(Keyring::load).transpose())?;
+    let user_key = inspect::UserKey::for_node(&config, &interface);
+    let keys = report.require("key", inspect::load_keys(&config, &interface))?;
     if report.require("key", inspect::choose_interface(&config)).is_some() {
         report.add(match (&keys, interface.loopback) {
+            (Some(_), _) if user_key.is_some() => Level::Ok.of("key", "datagrams are sealed with this user's own key"),
             (Some(_), _) => Level::Ok.of("key", "datagrams are sealed"),
-            (None, true) => Level::Ok.of("key", "none is needed on loopback"),
+            (None, true) => Warn
+                .of("key", "there is none, so every local user can read, forge and join")
+                .fix("drop insecure, and share a key file with the users that are to join"),
             (None, false) => Warn
                 .of("key", "there is none, so anyone on the network can read, forge and join")
                 .fix("run `vcast keygen FILE`, and give every member --key-file FILE"),

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use vcast::Keyring;
+use vcast::inspect::UserKey;
 
 use self::decode::{Decoder, Event};
 use crate::json::write_line;
@@ -23,7 +24,7 @@ use crate::text::{Inert, count, note};
 pub struct Options {
     /// A pcap or pcapng capture, or - for standard input
     file: PathBuf,
-    /// The cluster key, to open sealed datagrams
+    /// The cluster key, to open sealed datagrams [default: this user's key for loopback]
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// Print only these kinds of event, such as hello, commit, data or nak
@@ -38,7 +39,11 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let keys = options.key_file.as_ref().map(Keyring::load).transpose()?;
+    let keys = match &options.key_file {
+        Some(path) => Some(Keyring::load(path)?),
+        // The capture may well be from elsewhere, so it is worth reading without this key.
+        None => UserKey::own().find().unwrap_or_default(),
+    };
     let unreadable = || format!("cannot dump {:?}", options.file);
     let input: Box<dyn Read + Send> = match options.file.to_str() {
         Some("-") => Box::new(io::stdin()),
@@ -72,7 +77,8 @@ pub fn run(options: &Options) -> Result<()> {
     if decoder.datagrams == 0 {
         note("the capture has no vcast datagram; check the interface and the filter that it was made with");
     } else if decoder.unopened > 0 {
-        let remedy = if keys.is_some() { " with a key that is not in --key-file" } else { "; give --key-file" };
+        let remedy =
+            if options.key_file.is_some() { " with a key that is not in --key-file" } else { "; give --key-file" };
         note(format_args!("{} of {} are sealed{remedy}", decoder.unopened, count(decoder.datagrams, "datagram")));
     }
     Ok(())

@@ -1,8 +1,6 @@
 //! `dump`, on what real members send to a socket of the test's.
 
-use std::net::UdpSocket;
 use std::process::Output;
-use std::time::Duration;
 
 use etherparse::PacketBuilder;
 use vcast::wire::burst::Burst;
@@ -72,15 +70,11 @@ fn burst() -> Vec<u8> {
 
 #[test]
 fn a_sealed_hello_is_opened_only_with_its_key() {
-    let (directory, socket) = (tempfile::tempdir().unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let directory = tempfile::tempdir().unwrap();
     let [right, wrong] = ["right.key", "wrong.key"].map(|name| directory.path().join(name).display().to_string());
     [&right, &wrong].iter().for_each(|file| _ = vcast::Keyring::create(file).unwrap());
-    let (group, peer) = (unique_group(), socket.local_addr().unwrap());
-    let _member = Member::local(&group, "ada", &format!("--founders 2 --key-file {right} --peers {peer}"));
-    socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    let mut hello = [0; 2000];
-    let len = socket.recv(&mut hello).unwrap();
-    let capture = pcap(ETHERNET, 65535, &[&hello[..len]]);
+    let group = unique_group();
+    let capture = pcap(ETHERNET, 65535, &[&first_datagram(&group, &format!("--key-file {right}"))]);
 
     let opened = said(&dump(&format!("--key-file {right}"), &capture));
     assert!(opened.contains(&format!("192.0.2.1:1 > 192.0.2.2:2 {group}/0 ada hello")), "{opened}");
@@ -89,6 +83,12 @@ fn a_sealed_hello_is_opened_only_with_its_key() {
         let closed = said(&dump(flags, &capture));
         assert!(closed.contains(" sealed ") && closed.contains(phrase) && !closed.contains("ada "), "{closed}");
     }
+}
+
+#[test]
+fn this_users_traffic_on_loopback_is_opened_with_no_option() {
+    let opened = said(&dump("", &pcap(ETHERNET, 65535, &[&first_datagram(&unique_group(), "")])));
+    assert!(opened.contains("ada hello"), "{opened}");
 }
 
 #[test]

@@ -13,3 +13,4 @@ mod surroundings;
 mod top;
 mod topics;
 mod tune;
+mod users;

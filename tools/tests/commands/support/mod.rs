@@ -5,6 +5,7 @@ mod member;
 
 use std::fs;
 use std::io::Write;
+use std::net::UdpSocket;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::thread;
@@ -27,6 +28,17 @@ pub fn vcast(arguments: &str) -> Command {
 /// A group name that no other run on this machine has.
 pub fn unique_group() -> String {
     format!("test-{:x}", fastrand::u64(..))
+}
+
+/// The greeting that a member named ada, with `flags`, sends to a peer.
+pub fn first_datagram(group: &str, flags: &str) -> Vec<u8> {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let _member =
+        Member::local(group, "ada", &format!("--founders 2 --peers {} {flags}", socket.local_addr().unwrap()));
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut datagram = [0; 2000];
+    let len = socket.recv(&mut datagram).unwrap();
+    datagram[..len].to_vec()
 }
 
 /// Runs a command to its end.
