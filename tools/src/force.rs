@@ -54,7 +54,7 @@ pub fn run(options: &Options) -> Result<()> {
         ensure!(answer.is_some_and(|answer| answer.trim() == group.trim()), "not confirmed, so nothing was done");
     }
 
-    node.board.force(before.group.seat, view.number);
+    node.board.force(before.group.seat, view.number).context("cannot write to the member's counters file")?;
     let start = Instant::now();
     while start.elapsed() < PATIENCE {
         let nodes = nodes::read(&directory)?.all;

@@ -1,48 +1,49 @@
-//! A counters file, mapped: a few words, and then a snapshot under a sequence lock.
+//! A counters file: a few words, and then a snapshot with its length and checksum.
+//!
+//! The file is read and written, and never mapped: whoever truncated it would then kill the process with SIGBUS.
 
 use std::fs::File;
 use std::io;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
+use std::os::unix::fs::FileExt;
 
-use memmap2::MmapRaw;
+use nix::fcntl::{FcntlArg, fcntl};
 
 use super::Snapshot;
+use crate::wire::envelope::checksum;
 
 const MAGIC: [u8; 7] = *b"vcastct";
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 const WORD: usize = size_of::<u64>();
-const LEAST_SIZE: usize = 16 << 10;
 
-/// The words at the start.
+/// The words at the start, in their order.
+#[derive(Clone, Copy)]
 enum Word {
     /// The magic and the version, in every version.
     Format,
-    /// Odd while the snapshot is being written.
-    Sequence,
-    /// The snapshot's bytes.
-    Length,
     /// Not 0 while a reader wants a new snapshot.
     Asked,
     /// The seat and the view that an operator wants forced, or 0.
     Force,
-    Body = 8,
+    /// The length of the snapshot that follows, with its checksum.
+    Length,
+}
+
+impl Word {
+    fn offset(self) -> u64 {
+        self as u64 * WORD as u64
+    }
 }
 
 /// A node's counters file, as the node writes it or a tool reads it.
 pub struct Board {
     file: File,
-    map: MmapRaw,
 }
 
 impl Board {
-    /// Maps a node's file. There is none if the node has yet to write to it.
+    /// Opens a node's file. There is none if the node has yet to write to it.
     pub fn open(file: File) -> io::Result<Option<Self>> {
-        if file.metadata()?.len() < LEAST_SIZE as u64 {
-            return Ok(None);
-        }
-        let board = Self { map: MmapRaw::map_raw(&file)?, file };
-        match board.word(Word::Format).load(Acquire).to_le_bytes() {
+        let board = Self { file };
+        match board.load(Word::Format).unwrap_or(0).to_le_bytes() {
             [0, 0, 0, 0, 0, 0, 0, 0] => Ok(None),
             [magic @ .., VERSION] if magic == MAGIC => Ok(Some(board)),
             _ => Err(io::Error::other("another version of vcast wrote it; use the `vcast` of that version")),
@@ -50,88 +51,80 @@ impl Board {
     }
 
     pub(crate) fn create(file: File) -> io::Result<Self> {
-        let board = Self { map: reserve(&file, LEAST_SIZE)?, file };
-        let mut format = [VERSION; WORD];
-        format[..MAGIC.len()].copy_from_slice(&MAGIC);
-        board.word(Word::Format).store(u64::from_le_bytes(format), Release);
+        let board = Self { file };
+        board.write_format()?;
         Ok(board)
     }
 
-    fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the mapping is page-aligned, writable, and lives as long as `self`. Every process
-        // uses only atomics on it, any bits are a valid value, and the file never shrinks.
-        unsafe { std::slice::from_raw_parts(self.map.as_mut_ptr().cast(), self.map.len() / WORD) }
+    fn write_format(&self) -> io::Result<()> {
+        self.file.write_all_at(&[&MAGIC[..], &[VERSION]].concat(), Word::Format.offset())
     }
 
-    #[inline]
-    fn word(&self, word: Word) -> &AtomicU64 {
-        &self.words()[word as usize]
+    fn load(&self, word: Word) -> io::Result<u64> {
+        let mut bytes = [0; WORD];
+        self.file.read_exact_at(&mut bytes, word.offset())?;
+        Ok(u64::from_le_bytes(bytes))
     }
 
+    fn store(&self, word: Word, value: u64) -> io::Result<()> {
+        self.file.write_all_at(&value.to_le_bytes(), word.offset())
+    }
+
+    /// Writes all that a reader needs, so a file that was truncated is whole again.
     pub(crate) fn write(&mut self, snapshot: &Snapshot) -> io::Result<()> {
-        let mut bytes = postcard::to_allocvec(snapshot).map_err(|error| io::Error::other(error.to_string()))?;
-        bytes.resize(bytes.len().next_multiple_of(WORD), 0);
-        let size = Word::Body as usize * WORD + bytes.len();
-        if size > self.map.len() {
-            self.map = reserve(&self.file, size.next_power_of_two())?;
-        }
-        let sequence = self.word(Word::Sequence).load(Relaxed) | 1;
-        self.word(Word::Sequence).store(sequence, Relaxed);
-        fence(Release);
-        self.word(Word::Length).store(bytes.len() as u64, Relaxed);
-        for (word, bytes) in self.words()[Word::Body as usize..].iter().zip(bytes.as_chunks().0) {
-            word.store(u64::from_ne_bytes(*bytes), Relaxed);
-        }
-        self.word(Word::Sequence).store(sequence.wrapping_add(1), Release);
-        Ok(())
+        let body = postcard::to_allocvec(snapshot).map_err(|error| io::Error::other(error.to_string()))?;
+        let record = [&(body.len() as u64).to_le_bytes()[..], &body, &checksum(&body)].concat();
+        self.file.write_all_at(&record, Word::Length.offset())?;
+        self.write_format()
     }
 
     /// The latest snapshot, unless the node is in the middle of writing one.
     pub fn read(&mut self) -> Option<Snapshot> {
-        let sequence = self.word(Word::Sequence).load(Acquire);
-        let len = self.word(Word::Length).load(Relaxed) as usize / WORD;
-        if len > self.words().len() - Word::Body as usize {
-            self.map = MmapRaw::map_raw(&self.file).ok().filter(|map| map.len() >= LEAST_SIZE)?;
+        let (len, size) = (self.load(Word::Length).ok()?, self.file.metadata().ok()?.len());
+        if len > size {
+            return None;
         }
-        let words = self.words()[Word::Body as usize..].get(..len)?;
-        let bytes: Vec<u8> = words.iter().flat_map(|word| word.load(Relaxed).to_ne_bytes()).collect();
-        fence(Acquire);
-        let whole = sequence.is_multiple_of(2) && self.word(Word::Sequence).load(Relaxed) == sequence;
-        whole.then(|| postcard::from_bytes(&bytes).ok())?
+        let mut record = vec![0; len as usize + size_of::<u32>()];
+        self.file.read_exact_at(&mut record, Word::Length.offset() + WORD as u64).ok()?;
+        let (body, sum) = record.split_last_chunk()?;
+        if *sum == checksum(body) { postcard::from_bytes(body).ok() } else { None }
     }
 
-    /// Has the node write a snapshot in its next cycle.
+    /// Has the node write a snapshot soon. If this fails, the node's last snapshot is still there to read.
     pub fn ask(&self) {
-        self.word(Word::Asked).store(1, Release);
+        self.store(Word::Asked, 1).ok();
     }
 
-    #[inline]
+    /// Whether a reader has asked for a snapshot, or the file is too short to tell and so needs one.
     pub(crate) fn take_asked(&self) -> bool {
-        self.word(Word::Asked).load(Relaxed) != 0 && self.word(Word::Asked).swap(0, Acquire) != 0
+        self.load(Word::Asked).ok() != Some(0) && self.store(Word::Asked, 0).is_ok()
     }
 
     /// Has the node force the group in `seat`, if that is still blocked in `view`.
-    pub fn force(&self, seat: u32, view: u32) {
-        self.word(Word::Force).store(u64::from(seat) << 32 | u64::from(view), Relaxed);
-        self.ask();
+    pub fn force(&self, seat: u32, view: u32) -> io::Result<()> {
+        self.store(Word::Force, u64::from(seat) << 32 | u64::from(view))?;
+        self.store(Word::Asked, 1)
     }
 
-    /// Takes the request away, to act on it or to withdraw it.
+    /// Takes the request away, to act on it or to withdraw it. A lock lets only one of the two happen.
     pub fn take_force(&self) -> Option<(u32, u32)> {
-        let request = self.word(Word::Force).swap(0, Relaxed);
-        (request != 0).then_some(((request >> 32) as u32, request as u32))
+        self.lock_force(libc::F_WRLCK).ok()?;
+        let request = self.load(Word::Force).unwrap_or(0);
+        let taken = request != 0 && self.store(Word::Force, 0).is_ok();
+        self.lock_force(libc::F_UNLCK).ok();
+        taken.then_some(((request >> 32) as u32, request as u32))
     }
-}
 
-/// Takes the memory first: on a full file system, a store to a hole would kill the process.
-fn reserve(file: &File, size: usize) -> io::Result<MmapRaw> {
-    nix::fcntl::posix_fallocate(file, 0, size as libc::off_t)?;
-    MmapRaw::map_raw(file)
+    /// Never waits. This lock is independent of the one on the whole file, which shows that the node lives.
+    fn lock_force(&self, kind: libc::c_int) -> nix::Result<libc::c_int> {
+        let (l_start, l_len) = (Word::Force.offset() as _, WORD as _);
+        let range = libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
+        fcntl(&self.file, FcntlArg::F_OFD_SETLK(&range))
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::FileExt;
     use std::time::Duration;
 
     use super::super::{NodeState, Seat, Totals};
@@ -172,6 +165,23 @@ mod tests {
                 assert!(read.seats.iter().all(|seat| seat.group.name.trim().parse() == Ok(latest)));
             }
         }
+    }
+
+    #[test]
+    fn a_truncated_file_harms_neither_side_and_is_written_again() {
+        let file = tempfile::tempfile().unwrap();
+        let mut writer = Board::create(file.try_clone().unwrap()).unwrap();
+        let mut reader = Board::open(file.try_clone().unwrap()).unwrap().unwrap();
+        for len in [5000, 20, 0] {
+            writer.write(&snapshot(100)).unwrap();
+            assert_eq!(reader.read().unwrap().seats.len(), 100);
+            file.set_len(len).unwrap();
+            assert!(reader.read().is_none() && writer.take_force().is_none());
+        }
+        assert!(writer.take_asked());
+        writer.write(&snapshot(1)).unwrap();
+        assert!(!writer.take_asked());
+        assert_eq!(Board::open(file).unwrap().unwrap().read().unwrap().seats.len(), 1);
     }
 
     #[test]

@@ -204,3 +204,16 @@ fn force_needs_a_lost_quorum_and_a_confirmation() {
     }
     exchange(&members[..1], 1, 1);
 }
+
+#[test]
+fn a_truncated_counters_file_stops_no_node_and_comes_back() {
+    let host = Host::new();
+    let mut members = [host.member("a", 1)];
+    exchange(&members, 1, 1);
+    for entry in fs::read_dir(host.directory.path().join("counters")).unwrap() {
+        File::create(entry.unwrap().path()).unwrap();
+    }
+    exchange(&members, 1, 1);
+    until("top to show the node", || said(&host.vcast("top --once").output().unwrap()).contains(&host.group));
+    finish_undisturbed(&mut members);
+}

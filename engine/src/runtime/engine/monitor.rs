@@ -12,6 +12,8 @@ use crate::protocol::time::Time;
 
 /// A reader asks for a snapshot when it wants one. The others show what a node was doing when it hung.
 const UNASKED: Duration = Duration::from_secs(2);
+/// How often the file is checked for a reader's request, which takes a system call.
+const POLL: Duration = Duration::from_millis(20);
 /// A cycle that starts this much later than it should is a stall.
 const STALL: Duration = Duration::from_millis(20);
 
@@ -19,6 +21,7 @@ const STALL: Duration = Duration::from_millis(20);
 pub struct Monitor {
     file: Option<(PathBuf, Board)>,
     due: Time,
+    next_poll: Time,
     /// When the next cycle should start at the latest.
     pub expected: Cell<Time>,
     stalls: u64,
@@ -53,8 +56,11 @@ impl Engine {
         if late >= STALL {
             (monitor.stalls, monitor.stalled) = (monitor.stalls + 1, monitor.stalled + late);
         }
-        if monitor.file.as_ref().is_some_and(|(_, board)| board.take_asked() || self.now >= monitor.due) {
-            self.write_snapshot();
+        if self.now >= monitor.next_poll {
+            monitor.next_poll = self.now + POLL;
+            if monitor.file.as_ref().is_some_and(|(_, board)| board.take_asked() || self.now >= monitor.due) {
+                self.write_snapshot();
+            }
         }
     }
 
@@ -68,7 +74,7 @@ impl Engine {
         }
         let snapshot = Snapshot { taken: inspect::clock(), node: self.node_state(), seats: self.roster.show(self.now) };
         if let Some((_, board)) = &mut self.monitor.file {
-            // With no memory for a larger file, the last snapshot stays, and shows its age.
+            // With no memory for a larger file, readers go without this snapshot.
             board.write(&snapshot).ok();
         }
     }
