@@ -13,6 +13,7 @@ mod nodes;
 mod options;
 mod signals;
 mod text;
+mod threads;
 mod top;
 mod tune;
 
@@ -71,13 +72,17 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(usage) if usage.use_stderr() => usage.exit(),
+        Err(help) => return status(unless_unread(help.print().map_err(Into::into))).into(),
+    };
     // These two start nodes or their sockets many times, and report on them in their own way.
     let level =
         if matches!(command, Command::Doctor(_) | Command::Tune(_)) { LevelFilter::ERROR } else { LevelFilter::WARN };
     let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
     log.without_time().with_target(false).log_internal_errors(false).init();
-    ExitCode::from(status(match command {
+    let outcome = match command {
         Command::Demo => demo::run(),
         Command::Cat(options) => cat::run(&options),
         Command::Pub(options) => cat::topic::publish(&options),
@@ -90,7 +95,8 @@ fn main() -> ExitCode {
         Command::Dump(options) => unless_unread(dump::run(&options)),
         Command::Force(options) => force::run(&options),
         Command::Completions { shell } => unless_unread(completions(shell)),
-    }))
+    };
+    ExitCode::from(status(outcome.and_then(|()| text::check_output())))
 }
 
 /// A reader that has had enough is no failure.

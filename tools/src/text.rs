@@ -2,6 +2,10 @@
 
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write as _};
+use std::sync::OnceLock;
+
+/// The first error that cost a report some of its lines.
+static OUTPUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
 /// Whether a terminal would act on `c`: controls, line separators and overrides of direction.
 pub fn is_active(c: char) -> bool {
@@ -29,9 +33,26 @@ pub fn note(message: impl Display) {
     io::stderr().write_all(line.as_bytes()).ok();
 }
 
-/// Prints a line of a report. The exit status carries the verdict, so it may go unread.
+/// Prints a line of a report. A failure does not stop the command, but is kept for [`check_output`].
 pub fn say(line: impl Display) {
-    writeln!(io::stdout(), "{}", Inert(line.to_string().as_bytes())).ok();
+    record_output(writeln!(io::stdout(), "{}", Inert(line.to_string().as_bytes())));
+}
+
+/// Keeps the failure of a write to standard output. A reader that has had enough is no failure.
+pub fn record_output(outcome: io::Result<()>) {
+    if let Err(error) = outcome
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        OUTPUT_ERROR.set(error).ok();
+    }
+}
+
+/// Fails if part of a report could not be written.
+pub fn check_output() -> anyhow::Result<()> {
+    match OUTPUT_ERROR.get() {
+        Some(error) => anyhow::bail!("cannot write to standard output: {error}"),
+        None => Ok(()),
+    }
 }
 
 /// `1 line`, `2 lines`.

@@ -1,14 +1,14 @@
 //! The chunks that make up a datagram's body.
 
 use zerocopy::little_endian::{U16, U32, U64, U128};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};
 
 use super::frame::Entry;
 use super::gossip::{Announce, RawMark};
 use super::ids::{Position, Rank};
 
 /// What a chunk holds. A zero in place of a tag ends the body; the rest is padding.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, TryFromBytes)]
 #[repr(u8)]
 pub enum Tag {
     /// A position, then bytes of a log.

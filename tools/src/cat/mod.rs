@@ -22,6 +22,7 @@ use crate::json::Order;
 use crate::options::NodeOptions;
 use crate::signals::Signals;
 use crate::text::note;
+use crate::threads;
 
 /// After a signal and the leave, how long standard output has to take what is left.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
@@ -89,7 +90,7 @@ fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<Gro
     let output = Output::new(plan.json, plan.record_sends.then_some(plan.order))?;
     let sender = SharedSender(Arc::new(Mutex::new(Sender::new(group, plan.order.into()))));
     let leaving = (node.clone(), sender.clone());
-    signals.on_first(move || leave_and_exit(&leaving.0, &leaving.1));
+    signals.on_first(move || leave_and_exit(&leaving.0, &leaving.1))?;
     announce(&node, &name);
 
     let mut relay = Relay { input, output, sender: sender.clone() };
@@ -120,7 +121,7 @@ fn leave_and_exit(node: &Node, sender: &SharedSender) {
     let verdict = sender.lock().verdict();
     let status = verdict.is_err().into();
     // Standard error may be just as stuck.
-    thread::spawn(move || process::exit(crate::status(verdict).into()));
+    threads::spawn(move || process::exit(crate::status(verdict).into())).ok();
     thread::sleep(LAST_OUTPUT);
     process::exit(status);
 }

@@ -50,7 +50,9 @@ impl Transcripts {
                 break;
             }
             let place = || format!("{file:?}, line {number}, is not what `vcast cat --json` prints");
-            match serde_json::from_slice(&text) {
+            // Files that were joined together can have a byte-order mark on any line.
+            let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+            match serde_json::from_slice(text) {
                 Ok(line) => self.add(&mut life, line).with_context(place)?,
                 Err(_) if text.trim_ascii().is_empty() => {}
                 Err(_) if text.starts_with(b"{") && !text.ends_with(b"\n") && reader.fill_buf()?.is_empty() => {

@@ -51,8 +51,8 @@ impl Member {
         let (input, output) = child.stdin.take().zip(child.stdout.take()).context("a member has no pipes")?;
         let (seen, feeding) = (Arc::<Mutex<Seen>>::default(), Arc::new(AtomicBool::new(true)));
         let (shared_seen, shared_feeding) = (seen.clone(), feeding.clone());
-        thread::spawn(move || feed(input, name, &shared_feeding));
-        let follower = thread::spawn(move || follow(output, &shared_seen));
+        crate::threads::spawn(move || feed(input, name, &shared_feeding))?;
+        let follower = crate::threads::spawn(move || follow(output, &shared_seen))?;
         Ok(Self { name, child, seen, feeding, follower })
     }
 

@@ -30,7 +30,7 @@ struct Demo {
 pub fn run() -> Result<()> {
     let interrupted = Arc::<AtomicBool>::default();
     let flag = interrupted.clone();
-    Signals::hold()?.on_first(move || flag.store(true, Relaxed));
+    Signals::hold()?.on_first(move || flag.store(true, Relaxed))?;
     let group = format!("demo-{:x}", RandomState::new().hash_one(std::process::id()));
     let mut demo = Demo { group, members: Vec::new(), interrupted };
 

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use crate::finding::{Finding, Level};
 use crate::json;
 use crate::options::NodeOptions;
-use crate::text::say;
+use crate::text::{record_output, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -42,8 +42,7 @@ impl Report {
     fn add(&mut self, finding: Finding) {
         self.failed |= finding.level == Level::Fail;
         if self.json {
-            json::print(&finding).ok();
-            return;
+            return record_output(json::print(&finding));
         }
         say(format_args!("{:5}{:15}{}", finding.level, finding.topic, finding.text));
         finding.fix.iter().for_each(|fix| say(format_args!("{:20}fix: {fix}", "")));

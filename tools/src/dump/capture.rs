@@ -83,7 +83,9 @@ fn describe_interfaces(block: &PcapBlockOwned<'_>, interfaces: &mut Vec<Interfac
     match block {
         PcapBlockOwned::LegacyHeader(header) => {
             let ticks_per_second = if header.is_nanosecond_precision() { 1e9 } else { 1e6 };
-            interfaces.push(Interface { link: header.network, ticks_per_second, offset: 0.0 });
+            // The upper half of the field is about the frame check sequence, which IP's own length leaves out.
+            let link = Linktype(header.network.0 & 0xffff);
+            interfaces.push(Interface { link, ticks_per_second, offset: 0.0 });
         }
         PcapBlockOwned::NG(Block::SectionHeader(_)) => interfaces.clear(),
         PcapBlockOwned::NG(Block::InterfaceDescription(described)) => {

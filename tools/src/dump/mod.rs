@@ -2,6 +2,7 @@
 
 mod capture;
 mod decode;
+mod kinds;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -28,7 +29,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
     /// Print only these kinds of event, such as hello, commit, data or nak
-    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = kinds::parse)]
     only: Vec<String>,
     /// Also print the bytes of the logs, with escapes
     #[arg(long)]
@@ -55,7 +56,7 @@ pub fn run(options: &Options) -> Result<()> {
         lines.clear();
         for Event { group, view, sender, kind, details } in decoder.decode(packet.payload, packet.cut) {
             let (since, from, to) = (packet.time - *start.get_or_insert(packet.time), packet.from, packet.to);
-            if !(options.only.is_empty() || options.only.iter().any(|only| only.eq_ignore_ascii_case(&kind))) {
+            if !(options.only.is_empty() || options.only.contains(&kind)) {
                 continue;
             }
             if options.json {

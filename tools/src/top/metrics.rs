@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{fmt, thread};
+use std::fmt;
 
 use anyhow::{Result, anyhow};
 use prometheus_client::collector::Collector;
@@ -41,7 +41,7 @@ impl Exporter {
         let content_type: Header = CONTENT_TYPE.parse().map_err(|()| anyhow!("the content type is not a header"))?;
         let page = Arc::new(Mutex::new("# EOF\n".to_owned()));
         let exporter = Self(page.clone());
-        thread::spawn(move || {
+        crate::threads::spawn(move || {
             for request in server.incoming_requests() {
                 let response = match request.url().split('?').next() {
                     Some("/metrics") => {
@@ -52,7 +52,7 @@ impl Exporter {
                 };
                 request.respond(response).ok();
             }
-        });
+        })?;
         Ok(exporter)
     }
 

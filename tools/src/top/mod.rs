@@ -86,7 +86,7 @@ pub fn run(options: &Options) -> Result<()> {
         directory.path()
     );
     let last = nodes::read(&directory)?;
-    let trigger = options.on_view.as_ref().map(|script| Trigger::start(script, &last));
+    let trigger = options.on_view.as_ref().map(|script| Trigger::start(script, &last)).transpose()?;
     let mut watch = Watch { directory, interval: options.interval, last, trigger };
 
     let serves = options.prometheus.is_some() || options.on_view.is_some();
@@ -117,13 +117,13 @@ pub fn run(options: &Options) -> Result<()> {
 fn show(mut watch: Watch, vacant: String) -> Result<()> {
     // The terminal must be restored after a signal too.
     static STOPPED: AtomicBool = AtomicBool::new(false);
-    Signals::hold()?.on_first(|| STOPPED.store(true, Relaxed));
+    Signals::hold()?.on_first(|| STOPPED.store(true, Relaxed))?;
     let (sender, reports) = sync_channel(1);
-    thread::spawn(move || {
+    crate::threads::spawn(move || {
         let mut report = Ok(Report::new(&watch.last, &watch.last));
         while sender.send(report).is_ok() {
             report = watch.next();
         }
-    });
+    })?;
     screen::run(&reports, vacant, &STOPPED)
 }

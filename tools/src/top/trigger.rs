@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::{io, thread};
+use std::io;
 
 use crate::nodes::Nodes;
 use crate::text::note;
@@ -20,9 +20,9 @@ pub struct Trigger {
 
 impl Trigger {
     /// The views in `present` are no change.
-    pub fn start(script: &str, present: &Nodes) -> Self {
+    pub fn start(script: &str, present: &Nodes) -> anyhow::Result<Self> {
         let (queue, commands) = sync_channel::<Command>(MOST_WAITING);
-        thread::spawn(move || {
+        crate::threads::spawn(move || {
             for mut command in commands {
                 match command.status() {
                     Ok(status) if status.success() => {}
@@ -30,11 +30,11 @@ impl Trigger {
                     Err(error) => note(format_args!("cannot run the --on-view command: {error}")),
                 }
             }
-        });
+        })?;
         let mut trigger = Self { script: script.to_owned(), seen: HashMap::new(), queue };
         trigger.changes(present);
         note("watching for view changes");
-        trigger
+        Ok(trigger)
     }
 
     pub fn update(&mut self, nodes: &Nodes) {

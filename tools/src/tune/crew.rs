@@ -47,9 +47,14 @@ impl Crew {
     }
 
     /// Founds the crew, and waits until it has `members`. `hire` is told where to send workers.
-    pub fn lead(config: Config, name: &str, members: usize, hire: impl FnOnce(SocketAddr)) -> Result<Self> {
+    pub fn lead(
+        config: Config,
+        name: &str,
+        members: usize,
+        hire: impl FnOnce(SocketAddr) -> Result<()>,
+    ) -> Result<Self> {
         let mut crew = Self::join(config, name, 1)?;
-        hire(crew.node.info().address);
+        hire(crew.node.info().address)?;
         loop {
             if let Heard::View(view) = crew.hear()? {
                 let present = view.members().len();

@@ -9,7 +9,7 @@ mod settings;
 
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{fs, process, thread};
+use std::{fs, process};
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
@@ -208,6 +208,7 @@ fn gather(options: &Options, mut config: Config) -> Result<Crew> {
         let workers = count(members - 1, "worker");
         return Crew::lead(config, &options.session, members, |address| {
             note(format_args!("waiting for {workers}; on each other host run: vcast tune --worker --peers {address}"));
+            Ok(())
         });
     }
     // Loopback, whatever the settings name: members that share a host tell nothing about its network.
@@ -218,10 +219,11 @@ fn gather(options: &Options, mut config: Config) -> Result<Crew> {
         config.peers = vec![leader.to_string()];
         for _ in 1..members {
             let (config, session) = (config.clone(), session.clone());
-            thread::spawn(move || {
+            crate::threads::spawn(move || {
                 Crew::work(config, &session).map_err(|error| process::exit(crate::status(Err(error)).into()))
-            });
+            })?;
         }
+        Ok(())
     })
 }
 

@@ -102,3 +102,10 @@ fn input_that_is_no_output_is_refused() {
     assert_refused(&run(&mut vcast("check /no/such.json"), b""), &["such.json"]);
     assert_passes(judge([format!("{view}\n{{\"event\":\"gap\",\"from\":\"a\"}}\r\n")], ""));
 }
+
+#[test]
+fn byte_order_marks_are_ignored() {
+    let marked = ["1=a a:x", "a:y"].map(|script| format!("\u{feff}{}", output(script, None))).concat();
+    let verdict = said(&judge([marked], ""));
+    assert!(verdict.contains("no guarantee is broken in 2 messages"), "{verdict}");
+}

@@ -107,6 +107,22 @@ fn every_format_gives_the_same_events_and_bursts_are_split() {
 }
 
 #[test]
+fn frames_may_end_in_a_check_sequence() {
+    const FOUR_BYTES_OF_FCS: u32 = 0x2400_0000;
+    let frame = [frame(ETHERNET, &burst()), vec![0xfc; 4]].concat();
+    let record = [words(&[0, 0, frame.len() as u32, frame.len() as u32]), frame].concat();
+    let with_fcs = dump("", &[pcap(ETHERNET | FOUR_BYTES_OF_FCS, 65535, &[]), record].concat());
+    assert_eq!(said(&with_fcs), said(&dump("", &pcap(ETHERNET, 65535, &[&burst()]))));
+}
+
+#[test]
+fn only_takes_the_kinds_that_exist() {
+    let capture = pcap(ETHERNET, 65535, &[&burst()]);
+    assert_refused(&dump("--only data,bogus", &capture), &["bogus", "commit", "digest", "nak", "sealed"]);
+    assert_eq!(json_lines(&dump("--json --only Hello,DATA", &capture)).len(), 3);
+}
+
+#[test]
 fn bad_captures_are_explained_and_what_is_good_in_them_is_shown() {
     let whole = pcapng(ETHERNET, &[&burst(), &burst()]);
     assert_refused(&dump("", b""), &["empty"]);
