@@ -111,7 +111,7 @@ impl From<&Warning> for vcast_reason {
             Warning::NoKey(_) => VCAST_REASON_NO_KEY,
             Warning::WireVersion { .. } => VCAST_REASON_WIRE_VERSION,
             Warning::TooManyPublishers => VCAST_REASON_TOO_MANY_PUBLISHERS,
-            Warning::NoMemory(_) => VCAST_REASON_NO_MEMORY,
+            Warning::NoMemory(_) | Warning::NoMemoryAt(_) | Warning::NoMemoryFor { .. } => VCAST_REASON_NO_MEMORY,
             _ => VCAST_REASON_OTHER,
         }
     }

@@ -23,6 +23,8 @@ enum Fault {
     Leave,
     Pause,
     Stall,
+    /// Processes can map no more rings, while another one restarts.
+    ExhaustMemory,
     Isolate,
     Partition,
     Deafen,
@@ -35,8 +37,23 @@ use Fault::*;
 
 /// No member may be lost to these.
 const HARMLESS: &[Fault] = &[BlockMulticast, ShrinkMtu, ForgeIcmp, Flood];
-const HARMFUL: &[Fault] =
-    &[Crash, Crash, Crash, Leave, Leave, Pause, Stall, Isolate, Partition, Partition, Deafen, Mute, CutLink, Force];
+const HARMFUL: &[Fault] = &[
+    Crash,
+    Crash,
+    Crash,
+    Leave,
+    Leave,
+    Pause,
+    Stall,
+    ExhaustMemory,
+    Isolate,
+    Partition,
+    Partition,
+    Deafen,
+    Mute,
+    CutLink,
+    Force,
+];
 
 #[derive(Debug)]
 enum Action {
@@ -245,6 +262,13 @@ impl Chaos {
             }
             Pause => self.world.pause(victim, span),
             Stall => self.world.stall(victim, 2 * span),
+            ExhaustMemory => {
+                let until = self.world.now() + 3 * span;
+                side.iter().for_each(|&host| self.world.with(host, |process| process.out_of_memory_until = until));
+                let other = self.world.rng.usize(self.hosts());
+                self.world.leave(other);
+                self.plan_end(Action::Start(other));
+            }
             Isolate => self.cut(victim, &[victim], [true, true]),
             Partition => self.cut(victim, &side, [true, true]),
             Deafen => self.cut(victim, &side, [false, true]),
@@ -285,6 +309,7 @@ impl Chaos {
         let world = &mut self.world;
         trace!(1, world.now(), "all heals");
         world.network().heal();
+        world.restore_memory();
         world.wind_down();
         // A lazy operator restarts processes only for a group that cannot go on without them.
         let lazy = world.rng.bool() && world.setups[0].seeds.is_empty();
@@ -298,11 +323,12 @@ impl Chaos {
             calm = if world.is_settled() { calm + 1 } else { 0 };
             calm > hold
         })?;
+        // `Process::step` has made sure that only processes outside any view were refused for want of memory.
         match world
             .ended
             .iter()
             .filter_map(|told| told.refusal.as_ref())
-            .find(|&refusal| !matches!(refusal, Refusal::NoState { .. }))
+            .find(|&refusal| !matches!(refusal, Refusal::NoState { .. } | Refusal::NoMemory(_)))
         {
             Some(refusal) => Err(format!("Refusal: {refusal}")),
             None => Ok(()),

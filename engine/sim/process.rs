@@ -10,11 +10,12 @@ use super::application::{Application, Habits};
 use super::journal::Journal;
 use super::network::{Arrival, Datagram, GROUP, Network, address};
 use super::{Host, Outcome, TICK};
-use crate::Keyring;
+use crate::protocol::audit::OUT_OF_MEMORY;
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::settings::{Settings, TICKS_TO_SUSPECT};
 use crate::protocol::time::Time;
 use crate::protocol::{Participant, Role};
+use crate::{Keyring, Refusal};
 
 /// An engine that asks this often in a row to run at once, and then does nothing, is spinning.
 const IDLE_CYCLES: u32 = 16;
@@ -96,6 +97,8 @@ pub struct Process {
     pub participant: Participant,
     pub application: Application,
     pub paused_until: Time,
+    /// It can map no ring before this time.
+    pub out_of_memory_until: Time,
     pub leaving: bool,
     /// The cycles of the current flush in which it has sent something.
     pub flush_steps: u32,
@@ -126,6 +129,7 @@ impl Process {
             participant,
             application,
             paused_until,
+            out_of_memory_until: born,
             leaving: false,
             flush_steps: 0,
             host,
@@ -151,10 +155,20 @@ impl Process {
 
     pub fn step(&mut self, around: &mut Surroundings) -> Outcome {
         if self.engine_deadline(&around.network) <= around.now {
+            OUT_OF_MEMORY.set(around.now < self.out_of_memory_until);
             self.cycle(around);
+            OUT_OF_MEMORY.set(false);
         }
         if self.application.run(around.now, &mut self.participant, &mut around.journal) {
             self.ring(around.now);
+        }
+        // Only a process outside any view may be refused. An excluded one has begun its next life by then.
+        let told = &self.application.told;
+        if let Some(refusal @ Refusal::NoMemory(_)) = &told.refusal
+            && told.view.is_some()
+            && self.participant.life().0 as usize == told.exclusions.len()
+        {
+            return Err(format!("Exit: {} was in a view, and {refusal}", self.setup.settings.name));
         }
         match self.idle_cycles < IDLE_CYCLES {
             true => Ok(()),

@@ -116,6 +116,13 @@ impl World {
         self.with(host, |process| process.paused_until = until);
     }
 
+    /// Lets every process map rings again.
+    pub fn restore_memory(&mut self) {
+        for process in self.processes.iter_mut().flatten() {
+            process.out_of_memory_until = Time(0);
+        }
+    }
+
     /// Keeps the application on `host` from reading.
     pub fn stall(&mut self, host: Host, span: Duration) {
         let until = self.now() + span;

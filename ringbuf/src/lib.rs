@@ -28,7 +28,7 @@ mod mirror;
 mod ring;
 
 pub use doorbell::Doorbell;
-pub use ring::{Loan, Reader, Writer, ring};
+pub use ring::{Loan, Memory, Reader, Writer, ring};
 
 #[cfg(loom)]
 use loom::sync;

@@ -18,6 +18,15 @@ pub(crate) fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+fn memory_file(len: usize) -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let fd = os_result(unsafe { libc::memfd_create(c"vcast-ring".as_ptr(), libc::MFD_CLOEXEC) })?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let file = unsafe { File::from_raw_fd(fd) };
+    file.set_len(len as u64)?;
+    Ok(file)
+}
+
 impl Mirror {
     pub(crate) fn new(capacity: usize) -> io::Result<Self> {
         if !capacity.is_power_of_two() || capacity > isize::MAX as usize / 2 {
@@ -28,14 +37,37 @@ impl Mirror {
         }
         let capacity = capacity.max(page_size());
 
-        // SAFETY: the name is a C string.
-        let fd = os_result(unsafe { libc::memfd_create(c"vcast-ring".as_ptr(), libc::MFD_CLOEXEC) })?;
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        let file = unsafe { File::from_raw_fd(fd) };
-        file.set_len(capacity as u64)?;
+        // Valgrind and some sandboxes refuse the second way, so it serves only where the first cannot.
+        match memory_file(capacity) {
+            Ok(file) => Self::of_file(&file, capacity),
+            Err(error) => Self::anonymous(capacity).map_err(|_| error),
+        }
+    }
 
+    /// Needs no descriptor, so it works in a process that has none to spare.
+    fn anonymous(capacity: usize) -> io::Result<Self> {
+        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
+        let map = MmapRaw::from(MmapOptions::new().len(2 * capacity).no_reserve_swap().map_anon()?);
+        let first = map.as_mut_ptr();
+        // SAFETY: `MAP_FIXED` replaces only the first half of `map`, to which nothing refers yet.
+        if unsafe { libc::mmap(first.cast(), capacity, protection, flags | libc::MAP_FIXED, -1, 0) } == libc::MAP_FAILED
+        {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: with an old size of 0, this maps the shared pages of the first half again, and replaces only
+        // the second half of `map`. Dropping `map` unmaps both halves.
+        let second = unsafe {
+            libc::mremap(first.cast(), 0, capacity, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED, first.add(capacity))
+        };
+        if second == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self(map))
+    }
+
+    fn of_file(file: &File, capacity: usize) -> io::Result<Self> {
         // The second half lies past the end of the file, and only reserves addresses.
-        let map = MmapOptions::new().len(2 * capacity).map_raw(&file)?;
+        let map = MmapOptions::new().len(2 * capacity).map_raw(file)?;
         // SAFETY: `MAP_FIXED` replaces only the second half of `map`, to which nothing refers yet.
         // Dropping `map` unmaps both halves.
         let second = unsafe {
@@ -107,5 +139,25 @@ impl Window {
     pub(crate) fn slice(self, position: u64, len: usize) -> *mut [u8] {
         let start = self.base.as_ptr().wrapping_add(position as usize & self.mask);
         ptr::slice_from_raw_parts_mut(start, len)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_without_a_descriptor_is_mirrored_and_can_be_discarded() {
+        let capacity = 4 * page_size();
+        let mirror = Mirror::anonymous(capacity).unwrap();
+        let window = mirror.window();
+        // SAFETY: each slice lies in the mapping, and is the only one in use.
+        let read = |position, len| unsafe { (*window.slice(position, len)).to_vec() };
+        // SAFETY: as above.
+        unsafe { (*window.slice(capacity as u64 - 2, 4)).copy_from_slice(b"wrap") };
+        assert_eq!(read(0, 2), b"ap");
+        // SAFETY: no byte is borrowed.
+        unsafe { mirror.discard(0, capacity as u64) };
+        assert_eq!(read(capacity as u64 - 2, 4), [0; 4]);
     }
 }

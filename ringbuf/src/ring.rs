@@ -31,7 +31,17 @@ struct Shared {
     writer_gone: AtomicBool,
     /// The end of the writer's lease. It is locked to extend that, and during a trim.
     leased: Mutex<u64>,
-    memory: Mirror,
+    memory: std::sync::Arc<Mirror>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // A `Memory` that outlives its ring keeps only the addresses.
+        if std::sync::Arc::strong_count(&self.memory) > 1 {
+            // SAFETY: every handle of this ring is gone, and no other ring can start while `self.memory` lives.
+            unsafe { self.memory.discard(0, self.memory.window().capacity() as u64) };
+        }
+    }
 }
 
 impl Shared {
@@ -51,7 +61,31 @@ impl Shared {
 /// # Errors
 /// If `capacity` is not a power of two, or the kernel refuses the mapping.
 pub fn ring(capacity: usize, start: u64) -> io::Result<(Writer, [Reader; 2])> {
-    let memory = Mirror::new(capacity)?;
+    Ok(ring_in(Memory::new(capacity)?.0, start))
+}
+
+/// The mapping for a ring, made ahead so that starting the ring cannot fail. It serves one ring after another.
+#[derive(Debug)]
+pub struct Memory(std::sync::Arc<Mirror>);
+
+impl Memory {
+    /// Maps `capacity` bytes twice. No page is touched.
+    ///
+    /// # Errors
+    /// As for [`ring`].
+    pub fn new(capacity: usize) -> io::Result<Self> {
+        Ok(Self(Mirror::new(capacity)?.into()))
+    }
+
+    /// Starts an empty ring as [`ring`] does, or returns `None` while any handle of the last one lives.
+    pub fn ring(&mut self, start: u64) -> Option<(Writer, [Reader; 2])> {
+        std::sync::Arc::get_mut(&mut self.0)?;
+        Some(ring_in(self.0.clone(), start))
+    }
+}
+
+/// No other ring may be using `memory`.
+fn ring_in(memory: std::sync::Arc<Mirror>, start: u64) -> (Writer, [Reader; 2]) {
     let window = memory.window();
     let index = || CachePadded::new(AtomicU64::new(start));
     let shared = Arc::new(Shared {
@@ -70,7 +104,7 @@ pub fn ring(capacity: usize, start: u64) -> io::Result<(Writer, [Reader; 2])> {
         absent: Cell::new(absent_after(start, window)),
     });
     let writer = Writer { shared, window, committed: start, leased: start };
-    Ok((writer, readers))
+    (writer, readers)
 }
 
 /// The positions of the pages that are next written for the first time, if none after `position` is resident.

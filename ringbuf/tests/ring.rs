@@ -4,11 +4,27 @@
 use std::io::ErrorKind;
 use std::thread;
 
-use vcast_ringbuf::ring;
+use vcast_ringbuf::{Memory, ring};
 
 /// At least a page on every architecture.
 const CAPACITY: usize = 1 << 16;
 const LAP: u64 = CAPACITY as u64;
+
+#[test]
+fn memory_serves_one_ring_at_a_time() {
+    let mut memory = Memory::new(CAPACITY).unwrap();
+    let (mut writer, [reader, _]) = memory.ring(0).unwrap();
+    writer.claim(3).unwrap().copy_from_slice(b"old");
+    writer.commit(3);
+    drop(writer);
+    assert!(memory.ring(0).is_none());
+    assert_eq!(reader.read(0, 3), Some(&b"old"[..]));
+    drop(reader);
+
+    let (mut writer, [reader, _]) = memory.ring(LAP).unwrap();
+    drop(memory);
+    assert_eq!((reader.committed(), &*writer.claim(3).unwrap()), (LAP, &[0; 3][..]));
+}
 
 #[test]
 fn bad_capacities_are_refused_and_small_ones_rounded_up() {

@@ -2,6 +2,7 @@
 
 mod lineages;
 mod membership;
+mod memory;
 mod network;
 mod rules;
 mod scale;

@@ -40,6 +40,10 @@ pub enum Rule {
     DonorsRotate,
     /// An ICMP error counts only if it quotes a datagram that was sent to that address.
     IcmpQuotesSent,
+    /// A view has no more joiners than each of its members has mapped rings for.
+    ReserveBeforeConsent,
+    /// A view's order log takes the ring of the view before the last.
+    ReuseOrderLog,
     /// A process backs one founding at a time.
     OneFounding,
     /// An ancestor beats its refounded descendant.
@@ -98,6 +102,8 @@ marks! {
     ServedOldView,
     /// A member that promised was left out for its bad links.
     DroppedForBadLink,
+    /// A member could not map the rings for a joiner.
+    JoinerHeldBack,
     /// A joiner lost its donor.
     DonorLost,
     /// A joiner's backlog was full.
@@ -135,6 +141,7 @@ marks! {
 #[cfg(test)]
 thread_local! {
     pub static BROKEN: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) };
+    pub static OUT_OF_MEMORY: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
     pub static REACHED: std::cell::RefCell<std::collections::BTreeMap<Mark, u64>> = Default::default();
 }
 
@@ -147,6 +154,16 @@ pub fn obey(rule: Rule) -> bool {
     }
     let _ = rule;
     true
+}
+
+/// Fails as the kernel would, while a test keeps the running process from mapping rings.
+#[inline(always)]
+pub fn may_map() -> std::io::Result<()> {
+    #[cfg(test)]
+    if OUT_OF_MEMORY.get() {
+        return Err(std::io::ErrorKind::OutOfMemory.into());
+    }
+    Ok(())
 }
 
 /// Notes that a rare branch ran.

@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
-use vcast_ringbuf::{Reader, ring};
+use vcast_ringbuf::Reader;
 
 use super::app::{Life, OwnLog, Shared};
 use super::calls::Desk;
 use super::link::{Link, Source};
 use super::notice::{Notice, Notices};
 use super::report::{Departure, Reason, Ticket, Warning};
+use super::rings::{RingReserve, ring};
 use super::settings::{Settings, group_hash};
 use super::time::{Pace, Retry, Time};
 use crate::Keyring;
@@ -53,6 +54,7 @@ pub struct Context {
     pub link: Link,
     pub notices: Notices,
     pub wakes: Wakes,
+    pub rings: RingReserve,
     /// In a member of a service.
     pub desk: Option<Box<Desk>>,
     /// Spaces out the warnings about datagrams that were refused.
@@ -72,6 +74,7 @@ impl Context {
         let (id, link) = incarnate(&mut rng, &settings, keys.as_ref());
         Self {
             group: settings.group.as_str().into(),
+            rings: RingReserve::new(&settings),
             settings,
             shared,
             life: Arc::default(),

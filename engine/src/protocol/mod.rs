@@ -18,6 +18,7 @@ pub mod notice;
 mod participant;
 mod path;
 pub mod report;
+mod rings;
 mod role;
 pub mod roster;
 pub mod seeds;

@@ -55,6 +55,7 @@ impl Participant {
     ) -> io::Result<(Self, Outbox, Inbox)> {
         let shared = Shared::new(domain, !settings.independent);
         let mut cx = Context::new(settings, shared, keys, seed);
+        cx.rings.reserve_order_logs()?;
         let (log, readers) = cx.new_log()?;
         let (outbox, inbox) = (Outbox::new(cx.shared.clone(), log), Inbox::new(cx.shared.clone(), &cx.settings));
         let mut contacts = Contacts::default();

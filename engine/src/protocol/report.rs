@@ -318,6 +318,12 @@ pub enum Warning {
     CannotReachAll { answering: usize, size: usize },
     #[error("waiting to join: the group has no quorum; restart its missing members, or force a view")]
     GroupBlocked,
+    #[error("waiting to join: {0} has no memory for another member; raise that process's memory limits")]
+    NoMemoryAt(Member),
+    #[error(
+        "cannot map a ring for the joiner {joiner} ({cause}), so it has to wait; raise this process's memory limits"
+    )]
+    NoMemoryFor { joiner: Member, cause: String },
     #[error("no member of the group takes this client or listener; start the group, or check interface, peers and key")]
     NoHost,
     #[error("{1} at {0}; give all members the same")]

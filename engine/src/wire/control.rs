@@ -165,6 +165,8 @@ pub struct Report {
     pub leaving: bool,
     /// It still lacks some of its state.
     pub awaiting: bool,
+    /// How many joiners it has mapped rings for.
+    pub room: u8,
     /// The members that it does not hear.
     pub silent: Ranks,
     /// The latest proposal that it accepted.
@@ -210,6 +212,8 @@ pub struct Running {
     pub stateful: bool,
     /// Whether this member is on its way out.
     pub leaving: bool,
+    /// Whether it cannot map the rings for a joiner.
+    pub out_of_memory: bool,
     /// Its rank.
     pub rank: Rank,
     /// Whether it takes more clients and listeners.

@@ -86,6 +86,7 @@ fn joining_for(node: &Node, group: &Group, findings: &mut Vec<Finding>) -> Strin
         "founders" => ("founders", "more founders"),
         "quorum" => ("quorum", "the group to regain its quorum"),
         "config" => ("config", "founders with the same settings"),
+        "memory" => ("memory", "a member to get memory"),
         _ => ("contact", "all members to answer"),
     };
     // With a wrong key, the others are there.

@@ -1,9 +1,9 @@
 //! The latest report, served to Prometheus.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::fmt;
 
 use anyhow::{Result, anyhow};
 use prometheus_client::collector::Collector;

@@ -1,9 +1,9 @@
 //! Runs a command for each new view. Names reach it only in variables, so they cannot become code.
 
 use std::collections::{HashMap, HashSet};
+use std::io;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::io;
 
 use crate::nodes::Nodes;
 use crate::text::note;

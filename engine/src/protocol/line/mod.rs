@@ -11,7 +11,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Release};
 
-use vcast_ringbuf::{Reader, ring};
+use vcast_ringbuf::Reader;
 use zerocopy::little_endian::U64;
 
 use notes::Notes;
@@ -22,6 +22,7 @@ use super::app::{Signals, StateSource};
 use super::context::Context;
 use super::link::{Outlet, Route};
 use super::path::Path;
+use super::rings::{Ring, ring};
 use super::stream::Repairs;
 use super::time::Time;
 use crate::wire::chunk::{Chunk, Tag};
@@ -147,10 +148,15 @@ impl Line {
 
     /// Starts to give state through a ring of `size`. If it `waits`, a writer that fills the ring is told to try again.
     pub fn give(&mut self, size: usize, waits: bool, cx: &Context) -> io::Result<StateSource> {
-        let ((writer, [reader, _]), signals) = (ring(size, 0)?, Arc::<Signals>::default());
+        Ok(self.give_through(ring(size, 0)?, waits, cx))
+    }
+
+    /// The same, through a ring that is already mapped.
+    pub fn give_through(&mut self, (writer, [reader, _]): Ring, waits: bool, cx: &Context) -> StateSource {
+        let signals = Arc::<Signals>::default();
         (self.gift, self.out[STATE]) = (Some(Gift(signals.clone())), Some(Outflow::new(reader, cx.settings.ring_size)));
         self.probe = true;
-        Ok(StateSource::new(self.peer().clone(), writer, signals, cx, waits))
+        StateSource::new(self.peer().clone(), writer, signals, cx, waits)
     }
 
     pub fn stop_giving(&mut self) {

@@ -8,7 +8,7 @@ use super::Line;
 use crate::protocol::app::StateSource;
 use crate::protocol::context::Context;
 use crate::wire::control::Decision;
-use crate::wire::ids::{Incarnation, Rank};
+use crate::wire::ids::{Incarnation, Position, Rank};
 
 #[derive(Default)]
 pub struct Peers {
@@ -37,7 +37,7 @@ impl Peers {
         &mut self,
         view: &Decision,
         me: Rank,
-        cx: &Context,
+        cx: &mut Context,
     ) -> io::Result<(Option<Reader>, Vec<StateSource>)> {
         let mine = view.ranks().filter(|rank| view.seats[rank].donor == Some(cx.id));
         self.lines.retain_mut(|line| {
@@ -50,8 +50,9 @@ impl Peers {
         });
         let mut sources = Vec::new();
         for joiner in mine.filter(|rank| view.seats[rank].joined).iter() {
-            let line = self.line(view, view.member(joiner).id, cx);
-            sources.extend(line.map(|line| line.give(cx.settings.ring_size, true, cx)).transpose()?);
+            if let Some(line) = self.line(view, view.member(joiner).id, cx) {
+                sources.push(line.give_through(cx.rings.take(Position(0))?, true, cx));
+            }
         }
         self.donor = view.seats[me].donor;
         let line = self.donor.filter(|_| view.seats[me].joined).and_then(|donor| self.line(view, donor, cx));

@@ -39,8 +39,11 @@ pub fn form(view: &Decision, reports: &[Option<Report>], joiners: Vec<Profile>, 
     if !lost.is_empty() {
         reach(Mark::DonorLost);
     }
-    let mut seats = (staying - lost).iter().map(seat).collect();
+    let mut seats: Vec<_> = (staying - lost).iter().map(seat).collect();
+    let rooms = (staying - lost).iter().filter_map(|rank| Some(reports[rank.index()].as_ref()?.room));
+    let most = seats.len() + rooms.min().map_or(MAX_MEMBERS, usize::from);
     admit(&mut seats, joiners);
+    seats.truncate(most);
 
     let stays = |seat: &&Seat| seats.iter().any(|next| next.profile.member == seat.profile.member);
     let left = view.seats.iter().filter(|seat| !stays(seat)).map(|seat| seat.profile.member.clone()).collect();

@@ -62,6 +62,12 @@ impl Seeker {
         Some((best, answering.count()))
     }
 
+    /// A member of `view` that cannot map the rings for a joiner.
+    fn out_of_memory(contacts: &Contacts, view: ViewId) -> Option<&Contact> {
+        let found = contacts.running().find(|(_, running)| running.view() == view && running.out_of_memory);
+        found.map(|(contact, _)| contact)
+    }
+
     /// Returns whether the others should hear of a change.
     fn reconsider(&mut self, cx: &mut Context, contacts: &mut Contacts) -> bool {
         // Silence proves little, so a process that may found alone, or has been in the group, listens longer.
@@ -74,6 +80,7 @@ impl Seeker {
         self.seeking.would_found = target.is_none() && self.ticks >= listen;
         let reachable = target.filter(|(best, answering)| *answering >= best.size.into());
         self.seeking.ready = reachable.filter(|_| self.ticks >= cx.transfer_backoff()).map(|(best, _)| best.view());
+        self.seeking.ready.take_if(|view| Self::out_of_memory(contacts, *view).is_some());
         if let Some(view) = self.seeking.ready
             && !self.court(view)
         {
@@ -119,9 +126,11 @@ impl Seeker {
         let (present, needed) = (contacts.seekers().count() + 1, cx.settings.founders.into());
         match Self::target(contacts) {
             Some((best, _)) if best.health == Health::Blocked => Some(Warning::GroupBlocked),
-            Some((best, answering)) => {
-                (answering < best.size.into()).then_some(Warning::CannotReachAll { answering, size: best.size.into() })
+            Some((best, answering)) if answering < best.size.into() => {
+                Some(Warning::CannotReachAll { answering, size: best.size.into() })
             }
+            Some((best, _)) => Self::out_of_memory(contacts, best.view())
+                .map(|member| Warning::NoMemoryAt(member.profile.member.clone())),
             None => differs.or((present < needed).then_some(Warning::TooFewFounders { present, needed })),
         }
     }
@@ -214,6 +223,10 @@ impl Seeker {
     ) -> Result<(), Refusal> {
         if proof == Proof::Answer {
             self.refusal(cx, hello).map_or(Ok(()), Err)?;
+            if let Standing::Running(running) = hello.standing {
+                // A process that could not hold the members' logs is refused before it costs the group a view.
+                cx.rings.reserve(usize::from(running.size).min(MAX_MEMBERS))?;
+            }
         }
         if matches!(hello.standing, Standing::Running(_)) && self.reconsider(cx, contacts) {
             contacts.seek(cx, self.standing());

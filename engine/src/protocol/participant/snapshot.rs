@@ -33,6 +33,7 @@ fn cause(obstacle: &Warning) -> &'static str {
         Warning::TooFewFounders { .. } => "founders",
         Warning::GroupBlocked => "quorum",
         Warning::Differs(..) => "config",
+        Warning::NoMemoryAt(_) => "memory",
         _ => "contact",
     }
 }

@@ -50,7 +50,7 @@ impl Session {
         match message {
             Control::Prepare(ballot, refound) => {
                 if self.promise(now, cx, peer, ballot, refound) {
-                    let report = self.report();
+                    let report = self.report(cx);
                     self.send(now, cx, peer, Control::Promise(ballot, report));
                 }
             }
@@ -106,7 +106,7 @@ impl Session {
         promised.is_ok()
     }
 
-    fn report(&mut self) -> Report {
+    fn report(&mut self, cx: &Context) -> Report {
         let (received, seen) = self.streams.wedge();
         let (leaving, awaiting) = (self.is_leaving(), self.lasting.peers.is_awaiting());
         Report {
@@ -114,6 +114,7 @@ impl Session {
             seen,
             leaving,
             awaiting,
+            room: u8::try_from(cx.rings.room()).unwrap_or(u8::MAX),
             silent: self.detector.silent,
             accepted: self.acceptor.accepted.clone(),
         }

@@ -28,7 +28,7 @@ const DECISIONS_KEPT: usize = 4;
 impl Session {
     /// Enters the first view of a life.
     pub fn start(cx: &mut Context, view: Arc<Decision>, me: Rank, readers: [Reader; 2]) -> io::Result<Self> {
-        let (streams, readers, _) = Streams::open(&view, me, Before::Joining(readers), &cx.settings)?;
+        let (streams, readers, _) = Streams::open(&view, me, Before::Joining(readers), &cx.settings, &mut cx.rings)?;
         let paths = Paths::new(&view, me, &cx.settings, Vec::new());
         let detector = Detector::new(me, vec![Watch::default(); view.seats.len()], 0);
         Self::enter(cx, (view, me), (streams, readers), paths, detector, Lasting::default())
@@ -37,9 +37,11 @@ impl Session {
     /// Finishes this view and installs `next`, in which this member has rank `me`.
     pub fn install(mut self, now: Time, cx: &mut Context, next: Arc<Decision>, me: Rank) -> io::Result<Self> {
         self.finish(now, cx, &next);
+        // This frees the ring that the next order log takes.
+        self.previous = None;
         let old = self.view;
         let (streams, readers, kept) =
-            Streams::open(&next, me, Before::Member(&old, Box::new(self.streams)), &cx.settings)?;
+            Streams::open(&next, me, Before::Member(&old, Box::new(self.streams)), &cx.settings, &mut cx.rings)?;
         let watch = |rank| {
             old.rank_of(next.member(rank).id).map_or_else(Watch::default, |old| self.detector.watches[old].carried())
         };

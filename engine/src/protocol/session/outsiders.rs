@@ -9,7 +9,7 @@ use crate::protocol::context::Context;
 use crate::protocol::link::{Route, Source};
 use crate::protocol::membership::contacts::{Contacts, Proof, RECENT};
 use crate::protocol::membership::proposal;
-use crate::protocol::report::Reason;
+use crate::protocol::report::{Reason, Warning};
 use crate::wire::chunk::{Chunk, Status};
 use crate::wire::control::{Control, Decision, Health, Hello, Profile, Running, Standing};
 use crate::wire::ids::{Incarnation, Rank, Ranks, ViewId};
@@ -26,6 +26,7 @@ impl Session {
             health: self.detector.health(),
             stateful: self.view.seats.iter().any(|seat| seat.profile.stateful),
             leaving: self.lasting.exit.is_some(),
+            out_of_memory: cx.rings.is_exhausted(),
             rank: self.me,
             hosts: self.hosts(cx),
         }
@@ -118,6 +119,13 @@ impl Session {
             }
             _ => {}
         }
+        if matches!(hello.standing, Standing::Seeking(_))
+            && hello.terms == cx.terms()
+            && let Some(error) = cx.rings.expect_joiner(sender)
+        {
+            reach(Mark::JoinerHeldBack);
+            cx.notices.warn(Warning::NoMemoryFor { joiner: hello.profile.member.clone(), cause: error.to_string() });
+        }
         let proof = contacts.record(hello, source.counter);
         contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.addresses());
         self.review |= proof != Proof::None;
@@ -157,7 +165,7 @@ impl Session {
 
     pub(super) fn can_admit(&self, cx: &Context, contacts: &Contacts) -> bool {
         let joiners = self.joiners(cx, contacts);
-        if joiners.is_empty() {
+        if joiners.is_empty() || cx.rings.room() == 0 {
             return false;
         }
         let mut seats = self.view.seats.clone();

@@ -35,6 +35,7 @@ impl Session {
         self.informed.clear();
         let absent = if self.detector.is_blocked() { self.detector.silent } else { Ranks::NONE };
         contacts.restarts.absent = absent.iter().map(|peer| self.view.seats[peer].profile.clone()).collect();
+        cx.rings.tick(self.streams.is_wedged(), |joiner| self.view.rank_of(joiner).is_some());
         self.plan_size_probes(slow && !self.is_idle());
         if slow && self.detector.coordinator() == self.me {
             let absent: Vec<_> = self.detector.silent.iter().map(|peer| self.paths.to[peer].address).collect();

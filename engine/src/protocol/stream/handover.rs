@@ -5,6 +5,7 @@ use std::io;
 use vcast_ringbuf::Reader;
 
 use super::{Acks, Gate, Least, Log, Streams, Window};
+use crate::protocol::rings::RingReserve;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Watchdog;
 use crate::wire::control::Decision;
@@ -36,6 +37,7 @@ impl Streams {
         me: Rank,
         before: Before<'_>,
         settings: &Settings,
+        rings: &mut RingReserve,
     ) -> io::Result<(Self, Vec<Option<Reader>>, Vec<Kept>)> {
         let members = view.seats.len();
         let mut carried: Vec<Carried> = view.seats.iter().map(|_| None).collect();
@@ -61,7 +63,7 @@ impl Streams {
             let (mut log, known) = match carried {
                 Some(carried) => carried,
                 None => {
-                    let (log, reader) = Log::copy(settings.ring_size, seat.start, rank)?;
+                    let (log, reader) = Log::copy_into(rings.take(seat.start)?, rank);
                     readers[rank] = Some(reader);
                     (log, seat.start)
                 }
@@ -74,7 +76,7 @@ impl Streams {
             };
             held.push(Least::new(members, Ranks::of(rank) | Ranks::of(me), holds));
         }
-        logs.push(Log::copy(settings.order_log_size.next_power_of_two(), Position(0), Rank::OLDEST)?.0);
+        logs.push(Log::copy_into(rings.take_order_log()?, Rank::OLDEST).0);
         held.push(Least::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0)));
         if settings.send_only {
             readers.fill_with(|| None);

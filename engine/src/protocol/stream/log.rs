@@ -2,10 +2,11 @@
 
 use std::io;
 
-use vcast_ringbuf::{Reader, Writer, ring};
+use vcast_ringbuf::{Reader, Writer};
 
 use super::fetch::Fetch;
 use crate::protocol::audit::{Rule, obey};
+use crate::protocol::rings::{Ring, ring};
 use crate::wire::frame::{self, Kind};
 use crate::wire::ids::{Position, Rank, ViewNumber};
 
@@ -45,9 +46,14 @@ impl Log {
 
     /// A copy of `source`'s log from `start` on, and the application's reader of it.
     pub fn copy(size: usize, start: Position, source: Rank) -> io::Result<(Self, Reader)> {
-        let (writer, [reader, application]) = ring(size, start.0)?;
+        Ok(Self::copy_into(ring(size, start.0)?, source))
+    }
+
+    /// The same, in an empty ring that is already mapped.
+    pub fn copy_into((writer, [reader, application]): Ring, source: Rank) -> (Self, Reader) {
+        let start = Position(writer.committed());
         let fetch = Fetch::new(start, source);
-        Ok((
+        (
             Self {
                 reader,
                 writer: Some(writer),
@@ -59,7 +65,7 @@ impl Log {
                 fetch,
             },
             application,
-        ))
+        )
     }
 
     /// The bytes of `from..to` that are held, if `from` is.
