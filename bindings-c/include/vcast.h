@@ -116,6 +116,8 @@ typedef enum vcast_reason {
   VCAST_REASON_FELL_BEHIND = 107,
   // Departure: a listener lost the member that fed it.
   VCAST_REASON_HOST_LOST = 108,
+  // Departure: every member that had the group's state has restarted.
+  VCAST_REASON_STATE_LOST = 120,
   // Warning: a member is holding up the group.
   VCAST_REASON_SLOW_MEMBER = 200,
   // Warning: multicast does not reach a member.
@@ -148,6 +150,16 @@ typedef enum vcast_reason {
   VCAST_REASON_DONOR_GAVE_UP = 231,
   // Warning: the group keeps state, and this member joined without it.
   VCAST_REASON_JOINED_WITHOUT_STATE = 232,
+  // Warning: listening for a running group will take long.
+  VCAST_REASON_LISTENING = 280,
+  // Warning: still waiting to rejoin, as no member answers.
+  VCAST_REASON_AWAITING_REJOIN = 281,
+  // Warning: the group has more members than `founders`.
+  VCAST_REASON_OUTGROWN = 282,
+  // Warning: the group went on without a quorum, and may have lost `Safe` messages.
+  VCAST_REASON_HISTORY_MAY_BE_LOST = 283,
+  // Warning: still waiting to join, though the others answer.
+  VCAST_REASON_NOT_ADMITTED = 284,
   // Refusal: a running process has this name.
   VCAST_REASON_NAME_TAKEN = 300,
   // Refusal: the view is as large as it can be.
@@ -301,6 +313,10 @@ typedef struct vcast_view {
   const struct vcast_member *left;
   // How many there are.
   size_t left_count;
+  // The fewest members with the group's state that failures may leave: below it, the group blocks.
+  size_t floor;
+  // Whether this view starts a lineage that may lack `Safe` messages which other members have delivered.
+  bool history_may_be_lost;
 } vcast_view;
 
 // Bytes that belong to someone else. This struct never grows.

@@ -29,6 +29,8 @@ pub enum vcast_reason {
     VCAST_REASON_FELL_BEHIND = 107,
     /// Departure: a listener lost the member that fed it.
     VCAST_REASON_HOST_LOST = 108,
+    /// Departure: every member that had the group's state has restarted.
+    VCAST_REASON_STATE_LOST = 120,
 
     /// Warning: a member is holding up the group.
     VCAST_REASON_SLOW_MEMBER = 200,
@@ -62,6 +64,16 @@ pub enum vcast_reason {
     VCAST_REASON_DONOR_GAVE_UP = 231,
     /// Warning: the group keeps state, and this member joined without it.
     VCAST_REASON_JOINED_WITHOUT_STATE = 232,
+    /// Warning: listening for a running group will take long.
+    VCAST_REASON_LISTENING = 280,
+    /// Warning: still waiting to rejoin, as no member answers.
+    VCAST_REASON_AWAITING_REJOIN = 281,
+    /// Warning: the group has more members than `founders`.
+    VCAST_REASON_OUTGROWN = 282,
+    /// Warning: the group went on without a quorum, and may have lost `Safe` messages.
+    VCAST_REASON_HISTORY_MAY_BE_LOST = 283,
+    /// Warning: still waiting to join, though the others answer.
+    VCAST_REASON_NOT_ADMITTED = 284,
 
     /// Refusal: a running process has this name.
     VCAST_REASON_NAME_TAKEN = 300,
@@ -84,6 +96,7 @@ impl From<Option<Reason>> for vcast_reason {
             Reason::DonorLost => VCAST_REASON_DONOR_LOST,
             Reason::Missed => VCAST_REASON_MISSED,
             Reason::LineageLost => VCAST_REASON_LINEAGE_LOST,
+            Reason::StateLost => VCAST_REASON_STATE_LOST,
             Reason::FellBehind => VCAST_REASON_FELL_BEHIND,
             Reason::HostLost => VCAST_REASON_HOST_LOST,
             Reason::Unconfirmed => VCAST_REASON_UNCONFIRMED,
@@ -104,6 +117,11 @@ impl From<&Warning> for vcast_reason {
             Warning::SmallPath { .. } => VCAST_REASON_SMALL_PATH,
             Warning::TooFewFounders { .. } => VCAST_REASON_TOO_FEW_FOUNDERS,
             Warning::CannotReachAll { .. } => VCAST_REASON_CANNOT_REACH_ALL,
+            Warning::Listening(_) => VCAST_REASON_LISTENING,
+            Warning::AwaitingRejoin => VCAST_REASON_AWAITING_REJOIN,
+            Warning::Outgrown { .. } => VCAST_REASON_OUTGROWN,
+            Warning::HistoryMayBeLost => VCAST_REASON_HISTORY_MAY_BE_LOST,
+            Warning::NotAdmitted => VCAST_REASON_NOT_ADMITTED,
             Warning::NoHost => VCAST_REASON_NO_HOST,
             Warning::GroupBlocked => VCAST_REASON_GROUP_BLOCKED,
             Warning::Differs(..) => VCAST_REASON_DIFFERS,

@@ -36,6 +36,10 @@ pub struct vcast_view {
     pub left: *const vcast_member,
     /// How many there are.
     pub left_count: usize,
+    /// The fewest members with the group's state that failures may leave: below it, the group blocks.
+    pub floor: usize,
+    /// Whether this view starts a lineage that may lack `Safe` messages which other members have delivered.
+    pub history_may_be_lost: bool,
 }
 
 /// An array of members, and the names that it points to.
@@ -80,6 +84,8 @@ impl KeptView {
             member_count: members.list.len(),
             left: left.list.as_ptr(),
             left_count: left.list.len(),
+            floor: from.floor(),
+            history_may_be_lost: from.history_may_be_lost(),
         };
         Self { group: c_string(from.group()), view, members, _left: left }
     }

@@ -66,6 +66,8 @@ pub struct Told {
     pub view: Option<View>,
     pub views: usize,
     pub blocked: bool,
+    /// Whether it has no view, and has been warned of why.
+    pub waiting: bool,
     pub warnings: Vec<Warning>,
     pub exclusions: Vec<Reason>,
     pub left: Option<Departure>,
@@ -93,8 +95,10 @@ pub struct Application {
     /// Whether its last read found an event.
     reading: bool,
     unstable: VecDeque<Ticket>,
-    gifts: Vec<(Box<StateSource>, &'static [u8])>,
+    gifts: Vec<(Box<StateSource>, Vec<u8>)>,
     arriving: Option<Vec<u8>>,
+    /// The part of its state that depends on the history: a sum over all messages since the founding.
+    sum: u64,
     rng: Rng,
 }
 
@@ -116,6 +120,7 @@ impl Application {
             unstable: VecDeque::new(),
             gifts: Vec::new(),
             arriving: None,
+            sum: 0,
             rng,
         }
     }
@@ -250,8 +255,9 @@ impl Application {
             }
             Next::StateRequest(source) => {
                 let len = self.rng.usize(self.habits.state_len / 2..=self.habits.state_len);
-                let state = self.some_bytes(len);
-                journal.record(self.me, Record::Snapshot { joiner: journal.id(&source.joiner), digest: digest(state) });
+                let state = [&self.sum.to_le_bytes(), self.some_bytes(len)].concat();
+                journal
+                    .record(self.me, Record::Snapshot { joiner: journal.id(&source.joiner), digest: digest(&state) });
                 self.gifts.push((source, state));
                 return self.give();
             }
@@ -266,6 +272,7 @@ impl Application {
             }
             Next::Warning(warning) => {
                 trace!(1, now, "  {name}: {warning}");
+                self.told.waiting = self.told.view.is_none();
                 self.told.warnings.push(*warning);
             }
             Next::Excluded(departure) => {
@@ -291,6 +298,7 @@ impl Application {
         trace!(2, now, "  {} is handed {} of {}: {:?}", self.settings.name, id.seq, origin.sender(), origin.run);
         journal.delivered(self.me, id, origin.run.order, body, Some(origin.run.sent_in.0));
         *offset += PREFIX_LEN + body.len();
+        self.sum = self.sum.wrapping_add(digest(&(u64::from(id.sender.0) << 32 | id.seq).to_le_bytes()));
         self.told.latest.insert(id.sender, id.seq);
         if id.sender != self.me && !self.winding_down && self.rng.chance(self.habits.reply) {
             self.wish(1);
@@ -302,6 +310,9 @@ impl Application {
         state.extend_from_slice(self.inbox.piece());
         if let Some(state) = self.arriving.take_if(|_| last) {
             journal.record(self.me, Record::State { digest: digest(&state) });
+            self.sum = u64::from_le_bytes(*state.first_chunk().expect("a state starts with its sum"));
+            let view = self.told.view.as_ref().expect("state follows a view");
+            journal.custody.holds(&self.settings.name, view.decision.id(), self.sum);
         }
     }
 
@@ -310,7 +321,10 @@ impl Application {
         if view.state_follows() {
             journal.record(self.me, Record::AwaitsState);
             self.arriving = Some(Vec::new());
+        } else if self.settings.stateful {
+            journal.custody.holds(&self.settings.name, view.decision.id(), self.sum);
         }
+        self.told.waiting = false;
         (self.told.view, self.told.views, self.told.blocked) = (Some(view), self.told.views + 1, false);
         if self.winding_down {
             self.wish(1);
@@ -322,7 +336,8 @@ impl Application {
     /// Writes as much state as the joiners take. Returns whether there are any.
     fn give(&mut self) -> bool {
         let any = !self.gifts.is_empty();
-        for (mut source, mut rest) in std::mem::take(&mut self.gifts) {
+        for (mut source, state) in std::mem::take(&mut self.gifts) {
+            let mut rest = &state[..];
             let written = loop {
                 match source.write(rest) {
                     Ok(len) if len < rest.len() => rest = &rest[len..],
@@ -334,7 +349,7 @@ impl Application {
                 Ok(_) => source.finish(),
                 Err(SendError::Full) => {
                     source.expect_writable();
-                    self.gifts.push((source, rest));
+                    self.gifts.push((source, rest.to_vec()));
                 }
                 Err(_) => {}
             }
@@ -347,6 +362,14 @@ impl Application {
         let excluded = Record::Excluded { last_stable: departure.last_stable.sequence };
         journal.record(self.me, if departure.reason.is_some() { excluded } else { Record::Left });
         self.told.exclusions.extend(departure.reason);
+        let is_holder = self.settings.stateful && self.has_state();
+        if let Some(view) = &self.told.view
+            && is_holder
+            && departure.reason == Some(Reason::LineageLost)
+        {
+            journal.custody.lost_lineage(&self.settings.name, &view.decision);
+        }
+        self.sum = 0;
         (self.told.view, self.told.blocked, self.arriving) = (None, false, None);
         self.told.latest.clear();
         self.unstable.clear();

@@ -30,6 +30,8 @@ enum Fault {
     Deafen,
     Mute,
     CutLink,
+    /// Only multicast reaches the victim.
+    BlockUnicast,
     Force,
 }
 
@@ -52,6 +54,7 @@ const HARMFUL: &[Fault] = &[
     Deafen,
     Mute,
     CutLink,
+    BlockUnicast,
     Force,
 ];
 
@@ -64,6 +67,7 @@ enum Action {
     Force(Host),
     Mend(Vec<(Host, Host)>),
     AllowMulticast(Vec<Host>),
+    AllowUnicast(Host),
 }
 
 /// A fault that waits until its victim is some steps into a flush.
@@ -155,13 +159,13 @@ impl Chaos {
             }
         }
         self.storm()?;
-        if self.world.rng.chance(0.15) && !self.world.around.network.cuts.is_empty() {
+        if self.world.rng.chance(0.3) {
             self.linger()?;
         }
         self.heal()
     }
 
-    /// Leaves the links as broken as they are. The views must stop changing all the same.
+    /// Leaves the faults as they are. The views must stop changing all the same, and no process may hang in silence.
     fn linger(&mut self) -> Outcome {
         trace!(1, self.world.now(), "the faults linger");
         self.world.wind_down();
@@ -169,7 +173,8 @@ impl Chaos {
         self.world.until("the views stop changing", |world| {
             calm = if std::mem::replace(&mut views, world.views()) == views { calm + 1 } else { 0 };
             calm > 3 * TICKS_TO_SUSPECT
-        })
+        })?;
+        self.world.until("each process makes progress, or is told why not", |world| world.none_hangs())
     }
 
     fn storm(&mut self) -> Outcome {
@@ -224,6 +229,7 @@ impl Chaos {
                 trace!(1, self.world.now(), "mend {links:?}");
                 self.world.network().cuts.retain(|link| !links.contains(link));
             }
+            Action::AllowUnicast(host) => self.world.network().ports[host].blocks_unicast = false,
             Action::AllowMulticast(hosts) => {
                 hosts.into_iter().for_each(|host| self.world.network().ports[host].blocks_multicast = false)
             }
@@ -278,6 +284,10 @@ impl Chaos {
                 let links = [(victim, other), (other, victim)][..self.world.rng.usize(1..=2)].to_vec();
                 self.cut_links(links);
             }
+            BlockUnicast => {
+                self.world.network().ports[victim].blocks_unicast = true;
+                self.plan(2 * span, Action::AllowUnicast(victim));
+            }
             Force => {
                 self.world.network().partition(&side);
                 self.plan(30 * TICK + span / 4, Action::Force(victim));
@@ -323,13 +333,14 @@ impl Chaos {
             calm = if world.is_settled() { calm + 1 } else { 0 };
             calm > hold
         })?;
-        // `Process::step` has made sure that only processes outside any view were refused for want of memory.
-        match world
-            .ended
-            .iter()
-            .filter_map(|told| told.refusal.as_ref())
-            .find(|&refusal| !matches!(refusal, Refusal::NoState { .. } | Refusal::NoMemory(_)))
-        {
+        // `Process::step` has made sure that only processes outside any view were refused for want of memory, and
+        // the journal judges whether the group may have come to run without state.
+        let stateless = world.around.journal.custody.has_run_without_state();
+        let is_due = |refusal: &Refusal| match refusal {
+            Refusal::NoState { .. } => stateless,
+            _ => matches!(refusal, Refusal::NoMemory(_)),
+        };
+        match world.refusals.iter().find(|refusal| !is_due(refusal)) {
             Some(refusal) => Err(format!("Refusal: {refusal}")),
             None => Ok(()),
         }

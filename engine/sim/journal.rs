@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use vcast_check::{History, MemberId, MessageId, Options, Record};
 
 use super::Outcome;
+use super::custody::Custody;
 use crate::wire::ids::Position;
 use crate::{Incarnation, Member, Order, View};
 
 #[derive(Default)]
 pub struct Journal {
     pub histories: Vec<History>,
+    pub custody: Custody,
     ids: BTreeMap<Incarnation, MemberId>,
     names: HashMap<MemberId, String>,
     /// Where each member's messages start in its log. That names even an empty one.
@@ -101,7 +103,9 @@ impl Journal {
     /// `settled` says that the run ended healed and drained.
     pub fn judge(&self, settled: bool) -> Outcome {
         let options = Options { settled, names: self.names.clone(), ..Options::default() };
-        let violations: Vec<_> = vcast_check::check(&self.histories, &options).iter().map(|v| v.to_string()).collect();
+        let mut violations: Vec<_> =
+            vcast_check::check(&self.histories, &options).iter().map(|v| v.to_string()).collect();
+        violations.extend(self.custody.judge(&self.histories).err());
         violations.is_empty().then_some(()).ok_or_else(|| violations.join("\n  "))
     }
 }

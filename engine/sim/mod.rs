@@ -24,6 +24,7 @@ macro_rules! trace {
 mod application;
 mod campaign;
 mod chaos;
+mod custody;
 mod journal;
 mod network;
 mod plan;

@@ -95,6 +95,7 @@ pub struct Port {
     /// Whether it answers datagrams for a closed port.
     pub reports_closed: bool,
     pub blocks_multicast: bool,
+    pub blocks_unicast: bool,
     /// Larger datagrams vanish on the way here.
     pub mtu: Option<usize>,
     /// Nanoseconds per byte, and the bytes that the queue before that link holds.
@@ -143,7 +144,9 @@ impl Network {
         self.cuts.clear();
         self.filter = None;
         self.forged_closed = None;
-        self.ports.iter_mut().for_each(|port| port.blocks_multicast = false);
+        for port in &mut self.ports {
+            (port.blocks_multicast, port.blocks_unicast) = (false, false);
+        }
     }
 
     pub fn send(&mut self, now: Time, datagram: &Datagram) {
@@ -182,6 +185,7 @@ impl Network {
     fn carry(&mut self, now: Time, from: Host, to: Host, datagram: &Datagram) {
         let len = datagram.bytes.len();
         if self.loses(from, to)
+            || (self.ports[to].blocks_unicast && datagram.to != GROUP)
             || self.ports[to].mtu.is_some_and(|mtu| len > mtu)
             || self.filter.as_mut().is_some_and(|drops| drops(from, to, datagram))
         {

@@ -67,6 +67,7 @@ fn common(rng: &mut Rng, members: usize) -> Setup {
     settings.order_log_size = rng.pick(&[Entry::LEN, 4 * Entry::LEN, 256, 4096]);
     settings.available = rng.chance(0.12);
     settings.stateful = rng.chance(0.4);
+    settings.min_members = rng.chance(0.1).then(|| rng.u8(1..=members as u8));
     setup.sealed = rng.chance(0.05);
     let unicast = rng.chance(0.12);
     if unicast || rng.chance(0.1) {
@@ -81,7 +82,7 @@ fn member(rng: &mut Rng, common: &Setup, host: usize, members: usize) -> Setup {
     let settings = &mut setup.settings;
     (settings.name, settings.address) = (own.name, own.address);
     settings.send_only = rng.chance(0.06);
-    settings.stateful &= !settings.send_only && rng.chance(0.95);
+    settings.stateful &= !settings.send_only && rng.chance(0.85);
     settings.buffer = rng.pick(&[8 << 10, 32 << 10, 1 << 20]).max(members << 10);
     settings.max_datagram = rng.pick(&[LEAST_DATAGRAM, 1200, 1472, 1472, 8952]).min(settings.buffer / 4);
     settings.backlog = rng.pick(&[1 << 10, 16 << 10, 1 << 20]);

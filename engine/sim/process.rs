@@ -40,6 +40,7 @@ impl Setup {
             group: "g".into(),
             name: format!("n{host:03}"),
             founders: founders as u8,
+            min_members: None,
             stateful: false,
             send_only: false,
             available: false,
@@ -154,10 +155,16 @@ impl Process {
     }
 
     pub fn step(&mut self, around: &mut Surroundings) -> Outcome {
+        if self.participant.is_leaving() {
+            around.journal.custody.leaves(self.participant.life().1);
+        }
         if self.engine_deadline(&around.network) <= around.now {
             OUT_OF_MEMORY.set(around.now < self.out_of_memory_until);
             self.cycle(around);
             OUT_OF_MEMORY.set(false);
+        }
+        if let Some(view) = self.participant.view() {
+            around.journal.custody.installed(view);
         }
         if self.application.run(around.now, &mut self.participant, &mut around.journal) {
             self.ring(around.now);

@@ -9,9 +9,9 @@ use super::journal::Journal;
 use super::network::Network;
 use super::process::{Process, Setup, Surroundings};
 use super::{Host, Outcome, TICK};
-use crate::Order;
 use crate::protocol::Role;
 use crate::protocol::time::Time;
+use crate::{Order, Refusal};
 
 /// A group that takes longer than this to do what it must is hung.
 pub const PATIENCE: Duration = TICK.saturating_mul(1500);
@@ -22,6 +22,8 @@ pub struct World {
     pub processes: Vec<Option<Process>>,
     /// What the last process to end on each host had been told.
     pub ended: Vec<Told>,
+    /// Every refusal so far.
+    pub refusals: Vec<Refusal>,
     pub rng: Rng,
     /// When each host next runs.
     wakes: Vec<Time>,
@@ -31,12 +33,15 @@ pub struct World {
 impl World {
     pub fn new(setups: Vec<Setup>, mut rng: Rng) -> Self {
         let (hosts, network) = (0..setups.len(), Network::new(setups.len(), rng.fork()));
+        let (mut journal, settings) = (Journal::default(), &setups[0].settings);
+        journal.custody.least_floor = if settings.available { 1 } else { settings.min_members.unwrap_or(2).into() };
         Self {
-            around: Surroundings { now: Time(0), network, journal: Journal::default(), buffer: vec![0; 65_000] },
+            around: Surroundings { now: Time(0), network, journal, buffer: vec![0; 65_000] },
             processes: hosts.clone().map(|_| None).collect(),
             ended: hosts.map(|_| Told::default()).collect(),
             wakes: vec![Time::NEVER; setups.len()],
             setups,
+            refusals: Vec::new(),
             rng,
             winding_down: false,
         }
@@ -149,6 +154,7 @@ impl World {
         process.step(&mut self.around)?;
         self.wakes[host] = process.deadline(&self.around.network);
         if process.application.has_ended() && process.participant.is_done() {
+            self.refusals.extend(process.application.told.refusal.clone());
             self.crash(host, false);
         }
         Ok(Some(host))
@@ -186,6 +192,14 @@ impl World {
             (process.application.has_state() && !blocked).then(|| view.decision.id())
         };
         hosts.iter().all(|&host| view_of(host).is_some() && view_of(host) == view_of(hosts[0]))
+    }
+
+    /// Whether each process has sent all that it wanted to, or has been told what it waits for.
+    pub fn none_hangs(&self) -> bool {
+        self.running().all(|(_, application)| match &application.told {
+            Told { view: None, waiting, .. } => *waiting,
+            Told { blocked, .. } => *blocked || (application.has_state() && application.is_drained()),
+        })
     }
 
     /// From now on each application sends one message now and one after each view, and no others.

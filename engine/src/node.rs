@@ -34,6 +34,11 @@ impl Founders {
         Join::from(self).available()
     }
 
+    /// See [`Join::min_members`].
+    pub fn min_members(self, floor: usize) -> Join {
+        Join::from(self).min_members(floor)
+    }
+
     /// See [`Join::independent`].
     pub fn independent(self) -> Join {
         Join::from(self).independent()
@@ -44,6 +49,7 @@ impl Founders {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Join {
     pub(crate) founders: usize,
+    pub(crate) min_members: Option<usize>,
     pub(crate) stateful: bool,
     pub(crate) send_only: bool,
     pub(crate) available: bool,
@@ -53,7 +59,15 @@ pub struct Join {
 
 impl From<Founders> for Join {
     fn from(Founders(founders): Founders) -> Self {
-        Self { founders, stateful: false, send_only: false, available: false, independent: false, service: false }
+        Self {
+            founders,
+            min_members: None,
+            stateful: false,
+            send_only: false,
+            available: false,
+            independent: false,
+            service: false,
+        }
     }
 }
 
@@ -71,6 +85,9 @@ impl Join {
         check_name("group", group)?;
         if !(1..=MAX_MEMBERS).contains(&self.founders) {
             return Err(Error::Founders(self.founders));
+        }
+        if let Some(floor) = self.min_members {
+            Config::default().set("min_members", &floor.to_string())?;
         }
         if self.send_only && (self.stateful || self.service) {
             return Err(Error::SendOnly);
@@ -93,6 +110,11 @@ impl Join {
     /// history, and one side's is discarded when they meet. All members must agree on this.
     pub fn available(self) -> Self {
         Self { available: true, ..self }
+    }
+
+    /// Sets the group's [floor](crate::View::floor), in place of [`Config::min_members`]. All members must agree on it.
+    pub fn min_members(self, floor: usize) -> Self {
+        Self { min_members: Some(floor), ..self }
     }
 
     /// Keeps the group out of the node's causal domain: nothing that this node sends in it waits for

@@ -77,6 +77,10 @@ pub struct View {
     #[serde(default)]
     pub incarnations: Vec<String>,
     pub me: Option<String>,
+    #[serde(default)]
+    pub floor: usize,
+    #[serde(default)]
+    pub history_may_be_lost: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -115,6 +119,8 @@ impl From<&vcast::View> for View {
             members: view.members().map(ToString::to_string).collect(),
             incarnations: view.members().map(|member| member.incarnation().to_string()).collect(),
             me: Some(view.me().to_string()),
+            floor: view.floor(),
+            history_may_be_lost: view.history_may_be_lost(),
         }
     }
 }

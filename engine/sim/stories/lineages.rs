@@ -159,3 +159,26 @@ fn a_joiner_that_missed_its_admission_returns_as_a_new_incarnation() -> Outcome 
     world.until("it is admitted and dropped", |world| world.told(0).views == 3)?;
     world.conclude()
 }
+
+#[test]
+fn a_dead_members_address_does_not_lead_to_another_deployment() {
+    needs(Rule::AddressKeepsItsName, "Churn", an_address_passes_to_another_deployment);
+}
+
+fn an_address_passes_to_another_deployment() -> Outcome {
+    let mut world = World::of(6, 3, unicast_only);
+    for setup in &mut world.setups[3..] {
+        setup.seeds = vec![address(3, 1)];
+    }
+    world.admit(0..3)?;
+    (3..6).for_each(|host| world.start(host));
+    world.await_view(&[3, 4, 5])?;
+    world.crash(2, true);
+    (world.setups[2].settings.name, world.setups[2].seeds) = ("newcomer".into(), vec![address(3, 1)]);
+    world.start(2);
+    world.await_view(&[2, 3, 4, 5])?;
+    world.await_view(&[0, 1])?;
+    world.keeps_its_views(10 * TIMEOUT)?;
+    world.spared(&[0, 1, 2, 3, 4, 5])?;
+    world.around.journal.judge(false)
+}

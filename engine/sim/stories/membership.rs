@@ -141,6 +141,7 @@ fn a_joiner_left_without_its_donor_and_a_quorum_is_told() -> Outcome {
     world.until("the joiner is admitted", |world| world.told(1).views == 1)?;
     world.crash(0, true);
     world.until("the joiner is told", |world| world.told(1).exclusions == [Reason::DonorLost])?;
+    world.start(0);
     world.conclude()
 }
 

@@ -82,6 +82,8 @@ fn a_safe_message_arrives_after_the_promises() -> Outcome {
     let mut world = World::group(3)?;
     let held =
         world.intercept(|from, _, datagram| from == 0 || matches!(datagram.control(), Some(Control::Accepted(_))));
+    // The sender must still think that it has a quorum when the others give up on it, so its pings start later.
+    world.run(3 * TICK)?;
     world.say(0, Safe)?;
     world.say(0, Safe)?;
     world.until("a cut is accepted", |_| held.borrow().iter().any(|&(from, ..)| from == 2))?;
@@ -188,14 +190,14 @@ fn withhold_state(world: &mut World) {
 }
 
 #[test]
-fn members_without_state_cannot_outvote_those_with_it() {
-    needs(Rule::StateKeepsQuorum, "Excluded", || {
+fn joiners_cannot_cost_the_members_their_quorum() {
+    needs(Rule::StateKeepsQuorum, "Hang", || {
         let mut world = World::group_with(2, 5, |setup| setup.settings.stateful = true)?;
         withhold_state(&mut world);
         (2..5).for_each(|host| world.start(host));
         world.run(TIMEOUT)?;
         world.network().partition(&[0, 1]);
-        world.run(4 * TIMEOUT)?;
+        world.await_view(&[0, 1])?;
         world.settle()?;
         world.spared(&[0, 1])?;
         world.conclude()

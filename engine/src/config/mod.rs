@@ -77,6 +77,9 @@ pub struct Config {
     /// A member whose application reads nothing while it holds up a sender is named after a fifth
     /// of this, and excluded after it. 50 ms to 24 h. Default: 10 s.
     pub slow_timeout: Duration,
+    /// The fewest members with a group's state that failures may leave, 1 to 128, the same at all members.
+    /// Default: half the group's size, rounded up, and at least 2 once it has had three members.
+    pub min_members: Option<usize>,
     /// The most that a joiner buffers of messages while its state arrives, at least 64 KiB.
     /// Allocated as needed. Default: 1 GiB.
     pub backlog: usize,
@@ -112,6 +115,7 @@ impl Default for Config {
             socket_buffer: 4 << 20,
             failure_timeout: Duration::from_millis(700),
             slow_timeout: Duration::from_secs(10),
+            min_members: None,
             backlog: 1 << 30,
             retention: 12 << 20,
             retention_time: Duration::from_secs(60),

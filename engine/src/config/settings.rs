@@ -66,6 +66,10 @@ settings! {
     socket_buffer: values::size, |&size| values::check_size(size, 32 << 10, Some(1 << 30));
     failure_timeout: values::duration, |&time| values::check_timeout(time, 10 * 60);
     slow_timeout: values::duration, |&time| values::check_timeout(time, 24 * 60 * 60);
+    min_members: |text| values::parse::<usize>(text, "a whole number from 1 to 128"), optional(|floor: &usize| require(
+        (1..=crate::MAX_MEMBERS).contains(floor),
+        format!("{floor} is out of range; use 1 to 128"),
+    ));
     backlog: values::size, |&size| values::check_size(size, 64 << 10, None);
     retention: values::size, |&size| values::check_size(size, 48 << 10, Some(768 << 20));
     retention_time: values::duration, |&time| values::check_timeout(time, 30 * 24 * 60 * 60);

@@ -48,6 +48,30 @@ pub enum Rule {
     OneFounding,
     /// An ancestor beats its refounded descendant.
     AncestorWins,
+    /// A lineage with state beats one that has none, or that was founded later, even without a quorum.
+    StateWins,
+    /// A quorum includes as many holders as the floor.
+    QuorumFillsFloor,
+    /// Joiners and members without state are no holders.
+    OnlyHoldersCount,
+    /// A member that says that it has the state is a holder, though its view does not know.
+    SettledMemberIsHolder,
+    /// Slowness and bad links take no view below the floor.
+    NextViewKeepsFloor,
+    /// A graceful leave lowers the size of the group.
+    LeavesLowerSize,
+    /// A join restores it.
+    JoinsRestoreSize,
+    /// A refounding may lose history if one of its members has accepted a next view.
+    AcceptedViewMayExist,
+    /// The last holder does not leave during a transfer.
+    LastHolderFinishesTransfer,
+    /// Excluded members do not found a rival group by themselves.
+    FormerMembersWait,
+    /// A remembered address counts only for the member that had it.
+    AddressKeepsItsName,
+    /// A peer that answers no ping is suspected, though its multicast is heard.
+    PingsMustBeAnswered,
     /// A causal message waits until its causes in other groups have spread.
     CausesSpreadFirst,
     /// Those causes are what the node had sent and been handed at the claim, and nothing later.
@@ -118,6 +142,16 @@ marks! {
     Reincarnated,
     /// Survivors refounded.
     Refounded,
+    /// A refounding could not rule out that history was lost.
+    HistoryInDoubt,
+    /// A proposal would have gone below the floor.
+    FloorHeld,
+    /// The last holder put off its leave for a joiner.
+    LeaveWaitedForTransfer,
+    /// Members without state gave up a lineage whose holders had all restarted.
+    StateLost,
+    /// A peer was heard, but answered no ping.
+    UnicastDoubted,
     /// A lineage lost to another.
     LineageLost,
     /// A member fell back to unicast.

@@ -51,6 +51,8 @@ pub struct Context {
     pub previous: Option<Incarnation>,
     /// How many state transfers to this process have failed since one was last complete.
     pub failed_transfers: u32,
+    /// How many members the group had when this process was last in it, or 0.
+    pub former_size: u8,
     pub link: Link,
     pub notices: Notices,
     pub wakes: Wakes,
@@ -80,6 +82,7 @@ impl Context {
             life: Arc::default(),
             id,
             previous: None,
+            former_size: 0,
             failed_transfers: 0,
             link,
             notices: Notices::default(),
@@ -219,6 +222,7 @@ impl Context {
             buffer: u32::try_from(settings.buffer).unwrap_or(u32::MAX),
             multicast: settings.multicast.is_some(),
             stateful: settings.stateful,
+            founders: settings.founders,
             tick: settings.tick().as_micros() as u32,
             slow_timeout_ms: settings.slow_timeout.as_micros().div_ceil(1000) as u32,
             failed_transfers: self.failed_transfers,
@@ -230,6 +234,7 @@ impl Context {
             ring_size: self.settings.ring_size as u32,
             available: self.settings.available,
             service: self.settings.service,
+            min_members: self.settings.min_members,
         }
     }
 

@@ -24,7 +24,7 @@ use super::snapshot::Seat;
 use super::time::Time;
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
-use crate::wire::control::{Control, Decision, Hello, Standing};
+use crate::wire::control::{Control, Decision, Hello, NameHash, Standing};
 use crate::wire::ids::{Rank, ViewId, ViewNumber};
 
 enum Phase {
@@ -79,6 +79,11 @@ impl Participant {
     #[cfg(test)]
     pub fn view(&self) -> Option<&Arc<Decision>> {
         if let Phase::Running(session) = &self.phase { Some(&session.view) } else { None }
+    }
+
+    #[cfg(test)]
+    pub fn is_leaving(&self) -> bool {
+        self.leaving
     }
 
     #[cfg(test)]
@@ -138,7 +143,11 @@ impl Participant {
         match (message, &mut self.phase) {
             (_, Phase::Seeking(_)) if Seeker::is_dormant(cx) => {}
             (Control::Hello(hello), _)
-                if hello.group != cx.settings.group || hello.profile.member.id != source.sender =>
+                if hello.group != cx.settings.group
+                    || hello.profile.member.id != source.sender
+                    || hello.addressee.is_some_and(|name| {
+                        name != NameHash::of(&cx.settings.name) && obey(Rule::AddressKeepsItsName)
+                    }) =>
             {
                 cx.shared.tally.foreign.add(1);
             }
@@ -234,6 +243,7 @@ impl Participant {
             return;
         };
         session.leave_traces(&mut self.contacts);
+        self.cx.former_size = session.known_size(&ending);
         match ending {
             Ending::Quit(reason) => self.depart(now, Some(reason)),
             Ending::Decided(decision) => match decision.rank_of(self.cx.id) {

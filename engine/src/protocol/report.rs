@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::context::Context;
 use crate::wire::control::{Decision, Health, Member, Profile, Running, Terms};
@@ -73,6 +74,17 @@ impl View {
     /// This node's index in [`members`](Self::members), or their number if it is not one of them.
     pub fn rank(&self) -> usize {
         self.me.index()
+    }
+
+    /// The fewest members with the group's state that failures may leave: below it, the group blocks.
+    /// A delivered `Safe` message survives unless that many, or all that have the state, lose their memory.
+    pub fn floor(&self) -> usize {
+        self.decision.sizing.floor.into()
+    }
+
+    /// Whether this view starts a lineage that may lack `Safe` messages which other members have delivered.
+    pub fn history_may_be_lost(&self) -> bool {
+        self.decision.history_may_be_lost
     }
 
     /// Whether this node has just joined, and the group's state comes next.
@@ -172,6 +184,9 @@ pub enum Reason {
     /// Its lineage lost to another.
     #[error("the group had split, and the other side has precedence; this side's history is discarded")]
     LineageLost,
+    /// All members that had the group's state have restarted.
+    #[error("every member that had the group's state has restarted, so the group is founded again from theirs")]
+    StateLost,
     /// It wanted to leave, but no view came to confirm it.
     #[error("the group did not confirm the leave in time; it may have no quorum")]
     Unconfirmed,
@@ -223,6 +238,7 @@ impl Difference {
             [
                 ("ring_size", terms.ring_size.to_string()),
                 ("available", terms.available.to_string()),
+                ("min_members", terms.min_members.map_or("unset".into(), |floor| floor.to_string())),
                 ("service", terms.service.to_string()),
             ]
         };
@@ -316,6 +332,19 @@ pub enum Warning {
     TooFewFounders { present: usize, needed: usize },
     #[error("waiting to join: {answering} of the group's {size} members answer; check the links to the others")]
     CannotReachAll { answering: usize, size: usize },
+    #[error("listening for a running group for {0:.0?} before founding one; a lower failure_timeout shortens this")]
+    Listening(Duration),
+    #[error("waiting to rejoin: no member answers; check the network, or restart this process if the group is gone")]
+    AwaitingRejoin,
+    #[error("waiting to join: the others answer, but no view admits this process; see `vcast top` at the members")]
+    NotAdmitted,
+    #[error(
+        "the group has {members} members but founders is {founders}, so that many could found a rival group behind a \
+         partition; raise founders to the group's full size"
+    )]
+    Outgrown { members: usize, founders: usize },
+    #[error("the group went on without a quorum, and may have lost Safe messages; reconcile with outside records")]
+    HistoryMayBeLost,
     #[error("waiting to join: the group has no quorum; restart its missing members, or force a view")]
     GroupBlocked,
     #[error("waiting to join: {0} has no memory for another member; raise that process's memory limits")]

@@ -3,6 +3,8 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::wire::control::NameHash;
+
 /// A member is suspected after this many ticks of silence. Only ticks that ran are counted,
 /// so a member that was itself paused accuses no one.
 pub const TICKS_TO_SUSPECT: u32 = 28;
@@ -13,6 +15,8 @@ pub struct Settings {
     pub group: String,
     pub name: String,
     pub founders: u8,
+    /// The floor, in place of the one that follows from `founders`.
+    pub min_members: Option<u8>,
     pub stateful: bool,
     pub send_only: bool,
     /// Refound at once when blocked.
@@ -48,7 +52,7 @@ impl Settings {
     }
 }
 
-/// The hash of a group's name in each datagram (32-bit FNV-1a).
+/// The hash of a group's name in each datagram.
 pub fn group_hash(name: &str) -> u32 {
-    name.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+    NameHash::of(name).0
 }

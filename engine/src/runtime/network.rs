@@ -108,6 +108,7 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch
         group: group.to_owned(),
         name: info.name.clone(),
         founders: join.founders as u8,
+        min_members: join.min_members.or(config.min_members).map(|floor| floor as u8),
         stateful: join.stateful,
         send_only: join.send_only,
         available: join.available,

@@ -47,6 +47,8 @@ pub struct Profile {
     pub multicast: bool,
     /// Whether it takes part in state transfer.
     pub stateful: bool,
+    /// How many it would found the group with.
+    pub founders: u8,
     /// Its tick in microseconds, which spaces its heartbeats.
     pub tick: u32,
     /// Its `slow_timeout` in milliseconds: how long it is willing to be held up.
@@ -60,6 +62,31 @@ impl Profile {
     pub fn slow_timeout(&self) -> Duration {
         Duration::from_millis(self.slow_timeout_ms.into())
     }
+
+    /// Where the process is, for those that may have to find it again.
+    pub fn whereabouts(&self) -> Whereabouts {
+        Whereabouts { address: self.address, name: NameHash::of(&self.member.name) }
+    }
+}
+
+/// The hash of a name (32-bit FNV-1a).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NameHash(pub u32);
+
+impl NameHash {
+    /// The hash of `name`.
+    pub fn of(name: &str) -> Self {
+        Self(name.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)))
+    }
+}
+
+/// An address, and who had it. The address may since have passed to a process of another deployment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Whereabouts {
+    /// Where unicast reached the process.
+    pub address: SocketAddr,
+    /// The process's name.
+    pub name: NameHash,
 }
 
 /// A lineage. When two meet, the lesser wins, so an ancestor beats its descendants.
@@ -88,6 +115,26 @@ pub struct Seat {
     pub donor: Option<Incarnation>,
 }
 
+impl Seat {
+    /// Whether the view knows that the member has the group's state.
+    pub fn holds_state(&self) -> bool {
+        self.profile.stateful && self.donor.is_none()
+    }
+}
+
+/// How large a group is meant to be and has been, and the floor that follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sizing {
+    /// The group's `founders`. Graceful leaves lower it, and joins restore it.
+    pub size: u8,
+    /// The most members that a view has had.
+    pub most_members: u8,
+    /// The most members that a view has had with or awaiting state.
+    pub most_stateful: u8,
+    /// The fewest holders that failures may leave in a view.
+    pub floor: u8,
+}
+
 /// The end of one view and the list of the next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
@@ -103,6 +150,10 @@ pub struct Decision {
     pub seats: Vec<Seat>,
     /// The members that do not go on.
     pub left: Vec<Member>,
+    /// The size and floor of the next view.
+    pub sizing: Sizing,
+    /// Whether this is a refounding that may lack `Safe` messages which others have delivered.
+    pub history_may_be_lost: bool,
 }
 
 impl Decision {
@@ -131,6 +182,11 @@ impl Decision {
         Ranks::all(self.seats.len())
     }
 
+    /// Whether any member of the next view takes part in state transfer.
+    pub fn has_state(&self) -> bool {
+        self.seats.iter().any(|seat| seat.profile.stateful)
+    }
+
     /// Whether it is within the limits.
     pub fn is_sound(&self) -> bool {
         let members = || self.seats.iter().map(|seat| &seat.profile.member);
@@ -154,6 +210,17 @@ pub struct Ballot {
     pub opener: Rank,
 }
 
+/// What a member asks of the next view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intent {
+    /// To be in it.
+    Stay,
+    /// To be left out, because its application leaves. Its report reaches its final position.
+    Leave,
+    /// To be left out, because it has failed the group. It is kept if the floor needs it.
+    Withdraw,
+}
+
 /// What a wedged member holds and wants.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -161,8 +228,8 @@ pub struct Report {
     pub received: Vec<Position>,
     /// The view in its own last stamp within that.
     pub seen: ViewNumber,
-    /// It wants to leave, and `received` reaches its final position.
-    pub leaving: bool,
+    /// Whether it wants to be in the next view.
+    pub intent: Intent,
     /// It still lacks some of its state.
     pub awaiting: bool,
     /// How many joiners it has mapped rings for.
@@ -189,6 +256,8 @@ pub enum Health {
 pub struct Seeking {
     /// How many must meet before it founds the group.
     pub founders: u8,
+    /// How many must meet if all of them were once members, or 0 if it never was.
+    pub former_size: u8,
     /// When it started, in microseconds of the Unix epoch. Of two with one name, the earlier keeps it.
     pub started: u64,
     /// Whether it has listened long enough and knows no running lineage.
@@ -210,6 +279,8 @@ pub struct Running {
     pub health: Health,
     /// Whether any member of it takes part in state transfer.
     pub stateful: bool,
+    /// Whether this member has the state, or has just heard from a member that has.
+    pub has_state: bool,
     /// Whether this member is on its way out.
     pub leaving: bool,
     /// Whether it cannot map the rings for a joiner.
@@ -267,6 +338,8 @@ pub struct Terms {
     pub available: bool,
     /// Whether the members answer requests.
     pub service: bool,
+    /// The floor, if the user chose one.
+    pub min_members: Option<u8>,
 }
 
 /// How processes that share no view learn of each other.
@@ -276,6 +349,8 @@ pub struct Hello {
     pub group: String,
     /// The sender.
     pub profile: Profile,
+    /// Who the greeting is for, if the sender only remembers the address. Any other process ignores it.
+    pub addressee: Option<NameHash>,
     /// Its incarnation before it was excluded.
     pub previous: Option<Incarnation>,
     /// The settings on which a group must agree.
@@ -291,7 +366,7 @@ pub struct Hello {
     /// Whether that answer should list addresses.
     pub asks_addresses: bool,
     /// Where else the group's processes are.
-    pub addresses: Vec<SocketAddr>,
+    pub addresses: Vec<Whereabouts>,
     /// In a blocked member's answer: its absent members that had the receiver's IP address.
     pub absent: Vec<Member>,
     /// From a seeker: those of them whose process it knows to have ended.

@@ -132,7 +132,7 @@ impl Ranks {
     }
 
     /// The members, oldest first.
-    pub fn iter(mut self) -> impl Iterator<Item = Rank> {
+    pub fn iter(mut self) -> impl Iterator<Item = Rank> + Clone {
         std::iter::from_fn(move || {
             let first = self.first()?;
             self.0 &= self.0 - 1;
@@ -145,9 +145,10 @@ impl Ranks {
         self.iter().filter(|&rank| test(rank)).fold(Self::NONE, |set, rank| set | Self::of(rank))
     }
 
-    /// A majority of a view of `count`, or exactly half with its oldest member.
-    pub fn is_quorum_of(self, count: usize) -> bool {
-        2 * self.len() > count || (2 * self.len() == count && self.has(Rank::OLDEST))
+    /// Whether the set has more than half of `all`, or exactly half with their oldest.
+    pub fn is_majority_of(self, all: Self) -> bool {
+        let twice = 2 * (self & all).len();
+        twice > all.len() || (twice == all.len() && all.first().is_some_and(|oldest| self.has(oldest)))
     }
 }
 
@@ -231,9 +232,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_two_quorums_share_a_member() {
+    fn any_two_majorities_share_a_member() {
         for count in 1..=7 {
-            let quorums: Vec<_> = (0..1 << count).map(Ranks).filter(|set| set.is_quorum_of(count)).collect();
+            let quorums: Vec<_> =
+                (0..1 << count).map(Ranks).filter(|set| set.is_majority_of(Ranks::all(count))).collect();
             assert_eq!(quorums.len(), 1 << (count - 1));
             assert!(quorums.iter().all(|&a| quorums.iter().all(|&b| !(a & b).is_empty())));
         }

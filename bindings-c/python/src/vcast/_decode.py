@@ -54,6 +54,8 @@ def view(event: _native.Event) -> View:
         left=members(raw.left[: raw.left_count]),
         me=everyone[raw.rank] if raw.rank < len(everyone) else None,
         state_follows=raw.state_follows,
+        floor=raw.floor,
+        history_may_be_lost=raw.history_may_be_lost,
     )
 
 

@@ -61,6 +61,8 @@ class View(Structure):
         ("member_count", c_size_t),
         ("left", POINTER(Member)),
         ("left_count", c_size_t),
+        ("floor", c_size_t),
+        ("history_may_be_lost", c_bool),
     )
 
 

@@ -30,6 +30,7 @@ class Reason(IntEnum):
     UNCONFIRMED = 106
     FELL_BEHIND = 107
     HOST_LOST = 108
+    STATE_LOST = 120
     SLOW_MEMBER = 200
     MULTICAST_LOST = 201
     MULTICAST_BACK = 202
@@ -46,6 +47,11 @@ class Reason(IntEnum):
     SLOW_DONOR = 230
     DONOR_GAVE_UP = 231
     JOINED_WITHOUT_STATE = 232
+    LISTENING = 280
+    AWAITING_REJOIN = 281
+    OUTGROWN = 282
+    HISTORY_MAY_BE_LOST = 283
+    NOT_ADMITTED = 284
     NAME_TAKEN = 300
     GROUP_FULL = 301
     NO_STATE = 302
@@ -86,6 +92,8 @@ class View(_Described):
     left: tuple[Member, ...]
     me: Member | None  # None at a client or listener
     state_follows: bool
+    floor: int  # the fewest members with the state that failures may leave
+    history_may_be_lost: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,7 +25,7 @@ use super::snapshot::{Seat, State};
 use super::time::Time;
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
-use crate::wire::control::{Control, Decision, Dismissal, Hello, Standing, Terms, Visit};
+use crate::wire::control::{Control, Decision, Dismissal, Hello, NameHash, Standing, Terms, Visit, Whereabouts};
 use crate::wire::frame::Order;
 use crate::wire::ids::{Rank, ViewId, ViewNumber};
 use crate::wire::note::Note;
@@ -137,7 +137,7 @@ impl Guest {
     fn lose_host(&mut self, reason: Reason) {
         let Some(Host { line, view, .. }) = self.host.take() else { return };
         self.contacts.forget(line.peer().id);
-        self.contacts.remember(line.path.address);
+        self.contacts.remember(Whereabouts { address: line.path.address, name: NameHash::of(line.peer().name()) });
         self.caller.iter_mut().for_each(Caller::on_host_lost);
         if self.caller.is_some() || view.is_none() {
             self.cx.reincarnate();
@@ -157,7 +157,7 @@ impl Guest {
             return;
         }
         let (ours, theirs) = (self.cx.terms(), hello.terms);
-        let needed = Terms { available: theirs.available, service: ours.service || theirs.service, ..ours };
+        let needed = Terms { ring_size: ours.ring_size, service: ours.service || theirs.service, ..theirs };
         let differs = Difference::between(needed, theirs).map(Refusal::Differs);
         if let Some(refusal) = differs.or_else(|| Refusal::for_lack_of_state(&self.cx, &hello.profile, &running)) {
             self.stop(Notice::Refused(Box::new(refusal)));
@@ -181,7 +181,7 @@ impl Guest {
                     cx.notices.push(Notice::Run(run(log, order, sent_in)));
                 }
                 (Note::View(decision), caller) if decision.is_sound() && !decision.seats.is_empty() => {
-                    decision.seats.iter().for_each(|seat| self.contacts.remember(seat.profile.address));
+                    decision.seats.iter().for_each(|seat| self.contacts.remember(seat.profile.whereabouts()));
                     (host.view, self.homeless) = (Some(decision.clone()), 0);
                     let (notes, state) = std::mem::take(&mut host.readers);
                     let news = std::mem::replace(&mut self.told, decision.id()) != decision.id();

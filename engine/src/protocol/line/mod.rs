@@ -173,6 +173,11 @@ impl Line {
         self.inward[STATE].as_ref().map(|state| (state.log.received, state.log.consumed())).unwrap_or_default()
     }
 
+    /// How many bytes of state the peer has acknowledged, while a transfer to it lasts.
+    pub fn state_given(&self) -> usize {
+        self.out[STATE].as_ref().map_or(0, |out| out.acked - Position(0))
+    }
+
     pub fn has_state(&self) -> bool {
         self.state_end == Some(Kind::End)
     }

@@ -1,6 +1,6 @@
 //! The processes of the group that are outside this one's view, each proved alive by a challenge.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
 use super::restarts::Restarts;
@@ -8,8 +8,8 @@ use crate::protocol::context::Context;
 use crate::protocol::link::Route;
 use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
-use crate::wire::control::{Control, Health, Hello, Profile, Running, Seeking, Standing, Terms};
-use crate::wire::ids::{Incarnation, MAX_MEMBERS};
+use crate::wire::control::{Control, Health, Hello, Profile, Running, Seat, Seeking, Standing, Terms, Whereabouts};
+use crate::wire::ids::{Incarnation, MAX_MEMBERS, Ranks};
 
 const MOST_CONTACTS: usize = 4 * MAX_MEMBERS;
 /// A contact that has answered within this many ticks is known to be reachable both ways.
@@ -51,7 +51,7 @@ pub struct Contacts {
     pub seeds: SeedScan,
     pub restarts: Restarts,
     /// Where processes of the group have been.
-    remembered: VecDeque<SocketAddr>,
+    remembered: VecDeque<Whereabouts>,
 }
 
 impl Contacts {
@@ -90,10 +90,12 @@ impl Contacts {
         self.table.remove(&id);
     }
 
-    pub fn remember(&mut self, address: SocketAddr) {
-        if !self.remembered.contains(&address) && !address.ip().is_multicast() {
+    pub fn remember(&mut self, whereabouts: Whereabouts) {
+        if let Some(known) = self.remembered.iter_mut().find(|known| known.address == whereabouts.address) {
+            *known = whereabouts;
+        } else if !whereabouts.address.ip().is_multicast() {
             self.remembered.truncate(2 * MAX_MEMBERS - 1);
-            self.remembered.push_front(address);
+            self.remembered.push_front(whereabouts);
         }
     }
 
@@ -142,6 +144,7 @@ impl Contacts {
         Hello {
             group: cx.settings.group.clone(),
             profile: cx.profile(),
+            addressee: None,
             previous: cx.previous,
             terms: cx.terms(),
             standing,
@@ -156,7 +159,7 @@ impl Contacts {
     }
 
     /// Answers `theirs` if it is `obliged` to, or challenges its sender if that is still unproved.
-    pub fn answer(&self, cx: &mut Context, theirs: &Hello, standing: Standing, obliged: bool, members: &[SocketAddr]) {
+    pub fn answer(&self, cx: &mut Context, theirs: &Hello, standing: Standing, obliged: bool, members: &[Seat]) {
         let unproved = !self.table.contains_key(&theirs.profile.member.id);
         if !((theirs.asks && obliged) || (unproved && theirs.echo.is_none())) {
             return;
@@ -164,8 +167,9 @@ impl Contacts {
         let mut hello = Hello { echo: Some(theirs.challenge), asks: unproved, ..self.hello(cx, standing) };
         hello.absent = self.restarts.absent_beside(&theirs.profile);
         if theirs.asks_addresses {
-            let contacts = self.table.values().map(|contact| contact.profile.address);
-            hello.addresses = members.iter().copied().chain(contacts).take(MAX_MEMBERS).collect();
+            let (members, contacts) = (members.iter().map(|seat| &seat.profile), self.table.values());
+            let known = members.chain(contacts.map(|contact| &contact.profile));
+            hello.addresses = known.map(Profile::whereabouts).take(MAX_MEMBERS).collect();
         }
         cx.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
     }
@@ -184,26 +188,44 @@ impl Contacts {
         let ready = matches!(standing, Standing::Seeking(Seeking { ready: Some(_), .. }));
         let members = self.running().filter(|_| !ready).map(|(contact, _)| contact);
         let member = members.clone().nth(self.ticks as usize % members.count().max(1));
-        let guides: BTreeSet<_> = unreached.chain(member).map(|contact| contact.profile.address).chain(seeds).collect();
-        let others = self.remembered.iter().filter(|address| !guides.contains(address));
-        self.greet(cx, hello.clone(), cx.settings.multicast.into_iter().chain(others.copied()));
-        self.greet(cx, Hello { asks_addresses: true, ..hello }, guides.into_iter());
+        let guides: BTreeMap<_, _> = (unreached.chain(member).map(|contact| contact.profile.whereabouts()))
+            .filter(|guide| !seeds.contains(&guide.address))
+            .map(|guide| (guide.address, guide))
+            .collect();
+        let is_new = |address: &SocketAddr| !guides.contains_key(address) && !seeds.contains(address);
+        self.greet(cx, hello.clone(), cx.settings.multicast.into_iter());
+        self.greet_by_name(cx, &hello, self.remembered.iter().copied().filter(|known| is_new(&known.address)));
+        let hello = Hello { asks_addresses: true, ..hello };
+        self.greet_by_name(cx, &hello, guides.values().copied());
+        self.greet(cx, hello, seeds.into_iter());
     }
 
-    /// Announces a running lineage, so that another one finds it, and so does whatever has taken the
-    /// place of its `absent` members. Of the addresses that former `members` had, one is tried each time.
-    pub fn beacon(&mut self, cx: &mut Context, running: Running, members: &[SocketAddr], absent: &[SocketAddr]) {
-        self.remembered.retain(|address| !members.contains(address));
+    /// Announces a running lineage, so that another one finds it, and so do its `absent` members once they
+    /// have restarted. Of the addresses that former members had, one is tried each time.
+    pub fn beacon(&mut self, cx: &mut Context, running: Running, members: &[Seat], absent: Ranks) {
+        let is_in_view = |address: SocketAddr| members.iter().any(|seat| seat.profile.address == address);
+        self.remembered.retain(|known| !is_in_view(known.address));
         self.remembered.rotate_left(self.remembered.len().min(1));
         let mut seeds = self.seeds.usual();
         self.beacons = self.beacons.wrapping_add(1);
         if self.beacons.is_multiple_of(BEACONS_PER_FURTHER_PORT) {
             seeds.extend(self.seeds.next_further());
         }
-        let seeds = seeds.iter().filter(|address| !members.contains(address));
-        let to = cx.settings.multicast.into_iter().chain(seeds.chain(absent).chain(self.remembered.back()).copied());
         // The other lineage may not know where to find this one, so it must answer each time.
-        self.greet(cx, Hello { asks: true, ..self.hello(cx, Standing::Running(running)) }, to);
+        let hello = Hello { asks: true, ..self.hello(cx, Standing::Running(running)) };
+        let absent = absent.iter().map(|rank| members[rank.index()].profile.whereabouts());
+        self.greet_by_name(cx, &hello, absent.clone().chain(self.remembered.back().copied()));
+        let is_present =
+            |address: SocketAddr| is_in_view(address) && absent.clone().all(|gone| gone.address != address);
+        let seeds = seeds.into_iter().filter(|&address| !is_present(address));
+        self.greet(cx, hello, cx.settings.multicast.into_iter().chain(seeds));
+    }
+
+    /// Greets addresses that the user did not give. Each counts only for the process that had it.
+    fn greet_by_name(&self, cx: &mut Context, hello: &Hello, to: impl Iterator<Item = Whereabouts>) {
+        for Whereabouts { address, name } in to {
+            self.greet(cx, Hello { addressee: Some(name), ..hello.clone() }, [address].into_iter());
+        }
     }
 
     pub fn greet_one(&self, cx: &mut Context, standing: Standing, to: SocketAddr) {

@@ -1,6 +1,7 @@
 //! Failure detection. Time is counted in ticks that this member ran, so its own pause accuses no one.
 
-use crate::protocol::audit::{Mark, reach};
+use super::quorum::Quorum;
+use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::wire::chunk::Status;
 use crate::wire::control::Health;
@@ -11,6 +12,9 @@ const TICKS_ACCUSED: u32 = 3;
 
 /// The most ticks between heartbeats.
 const SLOWEST_HEARTBEAT: u32 = 4;
+
+/// A peer that is heard but has answered no ping for this many ticks shows a fault of unicast alone.
+const TICKS_UNANSWERED: u32 = 10;
 
 /// The evidence that nothing listens at a peer's address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,10 +27,13 @@ enum Port {
     Closed,
 }
 
-/// What is known of one peer. Any datagram from it clears the evidence against it.
+/// What is known of one peer. Any datagram from it clears the evidence against it,
+/// but only a pong shows that unicast works both ways.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Watch {
     quiet: u32,
+    /// Ticks since the first ping that it has not answered.
+    unanswered: Option<u32>,
     port: Port,
     accusing: u32,
     status: Status,
@@ -37,13 +44,23 @@ pub struct Watch {
 impl Watch {
     /// What still holds in the next view.
     pub fn carried(&self) -> Self {
-        Self { quiet: self.quiet, port: self.port, ..Self::default() }
+        Self { quiet: self.quiet, unanswered: self.unanswered, port: self.port, ..Self::default() }
+    }
+
+    fn ignores_pings(&self) -> bool {
+        self.unanswered >= Some(TICKS_TO_SUSPECT) && obey(Rule::PingsMustBeAnswered)
+    }
+
+    /// Whether it has missed more heartbeats than an idle member leaves out.
+    fn is_quiet(&self) -> bool {
+        self.quiet > SLOWEST_HEARTBEAT + 1
     }
 }
 
 pub struct Detector {
     me: Rank,
     pub watches: Vec<Watch>,
+    pub quorum: Quorum,
     /// The peers that this member does not hear.
     pub silent: Ranks,
     accusers: Ranks,
@@ -52,8 +69,8 @@ pub struct Detector {
 }
 
 impl Detector {
-    pub fn new(me: Rank, watches: Vec<Watch>, steady: u32) -> Self {
-        let mut detector = Self { me, watches, silent: Ranks::NONE, accusers: Ranks::NONE, steady };
+    pub fn new(me: Rank, watches: Vec<Watch>, quorum: Quorum, steady: u32) -> Self {
+        let mut detector = Self { me, watches, quorum, silent: Ranks::NONE, accusers: Ranks::NONE, steady };
         detector.others().iter().for_each(|peer| detector.judge(peer));
         detector
     }
@@ -79,7 +96,7 @@ impl Detector {
         if closed && !self.silent.has(peer) {
             reach(Mark::FastSuspicion);
         }
-        self.silent.set(peer, closed || watch.quiet >= TICKS_TO_SUSPECT);
+        self.silent.set(peer, closed || watch.quiet >= TICKS_TO_SUSPECT || watch.ignores_pings());
         self.accusers.set(peer, watch.accusing >= TICKS_ACCUSED);
     }
 
@@ -90,10 +107,26 @@ impl Detector {
         if watch.quiet == 0 && watch.port == Port::Open {
             return false;
         }
+        if watch.is_quiet() {
+            // Its silence explains the missing pongs.
+            watch.unanswered = watch.unanswered.map(|_| 0);
+        }
         (watch.quiet, watch.port) = (0, Port::Open);
-        let was_silent = self.silent.has(peer);
-        self.silent.set(peer, false);
-        was_silent
+        self.acquit(peer)
+    }
+
+    /// Notes a pong. Returns whether the peer was suspected until now.
+    pub fn answered(&mut self, peer: Rank) -> bool {
+        self.watches[peer].unanswered = None;
+        self.acquit(peer)
+    }
+
+    fn acquit(&mut self, peer: Rank) -> bool {
+        let acquitted = self.silent.has(peer) && !self.watches[peer].ignores_pings();
+        if acquitted {
+            self.silent.set(peer, false);
+        }
+        acquitted
     }
 
     /// Returns the status that this one replaces, unless it is out of date itself.
@@ -106,6 +139,9 @@ impl Detector {
         if !Ranks(status.silent.get()).has(self.me) {
             watch.accusing = 0;
             self.accusers.set(peer, false);
+        }
+        if status.is(Status::SETTLED) {
+            self.quorum.note_settled(peer);
         }
         Some(std::mem::replace(&mut watch.status, *status))
     }
@@ -126,25 +162,43 @@ impl Detector {
     }
 
     pub fn pinged(&mut self, peer: Rank) {
-        let port = &mut self.watches[peer].port;
-        if *port == Port::Reported {
-            *port = Port::Probed;
+        let watch = &mut self.watches[peer];
+        watch.unanswered.get_or_insert(0);
+        if watch.port == Port::Reported {
+            watch.port = Port::Probed;
         }
     }
 
-    /// Returns the peers that have missed a heartbeat, and should be pinged.
+    /// Returns the peers that should be pinged: those that have missed a heartbeat, or owe a pong.
     pub fn tick(&mut self, paused: bool) -> Ranks {
         self.steady = if paused { 0 } else { self.steady.saturating_add(1) };
+        let mut unicast_fails = false;
         for peer in self.others().iter() {
             let watch = &mut self.watches[peer];
             watch.quiet = watch.quiet.saturating_add(1);
+            watch.unanswered = watch.unanswered.map(|ticks| ticks.saturating_add(1));
             watch.accusing = watch.accusing.saturating_add(Ranks(watch.status.silent.get()).has(self.me).into());
+            unicast_fails |= watch.unanswered == Some(TICKS_UNANSWERED) && !watch.is_quiet();
             self.judge(peer);
         }
+        if unicast_fails {
+            self.doubt_unicast();
+        }
         self.others().filter(|peer| {
-            let quiet = self.watches[peer].quiet;
-            quiet > self.heartbeat_of(peer) + 1 && (!self.silent.has(peer) || quiet.is_multiple_of(4))
+            let Watch { quiet, unanswered, .. } = self.watches[peer];
+            let overdue = quiet > self.heartbeat_of(peer) + 1 || unanswered > Some(1);
+            overdue && (!self.silent.has(peer) || self.steady.is_multiple_of(4))
         })
+    }
+
+    /// The fault may be this member's own. All peers are put to the same test, so that it then finds itself
+    /// without a quorum, and does not accuse them one by one.
+    fn doubt_unicast(&mut self) {
+        reach(Mark::UnicastDoubted);
+        for peer in self.others().iter() {
+            let unanswered = &mut self.watches[peer].unanswered;
+            *unanswered = (*unanswered).max(Some(TICKS_UNANSWERED));
+        }
     }
 
     pub fn status(&self, peer: Rank) -> &Status {
@@ -162,13 +216,26 @@ impl Detector {
     }
 
     pub fn is_blocked(&self) -> bool {
-        !self.trusted().is_quorum_of(self.watches.len())
+        !self.quorum.is_met_by(self.trusted())
+    }
+
+    /// The trusted members that have been heard just now, if this member has been running long enough to tell.
+    pub fn fresh(&self) -> Ranks {
+        let steady = self.steady > TICKS_TO_SUSPECT;
+        let is_fresh = |rank: Rank| rank == self.me || (steady && self.watches[rank].quiet < TICKS_TO_SUSPECT / 2);
+        self.trusted().filter(is_fresh)
     }
 
     /// Whether any member does not hear another.
     pub fn sees_trouble(&self) -> bool {
         self.trusted().len() < self.watches.len()
             || self.others().iter().any(|peer| self.status(peer).silent.get() != 0)
+    }
+
+    /// The members that this one, or a peer that it trusts, cannot talk to.
+    pub fn troubled(&self) -> Ranks {
+        let accused = self.trusted().iter().fold(Ranks::NONE, |all, peer| all | Ranks(self.status(peer).silent.get()));
+        (self.others() - self.trusted()) | (self.others() & accused)
     }
 
     /// The one member whose ballots this one takes part in: the oldest trusted one with a quorum.
@@ -180,10 +247,9 @@ impl Detector {
     }
 
     pub fn health(&self) -> Health {
-        let fresh = self.trusted().filter(|rank| self.watches[rank].quiet < TICKS_TO_SUSPECT / 2);
         if self.is_blocked() {
             Health::Blocked
-        } else if self.steady > TICKS_TO_SUSPECT && fresh.is_quorum_of(self.watches.len()) {
+        } else if self.steady > TICKS_TO_SUSPECT && self.quorum.is_met_by(self.fresh()) {
             Health::Quorate
         } else {
             Health::Unsure
@@ -196,7 +262,7 @@ mod tests {
     use super::*;
 
     fn trio() -> Detector {
-        Detector::new(Rank(1), vec![Watch::default(); 3], 0)
+        Detector::new(Rank(1), vec![Watch::default(); 3], Quorum::of_holders(3), 0)
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Works out the next view and the cut from the members' reports.
 
+use super::quorum::{Quorum, resize};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::wire::control::{Decision, Lineage, Profile, Report, Seat};
+use crate::wire::control::{Decision, Intent, Lineage, Profile, Report, Seat, Sizing, Terms};
 use crate::wire::ids::{Incarnation, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
 
 fn new_seat(profile: Profile, donor: Option<Incarnation>) -> Seat {
@@ -9,20 +10,54 @@ fn new_seat(profile: Profile, donor: Option<Incarnation>) -> Seat {
 }
 
 /// The first view of `lineage`, in the order of the founders' names.
-pub fn founding(lineage: Lineage, mut founders: Vec<Profile>) -> Decision {
+pub fn founding(lineage: Lineage, mut founders: Vec<Profile>, terms: Terms) -> Decision {
     founders.sort_by(|a, b| a.member.name.cmp(&b.member.name));
-    let seats = founders.into_iter().map(|profile| new_seat(profile, None)).collect();
-    Decision { from: ViewId::default(), cut: Vec::new(), reporters: Ranks::NONE, lineage, seats, left: Vec::new() }
+    let seats: Vec<_> = founders.into_iter().map(|profile| new_seat(profile, None)).collect();
+    Decision {
+        from: ViewId::default(),
+        cut: Vec::new(),
+        reporters: Ranks::NONE,
+        lineage,
+        sizing: resize(Sizing::default(), 0, &seats, terms),
+        seats,
+        left: Vec::new(),
+        history_may_be_lost: false,
+    }
 }
 
-/// The end of `view`, given `reports` by rank, and the view after it.
-pub fn form(view: &Decision, reports: &[Option<Report>], joiners: Vec<Profile>, lineage: Lineage) -> Decision {
-    let is = |test: fn(&Report) -> bool| view.ranks().filter(|rank| reports[rank.index()].as_ref().is_some_and(test));
-    let (reporters, awaiting) = (is(|_| true), is(|report| report.awaiting));
+/// The members whose report passes `test`.
+fn reporting(reports: &[Option<Report>], test: impl Fn(&Report) -> bool) -> Ranks {
+    Ranks::all(reports.len()).filter(|rank| reports[rank.index()].as_ref().is_some_and(&test))
+}
+
+/// Whether a refounding by the members that gave `reports` may lack `Safe` messages that others have delivered.
+///
+/// Each member holds all that was delivered as `Safe` in `view`. So nothing is lost if no later view can exist,
+/// and the state is there.
+pub fn may_lose_history(view: &Decision, reports: &[Option<Report>], terms: Terms) -> bool {
+    let present = reporting(reports, |_| true);
+    let settled = reporting(reports, |report| !report.awaiting);
+    let has_accepted = !reporting(reports, |report| report.accepted.is_some()).is_empty();
+    terms.available
+        || Quorum::absent_could_decide(view, present)
+        || (has_accepted && obey(Rule::AcceptedViewMayExist))
+        || (view.has_state() && !settled.iter().any(|rank| view.seats[rank].profile.stateful))
+}
+
+/// The end of `view`, given `reports` by rank, and the view after it. There is none if it would go below the floor.
+pub fn form(
+    view: &Decision,
+    reports: &[Option<Report>],
+    joiners: Vec<Profile>,
+    lineage: Lineage,
+    terms: Terms,
+) -> Option<Decision> {
+    let (reporters, awaiting) = (reporting(reports, |_| true), reporting(reports, |report| report.awaiting));
     let furthest = |log: Rank| reports.iter().flatten().map(|report| report.received[log]).max().unwrap_or_default();
     let cut: Vec<_> = Rank::all(view.seats.len() + 1).map(furthest).collect();
 
-    let staying = connect(reporters - is(|report| report.leaving), awaiting, reports);
+    let refounds = lineage != view.lineage;
+    let staying = choose_staying(view, reports, refounds)?;
     let seat = |rank: Rank| Seat {
         profile: view.seats[rank].profile.clone(),
         start: cut[rank],
@@ -34,7 +69,6 @@ pub fn form(view: &Decision, reports: &[Option<Report>], joiners: Vec<Profile>, 
     let has_donor = |rank: Rank| settled.iter().any(|other| Some(other.profile.member.id) == view.seats[rank].donor);
     let mut room = 0..room_to_await(&settled);
     // A joiner sees no view before its state, so it must not change lineage meanwhile.
-    let refounds = lineage != view.lineage;
     let lost = (staying & awaiting).filter(|rank| refounds || !has_donor(rank) || room.next().is_none());
     if !lost.is_empty() {
         reach(Mark::DonorLost);
@@ -47,17 +81,56 @@ pub fn form(view: &Decision, reports: &[Option<Report>], joiners: Vec<Profile>, 
 
     let stays = |seat: &&Seat| seats.iter().any(|next| next.profile.member == seat.profile.member);
     let left = view.seats.iter().filter(|seat| !stays(seat)).map(|seat| seat.profile.member.clone()).collect();
-    Decision { from: view.id(), cut, reporters, lineage, seats, left }
+    let leavers = reporting(reports, |report| report.intent == Intent::Leave) - staying;
+    let sizing = resize(view.sizing, leavers.len(), &seats, terms);
+    let history_may_be_lost = refounds && may_lose_history(view, reports, terms);
+    Some(Decision { from: view.id(), cut, reporters, lineage, seats, left, sizing, history_may_be_lost })
 }
 
-/// Leaves members out until all that remain hear each other.
-fn connect(mut members: Ranks, awaiting: Ranks, reports: &[Option<Report>]) -> Ranks {
+/// The members that go on: those that want to and hear each other, and those that the floor cannot do without.
+fn choose_staying(view: &Decision, reports: &[Option<Report>], refounds: bool) -> Option<Ranks> {
+    let (reporters, awaiting) = (reporting(reports, |_| true), reporting(reports, |report| report.awaiting));
+    let mut quorum = Quorum::of(view);
+    for settled in (reporters - awaiting).iter() {
+        quorum.note_settled(settled);
+    }
+    let holders = quorum.holders() & (reporters - awaiting);
+    let mut willing = reporting(reports, |report| report.intent == Intent::Stay);
+    let mut leavers = reporting(reports, |report| report.intent == Intent::Leave);
+
+    // When all holders leave at once, a donor stays until its joiner has the state.
+    if (holders - leavers).is_empty() && obey(Rule::LastHolderFinishesTransfer) {
+        let mut donors = (willing & awaiting).iter().filter_map(|joiner| view.rank_of(view.seats[joiner].donor?));
+        if let Some(donor) = donors.find(|&donor| holders.has(donor)) {
+            leavers.set(donor, false);
+            willing.set(donor, true);
+        }
+    }
+
+    let needed = match quorum.floor_among(holders - leavers) {
+        _ if !obey(Rule::NextViewKeepsFloor) => 0,
+        floor if refounds => floor.min(1),
+        floor => floor,
+    };
+    let mut withdrawing = (holders - leavers - willing).iter();
+    loop {
+        let staying = connect(willing, holders, awaiting, reports);
+        if (staying & holders).len() >= needed {
+            return Some(staying);
+        }
+        reach(Mark::FloorHeld);
+        willing.set(withdrawing.next()?, true);
+    }
+}
+
+/// Leaves members out until all that remain hear each other. Joiners go first, and `holders` last.
+fn connect(mut members: Ranks, holders: Ranks, awaiting: Ranks, reports: &[Option<Report>]) -> Ranks {
     let deaf_to = |rank: Rank| reports[rank.index()].as_ref().map_or(Ranks::NONE, |report| report.silent);
     while members.iter().any(|rank| !(deaf_to(rank) & members).is_empty()) {
         let blame = |rank: Rank| {
             let accusers = members.filter(|other| deaf_to(other).has(rank));
             let links = (accusers | (deaf_to(rank) & members)).len();
-            (links > 0 && awaiting.has(rank), links, accusers.len(), rank)
+            (links > 0 && awaiting.has(rank), links > 0 && !holders.has(rank), links, accusers.len(), rank)
         };
         let Some(worst) = members.iter().max_by_key(|&rank| blame(rank)) else {
             break;
@@ -68,21 +141,17 @@ fn connect(mut members: Ranks, awaiting: Ranks, reports: &[Option<Report>]) -> R
     members
 }
 
-fn holds_state(seat: &Seat) -> bool {
-    seat.profile.stateful && seat.donor.is_none()
-}
-
 /// How many more members may await state. They never outnumber those that have it, and rank
 /// after their donors, so that every quorum of members with or awaiting state includes one that has it.
 fn room_to_await(seats: &[Seat]) -> usize {
     let awaiting = seats.iter().filter(|seat| seat.donor.is_some()).count();
-    let room = seats.iter().filter(|seat| holds_state(seat)).count().saturating_sub(awaiting);
+    let room = seats.iter().filter(|seat| seat.holds_state()).count().saturating_sub(awaiting);
     if obey(Rule::StateKeepsQuorum) { room } else { MAX_MEMBERS }
 }
 
 /// Seats as many of `joiners` as may enter now. The others wait for a later view.
 pub fn admit(seats: &mut Vec<Seat>, joiners: Vec<Profile>) {
-    let donors: Vec<_> = seats.iter().filter(|seat| holds_state(seat)).map(|seat| seat.profile.member.id).collect();
+    let donors: Vec<_> = seats.iter().filter(|seat| seat.holds_state()).map(|seat| seat.profile.member.id).collect();
     // Joiners that never arrive must not cost the others their quorum.
     let most = if obey(Rule::StateKeepsQuorum) { MAX_MEMBERS.min(2 * seats.len()) } else { MAX_MEMBERS };
     for joiner in joiners {

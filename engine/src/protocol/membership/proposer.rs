@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::quorum::Quorum;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::time::Retry;
 use crate::wire::control::{Ballot, Control, Decision, Report};
@@ -46,8 +47,8 @@ impl Proposer {
         self.accepted.set(from, self.proposal.is_some());
     }
 
-    fn suffice(&self, votes: Ranks) -> bool {
-        self.refound || votes.is_quorum_of(self.reports.len())
+    fn suffice(&self, votes: Ranks, quorum: &Quorum) -> bool {
+        self.refound || quorum.is_met_by(votes)
     }
 
     /// The trusted members whose answer to [`request`](Self::request) is missing.
@@ -55,18 +56,19 @@ impl Proposer {
         trusted - if self.proposal.is_none() { self.promised } else { self.accepted }
     }
 
-    pub fn may_propose(&self, trusted: Ranks) -> bool {
+    pub fn may_propose(&self, trusted: Ranks, quorum: &Quorum) -> bool {
         let complete = self.awaited(trusted).is_empty() || !obey(Rule::AwaitUnsuspected);
-        self.proposal.is_none() && complete && self.suffice(self.promised)
+        self.proposal.is_none() && complete && self.suffice(self.promised, quorum)
     }
 
-    /// Proposes the accepted proposal of highest ballot, or else a `fresh` one.
-    pub fn propose(&mut self, fresh: impl FnOnce(&[Option<Report>]) -> Decision) {
+    /// Proposes the accepted proposal of highest ballot, or else a `fresh` one. Returns whether there is any.
+    pub fn propose(&mut self, fresh: impl FnOnce(&[Option<Report>]) -> Option<Decision>) -> bool {
         let accepted = self.reports.iter().flatten().filter_map(|report| report.accepted.as_ref());
         let adopted = accepted.max_by_key(|(ballot, _)| *ballot).filter(|_| !self.refound && obey(Rule::AdoptAccepted));
         let adopted = adopted.map(|(_, decision)| decision.clone()).inspect(|_| reach(Mark::AdoptedProposal));
-        self.proposal = Some(adopted.unwrap_or_else(|| Arc::new(fresh(&self.reports))));
+        self.proposal = adopted.or_else(|| fresh(&self.reports).map(Arc::new));
         self.retry = Retry::IDLE;
+        self.proposal.is_some()
     }
 
     /// What the members are being asked.
@@ -83,9 +85,9 @@ impl Proposer {
 
     /// The proposal, once it is chosen. It also waits for the trusted members that are to finish
     /// the view, so that they seldom need its bytes afterwards.
-    pub fn chosen(&self, trusted: Ranks) -> Option<Arc<Decision>> {
+    pub fn chosen(&self, trusted: Ranks, quorum: &Quorum) -> Option<Arc<Decision>> {
         let ready = |proposal: &Arc<Decision>| (self.awaited(trusted) & proposal.reporters).is_empty();
-        self.proposal.clone().filter(|proposal| self.suffice(self.accepted) && ready(proposal))
+        self.proposal.clone().filter(|proposal| self.suffice(self.accepted, quorum) && ready(proposal))
     }
 
     /// Whether a member that the proposal's bytes may depend on has failed.

@@ -1,12 +1,15 @@
 //! A process outside any view: it joins the running lineage, or founds one if there is none.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use vcast_ringbuf::Reader;
 
 use super::contacts::{Contact, Contacts, Proof, RECENT};
+use super::precedence::Precedence;
 use super::proposal;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::context::Context;
@@ -21,6 +24,8 @@ use crate::wire::ids::{Incarnation, LineageId, MAX_MEMBERS, Ranks, ViewId, ViewN
 const BACKING_TICKS: u32 = 8;
 /// The application is told what the seeker waits for after this many ticks.
 const PATIENCE: u32 = 3 * TICKS_TO_SUSPECT;
+/// The application is told at once if listening for a running group will take longer than this.
+const LONG_LISTENING: Duration = Duration::from_secs(2);
 
 pub struct Seeker {
     /// Of this life's own log.
@@ -38,8 +43,8 @@ pub struct Seeker {
 
 impl Seeker {
     pub fn new(now: Time, cx: &Context, readers: [Reader; 2]) -> Self {
-        let seeking =
-            Seeking { founders: cx.settings.founders, started: cx.date(now), would_found: false, ready: None };
+        let (founders, former_size) = (cx.settings.founders, cx.former_size);
+        let seeking = Seeking { founders, former_size, started: cx.date(now), would_found: false, ready: None };
         Self { readers, seeking, ticks: 0, proposing: None, backing: None, courted: None, told: None }
     }
 
@@ -54,7 +59,7 @@ impl Seeker {
 
     /// The newest view of the lineage to join, and how many of its members answer.
     fn target(contacts: &Contacts) -> Option<(Running, usize)> {
-        let precedence = |running: &Running| (running.health == Health::Blocked, running.lineage, !running.number.0);
+        let precedence = |running: &Running| (Precedence::of(running), Reverse(running.number));
         let best = contacts.running().map(|(_, running)| running).min_by_key(precedence)?;
         let answering = contacts
             .running()
@@ -68,16 +73,20 @@ impl Seeker {
         found.map(|(contact, _)| contact)
     }
 
-    /// Returns whether the others should hear of a change.
-    fn reconsider(&mut self, cx: &mut Context, contacts: &mut Contacts) -> bool {
-        // Silence proves little, so a process that may found alone, or has been in the group, listens longer.
-        let listen = match (cx.previous, cx.settings.founders) {
+    /// For how many ticks the process looks for a running group before it would found one.
+    /// Silence proves little, so a process that may found alone, or has been in the group, listens longer.
+    fn listening_ticks(cx: &Context) -> u32 {
+        match (cx.previous, cx.settings.founders) {
             (Some(_), _) => TICKS_TO_SUSPECT,
             (None, 1) => RECENT,
             (None, _) => 3,
-        };
+        }
+    }
+
+    /// Returns whether the others should hear of a change.
+    fn reconsider(&mut self, cx: &mut Context, contacts: &mut Contacts) -> bool {
         let (target, before) = (Self::target(contacts), self.seeking);
-        self.seeking.would_found = target.is_none() && self.ticks >= listen;
+        self.seeking.would_found = target.is_none() && self.ticks >= Self::listening_ticks(cx);
         let reachable = target.filter(|(best, answering)| *answering >= best.size.into());
         self.seeking.ready = reachable.filter(|_| self.ticks >= cx.transfer_backoff()).map(|(best, _)| best.view());
         self.seeking.ready.take_if(|view| Self::out_of_memory(contacts, *view).is_some());
@@ -112,6 +121,10 @@ impl Seeker {
         // The group may run behind a name that is still being looked up, unless all its founders are here.
         let founders_met = (2..=contacts.seekers().count() + 1).contains(&cx.settings.founders.into());
         self.ticks = self.ticks.saturating_add((contacts.seeds.is_complete() || founders_met).into());
+        let listening = cx.settings.tick() * Self::listening_ticks(cx);
+        if listening > LONG_LISTENING && cx.previous.is_none() && self.told.is_none() {
+            cx.notices.warn(self.told.insert(Warning::Listening(listening)).clone());
+        }
         if self.ticks >= PATIENCE && self.ticks.is_multiple_of(RECENT) {
             self.explain(cx, contacts);
         }
@@ -131,12 +144,16 @@ impl Seeker {
             }
             Some((best, _)) => Self::out_of_memory(contacts, best.view())
                 .map(|member| Warning::NoMemoryAt(member.profile.member.clone())),
-            None => differs.or((present < needed).then_some(Warning::TooFewFounders { present, needed })),
+            None if differs.is_some() => differs,
+            None if present < needed => Some(Warning::TooFewFounders { present, needed }),
+            None => (present < cx.former_size.into()).then_some(Warning::AwaitingRejoin),
         }
     }
 
     fn explain(&mut self, cx: &mut Context, contacts: &Contacts) {
-        if let Some(warning) = Self::obstacle(cx, contacts).filter(|warning| self.told.as_ref() != Some(warning)) {
+        let overdue = self.ticks >= 2 * PATIENCE + cx.transfer_backoff();
+        let obstacle = Self::obstacle(cx, contacts).or(overdue.then_some(Warning::NotAdmitted));
+        if let Some(warning) = obstacle.filter(|warning| self.told.as_ref() != Some(warning)) {
             cx.notices.warn(self.told.insert(warning).clone());
         }
     }
@@ -150,16 +167,21 @@ impl Seeker {
         // Of two with one name, the one heard last is the one that still runs.
         willing.sort_by_key(|(contact, _)| !contact.quiet);
         let me = cx.profile();
-        let all = willing
-            .iter()
-            .map(|(contact, seeking)| (&contact.profile, seeking.founders))
-            .chain([(&me, cx.settings.founders)]);
+        let all = willing.iter().map(|(contact, seeking)| (&contact.profile, seeking)).chain([(&me, &self.seeking)]);
         let mut all: Vec<_> =
             all.map(|entry| (&entry.0.member.name, entry)).collect::<BTreeMap<_, _>>().into_values().collect();
-        all.sort_by_key(|&(profile, founders)| (founders, profile.member.id));
+        all.sort_by_key(|&(profile, seeking)| (seeking.founders, profile.member.id));
         all.truncate(MAX_MEMBERS);
-        while all.last().is_some_and(|&(_, founders)| usize::from(founders) > all.len()) {
+        while all.last().is_some_and(|(_, seeking)| usize::from(seeking.founders) > all.len()) {
             all.pop();
+        }
+        // Former members know that a group went on without them, so by themselves they need to be all of it.
+        let former_sizes = || all.iter().map(|(_, seeking)| usize::from(seeking.former_size));
+        if former_sizes().all(|size| size > 0)
+            && former_sizes().any(|size| size > all.len())
+            && obey(Rule::FormerMembersWait)
+        {
+            return Vec::new();
         }
         all.into_iter().map(|(profile, _)| profile.clone()).collect()
     }
@@ -185,7 +207,7 @@ impl Seeker {
         };
         if !self.proposing.as_ref().is_some_and(|(decision, _)| same(decision)) {
             let lineage = Lineage { founded: cx.date(now), depth: 0, id: LineageId(cx.random()) };
-            self.proposing = Some((Arc::new(proposal::founding(lineage, founders)), Ranks::NONE));
+            self.proposing = Some((Arc::new(proposal::founding(lineage, founders, cx.terms())), Ranks::NONE));
         }
         let (decision, backers) = self.proposing.clone()?;
         announce(cx, &decision, decision.ranks() - backers, &Control::Found(decision.clone()));
@@ -222,7 +244,7 @@ impl Seeker {
         proof: Proof,
     ) -> Result<(), Refusal> {
         if proof == Proof::Answer {
-            self.refusal(cx, hello).map_or(Ok(()), Err)?;
+            self.refusal(cx, contacts, hello).map_or(Ok(()), Err)?;
             if let Standing::Running(running) = hello.standing {
                 // A process that could not hold the members' logs is refused before it costs the group a view.
                 cx.rings.reserve(usize::from(running.size).min(MAX_MEMBERS))?;
@@ -234,7 +256,7 @@ impl Seeker {
         Ok(())
     }
 
-    fn refusal(&self, cx: &Context, hello: &Hello) -> Option<Refusal> {
+    fn refusal(&self, cx: &Context, contacts: &Contacts, hello: &Hello) -> Option<Refusal> {
         let other = &hello.profile;
         let keeps_name = match hello.standing {
             Standing::Running(running) => !running.leaving,
@@ -254,6 +276,9 @@ impl Seeker {
             Some(Refusal::Differs(difference))
         } else if settled && usize::from(running.size) >= MAX_MEMBERS && self.ticks > 2 * TICKS_TO_SUSPECT {
             Some(Refusal::GroupFull)
+        } else if self.ticks < RECENT || contacts.running().any(|(_, running)| running.has_state) {
+            // A lineage without state gives way to one with it, which may be yet to answer.
+            None
         } else {
             Refusal::for_lack_of_state(cx, other, &running)
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::outsiders::Licence;
 use super::{Decided, Ending, Session};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::context::Context;
@@ -17,6 +18,11 @@ use crate::protocol::time::{Pace, Time};
 use crate::wire::chunk::Status;
 use crate::wire::control::{Ballot, Control, Decision, Lineage, Report};
 use crate::wire::ids::{LineageId, Rank, Ranks};
+
+/// A member that has been wedged for this many ticks is told that it is blocked, whatever the cause.
+const TICKS_WEDGED: u32 = 4 * TICKS_TO_SUSPECT;
+/// After reports that allowed no next view, fresh ones are asked for after this many ticks.
+const TICKS_TO_REOPEN: u32 = 4;
 
 impl Session {
     fn send(&mut self, now: Time, cx: &mut Context, to: Rank, message: Control) {
@@ -65,6 +71,9 @@ impl Session {
             Control::Promise(ballot, report) => {
                 let sound = report.received.len() == self.streams.logs.len()
                     && report.accepted.iter().all(|(_, accepted)| self.fits(accepted));
+                if !report.awaiting {
+                    self.detector.quorum.note_settled(peer);
+                }
                 if let Some(proposer) = self.proposer.as_mut().filter(|proposer| sound && proposer.ballot == ballot) {
                     proposer.on_promise(peer, report);
                 }
@@ -108,13 +117,12 @@ impl Session {
 
     fn report(&mut self, cx: &Context) -> Report {
         let (received, seen) = self.streams.wedge();
-        let (leaving, awaiting) = (self.is_leaving(), self.lasting.peers.is_awaiting());
         Report {
             received,
             seen,
-            leaving,
-            awaiting,
             room: u8::try_from(cx.rings.room()).unwrap_or(u8::MAX),
+            intent: self.intent(),
+            awaiting: self.lasting.peers.is_awaiting(),
             silent: self.detector.silent,
             accepted: self.acceptor.accepted.clone(),
         }
@@ -133,7 +141,7 @@ impl Session {
 
     /// What a refounding hands over holds only in the new lineage, so it is not for a member that it excludes.
     pub(super) fn finishes(&self, decision: &Decision) -> bool {
-        let graceful = self.is_leaving() && self.lasting.exit.is_some_and(|exit| exit.reason.is_none());
+        let graceful = self.leaves_gracefully();
         let concerned = !decision.refounds() || graceful || decision.rank_of(self.view.member(self.me).id).is_some();
         (decision.reporters.has(self.me) && concerned) || !obey(Rule::OnlyReportersFinish)
     }
@@ -150,6 +158,7 @@ impl Session {
         self.accept_pending(now, cx);
         while std::mem::take(&mut self.review) && self.decided.is_none() {
             self.watch_quorum(cx);
+            self.watch_state(cx, contacts);
             self.coordinate(now, cx, contacts);
             self.accept_pending(now, cx);
         }
@@ -185,14 +194,31 @@ impl Session {
         if blocked && donor.is_some_and(|donor| !self.detector.trusted().has(donor)) {
             self.quit = Some(Reason::DonorLost);
         }
-        if blocked && !std::mem::replace(&mut self.told_blocked, true) {
+        let stuck = self.wedged_ticks >= TICKS_WEDGED;
+        if (blocked || stuck) && !std::mem::replace(&mut self.told_blocked, true) {
             self.streams.wedge();
             self.lasting.guests.dismiss_all(cx);
-            let unreachable = (self.view.ranks() - self.detector.trusted())
-                .iter()
-                .map(|rank| self.view.member(rank).clone())
-                .collect();
+            let troubled = if blocked { self.view.ranks() - self.detector.trusted() } else { self.detector.troubled() };
+            let unreachable = troubled.iter().map(|rank| self.view.member(rank).clone()).collect();
             cx.notices.push(Notice::Blocked(Box::new(Blocked { group: cx.group.clone(), unreachable })));
+        }
+    }
+
+    /// A ballot travels by unicast, so a member that stays wedged tests that it can talk to those that it waits for.
+    pub(super) fn tick_flush(&mut self) {
+        if !self.streams.is_wedged() {
+            return;
+        }
+        self.wedged_ticks = self.wedged_ticks.saturating_add(1);
+        let awaited = match &mut self.proposer {
+            Some(proposer) => {
+                proposer.ticks += 1;
+                proposer.awaited(self.detector.trusted())
+            }
+            None => Ranks::of(self.detector.coordinator()),
+        };
+        if self.wedged_ticks.is_multiple_of(4) {
+            self.pings = self.pings | (awaited - Ranks::of(self.me));
         }
     }
 
@@ -207,11 +233,13 @@ impl Session {
     /// Opens, repeats and concludes ballots, if that falls to this member.
     fn coordinate(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) {
         let (trusted, refound) = (self.detector.trusted(), self.detector.is_blocked());
-        if self.detector.coordinator() != self.me || (refound && !self.may_refound(cx, contacts)) {
+        let quorum = self.detector.quorum;
+        let licence = if refound { self.licence_to_refound(cx, contacts) } else { Licence::None };
+        if self.detector.coordinator() != self.me || (refound && licence == Licence::None) {
             self.proposer = None;
             return;
         }
-        if let Some(decision) = self.proposer.as_ref().and_then(|proposer| proposer.chosen(trusted)) {
+        if let Some(decision) = self.proposer.as_ref().and_then(|proposer| proposer.chosen(trusted, &quorum)) {
             return self.commit(cx, decision);
         }
         self.proposer.take_if(|proposer| {
@@ -226,14 +254,21 @@ impl Session {
         let Some(mut proposer) = self.proposer.take() else {
             return;
         };
-        if proposer.may_propose(trusted) {
+        if proposer.may_propose(trusted, &quorum) {
             let old = self.view.lineage;
             let lineage = if refound {
                 Lineage { depth: old.depth.saturating_add(1), id: LineageId(cx.random()), ..old }
             } else {
                 old
             };
-            proposer.propose(|reports| proposal::form(&self.view, reports, self.joiners(cx, contacts), lineage));
+            let proposed = proposer.propose(|reports| {
+                let decision = proposal::form(&self.view, reports, self.joiners(cx, contacts), lineage, cx.terms())?;
+                (!decision.history_may_be_lost || licence == Licence::Any).then_some(decision)
+            });
+            if !proposed {
+                self.outbid.1 = now + cx.settings.tick() * TICKS_TO_REOPEN;
+                return;
+            }
         }
         let (first, awaited) = (proposer.retry.is_idle(), proposer.awaited(trusted) - Ranks::of(self.me));
         let request = (first || proposer.retry.is_due(now)).then(|| proposer.request());

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use vcast_ringbuf::Reader;
 
 use super::spread::Spread;
-use super::{Lasting, Session};
+use super::{Ending, Lasting, Session};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
 use crate::protocol::membership::acceptor::Acceptor;
 use crate::protocol::membership::contacts::Contacts;
 use crate::protocol::membership::detector::{Detector, Watch};
 use crate::protocol::membership::parting::Parting;
+use crate::protocol::membership::quorum::Quorum;
 use crate::protocol::membership::retired::Retired;
 use crate::protocol::notice::{Installed, Notice};
 use crate::protocol::path::Paths;
-use crate::protocol::report::{Reason, View};
+use crate::protocol::report::{Reason, View, Warning};
 use crate::protocol::stream::{Before, Repairs, Streams};
 use crate::protocol::time::Time;
 use crate::wire::chunk::Status;
@@ -30,7 +31,7 @@ impl Session {
     pub fn start(cx: &mut Context, view: Arc<Decision>, me: Rank, readers: [Reader; 2]) -> io::Result<Self> {
         let (streams, readers, _) = Streams::open(&view, me, Before::Joining(readers), &cx.settings, &mut cx.rings)?;
         let paths = Paths::new(&view, me, &cx.settings, Vec::new());
-        let detector = Detector::new(me, vec![Watch::default(); view.seats.len()], 0);
+        let detector = Detector::new(me, vec![Watch::default(); view.seats.len()], Quorum::of(&view), 0);
         Self::enter(cx, (view, me), (streams, readers), paths, detector, Lasting::default())
     }
 
@@ -49,7 +50,8 @@ impl Session {
             reach(Mark::Refounded);
             self.detector.steady = 0;
         }
-        let detector = Detector::new(me, next.ranks().iter().map(watch).collect(), self.detector.steady);
+        let detector =
+            Detector::new(me, next.ranks().iter().map(watch).collect(), Quorum::of(&next), self.detector.steady);
         let mut paths = Paths::new(&next, me, &cx.settings, self.paths.to);
         paths.judge_multicast(|peer| detector.heartbeat_of(peer));
         let pending = next.ranks().filter(|rank| rank != me && !next.seats[rank].joined);
@@ -94,7 +96,9 @@ impl Session {
             decided: None,
             quit: None,
             review: true,
+            wedged_ticks: 0,
             told_blocked: false,
+            too_slow: false,
             forced: false,
             status: Status::default(),
             heartbeat_due: true,
@@ -104,23 +108,44 @@ impl Session {
             informed: Vec::new(),
             last_sender: me,
         };
+        session.note_own_state();
         session.plan_size_probes(false);
+        session.warn_of_view(cx);
         Ok(session)
+    }
+
+    /// Tells the application what an operator should know about the view that it has just been handed.
+    fn warn_of_view(&mut self, cx: &mut Context) {
+        if self.view.history_may_be_lost {
+            reach(Mark::HistoryInDoubt);
+            cx.notices.push(Notice::Warning(Box::new(Warning::HistoryMayBeLost)));
+        }
+        // A group that one process may create has no size to outgrow.
+        let founders = self.view.seats.iter().map(|seat| usize::from(seat.profile.founders)).max().unwrap_or(0);
+        let members = self.view.seats.len();
+        if (2..members).contains(&founders) && !std::mem::replace(&mut self.lasting.told_outgrown, true) {
+            cx.notices.warn(Warning::Outgrown { members, founders });
+        }
+    }
+
+    /// How many processes the group is known to have, as this view ends.
+    pub fn known_size(&self, ending: &Ending) -> u8 {
+        let has_rival = matches!(ending, Ending::Quit(Reason::LineageLost));
+        self.view.seats.len().max(self.detector.trusted().len() + usize::from(has_rival)) as u8
     }
 
     /// Ends this view as `decision` says, at a member that is not in the next.
     pub fn part(mut self, now: Time, cx: &mut Context, decision: Arc<Decision>) -> Parting {
-        let (finishes, exit) = (self.finishes(&decision), self.lasting.exit);
-        if finishes {
+        if self.finishes(&decision) {
             self.finish(now, cx, &decision);
         } else {
             self.streams.discard_gated();
         }
         self.lasting.guests.dismiss_all(cx);
-        let reason = match exit {
-            Some(exit) if exit.reason.is_some() => exit.reason,
+        let reason = match self.own_reason() {
+            Some(reason) => Some(reason),
             _ if !decision.reporters.has(self.me) => Some(Reason::Suspected),
-            Some(_) if self.is_leaving() => None,
+            _ if self.leaves_gracefully() => None,
             _ if self.lasting.peers.is_awaiting() => Some(Reason::DonorLost),
             _ => Some(Reason::BadLink),
         };
@@ -131,7 +156,7 @@ impl Session {
     pub fn leave_traces(&self, contacts: &mut Contacts) {
         for seat in &self.view.seats {
             contacts.forget(seat.profile.member.id);
-            contacts.remember(seat.profile.address);
+            contacts.remember(seat.profile.whereabouts());
         }
     }
 }

@@ -4,6 +4,7 @@ mod delivery;
 mod flush;
 mod guests;
 mod install;
+mod leave;
 mod outsiders;
 mod snapshot;
 mod spread;
@@ -16,9 +17,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use guests::Guests;
+use leave::Exit;
 use spread::Spread;
 
-use super::audit::{Rule, obey};
 use super::context::Context;
 use super::line::{Line, Peers};
 use super::link::Source;
@@ -43,19 +44,6 @@ pub enum Ending {
     Quit(Reason),
 }
 
-/// This member's wish to be left out of the next view.
-#[derive(Clone, Copy)]
-struct Exit {
-    /// None for a graceful leave.
-    reason: Option<Reason>,
-    /// The cut must reach this position of its log.
-    last: Position,
-    /// Whether its replies have all arrived, or need not.
-    drained: bool,
-    /// Ticks without progress, and the progress.
-    waited: (u32, Position),
-}
-
 /// A decision whose bytes this member may still lack.
 struct Decided {
     decision: Arc<Decision>,
@@ -75,6 +63,8 @@ struct Lasting {
     ticks: u32,
     /// For how many more ticks this member wants to hear how far the others have queued.
     awaiting: u32,
+    /// Whether the application has been told that a view had more members than `founders`.
+    told_outgrown: bool,
 }
 
 pub struct Session {
@@ -101,7 +91,11 @@ pub struct Session {
     quit: Option<Reason>,
     /// Whether something has happened that the flush should look at.
     review: bool,
+    /// For how many ticks this member has been wedged.
+    wedged_ticks: u32,
     told_blocked: bool,
+    /// Whether this member has offered to be left out, because its application is slow.
+    too_slow: bool,
     forced: bool,
 
     status: Status,
@@ -143,6 +137,7 @@ impl Session {
             Chunk::Status(status) => self.on_status(cx, peer, source.counter, status),
             Chunk::Ping(time) => self.repairs.ping(peer, time),
             Chunk::Pong(pong) => {
+                self.review |= self.detector.answered(peer);
                 self.paths.on_pong(now, peer, pong, &mut cx.notices);
                 for log in self.streams.logs.iter_mut().filter(|log| log.fetch.source == peer) {
                     log.fetch.answered(now, Time(pong.ping.get()), self.paths.pace_to(peer));
@@ -185,26 +180,6 @@ impl Session {
         self.streams.is_wedged()
     }
 
-    /// Leaves after what the application has sent so far.
-    pub fn leave(&mut self) {
-        self.exit(None, self.streams.own().committed());
-    }
-
-    fn exit(&mut self, reason: Option<Reason>, last: Position) {
-        if self.lasting.exit.is_none_or(|exit| exit.reason.is_none() && reason.is_some()) {
-            self.lasting.exit = Some(Exit { reason, last, drained: reason.is_some(), waited: (0, Position(0)) });
-        }
-    }
-
-    /// Whether the next view should go without this member. One that has sent messages stays for
-    /// its state, because it is handed them only after that.
-    fn is_leaving(&self) -> bool {
-        self.lasting.exit.is_some_and(|exit| {
-            let reached = self.streams.own().received >= exit.last || !obey(Rule::LeaveAfterFinal);
-            reached && exit.drained && (exit.last == Position(0) || !self.lasting.peers.is_awaiting())
-        })
-    }
-
     /// Refounds if there is no quorum. Returns whether there is none.
     pub fn force(&mut self) -> bool {
         self.forced = self.detector.is_blocked();
@@ -220,14 +195,21 @@ impl Session {
             self.exit(Some(Reason::DonorLost), Position(0));
         }
         self.previous.take_if(|(_, pending)| pending.is_empty());
-        self.review |= self.lasting.exit.is_some() && self.is_leaving() != self.status.is(Status::LEAVING);
+        self.review |= self.is_leaving() != self.status.is(Status::LEAVING);
         self.review |= self.lasting.peers.is_awaiting() == self.status.is(Status::SETTLED);
         if !(self.review || self.streams.is_wedged()) {
             return None;
         }
+        self.note_own_state();
         let ending = self.drive_flush(now, cx, contacts);
         self.update_status(cx);
         ending
+    }
+
+    fn note_own_state(&mut self) {
+        if !self.lasting.peers.is_awaiting() {
+            self.detector.quorum.note_settled(self.me);
+        }
     }
 
     fn update_status(&mut self, cx: &Context) {
@@ -251,9 +233,5 @@ impl Session {
         let urgent = |status: &Status| (status.flags & !Status::WEDGED, status.silent, status.unheard);
         self.heartbeat_due |= urgent(&status) != urgent(&self.status);
         self.status = status;
-    }
-
-    fn addresses(&self) -> Vec<SocketAddr> {
-        self.paths.to.iter().map(|path| path.address).collect()
     }
 }

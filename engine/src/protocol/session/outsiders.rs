@@ -4,11 +4,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Session;
-use crate::protocol::audit::{Mark, Rule, obey, reach};
+use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
 use crate::protocol::link::{Route, Source};
 use crate::protocol::membership::contacts::{Contacts, Proof, RECENT};
+use crate::protocol::membership::precedence::Precedence;
 use crate::protocol::membership::proposal;
+use crate::protocol::membership::quorum::Quorum;
 use crate::protocol::report::{Reason, Warning};
 use crate::wire::chunk::{Chunk, Status};
 use crate::wire::control::{Control, Decision, Health, Hello, Profile, Running, Standing};
@@ -17,6 +19,15 @@ use crate::wire::ids::{Incarnation, Rank, Ranks, ViewId};
 /// How many outsiders are sent a decision in one tick.
 const INFORMED_PER_TICK: usize = 8;
 
+/// Which refoundings the members without a quorum may make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Licence {
+    None,
+    /// Only one that is sure to have all that was delivered as `Safe`.
+    Lossless,
+    Any,
+}
+
 impl Session {
     pub fn running(&self, cx: &Context) -> Running {
         Running {
@@ -24,12 +35,17 @@ impl Session {
             number: self.view.id().number,
             size: self.view.seats.len() as u8,
             health: self.detector.health(),
-            stateful: self.view.seats.iter().any(|seat| seat.profile.stateful),
-            leaving: self.lasting.exit.is_some(),
+            stateful: self.view.has_state(),
+            has_state: self.has_state_among(self.detector.fresh()),
+            leaving: self.lasting.exit.is_some() || self.too_slow,
             out_of_memory: cx.rings.is_exhausted(),
             rank: self.me,
             hosts: self.hosts(cx),
         }
+    }
+
+    fn has_state_among(&self, members: Ranks) -> bool {
+        self.view.has_state() && !(members & self.detector.quorum.holders()).is_empty()
     }
 
     fn inform(&mut self, cx: &mut Context, who: Incarnation, address: SocketAddr, decision: Arc<Decision>) {
@@ -115,8 +131,10 @@ impl Session {
                 return self.on_visit(cx, hello, visit);
             }
             (Standing::Guest(_), _) => {
-                return contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.addresses());
+                return contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.view.seats);
             }
+            // Each join would add a view to those that the application does not read.
+            (Standing::Seeking(_), None) if cx.notices.is_overflowing() => return,
             _ => {}
         }
         if matches!(hello.standing, Standing::Seeking(_))
@@ -127,7 +145,7 @@ impl Session {
             cx.notices.warn(Warning::NoMemoryFor { joiner: hello.profile.member.clone(), cause: error.to_string() });
         }
         let proof = contacts.record(hello, source.counter);
-        contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.addresses());
+        contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.view.seats);
         self.review |= proof != Proof::None;
         if proof == Proof::Answer {
             let replaced = |rank: Rank| {
@@ -138,18 +156,19 @@ impl Session {
         }
         if let Standing::Running(rival) = hello.standing
             && proof != Proof::None
-            && self.loses_to(&rival)
+            && self.loses_to(cx, &rival)
         {
             reach(Mark::LineageLost);
-            contacts.remember(address);
+            contacts.remember(hello.profile.whereabouts());
             self.quit = Some(Reason::LineageLost);
         }
     }
 
-    /// Only a lineage that has a quorum may exclude another.
-    fn loses_to(&self, rival: &Running) -> bool {
-        let precedes = (rival.lineage < self.view.lineage) == obey(Rule::AncestorWins);
-        rival.health == Health::Quorate && (precedes || self.detector.is_blocked())
+    /// A side claims state only when it is sure of it, and gives way only when it is sure to have none.
+    /// So two sides never both lose.
+    fn loses_to(&self, cx: &Context, rival: &Running) -> bool {
+        let has_state = self.has_state_among(self.detector.trusted());
+        Precedence::of(&Running { has_state, ..self.running(cx) }).loses_to(rival)
     }
 
     /// The processes that every member of this view can talk to, and that want to join it.
@@ -176,25 +195,47 @@ impl Session {
         seats.len() > self.view.seats.len()
     }
 
-    /// Whether the members that are present may go on without a quorum: by decree, or because
-    /// all the others are known to have lost their place in this view.
-    pub(super) fn may_refound(&self, cx: &Context, contacts: &Contacts) -> bool {
-        if self.forced || cx.settings.available || !self.detector.flagged(Status::FORCED).is_empty() {
-            return true;
-        }
-        let stranded =
-            contacts.running().filter(|(_, running)| running.health == Health::Blocked).map(|(contact, _)| contact);
-        let outside: Vec<_> = contacts
-            .seekers()
-            .map(|(contact, _)| contact)
-            .chain(stranded)
-            .filter(|contact| contact.quiet <= RECENT)
-            .collect();
-        let restarted = |rank: Rank| {
-            let old = self.view.member(rank);
-            outside.iter().any(|contact| contact.profile.member.name == old.name || contact.ended.contains(&old.id))
+    fn is_decreed(&self, cx: &Context) -> bool {
+        self.forced || cx.settings.available || !self.detector.flagged(Status::FORCED).is_empty()
+    }
+
+    /// How many processes wait outside the view, if they show that every absent member has lost its place in it:
+    /// another incarnation has its name or its address, or knows that its process has ended.
+    fn successors(&self, contacts: &Contacts) -> Option<usize> {
+        let stranded = contacts.running().filter(|(_, running)| running.health == Health::Blocked);
+        let outside = contacts.seekers().map(|(contact, _)| contact).chain(stranded.map(|(contact, _)| contact));
+        let outside: Vec<_> = outside.filter(|contact| contact.quiet <= RECENT).collect();
+        let is_replaced = |rank: Rank| {
+            let old = &self.view.seats[rank].profile;
+            let replaces = |new: &Profile| new.member.name == old.member.name || new.address == old.address;
+            outside.iter().any(|contact| replaces(&contact.profile) || contact.ended.contains(&old.member.id))
         };
-        let absent: Ranks = self.view.ranks() - self.detector.trusted();
-        absent.iter().all(restarted) && self.detector.trusted().len() + outside.len() >= cx.settings.founders.into()
+        (self.view.ranks() - self.detector.trusted()).iter().all(is_replaced).then_some(outside.len())
+    }
+
+    /// Whether the members that are present may go on without a quorum: by decree, or because all the others are
+    /// gone. Those may have admitted others first, so unless they were too few for that, the whole group must be here.
+    pub(super) fn licence_to_refound(&self, cx: &Context, contacts: &Contacts) -> Licence {
+        let present = self.detector.trusted();
+        match self.successors(contacts) {
+            _ if self.is_decreed(cx) => Licence::Any,
+            None => Licence::None,
+            Some(_) if self.view.has_state() && !self.has_state_among(present) => Licence::None,
+            Some(outside) if present.len() + outside >= self.view.sizing.size.into() => Licence::Any,
+            Some(_) if Quorum::absent_could_decide(&self.view, present) => Licence::None,
+            Some(_) => Licence::Lossless,
+        }
+    }
+
+    /// Gives up a lineage whose holders have all restarted, so that they can found the group again.
+    pub(super) fn watch_state(&mut self, cx: &Context, contacts: &Contacts) {
+        if self.view.has_state()
+            && !self.has_state_among(self.detector.trusted())
+            && !self.is_decreed(cx)
+            && self.successors(contacts).is_some()
+        {
+            reach(Mark::StateLost);
+            self.quit = Some(Reason::StateLost);
+        }
     }
 }

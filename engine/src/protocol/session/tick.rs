@@ -14,8 +14,8 @@ use crate::wire::ids::{Position, Ranks};
 
 /// Ticks between beacons, and between the pings that keep round trips and sizes up to date.
 const SLOW_TICKS: u32 = 8;
-/// A member is idle once its logs have been still for this many ticks. It then probes nothing, and sends beacons
-/// four times less often.
+/// A member is idle once its logs have been still for this many ticks. It then probes no sizes, and sends
+/// beacons and pings four times less often.
 const IDLE_TICKS: u32 = 40;
 /// Its rings give their memory back after this many.
 const TRIM_TICKS: u32 = 128;
@@ -36,13 +36,13 @@ impl Session {
         let absent = if self.detector.is_blocked() { self.detector.silent } else { Ranks::NONE };
         contacts.restarts.absent = absent.iter().map(|peer| self.view.seats[peer].profile.clone()).collect();
         cx.rings.tick(self.streams.is_wedged(), |joiner| self.view.rank_of(joiner).is_some());
-        self.plan_size_probes(slow && !self.is_idle());
+        self.plan_size_probes(slow);
         if slow && self.detector.coordinator() == self.me {
-            let absent: Vec<_> = self.detector.silent.iter().map(|peer| self.paths.to[peer].address).collect();
-            contacts.beacon(cx, self.running(cx), &self.addresses(), &absent);
+            contacts.beacon(cx, self.running(cx), &self.view.seats, self.detector.silent);
         }
         self.watch_application(cx);
         self.watch_progress();
+        self.tick_flush();
         self.review = true;
     }
 
@@ -65,7 +65,8 @@ impl Session {
         let peers = self.detector.trusted() - Ranks::of(self.me);
         if take_turn && let Some(peer) = peers.after(self.probed) {
             self.probed = peer;
-            self.size_probes.set(peer, true);
+            // An idle member only tests that unicast still works.
+            if self.is_idle() { &mut self.pings } else { &mut self.size_probes }.set(peer, true);
         }
         // A peer that stops acknowledging may have lost the ability to take full datagrams.
         let doubtful = peers.filter(|peer| self.paths.to[peer].mtu.is_unsure()) | (self.streams.long_overdue() & peers);
@@ -104,6 +105,7 @@ impl Session {
             waited.0 > ticks
         }
         let state = self.lasting.peers.donor().map_or(0, |line| line.state_progress().0 - Position(0));
+        let state = state.wrapping_add(self.lasting.peers.lines.iter().map(Line::state_given).sum());
         if let Some(exit) = &mut self.lasting.exit
             && stuck(&mut exit.waited, self.streams.own().received + state, 4 * TICKS_TO_SUSPECT)
         {
@@ -113,9 +115,6 @@ impl Session {
             && stuck(waited, self.streams.lacking(&decision.cut), 2 * TICKS_TO_SUSPECT)
         {
             self.quit = Some(Reason::Missed);
-        }
-        if let Some(proposer) = &mut self.proposer {
-            proposer.ticks += 1;
         }
     }
 }

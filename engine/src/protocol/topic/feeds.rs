@@ -161,6 +161,8 @@ impl Feeds {
             lineage: Lineage { founded: 0, depth: 0, id: LineageId(self.generation) },
             seats: self.list.iter().map(seat).collect(),
             left: Vec::new(),
+            sizing: Default::default(),
+            history_may_be_lost: false,
         };
         let view = View { group: cx.group.clone(), decision: Arc::new(decision), me: Rank(0), guest: None };
         let readers = (1..self.list.len()).map(|_| None).chain([reader]).collect();
