@@ -142,6 +142,8 @@ typedef enum vcast_reason {
   VCAST_REASON_WIRE_VERSION = 210,
   // Warning: no member takes this client or listener.
   VCAST_REASON_NO_HOST = 211,
+  // Warning: a path drops bursts, so datagrams are sent singly.
+  VCAST_REASON_BURSTS_LOST = 218,
   // Warning: a topic has more active publishers than a node follows at once.
   VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
   // Warning: a donor is writing no state.

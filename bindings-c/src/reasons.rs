@@ -56,6 +56,8 @@ pub enum vcast_reason {
     VCAST_REASON_WIRE_VERSION = 210,
     /// Warning: no member takes this client or listener.
     VCAST_REASON_NO_HOST = 211,
+    /// Warning: a path drops bursts, so datagrams are sent singly.
+    VCAST_REASON_BURSTS_LOST = 218,
     /// Warning: a topic has more active publishers than a node follows at once.
     VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
     /// Warning: a donor is writing no state.
@@ -115,6 +117,7 @@ impl From<&Warning> for vcast_reason {
             Warning::MulticastLost(_) => VCAST_REASON_MULTICAST_LOST,
             Warning::MulticastBack(_) => VCAST_REASON_MULTICAST_BACK,
             Warning::SmallPath { .. } => VCAST_REASON_SMALL_PATH,
+            Warning::BurstsLost(_) => VCAST_REASON_BURSTS_LOST,
             Warning::TooFewFounders { .. } => VCAST_REASON_TOO_FEW_FOUNDERS,
             Warning::CannotReachAll { .. } => VCAST_REASON_CANNOT_REACH_ALL,
             Warning::Listening(_) => VCAST_REASON_LISTENING,

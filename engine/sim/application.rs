@@ -19,11 +19,15 @@ use crate::{Departure, Order, Reason, Refusal, Ticket, View, Warning};
 pub const ORDERS: &[Order] = &[Order::Fifo, Order::Causal, Order::Total, Order::Safe];
 
 /// Messages and states are slices of this.
-static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let mut bytes = vec![0; 1 << 20];
+static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| random_bytes(1 << 20));
+/// The few that are too long for it are slices of this.
+static MORE_BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| random_bytes(128 << 20));
+
+fn random_bytes(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
     Rng::with_seed(0).fill(&mut bytes);
     bytes
-});
+}
 
 /// How an application behaves. By default it sends only what it is told to.
 #[derive(Clone, Debug)]
@@ -212,7 +216,8 @@ impl Application {
     }
 
     fn some_bytes(&mut self, len: usize) -> &'static [u8] {
-        &BYTES[self.rng.usize(..BYTES.len() - len)..][..len]
+        let bytes: &[u8] = if len < BYTES.len() { &BYTES } else { &MORE_BYTES };
+        &bytes[self.rng.usize(..bytes.len() - len)..][..len]
     }
 
     fn send(&mut self, now: Time, journal: &mut Journal) -> bool {

@@ -98,11 +98,27 @@ pub struct Port {
     pub blocks_unicast: bool,
     /// Larger datagrams vanish on the way here.
     pub mtu: Option<usize>,
+    /// Datagrams that were sent as a burst of several vanish on the way here.
+    pub loses_bursts: bool,
     /// Nanoseconds per byte, and the bytes that the queue before that link holds.
     pub bottleneck: Option<(u64, u64)>,
     busy_until: Time,
     /// Earliest first.
     arriving: VecDeque<(Time, Arrival)>,
+}
+
+impl Port {
+    /// Puts `len` bytes through the bottleneck. Returns when they leave it, unless its queue is full.
+    pub fn enqueue(&mut self, now: Time, len: usize) -> Option<Time> {
+        let Some((per_byte, queue)) = self.bottleneck else {
+            return Some(now);
+        };
+        if self.busy_until.0 > now.0 + per_byte * queue {
+            return None;
+        }
+        self.busy_until = Time(self.busy_until.max(now).0 + per_byte * len as u64);
+        Some(self.busy_until)
+    }
 }
 
 /// Says whether to drop a datagram on its way from one host to another.
@@ -149,7 +165,7 @@ impl Network {
         }
     }
 
-    pub fn send(&mut self, now: Time, datagram: &Datagram) {
+    pub fn send(&mut self, now: Time, datagram: &Datagram, in_burst: bool) {
         let from = host_of(datagram.from);
         if *super::TRACE >= 2
             && let text = datagram.describe(*super::TRACE >= 3)
@@ -159,11 +175,11 @@ impl Network {
         }
         self.forge_icmp(now, datagram);
         if datagram.to != GROUP {
-            return self.carry(now, from, host_of(datagram.to), datagram);
+            return self.carry(now, from, host_of(datagram.to), datagram, in_burst);
         }
         for to in (0..self.ports.len()).filter(|&to| to != from) {
             if !self.ports[to].blocks_multicast && self.ports[to].listening.is_some() {
-                self.carry(now, from, to, datagram);
+                self.carry(now, from, to, datagram, in_burst);
             }
         }
     }
@@ -182,11 +198,12 @@ impl Network {
         self.cuts.contains(&(from, to)) || self.rng.chance(self.noise.loss)
     }
 
-    fn carry(&mut self, now: Time, from: Host, to: Host, datagram: &Datagram) {
+    fn carry(&mut self, now: Time, from: Host, to: Host, datagram: &Datagram, in_burst: bool) {
         let len = datagram.bytes.len();
         if self.loses(from, to)
             || (self.ports[to].blocks_unicast && datagram.to != GROUP)
             || self.ports[to].mtu.is_some_and(|mtu| len > mtu)
+            || (in_burst && self.ports[to].loses_bursts)
             || self.filter.as_mut().is_some_and(|drops| drops(from, to, datagram))
         {
             return;
@@ -199,14 +216,9 @@ impl Network {
             }
             return;
         }
-        let mut start = now;
-        if let Some((per_byte, queue)) = port.bottleneck {
-            if port.busy_until.0 > now.0 + per_byte * queue {
-                return;
-            }
-            port.busy_until = Time(port.busy_until.max(now).0 + per_byte * len as u64);
-            start = port.busy_until;
-        }
+        let Some(start) = port.enqueue(now, len) else {
+            return;
+        };
         for _ in 0..=u8::from(self.rng.chance(self.noise.duplication)) {
             self.schedule(start, to, Arrival::Datagram(datagram.clone()));
         }

@@ -83,13 +83,22 @@ impl Outlet for Socket<'_> {
     }
 
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>) {
+        self.emit(len, segment, route, len > segment);
+    }
+
+    fn send_singly(&mut self, len: usize, segment: usize, route: Route<'_>) {
+        self.emit(len, segment, route, false);
+    }
+}
+
+impl Socket<'_> {
+    fn emit(&mut self, len: usize, segment: usize, route: Route<'_>, as_burst: bool) {
         self.buffers -= 1;
         let Surroundings { now, network, buffer, .. } = &mut *self.around;
         for bytes in buffer[..len].chunks(segment).map(Rc::<[u8]>::from) {
-            route
-                .to
-                .iter()
-                .for_each(|&to| network.send(*now, &Datagram { from: self.address, to, bytes: bytes.clone() }));
+            route.to.iter().for_each(|&to| {
+                network.send(*now, &Datagram { from: self.address, to, bytes: bytes.clone() }, as_burst)
+            });
         }
     }
 }

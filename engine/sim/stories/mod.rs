@@ -5,6 +5,7 @@ mod lineages;
 mod membership;
 mod memory;
 mod network;
+mod paths;
 mod rules;
 mod scale;
 mod upkeep;

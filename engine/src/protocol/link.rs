@@ -25,6 +25,40 @@ pub trait Outlet {
     fn buffer(&mut self) -> Option<&mut [u8]>;
     /// Sends the start of that buffer as datagrams of `segment` bytes.
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>);
+
+    /// The same with a send for each datagram, so that the network never sees them as one packet.
+    fn send_singly(&mut self, len: usize, segment: usize, route: Route<'_>) {
+        let Some(burst) = self.buffer().map(|buffer| buffer[..len].to_vec()) else {
+            return;
+        };
+        for datagram in burst.chunks(segment) {
+            let Some(buffer) = self.buffer() else {
+                return;
+            };
+            buffer[..datagram.len()].copy_from_slice(datagram);
+            self.send(datagram.len(), segment, route);
+        }
+    }
+}
+
+/// An outlet that takes bursts apart if `singly` is set, for paths that may lose them.
+pub struct Splitter<'a> {
+    pub out: &'a mut dyn Outlet,
+    pub singly: bool,
+}
+
+impl Outlet for Splitter<'_> {
+    fn buffer(&mut self) -> Option<&mut [u8]> {
+        self.out.buffer()
+    }
+
+    fn send(&mut self, len: usize, segment: usize, route: Route<'_>) {
+        if self.singly && len > segment {
+            self.out.send_singly(len, segment, route);
+        } else {
+            self.out.send(len, segment, route);
+        }
+    }
 }
 
 /// Where a datagram came from.
@@ -114,8 +148,9 @@ impl Link {
         self.queue.is_empty()
     }
 
-    /// Sends the queued control messages.
+    /// Sends the queued control messages, in datagrams that any path takes: small, and one at a time.
     pub fn transmit(&mut self, out: &mut dyn Outlet, tally: &Tally) {
+        let out = &mut Splitter { out, singly: true };
         while let Some(queued) = self.queue.pop_front() {
             let message = BuildHasherDefault::<DefaultHasher>::default().hash_one(&queued.bytes).into();
             let count = queued.bytes.len().div_ceil(FRAGMENT_LEN) as u8;

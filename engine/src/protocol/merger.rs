@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::link::{Outlet, Route};
+use super::link::{Outlet, Route, Splitter};
 use crate::wire::burst::MAX_SEGMENTS;
 
 /// Nothing longer is held back.
@@ -60,5 +60,9 @@ impl Outlet for Merger<'_> {
             Some(held) => held.bytes.extend(bytes),
             None => self.held.push(Held { to, local, segment: len, bytes: bytes.to_vec() }),
         }
+    }
+
+    fn send_singly(&mut self, len: usize, segment: usize, route: Route<'_>) {
+        pass_on(&mut Splitter { out: self.out, singly: true }, &self.staged[..len], segment, route);
     }
 }

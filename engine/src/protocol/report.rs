@@ -327,6 +327,10 @@ pub enum Warning {
     #[error("the path to {member} drops large datagrams; using {size} bytes (check its MTU)")]
     SmallPath { member: Member, size: usize },
     #[error(
+        "the path to {0} drops bursts of datagrams; sending them singly, which is slower (check the UDP segmentation offload of its devices, and its policers)"
+    )]
+    BurstsLost(Member),
+    #[error(
         "waiting for founders: {present} of {needed} are here; start the others, or check interface, peers and key"
     )]
     TooFewFounders { present: usize, needed: usize },

@@ -23,7 +23,7 @@ pub enum Tag {
     Ping,
     /// A [`Pong`].
     Pong,
-    /// The transmitter's time, in a datagram padded to a size under test.
+    /// A [`Probe`], in a datagram padded to a size under test.
     Probe,
     /// A [`Fragment`], then bytes of a control message.
     Control,
@@ -126,6 +126,18 @@ pub struct Pong {
     pub probe: U64,
     /// The largest of those that arrived.
     pub probe_size: U16,
+    /// The time in the latest probe that arrived as part of a burst.
+    pub burst_probe: U64,
+}
+
+/// Tests whether a path takes datagrams of some size, or bursts of them.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Probe {
+    /// The transmitter's time when it began this test.
+    pub time: U64,
+    /// 1 if the datagram was sent as part of a burst, and 0 if it was sent alone.
+    pub in_burst: u8,
 }
 
 /// Which part of a control message follows.
@@ -150,7 +162,7 @@ pub enum Chunk<'a> {
     Status(&'a Status),
     Ping(u64),
     Pong(&'a Pong),
-    Probe(u64),
+    Probe(&'a Probe),
     Control(&'a Fragment, &'a [u8]),
     Queued(&'a [Entry]),
     Announce(&'a Announce, &'a [u8]),
@@ -183,7 +195,7 @@ impl<'a> Iterator for Chunks<'a> {
 
 #[inline]
 fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
-    use Tag::{Acks, Control, Data, Nak, Ping, Probe, Queued};
+    use Tag::{Acks, Control, Data, Nak, Ping, Queued};
     const TAGS: &[Tag] = &[
         Data,
         Acks,
@@ -191,7 +203,7 @@ fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
         Tag::Status,
         Ping,
         Tag::Pong,
-        Probe,
+        Tag::Probe,
         Control,
         Queued,
         Tag::Announce,
@@ -212,7 +224,7 @@ fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
         Tag::Status => Chunk::Status(FromBytes::ref_from_bytes(body).ok()?),
         Ping => Chunk::Ping(U64::read_from_bytes(body).ok()?.get()),
         Tag::Pong => Chunk::Pong(FromBytes::ref_from_bytes(body).ok()?),
-        Probe => Chunk::Probe(U64::read_from_bytes(body).ok()?.get()),
+        Tag::Probe => Chunk::Probe(FromBytes::ref_from_bytes(body).ok()?),
         Queued => Chunk::Queued(FromBytes::ref_from_bytes(body).ok()?),
         Tag::Announce => Announce::ref_from_prefix(body).map(|(head, name)| Chunk::Announce(head, name)).ok()?,
         Tag::Marks => Chunk::Marks(FromBytes::ref_from_bytes(body).ok()?),

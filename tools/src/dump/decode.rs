@@ -203,7 +203,7 @@ fn describe(chunk: Chunk<'_>, datagram: usize, with_payload: bool) -> (String, V
         }
         Chunk::Ping(time) => ("ping", json!({ "time": time })),
         Chunk::Pong(pong) => ("pong", json!({ "time": pong.ping.get(), "largest_probe": pong.probe_size.get() })),
-        Chunk::Probe(_) => ("probe", json!({ "bytes": datagram })),
+        Chunk::Probe(probe) => ("probe", json!({ "bytes": datagram, "in_burst": probe.in_burst != 0 })),
         Chunk::Queued(entries) => {
             ("queued", entries.iter().map(|entry| json!({ "log": entry.log(), "to": entry.to() })).collect())
         }

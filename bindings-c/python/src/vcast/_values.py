@@ -43,6 +43,7 @@ class Reason(IntEnum):
     NO_KEY = 209
     WIRE_VERSION = 210
     NO_HOST = 211
+    BURSTS_LOST = 218
     TOO_MANY_PUBLISHERS = 220
     SLOW_DONOR = 230
     DONOR_GAVE_UP = 231

@@ -20,8 +20,9 @@ use pipe::{Inflow, Outflow, TAIL};
 
 use super::app::{Signals, StateSource};
 use super::context::Context;
-use super::link::{Outlet, Route};
+use super::link::{Outlet, Route, Splitter};
 use super::path::Path;
+use super::report::Warning;
 use super::rings::{Ring, ring};
 use super::stream::Repairs;
 use super::time::Time;
@@ -192,7 +193,7 @@ impl Line {
         let tail = |log: u8| log.checked_sub(TAIL).map(usize::from);
         match chunk {
             Chunk::Data { log, from, bytes } => {
-                self.inflow(log.index()).into_iter().for_each(|inflow| inflow.log.insert(from, bytes));
+                self.inflow(log.index()).into_iter().for_each(|inflow| inflow.log.insert(now, from, bytes));
                 cx.wakes.state |= log.index() == STATE;
             }
             Chunk::Acks(acks) => acks.iter().for_each(|ack| match tail(ack.log) {
@@ -201,19 +202,21 @@ impl Line {
             }),
             Chunk::Nak { log, ranges } => {
                 if let Some(Some(out)) = self.out.get_mut(log.index()) {
-                    out.on_nak(ranges, self.path.mtu.size);
+                    out.on_nak(now, ranges, self.path.mtu.size);
                     self.repairs.request(PEER, log, ranges);
                 }
             }
             Chunk::Ping(time) => self.repairs.ping(PEER, time),
             Chunk::Pong(pong) => {
-                self.path.on_pong(now, pong);
+                if let Some(warning @ Warning::BurstsLost(_)) = self.path.on_pong(now, pong) {
+                    cx.notices.warn(warning);
+                }
                 let pace = self.path.pace(cx.settings.tick());
                 for inflow in self.inward.iter_mut().flatten() {
                     inflow.log.fetch.answered(now, Time(pong.ping.get()), pace);
                 }
             }
-            Chunk::Probe(time) => self.path.on_probe(time, len),
+            Chunk::Probe(probe) => self.path.on_probe(probe, len),
             _ => {}
         }
     }
@@ -233,8 +236,12 @@ impl Line {
     pub fn tick(&mut self) {
         self.quiet = self.quiet.saturating_add(1);
         // A peer that stops acknowledging may have lost the ability to take full datagrams.
-        let doubtful = |out: &Outflow| out.is_stuck() || (self.path.mtu.is_unsure() && !out.is_drained());
+        let doubtful = |out: &Outflow| out.is_stuck() || (self.path.is_unsure() && !out.is_drained());
         self.probe |= self.out.iter().flatten().any(doubtful);
+        if !self.repairs.take_unrepaired().is_empty() {
+            self.path.bursts.suspect();
+            self.probe = true;
+        }
     }
 
     pub fn advance(&mut self, now: Time, cx: &mut Context) {
@@ -283,6 +290,7 @@ impl Line {
             self.path.probe_sizes(now, cx, out, label);
             self.ping = true;
         }
+        let out = &mut Splitter { out, singly: self.path.bursts.are_lost };
         let (path, tally, pipes) = (&self.path, &cx.shared.tally, || Rank::all(2));
         cx.link.burst(out, tally, (label, Route::one(&path.address), path.mtu.size), |burst| {
             let (repaired, pong) = self.repairs.serve(PEER, burst, |pipe| Some(&self.out[pipe.index()].as_ref()?.log));
@@ -299,8 +307,8 @@ impl Line {
                 // A ping or pong that shared a datagram with new bytes would be lost where full ones are.
                 match (talks, pipe.index()) {
                     (true, _) => out.write_tail(pipe, burst),
-                    (false, STATE) => tally.state_bytes.add(out.write_data(pipe, burst)),
-                    (false, _) => tally.direct_bytes.add(out.write_data(pipe, burst)),
+                    (false, STATE) => tally.state_bytes.add(out.write_data(now, pipe, burst)),
+                    (false, _) => tally.direct_bytes.add(out.write_data(now, pipe, burst)),
                 }
             }
             pong.into_iter().for_each(|ping| _ = burst.put(Tag::Pong, &path.pong(ping), &[]));

@@ -39,14 +39,14 @@ impl Outflow {
         }
     }
 
-    pub fn on_nak(&mut self, ranges: &[Missing], datagram: usize) {
-        self.window.lost(ranges, datagram);
+    pub fn on_nak(&mut self, now: Time, ranges: &[Missing], datagram: usize) {
+        self.window.lost(now, ranges, datagram);
     }
 
     /// Takes up what may be sent, within `ceiling` bytes in flight. Returns whether acknowledgements are overdue.
     pub fn advance(&mut self, now: Time, datagram: usize, ceiling: usize, pace: Pace) -> bool {
         let committed = self.log.committed();
-        self.window.acknowledged(self.acked, datagram);
+        self.window.acknowledged(now, self.acked, datagram);
         self.log.release(self.acked);
         let admitted = self.window.admit(committed.min(self.freed + self.room), ceiling, datagram);
         self.log.received = self.log.received.max(admitted);
@@ -72,9 +72,9 @@ impl Outflow {
     }
 
     /// Returns how many bytes fitted.
-    pub fn write_data(&mut self, pipe: Rank, burst: &mut Burst<'_>) -> usize {
+    pub fn write_data(&mut self, now: Time, pipe: Rank, burst: &mut Burst<'_>) -> usize {
         let from = self.window.sent;
-        self.window.transmitted(burst.put_data(pipe, from, self.log.read(from, self.log.received)));
+        self.window.transmitted(now, burst.put_data(pipe, from, self.log.read(from, self.log.received)));
         self.window.sent - from
     }
 }
@@ -95,6 +95,7 @@ impl Inflow {
 
     /// Frees what has been scheduled, and plans the acknowledgement.
     pub fn advance(&mut self, now: Time) {
+        self.log.fetch.advance(now);
         self.log.release(self.log.scheduled);
         let unacknowledged = self.log.received - self.told.0;
         if unacknowledged >= ACK_BYTES || self.log.freed() - self.told.1 > self.size / 8 {

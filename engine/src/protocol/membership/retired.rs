@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
-use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
+use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::stream::{Kept, Log, Repairs};
 use crate::wire::chunk::{Chunk, Pong, Tag};
 use crate::wire::control::Decision;
@@ -39,6 +39,8 @@ impl Retired {
             Kept::Continues(rank) => current.get(rank.index()),
             Kept::Ended(log) => Some(&**log),
         };
+        // Nothing is known of the paths here, so the datagrams are small and leave one at a time.
+        let out = &mut Splitter { out, singly: true };
         for peer in self.repairs.owed.iter() {
             let route = Route::one(&self.view.seats[peer].profile.address);
             cx.link.burst(out, &cx.shared.tally, (self.view.id(), route, LEAST_DATAGRAM), |burst| {

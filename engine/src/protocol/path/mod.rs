@@ -1,12 +1,13 @@
-//! How to reach each peer: round trip, datagram size, and multicast or unicast.
+//! How to reach each peer: round trip, datagram size, bursts, and multicast or unicast.
 
+mod bursts;
 mod mtu;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use bursts::Bursts;
 use mtu::Mtu;
-use zerocopy::little_endian::U64;
 
 use super::audit::{Mark, reach};
 use super::context::Context;
@@ -16,7 +17,7 @@ use super::report::Warning;
 use super::settings::Settings;
 use super::snapshot::{PeerTally, Way};
 use super::time::{Pace, Time};
-use crate::wire::chunk::{Pong, Tag};
+use crate::wire::chunk::{Pong, Probe, Tag};
 use crate::wire::control::{Decision, Member, Profile};
 use crate::wire::ids::{Rank, Ranks, ViewId};
 
@@ -30,6 +31,7 @@ pub struct Path {
     pub member: Member,
     pub address: SocketAddr,
     pub mtu: Mtu,
+    pub bursts: Bursts,
     pub tally: PeerTally,
     /// The smoothed round trip and its mean deviation.
     rtt: Option<(Duration, Duration)>,
@@ -43,6 +45,8 @@ pub struct Path {
     quiet: (u32, u32),
     /// The time in the peer's latest probes, and the largest that arrived.
     probed: (u64, usize),
+    /// The time in the latest of them that came in a burst.
+    burst_probed: u64,
 }
 
 impl Path {
@@ -51,6 +55,7 @@ impl Path {
             member: profile.member.clone(),
             address: profile.address,
             mtu: Mtu::new(settings.max_datagram),
+            bursts: Bursts::default(),
             tally: PeerTally::default(),
             rtt: None,
             multicast: profile.multicast && settings.multicast.is_some(),
@@ -59,6 +64,7 @@ impl Path {
             slowness: profile.tick.div_ceil(settings.tick().as_micros() as u32).max(1),
             quiet: (0, 0),
             probed: (0, 0),
+            burst_probed: 0,
         }
     }
 
@@ -70,30 +76,62 @@ impl Path {
         self.heard_unicast = !multicast;
     }
 
-    pub fn on_probe(&mut self, time: u64, size: usize) {
-        self.probed = self.probed.max((time, size));
+    pub fn on_probe(&mut self, probe: &Probe, size: usize) {
+        if probe.in_burst == 0 {
+            self.probed = self.probed.max((probe.time.get(), size));
+        } else {
+            self.burst_probed = self.burst_probed.max(probe.time.get());
+        }
+    }
+
+    /// Whether the next round of probes should not wait for its turn.
+    pub fn is_unsure(&self) -> bool {
+        self.mtu.is_unsure() || self.bursts.is_unsure()
     }
 
     pub fn pong(&self, ping: u64) -> Pong {
-        Pong { ping: ping.into(), probe: self.probed.0.into(), probe_size: (self.probed.1 as u16).into() }
+        Pong {
+            ping: ping.into(),
+            probe: self.probed.0.into(),
+            probe_size: (self.probed.1 as u16).into(),
+            burst_probe: self.burst_probed.into(),
+        }
     }
 
-    /// Returns whether the path has turned out to take only smaller datagrams.
-    pub fn on_pong(&mut self, now: Time, pong: &Pong) -> bool {
+    /// Returns a warning if the path has turned out to take only smaller datagrams, or only single ones.
+    pub fn on_pong(&mut self, now: Time, pong: &Pong) -> Option<Warning> {
         let sample = now - Time(pong.ping.get());
         self.rtt = Some(self.rtt.map_or((sample, sample / 2), |(mean, deviation)| {
             ((7 * mean + sample) / 8, (3 * deviation + mean.abs_diff(sample)) / 4)
         }));
-        self.mtu.on_pong(pong)
+        let shrank = self.mtu.on_pong(pong);
+        let loses_bursts = !self.mtu.is_probing() && self.bursts.end_round(pong, self.mtu.is_confirmed());
+        if shrank {
+            Some(Warning::SmallPath { member: self.member.clone(), size: self.mtu.size })
+        } else {
+            loses_bursts.then(|| Warning::BurstsLost(self.member.clone()))
+        }
     }
 
     /// Sends a round of probes, which a ping must follow.
     pub fn probe_sizes(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, view: ViewId) {
-        for size in self.mtu.start_round(now) {
+        if self.mtu.is_probing() {
+            return;
+        }
+        let mut send = |time: Time, size: usize, count: usize| {
+            let probe = Probe { time: time.0.into(), in_burst: (count > 1).into() };
             cx.link.burst(out, &cx.shared.tally, (view, Route::one(&self.address), size), |burst| {
-                burst.put(Tag::Probe, &U64::new(now.0), &[]);
-                burst.pad();
+                for _ in 0..count {
+                    burst.put(Tag::Probe, &probe, &[]);
+                    burst.pad();
+                }
             });
+        };
+        for size in self.mtu.start_round(now) {
+            send(self.mtu.series, size, 1);
+        }
+        if let Some(series) = self.bursts.start_round(now) {
+            send(series, self.mtu.size, Bursts::probe_count(self.mtu.size));
         }
     }
 
@@ -133,6 +171,8 @@ pub struct Paths {
     tick: Duration,
     /// The largest datagram that reaches all.
     pub datagram: usize,
+    /// Whether the path to any peer loses bursts.
+    pub loses_bursts: bool,
     timeout: Duration,
     /// The peers whose multicast does not arrive here.
     pub unheard: Ranks,
@@ -156,6 +196,7 @@ impl Paths {
             local,
             tick: settings.tick(),
             datagram: settings.max_datagram,
+            loses_bursts: false,
             timeout: FIRST_TIMEOUT,
             unheard: Ranks::NONE,
         };
@@ -166,6 +207,7 @@ impl Paths {
     fn summarise(&mut self) {
         let peers = || self.others.iter().map(|peer| &self.to[peer]);
         self.datagram = peers().map(|path| path.mtu.size).min().unwrap_or(self.datagram);
+        self.loses_bursts = peers().any(|path| path.bursts.are_lost);
         self.timeout = peers().filter(|path| path.rtt.is_some()).map(Path::timeout).max().unwrap_or(FIRST_TIMEOUT);
         self.addresses.clear();
         self.addresses.extend(self.group.filter(|_| peers().any(Path::takes_multicast)));
@@ -193,9 +235,8 @@ impl Paths {
     }
 
     pub fn on_pong(&mut self, now: Time, peer: Rank, pong: &Pong, notices: &mut Notices) {
-        let path = &mut self.to[peer];
-        if path.on_pong(now, pong) {
-            notices.warn(Warning::SmallPath { member: path.member.clone(), size: path.mtu.size });
+        if let Some(warning) = self.to[peer].on_pong(now, pong) {
+            notices.warn(warning);
         }
         self.summarise();
     }

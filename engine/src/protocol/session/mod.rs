@@ -131,7 +131,7 @@ impl Session {
             Chunk::Data { log, from, bytes } => self.streams.on_data(now, log, from, bytes),
             Chunk::Acks(acks) => acks.iter().for_each(|ack| self.streams.on_ack(peer, ack)),
             Chunk::Nak { log, ranges } => {
-                self.streams.on_nak(peer, log, ranges, self.paths.datagram, &cx.shared.tally);
+                self.streams.on_nak(now, peer, log, ranges, self.paths.datagram, &cx.shared.tally);
                 self.repairs.request(peer, log, ranges);
             }
             Chunk::Status(status) => self.on_status(cx, peer, source.counter, status),
@@ -143,7 +143,7 @@ impl Session {
                     log.fetch.answered(now, Time(pong.ping.get()), self.paths.pace_to(peer));
                 }
             }
-            Chunk::Probe(time) => self.paths.to[peer].on_probe(time, source.len),
+            Chunk::Probe(probe) => self.paths.to[peer].on_probe(probe, source.len),
             Chunk::Queued(entries) => self.spread.on_queued(peer, entries),
             Chunk::Control(..) | Chunk::Announce(..) | Chunk::Marks(_) | Chunk::Gossip(_) => {}
         }

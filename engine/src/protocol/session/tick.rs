@@ -68,8 +68,14 @@ impl Session {
             // An idle member only tests that unicast still works.
             if self.is_idle() { &mut self.pings } else { &mut self.size_probes }.set(peer, true);
         }
-        // A peer that stops acknowledging may have lost the ability to take full datagrams.
-        let doubtful = peers.filter(|peer| self.paths.to[peer].mtu.is_unsure()) | (self.streams.long_overdue() & peers);
+        // A peer that stops acknowledging, or that repairs do not reach, may have lost the ability to
+        // take full datagrams or bursts.
+        let unrepaired = self.repairs.take_unrepaired() & peers;
+        for peer in unrepaired.iter() {
+            self.paths.to[peer].bursts.suspect();
+        }
+        let unsure = peers.filter(|peer| self.paths.to[peer].is_unsure());
+        let doubtful = unsure | unrepaired | (self.streams.long_overdue() & peers);
         doubtful.iter().take(16).for_each(|peer| self.size_probes.set(peer, true));
     }
 

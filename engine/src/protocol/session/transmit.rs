@@ -4,7 +4,7 @@ use zerocopy::little_endian::U64;
 
 use super::Session;
 use crate::protocol::context::Context;
-use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
+use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::stream::Log;
 use crate::protocol::time::Time;
 use crate::wire::chunk::Tag;
@@ -53,6 +53,7 @@ impl Session {
 
     fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
         let (view, tally) = (self.view.id(), &cx.shared.tally);
+        let out = &mut Splitter { out, singly: self.paths.loses_bursts };
         // Alone, so that a peer cannot take it for a copy of what it had by unicast.
         if self.heartbeat_due
             && let Some(route) = self.paths.trial_route()
@@ -87,6 +88,8 @@ impl Session {
         let (path, pace, tally) = (&self.paths.to[peer], self.paths.pace_to(peer), &cx.shared.tally);
         let streams = &mut self.streams;
         let mut counted = path.tally;
+        // Requests, pings and pongs must cross a path that loses bursts, or that would never be found out.
+        let out = &mut Splitter { out, singly: path.bursts.are_lost || !self.repairs.owes_bytes(peer) };
         cx.link.burst(out, tally, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
             let (repaired, ping) = self.repairs.serve(peer, burst, |log| streams.logs.get(log.index()));
             tally.repair_bytes.add(repaired);

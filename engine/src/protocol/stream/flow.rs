@@ -2,10 +2,13 @@
 //!
 //! Random loss takes single datagrams and does not depend on the rate, so it is only repaired.
 //! A full queue takes several in a row, or a large share of a window, and shrinks the window.
+//! So do any loss behind a standing queue, and [too long a queue](super::queueing) of its own making.
 
 use std::collections::VecDeque;
 
+use super::queueing::{Queueing, Verdict};
 use crate::protocol::audit::{Mark, reach};
+use crate::protocol::time::Time;
 use crate::wire::chunk::Missing;
 use crate::wire::ids::Position;
 
@@ -14,13 +17,34 @@ const SEND_COST: usize = 512;
 const INITIAL: usize = 64 << 10;
 /// This many datagrams lost in a row are not chance.
 const RUN_OF_LOSSES: usize = 4;
+/// The datagrams that may be in flight while the base round trip is measured.
+const DRAINED: usize = 4;
+
+/// A send that is not acknowledged yet.
+#[derive(Clone, Copy)]
+struct Flight {
+    end: Position,
+    sent_at: Time,
+    /// Whether its round trip is the base.
+    drained: bool,
+}
+
+/// The window before it last shrank for a loss. The loss was only reordering if the bytes are
+/// acknowledged sooner than a repair could have been.
+#[derive(Clone, Copy)]
+struct Undo {
+    size: usize,
+    starting: bool,
+    calm_rounds: usize,
+    lost_end: Position,
+    until: Time,
+}
 
 /// The sending side of one log.
 pub struct Window {
     pub sent: Position,
     acked: Position,
-    /// Where each unacknowledged send ends.
-    flights: VecDeque<Position>,
+    flights: VecDeque<Flight>,
     size: usize,
     /// The window doubles each round until the first full queue.
     starting: bool,
@@ -31,6 +55,12 @@ pub struct Window {
     lost_in_round: usize,
     /// Losses before here are counted already, or belong to a window that has since shrunk.
     counted: Position,
+    undo: Option<Undo>,
+    queueing: Queueing,
+    /// When a loss was last reported. The acknowledgements of earlier sends wait for its repair.
+    last_loss: Time,
+    /// While the base round trip is measured: the bytes that may be in flight.
+    draining: Option<usize>,
 }
 
 impl Window {
@@ -46,12 +76,17 @@ impl Window {
             calm_rounds: 0,
             lost_in_round: 0,
             counted: start,
+            queueing: Queueing::new(),
+            last_loss: Time(0),
+            undo: None,
+            draining: None,
         }
     }
 
     /// Goes on from `start` in a new view, with what was learnt of the path.
     pub fn restart(&mut self, start: Position) {
         self.flights.clear();
+        self.undo = None;
         (self.sent, self.acked, self.round_end, self.counted) = (start, start, start, start);
     }
 
@@ -71,7 +106,8 @@ impl Window {
     /// How far a log that is written up to `end` may be sent now. `ceiling` is what receivers can hold.
     pub fn admit(&mut self, end: Position, ceiling: usize, datagram: usize) -> Position {
         self.size = self.size.min(ceiling).max(2 * datagram);
-        let room = self.size.saturating_sub((self.sent - self.acked) + self.flights.len() * SEND_COST);
+        let size = self.draining.unwrap_or(usize::MAX).min(self.size);
+        let room = size.saturating_sub((self.sent - self.acked) + self.flights.len() * SEND_COST);
         if end - self.sent <= room {
             return end;
         }
@@ -79,32 +115,58 @@ impl Window {
         if room < datagram { self.sent } else { self.sent + room }
     }
 
-    pub fn transmitted(&mut self, to: Position) {
+    pub fn transmitted(&mut self, now: Time, to: Position) {
         if to > self.sent {
             self.sent = to;
-            self.flights.push_back(to);
+            let drained = self.draining.is_some_and(|most| to - self.acked <= most);
+            self.flights.push_back(Flight { end: to, sent_at: now, drained });
         }
     }
 
     /// Every receiver holds the log up to `to`.
-    pub fn acknowledged(&mut self, to: Position, datagram: usize) {
+    pub fn acknowledged(&mut self, now: Time, to: Position, datagram: usize) {
         self.acked = self.acked.max(to.min(self.sent));
-        while self.flights.front().is_some_and(|&end| end <= self.acked) {
+        while let Some(&flight) = self.flights.front().filter(|flight| flight.end <= self.acked) {
             self.flights.pop_front();
+            if flight.drained && self.draining.take().is_some() {
+                self.queueing.on_drained(now, now - flight.sent_at);
+            }
+            if flight.sent_at >= self.last_loss {
+                self.queueing.on_ack(now - flight.sent_at);
+            }
         }
-        if self.acked > self.round_end {
-            if std::mem::take(&mut self.limited) {
+        if let Some(undo) = self.undo.take_if(|undo| undo.lost_end <= self.acked)
+            && now < undo.until
+        {
+            (self.size, self.starting, self.calm_rounds) = (undo.size, undo.starting, undo.calm_rounds);
+        }
+        if self.acked > self.round_end && self.draining.is_none() {
+            self.end_round(now, datagram);
+        }
+    }
+
+    fn end_round(&mut self, now: Time, datagram: usize) {
+        let limited = std::mem::take(&mut self.limited);
+        match self.queueing.end_round(now, limited) {
+            Verdict::Fits if limited => {
                 self.calm_rounds += 1;
                 // Slowly at first, near the size that overflowed, and then faster.
                 let step = datagram * (1 + self.calm_rounds * self.calm_rounds / 32) / 2;
                 self.size += if self.starting { self.size } else { step.min(self.size / 4) };
             }
-            (self.round_end, self.lost_in_round) = (self.sent, 0);
+            Verdict::Fits => {}
+            Verdict::Shrink(factor) => {
+                self.size = (self.size as f64 * factor) as usize;
+                (self.starting, self.calm_rounds) = (false, 0);
+            }
+            Verdict::Drain => self.draining = Some(DRAINED * datagram),
         }
+        (self.round_end, self.lost_in_round) = (self.sent, 0);
     }
 
     /// A receiver lacks `ranges`. Returns whether that shows a full queue.
-    pub fn lost(&mut self, ranges: &[Missing], datagram: usize) -> bool {
+    pub fn lost(&mut self, now: Time, ranges: &[Missing], datagram: usize) -> bool {
+        self.last_loss = now;
         // A datagram carries a little less than its size.
         let run = (RUN_OF_LOSSES - 1) * datagram;
         for range in ranges {
@@ -114,8 +176,18 @@ impl Window {
             }
             self.counted = from + len;
             self.lost_in_round += len;
-            if len > run || self.lost_in_round > run + self.size / 3 {
+            let flight = self.flights.get(self.flights.partition_point(|flight| flight.end <= from));
+            let round_trip = flight.map(|flight| now - flight.sent_at);
+            let behind_queue = round_trip.is_some_and(|round_trip| self.queueing.on_loss(now, round_trip));
+            if behind_queue || len > run || self.lost_in_round > run + self.size / 3 {
                 reach(Mark::Congested);
+                self.undo = Some(Undo {
+                    size: self.size,
+                    starting: self.starting,
+                    calm_rounds: self.calm_rounds,
+                    lost_end: from + len,
+                    until: now + round_trip.unwrap_or_default().min(self.queueing.base()) / 2,
+                });
                 self.size = if self.starting { self.size / 2 } else { self.size / 10 * 7 };
                 (self.starting, self.calm_rounds, self.lost_in_round, self.counted) = (false, 0, 0, self.sent);
                 return true;
@@ -138,7 +210,7 @@ mod tests {
     fn filled() -> Window {
         let mut window = Window::new(Position(0));
         let end = window.admit(FAR, 1 << 20, 1472);
-        window.transmitted(end);
+        window.transmitted(Time(0), end);
         window
     }
 
@@ -146,16 +218,27 @@ mod tests {
     fn scattered_loss_leaves_the_window_alone() {
         let mut window = filled();
         let every_tenth: Vec<_> = (0..4).map(|n| missing(n * 14_080, 1408)).collect();
-        assert!(!window.lost(&every_tenth, 1472));
+        assert!(!window.lost(Time(0), &every_tenth, 1472));
         assert_eq!(window.size, INITIAL);
     }
 
     #[test]
     fn a_run_of_losses_shrinks_the_window_once() {
         let mut window = filled();
-        assert!(window.lost(&[missing(0, 4 * 1408)], 1472));
-        assert!(!window.lost(&[missing(20_000, 9 * 1408)], 1472));
+        assert!(window.lost(Time(0), &[missing(0, 4 * 1408)], 1472));
+        assert!(!window.lost(Time(0), &[missing(20_000, 9 * 1408)], 1472));
         assert_eq!(window.size, INITIAL / 2);
+    }
+
+    #[test]
+    fn a_window_that_shrank_for_reordering_is_restored() {
+        for (acknowledged_at, size) in [(Time(1100), INITIAL), (Time(2000), INITIAL / 2)] {
+            let mut window = filled();
+            window.limited = false;
+            assert!(window.lost(Time(1000), &[missing(0, 4 * 1408)], 1472));
+            window.acknowledged(acknowledged_at, Position(4 * 1408), 1472);
+            assert_eq!(window.size, size);
+        }
     }
 
     #[test]
@@ -163,7 +246,7 @@ mod tests {
         let mut window = Window::new(Position(0));
         let mut sends = 0;
         while window.admit(window.sent + 8, 50_000, 1472) > window.sent {
-            window.transmitted(window.sent + 8);
+            window.transmitted(Time(0), window.sent + 8);
             sends += 1;
         }
         assert_eq!(sends, 50_000 / (SEND_COST + 8) + 1);

@@ -1,5 +1,7 @@
 //! The ranges of a log that are known to exist and have not arrived.
 
+use std::time::Duration;
+
 use crate::protocol::time::Time;
 use crate::wire::chunk::Missing;
 use crate::wire::ids::Position;
@@ -7,10 +9,12 @@ use crate::wire::ids::Position;
 const MAX_GAPS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Gap {
+pub struct Gap {
     from: Position,
     to: Position,
-    asked: Option<Time>,
+    /// When it was first seen to be missing. It has no time until [`Gaps::date`] gives it one.
+    pub noticed: Option<Time>,
+    pub asked: Option<Time>,
 }
 
 /// Sorted, disjoint ranges, each with the time at which it was asked for.
@@ -48,13 +52,28 @@ impl Gaps {
         if to > self.known {
             let full = self.gaps.len() >= MAX_GAPS;
             match self.gaps.last_mut() {
-                Some(last) if last.to == self.known && last.asked.is_none() => last.to = to,
+                Some(last) if last.to == self.known && last.asked.is_none() && (full || last.noticed.is_none()) => {
+                    last.to = to
+                }
                 _ if full => return false,
-                _ => self.gaps.push(Gap { from: self.known, to, asked: None }),
+                _ => self.gaps.push(Gap { from: self.known, to, noticed: None, asked: None }),
             }
             self.known = to;
         }
         true
+    }
+
+    /// Notes that the gaps found since the last call were noticed `now`.
+    pub fn date(&mut self, now: Time) {
+        for gap in self.gaps.iter_mut().rev().take_while(|gap| gap.noticed.is_none()) {
+            gap.noticed = Some(now);
+        }
+    }
+
+    /// The first gap that has any of `from..to`.
+    pub fn first_within(&self, from: Position, to: Position) -> Option<Gap> {
+        let index = self.gaps.partition_point(|gap| gap.to <= from);
+        self.gaps.get(index).copied().filter(|gap| gap.from < to)
     }
 
     /// Calls `store` for the parts of `from..to` that have not arrived before, and no others.
@@ -95,17 +114,20 @@ impl Gaps {
         self.gaps.iter().any(|gap| gap.asked.is_some())
     }
 
-    /// Whether there is more to ask for, and enough of `budget` left to be worth a datagram.
-    pub fn can_ask(&self, budget: usize) -> bool {
-        self.gaps.iter().any(|gap| gap.asked.is_none()) && self.outstanding() <= budget / 2
+    /// When the next gap to ask for was noticed, if enough of `budget` is left to be worth a datagram.
+    pub fn next_to_ask(&self, budget: usize) -> Option<Time> {
+        let gap = self.gaps.iter().find(|gap| gap.asked.is_none())?;
+        (self.outstanding() <= budget / 2).then_some(gap.noticed.unwrap_or_default())
     }
 
-    /// Lists the earliest ranges not asked for yet, until `budget` bytes are outstanding.
-    pub fn ask(&mut self, now: Time, budget: usize, list: &mut Vec<Missing>) {
+    /// Lists the earliest ranges not asked for yet that have been missing for `wait`, until `budget`
+    /// bytes are outstanding.
+    pub fn ask(&mut self, now: Time, wait: Duration, budget: usize, list: &mut Vec<Missing>) {
         let mut room = budget.saturating_sub(self.outstanding());
         let mut index = 0;
         while room > 0
             && let Some(&gap) = self.gaps.get(index)
+            && (gap.asked.is_some() || gap.noticed.unwrap_or_default() + wait <= now)
         {
             if gap.asked.is_none() {
                 let len = room.min(gap.to - gap.from);
@@ -125,7 +147,8 @@ impl Gaps {
         let before = self.outstanding();
         self.gaps.iter_mut().for_each(|gap| gap.asked = gap.asked.filter(|&asked| asked > time));
         self.gaps.dedup_by(|next, gap| {
-            let joins = gap.to == next.from && gap.asked == next.asked;
+            let joins =
+                gap.to == next.from && gap.asked == next.asked && gap.noticed.is_some() == next.noticed.is_some();
             if joins {
                 gap.to = next.to;
             }
@@ -162,12 +185,12 @@ mod tests {
             gaps.arrive(Position(from), Position(from + 10), |_, _| {});
         }
         let mut list = Vec::new();
-        gaps.ask(Time(5), 25, &mut list);
+        gaps.ask(Time(5), Duration::ZERO, 25, &mut list);
         let asked: Vec<_> = list.iter().map(|range| (range.from.get(), range.len.get())).collect();
         assert_eq!(asked, [(0, 10), (20, 10), (40, 5)]);
-        assert!(!gaps.can_ask(25));
+        assert_eq!(gaps.next_to_ask(25), None);
         assert_eq!(gaps.reopen(Time(4)), 0);
         assert_eq!(gaps.reopen(Time(5)), 25);
-        assert!(gaps.can_ask(25));
+        assert!(gaps.next_to_ask(25).is_some());
     }
 }

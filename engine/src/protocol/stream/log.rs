@@ -7,6 +7,7 @@ use vcast_ringbuf::{Reader, Writer};
 use super::fetch::Fetch;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::rings::{Ring, ring};
+use crate::protocol::time::Time;
 use crate::wire::frame::{self, Kind};
 use crate::wire::ids::{Position, Rank, ViewNumber};
 
@@ -111,7 +112,7 @@ impl Log {
 
     /// Stores what is new in `bytes`. Held bytes never change.
     #[inline]
-    pub fn insert(&mut self, from: Position, bytes: &[u8]) {
+    pub fn insert(&mut self, now: Time, from: Position, bytes: &[u8]) {
         let Some(writer) = &mut self.writer else {
             return;
         };
@@ -129,14 +130,11 @@ impl Log {
         if to > self.fetch.gaps.known() && writer.claim_at(to.0, 0).is_none() {
             return;
         }
-        let filled = self.fetch.gaps.arrive(from, to, |start, end| {
+        self.fetch.arrive(now, from, to, |start, end| {
             if let Some(room) = writer.claim_at(start.0, end - start) {
                 room.copy_from_slice(&bytes[start - from..end - from]);
             }
         });
-        if filled {
-            self.fetch.note_progress();
-        }
         self.received = self.fetch.gaps.contiguous();
         writer.commit(self.received.0);
     }

@@ -8,6 +8,8 @@ mod gaps;
 mod gate;
 mod handover;
 mod log;
+mod queueing;
+mod reordering;
 mod repair;
 mod snapshot;
 mod stability;
@@ -92,7 +94,7 @@ impl Streams {
         if log <= self.order_log() && self.writer_of(log) != self.me {
             let held = &mut self.logs[log];
             let before = held.received;
-            held.insert(from, bytes);
+            held.insert(now, from, bytes);
             if held.received > before {
                 self.acks.note_received(now, held.received - before);
                 if std::mem::replace(&mut self.heard_last, log) != log {
@@ -120,8 +122,8 @@ impl Streams {
         }
     }
 
-    pub fn on_nak(&mut self, peer: Rank, log: Rank, ranges: &[Missing], datagram: usize, tally: &Tally) {
-        if log == self.me && !self.is_wedged() && self.window.lost(ranges, datagram) {
+    pub fn on_nak(&mut self, now: Time, peer: Rank, log: Rank, ranges: &[Missing], datagram: usize, tally: &Tally) {
+        if log == self.me && !self.is_wedged() && self.window.lost(now, ranges, datagram) {
             tally.congestion_events.add(1);
         }
         if !obey(Rule::FetchIsNotAck)
@@ -144,7 +146,10 @@ impl Streams {
     /// Takes up what the application wrote, schedules and queues what is ready, and frees what is stable.
     pub fn advance(&mut self, now: Time, cx: &mut Context, datagram: usize, deliver: impl Deliver) {
         let (me, order_log) = (self.me, self.order_log());
-        self.window.acknowledged(self.held[me].get(), datagram);
+        for log in &mut self.logs {
+            log.fetch.advance(now);
+        }
+        self.window.acknowledged(now, self.held[me].get(), datagram);
         if !self.is_wedged() {
             self.take(&cx.life, datagram);
             if me == Rank::OLDEST {
@@ -273,7 +278,7 @@ impl Streams {
             tally.order_bytes.add(self.order_sent - from);
         }
         let from = self.window.sent;
-        self.window.transmitted(burst.put_data(self.me, from, self.own().read(from, self.own().received)));
+        self.window.transmitted(now, burst.put_data(self.me, from, self.own().read(from, self.own().received)));
         tally.log_bytes.add(self.window.sent - from);
     }
 

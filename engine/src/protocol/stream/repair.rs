@@ -11,12 +11,17 @@ use crate::wire::ids::{Position, Rank, Ranks};
 const MOST_RANGES: usize = 2048;
 /// A burst keeps this many bytes for the acknowledgements and the pong that follow repairs.
 const KEPT: usize = 4096;
+/// Repairs are not getting through if this many of a peer's last `REMEMBERED` requests start at one place.
+const REPEATS: usize = 3;
+const REMEMBERED: usize = 8;
 
 #[derive(Default)]
 struct Queue {
     ranges: VecDeque<(Rank, Position, Position)>,
     bytes: usize,
     ping: Option<u64>,
+    /// Where the latest requests started, newest first.
+    starts: [Option<(Rank, Position)>; REMEMBERED],
 }
 
 /// What each peer has asked for. A peer gets one burst a cycle, so none can crowd out the others.
@@ -24,15 +29,28 @@ pub struct Repairs {
     queues: Vec<Queue>,
     /// The peers that are owed something.
     pub owed: Ranks,
+    unrepaired: Ranks,
 }
 
 impl Repairs {
     pub fn new(members: usize) -> Self {
-        Self { queues: std::iter::repeat_with(Queue::default).take(members).collect(), owed: Ranks::NONE }
+        Self {
+            queues: std::iter::repeat_with(Queue::default).take(members).collect(),
+            owed: Ranks::NONE,
+            unrepaired: Ranks::NONE,
+        }
     }
 
     pub fn request(&mut self, peer: Rank, log: Rank, ranges: &[Missing]) {
         let queue = &mut self.queues[peer];
+        if let Some(first) = ranges.first() {
+            let start = Some((log, Position(first.from.get())));
+            queue.starts.rotate_right(1);
+            queue.starts[0] = start;
+            if queue.starts.iter().filter(|&&earlier| earlier == start).count() >= REPEATS {
+                self.unrepaired.set(peer, true);
+            }
+        }
         for range in ranges.iter().take(MOST_RANGES - queue.ranges.len()) {
             let (from, len) =
                 (Position(range.from.get()), (range.len.get() as usize).min(2 * MOST_BUDGET - queue.bytes));
@@ -41,6 +59,16 @@ impl Repairs {
             queue.bytes += to - from;
         }
         self.owed.set(peer, true);
+    }
+
+    /// The peers that have kept asking for the same bytes, since the last call.
+    pub fn take_unrepaired(&mut self) -> Ranks {
+        std::mem::take(&mut self.unrepaired)
+    }
+
+    /// Whether `peer` is owed bytes, and not only a pong.
+    pub fn owes_bytes(&self, peer: Rank) -> bool {
+        !self.queues[peer].ranges.is_empty()
     }
 
     pub fn ping(&mut self, peer: Rank, time: u64) {

@@ -5,6 +5,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::causal::Scheduler;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
+use crate::protocol::time::Time;
 use crate::wire::frame::{self, Entry};
 use crate::wire::ids::Position;
 
@@ -28,7 +29,8 @@ impl Scheduler<'_> {
                 let (to, count) = scheduler.measure(log);
                 let entries = &mut scheduler.logs[order_log];
                 if !full {
-                    entries.insert(start, Entry::new(log, to).as_bytes());
+                    // The time matters only to bytes that close a gap, and the token holder leaves none.
+                    entries.insert(Time::default(), start, Entry::new(log, to).as_bytes());
                 }
                 entries.scheduled = entries.received;
                 let entry_end = Some(entries.scheduled);

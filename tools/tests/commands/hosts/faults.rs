@@ -55,6 +55,21 @@ fn a_path_that_silently_drops_large_packets_gets_small_ones() {
 
 #[test]
 #[ignore = "needs test hosts"]
+fn a_path_that_loses_bursts_gets_single_datagrams() {
+    for transport in ["socket", "uring"] {
+        let site = Site::new(3);
+        // The first host's bursts now cross the switch whole, as packets that are too large.
+        site.shell(0, "ethtool -K eth0 tx-udp-segmentation on tso on").unwrap();
+        site.drop_larger(2, 1500).unwrap();
+        let mut members = site.group(3, &format!("--set transport={transport}"));
+        exchange(&members, 100, 30_000);
+        members[0].await_note("the path to h2 drops bursts");
+        finish_undisturbed(&mut members);
+    }
+}
+
+#[test]
+#[ignore = "needs test hosts"]
 fn a_group_forms_across_a_small_path() {
     for (flags, mtu) in [("", 576), ("--set ipv6=true", 1280)] {
         let site = Site::new(3);

@@ -1,0 +1,129 @@
+//! Judges from round trips how much of a queue this sender causes.
+//!
+//! A queue that is nearly full drops single datagrams, which look like random loss. A sender that
+//! ignored them would crowd out TCP. And one that heeded only loss would keep the queue full, and
+//! crowd out the flows that keep it short, such as BBR.
+//!
+//! So the sender now and then drains its own bytes from the path, and measures the *base* round
+//! trip: the path and the other flows' queue. It then lets its own bytes add only three quarters
+//! to that, which gives it a little under half of a link that it shares with one other flow.
+//!
+//! Busy hosts lengthen round trips too, and are not helped by a smaller window. So none of this
+//! applies until a datagram is lost during a long round trip.
+
+use std::time::Duration;
+
+use crate::protocol::time::Time;
+
+/// Loss while round trips are shorter than this is not taken as a sign of a queue.
+const LONG_ROUND_TRIP: Duration = Duration::from_millis(4);
+/// A round is extended until it has this many round trips, so that their least is not chance.
+const LEAST_SAMPLES: u32 = 32;
+/// A sender may always cause this much queueing, which keeps the link busy while hosts wake up.
+const LEAST_QUEUE: Duration = Duration::from_micros(1500);
+/// The base is measured again after this time or this many round trips, whichever is longer.
+const BASE_LIFE: Duration = Duration::from_secs(1);
+const BASE_LIFE_ROUNDS: u32 = 50;
+/// Round trips are ignored again after this long without such a loss or too long a queue.
+const WATCH: Duration = Duration::from_secs(10);
+
+/// What a round's round trips say about the window.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    /// It causes no more queue than it may.
+    Fits,
+    /// It should shrink by this factor.
+    Shrink(f64),
+    /// The base must be measured first.
+    Drain,
+}
+
+pub struct Queueing {
+    /// The least round trip since the base was last measured, and when that was.
+    base: Duration,
+    measured: Option<Time>,
+    /// The least round trips of this round and of the one before. Bursts and jitter lengthen
+    /// some, and only a standing queue lengthens all.
+    this_round: Duration,
+    last_round: Duration,
+    /// How many round trips this round has measured.
+    samples: u32,
+    watch_until: Time,
+}
+
+impl Queueing {
+    pub fn new() -> Self {
+        let unknown = Duration::MAX;
+        Self {
+            base: unknown,
+            measured: None,
+            this_round: unknown,
+            last_round: Duration::ZERO,
+            samples: 0,
+            watch_until: Time(0),
+        }
+    }
+
+    /// The least round trip lately, or the longest duration if none is known.
+    pub fn base(&self) -> Duration {
+        self.base
+    }
+
+    /// Every receiver has acknowledged a send after `round_trip`.
+    pub fn on_ack(&mut self, round_trip: Duration) {
+        self.base = self.base.min(round_trip);
+        self.sample(round_trip);
+    }
+
+    fn sample(&mut self, round_trip: Duration) {
+        self.this_round = self.this_round.min(round_trip);
+        self.samples = self.samples.saturating_add(1);
+    }
+
+    /// The same, for a send that left with next to nothing else in flight.
+    pub fn on_drained(&mut self, now: Time, round_trip: Duration) {
+        (self.base, self.measured, self.this_round) = (round_trip, Some(now), round_trip);
+    }
+
+    /// A receiver has reported a loss `round_trip` after the send. Returns whether a queue stands.
+    pub fn on_loss(&mut self, now: Time, round_trip: Duration) -> bool {
+        // Under steady loss every acknowledgement waits for a repair, and only these reports are prompt.
+        self.sample(round_trip);
+        let recent = self.this_round.min(self.last_round);
+        if recent >= LONG_ROUND_TRIP {
+            self.watch_until = now + WATCH;
+        }
+        now < self.watch_until && self.is_fresh(now) && self.shows_queue(recent)
+    }
+
+    /// Ends a round, in which the window was the sender's limit if `limited`.
+    pub fn end_round(&mut self, now: Time, limited: bool) -> Verdict {
+        if self.samples < LEAST_SAMPLES {
+            return Verdict::Fits;
+        }
+        self.samples = 0;
+        let round_trip = std::mem::replace(&mut self.this_round, Duration::MAX);
+        self.last_round = round_trip;
+        if !limited || now >= self.watch_until {
+            return Verdict::Fits;
+        }
+        if !self.is_fresh(now) {
+            return Verdict::Drain;
+        }
+        let target = self.base + LEAST_QUEUE.max(self.base * 3 / 4);
+        if round_trip <= target {
+            return Verdict::Fits;
+        }
+        self.watch_until = now + WATCH;
+        // Half of the way, since the next round still shows the present window.
+        Verdict::Shrink((1.0 + target.div_duration_f64(round_trip)) / 2.0)
+    }
+
+    fn is_fresh(&self, now: Time) -> bool {
+        self.measured.is_some_and(|at| now - at < BASE_LIFE.max(self.base.saturating_mul(BASE_LIFE_ROUNDS)))
+    }
+
+    fn shows_queue(&self, round_trip: Duration) -> bool {
+        round_trip.saturating_sub(self.base) > LEAST_QUEUE.max(self.base / 4)
+    }
+}
