@@ -14,6 +14,7 @@ const CHAIN: &str = "add table bridge faults
 const NEIGHBOURS: &str = "ether type arp accept
     add rule bridge faults forward icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept";
 const MULTICAST: &str = "ether daddr & 01:00:00:00:00:00 == 01:00:00:00:00:00";
+const UNICAST: &str = "ether daddr & 01:00:00:00:00:00 == 00:00:00:00:00:00";
 
 impl Network {
     /// Drops this percentage of all packets at random.
@@ -45,6 +46,11 @@ impl Network {
     /// Stops forwarding multicast to these hosts.
     pub fn block_multicast(&self, to: &[usize]) -> io::Result<()> {
         self.drop_matching(&format!("oifname {} {MULTICAST}", self.ports(to)))
+    }
+
+    /// Forwards nothing but multicast to this host.
+    pub fn block_unicast(&self, to: usize) -> io::Result<()> {
+        self.drop_matching(&format!("oifname {} {UNICAST}", self.port(to)))
     }
 
     /// Drops IP packets of more than `bytes` to and from a host, as a path with a smaller MTU

@@ -5,6 +5,7 @@ mod causes;
 mod chaos;
 mod confinement;
 mod faults;
+mod floor;
 mod ports;
 mod sealing;
 mod transports;
