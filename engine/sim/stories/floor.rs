@@ -249,12 +249,14 @@ fn replicas_that_all_restart_found_the_group_again_beside_its_senders() -> Outco
 fn the_last_holders_leave_only_once_a_joiner_has_the_state() {
     for holders in 1..=2 {
         needs(Rule::LastHolderFinishesTransfer, "Excluded", || {
-            let mut world = World::group_with(holders, holders + 1, stateful)?;
+            let mut world = World::group_with(holders, holders + 1, |setup| {
+                (setup.settings.stateful, setup.settings.slow_timeout) = (true, 10 * TIMEOUT);
+            })?;
             world.intercept(|_, _, datagram| datagram.is_on_a_line() && has_data(datagram));
             world.start(holders);
             world.until("the joiner is admitted", |world| world.told(holders).views == 1)?;
             (0..holders).for_each(|host| world.leave(host));
-            world.run(TIMEOUT / 2)?;
+            world.run(6 * TIMEOUT)?;
             world.spared(&[holders])?;
             world.network().heal();
             world.await_view(&[holders])?;
@@ -303,4 +305,75 @@ fn a_long_wait_before_founding_is_announced() -> Outcome {
     world.run(TICK)?;
     assert!(matches!(world.told(0).warnings[..], [Warning::Listening(span)] if span.as_secs_f64().round() == 30.0));
     Ok(())
+}
+
+#[test]
+fn a_stale_member_does_not_refound_past_a_later_view_that_is_blocked() {
+    needs(Rule::NoRefoundingPastLaterView, "Excluded", || {
+        let mut world = World::group_with(3, 3, stateful)?;
+        world.network().partition(&[2]);
+        world.await_view(&[0, 1])?;
+        world.say(0, Safe)?;
+        world.restart(0);
+        world.await_view(&[0, 1])?;
+        world.run(TIMEOUT)?;
+        world.network().partition(&[0]);
+        (0..2).try_for_each(|host| world.await_blocked(host))?;
+        // As if the decision that excluded it were too old to be remembered.
+        world.intercept(|from, to, datagram| {
+            from < 2 && to == 2 && matches!(datagram.control(), Some(Control::Commit(_)))
+        });
+        world.network().cuts.retain(|&(from, to)| from != 2 && to != 2);
+        world.run(4 * TIMEOUT)?;
+        world.settle()?;
+        world.spared(&[1])?;
+        world.conclude()
+    });
+}
+
+#[test]
+fn a_founding_with_a_former_member_says_that_history_may_be_lost() -> Outcome {
+    let mut world = World::group(3)?;
+    world.mute(2);
+    world.until("one is excluded", |world| !world.told(2).exclusions.is_empty())?;
+    (0..2).for_each(|host| world.restart(host));
+    world.settle()?;
+    assert!((0..3).all(|host| world.told(host).warnings.contains(&Warning::HistoryMayBeLost)));
+    world.conclude()
+}
+
+#[test]
+fn a_half_deaf_holder_goes_in_place_of_healthy_senders() -> Outcome {
+    let mut world = World::replicas_and_senders(2)?;
+    [1, 3, 4].into_iter().for_each(|host| world.cut(host, 2));
+    world.run(4 * TIMEOUT)?;
+    world.spared(&[0, 1, 3, 4])?;
+    assert!(world.agree(&[0, 1, 3, 4]));
+    world.conclude()
+}
+
+#[test]
+fn visitors_do_not_wear_the_floor_down() -> Outcome {
+    let mut world = World::group_with(5, 6, |_| {})?;
+    world.setups[5].settings.founders = 1;
+    (3..5).for_each(|host| world.crash(host, false));
+    for _ in 0..3 {
+        world.admit([5])?;
+        world.leave_and_end(5)?;
+    }
+    world.await_view(&[0, 1, 2])?;
+    assert_eq!(world.view(0).floor(), 3);
+    world.conclude()
+}
+
+#[test]
+fn a_sender_that_is_gone_for_good_does_not_keep_the_replicas_blocked() -> Outcome {
+    let mut world = World::replicas_and_senders(1)?;
+    world.crash(2, false);
+    world.await_view(&[0, 1, 3])?;
+    [0, 3].into_iter().for_each(|host| world.crash(host, true));
+    world.await_blocked(1)?;
+    world.admit([0, 2])?;
+    world.spared(&[1])?;
+    world.conclude()
 }

@@ -64,6 +64,8 @@ pub enum Rule {
     JoinsRestoreSize,
     /// A refounding may lose history if one of its members has accepted a next view.
     AcceptedViewMayExist,
+    /// A member does not refound by itself while it hears one in a later view of its group.
+    NoRefoundingPastLaterView,
     /// The last holder does not leave during a transfer.
     LastHolderFinishesTransfer,
     /// Excluded members do not found a rival group by themselves.
@@ -142,7 +144,7 @@ marks! {
     Reincarnated,
     /// Survivors refounded.
     Refounded,
-    /// A refounding could not rule out that history was lost.
+    /// A new lineage could not rule out that history was lost.
     HistoryInDoubt,
     /// A proposal would have gone below the floor.
     FloorHeld,

@@ -125,12 +125,10 @@ impl Seat {
 /// How large a group is meant to be and has been, and the floor that follows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sizing {
-    /// The group's `founders`. Graceful leaves lower it, and joins restore it.
+    /// How many holders the group should have: its `founders`. Graceful leaves lower it, and joins restore it.
     pub size: u8,
     /// The most members that a view has had.
     pub most_members: u8,
-    /// The most members that a view has had with or awaiting state.
-    pub most_stateful: u8,
     /// The fewest holders that failures may leave in a view.
     pub floor: u8,
 }
@@ -152,7 +150,7 @@ pub struct Decision {
     pub left: Vec<Member>,
     /// The size and floor of the next view.
     pub sizing: Sizing,
-    /// Whether this is a refounding that may lack `Safe` messages which others have delivered.
+    /// Whether it starts a lineage that may lack `Safe` messages which others have delivered.
     pub history_may_be_lost: bool,
 }
 

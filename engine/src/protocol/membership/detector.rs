@@ -66,11 +66,12 @@ pub struct Detector {
     accusers: Ranks,
     /// Ticks since this member was last paused, or entered its lineage.
     pub steady: u32,
+    ticks: u32,
 }
 
 impl Detector {
     pub fn new(me: Rank, watches: Vec<Watch>, quorum: Quorum, steady: u32) -> Self {
-        let mut detector = Self { me, watches, quorum, silent: Ranks::NONE, accusers: Ranks::NONE, steady };
+        let mut detector = Self { me, watches, quorum, silent: Ranks::NONE, accusers: Ranks::NONE, steady, ticks: 0 };
         detector.others().iter().for_each(|peer| detector.judge(peer));
         detector
     }
@@ -172,6 +173,7 @@ impl Detector {
     /// Returns the peers that should be pinged: those that have missed a heartbeat, or owe a pong.
     pub fn tick(&mut self, paused: bool) -> Ranks {
         self.steady = if paused { 0 } else { self.steady.saturating_add(1) };
+        self.ticks = self.ticks.wrapping_add(1);
         let mut unicast_fails = false;
         for peer in self.others().iter() {
             let watch = &mut self.watches[peer];
@@ -187,7 +189,7 @@ impl Detector {
         self.others().filter(|peer| {
             let Watch { quiet, unanswered, .. } = self.watches[peer];
             let overdue = quiet > self.heartbeat_of(peer) + 1 || unanswered > Some(1);
-            overdue && (!self.silent.has(peer) || self.steady.is_multiple_of(4))
+            overdue && (!self.silent.has(peer) || self.ticks.is_multiple_of(4))
         })
     }
 
@@ -230,6 +232,13 @@ impl Detector {
     pub fn sees_trouble(&self) -> bool {
         self.trusted().len() < self.watches.len()
             || self.others().iter().any(|peer| self.status(peer).silent.get() != 0)
+    }
+
+    /// The silent peers and, if there are any, those that fell quiet with them. One fault silences several peers a few
+    /// heartbeats apart, and only the whole of it shows whose fault it is.
+    pub fn all_but_silent(&self) -> Ranks {
+        let fell_quiet = |peer: Rank| self.watches[peer].quiet >= TICKS_TO_SUSPECT - SLOWEST_HEARTBEAT;
+        if self.silent.is_empty() { Ranks::NONE } else { self.silent | self.others().filter(fell_quiet) }
     }
 
     /// The members that this one, or a peer that it trusts, cannot talk to.

@@ -18,7 +18,7 @@ pub fn founding(lineage: Lineage, mut founders: Vec<Profile>, terms: Terms) -> D
         cut: Vec::new(),
         reporters: Ranks::NONE,
         lineage,
-        sizing: resize(Sizing::default(), 0, &seats, terms),
+        sizing: resize(Sizing::default(), &[], &seats, terms),
         seats,
         left: Vec::new(),
         history_may_be_lost: false,
@@ -82,7 +82,8 @@ pub fn form(
     let stays = |seat: &&Seat| seats.iter().any(|next| next.profile.member == seat.profile.member);
     let left = view.seats.iter().filter(|seat| !stays(seat)).map(|seat| seat.profile.member.clone()).collect();
     let leavers = reporting(reports, |report| report.intent == Intent::Leave) - staying;
-    let sizing = resize(view.sizing, leavers.len(), &seats, terms);
+    let leavers: Vec<_> = leavers.iter().map(|rank| &view.seats[rank].profile).collect();
+    let sizing = resize(view.sizing, &leavers, &seats, terms);
     let history_may_be_lost = refounds && may_lose_history(view, reports, terms);
     Some(Decision { from: view.id(), cut, reporters, lineage, seats, left, sizing, history_may_be_lost })
 }
@@ -114,23 +115,26 @@ fn choose_staying(view: &Decision, reports: &[Option<Report>], refounds: bool) -
     };
     let mut withdrawing = (holders - leavers - willing).iter();
     loop {
-        let staying = connect(willing, holders, awaiting, reports);
-        if (staying & holders).len() >= needed {
-            return Some(staying);
+        // Holders are spared at the cost of healthy members only where the floor needs it.
+        for spared in [Ranks::NONE, holders] {
+            let staying = connect(willing, spared, awaiting, reports);
+            if (staying & holders).len() >= needed {
+                return Some(staying);
+            }
         }
         reach(Mark::FloorHeld);
         willing.set(withdrawing.next()?, true);
     }
 }
 
-/// Leaves members out until all that remain hear each other. Joiners go first, and `holders` last.
-fn connect(mut members: Ranks, holders: Ranks, awaiting: Ranks, reports: &[Option<Report>]) -> Ranks {
+/// Leaves members out until all that remain hear each other. Joiners go first, and the `spared` last.
+fn connect(mut members: Ranks, spared: Ranks, awaiting: Ranks, reports: &[Option<Report>]) -> Ranks {
     let deaf_to = |rank: Rank| reports[rank.index()].as_ref().map_or(Ranks::NONE, |report| report.silent);
     while members.iter().any(|rank| !(deaf_to(rank) & members).is_empty()) {
         let blame = |rank: Rank| {
             let accusers = members.filter(|other| deaf_to(other).has(rank));
             let links = (accusers | (deaf_to(rank) & members)).len();
-            (links > 0 && awaiting.has(rank), links > 0 && !holders.has(rank), links, accusers.len(), rank)
+            (links > 0 && awaiting.has(rank), links > 0 && !spared.has(rank), links, accusers.len(), rank)
         };
         let Some(worst) = members.iter().max_by_key(|&rank| blame(rank)) else {
             break;

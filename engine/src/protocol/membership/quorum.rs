@@ -3,7 +3,7 @@
 //! A *holder* is a member that has the group's state. In a group without state, it is any member that has arrived.
 
 use crate::protocol::audit::{Rule, obey};
-use crate::wire::control::{Decision, Seat, Sizing, Terms};
+use crate::wire::control::{Decision, Profile, Seat, Sizing, Terms};
 use crate::wire::ids::{Rank, Ranks, ViewNumber};
 
 /// The quorum rule of one view, as far as one member knows its holders.
@@ -31,6 +31,10 @@ impl Quorum {
     pub fn of_holders(count: usize) -> Self {
         let members = Ranks::all(count);
         Self { members, eligible: members, holders: members, floor: 1 }
+    }
+
+    pub fn eligible(&self) -> Ranks {
+        self.eligible
     }
 
     pub fn holders(&self) -> Ranks {
@@ -66,25 +70,26 @@ impl Quorum {
     }
 }
 
-/// The sizing of a view of `seats`, which follows one with `before` that `leavers` members left gracefully.
-pub fn resize(before: Sizing, leavers: usize, seats: &[Seat], terms: Terms) -> Sizing {
+/// The sizing of a view of `seats`, which follows one with `before` that `leavers` left gracefully.
+pub fn resize(before: Sizing, leavers: &[&Profile], seats: &[Seat], terms: Terms) -> Sizing {
     let profiles = || seats.iter().map(|seat| &seat.profile);
-    let members = seats.len() as u8;
     let founders = profiles().map(|profile| profile.founders).max().unwrap_or(0);
-    let lowered = before.size.saturating_sub(if obey(Rule::LeavesLowerSize) { leavers as u8 } else { 0 });
+    // Members without state can never fill the floor, so they do not move it either.
+    let has_state = profiles().any(|profile| profile.stateful);
+    let is_eligible = |profile: &Profile| profile.stateful || !has_state;
+    // A visitor that gives a lower `founders` than the group's was never one of that number.
+    let left = leavers.iter().filter(|leaver| is_eligible(leaver) && leaver.founders >= founders).count() as u8;
+    let lowered = before.size.saturating_sub(if obey(Rule::LeavesLowerSize) { left } else { 0 });
+    let eligible = profiles().filter(|profile| is_eligible(profile)).count() as u8;
     let restores = before.size == 0 || obey(Rule::JoinsRestoreSize);
-    let size = if restores { lowered.max(members) } else { lowered }.min(founders);
-    let most_members = before.most_members.max(members);
-    let stateful = profiles().filter(|profile| profile.stateful).count() as u8;
-    let most_stateful = before.most_stateful.max(stateful);
-    // Members without state can never fill the floor, so they do not raise it either.
-    let intended_holders = if stateful > 0 { size.min(most_stateful) } else { size };
+    let size = if restores { lowered.max(eligible) } else { lowered }.min(founders);
+    let most_members = before.most_members.max(seats.len() as u8);
     let floor = match terms.min_members {
         _ if terms.available => 1,
         Some(floor) => floor,
-        None => intended_holders.div_ceil(2).max(if most_members >= 3 { 2 } else { 1 }),
+        None => size.div_ceil(2).max(if most_members >= 3 { 2 } else { 1 }),
     };
-    Sizing { size, most_members, most_stateful, floor }
+    Sizing { size, most_members, floor }
 }
 
 #[cfg(test)]

@@ -207,7 +207,12 @@ impl Seeker {
         };
         if !self.proposing.as_ref().is_some_and(|(decision, _)| same(decision)) {
             let lineage = Lineage { founded: cx.date(now), depth: 0, id: LineageId(cx.random()) };
-            self.proposing = Some((Arc::new(proposal::founding(lineage, founders, cx.terms())), Ranks::NONE));
+            // Former members have seen a history that the new lineage does not have.
+            let mut former = contacts.seekers().filter(|(_, seeking)| seeking.former_size > 0);
+            let history_may_be_lost =
+                cx.former_size > 0 || former.any(|(contact, _)| founders.contains(&contact.profile));
+            let founding = Decision { history_may_be_lost, ..proposal::founding(lineage, founders, cx.terms()) };
+            self.proposing = Some((Arc::new(founding), Ranks::NONE));
         }
         let (decision, backers) = self.proposing.clone()?;
         announce(cx, &decision, decision.ranks() - backers, &Control::Found(decision.clone()));

@@ -123,7 +123,7 @@ impl Session {
             room: u8::try_from(cx.rings.room()).unwrap_or(u8::MAX),
             intent: self.intent(),
             awaiting: self.lasting.peers.is_awaiting(),
-            silent: self.detector.silent,
+            silent: self.detector.all_but_silent(),
             accepted: self.acceptor.accepted.clone(),
         }
     }

@@ -3,6 +3,7 @@
 use super::Session;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::report::Reason;
+use crate::protocol::settings::Settings;
 use crate::wire::chunk::Status;
 use crate::wire::control::Intent;
 use crate::wire::ids::{Position, Rank, Ranks};
@@ -66,6 +67,12 @@ impl Session {
             reach(Mark::LeaveWaitedForTransfer);
         }
         waits && obey(Rule::LastHolderFinishesTransfer)
+    }
+
+    /// Whether the leave waits for a transfer of the last state, which an application may hold up for `slow_timeout`.
+    pub(super) fn lingers_as_donor(&self, settings: &Settings) -> bool {
+        let is_patient = |exit: Exit| settings.tick() * exit.waited.0 < settings.slow_timeout;
+        self.lasting.exit.is_some_and(is_patient) && self.leaves_gracefully() && self.gives_last_state()
     }
 
     pub(super) fn intent(&self) -> Intent {

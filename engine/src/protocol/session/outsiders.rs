@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Session;
-use crate::protocol::audit::{Mark, reach};
+use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::context::Context;
 use crate::protocol::link::{Route, Source};
 use crate::protocol::membership::contacts::{Contacts, Proof, RECENT};
@@ -199,9 +199,16 @@ impl Session {
         self.forced || cx.settings.available || !self.detector.flagged(Status::FORCED).is_empty()
     }
 
-    /// How many processes wait outside the view, if they show that every absent member has lost its place in it:
+    /// How many processes wait outside the view, if they show that the absent members have lost their place in it:
     /// another incarnation has its name or its address, or knows that its process has ended.
+    /// In a group with state, only those that take part in it count: the others can decide nothing.
     fn successors(&self, contacts: &Contacts) -> Option<usize> {
+        let is_later = |running: &Running| {
+            running.lineage.founded == self.view.lineage.founded && running.number > self.view.id().number
+        };
+        if contacts.running().any(|(_, running)| is_later(&running)) && obey(Rule::NoRefoundingPastLaterView) {
+            return None;
+        }
         let stranded = contacts.running().filter(|(_, running)| running.health == Health::Blocked);
         let outside = contacts.seekers().map(|(contact, _)| contact).chain(stranded.map(|(contact, _)| contact));
         let outside: Vec<_> = outside.filter(|contact| contact.quiet <= RECENT).collect();
@@ -210,7 +217,11 @@ impl Session {
             let replaces = |new: &Profile| new.member.name == old.member.name || new.address == old.address;
             outside.iter().any(|contact| replaces(&contact.profile) || contact.ended.contains(&old.member.id))
         };
-        (self.view.ranks() - self.detector.trusted()).iter().all(is_replaced).then_some(outside.len())
+        let absent = self.view.ranks() - self.detector.trusted();
+        let absent_with_state = absent.filter(|rank| self.view.seats[rank].profile.stateful);
+        let awaited = if absent_with_state.is_empty() { absent } else { absent_with_state };
+        let counted = outside.iter().filter(|contact| contact.profile.stateful || !self.view.has_state());
+        awaited.iter().all(is_replaced).then_some(counted.count())
     }
 
     /// Whether the members that are present may go on without a quorum: by decree, or because all the others are
@@ -221,7 +232,11 @@ impl Session {
             _ if self.is_decreed(cx) => Licence::Any,
             None => Licence::None,
             Some(_) if self.view.has_state() && !self.has_state_among(present) => Licence::None,
-            Some(outside) if present.len() + outside >= self.view.sizing.size.into() => Licence::Any,
+            Some(outside)
+                if (present & self.detector.quorum.eligible()).len() + outside >= self.view.sizing.size.into() =>
+            {
+                Licence::Any
+            }
             Some(_) if Quorum::absent_could_decide(&self.view, present) => Licence::None,
             Some(_) => Licence::Lossless,
         }

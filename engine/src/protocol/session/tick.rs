@@ -41,7 +41,7 @@ impl Session {
             contacts.beacon(cx, self.running(cx), &self.view.seats, self.detector.silent);
         }
         self.watch_application(cx);
-        self.watch_progress();
+        self.watch_progress(cx);
         self.tick_flush();
         self.review = true;
     }
@@ -105,15 +105,17 @@ impl Session {
     }
 
     /// Gives up on a leave or a decision that gets nowhere.
-    fn watch_progress(&mut self) {
+    fn watch_progress(&mut self, cx: &Context) {
         fn stuck<T: PartialEq>(waited: &mut (u32, T), progress: T, ticks: u32) -> bool {
             *waited = (if waited.1 == progress { waited.0 + 1 } else { 0 }, progress);
             waited.0 > ticks
         }
         let state = self.lasting.peers.donor().map_or(0, |line| line.state_progress().0 - Position(0));
         let state = state.wrapping_add(self.lasting.peers.lines.iter().map(Line::state_given).sum());
+        let lingers = self.lingers_as_donor(&cx.settings);
         if let Some(exit) = &mut self.lasting.exit
             && stuck(&mut exit.waited, self.streams.own().received + state, 4 * TICKS_TO_SUSPECT)
+            && !lingers
         {
             self.quit = Some(exit.reason.unwrap_or(Reason::Unconfirmed));
         }
