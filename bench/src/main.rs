@@ -36,7 +36,7 @@ enum Command {
     Pause(drill::pause::Options),
     /// Measure a state transfer under load
     Transfer(drill::transfer::Options),
-    /// Reproduce the results of the Bimodal Multicast paper
+    /// Measure topics, and reproduce the results of the Bimodal Multicast paper
     Topic(topic::Options),
     /// Measure many groups, a gateway, calls or listeners, each beside a plain group
     Toolkit(toolkit::Options),
@@ -46,6 +46,9 @@ enum Command {
     /// One member of `topic`
     #[command(hide = true)]
     TopicMember,
+    /// One process of `topic idle`
+    #[command(hide = true)]
+    IdleTopicMember,
     /// One member of `pause` or `transfer`
     #[command(hide = true)]
     DrillMember,
@@ -79,6 +82,7 @@ fn main() -> Result<()> {
         Command::Toolkit(options) => print(&toolkit::measure(&options)?, options.json),
         Command::ToolkitMember => toolkit::member::serve(),
         Command::TopicMember => topic::member::serve(),
+        Command::IdleTopicMember => topic::idle::serve(),
         Command::DrillMember => drill::member::serve(),
         Command::Compare(options) => compare::run(&options),
         Command::Sweep(options) => compare::sweep::run(&options),

@@ -1,12 +1,15 @@
 //! One publisher and its subscribers, each a process on its own host.
 
 use std::process::Stdio;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use vcast::TransportKind;
-use vcast_testnet::{Process, Signal};
+use vcast_testnet::{Network, Process, Signal};
 
 use super::member::{Part, Report, Setup, Window};
 use crate::options::NetworkName;
@@ -26,31 +29,49 @@ pub struct Sleep {
     pub share: f64,
 }
 
+/// Processes of this program, one on each host, that are driven over their standard input and output.
+pub struct Crew {
+    processes: Vec<Process>,
+    lines: Vec<Receiver<String>>,
+}
+
+impl Crew {
+    /// Starts `subcommand` for each of the `parts`, gives it that, and waits until all are ready.
+    pub fn start(network: &Network, subcommand: &str, parts: impl Iterator<Item = impl Serialize>) -> Result<Self> {
+        let mut crew = Self { processes: Vec::new(), lines: Vec::new() };
+        for (index, part) in parts.enumerate() {
+            let mut command = network.command(index, env::current_exe()?);
+            command.arg(subcommand).stdin(Stdio::piped()).stdout(Stdio::piped());
+            let mut process = Process::spawn(&mut command).context("cannot start a member")?;
+            control::write(process.stdin.as_mut().expect("it is piped"), &part)?;
+            crew.lines.push(control::lines(process.stdout.take().expect("it is piped")));
+            crew.processes.push(process);
+        }
+        crew.answers::<()>("starting", PATIENCE)?;
+        Ok(crew)
+    }
+
+    pub fn tell(&mut self, line: &impl Serialize) -> Result<()> {
+        let mut inputs = self.processes.iter_mut().map(|process| process.stdin.as_mut().expect("it is piped"));
+        inputs.try_for_each(|input| control::write(input, line))
+    }
+
+    /// The next line of each.
+    pub fn answers<T: DeserializeOwned>(&self, phase: &str, timeout: Duration) -> Result<Vec<T>> {
+        self.lines.iter().enumerate().map(|(index, lines)| control::answer(lines, index, phase, timeout)).collect()
+    }
+}
+
 /// Returns the subscribers' reports.
 pub fn run(setup: &Setup, network: NetworkName, sleep: Sleep, length: Duration) -> Result<Vec<Report>> {
     let network = network.build(setup.subscribers + 1, TransportKind::Auto)?;
-    let start = |index| -> Result<_> {
-        let mut command = network.command(index, env::current_exe()?);
-        command.arg("topic-member").stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut process = Process::spawn(&mut command).context("cannot start a member")?;
-        control::write(process.stdin.as_mut().expect("it is piped"), &Part { index, setup: setup.clone() })?;
-        let lines = control::lines(process.stdout.take().expect("it is piped"));
-        Ok((process, lines))
-    };
-    let (mut processes, lines): (Vec<_>, Vec<_>) = (0..=setup.subscribers).map(start).collect::<Result<_>>()?;
-    lines
-        .iter()
-        .enumerate()
-        .try_for_each(|(index, lines)| control::answer::<()>(lines, index, "starting", PATIENCE))?;
-
+    let parts = (0..=setup.subscribers).map(|index| Part { index, setup: setup.clone() });
+    let mut crew = Crew::start(&network, "topic-member", parts)?;
     let start = clock::now() + NOTICE;
     let window = Window { start, warm: start + WARM_UP, end: start + WARM_UP + length };
-    for process in &mut processes {
-        control::write(process.stdin.as_mut().expect("it is piped"), &window)?;
-    }
-    disturb(&mut processes[setup.subscribers + 1 - sleep.count..], sleep.share, window)?;
-    let reports = lines.iter().enumerate().map(|(index, lines)| control::answer(lines, index, "delivering", PATIENCE));
-    Ok(reports.collect::<Result<Vec<_>>>()?.split_off(1))
+    crew.tell(&window)?;
+    disturb(&mut crew.processes[setup.subscribers + 1 - sleep.count..], sleep.share, window)?;
+    Ok(crew.answers("delivering", PATIENCE)?.split_off(1))
 }
 
 /// Each sleeper naps in its share of the intervals, picked at random, and the same ones in every run.

@@ -1,7 +1,9 @@
-//! The experiments of the Bimodal Multicast paper: on test hosts, and in the simulator.
+//! Experiments with topics, those of the Bimodal Multicast paper among them: on test hosts, and in the simulator.
 
 mod audience;
+pub mod idle;
 pub mod member;
+mod paths;
 mod simulated;
 mod speed;
 mod stable;
@@ -37,6 +39,12 @@ enum Experiment {
     Scale(simulated::Scale),
     /// Compare the throughput of a topic with that of a Fifo group
     Speed(speed::Options),
+    /// Simulate long round trips under loss, and measure delivery and delay
+    Distant(paths::Distant),
+    /// Simulate large messages and a replay of history over slow ports, and measure what the publisher sends
+    Thin(paths::Thin),
+    /// Measure the datagrams and processor time that many idle topics cost
+    Idle(idle::Options),
 }
 
 pub fn measure(options: &Options) -> Result<Table> {
@@ -46,6 +54,9 @@ pub fn measure(options: &Options) -> Result<Table> {
         Experiment::Bimodal(options) => simulated::bimodal(options, plot),
         Experiment::Scale(options) => simulated::scale(options, plot),
         Experiment::Speed(options) => speed::measure(options, plot),
+        Experiment::Distant(options) => paths::distant(options, plot),
+        Experiment::Thin(options) => paths::thin(options, plot),
+        Experiment::Idle(options) => idle::measure(options, plot),
     }
 }
 

@@ -4,9 +4,12 @@
 
 mod experiments;
 mod judge;
+mod paths;
+mod port;
 #[cfg(test)]
 mod tests;
 mod world;
 
 pub use experiments::{Load, Reach, Scale, publisher_dies, scale};
 pub use judge::Violation;
+pub use paths::{Delivery, Stream, ThinLink, long_path, thin_link, thin_replay};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rand_chacha::ChaCha8Rng;
@@ -10,8 +11,9 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use zerocopy::FromBytes;
 
 use super::judge::{self, Account, Judge, Violation};
+use super::port::Port;
 use crate::protocol::Role;
-use crate::protocol::app::{Inbox, Next, Outbox};
+use crate::protocol::app::{Domain, Inbox, Next, Outbox};
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, Terms};
@@ -44,9 +46,22 @@ pub struct Flight {
     pub datagrams: Vec<Vec<u8>>,
 }
 
+impl Flight {
+    /// Each datagram that gets through `port`, alone, with the time at which it does.
+    fn through(&self, port: &mut Port, now: Time) -> Vec<(Time, Self)> {
+        let single = |datagram: &Vec<u8>| Self { from: self.from, to: self.to, datagrams: vec![datagram.clone()] };
+        self.datagrams
+            .iter()
+            .filter_map(|datagram| Some((port.cross(now, datagram.len())?, single(datagram))))
+            .collect()
+    }
+}
+
 enum Event {
     Wake(usize),
     Arrive(Flight),
+    /// The flight has crossed the slow link to this node.
+    Crossed(usize, Flight),
 }
 
 /// Collects what one node transmits.
@@ -90,6 +105,11 @@ pub struct Node {
     pub side: u8,
     /// The datagrams and bytes that it sent and received, other than of a first dissemination.
     pub overhead: (u64, u64),
+    /// All the bytes that it sent.
+    pub transmitted: u64,
+    /// Slow links from it and to it.
+    pub uplink: Option<Port>,
+    pub downlink: Option<Port>,
 }
 
 pub struct World {
@@ -101,7 +121,15 @@ pub struct World {
     /// The chance of losing a datagram on the way to each receiver, and at its sender, for all.
     pub loss: f64,
     pub loss_at_sender: f64,
+    /// How many other topics each node that is added from now on has open.
+    pub other_topics: usize,
+    /// If set, those nodes are seats of one process instead.
+    pub process: Option<Arc<Domain>>,
     pub latency: Duration,
+    /// A flight takes longer by up to this share of the latency, which reorders flights.
+    pub jitter: f64,
+    /// All that the first node sends is sent just before from the address of the second.
+    pub shadow: Option<(usize, usize)>,
     /// While set, everything that is transmitted is also kept here.
     pub record: Option<Vec<Flight>>,
     events: BTreeMap<(Time, u64), Event>,
@@ -120,12 +148,21 @@ impl World {
             loss,
             loss_at_sender: 0.0,
             latency: Duration::from_micros(100),
+            other_topics: 0,
+            process: None,
+            jitter: 0.5,
+            shadow: None,
             record: None,
             events: BTreeMap::new(),
             serial: 0,
             wire: Wire::new(0),
             rng: ChaCha8Rng::seed_from_u64(seed),
         }
+    }
+
+    /// Gives a key to the nodes that are added from now on.
+    pub fn sealed(self) -> Self {
+        Self { keys: Keyring::from_bytes(&[[7; 32]]).ok(), ..self }
     }
 
     pub fn below(&mut self, bound: usize) -> usize {
@@ -152,8 +189,10 @@ impl World {
         };
         let settings = crate::runtime::settings(&self.config, &info, TOPIC, Founders(1).into(), Duration::ZERO);
         let terms = Terms::new(&self.config, start);
+        let domain = self.process.clone().unwrap_or_default();
+        domain.topics.fetch_add(self.other_topics, Relaxed);
         let (mut gossiper, outbox, inbox) =
-            Gossiper::new(self.now, (settings, terms), &Arc::default(), self.keys.clone(), seed)
+            Gossiper::new(self.now, (settings, terms), &domain, self.keys.clone(), seed)
                 .map_err(|error| Violation(format!("cannot map the rings of node {index}: {error}")))?;
         if !self.config.multicast {
             gossiper.set_seeds(vec![address(0), address(1)].into());
@@ -171,6 +210,9 @@ impl World {
             hears_unicast: true,
             side: 0,
             overhead: (0, 0),
+            transmitted: 0,
+            uplink: None,
+            downlink: None,
         });
         self.step(index).map(|()| index)
     }
@@ -234,10 +276,23 @@ impl World {
         }
         if let Some(sender) = self.nodes.get_mut(flight.from) {
             flight.datagrams.iter().for_each(|datagram| sender.count(datagram));
+            sender.transmitted += flight.datagrams.iter().map(|datagram| datagram.len() as u64).sum::<u64>();
         }
         flight.datagrams.retain(|_| !self.chance(self.loss_at_sender));
-        let jitter = self.latency * self.below(32) as u32 / 64;
-        self.schedule(self.now + self.latency + jitter, Event::Arrive(flight));
+        if let Some((_, from)) = self.shadow.filter(|&(node, _)| node == flight.from) {
+            self.schedule(self.now, Event::Arrive(Flight { from, ..flight.clone() }));
+        }
+        match self.nodes.get_mut(flight.from).and_then(|sender| sender.uplink.as_mut()) {
+            Some(port) => {
+                for (at, single) in flight.through(port, self.now) {
+                    self.schedule(at + self.latency, Event::Arrive(single));
+                }
+            }
+            None => {
+                let jitter = self.latency.mul_f64(self.jitter) * self.below(32) as u32 / 32;
+                self.schedule(self.now + self.latency + jitter, Event::Arrive(flight));
+            }
+        }
     }
 
     fn arrive(&mut self, flight: &Flight) -> Result<(), Violation> {
@@ -251,23 +306,34 @@ impl World {
             }
             SocketAddr::V6(_) => 0..0,
         };
-        let mut copy = Vec::new();
         for index in receivers {
             let node = &self.nodes[index];
             let hears = if multicast { node.hears_multicast } else { node.hears_unicast };
             if index == flight.from || !node.up || node.side != side || !hears {
                 continue;
             }
-            for datagram in &flight.datagrams {
-                if !self.chance(self.loss) {
-                    copy.clone_from(datagram);
-                    self.nodes[index].count(datagram);
-                    self.nodes[index].gossiper.receive(self.now, address(flight.from), multicast, &mut copy);
+            match &mut self.nodes[index].downlink {
+                Some(port) => {
+                    for (at, single) in flight.through(port, self.now) {
+                        self.schedule(at, Event::Crossed(index, single));
+                    }
                 }
+                None => self.hand_over(index, flight)?,
             }
-            self.step(index)?;
         }
         Ok(())
+    }
+
+    fn hand_over(&mut self, index: usize, flight: &Flight) -> Result<(), Violation> {
+        let (multicast, mut copy) = (flight.to.ip().is_multicast(), Vec::new());
+        for datagram in &flight.datagrams {
+            if !self.chance(self.loss) {
+                copy.clone_from(datagram);
+                self.nodes[index].count(datagram);
+                self.nodes[index].gossiper.receive(self.now, address(flight.from), multicast, &mut copy);
+            }
+        }
+        self.step(index)
     }
 
     pub fn run(&mut self, span: Duration) -> Result<(), Violation> {
@@ -278,6 +344,7 @@ impl World {
                 Event::Wake(index) if self.nodes[index].wake == self.now => self.step(index)?,
                 Event::Wake(_) => {}
                 Event::Arrive(flight) => self.arrive(&flight)?,
+                Event::Crossed(index, flight) => self.hand_over(index, &flight)?,
             }
         }
         self.now = end;

@@ -3,10 +3,10 @@
 //! In a topic's datagram the header's `lineage` names the log that the chunks are about, and its
 //! `view` holds a second hash of the topic's name with the [`FRESH`] bit.
 
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
-use zerocopy::little_endian::U64;
+use zerocopy::little_endian::{U16, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::control::is_name;
@@ -57,6 +57,31 @@ impl RawMark {
     }
 }
 
+/// An address in a chunk. One of IPv4 is mapped into IPv6.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct RawAddress {
+    ip: [u8; 16],
+    port: U16,
+}
+
+impl From<SocketAddr> for RawAddress {
+    fn from(address: SocketAddr) -> Self {
+        let ip = match address {
+            SocketAddr::V4(address) => address.ip().to_ipv6_mapped(),
+            SocketAddr::V6(address) => *address.ip(),
+        };
+        Self { ip: ip.octets(), port: address.port().into() }
+    }
+}
+
+impl RawAddress {
+    /// The address.
+    pub fn get(&self) -> SocketAddr {
+        SocketAddr::new(Ipv6Addr::from(self.ip).to_canonical(), self.port.get())
+    }
+}
+
 /// Starts every burst of a first dissemination, and is a publisher's heartbeat. The publisher's name follows.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
@@ -67,6 +92,8 @@ pub struct Announce {
     pub reach: U64,
     /// The transmitter's last frame boundary before the burst, and with it.
     pub marks: [RawMark; 2],
+    /// Where unicast reaches the transmitter.
+    pub transmitter: RawAddress,
 }
 
 impl Announce {
@@ -88,6 +115,26 @@ pub struct Contact {
     pub deaf: bool,
     /// Rounds since it was known to be alive.
     pub age: u8,
+    /// How many times their usual length it wants idle rounds to be, for all the topics that it has open.
+    pub stretch: u8,
+}
+
+/// Names one message, so that an answer can show that it was made after that message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    /// The transmitter, by the name of its own log.
+    pub node: LogId,
+    /// Nanoseconds on its clock.
+    pub time: u64,
+}
+
+/// The latest stretch of a log in which a subscriber lost much of the first dissemination.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Loss {
+    /// Where it starts.
+    pub from: Position,
+    /// How much of it was lost.
+    pub percent: u8,
 }
 
 /// What a node holds of one log.
@@ -111,6 +158,8 @@ pub struct Holding {
     pub reach: Position,
     /// The last frame boundary that it knows of.
     pub newest: Mark,
+    /// Heavy loss, if it has had any lately.
+    pub loss: Option<Loss>,
 }
 
 /// What a node holds, and a few of the nodes that it knows.
@@ -118,12 +167,18 @@ pub struct Holding {
 pub struct Digest {
     /// The transmitter.
     pub from: Contact,
-    /// Its round, in its own numbering.
-    pub round: u32,
-    /// Whether it asks for a digest in return. If not, this is such an answer.
+    /// The address that it is sent to.
+    pub to: SocketAddr,
+    /// What an answer or a solicitation echoes.
+    pub stamp: Stamp,
+    /// Whether it asks for a digest in return.
     pub asks: bool,
-    /// The asker's time.
-    pub time: u64,
+    /// The digest or the solicitation that it answers.
+    pub answers: Option<Stamp>,
+    /// In the answer to a solicitation: the bytes of the repairs that were sent just before.
+    pub served: Option<u32>,
+    /// Logs that the transmitter has heard of, and does not know to be live.
+    pub unproved: Vec<LogId>,
     /// Contacts to swap with the receiver's. Empty where no swap is meant.
     pub sample: Vec<Contact>,
     /// The logs that it follows.
@@ -135,10 +190,18 @@ pub struct Digest {
 /// Asks for ranges that a digest showed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Solicitation {
-    /// The round in that digest.
-    pub round: u32,
+    /// What the answer echoes.
+    pub stamp: Stamp,
+    /// The stamp of that digest.
+    pub digest: Stamp,
+    /// The address that the digest was sent to, which must be the one that this comes from.
+    pub source: SocketAddr,
+    /// The microseconds that the asker waited for the digest.
+    pub round_trip: u32,
     /// Which log.
     pub log: LogId,
+    /// Whether the ranges are history, which no other node is waiting for.
+    pub replay: bool,
     /// Each with its start and length, the most wanted first.
     pub ranges: Vec<(Position, u16)>,
 }

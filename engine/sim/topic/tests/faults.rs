@@ -18,6 +18,9 @@ fn churn(seed: u64) -> Outcome {
     world.config.multicast = world.chance(0.6);
     world.config.retention_time = ms([300, 60_000][world.below(2)]);
     world.config.retention = [48 << 10, 192 << 10][world.below(2)];
+    if world.chance(0.5) {
+        world = world.sealed();
+    }
     let (size, largest) = (2 + world.below(25), [16, 2000, 30_000][world.below(3)]);
     let (mut world, mut audience, first) = world.gather(size)?;
     let publishers = [first, world.add(Some(Start::Live))?];

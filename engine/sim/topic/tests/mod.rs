@@ -1,5 +1,8 @@
 mod faults;
+mod idle;
 mod optimisations;
+mod paths;
+mod recordings;
 mod stories;
 
 use std::time::Duration;

@@ -1,6 +1,5 @@
 //! The paper's seven optimisations, as seen on the wire.
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::ops::Range;
 
@@ -11,7 +10,7 @@ use crate::protocol::link::{Link, Route};
 use crate::protocol::topic::{topic_check, topic_hash};
 use crate::wire::chunk::{Chunk, Chunks, Tag};
 use crate::wire::envelope::Envelope;
-use crate::wire::gossip::{Contact, Digest, Gossip, Solicitation};
+use crate::wire::gossip::{Contact, Digest, Gossip, Solicitation, Stamp};
 use crate::wire::ids::{Position, ViewId, ViewNumber};
 
 /// Addresses at which no node runs, from which the tests speak.
@@ -48,8 +47,10 @@ impl World {
     }
 
     fn await_round(&mut self) -> Outcome {
-        let round = self.digest()?.round;
-        while self.digest()?.round == round {}
+        let round = self.nodes[0].gossiper.round_number();
+        while self.nodes[0].gossiper.round_number() == round {
+            self.run(ms(1))?;
+        }
         Ok(())
     }
 
@@ -67,8 +68,19 @@ impl World {
     }
 
     fn digest(&mut self) -> Result<Digest, Violation> {
-        let from = Contact { address: address(PUPPETS[0]), subscribes: true, deaf: false, age: 0 };
-        let ask = Digest { from, round: 0, asks: true, time: 0, sample: vec![], holdings: vec![], partial: false };
+        let from = Contact { address: address(PUPPETS[0]), subscribes: true, deaf: false, age: 0, stretch: 1 };
+        let ask = Digest {
+            from,
+            to: address(0),
+            stamp: Stamp::default(),
+            asks: true,
+            answers: None,
+            served: None,
+            unproved: vec![],
+            sample: vec![],
+            holdings: vec![],
+            partial: false,
+        };
         let answers = gossip(&self.tell(PUPPETS[0], &Gossip::Digest(ask))?).into_iter();
         let mut digests = answers.filter_map(|(.., message)| match message {
             Gossip::Digest(digest) if !digest.asks => Some(digest),
@@ -84,8 +96,27 @@ impl World {
         digest: &Digest,
         pieces: Range<u64>,
     ) -> Result<Vec<(u64, SocketAddr)>, Violation> {
+        self.solicit_as(false, puppet, digest, pieces)
+    }
+
+    /// The same, as a `replay` of history or not.
+    fn solicit_as(
+        &mut self,
+        replay: bool,
+        puppet: usize,
+        digest: &Digest,
+        pieces: Range<u64>,
+    ) -> Result<Vec<(u64, SocketAddr)>, Violation> {
         let ranges = pieces.map(|piece| (Position(piece * 10_000), 10_000)).collect();
-        let wanted = Solicitation { round: digest.round, log: digest.holdings[0].log, ranges };
+        let wanted = Solicitation {
+            stamp: Stamp::default(),
+            digest: digest.stamp,
+            source: address(puppet),
+            round_trip: 200,
+            log: digest.holdings[0].log,
+            replay,
+            ranges,
+        };
         Ok(chunks(&self.tell(puppet, &Gossip::Solicit(wanted))?, |flight, chunk| match chunk {
             Chunk::Data { from, bytes, .. } if (from + bytes.len()).0 % 10_000 == 0 => {
                 Some((from.0 / 10_000, flight.to))
@@ -96,11 +127,11 @@ impl World {
 }
 
 #[test]
-fn a_solicitation_is_answered_only_in_the_round_that_prompted_it() -> Outcome {
+fn a_solicitation_is_answered_only_within_a_round_of_the_digest_that_prompted_it() -> Outcome {
     let mut world = World::with_holder()?;
     let digest = world.digest()?;
     assert_eq!(world.solicit(PUPPETS[0], &digest, 0..1)?.len(), 1);
-    world.await_round()?;
+    world.run(ms(100))?;
     assert_eq!(world.solicit(PUPPETS[0], &digest, 1..2)?, []);
     Ok(())
 }
@@ -147,22 +178,20 @@ fn the_newest_is_repaired_first() -> Outcome {
 }
 
 #[test]
-fn rounds_are_numbered_independently() -> Outcome {
+fn rounds_are_timed_independently() -> Outcome {
     let mut world = World::new(1, 0.2);
     for timeout in [200, 700, 2000] {
         world.config.failure_timeout = ms(timeout);
         world.add_subscribers(1)?;
     }
     let (mut world, _, publisher) = world.gather(0)?;
-    world.record = Some(Vec::new());
+    let rounds = |world: &World| [0, 1, 2].map(|node| world.nodes[node].gossiper.round_number());
+    let before = rounds(&world);
     world.stream(publisher, 100, 1000)?;
     world.run(ms(2000))?;
-    let rounds: BTreeSet<_> = (gossip(&world.record.take().unwrap()).into_iter())
-        .filter_map(
-            |(from, _, message)| if let Gossip::Digest(digest) = message { Some((digest.round, from)) } else { None },
-        )
-        .collect();
-    assert_eq!(rounds.iter().map(|(round, _)| round).collect::<BTreeSet<_>>().len(), rounds.len());
+    for (node, expected) in [73, 21, 7].into_iter().enumerate() {
+        assert!(rounds(&world)[node].wrapping_sub(before[node]).abs_diff(expected) <= 1);
+    }
     world.assert_all_delivered(&[0, 1, 2], publisher);
     Ok(())
 }
@@ -199,5 +228,15 @@ fn a_repair_that_several_ask_for_is_multicast() -> Outcome {
     assert!(second[0].1.ip().is_multicast());
     assert_eq!(second[1], (1, address(PUPPETS[1])));
     assert_eq!(world.solicit(PUPPETS[1], &digest, 0..1)?, [(0, address(PUPPETS[1]))]);
+    Ok(())
+}
+
+#[test]
+fn history_that_several_replay_is_not_multicast_to_the_rest() -> Outcome {
+    let mut world = World::with_holder()?;
+    let digest = world.digest()?;
+    for puppet in PUPPETS {
+        assert_eq!(world.solicit_as(true, puppet, &digest, 0..1)?, [(0, address(puppet))]);
+    }
     Ok(())
 }

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, compiler_fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crossbeam_utils::CachePadded;
@@ -30,6 +30,10 @@ pub struct Domain {
     /// Rises, under the lock, whenever a group becomes stirred.
     stirrings: CachePadded<AtomicU64>,
     groups: Mutex<Vec<Weak<Shared>>>,
+    /// How many topics the node has open.
+    pub topics: AtomicUsize,
+    /// The time, in nanoseconds, up to which those have spent their common budget of digests.
+    pub digests_spent: AtomicU64,
 }
 
 impl Domain {

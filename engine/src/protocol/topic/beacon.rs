@@ -7,7 +7,7 @@ use crate::protocol::context::Context;
 use crate::protocol::time::Time;
 use crate::wire::gossip::Contact;
 
-/// The least number of rounds between beacons.
+/// The least number of rounds between beacons, unless they are stretched.
 const INTERVAL: u32 = 5;
 /// A node that has heard no multicast for this many rounds says so.
 const DEAF_ROUNDS: u32 = 8 * INTERVAL;
@@ -18,6 +18,10 @@ pub struct Beacons {
     last: Option<Contact>,
     /// Rounds since any multicast was heard.
     silence: u32,
+    /// Rounds since the topic was opened.
+    age: u32,
+    /// All the intervals are this many times as long.
+    stretch: u32,
 }
 
 /// A random time in the `span` after `now`.
@@ -28,7 +32,7 @@ pub fn within(cx: &mut Context, now: Time, span: Duration) -> Time {
 impl Beacons {
     pub fn new(now: Time, cx: &mut Context) -> Self {
         let due = if cx.settings.multicast.is_some() { within(cx, now, cx.settings.tick() / 4) } else { Time::NEVER };
-        Self { due, last: None, silence: DEAF_ROUNDS }
+        Self { due, last: None, silence: u32::MAX, age: 0, stretch: 1 }
     }
 
     #[inline]
@@ -36,12 +40,15 @@ impl Beacons {
         self.silence = 0;
     }
 
-    pub fn next_round(&mut self) {
-        self.silence = self.silence.saturating_add(1);
+    /// Beacons come no more often than the longest idle rounds, which are `most_stretch` times the usual length.
+    /// A new node slows down only by degrees, in case its first beacons are lost.
+    pub fn next_round(&mut self, elapsed: u32, most_stretch: u8) {
+        (self.silence, self.age) = (self.silence.saturating_add(elapsed), self.age.saturating_add(elapsed));
+        self.stretch = (self.age.min(most_stretch.into()) / INTERVAL).max(1);
     }
 
     pub fn is_deaf(&self) -> bool {
-        self.silence >= DEAF_ROUNDS
+        self.silence >= DEAF_ROUNDS * self.stretch
     }
 
     /// Holds back for a beacon, or hurries to answer one whose sender knows nobody. The longer
@@ -56,9 +63,10 @@ impl Beacons {
     ) {
         if self.due != Time::NEVER {
             self.last = Some(from);
+            let interval = INTERVAL * self.stretch * round;
             self.due = match answer_within {
                 Some(span) => self.due.min(within(cx, now, span)),
-                None => within(cx, now + INTERVAL * round, INTERVAL * round),
+                None => within(cx, now + interval, interval),
             };
         }
     }
@@ -66,7 +74,8 @@ impl Beacons {
     /// Notes that one is sent now, and returns who sent the one before. Any other node goes next,
     /// so that this one hears multicast too.
     pub fn send(&mut self, now: Time, cx: &mut Context, round: Duration) -> Option<Contact> {
-        self.due = within(cx, now + 2 * INTERVAL * round, INTERVAL * round);
+        let interval = INTERVAL * self.stretch * round;
+        self.due = within(cx, now + 2 * interval, interval);
         self.last.take()
     }
 }

@@ -11,7 +11,7 @@ use crate::wire::ids::Position;
 const PIECE: u64 = 32 << 10;
 /// A hole is given up when this many digests show it expired, with none between that shows it held,
 const EXPIRED_DIGESTS: u32 = 4;
-/// or when this many digests, over this many rounds, lack it,
+/// or when this many digests, over this many rounds and as many round trips, lack it,
 const FRUITLESS: (u32, u32) = (30, 10);
 /// or when nobody has shown it for this many rounds.
 const LONELY_ROUNDS: u32 = 100;
@@ -29,6 +29,8 @@ struct Doubt {
     /// The oldest history that those offer at which it has expired.
     offered: Option<Mark>,
     rounds: u32,
+    /// How many whole rounds a round trip takes.
+    path_rounds: u32,
     /// It was given up, but no boundary after it was known.
     abandoned: bool,
 }
@@ -36,8 +38,8 @@ struct Doubt {
 impl Doubt {
     fn is_despair(&self) -> bool {
         self.expired >= EXPIRED_DIGESTS
-            || (self.lacking >= FRUITLESS.0 && self.rounds >= FRUITLESS.1)
-            || self.rounds >= LONELY_ROUNDS
+            || (self.lacking >= FRUITLESS.0 && self.rounds >= FRUITLESS.1 * (1 + self.path_rounds))
+            || self.rounds >= LONELY_ROUNDS.max(2 * FRUITLESS.1 * self.path_rounds)
     }
 }
 
@@ -48,8 +50,6 @@ pub struct Chase {
     retry: Retry,
     /// What was lacking when the timer started. Anything later may just be on its way.
     ripe: Position,
-    /// The end of the last range of the solicitation that is out, and whether more was lacking.
-    awaited: Option<(Position, bool)>,
     /// History is fetched oldest first, since it expires in that order and none can be delivered before.
     pub replaying: bool,
     /// Where the publisher is, if it was heard directly.
@@ -67,7 +67,6 @@ impl Default for Chase {
             doubt: None,
             retry: Retry::IDLE,
             ripe: Position(0),
-            awaited: None,
             replaying: false,
             origin: None,
             grew: false,
@@ -89,21 +88,20 @@ impl Chase {
     }
 
     /// Notes a repair that brought something new.
-    pub fn repaired(&mut self, now: Time, from: Position, to: Position, pace: Pace) {
-        let Some((end, more)) = self.awaited else { return };
+    pub fn repaired(&mut self, now: Time, pace: Pace) {
         self.retry = Retry::IDLE;
         self.retry.arm(now, pace);
-        if from < end && end <= to {
-            self.awaited = None;
-            if more {
-                (self.retry.at, self.ripe) = (now, self.known);
-            }
-        }
     }
 
-    pub fn next_round(&mut self) {
+    /// Asks again at once, since a solicitation has not brought all that it might.
+    pub fn hurry(&mut self, now: Time) {
+        (self.retry.at, self.ripe) = (now, self.known);
+    }
+
+    /// A round trip takes up to `path_rounds` whole rounds.
+    pub fn next_round(&mut self, path_rounds: u32) {
         if let Some(doubt) = &mut self.doubt {
-            doubt.rounds = doubt.rounds.saturating_add(1);
+            (doubt.rounds, doubt.path_rounds) = (doubt.rounds.saturating_add(1), path_rounds);
         }
         let (grew, heard) = (std::mem::take(&mut self.grew), std::mem::take(&mut self.heard_multicast));
         self.unheard = if heard { 0 } else { self.unheard.saturating_add(grew.into()) };
@@ -117,9 +115,10 @@ impl Chase {
         self.retry.at
     }
 
-    /// The publisher, if it is its turn to be asked.
-    pub fn last_resort(&self) -> Option<SocketAddr> {
-        let lacking = self.doubt.map_or(0, |doubt| doubt.lacking.max(doubt.rounds));
+    /// The publisher, if it is its turn to be asked. Other peers get at least `spared_rounds` to bring the bytes.
+    pub fn last_resort(&self, spared_rounds: u32) -> Option<SocketAddr> {
+        let doubt = self.doubt.filter(|doubt| doubt.rounds >= spared_rounds)?;
+        let lacking = doubt.lacking.max(doubt.rounds);
         self.origin.filter(|_| lacking >= LAST_RESORT && self.retry.attempts.is_multiple_of(4))
     }
 }
@@ -171,39 +170,47 @@ impl Feed {
         }
     }
 
-    /// The ranges to ask a peer for: at most `most` of them, and about `budget` bytes.
-    pub fn solicit(
-        &mut self,
-        now: Time,
+    /// How many bytes it lacks that could be stored.
+    pub fn lacking(&self) -> usize {
+        self.store.holes(self.goal()).map(|(from, to)| to - from).sum()
+    }
+
+    /// The ranges to ask a peer for, and whether more are lacking: at most `most` of them and `budget`
+    /// bytes, and none of those `excluded`, which are sorted by their starts.
+    pub fn wanted(
+        &self,
         theirs: &Holding,
-        (most, budget): (usize, usize),
-        pace: Pace,
-    ) -> Vec<(Position, u16)> {
-        if self.chase.awaited.is_some() && !self.chase.retry.is_due(now) {
-            return Vec::new();
+        excluded: &[(Position, Position)],
+        most: usize,
+        mut budget: usize,
+    ) -> (Vec<(Position, u16)>, bool) {
+        let (mut from, mut excluded, mut pieces) = (self.floor_at(theirs), excluded.iter().peekable(), Vec::new());
+        for (start, end) in self.store.holes(self.goal().min(theirs.reach)) {
+            from = from.max(start);
+            while from < end {
+                if let Some(&(_, excluded_end)) = excluded.next_if(|&&(excluded_start, _)| excluded_start <= from) {
+                    from = from.max(excluded_end);
+                    continue;
+                }
+                let next_excluded = excluded.peek().map_or(end, |&&(excluded_start, _)| excluded_start);
+                let to = end.min(next_excluded).min(Position((from.0 + 1).next_multiple_of(PIECE)));
+                pieces.push((from, to - from));
+                from = to;
+            }
         }
-        let floor = self.floor_at(theirs);
-        let pieces = self.store.holes(self.goal().min(theirs.reach)).flat_map(|(from, to)| {
-            let from = from.max(floor).min(to).0;
-            let pieces =
-                (from / PIECE..to.0.div_ceil(PIECE)).map(move |n| (from.max(n * PIECE), to.0.min((n + 1) * PIECE)));
-            pieces.filter(|(from, to)| from < to).map(|(from, to)| (Position(from), (to - from) as u16))
-        });
-        let mut pieces: Box<dyn Iterator<Item = _>> =
-            if self.chase.replaying { Box::new(pieces) } else { Box::new(pieces.rev()) };
-        let (mut ranges, mut bytes) = (Vec::new(), 0);
-        while ranges.len() < most
-            && bytes < budget
-            && let Some(range) = pieces.next()
-        {
-            bytes += usize::from(range.1);
-            ranges.push(range);
+        if !self.chase.replaying {
+            pieces.reverse();
         }
-        if let Some(&(from, len)) = ranges.last() {
-            self.chase.awaited = Some((from + len.into(), pieces.next().is_some()));
-            self.chase.retry.at = now + pace.first;
+        let mut ranges = Vec::new();
+        for (from, len) in pieces.into_iter().take(most) {
+            if len > budget {
+                ranges.extend((budget > 0).then_some((from, budget as u16)));
+                return (ranges, true);
+            }
+            ranges.push((from, len as u16));
+            budget -= len;
         }
-        ranges
+        (ranges, false)
     }
 
     /// Whether it is time to ask some peer what it holds.
@@ -212,18 +219,17 @@ impl Feed {
         let hopeful = self.doubt().is_some_and(|doubt| !doubt.is_despair());
         let chase = &mut self.chase;
         if !hopeful {
-            (chase.retry, chase.awaited) = (Retry::IDLE, None);
+            chase.retry = Retry::IDLE;
             chase.replaying &= self.seeking || held < chase.known;
             return false;
         }
         let due = chase.retry.is_due(now);
         if chase.retry.is_idle() || (due && held >= chase.ripe) {
-            (chase.retry, chase.ripe, chase.awaited) = (Retry::IDLE, goal, None);
+            (chase.retry, chase.ripe) = (Retry::IDLE, goal);
             chase.retry.arm(now, pace);
             return false;
         }
         if due {
-            chase.awaited = None;
             chase.retry.arm(now, pace);
         }
         due

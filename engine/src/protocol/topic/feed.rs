@@ -1,8 +1,11 @@
 //! One publisher's log at one node: turns its bytes into runs, and retains them by size and age.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::chase::Chase;
+use super::loss::LossMeter;
 use super::marks::Marks;
 use super::store::Store;
 use super::terms::Terms;
@@ -35,6 +38,11 @@ impl Birth {
         Self(self.0 + 10_000_000)
     }
 
+    /// The time at which the log was `age` microseconds old.
+    pub fn after(self, age: u64) -> Self {
+        Self(self.0.saturating_add_unsigned(age))
+    }
+
     pub fn age(self, now: Time) -> u64 {
         (Self::of(now, 0).0 - self.0).max(0) as u64
     }
@@ -58,6 +66,7 @@ pub struct Feed {
     /// History is being replayed and no message was delivered yet, so none can have been missed.
     pub seeking: bool,
     pub chase: Chase,
+    pub loss: LossMeter,
     /// What is to be pushed to peers that hear no multicast.
     pub unpushed: VecDeque<(Position, Position)>,
     /// Rounds since more was scheduled.
@@ -80,6 +89,7 @@ impl Feed {
             aged: Position(0),
             seeking: false,
             chase: Chase::default(),
+            loss: LossMeter::default(),
             unpushed: VecDeque::new(),
             quiet: 0,
         }
@@ -180,14 +190,14 @@ impl Feed {
         }
     }
 
-    pub fn next_round(&mut self, now: Time, terms: &Terms) {
+    /// The last round counts for `elapsed`.
+    pub fn next_round(&mut self, now: Time, elapsed: u32, terms: &Terms) {
         if self.aged > self.store.floor() {
             self.store.release(self.aged);
             self.store.trim();
         }
         self.expire(now, terms);
-        self.quiet = self.quiet.saturating_add(1);
-        self.chase.next_round();
+        self.quiet = self.quiet.saturating_add(elapsed);
     }
 
     /// False for the log of a node that has published nothing.
@@ -205,7 +215,7 @@ impl Feed {
         self.retained.from(from + 1).take_while(move |mark| !std::mem::replace(&mut passed, mark.position >= to))
     }
 
-    pub fn holding(&self, now: Time) -> Holding {
+    pub fn holding(&mut self, now: Time, reordering: Duration) -> Holding {
         Holding {
             log: self.id,
             name: self.member.name.to_string(),
@@ -216,12 +226,18 @@ impl Feed {
             held: self.store.held(),
             reach: self.store.reach(),
             newest: self.ahead.last().unwrap_or(self.next),
+            loss: self.loss.report(now, reordering),
         }
     }
 
     /// Announces a burst that starts at or after `start` and ends at `reach`.
-    pub fn announce(&self, now: Time, start: Mark, reach: Position) -> Announce {
-        Announce { age: self.birth.age(now).into(), reach: reach.0.into(), marks: [start.into(), self.next.into()] }
+    pub fn announce(&self, now: Time, start: Mark, reach: Position, transmitter: SocketAddr) -> Announce {
+        Announce {
+            age: self.birth.age(now).into(),
+            reach: reach.0.into(),
+            marks: [start.into(), self.next.into()],
+            transmitter: transmitter.into(),
+        }
     }
 
     /// The last boundary that is known at or before `position`, unless all are after it.

@@ -22,6 +22,7 @@ const DISPLACEABLE: u32 = 2;
 const SPENT: u32 = 30;
 
 /// News of a log, from an announcement or a digest.
+#[derive(Clone, Copy)]
 pub struct Sighting<'a> {
     pub log: LogId,
     pub name: &'a str,
@@ -75,6 +76,17 @@ impl Feeds {
     #[inline]
     pub fn other(&mut self, log: LogId) -> Option<&mut Feed> {
         self.others().iter_mut().find(|feed| feed.id == log)
+    }
+
+    /// Whether `log` is followed, or it is known where to start in it.
+    #[inline]
+    pub fn knows(&self, log: LogId) -> bool {
+        self.list.iter().any(|feed| feed.id == log) || self.bookmarks.contains_key(&log)
+    }
+
+    /// What was published from this time on is live.
+    pub fn subscribed(&self) -> Birth {
+        self.since
     }
 
     /// The feed of another publisher's log. It is opened if there is something to fetch, and room.
@@ -182,8 +194,8 @@ impl Feeds {
         }
     }
 
-    pub fn next_round(&mut self, now: Time, terms: &Terms, cx: &mut Context) {
-        self.list.iter_mut().for_each(|feed| feed.next_round(now, terms));
+    pub fn next_round(&mut self, now: Time, elapsed: u32, terms: &Terms, cx: &mut Context) {
+        self.list.iter_mut().for_each(|feed| feed.next_round(now, elapsed, terms));
         for rank in (1..self.list.len()).rev() {
             if self.list[rank].retains_nothing() && is_idle(&self.list[rank], SPENT) {
                 self.close(rank, cx);

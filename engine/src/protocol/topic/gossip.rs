@@ -1,37 +1,65 @@
-//! Anti-entropy: rounds, digests and solicitations, and finding peers to have them with.
+//! Anti-entropy: rounds and digests, and finding peers to have them with.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::feed::{Birth, Feed};
 use super::feeds::Sighting;
+use super::liveness::PROOF_TIME;
 use super::peers::choose;
-use super::terms::round;
+use super::rounds::Expense;
 use super::{Gossiper, Phase};
 use crate::protocol::time::Time;
-use crate::wire::gossip::{Contact, Digest, Gossip, Holding, Solicitation};
+use crate::wire::gossip::{Contact, Digest, Gossip, Holding, LogId, Stamp};
 
 const MOST_OUTGOING: usize = 512;
 /// More holdings than this never fit a datagram.
 const MOST_HOLDINGS: usize = 32;
-/// A range takes at most this many bytes of a solicitation, and the rest of it at most two such.
-const RANGE_LEN: usize = 13;
-/// The most bytes asked for at once, however large the socket buffer.
-const MOST_SOLICITED: usize = 512 << 10;
 /// A subscriber forwards to those among this many of its peers that hear no multicast.
 const FANOUT: usize = 4;
 /// Rounds between greetings to a seed or a lost peer. A node with a full view greets seeds far more rarely.
 const REVISIT: u32 = 10;
 const RARELY: u32 = 32;
+/// The same as `REVISIT`, in idle rounds.
+const IDLE_REVISIT: u32 = 4;
+
+/// What makes a digest an answer.
+pub struct Reply {
+    pub answers: Stamp,
+    pub served: Option<u32>,
+    /// Whether it asks for an answer in turn.
+    pub asks: bool,
+    /// The logs to list first.
+    pub first: Vec<LogId>,
+}
 
 impl Gossiper {
     fn contact(&self) -> Contact {
         let subscribes = self.terms.start.is_some();
         let unheard = self.beacons.is_deaf() || self.feeds.list[1..].iter().any(|feed| feed.chase.is_unheard());
-        Contact { address: self.cx.settings.address, subscribes, deaf: subscribes && unheard, age: 0 }
+        let stretch = self.rounds.wanted_stretch();
+        Contact { address: self.cx.settings.address, subscribes, deaf: subscribes && unheard, age: 0, stretch }
+    }
+
+    /// How far idle rounds are stretched. Answers cost a peer as much as its own rounds do, so its wish counts too.
+    pub(super) fn most_stretch(&self) -> u8 {
+        self.peers.contacts().map(|peer| peer.stretch).fold(self.rounds.wanted_stretch(), u8::max)
+    }
+
+    /// A stamp that this node has not used before.
+    pub(super) fn stamp(&mut self, now: Time) -> Stamp {
+        self.stamped = now.max(Time(self.stamped.0 + 1));
+        Stamp { node: self.feeds.list[0].id, time: self.stamped.0 }
+    }
+
+    /// How long ago this node made `stamp`, if it did and that was lately.
+    pub(super) fn age_of(&self, now: Time, stamp: Stamp) -> Option<Duration> {
+        let is_own = stamp.node == self.feeds.list[0].id && Time(stamp.time) <= self.stamped;
+        Some(now - Time(stamp.time)).filter(|&age| is_own && age <= PROOF_TIME)
     }
 
     /// A full queue drops it, as the network might.
-    fn post(&mut self, to: SocketAddr, bytes: Vec<u8>) {
+    pub(super) fn post(&mut self, to: SocketAddr, bytes: Vec<u8>) {
         if self.outgoing.len() < MOST_OUTGOING {
             self.outgoing.push_back((to, bytes));
         }
@@ -51,27 +79,48 @@ impl Gossiper {
     }
 
     pub(super) fn start_round(&mut self, now: Time) {
-        self.next_round = now + round(&self.cx.settings);
-        self.unwanted = self.unwanted.saturating_add(1);
+        if self.feeds.others().iter().any(Feed::is_chasing) {
+            self.rounds.note_trouble(now);
+        }
+        let most_stretch = self.most_stretch();
+        let elapsed = self.rounds.start(now, most_stretch, &mut self.cx);
+        self.unwanted = self.unwanted.saturating_add(elapsed);
         if let (0, Phase::Leaving(rounds)) = (self.pending(), &mut self.phase) {
             *rounds += 1;
         }
         self.repairs.next_round();
-        self.beacons.next_round();
-        self.feeds.next_round(now, &self.terms, &mut self.cx);
+        self.beacons.next_round(elapsed, most_stretch);
+        let own = &self.feeds.own().store;
+        self.pacer.next_round(elapsed * self.rounds.length, own.committed(), own.held());
+        // A peer with many topics can be as slow to get to this one as if it were far away.
+        let path_rounds = self.rounds.count_in(self.round_trip.longest()).max(u32::from(most_stretch) / 8);
+        self.feeds.others().iter_mut().for_each(|feed| feed.chase.next_round(path_rounds));
+        self.feeds.next_round(now, elapsed, &self.terms, &mut self.cx);
+        self.peers.drop_silent(now, 2 * self.round_trip.longest());
+        if self.rounds.afford(now, Expense::ROUND) {
+            self.greet_partners(now, self.rounds.is_idle(most_stretch));
+        } else {
+            self.rounds.repeat(now, &mut self.cx);
+        }
+        self.choose_pushes();
+    }
 
-        let [oldest, other] = self.peers.next_round(&mut self.cx);
-        let (number, lonely) = (self.repairs.round, self.peers.is_empty());
-        let seed_period = if self.peers.is_full() { REVISIT * RARELY } else { REVISIT };
-        let seeds = if lonely { 3 } else { usize::from(number.is_multiple_of(seed_period)) };
+    /// Sends the digests of a round.
+    fn greet_partners(&mut self, now: Time, idle: bool) {
+        let [oldest, other] = self.peers.next_round(now, idle, &mut self.cx);
+        let (number, revisit) = (self.rounds.number, if idle { IDLE_REVISIT } else { REVISIT });
+        let seeds = if self.peers.is_empty() {
+            if idle { 1 } else { 3 }
+        } else {
+            usize::from(number.is_multiple_of(if self.peers.is_full() { revisit * RARELY } else { revisit }))
+        };
         let mut partners = self.choose_seeds(seeds);
-        if number.is_multiple_of(REVISIT) {
+        if number.is_multiple_of(revisit) {
             partners.extend(self.peers.next_lost());
         }
         // The swap that is started last is the one that gives up entries.
         partners.into_iter().chain(oldest).for_each(|peer| self.swap(now, peer));
         other.into_iter().for_each(|peer| self.ask(now, peer, Vec::new()));
-        self.choose_pushes();
     }
 
     /// Up to `count` random seeds, and as many at further ports. A node that has just started tries all of those.
@@ -95,46 +144,29 @@ impl Gossiper {
         self.ask(now, peer, offer);
     }
 
-    fn ask(&mut self, now: Time, peer: SocketAddr, sample: Vec<Contact>) {
-        let digest = self.digest(now, None, sample);
-        self.post(peer, digest);
+    pub(super) fn ask(&mut self, now: Time, peer: SocketAddr, sample: Vec<Contact>) {
+        self.send_digest(now, peer, None, sample);
     }
 
-    /// Asks for a digest between rounds, if bytes are overdue.
-    pub(super) fn pull(&mut self, now: Time) {
-        let (pace, mut due) = (self.pace(), None);
-        for feed in self.feeds.others() {
-            if feed.pulls(now, pace) {
-                due = Some((feed.chase.last_resort(), feed.chase.origin));
-            }
-        }
-        let Some((last_resort, origin)) = due else { return };
-        // In an audience that fits a view, the publisher is one of few, and the likeliest to have them.
-        let few = origin.filter(|_| !self.peers.is_full() && self.cx.random().is_multiple_of(2));
-        let peer = last_resort.or(few).or_else(|| self.peers.any_subscriber(&mut self.cx)).or(origin);
-        if let Some(peer) = peer.or_else(|| Some(choose(&mut self.cx, self.peers.contacts())?.address)) {
-            self.ask(now, peer, Vec::new());
-        }
-    }
-
-    /// As many holdings as fit in a datagram, in turn, after those that either side lacks bytes of.
-    fn digest(&mut self, now: Time, asked: Option<&Digest>, sample: Vec<Contact>) -> Vec<u8> {
-        let (from, limit) = (self.contact(), self.gossip_room());
+    /// Lists as many holdings as fit in a datagram, in turn, after those that either side lacks bytes of.
+    pub(super) fn send_digest(&mut self, now: Time, to: SocketAddr, reply: Option<Reply>, sample: Vec<Contact>) {
+        let (from, stamp, limit) = (self.contact(), self.stamp(now), self.gossip_room());
         let mut feeds: Vec<_> = self.feeds.list.iter_mut().filter(|feed| feed.is_begun()).collect();
-        let (count, theirs) = (feeds.len(), asked.map_or(&[][..], |digest| &digest.holdings));
+        let (count, first) = (feeds.len(), reply.as_ref().map_or(&[][..], |reply| &reply.first));
         feeds.rotate_left(self.rotation % count.max(1));
-        let is_wanted =
-            |feed: &Feed| theirs.iter().any(|theirs| theirs.log == feed.id && theirs.held < theirs.newest.position);
-        feeds.sort_by_cached_key(|feed| (!is_wanted(feed), !feed.is_chasing()));
+        feeds.sort_by_cached_key(|feed| (!first.contains(&feed.id), !feed.is_chasing()));
         let holding = |feed: &mut Feed| {
             feed.expire(now, &self.terms);
-            feed.holding(now)
+            feed.holding(now, self.round_trip.reordering())
         };
         let mut message = Gossip::Digest(Digest {
             from,
-            round: self.repairs.round,
-            asks: asked.is_none(),
-            time: asked.map_or(now.0, |digest| digest.time),
+            to,
+            stamp,
+            asks: reply.as_ref().is_none_or(|reply| reply.asks),
+            answers: reply.as_ref().map(|reply| reply.answers),
+            served: reply.and_then(|reply| reply.served),
+            unproved: self.candidates.named(),
             sample,
             holdings: feeds.into_iter().take(MOST_HOLDINGS).map(holding).collect(),
             partial: count > MOST_HOLDINGS,
@@ -150,14 +182,14 @@ impl Gossiper {
                 }
                 _ => {
                     self.rotation = self.cx.random() as usize;
-                    return bytes;
+                    return self.post(to, bytes);
                 }
             }
         }
     }
 
     pub(super) fn send_beacon(&mut self, now: Time) {
-        let period = round(&self.cx.settings);
+        let period = self.rounds.length;
         if let Some(last) = self.beacons.send(now, &mut self.cx, period) {
             self.peers.adopt(&mut self.cx, last);
         }
@@ -172,22 +204,14 @@ impl Gossiper {
         match message {
             Gossip::Beacon(contacts) => self.on_beacon(now, &contacts),
             Gossip::Digest(digest) => self.on_digest(now, address, &digest),
-            Gossip::Solicit(wanted) => {
-                let Some(rank) = self.feeds.list.iter().position(|feed| feed.id == wanted.log) else { return };
-                // If every node multicast repairs, their number would grow with the audience.
-                let multicast = self.cx.settings.multicast.filter(|_| rank == 0);
-                if rank == 0 {
-                    self.unwanted = 0;
-                }
-                self.repairs.request(address, &wanted, &self.feeds.list[rank].store, multicast);
-            }
+            Gossip::Solicit(wanted) => self.on_solicitation(now, address, &wanted),
         }
         self.choose_pushes();
     }
 
     fn on_beacon(&mut self, now: Time, contacts: &[Contact]) {
         let Some((&from, others)) = contacts.split_first() else { return };
-        let (period, lonely) = (round(&self.cx.settings), self.peers.is_empty());
+        let (period, lonely) = (self.rounds.length, self.peers.is_empty());
         let answer_within = others.is_empty().then(|| if self.peers.is_full() { period } else { period / 32 });
         self.beacons.hear(now, &mut self.cx, from, period, answer_within);
         self.peers.hear(from);
@@ -197,37 +221,69 @@ impl Gossiper {
         }
     }
 
-    fn on_digest(&mut self, now: Time, address: SocketAddr, digest: &Digest) {
-        let peer = digest.from.address;
+    /// Only an answer shows what its sender holds now, and how far away that is. So only an answer is solicited from.
+    fn on_digest(&mut self, now: Time, source: SocketAddr, digest: &Digest) {
         self.peers.hear(digest.from);
-        if digest.asks {
-            let swaps = !digest.sample.is_empty();
-            let given = if swaps { self.peers.accept(&mut self.cx, peer, &digest.sample) } else { Vec::new() };
-            let answer = self.digest(now, Some(digest), given);
-            self.post(address, answer);
-        } else {
-            self.peers.complete(peer, &digest.sample);
-            // One peer that was asleep must not slow the asking of the others.
-            let sample = (now - Time(digest.time)).min(4 * self.round_trip).min(round(&self.cx.settings));
-            self.round_trip = ((7 * self.round_trip + sample) / 8).max(std::time::Duration::from_micros(10));
+        let round_trip = digest.answers.and_then(|stamp| self.age_of(now, stamp));
+        if let (Some(stamp), Some(round_trip)) = (digest.answers, round_trip) {
+            match digest.served {
+                Some(served) => self.requests.on_receipt(now, stamp.time, served as usize),
+                None => {
+                    self.round_trip.measure(round_trip);
+                    self.peers.complete(digest.from.address, &digest.sample);
+                }
+            }
         }
-        digest.holdings.iter().for_each(|holding| self.on_holding(now, address, digest.round, holding));
+        if digest.unproved.contains(&self.feeds.own().id) {
+            self.unwanted = 0;
+        }
+        let mut is_tempting = false;
+        for theirs in &digest.holdings {
+            is_tempting |= self.on_holding(now, digest, theirs, round_trip.is_some());
+            // A peer that has just sent nothing would do the same again.
+            if let Some(round_trip) = round_trip.filter(|_| digest.served != Some(0)) {
+                self.solicit(now, source, digest, theirs, round_trip);
+            }
+        }
         if !digest.partial && digest.from.subscribes {
             let absent = |feed: &&mut Feed| digest.holdings.iter().all(|holding| holding.log != feed.id);
             self.feeds.others().iter_mut().filter(absent).for_each(|feed| feed.weigh(None));
         }
+        if digest.asks {
+            self.answer(now, source, digest, is_tempting);
+        }
     }
 
-    fn on_holding(&mut self, now: Time, address: SocketAddr, round: u32, theirs: &Holding) {
-        let (log, edge, pace) = (theirs.log, theirs.newest, self.pace());
-        let limits = (self.gossip_room() / RANGE_LEN - 2, (self.cx.settings.buffer / 4).min(MOST_SOLICITED));
-        let seen = Sighting { log, name: &theirs.name, birth: Birth::of(now, theirs.age), edge, reach: edge.position };
-        let Some(feed) = self.feeds.follow(&seen, &self.terms, &mut self.cx) else { return };
-        feed.weigh(Some(theirs));
-        let ranges = feed.solicit(now, theirs, limits, pace);
-        if !ranges.is_empty() {
-            self.cx.shared.tally.ranges_requested.add(ranges.len());
-            self.post(address, Gossip::Solicit(Solicitation { round, log, ranges }).encode());
+    /// Answers a digest, and asks for another if that `is_tempting` and was no answer itself.
+    fn answer(&mut self, now: Time, source: SocketAddr, digest: &Digest, is_tempting: bool) {
+        let is_opening = digest.answers.is_none();
+        let swaps = is_opening && !digest.sample.is_empty();
+        let given =
+            if swaps { self.peers.accept(&mut self.cx, digest.from.address, &digest.sample) } else { Vec::new() };
+        let lacked = digest.holdings.iter().filter(|theirs| theirs.held < theirs.newest.position);
+        let first = lacked.map(|theirs| theirs.log).chain(digest.unproved.iter().copied()).collect();
+        let reply = Reply { answers: digest.stamp, served: None, asks: is_opening && is_tempting, first };
+        self.send_digest(now, source, Some(reply), given);
+    }
+
+    /// Takes in what a peer holds of one log. Returns whether it may have anything for this node.
+    fn on_holding(&mut self, now: Time, digest: &Digest, theirs: &Holding, is_fresh: bool) -> bool {
+        let (log, edge) = (theirs.log, theirs.newest);
+        if log == self.feeds.own().id {
+            let audience = self.peers.contacts().filter(|peer| peer.subscribes).count();
+            let is_cut = self.pacer.hear(digest.from.address, theirs.loss, audience, self.feeds.own().store.held());
+            self.cx.shared.tally.congestion_events.add(is_cut.into());
+            return false;
         }
+        let seen = Sighting { log, name: &theirs.name, birth: Birth::of(now, theirs.age), edge, reach: edge.position };
+        if self.needs_proof(log) {
+            if !is_fresh {
+                return true;
+            }
+            self.admit(now, &seen);
+        }
+        let Some(feed) = self.feeds.follow(&seen, &self.terms, &mut self.cx) else { return false };
+        feed.weigh(Some(theirs));
+        feed.store.held() < theirs.reach && feed.lacking() > self.requests.awaited(log)
     }
 }

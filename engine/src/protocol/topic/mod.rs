@@ -7,10 +7,16 @@ mod beacon;
 mod chase;
 mod feed;
 mod feeds;
+mod fetch;
 mod gossip;
+mod liveness;
+mod loss;
 mod marks;
+mod pacer;
 mod peers;
 mod repairs;
+mod requests;
+mod rounds;
 mod store;
 mod terms;
 mod throttle;
@@ -23,11 +29,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
-use beacon::{Beacons, within};
+use beacon::Beacons;
 use feed::{Birth, Feed};
 use feeds::{Feeds, Sighting};
+use liveness::Candidates;
+use pacer::Pacer;
 use peers::Peers;
 use repairs::Repairs;
+use requests::Requests;
+use rounds::{RoundTrip, Rounds};
 use store::Store;
 use terms::round;
 pub use terms::{Start, Terms, topic_check, topic_hash};
@@ -48,12 +58,13 @@ use crate::wire::chunk::{Chunk, Chunks};
 use crate::wire::gossip::{Announce, FRESH, Gossip, LogId, Mark};
 use crate::wire::ids::Position;
 
-/// A publisher that leaves stays until it has been asked for nothing for this many rounds, and at most this many.
+/// A publisher that leaves stays until it has been asked for nothing for this many rounds and three
+/// round trips, and at most this many rounds.
 const LINGER: (u32, u32) = (5, 50);
 
 /// A datagram's header, and how it came.
+#[derive(Clone, Copy)]
 struct Arrival {
-    address: SocketAddr,
     multicast: bool,
     log: LogId,
     /// Whether its transmitter is that log's publisher.
@@ -74,20 +85,26 @@ pub struct Gossiper {
     terms: Terms,
     check: u32,
     phase: Phase,
+    /// Whether the node has a key. Without one, anyone can forge what a proof of liveness would show.
+    sealed: bool,
     feeds: Feeds,
+    candidates: Candidates,
     peers: Peers,
     seeds: SeedScan,
     beacons: Beacons,
     repairs: Repairs,
+    requests: Requests,
     throttle: Throttle,
+    pacer: Pacer,
     /// Gossip that is yet to be sent.
     outgoing: VecDeque<(SocketAddr, Vec<u8>)>,
     /// The peers to which this node pushes its own log, and those of others.
     pushes: [Vec<SocketAddr>; 2],
-    next_round: Time,
+    rounds: Rounds,
     heartbeat: Retry,
-    /// The smoothed time that a digest takes to be answered.
-    round_trip: Duration,
+    round_trip: RoundTrip,
+    /// The time in the latest stamp.
+    stamped: Time,
     /// Rounds since this node's own log was last published or solicited.
     unwanted: u32,
     /// Where the list of holdings in the next digest starts.
@@ -109,6 +126,7 @@ impl Gossiper {
         keys: Option<Keyring>,
         seed: [u8; 32],
     ) -> io::Result<(Self, Outbox, Inbox)> {
+        let sealed = keys.is_some();
         let mut cx = Context::new(settings, Shared::new(domain, false), keys, seed);
         cx.link.set_hash(topic_hash(&cx.settings.group));
         let capacity = terms.capacity(&cx.settings);
@@ -117,21 +135,25 @@ impl Gossiper {
         let (outbox, inbox) = (outbox.up_to(cx.settings.ring_size / 2), Inbox::new(cx.shared.clone(), &cx.settings));
         let store = Store::local(engine, capacity);
         let own = Feed::new(log_of(cx.id.0), &cx.settings.name, Birth::of(now, 0), store, Mark::default());
-        let (first_round, round) = (cx.random() as u32, round(&cx.settings));
         let gossiper = Self {
             check: topic_check(&cx.settings.group),
             phase: Phase::Running,
             feeds: Feeds::new(now, own, application, &terms, &mut cx),
+            sealed,
+            candidates: Candidates::default(),
             peers: Peers::new(cx.settings.address),
             seeds: SeedScan::default(),
             beacons: Beacons::new(now, &mut cx),
-            repairs: Repairs::new(first_round, terms.repair_cap(&cx.settings)),
+            repairs: Repairs::new(terms.repair_cap(&cx.settings)),
+            requests: Requests::new(cx.settings.buffer),
             throttle: Throttle::new(terms.rate),
+            pacer: Pacer::new(terms.rate, capacity),
             outgoing: VecDeque::new(),
             pushes: Default::default(),
-            next_round: within(&mut cx, now, round),
+            rounds: Rounds::new(now, round(&cx.settings), domain, &mut cx),
             heartbeat: Retry::IDLE,
-            round_trip: Duration::from_micros(250),
+            round_trip: RoundTrip::default(),
+            stamped: Time(0),
             unwanted: u32::MAX,
             rotation: 0,
             held_up: false,
@@ -147,15 +169,24 @@ impl Gossiper {
         self.peers.contacts().map(|contact| contact.address).collect()
     }
 
+    #[cfg(test)]
+    pub fn round_number(&self) -> u32 {
+        self.rounds.number
+    }
+
     /// The pace at which a node that lacks bytes asks for digests.
     fn pace(&self) -> Pace {
-        Pace { first: 2 * self.round_trip + Duration::from_micros(500), longest: self.cx.settings.tick() }
+        let first = (2 * self.round_trip.usual() + Duration::from_micros(500)).min(self.rounds.length);
+        Pace { first, longest: self.cx.settings.tick() }
     }
 
     fn on_announce(&mut self, now: Time, arrival: &Arrival, announce: &Announce, name: &[u8]) {
         let Some(([edge, end], name)) = announce.check(name) else {
             return self.cx.shared.tally.malformed.add(1);
         };
+        if self.needs_proof(arrival.log) {
+            return self.candidates.withhold_announce(now, arrival, announce, name);
+        }
         let (birth, reach) = (Birth::of(now, announce.age.get()), Position(announce.reach.get()));
         // The heartbeat of a log that ends within a frame shows nothing that could be delivered.
         let seen =
@@ -166,7 +197,7 @@ impl Gossiper {
             feed.chase.extend(reach);
             feed.chase.heard_multicast |= arrival.multicast;
             if arrival.direct {
-                feed.chase.origin = Some(arrival.address);
+                feed.chase.origin = Some(announce.transmitter.get());
             }
         }
     }
@@ -174,14 +205,23 @@ impl Gossiper {
     #[inline]
     fn on_data(&mut self, now: Time, arrival: &Arrival, from: Position, bytes: &[u8]) {
         let pace = (!arrival.fresh).then(|| self.pace());
-        let Some(feed) = self.feeds.other(arrival.log) else { return };
+        let Some(feed) = self.feeds.other(arrival.log) else {
+            return self.candidates.withhold_data(arrival, from, bytes);
+        };
         let to = from + bytes.len();
+        if arrival.fresh {
+            feed.loss.arrive(now, from, bytes.len(), self.round_trip.reordering());
+        } else {
+            self.requests.on_repair(now, arrival.log, from, bytes.len());
+        }
         if feed.store.insert(from, bytes) {
             feed.chase.extend(feed.store.reach());
-            match pace {
-                Some(pace) => feed.chase.repaired(now, from, to, pace),
-                None if self.pushes[1].is_empty() => {}
-                None => feed.push_later(from, to.min(feed.store.reach())),
+            self.rounds.note_news(now);
+            if let Some(pace) = pace {
+                return feed.chase.repaired(now, pace);
+            }
+            if !self.pushes[1].is_empty() {
+                feed.push_later(from, to.min(feed.store.reach()));
             }
         }
     }
@@ -202,7 +242,11 @@ impl Gossiper {
 
     /// Whether a node that is leaving has nothing left to do.
     fn may_go(&self) -> bool {
-        matches!(self.phase, Phase::Leaving(rounds) if self.pending() == 0 && (self.unwanted > LINGER.0 || rounds > LINGER.1))
+        let Phase::Leaving(rounds) = self.phase else { return false };
+        // A node that knows no peer waits one round trip of the longest path, to hear of any.
+        let round_trips = if self.peers.is_empty() { 1 } else { 3 };
+        let linger = LINGER.0 + self.rounds.count_in(round_trips * self.round_trip.longest());
+        self.pending() == 0 && (self.unwanted > linger || rounds > LINGER.1)
     }
 }
 
@@ -224,7 +268,7 @@ impl Role for Gossiper {
     fn set_seeds(&mut self, seeds: Seeds) {
         self.seeds = SeedScan::new(seeds);
         if self.peers.is_empty() {
-            self.next_round = Time(0);
+            self.rounds.next = Time(0);
         }
     }
 
@@ -239,8 +283,7 @@ impl Role for Gossiper {
             self.beacons.hear_multicast();
         }
         let (log, fresh) = (LogId(view.lineage.0), view.number.0 & FRESH != 0);
-        let (arrival, mut data) =
-            (Arrival { address, multicast, log, direct: log == log_of(source.sender.0), fresh }, false);
+        let (arrival, mut data) = (Arrival { multicast, log, direct: log == log_of(source.sender.0), fresh }, false);
         for chunk in Chunks(body) {
             match chunk {
                 Ok(Chunk::Data { from, bytes, .. }) => {
@@ -283,11 +326,17 @@ impl Role for Gossiper {
             let departure = self.cx.depart(None);
             return self.cx.notices.push(Notice::Left(Box::new(departure)));
         }
-        if now >= self.next_round {
+        if matches!(self.phase, Phase::Leaving(_)) {
+            self.rounds.note_trouble(now);
+        }
+        if now >= self.rounds.next {
             self.start_round(now);
         }
         if now >= self.beacons.due {
             self.send_beacon(now);
+        }
+        if !self.candidates.is_empty() {
+            self.seek_proof(now);
         }
         self.pull(now);
         self.offer_room();
@@ -297,8 +346,9 @@ impl Role for Gossiper {
         if !matches!(self.phase, Phase::Done) {
             self.publish(now, out);
             self.offer_room();
-            self.send_gossip(out);
+            // The answer to a solicitation says that its repairs have been sent, so it must follow them.
             self.send_repairs(out);
+            self.send_gossip(out);
         }
     }
 
@@ -311,7 +361,9 @@ impl Role for Gossiper {
             _ => {
                 let ready = Some(self.pending()).filter(|&bytes| bytes > 0).map(|bytes| self.throttle.ready_at(bytes));
                 let pulls = self.feeds.list.iter().map(|feed| feed.chase.deadline());
-                pulls.chain(ready).chain([self.beacons.due, self.heartbeat.at]).fold(self.next_round, Time::min)
+                let timers =
+                    [self.beacons.due, self.heartbeat.at, self.requests.deadline(), self.candidates.deadline()];
+                pulls.chain(ready).chain(timers).fold(self.rounds.next, Time::min)
             }
         }
     }

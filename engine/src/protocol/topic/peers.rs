@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use crate::protocol::context::Context;
+use crate::protocol::time::Time;
 use crate::wire::gossip::Contact;
 
 pub const VIEW_SIZE: usize = 12;
@@ -16,6 +18,14 @@ const MOST_LOST: usize = 8;
 struct Peer {
     contact: Contact,
     misses: u8,
+    /// When the first of the unanswered digests was sent.
+    asked: Time,
+}
+
+impl From<Contact> for Peer {
+    fn from(contact: Contact) -> Self {
+        Self { contact, misses: 0, asked: Time::NEVER }
+    }
 }
 
 pub struct Peers {
@@ -58,7 +68,7 @@ impl Peers {
     /// Notes that a node is alive, and takes it in if there is room.
     pub fn hear(&mut self, contact: Contact) {
         match self.find(contact.address) {
-            Some(index) => self.view[index] = Peer { contact, misses: 0 },
+            Some(index) => self.view[index] = contact.into(),
             None => self.merge(&[contact], &[]),
         }
     }
@@ -67,7 +77,7 @@ impl Peers {
     pub fn merge(&mut self, contacts: &[Contact], given: &[SocketAddr]) {
         let mut given = given.iter();
         for &contact in contacts.iter().take(SWAP) {
-            let (address, peer) = (contact.address, Peer { contact, misses: 0 });
+            let (address, peer) = (contact.address, Peer::from(contact));
             let is_usable = address.is_ipv4() == self.me.is_ipv4()
                 && address.ip().is_loopback() == self.me.ip().is_loopback()
                 && !address.ip().is_multicast()
@@ -110,19 +120,23 @@ impl Peers {
         peer.map(|peer| peer.contact.address)
     }
 
-    /// Drops the silent, and returns whom to gossip to: the peer longest unheard of, to swap with, and a random one.
-    pub fn next_round(&mut self, cx: &mut Context) -> [Option<SocketAddr>; 2] {
-        for peer in self.view.extract_if(.., |peer| peer.misses >= MISSES) {
+    /// Drops the peers that have left several digests unanswered, the first of them for `patience`.
+    pub fn drop_silent(&mut self, now: Time, patience: Duration) {
+        for peer in self.view.extract_if(.., |peer| peer.misses >= MISSES && now - peer.asked >= patience) {
             self.lost.retain(|&address| address != peer.contact.address);
             self.lost.truncate(MOST_LOST - 1);
             self.lost.push_front(peer.contact.address);
         }
+    }
+
+    /// Returns whom to gossip to: the peer longest unheard of, to swap with, and unless the round is `idle` a random one.
+    pub fn next_round(&mut self, now: Time, idle: bool, cx: &mut Context) -> [Option<SocketAddr>; 2] {
         self.view.iter_mut().for_each(|peer| peer.contact.age = peer.contact.age.saturating_add(1));
         let oldest = (0..self.view.len()).max_by_key(|&index| self.view[index].contact.age);
         let other = choose(cx, (0..self.view.len()).filter(|&index| Some(index) != oldest));
-        [oldest, other].map(|index| {
+        [oldest, other.filter(|_| !idle)].map(|index| {
             let peer = &mut self.view[index?];
-            peer.misses += 1;
+            (peer.misses, peer.asked) = (peer.misses.saturating_add(1), peer.asked.min(now));
             Some(peer.contact.address)
         })
     }

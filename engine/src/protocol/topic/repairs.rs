@@ -22,16 +22,15 @@ pub struct Repairs {
     pub queue: VecDeque<Repair>,
     /// The ranges served in this round and the last, oldest first, each with its round.
     served: VecDeque<(Repair, u32)>,
-    /// This node's round. Nodes number theirs independently.
-    pub round: u32,
+    round: u32,
     cap: usize,
     /// What is left of that in this round.
     room: usize,
 }
 
 impl Repairs {
-    pub fn new(round: u32, cap: usize) -> Self {
-        Self { queue: VecDeque::new(), served: VecDeque::new(), round, cap, room: cap }
+    pub fn new(cap: usize) -> Self {
+        Self { queue: VecDeque::new(), served: VecDeque::new(), round: 0, cap, room: cap }
     }
 
     pub fn next_round(&mut self) {
@@ -48,11 +47,15 @@ impl Repairs {
     }
 
     /// Queues what `store` holds of the ranges that `asker` wants. Those that several want go to `multicast`, if given.
-    pub fn request(&mut self, asker: SocketAddr, wanted: &Solicitation, store: &Store, multicast: Option<SocketAddr>) {
-        // A late solicitation means that one of the two is overloaded, or the network between.
-        if wanted.round != self.round {
-            return;
-        }
+    /// Returns how many bytes were queued.
+    pub fn request(
+        &mut self,
+        asker: SocketAddr,
+        wanted: &Solicitation,
+        store: &Store,
+        multicast: Option<SocketAddr>,
+    ) -> usize {
+        let room_at_first = self.room;
         let range =
             |&(from, len): &(Position, u16)| Repair { address: asker, log: wanted.log, from, to: from + len.into() };
         let mut ranges: Vec<_> = wanted.ranges.iter().take(MOST_REMEMBERED).map(range).collect();
@@ -80,5 +83,6 @@ impl Repairs {
                 self.served.push_back((range, self.round));
             }
         }
+        room_at_first - self.room
     }
 }

@@ -20,9 +20,17 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn new(rate: usize) -> Self {
-        let mut throttle = Self { rate: rate as u128, depth: 0, empty_at: None };
-        throttle.depth = throttle.bytes_in(DEPTH).max(LEAST_DEPTH);
+        let mut throttle = Self { rate: 0, depth: 0, empty_at: None };
+        throttle.set_rate(rate);
         throttle
+    }
+
+    #[inline]
+    pub fn set_rate(&mut self, rate: usize) {
+        if self.rate != rate as u128 {
+            self.rate = rate as u128;
+            self.depth = self.bytes_in(DEPTH).max(LEAST_DEPTH);
+        }
     }
 
     fn bytes_in(&self, span: Duration) -> usize {

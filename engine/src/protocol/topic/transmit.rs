@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Gossiper;
 use super::feed::{Birth, Feed};
-use super::terms::round;
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::time::{Pace, Retry, Time};
 use crate::wire::burst::Burst;
@@ -34,8 +33,9 @@ fn write_fresh(
     start: Mark,
     from: Position,
     to: Position,
+    transmitter: SocketAddr,
 ) -> Position {
-    burst.put(Tag::Announce, &feed.announce(now, start, to), feed.member.name.as_bytes());
+    burst.put(Tag::Announce, &feed.announce(now, start, to, transmitter), feed.member.name.as_bytes());
     let bytes = feed.store.read(from, to);
     if bytes.is_empty() { to } else { burst.put_data(Rank(0), from, bytes) }
 }
@@ -57,6 +57,7 @@ impl Gossiper {
     /// Publishes what the application has sent, as far as the rate allows.
     pub(super) fn publish(&mut self, now: Time, out: &mut dyn Outlet) {
         let mut least = 0;
+        self.throttle.set_rate(self.pacer.rate_for(self.pending()));
         while self.push(now, out)
             && let allowed = self.throttle.allowance(now, self.pending())
             && allowed > least
@@ -79,39 +80,49 @@ impl Gossiper {
         let (start, from) = (own.next, own.store.held());
         let to = from + allowed.min(room);
         if from == Position(0) {
-            own.birth = Birth::of(now, 0);
+            // The first digests start the proof that the new log is live.
+            (own.birth, self.rounds.next) = (Birth::of(now, 0), now);
         }
         own.store.take(to);
         own.schedule(now, rank, &self.terms, cx);
         if let Some(all) = &all {
             cx.link.burst(out, &cx.shared.tally, (about, Route::one(all), segment), |burst| {
-                write_fresh(now, burst, own, start, from, to);
+                write_fresh(now, burst, own, start, from, to, cx.settings.address);
             });
         }
         if !self.pushes[0].is_empty() {
             own.push_later(from, to);
         }
-        cx.life.taken.store(to.0, Relaxed);
+        cx.life.taken.store((to + self.pacer.slack()).0, Relaxed);
         cx.note_stable(own.next.count);
         cx.shared.tally.log_bytes.add(to - from);
         self.throttle.spend(now, to - from);
+        self.rounds.note_news(now);
         (self.unwanted, self.heartbeat) = (0, Retry::IDLE);
         self.heartbeat.arm(now, self.heartbeat_pace());
         true
     }
 
     fn heartbeat_pace(&self) -> Pace {
-        Pace { first: self.cx.settings.tick(), longest: SLOW_HEARTBEAT * round(&self.cx.settings) }
+        Pace { first: self.cx.settings.tick(), longest: SLOW_HEARTBEAT * self.rounds.length }
     }
 
     /// Reveals a lost tail, and tells late subscribers where the log stands.
     fn send_heartbeat(&mut self, now: Time, out: &mut dyn Outlet) {
         self.heartbeat.arm(now, self.heartbeat_pace());
+        if self.heartbeat.at - now >= self.heartbeat_pace().longest && self.most_stretch() > 1 {
+            // Among many topics, an idle one leaves this to its digests.
+            self.heartbeat = Retry::IDLE;
+        }
         let (own, pushes) = (&self.feeds.list[0], &self.pushes[0][..]);
         for to in [self.cx.settings.multicast.as_slice(), pushes] {
             let address = (self.about(own.id, 0), everywhere(to), self.safe_datagram());
             self.cx.link.burst(out, &self.cx.shared.tally, address, |burst| {
-                burst.put(Tag::Announce, &own.announce(now, own.next, own.store.held()), own.member.name.as_bytes());
+                burst.put(
+                    Tag::Announce,
+                    &own.announce(now, own.next, own.store.held(), self.cx.settings.address),
+                    own.member.name.as_bytes(),
+                );
             });
         }
     }
@@ -124,7 +135,9 @@ impl Gossiper {
                 let address = (self.about(self.feeds.list[rank].id, FRESH), peers, self.safe_datagram());
                 let (feed, mut end) = (&mut self.feeds.list[rank], to);
                 let start = feed.mark_before(from);
-                let fill = |burst: &mut Burst<'_>| end = write_fresh(now, burst, feed, start, from, to);
+                let fill = |burst: &mut Burst<'_>| {
+                    end = write_fresh(now, burst, feed, start, from, to, self.cx.settings.address)
+                };
                 if !self.cx.link.burst(out, &self.cx.shared.tally, address, fill) {
                     return false;
                 }

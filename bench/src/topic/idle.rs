@@ -1,0 +1,138 @@
+//! What many idle topics cost a process, and how soon they deliver when they wake.
+
+use std::path::Path;
+use std::time::Duration;
+use std::{io, thread};
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, value_parser};
+use serde::{Deserialize, Serialize};
+use vcast::{Builder, Config, Event, Events, Start, Topic, TransportKind};
+
+use super::Table;
+use super::audience::Crew;
+use crate::drill::parse_seconds;
+use crate::options::NetworkName;
+use crate::plot::{Axis, Plot, Scale};
+use crate::{clock, control};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Args)]
+pub struct Options {
+    /// How many topics each process subscribes to
+    #[arg(long, value_name = "N,...", value_delimiter = ',', default_value = "300,1000", value_parser = value_parser!(u16).range(1..=5000))]
+    topics: Vec<u16>,
+    /// How many processes
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(2..=127))]
+    processes: u8,
+    /// How long to wait after the last message
+    #[arg(long, value_name = "SECONDS", default_value = "20", value_parser = parse_seconds)]
+    settle: Duration,
+    /// How long to measure then
+    #[arg(long, default_value = "15", value_parser = parse_seconds)]
+    seconds: Duration,
+}
+
+/// The first line of a process's input, answered with `null`. The second is `null`, and is answered with a [`Report`].
+#[derive(Serialize, Deserialize)]
+struct Part {
+    index: usize,
+    processes: usize,
+    topics: usize,
+    settle: Duration,
+    length: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Report {
+    sent_per_s: f64,
+    received_per_s: f64,
+    core_percent: f64,
+}
+
+pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
+    let row = |&topics: &u16| {
+        let (processes, settle, length) = (options.processes.into(), options.settle, options.seconds);
+        let network = NetworkName::Offload.build(processes, TransportKind::Auto)?;
+        let part = |index| Part { index, processes, topics: topics.into(), settle, length };
+        let mut crew = Crew::start(&network, "idle-topic-member", (0..processes).map(part))?;
+        crew.tell(&())?;
+        let reports: Vec<Report> = crew.answers("idling", settle + length + PATIENCE)?;
+        let start = clock::now();
+        crew.tell(&())?;
+        crew.answers::<()>("delivering", PATIENCE)?;
+        let waking = clock::now() - start;
+        let most = |field: fn(&Report) -> f64| reports.iter().map(field).fold(0.0, f64::max);
+        Ok([
+            topics.into(),
+            most(|report| report.sent_per_s),
+            most(|report| report.received_per_s),
+            most(|report| report.core_percent),
+            1000.0 * waking.as_secs_f64(),
+        ])
+    };
+    let columns = [("topics", 0), ("sent_per_s", 0), ("received_per_s", 0), ("core_percent", 2), ("waking_ms", 0)];
+    let table = Table::new(columns, options.topics.iter().map(row).collect::<Result<_>>()?);
+    if let Some(path) = plot {
+        let x = Axis { label: "topics", scale: Scale::Linear };
+        let y = Axis { label: "datagrams a second", scale: Scale::Linear };
+        let series = [table.series("sent_per_s", "sent"), table.series("received_per_s", "received")];
+        Plot { title: "The busiest process, while its topics are idle", x, y }.lines(&series, path)?;
+    }
+    Ok(table)
+}
+
+/// One process of the experiment.
+pub fn serve() -> Result<()> {
+    let input = control::lines(io::stdin());
+    let part: Part = serde_json::from_str(&input.recv()?)?;
+    let (directory, mut config) = (tempfile::tempdir()?, Config::default());
+    let key_file = directory.path().join("key");
+    // The key is no secret: the test hosts lead nowhere, and it is there only for the cost of sealing.
+    std::fs::write(&key_file, "5a".repeat(32))?;
+    (config.interface, config.key_file) = (Some(vcast_testnet::INTERFACE.to_owned()), Some(key_file));
+    let (node, mut events) = Builder::from(config).spawn()?;
+    let subscribe = |number| node.subscribe(&format!("idle-{number}"), Start::Live);
+    let mut topics = (0..part.topics).map(subscribe).collect::<Result<Vec<_>, _>>()?;
+    control::write(io::stdout(), &())?;
+
+    input.recv()?;
+    exchange(&part, &mut topics, &mut events)?;
+    thread::sleep(part.settle);
+    let totals = |topics: &[Topic]| {
+        let counters = topics.iter().map(Topic::counters);
+        let (sent, received) =
+            counters.fold((0, 0), |sum, each| (sum.0 + each.datagrams_sent, sum.1 + each.datagrams_received));
+        [sent as f64, received as f64, 100.0 * clock::cpu_used().as_secs_f64()]
+    };
+    let before = totals(&topics);
+    thread::sleep(part.length);
+    let after = totals(&topics);
+    let [sent_per_s, received_per_s, core_percent] =
+        std::array::from_fn(|index| (after[index] - before[index]) / part.length.as_secs_f64());
+    control::write(io::stdout(), &Report { sent_per_s, received_per_s, core_percent })?;
+
+    input.recv()?;
+    exchange(&part, &mut topics, &mut events)?;
+    control::write(io::stdout(), &())?;
+    // The others may still need repairs from this process.
+    input.recv().ok();
+    Ok(())
+}
+
+/// Publishes a message to this process's share of the topics, and waits for one from every topic.
+fn exchange(part: &Part, topics: &mut [Topic], events: &mut Events) -> Result<()> {
+    for topic in topics.iter_mut().skip(part.index).step_by(part.processes) {
+        topic.send(b"awake")?;
+    }
+    let mut delivered = 0;
+    while delivered < topics.len() {
+        match events.recv_timeout(PATIENCE)?.context("a topic did not deliver")? {
+            Event::Message(_) => delivered += 1,
+            Event::Gap(gap) => bail!("{gap}"),
+            _ => {}
+        }
+    }
+    Ok(())
+}
