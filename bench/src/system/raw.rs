@@ -84,11 +84,12 @@ impl Raw {
 
     /// Acknowledges in datagrams of their own what no burst has been there to carry.
     fn acknowledge(&mut self) {
-        while let Some(owed) = self.window.owed(self.window.half()) {
-            if let Some(buffer) = self.transport.buffer() {
-                Header::new(self.own, None, Some(owed)).write(buffer);
-                self.transport.send(HEADER_BYTES, HEADER_BYTES, &self.to, false);
-            }
+        while !self.transport.is_full()
+            && let Some(owed) = self.window.owed(self.window.half())
+        {
+            let Some(buffer) = self.transport.buffer() else { return };
+            Header::new(self.own, None, Some(owed)).write(buffer);
+            self.transport.send(HEADER_BYTES, HEADER_BYTES, &self.to, false);
         }
     }
 

@@ -182,3 +182,17 @@ fn an_address_passes_to_another_deployment() -> Outcome {
     world.spared(&[0, 1, 2, 3, 4, 5])?;
     world.around.journal.judge(false)
 }
+
+#[test]
+fn greetings_to_a_peer_that_is_switched_off_back_off_and_still_find_it() -> Outcome {
+    let mut world = World::of(2, 2, |setup| (setup.settings.multicast, setup.seeds) = (None, Vec::new()));
+    world.setups[0].seeds = vec![address(1, 1)];
+    world.start(0);
+    world.run(2 * TIMEOUT)?;
+    let greetings = world.intercept(|from, _, _| from == 0);
+    world.run(80 * TICK)?;
+    assert_eq!(greetings.borrow().len(), 10);
+    world.network().heal();
+    world.admit([1])?;
+    world.conclude()
+}

@@ -141,6 +141,7 @@ mod tests {
             multicast: true,
             peers: 0,
             socket_buffer: 0,
+            send_buffer: 0,
             socket_buffer_asked: 0,
             max_datagram: 0,
             counters: Totals::new(),

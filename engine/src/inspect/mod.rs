@@ -38,6 +38,7 @@ pub struct NodeState {
     pub multicast: bool,
     pub peers: usize,
     pub socket_buffer: usize,
+    pub send_buffer: usize,
     pub socket_buffer_asked: usize,
     pub max_datagram: usize,
     pub counters: Totals,

@@ -12,6 +12,7 @@ use vcast_ringbuf::Reader;
 use super::app::{Life, OwnLog, Shared};
 use super::calls::Desk;
 use super::link::{Link, Source};
+use super::membership::backoff::Backoff;
 use super::notice::{Notice, Notices};
 use super::report::{Departure, Reason, Ticket, Warning};
 use super::rings::{RingReserve, ring};
@@ -54,6 +55,7 @@ pub struct Context {
     /// How many members the group had when this process was last in it, or 0.
     pub former_size: u8,
     pub link: Link,
+    pub greetings: Backoff,
     pub notices: Notices,
     pub wakes: Wakes,
     pub rings: RingReserve,
@@ -85,6 +87,7 @@ impl Context {
             former_size: 0,
             failed_transfers: 0,
             link,
+            greetings: Backoff::default(),
             notices: Notices::default(),
             wakes: Wakes::default(),
             desk: None,

@@ -23,6 +23,10 @@ const MOST_QUEUED: usize = 4 * MAX_MEMBERS;
 pub trait Outlet {
     /// A buffer for the next burst, if one is free.
     fn buffer(&mut self) -> Option<&mut [u8]>;
+    /// Whether earlier bursts wait for room, so that no buffer is free.
+    fn is_full(&self) -> bool {
+        false
+    }
     /// Sends the start of that buffer as datagrams of `segment` bytes.
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>);
 

@@ -16,11 +16,25 @@ struct Held {
     bytes: Vec<u8>,
 }
 
+/// What a merger keeps from one cycle to the next.
+#[derive(Default)]
+pub struct Store {
+    /// The burst being written.
+    staged: Vec<u8>,
+    /// Between cycles, this is what a full outlet could not take.
+    held: Vec<Held>,
+}
+
+impl Store {
+    pub fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+}
+
 pub struct Merger<'a> {
     pub out: &'a mut dyn Outlet,
-    /// The burst being written.
     staged: &'a mut Vec<u8>,
-    held: Vec<Held>,
+    held: &'a mut Vec<Held>,
 }
 
 fn pass_on(out: &mut dyn Outlet, bytes: &[u8], segment: usize, route: Route<'_>) {
@@ -31,16 +45,23 @@ fn pass_on(out: &mut dyn Outlet, bytes: &[u8], segment: usize, route: Route<'_>)
 }
 
 impl<'a> Merger<'a> {
-    pub fn new(out: &'a mut dyn Outlet, staged: &'a mut Vec<u8>) -> Self {
-        Self { out, staged, held: Vec::new() }
+    /// First sends what is left from the cycle before.
+    pub fn new(out: &'a mut dyn Outlet, store: &'a mut Store) -> Self {
+        let mut merger = Self { out, staged: &mut store.staged, held: &mut store.held };
+        merger.flush();
+        merger
     }
 
-    pub fn finish(self) {
-        for Held { to, local, segment, bytes } in self.held {
-            for burst in bytes.chunks(MAX_SEGMENTS * segment) {
-                pass_on(self.out, burst, segment, Route { to: &[to], local });
+    /// Sends what is held, as far as the outlet takes it.
+    pub fn flush(&mut self) {
+        self.held.retain_mut(|Held { to, local, segment, bytes }| {
+            while !bytes.is_empty() && self.out.buffer().is_some() {
+                let len = bytes.len().min(MAX_SEGMENTS * *segment);
+                pass_on(self.out, &bytes[..len], *segment, Route { to: &[*to], local: *local });
+                bytes.drain(..len);
             }
-        }
+            !bytes.is_empty()
+        });
     }
 }
 

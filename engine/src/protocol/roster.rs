@@ -8,7 +8,7 @@ use super::app::{Cause, Domain, Fences, Inbox, Item, Shared};
 use super::audit::{Mark, Rule, obey, reach};
 use super::context::Wakes;
 use super::link::Outlet;
-use super::merger::Merger;
+use super::merger::{self, Merger};
 use super::role::Role;
 use super::snapshot::{self, GroupState, totals};
 use super::time::Time;
@@ -70,9 +70,9 @@ pub struct Roster {
     popped: bool,
     abandoned: bool,
     wakes: Wakes,
-    staged: Vec<u8>,
     /// The multicast addresses of seats that have gone.
     vacated: Vec<SocketAddr>,
+    merged: merger::Store,
 }
 
 impl Roster {
@@ -227,10 +227,15 @@ impl Roster {
     /// Sends what the active seats have, and lets those rest that need nothing more. Returns whether any carried a log's bytes.
     pub fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
         let (mut carried_data, mut any_gone) = (false, false);
-        let (crowded, mut merger) = (self.active.len() >= CROWD, Merger::new(out, &mut self.staged));
+        let (crowded, mut merger) = (self.active.len() >= CROWD, Merger::new(out, &mut self.merged));
+        let mut filled_by = None;
         self.active.retain(|&index| {
             let seat = &mut self.seats[index];
+            let had_room = !merger.out.is_full();
             seat.role.transmit(now, if crowded && seat.cools_at.is_none() { &mut merger } else { merger.out });
+            if had_room && merger.out.is_full() {
+                filled_by = Some(index);
+            }
             let (shared, wakes) = (seat.role.shared(), &mut self.wakes);
             let log_bytes = shared.tally.log_bytes.get();
             carried_data |= std::mem::replace(&mut seat.log_bytes, log_bytes) != log_bytes;
@@ -249,7 +254,11 @@ impl Roster {
             }
             seat.rests_until.inspect(|&due| self.earliest = self.earliest.min(due)).is_none()
         });
-        merger.finish();
+        merger.flush();
+        // The seat that filled the outlet goes last next time, so that it cannot mute the others.
+        if let Some(at) = filled_by.and_then(|index| self.active.iter().position(|&active| active == index)) {
+            self.active[at..].rotate_left(1);
+        }
         if any_gone {
             self.seats.retain(|seat| !seat.role.is_done() || seat.has_items());
             self.list_active();
@@ -289,6 +298,7 @@ impl Roster {
 
     pub fn deadline(&self, now: Time) -> Time {
         let active = self.active.iter().map(|&index| self.seats[index].role.deadline(now));
-        active.fold(if self.fenced && self.popped { now } else { self.earliest }, Time::min)
+        active
+            .fold(if (self.fenced && self.popped) || !self.merged.is_empty() { now } else { self.earliest }, Time::min)
     }
 }

@@ -22,7 +22,7 @@ use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, Terms, topic_hash};
 use crate::protocol::{Guest, Participant, Role, Wakes};
-use crate::transport::{Arrival, Transport};
+use crate::transport::{Arrival, SEND_RETRY, Transport};
 use crate::wire::envelope::peek_group;
 use crate::{Config, Error, Founders, Join, Keyring, Start};
 
@@ -247,7 +247,8 @@ impl Engine {
     /// How long the engine can be left alone, unless a datagram or the application comes first.
     pub fn rest(&self) -> Duration {
         let (deadline, now) = (self.roster.deadline(self.now), self.clock());
-        let rest = (deadline - now).min(LONGEST_SLEEP);
+        // While the transport is full, what waits to be sent is always due, and cannot go.
+        let rest = if self.transport.is_full() { SEND_RETRY } else { (deadline - now).min(LONGEST_SLEEP) };
         self.monitor.expected.set(now + rest);
         rest
     }
@@ -283,7 +284,12 @@ impl Engine {
         while !self.is_closed() {
             self.turn(LONGEST_SLEEP, &mut || false)?;
         }
-        self.transport.flush()
+        self.transport.flush()?;
+        while self.transport.is_full() {
+            std::thread::sleep(SEND_RETRY);
+            self.transport.flush()?;
+        }
+        Ok(())
     }
 
     /// Ends the engine, and gives the application the events that are left.

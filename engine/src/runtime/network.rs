@@ -83,8 +83,8 @@ pub fn open(
         max_datagram: granted.max_datagram.max(LEAST_DATAGRAM),
     };
     tracing::info!(name = info.name, interface = info.interface, address = %info.address, transport = %info.transport, "node started");
-    if info.socket_buffer < config.socket_buffer && !interface.loopback {
-        let (granted, asked) = (info.socket_buffer, config.socket_buffer);
+    let (granted, asked) = (info.socket_buffer.min(granted.send_buffer / 2), config.socket_buffer);
+    if granted < asked && !interface.loopback {
         tracing::warn!(
             "the kernel granted a socket buffer of {granted} bytes; for full speed, run: sysctl -w net.core.rmem_max={asked} net.core.wmem_max={asked}"
         );
@@ -132,6 +132,10 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch
 impl Outlet for Box<dyn Transport> {
     fn buffer(&mut self) -> Option<&mut [u8]> {
         Transport::buffer(&mut **self)
+    }
+
+    fn is_full(&self) -> bool {
+        Transport::is_full(&**self)
     }
 
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>) {

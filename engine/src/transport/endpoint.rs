@@ -8,9 +8,11 @@ use std::time::Duration;
 use nix::errno::Errno;
 use socket2::{SockAddr, Socket};
 
+use super::arp::ArpGuard;
 use super::error::failed_to;
 use super::memberships::Memberships;
 use super::port::Port;
+use super::send_queue::SendQueue;
 use super::sys::{self, dropped, set_option};
 use super::{Arrival, BURST_BYTES, BURST_SEGMENTS, Info, Interface, Options};
 use super::{TransportError, TransportKind, message, setup};
@@ -33,6 +35,10 @@ pub(super) struct Endpoint {
     _port: Port,
     wake: OwnedFd,
     looping: bool,
+    pub(super) send_queue: SendQueue,
+    /// Loopback needs neither of these.
+    arp: Option<ArpGuard>,
+    _gro_trigger: Option<Socket>,
     /// What the kernel's count of drops would be with no new ones. It includes this node's own
     /// multicast, which the filter refuses.
     expected_drops: u32,
@@ -50,10 +56,14 @@ impl Endpoint {
             local,
             multicast_port,
             receive_buffer: multicast.recv_buffer_size().map_err(failed_to("read the socket buffer's size"))?,
+            send_buffer: unicast.send_buffer_size().map_err(failed_to("read the socket buffer's size"))?,
             max_datagram: options.interface.max_datagram(),
             gso: set_option(&unicast, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok(),
             gro: merge(&multicast) && merge(&unicast),
         };
+        let external = !options.interface.loopback;
+        let arp = external.then(|| ArpGuard::new(options, info.send_buffer));
+        let gro_trigger = (external && info.gro).then(|| setup::gro_trigger(options, multicast_port));
         Ok(Self {
             multicast,
             unicast,
@@ -66,6 +76,9 @@ impl Endpoint {
             wake: wake.try_clone_to_owned().map_err(failed_to("duplicate the wake descriptor"))?,
             // The kernel's default.
             looping: true,
+            send_queue: SendQueue::default(),
+            arp: arp.transpose().map_err(failed_to("open the sockets that watch over ARP"))?,
+            _gro_trigger: gro_trigger.transpose().map_err(failed_to("set up the merging of multicast"))?,
             expected_drops: 0,
             socket_drops: 0,
         })
@@ -125,14 +138,55 @@ impl Endpoint {
         }
     }
 
-    /// Sends a burst with plain system calls, and counts it if it is lost.
+    /// Whether a burst for `to` may be given to the kernel without [`send_now`](Self::send_now).
+    pub(super) fn is_clear(&mut self, to: SocketAddr) -> bool {
+        self.send_queue.is_empty() && self.arp.as_mut().is_none_or(|arp| arp.is_resolved(to))
+    }
+
+    /// Sends a burst with plain system calls, or queues what there is no room for. Counts it if it is lost.
     pub(super) fn send_now(&mut self, bytes: &[u8], segment: usize, to: SocketAddr) {
-        if self.send_burst(bytes, segment, to).is_err() {
+        let unsent = if self.send_queue.is_empty() { self.offer(bytes, segment, to) } else { bytes };
+        if !unsent.is_empty() && !self.send_queue.push(unsent, segment, to, self.looping) {
             self.send_errors += 1;
         }
     }
 
-    fn send_burst(&mut self, bytes: &[u8], segment: usize, to: SocketAddr) -> nix::Result<()> {
+    /// Sends the queued bursts, as far as the send buffer has room.
+    #[inline]
+    pub(super) fn resume(&mut self) {
+        let looping = self.looping;
+        while let Some(burst) = self.send_queue.pop() {
+            if self.loop_differs(&[burst.to], burst.local) {
+                self.set_loop(burst.local);
+            }
+            let unsent = self.offer(burst.bytes(), burst.segment, burst.to).len();
+            if unsent > 0 {
+                if self.send_queue.put_back(burst, unsent) {
+                    break;
+                }
+                self.send_errors += 1;
+            }
+        }
+        if self.looping != looping {
+            self.set_loop(looping);
+        }
+    }
+
+    /// Returns the end of the burst that the send buffer has no room for. The rest is sent, or lost.
+    fn offer<'a>(&mut self, mut bytes: &'a [u8], segment: usize, to: SocketAddr) -> &'a [u8] {
+        if self.arp.as_mut().is_some_and(|arp| !arp.admit(&self.unicast, bytes.len(), to)) {
+            return &[];
+        }
+        match self.send_burst(&mut bytes, segment, to) {
+            Ok(()) => {}
+            Err(Errno::EAGAIN) => return bytes,
+            Err(_) => self.send_errors += 1,
+        }
+        &[]
+    }
+
+    /// After an error, `bytes` holds the datagrams that were not sent.
+    fn send_burst(&mut self, bytes: &mut &[u8], segment: usize, to: SocketAddr) -> nix::Result<()> {
         if self.info.gso {
             match self.attempt(bytes, segment, to) {
                 Err(Errno::EIO) if bytes.len() > segment => {
@@ -145,7 +199,11 @@ impl Endpoint {
                 outcome => return outcome,
             }
         }
-        bytes.chunks(segment).try_for_each(|datagram| self.attempt(datagram, segment, to))
+        for datagram in bytes.chunks(segment) {
+            self.attempt(datagram, segment, to)?;
+            *bytes = &bytes[datagram.len()..];
+        }
+        Ok(())
     }
 
     /// An ICMP error about an earlier datagram fails whichever call comes next, with an error
@@ -154,8 +212,12 @@ impl Endpoint {
         let mut last = Errno::ECONNREFUSED;
         for _ in 0..SEND_ATTEMPTS {
             match message::send(&self.unicast, bytes, segment, self.destination(to)) {
-                Ok(()) => return Ok(()),
-                Err(error) if is_congestion(error) => return Err(error),
+                Ok(()) => {
+                    self.send_queue.progress();
+                    return Ok(());
+                }
+                // The send buffer or the device's queue is full, and trying again at once would not help.
+                Err(error @ (Errno::EAGAIN | Errno::ENOBUFS)) => return Err(error),
                 Err(error) => {
                     self.errors_queued = true;
                     if error == last && error != Errno::ECONNREFUSED {
@@ -194,21 +256,20 @@ impl Endpoint {
     pub(super) fn poll(&mut self, timeout: Duration) -> io::Result<[bool; 2]> {
         let mut fds =
             [self.multicast.as_fd(), self.unicast.as_fd(), self.memberships.fd(), self.wake.as_fd()].map(sys::readable);
+        if !self.send_queue.is_empty() {
+            fds[1].events |= libc::POLLOUT;
+        }
         sys::poll(&mut fds, timeout)?;
+        self.resume();
         let [multicast, unicast, ..] = fds.map(|fd| fd.revents);
         self.errors_queued |= unicast & libc::POLLERR != 0;
-        Ok([multicast != 0, unicast != 0])
+        Ok([multicast != 0, unicast & !libc::POLLOUT != 0])
     }
 }
 
 /// Whether `len` bytes in datagrams of `segment` are within the limits of a burst.
 pub(super) fn is_burst(len: usize, segment: usize) -> bool {
     (1..=BURST_BYTES).contains(&len) && len <= segment.saturating_mul(BURST_SEGMENTS)
-}
-
-/// Whether a send failed for a full socket buffer or device queue, which trying again would feed.
-pub(super) fn is_congestion(error: Errno) -> bool {
-    matches!(error, Errno::EAGAIN | Errno::ENOBUFS)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The classic BPF program that guards the multicast socket.
+//! The classic BPF programs that guard a node's sockets.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -35,6 +35,11 @@ pub(super) fn multicast_from_others(own: SocketAddr) -> Vec<SockFilter> {
     // The result is how many bytes to keep.
     program.extend([statement(BPF_RET, 0), statement(BPF_RET, u32::MAX)]);
     program
+}
+
+/// Drops everything.
+pub(super) fn nothing() -> [SockFilter; 1] {
+    [statement(BPF_RET, 0)]
 }
 
 fn statement(code: u32, operand: u32) -> SockFilter {

@@ -4,6 +4,7 @@
 //! multicast addresses that it joined. The other is the node's own, and sends everything.
 //! A node that joins more addresses than one socket can opens more of the first kind.
 
+mod arp;
 mod endpoint;
 mod error;
 mod filter;
@@ -11,7 +12,9 @@ mod interface;
 mod kind;
 mod memberships;
 mod message;
+mod netlink;
 mod port;
+mod send_queue;
 mod setup;
 mod socket;
 mod sys;
@@ -33,6 +36,9 @@ use endpoint::Endpoint;
 pub const BURST_BYTES: usize = 65_000;
 /// The most datagrams in one burst.
 pub const BURST_SEGMENTS: usize = 64;
+
+/// How soon to offer the kernel again what it had no room for, where nothing tells when it has.
+pub const SEND_RETRY: Duration = Duration::from_millis(1);
 
 /// How to open a transport.
 #[derive(Clone, Debug)]
@@ -66,6 +72,8 @@ pub struct Info {
     pub multicast_port: u16,
     /// Each socket's receive budget as `SO_RCVBUF` reports it: the kernel's overhead counts too.
     pub receive_buffer: usize,
+    /// The send budget, likewise as `SO_SNDBUF` reports it.
+    pub send_buffer: usize,
     /// The largest UDP payload that fits the interface's MTU, at most 8952.
     pub max_datagram: usize,
     /// Whether a burst leaves in one piece. Turns false if the device refuses that.
@@ -109,8 +117,11 @@ pub trait Transport: Send {
     fn leave(&mut self, group: IpAddr);
 
     /// A buffer of [`BURST_BYTES`] to fill for the next [`send`](Transport::send), or `None`
-    /// while all are in flight. Its contents are arbitrary.
+    /// while the transport [is full](Transport::is_full). Its contents are arbitrary.
     fn buffer(&mut self) -> Option<&mut [u8]>;
+
+    /// Whether bursts wait for room in the kernel's send buffer. Each `flush` offers them again.
+    fn is_full(&self) -> bool;
 
     /// Queues the first `len` bytes of that buffer for each destination, as datagrams of
     /// `segment` bytes. They may leave at once.
@@ -127,7 +138,7 @@ pub trait Transport: Send {
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize>;
 
     /// Flushes, then sleeps until something may be received, the wake descriptor is readable, a
-    /// signal arrives, or `timeout` (plus the thread's timer slack) has passed.
+    /// signal arrives, a full transport has room again, or `timeout` (plus the thread's timer slack) has passed.
     fn wait(&mut self, timeout: Duration) -> io::Result<()>;
 
     /// For an outside `epoll`: one of these is ready whenever `receive` has something. A closed

@@ -25,12 +25,38 @@ pub(super) fn unicast(options: &Options) -> Result<(Socket, Port), TransportErro
 /// The shared socket, deaf to `own`, and the port that it got.
 pub(super) fn multicast(options: &Options, own: SocketAddr) -> Result<(Socket, u16), TransportError> {
     let socket = listener(options, own).map_err(failed_to("set up the multicast socket"))?;
-    let any: IpAddr = match own {
-        SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-        SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-    };
-    let local = bind(&socket, (any, options.multicast_port).into(), &options.interface)?;
+    let local = bind(&socket, wildcard(options, options.multicast_port), &options.interface)?;
     Ok((socket, local.port()))
+}
+
+/// A socket that hears nothing, and makes the kernel merge what arrives at the multicast `port`.
+///
+/// GRO merges datagrams only if it finds a socket that asked for that, and it looks by the device that
+/// received the frame. So it misses the multicast socket where that is confined to a bridge, a bond or
+/// a VLAN. It finds this one, which is tied to no device. Delivery is decided later, and as before.
+pub(super) fn gro_trigger(options: &Options, port: u16) -> io::Result<Socket> {
+    let socket = shared(options)?;
+    socket.attach_filter(&filter::nothing())?;
+    set_option(&socket, libc::SOL_UDP, libc::UDP_GRO, 1)?;
+    socket.bind(&wildcard(options, port).into())?;
+    Ok(socket)
+}
+
+/// A socket that hears nothing, and sends from the node's address with a send buffer of its own.
+pub(super) fn arp_trigger(options: &Options) -> io::Result<Socket> {
+    /// Room for an empty datagram to every neighbour that the kernel's table holds by default.
+    const BUFFER: usize = 1 << 20;
+    let socket = udp(&Options { socket_buffer: BUFFER, ..options.clone() })?;
+    socket.attach_filter(&filter::nothing())?;
+    socket.bind(&scoped((options.interface.address, 0).into(), options.interface.index))?;
+    Ok(socket)
+}
+
+fn wildcard(options: &Options, port: u16) -> SocketAddr {
+    match options.interface.address {
+        IpAddr::V4(_) => (Ipv4Addr::UNSPECIFIED, port).into(),
+        IpAddr::V6(_) => (Ipv6Addr::UNSPECIFIED, port).into(),
+    }
 }
 
 fn udp(options: &Options) -> io::Result<Socket> {
@@ -74,14 +100,20 @@ fn sender(options: &Options) -> io::Result<Socket> {
     Ok(socket)
 }
 
-fn listener(options: &Options, own: SocketAddr) -> io::Result<Socket> {
+/// A socket that shares its port, and hears only the multicast addresses that it joins itself.
+fn shared(options: &Options) -> io::Result<Socket> {
     let socket = udp(options)?;
     socket.set_reuse_address(true)?;
-    confine(&socket, &options.interface)?;
-    match own {
-        SocketAddr::V4(_) => socket.set_multicast_all_v4(false)?,
-        SocketAddr::V6(_) => socket.set_multicast_all_v6(false)?,
+    match options.interface.address {
+        IpAddr::V4(_) => socket.set_multicast_all_v4(false)?,
+        IpAddr::V6(_) => socket.set_multicast_all_v6(false)?,
     }
+    Ok(socket)
+}
+
+fn listener(options: &Options, own: SocketAddr) -> io::Result<Socket> {
+    let socket = shared(options)?;
+    confine(&socket, &options.interface)?;
     socket.attach_filter(&filter::multicast_from_others(own))?;
     Ok(socket)
 }

@@ -59,7 +59,11 @@ impl Transport for SocketTransport {
     }
 
     fn buffer(&mut self) -> Option<&mut [u8]> {
-        Some(&mut self.outgoing)
+        if self.is_full() { None } else { Some(&mut self.outgoing) }
+    }
+
+    fn is_full(&self) -> bool {
+        !self.endpoint.send_queue.is_empty()
     }
 
     fn send(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool) {
@@ -75,6 +79,7 @@ impl Transport for SocketTransport {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.endpoint.resume();
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use libc::{__c_anonymous_ifr_ifru as Argument, c_int, c_ulong};
 use nix::errno::Errno;
 use nix::sys::time::TimeSpec;
+use nix::time::ClockId;
 use socket2::{Domain, Socket, Type};
 
 const ETHTOOL_GCHANNELS: u32 = 0x3c;
@@ -59,9 +60,22 @@ pub(super) unsafe fn get_option<T>(socket: &Socket, level: c_int, name: c_int) -
 
 /// The packets that the kernel dropped at `socket`, those that its filter refused included. It wraps.
 pub(super) fn dropped(socket: &Socket) -> u32 {
-    const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
+    memory_info(socket)[libc::SK_MEMINFO_DROPS as usize]
+}
+
+/// How much of its send buffer `socket` is using, the kernel's overhead included.
+pub(super) fn unsent(socket: &Socket) -> usize {
+    memory_info(socket)[libc::SK_MEMINFO_WMEM_ALLOC as usize] as usize
+}
+
+fn memory_info(socket: &Socket) -> [u32; libc::SK_MEMINFO_DROPS as usize + 1] {
     // SAFETY: any bits are valid integers.
-    unsafe { get_option::<[u32; DROPS + 1]>(socket, libc::SOL_SOCKET, libc::SO_MEMINFO) }.map_or(0, |info| info[DROPS])
+    unsafe { get_option(socket, libc::SOL_SOCKET, libc::SO_MEMINFO) }.unwrap_or_default()
+}
+
+/// This clock is good to a timer tick, and cheap enough for every cycle since it reads no hardware counter.
+pub(super) fn coarse_clock() -> Duration {
+    ClockId::CLOCK_MONOTONIC_COARSE.now().map_or(Duration::ZERO, Duration::from)
 }
 
 /// An interface's MTU.

@@ -53,6 +53,22 @@ impl Bed {
         self.hosts().shell(host, script).unwrap();
     }
 
+    /// Renames a host's device to `port0`, and moves its addresses and its old name to a bridge above it.
+    pub fn put_on_a_bridge(&self, host: usize) {
+        let (ipv4, ipv6, other) = (self.hosts().ipv4(host), self.hosts().ipv6(host), self.hosts().ipv4(1 - host));
+        let script = format!(
+            "ip link set eth0 down name port0
+            ip address flush port0
+            ip link add eth0 type bridge
+            ip link set port0 master eth0 up
+            ip address add {ipv4}/24 dev eth0
+            ip address add {ipv6}/64 dev eth0 nodad
+            ip link set eth0 up
+            ping -c1 -w20 -i0.1 {other}"
+        );
+        self.shell(host, &script);
+    }
+
     /// Runs `work` on a host, with the interface that its nodes use.
     pub fn on<T>(&self, host: usize, work: impl FnOnce(Interface) -> T) -> T {
         match &self.network {

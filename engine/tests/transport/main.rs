@@ -1,8 +1,10 @@
 //! One conformance suite for every transport.
 
 mod bed;
+mod buffers;
 mod hosts;
 mod node;
+mod stacked;
 mod xdp;
 
 use std::net::{Ipv4Addr, SocketAddr};

@@ -212,17 +212,7 @@ fn datagrams_too_large_for_a_frame_go_through_the_kernel() {
 fn a_device_without_xdp_works_and_its_bursts_are_cut_right() {
     let mut bed = Bed::strangers();
     bed.shell(0, "ethtool -K eth0 tx-udp-segmentation on");
-    bed.shell(
-        1,
-        "ip link set eth0 down name lower0
-        ip address flush lower0
-        ip link add eth0 type bridge
-        ip link set lower0 master eth0 up
-        ip address add 10.77.0.2/24 dev eth0
-        ip address add fd77::2/64 dev eth0 nodad
-        ip link set eth0 up
-        ping -c1 -w20 -i0.1 10.77.0.1",
-    );
+    bed.put_on_a_bridge(1);
     for ipv6 in [false, true] {
         bed.ipv6 = ipv6;
         let (mut a, mut b, group) = bed.pair();

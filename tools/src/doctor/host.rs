@@ -60,7 +60,7 @@ pub fn check(config: Config, report: &mut Report) -> Option<Host> {
         });
     }
     Finding::small_mtu(&interface.name, info.max_datagram).into_iter().for_each(|finding| report.add(finding));
-    let granted = info.receive_buffer / 2;
+    let granted = info.receive_buffer.min(info.send_buffer) / 2;
     let enough = || Level::Ok.of("socket-buffer", format!("{} granted", bytes(granted as f64)));
     report.add(Finding::small_buffer(granted, config.socket_buffer).unwrap_or_else(enough));
     [xdp(&config), memlock(), cores(&config)].into_iter().for_each(|finding| report.add(finding));

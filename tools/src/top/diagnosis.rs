@@ -14,7 +14,8 @@ const MOSTLY: f64 = 0.5;
 
 pub fn of_node(node: &Node) -> Vec<Finding> {
     let state = &node.state;
-    let mut findings = Vec::from_iter(Finding::small_buffer(state.socket_buffer, state.socket_buffer_asked));
+    let granted = state.socket_buffer.min(state.send_buffer);
+    let mut findings = Vec::from_iter(Finding::small_buffer(granted, state.socket_buffer_asked));
     findings.extend(Finding::small_mtu(&state.interface, state.max_datagram));
     if node.age_s > HUNG_SECONDS {
         let text = format!("its engine has not run for {:.0} s, so its figures are that old", node.age_s);

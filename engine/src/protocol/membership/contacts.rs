@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
+use super::backoff::Backoff;
 use super::restarts::Restarts;
 use crate::protocol::context::Context;
 use crate::protocol::link::Route;
@@ -65,6 +66,7 @@ impl Contacts {
         self.challenges = [cx.random(), cx.random()];
         self.seeds.restart();
         self.restarts.absent.clear();
+        cx.greetings = Backoff::default();
     }
 
     pub fn tick(&mut self, cx: &mut Context, paused: bool) {
@@ -80,6 +82,7 @@ impl Contacts {
             contact.unanswered = contact.unanswered.saturating_add(1);
             contact.quiet < TICKS_TO_SUSPECT
         });
+        cx.greetings.tick(self.table.values().map(|contact| contact.profile.address));
     }
 
     pub fn len(&self) -> usize {
@@ -233,7 +236,7 @@ impl Contacts {
     }
 
     fn greet(&self, cx: &mut Context, hello: Hello, to: impl Iterator<Item = SocketAddr>) {
-        let to: Vec<_> = to.filter(|&address| address != cx.settings.address).collect();
+        let to: Vec<_> = to.filter(|&address| address != cx.settings.address && cx.greetings.admit(address)).collect();
         let hello = Control::Hello(Box::new(hello));
         for to in to.chunks(MAX_MEMBERS) {
             cx.link.post(Route { to, local: true }, &hello);

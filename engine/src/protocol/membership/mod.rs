@@ -1,6 +1,7 @@
 //! Who is in the view: failure detection, discovery, founding, and the parts of the flush.
 
 pub mod acceptor;
+pub mod backoff;
 pub mod contacts;
 pub mod detector;
 pub mod parting;

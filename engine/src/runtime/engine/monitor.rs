@@ -90,6 +90,7 @@ impl Engine {
             multicast: info.multicast,
             peers: config.peers.len(),
             socket_buffer: info.socket_buffer,
+            send_buffer: self.transport.info().send_buffer / 2,
             socket_buffer_asked: config.socket_buffer,
             max_datagram: info.max_datagram,
             counters: totals([

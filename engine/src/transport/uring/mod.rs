@@ -34,7 +34,7 @@ impl UringTransport {
 
     /// For callers that cannot report an error: the sends stay queued, so the next `flush` will.
     fn make_room(&mut self) {
-        let _ = self.flush();
+        let _ = self.ring.flush(&mut self.endpoint);
     }
 
     /// Hands over an inbox, and refills it for as long as its request ended early.
@@ -73,7 +73,11 @@ impl Transport for UringTransport {
         if !self.ring.memory.outbox.can_stage() {
             self.make_room();
         }
-        self.ring.memory.outbox.stage()
+        if self.is_full() { None } else { self.ring.memory.outbox.stage() }
+    }
+
+    fn is_full(&self) -> bool {
+        !self.endpoint.send_queue.is_empty()
     }
 
     fn send(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool) {
@@ -86,10 +90,11 @@ impl Transport for UringTransport {
         }
         let singly = len > segment && !self.endpoint.info.gso;
         for &to in to {
-            if singly || !self.ring.memory.outbox.can_queue() {
+            if !self.ring.memory.outbox.can_queue() {
                 self.make_room();
             }
-            if singly {
+            if singly || !self.endpoint.is_clear(to) {
+                self.make_room();
                 self.endpoint.send_now(self.ring.memory.outbox.staged(len), segment, to);
             } else if !self.ring.queue(&self.endpoint, len, segment, to) {
                 self.endpoint.send_errors += 1;
@@ -98,10 +103,12 @@ impl Transport for UringTransport {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.endpoint.resume();
         self.ring.flush(&mut self.endpoint)
     }
 
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
+        self.endpoint.resume();
         self.ring.exchange(&mut self.endpoint, &[MULTICAST, UNICAST])?;
         let multicast = self.drain(MULTICAST, sink)? + self.endpoint.memberships.receive(sink);
         let arrivals = multicast + self.drain(UNICAST, sink)? + self.deliver(UNICAST, sink);
@@ -109,7 +116,7 @@ impl Transport for UringTransport {
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {
-        self.flush()?;
+        self.ring.flush(&mut self.endpoint)?;
         self.endpoint.poll(timeout).map(drop)
     }
 

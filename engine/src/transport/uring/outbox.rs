@@ -7,10 +7,9 @@ use std::{io, slice};
 
 use io_uring::{opcode, squeue, types};
 use memmap2::{MmapMut, MmapRaw};
-use nix::errno::Errno;
 
 use crate::transport::BURST_BYTES;
-use crate::transport::endpoint::{Endpoint, is_congestion};
+use crate::transport::endpoint::Endpoint;
 use crate::transport::message::Outgoing;
 
 /// How many sends one system call can carry.
@@ -104,11 +103,13 @@ impl Outbox {
 
     /// Takes note of a completion. The plain path knows what to do about each kind of failure.
     pub(super) fn complete(&mut self, index: usize, result: i32, endpoint: &mut Endpoint) {
-        if result < 0 && is_congestion(Errno::from_raw(-result)) {
+        if result >= 0 {
+            endpoint.send_queue.progress();
+        } else if result == -libc::ENOBUFS {
             endpoint.send_errors += 1;
-        } else if result < 0 {
+        } else {
             let send = &self.queued[index];
-            endpoint.errors_queued = true;
+            endpoint.errors_queued |= result != -libc::EAGAIN;
             endpoint.send_now(&self.bytes()[send.bytes.clone()], send.segment, send.to);
         }
         self.in_flight -= 1;

@@ -4,6 +4,8 @@
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 
+use crate::transport::netlink::address;
+
 pub(super) type Mac = [u8; 6];
 
 // Offsets count from the start of the frame.
@@ -145,10 +147,6 @@ pub(super) fn octets<'a>(address: &IpAddr, room: &'a mut [u8; 16]) -> &'a [u8] {
     };
     *room = mapped.octets();
     &room[skip..]
-}
-
-pub(super) fn address(octets: &[u8]) -> Option<IpAddr> {
-    <[u8; 4]>::try_from(octets).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()
 }
 
 /// A one's complement sum, not yet folded. It works in either byte order (RFC 1071).

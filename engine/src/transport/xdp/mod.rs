@@ -18,8 +18,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use nix::time::ClockId;
-
 use frame::{Family, Mac, Sender};
 use groups::Groups;
 use neighbours::Neighbours;
@@ -28,10 +26,9 @@ use setup::Attachment;
 
 use super::endpoint::is_burst;
 use super::error::failed_to;
-use super::{Arrival, BURST_BYTES, Info, Options, Transport, TransportError, TransportKind, sys};
-
-/// How soon to offer the device again the frames that it had no room for.
-const RETRY: Duration = Duration::from_millis(1);
+use super::send_queue::SendQueue;
+use super::sys::{self, coarse_clock};
+use super::{Arrival, BURST_BYTES, Info, Options, SEND_RETRY, Transport, TransportError, TransportKind};
 
 pub(super) struct XdpTransport {
     attachment: Attachment,
@@ -41,6 +38,7 @@ pub(super) struct XdpTransport {
     sender: Sender,
     info: Info,
     outgoing: Box<[u8]>,
+    send_queue: SendQueue,
     /// All that ends a sleep. An `epoll` would cost each arrival a callback, even while nobody sleeps.
     watched: Box<[libc::pollfd]>,
     _wake: OwnedFd,
@@ -59,13 +57,13 @@ impl XdpTransport {
         Ok(Self {
             groups: Groups::new(interface.index, interface.address, info.multicast_port)
                 .map_err(failed_to("open the list of multicast memberships in /proc"))?,
-            neighbours: Neighbours::new(interface.index, interface.address)
-                .map_err(failed_to("open a netlink socket"))?,
+            neighbours: Neighbours::new(interface).map_err(failed_to("open a netlink socket"))?,
             attachment,
             kernel,
             sender: Sender { mac, address: info.local, multicast_hops: options.ttl, traffic_class: options.dscp << 2 },
             info,
             outgoing: vec![0; BURST_BYTES].into(),
+            send_queue: SendQueue::default(),
             watched,
             _wake: wake,
         })
@@ -87,24 +85,53 @@ impl XdpTransport {
         }
     }
 
-    fn send_frames(&mut self, len: usize, segment: usize, to: SocketAddr, next_hop: Mac) {
-        let queue = &mut self.attachment.queues[0];
-        let mut datagrams = self.outgoing[..len].chunks(segment);
-        let sent = datagrams.all(|datagram| queue.send(|frame| self.sender.write(frame, next_hop, to, datagram)));
-        queue.send_errors += u64::from(!sent);
+    /// Returns how many bytes at the end of the burst there was no room for.
+    fn offer(&mut self, bytes: &[u8], segment: usize, to: SocketAddr, local: bool) -> usize {
+        let fits = segment.min(bytes.len()) <= self.attachment.largest;
+        match self.next_hop(to, local).filter(|_| fits) {
+            Some(next_hop) => self.send_frames(bytes, segment, to, next_hop),
+            None => self.send_through_kernel(bytes, segment, to, local),
+        }
+    }
+
+    fn send_frames(&mut self, mut bytes: &[u8], segment: usize, to: SocketAddr, next_hop: Mac) -> usize {
+        for datagram in bytes.chunks(segment) {
+            if !self.attachment.queues[0].send(|frame| self.sender.write(frame, next_hop, to, datagram)) {
+                break;
+            }
+            self.send_queue.progress();
+            bytes = &bytes[datagram.len()..];
+        }
+        bytes.len()
     }
 
     /// Flushes before and after, so that neither way out overtakes the other.
-    fn send_through_kernel(&mut self, len: usize, segment: usize, to: SocketAddr, local: bool) {
+    fn send_through_kernel(&mut self, bytes: &[u8], segment: usize, to: SocketAddr, local: bool) -> usize {
         self.transmitter().flush();
         let Some(buffer) = self.kernel.buffer() else {
-            self.transmitter().send_errors += 1;
-            return;
+            return bytes.len();
         };
-        buffer[..len].copy_from_slice(&self.outgoing[..len]);
-        self.kernel.send(len, segment, &[to], local);
+        buffer[..bytes.len()].copy_from_slice(bytes);
+        self.kernel.send(bytes.len(), segment, &[to], local);
+        self.send_queue.progress();
         // What fails stays queued, so the next `flush` reports it.
         let _ = self.kernel.flush();
+        0
+    }
+
+    /// Sends the queued bursts as far as there is room, and hands the frames to the device.
+    /// Tells whether nothing is left.
+    fn resume(&mut self) -> bool {
+        while let Some(burst) = self.send_queue.pop() {
+            let unsent = self.offer(burst.bytes(), burst.segment, burst.to, burst.local);
+            if unsent > 0 {
+                if self.send_queue.put_back(burst, unsent) {
+                    break;
+                }
+                self.transmitter().send_errors += 1;
+            }
+        }
+        self.transmitter().flush() && !self.is_full()
     }
 
     /// Hands over the multicast or the unicast of each queue's batch.
@@ -141,7 +168,11 @@ impl Transport for XdpTransport {
     }
 
     fn buffer(&mut self) -> Option<&mut [u8]> {
-        Some(&mut self.outgoing)
+        if self.is_full() { None } else { Some(&mut self.outgoing) }
+    }
+
+    fn is_full(&self) -> bool {
+        !self.send_queue.is_empty() || self.kernel.is_full()
     }
 
     fn send(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool) {
@@ -149,22 +180,25 @@ impl Transport for XdpTransport {
             self.transmitter().send_errors += to.len() as u64;
             return;
         }
-        let fits = segment.min(len) <= self.attachment.largest;
+        let outgoing = std::mem::take(&mut self.outgoing);
+        let bytes = &outgoing[..len];
         for &to in to {
-            match self.next_hop(to, local).filter(|_| fits) {
-                Some(next_hop) => self.send_frames(len, segment, to, next_hop),
-                None => self.send_through_kernel(len, segment, to, local),
+            let unsent = if self.send_queue.is_empty() { self.offer(bytes, segment, to, local) } else { len };
+            if unsent > 0 && !self.send_queue.push(&bytes[len - unsent..], segment, to, local) {
+                self.transmitter().send_errors += 1;
             }
         }
+        self.outgoing = outgoing;
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.transmitter().flush();
-        self.kernel.flush()
+        self.kernel.flush()?;
+        self.resume();
+        Ok(())
     }
 
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
-        self.transmitter().flush();
+        self.resume();
         self.groups.tick(coarse_clock(), &self.attachment.redirect);
         let frames: usize = self.attachment.queues.iter_mut().map(Queue::start_batch).sum();
         if frames == 0 {
@@ -178,8 +212,13 @@ impl Transport for XdpTransport {
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {
-        let timeout = if self.transmitter().flush() { timeout } else { timeout.min(RETRY) };
+        let was_full = self.is_full();
         self.kernel.flush()?;
+        let timeout = match self.resume() {
+            false => timeout.min(SEND_RETRY),
+            true if was_full => Duration::ZERO,
+            true => timeout,
+        };
         sys::poll(&mut self.watched, timeout)?;
         if self.watched.iter().any(|fd| fd.revents & libc::POLLERR != 0) {
             // Lets the sockets' owner see that their error queue wants reading.
@@ -201,9 +240,4 @@ impl Transport for XdpTransport {
     fn socket_drops(&mut self) -> u64 {
         self.kernel.socket_drops() + self.attachment.queues.iter().map(Queue::dropped).sum::<u64>()
     }
-}
-
-/// Good to a timer tick, and cheap enough for every cycle since it reads no hardware counter.
-fn coarse_clock() -> Duration {
-    ClockId::CLOCK_MONOTONIC_COARSE.now().map_or(Duration::ZERO, Duration::from)
 }

@@ -1,0 +1,114 @@
+//! Keeps datagrams that wait for ARP, or for IPv6 neighbour discovery, from filling the send buffer.
+//!
+//! The kernel holds such a datagram for three seconds, and charges it to its socket all that time.
+//! A few hosts that are switched off would so leave no room for those that are on. Therefore
+//! unresolved next hops may use only a share of the buffer. Beyond that share their datagrams are
+//! dropped, as the kernel would drop them later, and a second socket has the address resolved.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use socket2::Socket;
+
+use super::netlink::Netlink;
+use super::sys::{self, coarse_clock};
+use super::{Interface, Options, message, setup};
+
+/// The kernel takes longer than this to give up a neighbour that it is not probing already.
+const KEEP_RESOLVED: Duration = Duration::from_secs(1);
+const MOST_ENTRIES: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// A datagram leaves, or is refused, without waiting.
+    Resolved,
+    /// The same, but the neighbour may be given up at any moment.
+    Probing,
+    /// The kernel has asked, and awaits the answer.
+    Resolving,
+    /// The kernel will ask when it is given a datagram.
+    Unresolved,
+}
+
+pub(super) struct ArpGuard {
+    netlink: Netlink,
+    interface: Interface,
+    /// Sends the empty datagrams that make the kernel resolve an address. Nodes ignore those.
+    trigger: Socket,
+    /// The peers whose next hops are resolved, and until when that is believed.
+    resolved: HashMap<IpAddr, Duration>,
+    /// Datagrams for unresolved next hops may fill the send buffer up to here.
+    share: usize,
+}
+
+impl ArpGuard {
+    pub(super) fn new(options: &Options, send_buffer: usize) -> io::Result<Self> {
+        Ok(Self {
+            netlink: Netlink::open()?,
+            interface: options.interface.clone(),
+            trigger: setup::arp_trigger(options)?,
+            resolved: HashMap::new(),
+            // Well under the half above which the kernel does not call a socket writable.
+            share: send_buffer / 4,
+        })
+    }
+
+    /// Whether a datagram for `to` would leave without waiting for an address.
+    pub(super) fn is_resolved(&mut self, to: SocketAddr) -> bool {
+        matches!(self.state(to.ip()), State::Resolved | State::Probing)
+    }
+
+    /// Whether `socket` may be given `len` bytes for `to`.
+    pub(super) fn admit(&mut self, socket: &Socket, len: usize, to: SocketAddr) -> bool {
+        let state = self.state(to.ip());
+        if matches!(state, State::Resolved | State::Probing) || sys::unsent(socket) + len <= self.share {
+            return true;
+        }
+        if state == State::Unresolved {
+            // If this fails, the next datagram for `to` tries again.
+            self.trigger.send_to(&[], &message::scoped(to, self.interface.index)).ok();
+        }
+        false
+    }
+
+    fn state(&mut self, peer: IpAddr) -> State {
+        if peer.is_multicast() {
+            return State::Resolved;
+        }
+        let now = coarse_clock();
+        if self.resolved.get(&peer).is_some_and(|&until| now < until) {
+            return State::Resolved;
+        }
+        let state = self.look_up(peer);
+        if state == State::Resolved {
+            if self.resolved.len() >= MOST_ENTRIES {
+                self.resolved.clear();
+            }
+            self.resolved.insert(peer, now + KEEP_RESOLVED);
+        }
+        state
+    }
+
+    /// Where the kernel's tables do not show that a datagram would wait, the peer counts as resolved.
+    fn look_up(&self, peer: IpAddr) -> State {
+        let Some(hop) = self.netlink.next_hop(&self.interface, peer) else {
+            return State::Resolved;
+        };
+        match self.netlink.neighbour(hop).map(|neighbour| neighbour.state) {
+            Ok(libc::NUD_PROBE) => State::Probing,
+            Ok(libc::NUD_INCOMPLETE) => State::Resolving,
+            Ok(libc::NUD_NONE | libc::NUD_FAILED) => State::Unresolved,
+            // A gateway may lack an entry for good, if it is one of several and the datagrams take another.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && hop.address == peer => {
+                let without_arp = libc::IFF_NOARP | libc::IFF_POINTOPOINT;
+                match self.netlink.device(hop.interface) {
+                    Ok(device) if device.flags & without_arp == 0 => State::Unresolved,
+                    _ => State::Resolved,
+                }
+            }
+            _ => State::Resolved,
+        }
+    }
+}
