@@ -190,7 +190,7 @@ fn greetings_to_a_peer_that_is_switched_off_back_off_and_still_find_it() -> Outc
     world.start(0);
     world.run(2 * TIMEOUT)?;
     let greetings = world.intercept(|from, _, _| from == 0);
-    world.run(80 * TICK)?;
+    world.run(70 * TICK)?;
     assert_eq!(greetings.borrow().len(), 10);
     world.network().heal();
     world.admit([1])?;

@@ -1,6 +1,7 @@
 //! Questions to the kernel about its routes, neighbours and devices, after `linux/rtnetlink.h`.
 #![forbid(unsafe_code)]
 
+use std::ffi::CStr;
 use std::io::{self, Read};
 use std::net::IpAddr;
 
@@ -37,6 +38,12 @@ pub(super) struct Neighbour {
 }
 
 pub(super) struct Device {
+    pub(super) name: String,
+    pub(super) is_bond: bool,
+    /// The index of the bond or bridge that the device is a port of.
+    pub(super) master: Option<u32>,
+    /// How many receive queues the kernel has made room for. The driver may use fewer.
+    pub(super) most_receive_queues: u32,
     /// The `IFF_` constants.
     pub(super) flags: libc::c_int,
 }
@@ -91,6 +98,13 @@ impl Netlink {
         ifinfomsg[4..8].copy_from_slice(&index.to_ne_bytes());
         let answers = self.ask(libc::RTM_GETLINK, 0, &ifinfomsg, &[])?;
         answers.first().and_then(|answer| Device::parse(answer)).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    /// The ports of a bond or a bridge.
+    pub(super) fn ports(&self, master: u32) -> io::Result<Vec<Device>> {
+        let answers = self.ask(libc::RTM_GETLINK, libc::NLM_F_DUMP, &[0; DEVICE_BYTES], &[])?;
+        let devices = answers.iter().filter_map(|answer| Device::parse(answer));
+        Ok(devices.filter(|device| device.master == Some(master)).collect())
     }
 
     /// Returns the bodies of the messages that answer a request, whose attributes must be whole words.
@@ -151,7 +165,16 @@ impl Neighbour {
 
 impl Device {
     fn parse(body: &[u8]) -> Option<Self> {
-        Some(Self { flags: word(body, 8)? as libc::c_int })
+        let (ifinfomsg, attributes) = body.split_at_checked(DEVICE_BYTES)?;
+        let get = |name| attribute(attributes, name);
+        let kind = get(libc::IFLA_LINKINFO).and_then(|info| attribute(info, libc::IFLA_INFO_KIND));
+        Some(Self {
+            name: CStr::from_bytes_until_nul(get(libc::IFLA_IFNAME)?).ok()?.to_string_lossy().into_owned(),
+            is_bond: kind == Some(b"bond\0"),
+            master: get(libc::IFLA_MASTER).and_then(|master| word(master, 0)),
+            most_receive_queues: get(libc::IFLA_NUM_RX_QUEUES).and_then(|count| word(count, 0)).unwrap_or(1),
+            flags: word(ifinfomsg, 8)? as libc::c_int,
+        })
     }
 }
 

@@ -12,7 +12,6 @@ use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
 use socket2::{Domain, Socket, Type};
 
-const ETHTOOL_GCHANNELS: u32 = 0x3c;
 /// Keeps a time-out within any `time_t`. Waking early is allowed.
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 
@@ -86,14 +85,29 @@ pub(super) fn mtu(interface: &str) -> io::Result<usize> {
 
 /// How many queues an interface receives on. A driver that does not say has one.
 pub(super) fn receive_queues(interface: &str) -> io::Result<u32> {
-    let mut channels = [ETHTOOL_GCHANNELS, 0, 0, 0, 0, 0, 0, 0, 0];
-    // SAFETY: this command reads and writes an `ethtool_channels`, which is nine words.
-    match unsafe { ask(interface, libc::SIOCETHTOOL, Argument { ifru_data: channels.as_mut_ptr().cast() }) } {
+    let [.., receive_only, _, _, combined] = ethtool(interface, Ethtool::Channels)?;
+    Ok((receive_only + combined).max(1))
+}
+
+/// How many buffers the driver keeps posted on each receive queue, or 0 if it does not say.
+pub(super) fn receive_descriptors(interface: &str) -> io::Result<u32> {
+    let [.., receive, _, _, _] = ethtool(interface, Ethtool::RingSizes)?;
+    Ok(receive)
+}
+
+/// `ETHTOOL_GRINGPARAM` and `ETHTOOL_GCHANNELS`.
+enum Ethtool {
+    RingSizes = 0x10,
+    Channels = 0x3c,
+}
+
+/// Returns the command, four limits and four current values. Those are zero if the driver does not say.
+fn ethtool(interface: &str, command: Ethtool) -> io::Result<[u32; 9]> {
+    let mut words = [command as u32, 0, 0, 0, 0, 0, 0, 0, 0];
+    // SAFETY: these commands read and write an `ethtool_ringparam` or `ethtool_channels`, which are nine words.
+    match unsafe { ask(interface, libc::SIOCETHTOOL, Argument { ifru_data: words.as_mut_ptr().cast() }) } {
         Err(error) if error.raw_os_error() != Some(libc::EOPNOTSUPP) => Err(error),
-        _ => {
-            let [.., receive_only, _, _, combined] = channels;
-            Ok((receive_only + combined).max(1))
-        }
+        _ => Ok(words),
     }
 }
 

@@ -127,13 +127,13 @@ fn nodes(network: &Network, peers: &[String]) -> [(vcast::Node, vcast::Events); 
 }
 
 /// Reads events for two failure time-outs from the time when each node has had `views` views, and calls
-/// `meanwhile` all that while. Nothing but messages and warnings may follow those views.
+/// `meanwhile` all that while. The membership must not change after those views.
 fn stay_undisturbed(nodes: &mut [(vcast::Node, vcast::Events); 2], views: usize, mut meanwhile: impl FnMut()) {
     let (mut seen, mut end) = ([0; 2], Instant::now() + 6 * PATIENCE);
     while Instant::now() < end {
         for (host, (_, events)) in nodes.iter_mut().enumerate() {
             match events.recv_timeout(Duration::from_millis(1)).unwrap() {
-                None | Some(Event::Message(_) | Event::Warning { .. }) => {}
+                None | Some(Event::Message(_) | Event::Writable { .. } | Event::Warning { .. }) => {}
                 Some(Event::View(_)) if seen[host] < views => seen[host] += 1,
                 Some(other) => panic!("host {host} was told {other:?}"),
             }

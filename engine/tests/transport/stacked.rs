@@ -1,9 +1,9 @@
 //! An address on a device above the one that receives, as with a bridge, a bond or a VLAN.
 
 use std::net::SocketAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use vcast::transport::{Interface, TransportKind};
+use vcast::transport::{Arrival, Interface, TransportKind};
 use vcast_testnet::{Network, Profile, sandboxed};
 
 use crate::bed::Bed;
@@ -36,11 +36,11 @@ fn multicast_arrives_merged_on_a_bridge() {
             loop {
                 a.queue(&[0; 44 * 1400], 1400, &[group]);
                 a.transport.flush().unwrap();
-                b.transport.wait(PATIENCE).unwrap();
+                b.transport.wait(Duration::from_millis(10)).unwrap();
                 let mut longest = 0;
                 b.transport
                     .receive(&mut |arrival| {
-                        if let vcast::transport::Arrival::Datagrams { bytes, .. } = arrival {
+                        if let Arrival::Datagrams { bytes, .. } = arrival {
                             longest = longest.max(bytes.len());
                         }
                     })

@@ -1,14 +1,19 @@
 //! What only AF_XDP has to show. Programs are attached on test hosts alone.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use nix::ifaddrs::getifaddrs;
+use nix::sys::socket::{MsgFlags, sendto};
+use socket2::{Domain, Socket, Type};
 use vcast::transport::{Interface, TransportError, TransportKind};
 use vcast_testnet::{Network, Profile, sandboxed};
 
 use crate::bed::Bed;
+use crate::buffers::{slow_down, stream};
 use crate::hosts::FORKS;
 use crate::node::{Heard, Node, PATIENCE, options};
 
@@ -258,4 +263,94 @@ fn missing_privileges_are_named() {
 #[test]
 fn loopback_is_refused() {
     assert!(matches!(Node::open(&options(TransportKind::Xdp)), Err(TransportError::NotEthernet(_))));
+}
+
+#[test]
+#[ignore = "needs root, ip, ethtool and ping"]
+fn a_node_that_stops_reading_leaves_the_driver_frames_to_receive_in() {
+    let bed = Bed::xdp();
+    let (mut a, b, group) = bed.pair();
+    for _ in 0..200 {
+        a.queue(&[0; 64], 1, &[group]);
+        a.transport.flush().unwrap();
+    }
+    let (mut ring_full, mut no_frame) = (0, 0);
+    for fd in b.transport.fds() {
+        // The fields of `xdp_statistics`. They stay zero for a descriptor that is no AF_XDP socket.
+        let (mut statistics, mut size) = ([0u64; 6], 48);
+        let place = statistics.as_mut_ptr().cast();
+        // SAFETY: the kernel writes at most `size` bytes, which is all of `statistics`.
+        unsafe { libc::getsockopt(fd.as_raw_fd(), libc::SOL_XDP, libc::XDP_STATISTICS, place, &raw mut size) };
+        let [rx_dropped, _, _, rx_ring_full, ..] = statistics;
+        (ring_full, no_frame) = (ring_full + rx_ring_full, no_frame + rx_dropped);
+    }
+    assert!(ring_full > 0 && no_frame == 0, "dropped {ring_full} at a full ring, and {no_frame} for want of a frame");
+}
+
+#[test]
+#[ignore = "needs root, ip, tc, ethtool and ping"]
+fn a_burst_to_many_peers_waits_for_frames() {
+    let bed = Bed::xdp();
+    // Raw frames pass by their own device's queue, but wait in that of a device below.
+    bed.put_on_a_bridge(0);
+    slow_down(&bed, "port0", "50mbit");
+    let (mut a, mut b) = (bed.node(0), bed.node(1));
+    await_bypass(&bed, &mut a, &mut b);
+    let to = [b.address; 30];
+    stream(&mut a, &mut b, &to, 2);
+}
+
+#[test]
+#[ignore = "needs root, ip, ethtool and ping"]
+fn a_driver_that_refuses_for_its_own_reasons_gets_the_generic_hook() {
+    let bed = Bed::strangers();
+    // A veth answers ENOSPC if it has fewer queues to receive on than its peer has to send on.
+    bed.shell(
+        0,
+        "ip link add near up type veth peer name far numtxqueues 2 numrxqueues 2
+        ethtool -L near rx 1 tx 1
+        ethtool -L far rx 2 tx 2
+        ip link set far up
+        ip address add 10.78.0.1/24 dev near",
+    );
+    let _node = bed.open(0, |options| options.interface = Interface::find(Some("near"), false).unwrap()).unwrap();
+    bed.shell(0, "ip link show near | grep -q xdpgeneric");
+}
+
+#[test]
+#[ignore = "needs root, ip, ethtool and ping"]
+fn other_vlans_are_not_heard() {
+    let bed = Bed::xdp();
+    let (a, mut b, group) = bed.pair();
+    let IpAddr::V4(group_ip) = group.ip() else { unreachable!("the bed uses IPv4") };
+    let (socket, link) = bed.on(0, |interface| {
+        let mut links = getifaddrs().unwrap().filter_map(|entry| entry.address?.as_link_addr().copied());
+        let link = links.find(|link| link.ifindex() == interface.index as usize).unwrap();
+        (Socket::new(Domain::PACKET, Type::RAW, None).unwrap(), link)
+    });
+    // The switch moves a tag out of the frame, as a device that strips tags does.
+    let send = |mac: [u8; 6], tag: &[u8], source: [u8; 4], payload: u8| {
+        let [_, _, high, low] = group_ip.octets();
+        let ethernet = [&[1, 0, 0x5e, 0x7e, high, low], &mac[..], tag, &[8, 0]].concat();
+        let ip = [&[0x45, 0, 0, 29, 0, 0, 0x40, 0, 1, 17, 0, 0], &source[..], &group_ip.octets()].concat();
+        let udp = [a.address.port(), group.port(), 9, 0].map(u16::to_be_bytes).concat();
+        sendto(socket.as_raw_fd(), &[ethernet, ip, udp, vec![payload]].concat(), &link, MsgFlags::empty()).unwrap();
+    };
+    let (mac, ip, vlan) = (link.addr().unwrap(), bed.hosts().ipv4(0).octets(), [0x81, 0, 0, 99]);
+    // The same host on another VLAN, and then another host that has the same address there.
+    send(mac, &vlan, [10, 99, 0, 1], 1);
+    send([2, 0, 0, 0, 0, 99], &vlan, ip, 2);
+    send(mac, &[], ip, 3);
+    assert_eq!(b.hear(1), [Heard::Multicast(a.address, vec![3])]);
+}
+
+#[test]
+#[ignore = "needs root, ip, ethtool and ping"]
+fn a_new_sender_is_heard_through_the_kernel_and_then_past_it() {
+    let bed = Bed::strangers();
+    let (mut b, mut a) = (bed.node(1), bed.node(0));
+    a.say(b"first", b.address);
+    assert_eq!((b.hear(1).len(), through_kernel(&bed, 1)), (1, 1));
+    a.say(b"second", b.address);
+    assert_eq!((b.hear(1).len(), through_kernel(&bed, 1)), (1, 1));
 }

@@ -8,7 +8,7 @@ use crate::protocol::settings::TICKS_TO_SUSPECT;
 /// An address gets every greeting for this many ticks, which is the longest that a process listens before it founds.
 const EAGER_TICKS: u32 = TICKS_TO_SUSPECT;
 /// The longest pause is shorter than a lone founder listens, so one that starts late is still found in time.
-const LONGEST_PAUSE: u32 = 8;
+const LONGEST_PAUSE: u32 = 7;
 
 struct Silence {
     /// The ticks since the first greeting that has had no answer, and since the latest.

@@ -23,6 +23,8 @@ const XDP_HAS_FRAGS: u32 = 1 << 5;
 #[derive(Clone, Copy)]
 pub(super) enum MapKind {
     Hash = 1,
+    /// A hash map that makes room by forgetting the entry that was used longest ago.
+    LruHash = 9,
     XdpSockets = 17,
 }
 

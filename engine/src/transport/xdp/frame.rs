@@ -9,6 +9,7 @@ use crate::transport::netlink::address;
 pub(super) type Mac = [u8; 6];
 
 // Offsets count from the start of the frame.
+pub(super) const SOURCE_MAC: Range<usize> = 6..12;
 pub(super) const ETHER_TYPE: usize = 12;
 pub(super) const IP: usize = 14;
 pub(super) const UDP_HEADER: usize = 8;

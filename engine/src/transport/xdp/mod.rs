@@ -2,7 +2,7 @@
 //!
 //! It wraps an ordinary transport. Those sockets hold the ports, keep multicast memberships alive,
 //! hear of closed ports, and carry whatever a raw frame cannot: traffic within the host, datagrams
-//! larger than a frame, and those whose next hop is not yet known.
+//! larger than a frame, and those to or from a peer whose Ethernet address is not yet known.
 
 mod bpf;
 mod frame;
@@ -57,7 +57,8 @@ impl XdpTransport {
         Ok(Self {
             groups: Groups::new(interface.index, interface.address, info.multicast_port)
                 .map_err(failed_to("open the list of multicast memberships in /proc"))?,
-            neighbours: Neighbours::new(interface).map_err(failed_to("open a netlink socket"))?,
+            neighbours: Neighbours::new(interface, &attachment.redirect)
+                .map_err(failed_to("list the interface's neighbours"))?,
             attachment,
             kernel,
             sender: Sender { mac, address: info.local, multicast_hops: options.ttl, traffic_class: options.dscp << 2 },
@@ -81,7 +82,7 @@ impl XdpTransport {
             // A frame never loops back, and would leave the host even with a hop limit of zero.
             (!local && self.sender.multicast_hops > 0).then(|| frame::multicast_mac(to.ip()))
         } else {
-            self.neighbours.next_hop(to.ip(), coarse_clock())
+            self.neighbours.next_hop(to.ip(), coarse_clock(), &self.attachment.redirect)
         }
     }
 
@@ -132,6 +133,16 @@ impl XdpTransport {
             }
         }
         self.transmitter().flush() && !self.is_full()
+    }
+
+    /// Looks up each sender, so that its next frames may bypass the kernel.
+    fn receive_through_kernel(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
+        self.kernel.receive(&mut |arrival| {
+            if let Arrival::Datagrams { from, .. } = &arrival {
+                self.neighbours.next_hop(from.ip(), coarse_clock(), &self.attachment.redirect);
+            }
+            sink(arrival);
+        })
     }
 
     /// Hands over the multicast or the unicast of each queue's batch.
@@ -202,10 +213,10 @@ impl Transport for XdpTransport {
         self.groups.tick(coarse_clock(), &self.attachment.redirect);
         let frames: usize = self.attachment.queues.iter_mut().map(Queue::start_batch).sum();
         if frames == 0 {
-            return self.kernel.receive(sink);
+            return self.receive_through_kernel(sink);
         }
         let multicast = self.deliver(true, sink);
-        let passed = self.kernel.receive(sink);
+        let passed = self.receive_through_kernel(sink);
         let unicast = if multicast < frames { self.deliver(false, sink) } else { 0 };
         self.attachment.queues.iter_mut().for_each(Queue::end_batch);
         Ok(multicast + passed? + unicast)

@@ -1,17 +1,22 @@
 //! The XDP program, which takes a node's own datagrams and passes all else to the kernel.
 //!
 //! It takes a frame only if that is untagged, unfragmented UDP without IP options, fits an AF_XDP
-//! buffer, is for a listed address and port, and came in on a queue that has a socket.
+//! buffer, is for a listed address and port, comes from a listed sender, and came in on a queue
+//! that has a socket.
+//!
+//! Senders are listed because most devices strip a frame's VLAN tag before a program can see it. What
+//! tells the interface's own network from the others is the pair of a sender's Ethernet and IP
+//! addresses, which the kernel's tables hold for each interface. The kernel judges all other frames.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use libc::{BPF_ADD, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JEQ, BPF_JGT, BPF_JMP};
 use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_RSH, BPF_STX, BPF_W, BPF_X};
 
 use super::bpf::{self, Hook, Instruction, Link, Map, MapKind};
-use super::frame::{ETHER_TYPE, Family, IP, UDP_HEADER, octets};
+use super::frame::{ETHER_TYPE, Family, IP, Mac, SOURCE_MAC, UDP_HEADER, octets};
 
 // What eBPF adds to the classic opcodes.
 const BPF_ALU64: u32 = 0x07;
@@ -36,19 +41,28 @@ const RX_QUEUE: usize = 16;
 const VALUE: u8 = 0;
 const CONTEXT: u8 = 6;
 const FRAME: u8 = 7;
+const TRAFFIC: u8 = 8;
 const STACK: u8 = 10;
-/// Where on the stack the destination is put together.
+/// Where on the stack a map's key is put together.
 const KEY: i16 = -24;
 
 /// One of these is the node's own address, and the rest are multicast addresses.
 pub(super) const MOST_DESTINATIONS: u32 = 256;
 
+const MOST_SENDERS: u32 = 4096;
+
+// The kinds of traffic, as bits in the values of the maps.
+const UNICAST: u32 = 1;
+const MULTICAST: u32 = 2;
+
 /// The loaded program and its maps.
 pub(super) struct Redirect {
     program: OwnedFd,
     hook: Hook,
-    /// From address and port to whether to take what is sent there.
+    /// From address and port to the kind of traffic that is sent there.
     destinations: Map,
+    /// From Ethernet and IP address to the kinds of traffic to take from there.
+    senders: Map,
     /// From queue to socket.
     sockets: Map,
 }
@@ -56,14 +70,16 @@ pub(super) struct Redirect {
 impl Redirect {
     pub(super) fn load(family: &Family, largest_payload: usize, queues: u32, hook: Hook) -> io::Result<Self> {
         let destinations = Map::new(MapKind::Hash, family.address_bytes + size_of::<u16>(), MOST_DESTINATIONS)?;
+        let senders = Map::new(MapKind::LruHash, size_of::<Mac>() + family.address_bytes, MOST_SENDERS)?;
         let sockets = Map::new(MapKind::XdpSockets, size_of::<u32>(), queues)?;
         let mut code = Assembler::default();
         code.require_datagram(family, largest_payload);
         code.require_destination(family, &destinations);
+        code.require_sender(family, &senders);
         if hook == Hook::Generic {
             code.require_finished_checksum(family);
         }
-        Ok(Self { program: bpf::load(&code.redirect(&sockets))?, hook, destinations, sockets })
+        Ok(Self { program: bpf::load(&code.redirect(&sockets))?, hook, destinations, senders, sockets })
     }
 
     pub(super) fn attach(&self, interface: u32) -> io::Result<Link> {
@@ -76,7 +92,19 @@ impl Redirect {
 
     pub(super) fn take(&self, destination: SocketAddr, take: bool) -> io::Result<()> {
         let key = [octets(&destination.ip(), &mut [0; 16]), &destination.port().to_be_bytes()].concat();
-        if take { self.destinations.set(&key, 1) } else { self.destinations.remove(&key) }
+        let traffic = if destination.ip().is_multicast() { MULTICAST } else { UNICAST };
+        if take { self.destinations.set(&key, traffic) } else { self.destinations.remove(&key) }
+    }
+
+    /// Lists `sender`, which the kernel reaches on this interface through the neighbour `hop` at `mac`.
+    pub(super) fn list_sender(&self, sender: IpAddr, hop: IpAddr, mac: Mac) -> io::Result<()> {
+        // A host has the same link-local address on each of its VLANs.
+        if matches!(sender, IpAddr::V6(sender) if sender.is_unicast_link_local()) {
+            return Ok(());
+        }
+        // A router may forward one sender's multicast to several VLANs, from the same Ethernet address.
+        let traffic = if sender == hop { UNICAST | MULTICAST } else { UNICAST };
+        self.senders.set(&[&mac, octets(&sender, &mut [0; 16])].concat(), traffic)
     }
 }
 
@@ -113,18 +141,28 @@ impl Assembler {
     }
 
     fn require_destination(&mut self, family: &Family, destinations: &Map) {
-        let halves = family.destination().step_by(2).chain([family.destination_port()]);
+        self.look_up(destinations, family.destination().step_by(2).chain([family.destination_port()]));
+        self.copy(TRAFFIC, VALUE);
+    }
+
+    fn require_sender(&mut self, family: &Family, senders: &Map) {
+        self.look_up(senders, SOURCE_MAC.chain(family.source()).step_by(2));
+        self.emit(BPF_ALU64 | BPF_AND | BPF_X, VALUE, TRAFFIC, 0, 0);
+        self.pass_if(BPF_JEQ, 0, 0);
+    }
+
+    /// Sets `VALUE` to the entry whose key is the frame's 16-bit fields at `halves`. Passes the frame if there is none.
+    fn look_up(&mut self, map: &Map, halves: impl Iterator<Item = usize>) {
         for (from, to) in halves.zip((KEY..).step_by(2)) {
             self.load(BPF_H, VALUE, FRAME, from);
             self.emit(BPF_STX | BPF_MEM | BPF_H, STACK, VALUE, to, 0);
         }
-        self.name_map(destinations);
+        self.name_map(map);
         self.copy(2, STACK);
         self.compute(BPF_ADD, 2, KEY.into());
         self.emit(BPF_JMP | BPF_CALL, 0, 0, 0, MAP_LOOKUP_ELEM);
         self.pass_if(BPF_JEQ, 0, 0);
         self.load(BPF_W, VALUE, VALUE, 0);
-        self.pass_if(BPF_JEQ, 0, 0);
     }
 
     /// A burst from GSO or GRO looks like one datagram here, and only the kernel knows where to cut

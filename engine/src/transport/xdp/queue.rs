@@ -9,6 +9,7 @@ use memmap2::{MmapMut, MmapRaw};
 use nix::errno::Errno;
 use socket2::{Socket, Type};
 
+use super::bpf::Hook;
 use super::ring::Ring;
 use crate::transport::sys::{get_option, set_option, set_structure};
 
@@ -21,10 +22,15 @@ const CACHE_LINE: usize = 64;
 /// The kernel frees a queue some time after its last socket was closed.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 
-/// How many frames a queue has for each direction. Both are powers of two.
+/// How many frames a queue has for each purpose.
 #[derive(Clone, Copy)]
 pub(super) struct Frames {
+    /// The frames that can have arrived and be unread. This is a power of two.
     pub(super) receive: u32,
+    /// The frames that are left to the driver even then. In zero-copy mode all of the host's traffic on
+    /// the queue arrives in our frames, so a node that stopped reading would otherwise stop that too.
+    pub(super) reserve: u32,
+    /// The frames that can be on their way out. This is a power of two.
     pub(super) send: u32,
 }
 
@@ -48,7 +54,8 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn new(socket: Socket, frames: Frames) -> io::Result<Self> {
         let address = |frame: u32| u64::from(frame) * FRAME_BYTES as u64;
-        let total = frames.receive + frames.send;
+        let incoming = frames.receive + frames.reserve;
+        let (total, fill_len) = (incoming + frames.send, (2 * incoming).next_power_of_two());
         let memory = MmapRaw::from(MmapMut::map_anon(address(total) as usize)?);
         let area = xdp_umem_reg {
             addr: memory.as_ptr() as u64,
@@ -63,7 +70,7 @@ impl Queue {
         // SAFETY: the area is `memory`, of which `bytes` lends only what the kernel is not using.
         unsafe { set_structure(&socket, SOL_XDP, libc::XDP_UMEM_REG, area) }?;
         let make_ring = |name, len: u32| set_option(&socket, SOL_XDP, name, len as libc::c_int);
-        make_ring(libc::XDP_UMEM_FILL_RING, 2 * frames.receive)?;
+        make_ring(libc::XDP_UMEM_FILL_RING, fill_len)?;
         make_ring(libc::XDP_RX_RING, frames.receive)?;
         make_ring(libc::XDP_TX_RING, 2 * frames.send)?;
         make_ring(libc::XDP_UMEM_COMPLETION_RING, frames.send)?;
@@ -74,19 +81,19 @@ impl Queue {
             Self {
                 // A frame can come back before the kernel publishes that it took it from a ring,
                 // so the rings that we fill have room to spare.
-                fill: Ring::map(&socket, libc::XDP_UMEM_PGOFF_FILL_RING, layout.fr, 2 * frames.receive)?,
+                fill: Ring::map(&socket, libc::XDP_UMEM_PGOFF_FILL_RING, layout.fr, fill_len)?,
                 received: Ring::map(&socket, libc::XDP_PGOFF_RX_RING as u64, layout.rx, frames.receive)?,
                 transmit: Ring::map(&socket, libc::XDP_PGOFF_TX_RING as u32 as u64, layout.tx, 2 * frames.send)?,
                 completed: Ring::map(&socket, libc::XDP_UMEM_PGOFF_COMPLETION_RING, layout.cr, frames.send)?,
                 socket,
                 memory,
-                free: (frames.receive..total).map(address).collect(),
+                free: (incoming..total).map(address).collect(),
                 batch: 0,
                 unsent: false,
                 send_errors: 0,
             }
         };
-        (0..frames.receive).for_each(|frame| queue.fill.push(address(frame)));
+        (0..incoming).for_each(|frame| queue.fill.push(address(frame)));
         queue.fill.publish();
         Ok(queue)
     }
@@ -95,11 +102,12 @@ impl Queue {
         Socket::new(libc::AF_XDP.into(), Type::from(libc::SOCK_RAW).nonblocking(), None)
     }
 
-    /// Binds in zero-copy mode if the driver has it, else in copy mode. Tells whether it has.
-    pub(super) fn bind(&self, interface: u32, queue: u32) -> io::Result<bool> {
+    /// Binds in zero-copy mode if the driver has it and runs the program, else in copy mode. Tells which.
+    pub(super) fn bind(&self, interface: u32, queue: u32, hook: Hook) -> io::Result<bool> {
+        let mode = if hook == Hook::Generic { libc::XDP_COPY } else { 0 };
         let address = sockaddr_xdp {
             sxdp_family: libc::AF_XDP as u16,
-            sxdp_flags: libc::XDP_USE_NEED_WAKEUP,
+            sxdp_flags: libc::XDP_USE_NEED_WAKEUP | mode,
             sxdp_ifindex: interface,
             sxdp_queue_id: queue,
             sxdp_shared_umem_fd: 0,
