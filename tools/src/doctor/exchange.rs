@@ -8,18 +8,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use vcast::inspect::LEAST_DATAGRAM;
 use vcast::transport::Arrival;
 use vcast::wire::envelope::{Envelope, Reject};
 use vcast::wire::header::HEADER_LEN;
 
 use super::host::Host;
 
-const MAGIC: &[u8] = b"vcast doctor 1\n";
+const MAGIC: &[u8] = b"vcast doctor 2\n";
 const ROUNDS: u32 = 500;
 const ROUND: Duration = Duration::from_millis(2);
 const CALL: Duration = Duration::from_millis(100);
 /// A doctor that has finished stays this many rounds more, so that the other hears its last word.
 const LAST_ROUNDS: u32 = 40;
+/// A burst of this many datagrams is sent every so many rounds, to see whether it arrives merged.
+const BURST_DATAGRAMS: usize = 16;
+const ROUNDS_PER_BURST: u32 = 25;
 
 /// What has arrived from the other doctor.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -43,10 +47,25 @@ impl Heard {
     }
 }
 
+/// How the other doctor's bursts have arrived.
+#[derive(Clone, Copy, Default)]
+pub struct Bursts {
+    pub datagrams: u32,
+    pub reads: u32,
+}
+
+/// What a probe measures.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Purpose {
+    Loss,
+    Mtu,
+    Gro,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Probe {
     round: u32,
-    padded: bool,
+    purpose: Purpose,
     finished: bool,
     /// Whom it is meant for, since other pairs of doctors may share the multicast address.
     target: IpAddr,
@@ -62,6 +81,8 @@ pub struct Probe {
 #[derive(Default)]
 pub struct Outcome {
     pub heard: Heard,
+    pub unicast_bursts: Bursts,
+    pub multicast_bursts: Bursts,
     /// The other doctor's latest probe, and what a node here would make of its datagrams.
     pub other: Option<(Probe, Result<(), Reject>)>,
     /// A doctor that calls this one from an address other than the expected.
@@ -76,7 +97,7 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
     envelope.seal(&mut specimen);
     let mut probe = Probe {
         round: 0,
-        padded: false,
+        purpose: Purpose::Loss,
         finished: false,
         target: peer.ip(),
         heard: Heard::default(),
@@ -86,7 +107,7 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
         specimen,
     };
     let (start, mut outcome) = (Instant::now(), Outcome::default());
-    let (mut rounds, mut last_rounds) = (0, 0);
+    let (mut rounds, mut last_rounds) = (0u32, 0);
     while last_rounds < LAST_ROUNDS && (outcome.other.is_some() || start.elapsed() < wait) {
         (probe.round, probe.heard, probe.finished) = (probe.round + 1, outcome.heard, rounds >= ROUNDS);
         host.group.into_iter().chain([peer]).try_for_each(|to| send(host, &probe, 0, to))?;
@@ -94,7 +115,12 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
             // Sizes at ever shorter distances above the largest that arrived find the limit to the byte.
             let known = other.heard.largest.min(probe.max_datagram - 1);
             let size = known + ((probe.max_datagram - known) >> (rounds % 14)).max(1);
-            send(host, &Probe { padded: true, ..probe.clone() }, size, peer)?;
+            send(host, &Probe { purpose: Purpose::Mtu, ..probe.clone() }, size, peer)?;
+            if rounds.is_multiple_of(ROUNDS_PER_BURST) {
+                for to in host.group.into_iter().chain([peer]) {
+                    send(host, &Probe { purpose: Purpose::Gro, ..probe.clone() }, LEAST_DATAGRAM, to)?;
+                }
+            }
             rounds += 1;
             last_rounds += u32::from(probe.finished && (other.finished || rounds > 3 * ROUNDS));
         }
@@ -104,9 +130,12 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
             let me = host.config.advertise.unwrap_or(host.transport.info().local).ip();
             host.transport.receive(&mut |arrival| {
                 if let Arrival::Datagrams { from, multicast, bytes, segment } = arrival {
+                    let before = outcome.bursts(multicast).datagrams;
                     for datagram in bytes.chunks(segment) {
                         outcome.take(datagram, (from, multicast), (me, &mut peer), &mut envelope);
                     }
+                    let bursts = outcome.bursts(multicast);
+                    bursts.reads = bursts.reads.saturating_add(u32::from(bursts.datagrams > before));
                 }
             })?;
         }
@@ -117,14 +146,19 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
 fn send(host: &mut Host, probe: &Probe, size: usize, to: SocketAddr) -> Result<()> {
     let mut bytes = postcard::to_extend(probe, MAGIC.to_vec()).ok().context("cannot encode a probe")?;
     bytes.resize(bytes.len().max(size), 0);
+    let burst = bytes.repeat(if probe.purpose == Purpose::Gro { BURST_DATAGRAMS } else { 1 });
     if let Some(buffer) = host.transport.buffer() {
-        buffer[..bytes.len()].copy_from_slice(&bytes);
-        host.transport.send(bytes.len(), bytes.len(), &[to], true);
+        buffer[..burst.len()].copy_from_slice(&burst);
+        host.transport.send(burst.len(), bytes.len(), &[to], true);
     }
     Ok(())
 }
 
 impl Outcome {
+    fn bursts(&mut self, multicast: bool) -> &mut Bursts {
+        if multicast { &mut self.multicast_bursts } else { &mut self.unicast_bursts }
+    }
+
     fn take(
         &mut self,
         datagram: &[u8],
@@ -144,10 +178,15 @@ impl Outcome {
         }
         // A running node may have the usual port there.
         peer.set_port(from.port());
+        if probe.purpose == Purpose::Gro {
+            let bursts = self.bursts(multicast);
+            bursts.datagrams = bursts.datagrams.saturating_add(1);
+            return;
+        }
         let heard = &mut self.heard;
         if multicast {
             heard.multicast = heard.multicast.saturating_add(1);
-        } else if probe.padded {
+        } else if probe.purpose == Purpose::Mtu {
             heard.largest = heard.largest.max(datagram.len());
         } else {
             let first = if heard.unicast == 0 { probe.round } else { heard.rounds.0.min(probe.round) };

@@ -51,7 +51,7 @@ pub fn check(config: Config, report: &mut Report) -> Option<Host> {
     let mut transport = open(&config, &interface, report)?;
     let group = join(&config, &interface, &mut *transport, report);
     let info = transport.info();
-    for (topic, works, what) in [("gso", info.gso, "sends a burst"), ("gro", info.gro, "hands over a burst")] {
+    for (topic, works, what) in [("gso", info.gso, "can send a burst"), ("gro", info.gro, "can hand over a burst")] {
         report.add(match works {
             true => Level::Ok.of(topic, format!("the kernel {what} of datagrams in one piece")),
             false => {

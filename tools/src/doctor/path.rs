@@ -7,7 +7,7 @@ use vcast::inspect::LEAST_DATAGRAM;
 use vcast::wire::envelope::Reject;
 
 use super::Report;
-use super::exchange::{self, Heard, Outcome, Probe};
+use super::exchange::{self, Bursts, Heard, Outcome, Probe};
 use super::host::{self, Host};
 use crate::finding::Finding;
 use crate::finding::Level::{self, Fail, Warn};
@@ -19,7 +19,7 @@ pub fn check(host: &mut Host, peer: &str, wait: Duration, report: &mut Report) -
     };
     let local = host.transport.info().local;
     note(format_args!("waiting for the doctor at {address}; there, add --with {local} to its own settings"));
-    let Outcome { heard, other, stranger } = exchange::run(host, address, wait)?;
+    let Outcome { heard, unicast_bursts, multicast_bursts, other, stranger } = exchange::run(host, address, wait)?;
     let Some((other, verdict)) = other else {
         report.add(match stranger {
             Some(from) => Fail
@@ -49,7 +49,22 @@ pub fn check(host: &mut Host, peer: &str, wait: Duration, report: &mut Report) -
             report.add(mtu(&way, heard.largest, largest, headers));
         }
     }
+    for (kind, bursts) in [("unicast", unicast_bursts), ("multicast", multicast_bursts)] {
+        if bursts.reads > 0 {
+            report.add(gro(&format!("{kind} from {peer}"), bursts, &host.interface.name));
+        }
+    }
     Ok(())
+}
+
+fn gro(what: &str, bursts: Bursts, interface: &str) -> Finding {
+    if bursts.datagrams > bursts.reads {
+        let per_read = f64::from(bursts.datagrams) / f64::from(bursts.reads);
+        return Level::Ok.of("gro", format!("{what} arrives merged, {per_read:.1} datagrams to a read"));
+    }
+    Warn.of("gro", format!("{what} is not merged, so each datagram takes a read of its own")).fix(format!(
+        "run `ethtool -K DEVICE gro on` for {interface} and the devices below it, and raise rx-usecs with `ethtool -C`"
+    ))
 }
 
 fn key(peer: &str, verdict: Result<(), Reject>) -> Finding {

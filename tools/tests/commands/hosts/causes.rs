@@ -136,6 +136,17 @@ fn small_mtu() {
 
 #[test]
 #[ignore = "needs ip, nft and ethtool"]
+fn bursts_that_are_not_merged() {
+    let site = Site::new(2);
+    site.shell(1, "for device in $(ip -o link | awk -F '[:@ ]+' '{ print $2 }'); do ethtool -K $device gro off; done")
+        .unwrap();
+    let [merging, not_merging] = site.doctors(["", ""]);
+    assert_diagnosis(&merging, true, "ok gro: multicast from 10.77.0.2 arrives merged", &[]);
+    assert_diagnosis(&not_merging, true, "warn gro: multicast from 10.77.0.1 is not merged", &[]);
+}
+
+#[test]
+#[ignore = "needs ip, nft and ethtool"]
 fn small_socket_buffer() {
     let site = Site::new(2);
     // The cap is the whole machine's, so the test asks for more than it rather than lower it.
