@@ -17,8 +17,11 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
+//! `VCAST_TESTNET_DEVICE` makes `eth0` a `bond`, a `vlan` or a `virtio` NIC instead, for the run on a second kernel.
+//!
 //! To put a test's own threads and sockets on hosts, see [`sandboxed`] and [`Network::on`].
 
+mod device;
 mod faults;
 mod namespace;
 mod network;

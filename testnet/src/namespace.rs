@@ -39,6 +39,11 @@ impl Namespace {
         Ok(Self { user: None, ..namespace })
     }
 
+    /// The namespace that the calling process is in.
+    pub(crate) fn current() -> io::Result<Self> {
+        Ok(Self { user: None, net: Arc::new(File::open("/proc/self/ns/net")?) })
+    }
+
     /// Another namespace of the same owner, and a process in it by whose id `ip` can name it.
     pub(crate) fn sibling(&self) -> io::Result<(Self, Process)> {
         let (namespace, holder) = Self::of(with_own_network(&mut self.command("cat")))?;

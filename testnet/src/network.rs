@@ -9,6 +9,7 @@ use std::sync::Mutex;
 
 use nix::sched::{CloneFlags, setns};
 
+use crate::device::{Device, Link};
 use crate::namespace::Namespace;
 use crate::relay::Relay;
 
@@ -26,7 +27,7 @@ const SWITCH: &str = "
 /// link-local address that follows is tentative for a moment more.
 const AWAIT_LINKS: &str = "
     tries=0
-    while ip -d -o link show type veth | grep -Eq 'state (DOWN|LOWERLAYERDOWN|disabled)' ||
+    while ip -d -o link | grep -Eq '^[0-9]+: (eth0|port).*state (DOWN|LOWERLAYERDOWN|disabled)' ||
         ip -o address show | grep -q 'eth0.*tentative'; do
         [ $((tries += 1)) -lt 1000 ] || { echo 'a link stays down' >&2; exit 1; }
         sleep 0.01
@@ -52,6 +53,9 @@ pub struct Network {
 impl Network {
     /// Builds up to 254 hosts with an MTU of 1500, ready to carry traffic.
     pub fn new(hosts: usize, profile: Profile) -> io::Result<Self> {
+        if Device::chosen()? == Device::Virtio {
+            return Self::privileged(hosts, profile);
+        }
         Self::around(Namespace::root()?, hosts, profile)
     }
 
@@ -79,8 +83,9 @@ impl Network {
         self.hosts.push(host);
         let (port, pid) = (self.port(index), holder.id());
         let (ipv4, ipv6) = (self.ipv4(index), self.ipv6(index));
-        let mut outside = format!("ip link add {port} up master switch type veth peer name {INTERFACE} netns {pid}");
-        let mut inside = format!(
+        let link = Link { switch: &self.switch, host: &self.hosts[index], index, pid, port };
+        Device::chosen()?.connect(&link, profile)?;
+        let inside = format!(
             "if [ -d /proc/sys/net/ipv6 ]; then
                 echo 0 > /proc/sys/net/ipv6/conf/{INTERFACE}/accept_dad
                 ip address add {ipv6}/64 dev {INTERFACE} nodad
@@ -89,11 +94,6 @@ impl Network {
             ip link set lo up
             ip link set {INTERFACE} up"
         );
-        if profile == Profile::Wire {
-            outside += &format!("\nethtool -K {port} tso off");
-            inside += &format!("\nethtool -K {INTERFACE} tx-udp-segmentation off tso off gro on");
-        }
-        self.switch.run(&outside)?;
         self.hosts[index].run(&(inside + AWAIT_LINKS))
     }
 

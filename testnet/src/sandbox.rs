@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::{env, thread};
 
+use crate::device::Device;
 use crate::namespace::isolate;
 
 const INSIDE: &str = "VCAST_TESTNET_SANDBOX";
@@ -13,7 +14,8 @@ const INSIDE: &str = "VCAST_TESTNET_SANDBOX";
 /// # Panics
 /// If the test fails there.
 pub fn sandboxed(body: impl FnOnce()) {
-    if env::var_os(INSIDE).is_some() {
+    // Only the real root can hand out NICs, and it may move between hosts already.
+    if env::var_os(INSIDE).is_some() || Device::chosen().is_ok_and(|device| device == Device::Virtio) {
         return body();
     }
     // The test harness names each test's thread after it.
