@@ -30,13 +30,18 @@ pub trait Outlet {
     /// Sends the start of that buffer as datagrams of `segment` bytes.
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>);
 
-    /// The same with a send for each datagram, so that the network never sees them as one packet.
+    /// A buffer for the next piece of a burst that has begun to leave. Being full does not withhold it.
+    fn buffer_for_rest(&mut self) -> Option<&mut [u8]> {
+        self.buffer()
+    }
+
+    /// Sends a burst with a send for each datagram, so that the network never sees them as one packet.
     fn send_singly(&mut self, len: usize, segment: usize, route: Route<'_>) {
-        let Some(burst) = self.buffer().map(|buffer| buffer[..len].to_vec()) else {
+        let Some(burst) = self.buffer_for_rest().map(|buffer| buffer[..len].to_vec()) else {
             return;
         };
         for datagram in burst.chunks(segment) {
-            let Some(buffer) = self.buffer() else {
+            let Some(buffer) = self.buffer_for_rest() else {
                 return;
             };
             buffer[..datagram.len()].copy_from_slice(datagram);

@@ -134,6 +134,10 @@ impl Outlet for Box<dyn Transport> {
         Transport::buffer(&mut **self)
     }
 
+    fn buffer_for_rest(&mut self) -> Option<&mut [u8]> {
+        self.stage()
+    }
+
     fn is_full(&self) -> bool {
         Transport::is_full(&**self)
     }

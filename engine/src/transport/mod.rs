@@ -118,7 +118,14 @@ pub trait Transport: Send {
 
     /// A buffer of [`BURST_BYTES`] to fill for the next [`send`](Transport::send), or `None`
     /// while the transport [is full](Transport::is_full). Its contents are arbitrary.
-    fn buffer(&mut self) -> Option<&mut [u8]>;
+    fn buffer(&mut self) -> Option<&mut [u8]> {
+        // Staging may submit earlier sends, and only then does it show whether they had room.
+        self.stage()?;
+        if self.is_full() { None } else { self.stage() }
+    }
+
+    /// The same buffer even while the transport is full, for the rest of a burst that is sent piece by piece.
+    fn stage(&mut self) -> Option<&mut [u8]>;
 
     /// Whether bursts wait for room in the kernel's send buffer. Each `flush` offers them again.
     fn is_full(&self) -> bool;

@@ -9,8 +9,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// This is more than one burst to the largest group, behind a whole batch of io_uring's sends.
-const MOST_WAITING: usize = 512;
+/// This is more than one burst to the largest group, datagram by datagram, behind a batch of io_uring's sends.
+const MOST_WAITING: usize = 16 << 10;
 /// A device that has taken nothing for this long is broken, and what it refuses is lost.
 /// Otherwise a node on it could never finish leaving.
 const STALL: Duration = Duration::from_secs(1);

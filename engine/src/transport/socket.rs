@@ -58,8 +58,8 @@ impl Transport for SocketTransport {
         self.endpoint.leave(group);
     }
 
-    fn buffer(&mut self) -> Option<&mut [u8]> {
-        if self.is_full() { None } else { Some(&mut self.outgoing) }
+    fn stage(&mut self) -> Option<&mut [u8]> {
+        Some(&mut self.outgoing)
     }
 
     fn is_full(&self) -> bool {

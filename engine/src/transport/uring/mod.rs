@@ -69,11 +69,11 @@ impl Transport for UringTransport {
         self.endpoint.leave(group);
     }
 
-    fn buffer(&mut self) -> Option<&mut [u8]> {
+    fn stage(&mut self) -> Option<&mut [u8]> {
         if !self.ring.memory.outbox.can_stage() {
             self.make_room();
         }
-        if self.is_full() { None } else { self.ring.memory.outbox.stage() }
+        self.ring.memory.outbox.stage()
     }
 
     fn is_full(&self) -> bool {

@@ -178,8 +178,8 @@ impl Transport for XdpTransport {
         self.kernel.leave(group);
     }
 
-    fn buffer(&mut self) -> Option<&mut [u8]> {
-        if self.is_full() { None } else { Some(&mut self.outgoing) }
+    fn stage(&mut self) -> Option<&mut [u8]> {
+        Some(&mut self.outgoing)
     }
 
     fn is_full(&self) -> bool {
