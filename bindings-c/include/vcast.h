@@ -162,6 +162,12 @@ typedef enum vcast_reason {
   VCAST_REASON_HISTORY_MAY_BE_LOST = 283,
   // Warning: still waiting to join, though the others answer.
   VCAST_REASON_NOT_ADMITTED = 284,
+  // Warning: this host refuses to send, as when its firewall forbids that.
+  VCAST_REASON_SEND_FAILED = 260,
+  // Warning: the interface's address has changed, and the node has followed it.
+  VCAST_REASON_ADDRESS_CHANGED = 261,
+  // Warning: the interface has changed, and the node cannot bind again yet.
+  VCAST_REASON_CANNOT_BIND = 262,
   // Refusal: a running process has this name.
   VCAST_REASON_NAME_TAKEN = 300,
   // Refusal: the view is as large as it can be.

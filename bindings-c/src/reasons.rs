@@ -77,6 +77,12 @@ pub enum vcast_reason {
     /// Warning: still waiting to join, though the others answer.
     VCAST_REASON_NOT_ADMITTED = 284,
 
+    /// Warning: this host refuses to send, as when its firewall forbids that.
+    VCAST_REASON_SEND_FAILED = 260,
+    /// Warning: the interface's address has changed, and the node has followed it.
+    VCAST_REASON_ADDRESS_CHANGED = 261,
+    /// Warning: the interface has changed, and the node cannot bind again yet.
+    VCAST_REASON_CANNOT_BIND = 262,
     /// Refusal: a running process has this name.
     VCAST_REASON_NAME_TAKEN = 300,
     /// Refusal: the view is as large as it can be.
@@ -130,6 +136,9 @@ impl From<&Warning> for vcast_reason {
             Warning::Differs(..) => VCAST_REASON_DIFFERS,
             Warning::WrongKey(_) => VCAST_REASON_WRONG_KEY,
             Warning::NoKey(_) => VCAST_REASON_NO_KEY,
+            Warning::SendFailed { .. } => VCAST_REASON_SEND_FAILED,
+            Warning::AddressChanged(_) => VCAST_REASON_ADDRESS_CHANGED,
+            Warning::CannotBind(_) => VCAST_REASON_CANNOT_BIND,
             Warning::WireVersion { .. } => VCAST_REASON_WIRE_VERSION,
             Warning::TooManyPublishers => VCAST_REASON_TOO_MANY_PUBLISHERS,
             Warning::NoMemory(_) | Warning::NoMemoryAt(_) | Warning::NoMemoryFor { .. } => VCAST_REASON_NO_MEMORY,

@@ -47,6 +47,7 @@ impl Setup {
             service: false,
             independent: false,
             address: address(host, 1),
+            host_addresses: Default::default(),
             advertised: false,
             multicast: Some(GROUP),
             buffer: 1 << 20,

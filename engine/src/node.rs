@@ -289,7 +289,8 @@ impl Node {
         self.core.close();
     }
 
-    /// What the node chose and was granted.
+    /// What the node chose and was granted at its start. [`Warning::AddressChanged`](crate::Warning::AddressChanged)
+    /// tells of a later address.
     pub fn info(&self) -> &NodeInfo {
         &self.core.info
     }

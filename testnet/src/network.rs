@@ -4,12 +4,13 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
 use nix::sched::{CloneFlags, setns};
 
 use crate::device::{Device, Link};
+use crate::Process;
 use crate::namespace::Namespace;
 use crate::relay::Relay;
 
@@ -78,10 +79,21 @@ impl Network {
     }
 
     fn add_host(&mut self, profile: Profile) -> io::Result<()> {
-        let index = self.hosts.len();
         let (host, holder) = self.switch.sibling()?;
         self.hosts.push(host);
-        let (port, pid) = (self.port(index), holder.id());
+        self.add_link(self.hosts.len() - 1, holder.id(), profile)
+    }
+
+    /// Deletes a host's interface, and makes a new one with the same name and addresses.
+    pub fn recreate_link(&self, host: usize, profile: Profile) -> io::Result<()> {
+        self.shell(host, &format!("ip link delete {INTERFACE}"))?;
+        let holder = Process::spawn(self.command(host, "cat").stdin(Stdio::piped()))?;
+        self.add_link(host, holder.id(), profile)
+    }
+
+    /// `pid` is that of a process on the host.
+    fn add_link(&self, index: usize, pid: u32, profile: Profile) -> io::Result<()> {
+        let port = self.port(index);
         let (ipv4, ipv6) = (self.ipv4(index), self.ipv6(index));
         let link = Link { switch: &self.switch, host: &self.hosts[index], index, pid, port };
         Device::chosen()?.connect(&link, profile)?;

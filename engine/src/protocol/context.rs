@@ -4,6 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::time::Duration;
 
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -23,6 +24,8 @@ use crate::wire::chunk::Fragment;
 use crate::wire::control::{Control, Member, Profile, Terms};
 use crate::wire::envelope::{Envelope, Reject};
 use crate::wire::ids::{Incarnation, LineageId, Position, ViewId, ViewNumber};
+
+const NETWORK_WARNINGS: Pace = Pace { first: Duration::from_secs(10), longest: Duration::from_secs(60) };
 
 /// What has changed that a thread may be waiting for, and that no notice tells of.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,7 +66,9 @@ pub struct Context {
     pub desk: Option<Box<Desk>>,
     /// Spaces out the warnings about datagrams that were refused.
     complaint: Retry,
-    /// When one was last refused, and why.
+    /// Spaces out the warnings that this host cannot send.
+    network_warning: Retry,
+    /// When a datagram was last refused, and why.
     refused: Option<(Time, Warning)>,
     /// When a datagram that lacks the user's key first arrived.
     first_stranger: Option<Time>,
@@ -92,6 +97,7 @@ impl Context {
             wakes: Wakes::default(),
             desk: None,
             complaint: Retry { at: Time(0), attempts: 0 },
+            network_warning: Retry { at: Time(0), attempts: 0 },
             refused: None,
             first_stranger: None,
             keys,
@@ -186,6 +192,14 @@ impl Context {
             let first = 4 * self.settings.failure_timeout;
             self.complaint.arm(now, Pace { first, longest: 16 * first });
             self.notices.warn(warning);
+        }
+    }
+
+    /// Passes on a warning that this host cannot send, unless one has been passed on lately.
+    pub fn warn_of_network(&mut self, now: Time, warning: &Warning) {
+        if self.network_warning.is_due(now) {
+            self.network_warning.arm(now, NETWORK_WARNINGS);
+            self.notices.warn(warning.clone());
         }
     }
 

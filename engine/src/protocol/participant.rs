@@ -151,7 +151,13 @@ impl Participant {
             {
                 cx.shared.tally.foreign.add(1);
             }
-            (Control::Hello(hello), _) => self.on_hello(&hello, source),
+            (Control::Hello(mut hello), _) => {
+                // A guest speaks first and only to members, so it may be behind a NAT that it knows nothing of.
+                if matches!(hello.standing, Standing::Guest(_)) {
+                    hello.profile.address = source.address;
+                }
+                self.on_hello(&hello, source);
+            }
             (Control::Found(decision), Phase::Seeking(seeker)) => seeker.on_found(cx, source.sender, &decision),
             (Control::Back(lineage), Phase::Seeking(seeker)) => {
                 if let Some(decision) = seeker.on_back(cx, source.sender, lineage) {

@@ -369,6 +369,12 @@ pub enum Warning {
         "{0} has no key, and this node requires one; give it the key file, or on loopback drop its insecure setting"
     )]
     NoKey(SocketAddr),
+    #[error("this host refuses to send to {to}: {cause}")]
+    SendFailed { to: SocketAddr, cause: String },
+    #[error("the interface's address has changed; this node goes on at {0}")]
+    AddressChanged(SocketAddr),
+    #[error("the interface has changed, and this node keeps trying to bind again: {0}")]
+    CannotBind(String),
     #[error("{from} speaks wire version {version}, and this node does not; upgrade the older one")]
     WireVersion { from: SocketAddr, version: u8 },
     #[error("more publishers are active than the {} that a node follows at once; the others wait, and may get gaps", MAX_MEMBERS - 1)]

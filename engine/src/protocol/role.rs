@@ -34,6 +34,9 @@ pub trait Role: Send {
         self.context_mut().set_keys(keys);
     }
 
+    /// Follows a change of the address in its settings.
+    fn on_address_changed(&mut self) {}
+
     /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool;
 

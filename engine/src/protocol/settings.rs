@@ -1,6 +1,8 @@
 //! What a member is told at its start.
 
-use std::net::SocketAddr;
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::wire::control::NameHash;
@@ -29,6 +31,8 @@ pub struct Settings {
     pub address: SocketAddr,
     /// Whether that is not the address that its socket has.
     pub advertised: bool,
+    /// All addresses of this host.
+    pub host_addresses: Arc<BTreeSet<IpAddr>>,
     /// The group's multicast address, if multicast is to be used.
     pub multicast: Option<SocketAddr>,
     /// The bytes that the socket can hold.
@@ -46,6 +50,12 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether a process at `address` may run on this host.
+    pub fn may_share_host(&self, address: SocketAddr) -> bool {
+        // Behind a port mapping, an advertised address says nothing about who shares a host.
+        self.advertised || address.ip() == self.address.ip() || self.host_addresses.contains(&address.ip())
+    }
+
     /// The period of heartbeats and of all slow timers.
     pub fn tick(&self) -> Duration {
         self.failure_timeout / TICKS_TO_SUSPECT

@@ -17,7 +17,6 @@ use super::poller::Poller;
 use super::resolver;
 use super::upkeep::{self, Task};
 use crate::protocol::app::{Item, SendError, Shared};
-use crate::transport::Interface;
 use crate::user_key::UserKey;
 use crate::{Config, Error, Keyring};
 
@@ -59,8 +58,9 @@ pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
 }
 
 /// Makes the engine, on the thread that will drive it.
-fn open(parts: Parts, interface: &Interface) -> Result<(Engine, NodeInfo), Error> {
-    let (transport, info) = network::open(&parts.config, &parts.name.text, interface, parts.hub.engine_bell.as_fd())?;
+fn open(parts: Parts) -> Result<(Engine, NodeInfo), Error> {
+    let (transport, info) =
+        network::open(&parts.config, &parts.name.text, &parts.interface, parts.hub.engine_bell.as_fd())?;
     if let Some(id) = parts.config.pin
         && !(id < libc::CPU_SETSIZE as usize && core_affinity::set_for_current(core_affinity::CoreId { id }))
     {
@@ -89,15 +89,18 @@ impl Core {
         } else if let (Some(user_key), Some(keys)) = (UserKey::for_node(&config, &interface), &keys) {
             upkeep.push(upkeep::reload_keys(hub.clone(), keys.clone(), move |in_use| user_key.refresh(in_use))?);
         }
+        if !interface.loopback {
+            upkeep.push(upkeep::follow_interface(hub.clone(), config.interface.clone(), interface.clone())?);
+        }
         let (queue, events) = rtrb::RingBuffer::new(QUEUE_LEN);
-        let parts = Parts { hub: hub.clone(), commands, queue, config, name, keys, seeds };
+        let parts = Parts { hub: hub.clone(), commands, queue, config, name, interface, keys, seeds };
 
         let (driver, info) = if mode == Mode::Inline {
-            let (engine, info) = open(parts, &interface)?;
+            let (engine, info) = open(parts)?;
             (Driver::Inline { owner: std::thread::current().id(), engine: Box::new(Mutex::new(Some(engine))) }, info)
         } else {
             let (tell, told) = sync_channel(1);
-            let thread = spawn("vcast-engine", move || match open(parts, &interface) {
+            let thread = spawn("vcast-engine", move || match open(parts) {
                 Ok((mut engine, info)) => {
                     tell.send(Ok(info)).ok();
                     let outcome = engine.run();

@@ -22,7 +22,7 @@ use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, Terms, topic_hash};
 use crate::protocol::{Guest, Participant, Role, Wakes};
-use crate::transport::{Arrival, SEND_RETRY, Transport};
+use crate::transport::{Arrival, Interface, SEND_RETRY, Transport};
 use crate::wire::envelope::peek_group;
 use crate::{Config, Error, Founders, Join, Keyring, Start};
 
@@ -38,6 +38,7 @@ pub struct Parts {
     pub config: Config,
     pub keys: Option<Keyring>,
     pub name: Name,
+    pub interface: Interface,
     pub seeds: Seeds,
 }
 
@@ -116,8 +117,9 @@ impl Engine {
             None => {}
         }
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let settings =
+        let mut settings =
             network::settings(&self.parts.config, &self.info, name, join, date.saturating_sub(self.origin.elapsed()));
+        settings.host_addresses = self.parts.interface.host_addresses.clone();
         if let Some(group) = settings.multicast {
             self.transport.join(group.ip())?;
         }
@@ -168,6 +170,11 @@ impl Engine {
         self.transport.fds()
     }
 
+    /// The descriptors of a transport that has been opened since the last call.
+    pub fn take_new_fds(&mut self) -> Vec<BorrowedFd<'_>> {
+        if std::mem::take(&mut self.host.has_new_fds) { self.fds() } else { Vec::new() }
+    }
+
     /// Sends what has accumulated, takes in what has arrived, and queues what can be delivered.
     /// Returns whether anything arrived or was queued.
     pub fn cycle(&mut self) -> io::Result<bool> {
@@ -216,7 +223,8 @@ impl Engine {
             }
             Arrival::PortClosed { to, quote } => roster.on_port_closed(to, quote),
         })?;
-        tally.send_errors.add((self.transport.send_errors() - tally.send_errors.get()) as usize);
+        let send_errors = self.host.earlier_send_errors + self.transport.send_errors();
+        tally.send_errors.add((send_errors - tally.send_errors.get()) as usize);
         Ok(arrivals)
     }
 

@@ -59,12 +59,49 @@ pub fn open(
     interface: &Interface,
     wake: BorrowedFd<'_>,
 ) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
+    let (transport, info) = open_from(config, name, interface, config.port.unwrap_or(DEFAULT_PORT), wake)?;
+    tracing::info!(name = info.name, interface = info.interface, address = %info.address, transport = %info.transport, "node started");
+    let (granted, asked) = (info.socket_buffer.min(transport.info().send_buffer / 2), config.socket_buffer);
+    if granted < asked && !interface.loopback {
+        tracing::warn!(
+            "the kernel granted a socket buffer of {granted} bytes; for full speed, run: sysctl -w net.core.rmem_max={asked} net.core.wmem_max={asked}"
+        );
+    }
+    let is_covered = (DEFAULT_PORT..DEFAULT_PORT + PEER_PORTS).contains(&info.local_address.port());
+    if config.port.is_none() && !info.multicast && !is_covered {
+        tracing::warn!(
+            "the {PEER_PORTS} ports that a peer without a port stands for are all taken, so this node is at {}; \
+             set port, and give it in the others' peers",
+            info.local_address
+        );
+    }
+    Ok((transport, info))
+}
+
+/// Opens the transport of a node that had `before`, with the same port if that is free.
+pub fn reopen(
+    config: &Config,
+    before: &NodeInfo,
+    interface: &Interface,
+    wake: BorrowedFd<'_>,
+) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
+    open_from(config, &before.name, interface, before.local_address.port(), wake)
+}
+
+/// Takes `port`. Unless the settings name that port, the next that is free will do.
+fn open_from(
+    config: &Config,
+    name: &str,
+    interface: &Interface,
+    port: u16,
+    wake: BorrowedFd<'_>,
+) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
     let options = Options {
         kind: config.transport,
         interface: interface.clone(),
         multicast_port: config.multicast_port,
-        port: config.port.unwrap_or(DEFAULT_PORT),
-        port_required: config.port.is_some(),
+        port,
+        port_required: config.port == Some(port),
         ttl: config.ttl,
         dscp: config.dscp,
         socket_buffer: config.socket_buffer,
@@ -82,21 +119,6 @@ pub fn open(
         socket_buffer: granted.receive_buffer / 2,
         max_datagram: granted.max_datagram.max(LEAST_DATAGRAM),
     };
-    tracing::info!(name = info.name, interface = info.interface, address = %info.address, transport = %info.transport, "node started");
-    let (granted, asked) = (info.socket_buffer.min(granted.send_buffer / 2), config.socket_buffer);
-    if granted < asked && !interface.loopback {
-        tracing::warn!(
-            "the kernel granted a socket buffer of {granted} bytes; for full speed, run: sysctl -w net.core.rmem_max={asked} net.core.wmem_max={asked}"
-        );
-    }
-    let is_covered = (DEFAULT_PORT..DEFAULT_PORT + PEER_PORTS).contains(&info.local_address.port());
-    if config.port.is_none() && !info.multicast && !is_covered {
-        tracing::warn!(
-            "the {PEER_PORTS} ports that a peer without a port stands for are all taken, so this node is at {}; \
-             set port, and give it in the others' peers",
-            info.local_address
-        );
-    }
     Ok((transport, info))
 }
 
@@ -116,6 +138,7 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch
         independent: join.independent,
         address: info.address,
         user_key: config.key_file.is_none() && !config.insecure,
+        host_addresses: Default::default(),
         advertised: config.advertise.is_some(),
         multicast: multicast.filter(|_| info.multicast),
         buffer: 2 * info.socket_buffer,

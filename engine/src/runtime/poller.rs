@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
@@ -48,6 +49,13 @@ impl Poller {
             core.hub.engine_bell.disarm();
             core.hub.engine_bell.arm();
             let rest = if engine.cycle()? { Duration::ZERO } else { engine.rest() };
+            for fd in engine.take_new_fds() {
+                match self.epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0)) {
+                    // This poller was made after the transport.
+                    Err(Errno::EEXIST) => {}
+                    added => added?,
+                }
+            }
             // A time of zero would stop the timer. Setting it also clears it.
             let rest = rest.max(Duration::from_nanos(1));
             Ok(timer.set(Expiration::OneShot(rest.into()), TimerSetTimeFlags::empty())?)

@@ -67,7 +67,7 @@ fn follow(
     index: usize,
     name: String,
 ) -> io::Result<Task> {
-    upkeep::repeat("vcast-resolver", move || {
+    upkeep::repeat("vcast-resolver", upkeep::PERIOD, move || {
         let all = (name.as_str(), 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip());
         let usable: BTreeSet<_> = all.filter(|&address| reaches(&interface, address)).collect();
         let resolved = !usable.is_empty();

@@ -29,6 +29,7 @@ pub(super) struct Endpoint {
     pub(super) memberships: Memberships,
     pub(super) info: Info,
     pub(super) send_errors: u64,
+    send_failure: Option<(SocketAddr, Errno)>,
     /// Whether the unicast socket's error queue may hold something.
     pub(super) errors_queued: bool,
     interface: Interface,
@@ -70,6 +71,7 @@ impl Endpoint {
             memberships: Memberships::new(options, local, multicast_port)?,
             info,
             send_errors: 0,
+            send_failure: None,
             errors_queued: false,
             interface: options.interface.clone(),
             _port: port,
@@ -227,7 +229,18 @@ impl Endpoint {
                 }
             }
         }
+        // The caller deals with a refusal to segment, and the protocol with a datagram that is too large.
+        if !matches!(last, Errno::ECONNREFUSED | Errno::EIO | Errno::EMSGSIZE) {
+            self.send_failure = Some((to, last));
+        }
         Err(last)
+    }
+
+    pub(super) fn take_send_failure(&mut self) -> Option<(SocketAddr, io::Error)> {
+        let (to, error) = self.send_failure.take()?;
+        // A peer that does not answer ARP raises this error many times at once, and fails sends to others too.
+        let is_about_another = error == Errno::EHOSTUNREACH && setup::has_route(&self.interface, to);
+        (!is_about_another).then(|| (to, error.into()))
     }
 
     /// Works off the error queue, which keeps the socket ready and uses up its buffer until then.

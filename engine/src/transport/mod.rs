@@ -18,7 +18,9 @@ mod send_queue;
 mod setup;
 mod socket;
 mod sys;
+mod unbound;
 mod uring;
+mod watch;
 mod xdp;
 
 use std::io;
@@ -29,6 +31,8 @@ use std::time::Duration;
 pub use error::TransportError;
 pub use interface::Interface;
 pub use kind::TransportKind;
+pub(crate) use unbound::Unbound;
+pub(crate) use watch::{Change, InterfaceWatch};
 
 use endpoint::Endpoint;
 
@@ -154,6 +158,10 @@ pub trait Transport: Send {
 
     /// How many bursts the kernel refused, counted per destination.
     fn send_errors(&self) -> u64;
+
+    /// The latest destination that this host refused to send to since the last call, and why.
+    /// Congestion and oversized datagrams do not count, since the protocol adapts to them.
+    fn take_send_failure(&mut self) -> Option<(SocketAddr, io::Error)>;
 
     /// How many packets the kernel dropped for want of room here. It asks the kernel.
     fn socket_drops(&mut self) -> u64;

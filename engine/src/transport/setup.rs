@@ -59,6 +59,15 @@ fn wildcard(options: &Options, port: u16) -> SocketAddr {
     }
 }
 
+/// Asks the kernel whether a route leads from the address of `interface` to `to`. That sends nothing.
+pub(super) fn has_route(interface: &Interface, to: SocketAddr) -> bool {
+    let connect = |socket: Socket| {
+        socket.bind(&scoped((interface.address, 0).into(), interface.index))?;
+        socket.connect(&scoped(to, interface.index))
+    };
+    Socket::new(Domain::for_address(to), Type::DGRAM, None).and_then(connect).is_ok()
+}
+
 fn udp(options: &Options) -> io::Result<Socket> {
     let ipv6 = options.interface.address.is_ipv6();
     let domain = if ipv6 { Domain::IPV6 } else { Domain::IPV4 };

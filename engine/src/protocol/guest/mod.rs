@@ -255,6 +255,11 @@ impl Role for Guest {
         data
     }
 
+    fn on_address_changed(&mut self) {
+        // The host goes on sending to the old address.
+        self.lose_host(Reason::HostLost);
+    }
+
     fn on_port_closed(&mut self, address: SocketAddr) {
         self.host
             .iter_mut()

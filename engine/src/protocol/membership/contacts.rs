@@ -133,6 +133,7 @@ impl Contacts {
             return Proof::None;
         };
         (contact.standing, contact.counter, contact.quiet) = (hello.standing, counter, 0);
+        contact.profile.address = hello.profile.address;
         contact.ended.clone_from(&hello.ended);
         if !answers {
             return Proof::Newer;

@@ -203,7 +203,7 @@ impl Seeker {
         }
         let same = |decision: &Decision| {
             decision.seats.len() == founders.len()
-                && founders.iter().all(|profile| decision.rank_of(profile.member.id).is_some())
+                && founders.iter().all(|profile| decision.seats.iter().any(|seat| seat.profile == *profile))
         };
         if !self.proposing.as_ref().is_some_and(|(decision, _)| same(decision)) {
             let lineage = Lineage { founded: cx.date(now), depth: 0, id: LineageId(cx.random()) };

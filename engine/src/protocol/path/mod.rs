@@ -30,6 +30,8 @@ const MULTICAST_PATIENCE: u32 = 6;
 pub struct Path {
     pub member: Member,
     pub address: SocketAddr,
+    /// The counter of the peer's latest greeting that gave its address, or 0 if only a view has.
+    pub located_by: u64,
     pub mtu: Mtu,
     pub bursts: Bursts,
     pub tally: PeerTally,
@@ -54,6 +56,7 @@ impl Path {
         Self {
             member: profile.member.clone(),
             address: profile.address,
+            located_by: 0,
             mtu: Mtu::new(settings.max_datagram),
             bursts: Bursts::default(),
             tally: PeerTally::default(),
@@ -186,22 +189,31 @@ impl Paths {
         };
         let to: Vec<_> = view.seats.iter().map(|seat| &seat.profile).map(path).collect();
         let others = view.ranks() - Ranks::of(me);
-        // Behind a port mapping, an advertised address says nothing about who shares a host.
-        let local = settings.advertised || others.iter().any(|peer| to[peer].address.ip() == settings.address.ip());
         let mut paths = Self {
             to,
             others,
             group: settings.multicast,
             addresses: Vec::new(),
-            local,
+            local: false,
             tick: settings.tick(),
             datagram: settings.max_datagram,
             loses_bursts: false,
             timeout: FIRST_TIMEOUT,
             unheard: Ranks::NONE,
         };
+        paths.find_local_peers(settings);
         paths.summarise();
         paths
+    }
+
+    pub fn set_address(&mut self, rank: Rank, address: SocketAddr) {
+        self.to[rank].address = address;
+        self.summarise();
+    }
+
+    /// Decides whether multicast must reach this host too.
+    pub fn find_local_peers(&mut self, settings: &Settings) {
+        self.local = self.others.iter().any(|peer| settings.may_share_host(self.to[peer].address));
     }
 
     fn summarise(&mut self) {

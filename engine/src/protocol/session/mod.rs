@@ -5,6 +5,7 @@ mod flush;
 mod guests;
 mod install;
 mod leave;
+mod moves;
 mod outsiders;
 mod snapshot;
 mod spread;
@@ -18,6 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use guests::Guests;
 use leave::Exit;
+use moves::Move;
 use spread::Spread;
 
 use super::context::Context;
@@ -58,6 +60,7 @@ struct Lasting {
     guests: Guests,
     stall: Stall,
     exit: Option<Exit>,
+    moved: Option<Move>,
     /// The latest decisions, for members that missed one.
     history: VecDeque<Arc<Decision>>,
     ticks: u32,

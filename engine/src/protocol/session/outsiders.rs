@@ -106,6 +106,11 @@ impl Session {
 
     pub fn on_hello(&mut self, cx: &mut Context, contacts: &mut Contacts, hello: &Hello, source: &Source) {
         let (sender, address) = (hello.profile.member.id, hello.profile.address);
+        if let Some(peer) = self.view.rank_of(sender)
+            && matches!(hello.standing, Standing::Running(_))
+        {
+            self.on_member_hello(cx, contacts, peer, hello, source);
+        }
         match (hello.standing, self.view.rank_of(sender)) {
             (Standing::Seeking(_), Some(rank)) => {
                 if self.view.seats[rank].joined {

@@ -33,6 +33,7 @@ impl Session {
         self.streams.tick();
         self.tick_traffic(now, cx, slow);
         self.informed.clear();
+        self.tick_moves(cx, contacts);
         let absent = if self.detector.is_blocked() { self.detector.silent } else { Ranks::NONE };
         contacts.restarts.absent = absent.iter().map(|peer| self.view.seats[peer].profile.clone()).collect();
         cx.rings.tick(self.streams.is_wedged(), |joiner| self.view.rank_of(joiner).is_some());

@@ -306,6 +306,12 @@ impl Role for Gossiper {
         data
     }
 
+    fn on_address_changed(&mut self) {
+        self.peers.set_own_address(self.cx.settings.address);
+        self.seeds.restart();
+        self.next_round = Time(0);
+    }
+
     fn on_port_closed(&mut self, address: SocketAddr) {
         self.peers.remove(address);
         self.feeds.others().iter_mut().for_each(|feed| _ = feed.chase.origin.take_if(|origin| *origin == address));

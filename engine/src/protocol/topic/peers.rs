@@ -48,6 +48,11 @@ impl Peers {
         Self { me, view: Vec::new(), offered: Vec::new(), lost: VecDeque::new() }
     }
 
+    pub fn set_own_address(&mut self, me: SocketAddr) {
+        self.me = me;
+        self.remove(me);
+    }
+
     pub fn contacts(&self) -> impl ExactSizeIterator<Item = &Contact> + Clone {
         self.view.iter().map(|peer| &peer.contact)
     }

@@ -128,6 +128,10 @@ impl Transport for UringTransport {
         self.endpoint.send_errors
     }
 
+    fn take_send_failure(&mut self) -> Option<(SocketAddr, io::Error)> {
+        self.endpoint.take_send_failure()
+    }
+
     fn socket_drops(&mut self) -> u64 {
         self.endpoint.socket_drops()
     }

@@ -248,6 +248,10 @@ impl Transport for XdpTransport {
         self.kernel.send_errors() + self.attachment.queues[0].send_errors
     }
 
+    fn take_send_failure(&mut self) -> Option<(SocketAddr, io::Error)> {
+        self.kernel.take_send_failure()
+    }
+
     fn socket_drops(&mut self) -> u64 {
         self.kernel.socket_drops() + self.attachment.queues.iter().map(Queue::dropped).sum::<u64>()
     }

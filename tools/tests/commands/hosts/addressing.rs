@@ -25,6 +25,53 @@ fn the_interface_is_chosen_by_name_address_or_subnet_and_reported() {
 
 #[test]
 #[ignore = "needs test hosts"]
+fn the_address_that_will_last_is_chosen() {
+    let site = Site::new(1);
+    let chosen = |interface: &str, address: &str| {
+        let member = site.member(0, &format!("--founders 2 --interface {interface}"));
+        member.await_note(&format!("on interface eth0 at {address}"));
+    };
+    site.shell(0, "ip address add 10.77.0.200/32 dev lo").unwrap();
+    chosen("10.77.0.0/24", "10.77.0.1:");
+    // The kernel lists the newest address first. It derives a temporary one from the second.
+    let addresses = "echo 2 > /proc/sys/net/ipv6/conf/eth0/use_tempaddr
+        ip address add fd78::1/64 dev eth0 nodad mngtmpaddr
+        ip address add fd78::2/64 dev eth0 nodad preferred_lft 0
+        until ip address show dev eth0 temporary -tentative | grep -q inet6; do sleep 0.01; done";
+    site.shell(0, addresses).unwrap();
+    chosen("fd78::/64", "[fd78::1]:");
+    site.shell(0, "echo 1 > /proc/sys/net/ipv6/conf/eth0/accept_dad; ip address add fd79::1/64 dev eth0").unwrap();
+    chosen("fd79::/64", "[fd79::1]:");
+}
+
+#[test]
+#[ignore = "needs test hosts"]
+fn members_at_two_addresses_of_one_host_hear_each_others_multicast() {
+    let site = Site::new(1);
+    let first = site.member(0, "--founders 2 --interface 10.77.0.1");
+    first.await_note("is joining");
+    site.shell(0, "ip address add 10.77.0.101/24 dev eth0").unwrap();
+    let mut members = [first, site.member(0, "--founders 2 --interface 10.77.0.101 --name second")];
+    exchange(&members, 500, 1000);
+    finish_undisturbed(&mut members);
+    members.iter().for_each(|member| assert!(!member.log().errors.contains("multicast does not reach")));
+}
+
+#[test]
+#[ignore = "needs test hosts"]
+fn the_reason_for_a_failed_send_is_reported() {
+    let site = Site::new(2);
+    site.shell(0, "nft 'table ip wall { chain out { type filter hook output priority 0; policy drop; }; }'").unwrap();
+    site.shell(1, "ip route add unreachable 10.77.0.9").unwrap();
+    for transport in ["uring", "socket"] {
+        let flags = format!("--founders 2 --transport {transport}");
+        site.member(0, &flags).await_note("Operation not permitted (os error 1); this host's firewall");
+        site.member(1, &format!("{flags} --peers 10.77.0.9:9")).await_note("10.77.0.9:9: No route to host");
+    }
+}
+
+#[test]
+#[ignore = "needs test hosts"]
 fn by_default_no_packet_leaves_the_machine() {
     let site = Site::new(2);
     site.shell(0, "ip route add default dev eth0").unwrap();

@@ -6,6 +6,7 @@ mod chaos;
 mod confinement;
 mod faults;
 mod floor;
+mod moves;
 mod ports;
 mod sealing;
 mod transports;

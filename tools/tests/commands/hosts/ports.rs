@@ -1,6 +1,10 @@
 //! Default ports and default names, several programs on a host, and restarts.
 
-use vcast_testnet::Signal;
+use std::io::Read;
+use std::process::Stdio;
+
+use vcast::{Builder, Config, DEFAULT_PORT};
+use vcast_testnet::{Process, Signal, sandboxed};
 
 use super::*;
 
@@ -34,14 +38,21 @@ fn several_programs_on_each_host_meet_with_one_list_of_hosts() {
 #[test]
 #[ignore = "needs test hosts"]
 fn a_restart_straight_after_a_kill_gets_its_port_back() {
-    let site = Site::new(1);
-    for flags in ["", "--port 27401"] {
-        for _ in 0..10 {
-            let member = unnamed(site.program(0, VCAST), GROUP, &format!("--founders 2 --transport uring {flags}"));
-            assert!(member.log().errors.contains("10.77.0.1:27401"));
-            kill(member);
+    sandboxed(|| {
+        let site = Site::new(1);
+        for port in [None, Some(DEFAULT_PORT)].repeat(4) {
+            let mut command = site.program(0, VCAST);
+            command.args(["cat", GROUP, "--founders", "1", "--json"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+            let mut killed = Process::spawn(&mut command).unwrap();
+            // Once it has a view, its receives are armed.
+            killed.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+            drop(killed);
+            let mut config = Config::default();
+            config.port = port;
+            let (node, _) = site.on(0, || Builder::from(config).spawn()).unwrap();
+            assert_eq!(node.info().address.port(), DEFAULT_PORT);
         }
-    }
+    });
 }
 
 #[test]
