@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
-use vcast::{Batch, Error, Events};
+use vcast::{Batch, Error, Events, ParentOnly};
 
 use crate::error::{Cause, Result, vcast_result};
 use crate::event::{Latest, vcast_event};
@@ -25,7 +25,7 @@ pub struct vcast_events(Local<Receiver>);
 struct Receiver {
     latest: Latest,
     refusal: Option<(CString, vcast_reason)>,
-    fd: Option<OwnedFd>,
+    fd: Option<ParentOnly<OwnedFd>>,
     events: Events,
 }
 
@@ -93,7 +93,13 @@ pub extern "C" fn vcast_events_fd(
 ) -> vcast_result {
     guard(|| {
         let (receiver, fd) = (vcast_events::get(events)?, required(fd, "fd")?);
-        let owned = receiver.fd.take().map_or_else(|| receiver.events.fd(), Ok)?;
+        let owned = match receiver.fd.take() {
+            Some(owned) => owned,
+            None => {
+                let new = receiver.events.fd()?;
+                ParentOnly::descriptor(|| Ok(new)).map_err(Error::from)?
+            }
+        };
         fd.write(receiver.fd.insert(owned).as_raw_fd());
         Ok(())
     })

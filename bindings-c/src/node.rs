@@ -8,7 +8,7 @@ use vcast::{Builder, Founders, Join, Node};
 use crate::config::vcast_config;
 use crate::error::{Result, vcast_result};
 use crate::events::vcast_events;
-use crate::fork::{self, Local};
+use crate::fork::Local;
 use crate::group::vcast_group;
 use crate::panic::{free, guard};
 use crate::pointer::{self, c_string, required};
@@ -93,7 +93,6 @@ pub extern "C" fn vcast_node_open(
     guard(|| {
         let (node, events) = (required(node, "node")?, required(events, "events")?);
         let builder = Builder::from(required(config, "config")?.0.clone());
-        fork::watch()?;
         let opened = match mode {
             _ if mode == vcast_mode::VCAST_MODE_THREAD as u32 => builder.spawn()?,
             _ if mode == vcast_mode::VCAST_MODE_INLINE as u32 => builder.inline()?,

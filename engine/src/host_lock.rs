@@ -7,12 +7,14 @@ use std::net::Shutdown;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
-pub(crate) struct HostLock(UnixDatagram);
+use vcast_ringbuf::ParentOnly;
+
+pub(crate) struct HostLock(ParentOnly<UnixDatagram>);
 
 impl HostLock {
     /// Fails with `AddrInUse` while another holds `name`.
     pub(crate) fn take(name: &str) -> io::Result<Self> {
-        let socket = UnixDatagram::bind_addr(&address(name)?)?;
+        let socket = ParentOnly::descriptor(|| UnixDatagram::bind_addr(&address(name)?))?;
         socket.set_nonblocking(true)?;
         // Nothing is ever read, so nothing may queue here.
         socket.shutdown(Shutdown::Read)?;

@@ -86,6 +86,8 @@ pub use service::{Client, Listener, Service};
 pub use state::StateWriter;
 pub use topic::Topic;
 pub use transport::{TransportError, TransportKind};
+#[doc(hidden)]
+pub use vcast_ringbuf::ParentOnly;
 pub use wire::control::Member;
 pub use wire::frame::Order;
 pub use wire::ids::{Incarnation, LineageId, MAX_MEMBERS};

@@ -211,6 +211,8 @@ impl Builder {
 ///
 /// It runs until [`close`](Self::close), or until it, its [`Events`], its [`Group`]s and their
 /// [`StateWriter`](crate::StateWriter)s have all been dropped. Either way it leaves its groups gracefully.
+///
+/// The child of a `fork` has none of the node's sockets or rings. It may drop the handles, and must not use them.
 #[derive(Clone)]
 pub struct Node {
     core: Arc<Core>,

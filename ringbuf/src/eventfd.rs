@@ -6,29 +6,32 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::ptr;
 use std::time::Duration;
 
-use crate::os_result;
+use crate::{ParentOnly, os_result};
 
 #[derive(Debug)]
-pub(crate) struct EventFd(File);
+pub(crate) struct EventFd(ParentOnly<File>);
 
 impl EventFd {
     pub(crate) fn new() -> io::Result<Self> {
-        // SAFETY: `eventfd` has no preconditions.
-        let fd = os_result(unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) })?;
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        Ok(Self(unsafe { File::from_raw_fd(fd) }))
+        let open = || {
+            // SAFETY: `eventfd` has no preconditions.
+            let fd = os_result(unsafe { libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK) })?;
+            // SAFETY: the descriptor is new, so nothing else owns it.
+            Ok(unsafe { File::from_raw_fd(fd) })
+        };
+        ParentOnly::descriptor(open).map(Self)
     }
 
     pub(crate) fn increment(&self) {
         // This fails only on a full counter, which is readable already.
-        let _ = (&self.0).write(&1u64.to_ne_bytes());
+        let _ = (&*self.0).write(&1u64.to_ne_bytes());
     }
 
     /// Returns the counter and resets it.
     pub(crate) fn take(&self) -> u64 {
         let mut count = [0; 8];
         // This fails only on a counter of zero.
-        (&self.0).read(&mut count).map_or(0, |_| u64::from_ne_bytes(count))
+        (&*self.0).read(&mut count).map_or(0, |_| u64::from_ne_bytes(count))
     }
 
     pub(crate) fn wait(&self, timeout: Option<Duration>) -> io::Result<()> {

@@ -23,11 +23,13 @@
 mod doorbell;
 #[cfg_attr(loom, path = "eventfd_model.rs")]
 mod eventfd;
+mod fork;
 mod membarrier;
 mod mirror;
 mod ring;
 
 pub use doorbell::Doorbell;
+pub use fork::ParentOnly;
 pub use ring::{Loan, Memory, Reader, Writer, ring};
 
 #[cfg(loom)]

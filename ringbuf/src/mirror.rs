@@ -7,11 +7,11 @@ use std::ptr::{self, NonNull};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::os_result;
+use crate::{ParentOnly, os_result};
 
 /// Owns the address range of both copies.
 #[derive(Debug)]
-pub(crate) struct Mirror(MmapRaw);
+pub(crate) struct Mirror(ParentOnly<MmapRaw>);
 
 pub(crate) fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
@@ -36,7 +36,10 @@ impl Mirror {
             ));
         }
         let capacity = capacity.max(page_size());
+        ParentOnly::mapping(|| Self::map(capacity)).map(Self)
+    }
 
+    fn map(capacity: usize) -> io::Result<MmapRaw> {
         // Valgrind and some sandboxes refuse the second way, so it serves only where the first cannot.
         match memory_file(capacity) {
             Ok(file) => Self::of_file(&file, capacity),
@@ -45,7 +48,7 @@ impl Mirror {
     }
 
     /// Needs no descriptor, so it works in a process that has none to spare.
-    fn anonymous(capacity: usize) -> io::Result<Self> {
+    fn anonymous(capacity: usize) -> io::Result<MmapRaw> {
         let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_ANONYMOUS);
         let map = MmapRaw::from(MmapOptions::new().len(2 * capacity).no_reserve_swap().map_anon()?);
         let first = map.as_mut_ptr();
@@ -62,10 +65,10 @@ impl Mirror {
         if second == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Self(map))
+        Ok(map)
     }
 
-    fn of_file(file: &File, capacity: usize) -> io::Result<Self> {
+    fn of_file(file: &File, capacity: usize) -> io::Result<MmapRaw> {
         // The second half lies past the end of the file, and only reserves addresses.
         let map = MmapOptions::new().len(2 * capacity).map_raw(file)?;
         // SAFETY: `MAP_FIXED` replaces only the second half of `map`, to which nothing refers yet.
@@ -83,7 +86,7 @@ impl Mirror {
         if second == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Self(map))
+        Ok(map)
     }
 
     /// Frees the whole pages of positions `from..to`, which then read as zeros.

@@ -62,6 +62,20 @@ impl Device {
         }
         switch.run(&format!("ip link set {port} master switch up"))
     }
+
+    /// Undoes [`connect`](Self::connect).
+    pub(crate) fn disconnect(self, link: &Link<'_>) -> io::Result<()> {
+        let Link { switch, host, port, index, .. } = link;
+        match self {
+            Self::Veth => host.run(&format!("ip link delete {INTERFACE}")),
+            Self::Bond | Self::Vlan => host.run(&format!("ip link delete {INTERFACE}; ip link delete {LOWER}")),
+            Self::Virtio => {
+                let give_back = |name, end| format!("ip link set {name} netns {} name cable{index}-{end}", process::id());
+                switch.run(&give_back(port.as_str(), "switch"))?;
+                host.run(&give_back(INTERFACE, "host"))
+            }
+        }
+    }
 }
 
 /// The link between a host and the switch.

@@ -86,17 +86,19 @@ impl Network {
 
     /// Deletes a host's interface, and makes a new one with the same name and addresses.
     pub fn recreate_link(&self, host: usize, profile: Profile) -> io::Result<()> {
-        self.shell(host, &format!("ip link delete {INTERFACE}"))?;
         let holder = Process::spawn(self.command(host, "cat").stdin(Stdio::piped()))?;
+        Device::chosen()?.disconnect(&self.link(host, holder.id()))?;
         self.add_link(host, holder.id(), profile)
+    }
+
+    fn link(&self, index: usize, pid: u32) -> Link<'_> {
+        Link { switch: &self.switch, host: &self.hosts[index], index, pid, port: self.port(index) }
     }
 
     /// `pid` is that of a process on the host.
     fn add_link(&self, index: usize, pid: u32, profile: Profile) -> io::Result<()> {
-        let port = self.port(index);
         let (ipv4, ipv6) = (self.ipv4(index), self.ipv6(index));
-        let link = Link { switch: &self.switch, host: &self.hosts[index], index, pid, port };
-        Device::chosen()?.connect(&link, profile)?;
+        Device::chosen()?.connect(&self.link(index, pid), profile)?;
         let inside = format!(
             "if [ -d /proc/sys/net/ipv6 ]; then
                 echo 0 > /proc/sys/net/ipv6/conf/{INTERFACE}/accept_dad

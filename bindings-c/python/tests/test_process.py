@@ -62,6 +62,30 @@ def test_a_forked_child_cannot_touch_the_node(alone):
     assert alone.next(vcast.Message).data == b"parent"
 
 
+def test_a_forked_child_gets_forked_where_another_thread_held_a_lock(alone):
+    held, done = threading.Event(), threading.Event()
+
+    def hold() -> None:
+        with alone.group._handle.lock, alone.events._lock:
+            held.set()
+            done.wait()
+
+    threading.Thread(target=hold).start()
+    held.wait()
+    if (child := os.fork()) == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(30)
+            for call in (lambda: alone.group.send(b"child"), alone.events.recv):
+                with pytest.raises(vcast.Forked):
+                    call()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    done.set()
+    assert os.waitpid(child, 0)[1] == 0
+
+
 def test_exit_leaves_gracefully_while_a_daemon_thread_receives(alone):
     script = f"""
 import threading, vcast

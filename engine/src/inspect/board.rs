@@ -7,6 +7,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use nix::fcntl::{FcntlArg, fcntl};
+use vcast_ringbuf::ParentOnly;
 
 use super::Snapshot;
 use crate::wire::envelope::checksum;
@@ -36,13 +37,13 @@ impl Word {
 
 /// A node's counters file, as the node writes it or a tool reads it.
 pub struct Board {
-    file: File,
+    file: ParentOnly<File>,
 }
 
 impl Board {
     /// Opens a node's file. There is none if the node has yet to write to it.
     pub fn open(file: File) -> io::Result<Option<Self>> {
-        let board = Self { file };
+        let board = Self { file: ParentOnly::descriptor(|| Ok(file))? };
         match board.load(Word::Format).unwrap_or(0).to_le_bytes() {
             [0, 0, 0, 0, 0, 0, 0, 0] => Ok(None),
             [magic @ .., VERSION] if magic == MAGIC => Ok(Some(board)),
@@ -51,7 +52,7 @@ impl Board {
     }
 
     pub(crate) fn create(file: File) -> io::Result<Self> {
-        let board = Self { file };
+        let board = Self { file: ParentOnly::descriptor(|| Ok(file))? };
         board.write_format()?;
         Ok(board)
     }

@@ -8,6 +8,7 @@ use std::thread::{JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
+use vcast_ringbuf::ParentOnly;
 
 use super::engine::{Engine, Parts};
 use super::hub::{Hub, Signal};
@@ -45,8 +46,8 @@ pub struct Core {
     pub info: NodeInfo,
     pub poller: OnceLock<Poller>,
     busy_poll: bool,
-    driver: Driver,
-    _upkeep: Vec<Task>,
+    driver: ParentOnly<Driver>,
+    _upkeep: ParentOnly<Vec<Task>>,
 }
 
 /// Starts a thread that takes none of the process's signals.
@@ -110,16 +111,19 @@ impl Core {
             })?;
             (Driver::Thread(Mutex::new(Some(thread))), told.recv().unwrap_or(Err(Error::Closed))?)
         };
+        let (driver, upkeep) = (ParentOnly::new(driver), ParentOnly::new(upkeep));
         Ok((Self { hub, info, poller: OnceLock::new(), busy_poll, driver, _upkeep: upkeep }, events))
     }
 
     pub fn is_inline(&self) -> bool {
-        matches!(self.driver, Driver::Inline { .. })
+        matches!(*self.driver, Driver::Inline { .. })
     }
 
     fn own_engine(&self) -> Option<&Mutex<Option<Engine>>> {
-        match &self.driver {
-            Driver::Inline { owner, engine } if Some(*owner) == current_thread() => Some(engine),
+        match &*self.driver {
+            Driver::Inline { owner, engine } if Some(*owner) == current_thread() && !self.driver.is_inherited() => {
+                Some(engine)
+            }
             _ => None,
         }
     }
@@ -154,6 +158,9 @@ impl Core {
 
     /// Has the engine run `command`, and does not wait for it.
     pub fn post(&self, command: impl FnOnce(&mut Engine) + Send + 'static) {
+        if self.driver.is_inherited() {
+            return;
+        }
         if self.own_engine().is_none() {
             return self.hub.post(command);
         }
@@ -237,7 +244,9 @@ impl Core {
 
     /// Leaves every group and stops the engine. An inline engine can do that only on its own thread.
     pub fn close(&self) {
-        match &self.driver {
+        match &*self.driver {
+            // A forked child has no engine.
+            _ if self.driver.is_inherited() => {}
             Driver::Thread(thread) => {
                 self.hub.post(Engine::close);
                 if let Some(thread) = thread.lock().unwrap_or_else(PoisonError::into_inner).take() {

@@ -5,25 +5,27 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use vcast_ringbuf::ParentOnly;
 
 use super::core::Core;
 
 /// Covers the events' doorbell and, where the engine is inline, all that the engine waits for.
 pub struct Poller {
-    epoll: Epoll,
+    epoll: ParentOnly<Epoll>,
     /// The engine's next deadline, if the engine is covered.
-    timer: Option<TimerFd>,
+    timer: Option<ParentOnly<TimerFd>>,
 }
 
 impl Poller {
     pub fn new(core: &Core) -> io::Result<Self> {
-        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let epoll = crate::transport::epoll()?;
         let watch = |fd: BorrowedFd<'_>| epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0));
         watch(core.hub.events_bell.as_fd())?;
-        let cover = |sockets: Vec<BorrowedFd<'_>>| -> io::Result<TimerFd> {
-            let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK)?;
+        let cover = |sockets: Vec<BorrowedFd<'_>>| -> io::Result<ParentOnly<TimerFd>> {
+            let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
+            let timer = ParentOnly::descriptor(|| Ok(TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)?))?;
             sockets.iter().copied().chain([core.hub.engine_bell.as_fd(), timer.as_fd()]).try_for_each(watch)?;
             Ok(timer)
         };

@@ -11,6 +11,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use socket2::Socket;
+use vcast_ringbuf::ParentOnly;
 
 use super::netlink::Netlink;
 use super::sys::{self, coarse_clock};
@@ -36,7 +37,7 @@ pub(super) struct ArpGuard {
     netlink: Netlink,
     interface: Interface,
     /// Sends the empty datagrams that make the kernel resolve an address. Nodes ignore those.
-    trigger: Socket,
+    trigger: ParentOnly<Socket>,
     /// The peers whose next hops are resolved, and until when that is believed.
     resolved: HashMap<IpAddr, Duration>,
     /// Datagrams for unresolved next hops may fill the send buffer up to here.

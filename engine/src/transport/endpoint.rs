@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use socket2::{SockAddr, Socket};
+use vcast_ringbuf::ParentOnly;
 
 use super::arp::ArpGuard;
 use super::error::failed_to;
@@ -24,8 +25,8 @@ const ERRORS_PER_RECEIVE: usize = 64;
 const QUOTE_BYTES: usize = 128;
 
 pub(super) struct Endpoint {
-    pub(super) multicast: Socket,
-    pub(super) unicast: Socket,
+    pub(super) multicast: ParentOnly<Socket>,
+    pub(super) unicast: ParentOnly<Socket>,
     pub(super) memberships: Memberships,
     pub(super) info: Info,
     pub(super) send_errors: u64,
@@ -34,12 +35,12 @@ pub(super) struct Endpoint {
     pub(super) errors_queued: bool,
     interface: Interface,
     _port: Port,
-    wake: OwnedFd,
+    wake: ParentOnly<OwnedFd>,
     looping: bool,
     pub(super) send_queue: SendQueue,
     /// Loopback needs neither of these.
     arp: Option<ArpGuard>,
-    _gro_trigger: Option<Socket>,
+    _gro_trigger: Option<ParentOnly<Socket>>,
     /// What the kernel's count of drops would be with no new ones. It includes this node's own
     /// multicast, which the filter refuses.
     expected_drops: u32,
@@ -75,7 +76,8 @@ impl Endpoint {
             errors_queued: false,
             interface: options.interface.clone(),
             _port: port,
-            wake: wake.try_clone_to_owned().map_err(failed_to("duplicate the wake descriptor"))?,
+            wake: ParentOnly::descriptor(|| wake.try_clone_to_owned())
+                .map_err(failed_to("duplicate the wake descriptor"))?,
             // The kernel's default.
             looping: true,
             send_queue: SendQueue::default(),

@@ -11,8 +11,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::errno::Errno;
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags, EpollTimeout};
 use socket2::{InterfaceIndexOrAddress, Socket};
+use vcast_ringbuf::ParentOnly;
 
 use super::error::failed_to;
 use super::message::{self, PAYLOAD_BYTES};
@@ -28,8 +29,8 @@ pub(super) struct Memberships {
     own: SocketAddr,
     /// Each joined address, with the index of the extra socket that holds it, if one does.
     joined: HashMap<IpAddr, Option<usize>>,
-    extra: Vec<Socket>,
-    epoll: Epoll,
+    extra: Vec<ParentOnly<Socket>>,
+    epoll: ParentOnly<Epoll>,
     /// Empty until there is an extra socket.
     incoming: Vec<u8>,
 }
@@ -42,7 +43,7 @@ impl Memberships {
             own,
             joined: HashMap::new(),
             extra: Vec::new(),
-            epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).map_err(failed_to("create an epoll descriptor"))?,
+            epoll: sys::epoll().map_err(failed_to("create an epoll descriptor"))?,
             incoming: Vec::new(),
         })
     }
@@ -85,7 +86,7 @@ impl Memberships {
         }
     }
 
-    fn adopt(&mut self, socket: Socket) -> io::Result<()> {
+    fn adopt(&mut self, socket: ParentOnly<Socket>) -> io::Result<()> {
         // Where the kernel cannot merge datagrams, they arrive singly.
         sys::set_option(&socket, libc::SOL_UDP, libc::UDP_GRO, 1).ok();
         self.epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, self.extra.len() as u64))?;
@@ -136,7 +137,7 @@ impl Memberships {
 
     /// The packets that the kernel dropped at the extra sockets. The count wraps.
     pub(super) fn dropped(&self) -> u32 {
-        self.extra.iter().map(sys::dropped).fold(0, u32::wrapping_add)
+        self.extra.iter().map(|socket| sys::dropped(socket)).fold(0, u32::wrapping_add)
     }
 }
 

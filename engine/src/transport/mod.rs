@@ -31,6 +31,7 @@ use std::time::Duration;
 pub use error::TransportError;
 pub use interface::Interface;
 pub use kind::TransportKind;
+pub(crate) use sys::epoll;
 pub(crate) use unbound::Unbound;
 pub(crate) use watch::{Change, InterfaceWatch};
 

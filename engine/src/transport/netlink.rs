@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::net::IpAddr;
 
 use socket2::{Socket, Type};
+use vcast_ringbuf::ParentOnly;
 
 use super::Interface;
 use super::message::field;
@@ -48,12 +49,18 @@ pub(super) struct Device {
     pub(super) flags: libc::c_int,
 }
 
-pub(super) struct Netlink(Socket);
+pub(super) struct Netlink(ParentOnly<Socket>);
+
+/// Opens a non-blocking rtnetlink socket.
+pub(super) fn socket() -> io::Result<ParentOnly<Socket>> {
+    let (domain, protocol) = (libc::AF_NETLINK.into(), libc::NETLINK_ROUTE.into());
+    ParentOnly::descriptor(|| Socket::new(domain, Type::DGRAM.nonblocking(), Some(protocol)))
+}
 
 impl Netlink {
     /// The answers are about the network namespace that the calling thread is in now.
     pub(super) fn open() -> io::Result<Self> {
-        Socket::new(libc::AF_NETLINK.into(), Type::DGRAM.nonblocking(), Some(libc::NETLINK_ROUTE.into())).map(Self)
+        socket().map(Self)
     }
 
     /// Returns `None` if `peer` is this host, has no route, or lies behind more than a plain gateway.
@@ -130,7 +137,7 @@ impl Netlink {
 
         let (mut bodies, mut buffer) = (Vec::new(), [0; ANSWER_BYTES]);
         loop {
-            let received = (&self.0).read(&mut buffer)?;
+            let received = (&*self.0).read(&mut buffer)?;
             let mut rest = &buffer[..received];
             while let Some(len) = word(rest, 0) {
                 let body = rest.get(HEADER_BYTES..len as usize).ok_or(io::ErrorKind::InvalidData)?;

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use libc::{IPPROTO_IP, IPPROTO_IPV6, SOL_SOCKET};
 use socket2::{Domain, Socket, Type};
+use vcast_ringbuf::ParentOnly;
 
 use super::error::failed_to;
 use super::message::{scoped, unscoped};
@@ -13,7 +14,7 @@ use super::sys::set_option;
 use super::{Interface, Options, TransportError, filter};
 
 /// The node's own socket, and the address that it got.
-pub(super) fn unicast(options: &Options) -> Result<(Socket, Port), TransportError> {
+pub(super) fn unicast(options: &Options) -> Result<(ParentOnly<Socket>, Port), TransportError> {
     if options.dscp >= 64 {
         return Err(TransportError::Dscp(options.dscp));
     }
@@ -23,7 +24,7 @@ pub(super) fn unicast(options: &Options) -> Result<(Socket, Port), TransportErro
 }
 
 /// The shared socket, deaf to `own`, and the port that it got.
-pub(super) fn multicast(options: &Options, own: SocketAddr) -> Result<(Socket, u16), TransportError> {
+pub(super) fn multicast(options: &Options, own: SocketAddr) -> Result<(ParentOnly<Socket>, u16), TransportError> {
     let socket = listener(options, own).map_err(failed_to("set up the multicast socket"))?;
     let local = bind(&socket, wildcard(options, options.multicast_port), &options.interface)?;
     Ok((socket, local.port()))
@@ -34,7 +35,7 @@ pub(super) fn multicast(options: &Options, own: SocketAddr) -> Result<(Socket, u
 /// GRO merges datagrams only if it finds a socket that asked for that, and it looks by the device that
 /// received the frame. So it misses the multicast socket where that is confined to a bridge, a bond or
 /// a VLAN. It finds this one, which is tied to no device. Delivery is decided later, and as before.
-pub(super) fn gro_trigger(options: &Options, port: u16) -> io::Result<Socket> {
+pub(super) fn gro_trigger(options: &Options, port: u16) -> io::Result<ParentOnly<Socket>> {
     let socket = shared(options)?;
     socket.attach_filter(&filter::nothing())?;
     set_option(&socket, libc::SOL_UDP, libc::UDP_GRO, 1)?;
@@ -43,7 +44,7 @@ pub(super) fn gro_trigger(options: &Options, port: u16) -> io::Result<Socket> {
 }
 
 /// A socket that hears nothing, and sends from the node's address with a send buffer of its own.
-pub(super) fn arp_trigger(options: &Options) -> io::Result<Socket> {
+pub(super) fn arp_trigger(options: &Options) -> io::Result<ParentOnly<Socket>> {
     /// Room for an empty datagram to every neighbour that the kernel's table holds by default.
     const BUFFER: usize = 1 << 20;
     let socket = udp(&Options { socket_buffer: BUFFER, ..options.clone() })?;
@@ -68,10 +69,10 @@ pub(super) fn has_route(interface: &Interface, to: SocketAddr) -> bool {
     Socket::new(Domain::for_address(to), Type::DGRAM, None).and_then(connect).is_ok()
 }
 
-fn udp(options: &Options) -> io::Result<Socket> {
+fn udp(options: &Options) -> io::Result<ParentOnly<Socket>> {
     let ipv6 = options.interface.address.is_ipv6();
     let domain = if ipv6 { Domain::IPV6 } else { Domain::IPV4 };
-    let socket = Socket::new(domain, Type::DGRAM.nonblocking(), None)?;
+    let socket = ParentOnly::descriptor(|| Socket::new(domain, Type::DGRAM.nonblocking(), None))?;
     if ipv6 {
         socket.set_only_v6(true)?;
     }
@@ -81,7 +82,7 @@ fn udp(options: &Options) -> io::Result<Socket> {
     Ok(socket)
 }
 
-fn sender(options: &Options) -> io::Result<Socket> {
+fn sender(options: &Options) -> io::Result<ParentOnly<Socket>> {
     let socket = udp(options)?;
     let interface = &options.interface;
     let traffic_class = u32::from(options.dscp) << 2;
@@ -110,7 +111,7 @@ fn sender(options: &Options) -> io::Result<Socket> {
 }
 
 /// A socket that shares its port, and hears only the multicast addresses that it joins itself.
-fn shared(options: &Options) -> io::Result<Socket> {
+fn shared(options: &Options) -> io::Result<ParentOnly<Socket>> {
     let socket = udp(options)?;
     socket.set_reuse_address(true)?;
     match options.interface.address {
@@ -120,7 +121,7 @@ fn shared(options: &Options) -> io::Result<Socket> {
     Ok(socket)
 }
 
-fn listener(options: &Options, own: SocketAddr) -> io::Result<Socket> {
+fn listener(options: &Options, own: SocketAddr) -> io::Result<ParentOnly<Socket>> {
     let socket = shared(options)?;
     confine(&socket, &options.interface)?;
     socket.attach_filter(&filter::multicast_from_others(own))?;

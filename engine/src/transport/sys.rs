@@ -2,15 +2,17 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr;
 use std::time::Duration;
 
 use libc::{__c_anonymous_ifr_ifru as Argument, c_int, c_ulong};
 use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags};
 use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
 use socket2::{Domain, Socket, Type};
+use vcast_ringbuf::ParentOnly;
 
 /// Keeps a time-out within any `time_t`. Waking early is allowed.
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
@@ -28,6 +30,11 @@ pub(super) fn poll(fds: &mut [libc::pollfd], timeout: Duration) -> io::Result<()
         Ok(_) | Err(Errno::EINTR) => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+/// Makes an `epoll` descriptor.
+pub(crate) fn epoll() -> io::Result<ParentOnly<Epoll>> {
+    ParentOnly::holding(|| Ok(Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?), |epoll| epoll.0.as_fd())
 }
 
 /// Sets an option whose value is an `int`.

@@ -34,7 +34,7 @@ impl Transport for Unbound {
 
     fn leave(&mut self, _: IpAddr) {}
 
-    fn buffer(&mut self) -> Option<&mut [u8]> {
+    fn stage(&mut self) -> Option<&mut [u8]> {
         Some(&mut self.outgoing)
     }
 

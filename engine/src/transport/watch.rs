@@ -4,9 +4,11 @@ use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 
 use nix::sys::socket::{NetlinkAddr, bind};
-use socket2::{Socket, Type};
+use socket2::Socket;
+use vcast_ringbuf::ParentOnly;
 
 use super::message::field;
+use super::netlink;
 
 const GROUPS: libc::c_int = libc::RTMGRP_LINK | libc::RTMGRP_IPV4_IFADDR | libc::RTMGRP_IPV6_IFADDR;
 /// A notification is a datagram of its own. This much of it holds its `nlmsghdr` and an `ifinfomsg`.
@@ -23,12 +25,12 @@ pub(crate) enum Change {
     Removed,
 }
 
-pub(crate) struct InterfaceWatch(Socket);
+pub(crate) struct InterfaceWatch(ParentOnly<Socket>);
 
 impl InterfaceWatch {
     /// Watches the network namespace of the calling thread.
     pub(crate) fn open() -> io::Result<Self> {
-        let socket = Socket::new(libc::AF_NETLINK.into(), Type::DGRAM.nonblocking(), Some(libc::NETLINK_ROUTE.into()))?;
+        let socket = netlink::socket()?;
         bind(socket.as_raw_fd(), &NetlinkAddr::new(0, GROUPS as u32))?;
         Ok(Self(socket))
     }

@@ -11,6 +11,7 @@ from typing import TypeVar
 from . import _decode, _native
 from ._calls import Answer, Request
 from ._errors import Closed, Error, Refused, TimedOut
+from ._fork import renew_after_fork
 from ._native import EventKind
 from ._state import StateRequest
 from ._values import Batch, Blocked, Excluded, Gap, GroupWarning, Left, Message, Reason, StatePiece, View, Writable
@@ -39,6 +40,13 @@ class Events:
         self._watcher = asyncio.Lock()
         # Not re-entrant: a signal handler that received would free the event that is being copied.
         self._lock = threading.Lock()
+        renew_after_fork(self)
+
+    def _after_fork(self) -> None:
+        """The events that were fetched are the parent's."""
+        self._watcher, self._lock = asyncio.Lock(), threading.Lock()
+        self._uncopied.value = None
+        self._unread.clear()
 
     def recv(self, timeout: float | None = None) -> Event:
         """The next event. Raises TimedOut, Refused, or Closed after the last event of a closed node."""

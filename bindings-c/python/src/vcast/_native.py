@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ._errors import InvalidArgument, from_code
+from ._fork import renew_after_fork
 
 
 class EventKind(IntEnum):
@@ -209,6 +210,10 @@ class Handle:
         self.output = byref(self._as_parameter_)
         self.lock = threading.RLock()
         self._free = _declare(f"{kind}_free", None, c_void_p)
+        renew_after_fork(self)
+
+    def _after_fork(self) -> None:
+        self.lock = threading.RLock()
 
     def __bool__(self) -> bool:
         return bool(self._as_parameter_)

@@ -8,6 +8,7 @@ use std::os::fd::AsRawFd;
 use io_uring::types::{CancelBuilder, Timespec};
 use io_uring::{EnterFlags, IoUring, squeue};
 use nix::errno::Errno;
+use vcast_ringbuf::ParentOnly;
 
 use super::inbox::Inbox;
 use super::outbox::{Outbox, SENDS};
@@ -28,7 +29,7 @@ pub(super) struct Memory {
 }
 
 pub(in crate::transport) struct Ring {
-    uring: IoUring,
+    uring: ParentOnly<IoUring>,
     /// Freed only once the kernel is known to have finished with it.
     pub(super) memory: ManuallyDrop<Memory>,
 }
@@ -39,12 +40,15 @@ unsafe impl Send for Ring {}
 
 impl Ring {
     pub(in crate::transport) fn new() -> io::Result<Self> {
-        let uring = IoUring::builder()
-            .setup_single_issuer()
-            .setup_defer_taskrun()
-            .setup_taskrun_flag()
-            .setup_submit_all()
-            .build(ENTRIES)?;
+        let uring = ParentOnly::descriptor(|| {
+            IoUring::builder()
+                .dontfork()
+                .setup_single_issuer()
+                .setup_defer_taskrun()
+                .setup_taskrun_flag()
+                .setup_submit_all()
+                .build(ENTRIES)
+        })?;
         let memory = ManuallyDrop::new(Memory {
             inboxes: [Inbox::new(MULTICAST as u16)?, Inbox::new(UNICAST as u16)?],
             outbox: Outbox::new()?,

@@ -7,6 +7,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
+use vcast_ringbuf::ParentOnly;
 use zerocopy::{FromZeros, Immutable, IntoBytes};
 
 const MAP_CREATE: u32 = 0;
@@ -30,7 +31,7 @@ pub(super) enum MapKind {
 
 /// A map from keys of one size to 32-bit values.
 pub(super) struct Map {
-    fd: OwnedFd,
+    fd: ParentOnly<OwnedFd>,
     key_bytes: usize,
 }
 
@@ -97,7 +98,7 @@ impl Instruction {
 }
 
 /// Has the kernel verify and compile an XDP program, which `ip link` will list as `vcast`.
-pub(super) fn load(program: &[Instruction]) -> io::Result<OwnedFd> {
+pub(super) fn load(program: &[Instruction]) -> io::Result<ParentOnly<OwnedFd>> {
     #[derive(FromZeros, IntoBytes, Immutable)]
     #[repr(C)]
     struct Load {
@@ -134,7 +135,7 @@ pub(super) enum Hook {
 }
 
 /// A program's attachment to an interface, which ends when this is dropped.
-pub(super) struct Link(OwnedFd);
+pub(super) struct Link(ParentOnly<OwnedFd>);
 
 impl Link {
     /// The kernel refuses a link where any program is attached already, at either hook.
@@ -146,7 +147,7 @@ impl Link {
 }
 
 impl Drop for Link {
-    /// Closing is not enough while a forked child holds a copy of the descriptor.
+    /// Closing is not enough while a child that is being spawned holds a copy of the descriptor.
     fn drop(&mut self) {
         // SAFETY: the attributes hold no pointer.
         let _ = unsafe { call(LINK_DETACH, &self.0.as_raw_fd()) };
@@ -155,9 +156,9 @@ impl Drop for Link {
 
 /// # Safety
 /// As for [`call`], and the command must return a new descriptor.
-unsafe fn create(command: u32, attributes: &(impl IntoBytes + Immutable)) -> io::Result<OwnedFd> {
+unsafe fn create(command: u32, attributes: &(impl IntoBytes + Immutable)) -> io::Result<ParentOnly<OwnedFd>> {
     // SAFETY: the caller answers for the pointers, and nothing else owns the descriptor.
-    unsafe { call(command, attributes).map(|fd| OwnedFd::from_raw_fd(fd)) }
+    ParentOnly::descriptor(|| unsafe { call(command, attributes).map(|fd| OwnedFd::from_raw_fd(fd)) })
 }
 
 /// `attributes` is the start of the command's `bpf_attr`. The kernel takes the rest as zero.

@@ -10,6 +10,8 @@ use std::io::{self, Read, Seek};
 use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
+use vcast_ringbuf::ParentOnly;
+
 use super::program::{MOST_DESTINATIONS, Redirect};
 
 /// For this long at most, a socket that has just joined misses multicast from other hosts.
@@ -17,7 +19,7 @@ const REVIEW: Duration = Duration::from_millis(100);
 
 pub(super) struct Groups {
     /// The kernel's list of memberships, in the network namespace where it was opened.
-    list: File,
+    list: ParentOnly<File>,
     text: String,
     interface: u32,
     port: u16,
@@ -28,8 +30,9 @@ pub(super) struct Groups {
 
 impl Groups {
     pub(super) fn new(interface: u32, own: IpAddr, port: u16) -> io::Result<Self> {
-        let list =
-            File::open(if own.is_ipv4() { "/proc/thread-self/net/igmp" } else { "/proc/thread-self/net/igmp6" })?;
+        let list = ParentOnly::descriptor(|| {
+            File::open(if own.is_ipv4() { "/proc/thread-self/net/igmp" } else { "/proc/thread-self/net/igmp6" })
+        })?;
         Ok(Self { list, text: String::new(), interface, port, joined: Vec::new(), due: Duration::ZERO })
     }
 

@@ -23,6 +23,7 @@ use groups::Groups;
 use neighbours::Neighbours;
 use queue::Queue;
 use setup::Attachment;
+use vcast_ringbuf::ParentOnly;
 
 use super::endpoint::is_burst;
 use super::error::failed_to;
@@ -41,7 +42,7 @@ pub(super) struct XdpTransport {
     send_queue: SendQueue,
     /// All that ends a sleep. An `epoll` would cost each arrival a callback, even while nobody sleeps.
     watched: Box<[libc::pollfd]>,
-    _wake: OwnedFd,
+    _wake: ParentOnly<OwnedFd>,
 }
 
 impl XdpTransport {
@@ -50,7 +51,8 @@ impl XdpTransport {
         let mac = setup::mac(interface)?;
         let kernel = super::open(&Options { kind: TransportKind::Auto, ..options.clone() }, wake)?;
         let info = Info { kind: TransportKind::Xdp, ..kernel.info().clone() };
-        let wake = wake.try_clone_to_owned().map_err(failed_to("duplicate the wake descriptor"))?;
+        let wake =
+            ParentOnly::descriptor(|| wake.try_clone_to_owned()).map_err(failed_to("duplicate the wake descriptor"))?;
         let attachment = Attachment::new(interface, &info)?;
         let fds = kernel.fds().into_iter().chain(attachment.queues.iter().map(Queue::fd)).chain([wake.as_fd()]);
         let watched = fds.map(sys::readable).collect();

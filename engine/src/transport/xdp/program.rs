@@ -14,6 +14,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use libc::{BPF_ADD, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JEQ, BPF_JGT, BPF_JMP};
 use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_RSH, BPF_STX, BPF_W, BPF_X};
+use vcast_ringbuf::ParentOnly;
 
 use super::bpf::{self, Hook, Instruction, Link, Map, MapKind};
 use super::frame::{ETHER_TYPE, Family, IP, Mac, SOURCE_MAC, UDP_HEADER, octets};
@@ -57,7 +58,7 @@ const MULTICAST: u32 = 2;
 
 /// The loaded program and its maps.
 pub(super) struct Redirect {
-    program: OwnedFd,
+    program: ParentOnly<OwnedFd>,
     hook: Hook,
     /// From address and port to the kind of traffic that is sent there.
     destinations: Map,

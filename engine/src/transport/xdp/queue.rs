@@ -8,6 +8,7 @@ use libc::{SOL_XDP, sockaddr_xdp, xdp_desc, xdp_mmap_offsets, xdp_options, xdp_u
 use memmap2::{MmapMut, MmapRaw};
 use nix::errno::Errno;
 use socket2::{Socket, Type};
+use vcast_ringbuf::ParentOnly;
 
 use super::bpf::Hook;
 use super::ring::Ring;
@@ -35,13 +36,13 @@ pub(super) struct Frames {
 }
 
 pub(super) struct Queue {
-    socket: Socket,
+    socket: ParentOnly<Socket>,
     fill: Ring<u64>,
     received: Ring<xdp_desc>,
     transmit: Ring<xdp_desc>,
     completed: Ring<u64>,
     /// The kernel pins these pages, so it may outlast the mapping.
-    memory: MmapRaw,
+    memory: ParentOnly<MmapRaw>,
     /// The frames that can be sent, the most recently used last.
     free: Vec<u64>,
     /// How many of the received frames are in the current batch.
@@ -52,11 +53,11 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub(super) fn new(socket: Socket, frames: Frames) -> io::Result<Self> {
+    pub(super) fn new(socket: ParentOnly<Socket>, frames: Frames) -> io::Result<Self> {
         let address = |frame: u32| u64::from(frame) * FRAME_BYTES as u64;
         let incoming = frames.receive + frames.reserve;
         let (total, fill_len) = (incoming + frames.send, (2 * incoming).next_power_of_two());
-        let memory = MmapRaw::from(MmapMut::map_anon(address(total) as usize)?);
+        let memory = ParentOnly::mapping(|| MmapMut::map_anon(address(total) as usize).map(MmapRaw::from))?;
         let area = xdp_umem_reg {
             addr: memory.as_ptr() as u64,
             len: address(total),
@@ -98,8 +99,8 @@ impl Queue {
         Ok(queue)
     }
 
-    pub(super) fn socket() -> io::Result<Socket> {
-        Socket::new(libc::AF_XDP.into(), Type::from(libc::SOCK_RAW).nonblocking(), None)
+    pub(super) fn socket() -> io::Result<ParentOnly<Socket>> {
+        ParentOnly::descriptor(|| Socket::new(libc::AF_XDP.into(), Type::from(libc::SOCK_RAW).nonblocking(), None))
     }
 
     /// Binds in zero-copy mode if the driver has it and runs the program, else in copy mode. Tells which.

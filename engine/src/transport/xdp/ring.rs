@@ -10,10 +10,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use libc::xdp_ring_offset;
 use memmap2::{MmapOptions, MmapRaw};
 use socket2::Socket;
+use vcast_ringbuf::ParentOnly;
 
 /// Each ring has one producer and one consumer, of which the kernel is one.
 pub(super) struct Ring<T> {
-    memory: MmapRaw,
+    memory: ParentOnly<MmapRaw>,
     layout: xdp_ring_offset,
     mask: u32,
     /// Our own end: the next entry to write, or to release.
@@ -27,7 +28,7 @@ impl<T: Copy> Ring<T> {
     /// type `T`. Any bits must be a valid `T`.
     pub(super) unsafe fn map(socket: &Socket, page: u64, layout: xdp_ring_offset, len: u32) -> io::Result<Self> {
         let bytes = layout.desc as usize + len as usize * size_of::<T>();
-        let memory = MmapOptions::new().offset(page).len(bytes).populate().map_raw(socket)?;
+        let memory = ParentOnly::mapping(|| MmapOptions::new().offset(page).len(bytes).populate().map_raw(socket))?;
         Ok(Self { memory, layout, mask: len - 1, cursor: 0, entries: PhantomData })
     }
 

@@ -6,6 +6,7 @@ mod chaos;
 mod confinement;
 mod faults;
 mod floor;
+mod forks;
 mod moves;
 mod ports;
 mod sealing;
