@@ -152,7 +152,7 @@ mod tests {
     #[test]
     fn memory_without_a_descriptor_is_mirrored_and_can_be_discarded() {
         let capacity = 4 * page_size();
-        let mirror = Mirror::anonymous(capacity).unwrap();
+        let mirror = Mirror(ParentOnly::mapping(|| Mirror::anonymous(capacity)).unwrap());
         let window = mirror.window();
         // SAFETY: each slice lies in the mapping, and is the only one in use.
         let read = |position, len| unsafe { (*window.slice(position, len)).to_vec() };

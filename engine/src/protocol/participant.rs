@@ -146,7 +146,7 @@ impl Participant {
                 if hello.group != cx.settings.group
                     || hello.profile.member.id != source.sender
                     || hello.addressee.is_some_and(|name| {
-                        name != NameHash::of(&cx.settings.name) && obey(Rule::AddressKeepsItsName)
+                        name != NameHash::of_member(&cx.settings.name) && obey(Rule::AddressKeepsItsName)
                     }) =>
             {
                 cx.shared.tally.foreign.add(1);

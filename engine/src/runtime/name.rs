@@ -4,10 +4,7 @@ use std::io;
 
 use crate::Config;
 use crate::host_lock::HostLock;
-
-/// Stands before the random part of a name that its node holds a [`HostLock`] on.
-const LOCKED: char = '~';
-const RANDOM_DIGITS: usize = 8;
+use crate::wire::default_name::DefaultName;
 
 /// A node's name in views.
 pub struct Name {
@@ -17,7 +14,6 @@ pub struct Name {
 
 impl Name {
     /// The configured name, or else one made of the host's name, the process's id and a random part.
-    /// Containers can have both of the first two in common.
     pub fn new(config: &Config) -> io::Result<Self> {
         if let Some(text) = config.name.clone() {
             return Ok(Self { text, lock: None });
@@ -25,16 +21,15 @@ impl Name {
         let host = nix::unistd::gethostname().unwrap_or_default();
         let host: String = host.to_string_lossy().chars().filter(char::is_ascii_graphic).take(40).collect();
         let random = getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?;
-        let with = |separator| format!("{host}-{}{separator}{random:0RANDOM_DIGITS$x}", std::process::id());
+        let text = |locked| DefaultName { host: &host, pid: std::process::id(), random, locked }.to_string();
         // An advertised address can belong to another network namespace, where the lock would look free.
-        let lock = if config.advertise.is_none() { HostLock::take(&with(LOCKED)).ok() } else { None };
-        Ok(Self { text: with(if lock.is_some() { LOCKED } else { '-' }), lock })
+        let lock = if config.advertise.is_none() { HostLock::take(&text(true)).ok() } else { None };
+        Ok(Self { text: text(lock.is_some()), lock })
     }
 
     /// Whether the node that was called `other`, and had this node's IP address, has certainly ended.
     pub fn has_ended(&self, other: &str) -> bool {
-        let is_random = |text: &str| text.len() == RANDOM_DIGITS && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let was_locked = other.rsplit_once(LOCKED).is_some_and(|(_, random)| is_random(random));
+        let was_locked = DefaultName::parse(other).is_some_and(|name| name.locked);
         was_locked && self.lock.as_ref().is_some_and(|lock| lock.finds_free(other))
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::default_name::DefaultName;
 use super::ids::{Incarnation, LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
 
 /// One life of a named process in a group.
@@ -65,7 +66,7 @@ impl Profile {
 
     /// Where the process is, for those that may have to find it again.
     pub fn whereabouts(&self) -> Whereabouts {
-        Whereabouts { address: self.address, name: NameHash::of(&self.member.name) }
+        Whereabouts { address: self.address, name: NameHash::of_member(&self.member.name) }
     }
 }
 
@@ -74,6 +75,11 @@ impl Profile {
 pub struct NameHash(pub u32);
 
 impl NameHash {
+    /// The hash of the part of a member's `name` that a restart keeps. Of a default name, that is the host's.
+    pub fn of_member(name: &str) -> Self {
+        Self::of(DefaultName::parse(name).map_or(name, |default| default.host))
+    }
+
     /// The hash of `name`.
     pub fn of(name: &str) -> Self {
         Self(name.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)))

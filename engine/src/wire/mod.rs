@@ -4,6 +4,7 @@
 pub mod burst;
 pub mod chunk;
 pub mod control;
+pub(crate) mod default_name;
 pub mod envelope;
 pub mod fragments;
 pub mod frame;

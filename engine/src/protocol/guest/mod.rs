@@ -137,7 +137,8 @@ impl Guest {
     fn lose_host(&mut self, reason: Reason) {
         let Some(Host { line, view, .. }) = self.host.take() else { return };
         self.contacts.forget(line.peer().id);
-        self.contacts.remember(Whereabouts { address: line.path.address, name: NameHash::of(line.peer().name()) });
+        self.contacts
+            .remember(Whereabouts { address: line.path.address, name: NameHash::of_member(line.peer().name()) });
         self.caller.iter_mut().for_each(Caller::on_host_lost);
         if self.caller.is_some() || view.is_none() {
             self.cx.reincarnate();

@@ -232,6 +232,13 @@ impl Contacts {
         }
     }
 
+    /// Greets members of this one's view, by name and by multicast, and asks for an answer.
+    pub fn greet_members(&self, cx: &mut Context, running: Running, members: Vec<Whereabouts>) {
+        let hello = Hello { asks: true, ..self.hello(cx, Standing::Running(running)) };
+        self.greet_by_name(cx, &hello, members.into_iter());
+        self.greet(cx, hello, cx.settings.multicast.into_iter());
+    }
+
     pub fn greet_one(&self, cx: &mut Context, standing: Standing, to: SocketAddr) {
         self.greet(cx, Hello { asks: true, ..self.hello(cx, standing) }, [to].into_iter());
     }

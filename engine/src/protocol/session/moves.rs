@@ -41,20 +41,17 @@ impl Session {
 
         let Some(moved) = &self.lasting.moved else { return };
         let unaware = moved.unaware.iter().filter_map(|&id| self.view.rank_of(id));
-        let mut to: Vec<_> = unaware.map(|peer| self.paths.to[peer].address).collect();
+        let mut to: Vec<_> = unaware.map(|peer| self.view.seats[peer].profile.whereabouts()).collect();
         if to.is_empty() {
             self.lasting.moved = None;
             return;
         }
         // The members that shared the old address have probably moved along.
-        let neighbours = to.iter().filter(|address| address.ip() == moved.from);
-        let moved_along: Vec<_> = neighbours.map(|old| SocketAddr::new(cx.settings.address.ip(), old.port())).collect();
-        to.extend(moved_along);
-        to.extend(cx.settings.multicast);
-        let standing = Standing::Running(self.running(cx));
-        for address in to {
-            contacts.greet_one(cx, standing, address);
+        for mut neighbour in to.clone().into_iter().filter(|member| member.address.ip() == moved.from) {
+            neighbour.address.set_ip(cx.settings.address.ip());
+            to.push(neighbour);
         }
+        contacts.greet_members(cx, self.running(cx), to);
     }
 
     /// Takes in a greeting from `peer`, which says where that member is now.

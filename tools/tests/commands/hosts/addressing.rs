@@ -51,7 +51,8 @@ fn members_at_two_addresses_of_one_host_hear_each_others_multicast() {
     let first = site.member(0, "--founders 2 --interface 10.77.0.1");
     first.await_note("is joining");
     site.shell(0, "ip address add 10.77.0.101/24 dev eth0").unwrap();
-    let mut members = [first, site.member(0, "--founders 2 --interface 10.77.0.101 --name second")];
+    let second = site.launch_as("second", site.program(0, VCAST), 0, "--founders 2 --interface 10.77.0.101");
+    let mut members = [first, second];
     exchange(&members, 500, 1000);
     finish_undisturbed(&mut members);
     members.iter().for_each(|member| assert!(!member.log().errors.contains("multicast does not reach")));

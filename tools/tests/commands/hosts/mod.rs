@@ -69,10 +69,14 @@ impl Site {
     /// A member named after its host, with the site's key, and patient enough for a busy machine.
     /// `flags` can override any of that.
     fn launch(&self, command: Command, host: usize, flags: &str) -> Member {
+        self.launch_as(&format!("h{host}"), command, host, flags)
+    }
+
+    fn launch_as(&self, name: &str, command: Command, host: usize, flags: &str) -> Member {
         let key = if flags.contains("--insecure") { "" } else { "--set key_file=cluster.key" };
         let order = ORDERS[host % ORDERS.len()];
         let flags = format!("--set interface=eth0 --set failure_timeout=3s {key} --order {order} {flags}");
-        Member::start(command, GROUP, &format!("h{host}"), &flags)
+        Member::start(command, GROUP, name, &flags)
     }
 
     fn member(&self, host: usize, flags: &str) -> Member {

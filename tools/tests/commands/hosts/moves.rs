@@ -63,7 +63,7 @@ fn a_member_keeps_its_place_when_its_address_changes() {
 #[ignore = "needs test hosts"]
 fn a_group_on_one_host_moves_with_it() {
     let site = Site::new(1);
-    let start = |name| site.member(0, &format!("--founders 3 --no-multicast --peers 10.77.0.1 --name {name}"));
+    let start = |name| site.launch_as(name, site.program(0, VCAST), 0, "--founders 3 --no-multicast --peers 10.77.0.1");
     let mut members = ["a", "b", "c"].map(start);
     await_view(&members);
     renumber(&site, 0);

@@ -75,6 +75,20 @@ fn a_restart_under_a_default_name_is_recognised_on_any_port() {
 
 #[test]
 #[ignore = "needs test hosts"]
+fn a_blocked_member_finds_the_restart_of_one_that_has_no_peers() {
+    let site = Site::new(3);
+    let start =
+        |host, peers| unnamed(site.program(host, VCAST), GROUP, &format!("--founders 3 --no-multicast {peers}"));
+    let mut members = vec![start(0, "--peers 10.77.0.2"), start(1, ""), start(2, "--peers 10.77.0.2")];
+    await_view(&members);
+    members.drain(1..).for_each(kill);
+    until("the survivor to block", || members[0].log().view.is_none());
+    members.extend([start(1, ""), start(2, "")]);
+    await_view(&members);
+}
+
+#[test]
+#[ignore = "needs test hosts"]
 fn a_paused_member_is_not_taken_for_restarted() {
     let site = Site::new(2);
     let start = |host| unnamed(site.program(host, VCAST), GROUP, "--founders 3");
