@@ -70,7 +70,8 @@ impl Device {
             Self::Veth => host.run(&format!("ip link delete {INTERFACE}")),
             Self::Bond | Self::Vlan => host.run(&format!("ip link delete {INTERFACE}; ip link delete {LOWER}")),
             Self::Virtio => {
-                let give_back = |name, end| format!("ip link set {name} netns {} name cable{index}-{end}", process::id());
+                let give_back =
+                    |name, end| format!("ip link set {name} netns {} name cable{index}-{end}", process::id());
                 switch.run(&give_back(port.as_str(), "switch"))?;
                 host.run(&give_back(INTERFACE, "host"))
             }

@@ -9,8 +9,8 @@ use std::sync::Mutex;
 
 use nix::sched::{CloneFlags, setns};
 
-use crate::device::{Device, Link};
 use crate::Process;
+use crate::device::{Device, Link};
 use crate::namespace::Namespace;
 use crate::relay::Relay;
 

@@ -309,7 +309,7 @@ impl Role for Gossiper {
     fn on_address_changed(&mut self) {
         self.peers.set_own_address(self.cx.settings.address);
         self.seeds.restart();
-        self.next_round = Time(0);
+        self.rounds.next = Time(0);
     }
 
     fn on_port_closed(&mut self, address: SocketAddr) {

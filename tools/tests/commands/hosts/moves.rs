@@ -146,7 +146,8 @@ fn the_descriptor_of_an_inline_node_covers_its_new_sockets() {
 fn serve_guests(site: &Site, change: Option<fn(&Site, usize)>) {
     let (server, mut requests) = node(site, 0, &[]);
     let service = server.serve(GROUP, Founders(1)).unwrap();
-    let serving = thread::spawn(move || {
+    // The thread ends with the sandbox.
+    thread::spawn(move || {
         while let Ok(event) = requests.recv() {
             if let Event::Request(request) = event {
                 service.reply(request.token(), request.bytes()).unwrap();
@@ -168,8 +169,6 @@ fn serve_guests(site: &Site, change: Option<fn(&Site, usize)>) {
         [&mut answers, &mut heard].into_iter().for_each(|events| await_event(events, is_move));
         check(&mut answers, &mut heard);
     }
-    _ = server.close();
-    serving.join().unwrap();
 }
 
 #[test]
