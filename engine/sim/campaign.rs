@@ -12,7 +12,7 @@ use vcast_check::Record;
 use super::journal::Journal;
 use super::plan::Scope;
 use super::{chaos, toolkit, variable};
-use crate::protocol::audit::{Mark, REACHED};
+use crate::protocol::audit::{BROKEN, Mark, REACHED, Rule};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1500;
 const DEFAULT_TOOLKIT_SEEDS: Range<u64> = 0..150;
@@ -120,6 +120,19 @@ fn report(seeds: Range<u64>, scope: Scope) -> BTreeMap<Mark, u64> {
     marks.iter().for_each(|(mark, seeds)| println!("{seeds:8} seeds reached {mark:?}"));
     assert!(failures.is_empty(), "seeds {failures:?} failed");
     marks
+}
+
+#[test]
+fn random_faults_find_forged_icmp_and_failed_mappings_without_the_rules_against_them() {
+    let rules =
+        [(Rule::IcmpQuotesSent, "Churn:"), (Rule::ReuseOrderLog, "Exit:"), (Rule::ReserveBeforeConsent, "Exit:")];
+    for (rule, symptom) in rules {
+        BROKEN.set(Some(rule));
+        let shows = |seed: &u64| attempt(*seed, Scope::default()).is_err_and(|error| error.starts_with(symptom));
+        let first = DEFAULT_SEEDS.into_iter().find(shows);
+        BROKEN.set(None);
+        println!("without {rule:?}, seed {} fails", first.unwrap_or_else(|| panic!("no seed needs {rule:?}")));
+    }
 }
 
 #[test]
