@@ -1,5 +1,6 @@
 //! `vcast cat`: lines in, messages out.
 
+mod endpoint;
 mod input;
 mod output;
 mod relay;
@@ -12,8 +13,9 @@ use std::time::Duration;
 use std::{process, thread};
 
 use anyhow::Result;
-use vcast::{Builder, Error, Founders, Group, Join, Node};
+use vcast::{Builder, Error, Founders, Join, Listen, Node};
 
+use self::endpoint::Endpoint;
 use self::input::Input;
 use self::output::Output;
 use self::relay::{Phase, Relay};
@@ -30,13 +32,17 @@ const LAST_OUTPUT: Duration = Duration::from_secs(2);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   vcast cat chat --founders 2 --name ada
+  vcast cat chat --listen
   tail -f orders.log | vcast cat orders --founders 3 --interface eth0 --key-file cluster.key")]
 pub struct Options {
     /// The group's name
     group: String,
     /// How many processes must meet to found the group: its full size, or 1 to create it
-    #[arg(long, value_name = "N")]
-    founders: usize,
+    #[arg(long, value_name = "N", required_unless_present = "listen")]
+    founders: Option<usize>,
+    /// Print the group's traffic from outside until a signal, without joining it or reading input
+    #[arg(long)]
+    listen: bool,
     /// The ordering of this member's messages
     #[arg(long, value_enum, default_value = "total")]
     order: Order,
@@ -74,24 +80,31 @@ struct Plan {
 pub fn run(options: &Options) -> Result<()> {
     let &Options { order, stay, json, record_sends, counters, .. } = options;
     let plan = Plan { phase: Phase::Joining, order, reads: true, stay, json, record_sends, counters };
-    let join = Join::from(Founders(options.founders));
+    let Some(founders) = options.founders.filter(|_| !options.listen) else {
+        let plan = Plan { reads: false, stay: true, ..plan };
+        return relay(&options.node, &plan, |node| {
+            node.listen(&options.group, Listen::Messages).map(Endpoint::Listener)
+        });
+    };
+    let join = Join::from(Founders(founders));
     let join = if options.available { join.available() } else { join };
-    relay(&options.node, &plan, |node| node.join(&options.group, join))
+    relay(&options.node, &plan, |node| node.join(&options.group, join).map(Endpoint::from))
 }
 
-fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<Group, Error>) -> Result<()> {
+fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<Endpoint, Error>) -> Result<()> {
     let config = node.config()?;
     let signals = Signals::hold()?;
     let (node, events) = Builder::from(config).spawn()?;
     let group = open(&node)?;
-    let name = group.name().to_owned();
+    let doing = if matches!(group, Endpoint::Listener(_)) { "listening to" } else { "joining" };
+    let activity = format!("{doing} {}", group.name());
 
     let input = if plan.reads { Input::new(group.max_message()) } else { Input::none() }?;
     let output = Output::new(plan.json, plan.record_sends.then_some(plan.order))?;
     let sender = SharedSender(Arc::new(Mutex::new(Sender::new(group, plan.order.into()))));
     let leaving = (node.clone(), sender.clone());
     signals.on_first(move || leave_and_exit(&leaving.0, &leaving.1))?;
-    announce(&node, &name);
+    announce(&node, &activity);
 
     let mut relay = Relay { input, output, sender: sender.clone() };
     let outcome = relay.run(events, plan.phase, plan.stay);
@@ -126,10 +139,10 @@ fn leave_and_exit(node: &Node, sender: &SharedSender) {
     process::exit(status);
 }
 
-fn announce(node: &Node, group: &str) {
+fn announce(node: &Node, activity: &str) {
     let info = node.info();
     note(format_args!(
-        "{} is joining {group} on interface {} at {}, by {}, with transport {}",
+        "{} is {activity} on interface {} at {}, by {}, with transport {}",
         info.name,
         info.interface,
         info.address,

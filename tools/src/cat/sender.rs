@@ -1,8 +1,9 @@
 //! Sends lines, and keeps account of which of them the group has confirmed.
 
 use anyhow::{Result, bail};
-use vcast::{Error, Group, Order, Ticket};
+use vcast::{Error, Order, Ticket};
 
+use super::endpoint::Endpoint;
 use super::input::{Input, Next};
 use super::output::Output;
 use crate::text::count;
@@ -19,7 +20,7 @@ pub enum Awaiting {
 }
 
 pub struct Sender {
-    pub group: Group,
+    pub group: Endpoint,
     /// Without a quorum, lines wait here, where an exclusion cannot put them in doubt.
     pub blocked: bool,
     order: Order,
@@ -32,7 +33,7 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub fn new(group: Group, order: Order) -> Self {
+    pub fn new(group: Endpoint, order: Order) -> Self {
         Self { group, blocked: false, order, lines: 0, last: None, in_doubt: 0, holding: false, too_long: false }
     }
 
@@ -65,7 +66,7 @@ impl Sender {
     }
 
     pub fn is_stable(&self) -> bool {
-        self.last.is_none_or(|ticket| matches!(self.group.is_stable(ticket), Ok(true)))
+        self.last.is_none_or(|ticket| self.group.is_stable(ticket))
     }
 
     pub fn is_too_long(&self) -> bool {

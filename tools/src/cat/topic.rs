@@ -62,5 +62,5 @@ fn run(common: &Common, reads: bool, stay: bool, open: impl FnOnce(&Node, &str) 
         "a topic keeps only each publisher's own order; leave out --order, or use a group with `vcast cat`"
     );
     let plan = Plan { phase: Phase::Joined, order, reads, stay, json, record_sends: false, counters };
-    relay(&common.node, &plan, |node| open(node, &common.topic).map(Topic::into_group))
+    relay(&common.node, &plan, |node| open(node, &common.topic).map(|topic| topic.into_group().into()))
 }

@@ -210,3 +210,25 @@ fn flags_override_the_config_file() {
     let said = said(&run(alone("--insecure --config").arg(config), b""));
     assert!(said.contains("solo is joining") && said.contains("by unicast, with transport socket"), "{said}");
 }
+
+#[test]
+fn a_listener_prints_the_traffic_from_outside_and_follows_a_restarted_group() {
+    let group = unique_group();
+    let mut listener = Member::local(&group, "watcher", "--listen");
+    listener.end_input();
+    listener.await_note("watcher is listening to");
+    for _ in 0..2 {
+        let mut member = Member::local(&group, "app", &format!("--founders 1 {PATIENT}"));
+        until("the listener follows the member", || {
+            let (member, listener) = (member.log(), listener.log());
+            member.view_id().is_some() && member.view_id() == listener.view_id()
+        });
+        let marks = [member.mark()];
+        until("the listener prints the line", || listener.log().has_marks(&marks));
+        member.end_input();
+        assert!(member.wait().success());
+        assert_eq!(member.log().views, 1, "the listener was in no view");
+    }
+    listener.signal(Signal::SIGTERM);
+    assert!(listener.wait().success());
+}
