@@ -522,7 +522,8 @@ enum vcast_result vcast_events_take_writer(struct vcast_events *events, struct v
 // After vcast_events_recv() gave VCAST_ERROR_REFUSED, tells of which group and why. `*group` lasts as an event does.
 enum vcast_result vcast_events_refusal(struct vcast_events *events, const char **group, enum vcast_reason *reason);
 
-// Frees the handle. If the node runs on, its events are discarded, and an exclusion closes its group.
+// Frees the handle. If the node runs on, it leaves the groups in which it keeps state, serves or listens. In the
+// others its events are discarded, and an exclusion closes the group.
 void vcast_events_free(struct vcast_events *events);
 
 // Multicasts a copy of a message in a `vcast_order`. `ticket` may be NULL, and so may `data` if `len` is 0.

@@ -85,7 +85,9 @@ impl Cause {
                 Error::Cancelled => VCAST_ERROR_CANCELLED,
                 Error::Refused { .. } => VCAST_ERROR_REFUSED,
                 Error::Founders(_) | Error::SendOnly | Error::NameCollision(..) => VCAST_ERROR_ARGUMENT,
-                Error::AlreadyJoined(_) | Error::NotBlocked | Error::NotInline => VCAST_ERROR_STATE,
+                Error::AlreadyJoined(_) | Error::NotBlocked | Error::EventsDropped | Error::NotInline => {
+                    VCAST_ERROR_STATE
+                }
                 Error::Config(_) | Error::CoreUnavailable { .. } | Error::UnreachablePeer { .. } => VCAST_ERROR_CONFIG,
                 Error::Key(_) | Error::KeyRequired(_) => VCAST_ERROR_KEY,
                 Error::Transport(_) => VCAST_ERROR_TRANSPORT,

@@ -138,7 +138,8 @@ pub extern "C" fn vcast_events_refusal(
     })
 }
 
-/// Frees the handle. If the node runs on, its events are discarded, and an exclusion closes its group.
+/// Frees the handle. If the node runs on, it leaves the groups in which it keeps state, serves or listens. In the
+/// others its events are discarded, and an exclusion closes the group.
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_events_free(events: Option<Box<vcast_events>>) {
     free(events);

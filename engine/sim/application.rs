@@ -45,6 +45,10 @@ pub struct Habits {
     pub state_len: usize,
     /// The chance that as a donor it gives up.
     pub abort: f64,
+    /// The chance that as a donor it keeps the writer for ever, and writes nothing.
+    pub mute: f64,
+    /// Whether as a donor it reads no events until it has written the whole state.
+    pub blocks: bool,
 }
 
 impl Default for Habits {
@@ -60,6 +64,8 @@ impl Default for Habits {
             reading: Duration::ZERO,
             state_len: 99,
             abort,
+            mute: 0.0,
+            blocks: false,
         }
     }
 }
@@ -90,6 +96,8 @@ pub struct Application {
     pub winding_down: bool,
     /// It reads nothing before then.
     pub busy_until: Time,
+    /// Whether it was ever kept from reading, which alone can make it slow.
+    pub was_stalled: bool,
     settings: Settings,
     outbox: Outbox,
     inbox: Inbox,
@@ -100,6 +108,12 @@ pub struct Application {
     reading: bool,
     unstable: VecDeque<Ticket>,
     gifts: Vec<(Box<StateSource>, Vec<u8>)>,
+    unwritten: Vec<StateSource>,
+    /// Whether the engine has woken the writers that wait for room.
+    has_room: bool,
+    dropped_events: bool,
+    /// Whether the engine has left since then.
+    left_unread: bool,
     arriving: Option<Vec<u8>>,
     /// The part of its state that depends on the history: a sum over all messages since the founding.
     sum: u64,
@@ -115,6 +129,7 @@ impl Application {
             wishes: VecDeque::new(),
             winding_down: false,
             busy_until: Time(0),
+            was_stalled: false,
             settings,
             outbox,
             inbox,
@@ -123,6 +138,10 @@ impl Application {
             reading: false,
             unstable: VecDeque::new(),
             gifts: Vec::new(),
+            unwritten: Vec::new(),
+            has_room: false,
+            dropped_events: false,
+            left_unread: false,
             arriving: None,
             sum: 0,
             rng,
@@ -166,7 +185,7 @@ impl Application {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.told.left.is_some() || self.told.refusal.is_some()
+        self.told.left.is_some() || self.told.refusal.is_some() || self.left_unread
     }
 
     /// The engine has something for it.
@@ -174,9 +193,32 @@ impl Application {
         self.reading = true;
     }
 
+    pub fn notify_of_room(&mut self) {
+        self.has_room = true;
+    }
+
+    fn can_read(&self) -> bool {
+        let is_writing = self.habits.blocks && !self.gifts.is_empty();
+        self.reading && !self.has_ended() && !is_writing && !self.dropped_events
+    }
+
+    /// Its receiving thread panics. To the checker that is a crash, though the engine runs on.
+    pub fn drop_events(&mut self, participant: &mut Participant) {
+        participant.abandon(true);
+        self.inbox = Inbox::new(self.outbox.shared().clone(), &self.settings);
+        (self.dropped_events, self.habits.gap) = (true, None);
+        self.gifts.clear();
+    }
+
+    /// Does what the runtime does with events that nobody reads, and notes when the engine has finished.
+    fn discard_events(&mut self, participant: &mut Participant) {
+        while participant.pop_notice().is_some() {}
+        self.left_unread = participant.is_done();
+    }
+
     pub fn deadline(&self) -> Time {
         let sends = if self.habits.gap.is_some() && !self.winding_down { self.next_burst } else { Time::NEVER };
-        if self.reading && !self.has_ended() { sends.min(self.busy_until) } else { sends }
+        if self.can_read() { sends.min(self.busy_until) } else { sends }
     }
 
     /// Returns whether it rang the engine's bell.
@@ -185,12 +227,20 @@ impl Application {
         if life == self.outbox.shared().life() {
             self.me = journal.follow(self.me, incarnation);
         }
+        if self.dropped_events {
+            journal.close(self.me);
+            self.discard_events(participant);
+            return false;
+        }
         if let Some(gap) = self.habits.gap.filter(|_| now >= self.next_burst && !self.winding_down) {
             self.next_burst = now + self.rng.span(gap);
             let count = self.rng.usize(1..=self.habits.burst);
             self.wish(count);
         }
-        while self.reading && now >= self.busy_until && !self.has_ended() {
+        if std::mem::take(&mut self.has_room) && self.habits.blocks {
+            rang |= self.give();
+        }
+        while self.can_read() && now >= self.busy_until {
             std::iter::from_fn(|| participant.pop_notice()).for_each(|notice| self.inbox.accept(notice));
             let next = self.inbox.next();
             rang |= self.inbox.take_wake();
@@ -257,6 +307,9 @@ impl Application {
             Next::View(view) => {
                 trace!(1, now, "  {name}#{}: {view} ({})", self.me.0, view.lineage());
                 self.enter(view, journal);
+            }
+            Next::StateRequest(source) if !self.winding_down && self.rng.chance(self.habits.mute) => {
+                self.unwritten.push(*source);
             }
             Next::StateRequest(source) => {
                 let len = self.rng.usize(self.habits.state_len / 2..=self.habits.state_len);

@@ -21,6 +21,10 @@ enum Fault {
     Flood,
     Crash,
     Leave,
+    /// The victim comes back as a slow reader, to donors that block on a large state, amid large messages.
+    SlowJoin,
+    /// The receiving thread panics.
+    DropEvents,
     Pause,
     Stall,
     /// Processes can map no more rings, while another one restarts.
@@ -45,6 +49,8 @@ const HARMFUL: &[Fault] = &[
     Crash,
     Leave,
     Leave,
+    SlowJoin,
+    DropEvents,
     Pause,
     Stall,
     ExhaustMemory,
@@ -264,6 +270,23 @@ impl Chaos {
             }
             Leave => {
                 self.world.leave(victim);
+                self.plan_end(Action::Start(victim));
+            }
+            SlowJoin => {
+                let state_len = 8 * self.world.setups[victim].settings.ring_size;
+                for host in self.hosts() {
+                    self.world.with(host, |process| {
+                        let habits = &mut process.application.habits;
+                        (habits.blocks, habits.state_len, habits.large) = (true, state_len, 0.4);
+                    });
+                }
+                self.world.setups[victim].habits.reading = TICK / 2;
+                self.world.leave(victim);
+                self.plan(3 * TICK, Action::Start(victim));
+                (1..5).for_each(|step| self.plan(step * 5 * TICK, Action::Strike(Flood, victim)));
+            }
+            DropEvents => {
+                self.world.drop_events(victim);
                 self.plan_end(Action::Start(victim));
             }
             Pause => self.world.pause(victim, span),

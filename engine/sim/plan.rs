@@ -55,6 +55,8 @@ fn habits(rng: &mut Rng, members: usize, ring_size: usize) -> Habits {
         reading: rng.pick(&[Duration::ZERO, Duration::ZERO, Duration::ZERO, TICK / 20, TICK / 2]),
         state_len: rng.pick(&[0, 100, ring_size, 3 * ring_size]),
         abort: rng.pick(&[0.0, 0.0, 0.1]),
+        mute: rng.pick(&[0.0, 0.0, 0.0, 0.3, 1.0]),
+        blocks: rng.chance(0.4),
     }
 }
 

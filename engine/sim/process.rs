@@ -15,7 +15,7 @@ use crate::protocol::link::{Outlet, Route};
 use crate::protocol::settings::{Settings, TICKS_TO_SUSPECT};
 use crate::protocol::time::Time;
 use crate::protocol::{Participant, Role};
-use crate::{Keyring, Refusal};
+use crate::{Keyring, Reason, Refusal};
 
 /// An engine that asks this often in a row to run at once, and then does nothing, is spinning.
 const IDLE_CYCLES: u32 = 16;
@@ -187,6 +187,9 @@ impl Process {
         {
             return Err(format!("Exit: {} was in a view, and {refusal}", self.setup.settings.name));
         }
+        if !self.application.was_stalled && self.application.told.exclusions.contains(&Reason::Slow) {
+            return Err(format!("Slow: {} was excluded, though its application is healthy", self.setup.settings.name));
+        }
         match self.idle_cycles < IDLE_CYCLES {
             true => Ok(()),
             false => Err(format!("Spin: the engine of {} asks to run, and does nothing", self.setup.settings.name)),
@@ -204,7 +207,11 @@ impl Process {
                 sent |= self.transmit(now, around);
             }
         }
-        if self.participant.take_wakes().state | self.participant.has_notices() {
+        let wakes = self.participant.take_wakes();
+        if wakes.room {
+            self.application.notify_of_room();
+        }
+        if wakes.state || self.participant.has_notices() {
             self.application.notify();
         }
         let (deadline, flushing) = (self.participant.deadline(now), self.participant.is_flushing());

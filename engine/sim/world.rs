@@ -131,7 +131,19 @@ impl World {
     /// Keeps the application on `host` from reading.
     pub fn stall(&mut self, host: Host, span: Duration) {
         let until = self.now() + span;
-        self.with(host, |process| process.application.busy_until = until);
+        self.with(host, |process| (process.application.busy_until, process.application.was_stalled) = (until, true));
+    }
+
+    /// Makes the receiving thread on `host` panic, unless that member is send-only and so has no use for one.
+    pub fn drop_events(&mut self, host: Host) {
+        let now = self.now();
+        if !self.setups[host].settings.send_only {
+            self.with(host, |process| {
+                process.application.drop_events(&mut process.participant);
+                process.leaving = true;
+                process.ring(now);
+            });
+        }
     }
 
     pub fn send(&mut self, host: Host, order: Order, len: usize) {

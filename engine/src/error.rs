@@ -30,11 +30,13 @@ pub enum Error {
     /// The member departed before the message was known to be stable.
     #[error("this member departed before the message was stable; the others may or may not have delivered it")]
     InDoubt,
-    /// The group was left, or the node was closed.
-    #[error("this node is no longer in the group, or has been closed")]
+    /// The group was left, or the node was closed. Dropping the [`Events`](crate::Events) can leave a group too.
+    #[error("this node is no longer in the group, or has been closed, or its Events were dropped")]
     Closed,
     /// The joiner no longer wants the state, or this member can no longer give it.
-    #[error("the state transfer was cancelled, because the joiner or this member departed; drop the writer")]
+    #[error(
+        "the state transfer was cancelled, because the joiner or this member departed, or a listener's state did not fit in backlog; drop the writer"
+    )]
     Cancelled,
     /// The node cannot be in this group. Its other groups go on.
     #[error("cannot be in {group}: {refusal}")]
@@ -56,6 +58,9 @@ pub enum Error {
     /// A send-only member cannot keep state or answer requests.
     #[error("a send-only member gets no messages, so it cannot keep state or serve; ask for one or the other")]
     SendOnly,
+    /// Keeping state, serving and listening need somebody to read the node's events.
+    #[error("this node's Events were dropped, so it cannot keep state, serve or listen; keep them, and read them")]
+    EventsDropped,
     /// A view can be forced only where there is no quorum.
     #[error("this member is not blocked, so there is nothing to force")]
     NotBlocked,

@@ -20,8 +20,11 @@ const MESSAGES_PER_LOOK: u8 = 16;
 /// The events of all of a node's groups, in one queue.
 ///
 /// Messages stay in their rings until they are read, so an application that stops reading holds
-/// up the senders, and in the end is excluded. If this is dropped, events are discarded, and an
-/// exclusion closes its group.
+/// up the senders, and in the end is excluded.
+///
+/// If this is dropped, the node leaves the groups in which it keeps state, serves or listens. If a
+/// panic drops it, the node leaves every group in which it is a member that is not send-only. In the
+/// other groups it can go on sending: their events are discarded, and an exclusion closes the group.
 pub struct Events {
     core: Arc<Core>,
     inboxes: Receiver,
@@ -191,7 +194,8 @@ impl Events {
 impl Drop for Events {
     fn drop(&mut self) {
         if let Some(queue) = self.inboxes.queue.take() {
-            self.core.post(move |engine| engine.abandon(queue));
+            let panicked = std::thread::panicking();
+            self.core.post(move |engine| engine.abandon(queue, panicked));
         }
     }
 }

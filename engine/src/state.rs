@@ -12,8 +12,11 @@ use crate::{Error, Member};
 ///
 /// Take a snapshot before applying the next event, write it, and [`finish`](Self::finish).
 /// Writing waits for the joiner, so hand a large state to another thread, or use
-/// [`try_write`](Self::try_write) between events. If the writer is dropped unfinished, the joiner
-/// is excluded and tries again.
+/// [`try_write`](Self::try_write) between events. If senders have to wait because this member reads
+/// no events, what it writes is buffered instead, up to `backlog` bytes.
+///
+/// If the writer is dropped unfinished, or writes nothing for `slow_timeout`, the joiner is excluded
+/// and tries again with the next donor.
 pub struct StateWriter {
     // Dropped first, so that the engine is woken after the last frame is written.
     source: Box<StateSource>,

@@ -1,5 +1,6 @@
 //! Scripted scenarios. Each ends as a seed does: healed, settled and judged by the checker.
 
+mod donors;
 mod floor;
 mod lineages;
 mod membership;

@@ -30,6 +30,7 @@ fn town(rng: &mut Rng) -> Town {
         (plan.settings.ring_size, plan.chatter, plan.queue) =
             (ring_size, rng.pick(&[0.0, 0.1, 0.2]), rng.pick(&[2, 4096]));
         plan.reading = rng.pick(&[Duration::ZERO, Duration::ZERO, TICK / 10]);
+        plan.mute = rng.pick(&[0.0, 0.0, 0.3]);
         plan
     };
     let mut town = Town::new(HOSTS.into_iter().enumerate().map(plan).collect(), rng.fork());
@@ -57,7 +58,7 @@ fn bustle(town: &mut Town, span: Duration) -> Outcome {
 
 fn strike(town: &mut Town) {
     let (victim, now, rng) = (town.rng.usize(..HOSTS.len()), town.around.now, &mut town.rng);
-    let (fault, until, other) = (rng.u8(..10), now + rng.span(50 * TICK), rng.usize(..HOSTS.len()));
+    let (fault, until, other) = (rng.u8(..11), now + rng.span(50 * TICK), rng.usize(..HOSTS.len()));
     let (side, silent): (Vec<_>, _) =
         ((0..HOSTS.len()).filter(|&host| host == victim || rng.chance(0.25)).collect(), rng.bool());
     trace!(1, now, "fault {fault} strikes {victim}, {other}, {side:?}");
@@ -69,6 +70,10 @@ fn strike(town: &mut Town) {
         6 => town.nodes[victim].iter_mut().for_each(|node| node.paused_until = until),
         7 => town.nodes[victim].iter_mut().for_each(|node| node.busy_until = until),
         8 => town.nodes[7].iter_mut().for_each(|node| node.busy_until = until),
+        9 => {
+            town.nodes[victim].iter_mut().for_each(|node| node.drop_events(now));
+            town.leavers.push(victim);
+        }
         _ => {
             town.nodes[victim].iter_mut().for_each(|node| (0..GROUPS.len()).for_each(|group| node.leave(now, group)));
             town.leavers.push(victim);

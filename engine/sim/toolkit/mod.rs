@@ -121,7 +121,7 @@ impl Town {
         self.around.network.heal();
         self.until("the leavers have left", |town| town.leavers.iter().all(|&host| town.has_left(host)))?;
         self.start_all();
-        self.nodes.iter_mut().flatten().for_each(|node| node.plan.chatter = 0.0);
+        self.nodes.iter_mut().flatten().for_each(|node| (node.plan.chatter, node.plan.mute) = (0.0, 0.0));
         let is_calm = |town: &Self| town.agrees() && town.seats().all(|seat| seat.has_left || seat.is_drained());
         loop {
             self.until("the healed groups settle", is_calm)?;

@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use super::seat::{Part, Seat, Wish};
 use crate::Collect::{All, First, Majority, Responsible};
 use crate::Order;
-use crate::protocol::app::{Inboxes, Item, Next, Queue};
+use crate::protocol::app::{Inboxes, Item, Next, Queue, StateSource};
 use crate::protocol::roster::Roster;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
@@ -35,11 +35,20 @@ pub struct Plan {
     /// The longest that it takes over an event.
     pub reading: Duration,
     pub queue: usize,
+    /// The chance that as a donor it keeps the writer for ever, and writes nothing.
+    pub mute: f64,
 }
 
 impl Plan {
     pub fn new(host: Host, parts: Vec<(usize, Part, usize, bool)>) -> Self {
-        Self { parts, settings: Setup::new(host, 1).settings, chatter: 0.0, reading: Duration::ZERO, queue: 4096 }
+        Self {
+            parts,
+            settings: Setup::new(host, 1).settings,
+            chatter: 0.0,
+            reading: Duration::ZERO,
+            queue: 4096,
+            mute: 0.0,
+        }
     }
 }
 
@@ -73,6 +82,8 @@ pub struct Node {
     roster: Roster,
     events: Events,
     inboxes: Inboxes,
+    dropped_events: bool,
+    unwritten: Vec<StateSource>,
     born: Time,
     due: Time,
     /// Whether the application may have something to do.
@@ -117,6 +128,8 @@ impl Node {
             roster,
             events,
             inboxes,
+            dropped_events: false,
+            unwritten: Vec::new(),
             born,
             due,
             awake: false,
@@ -154,6 +167,22 @@ impl Node {
         self.due = now;
     }
 
+    /// Its only thread panics, and the engine runs on.
+    pub fn drop_events(&mut self, now: Time) {
+        self.roster.abandon(true);
+        (self.inboxes, self.dropped_events, self.due) = (Inboxes::default(), true, now);
+    }
+
+    /// Does what the runtime does with events that nobody reads. The process can end once only its clients are left.
+    fn discard_events(&mut self) {
+        self.events.items.drain(..).for_each(|item| self.roster.discard(item));
+        for seat in &mut self.seats {
+            let role = self.roster.role(&seat.counter.shared);
+            seat.has_left = seat.part == Part::Client || role.is_none_or(|role| role.is_done());
+        }
+        self.awake = false;
+    }
+
     fn engine_deadline(&self, network: &Network) -> Time {
         self.due.min(network.next_arrival(self.host)) + LAG
     }
@@ -171,6 +200,9 @@ impl Node {
                 return Err(format!("Spin: the engine of {} asks to run, and does nothing", self.host));
             }
         }
+        if self.dropped_events {
+            self.discard_events();
+        }
         while self.awake && around.now >= self.busy_until {
             self.act(around.now, ledger)?;
         }
@@ -186,6 +218,13 @@ impl Node {
         let was_full = self.events.items.len() >= self.plan.queue;
         let next = self.inboxes.next(&mut self.events);
         self.awake = next.is_some();
+        let next = match next {
+            Some(Next::StateRequest(source)) if self.rng.chance(self.plan.mute) => {
+                self.unwritten.push(*source);
+                None
+            }
+            other => other,
+        };
         if let Some((next, inbox)) = next.zip(self.inboxes.current()) {
             let chats = matches!(next, Next::Messages | Next::Request(_)) && self.rng.chance(self.plan.chatter);
             let gives = matches!(next, Next::StateRequest(_) | Next::Writable);

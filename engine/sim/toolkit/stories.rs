@@ -1,5 +1,8 @@
 //! For each rule across groups, a story that ends well with it and badly without it.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use fastrand::Rng;
 
 use super::node::Plan;
@@ -11,6 +14,7 @@ use crate::protocol::settings::group_hash;
 use crate::sim::network::Datagram;
 use crate::sim::stories::{has_data, needs};
 use crate::sim::{Host, Outcome, TICK};
+use crate::wire::control::Control;
 use crate::wire::envelope::peek_group;
 
 const A: usize = 0;
@@ -193,6 +197,108 @@ fn a_request_that_is_relayed_across_a_view_change_is_not_delivered_twice() {
         town.start_all();
         town.run(40 * TICK)?;
         town.around.network.heal();
+        town.end()
+    });
+}
+
+#[test]
+fn idle_guests_with_a_longer_failure_time_out_than_their_group_are_not_dismissed() -> Outcome {
+    let parts = [Part::Member, Part::Member, Part::Listener, Part::Client];
+    let mut plans: Vec<_> = (0..4).map(|host| Plan::new(host, vec![(A, parts[host], 2, false)])).collect();
+    plans[2..].iter_mut().for_each(|plan| plan.settings.failure_timeout *= 15);
+    let mut town = Town::new(plans, Rng::with_seed(1));
+    town.start_all();
+    town.until("the guests have their hosts", Town::agrees)?;
+    let dismissals = Rc::new(Cell::new(0));
+    let count = dismissals.clone();
+    town.around.network.filter = Some(Box::new(move |_, _, datagram| {
+        count.set(count.get() + u32::from(matches!(datagram.control(), Some(Control::Dismissed(_)))));
+        false
+    }));
+    town.run(1000 * TICK)?;
+    assert_eq!(dismissals.get(), 0);
+
+    town.crash(2, true);
+    town.run(500 * TICK)?;
+    assert_eq!(dismissals.get(), 1, "a guest that is gone is dismissed after its own time-out");
+    town.end()
+}
+
+#[test]
+fn a_listener_goes_through_mute_hosts_to_one_that_writes() {
+    needs(Rule::SilentDonorTimesOut, "Hang", || {
+        let part = |host| if host == 3 { Part::Listener } else { Part::Member };
+        let mut plans: Vec<_> = (0..4).map(|host| Plan::new(host, vec![(A, part(host), 3, true)])).collect();
+        (plans[0].mute, plans[1].mute) = (1.0, 1.0);
+        let mut town = Town::new(plans, Rng::with_seed(1));
+        town.around.network.cuts.extend([(3, 2)]);
+        town.start_all();
+        town.run(20 * TICK)?;
+        town.around.network.heal();
+        town.until("the listener has its state", Town::agrees)?;
+        assert!(town.ledger.views <= 3 + 3, "the listener tried no member twice");
+        town.end()
+    });
+}
+
+/// Sends a cause in the first group and its effect in the second, while `JOINER` rejoins the first.
+fn send_across_groups_during_a_transfer(hinder: impl Fn(&mut Town)) -> Outcome {
+    const JOINER: Host = 2;
+    let parts = |host| match host {
+        JOINER => vec![(A, Part::Member, 3, true)],
+        _ => vec![(A, Part::Member, 3, true), (B, Part::Member, 2, false)],
+    };
+    let mut town = Town::new((0..3).map(|host| Plan::new(host, parts(host))).collect(), Rng::with_seed(1));
+    town.start_all();
+    town.until("the groups are founded", Town::agrees)?;
+    town.crash(JOINER, false);
+    town.start_all();
+    hinder(&mut town);
+    town.run(20 * TICK)?;
+    town.say(0, A, Fifo)?;
+    town.wish(0, B, Wish { order: Causal, len: 0, call: Some((crate::Collect::All, false)) });
+    let is_answered = |town: &Town| town.seats().all(|seat| seat.is_drained());
+    town.run(10 * TICK)?;
+    assert!(!is_answered(&town), "the call waits for the joiner");
+    town.run(50 * TICK)?;
+    if !is_answered(&town) {
+        return Err("Hang: a call in the other group still waits for the joiner".into());
+    }
+    town.end()
+}
+
+#[test]
+fn a_mute_donor_holds_up_its_nodes_other_groups_only_for_the_time_out() {
+    needs(Rule::SilentDonorTimesOut, "Hang", || {
+        send_across_groups_during_a_transfer(|town| {
+            town.nodes.iter_mut().flatten().for_each(|node| node.plan.mute = 1.0)
+        })
+    });
+}
+
+#[test]
+fn a_joiner_that_reads_nothing_holds_up_other_groups_only_for_the_time_out() -> Outcome {
+    send_across_groups_during_a_transfer(|town| {
+        town.nodes[2].iter_mut().for_each(|node| node.busy_until = town.around.now + 500 * TICK);
+    })
+}
+
+#[test]
+fn a_joiner_on_its_second_attempt_is_not_handed_an_effect_before_its_cause() {
+    needs(Rule::CaughtUpWithOwnState, "Across", || {
+        let plan = |host| Plan::new(host, vec![(A, Part::Member, 3, true), (B, Part::Member, 3, false)]);
+        let mut town = Town::new((0..3).map(plan).collect(), Rng::with_seed(1));
+        town.plans[1].mute = 1.0;
+        town.start_all();
+        town.until("the groups are founded", Town::agrees)?;
+        town.crash(2, false);
+        town.start_all();
+        town.run(30 * TICK)?;
+        // The second donor takes its time, while the first sends.
+        town.nodes[0].iter_mut().for_each(|node| node.busy_until = town.around.now + 40 * TICK);
+        town.run(30 * TICK)?;
+        town.say(1, A, Fifo)?;
+        town.say(1, B, Causal)?;
         town.end()
     });
 }

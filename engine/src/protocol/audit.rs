@@ -44,6 +44,12 @@ pub enum Rule {
     ReserveBeforeConsent,
     /// A view's order log takes the ring of the view before the last.
     ReuseOrderLog,
+    /// A joiner or listener gives up on a donor that writes nothing.
+    SilentDonorTimesOut,
+    /// A donor is not slow while it writes state, or waits for its joiner to take it.
+    WritingIsProgress,
+    /// A member that the group counts on leaves once nobody reads its events.
+    UnreadMemberLeaves,
     /// A process backs one founding at a time.
     OneFounding,
     /// An ancestor beats its refounded descendant.
@@ -82,6 +88,8 @@ pub enum Rule {
     FenceHoldsInFlush,
     /// A member has a cause once it is queued, past the gate, and not when it is scheduled.
     QueuedPastGate,
+    /// A joiner has causes only once it has read the state of its current life.
+    CaughtUpWithOwnState,
     /// A relayed request counts only in the view that it was written in.
     RelayInOneView,
     /// A member does not take a retry for the latest request of a client that it does not know.
@@ -132,6 +140,10 @@ marks! {
     JoinerHeldBack,
     /// A joiner lost its donor.
     DonorLost,
+    /// A joiner or listener gave up on a donor that wrote nothing.
+    DonorSilent,
+    /// A donor buffered state, because the group waited for its application.
+    DonorBuffered,
     /// A joiner's backlog was full.
     BacklogFull,
     /// An excluded member discarded gated runs.
@@ -140,6 +152,8 @@ marks! {
     FastSuspicion,
     /// A member left because its application was slow.
     SlowExcluded,
+    /// A member or listener left because its events were dropped.
+    EventsDropped,
     /// A seeker that may have missed its admission took a new incarnation.
     Reincarnated,
     /// Survivors refounded.

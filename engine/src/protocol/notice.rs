@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use vcast_ringbuf::Reader;
 
-use super::app::{OwnLog, StateSource};
+use super::app::{OwnLog, Shared, StateSource};
 use super::calls::{Answer, Request};
 use super::report::{Blocked, Departure, Gap, Refusal, View, Warning};
 use crate::wire::frame::Order;
@@ -62,6 +62,13 @@ impl Notice {
             Self::Run(run) => Some(run),
             Self::Requests(run, _) => run,
             _ => None,
+        }
+    }
+
+    /// Drops a notice that nobody will read. An answer still makes room for another call.
+    pub fn discard(self, shared: &Shared) {
+        if let Self::Answer(answer) = self {
+            shared.return_allowance(answer.weight);
         }
     }
 

@@ -318,6 +318,12 @@ impl Role for Participant {
         }
     }
 
+    /// The others count on a member that keeps state or serves. Any other may drop its events just to send.
+    fn needs_reader(&self, panicked: bool) -> bool {
+        let settings = &self.cx.settings;
+        settings.stateful || settings.service || (panicked && !settings.send_only)
+    }
+
     fn is_dormant(&self) -> bool {
         matches!(self.phase, Phase::Seeking(_)) && Seeker::is_dormant(&self.cx)
     }

@@ -173,10 +173,14 @@ pub enum Reason {
     #[error("this member and another could not hear each other; check the links between all members")]
     BadLink,
     /// Its application held up the group.
-    #[error("the application read no events while senders waited for it; read them sooner, or raise slow_timeout")]
+    #[error(
+        "the application read no events while others waited for it; read them sooner, or raise slow_timeout at all members"
+    )]
     Slow,
     /// Its state could not be completed.
-    #[error("the member that was giving this one its state departed or gave up; discard the partial state")]
+    #[error(
+        "the member that was giving this one its state departed, gave up or wrote nothing for slow_timeout; discard the partial state"
+    )]
     DonorLost,
     /// Nobody could supply messages that it lacked.
     #[error("this member missed messages that no reachable member holds any more")]

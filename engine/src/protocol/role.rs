@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Participant;
 use super::app::Shared;
-use super::audit::{Rule, obey};
+use super::audit::{Mark, Rule, obey, reach};
 use super::context::{Context, Wakes};
 use super::link::Outlet;
 use super::notice::Notice;
@@ -71,6 +71,20 @@ pub trait Role: Send {
 
     /// Leaves after the messages sent so far. The application must send no more.
     fn leave(&mut self);
+
+    /// Whether it must not stay once the application has dropped its events, on purpose or because it `panicked`.
+    fn needs_reader(&self, _panicked: bool) -> bool {
+        false
+    }
+
+    /// Learns that nobody will read its notices any more.
+    fn abandon(&mut self, panicked: bool) {
+        if self.needs_reader(panicked) && obey(Rule::UnreadMemberLeaves) && !self.shared().is_closed() {
+            reach(Mark::EventsDropped);
+            self.shared().close();
+            self.leave();
+        }
+    }
 
     /// Whether it has left or was refused, and has nothing more to send.
     fn is_done(&self) -> bool;

@@ -169,8 +169,19 @@ impl Roster {
     }
 
     /// Nobody reads the events any more, so nobody would hear of an exclusion: there is no rejoining after one.
-    pub fn abandon(&mut self) {
+    /// The seats that are of no use without a reader leave now.
+    pub fn abandon(&mut self, panicked: bool) {
         self.abandoned = true;
+        self.roles().for_each(|role| role.abandon(panicked));
+    }
+
+    /// Drops an item of the event queue that nobody will read.
+    pub fn discard(&self, item: Item) {
+        if let Item::Notice(number, notice) = item
+            && let Some(seat) = self.seats.iter().find(|seat| seat.number == number)
+        {
+            notice.discard(seat.role.shared());
+        }
     }
 
     pub fn advance(&mut self, now: Time) {

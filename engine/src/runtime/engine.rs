@@ -85,6 +85,7 @@ impl Engine {
         let (settings, seed) = self.prepare(&name, group_hash(&name), join)?;
         let (mut participant, outbox, inbox) =
             Participant::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed)?;
+        self.check_reader(&participant)?;
         let taken = take(&mut participant, outbox);
         self.seat(group_hash(&name), name, Box::new(participant), inbox);
         Ok(taken)
@@ -94,6 +95,7 @@ impl Engine {
         let (settings, seed) = self.prepare(&name, group_hash(&name), join)?;
         let (guest, counter, inbox) =
             Guest::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed);
+        self.check_reader(&guest)?;
         self.seat(group_hash(&name), name, Box::new(guest), inbox);
         Ok(counter)
     }
@@ -128,6 +130,10 @@ impl Engine {
         Ok((settings, seed))
     }
 
+    fn check_reader(&self, role: &dyn Role) -> Result<(), Error> {
+        if self.abandoned.is_some() && role.needs_reader(false) { Err(Error::EventsDropped) } else { Ok(()) }
+    }
+
     fn seat(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) {
         role.set_seeds(self.parts.seeds.clone());
         self.roster.add(hash, name, role, inbox);
@@ -144,9 +150,9 @@ impl Engine {
     }
 
     /// Discards events from now on, so that they hold nobody up.
-    pub fn abandon(&mut self, queue: rtrb::Consumer<Item>) {
+    pub fn abandon(&mut self, queue: rtrb::Consumer<Item>, panicked: bool) {
         self.abandoned = Some(queue);
-        self.roster.abandon();
+        self.roster.abandon(panicked);
     }
 
     /// Leaves every group.
@@ -243,7 +249,9 @@ impl Engine {
             .filter(|(wake, _)| *wake)
             .for_each(|(_, signal)| signal.notify());
         if let Some(unread) = &mut self.abandoned {
-            while unread.pop().is_ok() {}
+            while let Ok(item) = unread.pop() {
+                self.roster.discard(item);
+            }
             hub.queued.store(hub.receiver.drained.load(Relaxed), Release);
         } else if count > 0 || state {
             hub.queued.store(hub.queued.load(Relaxed) + count, Release);

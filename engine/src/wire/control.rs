@@ -61,7 +61,7 @@ pub struct Profile {
 impl Profile {
     /// How long the member is willing to be held up by an application.
     pub fn slow_timeout(&self) -> Duration {
-        Duration::from_millis(self.slow_timeout_ms.into())
+        Duration::from_millis(self.slow_timeout_ms.max(1).into())
     }
 
     /// Where the process is, for those that may have to find it again.

@@ -9,4 +9,5 @@ mod messages;
 mod refusals;
 mod support;
 mod topics;
+mod transfers;
 mod waiting;

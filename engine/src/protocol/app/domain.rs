@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use crossbeam_utils::CachePadded;
 
 use super::shared::Shared;
+use super::source::Transfer;
 use crate::protocol::audit::{Rule, obey};
 use crate::wire::ids::{Position, ViewNumber};
 
@@ -34,12 +35,35 @@ pub struct Domain {
     pub topics: AtomicUsize,
     /// The time, in nanoseconds, up to which those have spent their common budget of digests.
     pub digests_spent: AtomicU64,
+    /// The bytes of state that wait in memory for the node's listeners and joiners, beyond their rings.
+    state_bytes: AtomicUsize,
+    transfers: Mutex<Vec<Weak<Transfer>>>,
 }
 
 impl Domain {
     #[inline]
     pub fn stirrings(&self) -> u64 {
         self.stirrings.load(Acquire)
+    }
+
+    pub(super) fn add_transfer(&self, transfer: &Arc<Transfer>) {
+        let mut transfers = lock(&self.transfers);
+        transfers.retain(|transfer| transfer.strong_count() > 0);
+        transfers.push(Arc::downgrade(transfer));
+    }
+
+    /// The states that the node is giving. One thread receives for all its groups, so a write in one holds up all.
+    pub fn transfers(&self) -> Vec<Arc<Transfer>> {
+        lock(&self.transfers).iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Counts `len` more bytes of waiting state, unless the sum would pass `limit`.
+    pub(super) fn reserve_state_bytes(&self, len: usize, limit: usize) -> bool {
+        self.state_bytes.fetch_update(Relaxed, Relaxed, |sum| sum.checked_add(len).filter(|&sum| sum <= limit)).is_ok()
+    }
+
+    pub(super) fn release_state_bytes(&self, len: usize) {
+        self.state_bytes.fetch_sub(len, Relaxed);
     }
 
     pub(super) fn enrol(&self, shared: &Arc<Shared>) {
@@ -66,6 +90,10 @@ impl Activity {
     pub(super) fn new(domain: Arc<Domain>, causal: bool) -> Self {
         let (state, stirred_at, sent, handings) = Default::default();
         Self { domain, causal: causal.into(), state, stirred_at, sent, handings }
+    }
+
+    pub fn domain(&self) -> &Arc<Domain> {
+        &self.domain
     }
 
     /// Follows anything that the engine or another group's sender must notice.

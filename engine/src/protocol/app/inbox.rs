@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use vcast_ringbuf::Reader;
 
@@ -92,6 +92,10 @@ pub struct Inbox {
     /// Those of the current run that have not been handed.
     requests: std::vec::IntoIter<Request>,
     state: State,
+    /// Whether this life's state has been handed over. The backlog may also hold the end of the life before.
+    was_handed_state: bool,
+    /// A warning about the state that is arriving, which is of no use behind that state.
+    urgent: Option<Box<Warning>>,
     /// How many runs at the front of `live` the vector time already covers.
     published: usize,
     unannounced: usize,
@@ -112,13 +116,20 @@ impl Inbox {
             current: None,
             requests: Default::default(),
             state: State::Complete,
+            was_handed_state: false,
+            urgent: None,
             published: 0,
             unannounced: 0,
         }
     }
 
     pub fn accept(&mut self, notice: Notice) {
-        self.live.push_back(notice);
+        match (notice, &self.state) {
+            (Notice::Warning(warning), State::Arriving(..)) if matches!(*warning, Warning::SlowDonor { .. }) => {
+                self.urgent = Some(warning);
+            }
+            (notice, _) => self.live.push_back(notice),
+        }
     }
 
     /// Whether state or backlog comes before the notices accepted now.
@@ -174,6 +185,8 @@ impl Inbox {
             // An application that is slow over a long run must not pass for one that reads nothing.
             if let Some(Current { run, offset, .. }) = self.current.as_ref().filter(|current| current.copy.is_empty()) {
                 self.release(run.log, run.from + *offset);
+            } else {
+                self.shared.backlog_reads.fetch_add(1, Relaxed);
             }
             return Some(Next::Messages);
         }
@@ -187,6 +200,9 @@ impl Inbox {
             }
         }
         if self.is_catching_up() {
+            if let Some(warning) = self.urgent.take() {
+                return Some(Next::Warning(warning));
+            }
             self.spill();
             let piece = self.next_piece();
             self.note_caught_up();
@@ -195,7 +211,11 @@ impl Inbox {
             }
         }
         while !matches!(self.state, State::Arriving(..)) {
-            let late = self.backlog.pop().inspect(|_| self.note_caught_up());
+            let late = self.backlog.pop();
+            if late.is_some() {
+                self.shared.backlog_reads.fetch_add(1, Relaxed);
+                self.note_caught_up();
+            }
             let (notice, copy) = late.or_else(|| Some((self.pop_live()?, Vec::new())))?;
             if let Some(next) = self.hand(notice, copy) {
                 return Some(next);
@@ -205,7 +225,8 @@ impl Inbox {
     }
 
     fn note_caught_up(&mut self) {
-        if !self.is_catching_up() && matches!(self.state, State::Complete) {
+        let has_state = self.was_handed_state || !obey(Rule::CaughtUpWithOwnState);
+        if has_state && !self.is_catching_up() && matches!(self.state, State::Complete) {
             self.shared.caught_up.store(self.shared.life().wrapping_add(1), Release);
             self.unannounced = self.wake_every;
         }
@@ -280,7 +301,7 @@ impl Inbox {
                 return Some(Next::State { last: false });
             }
             Some((Kind::End, ..)) => {
-                self.state = State::Complete;
+                (self.state, self.was_handed_state) = (State::Complete, true);
                 return Some(Next::State { last: true });
             }
             None if !ended => {}
@@ -354,7 +375,7 @@ impl Inbox {
             }
             Notice::Excluded(excluded) => {
                 let (departure, log) = *excluded;
-                self.state = State::Complete;
+                (self.state, self.was_handed_state) = (State::Complete, false);
                 // The engine rejoins only after this, so no notice of the next life is here yet.
                 self.shared.enter_life(log);
                 self.unannounced = self.wake_every;
@@ -380,5 +401,13 @@ impl Inbox {
             Notice::Left(departure) => Next::Left(departure),
             Notice::Refused(refusal) => Next::Refused(refusal),
         })
+    }
+}
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        for notice in self.live.drain(..) {
+            notice.discard(&self.shared);
+        }
     }
 }

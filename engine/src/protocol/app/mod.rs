@@ -16,4 +16,4 @@ pub use inbox::{Inbox, Next, Origin};
 pub use inboxes::{Inboxes, Item, Queue};
 pub use outbox::{Draft, Outbox, SendError, Slot, Stability};
 pub use shared::{Life, OwnLog, Shared};
-pub use source::{Signals, StateSource};
+pub use source::{Recipient, StateSource, Transfer};

@@ -59,6 +59,8 @@ pub struct Shared {
     pub writable_queued: AtomicBool,
     /// How many lives have had their state, and the backlog behind it, handed over.
     pub caught_up: AtomicU32,
+    /// Rises as the application reads that backlog, which frees no ring for the engine to see.
+    pub backlog_reads: AtomicU64,
     /// The weight of the calls whose answers have not been handed over, and whether one was refused for that.
     pub open_calls: AtomicUsize,
     call_refused: AtomicBool,
@@ -80,6 +82,7 @@ impl Shared {
             closed: AtomicBool::new(false),
             writable_queued: AtomicBool::new(false),
             caught_up: AtomicU32::new(0),
+            backlog_reads: AtomicU64::new(0),
             open_calls: AtomicUsize::new(0),
             call_refused: AtomicBool::new(false),
             activity: Activity::new(domain.clone(), causal),

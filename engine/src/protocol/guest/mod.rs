@@ -27,7 +27,7 @@ use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
 use crate::wire::control::{Control, Decision, Dismissal, Hello, NameHash, Standing, Terms, Visit, Whereabouts};
 use crate::wire::frame::Order;
-use crate::wire::ids::{Rank, ViewId, ViewNumber};
+use crate::wire::ids::{Incarnation, MAX_MEMBERS, Rank, ViewId, ViewNumber};
 use crate::wire::note::Note;
 
 /// Ticks of silence after which the host is pinged.
@@ -54,6 +54,8 @@ pub struct Guest {
     next_tick: Time,
     /// Ticks without a host.
     homeless: u32,
+    /// The members that failed to give this listener its state, the latest last.
+    failed_donors: Vec<Incarnation>,
     done: bool,
 }
 
@@ -73,7 +75,18 @@ impl Guest {
             (Contacts::default(), cx.settings.service.then(|| Caller::new(counter.clone(), cx.id)));
         contacts.restart(&mut cx);
         let told = ViewId::default();
-        (Self { cx, contacts, caller, host: None, told, next_tick: now, homeless: 0, done: false }, counter, inbox)
+        let guest = Self {
+            cx,
+            contacts,
+            caller,
+            host: None,
+            told,
+            next_tick: now,
+            homeless: 0,
+            failed_donors: Vec::new(),
+            done: false,
+        };
+        (guest, counter, inbox)
     }
 
     fn standing(&self) -> Standing {
@@ -89,7 +102,7 @@ impl Guest {
         let Some(host) = &mut self.host else {
             return self.seek(standing);
         };
-        host.line.tick();
+        host.line.tick(&mut self.cx);
         host.closed = host.closed.map(|ticks| ticks + 1);
         host.line.ping |= host.view.is_some() && (host.line.quiet >= PING_TICKS || host.closed.is_some());
         let patience = if host.view.is_some() { TICKS_TO_SUSPECT } else { RECENT };
@@ -105,27 +118,36 @@ impl Guest {
             return;
         }
         self.homeless = self.homeless.saturating_add(1);
+        let backoff = self.cx.transfer_backoff();
+        if self.homeless < backoff {
+            return;
+        }
         // With calls to retry, the oldest member is the likeliest to know what became of them.
         let (retries, lot) = (self.caller.as_ref().is_some_and(Caller::has_retries), self.cx.random());
         let willing = self.contacts.running().filter(|(contact, running)| {
             contact.unanswered <= RECENT && running.hosts && (contact.profile.stateful || !self.cx.settings.stateful)
         });
-        let chosen = willing.min_by_key(|(_, running)| {
+        let chosen = willing.min_by_key(|(contact, running)| {
+            let failed = self.failed_donors.iter().position(|&donor| donor == contact.profile.member.id);
             let turn = lot.wrapping_add(running.rank.0.into()) % u64::from(running.size.max(1));
-            (running.lineage, if retries { running.rank.0.into() } else { turn })
+            (running.lineage, failed, if retries { running.rank.0.into() } else { turn })
         });
-        match chosen.map(|(contact, _)| Line::new(&contact.profile, &self.cx)) {
-            Some(line) => self.attach(line).unwrap_or_else(|error| self.stop(Notice::Refused(Box::new(error.into())))),
+        match chosen.map(|(contact, running)| (Line::new(&contact.profile, &self.cx), running.size)) {
+            Some((line, members)) => {
+                if let Err(error) = self.attach(line, members.into()) {
+                    self.stop(Notice::Refused(Box::new(error.into())));
+                }
+            }
             None => self.contacts.seek(&mut self.cx, standing),
         }
-        if self.homeless == 3 * TICKS_TO_SUSPECT {
+        if self.homeless == backoff + 3 * TICKS_TO_SUSPECT {
             self.cx.notices.warn(Warning::NoHost);
         }
     }
 
-    fn attach(&mut self, mut line: Line) -> io::Result<()> {
+    fn attach(&mut self, mut line: Line, members: usize) -> io::Result<()> {
         let notes = Some(line.expect_notes()?).filter(|_| self.caller.is_none());
-        let state = self.cx.settings.stateful.then(|| line.expect_state(&self.cx)).transpose()?;
+        let state = self.cx.settings.stateful.then(|| line.expect_state(&self.cx, members)).transpose()?;
         let address = line.path.address;
         self.host = Some(Host { line, readers: (notes, state), view: None, closed: None });
         let standing = self.standing();
@@ -136,6 +158,13 @@ impl Guest {
     /// Each line has an incarnation of its own.
     fn lose_host(&mut self, reason: Reason) {
         let Some(Host { line, view, .. }) = self.host.take() else { return };
+        if reason == Reason::DonorLost {
+            self.failed_donors.retain(|&donor| donor != line.peer().id);
+            if self.failed_donors.len() == MAX_MEMBERS {
+                self.failed_donors.remove(0);
+            }
+            self.failed_donors.push(line.peer().id);
+        }
         self.contacts.forget(line.peer().id);
         self.contacts
             .remember(Whereabouts { address: line.path.address, name: NameHash::of_member(line.peer().name()) });
@@ -303,6 +332,11 @@ impl Role for Guest {
             let departure = self.cx.depart(None);
             self.stop(Notice::Left(Box::new(departure)));
         }
+    }
+
+    /// A client's calls have their effect though nobody reads the answers.
+    fn needs_reader(&self, _panicked: bool) -> bool {
+        self.caller.is_none()
     }
 
     fn is_done(&self) -> bool {

@@ -6,10 +6,10 @@
 mod notes;
 mod peers;
 mod pipe;
+mod state;
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Release};
+use std::time::Duration;
 
 use vcast_ringbuf::Reader;
 use zerocopy::little_endian::U64;
@@ -17,8 +17,11 @@ use zerocopy::little_endian::U64;
 use notes::Notes;
 pub use peers::Peers;
 use pipe::{Inflow, Outflow, TAIL};
+pub use state::Giving;
+use state::Taking;
 
-use super::app::{Signals, StateSource};
+use super::app::{Recipient, StateSource, Transfer};
+use super::audit::{Mark, Rule, obey, reach};
 use super::context::Context;
 use super::link::{Outlet, Route, Splitter};
 use super::path::Path;
@@ -39,15 +42,6 @@ const PEER: Rank = Rank(0);
 /// The most in flight in one pipe, so that the group's own traffic does not queue behind it.
 const MOST_IN_FLIGHT: usize = 1 << 20;
 
-/// Tells the donor's application when its state is no longer wanted.
-struct Gift(Arc<Signals>);
-
-impl Drop for Gift {
-    fn drop(&mut self) {
-        self.0.cancelled.store(true, Release);
-    }
-}
-
 pub struct Line {
     pub path: Path,
     /// That of this member's view, on a line to another member.
@@ -62,9 +56,10 @@ pub struct Line {
     /// The size of a receiver's ring of notes: a whole run fits.
     room: usize,
     notes: Option<Notes>,
-    gift: Option<Gift>,
-    /// The last frame of the state that arrives, once it has.
-    state_end: Option<Kind>,
+    /// The shorter `slow_timeout` of the two ends.
+    slow_timeout: Duration,
+    giving: Option<Giving>,
+    taking: Option<Taking>,
     out: [Option<Outflow>; 2],
     inward: [Option<Inflow>; 2],
     repairs: Repairs,
@@ -82,8 +77,9 @@ impl Line {
             ceiling: MOST_IN_FLIGHT.min(peer.buffer as usize / 2),
             room: 2 * cx.settings.ring_size,
             notes: None,
-            gift: None,
-            state_end: None,
+            slow_timeout: cx.settings.slow_timeout.min(peer.slow_timeout()),
+            giving: None,
+            taking: None,
             out: [None, None],
             inward: [None, None],
             repairs: Repairs::new(1),
@@ -147,26 +143,48 @@ impl Line {
         note::decode(log.read(from, log.scheduled)).map(|(note, bytes)| (note, bytes, log.scheduled))
     }
 
-    /// Starts to give state through a ring of `size`. If it `waits`, a writer that fills the ring is told to try again.
-    pub fn give(&mut self, size: usize, waits: bool, cx: &Context) -> io::Result<StateSource> {
-        Ok(self.give_through(ring(size, 0)?, waits, cx))
+    /// Starts to give state through a ring of `ring_size`, and returns the application's writer of it.
+    pub fn give(&mut self, (writer, [reader, _]): Ring, recipient: Recipient, cx: &Context) -> StateSource {
+        let transfer = Transfer::new(writer, recipient, cx);
+        self.giving = Some(Giving::new(transfer.clone(), self.slow_timeout));
+        self.out[STATE] = Some(Outflow::new(reader, cx.settings.ring_size));
+        self.probe = true;
+        StateSource::new(self.peer().clone(), transfer, cx)
     }
 
-    /// The same, through a ring that is already mapped.
-    pub fn give_through(&mut self, (writer, [reader, _]): Ring, waits: bool, cx: &Context) -> StateSource {
-        let signals = Arc::<Signals>::default();
-        (self.gift, self.out[STATE]) = (Some(Gift(signals.clone())), Some(Outflow::new(reader, cx.settings.ring_size)));
-        self.probe = true;
-        StateSource::new(self.peer().clone(), writer, signals, cx, waits)
+    pub fn giving(&self) -> Option<&Giving> {
+        self.giving.as_ref()
     }
 
     pub fn stop_giving(&mut self) {
-        (self.gift, self.out[STATE]) = (None, None);
+        (self.giving, self.out[STATE]) = (None, None);
     }
 
-    /// Starts to take state, and returns the application's reader of it.
-    pub fn expect_state(&mut self, cx: &Context) -> io::Result<Reader> {
-        Inflow::new(cx.settings.ring_size).map(|(inflow, reader)| (self.inward[STATE] = Some(inflow), reader).1)
+    /// Starts to take state from one of the group's `donors`, and returns the application's reader of it.
+    pub fn expect_state(&mut self, cx: &Context, donors: usize) -> io::Result<Reader> {
+        let (inflow, reader) = Inflow::new(cx.settings.ring_size)?;
+        (self.taking, self.inward[STATE]) = (Some(Taking::new(cx, self.slow_timeout, donors)), Some(inflow));
+        Ok(reader)
+    }
+
+    /// Whether the application waits for more state from the peer.
+    pub fn is_starved(&self) -> bool {
+        self.taking.as_ref().zip(self.inward[STATE].as_ref()).is_some_and(|(taking, it)| taking.is_starved(&it.log))
+    }
+
+    /// Gives up on a state of which nothing has arrived for `span`.
+    pub fn abort_if_starved_for(&mut self, span: Duration) {
+        if self.taking.as_ref().is_some_and(|taking| taking.starvation.has_lasted(span)) {
+            self.abort_state();
+        }
+    }
+
+    /// Drops the ring too, so that the application cannot be handed a state that the engine has given up on.
+    fn abort_state(&mut self) {
+        if let Some(taking) = self.taking.as_mut().filter(|_| obey(Rule::SilentDonorTimesOut)) {
+            reach(Mark::DonorSilent);
+            (taking.end, self.inward[STATE]) = (Some(Kind::Abort), None);
+        }
     }
 
     /// How much state has arrived, and how much of it has been read.
@@ -179,12 +197,16 @@ impl Line {
         self.out[STATE].as_ref().map_or(0, |out| out.acked - Position(0))
     }
 
+    fn state_end(&self) -> Option<Kind> {
+        self.taking.as_ref()?.end
+    }
+
     pub fn has_state(&self) -> bool {
-        self.state_end == Some(Kind::End)
+        self.state_end() == Some(Kind::End)
     }
 
     pub fn is_aborted(&self) -> bool {
-        self.state_end.is_some() && !self.has_state()
+        self.state_end().is_some() && !self.has_state()
     }
 
     /// `len` is that of the chunk's datagram.
@@ -233,7 +255,7 @@ impl Line {
         self.inward.iter().flatten().for_each(|inflow| inflow.log.trim());
     }
 
-    pub fn tick(&mut self) {
+    pub fn tick(&mut self, cx: &mut Context) {
         self.quiet = self.quiet.saturating_add(1);
         // A peer that stops acknowledging may have lost the ability to take full datagrams.
         let doubtful = |out: &Outflow| out.is_stuck() || (self.path.is_unsure() && !out.is_drained());
@@ -242,30 +264,28 @@ impl Line {
             self.path.bursts.suspect();
             self.probe = true;
         }
+        if let (Some(giving), Some(out)) = (&mut self.giving, &self.out[STATE]) {
+            giving.tick(cx, out, &self.path.member);
+        }
+        if let (Some(taking), Some(inflow)) = (&mut self.taking, &self.inward[STATE])
+            && taking.tick(cx, &inflow.log, &self.path.member)
+        {
+            self.abort_state();
+        }
     }
 
     pub fn advance(&mut self, now: Time, cx: &mut Context) {
         self.notes.iter_mut().for_each(|notes| notes.commit(self.limit));
-        if let (Some(Gift(signals)), Some(out)) = (&self.gift, &self.out[STATE]) {
-            cx.wakes.room |= out.acked > out.log.freed();
-            if out.log.committed() - out.acked <= cx.settings.ring_size / 2 && signals.owed_event.swap(false, AcqRel) {
-                cx.announce_writable();
-            }
-            if out.log.is_abandoned() && out.is_drained() {
-                self.stop_giving();
-            }
+        if let (Some(giving), Some(out)) = (&mut self.giving, &mut self.out[STATE])
+            && giving.advance(cx, out, &self.path.member)
+        {
+            self.stop_giving();
         }
         for out in self.out.iter_mut().flatten() {
             self.ping |= out.advance(now, self.path.mtu.size, self.ceiling, self.path.pace(cx.settings.tick()));
         }
-        if let Some(Inflow { log, .. }) = &mut self.inward[STATE] {
-            while let Some((kind, body, _)) = frame::split(log.unscheduled()).filter(|_| self.state_end.is_none()) {
-                self.state_end = Some(kind).filter(|&kind| kind != Kind::Piece);
-                log.scheduled += PREFIX_LEN + body.len();
-                if kind == Kind::End {
-                    cx.failed_transfers = 0;
-                }
-            }
+        if let (Some(taking), Some(inflow)) = (&mut self.taking, &mut self.inward[STATE]) {
+            taking.advance(cx, &mut inflow.log, &self.path.member);
         }
         self.inward.iter_mut().flatten().for_each(|inflow| inflow.advance(now));
     }

@@ -5,7 +5,7 @@ use std::io;
 use vcast_ringbuf::Reader;
 
 use super::Line;
-use crate::protocol::app::StateSource;
+use crate::protocol::app::{Recipient, StateSource};
 use crate::protocol::context::Context;
 use crate::wire::control::Decision;
 use crate::wire::ids::{Incarnation, Position, Rank};
@@ -51,12 +51,13 @@ impl Peers {
         let mut sources = Vec::new();
         for joiner in mine.filter(|rank| view.seats[rank].joined).iter() {
             if let Some(line) = self.line(view, view.member(joiner).id, cx) {
-                sources.push(line.give_through(cx.rings.take(Position(0))?, true, cx));
+                sources.push(line.give(cx.rings.take(Position(0))?, Recipient::Joiner, cx));
             }
         }
         self.donor = view.seats[me].donor;
         let line = self.donor.filter(|_| view.seats[me].joined).and_then(|donor| self.line(view, donor, cx));
-        Ok((line.map(|line| line.expect_state(cx)).transpose()?, sources))
+        let donors = view.seats.iter().filter(|seat| seat.profile.stateful && seat.donor.is_none()).count();
+        Ok((line.map(|line| line.expect_state(cx, donors)).transpose()?, sources))
     }
 
     /// The line on which this member's state arrives.

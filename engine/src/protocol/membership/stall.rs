@@ -1,28 +1,36 @@
-//! The slow-member rule. A member judges its own application, which only its engine can see.
+//! Times an application that others wait for. It is named after a fifth of their time-out, and given up on after all of it.
 
-use crate::protocol::settings::Settings;
+use std::time::Duration;
 
-/// Counts the ticks for which the application has read nothing while a sender waited for it.
+/// For how long an application has made no progress while something waited for it.
 #[derive(Default)]
 pub struct Stall {
-    consumed: u64,
-    ticks: u32,
+    progress: u64,
+    lasted: Duration,
+    warned: bool,
 }
 
 impl Stall {
-    /// `consumed` is any number that changes when the application reads. A tick in which it may have had
-    /// nothing to read is `excused`: that does not count, but does not clear the count either.
-    pub fn tick(&mut self, holds_up_a_sender: bool, excused: bool, consumed: u64) {
-        let stalled = holds_up_a_sender && consumed == self.consumed;
-        self.ticks = if stalled { self.ticks.saturating_add((!excused).into()) } else { 0 };
-        self.consumed = consumed;
+    /// Counts one tick of length `elapsed`. `progress` is any number that changes when the application acts.
+    /// A tick in which it may have had nothing to do has length zero: that does not count, or clear the count either.
+    pub fn tick(&mut self, elapsed: Duration, is_awaited: bool, progress: u64) {
+        if is_awaited && progress == self.progress {
+            self.lasted += elapsed;
+        } else {
+            *self = Self { progress, ..Self::default() };
+        }
     }
 
-    pub fn deserves_warning(&self, settings: &Settings) -> bool {
-        settings.tick() * self.ticks >= settings.slow_timeout / 5
+    pub fn has_lasted(&self, span: Duration) -> bool {
+        self.lasted >= span
     }
 
-    pub fn deserves_exclusion(&self, settings: &Settings) -> bool {
-        settings.tick() * self.ticks >= settings.slow_timeout
+    /// Returns true once in a stall, when that has lasted for a fifth of `timeout`.
+    pub fn take_warning(&mut self, timeout: Duration) -> bool {
+        self.has_lasted(timeout / 5) && !std::mem::replace(&mut self.warned, true)
+    }
+
+    pub fn is_warned(&self) -> bool {
+        self.warned
     }
 }

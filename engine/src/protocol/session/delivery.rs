@@ -92,7 +92,7 @@ impl Session {
     }
 
     pub(super) fn tick_traffic(&mut self, now: Time, cx: &mut Context, slow: bool) {
-        self.lines_mut().for_each(Line::tick);
+        self.lines_mut().for_each(|line| line.tick(cx));
         self.lasting.guests.tick(cx);
         if let Some(desk) = cx.desk.as_mut().filter(|_| slow) {
             desk.tick(now);

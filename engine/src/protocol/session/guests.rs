@@ -4,13 +4,15 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
+use crate::protocol::app::Recipient;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::calls::{Desk, OWN, Relay, Request};
 use crate::protocol::context::Context;
-use crate::protocol::line::Line;
+use crate::protocol::line::{Giving, Line};
 use crate::protocol::link::Route;
 use crate::protocol::notice::{Notice, Run};
 use crate::protocol::report::View;
+use crate::protocol::rings::ring;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
 use crate::wire::control::{Control, Dismissal, Member, Profile, Visit};
@@ -34,6 +36,8 @@ enum Kin {
 struct Guest {
     line: Line,
     kin: Kin,
+    /// The ticks of silence after which it is dismissed.
+    patience: u32,
 }
 
 impl Guest {
@@ -87,12 +91,13 @@ impl Guests {
             None => Kin::Listener([(queued, Position(0))].into()),
         };
         if visit.client.is_none() && who.stateful {
-            // The application must not wait for a listener, so the ring takes a whole state.
-            let source = line.give(cx.settings.backlog.max(cx.settings.ring_size).next_power_of_two(), false, cx)?;
+            let source = line.give(ring(cx.settings.ring_size, 0)?, Recipient::Listener, cx);
             cx.notices.push(Notice::StateRequest(Box::new(source)));
         }
         line.post(&Note::View(view.decision.clone()), &[]);
-        self.guests.push(Guest { line, kin });
+        // An idle guest is heard only when it pings, which it does by its own ticks.
+        let ticks_per_tick = who.tick.div_ceil(cx.profile().tick.max(1)).max(1);
+        self.guests.push(Guest { line, kin, patience: TICKS_TO_SUSPECT.saturating_mul(ticks_per_tick) });
         Ok(())
     }
 
@@ -114,7 +119,9 @@ impl Guests {
     pub fn tick(&mut self, cx: &mut Context) {
         self.gone.iter_mut().for_each(|(.., ticks)| *ticks += 1);
         self.gone.retain(|&(.., ticks)| ticks < 2 * TICKS_TO_SUSPECT);
-        self.dismiss(cx, Dismissal::Behind, |guest| guest.line.quiet >= TICKS_TO_SUSPECT);
+        self.dismiss(cx, Dismissal::Behind, |guest| {
+            guest.line.quiet >= guest.patience || guest.line.giving().is_some_and(Giving::is_unread)
+        });
     }
 
     pub fn serves(&self, client: Incarnation) -> bool {
@@ -127,7 +134,7 @@ impl Guests {
 
     /// Gives the listeners the `frames` of the run that has `number` in this member's life.
     pub fn on_run(&mut self, number: u64, run: &Run, frames: &[u8]) {
-        for Guest { line, kin } in self.guests.iter_mut().filter(|guest| !guest.line.is_backed_up()) {
+        for Guest { line, kin, .. } in self.guests.iter_mut().filter(|guest| !guest.line.is_backed_up()) {
             if let Kin::Listener(waits) = kin {
                 waits.push_back((number + 1, line.tail()));
                 line.post(&Note::Run { log: run.log, order: run.order, sent_in: run.sent_in }, frames);
@@ -150,7 +157,7 @@ impl Guests {
 
     pub fn on_view(&mut self, view: &View, desk: Option<&mut Desk>) {
         desk.into_iter().for_each(|desk| self.conclude(desk));
-        for Guest { line, kin } in &mut self.guests {
+        for Guest { line, kin, .. } in &mut self.guests {
             line.post(&Note::View(view.decision.clone()), &[]);
             if let Kin::Client(relay) = kin {
                 relay.on_view();
@@ -159,7 +166,7 @@ impl Guests {
     }
 
     fn relays(&mut self) -> impl Iterator<Item = (&mut Relay, &mut Line)> {
-        self.guests.iter_mut().filter_map(|Guest { line, kin }| match kin {
+        self.guests.iter_mut().filter_map(|Guest { line, kin, .. }| match kin {
             Kin::Client(relay) => Some((relay, line)),
             Kin::Listener(_) => None,
         })
@@ -203,7 +210,7 @@ impl Guests {
             reach(Mark::ListenerBehind);
             self.dismiss(cx, Dismissal::Behind, behind);
         }
-        for Guest { line, kin } in &mut self.guests {
+        for Guest { line, kin, .. } in &mut self.guests {
             if let Kin::Listener(waits) = kin {
                 let passed = waits.partition_point(|&(runs, _)| runs <= stable || !obey(Rule::ListenersGetStable));
                 waits.drain(..passed);

@@ -71,6 +71,12 @@ impl Session {
         let handed = View { group: cx.group.clone(), decision: view.clone(), me, guest: None };
         cx.notices.push(Notice::View(Box::new(Installed { view: handed.clone(), readers, state })));
         sources.into_iter().for_each(|source| cx.notices.push(Notice::StateRequest(Box::new(source))));
+        if view.seats[me].joined
+            && !(cx.settings.stateful || cx.settings.send_only)
+            && let Some(holder) = view.seats.iter().find(|seat| seat.profile.stateful)
+        {
+            cx.notices.warn(Warning::JoinedWithoutState(holder.profile.member.clone()));
+        }
         cx.with_desk(|desk, cx| desk.on_view(cx, &handed));
         lasting.guests.on_view(&handed, cx.desk.as_deref_mut());
         cx.link.envelope.keep(&view.seats.iter().map(|seat| seat.profile.member.id.0).collect::<Vec<_>>());

@@ -7,6 +7,7 @@ mod install;
 mod leave;
 mod moves;
 mod outsiders;
+mod slow;
 mod snapshot;
 mod spread;
 mod tick;
@@ -58,7 +59,10 @@ struct Decided {
 struct Lasting {
     peers: Peers,
     guests: Guests,
+    /// The application holds others up by its own fault.
     stall: Stall,
+    /// The application reads nothing while senders wait, whoever is at fault.
+    unread: Stall,
     exit: Option<Exit>,
     moved: Option<Move>,
     /// The latest decisions, for members that missed one.
@@ -220,7 +224,7 @@ impl Session {
             (Status::WEDGED, self.streams.is_wedged()),
             (Status::BLOCKED, self.detector.is_blocked()),
             (Status::LEAVING, self.is_leaving()),
-            (Status::STALLING, self.lasting.stall.deserves_warning(&cx.settings)),
+            (Status::STALLING, self.lasting.stall.is_warned()),
             (Status::FORCED, self.forced),
             (Status::SETTLED, !self.lasting.peers.is_awaiting()),
             (Status::IDLE, self.is_idle()),

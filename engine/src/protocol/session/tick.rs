@@ -1,15 +1,13 @@
 //! What a member in a view does at each tick.
 
 use super::{Decided, Session};
-use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
 use crate::protocol::line::Line;
 use crate::protocol::membership::contacts::Contacts;
-use crate::protocol::report::{Reason, Warning};
+use crate::protocol::report::Reason;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::stream::Log;
 use crate::protocol::time::Time;
-use crate::wire::chunk::Status;
 use crate::wire::ids::{Position, Ranks};
 
 /// Ticks between beacons, and between the pings that keep round trips and sizes up to date.
@@ -78,31 +76,6 @@ impl Session {
         let unsure = peers.filter(|peer| self.paths.to[peer].is_unsure());
         let doubtful = unsure | unrepaired | (self.streams.long_overdue() & peers);
         doubtful.iter().take(16).for_each(|peer| self.size_probes.set(peer, true));
-    }
-
-    /// Applies the slow-member rule to this member.
-    fn watch_application(&mut self, cx: &mut Context) {
-        let logs = &self.streams.logs;
-        let victims = (self.detector.trusted() - Ranks::of(self.me)).filter(|peer| {
-            let consumed = logs[peer].consumed();
-            consumed < logs[peer].run_end
-                && consumed + cx.settings.ring_size < Position(self.detector.status(peer).wants.get())
-        });
-        let state = self.lasting.peers.donor().map_or(Position(0), |line| line.state_progress().1);
-        let consumed = logs.iter().fold(state.0, |sum, log| sum.wrapping_add(log.consumed().0));
-        let excused = self.streams.is_wedged() || self.streams.is_gated();
-        self.count_waits(cx, !victims.is_empty() && !excused);
-        let (stall, warned) = (&mut self.lasting.stall, self.status.is(Status::STALLING));
-        stall.tick(!victims.is_empty(), excused, consumed);
-        if stall.deserves_warning(&cx.settings) && !warned {
-            cx.notices.warn(Warning::SlowMember(self.view.member(self.me).clone()));
-        }
-        // Members that hold up only each other stay, or none would be left.
-        let innocent = victims - self.detector.flagged(Status::STALLING);
-        if (stall.deserves_exclusion(&cx.settings) && !innocent.is_empty()) || cx.notices.is_overflowing() {
-            reach(Mark::SlowExcluded);
-            self.exit(Some(Reason::Slow), Position(0));
-        }
     }
 
     /// Gives up on a leave or a decision that gets nowhere.

@@ -83,10 +83,6 @@ impl Log {
         Position(self.reader.committed())
     }
 
-    pub fn is_abandoned(&self) -> bool {
-        self.reader.writer_gone()
-    }
-
     /// How far the application has read.
     pub fn consumed(&self) -> Position {
         Position(self.reader.sibling_released())
