@@ -96,6 +96,10 @@ impl Link<'_> {
         if profile == Profile::Wire {
             self.switch.run(&format!("ethtool -K {outside} tso off"))?;
             self.host.run(&format!("ethtool -K {inside} tx-udp-segmentation off tso off gro on"))?;
+            if inside == LOWER {
+                // XDP runs at the generic hook above a veth, and there takes only frames with a finished checksum.
+                self.host.run(&format!("ethtool -K {LOWER} tx off"))?;
+            }
         }
         Ok(())
     }

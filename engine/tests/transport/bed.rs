@@ -57,7 +57,8 @@ impl Bed {
     pub fn put_on_a_bridge(&self, host: usize) {
         let (ipv4, ipv6, other) = (self.hosts().ipv4(host), self.hosts().ipv6(host), self.hosts().ipv4(1 - host));
         let script = format!(
-            "ip link set eth0 down name port0
+            "ip link set eth0 down
+            ip link set eth0 name port0
             ip address flush port0
             ip link add eth0 type bridge
             ip link set port0 master eth0 up

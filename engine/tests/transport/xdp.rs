@@ -49,7 +49,10 @@ fn carry(from: &mut Node, to: &mut Node, group: SocketAddr, sizes: &[usize]) {
         let bytes: Vec<u8> = (0..size).map(|_| fastrand::u8(..)).collect();
         from.queue(&bytes, size, &[group, to.address]);
         from.transport.flush().unwrap();
-        assert_eq!(to.hear(2), [Heard::Multicast, Heard::Unicast].map(|kind| kind(from.address, bytes.clone())));
+        // The two may come in on different queues, and so in either order.
+        let mut heard = to.hear(2);
+        heard.sort_by_key(|heard| matches!(heard, Heard::Unicast(..)));
+        assert_eq!(heard, [Heard::Multicast, Heard::Unicast].map(|kind| kind(from.address, bytes.clone())));
     }
 }
 

@@ -31,11 +31,10 @@ const PSEUDO_MAP_FD: u8 = 1;
 
 const MAP_LOOKUP_ELEM: i32 = 1;
 const REDIRECT_MAP: i32 = 51;
+const XDP_LOAD_BYTES: i32 = 189;
 const XDP_PASS: i32 = 2;
 
-// Offsets in `xdp_md`.
-const DATA: usize = 0;
-const DATA_END: usize = 4;
+/// An offset in `xdp_md`.
 const RX_QUEUE: usize = 16;
 
 // Calls take registers 1 to 5, answer in 0, and preserve the rest.
@@ -46,6 +45,8 @@ const TRAFFIC: u8 = 8;
 const STACK: u8 = 10;
 /// Where on the stack a map's key is put together.
 const KEY: i16 = -24;
+/// Where on the stack the frame's headers are copied to.
+const HEADERS: i32 = -88;
 
 /// One of these is the node's own address, and the rest are multicast addresses.
 pub(super) const MOST_DESTINATIONS: u32 = 256;
@@ -119,11 +120,15 @@ struct Assembler {
 impl Assembler {
     fn require_datagram(&mut self, family: &Family, largest_payload: usize) {
         self.copy(CONTEXT, 1);
-        self.load(BPF_W, FRAME, CONTEXT, DATA);
-        self.load(BPF_W, 1, CONTEXT, DATA_END);
-        self.copy(VALUE, FRAME);
-        self.compute(BPF_ADD, VALUE, family.payload() as i32);
-        self.pass_if(BPF_JGT | BPF_X, 1, 0);
+        // The headers are read from a copy. Reading them in place takes a comparison of pointers,
+        // which Linux 6.1 allows only with CAP_PERFMON.
+        self.copy(FRAME, STACK);
+        self.compute(BPF_ADD, FRAME, HEADERS);
+        self.compute(BPF_MOV, 2, 0);
+        self.copy(3, FRAME);
+        self.compute(BPF_MOV, 4, family.payload() as i32);
+        self.emit(BPF_JMP | BPF_CALL, 0, 0, 0, XDP_LOAD_BYTES);
+        self.pass_if(BPF_JNE, 0, 0);
 
         self.load_u16(ETHER_TYPE);
         self.pass_if(BPF_JNE, 0, family.ether_type.into());

@@ -19,6 +19,8 @@ pub(super) const FRAME_BYTES: usize = 2048;
 /// What is left of a frame after the kernel's `XDP_PACKET_HEADROOM`.
 pub(super) const FRAME_ROOM: usize = FRAME_BYTES - 256;
 const FRAMES_PER_RECEIVE: u32 = 128;
+/// In copy mode one system call sends at most this many frames.
+const FRAMES_PER_SEND: u32 = 32;
 const CACHE_LINE: usize = 64;
 /// The kernel frees a queue some time after its last socket was closed.
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
@@ -201,19 +203,19 @@ impl Queue {
             return true;
         }
         self.transmit.publish();
-        let mut pending = self.transmit.pending();
-        // In copy mode one call sends at most 32 frames.
-        while pending > 0 && self.transmit.needs_wakeup() {
-            // `EBUSY` says that the device dropped a frame. After other errors it stays queued.
-            let dropped = self.socket.send(&[]).is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY));
-            self.send_errors += u64::from(dropped);
-            let before = std::mem::replace(&mut pending, self.transmit.pending());
-            if pending == before {
-                break;
+        // Older kernels show that they took frames only once they have taken all, so the calls are counted out.
+        let mut calls = self.transmit.pending().div_ceil(FRAMES_PER_SEND);
+        while calls > 0 && self.transmit.needs_wakeup() {
+            match self.socket.send(&[]).map_err(|error| error.raw_os_error()) {
+                // The call has sent its share, or the device has no room.
+                Err(Some(libc::EAGAIN)) => calls -= 1,
+                // The device dropped a frame, which ended the call early.
+                Err(Some(libc::EBUSY)) => self.send_errors += 1,
+                _ => break,
             }
         }
         self.reclaim();
-        self.unsent = pending > 0;
+        self.unsent = self.transmit.pending() > 0;
         !self.unsent
     }
 
