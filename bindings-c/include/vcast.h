@@ -33,7 +33,7 @@ typedef enum vcast_result {
   VCAST_ERROR_CLOSED = 3,
   // The message is larger than half a ring.
   VCAST_ERROR_TOO_LARGE = 4,
-  // The member departed before the message was known to be stable.
+  // The member departed before the message was known to be stable. From a close: before they all were.
   VCAST_ERROR_IN_DOUBT = 5,
   // The state transfer is off, because the joiner or this member departed.
   VCAST_ERROR_CANCELLED = 6,
@@ -118,6 +118,12 @@ typedef enum vcast_reason {
   VCAST_REASON_HOST_LOST = 108,
   // Departure: every member that had the group's state has restarted.
   VCAST_REASON_STATE_LOST = 120,
+  // Departure: the leave came before the first view, and none followed, so nothing that was sent went out.
+  VCAST_REASON_NOT_JOINED = 130,
+  // Departure: a claim stayed open through the leave.
+  VCAST_REASON_OPEN_CLAIM = 131,
+  // Departure: another member described this one's messages wrongly.
+  VCAST_REASON_INCONSISTENT = 132,
   // Warning: a member is holding up the group.
   VCAST_REASON_SLOW_MEMBER = 200,
   // Warning: multicast does not reach a member.
@@ -206,7 +212,8 @@ typedef enum vcast_collect {
 typedef enum vcast_outcome {
   // The replies that it asked for are here.
   VCAST_OUTCOME_ANSWERED = 0,
-  // So many members failed that they never can be.
+  // The request was delivered, but so many members departed before they replied that the replies can never be
+  // enough. Any member may have carried it out, including those that departed.
   VCAST_OUTCOME_FAILED = 1,
   // Its time ran out. The request may have been delivered, or may yet be.
   VCAST_OUTCOME_TIMED_OUT = 2,
@@ -337,7 +344,8 @@ typedef struct vcast_bytes {
 
 // Names a message that this node sent. Later messages have greater tickets. This struct never grows.
 typedef struct vcast_ticket {
-  // How many times the node had been excluded from the group.
+  // Names the membership that sent it, from a join to a departure. Those of all groups in a process share one
+  // count, from 0.
   uint32_t life;
   // The message's number in that life, from 1.
   uint64_t sequence;
@@ -571,7 +579,8 @@ enum vcast_result vcast_group_max_message(struct vcast_group *group, size_t *len
 
 // Waits until a message is stable: every member holds it, so every member that goes on delivers it.
 //
-// Gives VCAST_ERROR_TIMED_OUT if it is not yet, and VCAST_ERROR_IN_DOUBT if that can never be known.
+// Gives VCAST_ERROR_TIMED_OUT if it is not yet, and VCAST_ERROR_IN_DOUBT if that can never be known. A ticket of
+// another handle gives VCAST_ERROR_ARGUMENT.
 enum vcast_result vcast_group_wait_stable(struct vcast_group *group,
                                           const struct vcast_ticket *ticket,
                                           int64_t timeout_ns);
@@ -626,10 +635,14 @@ enum vcast_result vcast_node_info(const struct vcast_node *node, const struct vc
 
 // Leaves every group, after the messages sent so far, and stops the engine.
 //
+// It waits for a group's first view if messages wait for that, for a claim that is open, and then for the group to
+// confirm the leave, each for up to four times `failure_timeout` without progress. It gives VCAST_ERROR_IN_DOUBT if a
+// message or request may not have reached its group, unless an event has said so before. The node is closed either way.
+//
 // Calls that wait in other threads end. The events up to then can still be read, and all handles must still be freed.
 enum vcast_result vcast_node_close(const struct vcast_node *node);
 
-// Frees the handle. Freeing the last of a node's handles closes it.
+// Frees the handle. Freeing the last of a node's handles closes it, and can only log a failure of that.
 void vcast_node_free(struct vcast_node *node);
 
 // Like vcast_node_join(), for a group whose members all answer requests.
@@ -652,7 +665,7 @@ enum vcast_result vcast_node_listen(const struct vcast_node *node,
 // Multicasts a request in a `vcast_order`, or gives VCAST_ERROR_FULL. It never waits.
 //
 // One VCAST_EVENT_ANSWER follows, with the number in `*call`, once the replies that the `vcast_collect` names have
-// come or the time-out has passed. `call` may be NULL.
+// come or the time-out has passed. `call` may be NULL. Use VCAST_ORDER_SAFE unless the request changes nothing.
 enum vcast_result vcast_service_call(const struct vcast_service *service,
                                      uint32_t order,
                                      const void *data,
@@ -661,7 +674,9 @@ enum vcast_result vcast_service_call(const struct vcast_service *service,
                                      int64_t timeout_ns,
                                      uint64_t *call);
 
-// Replies to a request, or gives VCAST_ERROR_FULL. It never waits. Only a member's first reply counts.
+// Replies to a request, or gives VCAST_ERROR_FULL. It never waits.
+//
+// A second reply gives VCAST_ERROR_STATE, and one with another service's token VCAST_ERROR_ARGUMENT.
 enum vcast_result vcast_service_reply(const struct vcast_service *service,
                                       const struct vcast_token *token,
                                       const void *data,

@@ -38,7 +38,8 @@ pub(crate) fn collect(number: u32) -> Result<Collect> {
 pub enum vcast_outcome {
     /// The replies that it asked for are here.
     VCAST_OUTCOME_ANSWERED = 0,
-    /// So many members failed that they never can be.
+    /// The request was delivered, but so many members departed before they replied that the replies can never be
+    /// enough. Any member may have carried it out, including those that departed.
     VCAST_OUTCOME_FAILED = 1,
     /// Its time ran out. The request may have been delivered, or may yet be.
     VCAST_OUTCOME_TIMED_OUT = 2,
@@ -62,7 +63,7 @@ pub struct vcast_token {
 
 impl From<vcast_token> for Token {
     fn from(token: vcast_token) -> Self {
-        Self::from_parts((token.caller, token.call, token.life, token.kind != 0))
+        Self::from_parts((token.caller, token.call, token.life, token.kind))
     }
 }
 
@@ -107,11 +108,11 @@ pub(crate) struct KeptRequest {
 impl KeptRequest {
     /// `members` are those of the request's view.
     pub fn new(from: Request, members: &Members) -> Self {
-        let (caller, call, life, shared) = from.token().to_parts();
+        let (caller, call, life, kind) = from.token().to_parts();
         let responsible = from.responsible().map(|member| member.incarnation().0);
         let request = vcast_request {
             bytes: from.bytes().into(),
-            token: vcast_token { caller, call, life, kind: shared.into() },
+            token: vcast_token { caller, call, life, kind },
             responsible: members
                 .list
                 .iter()

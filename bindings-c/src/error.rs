@@ -21,7 +21,7 @@ pub enum vcast_result {
     VCAST_ERROR_CLOSED = 3,
     /// The message is larger than half a ring.
     VCAST_ERROR_TOO_LARGE = 4,
-    /// The member departed before the message was known to be stable.
+    /// The member departed before the message was known to be stable. From a close: before they all were.
     VCAST_ERROR_IN_DOUBT = 5,
     /// The state transfer is off, because the joiner or this member departed.
     VCAST_ERROR_CANCELLED = 6,
@@ -81,10 +81,12 @@ impl Cause {
                 Error::TimedOut => VCAST_ERROR_TIMED_OUT,
                 Error::Closed => VCAST_ERROR_CLOSED,
                 Error::TooLarge { .. } => VCAST_ERROR_TOO_LARGE,
-                Error::InDoubt => VCAST_ERROR_IN_DOUBT,
+                Error::InDoubt | Error::Undelivered { .. } => VCAST_ERROR_IN_DOUBT,
                 Error::Cancelled => VCAST_ERROR_CANCELLED,
                 Error::Refused { .. } => VCAST_ERROR_REFUSED,
                 Error::Founders(_) | Error::SendOnly | Error::NameCollision(..) => VCAST_ERROR_ARGUMENT,
+                Error::ForeignTicket | Error::ForeignToken => VCAST_ERROR_ARGUMENT,
+                Error::AlreadyReplied => VCAST_ERROR_STATE,
                 Error::AlreadyJoined(_) | Error::NotBlocked | Error::EventsDropped | Error::NotInline => {
                     VCAST_ERROR_STATE
                 }

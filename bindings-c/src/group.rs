@@ -193,7 +193,8 @@ pub extern "C" fn vcast_group_max_message(
 
 /// Waits until a message is stable: every member holds it, so every member that goes on delivers it.
 ///
-/// Gives VCAST_ERROR_TIMED_OUT if it is not yet, and VCAST_ERROR_IN_DOUBT if that can never be known.
+/// Gives VCAST_ERROR_TIMED_OUT if it is not yet, and VCAST_ERROR_IN_DOUBT if that can never be known. A ticket of
+/// another handle gives VCAST_ERROR_ARGUMENT.
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_group_wait_stable(
     group: Option<&mut vcast_group>,

@@ -160,13 +160,17 @@ pub extern "C" fn vcast_node_info(
 
 /// Leaves every group, after the messages sent so far, and stops the engine.
 ///
+/// It waits for a group's first view if messages wait for that, for a claim that is open, and then for the group to
+/// confirm the leave, each for up to four times `failure_timeout` without progress. It gives VCAST_ERROR_IN_DOUBT if a
+/// message or request may not have reached its group, unless an event has said so before. The node is closed either way.
+///
 /// Calls that wait in other threads end. The events up to then can still be read, and all handles must still be freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_node_close(node: Option<&vcast_node>) -> vcast_result {
-    guard(|| vcast_node::get(node).map(Node::close))
+    guard(|| Ok(vcast_node::get(node)?.close()?))
 }
 
-/// Frees the handle. Freeing the last of a node's handles closes it.
+/// Frees the handle. Freeing the last of a node's handles closes it, and can only log a failure of that.
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_node_free(node: Option<Box<vcast_node>>) {
     free(node);

@@ -31,6 +31,12 @@ pub enum vcast_reason {
     VCAST_REASON_HOST_LOST = 108,
     /// Departure: every member that had the group's state has restarted.
     VCAST_REASON_STATE_LOST = 120,
+    /// Departure: the leave came before the first view, and none followed, so nothing that was sent went out.
+    VCAST_REASON_NOT_JOINED = 130,
+    /// Departure: a claim stayed open through the leave.
+    VCAST_REASON_OPEN_CLAIM = 131,
+    /// Departure: another member described this one's messages wrongly.
+    VCAST_REASON_INCONSISTENT = 132,
 
     /// Warning: a member is holding up the group.
     VCAST_REASON_SLOW_MEMBER = 200,
@@ -107,6 +113,9 @@ impl From<Option<Reason>> for vcast_reason {
             Reason::StateLost => VCAST_REASON_STATE_LOST,
             Reason::FellBehind => VCAST_REASON_FELL_BEHIND,
             Reason::HostLost => VCAST_REASON_HOST_LOST,
+            Reason::NotJoined => VCAST_REASON_NOT_JOINED,
+            Reason::OpenClaim => VCAST_REASON_OPEN_CLAIM,
+            Reason::Inconsistent => VCAST_REASON_INCONSISTENT,
             Reason::Unconfirmed => VCAST_REASON_UNCONFIRMED,
             _ => VCAST_REASON_OTHER,
         })

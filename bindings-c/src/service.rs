@@ -94,7 +94,7 @@ pub unsafe extern "C" fn vcast_node_listen(
 /// Multicasts a request in a `vcast_order`, or gives VCAST_ERROR_FULL. It never waits.
 ///
 /// One VCAST_EVENT_ANSWER follows, with the number in `*call`, once the replies that the `vcast_collect` names have
-/// come or the time-out has passed. `call` may be NULL.
+/// come or the time-out has passed. `call` may be NULL. Use VCAST_ORDER_SAFE unless the request changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vcast_service_call(
     service: Option<&vcast_service>,
@@ -118,7 +118,9 @@ pub unsafe extern "C" fn vcast_service_call(
     })
 }
 
-/// Replies to a request, or gives VCAST_ERROR_FULL. It never waits. Only a member's first reply counts.
+/// Replies to a request, or gives VCAST_ERROR_FULL. It never waits.
+///
+/// A second reply gives VCAST_ERROR_STATE, and one with another service's token VCAST_ERROR_ARGUMENT.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vcast_service_reply(
     service: Option<&vcast_service>,

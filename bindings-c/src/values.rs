@@ -77,7 +77,8 @@ impl From<&[u8]> for vcast_bytes {
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct vcast_ticket {
-    /// How many times the node had been excluded from the group.
+    /// Names the membership that sent it, from a join to a departure. Those of all groups in a process share one
+    /// count, from 0.
     pub life: u32,
     /// The message's number in that life, from 1.
     pub sequence: u64,

@@ -61,6 +61,6 @@ fn main() -> Result {
         }
         io::stdout().write_all(&history[shown..])?;
     }
-    node.close();
+    node.close()?;
     Ok(())
 }

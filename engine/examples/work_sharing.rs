@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let client = node.connect(&group)?;
     let mut open = BTreeMap::new();
     for job in 0..JOBS {
-        open.insert(client.call(Order::Total, &job.to_le_bytes(), Collect::Responsible, Duration::from_secs(60))?, job);
+        open.insert(client.call(Order::Safe, &job.to_le_bytes(), Collect::Responsible, Duration::from_secs(60))?, job);
     }
     let mut done_by = BTreeMap::<String, u32>::new();
     while !open.is_empty() {
@@ -44,10 +44,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn work(group: &str, name: &str) -> Result<(), Box<dyn Error>> {
     let (node, mut events) = Node::builder().name(name).spawn()?;
     let service = node.serve(group, Founders(3))?;
-    thread::spawn(move || {
+    let closing = thread::spawn(move || {
         // The input ends when the client waits for this process, or is gone.
         io::copy(&mut io::stdin(), &mut io::sink()).ok();
-        node.close();
+        node.close()
     });
     let (mut done, mut taken_over) = (0, 0);
     while let Ok(event) = events.recv() {
@@ -64,5 +64,5 @@ fn work(group: &str, name: &str) -> Result<(), Box<dyn Error>> {
         }
     }
     println!("{name} did {done} jobs, of which it took over {taken_over}");
-    Ok(())
+    Ok(closing.join().expect("a close does not panic")?)
 }

@@ -9,7 +9,7 @@ use vcast_check::{MemberId, Record};
 
 use super::journal::{Journal, digest};
 use super::{Draw, TICK};
-use crate::protocol::app::{Inbox, Next, Outbox, SendError, Stability, StateSource};
+use crate::protocol::app::{Inbox, Next, Outbox, SendError, Slot, Stability, StateSource};
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Time;
 use crate::protocol::{Participant, Role};
@@ -40,6 +40,8 @@ pub struct Habits {
     pub large: f64,
     pub reply: f64,
     pub abandon: f64,
+    /// How long it may keep a claim open before it commits, which it does with one message in four.
+    pub writing: Duration,
     /// The longest that it takes over an event.
     pub reading: Duration,
     pub state_len: usize,
@@ -61,6 +63,7 @@ impl Default for Habits {
             large,
             reply,
             abandon,
+            writing: Duration::ZERO,
             reading: Duration::ZERO,
             state_len: 99,
             abort,
@@ -86,6 +89,15 @@ pub struct Told {
     pub latest: BTreeMap<MemberId, u64>,
 }
 
+/// A message that counts as sent, and is not committed yet.
+struct OpenClaim {
+    slot: Slot,
+    bytes: &'static [u8],
+    until: Time,
+    /// Whether the application has since read that the life which it belongs to has ended.
+    outlived: bool,
+}
+
 pub struct Application {
     pub habits: Habits,
     pub told: Told,
@@ -101,6 +113,7 @@ pub struct Application {
     settings: Settings,
     outbox: Outbox,
     inbox: Inbox,
+    open: Option<OpenClaim>,
     next_burst: Time,
     /// It was refused room, and waits for `Writable`.
     refused: bool,
@@ -133,6 +146,7 @@ impl Application {
             settings,
             outbox,
             inbox,
+            open: None,
             next_burst: Time(0),
             refused: false,
             reading: false,
@@ -161,7 +175,36 @@ impl Application {
     }
 
     pub fn claim_and_abandon(&mut self) {
-        self.outbox.claim(Order::Causal, 8).expect("an abandoned claim takes no room");
+        let slot = self.outbox.claim(Order::Causal, 8).expect("an abandoned claim takes no room");
+        drop(self.outbox.draft(slot));
+    }
+
+    /// Claims room for a short message now, and commits it at `until`.
+    pub fn claim_until(&mut self, until: Time, order: Order, journal: &mut Journal) {
+        let slot = self.outbox.claim(order, 8).expect("the log has room");
+        self.open_claim(slot, (order, 8), until, journal);
+    }
+
+    fn open_claim(&mut self, slot: Slot, (order, len): (Order, usize), until: Time, journal: &mut Journal) {
+        let bytes = self.some_bytes(len);
+        journal.sent(self.me, self.outbox.claimed_at(), order, digest(bytes));
+        self.open = Some(OpenClaim { slot, bytes, until, outlived: false });
+    }
+
+    /// Commits the open claim if its time has come, and returns whether it has.
+    fn commit(&mut self, now: Time) -> bool {
+        let Some(OpenClaim { slot, bytes, outlived, .. }) = self.open.take_if(|open| open.until <= now) else {
+            return false;
+        };
+        let start = self.outbox.claimed_at();
+        let mut draft = self.outbox.draft(slot).expect("a claim has its room");
+        draft.body.copy_from_slice(bytes);
+        let ticket = draft.commit();
+        trace!(2, now, "  {} sends {} {slot:?} at {start:?}", self.settings.name, ticket.sequence);
+        if !outlived {
+            self.unstable.push_back(ticket);
+        }
+        true
     }
 
     pub fn has_state(&self) -> bool {
@@ -170,7 +213,7 @@ impl Application {
 
     /// Whether all that it wanted to send is stable.
     pub fn is_drained(&self) -> bool {
-        self.wishes.is_empty() && self.unstable.is_empty()
+        self.wishes.is_empty() && self.open.is_none() && self.unstable.is_empty()
     }
 
     /// What it waits for.
@@ -218,6 +261,7 @@ impl Application {
 
     pub fn deadline(&self) -> Time {
         let sends = if self.habits.gap.is_some() && !self.winding_down { self.next_burst } else { Time::NEVER };
+        let sends = self.open.as_ref().map_or(sends, |open| sends.min(open.until));
         if self.can_read() { sends.min(self.busy_until) } else { sends }
     }
 
@@ -271,27 +315,25 @@ impl Application {
     }
 
     fn send(&mut self, now: Time, journal: &mut Journal) -> bool {
-        let rings = !self.refused && !self.wishes.is_empty();
-        while let Some(&(order, len)) = self.wishes.front().filter(|_| !self.refused) {
+        let rings = self.commit(now) || (!self.refused && self.open.is_none() && !self.wishes.is_empty());
+        while let Some(&(order, len)) = self.wishes.front().filter(|_| !self.refused && self.open.is_none()) {
             match self.outbox.claim(order, len) {
+                Ok(slot) if self.rng.chance(self.habits.abandon) => {
+                    self.outbox.draft(slot).expect("a claim has its room").body.fill(0xff);
+                }
                 Ok(slot) => {
-                    let (bytes, start) = (self.some_bytes(len), self.outbox.claimed_at());
-                    let mut draft = self.outbox.draft(slot).expect("a claim has its room");
-                    draft.body.copy_from_slice(bytes);
-                    if !self.rng.chance(self.habits.abandon) {
-                        let ticket = draft.commit();
-                        trace!(2, now, "  {} sends {} {slot:?} at {start:?}", self.settings.name, ticket.sequence);
-                        journal.sent(self.me, start, order, digest(bytes));
-                        self.unstable.push_back(ticket);
-                        self.wishes.pop_front();
-                    }
+                    let dawdles = !self.habits.writing.is_zero() && !self.winding_down && self.rng.chance(0.25);
+                    let until = if dawdles { now + self.rng.span(self.habits.writing) } else { now };
+                    self.wishes.pop_front();
+                    self.open_claim(slot, (order, len), until, journal);
+                    self.commit(now);
                 }
                 Err(SendError::Full) => {
                     self.outbox.expect_writable();
                     self.refused = true;
                 }
                 Err(SendError::Closed) => self.wishes.clear(),
-                Err(SendError::TooLarge) => unreachable!("no wish is larger than half a ring"),
+                Err(error) => unreachable!("every wish can be sent: {error:?}"),
             }
         }
         rings
@@ -338,6 +380,11 @@ impl Application {
                 self.me = journal.enrol(participant.life().1, &self.settings.name, self.settings.send_only);
             }
             Next::Left(departure) => {
+                let reported = self.outbox.shared().activity.domain.losses.take().is_some();
+                let lost = departure.last_stable.sequence < journal.count(self.me);
+                assert!(reported || !lost, "the close succeeds, though a message may be lost");
+                let clean = !lost && self.open.is_none() && self.told.exclusions.is_empty();
+                assert!(!(reported && clean), "the close fails, though every message is stable");
                 self.depart(now, &departure, journal);
                 self.told.left = Some(*departure);
             }
@@ -431,5 +478,8 @@ impl Application {
         (self.told.view, self.told.blocked, self.arriving) = (None, false, None);
         self.told.latest.clear();
         self.unstable.clear();
+        if let Some(open) = &mut self.open {
+            open.outlived = true;
+        }
     }
 }

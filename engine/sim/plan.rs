@@ -10,6 +10,7 @@ use super::process::Setup;
 use super::world::World;
 use super::{Draw, TICK};
 use crate::Order::{Causal, Fifo, Safe, Total};
+use crate::protocol::app::Life;
 use crate::protocol::link::LEAST_DATAGRAM;
 use crate::wire::frame::Entry;
 
@@ -52,6 +53,7 @@ fn habits(rng: &mut Rng, members: usize, ring_size: usize) -> Habits {
         large: rng.pick(&[0.0, 0.05, 0.4]),
         reply: rng.pick(&[0.0, 0.3, 0.7]) / members as f64,
         abandon: rng.pick(&[0.0, 0.2]),
+        writing: Duration::ZERO,
         reading: rng.pick(&[Duration::ZERO, Duration::ZERO, Duration::ZERO, TICK / 20, TICK / 2]),
         state_len: rng.pick(&[0, 100, ring_size, 3 * ring_size]),
         abort: rng.pick(&[0.0, 0.0, 0.1]),
@@ -95,12 +97,25 @@ fn member(rng: &mut Rng, common: &Setup, host: usize, members: usize) -> Setup {
     setup
 }
 
+/// Makes some applications keep claims open, and in a few small groups lets messages outgrow [`Life::AHEAD`].
+fn vary_sends(rng: &mut Rng, setups: &mut [Setup]) {
+    let huge = setups.len() <= 4 && rng.chance(0.015);
+    for Setup { settings, habits, .. } in setups {
+        habits.writing = TICK * rng.pick(&[0, 0, 0, 0, 1, 10, 40, 200]);
+        if huge {
+            (settings.ring_size, settings.buffer) = (4 * Life::AHEAD, rng.pick(&[128 << 10, 1 << 20]));
+            (settings.max_datagram, habits.large, habits.burst) = (8952, 0.4, habits.burst.min(3));
+        }
+    }
+}
+
 /// The world of `seed`, with no process started yet.
 pub fn world(seed: u64, scope: Scope) -> World {
     let rng = &mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let members = scope.members.unwrap_or(size(rng));
     let common = common(rng, members);
-    let setups = (0..members).map(|host| member(rng, &common, host, members)).collect();
+    let mut setups: Vec<_> = (0..members).map(|host| member(rng, &common, host, members)).collect();
+    vary_sends(&mut Rng::with_seed(!seed), &mut setups);
     let mut world = World::new(setups, rng.fork());
     let network = world.network();
     network.noise = scope.loss.map_or(noise(rng), |loss| Noise { loss, ..network.noise });

@@ -101,7 +101,7 @@ impl World {
     pub fn leave(&mut self, host: Host) {
         let now = self.now();
         self.with(host, |process| {
-            process.participant.shared().close();
+            process.participant.shared().activity.domain.losses.begin_close();
             process.participant.leave();
             process.leaving = true;
             process.ring(now);

@@ -30,6 +30,23 @@ pub enum Error {
     /// The member departed before the message was known to be stable.
     #[error("this member departed before the message was stable; the others may or may not have delivered it")]
     InDoubt,
+    /// The node was closed, and messages or requests that it had accepted may not have reached a group.
+    #[error("what was sent to {group} may not all have been delivered: {cause}")]
+    Undelivered {
+        /// The group's name. If there are several, it is the first that was left.
+        group: Arc<str>,
+        /// Why.
+        cause: String,
+    },
+    /// The ticket was given by another handle.
+    #[error("this ticket is of another group, node or join; ask the handle that sent the message")]
+    ForeignTicket,
+    /// The request was delivered to another service.
+    #[error("this token is of another service, node or join; reply through the handle that the request came to")]
+    ForeignToken,
+    /// This member has replied to the request before.
+    #[error("this member has already replied to that request, and a caller takes only one reply from each")]
+    AlreadyReplied,
     /// The group was left, or the node was closed. Dropping the [`Events`](crate::Events) can leave a group too.
     #[error("this node is no longer in the group, or has been closed, or its Events were dropped")]
     Closed,

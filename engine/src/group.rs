@@ -31,7 +31,7 @@ pub struct Claim<'a> {
 }
 
 impl Claim<'_> {
-    /// Sends the message.
+    /// Sends the message. A [close](crate::Node::close) that began after the claim waits for this.
     #[inline]
     pub fn commit(self) -> Ticket {
         let ticket = self.draft.commit();
@@ -149,12 +149,14 @@ impl Group {
     }
 
     /// Whether the message is stable: every member holds it and all that it must follow, so every
-    /// member that goes on delivers it. Fails with [`Error::InDoubt`] if that can never be known.
+    /// member that goes on delivers it. Fails with [`Error::InDoubt`] if that can never be known, and with
+    /// [`Error::ForeignTicket`] if this handle did not send it.
     pub fn is_stable(&self, ticket: Ticket) -> Result<bool, Error> {
         match self.outbox.stability(ticket) {
             Stability::Pending => Ok(false),
             Stability::Stable => Ok(true),
             Stability::InDoubt => Err(Error::InDoubt),
+            Stability::Foreign => Err(Error::ForeignTicket),
         }
     }
 
@@ -166,8 +168,8 @@ impl Group {
     }
 
     /// Starts to leave, after the messages sent so far. [`Event::Left`](crate::Event::Left) is
-    /// the group's last event, and says whether they all went out. Before the first view, the
-    /// leave is immediate and none does.
+    /// the group's last event, and says whether they all went out. If some wait for the first view, so
+    /// does the leave, for up to four times `failure_timeout`.
     pub fn leave(&mut self) {
         self.core.leave(self.outbox.shared());
     }

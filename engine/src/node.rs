@@ -210,7 +210,8 @@ impl Builder {
 /// A process's presence on the network.
 ///
 /// It runs until [`close`](Self::close), or until it, its [`Events`], its [`Group`]s and their
-/// [`StateWriter`](crate::StateWriter)s have all been dropped. Either way it leaves its groups gracefully.
+/// [`StateWriter`](crate::StateWriter)s have all been dropped. Either way it delivers what was sent and leaves its
+/// groups gracefully. If that fails, `close` returns an error, while a drop can only log one.
 ///
 /// The child of a `fork` has none of the node's sockets or rings. It may drop the handles, and must not use them.
 #[derive(Clone)]
@@ -286,9 +287,18 @@ impl Node {
     }
 
     /// Leaves every group, after the messages sent so far, and stops the engine. The events up to
-    /// then can still be read. See [`Group::leave`] for a group that has no view yet.
-    pub fn close(&self) {
-        self.core.close();
+    /// then can still be read.
+    ///
+    /// It waits for a group's first view if messages wait for that, for a [`Claim`](crate::Claim) that is open, and
+    /// then for the group to confirm the leave. Each wait gives up after four times `failure_timeout` without progress.
+    ///
+    /// It fails with [`Error::Undelivered`] if a message or request may not have reached its group, unless an event
+    /// that was read before the call has said so. The node is closed either way, and a second call succeeds.
+    ///
+    /// An inline node is closed by its own thread. On another, this waits only until the messages are stable, and fails
+    /// with [`Error::TimedOut`] if the node's thread does not get them there.
+    pub fn close(&self) -> Result<(), Error> {
+        self.core.close()
     }
 
     /// What the node chose and was granted at its start. [`Warning::AddressChanged`](crate::Warning::AddressChanged)

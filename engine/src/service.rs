@@ -38,7 +38,7 @@ macro_rules! handle {
                 &self.0.name
             }
 
-            /// Starts to leave. [`Event::Left`](crate::Event::Left) is the group's last event, and the
+            /// Starts to leave, after the requests so far. [`Event::Left`](crate::Event::Left) is the group's last event, and the
             /// calls that are still open by then end as in doubt. Dropping the handle does not leave.
             pub fn leave(&self) {
                 self.0.core.leave(&self.0.counter.shared);
@@ -67,7 +67,7 @@ handle! {
     /// # let (node, mut events) = Node::builder().spawn()?;
     /// # let name = &format!("upper-{}", std::process::id());
     /// let upper = node.serve(name, Founders(1))?;
-    /// upper.call(Order::Total, b"quiet", Collect::All, Duration::from_secs(60))?;
+    /// upper.call(Order::Safe, b"quiet", Collect::All, Duration::from_secs(60))?;
     /// loop {
     ///     match events.recv()? {
     ///         Event::Request(request) => upper.reply(request.token(), &request.bytes().to_ascii_uppercase())?,
@@ -94,23 +94,26 @@ impl Service {
     /// Multicasts a request, or returns [`Error::Full`]. Every member is handed it as an
     /// [`Event::Request`](crate::Event::Request), and one [`Event::Answer`](crate::Event::Answer) follows here.
     ///
+    /// Use [`Order::Safe`] unless the request changes nothing: with a weaker order, a member that is cut off can
+    /// answer a request that the rest of the group never delivers.
+    ///
     /// Up to 4,096 calls may be open at once, each 16 KiB of a request counting as one more.
     pub fn call(&self, order: Order, request: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, Error> {
         self.0.finish(request.len(), self.0.counter.call(order, request, collect, timeout))
     }
 
-    /// Replies to a request, or returns [`Error::Full`]. Only a member's first reply counts.
+    /// Replies to a request, or returns [`Error::Full`].
+    ///
+    /// A second reply fails with [`Error::AlreadyReplied`], and one to another service's request with
+    /// [`Error::ForeignToken`]. If this member has been excluded since the request, the caller counts it as failed,
+    /// and the reply is dropped.
     pub fn reply(&self, to: Token, reply: &[u8]) -> Result<(), Error> {
         self.0.finish(reply.len(), self.0.counter.reply(to, reply))
     }
 
     /// Multicasts a plain message, as [`Group::send`](crate::Group::send) does.
     pub fn send(&self, order: Order, message: &[u8]) -> Result<Ticket, Error> {
-        let sent = self.0.counter.with_outbox(|outbox| match message.len() > self.max_message() {
-            true => Err(SendError::TooLarge),
-            false => outbox.send(order, message),
-        });
-        self.0.finish(message.len(), sent)
+        self.0.finish(message.len(), self.0.counter.send(order, message))
     }
 
     /// The size of the largest request, reply or message: a little under half a ring.

@@ -1,15 +1,14 @@
 //! Wakes a sleeping thread, with no system call while it is awake.
 
 use std::io;
-use std::sync::atomic::compiler_fence;
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
 use crate::eventfd::EventFd;
-use crate::membarrier;
-use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::atomic::{AtomicU8, AtomicU64, fence};
+use crate::fence::Fence;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::atomic::{AtomicU8, AtomicU64};
 
 const AWAKE: u8 = 0;
 const ARMED: u8 = 1;
@@ -50,7 +49,7 @@ pub struct Doorbell {
     /// Rings that the sleeper has seen in `state` but not yet read from the descriptor. A ringer's
     /// write can land after `disarm` has looked for it; this makes a later `disarm` look again.
     unread: AtomicU64,
-    asymmetric: bool,
+    fence: Fence,
     fd: EventFd,
 }
 
@@ -63,7 +62,7 @@ impl Doorbell {
         Ok(Self {
             state: CachePadded::new(AtomicU8::new(AWAKE)),
             unread: AtomicU64::new(0),
-            asymmetric: false,
+            fence: Fence::SYMMETRIC,
             fd: EventFd::new()?,
         })
     }
@@ -77,17 +76,13 @@ impl Doorbell {
     /// # Errors
     /// If the kernel refuses an eventfd.
     pub fn asymmetric() -> io::Result<Self> {
-        Ok(Self { asymmetric: membarrier::register(), ..Self::new()? })
+        Ok(Self { fence: Fence::asymmetric(), ..Self::new()? })
     }
 
     /// Wakes the sleeper if it is armed. Only the first ring of an arming makes a system call.
     #[inline]
     pub fn ring(&self) {
-        if self.asymmetric {
-            compiler_fence(SeqCst);
-        } else {
-            fence(SeqCst);
-        }
+        self.fence.light();
         if self.state.load(Relaxed) == ARMED {
             self.wake();
         }
@@ -96,10 +91,8 @@ impl Doorbell {
     /// Announces a sleep. The caller must look for work again before it sleeps.
     pub fn arm(&self) {
         self.enter(ARMED);
-        fence(SeqCst);
-        if self.asymmetric && !membarrier::fence_all_threads() {
-            // A seccomp filter installed since the registration can do this. A ring might now go
-            // unseen, so the caller must not sleep.
+        if !self.fence.heavy() {
+            // A ring might now go unseen, so the caller must not sleep.
             self.wake();
         }
     }

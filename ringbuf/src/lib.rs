@@ -23,12 +23,14 @@
 mod doorbell;
 #[cfg_attr(loom, path = "eventfd_model.rs")]
 mod eventfd;
+mod fence;
 mod fork;
 mod membarrier;
 mod mirror;
 mod ring;
 
 pub use doorbell::Doorbell;
+pub use fence::Fence;
 pub use fork::ParentOnly;
 pub use ring::{Loan, Memory, Reader, Writer, ring};
 

@@ -90,6 +90,7 @@ int main(int argc, char **argv) {
     apply(events, event);
   } while (event->kind != VCAST_EVENT_LEFT);
   pthread_join(sender, NULL);
+  check(vcast_node_close(node));
   vcast_group_free(group);
   vcast_events_free(events);
   vcast_node_free(node);

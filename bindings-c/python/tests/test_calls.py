@@ -21,6 +21,9 @@ def test_a_client_collects_every_members_reply(name):
             request = member.next(vcast.Request)
             assert (request.data, request.caller.name, request.mine, request.responsible) == (b"who", "c", True, None)
             member.group.reply(request, request.view.me.name.encode())
+            assert request.order == vcast.Order.SAFE
+            with pytest.raises(vcast.WrongState):
+                member.group.reply(request, b"again")
         assert client.next(vcast.View).me is None
         answer = client.next(vcast.Answer)
         assert (answer.call, answer.outcome, answer.failed) == (call, vcast.Outcome.ANSWERED, ())

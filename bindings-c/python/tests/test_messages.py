@@ -17,7 +17,7 @@ def test_a_message_tells_where_it_came_from(join):
     assert (message.data, message.sender, message.order) == (b"x\0y", view.me, vcast.Order.SAFE)
     assert (message.view, message.group, message.sent_in) == (view, member.group.name, 1)
     member.group.wait_stable(ticket, 60)
-    assert member.group.is_stable(ticket) and not member.group.is_stable(vcast.Ticket(0, 2))
+    assert member.group.is_stable(ticket) and not member.group.is_stable(vcast.Ticket(ticket.life, 2))
     assert member.group.counters()["views"] == 1 and member.node.counters()["cycles"] > 0
 
 
@@ -34,8 +34,8 @@ def test_any_buffer_can_be_sent_and_nothing_else(alone):
 
 def test_single_and_batch_receives_mix_in_order(alone):
     sent = [bytes([size]) * size for size in range(200)]
-    assert alone.group.send_many(sent) == len(sent)
-    alone.group.wait_stable(vcast.Ticket(0, len(sent)), 60)
+    assert alone.group.send_many(sent[:-1]) == len(sent) - 1
+    alone.group.wait_stable(alone.group.send(sent[-1]), 60)
     received = [next(iter(alone.events)).data, alone.events.recv().data]
     while len(received) < len(sent):
         received += alone.events.recv_batch(60).payloads

@@ -11,6 +11,7 @@ from importlib.metadata import version
 from logging.handlers import QueueHandler
 
 import pytest
+from conftest import Member
 
 import vcast
 
@@ -28,6 +29,12 @@ def interrupt_soon(then=lambda: None):
     return timer
 
 
+def next_ticket(member: Member) -> vcast.Ticket:
+    life, sequence = member.group.send(b"first")
+    member.next(vcast.Message)
+    return vcast.Ticket(life, sequence + 1)
+
+
 def test_ctrl_c_ends_a_receive_and_loses_nothing(alone):
     with pytest.raises(KeyboardInterrupt):
         interrupt_soon(then=lambda: alone.group.send(b"just after"))
@@ -36,15 +43,17 @@ def test_ctrl_c_ends_a_receive_and_loses_nothing(alone):
 
 
 def test_ctrl_c_ends_a_wait_for_stability(alone):
+    unsent = next_ticket(alone)
     with pytest.raises(KeyboardInterrupt):
         interrupt_soon()
-        alone.group.wait_stable(vcast.Ticket(0, 1))
+        alone.group.wait_stable(unsent)
 
 
 def test_a_signal_handler_can_use_a_group_that_is_in_a_call(alone):
+    unsent = next_ticket(alone)
     signal.signal(signal.SIGINT, lambda *_: alone.group.send(b"from the handler"))
     threading.Timer(0.15, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
-    alone.group.wait_stable(vcast.Ticket(0, 1), 60)
+    alone.group.wait_stable(unsent, 60)
     assert alone.next(vcast.Message).data == b"from the handler"
 
 

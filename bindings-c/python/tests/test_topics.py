@@ -17,7 +17,7 @@ def test_a_late_subscriber_replays_history_from_a_peer(name):
     with vcast.Node() as early, vcast.Node() as late:
         early.subscribe(name)
         with vcast.Node(name="writer") as writer, writer.publish(name) as topic:
-            assert topic.send(b"one") == vcast.Ticket(0, 1)
+            assert topic.send(b"one").sequence == 1
             assert topic.send_many([b"two", b"three"]) == 2
             assert [early.events.recv(PATIENCE).data for _ in range(3)] == [b"one", b"two", b"three"]
         own = late.subscribe(name, history=True)

@@ -22,6 +22,7 @@ void test_calls(void) {
   EXPECT(VCAST_ERROR_STATE, vcast_service_reply(client, &token, "no", 2));
   EXPECT(VCAST_ERROR_NULL, vcast_service_reply(service, NULL, "no", 2));
   OK(vcast_service_reply(service, &token, "done", 4));
+  EXPECT(VCAST_ERROR_STATE, vcast_service_reply(service, &token, "again", 5));
   event = next(&caller, VCAST_EVENT_ANSWER);
   CHECK(event->answer->call == call && event->answer->outcome == VCAST_OUTCOME_ANSWERED && event->member_count == 0);
   CHECK(event->answer->reply_count == 1 && holds(event->answer->replies[0], "done"));

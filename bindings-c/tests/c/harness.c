@@ -63,6 +63,7 @@ int main(void) {
   RUN(test_back_pressure);
   RUN(test_descriptor);
   RUN(test_close_ends_a_wait);
+  RUN(test_close_delivers_or_fails);
   RUN(test_views_and_state);
   RUN(test_refusal);
   RUN(test_exclusion);

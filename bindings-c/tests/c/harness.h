@@ -46,6 +46,7 @@ void test_claim_and_batch(void);
 void test_back_pressure(void);
 void test_descriptor(void);
 void test_close_ends_a_wait(void);
+void test_close_delivers_or_fails(void);
 void test_views_and_state(void);
 void test_refusal(void);
 void test_exclusion(void);

@@ -37,7 +37,7 @@ void test_claim_and_batch(void) {
     memcpy(data, &number, sizeof number);
     OK(vcast_group_commit(self.group, &ticket));
   }
-  CHECK(ticket.life == 0 && ticket.sequence == COUNT);
+  CHECK(ticket.sequence == COUNT);
   OK(vcast_group_wait_stable(self.group, &ticket, PATIENCE));
 
   for (uint32_t number = 0; number < COUNT; batches++) {
@@ -118,4 +118,22 @@ void test_close_ends_a_wait(void) {
   CHECK(pthread_join(closer, NULL) == 0);
   EXPECT(VCAST_ERROR_CLOSED, vcast_group_send(self.group, VCAST_ORDER_FIFO, "a", 1, 0, NULL));
   stop(&self);
+}
+
+void test_close_delivers_or_fails(void) {
+  member early = start("early", VCAST_MODE_THREAD, 2, 0), resident, once;
+  vcast_ticket ticket;
+  OK(vcast_group_send(early.group, VCAST_ORDER_TOTAL, "unheard", 7, 0, &ticket));
+  EXPECT(VCAST_ERROR_IN_DOUBT, vcast_node_close(early.node));
+  stop(&early);
+
+  resident = start("resident", VCAST_MODE_THREAD, 1, 0);
+  next(&resident, VCAST_EVENT_VIEW);
+  EXPECT(VCAST_ERROR_ARGUMENT, vcast_group_wait_stable(resident.group, &ticket, 0));
+  once = start("once", VCAST_MODE_THREAD, 2, 0);
+  OK(vcast_group_send(once.group, VCAST_ORDER_TOTAL, "heard", 5, 0, NULL));
+  stop(&once);
+  next(&resident, VCAST_EVENT_VIEW);
+  CHECK(holds(next(&resident, VCAST_EVENT_MESSAGES)->messages[0], "heard"));
+  stop(&resident);
 }

@@ -1,5 +1,6 @@
 //! Scripted scenarios. Each ends as a seed does: healed, settled and judged by the checker.
 
+mod broken_peers;
 mod donors;
 mod floor;
 mod lineages;
@@ -9,6 +10,7 @@ mod network;
 mod paths;
 mod rules;
 mod scale;
+mod sends;
 mod upkeep;
 
 use std::cell::RefCell;

@@ -32,6 +32,12 @@ pub enum Rule {
     OnlyReportersFinish,
     /// A leave takes effect only in a cut that reaches the leaver's final position.
     LeaveAfterFinal,
+    /// That position is fixed only once no claim is open, and once there is a view to send in.
+    LeaveAwaitsSends,
+    /// What a flush takes up of a member's log no longer counts as waiting for the engine.
+    FlushMakesRoom,
+    /// A member goes on from no position in its own log that it has not found to be a frame boundary.
+    OwnFramesStayWhole,
     /// Members awaiting state rank after their donors and never outnumber those with state.
     StateKeepsQuorum,
     /// A joiner spills runs and frees its rings while its state arrives.
@@ -120,6 +126,12 @@ marks! {
     TailFound,
     /// A repair was asked for again.
     RepairRepeated,
+    /// A claim was refused because too much waited for the engine.
+    FarAhead,
+    /// A leave waited for a claim that was open.
+    LeaveAwaitedClaim,
+    /// A leave waited for the first view.
+    LeaveAwaitedView,
     /// A window shrank.
     Congested,
     /// A proposer adopted an accepted proposal.

@@ -10,7 +10,7 @@ use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use vcast_ringbuf::Reader;
 
-use super::app::{Life, OwnLog, Shared};
+use super::app::{Life, Loss, OwnLog, Shared};
 use super::calls::Desk;
 use super::link::{Link, Source};
 use super::membership::backoff::Backoff;
@@ -85,8 +85,8 @@ impl Context {
             group: settings.group.as_str().into(),
             rings: RingReserve::new(&settings),
             settings,
+            life: shared.new_life(0),
             shared,
-            life: Arc::default(),
             id,
             previous: None,
             former_size: 0,
@@ -118,7 +118,7 @@ impl Context {
         }
         self.previous = Some(self.id);
         self.reincarnate();
-        self.life = Arc::new(Life { number: self.life.number.wrapping_add(1), ..Life::default() });
+        self.life = self.shared.new_life(self.life.number.wrapping_add(1));
         let (log, readers) = self.new_log()?;
         self.notices.push(Notice::Excluded(Box::new((departure, log))));
         Ok(readers)
@@ -255,7 +255,9 @@ impl Context {
         }
     }
 
-    pub fn note_stable(&mut self, messages: u64) {
+    /// The first `messages` of this life are stable, and they end at `end`.
+    pub fn note_stable(&mut self, messages: u64, end: Position) {
+        self.shared.activity.note_stable(self.life.number, end);
         self.life.stable.store(messages, Release);
         self.wakes.stable = true;
     }
@@ -297,11 +299,17 @@ impl Context {
         recent.map(|(_, warning)| warning.to_string())
     }
 
+    /// Makes the node's close fail, unless the application reads this group's last event before that.
+    pub fn record_loss(&self, cause: &dyn std::fmt::Display) {
+        let loss = Loss { group: self.group.clone(), cause: cause.to_string() };
+        self.shared.activity.domain.losses.record(&self.shared, loss);
+    }
+
     /// Ends the current life.
     pub fn depart(&mut self, reason: Option<Reason>) -> Departure {
         self.life.ended.store(true, Release);
         (self.wakes.room, self.wakes.stable) = (true, true);
-        let last_stable = Ticket { life: self.life.number, sequence: self.life.stable.load(Acquire) };
+        let last_stable = Ticket { life: self.life.id, sequence: self.life.stable.load(Acquire) };
         Departure { group: self.group.clone(), reason, last_stable }
     }
 }

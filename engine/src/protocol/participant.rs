@@ -1,11 +1,13 @@
 //! One process's part in one group, through all its lives.
 
+mod leave;
 mod snapshot;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use self::leave::Leave;
 use super::app::{Cause, Counter, Domain, Inbox, Life, Outbox, Shared};
 use super::audit::{Rule, obey};
 use super::calls::Desk;
@@ -41,7 +43,9 @@ pub struct Participant {
     contacts: Contacts,
     phase: Phase,
     next_tick: Time,
-    leaving: bool,
+    leave: Option<Leave>,
+    /// Why the latest life to end against its will did so.
+    last_reason: Option<Reason>,
 }
 
 impl Participant {
@@ -61,7 +65,7 @@ impl Participant {
         let mut contacts = Contacts::default();
         contacts.restart(&mut cx);
         let phase = Phase::Seeking(Box::new(Seeker::new(now, &cx, readers)));
-        Ok((Self { cx, contacts, phase, next_tick: now, leaving: false }, outbox, inbox))
+        Ok((Self { cx, contacts, phase, next_tick: now, leave: None, last_reason: None }, outbox, inbox))
     }
 
     /// Makes this a member of a service, which its settings must say.
@@ -83,7 +87,7 @@ impl Participant {
 
     #[cfg(test)]
     pub fn is_leaving(&self) -> bool {
-        self.leaving
+        self.leave.is_some()
     }
 
     #[cfg(test)]
@@ -265,8 +269,15 @@ impl Participant {
     /// Ends this life, and starts the next unless the application is leaving.
     fn depart(&mut self, now: Time, reason: Option<Reason>) {
         self.cx.with_desk(|desk, cx| desk.end_life(now, cx));
+        let misses_claim = self.leave.is_some() && self.misses_claim();
+        let reason = reason.or(misses_claim.then_some(Reason::OpenClaim));
+        self.last_reason = reason.or(self.last_reason);
         let departure = self.cx.depart(reason);
-        if self.leaving {
+        if self.leave.is_some() {
+            // The messages may also be those of the life before, if the application has not read that it ended.
+            if misses_claim || !self.cx.shared.is_stable() {
+                self.cx.record_loss(&self.last_reason.unwrap_or(Reason::Unconfirmed));
+            }
             return self.stop(Notice::Left(Box::new(departure)));
         }
         match self.cx.next_life(departure) {
@@ -282,6 +293,9 @@ impl Participant {
     fn refuse(&mut self, refusal: Refusal) {
         self.cx.shared.close();
         self.cx.with_desk(|desk, cx| desk.end_life(Time(0), cx));
+        if self.misses_claim() || !self.cx.shared.is_stable() {
+            self.cx.record_loss(&refusal);
+        }
         self.cx.depart(None);
         self.stop(Notice::Refused(Box::new(refusal)));
     }
@@ -307,14 +321,10 @@ impl Role for Participant {
     }
 
     fn leave(&mut self) {
-        self.leaving = true;
-        match &mut self.phase {
-            Phase::Running(session) => session.leave(),
-            Phase::Seeking(seeker) => {
-                let unsent = seeker.readers[0].committed() > 0;
-                self.depart(Time(0), unsent.then_some(Reason::Unconfirmed));
-            }
-            Phase::Parting(_) | Phase::Done => {}
+        if self.leave.is_none() && !matches!(self.phase, Phase::Done) {
+            self.cx.shared.close();
+            self.leave = Some(Leave::Waiting { ticks: 0 });
+            self.advance_leave(Time(0));
         }
     }
 
@@ -385,14 +395,17 @@ impl Role for Participant {
 
     fn advance(&mut self, now: Time) {
         if now >= self.next_tick {
+            self.tick_leave();
             self.tick(now);
         }
-        // A member that is alone decides at once, and a broken peer may have left it unable to stop.
-        let mut endings = 0..2;
+        self.advance_leave(now);
+        #[cfg(test)]
+        let mut endings = 0..16;
         while let Phase::Running(session) = &mut self.phase
-            && endings.next().is_some()
             && let Some(ending) = session.advance(now, &mut self.cx, &self.contacts)
         {
+            #[cfg(test)]
+            endings.next().expect("a member installs views without end");
             self.end_view(now, ending);
         }
         if let Phase::Parting(parting) = &self.phase

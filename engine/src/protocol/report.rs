@@ -108,7 +108,8 @@ fn names<'a>(members: impl IntoIterator<Item = &'a Member>) -> String {
 /// Names a message that this node sent. Later messages have greater tickets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Ticket {
-    /// How many times the node had been excluded from the group.
+    /// Names the membership that sent it, from a join to a departure. Those of all groups in a process share one
+    /// count, from 0.
     pub life: u32,
     /// The message's number in that life, from 1.
     pub sequence: u64,
@@ -194,6 +195,21 @@ pub enum Reason {
     /// It wanted to leave, but no view came to confirm it.
     #[error("the group did not confirm the leave in time; it may have no quorum")]
     Unconfirmed,
+    /// It was asked to leave before its first view, and none came.
+    #[error(
+        "the group was not reached in time, so nothing that was sent went out; start its other members, or check interface, peers and key"
+    )]
+    NotJoined,
+    /// It left while a claim was open.
+    #[error(
+        "a claim stayed open while this member left, so that message cannot go out; commit or drop it before closing"
+    )]
+    OpenClaim,
+    /// Another member described this one's messages wrongly.
+    #[error(
+        "another member's account of this one's messages is wrong; check the hosts for faulty memory, and report this"
+    )]
+    Inconsistent,
     /// A listener was too slow.
     #[error("this listener fell behind the group and has missed messages; it starts again from the group as it is now")]
     FellBehind,

@@ -11,6 +11,9 @@ use crate::wire::control::NameHash;
 /// so a member that was itself paused accuses no one.
 pub const TICKS_TO_SUSPECT: u32 = 28;
 
+/// A leave gives up after this many ticks without progress.
+pub const TICKS_TO_LEAVE: u32 = 4 * TICKS_TO_SUSPECT;
+
 /// Everything that the protocol is not told by a datagram, the time or the application.
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -17,7 +17,8 @@ use super::network::{self, NodeInfo};
 use super::poller::Poller;
 use super::resolver;
 use super::upkeep::{self, Task};
-use crate::protocol::app::{Item, SendError, Shared};
+use crate::protocol::app::{Item, Loss, SendError, Shared};
+use crate::protocol::settings::{TICKS_TO_LEAVE, TICKS_TO_SUSPECT};
 use crate::user_key::UserKey;
 use crate::{Config, Error, Keyring};
 
@@ -46,6 +47,8 @@ pub struct Core {
     pub info: NodeInfo,
     pub poller: OnceLock<Poller>,
     busy_poll: bool,
+    /// How long a leave waits without progress.
+    leave_timeout: Duration,
     driver: ParentOnly<Driver>,
     _upkeep: ParentOnly<Vec<Task>>,
 }
@@ -93,6 +96,7 @@ impl Core {
         if !interface.loopback {
             upkeep.push(upkeep::follow_interface(hub.clone(), config.interface.clone(), interface.clone())?);
         }
+        let leave_timeout = config.failure_timeout / TICKS_TO_SUSPECT * TICKS_TO_LEAVE;
         let (queue, events) = rtrb::RingBuffer::new(QUEUE_LEN);
         let parts = Parts { hub: hub.clone(), commands, queue, config, name, interface, keys, seeds };
 
@@ -112,7 +116,7 @@ impl Core {
             (Driver::Thread(Mutex::new(Some(thread))), told.recv().unwrap_or(Err(Error::Closed))?)
         };
         let (driver, upkeep) = (ParentOnly::new(driver), ParentOnly::new(upkeep));
-        Ok((Self { hub, info, poller: OnceLock::new(), busy_poll, driver, _upkeep: upkeep }, events))
+        Ok((Self { hub, info, poller: OnceLock::new(), busy_poll, leave_timeout, driver, _upkeep: upkeep }, events))
     }
 
     pub fn is_inline(&self) -> bool {
@@ -197,6 +201,8 @@ impl Core {
             SendError::Full => Error::Full,
             SendError::TooLarge => Error::TooLarge { len, max },
             SendError::Closed => self.hub.stopped().unwrap_or(Error::Closed),
+            SendError::ForeignToken => Error::ForeignToken,
+            SendError::AlreadyReplied => Error::AlreadyReplied,
         }
     }
 
@@ -243,17 +249,22 @@ impl Core {
     }
 
     /// Leaves every group and stops the engine. An inline engine can do that only on its own thread.
-    pub fn close(&self) {
-        match &*self.driver {
+    pub fn close(&self) -> Result<(), Error> {
+        if self.driver.is_inherited() {
             // A forked child has no engine.
-            _ if self.driver.is_inherited() => {}
+            return Ok(());
+        }
+        let first = self.hub.domain.losses.begin_close();
+        match &*self.driver {
             Driver::Thread(thread) => {
                 self.hub.post(Engine::close);
-                if let Some(thread) = thread.lock().unwrap_or_else(PoisonError::into_inner).take() {
+                // The lock is held throughout, so that a second close waits too.
+                let mut thread = thread.lock().unwrap_or_else(PoisonError::into_inner);
+                if let Some(thread) = thread.take() {
                     thread.join().ok();
                 }
             }
-            Driver::Inline { .. } if self.own_engine().is_none() => self.hub.try_post(Engine::close),
+            Driver::Inline { .. } if self.own_engine().is_none() => self.close_from_afar()?,
             Driver::Inline { .. } => {
                 self.drive(|engine| {
                     engine.close();
@@ -261,11 +272,43 @@ impl Core {
                 });
             }
         }
+        match (self.hub.domain.losses.take(), self.hub.stopped()) {
+            (Some(Loss { group, cause }), _) => Err(Error::Undelivered { group, cause }),
+            (None, Some(failure @ Error::Failed(_))) if first => Err(failure),
+            _ => Ok(()),
+        }
+    }
+
+    /// Asks the thread of an inline engine to close it, and waits until no message depends on that thread any more.
+    fn close_from_afar(&self) -> Result<(), Error> {
+        let groups = self.hub.domain.open_groups();
+        groups.iter().for_each(|group| group.close());
+        self.hub.try_post(Engine::close);
+        let is_done = |group: &Arc<Shared>| !group.claim.is_raised() && group.is_stable();
+        let check = || groups.iter().all(is_done).then_some(Ok(()));
+        match self.wait_for(&self.hub.stable, self.leave_timeout, self.leave_timeout, check) {
+            // The engine has stopped, and has recorded what was lost.
+            Err(Error::Closed | Error::Failed(_)) => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 
 impl Drop for Core {
     fn drop(&mut self) {
-        self.close();
+        if self.is_inline() && self.own_engine().is_none() {
+            // No handle is left through which the engine's thread could run it.
+            self.leave_timeout = Duration::ZERO;
+        }
+        match self.close() {
+            Ok(()) => {}
+            Err(Error::TimedOut) => {
+                tracing::error!(
+                    "{}: messages were lost, because an inline node was dropped by another thread than its own",
+                    self.info.name
+                );
+            }
+            Err(error) => tracing::error!("{}: {error}", self.info.name),
+        }
     }
 }

@@ -61,11 +61,13 @@ pub struct Engine {
 impl Engine {
     pub fn new(parts: Parts, transport: Box<dyn Transport>, info: NodeInfo) -> Self {
         let (origin, now) = (Instant::now(), Time(0));
+        let mut roster = Roster::default();
+        roster.domain = parts.hub.domain.clone();
         Self {
             parts,
             info,
             transport,
-            roster: Roster::default(),
+            roster,
             abandoned: None,
             monitor: Monitor::new(),
             host: Host::default(),

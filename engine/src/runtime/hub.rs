@@ -5,7 +5,7 @@ use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -13,7 +13,7 @@ use vcast_ringbuf::Doorbell;
 
 use super::engine::Engine;
 use crate::Error;
-use crate::protocol::app::Item;
+use crate::protocol::app::{Domain, Item};
 use crate::protocol::counters::Counter;
 
 pub type Command = Box<dyn FnOnce(&mut Engine) + Send>;
@@ -114,6 +114,7 @@ pub struct Progress {
 }
 
 pub struct Hub {
+    pub domain: Arc<Domain>,
     pub engine_bell: Doorbell,
     pub events_bell: Doorbell,
     pub room: Signal,
@@ -134,6 +135,7 @@ impl Hub {
     pub fn new() -> io::Result<(Self, Receiver<Command>)> {
         let (commands, receiver) = sync_channel(256);
         let hub = Self {
+            domain: Arc::default(),
             engine_bell: Doorbell::asymmetric()?,
             events_bell: Doorbell::new()?,
             room: Signal::default(),

@@ -31,7 +31,8 @@ pub enum Collect {
 pub enum Outcome {
     /// The replies that it asked for are here.
     Answered,
-    /// So many members failed that they never can be.
+    /// The request was delivered, but so many members departed before they replied that the replies can never be
+    /// enough. Any member may have carried it out, including those that departed.
     Failed,
     /// Its time ran out. The request may have been delivered, or may yet be.
     TimedOut,
@@ -99,6 +100,10 @@ pub enum Note {
     View(Arc<Decision>),
     /// To a listener, with whole frames of messages.
     Run { log: Rank, order: Order, sent_in: ViewNumber },
+    /// From a client that is leaving, after its last request.
+    Flush,
+    /// To that client: each of its requests has been delivered, or its call has ended.
+    Flushed,
 }
 
 /// Puts `head` in `buffer`, in place of what was there.

@@ -59,7 +59,7 @@ fn a_member_that_departs_is_reported_and_one_that_is_silent_times_the_call_out()
     a.service.call(Order::Total, b"", Collect::All, PATIENCE).unwrap();
     a.service.reply(request(&mut a.events).token(), b"here").unwrap();
     request(&mut b.events);
-    b.node.close();
+    b.node.close().unwrap();
     let ended = answer(&mut a.events);
     assert_eq!((ended.outcome, ended.replies.len(), names(ended.failed.iter())), (Outcome::Answered, 1, vec!["s1"]));
 
@@ -90,7 +90,7 @@ fn a_client_outlives_its_member_and_its_request_is_delivered_once() {
     let mut requests: Vec<_> = all.iter_mut().map(|server| request(&mut server.events)).collect();
     let host = all.iter().position(|server| server.service.counters().direct_bytes > 0).unwrap();
     requests.remove(host);
-    all.remove(host).node.close();
+    all.remove(host).node.close().unwrap();
     all.iter().zip(&requests).for_each(|(server, request)| server.service.reply(request.token(), b"done").unwrap());
     let answer = answer(&mut events);
     assert_eq!((answer.outcome, answer.replies.len(), answer.failed.len()), (Outcome::Answered, 2, 1));
@@ -161,4 +161,19 @@ fn a_listeners_state_that_does_not_fit_is_never_passed_off_as_whole() {
         event => matches!(event, Event::Excluded(_)).then_some(false),
     });
     assert!(!whole);
+}
+
+#[test]
+fn a_second_reply_and_a_reply_through_another_service_are_refused() {
+    let ([mut a], [mut b]) = (servers(&group_name()), servers(&group_name()));
+    for collect in [Collect::All, Collect::Responsible] {
+        let [token, other] = [&mut a, &mut b].map(|server| {
+            server.service.call(Order::Safe, b"", collect, PATIENCE).unwrap();
+            request(&mut server.events).token()
+        });
+        assert!(matches!(a.service.reply(other, b"astray"), Err(Error::ForeignToken)));
+        a.service.reply(token, b"first").unwrap();
+        assert!(matches!(a.service.reply(token, b"second"), Err(Error::AlreadyReplied)));
+        assert_eq!(answer(&mut a.events).replies[0].bytes, b"first");
+    }
 }

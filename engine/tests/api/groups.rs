@@ -32,3 +32,13 @@ fn each_of_200_groups_is_heard_while_one_is_flooded() {
         assert_eq!(heard, group.name().as_bytes());
     }
 }
+
+#[test]
+fn a_ticket_counts_only_with_the_handle_that_gave_it() {
+    let [mut a] = found(&[]);
+    let mut other = a.node.join(&group_name(), Founders(2)).unwrap();
+    let (stable, unsent) = (a.group.send(Order::Total, b"").unwrap(), other.send(Order::Fifo, b"").unwrap());
+    a.group.wait_stable(stable, PATIENCE).unwrap();
+    assert!(matches!(a.group.is_stable(unsent), Err(vcast::Error::ForeignTicket)));
+    assert!(matches!(other.wait_stable(stable, PATIENCE), Err(vcast::Error::ForeignTicket)));
+}

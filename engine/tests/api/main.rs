@@ -3,6 +3,7 @@
 #[cfg(feature = "tokio")]
 mod asynchronous;
 mod calls;
+mod closing;
 mod groups;
 mod membership;
 mod messages;

@@ -120,7 +120,7 @@ fn an_idle_member_sleeps() {
 fn closing_ends_a_wait_in_another_thread() {
     let [Member { mut events, node, mut group }] = found(&[]);
     let reader = std::thread::spawn(move || std::iter::repeat_with(|| events.recv().err()).flatten().next());
-    node.close();
+    node.close().unwrap();
     assert!(matches!(reader.join().unwrap(), Some(Error::Closed)));
     assert!(matches!(group.send(Order::Fifo, b""), Err(Error::Closed)));
     assert!(matches!(node.join("late", Founders(1)), Err(Error::Closed)));

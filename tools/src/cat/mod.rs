@@ -108,11 +108,11 @@ fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<End
 
     let mut relay = Relay { input, output, sender: sender.clone() };
     let outcome = relay.run(events, plan.phase, plan.stay);
-    node.close();
+    let closed = node.close().map_err(anyhow::Error::from);
     let reported = if plan.counters { relay.counters(&node) } else { Ok(()) };
     match outcome.and(reported) {
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => Ok(()),
-        outcome => outcome.and_then(|()| sender.lock().verdict()),
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => closed,
+        outcome => outcome.and_then(|()| sender.lock().verdict()).and(closed),
     }
 }
 
@@ -129,7 +129,8 @@ impl SharedSender {
 /// The main thread normally sees the leave and ends the process first, unless it is stuck in a write.
 fn leave_and_exit(node: &Node, sender: &SharedSender) {
     sender.lock().group.leave();
-    node.close();
+    // The verdict tells of a failure, in lines.
+    node.close().ok();
     thread::sleep(LAST_OUTPUT);
     let verdict = sender.lock().verdict();
     let status = verdict.is_err().into();

@@ -17,7 +17,7 @@ class Collect(IntEnum):
 
 
 class Outcome(IntEnum):
-    """How a call ended. Unless it was answered, its request may or may not have been delivered."""
+    """How a call ended. Whatever the outcome, even FAILED, members may have carried out its request."""
 
     ANSWERED = 0
     FAILED = 1

@@ -34,7 +34,7 @@ class TooLarge(Error, ValueError):
 
 
 class InDoubt(Error):
-    """The member departed before the message was known to be stable."""
+    """The member departed before the message was known to be stable. From a close: before they all were."""
 
     code = 5
 

@@ -33,10 +33,14 @@ class Events:
     def __init__(self, handle: _native.Handle, room: Room) -> None:
         self._handle, self._room = handle, room
         self._views: dict[bytes, View] = {}
-        # The event that C gave, until it has been copied: a Ctrl-C can land just as the call returns.
+        # An event passes through these three places. A signal handler can raise after any call, and other threads can
+        # run there too, so each move takes the event from one place and puts it in the next with no call in between.
         self._uncopied = c_void_p()
-        # The rest of a batch that is being handed over one message at a time.
-        self._unread: deque[Message] = deque()
+        self._fetched: Batch | Notice | None = None
+        # The events that are being handed over one at a time.
+        self._unread: deque[Event] = deque()
+        # The writer of an uncopied state request, which C gives only once.
+        self._writer = _native.Handle("state_writer")
         self._watcher = asyncio.Lock()
         # Not re-entrant: a signal handler that received would free the event that is being copied.
         self._lock = threading.Lock()
@@ -45,24 +49,32 @@ class Events:
     def _after_fork(self) -> None:
         """The events that were fetched are the parent's."""
         self._watcher, self._lock = asyncio.Lock(), threading.Lock()
-        self._uncopied.value = None
+        self._uncopied.value, self._fetched = None, None
         self._unread.clear()
 
     def recv(self, timeout: float | None = None) -> Event:
         """The next event. Raises TimedOut, Refused, or Closed after the last event of a closed node."""
-        return wait(self._next_event, timeout)
+        while True:
+            if (event := self._take_event(wait(self._peek_event, timeout))) is not None:
+                return event
 
     def recv_batch(self, timeout: float | None = None) -> Batch | Notice:
         """Like `recv`, but takes many messages at once. This is the fastest way to receive."""
-        return wait(self._next_batch, timeout)
+        while True:
+            if (batch := self._take_batch(wait(self._peek_batch, timeout))) is not None:
+                return batch
 
     async def recv_async(self) -> Event:
         """Like `recv`, for asyncio. Cancelling it loses nothing."""
-        return await self._when_ready(self._next_event)
+        while True:
+            if (event := self._take_event(await self._when_ready(self._peek_event))) is not None:
+                return event
 
     async def recv_batch_async(self) -> Batch | Notice:
         """Like `recv_batch`, for asyncio. Cancelling it loses nothing."""
-        return await self._when_ready(self._next_batch)
+        while True:
+            if (batch := self._take_batch(await self._when_ready(self._peek_batch))) is not None:
+                return batch
 
     def batches(self) -> Iterator[Batch | Notice]:
         """Iterates with `recv_batch`."""
@@ -71,24 +83,27 @@ class Events:
                 yield self.recv_batch()
 
     def __iter__(self) -> Iterator[Event]:
-        unread = self._unread
         with suppress(Closed):
             while True:
-                try:
-                    event: Event = unread.popleft()
-                except IndexError:
-                    event = self.recv()
-                yield event
+                yield from self._drain()
+                yield self.recv()
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        unread = self._unread
         with suppress(Closed):
             while True:
-                try:
-                    event: Event = unread.popleft()
-                except IndexError:
-                    event = await self.recv_async()
-                yield event
+                for event in self._drain():
+                    yield event
+                yield await self.recv_async()
+
+    def _drain(self) -> Iterator[Event]:
+        unread = self._unread
+        # With `while unread`, another thread could run between the test and the body.
+        while True:
+            if not unread:
+                return
+            event = unread[0]
+            del unread[0]
+            yield event
 
     def fileno(self) -> int:
         """A descriptor for select or poll, never to be read or closed.
@@ -101,7 +116,7 @@ class Events:
         return fd.value
 
     async def _when_ready(self, attempt: Callable[[int], T]) -> T:
-        if self._unread:
+        if self._unread or self._fetched is not None:
             with suppress(TimedOut):
                 return attempt(0)
         # A loop keeps only one reader for a descriptor.
@@ -119,27 +134,49 @@ class Events:
                 finally:
                     loop.remove_reader(fd)
 
-    def _next_event(self, nanoseconds: int) -> Event:
-        with self._lock:
-            with suppress(IndexError):
-                return self._unread.popleft()
-            event = self._fetch(nanoseconds)
-            if not isinstance(event, Batch):
-                return event
-            first, *rest = event
-            self._unread.extend(rest)
-            return first
+    def _take_event(self, event: Event) -> Event | None:
+        """Takes the event that was peeked at, unless another thread has."""
+        if self._unread and self._unread[0] is event:
+            del self._unread[0]
+            return event
+        return None
 
-    def _next_batch(self, nanoseconds: int) -> Batch | Notice:
+    def _take_batch(self, batch: Batch | Notice) -> Batch | Notice | None:
+        """Takes the batch that was peeked at, unless another thread has."""
+        if self._fetched is batch:
+            self._fetched = None
+            return batch
+        return None
+
+    def _peek_event(self, nanoseconds: int) -> Event:
+        """Returns the next event, and leaves it first in `_unread`."""
         with self._lock:
-            if not self._unread:
-                return self._fetch(nanoseconds)
-            rest = list(self._unread)
-            self._unread.clear()
-            return Batch([message.data for message in rest], rest[0]._origin)
+            while not self._unread:
+                batch = self._fetch(nanoseconds)
+                events: list[Event] = list(batch) if isinstance(batch, Batch) else [batch]
+                if self._fetched is batch:
+                    self._fetched = None
+                    self._unread += events
+            return self._unread[0]
+
+    def _peek_batch(self, nanoseconds: int) -> Batch | Notice:
+        """Returns the next batch, and leaves it in `_fetched`."""
+        with self._lock:
+            while rest := list(self._unread):
+                first = rest[0]
+                if isinstance(first, Message):
+                    batch: Batch | Notice = Batch([m.data for m in rest if isinstance(m, Message)], first._origin)
+                else:
+                    batch = first
+                if self._unread and self._unread[0] is first:
+                    self._fetched = batch
+                    self._unread.clear()
+            return self._fetch(nanoseconds)
 
     def _fetch(self, nanoseconds: int) -> Batch | Notice:
-        """Needs the lock, which keeps the next call from freeing the event while it is copied."""
+        """Fills `_fetched`. Needs the lock, which keeps the next call from freeing the event while it is copied."""
+        if self._fetched is not None:
+            return self._fetched
         if not self._uncopied:
             try:
                 _native.events_recv(self._handle, nanoseconds, byref(self._uncopied))
@@ -151,7 +188,8 @@ class Events:
                 self._room.announce()
                 raise
         event = self._copy(_native.Event.from_address(self._uncopied.value or 0))
-        self._uncopied.value = None
+        writer = _native.Handle("state_writer") if isinstance(event, StateRequest) else self._writer
+        self._uncopied.value, self._fetched, self._writer = None, event, writer
         return event
 
     def _explain(self, error: Refused) -> None:
@@ -173,11 +211,9 @@ class Events:
             view = self._views[event.group] = _decode.view(event)
             return view
         if event.kind == EventKind.STATE_REQUEST:
-            # The writer can be taken only once.
-            self._uncopied.value = None
-            writer = _native.Handle("state_writer")
-            _native.events_take_writer(self._handle, writer.output)
-            return StateRequest(event.group.decode(), _decode.members(event.members[:1])[0], writer, self._room)
+            if not self._writer:
+                _native.events_take_writer(self._handle, self._writer.output)
+            return StateRequest(event.group.decode(), _decode.members(event.members[:1])[0], self._writer, self._room)
         if event.kind == EventKind.LEFT:
             self._views.pop(event.group, None)
         return _decode.report(event)

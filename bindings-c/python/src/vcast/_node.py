@@ -1,18 +1,15 @@
 """A node: one engine, one event queue, and any number of groups."""
 
 import asyncio
-import atexit
 import os
-import weakref
 from collections.abc import Sequence
-from contextlib import suppress
 from ctypes import POINTER, byref
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import compress
 
-from . import _native
-from ._errors import Forked, InvalidArgument
+from . import _closing, _native
+from ._errors import InvalidArgument
 from ._events import Events
 from ._group import Group
 from ._native import Handle, JoinFlag, c_string
@@ -55,7 +52,7 @@ class Node:
         self._inline = inline
         self.events = Events(events, self._room)
         self.info = _info(self._handle)
-        _open_nodes.add(self._handle)
+        _closing.close_later(self._handle, self._room)
 
     def join(
         self,
@@ -126,8 +123,13 @@ class Node:
         return _native.counters(_native.node_counters, self._handle)
 
     def close(self) -> None:
-        """Leaves every group, after the messages sent so far, and stops. The events up to then can still be read."""
-        _close(self._handle)
+        """Leaves every group, after the messages sent so far, and stops. The events up to then can still be read.
+
+        It waits for a group's first view if messages wait for that, and then for the group to confirm the leave, each
+        for up to four times `failure_timeout` without progress. It raises InDoubt if a message or request may not have
+        reached its group, unless an event has said so before. The node is closed either way.
+        """
+        _closing.close(self._handle)
 
     def __enter__(self) -> "Node":
         return self
@@ -194,19 +196,3 @@ def _info(node: Handle) -> NodeInfo:
     raw = pointer[0]
     name, interface, address, transport = (t.decode() for t in (raw.name, raw.interface, raw.address, raw.transport))
     return NodeInfo(name, interface, address, transport, raw.socket_buffer, raw.max_datagram, raw.multicast)
-
-
-def _close(node: Handle) -> None:
-    # A forked child that unwinds or exits has nothing of its own to close.
-    with suppress(Forked):
-        _native.node_close(node)
-
-
-_open_nodes: weakref.WeakSet[Handle] = weakref.WeakSet()
-
-
-@atexit.register
-def _close_all() -> None:
-    """The interpreter does not collect everything as it exits, and a node that just vanished would look crashed."""
-    for node in list(_open_nodes):
-        _close(node)

@@ -44,7 +44,7 @@ class Listener(_Part):
 class Client(_Part):
     """Calls a service through one of its members, and through another if that one fails."""
 
-    def call(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.TOTAL) -> int:
+    def call(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.SAFE) -> int:
         """Multicasts a request, or raises Full. Returns the number that its Answer will have, within `timeout`."""
         if not timeout >= 0:
             raise InvalidArgument(f"the timeout is {timeout}; give 0 or more seconds")
@@ -52,7 +52,7 @@ class Client(_Part):
         _native.service_call(self._handle, order, request, len(request), collect, nanoseconds, byref(call))
         return call.value
 
-    async def call_async(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.TOTAL) -> int:
+    async def call_async(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.SAFE) -> int:
         """Like `call`, but waits for room. Another task or thread must be receiving events meanwhile."""
         return await self._room.retry(lambda: self.call(data, collect, timeout=timeout, order=order))
 
@@ -61,7 +61,7 @@ class Service(Client):
     """A member of a group that answers requests. Any threads may share it."""
 
     def reply(self, request: Request, data: Data) -> None:
-        """Replies, or raises Full. Only a member's first reply counts."""
+        """Replies, or raises Full. A second reply raises WrongState, and a foreign request InvalidArgument."""
         token, reply = as_bytes(request.token), as_bytes(data)
         if len(token) != sizeof(_native.Token):
             raise InvalidArgument("that request has no token; pass one that an event gave")

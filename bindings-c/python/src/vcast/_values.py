@@ -31,6 +31,9 @@ class Reason(IntEnum):
     FELL_BEHIND = 107
     HOST_LOST = 108
     STATE_LOST = 120
+    NOT_JOINED = 130
+    OPEN_CLAIM = 131
+    INCONSISTENT = 132
     SLOW_MEMBER = 200
     MULTICAST_LOST = 201
     MULTICAST_BACK = 202
@@ -63,7 +66,10 @@ class Reason(IntEnum):
 
 
 class Ticket(NamedTuple):
-    """Names a message that this node sent. Later messages have greater tickets."""
+    """Names a message that this node sent. Later messages have greater tickets.
+
+    `life` names the membership that sent it. Those of all groups in a process share one count, from 0.
+    """
 
     life: int
     sequence: int

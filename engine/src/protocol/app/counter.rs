@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use super::domain::lock;
 use super::outbox::{Outbox, SendError};
 use super::shared::Shared;
 use crate::protocol::calls::{CallId, Token};
+use crate::protocol::report::Ticket;
 use crate::wire::frame::Order;
 use crate::wire::note::{Collect, Envelope, MOST_HEAD, Terms};
 
@@ -54,9 +55,29 @@ impl Replies {
     }
 }
 
+/// Which of the latest requests have been replied to.
+#[derive(Default)]
+struct Replied {
+    /// Each request has the place that its serial number leads to, and leaves one more than that number there.
+    places: Vec<u32>,
+}
+
+impl Replied {
+    const REMEMBERED: usize = 1 << 16;
+
+    /// Notes the reply to `token`, unless it has had one.
+    fn insert(&mut self, token: Token) -> Result<(), SendError> {
+        let (place, mark) = (token.serial as usize % Self::REMEMBERED, token.serial.wrapping_add(1));
+        if place >= self.places.len() {
+            self.places.resize(place + 1, 0);
+        }
+        if std::mem::replace(&mut self.places[place], mark) == mark { Err(SendError::AlreadyReplied) } else { Ok(()) }
+    }
+}
+
 #[derive(Default)]
 struct Tray {
-    last: u64,
+    replied: Replied,
     calls: Vec<Posted>,
     replies: Replies,
     weight: usize,
@@ -68,6 +89,8 @@ pub struct Counter {
     /// A member's. The engine writes clients' requests through it too.
     outbox: Option<Mutex<Outbox>>,
     tray: Mutex<Tray>,
+    /// How many calls there have been. It changes under the outbox's lock, or in a client under the tray's.
+    calls_made: AtomicU64,
     has_calls: AtomicBool,
     has_replies: AtomicBool,
     max_len: usize,
@@ -78,11 +101,12 @@ impl Counter {
     pub const ALLOWANCE: usize = 4096;
 
     pub fn new(shared: Arc<Shared>, outbox: Option<Outbox>, ring_size: usize) -> Self {
-        let (tray, has_calls, has_replies) = Default::default();
+        let (tray, calls_made, has_calls, has_replies) = Default::default();
         Self {
             shared,
             outbox: outbox.map(Mutex::new),
             tray,
+            calls_made,
             has_calls,
             has_replies,
             max_len: ring_size / 2 - MOST_HEAD,
@@ -108,50 +132,68 @@ impl Counter {
         send(&mut outbox).inspect_err(|&error| _ = (error == SendError::Full).then(|| outbox.expect_writable()))
     }
 
+    /// Sends a plain message through a member's log.
+    pub fn send(&self, order: Order, bytes: &[u8]) -> Result<Ticket, SendError> {
+        self.check(bytes)?;
+        self.with_outbox(|outbox| outbox.send(order, bytes))
+    }
+
     pub fn call(&self, order: Order, bytes: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, SendError> {
         self.check(bytes)?;
         if !self.shared.has_allowance() {
             return Err(SendError::Full);
         }
         let timeout = u32::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(u32::MAX);
-        let post = |tray: &mut Tray, life, request: &[u8]| {
-            // The engine's last look is under this lock, and after the closing.
-            self.check(bytes)?;
-            tray.last += 1;
-            let (terms, weight) = (Terms { id: tray.last, collect, timeout }, weight(bytes));
-            self.shared.open_calls.fetch_add(weight, SeqCst);
-            tray.calls.push(Posted { terms, order, life, weight, bytes: request.to_vec() });
-            self.has_calls.store(true, Release);
-            self.shared.activity.stir();
-            Ok(CallId(tray.last))
-        };
+        let next_terms = || Terms { id: self.calls_made.load(Relaxed) + 1, collect, timeout };
+        let weight = weight(bytes);
         if self.outbox.is_none() {
-            return post(&mut lock(&self.tray), 0, bytes);
+            let mut tray = lock(&self.tray);
+            let terms = next_terms();
+            self.post(&mut tray, Posted { terms, order, life: 0, weight, bytes: bytes.to_vec() })?;
+            return Ok(CallId(terms.id));
         }
         self.with_outbox(|outbox| {
-            let id = lock(&self.tray).last + 1;
-            let head = Envelope::Request(Terms { id, collect, timeout }, None);
-            outbox
-                .send_call(order, &head, bytes, |life| post(&mut lock(&self.tray), life, &[]).map(drop))
-                .map(|()| CallId(id))
+            let terms = next_terms();
+            outbox.send_call(order, &Envelope::Request(terms, None), bytes, |life| {
+                self.post(&mut lock(&self.tray), Posted { terms, order, life, weight, bytes: Vec::new() })
+            })?;
+            Ok(CallId(terms.id))
         })
+    }
+
+    fn post(&self, tray: &mut Tray, call: Posted) -> Result<(), SendError> {
+        // The engine's last look is under the tray's lock, and after the closing.
+        if self.shared.is_closed() {
+            return Err(SendError::Closed);
+        }
+        self.calls_made.store(call.terms.id, Relaxed);
+        self.shared.open_calls.fetch_add(call.weight, SeqCst);
+        tray.calls.push(call);
+        self.has_calls.store(true, Release);
+        self.shared.activity.stir();
+        Ok(())
     }
 
     /// A reply to a request of an earlier life is dropped: its caller has been told that that member failed.
     pub fn reply(&self, token: Token, bytes: &[u8]) -> Result<(), SendError> {
         self.check(bytes)?;
-        if token.life != self.shared.life() {
-            return Ok(());
+        if token.life != self.shared.life_id() {
+            return if self.shared.is_foreign(token.life) { Err(SendError::ForeignToken) } else { Ok(()) };
         }
         if token.shared {
+            let first_reply = |_| lock(&self.tray).replied.insert(token);
             return self
-                .with_outbox(|outbox| outbox.send_call(Order::Causal, &Envelope::Done(token.key), bytes, |_| Ok(())));
+                .with_outbox(|outbox| outbox.send_call(Order::Causal, &Envelope::Done(token.key), bytes, first_reply));
         }
         let mut tray = lock(&self.tray);
+        if self.shared.is_closed() {
+            return Err(SendError::Closed);
+        }
         if tray.weight >= Self::ALLOWANCE {
             tray.owed_event = true;
             return Err(SendError::Full);
         }
+        tray.replied.insert(token)?;
         tray.weight += weight(bytes);
         tray.replies.push(token, bytes);
         self.has_replies.store(true, Release);
@@ -169,6 +211,10 @@ impl Counter {
     }
 
     pub fn has_replies(&self) -> bool {
+        // The last look is under the lock, and after the closing, so that no reply is accepted behind it.
+        if self.shared.is_closed() {
+            return lock(&self.tray).replies.first().is_some();
+        }
         self.has_replies.load(Acquire)
     }
 

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crossbeam_utils::CachePadded;
 
+use super::losses::Losses;
 use super::shared::Shared;
 use super::source::Transfer;
 use crate::protocol::audit::{Rule, obey};
@@ -20,6 +21,17 @@ const RESTING: u8 = 0;
 const STIRRED: u8 = 2;
 /// A position shares one word with the low bits of its life's number.
 const POSITION_BITS: u32 = 56;
+
+#[inline]
+fn pack(life: u32, position: Position) -> u64 {
+    u64::from(life) << POSITION_BITS | position.0
+}
+
+/// The position in `word`, or 0 if that is of another life.
+fn unpack(life: u32, word: u64) -> Position {
+    let position = word ^ pack(life, Position(0));
+    Position(if position >> POSITION_BITS == 0 { position } else { 0 })
+}
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -38,6 +50,7 @@ pub struct Domain {
     /// The bytes of state that wait in memory for the node's listeners and joiners, beyond their rings.
     state_bytes: AtomicUsize,
     transfers: Mutex<Vec<Weak<Transfer>>>,
+    pub losses: Losses,
 }
 
 impl Domain {
@@ -66,6 +79,11 @@ impl Domain {
         self.state_bytes.fetch_sub(len, Relaxed);
     }
 
+    /// The groups that the application may still send in.
+    pub fn open_groups(&self) -> Vec<Arc<Shared>> {
+        lock(&self.groups).iter().filter_map(Weak::upgrade).filter(|group| !group.is_closed()).collect()
+    }
+
     pub(super) fn enrol(&self, shared: &Arc<Shared>) {
         let mut groups = lock(&self.groups);
         groups.retain(|group| group.strong_count() > 0);
@@ -75,21 +93,23 @@ impl Domain {
 
 /// What the application has done in one group.
 pub struct Activity {
-    domain: Arc<Domain>,
+    pub domain: Arc<Domain>,
     causal: AtomicBool,
     state: CachePadded<AtomicU8>,
     /// The domain's count when this group was last stirred.
     stirred_at: AtomicU64,
     /// The end of the last message sent, with its life.
     sent: CachePadded<AtomicU64>,
+    /// The end of the last message that is stable, with its life.
+    stable: CachePadded<AtomicU64>,
     /// Rises whenever messages are handed over.
     handings: CachePadded<AtomicU64>,
 }
 
 impl Activity {
     pub(super) fn new(domain: Arc<Domain>, causal: bool) -> Self {
-        let (state, stirred_at, sent, handings) = Default::default();
-        Self { domain, causal: causal.into(), state, stirred_at, sent, handings }
+        let (state, stirred_at, sent, stable, handings) = Default::default();
+        Self { domain, causal: causal.into(), state, stirred_at, sent, stable, handings }
     }
 
     pub fn domain(&self) -> &Arc<Domain> {
@@ -138,12 +158,21 @@ impl Activity {
 
     #[inline]
     pub(super) fn sent(&self, life: u32, to: Position) {
-        self.sent.store(u64::from(life) << POSITION_BITS | to.0, Release);
+        self.sent.store(pack(life, to), Release);
         self.stir();
     }
 
     pub(super) fn start_life(&self, life: u32) {
-        self.sent.store(u64::from(life) << POSITION_BITS, Release);
+        self.sent.store(pack(life, Position(0)), Release);
+    }
+
+    pub fn note_stable(&self, life: u32, to: Position) {
+        self.stable.store(pack(life, to), Release);
+    }
+
+    /// Whether every message that was sent in `life` is stable.
+    pub(super) fn is_stable(&self, life: u32) -> bool {
+        unpack(life, self.sent.load(Acquire)) <= unpack(life, self.stable.load(Acquire))
     }
 
     pub(super) fn handed(&self) {
@@ -171,8 +200,7 @@ impl Cause {
     pub fn capture(group: &Arc<Shared>) -> Self {
         let mut handed = Vec::new();
         let (life, view) = group.snapshot(&mut handed);
-        let sent = group.activity.sent.load(Acquire) ^ u64::from(life) << POSITION_BITS;
-        let sent = Position(if sent >> POSITION_BITS == 0 { sent } else { 0 });
+        let sent = unpack(life, group.activity.sent.load(Acquire));
         Self { group: group.clone(), life, view, handed, sent }
     }
 }

@@ -352,6 +352,9 @@ impl Inbox {
             }
             self.current = Some(Current { run, copy, offset: if requests.is_some() { len } else { 0 } });
         }
+        if matches!(notice, Notice::Left(_) | Notice::Refused(_)) {
+            self.shared.activity.domain.losses.note_told(&self.shared);
+        }
         Some(match notice {
             Notice::View(_) | Notice::StateRequest(_) | Notice::Requests(..) if lost => return None,
             Notice::Run(_) => Next::Messages,

@@ -2,10 +2,12 @@
 //! stamps into the member's log, and reading the runs that the engine has queued.
 
 mod backlog;
+mod claims;
 mod counter;
 mod domain;
 mod inbox;
 mod inboxes;
+mod losses;
 mod outbox;
 mod shared;
 mod source;
@@ -14,6 +16,7 @@ pub use counter::{Counter, Posted, Replies, weight};
 pub use domain::{Cause, Domain, Fences};
 pub use inbox::{Inbox, Next, Origin};
 pub use inboxes::{Inboxes, Item, Queue};
+pub use losses::Loss;
 pub use outbox::{Draft, Outbox, SendError, Slot, Stability};
 pub use shared::{Life, OwnLog, Shared};
 pub use source::{Recipient, StateSource, Transfer};

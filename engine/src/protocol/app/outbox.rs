@@ -5,19 +5,23 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use vcast_ringbuf::Loan;
 
+use super::claims::{ClaimFlag, ClaimGuard};
 use super::domain::Watcher;
 use super::shared::{Life, OwnLog, Shared};
+use crate::protocol::audit::{Mark, reach};
 use crate::protocol::report::Ticket;
 use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
 use crate::wire::ids::{Position, Rank, ViewNumber};
-use crate::wire::note::{self, Envelope, MOST_HEAD};
+use crate::wire::note::{self, Envelope};
 
-/// Why a claim was refused.
+/// Why a claim, call or reply was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SendError {
     Full,
     TooLarge,
     Closed,
+    ForeignToken,
+    AlreadyReplied,
 }
 
 /// What is known of a message that was sent.
@@ -26,6 +30,8 @@ pub enum Stability {
     Pending,
     Stable,
     InDoubt,
+    /// The ticket is not of this member.
+    Foreign,
 }
 
 /// Room for a message at the end of the log.
@@ -35,23 +41,36 @@ pub struct Slot {
     len: usize,
 }
 
+/// What a commit changes.
+struct Cursor {
+    /// Where the next frame goes: past the committed position if a stamp waits for its message.
+    tail: Position,
+    /// The number of the life that the log belongs to.
+    life: u32,
+    last: Ticket,
+    /// Absent while a draft has it, and after one that was dropped.
+    guard: Option<ClaimGuard>,
+}
+
 /// A message that is being written in place.
 pub struct Draft<'a> {
     pub body: Loan<'a>,
-    tail: &'a mut Position,
-    last: &'a mut Ticket,
-    shared: &'a Shared,
+    cursor: &'a mut Cursor,
+    guard: ClaimGuard,
 }
 
 impl Draft<'_> {
     /// Hands the message to the engine.
-    #[inline]
+    #[inline(always)]
     pub fn commit(self) -> Ticket {
-        self.tail.0 += (PREFIX_LEN + self.body.len()) as u64;
-        self.last.sequence += 1;
-        self.body.commit();
-        self.shared.activity.sent(self.last.life, *self.tail);
-        *self.last
+        let Self { body, cursor, guard } = self;
+        cursor.tail.0 += (PREFIX_LEN + body.len()) as u64;
+        cursor.last.sequence += 1;
+        body.commit();
+        guard.shared.activity.sent(cursor.life, cursor.tail);
+        guard.shared.claim.lower();
+        cursor.guard = Some(guard);
+        cursor.last
     }
 }
 
@@ -61,11 +80,13 @@ pub struct Outbox {
     log: OwnLog,
     previous: Option<Arc<Life>>,
     max_message: usize,
-    /// Where the next frame goes: past the committed position if a stamp waits for its message.
-    tail: Position,
+    cursor: Cursor,
+    /// The number of the latest guard.
+    guards: u64,
+    /// What a claim raises the flag with: that number, until one has found the group closed.
+    flag: u64,
     /// A claim may end up to here without another look at the engine.
     allowed: Position,
-    last: Ticket,
     version: u64,
     /// Messages of this order or stronger need a look at the vector time.
     stale_from: Option<Order>,
@@ -83,10 +104,16 @@ impl Outbox {
             others: Watcher::new(&shared),
             shared,
             max_message: log.writer.capacity() / 2,
-            last: Ticket { life: log.life.number, sequence: 0 },
+            cursor: Cursor {
+                tail: Position(0),
+                life: log.life.number,
+                last: Ticket { life: log.life.id, sequence: 0 },
+                guard: None,
+            },
+            guards: 0,
+            flag: ClaimFlag::LOWERED,
             log,
             previous: None,
-            tail: Position(0),
             allowed: Position(0),
             version: 0,
             stale_from: None,
@@ -116,27 +143,39 @@ impl Outbox {
         &self.shared
     }
 
-    /// Reserves room for a message, which counts as sent now if it is committed.
+    /// Reserves room for a message, which counts as sent now if it is committed. A [`draft`](Self::draft) must follow.
     #[inline(always)]
     pub fn claim(&mut self, order: Order, len: usize) -> Result<Slot, SendError> {
+        if self.cursor.guard.is_none() {
+            self.renew_guard();
+        }
+        self.shared.claim.raise(self.flag);
         let usual = self.shared.version() == self.version
             && self.stale_from.is_none_or(|from| order < from)
             && (order < Order::Causal || self.others.are_quiet())
             && len <= self.max_message
-            && self.tail.0 + (PREFIX_LEN + len) as u64 <= self.allowed.0;
+            && self.cursor.tail.0 + (PREFIX_LEN + len) as u64 <= self.allowed.0;
         if !usual {
-            self.prepare(order, len)?;
+            self.prepare(order, len).inspect_err(|_| self.shared.claim.lower())?;
         }
         Ok(Slot { kind: Kind::Message(order), len })
+    }
+
+    #[cold]
+    fn renew_guard(&mut self) {
+        self.guards += 1;
+        self.flag = self.guards;
+        self.cursor.guard = Some(ClaimGuard { shared: self.shared.clone(), number: self.guards });
     }
 
     /// Lends the room of the latest claim, which always has it.
     #[inline(always)]
     pub fn draft(&mut self, Slot { kind, len }: Slot) -> Result<Draft<'_>, SendError> {
-        let mut body = self.log.writer.lend(self.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
+        let mut body = self.log.writer.lend(self.cursor.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
         Prefix::new(kind, len).write(&mut body);
         body.skip(PREFIX_LEN);
-        Ok(Draft { body, tail: &mut self.tail, last: &mut self.last, shared: &self.shared })
+        let guard = self.cursor.guard.take().ok_or(SendError::Full)?;
+        Ok(Draft { body, cursor: &mut self.cursor, guard })
     }
 
     pub fn send(&mut self, order: Order, message: &[u8]) -> Result<Ticket, SendError> {
@@ -146,11 +185,7 @@ impl Outbox {
         Ok(draft.commit())
     }
 
-    pub fn max_call(&self) -> usize {
-        self.max_message - MOST_HEAD
-    }
-
-    /// `before_commit` is given the life that the frame is sent in.
+    /// `before_commit` is given the number of the life that the frame is sent in.
     pub fn send_call(
         &mut self,
         order: Order,
@@ -165,7 +200,7 @@ impl Outbox {
             let (first, second) = draft.body.split_at_mut(head.len());
             first.copy_from_slice(&head);
             second.copy_from_slice(bytes);
-            before_commit(draft.last.life)?;
+            before_commit(draft.cursor.life)?;
             draft.commit();
             Ok(())
         });
@@ -176,7 +211,7 @@ impl Outbox {
     /// Where the bytes of the latest claim start.
     #[cfg(test)]
     pub fn claimed_at(&self) -> Position {
-        self.tail + PREFIX_LEN
+        self.cursor.tail + PREFIX_LEN
     }
 
     /// Asks for a `Writable` event when the latest refused claim would succeed.
@@ -187,7 +222,7 @@ impl Outbox {
 
     #[cold]
     fn refuse(&self, len: usize) -> SendError {
-        self.log.life.wants.store((self.tail + len).0, Release);
+        self.log.life.wants.store((self.cursor.tail + len).0, Release);
         self.shared.activity.stir();
         SendError::Full
     }
@@ -203,14 +238,18 @@ impl Outbox {
             self.stale_from = Some(Order::Fifo);
         }
         if self.shared.is_closed() {
-            self.allowed = Position(0);
+            (self.allowed, self.flag) = (Position(0), ClaimFlag::LOWERED);
             return Err(SendError::Closed);
         }
         let view = self.stale_from.is_some_and(|from| order >= from).then(|| self.read_vector_time());
         let (ahead, limit) =
             (Position(self.log.life.taken.load(Relaxed)) + Life::AHEAD, Position(self.log.writer.limit()));
         self.allowed = ahead.min(limit);
-        if Position(self.log.writer.committed()) >= ahead || self.tail + PREFIX_LEN + len > limit {
+        let far_ahead = Position(self.log.writer.committed()) >= ahead;
+        if far_ahead {
+            reach(Mark::FarAhead);
+        }
+        if far_ahead || self.cursor.tail + PREFIX_LEN + len > limit {
             return Err(self.refuse(PREFIX_LEN + len));
         }
         view.map_or(Ok(()), |view| self.stamp(view, order, len))?;
@@ -229,8 +268,9 @@ impl Outbox {
             }
             if let Some(log) = self.shared.take_next_log() {
                 self.previous = Some(std::mem::replace(&mut self.log, log).life);
-                (self.tail, self.stamped_view) = (Position(0), ViewNumber(0));
-                self.last = Ticket { life: self.log.life.number, sequence: 0 };
+                (self.cursor.tail, self.stamped_view) = (Position(0), ViewNumber(0));
+                self.cursor.life = self.log.life.number;
+                self.cursor.last = Ticket { life: self.log.life.id, sequence: 0 };
                 self.stamped.clear();
                 // The fences of the old log hold nothing back in this one.
                 self.others = Watcher::new(&self.shared);
@@ -242,8 +282,8 @@ impl Outbox {
     fn stamp(&mut self, view: ViewNumber, order: Order, len: usize) -> Result<(), SendError> {
         // Only reading a message frees the stamps before it, so one whose claim was abandoned is replaced.
         let committed = Position(self.log.writer.committed());
-        if self.tail > committed {
-            (self.tail, self.stamped_view, self.stale_from) = (committed, ViewNumber(0), Some(Order::Fifo));
+        if self.cursor.tail > committed {
+            (self.cursor.tail, self.stamped_view, self.stale_from) = (committed, ViewNumber(0), Some(Order::Fifo));
         }
         let new_view = view != self.stamped_view;
         self.entries.clear();
@@ -256,11 +296,11 @@ impl Outbox {
         }
         if new_view || !self.entries.is_empty() {
             let stamp_len = frame::stamp_len(&self.entries);
-            let Some(room) = self.log.writer.claim_at(self.tail.0, stamp_len + PREFIX_LEN + len) else {
+            let Some(room) = self.log.writer.claim_at(self.cursor.tail.0, stamp_len + PREFIX_LEN + len) else {
                 return Err(self.refuse(stamp_len + PREFIX_LEN + len));
             };
             frame::write_stamp(&mut room[..stamp_len], view, &self.entries);
-            self.tail += stamp_len;
+            self.cursor.tail += stamp_len;
             if new_view {
                 self.stamped_view = view;
                 self.stamped.clear();
@@ -274,8 +314,8 @@ impl Outbox {
 
     pub fn stability(&self, ticket: Ticket) -> Stability {
         let mut lives = self.previous.iter().chain([&self.log.life]);
-        let Some(life) = lives.find(|life| life.number == ticket.life) else {
-            return Stability::InDoubt;
+        let Some(life) = lives.find(|life| life.id == ticket.life) else {
+            return if self.shared.is_foreign(ticket.life) { Stability::Foreign } else { Stability::InDoubt };
         };
         let ended = life.ended.load(Acquire);
         match (ticket.sequence <= life.stable.load(Acquire), ended) {

@@ -1,5 +1,6 @@
 //! What a member's engine, sender and receiver tell each other outside the queue of notices.
 
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,15 +8,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crossbeam_utils::CachePadded;
 use vcast_ringbuf::Writer;
 
+use super::claims::ClaimFlag;
 use super::counter::Counter;
-use super::domain::{Activity, Domain, Fences};
+use super::domain::{Activity, Domain, Fences, lock};
 use crate::protocol::counters::Tally;
 use crate::wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
+
+/// How many of a member's lives are remembered, to tell their tickets and tokens from those of others.
+const LIVES_REMEMBERED: usize = 1024;
 
 /// The sender's and the engine's view of one life's log.
 #[derive(Default)]
 pub struct Life {
+    /// How many lives the member had before this one.
     pub number: u32,
+    /// What tickets and tokens name it by. No other life in this process has the same, and later ones have greater.
+    pub id: u32,
     /// How far the engine has taken the log up.
     pub taken: CachePadded<AtomicU64>,
     /// How many messages are stable.
@@ -53,8 +61,12 @@ pub struct Shared {
     handed: [AtomicU64; MAX_MEMBERS + 1],
     /// The life whose start the application has been told of.
     life: AtomicU32,
+    /// The id of that life, and those of the latest lives.
+    life_id: AtomicU32,
+    life_ids: Mutex<VecDeque<u32>>,
     next_log: Mutex<Option<OwnLog>>,
     closed: AtomicBool,
+    pub claim: ClaimFlag,
     /// Whether a `Writable` event is on its way.
     pub writable_queued: AtomicBool,
     /// How many lives have had their state, and the backlog behind it, handed over.
@@ -78,8 +90,11 @@ impl Shared {
             logs: AtomicU32::new(0),
             handed: std::array::from_fn(|_| AtomicU64::new(0)),
             life: AtomicU32::new(0),
+            life_id: AtomicU32::new(0),
+            life_ids: Mutex::default(),
             next_log: Mutex::new(None),
             closed: AtomicBool::new(false),
+            claim: ClaimFlag::new(),
             writable_queued: AtomicBool::new(false),
             caught_up: AtomicU32::new(0),
             backlog_reads: AtomicU64::new(0),
@@ -136,9 +151,40 @@ impl Shared {
         }
     }
 
+    /// Makes the life that follows `number` others.
+    pub fn new_life(&self, number: u32) -> Arc<Life> {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let mut ids = lock(&self.life_ids);
+        if ids.is_empty() {
+            self.life_id.store(id, Release);
+        } else if ids.len() == LIVES_REMEMBERED {
+            ids.pop_front();
+        }
+        ids.push_back(id);
+        Arc::new(Life { number, id, ..Life::default() })
+    }
+
+    pub fn life_id(&self) -> u32 {
+        self.life_id.load(Acquire)
+    }
+
+    /// Whether `id` is known not to be of any life of this member.
+    pub fn is_foreign(&self, id: u32) -> bool {
+        let ids = lock(&self.life_ids);
+        let may_be_forgotten = ids.len() == LIVES_REMEMBERED && ids.front().is_some_and(|&oldest| id < oldest);
+        !may_be_forgotten && !ids.contains(&id)
+    }
+
+    /// Whether every message is stable that was sent in the life whose start the application has been told of.
+    pub fn is_stable(&self) -> bool {
+        self.activity.is_stable(self.life())
+    }
+
     /// Moves the sender to the log of the next life.
     pub fn enter_life(&self, log: OwnLog) {
         let life = log.life.number;
+        self.life_id.store(log.life.id, Release);
         *self.next_log.lock().unwrap_or_else(PoisonError::into_inner) = Some(log);
         self.activity.start_life(life);
         self.enter_view(life, ViewNumber(0), 0);
@@ -167,10 +213,11 @@ impl Shared {
         self.call_refused.load(SeqCst) && self.call_refused.swap(false, SeqCst)
     }
 
-    /// Refuses all further claims.
+    /// Refuses all further claims. One that was not refused is committed by now, or shows in `claim`.
     pub fn close(&self) {
         self.closed.store(true, Release);
         self.publish();
+        self.claim.synchronise();
     }
 
     pub fn is_closed(&self) -> bool {

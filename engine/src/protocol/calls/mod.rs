@@ -40,12 +40,24 @@ pub struct Desk {
     replies: Replies,
     /// The clients' calls whose frames this member wrote and has now seen delivered, each with its attempt.
     pub relayed: Vec<(Key, u32)>,
+    serials: Serials,
+}
+
+/// Numbers the requests that a member is handed, through all its lives.
+#[derive(Clone, Copy, Default)]
+struct Serials(u32);
+
+impl Serials {
+    fn next(&mut self) -> u32 {
+        self.0 = (self.0 + 1) % (1 << 31);
+        self.0
+    }
 }
 
 impl Desk {
     pub fn new(counter: Arc<Counter>) -> Self {
-        let (collector, records, replies, relayed) = Default::default();
-        Self { counter, collector, records, replies, relayed }
+        let (collector, records, replies, relayed, serials) = Default::default();
+        Self { counter, collector, records, replies, relayed, serials }
     }
 
     /// Opens the calls that the application has made. Their frames are committed only after they are posted.
@@ -69,7 +81,7 @@ impl Desk {
         self.take_calls(now, cx);
         self.collector.abandon(|_| true);
         self.answer(now, cx);
-        *self = Self::new(self.counter.clone());
+        *self = Self { serials: self.serials, ..Self::new(self.counter.clone()) };
     }
 
     pub fn tick(&mut self, now: Time) {
@@ -94,7 +106,7 @@ impl Desk {
         }
         let mut replies = std::mem::take(&mut self.replies);
         while let Some((token, bytes)) = replies.first()
-            && (token.life != cx.life.number || self.send(cx, view, peers, token.key, bytes))
+            && (token.life != cx.life.id || self.send(cx, view, peers, token.key, bytes))
         {
             replies.remove_first();
         }
@@ -132,7 +144,7 @@ impl Desk {
     pub fn on_run(&mut self, now: Time, cx: &Context, view: &View, run: &Run, frames: &[u8]) -> Vec<Request> {
         let (sender, mut requests, mut rest, mut own) = (view.decision.member(run.log), Vec::new(), frames, None);
         let batch = |caller, bytes: &[u8]| {
-            Arc::new(Batch { view: view.clone(), caller, order: run.order, life: cx.life.number, bytes: bytes.into() })
+            Arc::new(Batch { view: view.clone(), caller, order: run.order, life: cx.life.id, bytes: bytes.into() })
         };
         self.take_calls(now, cx);
         while let Some((_, body, after)) = frame::split(rest) {
@@ -178,7 +190,7 @@ impl Desk {
         if let Some(Reply { from, bytes }) = reply {
             self.collector.on_reply(key, from, bytes.clone());
             if from.id == cx.id && contact.1 != cx.id {
-                self.replies.push(Token { key, life: cx.life.number, shared: false }, bytes);
+                self.replies.push(Token { key, life: cx.life.id, shared: false, serial: 0 }, bytes);
             }
         }
         self.collector.on_delivery(key, asked, &view.decision);
@@ -197,7 +209,7 @@ impl Desk {
         let Terms { id, collect, timeout } = terms;
         let (key, shared) = (Key { caller: batch.caller.id, id }, collect == Collect::Responsible);
         let responsible = shared.then(|| responsible(key, &batch.view.decision, &batch.view.decision)).flatten();
-        let request = Request { batch, bytes, id, collect, responsible, takeover: false };
+        let request = Request { batch, bytes, id, collect, responsible, takeover: false, serial: self.serials.next() };
         let (view, for_client) = (request.view(), key.caller != sender.id);
         if shared || for_client {
             let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.moved_to(view)));
@@ -224,7 +236,7 @@ impl Desk {
                 Request { responsible: responsible(work.token().key, asked, &view.decision), ..work.moved_to(view) };
             if work.is_mine() && !was_mine {
                 reach(Mark::TookOver);
-                taken.push(Request { takeover: true, ..work.clone() });
+                taken.push(Request { takeover: true, serial: self.serials.next(), ..work.clone() });
             }
         }
         if !taken.is_empty() {

@@ -33,19 +33,25 @@ pub struct Relay {
     written: usize,
     /// What the client's open calls and those requests take of its allowance.
     weight: usize,
+    /// Whether the client is leaving, and waits to hear that those requests were delivered.
+    flushing: bool,
 }
 
 impl Relay {
     pub fn new(client: Member, attempt: u32) -> Self {
-        Self { client, attempt, waiting: VecDeque::new(), written: 0, weight: 0 }
+        Self { client, attempt, waiting: VecDeque::new(), written: 0, weight: 0, flushing: false }
     }
 
     /// Takes the client's new requests, as long as it reads its answers and stays within its allowance.
     pub fn take(&mut self, now: Time, line: &mut Line, desk: &mut Desk, view: &View) {
         while self.weight < 2 * Counter::ALLOWANCE
             && !line.is_backed_up()
-            && let Some((Note::Request { terms, order, low, first }, bytes, _)) = line.take_note()
+            && let Some((note, bytes, _)) = line.take_note()
         {
+            let Note::Request { terms, order, low, first } = note else {
+                self.flushing |= matches!(note, Note::Flush);
+                continue;
+            };
             self.weight += 2 * weight(bytes);
             desk.collector.open(now, &view.group, self.client.id, terms, weight(bytes));
             self.waiting.push_back(Waiting { terms, order: order.max(Order::Total), low, first, bytes: bytes.into() });
@@ -63,7 +69,7 @@ impl Relay {
                 founded == view.decision.lineage.founded && desk.records.since.is_some_and(|since| since <= number)
             };
             let again = known.is_some_and(|client| client.last >= terms.id);
-            if !(known.is_some() || first.is_none_or(witnessed)) || bytes.len() > outbox.max_call() {
+            if !(known.is_some() || first.is_none_or(witnessed)) || bytes.len() > desk.counter.max_len() {
                 reach(Mark::RetryInDoubt);
                 desk.collector.end(key, Outcome::InDoubt);
                 self.weight = self.weight.saturating_sub(weight(bytes));
@@ -94,6 +100,14 @@ impl Relay {
     pub fn on_view(&mut self) {
         if std::mem::take(&mut self.written) > 0 {
             reach(Mark::RelayedAgain);
+        }
+    }
+
+    /// Tells a client that is leaving when no request of its own waits here any more.
+    pub fn confirm_flush(&mut self, line: &mut Line) {
+        if self.flushing && self.waiting.is_empty() {
+            self.flushing = false;
+            line.post(&Note::Flushed, &[]);
         }
     }
 

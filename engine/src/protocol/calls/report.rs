@@ -18,21 +18,24 @@ pub struct CallId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token {
     pub(crate) key: Key,
+    /// The id of the life that the request was handed to.
     pub(crate) life: u32,
     pub(crate) shared: bool,
+    /// The request's number among those that this member was handed. It has 31 bits.
+    pub(crate) serial: u32,
 }
 
 impl Token {
     /// Its plain form, for other languages.
     #[doc(hidden)]
-    pub fn to_parts(self) -> ([u8; 16], u64, u32, bool) {
-        (self.key.caller.0, self.key.id, self.life, self.shared)
+    pub fn to_parts(self) -> ([u8; 16], u64, u32, u32) {
+        (self.key.caller.0, self.key.id, self.life, self.serial << 1 | u32::from(self.shared))
     }
 
     /// The reverse.
     #[doc(hidden)]
-    pub fn from_parts((caller, id, life, shared): ([u8; 16], u64, u32, bool)) -> Self {
-        Self { key: Key { caller: Incarnation(caller), id }, life, shared }
+    pub fn from_parts((caller, id, life, rest): ([u8; 16], u64, u32, u32)) -> Self {
+        Self { key: Key { caller: Incarnation(caller), id }, life, shared: rest & 1 == 1, serial: rest >> 1 }
     }
 }
 
@@ -55,6 +58,7 @@ pub struct Request {
     pub(super) collect: Collect,
     pub(super) responsible: Option<Rank>,
     pub(super) takeover: bool,
+    pub(super) serial: u32,
 }
 
 impl fmt::Debug for Request {
@@ -120,7 +124,7 @@ impl Request {
     /// What [`Service::reply`](crate::Service::reply) needs.
     pub fn token(&self) -> Token {
         let key = Key { caller: self.caller().id, id: self.id };
-        Token { key, life: self.batch.life, shared: self.collect == Collect::Responsible }
+        Token { key, life: self.batch.life, shared: self.collect == Collect::Responsible, serial: self.serial }
     }
 }
 

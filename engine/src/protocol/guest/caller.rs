@@ -8,10 +8,11 @@ use crate::protocol::calls::{Collector, OWN, Reply};
 use crate::protocol::context::Context;
 use crate::protocol::line::Line;
 use crate::protocol::notice::Notice;
+use crate::protocol::settings::TICKS_TO_LEAVE;
 use crate::protocol::time::Time;
 use crate::wire::control::Decision;
 use crate::wire::ids::{Incarnation, MAX_MEMBERS, ViewNumber};
-use crate::wire::note::{Key, Note, Terms};
+use crate::wire::note::{Key, Note, Outcome, Terms};
 
 pub struct Caller {
     /// What members know the client by, through all its lines.
@@ -25,12 +26,24 @@ pub struct Caller {
     next: u64,
     /// Of the call that ends next.
     replies: Vec<Reply>,
+    leave: Option<Leave>,
+}
+
+/// A client leaves once its host has said that all its requests were delivered.
+#[derive(Default)]
+struct Leave {
+    ticks: u32,
+    /// Whether the current host has been asked.
+    asked: bool,
+    confirmed: bool,
+    /// Whether a call has ended meanwhile whose request may not have been delivered.
+    in_doubt: bool,
 }
 
 impl Caller {
     pub fn new(counter: Arc<Counter>, id: Incarnation) -> Self {
         let (collector, open, replies) = Default::default();
-        Self { id, attempt: 0, counter, collector, open, next: 0, replies }
+        Self { id, attempt: 0, counter, collector, open, next: 0, replies, leave: None }
     }
 
     pub fn has_retries(&self) -> bool {
@@ -39,6 +52,29 @@ impl Caller {
 
     pub fn on_host_lost(&mut self) {
         (self.attempt, self.next, self.replies) = (self.attempt.saturating_add(1), 0, Vec::new());
+        if let Some(leave) = &mut self.leave {
+            leave.asked = false;
+        }
+    }
+
+    /// Starts to leave. The application must make no more calls.
+    pub fn leave(&mut self) {
+        self.leave.get_or_insert_default();
+    }
+
+    pub fn tick(&mut self) {
+        if let Some(leave) = &mut self.leave {
+            leave.ticks += 1;
+        }
+    }
+
+    /// Once a leave need wait no longer: whether every request is known to have been delivered.
+    pub fn leave_outcome(&self) -> Option<bool> {
+        let leave = self.leave.as_ref()?;
+        if leave.confirmed || self.open.is_empty() {
+            return Some(!leave.in_doubt);
+        }
+        (leave.ticks > TICKS_TO_LEAVE).then_some(false)
     }
 
     pub fn on_note(&mut self, note: Note, bytes: &[u8]) {
@@ -50,6 +86,11 @@ impl Caller {
                 let replies = std::mem::take(&mut self.replies);
                 if let Some(answer) = self.collector.end(Key { caller: OWN, id }, outcome) {
                     (answer.replies, answer.failed) = (replies, failed);
+                }
+            }
+            Note::Flushed => {
+                if let Some(leave) = &mut self.leave {
+                    leave.confirmed = true;
                 }
             }
             _ => {}
@@ -77,19 +118,29 @@ impl Caller {
             first.get_or_insert((view.lineage.founded, view.id().number));
             self.next = id + 1;
         }
+        if let Some(leave) = self.leave.as_mut().filter(|leave| !leave.asked) {
+            leave.asked = true;
+            line.post(&Note::Flush, &[]);
+        }
     }
 
     fn answer(&mut self, cx: &mut Context) {
         for (_, answer) in self.collector.ended.drain(..) {
             self.open.remove(&answer.call.0);
+            if let Some(leave) = &mut self.leave {
+                leave.in_doubt |= matches!(answer.outcome, Outcome::TimedOut | Outcome::InDoubt);
+            }
             cx.notices.push(Notice::Answer(answer));
         }
     }
 
-    pub fn abandon(&mut self, cx: &mut Context) {
+    /// Ends the open calls as in doubt, and returns whether there were any.
+    pub fn abandon(&mut self, cx: &mut Context) -> bool {
         self.advance(Time(0), cx, None);
+        let had_calls = !self.open.is_empty();
         self.collector.abandon(|_| true);
         self.answer(cx);
+        had_calls
     }
 
     pub fn deadline(&self) -> Time {

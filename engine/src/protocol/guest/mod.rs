@@ -98,6 +98,9 @@ impl Guest {
     fn tick(&mut self, now: Time) {
         let paused = self.cx.start_tick(now, &mut self.next_tick);
         self.contacts.tick(&mut self.cx, paused);
+        if let Some(caller) = &mut self.caller {
+            caller.tick();
+        }
         let standing = self.standing();
         let Some(host) = &mut self.host else {
             return self.seek(standing);
@@ -229,12 +232,23 @@ impl Guest {
         }
     }
 
+    fn finish_leave(&mut self, reason: Option<Reason>) {
+        if let Some(reason) = reason {
+            self.cx.record_loss(&reason);
+        }
+        let departure = self.cx.depart(reason);
+        self.stop(Notice::Left(Box::new(departure)));
+    }
+
     fn stop(&mut self, last: Notice) {
         if let Some(Host { line, .. }) = self.host.take() {
             self.cx.link.post_in(line.label(), Route::one(&line.path.address), &Control::Dismissed(Dismissal::Gone));
         }
         self.cx.shared.close();
-        self.caller.iter_mut().for_each(|caller| caller.abandon(&mut self.cx));
+        let had_calls = self.caller.as_mut().is_some_and(|caller| caller.abandon(&mut self.cx));
+        if let (true, Notice::Refused(refusal)) = (had_calls, &last) {
+            self.cx.record_loss(refusal);
+        }
         self.cx.notices.push(last);
         self.done = true;
     }
@@ -305,6 +319,10 @@ impl Role for Guest {
         if let Some(caller) = self.caller.as_mut().filter(|_| !self.done) {
             let host = self.host.as_mut().and_then(|host| Some((&mut host.line, host.view.as_deref()?)));
             caller.advance(now, &mut self.cx, host);
+            if let Some(delivered) = caller.leave_outcome() {
+                let reason = if self.told == ViewId::default() { Reason::NotJoined } else { Reason::Unconfirmed };
+                self.finish_leave((!delivered).then_some(reason));
+            }
         }
         self.host.iter_mut().for_each(|host| host.line.advance(now, &mut self.cx));
         if self.host.as_ref().is_some_and(|host| host.line.is_aborted()) {
@@ -328,9 +346,10 @@ impl Role for Guest {
     }
 
     fn leave(&mut self) {
-        if !self.done {
-            let departure = self.cx.depart(None);
-            self.stop(Notice::Left(Box::new(departure)));
+        match &mut self.caller {
+            _ if self.done => {}
+            Some(caller) => caller.leave(),
+            None => self.finish_leave(None),
         }
     }
 

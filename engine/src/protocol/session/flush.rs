@@ -163,6 +163,10 @@ impl Session {
             self.accept_pending(now, cx);
         }
         let decision = self.decided.as_ref().map(|decided| &decided.decision);
+        if decision.is_some_and(|decision| decision.reporters.has(self.me) && !self.streams.agrees_with(&decision.cut))
+        {
+            return Some(Ending::Quit(Reason::Inconsistent));
+        }
         let ready = decision.filter(|decision| !self.finishes(decision) || self.streams.lacking(&decision.cut) == 0);
         ready.cloned().map(Ending::Decided).or(self.quit.map(Ending::Quit))
     }

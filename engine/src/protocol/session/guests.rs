@@ -199,6 +199,9 @@ impl Guests {
                 relay.on_answer(line, *answer);
             }
         }
+        for (relay, line) in self.relays() {
+            relay.confirm_flush(line);
+        }
     }
 
     /// Lets the listeners have the first `stable` runs of this member's life, which no failure can undo.

@@ -55,8 +55,10 @@ impl Session {
         let mut paths = Paths::new(&next, me, &cx.settings, self.paths.to);
         paths.judge_multicast(|peer| detector.heartbeat_of(peer));
         let pending = next.ranks().filter(|rank| rank != me && !next.seats[rank].joined);
+        // A member that has given up on its exit does not start to wait again in each view.
+        let quit = self.quit.filter(|_| self.lasting.exit.is_some());
         let session = Self::enter(cx, (next, me), (streams, readers), paths, detector, self.lasting)?;
-        Ok(Self { previous: Some((Retired::new(old, kept), pending)), ..session })
+        Ok(Self { previous: Some((Retired::new(old, kept), pending)), quit, ..session })
     }
 
     fn enter(

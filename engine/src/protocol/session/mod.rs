@@ -196,6 +196,9 @@ impl Session {
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
         self.advance_traffic(now, cx);
+        if self.streams.own().misordered {
+            return Some(Ending::Quit(Reason::Inconsistent));
+        }
         let overdue = self.streams.overdue(now, cx, self.paths.pace());
         self.pings = self.pings | ((overdue | self.advance_spread(now, cx)) - self.detector.silent);
         if self.lasting.peers.donor().is_some_and(Line::is_aborted) {

@@ -5,7 +5,7 @@ use crate::protocol::context::Context;
 use crate::protocol::line::Line;
 use crate::protocol::membership::contacts::Contacts;
 use crate::protocol::report::Reason;
-use crate::protocol::settings::TICKS_TO_SUSPECT;
+use crate::protocol::settings::{TICKS_TO_LEAVE, TICKS_TO_SUSPECT};
 use crate::protocol::stream::Log;
 use crate::protocol::time::Time;
 use crate::wire::ids::{Position, Ranks};
@@ -88,7 +88,7 @@ impl Session {
         let state = state.wrapping_add(self.lasting.peers.lines.iter().map(Line::state_given).sum());
         let lingers = self.lingers_as_donor(&cx.settings);
         if let Some(exit) = &mut self.lasting.exit
-            && stuck(&mut exit.waited, self.streams.own().received + state, 4 * TICKS_TO_SUSPECT)
+            && stuck(&mut exit.waited, self.streams.own().received + state, TICKS_TO_LEAVE)
             && !lingers
         {
             self.quit = Some(exit.reason.unwrap_or(Reason::Unconfirmed));

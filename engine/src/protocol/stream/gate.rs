@@ -25,6 +25,8 @@ pub struct Gate {
     held: VecDeque<(u64, Run)>,
     pub stable_runs: u64,
     pub stable_messages: u64,
+    /// Where the last of those messages ends.
+    pub stable_end: Position,
     own_messages: u64,
     saw_safe: bool,
 }
@@ -36,6 +38,7 @@ impl Gate {
             held: VecDeque::with_capacity(1024),
             stable_runs: 0,
             stable_messages: 0,
+            stable_end: Position(0),
             own_messages: 0,
             saw_safe: false,
         }
@@ -75,7 +78,10 @@ impl Gate {
     pub fn note_stable(&mut self, is_stable: impl Fn(&Needs) -> bool) {
         while let Some(needs) = self.unstable.front().filter(|needs| is_stable(needs)) {
             self.stable_runs += 1;
-            self.stable_messages += needs.own;
+            if needs.own > 0 {
+                self.stable_messages += needs.own;
+                self.stable_end = needs.to;
+            }
             self.unstable.pop_front();
         }
     }

@@ -27,6 +27,8 @@ pub struct Log {
     /// The view in the last stamp before `scheduled`.
     pub seen: ViewNumber,
     pub fetch: Fetch,
+    /// In the application's log: whether the token holder has ordered something other than whole messages of it.
+    pub misordered: bool,
 }
 
 impl Log {
@@ -42,6 +44,7 @@ impl Log {
             queued: start,
             seen: ViewNumber(0),
             fetch: Fetch::new(start, me),
+            misordered: false,
         }
     }
 
@@ -64,6 +67,7 @@ impl Log {
                 queued: start,
                 seen: ViewNumber(0),
                 fetch,
+                misordered: false,
             },
             application,
         )

@@ -150,6 +150,7 @@ impl Streams {
             log.fetch.advance(now);
         }
         self.window.acknowledged(now, self.held[me].get(), datagram);
+        let taken_before = self.own().received;
         if !self.is_wedged() {
             self.take(&cx.life, datagram);
             if me == Rank::OLDEST {
@@ -163,13 +164,18 @@ impl Streams {
         self.gate.note_stable(|needs| held[needs.log].get() >= needs.to && held[order_log].get() >= needs.order_log);
         self.deliver(cx, deliver);
         if self.gate.stable_messages != before {
-            cx.note_stable(self.gate.stable_messages);
+            cx.note_stable(self.gate.stable_messages, self.gate.stable_end);
         }
         if self.gate.take_saw_safe() {
             self.acks.hurry(now);
         }
         self.release();
         self.acks.note_freed(now, &self.logs);
+        // A flush takes the log up too, as far as the next frame boundary, so this does not belong in `take`.
+        let moved = cx.life.taken.load(Relaxed) != self.own().received.0;
+        if moved && (obey(Rule::FlushMakesRoom) || self.own().received != taken_before) {
+            cx.life.taken.store(self.own().received.0, Relaxed);
+        }
         cx.offer_room(self.own().freed() + cx.settings.ring_size, self.own().committed());
     }
 
@@ -199,7 +205,6 @@ impl Streams {
             // The kernel charges a datagram about twice its bytes.
             let ceiling = self.buffer / 2 / (self.senders.max(self.heard_from.len()).min(self.held.len() - 2)).max(1);
             own.received = own.received.max(self.window.admit(committed, ceiling, datagram));
-            life.taken.store(own.received.0, Relaxed);
         }
     }
 
@@ -320,12 +325,19 @@ impl Streams {
         self.logs.iter().zip(cut).fold(0, |sum, (log, &end)| sum.saturating_add(end - log.received))
     }
 
+    /// Whether `cut` can have been formed from this member's report. Any other would take back what has been
+    /// scheduled, or end this member's log somewhere else than at the frame boundary that it reported.
+    pub fn agrees_with(&self, cut: &[Position]) -> bool {
+        let keeps_schedule = self.logs.iter().zip(cut).all(|(log, &end)| log.scheduled <= end);
+        (keeps_schedule && cut[self.me.index()] == self.own().received) || !obey(Rule::OwnFramesStayWhole)
+    }
+
     /// Queues the rest of the view.
     pub fn finish(&mut self, cut: &[Position], cx: &mut Context, deliver: impl Deliver) {
         self.scheduler(&cx.shared.tally).finish(cut);
         self.gate.note_stable(|_| true);
         self.deliver(cx, deliver);
-        cx.note_stable(self.gate.stable_messages);
+        cx.note_stable(self.gate.stable_messages, self.gate.stable_end);
     }
 
     pub fn discard_gated(&mut self) {

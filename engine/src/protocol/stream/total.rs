@@ -63,7 +63,12 @@ impl Scheduler<'_> {
             return None;
         }
         let own = if log == self.me { held.read(held.scheduled, to) } else { &[] };
-        let (_, count) = frame::measure_run(own);
+        let (len, count) = frame::measure_run(own);
+        // Every later frame of this member's log is found from `scheduled`, so that must stay on a boundary.
+        if len != own.len() && obey(Rule::OwnFramesStayWhole) {
+            self.logs[log].misordered = true;
+            return None;
+        }
         self.logs[order_log].scheduled += Entry::LEN;
         self.schedule_run(log, order, to, count, Some(self.logs[order_log].scheduled));
         Some(())

@@ -48,6 +48,7 @@ use super::app::{Domain, Inbox, Outbox, OwnLog, Shared};
 use super::context::Context;
 use super::link::Outlet;
 use super::notice::Notice;
+use super::report::Reason;
 use super::role::Role;
 use super::seeds::{SeedScan, Seeds};
 use super::settings::Settings;
@@ -246,7 +247,9 @@ impl Gossiper {
         // A node that knows no peer waits one round trip of the longest path, to hear of any.
         let round_trips = if self.peers.is_empty() { 1 } else { 3 };
         let linger = LINGER.0 + self.rounds.count_in(round_trips * self.round_trip.longest());
-        self.pending() == 0 && (self.unwanted > linger || rounds > LINGER.1)
+        // The flag is read first, because a commit lowers it after it has added to what is pending.
+        let idle = !self.cx.shared.claim.is_raised() && self.unwanted > linger;
+        (idle || rounds > LINGER.1) && self.pending() == 0
     }
 }
 
@@ -329,7 +332,11 @@ impl Role for Gossiper {
         }
         if self.may_go() {
             self.phase = Phase::Done;
-            let departure = self.cx.depart(None);
+            let lost = self.cx.shared.claim.is_raised() || self.pending() > 0;
+            if lost {
+                self.cx.record_loss(&Reason::OpenClaim);
+            }
+            let departure = self.cx.depart(lost.then_some(Reason::OpenClaim));
             return self.cx.notices.push(Notice::Left(Box::new(departure)));
         }
         if matches!(self.phase, Phase::Leaving(_)) {

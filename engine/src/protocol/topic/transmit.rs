@@ -94,7 +94,7 @@ impl Gossiper {
             own.push_later(from, to);
         }
         cx.life.taken.store((to + self.pacer.slack()).0, Relaxed);
-        cx.note_stable(own.next.count);
+        cx.note_stable(own.next.count, to);
         cx.shared.tally.log_bytes.add(to - from);
         self.throttle.spend(now, to - from);
         self.rounds.note_news(now);
