@@ -7,9 +7,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use vcast_check::{MemberId, Record};
 
-use super::journal::{Journal, digest};
+use super::recorder::{Recorder, digest};
 use super::{Draw, TICK};
-use crate::protocol::app::{Inbox, Next, Outbox, SendError, Slot, Stability, StateSource};
+use crate::protocol::app::{Inbox, Next, Outbox, Reservation, SendError, Stability, StateSource};
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Time;
 use crate::protocol::{Participant, Role};
@@ -91,7 +91,7 @@ pub struct Told {
 
 /// A message that counts as sent, and is not committed yet.
 struct OpenClaim {
-    slot: Slot,
+    slot: Reservation,
     bytes: &'static [u8],
     until: Time,
     /// Whether the application has since read that the life which it belongs to has ended.
@@ -120,7 +120,7 @@ pub struct Application {
     /// Whether its last read found an event.
     reading: bool,
     unstable: VecDeque<Ticket>,
-    gifts: Vec<(Box<StateSource>, Vec<u8>)>,
+    transfers: Vec<(Box<StateSource>, Vec<u8>)>,
     unwritten: Vec<StateSource>,
     /// Whether the engine has woken the writers that wait for room.
     has_room: bool,
@@ -151,7 +151,7 @@ impl Application {
             refused: false,
             reading: false,
             unstable: VecDeque::new(),
-            gifts: Vec::new(),
+            transfers: Vec::new(),
             unwritten: Vec::new(),
             has_room: false,
             dropped_events: false,
@@ -180,14 +180,14 @@ impl Application {
     }
 
     /// Claims room for a short message now, and commits it at `until`.
-    pub fn claim_until(&mut self, until: Time, order: Order, journal: &mut Journal) {
+    pub fn claim_until(&mut self, until: Time, order: Order, recorder: &mut Recorder) {
         let slot = self.outbox.claim(order, 8).expect("the log has room");
-        self.open_claim(slot, (order, 8), until, journal);
+        self.open_claim(slot, (order, 8), until, recorder);
     }
 
-    fn open_claim(&mut self, slot: Slot, (order, len): (Order, usize), until: Time, journal: &mut Journal) {
+    fn open_claim(&mut self, slot: Reservation, (order, len): (Order, usize), until: Time, recorder: &mut Recorder) {
         let bytes = self.some_bytes(len);
-        journal.sent(self.me, self.outbox.claimed_at(), order, digest(bytes));
+        recorder.sent(self.me, self.outbox.claimed_at(), order, digest(bytes));
         self.open = Some(OpenClaim { slot, bytes, until, outlived: false });
     }
 
@@ -241,7 +241,7 @@ impl Application {
     }
 
     fn can_read(&self) -> bool {
-        let is_writing = self.habits.blocks && !self.gifts.is_empty();
+        let is_writing = self.habits.blocks && !self.transfers.is_empty();
         self.reading && !self.has_ended() && !is_writing && !self.dropped_events
     }
 
@@ -250,7 +250,7 @@ impl Application {
         participant.abandon(true);
         self.inbox = Inbox::new(self.outbox.shared().clone(), &self.settings);
         (self.dropped_events, self.habits.gap) = (true, None);
-        self.gifts.clear();
+        self.transfers.clear();
     }
 
     /// Does what the runtime does with events that nobody reads, and notes when the engine has finished.
@@ -266,13 +266,13 @@ impl Application {
     }
 
     /// Returns whether it rang the engine's bell.
-    pub fn run(&mut self, now: Time, participant: &mut Participant, journal: &mut Journal) -> bool {
+    pub fn run(&mut self, now: Time, participant: &mut Participant, recorder: &mut Recorder) -> bool {
         let (mut rang, (life, incarnation)) = (false, participant.life());
         if life == self.outbox.shared().life() {
-            self.me = journal.follow(self.me, incarnation);
+            self.me = recorder.follow(self.me, incarnation);
         }
         if self.dropped_events {
-            journal.close(self.me);
+            recorder.close(self.me);
             self.discard_events(participant);
             return false;
         }
@@ -290,22 +290,22 @@ impl Application {
             rang |= self.inbox.take_wake();
             self.reading = next.is_some();
             if let Some(next) = next {
-                rang |= self.handle(now, next, participant, journal);
-                rang |= self.send(now, journal);
+                rang |= self.handle(now, next, participant, recorder);
+                rang |= self.send(now, recorder);
                 self.busy_until = now + self.rng.span(self.habits.reading);
             }
         }
         // Stability is not an event, so it has a place in the history only when no event is pending.
         if !self.reading && self.has_state() {
-            self.note_stable(journal);
+            self.note_stable(recorder);
         }
-        rang | self.send(now, journal)
+        rang | self.send(now, recorder)
     }
 
-    fn note_stable(&mut self, journal: &mut Journal) {
+    fn note_stable(&mut self, recorder: &mut Recorder) {
         let stable = self.unstable.iter().take_while(|&&ticket| self.outbox.stability(ticket) == Stability::Stable);
         if let Some(last) = self.unstable.drain(..stable.count()).next_back() {
-            journal.record(self.me, Record::Stable { seq: last.sequence });
+            recorder.record(self.me, Record::Stable { seq: last.sequence });
         }
     }
 
@@ -314,7 +314,7 @@ impl Application {
         &bytes[self.rng.usize(..bytes.len() - len)..][..len]
     }
 
-    fn send(&mut self, now: Time, journal: &mut Journal) -> bool {
+    fn send(&mut self, now: Time, recorder: &mut Recorder) -> bool {
         let rings = self.commit(now) || (!self.refused && self.open.is_none() && !self.wishes.is_empty());
         while let Some(&(order, len)) = self.wishes.front().filter(|_| !self.refused && self.open.is_none()) {
             match self.outbox.claim(order, len) {
@@ -325,7 +325,7 @@ impl Application {
                     let dawdles = !self.habits.writing.is_zero() && !self.winding_down && self.rng.chance(0.25);
                     let until = if dawdles { now + self.rng.span(self.habits.writing) } else { now };
                     self.wishes.pop_front();
-                    self.open_claim(slot, (order, len), until, journal);
+                    self.open_claim(slot, (order, len), until, recorder);
                     self.commit(now);
                 }
                 Err(SendError::Full) => {
@@ -339,16 +339,16 @@ impl Application {
         rings
     }
 
-    fn handle(&mut self, now: Time, next: Next, participant: &Participant, journal: &mut Journal) -> bool {
+    fn handle(&mut self, now: Time, next: Next, participant: &Participant, recorder: &mut Recorder) -> bool {
         let name = &self.settings.name;
         match next {
             Next::Gap(gap) => unreachable!("only a topic has gaps: {gap}"),
-            Next::Messages => self.take_message(now, journal),
+            Next::Messages => self.take_message(now, recorder),
             Next::Request(_) | Next::Answer(_) => unreachable!("these groups are not services"),
-            Next::State { last } => self.take_state(last, journal),
+            Next::State { last } => self.take_state(last, recorder),
             Next::View(view) => {
                 trace!(1, now, "  {name}#{}: {view} ({})", self.me.0, view.lineage());
-                self.enter(view, journal);
+                self.enter(view, recorder);
             }
             Next::StateRequest(source) if !self.winding_down && self.rng.chance(self.habits.mute) => {
                 self.unwritten.push(*source);
@@ -356,9 +356,9 @@ impl Application {
             Next::StateRequest(source) => {
                 let len = self.rng.usize(self.habits.state_len / 2..=self.habits.state_len);
                 let state = [&self.sum.to_le_bytes(), self.some_bytes(len)].concat();
-                journal
-                    .record(self.me, Record::Snapshot { joiner: journal.id(&source.joiner), digest: digest(&state) });
-                self.gifts.push((source, state));
+                recorder
+                    .record(self.me, Record::Snapshot { joiner: recorder.id(&source.joiner), digest: digest(&state) });
+                self.transfers.push((source, state));
                 return self.give();
             }
             Next::Writable => {
@@ -367,7 +367,7 @@ impl Application {
             }
             Next::Blocked(blocked) => {
                 trace!(1, now, "  {name}: {blocked}");
-                journal.record(self.me, Record::Blocked);
+                recorder.record(self.me, Record::Blocked);
                 self.told.blocked = true;
             }
             Next::Warning(warning) => {
@@ -376,16 +376,16 @@ impl Application {
                 self.told.warnings.push(*warning);
             }
             Next::Excluded(departure) => {
-                self.depart(now, &departure, journal);
-                self.me = journal.enrol(participant.life().1, &self.settings.name, self.settings.send_only);
+                self.depart(now, &departure, recorder);
+                self.me = recorder.enrol(participant.life().1, &self.settings.name, self.settings.send_only);
             }
             Next::Left(departure) => {
                 let reported = self.outbox.shared().activity.domain.losses.take().is_some();
-                let lost = departure.last_stable.sequence < journal.count(self.me);
+                let lost = departure.last_stable.sequence < recorder.count(self.me);
                 assert!(reported || !lost, "the close succeeds, though a message may be lost");
                 let clean = !lost && self.open.is_none() && self.told.exclusions.is_empty();
                 assert!(!(reported && clean), "the close fails, though every message is stable");
-                self.depart(now, &departure, journal);
+                self.depart(now, &departure, recorder);
                 self.told.left = Some(*departure);
             }
             Next::Refused(refusal) => {
@@ -396,12 +396,12 @@ impl Application {
         false
     }
 
-    fn take_message(&mut self, now: Time, journal: &mut Journal) {
+    fn take_message(&mut self, now: Time, recorder: &mut Recorder) {
         let (origin, frames, offset) = self.inbox.messages().expect("a run that was announced is readable");
         let (_, body, _) = frame::split(frames).expect("a run holds whole frames");
-        let id = journal.identify(journal.id(origin.sender()), origin.run.from + *offset + PREFIX_LEN);
+        let id = recorder.identify(recorder.id(origin.sender()), origin.run.from + *offset + PREFIX_LEN);
         trace!(2, now, "  {} is handed {} of {}: {:?}", self.settings.name, id.seq, origin.sender(), origin.run);
-        journal.delivered(self.me, id, origin.run.order, body, Some(origin.run.sent_in.0));
+        recorder.delivered(self.me, id, origin.run.order, body, Some(origin.run.sent_in.0));
         *offset += PREFIX_LEN + body.len();
         self.sum = self.sum.wrapping_add(digest(&(u64::from(id.sender.0) << 32 | id.seq).to_le_bytes()));
         self.told.latest.insert(id.sender, id.seq);
@@ -410,24 +410,24 @@ impl Application {
         }
     }
 
-    fn take_state(&mut self, last: bool, journal: &mut Journal) {
+    fn take_state(&mut self, last: bool, recorder: &mut Recorder) {
         let state = self.arriving.as_mut().expect("state follows only a view that announces it");
         state.extend_from_slice(self.inbox.piece());
         if let Some(state) = self.arriving.take_if(|_| last) {
-            journal.record(self.me, Record::State { digest: digest(&state) });
+            recorder.record(self.me, Record::State { digest: digest(&state) });
             self.sum = u64::from_le_bytes(*state.first_chunk().expect("a state starts with its sum"));
             let view = self.told.view.as_ref().expect("state follows a view");
-            journal.custody.holds(&self.settings.name, view.decision.id(), self.sum);
+            recorder.custody.holds(&self.settings.name, view.decision.id(), self.sum);
         }
     }
 
-    fn enter(&mut self, view: View, journal: &mut Journal) {
-        journal.installed(self.me, &view);
+    fn enter(&mut self, view: View, recorder: &mut Recorder) {
+        recorder.installed(self.me, &view);
         if view.state_follows() {
-            journal.record(self.me, Record::AwaitsState);
+            recorder.record(self.me, Record::AwaitsState);
             self.arriving = Some(Vec::new());
         } else if self.settings.stateful {
-            journal.custody.holds(&self.settings.name, view.decision.id(), self.sum);
+            recorder.custody.holds(&self.settings.name, view.decision.id(), self.sum);
         }
         self.told.waiting = false;
         (self.told.view, self.told.views, self.told.blocked) = (Some(view), self.told.views + 1, false);
@@ -440,8 +440,8 @@ impl Application {
 
     /// Writes as much state as the joiners take. Returns whether there are any.
     fn give(&mut self) -> bool {
-        let any = !self.gifts.is_empty();
-        for (mut source, state) in std::mem::take(&mut self.gifts) {
+        let any = !self.transfers.is_empty();
+        for (mut source, state) in std::mem::take(&mut self.transfers) {
             let mut rest = &state[..];
             let written = loop {
                 match source.write(rest) {
@@ -454,7 +454,7 @@ impl Application {
                 Ok(_) => source.finish(),
                 Err(SendError::Full) => {
                     source.expect_writable();
-                    self.gifts.push((source, rest.to_vec()));
+                    self.transfers.push((source, rest.to_vec()));
                 }
                 Err(_) => {}
             }
@@ -462,17 +462,17 @@ impl Application {
         any
     }
 
-    fn depart(&mut self, now: Time, departure: &Departure, journal: &mut Journal) {
+    fn depart(&mut self, now: Time, departure: &Departure, recorder: &mut Recorder) {
         trace!(1, now, "  {} is out: {:?}", self.settings.name, departure.reason);
         let excluded = Record::Excluded { last_stable: departure.last_stable.sequence };
-        journal.record(self.me, if departure.reason.is_some() { excluded } else { Record::Left });
+        recorder.record(self.me, if departure.reason.is_some() { excluded } else { Record::Left });
         self.told.exclusions.extend(departure.reason);
         let is_holder = self.settings.stateful && self.has_state();
         if let Some(view) = &self.told.view
             && is_holder
             && departure.reason == Some(Reason::LineageLost)
         {
-            journal.custody.lost_lineage(&self.settings.name, &view.decision);
+            recorder.custody.lost_lineage(&self.settings.name, &view.decision);
         }
         self.sum = 0;
         (self.told.view, self.told.blocked, self.arriving) = (None, false, None);

@@ -9,15 +9,15 @@ use std::{panic, thread};
 
 use vcast_check::Record;
 
-use super::journal::Journal;
 use super::plan::Scope;
+use super::recorder::Recorder;
 use super::{chaos, toolkit, variable};
 use crate::protocol::audit::{BROKEN, Mark, REACHED, Rule};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1500;
 const DEFAULT_TOOLKIT_SEEDS: Range<u64> = 0..150;
 /// A campaign stops after this many seeds have failed.
-const MOST_FAILURES: usize = 20;
+const MAX_FAILURES: usize = 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -32,15 +32,15 @@ struct Summary {
 }
 
 impl Summary {
-    fn add(&mut self, seed: u64, scope: Scope, outcome: Result<Journal, String>, marks: impl Iterator<Item = Mark>) {
+    fn add(&mut self, seed: u64, scope: Scope, outcome: Result<Recorder, String>, marks: impl Iterator<Item = Mark>) {
         self.seeds += 1;
         marks.for_each(|mark| *self.marks.entry(mark).or_default() += 1);
         let report = |failure| {
             println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed, scope));
             self.failures.push(seed);
         };
-        let Ok(journal) = outcome.map_err(report) else { return };
-        for record in journal.histories.iter().flat_map(|history| &history.records) {
+        let Ok(recorder) = outcome.map_err(report) else { return };
+        for record in recorder.histories.iter().flat_map(|history| &history.records) {
             match record {
                 Record::Delivered { .. } => self.deliveries += 1,
                 Record::View(_) => self.views += 1,
@@ -52,7 +52,7 @@ impl Summary {
 }
 
 /// Runs one seed. A panic is a failure like any other.
-fn attempt(seed: u64, scope: Scope) -> Result<Journal, String> {
+fn attempt(seed: u64, scope: Scope) -> Result<Recorder, String> {
     panic::catch_unwind(|| if scope.toolkit { toolkit::chaos::run(seed) } else { chaos::run(seed, scope) })
         .unwrap_or_else(|_| Err("Panic: see above".into()))
 }
@@ -72,7 +72,7 @@ fn run(seeds: Range<u64>, scope: Scope) -> Summary {
         });
     }
     let (mut summary, mut pending) = (Summary::default(), seeds.collect::<BTreeSet<_>>());
-    while let Some(&oldest) = pending.first().filter(|_| summary.failures.len() < MOST_FAILURES) {
+    while let Some(&oldest) = pending.first().filter(|_| summary.failures.len() < MAX_FAILURES) {
         let silence = |_| (oldest, Err("Loop: a call into the protocol does not return".into()), BTreeMap::new());
         let (seed, outcome, marks) = told.recv_timeout(LONGEST_SILENCE).unwrap_or_else(silence);
         pending.remove(&seed);
@@ -146,7 +146,7 @@ fn seeds_that_once_failed_pass() {
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
-        let histories = || attempt(seed, Scope::default()).map(|journal| journal.histories);
+        let histories = || attempt(seed, Scope::default()).map(|recorder| recorder.histories);
         assert_eq!(histories(), histories());
     }
 }

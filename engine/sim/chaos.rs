@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::journal::Journal;
 use super::plan::{self, Scope};
+use super::recorder::Recorder;
 use super::world::World;
 use super::{Draw, Host, Outcome, TICK};
 use crate::Refusal;
@@ -67,7 +67,7 @@ const HARMFUL: &[Fault] = &[
 #[derive(Debug)]
 enum Action {
     /// Makes traffic for a fault to strike in, and plans that fault.
-    Stir,
+    Provoke,
     Strike(Fault, Host),
     Start(Host),
     Force(Host),
@@ -94,7 +94,7 @@ struct Chaos {
 }
 
 /// Runs `seed`, and returns what the applications saw.
-pub fn run(seed: u64, scope: Scope) -> Result<Journal, String> {
+pub fn run(seed: u64, scope: Scope) -> Result<Recorder, String> {
     let mut world = plan::world(seed, scope);
     let rng = &mut world.rng;
     let harmless = scope.loss.is_some() || rng.chance(0.1);
@@ -106,8 +106,8 @@ pub fn run(seed: u64, scope: Scope) -> Result<Journal, String> {
     let malice = if harmless { 0.0 } else { rng.pick(&[0.0, 0.5, 0.9]) };
     let mut chaos = Chaos { world, faults, malice, agenda: BTreeMap::new(), planned: 0, ambushes: Vec::new() };
     if harmless { chaos.run_harmless() } else { chaos.run_harmful() }?;
-    chaos.world.around.journal.judge(true)?;
-    Ok(chaos.world.around.journal)
+    chaos.world.around.recorder.judge(true)?;
+    Ok(chaos.world.around.recorder)
 }
 
 impl Chaos {
@@ -186,7 +186,7 @@ impl Chaos {
     fn storm(&mut self) -> Outcome {
         let length = TICK * self.world.rng.pick(&[2, 15, 40, 80]);
         for _ in 0..self.world.rng.usize(1..=5) {
-            self.plan_within(length, Action::Stir);
+            self.plan_within(length, Action::Provoke);
         }
         let aftermath = TICK * self.world.rng.pick(&[3, 15, 40]);
         self.play(length + aftermath)
@@ -212,7 +212,7 @@ impl Chaos {
         }
     }
 
-    /// Mostly the token holder, or whoever is next in line after those `spared`.
+    /// Mostly the token holder, or whoever is next in channel after those `spared`.
     fn victim(&mut self, spared: Option<Host>) -> Host {
         let ranked = self.world.running().filter(|&(host, _)| Some(host) != spared);
         let oldest =
@@ -223,7 +223,7 @@ impl Chaos {
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Stir => {
+            Action::Provoke => {
                 let (fault, victim) = (self.world.rng.pick(&self.faults), self.victim(None));
                 self.flood(3);
                 self.plan_within(4 * self.world.around.network.noise.latency, Action::Strike(fault, victim));
@@ -358,7 +358,7 @@ impl Chaos {
         })?;
         // `Process::step` has made sure that only processes outside any view were refused for want of memory, and
         // the journal judges whether the group may have come to run without state.
-        let stateless = world.around.journal.custody.has_run_without_state();
+        let stateless = world.around.recorder.custody.has_run_without_state();
         let is_due = |refusal: &Refusal| match refusal {
             Refusal::NoState { .. } => stateless,
             _ => matches!(refusal, Refusal::NoMemory(_)),

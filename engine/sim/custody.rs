@@ -7,7 +7,7 @@ use vcast_check::{History, MemberId, MessageId, Order, Record};
 
 use super::Outcome;
 use crate::Incarnation;
-use crate::wire::control::{Decision, Seat};
+use crate::wire::control::{Decision, ViewMember};
 use crate::wire::ids::ViewId;
 
 /// A view's lineage and number.
@@ -78,20 +78,21 @@ impl Custody {
 
     fn has_had_three_members(&self, view: &Decision) -> bool {
         let mut ancestors = std::iter::successors(Some(view), |view| Some(&**self.views.get(&key(view.from))?));
-        ancestors.any(|view| view.seats.len() >= 3)
+        ancestors.any(|view| view.members.len() >= 3)
     }
 
     fn check_floor(&self, view: &Decision, next: &Decision) -> Outcome {
         let promised = if self.has_had_three_members(view) { self.least_floor } else { 1 };
         let floor = promised.max(view.sizing.floor.into());
         let is_founding = view.from == ViewId::default();
-        let is_holder = |seat: &Seat| if view.has_state() { seat.holds_state() } else { is_founding || !seat.joined };
-        let holders = view.seats.iter().filter(|seat| is_holder(seat)).count();
-        let is_kept_or_left = |seat: &&Seat| match next.rank_of(seat.profile.member.id) {
-            Some(rank) => !view.has_state() || next.seats[rank].holds_state(),
-            None => self.leavers.contains(&seat.profile.member.id),
+        let is_holder =
+            |member: &ViewMember| if view.has_state() { member.holds_state() } else { is_founding || !member.joined };
+        let holders = view.members.iter().filter(|member| is_holder(member)).count();
+        let is_kept_or_left = |member: &&ViewMember| match next.rank_of(member.profile.member.id) {
+            Some(rank) => !view.has_state() || next.members[rank].holds_state(),
+            None => self.leavers.contains(&member.profile.member.id),
         };
-        let kept = view.seats.iter().filter(is_kept_or_left).count();
+        let kept = view.members.iter().filter(is_kept_or_left).count();
         let what = || format!("Floor: failures left {kept} of {holders} holders after {:?}", view.id());
         (kept >= floor.min(holders)).then_some(()).ok_or_else(what)
     }
@@ -102,8 +103,8 @@ impl Custody {
         if self.views.contains_key(&(view.lineage.id.0, next.id().number.0)) {
             return untold("lacks a later view");
         }
-        let left = |seat: &Seat| seat.profile.stateful && self.leavers.contains(&seat.profile.member.id);
-        if view.has_state() && !next.has_state() && !view.seats.iter().any(left) {
+        let left = |member: &ViewMember| member.profile.stateful && self.leavers.contains(&member.profile.member.id);
+        if view.has_state() && !next.has_state() && !view.members.iter().any(left) {
             return untold("lacks the state");
         }
         let stays: Vec<_> = histories.iter().filter_map(|history| Stay::of(history, key(view.id()))).collect();

@@ -12,8 +12,8 @@ use super::{Draw, Host, TICK};
 use crate::protocol::time::Time;
 use crate::wire::chunk::{Chunk, Chunks};
 use crate::wire::control::Control;
-use crate::wire::envelope::Envelope;
 use crate::wire::header::Header;
+use crate::wire::sealer::Sealer;
 
 pub const GROUP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(239, 0, 0, 1)), 7000);
 
@@ -49,10 +49,10 @@ impl Datagram {
     /// Whether it is unsealed, and any of its chunks passes `test`.
     pub fn has(&self, test: impl FnMut(Chunk<'_>) -> bool) -> bool {
         let mut bytes = self.bytes.to_vec();
-        Envelope::new(None, [0; 16]).open(&mut bytes).is_ok_and(|(_, body)| Chunks(body).flatten().any(test))
+        Sealer::new(None, [0; 16]).open(&mut bytes).is_ok_and(|(_, body)| Chunks(body).flatten().any(test))
     }
 
-    pub fn is_on_a_line(&self) -> bool {
+    pub fn is_on_a_channel(&self) -> bool {
         Header::ref_from_prefix(&self.bytes).is_ok_and(|(header, _)| header.view == 0 && header.lineage != 0)
     }
 
@@ -133,7 +133,7 @@ pub struct Network {
     /// The host whose port a forger keeps reporting as closed.
     pub forged_closed: Option<Host>,
     /// The hosts whose next arrival has come forward.
-    pub stirred: Vec<Host>,
+    pub woken: Vec<Host>,
     rng: Rng,
 }
 
@@ -141,7 +141,7 @@ impl Network {
     pub fn new(hosts: usize, rng: Rng) -> Self {
         let noise = Noise { latency: TICK / 50, ..Noise::default() };
         let ports = (0..hosts).map(|_| Port::default()).collect();
-        Self { noise, ports, cuts: BTreeSet::new(), filter: None, forged_closed: None, stirred: Vec::new(), rng }
+        Self { noise, ports, cuts: BTreeSet::new(), filter: None, forged_closed: None, woken: Vec::new(), rng }
     }
 
     /// The links that lead out of `side`.
@@ -230,7 +230,7 @@ impl Network {
         let index = arriving.partition_point(|(other, _)| *other <= at);
         arriving.insert(index, (at, arrival));
         if index == 0 {
-            self.stirred.push(to);
+            self.woken.push(to);
         }
     }
 

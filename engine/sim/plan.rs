@@ -11,7 +11,7 @@ use super::world::World;
 use super::{Draw, TICK};
 use crate::Order::{Causal, Fifo, Safe, Total};
 use crate::protocol::app::Life;
-use crate::protocol::link::LEAST_DATAGRAM;
+use crate::protocol::link::MIN_DATAGRAM;
 use crate::wire::frame::Entry;
 
 /// What is fixed for all seeds of a campaign.
@@ -88,7 +88,7 @@ fn member(rng: &mut Rng, common: &Setup, host: usize, members: usize) -> Setup {
     settings.send_only = rng.chance(0.06);
     settings.stateful &= !settings.send_only && rng.chance(0.85);
     settings.buffer = rng.pick(&[8 << 10, 32 << 10, 1 << 20]).max(members << 10);
-    settings.max_datagram = rng.pick(&[LEAST_DATAGRAM, 1200, 1472, 1472, 8952]).min(settings.buffer / 4);
+    settings.max_datagram = rng.pick(&[MIN_DATAGRAM, 1200, 1472, 1472, 8952]).min(settings.buffer / 4);
     settings.backlog = rng.pick(&[1 << 10, 16 << 10, 1 << 20]);
     settings.epoch += rng.span(100 * TICK);
     setup.habits = habits(rng, members, settings.ring_size);

@@ -7,8 +7,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::application::{Application, Habits};
-use super::journal::Journal;
 use super::network::{Arrival, Datagram, GROUP, Network, address};
+use super::recorder::Recorder;
 use super::{Host, Outcome, TICK};
 use crate::protocol::audit::OUT_OF_MEMORY;
 use crate::protocol::link::{Outlet, Route};
@@ -68,7 +68,7 @@ impl Setup {
 pub struct Surroundings {
     pub now: Time,
     pub network: Network,
-    pub journal: Journal,
+    pub recorder: Recorder,
     pub buffer: Vec<u8>,
 }
 
@@ -131,7 +131,7 @@ impl Process {
         let (mut participant, outbox, inbox) =
             Participant::new(Time(0), settings.clone(), &Default::default(), keys, seed).expect("a ring can be mapped");
         participant.set_seeds(setup.seeds.clone().into());
-        let me = around.journal.enrol(participant.life().1, &settings.name, settings.send_only);
+        let me = around.recorder.enrol(participant.life().1, &settings.name, settings.send_only);
         let application = Application::new(me, settings.clone(), setup.habits.clone(), (outbox, inbox), rng);
         while around.network.take(around.now, host).is_some() {}
         around.network.ports[host].listening = Some(settings.address);
@@ -166,7 +166,7 @@ impl Process {
 
     pub fn step(&mut self, around: &mut Surroundings) -> Outcome {
         if self.participant.is_leaving() {
-            around.journal.custody.leaves(self.participant.life().1);
+            around.recorder.custody.leaves(self.participant.life().1);
         }
         if self.engine_deadline(&around.network) <= around.now {
             OUT_OF_MEMORY.set(around.now < self.out_of_memory_until);
@@ -174,9 +174,9 @@ impl Process {
             OUT_OF_MEMORY.set(false);
         }
         if let Some(view) = self.participant.view() {
-            around.journal.custody.installed(view);
+            around.recorder.custody.installed(view);
         }
-        if self.application.run(around.now, &mut self.participant, &mut around.journal) {
+        if self.application.run(around.now, &mut self.participant, &mut around.recorder) {
             self.ring(around.now);
         }
         // Only a process outside any view may be refused. An excluded one has begun its next life by then.

@@ -5,9 +5,9 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::application::{Application, Told};
-use super::journal::Journal;
 use super::network::Network;
 use super::process::{Process, Setup, Surroundings};
+use super::recorder::Recorder;
 use super::{Host, Outcome, TICK};
 use crate::protocol::Role;
 use crate::protocol::time::Time;
@@ -33,10 +33,10 @@ pub struct World {
 impl World {
     pub fn new(setups: Vec<Setup>, mut rng: Rng) -> Self {
         let (hosts, network) = (0..setups.len(), Network::new(setups.len(), rng.fork()));
-        let (mut journal, settings) = (Journal::default(), &setups[0].settings);
-        journal.custody.least_floor = if settings.available { 1 } else { settings.min_members.unwrap_or(2).into() };
+        let (mut recorder, settings) = (Recorder::default(), &setups[0].settings);
+        recorder.custody.least_floor = if settings.available { 1 } else { settings.min_members.unwrap_or(2).into() };
         Self {
-            around: Surroundings { now: Time(0), network, journal, buffer: vec![0; 65_000] },
+            around: Surroundings { now: Time(0), network, recorder, buffer: vec![0; 65_000] },
             processes: hosts.clone().map(|_| None).collect(),
             ended: hosts.map(|_| Told::default()).collect(),
             wakes: vec![Time::NEVER; setups.len()],
@@ -91,7 +91,7 @@ impl World {
     pub fn crash(&mut self, host: Host, silent: bool) {
         if let Some(process) = self.processes[host].take() {
             trace!(1, self.now(), "{host} ends{}", if silent { " silently" } else { "" });
-            self.around.journal.close(process.application.me);
+            self.around.recorder.close(process.application.me);
             let port = &mut self.around.network.ports[host];
             (port.listening, port.reports_closed) = (None, !silent);
             (self.ended[host], self.wakes[host]) = (process.application.told, Time::NEVER);
@@ -152,7 +152,7 @@ impl World {
 
     /// Runs the next host that has something to do by `limit`, and returns it.
     pub fn step(&mut self, limit: Time) -> Result<Option<Host>, String> {
-        while let Some(host) = self.around.network.stirred.pop() {
+        while let Some(host) = self.around.network.woken.pop() {
             if let Some(process) = &self.processes[host] {
                 self.wakes[host] = self.wakes[host].min(process.deadline(&self.around.network));
             }
@@ -183,7 +183,7 @@ impl World {
         let limit = self.now() + PATIENCE;
         while !done(self) {
             if self.now() > limit {
-                self.around.journal.judge(false)?;
+                self.around.recorder.judge(false)?;
                 return Err(format!("Hang: waited in vain until {what}.{}", self.describe()));
             }
             self.run(TICK)?;
@@ -229,7 +229,7 @@ impl World {
     pub fn is_settled(&self) -> bool {
         let has_all = |reader: &Application| {
             self.running()
-                .all(|(_, sender)| reader.told.latest.get(&sender.me) == Some(&self.around.journal.count(sender.me)))
+                .all(|(_, sender)| reader.told.latest.get(&sender.me) == Some(&self.around.recorder.count(sender.me)))
         };
         self.agree(&self.running().map(|(host, _)| host).collect::<Vec<_>>())
             && self

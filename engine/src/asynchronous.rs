@@ -8,7 +8,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::task::coop::consume_budget;
 
 use crate::group::RECEIVER_PATIENCE;
-use crate::protocol::app::{SendError, Slot};
+use crate::protocol::app::{Reservation, SendError};
 use crate::{Batch, Claim, Error, Event, Events, Group, Order, Ticket, Topic};
 
 impl Events {
@@ -70,15 +70,15 @@ impl Group {
     /// Like [`claim`](Self::claim), but waits as [`send_async`](Self::send_async) does.
     pub async fn claim_async(&mut self, order: Order, len: usize) -> Result<Claim<'_>, Error> {
         consume_budget().await;
-        let slot = match self.outbox.claim(order, len) {
+        let reservation = match self.outbox.claim(order, len) {
             Err(SendError::Full) => self.room(order, len).await,
             other => other,
         };
-        let slot = slot.map_err(|error| self.refusal(error, len))?;
-        self.lend(slot)
+        let reservation = reservation.map_err(|error| self.refusal(error, len))?;
+        self.lend(reservation)
     }
 
-    async fn room(&mut self, order: Order, len: usize) -> Result<Slot, SendError> {
+    async fn room(&mut self, order: Order, len: usize) -> Result<Reservation, SendError> {
         let hub = &self.core.hub;
         let unread = || hub.has_pending_events().then(|| hub.receiver.looks.load(Relaxed));
         loop {

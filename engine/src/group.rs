@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::protocol::app::{Draft, Outbox, SendError, Slot, Stability};
+use crate::protocol::app::{Draft, Outbox, Reservation, SendError, Stability};
 use crate::runtime::{Core, Hub};
 use crate::{Counters, Error, Order, Ticket};
 
@@ -79,7 +79,7 @@ impl Group {
     #[inline(always)]
     pub fn claim(&mut self, order: Order, len: usize) -> Result<Claim<'_>, Error> {
         match self.outbox.claim(order, len) {
-            Ok(slot) => self.lend(slot),
+            Ok(reservation) => self.lend(reservation),
             // Were the cold call to write straight into the result, every claim would pass through memory, and a
             // caller that moves it would stall on reading it back. `black_box` gives the call a place of its own.
             Err(error) => Err(black_box(self.refusal(error, len))),
@@ -102,14 +102,14 @@ impl Group {
     #[inline(always)]
     pub fn claim_wait(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
         match self.outbox.claim(order, len) {
-            Ok(slot) => self.lend(slot),
+            Ok(reservation) => self.lend(reservation),
             Err(_) => self.wait_to_claim(order, len, timeout),
         }
     }
 
     #[inline(always)]
-    pub(crate) fn lend(&mut self, slot: Slot) -> Result<Claim<'_>, Error> {
-        Ok(Claim { draft: self.outbox.draft(slot).map_err(|_| Error::Full)?, hub: &self.core.hub })
+    pub(crate) fn lend(&mut self, reservation: Reservation) -> Result<Claim<'_>, Error> {
+        Ok(Claim { draft: self.outbox.draft(reservation).map_err(|_| Error::Full)?, hub: &self.core.hub })
     }
 
     /// Returns a whole claim: given a slot or an error, the caller would store every claim's pointer byte by byte.
@@ -132,11 +132,11 @@ impl Group {
             (depends_on_events && (receives_here || last_look.1.elapsed() >= RECEIVER_PATIENCE))
                 .then_some(Ok(Err(SendError::Full)))
         });
-        let slot = match claimed {
+        let reservation = match claimed {
             Err(Error::TimedOut) => Err(SendError::Full),
             other => other?,
         };
-        self.lend(slot.map_err(|error| self.refusal(error, len))?)
+        self.lend(reservation.map_err(|error| self.refusal(error, len))?)
     }
 
     #[cold]
@@ -184,7 +184,7 @@ impl Group {
 
     /// The group's counters at this node.
     pub fn counters(&self) -> Counters {
-        self.outbox.shared().tally.snapshot()
+        self.outbox.shared().tally.totals()
     }
 }
 

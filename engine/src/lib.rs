@@ -88,7 +88,7 @@ pub use topic::Topic;
 pub use transport::{TransportError, TransportKind};
 #[doc(hidden)]
 pub use vcast_ringbuf::ParentOnly;
+pub use wire::channel_message::{Collect, Outcome};
 pub use wire::control::Member;
 pub use wire::frame::Order;
 pub use wire::ids::{Incarnation, LineageId, MAX_MEMBERS};
-pub use wire::note::{Collect, Outcome};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::protocol::Participant;
-use crate::protocol::app::Counter;
+use crate::protocol::app::CallQueue;
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
 use crate::{
     Client, Config, Error, Events, Group, Listener, MAX_MEMBERS, Service, Start, Topic, TransportKind, check_name,
@@ -253,15 +253,15 @@ impl Node {
     /// Like [`join`](Self::join), for a group whose members all answer requests.
     pub fn serve(&self, group: &str, how: impl Into<Join>) -> Result<Service, Error> {
         let (name, how) = Join { service: true, ..how.into() }.check(group)?;
-        let counter = self.core.call(move |engine| engine.join(name, how, Participant::serve))??;
-        Ok(Service::new(self.core.clone(), group, counter))
+        let call_queue = self.core.call(move |engine| engine.join(name, how, Participant::serve))??;
+        Ok(Service::new(self.core.clone(), group, call_queue))
     }
 
     /// Starts to look for a member of the service `group`, and returns at once. Calls wait for one.
     /// The client is handed the group's views, as far as it hears of them.
     pub fn connect(&self, group: &str) -> Result<Client, Error> {
-        let counter = self.visit(group, Join { service: true, ..Founders(1).into() })?;
-        Ok(Client::new(self.core.clone(), group, counter))
+        let call_queue = self.attach(group, Join { service: true, ..Founders(1).into() })?;
+        Ok(Client::new(self.core.clone(), group, call_queue))
     }
 
     /// Starts to follow `group` from outside, and returns at once. The listener is handed a view, the state as of
@@ -270,13 +270,13 @@ impl Node {
     /// If it falls behind or loses the member that feeds it, it is handed
     /// [`Event::Excluded`](crate::Event::Excluded), and then starts again in the same way.
     pub fn listen(&self, group: &str, what: Listen) -> Result<Listener, Error> {
-        let counter = self.visit(group, Join { stateful: what == Listen::WithState, ..Founders(1).into() })?;
-        Ok(Listener::new(self.core.clone(), group, counter))
+        let call_queue = self.attach(group, Join { stateful: what == Listen::WithState, ..Founders(1).into() })?;
+        Ok(Listener::new(self.core.clone(), group, call_queue))
     }
 
-    fn visit(&self, group: &str, how: Join) -> Result<Arc<Counter>, Error> {
+    fn attach(&self, group: &str, how: Join) -> Result<Arc<CallQueue>, Error> {
         let (name, how) = how.check(group)?;
-        self.core.call(move |engine| engine.visit(name, how))?
+        self.core.call(move |engine| engine.attach(name, how))?
     }
 
     /// Runs one duty cycle of an inline engine, pausing for at most `timeout` if it finds nothing to do.

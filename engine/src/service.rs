@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::protocol::app::{Counter, SendError};
+use crate::protocol::app::{CallQueue, SendError};
 use crate::runtime::Core;
 use crate::{CallId, Collect, Counters, Error, Order, Ticket, Token};
 
@@ -12,13 +12,13 @@ use crate::{CallId, Collect, Counters, Error, Order, Ticket, Token};
 struct Handle {
     core: Arc<Core>,
     name: Arc<str>,
-    counter: Arc<Counter>,
+    call_queue: Arc<CallQueue>,
 }
 
 impl Handle {
     fn finish<T>(&self, len: usize, outcome: Result<T, SendError>) -> Result<T, Error> {
         self.core.hub.engine_bell.ring();
-        outcome.map_err(|error| self.core.refusal(error, len, self.counter.max_len()))
+        outcome.map_err(|error| self.core.refusal(error, len, self.call_queue.max_len()))
     }
 }
 
@@ -29,8 +29,8 @@ macro_rules! handle {
         pub struct $name(Handle);
 
         impl $name {
-            pub(crate) fn new(core: Arc<Core>, name: &str, counter: Arc<Counter>) -> Self {
-                Self(Handle { core, name: name.into(), counter })
+            pub(crate) fn new(core: Arc<Core>, name: &str, call_queue: Arc<CallQueue>) -> Self {
+                Self(Handle { core, name: name.into(), call_queue })
             }
 
             /// The group's name.
@@ -41,12 +41,12 @@ macro_rules! handle {
             /// Starts to leave, after the requests so far. [`Event::Left`](crate::Event::Left) is the group's last event, and the
             /// calls that are still open by then end as in doubt. Dropping the handle does not leave.
             pub fn leave(&self) {
-                self.0.core.leave(&self.0.counter.shared);
+                self.0.core.leave(&self.0.call_queue.shared);
             }
 
             /// The group's counters at this node.
             pub fn counters(&self) -> Counters {
-                self.0.counter.shared.tally.snapshot()
+                self.0.call_queue.shared.tally.totals()
             }
         }
 
@@ -99,7 +99,7 @@ impl Service {
     ///
     /// Up to 4,096 calls may be open at once, each 16 KiB of a request counting as one more.
     pub fn call(&self, order: Order, request: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, Error> {
-        self.0.finish(request.len(), self.0.counter.call(order, request, collect, timeout))
+        self.0.finish(request.len(), self.0.call_queue.call(order, request, collect, timeout))
     }
 
     /// Replies to a request, or returns [`Error::Full`].
@@ -108,28 +108,28 @@ impl Service {
     /// [`Error::ForeignToken`]. If this member has been excluded since the request, the caller counts it as failed,
     /// and the reply is dropped.
     pub fn reply(&self, to: Token, reply: &[u8]) -> Result<(), Error> {
-        self.0.finish(reply.len(), self.0.counter.reply(to, reply))
+        self.0.finish(reply.len(), self.0.call_queue.reply(to, reply))
     }
 
     /// Multicasts a plain message, as [`Group::send`](crate::Group::send) does.
     pub fn send(&self, order: Order, message: &[u8]) -> Result<Ticket, Error> {
-        self.0.finish(message.len(), self.0.counter.send(order, message))
+        self.0.finish(message.len(), self.0.call_queue.send(order, message))
     }
 
     /// The size of the largest request, reply or message: a little under half a ring.
     pub fn max_message(&self) -> usize {
-        self.0.counter.max_len()
+        self.0.call_queue.max_len()
     }
 
     /// See [`Group::force`](crate::Group::force).
     pub fn force(&self) -> Result<(), Error> {
-        self.0.core.force(&self.0.counter.shared)
+        self.0.core.force(&self.0.call_queue.shared)
     }
 }
 
 impl Client {
     /// Like [`Service::call`]. The request is delivered at most once, and in at least [`Order::Total`].
     pub fn call(&self, order: Order, request: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, Error> {
-        self.0.finish(request.len(), self.0.counter.call(order, request, collect, timeout))
+        self.0.finish(request.len(), self.0.call_queue.call(order, request, collect, timeout))
     }
 }

@@ -6,17 +6,17 @@ use std::sync::LazyLock;
 use vcast::Keyring;
 use vcast::wire::chunk::{Chunk, Chunks};
 use vcast::wire::control::Control;
-use vcast::wire::envelope::{Envelope, peek_group};
+use vcast::wire::sealer::{Sealer, peek_group};
 use vcast::wire::gossip::Gossip;
 use vcast::wire::header::HEADER_LEN;
-use vcast::wire::{frame, note};
+use vcast::wire::{channel_message, frame};
 
 static KEYS: LazyLock<Keyring> = LazyLock::new(|| Keyring::from_bytes(&[[7; 32]]).unwrap());
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match input.split_first() {
-        Some((0, bytes)) => envelope(bytes, None),
-        Some((1, bytes)) => envelope(bytes, Some(&KEYS)),
+        Some((0, bytes)) => open_datagram(bytes, None),
+        Some((1, bytes)) => open_datagram(bytes, Some(&KEYS)),
         Some((2..=63, bytes)) => chunks(bytes),
         Some((64..=95, bytes)) => frames(bytes),
         Some((96..=127, bytes)) => gossip(bytes),
@@ -27,8 +27,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 /// A key admits nothing made up. What is sealed opens, unless one bit of it changes.
-fn envelope(bytes: &[u8], keys: Option<&Keyring>) {
-    let (mut sender, mut receiver) = (Envelope::new(keys, [1; 16]), Envelope::new(keys, [2; 16]));
+fn open_datagram(bytes: &[u8], keys: Option<&Keyring>) {
+    let (mut sender, mut receiver) = (Sealer::new(keys, [1; 16]), Sealer::new(keys, [2; 16]));
     peek_group(bytes);
     assert!(receiver.open(&mut bytes.to_vec()).is_err() || keys.is_none());
     let Some(body) = bytes.get(HEADER_LEN..) else { return };
@@ -66,8 +66,8 @@ fn gossip(bytes: &[u8]) {
 }
 
 fn heads(body: &[u8]) {
-    note::decode::<note::Envelope>(body);
-    note::decode::<note::Note>(body);
+    channel_message::decode::<channel_message::CallHeader>(body);
+    channel_message::decode::<channel_message::ChannelMessage>(body);
 }
 
 /// A run is as long as its frames, taken one by one.

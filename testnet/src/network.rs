@@ -17,7 +17,7 @@ use crate::relay::Relay;
 /// The name of every host's network interface.
 pub const INTERFACE: &str = "eth0";
 
-const MOST_HOSTS: usize = 254;
+const MAX_HOSTS: usize = 254;
 
 const SWITCH: &str = "
     for knob in /proc/sys/net/bridge/bridge-nf-call-*; do [ ! -e $knob ] || echo 0 > $knob; done
@@ -66,8 +66,8 @@ impl Network {
     }
 
     fn around(switch: Namespace, hosts: usize, profile: Profile) -> io::Result<Self> {
-        if hosts > MOST_HOSTS {
-            return Err(io::Error::other(format!("a test network has at most {MOST_HOSTS} hosts")));
+        if hosts > MAX_HOSTS {
+            return Err(io::Error::other(format!("a test network has at most {MAX_HOSTS} hosts")));
         }
         let mut network = Self { switch, hosts: Vec::new(), relay: Mutex::new(None) };
         network.switch.run(SWITCH)?;

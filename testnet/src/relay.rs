@@ -24,7 +24,7 @@ use crate::Process;
 use crate::namespace::Namespace;
 
 /// The relay drops what would take it past this many bytes. They are a second of 2 Gbit/s.
-const MOST_HELD: usize = 256 << 20;
+const MAX_HELD: usize = 256 << 20;
 /// The relay reads this many frames from one tap before it looks for those that are due.
 const READS_PER_TURN: usize = 64;
 /// An idle relay looks this often whether it should stop.
@@ -90,7 +90,7 @@ impl DelayQueue {
     }
 
     fn push(&mut self, tap: usize, frame: &[u8]) {
-        if self.bytes + frame.len() <= MOST_HELD {
+        if self.bytes + frame.len() <= MAX_HELD {
             let due = Instant::now() + self.delay + self.jitter.mul_f64(fastrand::f64());
             self.frames.insert((due, self.arrivals), (tap, frame.to_vec()));
             self.arrivals += 1;

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use vcast::inspect::{Seat, State};
+use vcast::inspect::{GroupStatus, State};
 
 use crate::nodes::{self, Node, Place};
 use crate::text::{note, say};
@@ -33,10 +33,10 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let (group, directory) = (&options.group, options.place.directory()?);
     let nodes = nodes::read(&directory)?.all;
-    let named = nodes.iter().filter(|node| options.name.as_ref().is_none_or(|name| *name == node.snapshot.node.name));
-    let members: Vec<_> = named.filter_map(|node| Some((node, seat(node, group)?))).collect();
+    let named = nodes.iter().filter(|node| options.name.as_ref().is_none_or(|name| *name == node.status.node.name));
+    let members: Vec<_> = named.filter_map(|node| Some((node, member_status(node, group)?))).collect();
     ensure!(!members.is_empty(), "no such member of {group} runs here as this user; `vcast top` lists those that do");
-    let blocked: Vec<_> = members.iter().filter(|(_, seat)| seat.group.state == State::Blocked).collect();
+    let blocked: Vec<_> = members.iter().filter(|(_, status)| status.group.state == State::Blocked).collect();
     let &&(node, before) =
         blocked.first().with_context(|| format!("{group} is not blocked here, so there is nothing to force"))?;
     ensure!(
@@ -54,11 +54,11 @@ pub fn run(options: &Options) -> Result<()> {
         ensure!(answer.is_some_and(|answer| answer.trim() == group.trim()), "not confirmed, so nothing was done");
     }
 
-    node.board.force(before.group.seat, view.number).context("cannot write to the member's counters file")?;
+    node.stats_file.force(before.group.slot, view.number).context("cannot write to the member's counters file")?;
     let start = Instant::now();
     while start.elapsed() < PATIENCE {
         let nodes = nodes::read(&directory)?.all;
-        let now = nodes.iter().find(|other| other.file == node.file).and_then(|node| seat(node, group));
+        let now = nodes.iter().find(|other| other.file == node.file).and_then(|node| member_status(node, group));
         let now = now.context("the member has ended")?;
         match now.views.last() {
             Some(next) if next.lineage != view.lineage => {
@@ -70,18 +70,18 @@ pub fn run(options: &Options) -> Result<()> {
         }
     }
     ensure!(
-        node.board.take_force().is_none(),
+        node.stats_file.take_force().is_none(),
         "the member's engine does not run, so nothing was done; see `vcast top`"
     );
     bail!("the member was told, but has no new view yet; see `vcast top`")
 }
 
-fn seat<'a>(node: &'a Node, group: &str) -> Option<&'a Seat> {
-    node.snapshot.seats.iter().find(|seat| seat.group.name == group && seat.group.state != State::Leaving)
+fn member_status<'a>(node: &'a Node, group: &str) -> Option<&'a GroupStatus> {
+    node.status.groups.iter().find(|status| status.group.name == group && status.group.state != State::Leaving)
 }
 
 /// The members that are reachable, or those that are not.
-fn side(seat: &Seat, reachable: bool) -> String {
-    let members = seat.members.iter().filter(|member| member.reachable == reachable);
+fn side(status: &GroupStatus, reachable: bool) -> String {
+    let members = status.members.iter().filter(|member| member.reachable == reachable);
     members.map(|member| &*member.name).collect::<Vec<_>>().join(", ")
 }

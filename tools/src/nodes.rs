@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use vcast::inspect::{Board, Directory, Snapshot, clock};
+use vcast::inspect::{Directory, NodeStatus, StatsFile, clock};
 
 /// A node in a group answers within a tick. One that is in none may sleep for a second.
 const ANSWER: Duration = Duration::from_millis(250);
@@ -19,8 +19,8 @@ pub struct Place {
 
 pub struct Node {
     pub file: PathBuf,
-    pub board: Board,
-    pub snapshot: Snapshot,
+    pub stats_file: StatsFile,
+    pub status: NodeStatus,
 }
 
 #[derive(Default)]
@@ -42,8 +42,8 @@ pub fn read(directory: &Directory) -> Result<Nodes> {
     let (asked, mut nodes, mut waiting) = (clock(), Nodes::default(), Vec::new());
     let files = directory.live().with_context(|| format!("cannot read {:?}", directory.path()))?;
     for (path, file) in files {
-        match Board::open(file) {
-            Ok(board) => waiting.extend(board.inspect(Board::ask).map(|board| (path, board))),
+        match StatsFile::open(file) {
+            Ok(stats_file) => waiting.extend(stats_file.inspect(StatsFile::ask).map(|stats_file| (path, stats_file))),
             Err(error) => nodes.unreadable.push(format!("cannot read {path:?}: {error}")),
         }
     }
@@ -51,14 +51,14 @@ pub fn read(directory: &Directory) -> Result<Nodes> {
     while patient && !waiting.is_empty() {
         thread::sleep(Duration::from_millis(5));
         patient = clock() - asked < ANSWER;
-        for (file, mut board) in std::mem::take(&mut waiting) {
-            match board.read().filter(|snapshot| snapshot.taken >= asked || !patient) {
-                Some(snapshot) => nodes.all.push(Node { file, board, snapshot }),
-                None => waiting.push((file, board)),
+        for (file, mut stats_file) in std::mem::take(&mut waiting) {
+            match stats_file.read().filter(|status| status.taken >= asked || !patient) {
+                Some(status) => nodes.all.push(Node { file, stats_file, status }),
+                None => waiting.push((file, stats_file)),
             }
         }
     }
-    nodes.all.sort_by(|a, b| (&a.snapshot.node.name, &a.file).cmp(&(&b.snapshot.node.name, &b.file)));
-    nodes.all.iter_mut().for_each(|node| node.snapshot.seats.sort_by(|a, b| a.group.name.cmp(&b.group.name)));
+    nodes.all.sort_by(|a, b| (&a.status.node.name, &a.file).cmp(&(&b.status.node.name, &b.file)));
+    nodes.all.iter_mut().for_each(|node| node.status.groups.sort_by(|a, b| a.group.name.cmp(&b.group.name)));
     Ok(nodes)
 }

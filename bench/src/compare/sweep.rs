@@ -8,7 +8,7 @@ use super::trials::{Group, Plan};
 
 const WORST: usize = 10;
 /// Below this size a message's header outweighs it, and raw has none.
-const LEAST_RANKED_SIZE: usize = 64;
+const MIN_RANKED_SIZE: usize = 64;
 
 #[derive(Parser)]
 #[command(after_help = "Example:\n  vcast-bench sweep --rounds 1 --common='--seconds 1' --only '--network wire'")]
@@ -72,11 +72,11 @@ fn name_worst(table: &Table) {
     let cells = table.groups.iter().flat_map(|group| group.sets[1..].iter().map(move |row| (group, row)));
     let ranked = cells.filter(|(_, row)| {
         let run = &row.options;
-        run.loss == 0.0 && !run.encrypt && !run.timed() && run.size >= LEAST_RANKED_SIZE
+        run.loss == 0.0 && !run.encrypt && !run.timed() && run.size >= MIN_RANKED_SIZE
     });
     let mut ranked: Vec<_> = ranked.filter_map(|(group, row)| Some((row.ratio?.median, group, row))).collect();
     ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
-    eprintln!("The worst lossless, unsealed cells of {LEAST_RANKED_SIZE} B and more, as a share of raw:");
+    eprintln!("The worst lossless, unsealed cells of {MIN_RANKED_SIZE} B and more, as a share of raw:");
     for (ratio, group, row) in ranked.iter().take(WORST) {
         eprintln!("{:>5.0}%  {} {}", 100.0 * ratio, group.flags, row.name);
     }

@@ -5,9 +5,9 @@ use zerocopy::IntoBytes;
 
 use super::*;
 use crate::wire::control::Control;
-use crate::wire::envelope::checksum;
 use crate::wire::frame::Entry;
 use crate::wire::ids::{Position, Rank};
+use crate::wire::sealer::checksum;
 
 /// Where a member's log ends after a stamp and one message of 8 bytes.
 const END: Position = Position(20);
@@ -64,7 +64,7 @@ fn a_cut_that_ends_inside_a_frame_ends_its_senders_life() {
             let Control::Commit(right) = datagram.control()? else { return None };
             let mut wrong = (*right).clone();
             assert_eq!(wrong.cut[1], END);
-            (wrong.cut[1], wrong.seats[1].start) = (INSIDE, INSIDE);
+            (wrong.cut[1], wrong.members[1].start) = (INSIDE, INSIDE);
             falsify(datagram, &Control::Commit(right).encode(), &Control::Commit(wrong.into()).encode())
         })
     });

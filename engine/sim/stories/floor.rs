@@ -49,7 +49,7 @@ fn the_last_of_three_acknowledges_nothing_alone() {
         world.network().partition(&[0]);
         world.say(0, Safe)?;
         world.run(3 * TIMEOUT)?;
-        world.around.journal.judge(false)?;
+        world.around.recorder.judge(false)?;
         assert!(world.told(0).blocked && world.handed(0, 0) == 0);
         world.network().heal();
         world.restart(0);
@@ -90,7 +90,7 @@ fn senders_without_state_wait_for_paused_replicas() {
         (0..3).for_each(|host| world.pause(host, 3 * TIMEOUT));
         world.say(3, Safe)?;
         world.run(2 * TIMEOUT)?;
-        world.around.journal.judge(false)?;
+        world.around.recorder.judge(false)?;
         assert!(world.told(3).blocked && world.handed(3, 3) == 0);
         world.settle()?;
         world.spared(&[0, 1, 2])?;
@@ -105,7 +105,7 @@ fn replicas_that_all_stall_are_waited_for() {
         (0..3).for_each(|host| world.stall(host, 6 * TIMEOUT));
         (0..10).for_each(|_| world.send(3, Total, 1000));
         world.run(5 * TIMEOUT)?;
-        world.around.journal.judge(false)?;
+        world.around.recorder.judge(false)?;
         assert!(world.agree(&[0, 1, 2, 3]));
         assert!(world.told(3).warnings.iter().any(|warning| matches!(warning, Warning::SlowMember(_))));
         world.settle()?;
@@ -120,7 +120,7 @@ fn a_bad_link_takes_no_view_below_the_floor_and_all_are_told() {
         let mut world = World::group_with(3, 3, |setup| setup.settings.min_members = Some(3))?;
         world.network().cuts.extend([(1, 2), (2, 1)]);
         world.run(7 * TIMEOUT)?;
-        world.around.journal.judge(false)?;
+        world.around.recorder.judge(false)?;
         assert!((0..3).all(|host| world.told(host).blocked));
         world.settle()?;
         world.spared(&[0, 1, 2])?;
@@ -211,7 +211,7 @@ fn a_blocked_holder_beats_a_lineage_without_state() {
         world.start(3);
         world.await_view(&[3])?;
         world.run(6 * TIMEOUT)?;
-        world.around.journal.judge(false)?;
+        world.around.recorder.judge(false)?;
         assert_eq!(world.told(3).exclusions, [Reason::LineageLost]);
         world.admit(0..2)?;
         world.spared(&[2])?;
@@ -231,7 +231,7 @@ fn blocked_holders_beat_a_lineage_that_was_founded_from_nothing_later() {
         world.await_view(&[0, 1, 2])?;
         world.run(2 * TIMEOUT)?;
         world.settle()?;
-        world.around.journal.judge(true)?;
+        world.around.recorder.judge(true)?;
         world.spared(&[3, 4])
     });
 }
@@ -252,7 +252,7 @@ fn the_last_holders_leave_only_once_a_joiner_has_the_state() {
             let mut world = World::group_with(holders, holders + 1, |setup| {
                 (setup.settings.stateful, setup.settings.slow_timeout) = (true, 10 * TIMEOUT);
             })?;
-            world.intercept(|_, _, datagram| datagram.is_on_a_line() && has_data(datagram));
+            world.intercept(|_, _, datagram| datagram.is_on_a_channel() && has_data(datagram));
             world.start(holders);
             world.until("the joiner is admitted", |world| world.told(holders).views == 1)?;
             (0..holders).for_each(|host| world.leave(host));

@@ -61,7 +61,7 @@ fn a_joiner_beyond_the_largest_view_is_refused() -> Outcome {
     let mut world = World::of(MAX_MEMBERS + 1, MAX_MEMBERS, |setup| setup.lag = TICK / 2);
     world.admit(0..MAX_MEMBERS)?;
     assert_eq!(world.refusal_of(MAX_MEMBERS)?, Refusal::GroupFull);
-    world.around.journal.judge(false)
+    world.around.recorder.judge(false)
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn an_address_passes_to_another_deployment() -> Outcome {
     world.await_view(&[0, 1])?;
     world.keeps_its_views(10 * TIMEOUT)?;
     world.spared(&[0, 1, 2, 3, 4, 5])?;
-    world.around.journal.judge(false)
+    world.around.recorder.judge(false)
 }
 
 #[test]

@@ -158,6 +158,6 @@ impl World {
 
     fn conclude(mut self) -> Outcome {
         self.settle()?;
-        self.around.journal.judge(true)
+        self.around.recorder.judge(true)
     }
 }

@@ -53,7 +53,7 @@ impl Link {
 }
 
 fn counters(world: &World, host: Host) -> crate::Counters {
-    world.processes[host].as_ref().expect("the host is running").participant.shared().tally.snapshot()
+    world.processes[host].as_ref().expect("the host is running").participant.shared().tally.totals()
 }
 
 /// Host 0 sends all that it can for `span`, and `beside` runs at each step. Returns the bytes that host 1 was handed.
@@ -107,7 +107,7 @@ fn random_loss_is_not_taken_for_a_full_queue() -> Outcome {
 }
 
 #[test]
-fn jitter_is_not_taken_for_loss_on_a_line() -> Outcome {
+fn jitter_is_not_taken_for_loss_on_a_channel() -> Outcome {
     for round_trip in ROUND_TRIPS {
         let link = Link { jitter: JITTER, ..Link::new(GIGABIT, round_trip) };
         let mut world = link.world(1, true)?;

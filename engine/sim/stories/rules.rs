@@ -186,7 +186,7 @@ fn a_leaver_stays_until_its_last_message_is_out() {
 }
 
 fn withhold_state(world: &mut World) {
-    world.intercept(|_, _, datagram| datagram.is_on_a_line() && has_data(datagram));
+    world.intercept(|_, _, datagram| datagram.is_on_a_channel() && has_data(datagram));
 }
 
 #[test]

@@ -16,7 +16,7 @@ const MEASURED: Duration = Duration::from_millis(30);
 
 impl World {
     fn sum(&self, counter: fn(&Counters) -> u64) -> f64 {
-        self.processes.iter().flatten().map(|p| counter(&p.participant.shared().tally.snapshot())).sum::<u64>() as f64
+        self.processes.iter().flatten().map(|p| counter(&p.participant.shared().tally.totals())).sum::<u64>() as f64
     }
 
     /// Bytes of messages handed to the slowest member; bytes sent in all, of logs, and as repairs.

@@ -11,7 +11,7 @@ impl World {
     fn write_slowly(&mut self, host: Host, span: Duration) {
         let until = self.now() + span;
         let process = self.processes[host].as_mut().expect("the sender is running");
-        process.application.claim_until(until, Order::Total, &mut self.around.journal);
+        process.application.claim_until(until, Order::Total, &mut self.around.recorder);
         self.with(host, |_| {});
     }
 
@@ -51,7 +51,7 @@ fn a_close_gives_up_on_a_group_that_does_not_form_and_says_why() -> Outcome {
     let start = world.now();
     assert_eq!(world.close(0)?, Some(Reason::NotJoined));
     assert!(world.now() - start < LEAVE_TIMEOUT + TIMEOUT);
-    world.around.journal.judge(false)
+    world.around.recorder.judge(false)
 }
 
 #[test]

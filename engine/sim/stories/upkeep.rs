@@ -72,5 +72,5 @@ fn idling_and_changing_the_view_take_few_datagrams() -> Outcome {
         // A leaver sends each member the decision, which takes a datagram for about each 10 seats.
         assert!(change.control < members * (10 + members / 8));
     }
-    world.around.journal.judge(false)
+    world.around.recorder.judge(false)
 }

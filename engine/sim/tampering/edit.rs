@@ -4,8 +4,8 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::Script;
 use crate::wire::chunk::{Fragment, Head, Tag};
-use crate::wire::envelope::checksum;
 use crate::wire::header::HEADER_LEN;
+use crate::wire::sealer::checksum;
 
 /// Changes the next few chunks of one kind.
 pub struct Edit {

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{FOUNDERS, TICK};
-use crate::protocol::app::{Counter, Inboxes, Item, Next, Outbox, Queue};
+use crate::protocol::app::{CallQueue, Inboxes, Item, Next, Outbox, Queue};
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::roster::Roster;
 use crate::protocol::settings::{Settings, TICKS_TO_SUSPECT, group_hash};
 use crate::protocol::time::Time;
-use crate::protocol::topic::{Gossiper, Terms, topic_hash};
-use crate::protocol::{Guest, Participant, Role};
-use crate::wire::envelope::peek_group;
+use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
+use crate::protocol::{Outsider, Participant, Role};
+use crate::wire::sealer::peek_group;
 use crate::{Collect, Config, Founders, Messages, NodeInfo, Order, Start, TransportKind};
 
 const NAME: &str = "tampered";
@@ -27,7 +27,7 @@ pub struct Host {
     pub roster: Roster,
     pub reading: bool,
     outboxes: Vec<Outbox>,
-    counter: Option<Arc<Counter>>,
+    call_queue: Option<Arc<CallQueue>>,
     queue: VecDeque<Item>,
     inboxes: Inboxes,
     socket: Socket,
@@ -88,10 +88,10 @@ fn settings(host: usize, flavour: u8) -> Settings {
 impl Host {
     /// The low bits of `flavour` choose the settings, and the next two what the node takes part in.
     pub fn start(now: Time, host: usize, flavour: u8, seed: u8) -> std::io::Result<Self> {
-        let (mut roster, mut outboxes, mut counter) = (Roster::default(), Vec::new(), None);
+        let (mut roster, mut outboxes, mut call_queue) = (Roster::default(), Vec::new(), None);
         let (mut settings, domain, seed) = (settings(host, flavour), roster.domain.clone(), [seed; 32]);
         let seeds: Vec<_> = (0..2).filter(|_| settings.multicast.is_none()).map(address).collect();
-        let mut seat = |hash, mut role: Box<dyn Role>, inbox| {
+        let mut add_slot = |hash, mut role: Box<dyn Role>, inbox| {
             role.set_seeds(seeds.clone().into());
             roster.add(hash, hash.to_string(), role, inbox);
         };
@@ -101,43 +101,46 @@ impl Host {
                 for group in &[NAME, "other"][..=kind.into()] {
                     let settings = Settings { group: (*group).into(), ..settings.clone() };
                     let (member, outbox, inbox) = Participant::new(now, settings, &domain, None, seed)?;
-                    seat(group_hash(group), Box::new(member), inbox);
+                    add_slot(group_hash(group), Box::new(member), inbox);
                     outboxes.push(outbox);
                 }
             }
             2 => {
                 let start = Some(if settings.stateful { Start::History } else { Start::Live });
-                let terms = Terms { start, retention: 8 << 10, retention_time: 100 * TICK, rate: 10 << 20 };
-                let (gossiper, outbox, inbox) = Gossiper::new(now, (settings, terms), &domain, None, seed)?;
-                seat(topic_hash(NAME), Box::new(gossiper), inbox);
+                let config = TopicConfig { start, retention: 8 << 10, retention_time: 100 * TICK, rate: 10 << 20 };
+                let (gossiper, outbox, inbox) = Gossiper::new(now, (settings, config), &domain, None, seed)?;
+                add_slot(topic_hash(NAME), Box::new(gossiper), inbox);
                 outboxes.push(outbox);
             }
             _ if host < FOUNDERS => {
                 settings.service = true;
                 let (mut member, outbox, inbox) = Participant::new(now, settings, &domain, None, seed)?;
-                counter = Some(member.serve(outbox));
-                seat(group_hash(NAME), Box::new(member), inbox);
+                call_queue = Some(member.serve(outbox));
+                add_slot(group_hash(NAME), Box::new(member), inbox);
             }
             // A client, and then a listener.
             _ => {
                 settings.service = host == FOUNDERS;
                 settings.stateful &= !settings.service;
                 let calls = settings.service;
-                let (guest, own, inbox) = Guest::new(now, settings, &domain, None, seed);
-                counter = calls.then_some(own);
-                seat(group_hash(NAME), Box::new(guest), inbox);
+                let (outsider, own, inbox) = Outsider::new(now, settings, &domain, None, seed);
+                call_queue = calls.then_some(own);
+                add_slot(group_hash(NAME), Box::new(outsider), inbox);
             }
         }
         let (socket, inboxes) = (Socket { buffer: vec![0; 65_000], sent: Vec::new() }, Inboxes::default());
-        Ok(Self { roster, reading: true, outboxes, counter, queue: VecDeque::new(), inboxes, socket })
+        Ok(Self { roster, reading: true, outboxes, call_queue, queue: VecDeque::new(), inboxes, socket })
     }
 
     /// `choice` picks the group, or the kind of call.
     pub fn send(&mut self, order: Order, len: usize, choice: usize) {
         let (bytes, groups) = (vec![len as u8; len], self.outboxes.len());
-        match (&self.counter, [Collect::First, Collect::Majority, Collect::All, Collect::Responsible].get(choice % 5)) {
-            (Some(counter), Some(&collect)) => _ = counter.call(order, &bytes, collect, 60 * TICK),
-            (Some(counter), None) => _ = counter.with_outbox(|outbox| outbox.send(order, &bytes)),
+        match (
+            &self.call_queue,
+            [Collect::First, Collect::Majority, Collect::All, Collect::Responsible].get(choice % 5),
+        ) {
+            (Some(call_queue), Some(&collect)) => _ = call_queue.call(order, &bytes, collect, 60 * TICK),
+            (Some(call_queue), None) => _ = call_queue.with_outbox(|outbox| outbox.send(order, &bytes)),
             (None, _) if groups > 0 => _ = self.outboxes[choice % groups].send(order, &bytes),
             (None, _) => {}
         }
@@ -172,7 +175,9 @@ impl Host {
                 source.finish();
             }
             Next::View(view) => self.send(Order::Total, view.to_string().len(), 0),
-            Next::Request(request) => _ = self.counter.as_ref().map(|counter| counter.reply(request.token(), b"done")),
+            Next::Request(request) => {
+                _ = self.call_queue.as_ref().map(|call_queue| call_queue.reply(request.token(), b"done"))
+            }
             Next::Blocked(blocked) => _ = black_box(blocked.to_string()),
             Next::Warning(warning) => _ = black_box(warning.to_string()),
             _ => {}

@@ -19,7 +19,7 @@ use crate::protocol::time::Time;
 const HOSTS: usize = 5;
 const FOUNDERS: usize = 3;
 const TICK: Duration = Duration::from_millis(1);
-const MOST_ROUNDS: u32 = 600;
+const MAX_ROUNDS: u32 = 600;
 
 /// The bytes that are left of a script. Zeros follow its end.
 struct Script<'a>(&'a [u8]);
@@ -56,7 +56,7 @@ pub fn play(script: &[u8]) -> usize {
     let (mut stage, script) = (Stage::default(), &mut Script(script));
     let flavour = script.byte();
     (0..FOUNDERS + script.below(3)).for_each(|host| stage.start(host, flavour));
-    while !script.0.is_empty() && stage.rounds < MOST_ROUNDS {
+    while !script.0.is_empty() && stage.rounds < MAX_ROUNDS {
         stage.act(script, flavour);
     }
     stage.run(40, TICK);

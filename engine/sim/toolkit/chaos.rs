@@ -7,8 +7,8 @@ use fastrand::Rng;
 use super::node::Plan;
 use super::seat::Part::{self, Client, Listener, Member};
 use super::{GROUPS, Town};
-use crate::sim::journal::Journal;
 use crate::sim::network::Noise;
+use crate::sim::recorder::Recorder;
 use crate::sim::{Draw, Host, Outcome, TICK};
 
 /// Each host's parts. Any two groups share two members.
@@ -82,7 +82,7 @@ fn strike(town: &mut Town) {
     town.around.network.lose_in_flight(victim);
 }
 
-pub fn run(seed: u64) -> Result<Journal, String> {
+pub fn run(seed: u64) -> Result<Recorder, String> {
     let mut town = town(&mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
     town.start_all();
     bustle(&mut town, 2 * TICK)?;

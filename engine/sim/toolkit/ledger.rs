@@ -7,7 +7,7 @@ use vcast_check::{MemberId, MessageId};
 
 use super::seat::Wish;
 use crate::sim::Outcome;
-use crate::sim::journal::Journal;
+use crate::sim::recorder::Recorder;
 use crate::wire::control::Decision;
 use crate::{Answer, Collect, Incarnation, LineageId, Member, Order, Request, View};
 
@@ -38,7 +38,7 @@ pub struct Sent {
 
 #[derive(Default)]
 pub struct Ledger {
-    pub journals: [Journal; 3],
+    pub recorders: [Recorder; 3],
     pub sent: Vec<Sent>,
     pub views: usize,
     pub donees: BTreeSet<Incarnation>,
@@ -74,7 +74,7 @@ impl Ledger {
 
     /// Moves a life that has had no view yet to `incarnation`, if that is new.
     pub fn follow(&mut self, group: usize, old: MemberId, incarnation: Incarnation) -> MemberId {
-        let new = self.journals[group].follow(old, incarnation);
+        let new = self.recorders[group].follow(old, incarnation);
         if new != old {
             let messages = self.sent.iter_mut().filter(|sent| sent.group == group).flat_map(|sent| &mut sent.message);
             messages.filter(|message| message.sender == old).for_each(|message| message.sender = new);
@@ -99,7 +99,9 @@ impl Ledger {
         for cause in &self.sent[id as usize].causes {
             let Some(here) = footprints.iter().flatten().find(|here| here.group == cause.group) else { continue };
             let lists = |view: &Arc<Decision>| {
-                view.seats.iter().any(|seat| self.journals[cause.group].find(&seat.profile.member) == Some(here.member))
+                view.members
+                    .iter()
+                    .any(|seat| self.recorders[cause.group].find(&seat.profile.member) == Some(here.member))
             };
             if self.standings.get(&(cause.group, cause.member)).is_some_and(lists) {
                 self.overtaken.extend(cause.known.iter().map(|&earlier| ((here.group, here.member, earlier), id)));
@@ -132,14 +134,14 @@ impl Ledger {
         let agreed = self.passages.get(&(key(from), key(to)));
         // A listener may have started in the middle of the view, after its host or before.
         let ordered = |all: &[Id]| all.iter().copied().filter(is_ordered).collect::<Vec<_>>();
-        let agrees = agreed.is_none_or(|agreed| match to.guest {
+        let agrees = agreed.is_none_or(|agreed| match to.outsider {
             Some(_) => ordered(agreed).ends_with(&ordered(&delivered)),
             None => *agreed == delivered,
         });
         require(agrees, || {
             format!("Synchrony: {} was handed {delivered:?} in {from}, and others {agreed:?}", to.me())
         })?;
-        if to.guest.is_none() {
+        if to.outsider.is_none() {
             self.passages.insert((key(from), key(to)), delivered);
         }
         Ok(())
@@ -183,14 +185,14 @@ impl Ledger {
     }
 
     /// Returns the journal of the first group.
-    pub fn judge(self) -> Result<Journal, String> {
-        self.journals.iter().try_for_each(|journal| journal.judge(false))?;
+    pub fn judge(self) -> Result<Recorder, String> {
+        self.recorders.iter().try_for_each(|recorder| recorder.judge(false))?;
         require(self.unanswered.is_none(), || format!("Answer: {:?} failed in a healthy group", self.unanswered))?;
         for &(view, id) in &self.listened {
             let survivors = self.passages.get(&(view, (view.0, view.1 + 1)));
             require(survivors.is_none_or(|all| all.contains(&id)), || format!("Listener: the group never had {id}"))?;
         }
-        let [first, ..] = self.journals;
+        let [first, ..] = self.recorders;
         Ok(first)
     }
 }

@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::journal::Journal;
 use super::network::Network;
 use super::process::Surroundings;
+use super::recorder::Recorder;
 use super::world::PATIENCE;
 use super::{Host, Outcome, TICK};
 use crate::protocol::time::Time;
@@ -37,7 +37,7 @@ struct Town {
 impl Town {
     fn new(plans: Vec<Plan>, mut rng: Rng) -> Self {
         let network = Network::new(plans.len(), rng.fork());
-        let around = Surroundings { now: Time(0), network, journal: Journal::default(), buffer: vec![0; 65_000] };
+        let around = Surroundings { now: Time(0), network, recorder: Recorder::default(), buffer: vec![0; 65_000] };
         Self {
             around,
             ledger: Ledger::default(),
@@ -84,7 +84,7 @@ impl Town {
     fn run(&mut self, span: Duration) -> Outcome {
         let limit = self.around.now + span;
         loop {
-            self.around.network.stirred.clear();
+            self.around.network.woken.clear();
             let wakes = self.nodes.iter().flatten().map(|node| (node.deadline(&self.around.network), node.host));
             let next = wakes.min().filter(|&(at, _)| at <= limit);
             self.around.now = self.around.now.max(next.map_or(limit, |(at, _)| at));
@@ -116,7 +116,7 @@ impl Town {
     }
 
     /// Heals the network, waits until everything that was sent has had its effect, and judges the run.
-    fn conclude(mut self) -> Result<Journal, String> {
+    fn conclude(mut self) -> Result<Recorder, String> {
         trace!(1, self.around.now, "all heals");
         self.around.network.heal();
         self.until("the leavers have left", |town| town.leavers.iter().all(|&host| town.has_left(host)))?;

@@ -14,12 +14,12 @@ use crate::protocol::app::{Inboxes, Item, Next, Queue, StateSource};
 use crate::protocol::roster::Roster;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
-use crate::protocol::{Guest, Participant, Role};
+use crate::protocol::{Outsider, Participant, Role};
 use crate::sim::application::ORDERS;
 use crate::sim::network::{Arrival, Datagram, GROUP, Network};
 use crate::sim::process::{Setup, Socket, Surroundings};
 use crate::sim::{Draw, Host, Outcome};
-use crate::wire::envelope::peek_group;
+use crate::wire::sealer::peek_group;
 
 /// An engine that asks this often in a row to run at once, and then does nothing, is spinning.
 const IDLE_CYCLES: u32 = 16;
@@ -101,18 +101,18 @@ impl Node {
             (settings.group, settings.founders, settings.epoch) =
                 (GROUPS[group].into(), size as u8, settings.epoch + (now - Time(0)));
             (settings.stateful, settings.service) = (stateful && part != Part::Client, part != Part::Listener);
-            let (mut role, counter, inbox): (Box<dyn Role>, _, _) = if part == Part::Member {
+            let (mut role, call_queue, inbox): (Box<dyn Role>, _, _) = if part == Part::Member {
                 let (mut member, outbox, inbox) =
                     Participant::new(Time(0), settings, &roster.domain, None, seed).unwrap();
-                let counter = member.serve(outbox);
-                (Box::new(member), counter, inbox)
+                let call_queue = member.serve(outbox);
+                (Box::new(member), call_queue, inbox)
             } else {
-                let (guest, counter, inbox) = Guest::new(Time(0), settings, &roster.domain, None, seed);
-                (Box::new(guest), counter, inbox)
+                let (outsider, call_queue, inbox) = Outsider::new(Time(0), settings, &roster.domain, None, seed);
+                (Box::new(outsider), call_queue, inbox)
             };
             role.set_seeds(Vec::new().into());
             let incarnation = role.member().map(|member| member.life().1);
-            seats.push(Seat::new(&plan.settings.name, (group, part, stateful), counter, incarnation, ledger));
+            seats.push(Seat::new(&plan.settings.name, (group, part, stateful), call_queue, incarnation, ledger));
             roster.add(group_hash(GROUPS[group]), GROUPS[group].into(), role, inbox);
         }
         while around.network.take(now, host).is_some() {}
@@ -161,8 +161,8 @@ impl Node {
 
     pub fn leave(&mut self, now: Time, group: usize) {
         for seat in self.seats.iter_mut().filter(|seat| seat.group == group) {
-            seat.counter.shared.close();
-            self.roster.role(&seat.counter.shared).into_iter().for_each(|role| role.leave());
+            seat.call_queue.shared.close();
+            self.roster.role(&seat.call_queue.shared).into_iter().for_each(|role| role.leave());
         }
         self.due = now;
     }
@@ -177,7 +177,7 @@ impl Node {
     fn discard_events(&mut self) {
         self.events.items.drain(..).for_each(|item| self.roster.discard(item));
         for seat in &mut self.seats {
-            let role = self.roster.role(&seat.counter.shared);
+            let role = self.roster.role(&seat.call_queue.shared);
             seat.has_left = seat.part == Part::Client || role.is_none_or(|role| role.is_done());
         }
         self.awake = false;
@@ -210,7 +210,7 @@ impl Node {
     }
 
     fn follow(&mut self, ledger: &mut Ledger) {
-        self.seats.iter_mut().for_each(|seat| seat.follow(self.roster.peek(&seat.counter.shared), ledger));
+        self.seats.iter_mut().for_each(|seat| seat.follow(self.roster.peek(&seat.call_queue.shared), ledger));
     }
 
     /// Handles one event, and sends what it can.
@@ -229,7 +229,7 @@ impl Node {
             let chats = matches!(next, Next::Messages | Next::Request(_)) && self.rng.chance(self.plan.chatter);
             let gives = matches!(next, Next::StateRequest(_) | Next::Writable);
             let at = self.seats.iter().position(|seat| *GROUPS[seat.group] == *inbox.group).expect("it has that seat");
-            let incarnation = self.roster.peek(&self.seats[at].counter.shared).map(|member| member.life().1);
+            let incarnation = self.roster.peek(&self.seats[at].call_queue.shared).map(|member| member.life().1);
             let footprints = self.seats.iter().map(Seat::footprint).collect::<Vec<_>>();
             self.seats[at].handle(now, next, inbox, incarnation, &footprints, ledger)?;
             self.events.rang |= gives;

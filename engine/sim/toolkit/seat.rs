@@ -9,9 +9,9 @@ use vcast_check::{MemberId, MessageId, Record};
 use super::GROUPS;
 use super::ledger::{Footprint, Id, Ledger, Sent};
 use crate::protocol::Participant;
-use crate::protocol::app::{Counter, Inbox, Next, SendError, StateSource};
+use crate::protocol::app::{CallQueue, Inbox, Next, SendError, StateSource};
 use crate::protocol::time::Time;
-use crate::sim::journal::digest;
+use crate::sim::recorder::digest;
 use crate::sim::{Outcome, TICK};
 use crate::wire::frame::{self, PREFIX_LEN};
 use crate::wire::ids::Position;
@@ -35,7 +35,7 @@ pub struct Wish {
 pub struct Seat {
     pub group: usize,
     pub part: Part,
-    pub counter: Arc<Counter>,
+    pub call_queue: Arc<CallQueue>,
     pub has_left: bool,
     name: String,
     stateful: bool,
@@ -49,7 +49,7 @@ pub struct Seat {
     known: Arc<Vec<Id>>,
     wishes: VecDeque<Wish>,
     replies: VecDeque<(Token, Id)>,
-    gifts: Vec<(Box<StateSource>, Vec<u8>)>,
+    transfers: Vec<(Box<StateSource>, Vec<u8>)>,
     calls: BTreeMap<CallId, (Id, Wish)>,
     /// It waits for `Writable`.
     refused: bool,
@@ -63,18 +63,18 @@ impl Seat {
     pub fn new(
         name: &str,
         (group, part, stateful): (usize, Part, bool),
-        counter: Arc<Counter>,
+        call_queue: Arc<CallQueue>,
         incarnation: Option<Incarnation>,
         ledger: &mut Ledger,
     ) -> Self {
-        let me = incarnation.map(|incarnation| ledger.journals[group].enrol(incarnation, name, false));
+        let me = incarnation.map(|incarnation| ledger.recorders[group].enrol(incarnation, name, false));
         let (name, has_left, view, blocked, state, arriving) =
             (name.to_owned(), false, None, false, BTreeSet::new(), None);
-        let (in_view, known, wishes, replies, gifts, calls, refused) = Default::default();
+        let (in_view, known, wishes, replies, transfers, calls, refused) = Default::default();
         Self {
             group,
             part,
-            counter,
+            call_queue,
             has_left,
             name,
             stateful,
@@ -87,7 +87,7 @@ impl Seat {
             known,
             wishes,
             replies,
-            gifts,
+            transfers,
             calls,
             refused,
         }
@@ -119,13 +119,13 @@ impl Seat {
     }
 
     pub fn close(&self, ledger: &mut Ledger) {
-        self.me.into_iter().for_each(|me| ledger.journals[self.group].close(me));
+        self.me.into_iter().for_each(|me| ledger.recorders[self.group].close(me));
     }
 
     /// Tells the ledger where the engine stands, which may be ahead of the application.
     pub fn follow(&mut self, member: Option<&Participant>, ledger: &mut Ledger) {
         let Some(me) = &mut self.me else { return };
-        let member = member.filter(|member| member.life().0 == self.counter.shared.life());
+        let member = member.filter(|member| member.life().0 == self.call_queue.shared.life());
         member.inspect(|member| *me = ledger.follow(self.group, *me, member.life().1));
         ledger.note_standing(self.group, *me, member.and_then(Participant::view));
     }
@@ -143,17 +143,18 @@ impl Seat {
     /// Tries its next reply, message or call.
     pub fn work(&mut self, now: Time, footprints: &[Option<Footprint>], ledger: &mut Ledger) {
         if let Some(&(token, id)) = self.replies.front() {
-            self.refused = self.counter.reply(token, Ledger::reply(id, &self.name).as_bytes()) == Err(SendError::Full);
+            self.refused =
+                self.call_queue.reply(token, Ledger::reply(id, &self.name).as_bytes()) == Err(SendError::Full);
             _ = (!self.refused).then(|| self.replies.pop_front());
             return;
         }
         let (wish, id) = (self.wishes[0], ledger.next_id());
         let bytes = [&id.to_le_bytes()[..], &vec![7; wish.len]].concat();
         let outcome = match wish.call {
-            None => self.counter.with_outbox(|outbox| outbox.send(wish.order, &bytes)).map(drop),
+            None => self.call_queue.with_outbox(|outbox| outbox.send(wish.order, &bytes)).map(drop),
             Some((collect, soon)) => {
                 let timeout = if soon { 3 * TICK } else { Duration::MAX };
-                self.counter
+                self.call_queue
                     .call(wish.order, &bytes, collect, timeout)
                     .map(|call| _ = self.calls.insert(call, (id, wish)))
             }
@@ -162,10 +163,10 @@ impl Seat {
         _ = (!self.refused).then(|| self.wishes.pop_front());
         if outcome.is_ok() {
             trace!(2, now, "  {} sends {id} in {}: {:?} {:?}", self.name, GROUPS[self.group], wish.order, wish.call);
-            let journal = &mut ledger.journals[self.group];
+            let recorder = &mut ledger.recorders[self.group];
             let message = self.me.map(|sender| {
-                journal.sent(sender, Position(journal.count(sender)), wish.order, digest(&bytes));
-                MessageId { sender, seq: journal.count(sender) }
+                recorder.sent(sender, Position(recorder.count(sender)), wish.order, digest(&bytes));
+                MessageId { sender, seq: recorder.count(sender) }
             });
             let others = footprints.iter().flatten().filter(|other| other.group != self.group);
             let causes = others.filter(|_| wish.order >= Order::Causal && message.is_some()).cloned().collect();
@@ -208,7 +209,7 @@ impl Seat {
                 self.enter(view, ledger)?;
             }
             Next::StateRequest(source) => {
-                self.gifts.push((source, self.state.iter().flat_map(|id| id.to_le_bytes()).collect()))
+                self.transfers.push((source, self.state.iter().flat_map(|id| id.to_le_bytes()).collect()))
             }
             Next::State { last } => {
                 self.arriving.as_mut().ok_or("State: it was not announced")?.extend(inbox.piece());
@@ -226,7 +227,7 @@ impl Seat {
             Next::Excluded(departure) => {
                 trace!(1, now, "  {name} is out of {group}: {:?}", departure.reason);
                 self.record(ledger, Record::Excluded { last_stable: 0 });
-                self.me = incarnation.map(|new| ledger.journals[self.group].enrol(new, &self.name, false));
+                self.me = incarnation.map(|new| ledger.recorders[self.group].enrol(new, &self.name, false));
                 (self.view, self.blocked, self.arriving, self.state, self.known, self.in_view) = Default::default();
             }
             Next::Left(departure) => {
@@ -245,16 +246,16 @@ impl Seat {
     }
 
     fn record(&self, ledger: &mut Ledger, record: Record) {
-        self.me.into_iter().for_each(|me| ledger.journals[self.group].record(me, record.clone()));
+        self.me.into_iter().for_each(|me| ledger.recorders[self.group].record(me, record.clone()));
     }
 
     fn give(&mut self, ledger: &mut Ledger) {
-        for (mut source, mut rest) in std::mem::take(&mut self.gifts) {
-            let journal = &mut ledger.journals[self.group];
+        for (mut source, mut rest) in std::mem::take(&mut self.transfers) {
+            let recorder = &mut ledger.recorders[self.group];
             if let Some((me, joiner)) =
-                self.me.zip(journal.find(&source.joiner)).filter(|_| ledger.donees.insert(source.joiner.id))
+                self.me.zip(recorder.find(&source.joiner)).filter(|_| ledger.donees.insert(source.joiner.id))
             {
-                journal.record(me, Record::Snapshot { joiner, digest: 0 });
+                recorder.record(me, Record::Snapshot { joiner, digest: 0 });
             }
             let outcome = loop {
                 match source.write(&rest) {
@@ -266,7 +267,7 @@ impl Seat {
                 Ok(_) => source.finish(),
                 Err(SendError::Full) => {
                     source.expect_writable();
-                    self.gifts.push((source, rest));
+                    self.transfers.push((source, rest));
                 }
                 Err(_) => {}
             }
@@ -274,7 +275,7 @@ impl Seat {
     }
 
     fn enter(&mut self, view: View, ledger: &mut Ledger) -> Outcome {
-        self.me.into_iter().for_each(|me| ledger.journals[self.group].installed(me, &view));
+        self.me.into_iter().for_each(|me| ledger.recorders[self.group].installed(me, &view));
         if let Some(before) = self.view.as_ref().filter(|_| self.part != Part::Client) {
             let state = self.stateful.then_some(&self.state);
             ledger.on_passage(before, &view, std::mem::take(&mut self.in_view), state)?;
@@ -307,7 +308,7 @@ impl Seat {
             return Ok(());
         };
         if let Some(message) = ledger.sent[id as usize].message {
-            ledger.journals[self.group].delivered(me, message, order, bytes, None);
+            ledger.recorders[self.group].delivered(me, message, order, bytes, None);
         }
         Arc::make_mut(&mut self.known).push(id);
         ledger.on_delivery(id, (self.group, me), footprints)

@@ -15,7 +15,7 @@ use crate::sim::network::Datagram;
 use crate::sim::stories::{has_data, needs};
 use crate::sim::{Host, Outcome, TICK};
 use crate::wire::control::Control;
-use crate::wire::envelope::peek_group;
+use crate::wire::sealer::peek_group;
 
 const A: usize = 0;
 const B: usize = 1;
@@ -202,7 +202,7 @@ fn a_request_that_is_relayed_across_a_view_change_is_not_delivered_twice() {
 }
 
 #[test]
-fn idle_guests_with_a_longer_failure_time_out_than_their_group_are_not_dismissed() -> Outcome {
+fn idle_outsiders_with_a_longer_failure_time_out_than_their_group_are_not_dismissed() -> Outcome {
     let parts = [Part::Member, Part::Member, Part::Listener, Part::Client];
     let mut plans: Vec<_> = (0..4).map(|host| Plan::new(host, vec![(A, parts[host], 2, false)])).collect();
     plans[2..].iter_mut().for_each(|plan| plan.settings.failure_timeout *= 15);

@@ -16,7 +16,7 @@ use crate::protocol::Role;
 use crate::protocol::app::{Domain, Inbox, Next, Outbox};
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::time::Time;
-use crate::protocol::topic::{Gossiper, Terms};
+use crate::protocol::topic::{Gossiper, TopicConfig};
 use crate::transport::BURST_BYTES;
 use crate::wire::gossip::FRESH;
 use crate::wire::header::Header;
@@ -188,11 +188,11 @@ impl World {
             max_datagram: 1472,
         };
         let settings = crate::runtime::settings(&self.config, &info, TOPIC, Founders(1).into(), Duration::ZERO);
-        let terms = Terms::new(&self.config, start);
+        let config = TopicConfig::new(&self.config, start);
         let domain = self.process.clone().unwrap_or_default();
         domain.topics.fetch_add(self.other_topics, Relaxed);
         let (mut gossiper, outbox, inbox) =
-            Gossiper::new(self.now, (settings, terms), &domain, self.keys.clone(), seed)
+            Gossiper::new(self.now, (settings, config), &domain, self.keys.clone(), seed)
                 .map_err(|error| Violation(format!("cannot map the rings of node {index}: {error}")))?;
         if !self.config.multicast {
             gossiper.set_seeds(vec![address(0), address(1)].into());

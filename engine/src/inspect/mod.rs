@@ -1,35 +1,35 @@
 //! What the operator's tools need of the library. None of it is stable.
 
-mod board;
 mod directory;
+mod stats_file;
 
 use std::net::SocketAddr;
 
-pub use board::Board;
 pub(crate) use directory::outer_uid;
 pub use directory::{DIRECTORY_VARIABLE, Directory};
 use serde::{Deserialize, Serialize};
+pub use stats_file::StatsFile;
 
-pub use crate::protocol::link::LEAST_DATAGRAM;
-pub use crate::protocol::snapshot::{GroupState, MemberState, PeerTally, Seat, State, Totals, ViewState, Way};
+pub use crate::protocol::link::MIN_DATAGRAM;
+pub use crate::protocol::status::{GroupStatus, GroupSummary, MemberStatus, PeerTally, State, Totals, ViewStatus, Way};
 pub use crate::runtime::network::{choose_interface, load_keys, open};
 pub use crate::user_key::UserKey;
 
 /// The contents of a counters file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct NodeStatus {
     /// When it was taken, by [`clock`].
     pub taken: std::time::Duration,
     /// The node.
-    pub node: NodeState,
+    pub node: NodeSummary,
     /// Its groups and topics.
-    pub seats: Vec<Seat>,
+    pub groups: Vec<GroupStatus>,
 }
 
 /// What belongs to no group.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "docs/commands.md describes the fields")]
-pub struct NodeState {
+pub struct NodeSummary {
     pub name: String,
     pub pid: u32,
     pub interface: String,

@@ -166,7 +166,7 @@ marks! {
     SlowExcluded,
     /// A member or listener left because its events were dropped.
     EventsDropped,
-    /// A seeker that may have missed its admission took a new incarnation.
+    /// A joiner that may have missed its admission took a new incarnation.
     Reincarnated,
     /// Survivors refounded.
     Refounded,

@@ -11,7 +11,7 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use vcast_ringbuf::Reader;
 
 use super::app::{Life, Loss, OwnLog, Shared};
-use super::calls::Desk;
+use super::calls::CallServer;
 use super::link::{Link, Source};
 use super::membership::backoff::Backoff;
 use super::notice::{Notice, Notices};
@@ -21,9 +21,9 @@ use super::settings::{Settings, group_hash};
 use super::time::{Pace, Retry, Time};
 use crate::Keyring;
 use crate::wire::chunk::Fragment;
-use crate::wire::control::{Control, Member, Profile, Terms};
-use crate::wire::envelope::{Envelope, Reject};
+use crate::wire::control::{Control, GroupParams, Member, Profile};
 use crate::wire::ids::{Incarnation, LineageId, Position, ViewId, ViewNumber};
+use crate::wire::sealer::{Reject, Sealer};
 
 const NETWORK_WARNINGS: Pace = Pace { first: Duration::from_secs(10), longest: Duration::from_secs(60) };
 
@@ -63,7 +63,7 @@ pub struct Context {
     pub wakes: Wakes,
     pub rings: RingReserve,
     /// In a member of a service.
-    pub desk: Option<Box<Desk>>,
+    pub call_server: Option<Box<CallServer>>,
     /// Spaces out the warnings about datagrams that were refused.
     complaint: Retry,
     /// Spaces out the warnings that this host cannot send.
@@ -95,7 +95,7 @@ impl Context {
             greetings: Backoff::default(),
             notices: Notices::default(),
             wakes: Wakes::default(),
-            desk: None,
+            call_server: None,
             complaint: Retry { at: Time(0), attempts: 0 },
             network_warning: Retry { at: Time(0), attempts: 0 },
             refused: None,
@@ -134,10 +134,10 @@ impl Context {
     }
 
     #[inline]
-    pub fn with_desk<T>(&mut self, work: impl FnOnce(&mut Desk, &mut Self) -> T) -> Option<T> {
-        let mut desk = self.desk.take()?;
-        let result = work(&mut desk, self);
-        self.desk = Some(desk);
+    pub fn with_call_server<T>(&mut self, work: impl FnOnce(&mut CallServer, &mut Self) -> T) -> Option<T> {
+        let mut call_server = self.call_server.take()?;
+        let result = work(&mut call_server, self);
+        self.call_server = Some(call_server);
         Some(result)
     }
 
@@ -159,7 +159,7 @@ impl Context {
         datagram: &'a mut [u8],
     ) -> Option<(ViewId, Source, &'a [u8])> {
         let len = datagram.len();
-        let (header, body) = self.link.envelope.open(datagram).map_err(|why| self.reject(now, address, why)).ok()?;
+        let (header, body) = self.link.sealer.open(datagram).map_err(|why| self.reject(now, address, why)).ok()?;
         self.shared.tally.datagrams_received.add(1);
         self.shared.tally.bytes_received.add(len);
         let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
@@ -217,7 +217,7 @@ impl Context {
     }
 
     pub fn set_keys(&mut self, keys: &Keyring) {
-        self.link.envelope.set_keys(keys);
+        self.link.sealer.set_keys(keys);
         self.keys = Some(keys.clone());
     }
 
@@ -246,8 +246,8 @@ impl Context {
         }
     }
 
-    pub fn terms(&self) -> Terms {
-        Terms {
+    pub fn params(&self) -> GroupParams {
+        GroupParams {
             ring_size: self.settings.ring_size as u32,
             available: self.settings.available,
             service: self.settings.service,
@@ -317,5 +317,5 @@ impl Context {
 fn incarnate(rng: &mut ChaCha20Rng, settings: &Settings, keys: Option<&Keyring>) -> (Incarnation, Link) {
     let mut id = [0; 16];
     rng.fill_bytes(&mut id);
-    (Incarnation(id), Link::new(Envelope::new(keys, id), group_hash(&settings.group)))
+    (Incarnation(id), Link::new(Sealer::new(keys, id), group_hash(&settings.group)))
 }

@@ -37,7 +37,7 @@ macro_rules! counters {
         pub struct Tally { $(pub $name: Counter,)* }
 
         impl Tally {
-            pub fn snapshot(&self) -> Counters {
+            pub fn totals(&self) -> Counters {
                 Counters { $($name: self.$name.get(),)* }
             }
         }

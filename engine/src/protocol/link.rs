@@ -9,15 +9,15 @@ use super::sent::SentDatagrams;
 use crate::wire::burst::Burst;
 use crate::wire::chunk::{Fragment, Head, Tag};
 use crate::wire::control::Control;
-use crate::wire::envelope::{Envelope, MAX_TRAILER_LEN};
 use crate::wire::fragments::Assembler;
 use crate::wire::header::HEADER_LEN;
 use crate::wire::ids::{Incarnation, MAX_MEMBERS, ViewId};
+use crate::wire::sealer::{MAX_TRAILER_LEN, Sealer};
 
 /// A datagram that any IP path takes.
-pub const LEAST_DATAGRAM: usize = 548;
-const FRAGMENT_LEN: usize = LEAST_DATAGRAM - HEADER_LEN - MAX_TRAILER_LEN - size_of::<Head>() - size_of::<Fragment>();
-const MOST_QUEUED: usize = 4 * MAX_MEMBERS;
+pub const MIN_DATAGRAM: usize = 548;
+const FRAGMENT_LEN: usize = MIN_DATAGRAM - HEADER_LEN - MAX_TRAILER_LEN - size_of::<Head>() - size_of::<Fragment>();
+const MAX_QUEUED: usize = 4 * MAX_MEMBERS;
 
 /// Takes the bursts that the protocol makes.
 pub trait Outlet {
@@ -102,7 +102,7 @@ struct Queued {
 }
 
 pub struct Link {
-    pub envelope: Envelope,
+    pub sealer: Sealer,
     pub sent: SentDatagrams,
     group: u32,
     queue: VecDeque<Queued>,
@@ -110,8 +110,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(envelope: Envelope, group: u32) -> Self {
-        Self { envelope, sent: SentDatagrams::new(), group, queue: VecDeque::new(), assembler: Assembler::default() }
+    pub fn new(sealer: Sealer, group: u32) -> Self {
+        Self { sealer, sent: SentDatagrams::new(), group, queue: VecDeque::new(), assembler: Assembler::default() }
     }
 
     pub fn set_hash(&mut self, hash: u32) {
@@ -129,7 +129,7 @@ impl Link {
         let Some(buffer) = out.buffer() else {
             return false;
         };
-        let mut burst = Burst::new(buffer, &mut self.envelope, self.group, view, segment);
+        let mut burst = Burst::new(buffer, &mut self.sealer, self.group, view, segment);
         fill(&mut burst);
         let len = burst.finish();
         if len > 0 && !route.to.is_empty() {
@@ -143,7 +143,7 @@ impl Link {
 
     /// Queues a message that counts only in `view`. A full queue drops it, as the network might.
     pub fn post_in(&mut self, view: ViewId, route: Route<'_>, message: &Control) {
-        if self.queue.len() < MOST_QUEUED && !route.to.is_empty() {
+        if self.queue.len() < MAX_QUEUED && !route.to.is_empty() {
             self.queue.push_back(Queued { to: route.to.to_vec(), local: route.local, view, bytes: message.encode() });
         }
     }
@@ -164,7 +164,7 @@ impl Link {
             let message = BuildHasherDefault::<DefaultHasher>::default().hash_one(&queued.bytes).into();
             let count = queued.bytes.len().div_ceil(FRAGMENT_LEN) as u8;
             let route = Route { to: &queued.to, local: queued.local };
-            let sent = self.burst(out, tally, (queued.view, route, LEAST_DATAGRAM), |burst| {
+            let sent = self.burst(out, tally, (queued.view, route, MIN_DATAGRAM), |burst| {
                 for (index, part) in (0..count).zip(queued.bytes.chunks(FRAGMENT_LEN)) {
                     burst.put(Tag::Control, &Fragment { message, index, count }, part);
                 }

@@ -1,38 +1,38 @@
 //! One process's part in one group, through all its lives.
 
 mod leave;
-mod snapshot;
+mod status;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use self::leave::Leave;
-use super::app::{Cause, Counter, Domain, Inbox, Life, Outbox, Shared};
+use super::app::{CallQueue, Cause, Domain, Inbox, Life, Outbox, Shared};
 use super::audit::{Rule, obey};
-use super::calls::Desk;
+use super::calls::CallServer;
 use super::context::Context;
 use super::link::{Outlet, Route, Source};
 use super::membership::contacts::Contacts;
-use super::membership::parting::Parting;
-use super::membership::seeker::Seeker;
+use super::membership::joiner::Joiner;
+use super::membership::leaver::Leaver;
 use super::notice::Notice;
 use super::report::{Reason, Refusal};
 use super::role::Role;
 use super::seeds::{SeedScan, Seeds};
-use super::session::{Ending, Session};
 use super::settings::Settings;
-use super::snapshot::Seat;
+use super::status::GroupStatus;
 use super::time::Time;
+use super::view_state::{Ending, ViewState};
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
 use crate::wire::control::{Control, Decision, Hello, NameHash, Standing};
 use crate::wire::ids::{Rank, ViewId, ViewNumber};
 
 enum Phase {
-    Seeking(Box<Seeker>),
-    Running(Box<Session>),
-    Parting(Box<Parting>),
+    Joining(Box<Joiner>),
+    Running(Box<ViewState>),
+    Leaver(Box<Leaver>),
     Done,
 }
 
@@ -64,15 +64,15 @@ impl Participant {
         let (outbox, inbox) = (Outbox::new(cx.shared.clone(), log), Inbox::new(cx.shared.clone(), &cx.settings));
         let mut contacts = Contacts::default();
         contacts.restart(&mut cx);
-        let phase = Phase::Seeking(Box::new(Seeker::new(now, &cx, readers)));
+        let phase = Phase::Joining(Box::new(Joiner::new(now, &cx, readers)));
         Ok((Self { cx, contacts, phase, next_tick: now, leave: None, last_reason: None }, outbox, inbox))
     }
 
     /// Makes this a member of a service, which its settings must say.
-    pub fn serve(&mut self, outbox: Outbox) -> Arc<Counter> {
-        let counter = Arc::new(Counter::new(self.cx.shared.clone(), Some(outbox), self.cx.settings.ring_size));
-        self.cx.desk = Some(Box::new(Desk::new(counter.clone())));
-        counter
+    pub fn serve(&mut self, outbox: Outbox) -> Arc<CallQueue> {
+        let call_queue = Arc::new(CallQueue::new(self.cx.shared.clone(), Some(outbox), self.cx.settings.ring_size));
+        self.cx.call_server = Some(Box::new(CallServer::new(call_queue.clone())));
+        call_queue
     }
 
     #[cfg(test)]
@@ -82,7 +82,7 @@ impl Participant {
 
     #[cfg(test)]
     pub fn view(&self) -> Option<&Arc<Decision>> {
-        if let Phase::Running(session) = &self.phase { Some(&session.view) } else { None }
+        if let Phase::Running(view_state) = &self.phase { Some(&view_state.view) } else { None }
     }
 
     #[cfg(test)]
@@ -92,18 +92,18 @@ impl Participant {
 
     #[cfg(test)]
     pub fn is_flushing(&self) -> bool {
-        matches!(&self.phase, Phase::Running(session) if session.is_wedged())
+        matches!(&self.phase, Phase::Running(view_state) if view_state.is_wedged())
     }
 
     /// Refounds if this member has no quorum. Returns whether it has none.
     pub fn force(&mut self) -> bool {
         match &mut self.phase {
-            Phase::Running(session) => session.force(),
+            Phase::Running(view_state) => view_state.force(),
             _ => false,
         }
     }
 
-    /// Checks the absent members that a blocked group has asked this seeker about.
+    /// Checks the absent members that a blocked group has asked this joiner about.
     pub fn check_absent(&mut self, has_ended: impl Fn(&str) -> bool) {
         self.contacts.restarts.check(has_ended);
     }
@@ -116,9 +116,9 @@ impl Participant {
     pub fn has_spread(&mut self, cause: &Cause) -> bool {
         match &mut self.phase {
             _ if cause.life != self.cx.life.number => true,
-            Phase::Running(session) => session.has_spread(&self.cx, cause),
-            Phase::Seeking(_) => false,
-            Phase::Parting(_) | Phase::Done => true,
+            Phase::Running(view_state) => view_state.has_spread(&self.cx, cause),
+            Phase::Joining(_) => false,
+            Phase::Leaver(_) | Phase::Done => true,
         }
     }
 
@@ -127,15 +127,15 @@ impl Participant {
     fn hear(&mut self, view: ViewId, source: &Source) -> Option<Rank> {
         match &mut self.phase {
             _ if view.number == ViewNumber(0) => return None,
-            Phase::Running(session)
-                if view == session.view.id() || (view == session.view.from && !obey(Rule::ViewFence)) =>
+            Phase::Running(view_state)
+                if view == view_state.view.id() || (view == view_state.view.from && !obey(Rule::ViewFence)) =>
             {
-                if let Some(peer) = session.hear(source) {
+                if let Some(peer) = view_state.hear(source) {
                     return Some(peer);
                 }
             }
-            Phase::Running(session) => session.hear_other_view(&mut self.cx, view, source),
-            Phase::Parting(parting) if view == parting.decision.id() => parting.confirm(source.sender),
+            Phase::Running(view_state) => view_state.hear_other_view(&mut self.cx, view, source),
+            Phase::Leaver(leaver) if view == leaver.decision.id() => leaver.confirm(source.sender),
             _ => {}
         }
         self.cx.shared.tally.foreign.add(1);
@@ -145,7 +145,7 @@ impl Participant {
     fn on_control(&mut self, now: Time, source: &Source, peer: Option<Rank>, message: Control) {
         let cx = &mut self.cx;
         match (message, &mut self.phase) {
-            (_, Phase::Seeking(_)) if Seeker::is_dormant(cx) => {}
+            (_, Phase::Joining(_)) if Joiner::is_dormant(cx) => {}
             (Control::Hello(hello), _)
                 if hello.group != cx.settings.group
                     || hello.profile.member.id != source.sender
@@ -156,34 +156,34 @@ impl Participant {
                 cx.shared.tally.foreign.add(1);
             }
             (Control::Hello(mut hello), _) => {
-                // A guest speaks first and only to members, so it may be behind a NAT that it knows nothing of.
-                if matches!(hello.standing, Standing::Guest(_)) {
+                // An outsider speaks first and only to members, so it may be behind a NAT that it knows nothing of.
+                if matches!(hello.standing, Standing::Outsider(_)) {
                     hello.profile.address = source.address;
                 }
                 self.on_hello(&hello, source);
             }
-            (Control::Found(decision), Phase::Seeking(seeker)) => seeker.on_found(cx, source.sender, &decision),
-            (Control::Back(lineage), Phase::Seeking(seeker)) => {
-                if let Some(decision) = seeker.on_back(cx, source.sender, lineage) {
+            (Control::Found(decision), Phase::Joining(joiner)) => joiner.on_found(cx, source.sender, &decision),
+            (Control::Back(lineage), Phase::Joining(joiner)) => {
+                if let Some(decision) = joiner.on_back(cx, source.sender, lineage) {
                     self.start(decision);
                 }
             }
-            (Control::Commit(decision), Phase::Seeking(_)) => self.start(decision),
-            (Control::Commit(decision), Phase::Running(session)) => {
-                session.on_commit(cx, source, decision);
+            (Control::Commit(decision), Phase::Joining(_)) => self.start(decision),
+            (Control::Commit(decision), Phase::Running(view_state)) => {
+                view_state.on_commit(cx, source, decision);
                 // What follows in this batch of datagrams belongs to the next view.
                 self.advance(now);
             }
-            (Control::Commit(decision), Phase::Parting(parting)) if decision.id() == parting.decision.id() => {
+            (Control::Commit(decision), Phase::Leaver(leaver)) if decision.id() == leaver.decision.id() => {
                 cx.link.post(Route::one(&source.address), &Control::Installed(decision.id()));
             }
-            (Control::Installed(view), Phase::Parting(parting)) if view == parting.decision.id() => {
-                parting.confirm(source.sender)
+            (Control::Installed(view), Phase::Leaver(leaver)) if view == leaver.decision.id() => {
+                leaver.confirm(source.sender)
             }
-            (Control::Dismissed(_), Phase::Running(session)) => session.on_goodbye(cx, source),
-            (message, Phase::Running(session)) => {
+            (Control::Dismissed(_), Phase::Running(view_state)) => view_state.on_goodbye(cx, source),
+            (message, Phase::Running(view_state)) => {
                 if let Some(peer) = peer {
-                    session.on_flush(now, cx, peer, message);
+                    view_state.on_flush(now, cx, peer, message);
                 }
             }
             _ => {}
@@ -193,82 +193,82 @@ impl Participant {
     fn on_hello(&mut self, hello: &Hello, source: &Source) {
         let (cx, contacts) = (&mut self.cx, &mut self.contacts);
         match &mut self.phase {
-            Phase::Seeking(_) if matches!(hello.standing, Standing::Guest(_)) => {}
-            Phase::Seeking(seeker) => {
+            Phase::Joining(_) if matches!(hello.standing, Standing::Outsider(_)) => {}
+            Phase::Joining(joiner) => {
                 let proof = contacts.record(hello, source.counter);
-                let verdict = seeker.on_hello(cx, contacts, hello, proof);
-                // A seeker's multicast is answered once. Its later ones show that it is still there.
+                let verdict = joiner.on_hello(cx, contacts, hello, proof);
+                // A joiner's multicast is answered once. Its later ones show that it is still there.
                 let obliged = !source.multicast || *hello.profile.member.name == cx.settings.name;
-                contacts.answer(cx, hello, seeker.standing(), obliged, &[]);
+                contacts.answer(cx, hello, joiner.standing(), obliged, &[]);
                 verdict.unwrap_or_else(|refusal| self.refuse(refusal));
             }
-            Phase::Running(session) => session.on_hello(cx, contacts, hello, source),
-            Phase::Parting(_) | Phase::Done => {}
+            Phase::Running(view_state) => view_state.on_hello(cx, contacts, hello, source),
+            Phase::Leaver(_) | Phase::Done => {}
         }
     }
 
     fn tick(&mut self, now: Time) {
         let (period, cx) = (self.cx.settings.tick(), &mut self.cx);
         let paused = cx.start_tick(now, &mut self.next_tick);
-        if matches!(&self.phase, Phase::Running(session) if session.is_idle()) {
+        if matches!(&self.phase, Phase::Running(view_state) if view_state.is_idle()) {
             // A node wakes once for all its idle groups.
             self.next_tick.0 = self.next_tick.0.next_multiple_of(period.as_nanos() as u64);
         }
         self.contacts.tick(cx, paused);
         match &mut self.phase {
-            Phase::Seeking(seeker) if !Seeker::is_dormant(cx) => {
-                if let Some(decision) = seeker.tick(now, cx, &mut self.contacts) {
+            Phase::Joining(joiner) if !Joiner::is_dormant(cx) => {
+                if let Some(decision) = joiner.tick(now, cx, &mut self.contacts) {
                     self.start(decision);
                 }
             }
-            Phase::Running(session) => session.tick(now, cx, &mut self.contacts, paused),
-            Phase::Parting(parting) if parting.outcome().is_none() => parting.tick(cx),
+            Phase::Running(view_state) => view_state.tick(now, cx, &mut self.contacts, paused),
+            Phase::Leaver(leaver) if leaver.outcome().is_none() => leaver.tick(cx),
             _ => {}
         }
     }
 
     /// Enters `view`, if it admits this life.
     fn start(&mut self, view: Arc<Decision>) {
-        let admits = |&me: &Rank| view.seats[me].joined && view.seats[me].start.0 == 0;
+        let admits = |&me: &Rank| view.members[me].joined && view.members[me].start.0 == 0;
         if let Some(me) = view.rank_of(self.cx.id).filter(admits)
-            && let Phase::Seeking(seeker) = std::mem::replace(&mut self.phase, Phase::Done)
+            && let Phase::Joining(joiner) = std::mem::replace(&mut self.phase, Phase::Done)
         {
-            let session = Session::start(&mut self.cx, view, me, seeker.readers);
-            self.run(session);
+            let view_state = ViewState::start(&mut self.cx, view, me, joiner.readers);
+            self.run(view_state);
         }
     }
 
-    fn run(&mut self, session: io::Result<Session>) {
-        match session {
-            Ok(session) => {
-                session.leave_traces(&mut self.contacts);
-                self.phase = Phase::Running(Box::new(session));
+    fn run(&mut self, view_state: io::Result<ViewState>) {
+        match view_state {
+            Ok(view_state) => {
+                view_state.leave_traces(&mut self.contacts);
+                self.phase = Phase::Running(Box::new(view_state));
             }
             Err(error) => self.refuse(error.into()),
         }
     }
 
     fn end_view(&mut self, now: Time, ending: Ending) {
-        let Phase::Running(session) = std::mem::replace(&mut self.phase, Phase::Done) else {
+        let Phase::Running(view_state) = std::mem::replace(&mut self.phase, Phase::Done) else {
             return;
         };
-        session.leave_traces(&mut self.contacts);
-        self.cx.former_size = session.known_size(&ending);
+        view_state.leave_traces(&mut self.contacts);
+        self.cx.former_size = view_state.known_size(&ending);
         match ending {
             Ending::Quit(reason) => self.depart(now, Some(reason)),
             Ending::Decided(decision) => match decision.rank_of(self.cx.id) {
                 Some(me) => {
-                    let session = session.install(now, &mut self.cx, decision, me);
-                    self.run(session);
+                    let view_state = view_state.install(now, &mut self.cx, decision, me);
+                    self.run(view_state);
                 }
-                None => self.phase = Phase::Parting(Box::new(session.part(now, &mut self.cx, decision))),
+                None => self.phase = Phase::Leaver(Box::new(view_state.part(now, &mut self.cx, decision))),
             },
         }
     }
 
     /// Ends this life, and starts the next unless the application is leaving.
     fn depart(&mut self, now: Time, reason: Option<Reason>) {
-        self.cx.with_desk(|desk, cx| desk.end_life(now, cx));
+        self.cx.with_call_server(|call_server, cx| call_server.end_life(now, cx));
         let misses_claim = self.leave.is_some() && self.misses_claim();
         let reason = reason.or(misses_claim.then_some(Reason::OpenClaim));
         self.last_reason = reason.or(self.last_reason);
@@ -283,7 +283,7 @@ impl Participant {
         match self.cx.next_life(departure) {
             Ok(readers) => {
                 self.contacts.restart(&mut self.cx);
-                self.phase = Phase::Seeking(Box::new(Seeker::new(now, &self.cx, readers)));
+                self.phase = Phase::Joining(Box::new(Joiner::new(now, &self.cx, readers)));
                 self.cx.notices.push(Notice::Writable);
             }
             Err(error) => self.refuse(error.into()),
@@ -292,7 +292,7 @@ impl Participant {
 
     fn refuse(&mut self, refusal: Refusal) {
         self.cx.shared.close();
-        self.cx.with_desk(|desk, cx| desk.end_life(Time(0), cx));
+        self.cx.with_call_server(|call_server, cx| call_server.end_life(Time(0), cx));
         if self.misses_claim() || !self.cx.shared.is_stable() {
             self.cx.record_loss(&refusal);
         }
@@ -335,7 +335,7 @@ impl Role for Participant {
     }
 
     fn is_dormant(&self) -> bool {
-        matches!(self.phase, Phase::Seeking(_)) && Seeker::is_dormant(&self.cx)
+        matches!(self.phase, Phase::Joining(_)) && Joiner::is_dormant(&self.cx)
     }
 
     fn is_done(&self) -> bool {
@@ -343,12 +343,12 @@ impl Role for Participant {
     }
 
     fn deadline(&self, now: Time) -> Time {
-        let calls = self.cx.desk.as_ref().map_or(Time::NEVER, |desk| desk.collector.deadline());
+        let calls = self.cx.call_server.as_ref().map_or(Time::NEVER, |call_server| call_server.collector.deadline());
         calls.min(match &self.phase {
             _ if !self.cx.link.is_idle() => now,
-            Phase::Running(session) => session.deadline(now, &self.cx).min(self.next_tick),
-            Phase::Parting(parting) if !parting.retired.is_idle() || parting.outcome().is_some() => now,
-            Phase::Seeking(_) | Phase::Parting(_) => self.next_tick,
+            Phase::Running(view_state) => view_state.deadline(now, &self.cx).min(self.next_tick),
+            Phase::Leaver(leaver) if !leaver.retired.is_idle() || leaver.outcome().is_some() => now,
+            Phase::Joining(_) | Phase::Leaver(_) => self.next_tick,
             Phase::Done => Time::NEVER,
         })
     }
@@ -357,7 +357,7 @@ impl Role for Participant {
         let Some((view, source, body)) = self.cx.open(now, address, multicast, datagram) else {
             return false;
         };
-        let on_line = view.number == ViewNumber(0) && view != ViewId::default();
+        let on_channel = view.number == ViewNumber(0) && view != ViewId::default();
         let (peer, mut data) = (self.hear(view, &source), false);
         for chunk in Chunks(body) {
             match (chunk, &mut self.phase, peer) {
@@ -367,17 +367,17 @@ impl Role for Participant {
                         self.on_control(now, &source, peer, message);
                     }
                 }
-                (Ok(chunk), Phase::Running(session), _) if on_line => {
+                (Ok(chunk), Phase::Running(view_state), _) if on_channel => {
                     data |= matches!(chunk, Chunk::Data { .. });
-                    session.on_line_chunk(now, &mut self.cx, view, &source, chunk);
+                    view_state.on_channel_chunk(now, &mut self.cx, view, &source, chunk);
                 }
-                (Ok(chunk), Phase::Running(session), Some(peer)) => {
+                (Ok(chunk), Phase::Running(view_state), Some(peer)) => {
                     data |= matches!(chunk, Chunk::Data { .. });
-                    session.on_chunk(now, &mut self.cx, peer, &source, chunk);
+                    view_state.on_chunk(now, &mut self.cx, peer, &source, chunk);
                 }
-                (Ok(chunk), Phase::Running(session), None) => session.on_old_chunk(view, source.sender, chunk),
-                (Ok(chunk), Phase::Parting(parting), _) if view == parting.decision.from => {
-                    parting.retired.on_chunk(source.sender, chunk)
+                (Ok(chunk), Phase::Running(view_state), None) => view_state.on_old_chunk(view, source.sender, chunk),
+                (Ok(chunk), Phase::Leaver(leaver), _) if view == leaver.decision.from => {
+                    leaver.retired.on_chunk(source.sender, chunk)
                 }
                 _ => {}
             }
@@ -387,9 +387,9 @@ impl Role for Participant {
 
     fn on_port_closed(&mut self, address: SocketAddr) {
         match &mut self.phase {
-            Phase::Running(session) => session.on_port_closed(address),
-            Phase::Parting(parting) => parting.on_port_closed(address),
-            Phase::Seeking(_) | Phase::Done => {}
+            Phase::Running(view_state) => view_state.on_port_closed(address),
+            Phase::Leaver(leaver) => leaver.on_port_closed(address),
+            Phase::Joining(_) | Phase::Done => {}
         }
     }
 
@@ -401,22 +401,22 @@ impl Role for Participant {
         self.advance_leave(now);
         #[cfg(test)]
         let mut endings = 0..16;
-        while let Phase::Running(session) = &mut self.phase
-            && let Some(ending) = session.advance(now, &mut self.cx, &self.contacts)
+        while let Phase::Running(view_state) = &mut self.phase
+            && let Some(ending) = view_state.advance(now, &mut self.cx, &self.contacts)
         {
             #[cfg(test)]
             endings.next().expect("a member installs views without end");
             self.end_view(now, ending);
         }
-        if let Phase::Parting(parting) = &self.phase
-            && let Some(reason) = parting.outcome().filter(|_| self.cx.link.is_idle())
+        if let Phase::Leaver(leaver) = &self.phase
+            && let Some(reason) = leaver.outcome().filter(|_| self.cx.link.is_idle())
         {
             self.depart(now, reason);
         }
         if !matches!(self.phase, Phase::Done) {
-            self.cx.with_desk(|desk, cx| {
-                desk.take_calls(now, cx);
-                desk.answer(now, cx);
+            self.cx.with_call_server(|call_server, cx| {
+                call_server.take_calls(now, cx);
+                call_server.answer(now, cx);
             });
         }
     }
@@ -424,14 +424,14 @@ impl Role for Participant {
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
         self.cx.link.transmit(out, &self.cx.shared.tally);
         match &mut self.phase {
-            Phase::Running(session) => session.transmit(now, &mut self.cx, out),
-            Phase::Parting(parting) => parting.retired.transmit(&mut self.cx, out, &[]),
-            Phase::Seeking(_) | Phase::Done => {}
+            Phase::Running(view_state) => view_state.transmit(now, &mut self.cx, out),
+            Phase::Leaver(leaver) => leaver.retired.transmit(&mut self.cx, out, &[]),
+            Phase::Joining(_) | Phase::Done => {}
         }
     }
 
-    fn show(&self, now: Time, seat: &mut Seat) {
-        self.describe(now, seat);
+    fn show(&self, now: Time, status: &mut GroupStatus) {
+        self.describe(now, status);
     }
 
     fn member(&mut self) -> Option<&mut Participant> {

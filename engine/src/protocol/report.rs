@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::Context;
-use crate::wire::control::{Decision, Health, Member, Profile, Running, Terms};
+use crate::wire::control::{Decision, GroupParams, Health, Member, Profile, Running};
 use crate::wire::ids::{LineageId, MAX_MEMBERS, Rank, ViewNumber};
 
 /// A numbered list of members, on which all of them agree.
@@ -19,7 +19,7 @@ pub struct View {
     pub(crate) decision: Arc<Decision>,
     pub(crate) me: Rank,
     /// At a client or listener: who that is, and whether its state comes next.
-    pub(crate) guest: Option<Arc<(Member, bool)>>,
+    pub(crate) outsider: Option<Arc<(Member, bool)>>,
 }
 
 impl View {
@@ -31,9 +31,9 @@ impl View {
         self.decision.from.number == Self::OF_TOPIC
     }
 
-    pub(super) fn of_guest(cx: &Context, decision: Arc<Decision>, state_follows: bool) -> Self {
-        let (me, guest) = (Rank(decision.seats.len() as u8), Some(Arc::new((cx.profile().member, state_follows))));
-        Self { group: cx.group.clone(), decision, me, guest }
+    pub(super) fn of_outsider(cx: &Context, decision: Arc<Decision>, state_follows: bool) -> Self {
+        let (me, outsider) = (Rank(decision.members.len() as u8), Some(Arc::new((cx.profile().member, state_follows))));
+        Self { group: cx.group.clone(), decision, me, outsider }
     }
 
     /// The group's name.
@@ -53,12 +53,12 @@ impl View {
 
     /// The members, oldest first.
     pub fn members(&self) -> impl ExactSizeIterator<Item = &Member> + Clone {
-        self.decision.seats.iter().map(|seat| &seat.profile.member)
+        self.decision.members.iter().map(|member| &member.profile.member)
     }
 
     /// The members whose first view this is.
     pub fn joined(&self) -> impl Iterator<Item = &Member> + Clone {
-        self.decision.seats.iter().filter(|seat| seat.joined).map(|seat| &seat.profile.member)
+        self.decision.members.iter().filter(|member| member.joined).map(|member| &member.profile.member)
     }
 
     /// The members of the view before that are not in this one.
@@ -68,7 +68,7 @@ impl View {
 
     /// This node's member, or what it is known by as a client or listener.
     pub fn me(&self) -> &Member {
-        self.guest.as_ref().map_or_else(|| self.decision.member(self.me), |guest| &guest.0)
+        self.outsider.as_ref().map_or_else(|| self.decision.member(self.me), |outsider| &outsider.0)
     }
 
     /// This node's index in [`members`](Self::members), or their number if it is not one of them.
@@ -90,8 +90,9 @@ impl View {
     /// Whether this node has just joined, and the group's state comes next.
     /// If it has just joined and none follows, it is a founder and starts from its own.
     pub fn state_follows(&self) -> bool {
-        let seat = self.decision.seats.get(self.me.index());
-        seat.is_some_and(|seat| seat.joined && seat.donor.is_some()) || self.guest.as_ref().is_some_and(|guest| guest.1)
+        let member = self.decision.members.get(self.me.index());
+        member.is_some_and(|member| member.joined && member.donor.is_some())
+            || self.outsider.as_ref().is_some_and(|outsider| outsider.1)
     }
 }
 
@@ -253,13 +254,13 @@ pub struct Difference {
 }
 
 impl Difference {
-    pub(crate) fn between(ours: Terms, theirs: Terms) -> Option<Self> {
-        let list = |terms: Terms| {
+    pub(crate) fn between(ours: GroupParams, theirs: GroupParams) -> Option<Self> {
+        let list = |params: GroupParams| {
             [
-                ("ring_size", terms.ring_size.to_string()),
-                ("available", terms.available.to_string()),
-                ("min_members", terms.min_members.map_or("unset".into(), |floor| floor.to_string())),
-                ("service", terms.service.to_string()),
+                ("ring_size", params.ring_size.to_string()),
+                ("available", params.available.to_string()),
+                ("min_members", params.min_members.map_or("unset".into(), |floor| floor.to_string())),
+                ("service", params.service.to_string()),
             ]
         };
         let mut pairs = list(ours).into_iter().zip(list(theirs));

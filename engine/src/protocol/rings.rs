@@ -31,7 +31,7 @@ pub fn ring(capacity: usize, start: u64) -> io::Result<Ring> {
     vcast_ringbuf::ring(capacity, start)
 }
 
-struct Joiner {
+struct ExpectedJoiner {
     id: Incarnation,
     /// Ticks since its last greeting.
     quiet: u32,
@@ -46,7 +46,7 @@ pub struct RingReserve {
     ring_size: usize,
     /// A joiner takes a ring for the copy of its log, and at its donor one more for the state.
     rings_per_joiner: usize,
-    joiners: Vec<Joiner>,
+    joiners: Vec<ExpectedJoiner>,
     /// Whether the latest attempt to reserve for those joiners failed.
     failed: bool,
 }
@@ -88,7 +88,7 @@ impl RingReserve {
         if let Some(joiner) = self.joiners.iter_mut().find(|joiner| joiner.id == id) {
             joiner.quiet = 0;
         } else if self.joiners.len() < MAX_MEMBERS {
-            self.joiners.push(Joiner { id, quiet: 0 });
+            self.joiners.push(ExpectedJoiner { id, quiet: 0 });
         }
         let was_exhausted = self.is_exhausted();
         let error = self.reserve(self.joiners.len() * self.rings_per_joiner).err();

@@ -1,4 +1,4 @@
-//! What a node's engine needs of whatever sits in one of its seats.
+//! What a node's engine needs of whatever sits in one of its slots.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::context::{Context, Wakes};
 use super::link::Outlet;
 use super::notice::Notice;
 use super::seeds::Seeds;
-use super::snapshot::Seat;
+use super::status::GroupStatus;
 use super::time::Time;
 use crate::Keyring;
 
@@ -95,7 +95,7 @@ pub trait Role: Send {
     }
 
     /// Adds what it knows for `vcast top`. The name and the counters are there already.
-    fn show(&self, now: Time, seat: &mut Seat);
+    fn show(&self, now: Time, status: &mut GroupStatus);
 
     /// Itself, if it is a member of a group.
     fn member(&mut self) -> Option<&mut Participant> {

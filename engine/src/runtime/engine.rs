@@ -15,15 +15,15 @@ use self::monitor::Monitor;
 use super::hub::{Command, Hub};
 use super::name::Name;
 use super::network::{self, NodeInfo};
-use crate::protocol::app::{Counter, Inbox, Item, Outbox};
+use crate::protocol::app::{CallQueue, Inbox, Item, Outbox};
 use crate::protocol::roster::Roster;
 use crate::protocol::seeds::Seeds;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
-use crate::protocol::topic::{Gossiper, Terms, topic_hash};
-use crate::protocol::{Guest, Participant, Role, Wakes};
+use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
+use crate::protocol::{Outsider, Participant, Role, Wakes};
 use crate::transport::{Arrival, Interface, SEND_RETRY, Transport};
-use crate::wire::envelope::peek_group;
+use crate::wire::sealer::peek_group;
 use crate::{Config, Error, Founders, Join, Keyring, Start};
 
 /// How long after the last message the engine stays awake.
@@ -89,30 +89,30 @@ impl Engine {
             Participant::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed)?;
         self.check_reader(&participant)?;
         let taken = take(&mut participant, outbox);
-        self.seat(group_hash(&name), name, Box::new(participant), inbox);
+        self.slot(group_hash(&name), name, Box::new(participant), inbox);
         Ok(taken)
     }
 
-    pub fn visit(&mut self, name: String, join: Join) -> Result<Arc<Counter>, Error> {
+    pub fn attach(&mut self, name: String, join: Join) -> Result<Arc<CallQueue>, Error> {
         let (settings, seed) = self.prepare(&name, group_hash(&name), join)?;
-        let (guest, counter, inbox) =
-            Guest::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed);
-        self.check_reader(&guest)?;
-        self.seat(group_hash(&name), name, Box::new(guest), inbox);
-        Ok(counter)
+        let (outsider, call_queue, inbox) =
+            Outsider::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed);
+        self.check_reader(&outsider)?;
+        self.slot(group_hash(&name), name, Box::new(outsider), inbox);
+        Ok(call_queue)
     }
 
     /// Publishes to a topic and, with a `start`, subscribes.
     pub fn open_topic(&mut self, name: String, start: Option<Start>) -> Result<Outbox, Error> {
         let (settings, seed) = self.prepare(&name, topic_hash(&name), Founders(1).into())?;
-        let terms = (settings, Terms::new(&self.parts.config, start));
+        let config = (settings, TopicConfig::new(&self.parts.config, start));
         let (gossiper, outbox, inbox) =
-            Gossiper::new(self.clock(), terms, &self.roster.domain, self.parts.keys.clone(), seed)?;
-        self.seat(topic_hash(&name), name, Box::new(gossiper), inbox);
+            Gossiper::new(self.clock(), config, &self.roster.domain, self.parts.keys.clone(), seed)?;
+        self.slot(topic_hash(&name), name, Box::new(gossiper), inbox);
         Ok(outbox)
     }
 
-    /// Makes sure that the node can take a seat under `name`, and hears its multicast. Returns its settings and a seed.
+    /// Makes sure that the node can take a slot under `name`, and hears its multicast. Returns its settings and a seed.
     fn prepare(&mut self, name: &str, hash: u32, join: Join) -> Result<(Settings, [u8; 32]), Error> {
         match self.roster.name_of(hash) {
             _ if self.closing => return Err(Error::Closed),
@@ -136,7 +136,7 @@ impl Engine {
         if self.abandoned.is_some() && role.needs_reader(false) { Err(Error::EventsDropped) } else { Ok(()) }
     }
 
-    fn seat(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) {
+    fn slot(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) {
         role.set_seeds(self.parts.seeds.clone());
         self.roster.add(hash, name, role, inbox);
     }

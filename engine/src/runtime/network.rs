@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route};
+use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route};
 use crate::protocol::settings::Settings;
 use crate::transport::{self, Interface, Options, Transport, TransportKind};
 use crate::user_key::UserKey;
@@ -117,7 +117,7 @@ fn open_from(
         multicast: config.multicast && interface.multicast,
         // The kernel doubles what it is asked for, to cover its overhead.
         socket_buffer: granted.receive_buffer / 2,
-        max_datagram: granted.max_datagram.max(LEAST_DATAGRAM),
+        max_datagram: granted.max_datagram.max(MIN_DATAGRAM),
     };
     Ok((transport, info))
 }

@@ -11,7 +11,7 @@ use crate::protocol::seeds::Seeds;
 use crate::transport::Interface;
 use crate::{Config, Error, split_peer};
 
-const MOST_SEEDS: usize = 256;
+const MAX_SEEDS: usize = 256;
 
 /// One entry of `peers`.
 struct Peer {
@@ -28,7 +28,7 @@ fn reaches(interface: &Interface, address: IpAddr) -> bool {
 fn seeds_of(peers: &[Peer]) -> Seeds {
     let mut seeds = Seeds { complete: peers.iter().all(|peer| peer.found.is_some()), ..Seeds::default() };
     let found = peers.iter().flat_map(|peer| peer.found.iter().flatten().map(|&ip| (ip, peer.port)));
-    for (ip, port) in found.take(MOST_SEEDS) {
+    for (ip, port) in found.take(MAX_SEEDS) {
         match port {
             Some(port) => seeds.addresses.push(SocketAddr::new(ip, port)),
             None => seeds.hosts.push(ip),

@@ -19,7 +19,7 @@ use super::{Interface, Options, message, setup};
 
 /// The kernel takes longer than this to give up a neighbour that it is not probing already.
 const KEEP_RESOLVED: Duration = Duration::from_secs(1);
-const MOST_ENTRIES: usize = 1024;
+const MAX_ENTRIES: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -84,7 +84,7 @@ impl ArpGuard {
         }
         let state = self.look_up(peer);
         if state == State::Resolved {
-            if self.resolved.len() >= MOST_ENTRIES {
+            if self.resolved.len() >= MAX_ENTRIES {
                 self.resolved.clear();
             }
             self.resolved.insert(peer, now + KEEP_RESOLVED);

@@ -254,8 +254,8 @@ impl Endpoint {
             }
             let mut quote = [0; QUOTE_BYTES];
             match message::receive(&self.unicast, &mut quote, libc::MSG_ERRQUEUE) {
-                Ok((len, envelope)) => {
-                    if let Some(peer) = envelope.peer.filter(|_| envelope.port_closed) {
+                Ok((len, meta)) => {
+                    if let Some(peer) = meta.peer.filter(|_| meta.port_closed) {
                         sink(Arrival::PortClosed { to: peer, quote: &quote[..len] });
                         reported += 1;
                     }

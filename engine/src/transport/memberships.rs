@@ -125,8 +125,8 @@ impl Memberships {
         for event in &events[..ready] {
             let socket = &self.extra[event.data() as usize];
             for _ in 0..READS_PER_SOCKET {
-                let Ok((len, envelope)) = message::receive(socket, &mut self.incoming, 0) else { break };
-                if let Some(arrival) = envelope.arrival(&mut self.incoming[..len], true) {
+                let Ok((len, meta)) = message::receive(socket, &mut self.incoming, 0) else { break };
+                if let Some(arrival) = meta.arrival(&mut self.incoming[..len], true) {
                     sink(arrival);
                     arrivals += 1;
                 }

@@ -85,28 +85,28 @@ pub(super) fn send(socket: &Socket, bytes: &[u8], segment: usize, to: SockAddr) 
 }
 
 /// What came with a received payload.
-pub(super) struct Envelope {
+pub(super) struct RecvMeta {
     /// The sender or, for an error, where the datagram at fault was going.
     pub(super) peer: Option<SocketAddr>,
     pub(super) port_closed: bool,
     segment: Option<usize>,
 }
 
-impl Envelope {
+impl RecvMeta {
     pub(super) fn parse(name: &[u8], mut control: &[u8]) -> Self {
-        let mut envelope = Self { peer: parse_address(name), port_closed: false, segment: None };
+        let mut meta = Self { peer: parse_address(name), port_closed: false, segment: None };
         while let Some((header, data)) = next_control(&mut control) {
             // Both kinds start with an `int`: the segment size, or the error number.
             let value = field(data, 0).map(c_int::from_ne_bytes);
             match (header.cmsg_level, header.cmsg_type) {
-                (libc::SOL_UDP, libc::UDP_GRO) => envelope.segment = value.map(|v| v as usize),
+                (libc::SOL_UDP, libc::UDP_GRO) => meta.segment = value.map(|v| v as usize),
                 (libc::SOL_IP, libc::IP_RECVERR) | (libc::SOL_IPV6, libc::IPV6_RECVERR) => {
-                    envelope.port_closed = value == Some(libc::ECONNREFUSED);
+                    meta.port_closed = value == Some(libc::ECONNREFUSED);
                 }
                 _ => {}
             }
         }
-        envelope
+        meta
     }
 
     pub(super) fn arrival(self, bytes: &mut [u8], multicast: bool) -> Option<Arrival<'_>> {
@@ -120,7 +120,7 @@ impl Envelope {
 }
 
 /// Receives into `buffer` with a system call of its own, and returns how much of it was filled.
-pub(super) fn receive(socket: &Socket, buffer: &mut [u8], flags: c_int) -> nix::Result<(usize, Envelope)> {
+pub(super) fn receive(socket: &Socket, buffer: &mut [u8], flags: c_int) -> nix::Result<(usize, RecvMeta)> {
     let (mut name, mut control) = ([0u8; NAME_BYTES], [0u8; CONTROL_BYTES]);
     let mut payload = iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let mut header = empty_header();
@@ -133,7 +133,7 @@ pub(super) fn receive(socket: &Socket, buffer: &mut [u8], flags: c_int) -> nix::
     // SAFETY: each pointer in the header is to a live buffer of the length beside it.
     let len = Errno::result(unsafe { libc::recvmsg(socket.as_raw_fd(), &raw mut header, flags) })?;
     let control = &control[..CONTROL_BYTES.min(header.msg_controllen as _)];
-    Ok((len as usize, Envelope::parse(&name, control)))
+    Ok((len as usize, RecvMeta::parse(&name, control)))
 }
 
 pub(super) fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// This is more than one burst to the largest group, datagram by datagram, behind a batch of io_uring's sends.
-const MOST_WAITING: usize = 16 << 10;
+const MAX_WAITING: usize = 16 << 10;
 /// A device that has taken nothing for this long is broken, and what it refuses is lost.
 /// Otherwise a node on it could never finish leaving.
 const STALL: Duration = Duration::from_secs(1);
@@ -50,7 +50,7 @@ impl SendQueue {
 
     /// Adds a burst behind the others. Returns false if it is lost instead.
     pub(super) fn push(&mut self, bytes: &[u8], segment: usize, to: SocketAddr, local: bool) -> bool {
-        if self.waiting.len() >= MOST_WAITING || self.is_stalled() {
+        if self.waiting.len() >= MAX_WAITING || self.is_stalled() {
             return false;
         }
         let bytes = match self.waiting.back() {

@@ -30,8 +30,8 @@ impl SocketTransport {
         let mut arrivals = 0;
         for _ in 0..READS_PER_SOCKET {
             match message::receive(socket, &mut self.incoming, 0) {
-                Ok((len, envelope)) => {
-                    if let Some(arrival) = envelope.arrival(&mut self.incoming[..len], multicast) {
+                Ok((len, meta)) => {
+                    if let Some(arrival) = meta.arrival(&mut self.incoming[..len], multicast) {
                         sink(arrival);
                         arrivals += 1;
                     }

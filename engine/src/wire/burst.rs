@@ -4,9 +4,9 @@ use zerocopy::little_endian::U64;
 use zerocopy::{FromZeros, Immutable, IntoBytes};
 
 use super::chunk::{Head, Tag};
-use super::envelope::Envelope;
 use super::header::{HEADER_LEN, Header};
 use super::ids::{Position, Rank, ViewId};
+use super::sealer::Sealer;
 
 /// The most datagrams that the kernel takes in one send.
 pub const MAX_SEGMENTS: usize = 64;
@@ -15,7 +15,7 @@ const HEAD_LEN: usize = size_of::<Head>();
 /// A burst under construction. Every datagram but the last is `segment` bytes long.
 pub struct Burst<'a> {
     buffer: &'a mut [u8],
-    envelope: &'a mut Envelope,
+    sealer: &'a mut Sealer,
     header: Header,
     segment: usize,
     trailer: usize,
@@ -27,14 +27,14 @@ pub struct Burst<'a> {
 
 impl<'a> Burst<'a> {
     /// Starts a burst in `buffer`, which holds at least one segment.
-    pub fn new(buffer: &'a mut [u8], envelope: &'a mut Envelope, group: u32, view: ViewId, segment: usize) -> Self {
+    pub fn new(buffer: &'a mut [u8], sealer: &'a mut Sealer, group: u32, view: ViewId, segment: usize) -> Self {
         let mut header = Header::new_zeroed();
         header.group = group.into();
         header.view = view.number.0.into();
         header.lineage = view.lineage.0.into();
         let len = (buffer.len() / segment).min(MAX_SEGMENTS) * segment;
-        let trailer = envelope.trailer_len();
-        Self { buffer: &mut buffer[..len], envelope, header, segment, trailer, start: 0, end: HEADER_LEN }
+        let trailer = sealer.trailer_len();
+        Self { buffer: &mut buffer[..len], sealer, header, segment, trailer, start: 0, end: HEADER_LEN }
     }
 
     /// The bytes of a log that a burst would take if it had no other chunk.
@@ -69,7 +69,7 @@ impl<'a> Burst<'a> {
     fn seal(&mut self) -> usize {
         let datagram = &mut self.buffer[self.start..self.end + self.trailer];
         datagram[..HEADER_LEN].copy_from_slice(self.header.as_bytes());
-        self.envelope.seal(datagram);
+        self.sealer.seal(datagram);
         self.end + self.trailer
     }
 
@@ -143,8 +143,8 @@ mod tests {
     #[test]
     fn data_fills_every_datagram_and_reads_back() {
         let log: Vec<u8> = (0..100_000u32).map(|i| (i % 251) as u8).collect();
-        let (mut buffer, mut envelope) = (vec![0xff; 65_000], Envelope::new(None, [1; 16]));
-        let mut burst = Burst::new(&mut buffer, &mut envelope, 7, ViewId::default(), 600);
+        let (mut buffer, mut sealer) = (vec![0xff; 65_000], Sealer::new(None, [1; 16]));
+        let mut burst = Burst::new(&mut buffer, &mut sealer, 7, ViewId::default(), 600);
         assert!(burst.put(Tag::Ping, &U64::new(9), &[]));
         let end = burst.put_data(Rank(2), Position(1000), &log);
         assert!(!burst.put(Tag::Ping, &U64::new(9), &[]));
@@ -153,7 +153,7 @@ mod tests {
 
         let mut read = Vec::new();
         for datagram in buffer[..len].chunks_mut(600) {
-            for chunk in Chunks(envelope.open(datagram).unwrap().1) {
+            for chunk in Chunks(sealer.open(datagram).unwrap().1) {
                 match chunk.unwrap() {
                     Chunk::Data { log: Rank(2), from, bytes } if from == Position(1000) + read.len() => {
                         read.extend_from_slice(bytes)

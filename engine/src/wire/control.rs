@@ -108,7 +108,7 @@ pub struct Lineage {
 
 /// A member's place in a view.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct ViewMember {
     /// The member.
     pub profile: Profile,
     /// Where its log starts in this view.
@@ -121,7 +121,7 @@ pub struct Seat {
     pub donor: Option<Incarnation>,
 }
 
-impl Seat {
+impl ViewMember {
     /// Whether the view knows that the member has the group's state.
     pub fn holds_state(&self) -> bool {
         self.profile.stateful && self.donor.is_none()
@@ -151,7 +151,7 @@ pub struct Decision {
     /// The lineage of the next view, which is new after a refounding.
     pub lineage: Lineage,
     /// Its members, by rank.
-    pub seats: Vec<Seat>,
+    pub members: Vec<ViewMember>,
     /// The members that do not go on.
     pub left: Vec<Member>,
     /// The size and floor of the next view.
@@ -173,31 +173,31 @@ impl Decision {
 
     /// The rank of `id` in the next view.
     pub fn rank_of(&self, id: Incarnation) -> Option<Rank> {
-        Rank::all(self.seats.len()).find(|&rank| self.member(rank).id == id)
+        Rank::all(self.members.len()).find(|&rank| self.member(rank).id == id)
     }
 
     /// The member with `rank` in the next view.
     pub fn member(&self, rank: Rank) -> &Member {
-        &self.seats[rank].profile.member
+        &self.members[rank].profile.member
     }
 
     /// All members of the next view.
     pub fn ranks(&self) -> Ranks {
-        Ranks::all(self.seats.len())
+        Ranks::all(self.members.len())
     }
 
     /// Whether any member of the next view takes part in state transfer.
     pub fn has_state(&self) -> bool {
-        self.seats.iter().any(|seat| seat.profile.stateful)
+        self.members.iter().any(|member| member.profile.stateful)
     }
 
     /// Whether it is within the limits.
     pub fn is_sound(&self) -> bool {
-        let members = || self.seats.iter().map(|seat| &seat.profile.member);
-        self.seats.len() <= MAX_MEMBERS
+        let members = || self.members.iter().map(|member| &member.profile.member);
+        self.members.len() <= MAX_MEMBERS
             && members().chain(&self.left).all(|member| is_name(&member.name))
-            && members().map(|member| member.id).collect::<BTreeSet<_>>().len() == self.seats.len()
-            && self.seats.iter().all(|seat| seat.start.0 < 1 << 62)
+            && members().map(|member| member.id).collect::<BTreeSet<_>>().len() == self.members.len()
+            && self.members.iter().all(|member| member.start.0 < 1 << 62)
     }
 }
 
@@ -257,7 +257,7 @@ pub enum Health {
 
 /// A process that is looking for its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seeking {
+pub struct Joining {
     /// How many must meet before it founds the group.
     pub founders: u8,
     /// How many must meet if all of them were once members, or 0 if it never was.
@@ -306,28 +306,28 @@ impl Running {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Standing {
     /// Outside any view.
-    Seeking(Seeking),
+    Joining(Joining),
     /// In one.
     Running(Running),
-    /// It wants a line to a member, and no seat.
-    Guest(Visit),
+    /// It wants a channel to a member, and no seat.
+    Outsider(Attachment),
 }
 
 /// A client or a listener.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Visit {
+pub struct Attachment {
     /// The member that it has chosen.
     pub host: Option<Incarnation>,
-    /// What a client is known by on all its lines.
+    /// What a client is known by on all its channels.
     pub client: Option<Incarnation>,
-    /// How many lines the client has had before.
+    /// How many channels the client has had before.
     pub attempt: u32,
 }
 
-/// Why a guest's line ends.
+/// Why an outsider's channel ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Dismissal {
-    /// The guest was too slow, or silent.
+    /// The outsider was too slow, or silent.
     Behind,
     /// The transmitter cannot go on.
     Gone,
@@ -335,7 +335,7 @@ pub enum Dismissal {
 
 /// The settings on which a group must agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct GroupParams {
     /// The size of each log's ring.
     pub ring_size: u32,
     /// Whether a side without a quorum goes on.
@@ -358,7 +358,7 @@ pub struct Hello {
     /// Its incarnation before it was excluded.
     pub previous: Option<Incarnation>,
     /// The settings on which a group must agree.
-    pub terms: Terms,
+    pub params: GroupParams,
     /// Where it stands.
     pub standing: Standing,
     /// Its challenge.
@@ -373,7 +373,7 @@ pub struct Hello {
     pub addresses: Vec<Whereabouts>,
     /// In a blocked member's answer: its absent members that had the receiver's IP address.
     pub absent: Vec<Member>,
-    /// From a seeker: those of them whose process it knows to have ended.
+    /// From a joiner: those of them whose process it knows to have ended.
     pub ended: Vec<Incarnation>,
 }
 
@@ -400,7 +400,7 @@ pub enum Control {
     Commit(Arc<Decision>),
     /// The sender needs nothing more from the view before this one.
     Installed(ViewId),
-    /// Ends a guest's line, from either side.
+    /// Ends an outsider's channel, from either side.
     Dismissed(Dismissal),
 }
 

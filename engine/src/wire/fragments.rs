@@ -6,7 +6,7 @@ use super::burst::MAX_SEGMENTS;
 use super::chunk::Fragment;
 use super::ids::{Incarnation, MAX_MEMBERS};
 
-const MOST_PARTIAL: usize = MAX_MEMBERS + 16;
+const MAX_PARTIAL: usize = MAX_MEMBERS + 16;
 
 struct Partial {
     sender: Incarnation,
@@ -41,7 +41,7 @@ impl Assembler {
         if partial.parts.iter().all(Option::is_some) {
             return Some(partial.parts.into_iter().flatten().flatten().collect());
         }
-        if self.partial.len() == MOST_PARTIAL {
+        if self.partial.len() == MAX_PARTIAL {
             self.partial.pop_front();
         }
         self.partial.push_back(partial);

@@ -30,9 +30,9 @@ pub enum Kind {
     Message(Order),
     /// A view number and the [`Entry`]s of the vector time that changed.
     Stamp,
-    /// A request or its responsible member's reply, after an [`Envelope`](super::note::Envelope).
+    /// A request or its responsible member's reply, after an [`CallHeader`](super::channel_message::CallHeader).
     Call(Order),
-    /// A piece of state, or a [`Note`](super::note::Note).
+    /// A piece of state, or a [`ChannelMessage`](super::channel_message::ChannelMessage).
     Piece,
     /// The end of the state.
     End,

@@ -207,9 +207,9 @@ pub struct ViewId {
 }
 
 impl ViewId {
-    /// What the datagrams of a line name in place of a view. Between members it is within one `lineage`, since a
+    /// What the datagrams of a channel name in place of a view. Between members it is within one `lineage`, since a
     /// refounding can admit a joiner that the old lineage has admitted too.
-    pub fn of_line_to(receiver: Incarnation, lineage: Option<LineageId>) -> Self {
+    pub fn of_channel_to(receiver: Incarnation, lineage: Option<LineageId>) -> Self {
         Self {
             lineage: LineageId((u128::from_le_bytes(receiver.0) as u64 ^ lineage.unwrap_or_default().0) | 1),
             number: ViewNumber(0),

@@ -14,7 +14,7 @@ use crate::json::{Line, View};
 const BURST: u64 = 25;
 const BURST_PERIOD: Duration = Duration::from_millis(1);
 /// Bounds the output that the demo holds, however long a step takes.
-const MOST_LINES: u64 = 200_000;
+const MAX_LINES: u64 = 200_000;
 
 /// What a member has printed so far.
 #[derive(Default)]
@@ -99,7 +99,7 @@ impl Drop for Member {
 fn feed(mut input: ChildStdin, name: &str, feeding: &AtomicBool) -> io::Result<()> {
     let mut sent = 0;
     while feeding.load(Relaxed) {
-        let end = MOST_LINES.min(sent + BURST);
+        let end = MAX_LINES.min(sent + BURST);
         input.write_all((sent..end).map(|n| format!("order {n} of {name}\n")).collect::<String>().as_bytes())?;
         sent = end;
         thread::sleep(BURST_PERIOD);

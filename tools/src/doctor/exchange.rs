@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use vcast::inspect::LEAST_DATAGRAM;
+use vcast::inspect::MIN_DATAGRAM;
 use vcast::transport::Arrival;
-use vcast::wire::envelope::{Envelope, Reject};
 use vcast::wire::header::HEADER_LEN;
+use vcast::wire::sealer::{Reject, Sealer};
 
 use super::host::Host;
 
@@ -92,9 +92,9 @@ pub struct Outcome {
 pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outcome> {
     let mut id = [0; 16];
     getrandom::fill(&mut id).ok().context("the kernel gives no random numbers")?;
-    let mut envelope = Envelope::new(host.keys.as_ref(), id);
-    let mut specimen = vec![0; HEADER_LEN + envelope.trailer_len()];
-    envelope.seal(&mut specimen);
+    let mut sealer = Sealer::new(host.keys.as_ref(), id);
+    let mut specimen = vec![0; HEADER_LEN + sealer.trailer_len()];
+    sealer.seal(&mut specimen);
     let mut probe = Probe {
         round: 0,
         purpose: Purpose::Loss,
@@ -118,7 +118,7 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
             send(host, &Probe { purpose: Purpose::Mtu, ..probe.clone() }, size, peer)?;
             if rounds.is_multiple_of(ROUNDS_PER_BURST) {
                 for to in host.group.into_iter().chain([peer]) {
-                    send(host, &Probe { purpose: Purpose::Gro, ..probe.clone() }, LEAST_DATAGRAM, to)?;
+                    send(host, &Probe { purpose: Purpose::Gro, ..probe.clone() }, MIN_DATAGRAM, to)?;
                 }
             }
             rounds += 1;
@@ -132,7 +132,7 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
                 if let Arrival::Datagrams { from, multicast, bytes, segment } = arrival {
                     let before = outcome.bursts(multicast).datagrams;
                     for datagram in bytes.chunks(segment) {
-                        outcome.take(datagram, (from, multicast), (me, &mut peer), &mut envelope);
+                        outcome.take(datagram, (from, multicast), (me, &mut peer), &mut sealer);
                     }
                     let bursts = outcome.bursts(multicast);
                     bursts.reads = bursts.reads.saturating_add(u32::from(bursts.datagrams > before));
@@ -164,7 +164,7 @@ impl Outcome {
         datagram: &[u8],
         (from, multicast): (SocketAddr, bool),
         (me, peer): (IpAddr, &mut SocketAddr),
-        envelope: &mut Envelope,
+        sealer: &mut Sealer,
     ) {
         let probe = datagram.strip_prefix(MAGIC).and_then(|body| postcard::from_bytes::<Probe>(body).ok());
         // On one host, only the port tells the other doctor from those of other pairs.
@@ -195,7 +195,7 @@ impl Outcome {
         let verdict = match &self.other {
             Some((latest, _)) if latest.round > probe.round => return,
             Some((_, verdict)) => *verdict,
-            None => envelope.open(&mut probe.specimen).map(drop),
+            None => sealer.open(&mut probe.specimen).map(drop),
         };
         self.other = Some((probe, verdict));
     }

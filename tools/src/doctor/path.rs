@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use vcast::inspect::LEAST_DATAGRAM;
-use vcast::wire::envelope::Reject;
+use vcast::inspect::MIN_DATAGRAM;
+use vcast::wire::sealer::Reject;
 
 use super::Report;
 use super::exchange::{self, Bursts, Heard, Outcome, Probe};
@@ -119,7 +119,7 @@ fn mtu(way: &str, arrived: usize, sent: usize, headers: usize) -> Finding {
     if arrived >= sent {
         return Level::Ok.of("mtu", format!("packets of {mtu} bytes {way} arrive"));
     }
-    (if arrived < LEAST_DATAGRAM { Fail } else { Warn })
+    (if arrived < MIN_DATAGRAM { Fail } else { Warn })
         .of("mtu", format!("small MTU: packets {way} vanish above {mtu} bytes; the interface takes {}", sent + headers))
-        .fix(format!("raise the path's MTU to match; vcast adapts to any of {} or more", LEAST_DATAGRAM + headers))
+        .fix(format!("raise the path's MTU to match; vcast adapts to any of {} or more", MIN_DATAGRAM + headers))
 }

@@ -7,18 +7,18 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use vcast::wire::chunk::{Chunk, Chunks, Status};
 use vcast::wire::control::Control;
-use vcast::wire::envelope::{Envelope, Reject};
 use vcast::wire::fragments::Assembler;
 use vcast::wire::gossip::{Gossip, RawMark};
 use vcast::wire::header::{HEADER_LEN, Header, MAGIC, VERSION};
 use vcast::wire::ids::Ranks;
+use vcast::wire::sealer::{Reject, Sealer};
 use vcast::{Incarnation, Keyring};
 use zerocopy::FromBytes;
 
 use crate::text::Inert;
 
 /// Beyond this many, members and groups go by their numbers.
-const MOST_NAMES: usize = 1 << 16;
+const MAX_NAMES: usize = 1 << 16;
 
 pub struct Event {
     pub group: String,
@@ -29,8 +29,8 @@ pub struct Event {
 }
 
 pub struct Decoder {
-    plain: Envelope,
-    keyed: Envelope,
+    plain: Sealer,
+    keyed: Sealer,
     assembler: Assembler,
     members: HashMap<[u8; 16], String>,
     groups: HashMap<u32, String>,
@@ -43,8 +43,8 @@ impl Decoder {
     pub fn new(keys: Option<&Keyring>, with_payload: bool) -> Self {
         Self {
             // They never seal, so their incarnation does not matter.
-            plain: Envelope::new(None, [0; 16]),
-            keyed: Envelope::new(keys, [0; 16]),
+            plain: Sealer::new(None, [0; 16]),
+            keyed: Sealer::new(keys, [0; 16]),
             assembler: Assembler::default(),
             members: HashMap::new(),
             groups: HashMap::new(),
@@ -123,7 +123,7 @@ impl Decoder {
         let Some((kind, mut details)) = tagged.into_iter().next() else {
             return by_debug(message);
         };
-        if let Some(group) = details["group"].as_str().filter(|_| self.groups.len() < MOST_NAMES) {
+        if let Some(group) = details["group"].as_str().filter(|_| self.groups.len() < MAX_NAMES) {
             self.groups.insert(header.group.get(), group.to_owned());
         }
         self.name_members(&mut details);
@@ -134,7 +134,7 @@ impl Decoder {
     fn name_members(&mut self, value: &mut Value) {
         let id = |value: &Value| serde_json::from_value::<[u8; 16]>(value.clone()).ok();
         if let (Some(id), Some(name)) = (id(&value["id"]), value["name"].as_str()) {
-            if self.members.len() < MOST_NAMES {
+            if self.members.len() < MAX_NAMES {
                 self.members.insert(id, name.to_owned());
             }
             *value = name.into();

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use vcast::inspect::{GroupState, MemberState, NodeState, Seat, Snapshot, Totals, ViewState, Way, clock};
+use vcast::inspect::{
+    GroupStatus, GroupSummary, MemberStatus, NodeStatus, NodeSummary, Totals, ViewStatus, Way, clock,
+};
 
 use super::diagnosis;
 use crate::finding::{Finding, Level};
@@ -23,7 +25,7 @@ pub struct Node {
     #[serde(skip)]
     pub file: PathBuf,
     #[serde(flatten)]
-    pub state: NodeState,
+    pub state: NodeSummary,
     /// Since its engine last wrote.
     pub age_s: f64,
     pub socket_drops_per_s: f64,
@@ -36,8 +38,8 @@ pub struct Node {
 #[derive(Serialize)]
 pub struct Group {
     #[serde(flatten)]
-    pub state: GroupState,
-    pub view: Option<ViewState>,
+    pub state: GroupSummary,
+    pub view: Option<ViewStatus>,
     pub messages_sent_per_s: f64,
     pub bytes_sent_per_s: f64,
     pub bytes_received_per_s: f64,
@@ -52,7 +54,7 @@ pub struct Group {
 #[derive(Serialize)]
 pub struct Member {
     #[serde(flatten)]
-    pub state: MemberState,
+    pub state: MemberStatus,
     pub log_bytes_per_s: f64,
     pub repair_bytes_per_s: f64,
     /// The share of this node's bytes that it asked for again, and of its bytes that this node did.
@@ -76,7 +78,7 @@ impl Report {
     pub fn new(before: &Nodes, after: &Nodes) -> Self {
         let nodes = after.all.iter().map(|node| {
             let earlier = before.all.iter().find(|other| other.file == node.file).unwrap_or(node);
-            Node::new(node.file.clone(), &earlier.snapshot, &node.snapshot)
+            Node::new(node.file.clone(), &earlier.status, &node.status)
         });
         let findings = after.unreadable.iter().map(|why| Finding::from_message(Level::Warn, "version", why));
         Self { nodes: nodes.collect(), findings: findings.collect() }
@@ -102,7 +104,7 @@ impl Report {
 }
 
 impl Node {
-    fn new(file: PathBuf, before: &Snapshot, after: &Snapshot) -> Self {
+    fn new(file: PathBuf, before: &NodeStatus, after: &NodeStatus) -> Self {
         let seconds = after.taken.saturating_sub(before.taken).as_secs_f64().max(1e-3);
         let rate = |name| rise_of(name, &before.node.counters, &after.node.counters) / seconds;
         let mut node = Self {
@@ -115,9 +117,10 @@ impl Node {
             groups: Vec::new(),
         };
         node.findings = diagnosis::of_node(&node);
-        for seat in &after.seats {
-            let earlier = before.seats.iter().find(|other| other.group.seat == seat.group.seat).unwrap_or(seat);
-            let mut group = Group::new(earlier, seat, seconds);
+        for group_status in &after.groups {
+            let earlier =
+                before.groups.iter().find(|other| other.group.slot == group_status.group.slot).unwrap_or(group_status);
+            let mut group = Group::new(earlier, group_status, seconds);
             diagnosis::of_group(&node, &mut group);
             node.groups.push(group);
         }
@@ -126,7 +129,7 @@ impl Node {
 }
 
 impl Group {
-    fn new(before: &Seat, after: &Seat, seconds: f64) -> Self {
+    fn new(before: &GroupStatus, after: &GroupStatus, seconds: f64) -> Self {
         let rise = |name| rise_of(name, &before.group.counters, &after.group.counters);
         let members = after.members.iter().map(|member| {
             let earlier = before.members.iter().find(|other| other.name == member.name).unwrap_or(member);
@@ -153,7 +156,7 @@ impl Group {
 
 impl Member {
     /// `sent` is what this node sent to all in that time.
-    fn new(before: &MemberState, after: &MemberState, sent: f64, seconds: f64) -> Self {
+    fn new(before: &MemberStatus, after: &MemberStatus, sent: f64, seconds: f64) -> Self {
         let (then, now) = (before.tally, after.tally);
         let (repaired, received) = (rise(then.repair_bytes, now.repair_bytes), rise(before.log_bytes, after.log_bytes));
         // Repairs get lost too, so each is one more attempt.

@@ -122,7 +122,7 @@ impl Screen {
 
     fn update(&mut self, report: Report) {
         let histories = report.groups().map(|(node, group)| {
-            let key = (node.file.clone(), group.state.seat);
+            let key = (node.file.clone(), group.state.slot);
             let mut history = self.histories.remove(&key).unwrap_or_default();
             history.truncate(HISTORY - 1);
             history.push_front([group.bytes_sent_per_s as u64, group.bytes_received_per_s as u64]);
@@ -134,7 +134,7 @@ impl Screen {
 
     fn history(&self, node: &Node, group: &Group) -> &History {
         static NONE: History = History::new();
-        self.histories.get(&(node.file.clone(), group.state.seat)).unwrap_or(&NONE)
+        self.histories.get(&(node.file.clone(), group.state.slot)).unwrap_or(&NONE)
     }
 
     fn draw(&mut self, frame: &mut Frame<'_>) {

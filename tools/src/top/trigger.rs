@@ -8,8 +8,8 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use crate::nodes::Nodes;
 use crate::text::note;
 
-const MOST_WAITING: usize = 1024;
-const MOST_LINEAGES: usize = 1 << 16;
+const MAX_WAITING: usize = 1024;
+const MAX_LINEAGES: usize = 1 << 16;
 
 pub struct Trigger {
     script: String,
@@ -21,7 +21,7 @@ pub struct Trigger {
 impl Trigger {
     /// The views in `present` are no change.
     pub fn start(script: &str, present: &Nodes) -> anyhow::Result<Self> {
-        let (queue, commands) = sync_channel::<Command>(MOST_WAITING);
+        let (queue, commands) = sync_channel::<Command>(MAX_WAITING);
         crate::threads::spawn(move || {
             for mut command in commands {
                 match command.status() {
@@ -40,17 +40,19 @@ impl Trigger {
     pub fn update(&mut self, nodes: &Nodes) {
         for command in self.changes(nodes) {
             if self.queue.try_send(command).is_err() {
-                note(format_args!("skipping a view: {MOST_WAITING} wait for the --on-view command to end"));
+                note(format_args!("skipping a view: {MAX_WAITING} wait for the --on-view command to end"));
             }
         }
     }
 
     fn changes(&mut self, nodes: &Nodes) -> Vec<Command> {
-        let seats = nodes.all.iter().flat_map(|node| &node.snapshot.seats);
-        let mut views: Vec<_> = seats.flat_map(|seat| seat.views.iter().map(|view| (&seat.group.name, view))).collect();
+        let groups = nodes.all.iter().flat_map(|node| &node.status.groups);
+        let mut views: Vec<_> = groups
+            .flat_map(|group_status| group_status.views.iter().map(|view| (&group_status.group.name, view)))
+            .collect();
         views.sort_by_key(|(_, view)| view.number);
         // A node that misses one reading must not have its views taken for new at the next.
-        if self.seen.len() > MOST_LINEAGES {
+        if self.seen.len() > MAX_LINEAGES {
             let present: HashSet<_> = views.iter().map(|(_, view)| &view.lineage).collect();
             self.seen.retain(|(_, lineage), _| present.contains(lineage));
         }

@@ -28,7 +28,7 @@ use crate::text::{bytes, count, note, say};
 
 const LARGEST_MESSAGE: u64 = 8 << 20;
 /// Every member holds a ring of every member, so on one machine they add up fast.
-const MOST_RING_MEMORY: usize = 1 << 30;
+const MAX_RING_MEMORY: usize = 1 << 30;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -123,7 +123,7 @@ impl Bench for Trials {
         let met = self.figure(Settings { busy_poll: false, ..settings }).and_then(|figure| self.goal.is_met(figure));
         let may_spin = matches!(self.goal, Goal::P99(_)) && met != Some(true);
         settings.fitting(self.workload.size) == settings
-            && settings.ring_size * self.rings <= MOST_RING_MEMORY
+            && settings.ring_size * self.rings <= MAX_RING_MEMORY
             && (may_spin || !settings.busy_poll)
             && !self.failed.contains(&settings)
     }

@@ -4,8 +4,8 @@ use std::process::Output;
 
 use etherparse::PacketBuilder;
 use vcast::wire::burst::Burst;
-use vcast::wire::envelope::Envelope;
 use vcast::wire::ids::{Position, Rank, ViewId};
+use vcast::wire::sealer::Sealer;
 
 use crate::support::*;
 
@@ -61,8 +61,8 @@ fn dump(flags: &str, capture: &[u8]) -> Output {
 
 /// Three datagrams in one packet, as GSO leaves them.
 fn burst() -> Vec<u8> {
-    let (mut buffer, mut envelope) = (vec![0; 4000], Envelope::new(None, [0xab; 16]));
-    let mut burst = Burst::new(&mut buffer, &mut envelope, 7, ViewId::default(), 600);
+    let (mut buffer, mut sealer) = (vec![0; 4000], Sealer::new(None, [0xab; 16]));
+    let mut burst = Burst::new(&mut buffer, &mut sealer, 7, ViewId::default(), 600);
     burst.put_data(Rank(2), Position(0), &b"\x1b[2Jhello!".repeat(120));
     let len = burst.finish();
     buffer[..len].to_vec()

@@ -7,8 +7,8 @@ use super::*;
 use crate::Start;
 use crate::protocol::Role;
 use crate::protocol::app::Next;
-use crate::wire::envelope::Envelope;
 use crate::wire::header::{HEADER_LEN, Header};
+use crate::wire::sealer::Sealer;
 
 /// One seed picks the faults and their mix. Then they heal, and every subscriber must reach the end of every log.
 fn churn(seed: u64) -> Outcome {
@@ -98,7 +98,7 @@ fn mutated_datagrams_neither_panic_a_node_nor_make_it_spin() -> Outcome {
                     _ => datagram[at] ^= 1 << world.below(8),
                 }
             }
-            Envelope::new(None, Header::ref_from_prefix(&datagram).unwrap().0.sender).seal(&mut datagram);
+            Sealer::new(None, Header::ref_from_prefix(&datagram).unwrap().0.sender).seal(&mut datagram);
             world.launch(Flight { from: *from, to: *to, datagrams: vec![datagram] });
             world.run(ms(1))?;
             for node in &mut world.nodes {

@@ -86,10 +86,10 @@ fn the_topics_of_one_process_share_a_budget_of_digests_when_all_are_busy() -> Ou
     let publisher = world.add(None)?;
     // The budget does not care that these seats are all in the same topic.
     world.process = Some(Default::default());
-    let seats = world.add_subscribers(300)?;
+    let members = world.add_subscribers(300)?;
     world.run(ms(2000))?;
     let sent = |world: &World| -> u64 {
-        seats.iter().map(|&node| world.nodes[node].gossiper.shared().tally.datagrams_sent.get()).sum()
+        members.iter().map(|&node| world.nodes[node].gossiper.shared().tally.datagrams_sent.get()).sum()
     };
     let before = sent(&world);
     for _ in 0..40 {
@@ -100,6 +100,6 @@ fn the_topics_of_one_process_share_a_budget_of_digests_when_all_are_busy() -> Ou
     let rate = (sent(&world) - before) / 2;
     assert!(rate < 6000, "{rate}");
     world.run(ms(3000))?;
-    world.assert_all_delivered(&seats, publisher);
+    world.assert_all_delivered(&members, publisher);
     Ok(())
 }

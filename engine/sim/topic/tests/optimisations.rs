@@ -9,9 +9,9 @@ use crate::protocol::counters::Tally;
 use crate::protocol::link::{Link, Route};
 use crate::protocol::topic::{topic_check, topic_hash};
 use crate::wire::chunk::{Chunk, Chunks, Tag};
-use crate::wire::envelope::Envelope;
 use crate::wire::gossip::{Contact, Digest, Gossip, Solicitation, Stamp};
 use crate::wire::ids::{Position, ViewId, ViewNumber};
+use crate::wire::sealer::Sealer;
 
 /// Addresses at which no node runs, from which the tests speak.
 const PUPPETS: [usize; 2] = [1000, 1001];
@@ -20,7 +20,7 @@ fn chunks<T>(flights: &[Flight], mut pick: impl FnMut(&Flight, Chunk<'_>) -> Opt
     let mut found = Vec::new();
     for flight in flights {
         for mut datagram in flight.datagrams.clone() {
-            let (_, body) = Envelope::new(None, [0; 16]).open(&mut datagram).unwrap();
+            let (_, body) = Sealer::new(None, [0; 16]).open(&mut datagram).unwrap();
             found.extend(Chunks(body).filter_map(|chunk| pick(flight, chunk.unwrap())));
         }
     }
@@ -56,7 +56,7 @@ impl World {
 
     /// Says something to node 0, and returns all that is sent in the next millisecond.
     fn tell(&mut self, puppet: usize, message: &Gossip) -> Result<Vec<Flight>, Violation> {
-        let (mut link, mut wire) = (Link::new(Envelope::new(None, [7; 16]), topic_hash(TOPIC)), Wire::new(puppet));
+        let (mut link, mut wire) = (Link::new(Sealer::new(None, [7; 16]), topic_hash(TOPIC)), Wire::new(puppet));
         let view = ViewId { number: ViewNumber(topic_check(TOPIC)), ..ViewId::default() };
         link.burst(&mut wire, &Tally::default(), (view, Route::one(&address(0)), 1200), |burst| {
             burst.put(Tag::Gossip, &(), &message.encode());

@@ -18,7 +18,7 @@ use crate::wire::ids::{Position, ViewNumber};
 
 const RESTING: u8 = 0;
 /// Between these two, a group is cooling.
-const STIRRED: u8 = 2;
+const ACTIVE: u8 = 2;
 /// A position shares one word with the low bits of its life's number.
 const POSITION_BITS: u32 = 56;
 
@@ -41,7 +41,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Default)]
 pub struct Domain {
     /// Rises, under the lock, whenever a group becomes stirred.
-    stirrings: CachePadded<AtomicU64>,
+    activations: CachePadded<AtomicU64>,
     groups: Mutex<Vec<Weak<Shared>>>,
     /// How many topics the node has open.
     pub topics: AtomicUsize,
@@ -55,8 +55,8 @@ pub struct Domain {
 
 impl Domain {
     #[inline]
-    pub fn stirrings(&self) -> u64 {
-        self.stirrings.load(Acquire)
+    pub fn activations(&self) -> u64 {
+        self.activations.load(Acquire)
     }
 
     pub(super) fn add_transfer(&self, transfer: &Arc<Transfer>) {
@@ -97,7 +97,7 @@ pub struct Activity {
     causal: AtomicBool,
     state: CachePadded<AtomicU8>,
     /// The domain's count when this group was last stirred.
-    stirred_at: AtomicU64,
+    activated_at: AtomicU64,
     /// The end of the last message sent, with its life.
     sent: CachePadded<AtomicU64>,
     /// The end of the last message that is stable, with its life.
@@ -108,8 +108,8 @@ pub struct Activity {
 
 impl Activity {
     pub(super) fn new(domain: Arc<Domain>, causal: bool) -> Self {
-        let (state, stirred_at, sent, stable, handings) = Default::default();
-        Self { domain, causal: causal.into(), state, stirred_at, sent, stable, handings }
+        let (state, activated_at, sent, stable, handings) = Default::default();
+        Self { domain, causal: causal.into(), state, activated_at, sent, stable, handings }
     }
 
     pub fn domain(&self) -> &Arc<Domain> {
@@ -121,20 +121,20 @@ impl Activity {
     /// There is no fence, so this may miss that the engine has just started to cool the group. But a cooling group
     /// is attended to for many milliseconds more, which no store takes to become visible.
     #[inline]
-    pub fn stir(&self) {
+    pub fn mark_active(&self) {
         compiler_fence(SeqCst);
-        if self.state.load(Acquire) != STIRRED {
-            self.become_stirred();
+        if self.state.load(Acquire) != ACTIVE {
+            self.become_active();
         }
     }
 
     #[cold]
-    fn become_stirred(&self) {
+    fn become_active(&self) {
         let _groups = lock(&self.domain.groups);
-        let count = self.domain.stirrings.load(Relaxed) + 1;
-        self.stirred_at.store(count, Relaxed);
-        self.domain.stirrings.store(count, Release);
-        self.state.store(STIRRED, Release);
+        let count = self.domain.activations.load(Relaxed) + 1;
+        self.activated_at.store(count, Relaxed);
+        self.domain.activations.store(count, Release);
+        self.state.store(ACTIVE, Release);
     }
 
     /// The node is no longer in the group, so nothing there is a cause, and nothing would cool it.
@@ -146,20 +146,20 @@ impl Activity {
         self.causal.load(Acquire)
     }
 
-    pub fn stirred_at(&self) -> u64 {
-        self.stirred_at.load(Acquire)
+    pub fn activated_at(&self) -> u64 {
+        self.activated_at.load(Acquire)
     }
 
     /// Takes the group a step towards rest, and returns whether it is still lively.
     pub fn cool(&self) -> bool {
         let Ok(_groups) = self.domain.groups.try_lock() else { return true };
-        self.state.fetch_update(SeqCst, SeqCst, |state| state.checked_sub(1)) == Ok(STIRRED)
+        self.state.fetch_update(SeqCst, SeqCst, |state| state.checked_sub(1)) == Ok(ACTIVE)
     }
 
     #[inline]
     pub(super) fn sent(&self, life: u32, to: Position) {
         self.sent.store(pack(life, to), Release);
-        self.stir();
+        self.mark_active();
     }
 
     pub(super) fn start_life(&self, life: u32) {
@@ -177,7 +177,7 @@ impl Activity {
 
     pub(super) fn handed(&self) {
         self.handings.store(self.handings.load(Relaxed) + 1, Release);
-        self.stir();
+        self.mark_active();
     }
 
     #[inline]
@@ -199,7 +199,7 @@ pub struct Cause {
 impl Cause {
     pub fn capture(group: &Arc<Shared>) -> Self {
         let mut handed = Vec::new();
-        let (life, view) = group.snapshot(&mut handed);
+        let (life, view) = group.read_vector_time(&mut handed);
         let sent = unpack(life, group.activity.sent.load(Acquire));
         Self { group: group.clone(), life, view, handed, sent }
     }
@@ -224,21 +224,21 @@ impl Watcher {
     /// Whether nothing has been sent or handed in them since the last capture.
     #[inline]
     pub fn are_quiet(&self) -> bool {
-        self.domain.as_ref().is_none_or(|domain| domain.stirrings() == self.seen)
+        self.domain.as_ref().is_none_or(|domain| domain.activations() == self.seen)
             && self.watched.iter().all(|(group, marks)| group.activity.marks() == *marks)
     }
 
     /// What has been, in each group in which anything has.
     pub fn capture(&mut self) -> Vec<Cause> {
-        if let Some(domain) = self.domain.as_ref().filter(|domain| domain.stirrings() != self.seen) {
+        if let Some(domain) = self.domain.as_ref().filter(|domain| domain.activations() != self.seen) {
             let groups = lock(&domain.groups);
             for group in groups.iter().filter(|group| !group.ptr_eq(&self.own)).filter_map(Weak::upgrade) {
-                let new = group.activity.is_causal() && group.activity.stirred_at() > self.seen;
+                let new = group.activity.is_causal() && group.activity.activated_at() > self.seen;
                 if new && !self.watched.iter().any(|(watched, _)| Arc::ptr_eq(watched, &group)) {
                     self.watched.push((group, [0; 2]));
                 }
             }
-            self.seen = domain.stirrings();
+            self.seen = domain.activations();
         }
         let mut causes = Vec::new();
         self.watched.retain_mut(|(group, marks)| {
@@ -321,7 +321,7 @@ mod tests {
         other.activity.sent(0, Position(8));
         assert_eq!(watcher.capture().len(), 1);
         other.activity.retire();
-        own.activity.stir();
+        own.activity.mark_active();
         assert!(!watcher.are_quiet() && watcher.capture().is_empty());
         assert_eq!(Arc::strong_count(&other), 1);
     }

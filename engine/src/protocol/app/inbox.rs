@@ -142,7 +142,7 @@ impl Inbox {
         let wake = self.unannounced >= self.wake_every;
         if wake {
             self.unannounced = 0;
-            self.shared.activity.stir();
+            self.shared.activity.mark_active();
         }
         wake
     }
@@ -253,7 +253,7 @@ impl Inbox {
     fn adopt_readers(&mut self, installed: &mut Installed) {
         let next = installed.view.decision.clone();
         let mut readers = std::mem::take(&mut installed.readers);
-        if installed.view.guest.is_some() {
+        if installed.view.outsider.is_some() {
             readers = vec![readers.pop().flatten().or_else(|| self.readers.pop().flatten())];
         } else if let Some(before) = self.readers_view.replace(next.clone()) {
             for rank in before.ranks().iter() {

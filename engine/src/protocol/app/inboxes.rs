@@ -6,7 +6,7 @@ use crate::protocol::notice::Notice;
 /// How many notices an inbox takes at once.
 const CHUNK: usize = 64;
 
-/// One item of a node's event queue, with the number of the seat that it is about.
+/// One item of a node's event queue, with the number of the slot that it is about.
 pub enum Item {
     Opened(u32, Box<Inbox>),
     Notice(u32, Notice),

@@ -6,7 +6,7 @@ use super::domain::lock;
 use super::shared::Shared;
 
 /// A close reports only the first loss, so later ones matter only if the application reads of the earlier.
-const MOST_LOSSES: usize = 1024;
+const MAX_LOSSES: usize = 1024;
 
 /// A membership has ended, and some of its messages may not have reached the group.
 #[derive(Clone, Debug)]
@@ -29,7 +29,7 @@ pub struct Losses(Mutex<Unreported>);
 impl Losses {
     pub fn record(&self, member: &Arc<Shared>, loss: Loss) {
         let mut unreported = lock(&self.0);
-        if unreported.losses.len() < MOST_LOSSES {
+        if unreported.losses.len() < MAX_LOSSES {
             unreported.losses.push((Arc::downgrade(member), loss));
         }
     }

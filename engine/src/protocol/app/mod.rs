@@ -2,8 +2,8 @@
 //! stamps into the member's log, and reading the runs that the engine has queued.
 
 mod backlog;
+mod call_queue;
 mod claims;
-mod counter;
 mod domain;
 mod inbox;
 mod inboxes;
@@ -12,11 +12,11 @@ mod outbox;
 mod shared;
 mod source;
 
-pub use counter::{Counter, Posted, Replies, weight};
+pub use call_queue::{CallQueue, Posted, Replies, weight};
 pub use domain::{Cause, Domain, Fences};
 pub use inbox::{Inbox, Next, Origin};
 pub use inboxes::{Inboxes, Item, Queue};
 pub use losses::Loss;
-pub use outbox::{Draft, Outbox, SendError, Slot, Stability};
+pub use outbox::{Draft, Outbox, Reservation, SendError, Stability};
 pub use shared::{Life, OwnLog, Shared};
 pub use source::{Recipient, StateSource, Transfer};

@@ -10,9 +10,9 @@ use super::domain::Watcher;
 use super::shared::{Life, OwnLog, Shared};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::report::Ticket;
+use crate::wire::channel_message::{self, CallHeader};
 use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
 use crate::wire::ids::{Position, Rank, ViewNumber};
-use crate::wire::note::{self, Envelope};
 
 /// Why a claim, call or reply was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub enum Stability {
 
 /// Room for a message at the end of the log.
 #[derive(Clone, Copy, Debug)]
-pub struct Slot {
+pub struct Reservation {
     kind: Kind,
     len: usize,
 }
@@ -145,7 +145,7 @@ impl Outbox {
 
     /// Reserves room for a message, which counts as sent now if it is committed. A [`draft`](Self::draft) must follow.
     #[inline(always)]
-    pub fn claim(&mut self, order: Order, len: usize) -> Result<Slot, SendError> {
+    pub fn claim(&mut self, order: Order, len: usize) -> Result<Reservation, SendError> {
         if self.cursor.guard.is_none() {
             self.renew_guard();
         }
@@ -158,7 +158,7 @@ impl Outbox {
         if !usual {
             self.prepare(order, len).inspect_err(|_| self.shared.claim.lower())?;
         }
-        Ok(Slot { kind: Kind::Message(order), len })
+        Ok(Reservation { kind: Kind::Message(order), len })
     }
 
     #[cold]
@@ -170,7 +170,7 @@ impl Outbox {
 
     /// Lends the room of the latest claim, which always has it.
     #[inline(always)]
-    pub fn draft(&mut self, Slot { kind, len }: Slot) -> Result<Draft<'_>, SendError> {
+    pub fn draft(&mut self, Reservation { kind, len }: Reservation) -> Result<Draft<'_>, SendError> {
         let mut body = self.log.writer.lend(self.cursor.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
         Prefix::new(kind, len).write(&mut body);
         body.skip(PREFIX_LEN);
@@ -179,8 +179,8 @@ impl Outbox {
     }
 
     pub fn send(&mut self, order: Order, message: &[u8]) -> Result<Ticket, SendError> {
-        let slot = self.claim(order, message.len())?;
-        let mut draft = self.draft(slot)?;
+        let reservation = self.claim(order, message.len())?;
+        let mut draft = self.draft(reservation)?;
         draft.body.copy_from_slice(message);
         Ok(draft.commit())
     }
@@ -189,14 +189,14 @@ impl Outbox {
     pub fn send_call(
         &mut self,
         order: Order,
-        envelope: &Envelope,
+        header: &CallHeader,
         bytes: &[u8],
         before_commit: impl FnOnce(u32) -> Result<(), SendError>,
     ) -> Result<(), SendError> {
         let mut head = std::mem::take(&mut self.head);
-        let len = note::encode(envelope, &mut head).len() + bytes.len();
+        let len = channel_message::encode(header, &mut head).len() + bytes.len();
         let sent = self.claim(order, len).and_then(|_| {
-            let mut draft = self.draft(Slot { kind: Kind::Call(order), len })?;
+            let mut draft = self.draft(Reservation { kind: Kind::Call(order), len })?;
             let (first, second) = draft.body.split_at_mut(head.len());
             first.copy_from_slice(&head);
             second.copy_from_slice(bytes);
@@ -217,13 +217,13 @@ impl Outbox {
     /// Asks for a `Writable` event when the latest refused claim would succeed.
     pub fn expect_writable(&self) {
         self.log.life.owed_event.store(true, Release);
-        self.shared.activity.stir();
+        self.shared.activity.mark_active();
     }
 
     #[cold]
     fn refuse(&self, len: usize) -> SendError {
         self.log.life.wants.store((self.cursor.tail + len).0, Release);
-        self.shared.activity.stir();
+        self.shared.activity.mark_active();
         SendError::Full
     }
 
@@ -262,7 +262,7 @@ impl Outbox {
     /// Reads the vector time, and moves to the life that it belongs to.
     fn read_vector_time(&mut self) -> ViewNumber {
         loop {
-            let (life, view) = self.shared.snapshot(&mut self.handed);
+            let (life, view) = self.shared.read_vector_time(&mut self.handed);
             if life == self.log.life.number {
                 return view;
             }

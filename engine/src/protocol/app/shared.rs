@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crossbeam_utils::CachePadded;
 use vcast_ringbuf::Writer;
 
+use super::call_queue::CallQueue;
 use super::claims::ClaimFlag;
-use super::counter::Counter;
 use super::domain::{Activity, Domain, Fences, lock};
 use crate::protocol::counters::Tally;
 use crate::wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
@@ -136,7 +136,7 @@ impl Shared {
     }
 
     /// Reads the vector time into `handed`, and returns the life and view that it belongs to.
-    pub fn snapshot(&self, handed: &mut Vec<Position>) -> (u32, ViewNumber) {
+    pub fn read_vector_time(&self, handed: &mut Vec<Position>) -> (u32, ViewNumber) {
         loop {
             let turn = self.turn.load(Acquire);
             let found = (self.life.load(Relaxed), ViewNumber(self.view.load(Relaxed)));
@@ -200,7 +200,7 @@ impl Shared {
 
     /// Whether another call may be opened. If not, a `Writable` event follows an answer.
     pub fn has_allowance(&self) -> bool {
-        let has_room = || self.open_calls.load(SeqCst) < Counter::ALLOWANCE;
+        let has_room = || self.open_calls.load(SeqCst) < CallQueue::ALLOWANCE;
         has_room() || {
             self.call_refused.store(true, SeqCst);
             has_room()

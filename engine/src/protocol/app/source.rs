@@ -236,13 +236,13 @@ impl StateSource {
         if written == Err(SendError::Closed) {
             self.transfer.close(Kind::Abort);
         }
-        self.shared.activity.stir();
+        self.shared.activity.mark_active();
         written
     }
 
     pub fn expect_writable(&self) {
         self.transfer.owed_event.store(true, Release);
-        self.shared.activity.stir();
+        self.shared.activity.mark_active();
     }
 
     pub fn finish(self) {
@@ -253,6 +253,6 @@ impl StateSource {
 impl Drop for StateSource {
     fn drop(&mut self) {
         self.transfer.close(Kind::Abort);
-        self.shared.activity.stir();
+        self.shared.activity.mark_active();
     }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::report::{Answer, CallId, Reply};
 use crate::protocol::time::Time;
+use crate::wire::channel_message::{Collect, Key, Outcome, RequestHeader};
 use crate::wire::control::{Decision, Member};
 use crate::wire::ids::Incarnation;
-use crate::wire::note::{Collect, Key, Outcome, Terms};
 
 struct Call {
     collect: Collect,
@@ -21,7 +21,7 @@ struct Call {
 impl Call {
     fn outcome(&self) -> Option<Outcome> {
         let (replies, failed) = (self.answer.replies.len(), self.answer.failed.len());
-        let asked = self.asked.as_ref().map(|view| view.seats.len());
+        let asked = self.asked.as_ref().map(|view| view.members.len());
         let needed = match self.collect {
             Collect::First | Collect::Responsible => 1,
             Collect::Majority => asked? / 2 + 1,
@@ -33,7 +33,7 @@ impl Call {
 
     fn note_departures(&mut self, view: &Decision) {
         let Answer { replies, failed, .. } = &mut *self.answer;
-        let asked = self.asked.iter().flat_map(|asked| &asked.seats).map(|seat| &seat.profile.member);
+        let asked = self.asked.iter().flat_map(|asked| &asked.members).map(|member| &member.profile.member);
         let silent = asked.filter(|&member| !replies.iter().any(|reply| reply.from == *member));
         *failed = silent.filter(|member| view.rank_of(member.id).is_none()).cloned().collect();
     }
@@ -49,11 +49,11 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn open(&mut self, now: Time, group: &Arc<str>, caller: Incarnation, terms: Terms, weight: usize) {
-        let (key, deadline) = (Key { caller, id: terms.id }, now + Duration::from_millis(terms.timeout.into()));
-        let (group, call, outcome) = (group.clone(), CallId(terms.id), Outcome::InDoubt);
+    pub fn open(&mut self, now: Time, group: &Arc<str>, caller: Incarnation, header: RequestHeader, weight: usize) {
+        let (key, deadline) = (Key { caller, id: header.id }, now + Duration::from_millis(header.timeout.into()));
+        let (group, call, outcome) = (group.clone(), CallId(header.id), Outcome::InDoubt);
         let answer = Box::new(Answer { group, call, outcome, replies: Vec::new(), failed: Vec::new(), weight });
-        self.calls.insert(key, Call { collect: terms.collect, deadline, asked: None, answer });
+        self.calls.insert(key, Call { collect: header.collect, deadline, asked: None, answer });
         self.earliest = Some(self.deadline().min(deadline));
     }
 

@@ -1,4 +1,4 @@
-//! Requests and replies. A request is a frame of its caller's log. A reply goes by line to the member that collects
+//! Requests and replies. A request is a frame of its caller's log. A reply goes by channel to the member that collects
 //! it, but that of a responsible member goes in its log, so that all agree on whether the work is done.
 
 mod collector;
@@ -16,27 +16,27 @@ pub use relay::Relay;
 use report::Batch;
 pub use report::{Answer, CallId, Reply, Request, Token};
 
-use super::app::{Counter, Replies};
+use super::app::{CallQueue, Replies};
 use super::audit::{Mark, Rule, obey, reach};
+use super::channel::Peers;
 use super::context::Context;
-use super::line::Peers;
 use super::notice::{Notice, Run};
 use super::report::View;
 use super::time::Time;
+use crate::wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
 use crate::wire::control::Member;
 use crate::wire::frame;
 use crate::wire::ids::Incarnation;
-use crate::wire::note::{self, Collect, Envelope, Key, Note, Outcome, Relayed, Terms};
 
 /// Stands for this process among callers, since it may take a new incarnation before its first view.
 pub const OWN: Incarnation = Incarnation([0; 16]);
 
 /// The engine's side of a member's calls.
-pub struct Desk {
-    pub counter: Arc<Counter>,
+pub struct CallServer {
+    pub call_queue: Arc<CallQueue>,
     pub collector: Collector,
     records: Records,
-    /// Replies that are on their way to a line.
+    /// Replies that are on their way to a channel.
     replies: Replies,
     /// The clients' calls whose frames this member wrote and has now seen delivered, each with its attempt.
     pub relayed: Vec<(Key, u32)>,
@@ -54,18 +54,18 @@ impl Serials {
     }
 }
 
-impl Desk {
-    pub fn new(counter: Arc<Counter>) -> Self {
+impl CallServer {
+    pub fn new(call_queue: Arc<CallQueue>) -> Self {
         let (collector, records, replies, relayed, serials) = Default::default();
-        Self { counter, collector, records, replies, relayed, serials }
+        Self { call_queue, collector, records, replies, relayed, serials }
     }
 
     /// Opens the calls that the application has made. Their frames are committed only after they are posted.
     pub fn take_calls(&mut self, now: Time, cx: &Context) {
-        for call in self.counter.take_calls() {
-            self.collector.open(now, &cx.group, OWN, call.terms, call.weight);
+        for call in self.call_queue.take_calls() {
+            self.collector.open(now, &cx.group, OWN, call.header, call.weight);
             if call.life != cx.life.number {
-                self.collector.end(Key { caller: OWN, id: call.terms.id }, Outcome::InDoubt);
+                self.collector.end(Key { caller: OWN, id: call.header.id }, Outcome::InDoubt);
             }
         }
     }
@@ -81,7 +81,7 @@ impl Desk {
         self.take_calls(now, cx);
         self.collector.abandon(|_| true);
         self.answer(now, cx);
-        *self = Self { serials: self.serials, ..Self::new(self.counter.clone()) };
+        *self = Self { serials: self.serials, ..Self::new(self.call_queue.clone()) };
     }
 
     pub fn tick(&mut self, now: Time) {
@@ -89,19 +89,19 @@ impl Desk {
     }
 
     pub fn is_drained(&self) -> bool {
-        self.replies.first().is_none() && !self.counter.has_replies()
+        self.replies.first().is_none() && !self.call_queue.has_replies()
     }
 
     /// Puts the application's replies on their way, and collects those that have come.
     pub fn exchange(&mut self, cx: &mut Context, view: &View, peers: &mut Peers) {
-        for line in &mut peers.lines {
+        for channel in &mut peers.channels {
             let mut from = None;
-            while let Some((Note::Reply(key), bytes, _)) = line.take_note() {
+            while let Some((ChannelMessage::Reply(key), bytes, _)) = channel.take_message() {
                 let bytes = bytes.to_vec();
-                self.collect(cx, key, from.get_or_insert_with(|| line.peer().clone()), bytes);
+                self.collect(cx, key, from.get_or_insert_with(|| channel.peer().clone()), bytes);
             }
         }
-        if self.replies.first().is_none() && self.counter.take_replies(&mut self.replies) {
+        if self.replies.first().is_none() && self.call_queue.take_replies(&mut self.replies) {
             cx.announce_writable();
         }
         let mut replies = std::mem::take(&mut self.replies);
@@ -118,9 +118,9 @@ impl Desk {
         let contact = self.records.client(key.caller).map(|client| client.contact.1);
         match contact.unwrap_or(key.caller) {
             to if to == cx.id => self.collect(cx, key, view.me(), bytes.to_vec()),
-            to => match peers.line(&view.decision, to, cx) {
-                Some(line) if line.is_backed_up() => return false,
-                line => line.into_iter().for_each(|line| line.post(&Note::Reply(key), bytes)),
+            to => match peers.channel(&view.decision, to, cx) {
+                Some(channel) if channel.is_backed_up() => return false,
+                channel => channel.into_iter().for_each(|channel| channel.post(&ChannelMessage::Reply(key), bytes)),
             },
         }
         if contact.is_some() {
@@ -149,18 +149,25 @@ impl Desk {
         self.take_calls(now, cx);
         while let Some((_, body, after)) = frame::split(rest) {
             rest = after;
-            match note::decode(body) {
-                Some((Envelope::Request(terms, None), bytes)) => {
+            match channel_message::decode(body) {
+                Some((CallHeader::Request(header, None), bytes)) => {
                     let (all, end) =
                         (own.get_or_insert_with(|| batch(sender.clone(), frames)), frames.len() - rest.len());
-                    requests.push(self.admit(now, cx, sender, terms, all.clone(), end - bytes.len()..end));
+                    requests.push(self.admit(now, cx, sender, header, all.clone(), end - bytes.len()..end));
                 }
-                Some((Envelope::Request(terms, Some(relayed)), bytes)) => {
-                    if self.on_relayed(cx, view, sender.id, terms.id, &relayed) {
-                        requests.push(self.admit(now, cx, sender, terms, batch(relayed.client, bytes), 0..bytes.len()));
+                Some((CallHeader::Request(header, Some(relayed)), bytes)) => {
+                    if self.on_relayed(cx, view, sender.id, header.id, &relayed) {
+                        requests.push(self.admit(
+                            now,
+                            cx,
+                            sender,
+                            header,
+                            batch(relayed.client, bytes),
+                            0..bytes.len(),
+                        ));
                     }
                 }
-                Some((Envelope::Done(key), bytes)) => {
+                Some((CallHeader::Done(key), bytes)) => {
                     self.remember(cx, key, sender, bytes);
                     self.collect(cx, key, sender, bytes.to_vec());
                 }
@@ -202,11 +209,11 @@ impl Desk {
         now: Time,
         cx: &Context,
         sender: &Member,
-        terms: Terms,
+        header: RequestHeader,
         batch: Arc<Batch>,
         bytes: Range<usize>,
     ) -> Request {
-        let Terms { id, collect, timeout } = terms;
+        let RequestHeader { id, collect, timeout } = header;
         let (key, shared) = (Key { caller: batch.caller.id, id }, collect == Collect::Responsible);
         let responsible = shared.then(|| responsible(key, &batch.view.decision, &batch.view.decision)).flatten();
         let request = Request { batch, bytes, id, collect, responsible, takeover: false, serial: self.serials.next() };

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::report::{Reply, Request};
 use crate::protocol::time::Time;
+use crate::wire::channel_message::Key;
 use crate::wire::control::Decision;
 use crate::wire::ids::{Incarnation, Rank, ViewNumber};
-use crate::wire::note::Key;
 
 /// How many clients are remembered. The one that has been quiet longest goes first.
-const MOST_CLIENTS: usize = 65_536;
+const MAX_CLIENTS: usize = 65_536;
 /// What a record costs beside its bytes.
 const OVERHEAD: usize = 512;
 
@@ -42,9 +42,9 @@ pub struct Client {
 
 /// The first of the members of `asked`, in an order that depends only on the call, that is in `view`.
 pub fn responsible(key: Key, asked: &Decision, view: &Decision) -> Option<Rank> {
-    let start = key.id.wrapping_add(key.caller.0[0].into()).checked_rem(asked.seats.len() as u64)?;
-    let (before, after) = asked.seats.split_at(start as usize);
-    after.iter().chain(before).find_map(|seat| view.rank_of(seat.profile.member.id))
+    let start = key.id.wrapping_add(key.caller.0[0].into()).checked_rem(asked.members.len() as u64)?;
+    let (before, after) = asked.members.split_at(start as usize);
+    after.iter().chain(before).find_map(|member| view.rank_of(member.profile.member.id))
 }
 
 #[derive(Default)]
@@ -103,7 +103,7 @@ impl Records {
         self.by_use.insert(self.uses, key.caller);
         let client = Client { last: before.last.max(key.id), contact: before.contact.max(contact), used: self.uses };
         self.clients.insert(key.caller, client);
-        if self.clients.len() > MOST_CLIENTS
+        if self.clients.len() > MAX_CLIENTS
             && let Some((_, oldest)) = self.by_use.pop_first()
         {
             self.clients.remove(&oldest);

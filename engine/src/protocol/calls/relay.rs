@@ -5,20 +5,20 @@
 
 use std::collections::VecDeque;
 
-use super::Desk;
+use super::CallServer;
 use super::report::Answer;
-use crate::protocol::app::{Counter, Outbox, weight};
+use crate::protocol::app::{CallQueue, Outbox, weight};
 use crate::protocol::audit::{Mark, reach};
-use crate::protocol::line::Line;
+use crate::protocol::channel::Channel;
 use crate::protocol::report::View;
 use crate::protocol::time::Time;
+use crate::wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader};
 use crate::wire::control::Member;
 use crate::wire::frame::Order;
 use crate::wire::ids::ViewNumber;
-use crate::wire::note::{Envelope, Key, Note, Outcome, Relayed, Terms};
 
 struct Waiting {
-    terms: Terms,
+    header: RequestHeader,
     order: Order,
     low: u64,
     first: Option<(u64, ViewNumber)>,
@@ -43,18 +43,18 @@ impl Relay {
     }
 
     /// Takes the client's new requests, as long as it reads its answers and stays within its allowance.
-    pub fn take(&mut self, now: Time, line: &mut Line, desk: &mut Desk, view: &View) {
-        while self.weight < 2 * Counter::ALLOWANCE
-            && !line.is_backed_up()
-            && let Some((note, bytes, _)) = line.take_note()
+    pub fn take(&mut self, now: Time, channel: &mut Channel, call_server: &mut CallServer, view: &View) {
+        while self.weight < 2 * CallQueue::ALLOWANCE
+            && !channel.is_backed_up()
+            && let Some((note, bytes, _)) = channel.take_message()
         {
-            let Note::Request { terms, order, low, first } = note else {
-                self.flushing |= matches!(note, Note::Flush);
+            let ChannelMessage::Request { header, order, low, first } = note else {
+                self.flushing |= matches!(note, ChannelMessage::Flush);
                 continue;
             };
             self.weight += 2 * weight(bytes);
-            desk.collector.open(now, &view.group, self.client.id, terms, weight(bytes));
-            self.waiting.push_back(Waiting { terms, order: order.max(Order::Total), low, first, bytes: bytes.into() });
+            call_server.collector.open(now, &view.group, self.client.id, header, weight(bytes));
+            self.waiting.push_back(Waiting { header, order: order.max(Order::Total), low, first, bytes: bytes.into() });
         }
     }
 
@@ -62,22 +62,24 @@ impl Relay {
         self.written < self.waiting.len()
     }
 
-    pub fn write(&mut self, outbox: &mut Outbox, desk: &mut Desk, view: &View) {
-        while let Some(&Waiting { terms, order, low, first, ref bytes }) = self.waiting.get(self.written) {
-            let (key, known) = (Key { caller: self.client.id, id: terms.id }, desk.records.client(self.client.id));
+    pub fn write(&mut self, outbox: &mut Outbox, call_server: &mut CallServer, view: &View) {
+        while let Some(&Waiting { header, order, low, first, ref bytes }) = self.waiting.get(self.written) {
+            let (key, known) =
+                (Key { caller: self.client.id, id: header.id }, call_server.records.client(self.client.id));
             let witnessed = |(founded, number)| {
-                founded == view.decision.lineage.founded && desk.records.since.is_some_and(|since| since <= number)
+                founded == view.decision.lineage.founded
+                    && call_server.records.since.is_some_and(|since| since <= number)
             };
-            let again = known.is_some_and(|client| client.last >= terms.id);
-            if !(known.is_some() || first.is_none_or(witnessed)) || bytes.len() > desk.counter.max_len() {
+            let again = known.is_some_and(|client| client.last >= header.id);
+            if !(known.is_some() || first.is_none_or(witnessed)) || bytes.len() > call_server.call_queue.max_len() {
                 reach(Mark::RetryInDoubt);
-                desk.collector.end(key, Outcome::InDoubt);
+                call_server.collector.end(key, Outcome::InDoubt);
                 self.weight = self.weight.saturating_sub(weight(bytes));
                 self.waiting.remove(self.written);
                 continue;
             }
             let (client, attempt, view) = (self.client.clone(), self.attempt, view.decision.id().number);
-            let head = Envelope::Request(terms, Some(Relayed { client, attempt, view, low, again }));
+            let head = CallHeader::Request(header, Some(Relayed { client, attempt, view, low, again }));
             if outbox.send_call(order, &head, if again { &[] } else { bytes }, |_| Ok(())).is_err() {
                 return;
             }
@@ -89,7 +91,7 @@ impl Relay {
     pub fn on_delivery(&mut self, id: u64, attempt: u32) {
         if attempt == self.attempt
             && self.written > 0
-            && self.waiting.front().is_some_and(|waiting| waiting.terms.id == id)
+            && self.waiting.front().is_some_and(|waiting| waiting.header.id == id)
         {
             self.written -= 1;
             self.weight =
@@ -104,16 +106,16 @@ impl Relay {
     }
 
     /// Tells a client that is leaving when no request of its own waits here any more.
-    pub fn confirm_flush(&mut self, line: &mut Line) {
+    pub fn confirm_flush(&mut self, channel: &mut Channel) {
         if self.flushing && self.waiting.is_empty() {
             self.flushing = false;
-            line.post(&Note::Flushed, &[]);
+            channel.post(&ChannelMessage::Flushed, &[]);
         }
     }
 
-    pub fn on_answer(&mut self, line: &mut Line, answer: Answer) {
+    pub fn on_answer(&mut self, channel: &mut Channel, answer: Answer) {
         self.weight = self.weight.saturating_sub(answer.weight);
-        answer.replies.into_iter().for_each(|reply| line.post(&Note::Collected(reply.from), &reply.bytes));
-        line.post(&Note::Ended { id: answer.call.0, outcome: answer.outcome, failed: answer.failed }, &[]);
+        answer.replies.into_iter().for_each(|reply| channel.post(&ChannelMessage::Collected(reply.from), &reply.bytes));
+        channel.post(&ChannelMessage::Ended { id: answer.call.0, outcome: answer.outcome, failed: answer.failed }, &[]);
     }
 }

@@ -9,10 +9,12 @@ use crate::protocol::context::Context;
 use crate::protocol::link::Route;
 use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
-use crate::wire::control::{Control, Health, Hello, Profile, Running, Seat, Seeking, Standing, Terms, Whereabouts};
+use crate::wire::control::{
+    Control, GroupParams, Health, Hello, Joining, Profile, Running, Standing, ViewMember, Whereabouts,
+};
 use crate::wire::ids::{Incarnation, MAX_MEMBERS, Ranks};
 
-const MOST_CONTACTS: usize = 4 * MAX_MEMBERS;
+const MAX_CONTACTS: usize = 4 * MAX_MEMBERS;
 /// A contact that has answered within this many ticks is known to be reachable both ways.
 pub const RECENT: u32 = TICKS_TO_SUSPECT / 2;
 /// One beacon in this many also goes to a further port of each seed host.
@@ -21,7 +23,7 @@ const BEACONS_PER_FURTHER_PORT: u32 = 8;
 pub struct Contact {
     pub profile: Profile,
     pub standing: Standing,
-    pub terms: Terms,
+    pub params: GroupParams,
     /// The members that it knows to have ended on its host.
     pub ended: Vec<Incarnation>,
     counter: u64,
@@ -102,9 +104,9 @@ impl Contacts {
         }
     }
 
-    pub fn seekers(&self) -> impl Iterator<Item = (&Contact, Seeking)> {
+    pub fn joiners(&self) -> impl Iterator<Item = (&Contact, Joining)> {
         self.table.values().filter_map(|contact| match contact.standing {
-            Standing::Seeking(seeking) => Some((contact, seeking)),
+            Standing::Joining(joining) => Some((contact, joining)),
             _ => None,
         })
     }
@@ -124,9 +126,9 @@ impl Contacts {
     pub fn record(&mut self, hello: &Hello, counter: u64) -> Proof {
         let id = hello.profile.member.id;
         let answers = self.is_answer(hello);
-        if answers && self.table.len() < MOST_CONTACTS {
-            let (profile, standing, terms) = (hello.profile.clone(), hello.standing, hello.terms);
-            let contact = Contact { profile, standing, terms, ended: Vec::new(), counter: 0, quiet: 0, unanswered: 0 };
+        if answers && self.table.len() < MAX_CONTACTS {
+            let (profile, standing, params) = (hello.profile.clone(), hello.standing, hello.params);
+            let contact = Contact { profile, standing, params, ended: Vec::new(), counter: 0, quiet: 0, unanswered: 0 };
             self.table.entry(id).or_insert(contact);
         }
         let Some(contact) = self.table.get_mut(&id).filter(|contact| counter > contact.counter) else {
@@ -150,7 +152,7 @@ impl Contacts {
             profile: cx.profile(),
             addressee: None,
             previous: cx.previous,
-            terms: cx.terms(),
+            params: cx.params(),
             standing,
             challenge: self.challenges[0],
             echo: None,
@@ -158,12 +160,12 @@ impl Contacts {
             asks_addresses: false,
             addresses: Vec::new(),
             absent: Vec::new(),
-            ended: if matches!(standing, Standing::Seeking(_)) { self.restarts.ended.clone() } else { Vec::new() },
+            ended: if matches!(standing, Standing::Joining(_)) { self.restarts.ended.clone() } else { Vec::new() },
         }
     }
 
     /// Answers `theirs` if it is `obliged` to, or challenges its sender if that is still unproved.
-    pub fn answer(&self, cx: &mut Context, theirs: &Hello, standing: Standing, obliged: bool, members: &[Seat]) {
+    pub fn answer(&self, cx: &mut Context, theirs: &Hello, standing: Standing, obliged: bool, members: &[ViewMember]) {
         let unproved = !self.table.contains_key(&theirs.profile.member.id);
         if !((theirs.asks && obliged) || (unproved && theirs.echo.is_none())) {
             return;
@@ -171,7 +173,7 @@ impl Contacts {
         let mut hello = Hello { echo: Some(theirs.challenge), asks: unproved, ..self.hello(cx, standing) };
         hello.absent = self.restarts.absent_beside(&theirs.profile);
         if theirs.asks_addresses {
-            let (members, contacts) = (members.iter().map(|seat| &seat.profile), self.table.values());
+            let (members, contacts) = (members.iter().map(|member| &member.profile), self.table.values());
             let known = members.chain(contacts.map(|contact| &contact.profile));
             hello.addresses = known.map(Profile::whereabouts).take(MAX_MEMBERS).collect();
         }
@@ -180,7 +182,7 @@ impl Contacts {
 
     /// Greets everyone that may be listening: by multicast, at the seeds, where they have been,
     /// and at the contacts that none of these seems to reach.
-    pub fn seek(&mut self, cx: &mut Context, standing: Standing) {
+    pub fn search(&mut self, cx: &mut Context, standing: Standing) {
         let found = self.running().any(|(_, running)| running.health == Health::Quorate);
         let seeds = if found { self.seeds.usual() } else { self.seeds.search() };
         let hello = Hello { asks: true, ..self.hello(cx, standing) };
@@ -189,7 +191,7 @@ impl Contacts {
             _ => contact.quiet > RECENT / 2,
         });
         // Any member can tell where the others are.
-        let ready = matches!(standing, Standing::Seeking(Seeking { ready: Some(_), .. }));
+        let ready = matches!(standing, Standing::Joining(Joining { ready: Some(_), .. }));
         let members = self.running().filter(|_| !ready).map(|(contact, _)| contact);
         let member = members.clone().nth(self.ticks as usize % members.count().max(1));
         let guides: BTreeMap<_, _> = (unreached.chain(member).map(|contact| contact.profile.whereabouts()))
@@ -206,8 +208,8 @@ impl Contacts {
 
     /// Announces a running lineage, so that another one finds it, and so do its `absent` members once they
     /// have restarted. Of the addresses that former members had, one is tried each time.
-    pub fn beacon(&mut self, cx: &mut Context, running: Running, members: &[Seat], absent: Ranks) {
-        let is_in_view = |address: SocketAddr| members.iter().any(|seat| seat.profile.address == address);
+    pub fn beacon(&mut self, cx: &mut Context, running: Running, members: &[ViewMember], absent: Ranks) {
+        let is_in_view = |address: SocketAddr| members.iter().any(|member| member.profile.address == address);
         self.remembered.retain(|known| !is_in_view(known.address));
         self.remembered.rotate_left(self.remembered.len().min(1));
         let mut seeds = self.seeds.usual();

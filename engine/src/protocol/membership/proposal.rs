@@ -2,24 +2,24 @@
 
 use super::quorum::{Quorum, resize};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::wire::control::{Decision, Intent, Lineage, Profile, Report, Seat, Sizing, Terms};
+use crate::wire::control::{Decision, GroupParams, Intent, Lineage, Profile, Report, Sizing, ViewMember};
 use crate::wire::ids::{Incarnation, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
 
-fn new_seat(profile: Profile, donor: Option<Incarnation>) -> Seat {
-    Seat { profile, start: Position(0), seen: ViewNumber(0), joined: true, donor }
+fn new_member(profile: Profile, donor: Option<Incarnation>) -> ViewMember {
+    ViewMember { profile, start: Position(0), seen: ViewNumber(0), joined: true, donor }
 }
 
 /// The first view of `lineage`, in the order of the founders' names.
-pub fn founding(lineage: Lineage, mut founders: Vec<Profile>, terms: Terms) -> Decision {
+pub fn founding(lineage: Lineage, mut founders: Vec<Profile>, params: GroupParams) -> Decision {
     founders.sort_by(|a, b| a.member.name.cmp(&b.member.name));
-    let seats: Vec<_> = founders.into_iter().map(|profile| new_seat(profile, None)).collect();
+    let members: Vec<_> = founders.into_iter().map(|profile| new_member(profile, None)).collect();
     Decision {
         from: ViewId::default(),
         cut: Vec::new(),
         reporters: Ranks::NONE,
         lineage,
-        sizing: resize(Sizing::default(), &[], &seats, terms),
-        seats,
+        sizing: resize(Sizing::default(), &[], &members, params),
+        members,
         left: Vec::new(),
         history_may_be_lost: false,
     }
@@ -34,14 +34,14 @@ fn reporting(reports: &[Option<Report>], test: impl Fn(&Report) -> bool) -> Rank
 ///
 /// Each member holds all that was delivered as `Safe` in `view`. So nothing is lost if no later view can exist,
 /// and the state is there.
-pub fn may_lose_history(view: &Decision, reports: &[Option<Report>], terms: Terms) -> bool {
+pub fn may_lose_history(view: &Decision, reports: &[Option<Report>], params: GroupParams) -> bool {
     let present = reporting(reports, |_| true);
     let settled = reporting(reports, |report| !report.awaiting);
     let has_accepted = !reporting(reports, |report| report.accepted.is_some()).is_empty();
-    terms.available
+    params.available
         || Quorum::absent_could_decide(view, present)
         || (has_accepted && obey(Rule::AcceptedViewMayExist))
-        || (view.has_state() && !settled.iter().any(|rank| view.seats[rank].profile.stateful))
+        || (view.has_state() && !settled.iter().any(|rank| view.members[rank].profile.stateful))
 }
 
 /// The end of `view`, given `reports` by rank, and the view after it. There is none if it would go below the floor.
@@ -50,42 +50,43 @@ pub fn form(
     reports: &[Option<Report>],
     joiners: Vec<Profile>,
     lineage: Lineage,
-    terms: Terms,
+    params: GroupParams,
 ) -> Option<Decision> {
     let (reporters, awaiting) = (reporting(reports, |_| true), reporting(reports, |report| report.awaiting));
     let furthest = |log: Rank| reports.iter().flatten().map(|report| report.received[log]).max().unwrap_or_default();
-    let cut: Vec<_> = Rank::all(view.seats.len() + 1).map(furthest).collect();
+    let cut: Vec<_> = Rank::all(view.members.len() + 1).map(furthest).collect();
 
     let refounds = lineage != view.lineage;
     let staying = choose_staying(view, reports, refounds)?;
-    let seat = |rank: Rank| Seat {
-        profile: view.seats[rank].profile.clone(),
+    let member = |rank: Rank| ViewMember {
+        profile: view.members[rank].profile.clone(),
         start: cut[rank],
         seen: reports[rank.index()].as_ref().map_or(ViewNumber(0), |report| report.seen),
         joined: false,
-        donor: view.seats[rank].donor.filter(|_| awaiting.has(rank)),
+        donor: view.members[rank].donor.filter(|_| awaiting.has(rank)),
     };
-    let settled: Vec<_> = (staying - awaiting).iter().map(seat).collect();
-    let has_donor = |rank: Rank| settled.iter().any(|other| Some(other.profile.member.id) == view.seats[rank].donor);
+    let settled: Vec<_> = (staying - awaiting).iter().map(member).collect();
+    let has_donor = |rank: Rank| settled.iter().any(|other| Some(other.profile.member.id) == view.members[rank].donor);
     let mut room = 0..room_to_await(&settled);
     // A joiner sees no view before its state, so it must not change lineage meanwhile.
     let lost = (staying & awaiting).filter(|rank| refounds || !has_donor(rank) || room.next().is_none());
     if !lost.is_empty() {
         reach(Mark::DonorLost);
     }
-    let mut seats: Vec<_> = (staying - lost).iter().map(seat).collect();
+    let mut members: Vec<_> = (staying - lost).iter().map(member).collect();
     let rooms = (staying - lost).iter().filter_map(|rank| Some(reports[rank.index()].as_ref()?.room));
-    let most = seats.len() + rooms.min().map_or(MAX_MEMBERS, usize::from);
-    admit(&mut seats, joiners);
-    seats.truncate(most);
+    let most = members.len() + rooms.min().map_or(MAX_MEMBERS, usize::from);
+    admit(&mut members, joiners);
+    members.truncate(most);
 
-    let stays = |seat: &&Seat| seats.iter().any(|next| next.profile.member == seat.profile.member);
-    let left = view.seats.iter().filter(|seat| !stays(seat)).map(|seat| seat.profile.member.clone()).collect();
+    let stays = |member: &&ViewMember| members.iter().any(|next| next.profile.member == member.profile.member);
+    let left =
+        view.members.iter().filter(|member| !stays(member)).map(|member| member.profile.member.clone()).collect();
     let leavers = reporting(reports, |report| report.intent == Intent::Leave) - staying;
-    let leavers: Vec<_> = leavers.iter().map(|rank| &view.seats[rank].profile).collect();
-    let sizing = resize(view.sizing, &leavers, &seats, terms);
-    let history_may_be_lost = refounds && may_lose_history(view, reports, terms);
-    Some(Decision { from: view.id(), cut, reporters, lineage, seats, left, sizing, history_may_be_lost })
+    let leavers: Vec<_> = leavers.iter().map(|rank| &view.members[rank].profile).collect();
+    let sizing = resize(view.sizing, &leavers, &members, params);
+    let history_may_be_lost = refounds && may_lose_history(view, reports, params);
+    Some(Decision { from: view.id(), cut, reporters, lineage, members, left, sizing, history_may_be_lost })
 }
 
 /// The members that go on: those that want to and hear each other, and those that the floor cannot do without.
@@ -101,7 +102,7 @@ fn choose_staying(view: &Decision, reports: &[Option<Report>], refounds: bool) -
 
     // When all holders leave at once, a donor stays until its joiner has the state.
     if (holders - leavers).is_empty() && obey(Rule::LastHolderFinishesTransfer) {
-        let mut donors = (willing & awaiting).iter().filter_map(|joiner| view.rank_of(view.seats[joiner].donor?));
+        let mut donors = (willing & awaiting).iter().filter_map(|joiner| view.rank_of(view.members[joiner].donor?));
         if let Some(donor) = donors.find(|&donor| holders.has(donor)) {
             leavers.set(donor, false);
             willing.set(donor, true);
@@ -147,29 +148,31 @@ fn connect(mut members: Ranks, spared: Ranks, awaiting: Ranks, reports: &[Option
 
 /// How many more members may await state. They never outnumber those that have it, and rank
 /// after their donors, so that every quorum of members with or awaiting state includes one that has it.
-fn room_to_await(seats: &[Seat]) -> usize {
-    let awaiting = seats.iter().filter(|seat| seat.donor.is_some()).count();
-    let room = seats.iter().filter(|seat| seat.holds_state()).count().saturating_sub(awaiting);
+fn room_to_await(members: &[ViewMember]) -> usize {
+    let awaiting = members.iter().filter(|member| member.donor.is_some()).count();
+    let room = members.iter().filter(|member| member.holds_state()).count().saturating_sub(awaiting);
     if obey(Rule::StateKeepsQuorum) { room } else { MAX_MEMBERS }
 }
 
 /// Seats as many of `joiners` as may enter now. The others wait for a later view.
-pub fn admit(seats: &mut Vec<Seat>, joiners: Vec<Profile>) {
-    let donors: Vec<_> = seats.iter().filter(|seat| seat.holds_state()).map(|seat| seat.profile.member.id).collect();
+pub fn admit(members: &mut Vec<ViewMember>, joiners: Vec<Profile>) {
+    let donors: Vec<_> =
+        members.iter().filter(|member| member.holds_state()).map(|member| member.profile.member.id).collect();
     // Joiners that never arrive must not cost the others their quorum.
-    let most = if obey(Rule::StateKeepsQuorum) { MAX_MEMBERS.min(2 * seats.len()) } else { MAX_MEMBERS };
+    let most = if obey(Rule::StateKeepsQuorum) { MAX_MEMBERS.min(2 * members.len()) } else { MAX_MEMBERS };
     for joiner in joiners {
-        let clashes =
-            |seat: &Seat| seat.profile.member.name == joiner.member.name || seat.profile.address == joiner.address;
-        if seats.len() >= most || seats.iter().any(clashes) {
+        let clashes = |member: &ViewMember| {
+            member.profile.member.name == joiner.member.name || member.profile.address == joiner.address
+        };
+        if members.len() >= most || members.iter().any(clashes) {
             continue;
         }
         if !joiner.stateful {
-            seats.push(new_seat(joiner, None));
-        } else if !donors.is_empty() && room_to_await(seats) > 0 {
+            members.push(new_member(joiner, None));
+        } else if !donors.is_empty() && room_to_await(members) > 0 {
             // The oldest has the token to look after, so the next one is asked first. Each failure moves on by one.
             let failures = if obey(Rule::DonorsRotate) { joiner.failed_transfers as usize } else { 0 };
-            seats.push(new_seat(joiner, Some(donors[(1 + failures) % donors.len()])));
+            members.push(new_member(joiner, Some(donors[(1 + failures) % donors.len()])));
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A *holder* is a member that has the group's state. In a group without state, it is any member that has arrived.
 
 use crate::protocol::audit::{Rule, obey};
-use crate::wire::control::{Decision, Profile, Seat, Sizing, Terms};
+use crate::wire::control::{Decision, GroupParams, Profile, Sizing, ViewMember};
 use crate::wire::ids::{Rank, Ranks, ViewNumber};
 
 /// The quorum rule of one view, as far as one member knows its holders.
@@ -20,9 +20,10 @@ impl Quorum {
     pub fn of(view: &Decision) -> Self {
         let (members, has_state) = (view.ranks(), view.has_state() && obey(Rule::OnlyHoldersCount));
         let founding = view.from.number == ViewNumber(0);
-        let eligible = members.filter(|rank| !has_state || view.seats[rank].profile.stateful);
-        let has_arrived = |seat: &Seat| if has_state { seat.holds_state() } else { founding || !seat.joined };
-        let holders = members.filter(|rank| has_arrived(&view.seats[rank]));
+        let eligible = members.filter(|rank| !has_state || view.members[rank].profile.stateful);
+        let has_arrived =
+            |member: &ViewMember| if has_state { member.holds_state() } else { founding || !member.joined };
+        let holders = members.filter(|rank| has_arrived(&view.members[rank]));
         Self { members, eligible, holders, floor: view.sizing.floor.into() }
     }
 
@@ -70,9 +71,9 @@ impl Quorum {
     }
 }
 
-/// The sizing of a view of `seats`, which follows one with `before` that `leavers` left gracefully.
-pub fn resize(before: Sizing, leavers: &[&Profile], seats: &[Seat], terms: Terms) -> Sizing {
-    let profiles = || seats.iter().map(|seat| &seat.profile);
+/// The sizing of a view of `members`, which follows one with `before` that `leavers` left gracefully.
+pub fn resize(before: Sizing, leavers: &[&Profile], members: &[ViewMember], params: GroupParams) -> Sizing {
+    let profiles = || members.iter().map(|member| &member.profile);
     let founders = profiles().map(|profile| profile.founders).max().unwrap_or(0);
     // Members without state can never fill the floor, so they do not move it either.
     let has_state = profiles().any(|profile| profile.stateful);
@@ -83,9 +84,9 @@ pub fn resize(before: Sizing, leavers: &[&Profile], seats: &[Seat], terms: Terms
     let eligible = profiles().filter(|profile| is_eligible(profile)).count() as u8;
     let restores = before.size == 0 || obey(Rule::JoinsRestoreSize);
     let size = if restores { lowered.max(eligible) } else { lowered }.min(founders);
-    let most_members = before.most_members.max(seats.len() as u8);
-    let floor = match terms.min_members {
-        _ if terms.available => 1,
+    let most_members = before.most_members.max(members.len() as u8);
+    let floor = match params.min_members {
+        _ if params.available => 1,
         Some(floor) => floor,
         None => size.div_ceil(2).max(if most_members >= 3 { 2 } else { 1 }),
     };

@@ -1,7 +1,7 @@
 //! Recognises the restart of a member that had a default name, which no later process has again.
 //!
 //! Only a process on the same host can know that such a member has ended. So a blocked member lists
-//! its absent members to the seekers that share their IP address, each seeker has its runtime check
+//! its absent members to the joiners that share their IP address, each joiner has its runtime check
 //! them, and its greetings name those that have ended.
 
 use crate::wire::control::{Hello, Member, Profile};
@@ -11,9 +11,9 @@ use crate::wire::ids::{Incarnation, MAX_MEMBERS};
 pub struct Restarts {
     /// At a blocked member: the members that it does not hear.
     pub absent: Vec<Profile>,
-    /// At a seeker: the members of its host that it was asked about, and has not checked yet.
+    /// At a joiner: the members of its host that it was asked about, and has not checked yet.
     unchecked: Vec<Member>,
-    /// At a seeker: the members that its host has shown to have ended.
+    /// At a joiner: the members that its host has shown to have ended.
     pub ended: Vec<Incarnation>,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
-use crate::protocol::link::{LEAST_DATAGRAM, Outlet, Route, Splitter};
+use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::stream::{Kept, Log, Repairs};
 use crate::wire::chunk::{Chunk, Pong, Tag};
 use crate::wire::control::Decision;
@@ -18,7 +18,7 @@ pub struct Retired {
 
 impl Retired {
     pub fn new(view: Arc<Decision>, logs: Vec<Kept>) -> Self {
-        Self { repairs: Repairs::new(view.seats.len()), view, logs }
+        Self { repairs: Repairs::new(view.members.len()), view, logs }
     }
 
     pub fn on_chunk(&mut self, sender: Incarnation, chunk: Chunk<'_>) {
@@ -42,8 +42,8 @@ impl Retired {
         // Nothing is known of the paths here, so the datagrams are small and leave one at a time.
         let out = &mut Splitter { out, singly: true };
         for peer in self.repairs.owed.iter() {
-            let route = Route::one(&self.view.seats[peer].profile.address);
-            cx.link.burst(out, &cx.shared.tally, (self.view.id(), route, LEAST_DATAGRAM), |burst| {
+            let route = Route::one(&self.view.members[peer].profile.address);
+            cx.link.burst(out, &cx.shared.tally, (self.view.id(), route, MIN_DATAGRAM), |burst| {
                 let (bytes, ping) = self.repairs.serve(peer, burst, find);
                 if bytes > 0 {
                     reach(Mark::ServedOldView);

@@ -27,15 +27,15 @@ impl Participant {
         let Some(Leave::Waiting { ticks }) = self.leave else { return };
         // The flag is read first, because a commit lowers it after it has extended the log.
         let claim_is_open = self.cx.shared.claim.is_raised();
-        let needs_view = matches!(&self.phase, Phase::Seeking(seeker) if seeker.readers[0].committed() > 0);
+        let needs_view = matches!(&self.phase, Phase::Joining(joiner) if joiner.readers[0].committed() > 0);
         if (claim_is_open || needs_view) && ticks <= TICKS_TO_LEAVE && obey(Rule::LeaveAwaitsSends) {
             return reach(if claim_is_open { Mark::LeaveAwaitedClaim } else { Mark::LeaveAwaitedView });
         }
         self.leave = Some(Leave::Begun { missed_claim: claim_is_open });
         match &mut self.phase {
-            Phase::Running(session) => session.leave(),
-            Phase::Seeking(_) => self.depart(now, needs_view.then_some(Reason::NotJoined)),
-            Phase::Parting(_) | Phase::Done => {}
+            Phase::Running(view_state) => view_state.leave(),
+            Phase::Joining(_) => self.depart(now, needs_view.then_some(Reason::NotJoined)),
+            Phase::Leaver(_) | Phase::Done => {}
         }
     }
 

@@ -15,13 +15,13 @@ use super::link::{Outlet, Route};
 use super::notice::Notices;
 use super::report::Warning;
 use super::settings::Settings;
-use super::snapshot::{PeerTally, Way};
+use super::status::{PeerTally, Way};
 use super::time::{Pace, Time};
 use crate::wire::chunk::{Pong, Probe, Tag};
 use crate::wire::control::{Decision, Member, Profile};
 use crate::wire::ids::{Rank, Ranks, ViewId};
 
-const LEAST_TIMEOUT: Duration = Duration::from_micros(100);
+const MIN_TIMEOUT: Duration = Duration::from_micros(100);
 const FIRST_TIMEOUT: Duration = Duration::from_millis(1);
 /// A peer's multicast is given up on after this many of its heartbeats, if its unicast arrives.
 const MULTICAST_PATIENCE: u32 = 6;
@@ -143,7 +143,7 @@ impl Path {
     }
 
     fn timeout(&self) -> Duration {
-        self.rtt.map_or(FIRST_TIMEOUT, |(mean, deviation)| (mean + 4 * deviation).max(LEAST_TIMEOUT))
+        self.rtt.map_or(FIRST_TIMEOUT, |(mean, deviation)| (mean + 4 * deviation).max(MIN_TIMEOUT))
     }
 
     pub fn round_trip(&self) -> Option<Duration> {
@@ -187,7 +187,7 @@ impl Paths {
             Some(at) => before.swap_remove(at),
             None => Path::new(profile, settings),
         };
-        let to: Vec<_> = view.seats.iter().map(|seat| &seat.profile).map(path).collect();
+        let to: Vec<_> = view.members.iter().map(|member| &member.profile).map(path).collect();
         let others = view.ranks() - Ranks::of(me);
         let mut paths = Self {
             to,

@@ -1,12 +1,12 @@
 //! Finds the largest datagram that reaches a peer, even where larger ones vanish silently.
 
 use crate::protocol::audit::{Mark, reach};
-use crate::protocol::link::LEAST_DATAGRAM;
+use crate::protocol::link::MIN_DATAGRAM;
 use crate::protocol::time::Time;
 use crate::wire::chunk::Pong;
 
 /// UDP payloads for common MTUs: the IP minimums, tunnels, overlays, Ethernet and jumbo frames.
-const LADDER: [usize; 10] = [LEAST_DATAGRAM, 952, 1200, 1232, 1352, 1402, 1452, 1472, 3952, 8852];
+const LADDER: [usize; 10] = [MIN_DATAGRAM, 952, 1200, 1232, 1352, 1402, 1452, 1472, 3952, 8852];
 const FIRST_GUESS: usize = 1200;
 /// Rounds in a row without the current size getting through that are not chance.
 pub const MISSES: u32 = 5;
@@ -38,7 +38,7 @@ impl Mtu {
             rounds: 0,
             misses: 0,
             confirmed: false,
-            best: LEAST_DATAGRAM,
+            best: MIN_DATAGRAM,
         }
     }
 
@@ -87,7 +87,7 @@ impl Mtu {
             reach(Mark::PathShrank);
         }
         if arrived >= self.size || self.misses >= MISSES {
-            (self.size, self.misses, self.best) = (self.best.min(self.largest), 0, LEAST_DATAGRAM);
+            (self.size, self.misses, self.best) = (self.best.min(self.largest), 0, MIN_DATAGRAM);
         }
         shrank
     }

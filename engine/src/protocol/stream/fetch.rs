@@ -14,8 +14,8 @@ use crate::wire::chunk::{Missing, Tag};
 use crate::wire::ids::{Position, Rank};
 
 /// Bounds on the bytes asked for and not yet answered.
-const LEAST_BUDGET: usize = 6 << 10;
-pub const MOST_BUDGET: usize = 128 << 10;
+const MIN_BUDGET: usize = 6 << 10;
+pub const MAX_BUDGET: usize = 128 << 10;
 
 /// A pong that the repairs before it may still follow.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ impl Fetch {
         Self {
             gaps: Gaps::new(start),
             source,
-            budget: MOST_BUDGET / 4,
+            budget: MAX_BUDGET / 4,
             retry: Retry::IDLE,
             fruitless: 0,
             hold_until: Time(0),
@@ -124,7 +124,7 @@ impl Fetch {
         let lacking = self.gaps.reopen(asked);
         // Losing much of a repair means that it overflowed a queue.
         let budget = if lacking > self.budget / 4 { self.budget / 2 } else { self.budget + self.budget / 8 };
-        self.budget = budget.clamp(LEAST_BUDGET, MOST_BUDGET);
+        self.budget = budget.clamp(MIN_BUDGET, MAX_BUDGET);
         if lacking > 0 {
             reach(Mark::RepairRepeated);
             self.fruitless += 1;

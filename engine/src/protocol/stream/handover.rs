@@ -4,7 +4,7 @@ use std::io;
 
 use vcast_ringbuf::Reader;
 
-use super::{Acks, Gate, Least, Log, Streams, Window};
+use super::{AckTable, Acks, Gate, Log, Streams, Window};
 use crate::protocol::rings::RingReserve;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Watchdog;
@@ -39,10 +39,10 @@ impl Streams {
         settings: &Settings,
         rings: &mut RingReserve,
     ) -> io::Result<(Self, Vec<Option<Reader>>, Vec<Kept>)> {
-        let members = view.seats.len();
-        let mut carried: Vec<Carried> = view.seats.iter().map(|_| None).collect();
-        let mut readers: Vec<Option<Reader>> = view.seats.iter().map(|_| None).collect();
-        let start = view.seats[me].start;
+        let members = view.members.len();
+        let mut carried: Vec<Carried> = view.members.iter().map(|_| None).collect();
+        let mut readers: Vec<Option<Reader>> = view.members.iter().map(|_| None).collect();
+        let start = view.members[me].start;
         let (mut gate, mut window, mut freed, mut kept) = (Gate::new(), Window::new(start), start, Vec::new());
         match before {
             Before::Joining([engine, application]) => {
@@ -59,25 +59,25 @@ impl Streams {
 
         let (mut logs, mut held) = (Vec::new(), Vec::new());
         for (rank, carried) in Rank::all(members).zip(carried) {
-            let seat = &view.seats[rank];
+            let member = &view.members[rank];
             let (mut log, known) = match carried {
                 Some(carried) => carried,
                 None => {
-                    let (log, reader) = Log::copy_into(rings.take(seat.start)?, rank);
+                    let (log, reader) = Log::copy_into(rings.take(member.start)?, rank);
                     readers[rank] = Some(reader);
-                    (log, seat.start)
+                    (log, member.start)
                 }
             };
-            (log.scheduled, log.seen) = (seat.start, seat.seen);
+            (log.scheduled, log.seen) = (member.start, member.seen);
             log.fetch.switch_to(rank);
             logs.push(log);
             let holds = |peer: Rank| {
-                if view.seats[peer].joined { seat.start } else { known.min(seat.start) }
+                if view.members[peer].joined { member.start } else { known.min(member.start) }
             };
-            held.push(Least::new(members, Ranks::of(rank) | Ranks::of(me), holds));
+            held.push(AckTable::new(members, Ranks::of(rank) | Ranks::of(me), holds));
         }
         logs.push(Log::copy_into(rings.take_order_log()?, Rank::OLDEST).0);
-        held.push(Least::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0)));
+        held.push(AckTable::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0)));
         if settings.send_only {
             readers.fill_with(|| None);
         }
@@ -90,13 +90,13 @@ impl Streams {
             logs,
             held,
             freed: [
-                Least::new(members, Ranks::of(me), |peer| if view.seats[peer].joined { start } else { freed }),
-                Least::new(members, Ranks::of(me), |_| Position(0)),
+                AckTable::new(members, Ranks::of(me), |peer| if view.members[peer].joined { start } else { freed }),
+                AckTable::new(members, Ranks::of(me), |_| Position(0)),
             ],
             acks: Acks::new(sizes.chain([(me != Rank::OLDEST).then_some(settings.order_log_size)])),
             gate,
             window,
-            buffer: others.map(|rank| view.seats[rank].profile.buffer as usize).min().unwrap_or(settings.buffer),
+            buffer: others.map(|rank| view.members[rank].profile.buffer as usize).min().unwrap_or(settings.buffer),
             senders: members - 1,
             heard_from: Ranks::NONE,
             heard_last: me,
@@ -113,8 +113,8 @@ impl Streams {
     }
 }
 
-fn carry(old: &Decision, view: &Decision, logs: Vec<Log>, held: &[Least], carried: &mut [Carried]) -> Vec<Kept> {
-    let next_rank = |rank: Rank| view.rank_of(old.seats.get(rank.index())?.profile.member.id);
+fn carry(old: &Decision, view: &Decision, logs: Vec<Log>, held: &[AckTable], carried: &mut [Carried]) -> Vec<Kept> {
+    let next_rank = |rank: Rank| view.rank_of(old.members.get(rank.index())?.profile.member.id);
     let keep = |(rank, log): (Rank, Log)| match next_rank(rank) {
         Some(next) => {
             carried[next.index()] = Some((log, held[rank.index()].get()));

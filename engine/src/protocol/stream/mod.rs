@@ -11,8 +11,8 @@ mod log;
 mod queueing;
 mod reordering;
 mod repair;
-mod snapshot;
 mod stability;
+mod status;
 mod total;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,7 +25,7 @@ use gate::Gate;
 pub use handover::{Before, Kept};
 pub use log::Log;
 pub use repair::Repairs;
-pub use stability::Least;
+pub use stability::AckTable;
 
 use super::app::Life;
 use super::audit::{Mark, Rule, obey, reach};
@@ -50,9 +50,9 @@ pub struct Streams {
     /// By rank, the order log last.
     pub logs: Vec<Log>,
     /// For each log, how far the members other than its writer and this one hold it.
-    held: Vec<Least>,
+    held: Vec<AckTable>,
     /// How far the others have freed this member's log, and the order log.
-    freed: [Least; 2],
+    freed: [AckTable; 2],
     acks: Acks,
     gate: Gate,
     window: Window,

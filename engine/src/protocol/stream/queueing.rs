@@ -18,9 +18,9 @@ use crate::protocol::time::Time;
 /// Loss while round trips are shorter than this is not taken as a sign of a queue.
 const LONG_ROUND_TRIP: Duration = Duration::from_millis(4);
 /// A round is extended until it has this many round trips, so that their least is not chance.
-const LEAST_SAMPLES: u32 = 32;
+const MIN_SAMPLES: u32 = 32;
 /// A sender may always cause this much queueing, which keeps the link busy while hosts wake up.
-const LEAST_QUEUE: Duration = Duration::from_micros(1500);
+const MIN_QUEUE: Duration = Duration::from_micros(1500);
 /// The base is measured again after this time or this many round trips, whichever is longer.
 const BASE_LIFE: Duration = Duration::from_secs(1);
 const BASE_LIFE_ROUNDS: u32 = 50;
@@ -98,7 +98,7 @@ impl Queueing {
 
     /// Ends a round, in which the window was the sender's limit if `limited`.
     pub fn end_round(&mut self, now: Time, limited: bool) -> Verdict {
-        if self.samples < LEAST_SAMPLES {
+        if self.samples < MIN_SAMPLES {
             return Verdict::Fits;
         }
         self.samples = 0;
@@ -110,7 +110,7 @@ impl Queueing {
         if !self.is_fresh(now) {
             return Verdict::Drain;
         }
-        let target = self.base + LEAST_QUEUE.max(self.base * 3 / 4);
+        let target = self.base + MIN_QUEUE.max(self.base * 3 / 4);
         if round_trip <= target {
             return Verdict::Fits;
         }
@@ -124,6 +124,6 @@ impl Queueing {
     }
 
     fn shows_queue(&self, round_trip: Duration) -> bool {
-        round_trip.saturating_sub(self.base) > LEAST_QUEUE.max(self.base / 4)
+        round_trip.saturating_sub(self.base) > MIN_QUEUE.max(self.base / 4)
     }
 }

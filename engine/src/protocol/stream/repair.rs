@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
-use super::fetch::MOST_BUDGET;
+use super::fetch::MAX_BUDGET;
 use super::log::Log;
 use crate::wire::burst::Burst;
 use crate::wire::chunk::Missing;
 use crate::wire::ids::{Position, Rank, Ranks};
 
-const MOST_RANGES: usize = 2048;
+const MAX_RANGES: usize = 2048;
 /// A burst keeps this many bytes for the acknowledgements and the pong that follow repairs.
 const KEPT: usize = 4096;
 /// Repairs are not getting through if this many of a peer's last `REMEMBERED` requests start at one place.
@@ -51,9 +51,9 @@ impl Repairs {
                 self.unrepaired.set(peer, true);
             }
         }
-        for range in ranges.iter().take(MOST_RANGES - queue.ranges.len()) {
+        for range in ranges.iter().take(MAX_RANGES - queue.ranges.len()) {
             let (from, len) =
-                (Position(range.from.get()), (range.len.get() as usize).min(2 * MOST_BUDGET - queue.bytes));
+                (Position(range.from.get()), (range.len.get() as usize).min(2 * MAX_BUDGET - queue.bytes));
             let to = from + len;
             queue.ranges.push_back((log, from, to));
             queue.bytes += to - from;

@@ -4,12 +4,12 @@ use crate::wire::ids::{Position, Rank, Ranks};
 
 /// One position from each member, and the least of them.
 #[derive(Clone, Debug)]
-pub struct Least {
+pub struct AckTable {
     positions: Vec<Position>,
     least: Position,
 }
 
-impl Least {
+impl AckTable {
     /// Stands for a member that is not waited for.
     const EXEMPT: Position = Position(u64::MAX);
 
@@ -52,7 +52,7 @@ mod tests {
 
     #[test]
     fn the_least_moves_only_with_the_last_member_and_never_back() {
-        let mut held = Least::new(3, Ranks::of(Rank(0)), |_| Position(5));
+        let mut held = AckTable::new(3, Ranks::of(Rank(0)), |_| Position(5));
         held.raise(Rank(1), Position(9));
         assert_eq!((held.get(), held.behind(Position(9))), (Position(5), Ranks::of(Rank(2))));
         held.raise(Rank(2), Position(12));

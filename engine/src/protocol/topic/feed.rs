@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::chase::Chase;
+use super::config::TopicConfig;
 use super::loss::LossMeter;
 use super::marks::Marks;
+use super::recovery::Recovery;
 use super::store::Store;
-use super::terms::Terms;
 use crate::protocol::context::Context;
 use crate::protocol::notice::{Notice, Run, Skip};
 use crate::protocol::report::Gap;
@@ -22,7 +22,7 @@ use crate::wire::ids::{Incarnation, Position, Rank, ViewNumber};
 const STEPS: usize = 64;
 /// A run ends soon after this many bytes, since it pins them until the application is through.
 const LONG_RUN: usize = 256 << 10;
-const MOST_UNPUSHED: usize = 256;
+const MAX_UNPUSHED: usize = 256;
 
 /// When a log's first message was published, in microseconds on this node's clock. It may be before that began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,8 +64,8 @@ pub struct Feed {
     /// What had grown too old by the last round. It stays one more, for those that are fetching it.
     aged: Position,
     /// History is being replayed and no message was delivered yet, so none can have been missed.
-    pub seeking: bool,
-    pub chase: Chase,
+    pub joining: bool,
+    pub recovery: Recovery,
     pub loss: LossMeter,
     /// What is to be pushed to peers that hear no multicast.
     pub unpushed: VecDeque<(Position, Position)>,
@@ -87,8 +87,8 @@ impl Feed {
             retained: Marks::default(),
             expired: false,
             aged: Position(0),
-            seeking: false,
-            chase: Chase::default(),
+            joining: false,
+            recovery: Recovery::default(),
             loss: LossMeter::default(),
             unpushed: VecDeque::new(),
             quiet: 0,
@@ -99,12 +99,12 @@ impl Feed {
     pub fn note(&mut self, mark: Mark) {
         if mark.position > self.next.position && mark.count > self.next.count {
             self.ahead.insert(mark);
-            self.chase.extend(mark.position);
+            self.recovery.extend(mark.position);
         }
     }
 
     pub fn push_later(&mut self, from: Position, to: Position) {
-        let has_room = self.unpushed.len() < MOST_UNPUSHED;
+        let has_room = self.unpushed.len() < MAX_UNPUSHED;
         match self.unpushed.back_mut() {
             Some((_, end)) if *end == from => *end = to,
             _ if has_room => self.unpushed.push_back((from, to)),
@@ -113,7 +113,7 @@ impl Feed {
     }
 
     /// Passes over the whole frames that are held, and queues them if the feed has a `rank`.
-    pub fn schedule(&mut self, now: Time, rank: Option<Rank>, terms: &Terms, cx: &mut Context) {
+    pub fn schedule(&mut self, now: Time, rank: Option<Rank>, config: &TopicConfig, cx: &mut Context) {
         let mut from = self.next.position;
         while let Some(prefix) = Prefix::read(self.store.unscheduled()) {
             let (bytes, first, age) = (self.store.unscheduled(), prefix.frame_len(), self.birth.age(now));
@@ -122,10 +122,10 @@ impl Feed {
             if first > self.store.capacity() || prefix.kind() != Kind::Message(Order::Fifo) {
                 self.queue(from, rank, cx);
                 let after = Mark { position: self.next.position + first, count: self.next.count + 1, time };
-                self.seeking = false;
+                self.joining = false;
                 return self.skip(after, rank, cx);
             }
-            let step = terms.retention / STEPS;
+            let step = config.retention / STEPS;
             let limit = dated.map_or(step, |mark| step.min(mark.position - self.next.position)).max(first);
             let (len, count) = frame::measure_run(&bytes[..limit.min(bytes.len())]);
             if count == 0 {
@@ -133,13 +133,13 @@ impl Feed {
             }
             let is_far = |last: Mark| {
                 self.next.position + len - last.position > step
-                    || time - last.time > terms.retention_time.as_micros() as u64 / STEPS as u64
+                    || time - last.time > config.retention_time.as_micros() as u64 / STEPS as u64
             };
             if self.retained.last().is_none_or(is_far) {
                 self.retained.insert(self.next);
             }
             self.move_to(Mark { position: self.next.position + len, count: self.next.count + count, time });
-            (self.seeking, self.quiet) = (false, 0);
+            (self.joining, self.quiet) = (false, 0);
             if self.next.position - from >= LONG_RUN {
                 self.queue(std::mem::replace(&mut from, self.next.position), rank, cx);
             }
@@ -166,7 +166,7 @@ impl Feed {
         self.store.skip(mark.position);
         self.move_to(Mark { count: self.next.count + count, time: mark.time.max(self.next.time), ..mark });
         (self.retained, self.expired) = (Marks::default(), false);
-        let gap = (count > 0 && !self.seeking).then(|| {
+        let gap = (count > 0 && !self.joining).then(|| {
             cx.shared.tally.messages_missed.add(count as usize);
             Gap { topic: cx.group.clone(), publisher: self.member.clone(), first, count }
         });
@@ -176,13 +176,13 @@ impl Feed {
     }
 
     /// Stops offering what is past retention.
-    pub fn expire(&mut self, now: Time, terms: &Terms) {
-        let too_old = self.birth.age(now).checked_sub(terms.retention_time.as_micros() as u64);
+    pub fn expire(&mut self, now: Time, config: &TopicConfig) {
+        let too_old = self.birth.age(now).checked_sub(config.retention_time.as_micros() as u64);
         while let Some(oldest) = self.retained.first() {
             let second = self.retained.from(oldest.position + 1).next().unwrap_or(self.next);
             if too_old.is_some_and(|time| second.time <= time) {
                 self.aged = second.position;
-            } else if oldest.position >= self.store.floor() && self.next.position - second.position < terms.retention {
+            } else if oldest.position >= self.store.floor() && self.next.position - second.position < config.retention {
                 break;
             }
             self.retained.forget(oldest.position + 1);
@@ -191,12 +191,12 @@ impl Feed {
     }
 
     /// The last round counts for `elapsed`.
-    pub fn next_round(&mut self, now: Time, elapsed: u32, terms: &Terms) {
+    pub fn next_round(&mut self, now: Time, elapsed: u32, config: &TopicConfig) {
         if self.aged > self.store.floor() {
             self.store.release(self.aged);
             self.store.trim();
         }
-        self.expire(now, terms);
+        self.expire(now, config);
         self.quiet = self.quiet.saturating_add(elapsed);
     }
 

@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use vcast_ringbuf::Reader;
 
+use super::config::{Start, TopicConfig};
 use super::feed::{Birth, Feed};
 use super::store::Store;
-use super::terms::{Start, Terms};
 use crate::protocol::context::Context;
 use crate::protocol::notice::{Installed, Notice};
 use crate::protocol::report::{View, Warning};
 use crate::protocol::time::Time;
-use crate::wire::control::{Decision, Lineage, Profile, Seat};
+use crate::wire::control::{Decision, Lineage, Profile, ViewMember};
 use crate::wire::gossip::{LogId, Mark};
 use crate::wire::ids::{LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
 
-const MOST_BOOKMARKS: usize = 4096;
+const MAX_BOOKMARKS: usize = 4096;
 /// Rounds of quiet after which a feed gives way to a new one, and after which one that retains nothing goes anyway.
 const DISPLACEABLE: u32 = 2;
 const SPENT: u32 = 30;
@@ -49,17 +49,17 @@ pub struct Feeds {
 
 impl Feeds {
     /// `reader` is the application's, of this node's own log.
-    pub fn new(now: Time, own: Feed, reader: Reader, terms: &Terms, cx: &mut Context) -> Self {
+    pub fn new(now: Time, own: Feed, reader: Reader, config: &TopicConfig, cx: &mut Context) -> Self {
         let mut feeds = Self {
             list: vec![own],
             bookmarks: BTreeMap::new(),
             bookmarked: VecDeque::new(),
             since: Birth::of(now, 0),
-            replays: terms.start == Some(Start::History),
+            replays: config.start == Some(Start::History),
             generation: cx.random(),
             warned: false,
         };
-        if terms.start.is_some() {
+        if config.start.is_some() {
             feeds.install(Some(reader), cx);
         }
         feeds
@@ -90,9 +90,9 @@ impl Feeds {
     }
 
     /// The feed of another publisher's log. It is opened if there is something to fetch, and room.
-    pub fn follow(&mut self, seen: &Sighting<'_>, terms: &Terms, cx: &mut Context) -> Option<&mut Feed> {
-        if !self.list.iter().any(|feed| feed.id == seen.log) && terms.start.is_some() {
-            self.open(seen, terms, cx);
+    pub fn follow(&mut self, seen: &Sighting<'_>, config: &TopicConfig, cx: &mut Context) -> Option<&mut Feed> {
+        if !self.list.iter().any(|feed| feed.id == seen.log) && config.start.is_some() {
+            self.open(seen, config, cx);
         }
         let feed = self.other(seen.log)?;
         // Every delay on the way makes a log look younger.
@@ -100,19 +100,19 @@ impl Feeds {
         Some(feed)
     }
 
-    fn open(&mut self, seen: &Sighting<'_>, terms: &Terms, cx: &mut Context) {
+    fn open(&mut self, seen: &Sighting<'_>, config: &TopicConfig, cx: &mut Context) {
         let (bookmark, older) = (self.bookmarks.get(&seen.log).copied(), seen.birth < self.since);
         let start = bookmark.unwrap_or(if older && !self.replays { seen.edge } else { Mark::default() });
-        let seeking = older && self.replays && start.count == 0;
+        let joining = older && self.replays && start.count == 0;
         let opened = (start.position < seen.reach && self.make_room(cx)).then(|| {
-            Store::copy(terms.capacity(&cx.settings), start.position)
+            Store::copy(config.capacity(&cx.settings), start.position)
                 .inspect_err(|error| self.warn(Warning::NoMemory(error.to_string()), cx))
         });
         let Some(Ok((store, reader))) = opened else {
             return self.bookmark(seen.log, start, seen.birth);
         };
         let mut feed = Feed::new(seen.log, seen.name, seen.birth, store, start);
-        (feed.seeking, feed.chase.replaying) = (seeking, seeking);
+        (feed.joining, feed.recovery.replaying) = (joining, joining);
         self.list.push(feed);
         self.install(Some(reader), cx);
     }
@@ -147,7 +147,7 @@ impl Feeds {
         if self.bookmarks.insert(log, mark).is_none() {
             self.bookmarked.push_back((log, birth));
         }
-        if self.bookmarked.len() > MOST_BOOKMARKS
+        if self.bookmarked.len() > MAX_BOOKMARKS
             && let Some((oldest, born)) = self.bookmarked.pop_front()
         {
             self.bookmarks.remove(&oldest);
@@ -159,7 +159,7 @@ impl Feeds {
     /// Tells the application's side which log has which rank. `reader` is for the last.
     fn install(&mut self, reader: Option<Reader>, cx: &mut Context) {
         self.generation = self.generation.wrapping_add(1);
-        let seat = |feed: &Feed| Seat {
+        let member = |feed: &Feed| ViewMember {
             profile: Profile { member: feed.member.clone(), ..cx.profile() },
             start: Position(0),
             seen: ViewNumber(0),
@@ -171,31 +171,31 @@ impl Feeds {
             cut: Vec::new(),
             reporters: Ranks::NONE,
             lineage: Lineage { founded: 0, depth: 0, id: LineageId(self.generation) },
-            seats: self.list.iter().map(seat).collect(),
+            members: self.list.iter().map(member).collect(),
             left: Vec::new(),
             sizing: Default::default(),
             history_may_be_lost: false,
         };
-        let view = View { group: cx.group.clone(), decision: Arc::new(decision), me: Rank(0), guest: None };
+        let view = View { group: cx.group.clone(), decision: Arc::new(decision), me: Rank(0), outsider: None };
         let readers = (1..self.list.len()).map(|_| None).chain([reader]).collect();
         cx.notices.push(Notice::View(Box::new(Installed { view, readers, state: None })));
     }
 
     /// Queues what the other publishers' logs have ready, and the gaps between.
-    pub fn deliver(&mut self, now: Time, terms: &Terms, cx: &mut Context) {
+    pub fn deliver(&mut self, now: Time, config: &TopicConfig, cx: &mut Context) {
         for (rank, feed) in Rank::all(self.list.len()).zip(&mut self.list).skip(1) {
-            feed.schedule(now, Some(rank), terms, cx);
+            feed.schedule(now, Some(rank), config, cx);
             while !cx.notices.is_overflowing()
-                && let Some(mark) = feed.resumption(terms.retention)
+                && let Some(mark) = feed.resumption(config.retention)
             {
                 feed.skip(mark, Some(rank), cx);
-                feed.schedule(now, Some(rank), terms, cx);
+                feed.schedule(now, Some(rank), config, cx);
             }
         }
     }
 
-    pub fn next_round(&mut self, now: Time, elapsed: u32, terms: &Terms, cx: &mut Context) {
-        self.list.iter_mut().for_each(|feed| feed.next_round(now, elapsed, terms));
+    pub fn next_round(&mut self, now: Time, elapsed: u32, config: &TopicConfig, cx: &mut Context) {
+        self.list.iter_mut().for_each(|feed| feed.next_round(now, elapsed, config));
         for rank in (1..self.list.len()).rev() {
             if self.list[rank].retains_nothing() && is_idle(&self.list[rank], SPENT) {
                 self.close(rank, cx);

@@ -19,13 +19,13 @@ impl Gossiper {
     /// Asks for a digest between rounds, if bytes are overdue that nobody has been asked for.
     pub(super) fn pull(&mut self, now: Time) {
         while let Some(log) = self.requests.pop_expired(now) {
-            self.feeds.other(log).into_iter().for_each(|feed| feed.chase.hurry(now));
+            self.feeds.other(log).into_iter().for_each(|feed| feed.recovery.hurry(now));
         }
         let (pace, mut due) = (self.pace(), None);
         for feed in self.feeds.others() {
             if feed.pulls(now, pace) && feed.lacking() > self.requests.awaited(feed.id) {
                 let spared_rounds = self.rounds.count_in(3 * self.round_trip.usual());
-                due = Some((feed.chase.last_resort(spared_rounds), feed.chase.origin));
+                due = Some((feed.recovery.last_resort(spared_rounds), feed.recovery.origin));
             }
         }
         let Some((last_resort, origin)) = due else { return };
@@ -59,7 +59,7 @@ impl Gossiper {
         excluded.extend(feed.loss.unsettled(now, self.round_trip.reordering()).map(|from| (from, theirs.reach)));
         excluded.sort_unstable();
         let (ranges, has_more) = feed.wanted(theirs, &excluded, most_ranges, self.requests.room());
-        let replay = feed.chase.replaying;
+        let replay = feed.recovery.replaying;
         if !ranges.is_empty() {
             let (stamp, log) = (self.stamp(now), theirs.log);
             self.cx.shared.tally.ranges_requested.add(ranges.len());

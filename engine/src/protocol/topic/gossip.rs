@@ -12,9 +12,9 @@ use super::{Gossiper, Phase};
 use crate::protocol::time::Time;
 use crate::wire::gossip::{Contact, Digest, Gossip, Holding, LogId, Stamp};
 
-const MOST_OUTGOING: usize = 512;
+const MAX_OUTGOING: usize = 512;
 /// More holdings than this never fit a datagram.
-const MOST_HOLDINGS: usize = 32;
+const MAX_HOLDINGS: usize = 32;
 /// A subscriber forwards to those among this many of its peers that hear no multicast.
 const FANOUT: usize = 4;
 /// Rounds between greetings to a seed or a lost peer. A node with a full view greets seeds far more rarely.
@@ -35,8 +35,8 @@ pub struct Reply {
 
 impl Gossiper {
     fn contact(&self) -> Contact {
-        let subscribes = self.terms.start.is_some();
-        let unheard = self.beacons.is_deaf() || self.feeds.list[1..].iter().any(|feed| feed.chase.is_unheard());
+        let subscribes = self.config.start.is_some();
+        let unheard = self.beacons.is_deaf() || self.feeds.list[1..].iter().any(|feed| feed.recovery.is_unheard());
         let stretch = self.rounds.wanted_stretch();
         Contact { address: self.cx.settings.address, subscribes, deaf: subscribes && unheard, age: 0, stretch }
     }
@@ -60,7 +60,7 @@ impl Gossiper {
 
     /// A full queue drops it, as the network might.
     pub(super) fn post(&mut self, to: SocketAddr, bytes: Vec<u8>) {
-        if self.outgoing.len() < MOST_OUTGOING {
+        if self.outgoing.len() < MAX_OUTGOING {
             self.outgoing.push_back((to, bytes));
         }
     }
@@ -94,8 +94,8 @@ impl Gossiper {
         self.pacer.next_round(elapsed * self.rounds.length, own.committed(), own.held());
         // A peer with many topics can be as slow to get to this one as if it were far away.
         let path_rounds = self.rounds.count_in(self.round_trip.longest()).max(u32::from(most_stretch) / 8);
-        self.feeds.others().iter_mut().for_each(|feed| feed.chase.next_round(path_rounds));
-        self.feeds.next_round(now, elapsed, &self.terms, &mut self.cx);
+        self.feeds.others().iter_mut().for_each(|feed| feed.recovery.next_round(path_rounds));
+        self.feeds.next_round(now, elapsed, &self.config, &mut self.cx);
         self.peers.drop_silent(now, 2 * self.round_trip.longest());
         if self.rounds.afford(now, Expense::ROUND) {
             self.greet_partners(now, self.rounds.is_idle(most_stretch));
@@ -156,7 +156,7 @@ impl Gossiper {
         feeds.rotate_left(self.rotation % count.max(1));
         feeds.sort_by_cached_key(|feed| (!first.contains(&feed.id), !feed.is_chasing()));
         let holding = |feed: &mut Feed| {
-            feed.expire(now, &self.terms);
+            feed.expire(now, &self.config);
             feed.holding(now, self.round_trip.reordering())
         };
         let mut message = Gossip::Digest(Digest {
@@ -168,8 +168,8 @@ impl Gossiper {
             served: reply.and_then(|reply| reply.served),
             unproved: self.candidates.named(),
             sample,
-            holdings: feeds.into_iter().take(MOST_HOLDINGS).map(holding).collect(),
-            partial: count > MOST_HOLDINGS,
+            holdings: feeds.into_iter().take(MAX_HOLDINGS).map(holding).collect(),
+            partial: count > MAX_HOLDINGS,
         });
         loop {
             let bytes = message.encode();
@@ -282,7 +282,7 @@ impl Gossiper {
             }
             self.admit(now, &seen);
         }
-        let Some(feed) = self.feeds.follow(&seen, &self.terms, &mut self.cx) else { return false };
+        let Some(feed) = self.feeds.follow(&seen, &self.config, &mut self.cx) else { return false };
         feed.weigh(Some(theirs));
         feed.store.held() < theirs.reach && feed.lacking() > self.requests.awaited(log)
     }

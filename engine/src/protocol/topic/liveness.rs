@@ -18,11 +18,11 @@ use crate::wire::ids::Position;
 
 /// An answer that takes longer than this proves nothing, and a log that waits longer is forgotten.
 pub const PROOF_TIME: Duration = Duration::from_secs(4);
-const MOST_LOGS: usize = 32;
+const MAX_LOGS: usize = 32;
 /// The most that is withheld, of all logs together. The rest is repaired later.
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 /// A digest names at most this many of the logs.
-const MOST_NAMED: usize = 4;
+const MAX_NAMED: usize = 4;
 /// In a large audience, the publisher is spared for this many rounds and round trips.
 const LAST_RESORT: u32 = 4;
 
@@ -58,11 +58,11 @@ impl Candidates {
 
     /// The logs that a peer should list first in its answer.
     pub fn named(&self) -> Vec<LogId> {
-        self.0.iter().rev().take(MOST_NAMED).map(|candidate| candidate.log).collect()
+        self.0.iter().rev().take(MAX_NAMED).map(|candidate| candidate.log).collect()
     }
 
     pub fn withhold_announce(&mut self, now: Time, arrival: &Arrival, announce: &Announce, name: &str) {
-        if self.0.len() < MOST_LOGS && self.0.iter().all(|candidate| candidate.log != arrival.log) {
+        if self.0.len() < MAX_LOGS && self.0.iter().all(|candidate| candidate.log != arrival.log) {
             self.0.push(Candidate {
                 log: arrival.log,
                 name: name.to_owned(),
@@ -84,7 +84,7 @@ impl Candidates {
     fn withhold(&mut self, arrival: &Arrival, len: usize, copy: impl FnOnce() -> Withheld) {
         let (cost, spent) =
             (len + size_of::<(Arrival, Withheld)>(), self.0.iter().map(|each| each.bytes).sum::<usize>());
-        if spent + cost <= MOST_BYTES
+        if spent + cost <= MAX_BYTES
             && let Some(candidate) = self.0.iter_mut().find(|candidate| candidate.log == arrival.log)
         {
             candidate.bytes += cost;
@@ -97,7 +97,7 @@ impl Gossiper {
     /// Whether nothing of `log` may be taken in before a peer has vouched for it.
     #[inline]
     pub(super) fn needs_proof(&self, log: LogId) -> bool {
-        self.sealed && self.terms.start.is_some() && !self.feeds.knows(log)
+        self.sealed && self.config.start.is_some() && !self.feeds.knows(log)
     }
 
     /// Asks peers about the logs that await proof, and forgets those that have waited too long.
@@ -130,7 +130,7 @@ impl Gossiper {
     pub(super) fn admit(&mut self, now: Time, vouched: &Sighting<'_>) {
         let index = self.candidates.0.iter().position(|candidate| candidate.log == vouched.log);
         let Some(candidate) = index.map(|index| self.candidates.0.remove(index)) else {
-            self.feeds.follow(vouched, &self.terms, &mut self.cx);
+            self.feeds.follow(vouched, &self.config, &mut self.cx);
             return;
         };
         // The peer has told when the log was born. That dates each announcement, and so shows which were live.
@@ -140,7 +140,7 @@ impl Gossiper {
             _ => None,
         });
         let edge = live_edges.min_by_key(|edge| edge.position).filter(|edge| edge.position < vouched.edge.position);
-        self.feeds.follow(&Sighting { edge: edge.unwrap_or(vouched.edge), ..*vouched }, &self.terms, &mut self.cx);
+        self.feeds.follow(&Sighting { edge: edge.unwrap_or(vouched.edge), ..*vouched }, &self.config, &mut self.cx);
         for (arrival, withheld) in &candidate.withheld {
             match withheld {
                 Withheld::Announce(announce) => self.on_announce(now, arrival, announce, candidate.name.as_bytes()),

@@ -14,9 +14,9 @@ pub const STRETCH: usize = 128 << 10;
 /// A stretch that lost at least this many percent is reported, for this long.
 pub const HEAVY: u8 = 12;
 const REPORT_TIME: Duration = Duration::from_secs(2);
-const MOST_STRETCHES: usize = 64;
+const MAX_STRETCHES: usize = 64;
 /// A stretch is judged no sooner than this after the next began, however short the path.
-const LEAST_WAIT: Duration = Duration::from_millis(2);
+const MIN_WAIT: Duration = Duration::from_millis(2);
 
 struct Stretch {
     from: Position,
@@ -62,7 +62,7 @@ impl LossMeter {
         if let Some(before) = index.checked_sub(1).map(|before| &mut self.stretches[before]) {
             before.passed = before.passed.min(now);
         }
-        if self.stretches.len() > MOST_STRETCHES {
+        if self.stretches.len() > MAX_STRETCHES {
             self.judge_first();
         }
     }
@@ -84,7 +84,7 @@ impl LossMeter {
 
     /// The latest heavy loss, if there has been any lately.
     pub fn report(&mut self, now: Time, reordering: Duration) -> Option<Loss> {
-        while self.stretches.front().is_some_and(|first| now - first.passed >= reordering.max(LEAST_WAIT)) {
+        while self.stretches.front().is_some_and(|first| now - first.passed >= reordering.max(MIN_WAIT)) {
             self.judge_first();
         }
         self.heavy.filter(|&(_, at)| now - at < REPORT_TIME).map(|(loss, _)| loss)

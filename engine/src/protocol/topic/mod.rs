@@ -4,7 +4,7 @@
 //! a digest of what it holds to a few of the nodes that it knows, and those solicit what they lack.
 
 mod beacon;
-mod chase;
+mod config;
 mod feed;
 mod feeds;
 mod fetch;
@@ -14,11 +14,11 @@ mod loss;
 mod marks;
 mod pacer;
 mod peers;
+mod recovery;
 mod repairs;
 mod requests;
 mod rounds;
 mod store;
-mod terms;
 mod throttle;
 mod transmit;
 
@@ -30,6 +30,8 @@ use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use beacon::Beacons;
+use config::round;
+pub use config::{Start, TopicConfig, topic_check, topic_hash};
 use feed::{Birth, Feed};
 use feeds::{Feeds, Sighting};
 use liveness::Candidates;
@@ -39,8 +41,6 @@ use repairs::Repairs;
 use requests::Requests;
 use rounds::{RoundTrip, Rounds};
 use store::Store;
-use terms::round;
-pub use terms::{Start, Terms, topic_check, topic_hash};
 use throttle::Throttle;
 use vcast_ringbuf::ring;
 
@@ -52,7 +52,7 @@ use super::report::Reason;
 use super::role::Role;
 use super::seeds::{SeedScan, Seeds};
 use super::settings::Settings;
-use super::snapshot::{Seat, State};
+use super::status::{GroupStatus, State};
 use super::time::{Pace, Retry, Time};
 use crate::Keyring;
 use crate::wire::chunk::{Chunk, Chunks};
@@ -83,7 +83,7 @@ enum Phase {
 /// One node's part in one topic, as a publisher, a subscriber or both.
 pub struct Gossiper {
     cx: Context,
-    terms: Terms,
+    config: TopicConfig,
     check: u32,
     phase: Phase,
     /// Whether the node has a key. Without one, anyone can forge what a proof of liveness would show.
@@ -122,7 +122,7 @@ impl Gossiper {
     /// Also returns the application's two sides of the topic.
     pub fn new(
         now: Time,
-        (settings, terms): (Settings, Terms),
+        (settings, config): (Settings, TopicConfig),
         domain: &Arc<Domain>,
         keys: Option<Keyring>,
         seed: [u8; 32],
@@ -130,7 +130,7 @@ impl Gossiper {
         let sealed = keys.is_some();
         let mut cx = Context::new(settings, Shared::new(domain, false), keys, seed);
         cx.link.set_hash(topic_hash(&cx.settings.group));
-        let capacity = terms.capacity(&cx.settings);
+        let capacity = config.capacity(&cx.settings);
         let (writer, [engine, application]) = ring(capacity, 0)?;
         let outbox = Outbox::new(cx.shared.clone(), OwnLog { writer, life: cx.life.clone() });
         let (outbox, inbox) = (outbox.up_to(cx.settings.ring_size / 2), Inbox::new(cx.shared.clone(), &cx.settings));
@@ -139,16 +139,16 @@ impl Gossiper {
         let gossiper = Self {
             check: topic_check(&cx.settings.group),
             phase: Phase::Running,
-            feeds: Feeds::new(now, own, application, &terms, &mut cx),
+            feeds: Feeds::new(now, own, application, &config, &mut cx),
             sealed,
             candidates: Candidates::default(),
             peers: Peers::new(cx.settings.address),
             seeds: SeedScan::default(),
             beacons: Beacons::new(now, &mut cx),
-            repairs: Repairs::new(terms.repair_cap(&cx.settings)),
+            repairs: Repairs::new(config.repair_cap(&cx.settings)),
             requests: Requests::new(cx.settings.buffer),
-            throttle: Throttle::new(terms.rate),
-            pacer: Pacer::new(terms.rate, capacity),
+            throttle: Throttle::new(config.rate),
+            pacer: Pacer::new(config.rate, capacity),
             outgoing: VecDeque::new(),
             pushes: Default::default(),
             rounds: Rounds::new(now, round(&cx.settings), domain, &mut cx),
@@ -158,7 +158,7 @@ impl Gossiper {
             unwanted: u32::MAX,
             rotation: 0,
             held_up: false,
-            terms,
+            config,
             cx,
         };
         Ok((gossiper, outbox, inbox))
@@ -192,13 +192,13 @@ impl Gossiper {
         // The heartbeat of a log that ends within a frame shows nothing that could be delivered.
         let seen =
             Sighting { log: arrival.log, name, birth, edge, reach: if arrival.fresh { reach } else { end.position } };
-        if let Some(feed) = self.feeds.follow(&seen, &self.terms, &mut self.cx) {
+        if let Some(feed) = self.feeds.follow(&seen, &self.config, &mut self.cx) {
             feed.note(edge);
             feed.note(end);
-            feed.chase.extend(reach);
-            feed.chase.heard_multicast |= arrival.multicast;
+            feed.recovery.extend(reach);
+            feed.recovery.heard_multicast |= arrival.multicast;
             if arrival.direct {
-                feed.chase.origin = Some(announce.transmitter.get());
+                feed.recovery.origin = Some(announce.transmitter.get());
             }
         }
     }
@@ -216,10 +216,10 @@ impl Gossiper {
             self.requests.on_repair(now, arrival.log, from, bytes.len());
         }
         if feed.store.insert(from, bytes) {
-            feed.chase.extend(feed.store.reach());
+            feed.recovery.extend(feed.store.reach());
             self.rounds.note_news(now);
             if let Some(pace) = pace {
-                return feed.chase.repaired(now, pace);
+                return feed.recovery.repaired(now, pace);
             }
             if !self.pushes[1].is_empty() {
                 feed.push_later(from, to.min(feed.store.reach()));
@@ -254,7 +254,7 @@ impl Gossiper {
 }
 
 impl Role for Gossiper {
-    fn show(&self, now: Time, Seat { group, .. }: &mut Seat) {
+    fn show(&self, now: Time, GroupStatus { group, .. }: &mut GroupStatus) {
         (group.state, group.refusing, group.contacts) =
             (State::Topic, self.cx.refusing(now), self.peers.contacts().len());
         group.counters.extend(self.feeds.list.first().map(|own| ("messages_sent".into(), own.next.count)));
@@ -317,7 +317,7 @@ impl Role for Gossiper {
 
     fn on_port_closed(&mut self, address: SocketAddr) {
         self.peers.remove(address);
-        self.feeds.others().iter_mut().for_each(|feed| _ = feed.chase.origin.take_if(|origin| *origin == address));
+        self.feeds.others().iter_mut().for_each(|feed| _ = feed.recovery.origin.take_if(|origin| *origin == address));
         self.choose_pushes();
     }
 
@@ -328,7 +328,7 @@ impl Role for Gossiper {
         // While the application is behind, runs grow longer instead of more numerous.
         self.held_up = !self.cx.notices.is_empty() && !self.may_go();
         if !self.held_up {
-            self.feeds.deliver(now, &self.terms, &mut self.cx);
+            self.feeds.deliver(now, &self.config, &mut self.cx);
         }
         if self.may_go() {
             self.phase = Phase::Done;
@@ -373,7 +373,7 @@ impl Role for Gossiper {
             _ if owes || self.may_go() || (self.held_up && self.cx.notices.is_empty()) => now,
             _ => {
                 let ready = Some(self.pending()).filter(|&bytes| bytes > 0).map(|bytes| self.throttle.ready_at(bytes));
-                let pulls = self.feeds.list.iter().map(|feed| feed.chase.deadline());
+                let pulls = self.feeds.list.iter().map(|feed| feed.recovery.deadline());
                 let timers =
                     [self.beacons.due, self.heartbeat.at, self.requests.deadline(), self.candidates.deadline()];
                 pulls.chain(ready).chain(timers).fold(self.rounds.next, Time::min)

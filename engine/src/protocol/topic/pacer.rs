@@ -13,7 +13,7 @@ use crate::wire::gossip::Loss;
 use crate::wire::ids::Position;
 
 /// The pace is raised so that what waits can leave within this time.
-const MOST_DELAY: Duration = Duration::from_millis(500);
+const MAX_DELAY: Duration = Duration::from_millis(500);
 /// The pace rises by an eighth after this many rounds of publishing without a cut.
 const PROBE_ROUNDS: u32 = 10;
 /// Loss of under this many percent that this many cuts in a row have not ended is not caused by bursts.
@@ -61,7 +61,7 @@ impl Pacer {
     #[inline]
     pub fn rate_for(&mut self, waiting: usize) -> usize {
         if self.rate < self.ceiling {
-            let in_time = (waiting as f64 / MOST_DELAY.as_secs_f64()) as usize;
+            let in_time = (waiting as f64 / MAX_DELAY.as_secs_f64()) as usize;
             self.set_rate(if waiting >= self.most_waiting { self.ceiling } else { self.rate.max(in_time) });
         }
         self.rate

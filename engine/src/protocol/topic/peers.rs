@@ -13,7 +13,7 @@ pub const VIEW_SIZE: usize = 12;
 const SWAP: usize = 4;
 /// A peer is dropped after this many rounds' digests without an answer.
 const MISSES: u8 = 4;
-const MOST_LOST: usize = 8;
+const MAX_LOST: usize = 8;
 
 struct Peer {
     contact: Contact,
@@ -129,7 +129,7 @@ impl Peers {
     pub fn drop_silent(&mut self, now: Time, patience: Duration) {
         for peer in self.view.extract_if(.., |peer| peer.misses >= MISSES && now - peer.asked >= patience) {
             self.lost.retain(|&address| address != peer.contact.address);
-            self.lost.truncate(MOST_LOST - 1);
+            self.lost.truncate(MAX_LOST - 1);
             self.lost.push_front(peer.contact.address);
         }
     }

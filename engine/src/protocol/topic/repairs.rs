@@ -7,8 +7,8 @@ use super::store::Store;
 use crate::wire::gossip::{LogId, Solicitation};
 use crate::wire::ids::Position;
 
-const MOST_QUEUED: usize = 1024;
-const MOST_REMEMBERED: usize = 256;
+const MAX_QUEUED: usize = 1024;
+const MAX_REMEMBERED: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Repair {
@@ -58,7 +58,7 @@ impl Repairs {
         let room_at_first = self.room;
         let range =
             |&(from, len): &(Position, u16)| Repair { address: asker, log: wanted.log, from, to: from + len.into() };
-        let mut ranges: Vec<_> = wanted.ranges.iter().take(MOST_REMEMBERED).map(range).collect();
+        let mut ranges: Vec<_> = wanted.ranges.iter().take(MAX_REMEMBERED).map(range).collect();
         // What it was sent lately may still be on its way, so the rest has its turn first.
         ranges.sort_by_cached_key(|range| self.last_served(range, |address| address == asker));
         for mut range in ranges {
@@ -71,13 +71,13 @@ impl Repairs {
             let before = self.room;
             for (from, to) in store.parts(range.from, range.to) {
                 let to = to.min(from + self.room);
-                if from < to && self.queue.len() < MOST_QUEUED {
+                if from < to && self.queue.len() < MAX_QUEUED {
                     self.room -= to - from;
                     self.queue.push_back(Repair { from, to, ..range });
                 }
             }
             if self.room < before {
-                if self.served.len() == MOST_REMEMBERED {
+                if self.served.len() == MAX_REMEMBERED {
                     self.served.pop_front();
                 }
                 self.served.push_back((range, self.round));

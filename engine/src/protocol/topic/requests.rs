@@ -11,14 +11,14 @@ use crate::protocol::time::Time;
 use crate::wire::gossip::{Holding, LogId};
 use crate::wire::ids::Position;
 
-const LEAST_WINDOW: usize = 8 << 10;
+const MIN_WINDOW: usize = 8 << 10;
 const FIRST_WINDOW: usize = 32 << 10;
-const MOST_WINDOW: usize = 512 << 10;
-const MOST_REQUESTS: usize = 64;
+const MAX_WINDOW: usize = 512 << 10;
+const MAX_REQUESTS: usize = 64;
 /// The window stops growing when one burst keeps the link busy for this long.
-const MOST_QUEUEING: Duration = Duration::from_millis(25);
+const MAX_QUEUEING: Duration = Duration::from_millis(25);
 /// Time-outs double at most this often.
-const MOST_BACKOFF: u32 = 5;
+const MAX_BACKOFF: u32 = 5;
 
 pub struct Request {
     /// The time in its stamp, which the receipt echoes.
@@ -84,12 +84,12 @@ impl Request {
 
     fn has_overflowed_a_queue(&self) -> bool {
         let sent = self.served.unwrap_or(self.asked);
-        let lost_its_end = sent == self.asked && self.arrived[0] > self.arrived[1] + (sent / 16).max(LEAST_WINDOW / 2);
-        sent >= LEAST_WINDOW && (lost_its_end || 2 * self.total_arrived() < sent)
+        let lost_its_end = sent == self.asked && self.arrived[0] > self.arrived[1] + (sent / 16).max(MIN_WINDOW / 2);
+        sent >= MIN_WINDOW && (lost_its_end || 2 * self.total_arrived() < sent)
     }
 
     fn has_queued_long(&self) -> bool {
-        self.first_arrival.is_some_and(|first| self.progress - first > MOST_QUEUEING.max(self.round_trip / 2))
+        self.first_arrival.is_some_and(|first| self.progress - first > MAX_QUEUEING.max(self.round_trip / 2))
     }
 }
 
@@ -112,7 +112,7 @@ fn timeout(round_trip: Duration) -> Duration {
 impl Requests {
     /// `buffer` is the bytes that the socket can hold.
     pub fn new(buffer: usize) -> Self {
-        let most_window = (buffer / 4).clamp(LEAST_WINDOW, MOST_WINDOW);
+        let most_window = (buffer / 4).clamp(MIN_WINDOW, MAX_WINDOW);
         let window = FIRST_WINDOW.min(most_window);
         Self { open: Vec::new(), refused: Vec::new(), window, most_window, slow_start: true, backoff: 0 }
     }
@@ -120,7 +120,7 @@ impl Requests {
     /// How many bytes may be asked for now. Crumbs count as none.
     pub fn room(&self) -> usize {
         let room = self.window.saturating_sub(self.open.iter().map(Request::awaited).sum());
-        if room < self.window / 4 || self.open.len() == MOST_REQUESTS { 0 } else { room }
+        if room < self.window / 4 || self.open.len() == MAX_REQUESTS { 0 } else { room }
     }
 
     /// The bytes of `log` that are asked for and yet to come.
@@ -137,7 +137,7 @@ impl Requests {
         round_trip: Duration,
     ) -> Vec<(Position, Position)> {
         // A near peer need not wait for a far one, or for one that has fallen asleep.
-        let patience = 4 * timeout(round_trip).max(MOST_QUEUEING);
+        let patience = 4 * timeout(round_trip).max(MAX_QUEUEING);
         let open = self.open.iter().filter(|request| request.log == theirs.log && now - request.progress < patience);
         let mut excluded: Vec<_> = open.flat_map(Request::spans).collect();
         // What one peer lacked, others may lack too. For a while, only one that surely holds it is asked.
@@ -196,7 +196,7 @@ impl Requests {
         let index = self.open.iter().position(|request| request.deadline <= now)?;
         let request = &self.open[index];
         if request.served.is_none() {
-            self.backoff = (self.backoff + 1).min(MOST_BACKOFF);
+            self.backoff = (self.backoff + 1).min(MAX_BACKOFF);
         }
         let log = request.log;
         self.close(now, index);
@@ -217,9 +217,9 @@ impl Requests {
         } else if request.window_was_full && !request.has_queued_long() {
             self.window += if self.slow_start { arrived } else { arrived / 8 };
         }
-        self.window = self.window.clamp(LEAST_WINDOW, self.most_window);
+        self.window = self.window.clamp(MIN_WINDOW, self.most_window);
         self.refused.retain(|refused| now < refused.deadline);
-        if request.served.is_some_and(|served| served < request.asked) && self.refused.len() < MOST_REQUESTS {
+        if request.served.is_some_and(|served| served < request.asked) && self.refused.len() < MAX_REQUESTS {
             self.refused.push(Request { deadline: now + timeout(request.round_trip), ..request });
         }
     }

@@ -6,7 +6,7 @@ use crate::protocol::time::Time;
 
 /// The bucket holds this long's worth, which rides out a late wake-up and still fits a socket buffer.
 const DEPTH: Duration = Duration::from_millis(4);
-const LEAST_DEPTH: usize = 1024;
+const MIN_DEPTH: usize = 1024;
 /// A throttled publisher waits for this much, or half the bucket, rather than send crumbs.
 const WORTHWHILE: usize = 64 << 10;
 
@@ -29,7 +29,7 @@ impl Throttle {
     pub fn set_rate(&mut self, rate: usize) {
         if self.rate != rate as u128 {
             self.rate = rate as u128;
-            self.depth = self.bytes_in(DEPTH).max(LEAST_DEPTH);
+            self.depth = self.bytes_in(DEPTH).max(MIN_DEPTH);
         }
     }
 

@@ -9,10 +9,10 @@ use crate::protocol::link::{Outlet, Route};
 use crate::protocol::time::{Pace, Retry, Time};
 use crate::wire::burst::Burst;
 use crate::wire::chunk::{Head, Tag};
-use crate::wire::envelope::MAX_TRAILER_LEN;
 use crate::wire::gossip::{Announce, FRESH, LogId, Mark, RawMark};
 use crate::wire::header::HEADER_LEN;
 use crate::wire::ids::{LineageId, Position, Rank, ViewId, ViewNumber};
+use crate::wire::sealer::MAX_TRAILER_LEN;
 
 /// Nobody acknowledges, so no path is probed. Unicast takes a size that gets through tunnels.
 const SAFE_DATAGRAM: usize = 1200;
@@ -71,12 +71,12 @@ impl Gossiper {
     }
 
     fn publish_burst(&mut self, now: Time, out: &mut dyn Outlet, allowed: usize) -> bool {
-        let (segment, rank) = (self.cx.settings.max_datagram, self.terms.start.map(|_| Rank(0)));
+        let (segment, rank) = (self.cx.settings.max_datagram, self.config.start.map(|_| Rank(0)));
         let Some(buffer) = out.buffer() else { return false };
         let (about, all) = (self.about(self.feeds.list[0].id, FRESH), self.cx.settings.multicast);
         let (own, cx) = (self.feeds.own(), &mut self.cx);
         let preamble = size_of::<Head>() + size_of::<Announce>() + own.member.name.len();
-        let room = Burst::data_capacity(buffer.len(), segment, cx.link.envelope.trailer_len()) - preamble;
+        let room = Burst::data_capacity(buffer.len(), segment, cx.link.sealer.trailer_len()) - preamble;
         let (start, from) = (own.next, own.store.held());
         let to = from + allowed.min(room);
         if from == Position(0) {
@@ -84,7 +84,7 @@ impl Gossiper {
             (own.birth, self.rounds.next) = (Birth::of(now, 0), now);
         }
         own.store.take(to);
-        own.schedule(now, rank, &self.terms, cx);
+        own.schedule(now, rank, &self.config, cx);
         if let Some(all) = &all {
             cx.link.burst(out, &cx.shared.tally, (about, Route::one(all), segment), |burst| {
                 write_fresh(now, burst, own, start, from, to, cx.settings.address);

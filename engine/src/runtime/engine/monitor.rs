@@ -6,8 +6,8 @@ use std::time::Duration;
 use std::{fs, io};
 
 use super::Engine;
-use crate::inspect::{self, Board, Directory, NodeState, Snapshot};
-use crate::protocol::snapshot::totals;
+use crate::inspect::{self, Directory, NodeStatus, NodeSummary, StatsFile};
+use crate::protocol::status::totals;
 use crate::protocol::time::Time;
 
 /// A reader asks for a snapshot when it wants one. The others show what a node was doing when it hung.
@@ -19,7 +19,7 @@ const STALL: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct Monitor {
-    file: Option<(PathBuf, Board)>,
+    file: Option<(PathBuf, StatsFile)>,
     due: Time,
     next_poll: Time,
     /// When the next cycle should start at the latest.
@@ -33,7 +33,7 @@ impl Monitor {
     pub fn new() -> Self {
         let create = || -> io::Result<_> {
             let (path, file) = Directory::own()?.create()?;
-            Ok((path, Board::create(file)?))
+            Ok((path, StatsFile::create(file)?))
         };
         let mut monitor = Self::default();
         monitor.file = create().inspect_err(|error| tracing::warn!("`vcast top` will not see this node: {error}")).ok();
@@ -58,30 +58,31 @@ impl Engine {
         }
         if self.now >= monitor.next_poll {
             monitor.next_poll = self.now + POLL;
-            if monitor.file.as_ref().is_some_and(|(_, board)| board.take_asked() || self.now >= monitor.due) {
-                self.write_snapshot();
+            if monitor.file.as_ref().is_some_and(|(_, stats_file)| stats_file.take_asked() || self.now >= monitor.due) {
+                self.write_status();
             }
         }
     }
 
     #[cold]
-    fn write_snapshot(&mut self) {
+    fn write_status(&mut self) {
         self.monitor.due = self.now + UNASKED;
-        if let Some((seat, view)) = self.monitor.file.as_ref().and_then(|(_, board)| board.take_force())
-            && let Some(member) = self.roster.numbered(seat).and_then(|role| role.member())
+        if let Some((slot, view)) = self.monitor.file.as_ref().and_then(|(_, stats_file)| stats_file.take_force())
+            && let Some(member) = self.roster.numbered(slot).and_then(|role| role.member())
         {
             member.force_view(view);
         }
-        let snapshot = Snapshot { taken: inspect::clock(), node: self.node_state(), seats: self.roster.show(self.now) };
-        if let Some((_, board)) = &mut self.monitor.file {
+        let status =
+            NodeStatus { taken: inspect::clock(), node: self.node_state(), groups: self.roster.show(self.now) };
+        if let Some((_, stats_file)) = &mut self.monitor.file {
             // With no memory for a larger file, readers go without this snapshot.
-            board.write(&snapshot).ok();
+            stats_file.write(&status).ok();
         }
     }
 
-    fn node_state(&mut self) -> NodeState {
+    fn node_state(&mut self) -> NodeSummary {
         let (info, config, counters) = (&self.info, &self.parts.config, self.parts.hub.counters());
-        NodeState {
+        NodeSummary {
             name: info.name.clone(),
             pid: std::process::id(),
             interface: info.interface.clone(),

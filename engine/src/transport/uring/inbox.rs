@@ -8,7 +8,7 @@ use io_uring::{Submitter, cqueue, opcode, squeue};
 use memmap2::{MmapMut, MmapRaw};
 
 use crate::transport::Arrival;
-use crate::transport::message::{self, CONTROL_BYTES, Envelope, NAME_BYTES, PAYLOAD_BYTES};
+use crate::transport::message::{self, CONTROL_BYTES, NAME_BYTES, PAYLOAD_BYTES, RecvMeta};
 
 /// The kernel goes round all of them, so few stay in cache. A power of two.
 const BUFFERS: u16 = 4;
@@ -93,8 +93,8 @@ impl Inbox {
 
     fn parse<'a>(&self, bytes: &'a mut [u8], multicast: bool) -> Option<Arrival<'a>> {
         let parts = RecvMsgOut::parse(bytes, &self.layout).ok()?;
-        let envelope = Envelope::parse(parts.name_data(), parts.control_data());
-        envelope.arrival(&mut bytes[BUFFER_BYTES - PAYLOAD_BYTES..], multicast)
+        let meta = RecvMeta::parse(parts.name_data(), parts.control_data());
+        meta.arrival(&mut bytes[BUFFER_BYTES - PAYLOAD_BYTES..], multicast)
     }
 
     fn address(&self, buffer: u16) -> *mut u8 {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use vcast_ringbuf::ParentOnly;
 
-use super::program::{MOST_DESTINATIONS, Redirect};
+use super::program::{MAX_DESTINATIONS, Redirect};
 
 /// For this long at most, a socket that has just joined misses multicast from other hosts.
 const REVIEW: Duration = Duration::from_millis(100);
@@ -39,7 +39,7 @@ impl Groups {
     /// Notes an address that the node's own socket has joined. Those that the program has no room for
     /// are left to the kernel.
     pub(super) fn add(&mut self, group: IpAddr, redirect: &Redirect) -> io::Result<()> {
-        if self.joined.len() + 1 == MOST_DESTINATIONS as usize {
+        if self.joined.len() + 1 == MAX_DESTINATIONS as usize {
             return Ok(());
         }
         if self.joined.iter().all(|&(joined, _)| joined != group) {

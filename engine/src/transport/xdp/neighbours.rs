@@ -17,7 +17,7 @@ use crate::transport::netlink::Netlink;
 
 const KEEP_FOUND: Duration = Duration::from_secs(1);
 const KEEP_MISSING: Duration = Duration::from_millis(20);
-const MOST_ENTRIES: usize = 1024;
+const MAX_ENTRIES: usize = 1024;
 
 /// A stale entry is left out, since the kernel checks one only when it is used.
 const USABLE: u16 = libc::NUD_REACHABLE | libc::NUD_DELAY | libc::NUD_PROBE | libc::NUD_PERMANENT | libc::NUD_NOARP;
@@ -46,7 +46,7 @@ impl Neighbours {
         if let Some(&(mac, _)) = self.known.get(&peer).filter(|(_, until)| now < *until) {
             return mac;
         }
-        if self.known.len() >= MOST_ENTRIES {
+        if self.known.len() >= MAX_ENTRIES {
             self.known.clear();
         }
         let mac = self.look_up(peer, redirect);

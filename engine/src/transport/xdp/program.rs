@@ -49,9 +49,9 @@ const KEY: i16 = -24;
 const HEADERS: i32 = -88;
 
 /// One of these is the node's own address, and the rest are multicast addresses.
-pub(super) const MOST_DESTINATIONS: u32 = 256;
+pub(super) const MAX_DESTINATIONS: u32 = 256;
 
-const MOST_SENDERS: u32 = 4096;
+const MAX_SENDERS: u32 = 4096;
 
 // The kinds of traffic, as bits in the values of the maps.
 const UNICAST: u32 = 1;
@@ -71,8 +71,8 @@ pub(super) struct Redirect {
 
 impl Redirect {
     pub(super) fn load(family: &Family, largest_payload: usize, queues: u32, hook: Hook) -> io::Result<Self> {
-        let destinations = Map::new(MapKind::Hash, family.address_bytes + size_of::<u16>(), MOST_DESTINATIONS)?;
-        let senders = Map::new(MapKind::LruHash, size_of::<Mac>() + family.address_bytes, MOST_SENDERS)?;
+        let destinations = Map::new(MapKind::Hash, family.address_bytes + size_of::<u16>(), MAX_DESTINATIONS)?;
+        let senders = Map::new(MapKind::LruHash, size_of::<Mac>() + family.address_bytes, MAX_SENDERS)?;
         let sockets = Map::new(MapKind::XdpSockets, size_of::<u32>(), queues)?;
         let mut code = Assembler::default();
         code.require_datagram(family, largest_payload);

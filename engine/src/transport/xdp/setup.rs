@@ -12,8 +12,8 @@ use crate::transport::netlink::Netlink;
 use crate::transport::{Info, Interface, TransportError, sys};
 
 const SEND_FRAMES: u32 = 512;
-const LEAST_RECEIVE_FRAMES: u32 = 2048;
-const LEAST_RESERVE: u32 = 512;
+const MIN_RECEIVE_FRAMES: u32 = 2048;
+const MIN_RESERVE: u32 = 512;
 
 /// How a device receives.
 struct Layout {
@@ -76,9 +76,9 @@ impl Attachment {
             attached => attached,
         }?;
         // Twice the driver's ring, since some drivers hold more buffers than they have descriptors.
-        let reserve = if hook == Hook::Driver { (2 * layout.descriptors).max(LEAST_RESERVE) } else { 0 };
+        let reserve = if hook == Hook::Driver { (2 * layout.descriptors).max(MIN_RESERVE) } else { 0 };
         // All traffic may come in on one queue, so each holds as much as a socket would.
-        let receive = ((info.receive_buffer / FRAME_BYTES) as u32).next_power_of_two().max(LEAST_RECEIVE_FRAMES);
+        let receive = ((info.receive_buffer / FRAME_BYTES) as u32).next_power_of_two().max(MIN_RECEIVE_FRAMES);
         let mut queues = Vec::new();
         for number in 0..layout.queues {
             let frames = Frames { receive, reserve, send: if number == 0 { SEND_FRAMES } else { 1 } };

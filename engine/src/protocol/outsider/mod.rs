@@ -1,0 +1,377 @@
+//! A client or a listener: a process outside the view, with a channel to one member of it.
+
+mod caller;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use vcast_ringbuf::Reader;
+
+use caller::Caller;
+
+use super::app::{CallQueue, Domain, Inbox, Shared};
+use super::channel::Channel;
+use super::context::Context;
+use super::link::{Outlet, Route};
+use super::membership::contacts::{Contacts, Proof, RECENT};
+use super::membership::joiner::Joiner;
+use super::notice::{Installed, Notice, Run};
+use super::report::{Difference, Reason, Refusal, View, Warning};
+use super::role::Role;
+use super::seeds::{SeedScan, Seeds};
+use super::settings::{Settings, TICKS_TO_SUSPECT};
+use super::status::{GroupStatus, State};
+use super::time::Time;
+use crate::Keyring;
+use crate::wire::channel_message::ChannelMessage;
+use crate::wire::chunk::{Chunk, Chunks};
+use crate::wire::control::{
+    Attachment, Control, Decision, Dismissal, GroupParams, Hello, NameHash, Standing, Whereabouts,
+};
+use crate::wire::frame::Order;
+use crate::wire::ids::{Incarnation, MAX_MEMBERS, Rank, ViewId, ViewNumber};
+
+/// Ticks of silence after which the host is pinged.
+const PING_TICKS: u32 = 3;
+
+struct Host {
+    channel: Channel,
+    /// A listener's readers of its messages and its state, until they go with its first view.
+    readers: (Option<Reader>, Option<Reader>),
+    /// The last view that it told of.
+    view: Option<Arc<Decision>>,
+    /// Ticks since its port was reported closed, if it has not been heard since.
+    closed: Option<u32>,
+}
+
+pub struct Outsider {
+    cx: Context,
+    contacts: Contacts,
+    /// None in a listener.
+    caller: Option<Caller>,
+    host: Option<Host>,
+    /// The last view that the application was told of.
+    told: ViewId,
+    next_tick: Time,
+    /// Ticks without a host.
+    homeless: u32,
+    /// The members that failed to give this listener its state, the latest last.
+    failed_donors: Vec<Incarnation>,
+    done: bool,
+}
+
+impl Outsider {
+    /// Makes a client if the settings say `service`, and otherwise a listener.
+    pub fn new(
+        now: Time,
+        settings: Settings,
+        domain: &Arc<Domain>,
+        keys: Option<Keyring>,
+        seed: [u8; 32],
+    ) -> (Self, Arc<CallQueue>, Inbox) {
+        let mut cx = Context::new(settings, Shared::new(domain, false), keys, seed);
+        let call_queue = Arc::new(CallQueue::new(cx.shared.clone(), None, cx.settings.ring_size));
+        let inbox = Inbox::new(cx.shared.clone(), &cx.settings);
+        let (mut contacts, caller) =
+            (Contacts::default(), cx.settings.service.then(|| Caller::new(call_queue.clone(), cx.id)));
+        contacts.restart(&mut cx);
+        let told = ViewId::default();
+        let outsider = Self {
+            cx,
+            contacts,
+            caller,
+            host: None,
+            told,
+            next_tick: now,
+            homeless: 0,
+            failed_donors: Vec::new(),
+            done: false,
+        };
+        (outsider, call_queue, inbox)
+    }
+
+    fn standing(&self) -> Standing {
+        let (client, attempt) = self.caller.as_ref().map(|caller| (caller.id, caller.attempt)).unzip();
+        let host = self.host.as_ref().map(|host| host.channel.peer().id);
+        Standing::Outsider(Attachment { host, client, attempt: attempt.unwrap_or(0) })
+    }
+
+    fn tick(&mut self, now: Time) {
+        let paused = self.cx.start_tick(now, &mut self.next_tick);
+        self.contacts.tick(&mut self.cx, paused);
+        if let Some(caller) = &mut self.caller {
+            caller.tick();
+        }
+        let standing = self.standing();
+        let Some(host) = &mut self.host else {
+            return self.search(standing);
+        };
+        host.channel.tick(&mut self.cx);
+        host.closed = host.closed.map(|ticks| ticks + 1);
+        host.channel.ping |= host.view.is_some() && (host.channel.quiet >= PING_TICKS || host.closed.is_some());
+        let patience = if host.view.is_some() { TICKS_TO_SUSPECT } else { RECENT };
+        if host.channel.quiet >= patience || host.closed > Some(1) {
+            self.lose_host(Reason::HostLost);
+        } else if host.view.is_none() {
+            self.contacts.greet_one(&mut self.cx, standing, host.channel.path.address);
+        }
+    }
+
+    fn search(&mut self, standing: Standing) {
+        if Joiner::is_dormant(&self.cx) {
+            return;
+        }
+        self.homeless = self.homeless.saturating_add(1);
+        let backoff = self.cx.transfer_backoff();
+        if self.homeless < backoff {
+            return;
+        }
+        // With calls to retry, the oldest member is the likeliest to know what became of them.
+        let (retries, lot) = (self.caller.as_ref().is_some_and(Caller::has_retries), self.cx.random());
+        let willing = self.contacts.running().filter(|(contact, running)| {
+            contact.unanswered <= RECENT && running.hosts && (contact.profile.stateful || !self.cx.settings.stateful)
+        });
+        let chosen = willing.min_by_key(|(contact, running)| {
+            let failed = self.failed_donors.iter().position(|&donor| donor == contact.profile.member.id);
+            let turn = lot.wrapping_add(running.rank.0.into()) % u64::from(running.size.max(1));
+            (running.lineage, failed, if retries { running.rank.0.into() } else { turn })
+        });
+        match chosen.map(|(contact, running)| (Channel::new(&contact.profile, &self.cx), running.size)) {
+            Some((channel, members)) => {
+                if let Err(error) = self.attach(channel, members.into()) {
+                    self.stop(Notice::Refused(Box::new(error.into())));
+                }
+            }
+            None => self.contacts.search(&mut self.cx, standing),
+        }
+        if self.homeless == backoff + 3 * TICKS_TO_SUSPECT {
+            self.cx.notices.warn(Warning::NoHost);
+        }
+    }
+
+    fn attach(&mut self, mut channel: Channel, members: usize) -> io::Result<()> {
+        let messages = Some(channel.expect_messages()?).filter(|_| self.caller.is_none());
+        let state = self.cx.settings.stateful.then(|| channel.expect_state(&self.cx, members)).transpose()?;
+        let address = channel.path.address;
+        self.host = Some(Host { channel, readers: (messages, state), view: None, closed: None });
+        let standing = self.standing();
+        self.contacts.greet_one(&mut self.cx, standing, address);
+        Ok(())
+    }
+
+    /// Each channel has an incarnation of its own.
+    fn lose_host(&mut self, reason: Reason) {
+        let Some(Host { channel, view, .. }) = self.host.take() else { return };
+        if reason == Reason::DonorLost {
+            self.failed_donors.retain(|&donor| donor != channel.peer().id);
+            if self.failed_donors.len() == MAX_MEMBERS {
+                self.failed_donors.remove(0);
+            }
+            self.failed_donors.push(channel.peer().id);
+        }
+        self.contacts.forget(channel.peer().id);
+        self.contacts
+            .remember(Whereabouts { address: channel.path.address, name: NameHash::of_member(channel.peer().name()) });
+        self.caller.iter_mut().for_each(Caller::on_host_lost);
+        if self.caller.is_some() || view.is_none() {
+            self.cx.reincarnate();
+        } else {
+            let departure = self.cx.depart(Some(reason));
+            if let Err(error) = self.cx.next_life(departure) {
+                self.stop(Notice::Refused(Box::new(error.into())));
+            }
+        }
+        self.contacts.restart(&mut self.cx);
+        self.next_tick = Time(0);
+    }
+
+    fn on_hello(&mut self, hello: &Hello, counter: u64) {
+        let Standing::Running(running) = hello.standing else { return };
+        if hello.group != self.cx.settings.group || self.contacts.record(hello, counter) != Proof::Answer {
+            return;
+        }
+        let (ours, theirs) = (self.cx.params(), hello.params);
+        let needed = GroupParams { ring_size: ours.ring_size, service: ours.service || theirs.service, ..theirs };
+        let differs = Difference::between(needed, theirs).map(Refusal::Differs);
+        if let Some(refusal) = differs.or_else(|| Refusal::for_lack_of_state(&self.cx, &hello.profile, &running)) {
+            self.stop(Notice::Refused(Box::new(refusal)));
+        } else if self
+            .host
+            .as_ref()
+            .is_some_and(|host| host.view.is_none() && *host.channel.peer() == hello.profile.member)
+        {
+            let standing = self.standing();
+            self.contacts.answer(&mut self.cx, hello, standing, true, &[]);
+        }
+    }
+
+    fn take_messages(&mut self) {
+        let (Some(host), cx) = (&mut self.host, &mut self.cx) else { return };
+        while let Some((note, bytes, to)) = host.channel.take_message() {
+            let run =
+                |log, order, sent_in| Run { log, order, from: to.back(bytes.len()), to, sent_in, entry_end: None };
+            match (note, &mut self.caller) {
+                (ChannelMessage::Run { log, order, sent_in }, None)
+                    if host.view.as_ref().is_some_and(|v| v.ranks().has(log)) =>
+                {
+                    cx.notices.push(Notice::Run(run(log, order, sent_in)));
+                }
+                (ChannelMessage::View(decision), caller) if decision.is_sound() && !decision.members.is_empty() => {
+                    decision.members.iter().for_each(|member| self.contacts.remember(member.profile.whereabouts()));
+                    (host.view, self.homeless) = (Some(decision.clone()), 0);
+                    let (messages, state) = std::mem::take(&mut host.readers);
+                    let news = std::mem::replace(&mut self.told, decision.id()) != decision.id();
+                    if caller.is_none() || (news && !cx.notices.is_overflowing()) {
+                        let view = View::of_outsider(cx, decision, state.is_some());
+                        cx.notices.push(Notice::View(Box::new(Installed { view, readers: vec![messages], state })));
+                        cx.shared.tally.views.add(1);
+                    }
+                    // A run with no messages makes the application free the view's own bytes.
+                    caller.is_none().then(|| cx.notices.push(Notice::Run(run(Rank(0), Order::Fifo, ViewNumber(0)))));
+                }
+                (note, Some(caller)) => caller.on_message(note, bytes),
+                _ => cx.shared.tally.malformed.add(1),
+            }
+        }
+    }
+
+    fn finish_leave(&mut self, reason: Option<Reason>) {
+        if let Some(reason) = reason {
+            self.cx.record_loss(&reason);
+        }
+        let departure = self.cx.depart(reason);
+        self.stop(Notice::Left(Box::new(departure)));
+    }
+
+    fn stop(&mut self, last: Notice) {
+        if let Some(Host { channel, .. }) = self.host.take() {
+            self.cx.link.post_in(
+                channel.label(),
+                Route::one(&channel.path.address),
+                &Control::Dismissed(Dismissal::Gone),
+            );
+        }
+        self.cx.shared.close();
+        let had_calls = self.caller.as_mut().is_some_and(|caller| caller.abandon(&mut self.cx));
+        if let (true, Notice::Refused(refusal)) = (had_calls, &last) {
+            self.cx.record_loss(refusal);
+        }
+        self.cx.notices.push(last);
+        self.done = true;
+    }
+}
+
+impl Role for Outsider {
+    fn context(&self) -> &Context {
+        &self.cx
+    }
+
+    fn context_mut(&mut self) -> &mut Context {
+        &mut self.cx
+    }
+
+    fn show(&self, now: Time, status: &mut GroupStatus) {
+        status.group.state = if self.caller.is_some() { State::Client } else { State::Listener };
+        (status.group.refusing, status.group.contacts) = (self.cx.refusing(now), self.contacts.len());
+    }
+
+    fn set_seeds(&mut self, seeds: Seeds) {
+        self.contacts.seeds = SeedScan::new(seeds);
+    }
+
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+        // The group's multicast is not for an outsider, and is dropped before any work is spent on it.
+        let opened = (!multicast && !self.done).then(|| self.cx.open(now, address, multicast, datagram));
+        let Some((view, source, body)) = opened.flatten() else { return false };
+        let mut data = false;
+        for chunk in Chunks(body).flatten() {
+            let on_channel = |host: &&mut Host| {
+                view == ViewId::of_channel_to(self.cx.id, None) && host.channel.peer().id == source.sender
+            };
+            match (chunk, self.host.as_mut().filter(on_channel)) {
+                (Chunk::Control(fragment, bytes), host) => match self.cx.assemble(&source, fragment, bytes) {
+                    Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, source.counter),
+                    Some(Control::Dismissed(why)) if host.is_some() => {
+                        self.take_messages();
+                        self.lose_host(if why == Dismissal::Behind { Reason::FellBehind } else { Reason::HostLost });
+                    }
+                    _ => {}
+                },
+                (chunk, Some(host)) => {
+                    (data, host.closed) = (data || matches!(chunk, Chunk::Data { .. }), None);
+                    host.channel.on_chunk(now, &mut self.cx, source.len, chunk);
+                }
+                _ => {}
+            }
+        }
+        data
+    }
+
+    fn on_address_changed(&mut self) {
+        // The host goes on sending to the old address.
+        self.lose_host(Reason::HostLost);
+    }
+
+    fn on_port_closed(&mut self, address: SocketAddr) {
+        self.host
+            .iter_mut()
+            .filter(|host| host.channel.path.address == address)
+            .for_each(|host| _ = host.closed.get_or_insert(0));
+    }
+
+    fn advance(&mut self, now: Time) {
+        if now >= self.next_tick && !self.done {
+            self.tick(now);
+        }
+        self.take_messages();
+        if let Some(caller) = self.caller.as_mut().filter(|_| !self.done) {
+            let host = self.host.as_mut().and_then(|host| Some((&mut host.channel, host.view.as_deref()?)));
+            caller.advance(now, &mut self.cx, host);
+            if let Some(delivered) = caller.leave_outcome() {
+                let reason = if self.told == ViewId::default() { Reason::NotJoined } else { Reason::Unconfirmed };
+                self.finish_leave((!delivered).then_some(reason));
+            }
+        }
+        self.host.iter_mut().for_each(|host| host.channel.advance(now, &mut self.cx));
+        if self.host.as_ref().is_some_and(|host| host.channel.is_aborted()) {
+            self.lose_host(Reason::DonorLost);
+        }
+    }
+
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
+        self.cx.link.transmit(out, &self.cx.shared.tally);
+        self.host.iter_mut().for_each(|host| host.channel.transmit(now, &mut self.cx, out));
+    }
+
+    fn deadline(&self, now: Time) -> Time {
+        let timers =
+            self.host.iter().map(|host| host.channel.deadline(now)).chain(self.caller.iter().map(Caller::deadline));
+        match () {
+            () if !self.cx.link.is_idle() => now,
+            () if self.done => Time::NEVER,
+            () => timers.fold(self.next_tick, Time::min),
+        }
+    }
+
+    fn leave(&mut self) {
+        match &mut self.caller {
+            _ if self.done => {}
+            Some(caller) => caller.leave(),
+            None => self.finish_leave(None),
+        }
+    }
+
+    /// A client's calls have their effect though nobody reads the answers.
+    fn needs_reader(&self, _panicked: bool) -> bool {
+        self.caller.is_none()
+    }
+
+    fn is_done(&self) -> bool {
+        self.done && self.cx.link.is_idle()
+    }
+
+    fn is_dormant(&self) -> bool {
+        Joiner::is_dormant(&self.cx)
+    }
+}

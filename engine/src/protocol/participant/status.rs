@@ -1,0 +1,39 @@
+//! A participant, as an operator sees it.
+
+use super::{Participant, Phase};
+use crate::protocol::membership::joiner::Joiner;
+use crate::protocol::report::Warning;
+use crate::protocol::status::{GroupStatus, State};
+use crate::protocol::time::Time;
+
+impl Participant {
+    pub(super) fn describe(&self, now: Time, status: &mut GroupStatus) {
+        status.group.refusing = self.cx.refusing(now);
+        status.group.state = match &self.phase {
+            Phase::Joining(_) if Joiner::is_dormant(&self.cx) => State::Excluded,
+            Phase::Joining(_) => {
+                let obstacle = Joiner::obstacle(&self.cx, &self.contacts);
+                status.group.obstacle = obstacle.map(|warning| (cause(&warning).into(), warning.to_string()));
+                status.group.contacts = self.contacts.len();
+                State::Joining
+            }
+            Phase::Running(view_state) => view_state.show(&self.cx, status),
+            Phase::Leaver(_) | Phase::Done => State::Leaving,
+        };
+    }
+
+    /// The operator's force, unless the view that it was meant for has ended.
+    pub fn force_view(&mut self, number: u32) -> bool {
+        matches!(&self.phase, Phase::Running(view_state) if view_state.view.id().number.0 == number) && self.force()
+    }
+}
+
+fn cause(obstacle: &Warning) -> &'static str {
+    match obstacle {
+        Warning::TooFewFounders { .. } => "founders",
+        Warning::GroupBlocked => "quorum",
+        Warning::Differs(..) => "config",
+        Warning::NoMemoryAt(_) => "memory",
+        _ => "contact",
+    }
+}

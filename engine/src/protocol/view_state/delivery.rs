@@ -1,0 +1,117 @@
+//! Where runs go once they pass the gate, and the traffic on a member's channels that follows from them.
+
+use super::outsiders::{Outsiders, remind};
+use super::{Exit, ViewState};
+use crate::protocol::calls::OWN;
+use crate::protocol::channel::Channel;
+use crate::protocol::context::Context;
+use crate::protocol::link::Source;
+use crate::protocol::notice::{Notice, Run};
+use crate::protocol::report::View;
+use crate::protocol::stream::Deliver;
+use crate::protocol::time::Time;
+use crate::wire::chunk::Chunk;
+use crate::wire::control::{Attachment, Decision, Hello};
+use crate::wire::frame::{Kind, Prefix};
+use crate::wire::ids::ViewId;
+
+fn deliver(now: Time, view: &View, outsiders: &mut Outsiders) -> impl Deliver {
+    move |cx: &mut Context, number, run: Run, frames: &[u8]| {
+        if cx.call_server.is_some() && Prefix::read(frames).is_some_and(|prefix| matches!(prefix.kind(), Kind::Call(_)))
+        {
+            let requests = cx
+                .with_call_server(|call_server, cx| call_server.on_run(now, cx, view, &run, frames))
+                .unwrap_or_default();
+            outsiders.on_requests(number, &run, &requests);
+            return cx.notices.push(Notice::Requests(Some(run), requests));
+        }
+        outsiders.on_run(number, &run, frames);
+        cx.notices.push(Notice::Run(run));
+    }
+}
+
+impl ViewState {
+    pub(super) fn channels(&self) -> impl Iterator<Item = &Channel> {
+        self.lasting.peers.channels.iter().chain(self.lasting.outsiders.channels())
+    }
+
+    pub(super) fn channels_mut(&mut self) -> impl Iterator<Item = &mut Channel> {
+        self.lasting.peers.channels.iter_mut().chain(self.lasting.outsiders.channels_mut())
+    }
+
+    /// `label` is what the chunk's datagram names in place of a view.
+    pub fn on_channel_chunk(&mut self, now: Time, cx: &mut Context, label: ViewId, source: &Source, chunk: Chunk<'_>) {
+        let (peers, outsiders) = (&mut self.lasting.peers, &mut self.lasting.outsiders);
+        let channel = if label == ViewId::of_channel_to(cx.id, Some(self.view.lineage.id)) {
+            peers.channel(&self.view, source.sender, cx)
+        } else if let (Chunk::Ping(_), Some(why)) = (chunk, outsiders.dismissal(source.sender)) {
+            return remind(cx, source.sender, source.address, why);
+        } else {
+            outsiders
+                .channels_mut()
+                .find(|channel| channel.peer().id == source.sender && label == ViewId::of_channel_to(cx.id, None))
+        };
+        channel.into_iter().for_each(|channel| channel.on_chunk(now, cx, source.len, chunk));
+    }
+
+    /// Whether this member takes more outsiders.
+    pub(super) fn hosts(&self, cx: &Context) -> bool {
+        let settled = self.lasting.exit.is_none() && !self.lasting.peers.is_awaiting() && !self.detector.is_blocked();
+        settled && !cx.settings.send_only && self.lasting.outsiders.has_room()
+    }
+
+    /// An outsider has answered this member's challenge, and has chosen it.
+    pub(super) fn on_attach(&mut self, cx: &mut Context, hello: &Hello, attachment: Attachment) {
+        let served = if attachment.client.is_some() {
+            cx.call_server.is_some()
+        } else {
+            cx.settings.stateful || !hello.profile.stateful
+        };
+        if self.hosts(cx) && served && hello.params.ring_size == cx.params().ring_size {
+            // Without the memory for it, the outsider hears nothing and tries another member.
+            self.lasting.outsiders.admit(cx, &self.handed, &hello.profile, attachment, self.streams.queued_runs()).ok();
+        }
+    }
+
+    pub fn on_goodbye(&mut self, cx: &mut Context, source: &Source) {
+        self.lasting.outsiders.on_goodbye(cx, source.sender);
+    }
+
+    /// Takes up the logs and the channels.
+    pub(super) fn advance_traffic(&mut self, now: Time, cx: &mut Context) {
+        let (view, outsiders, peers) = (&self.handed, &mut self.lasting.outsiders, &mut self.lasting.peers);
+        if let Some(call_server) = cx.call_server.as_mut().filter(|_| self.lasting.exit.is_none()) {
+            outsiders.relay(now, view, call_server);
+        }
+        self.streams.advance(now, cx, self.paths.datagram, deliver(now, view, outsiders));
+        cx.with_call_server(|call_server, cx| {
+            call_server.take_calls(now, cx);
+            call_server.exchange(cx, view, peers);
+            call_server.collector.expire(now);
+            outsiders.conclude(call_server);
+        });
+        outsiders.advance(cx, self.streams.stable_runs());
+        self.channels_mut().for_each(|channel| channel.advance(now, cx));
+        let drained = || {
+            cx.call_server.iter().all(|call_server| call_server.is_drained())
+                && self.lasting.peers.channels.iter().all(Channel::is_drained)
+        };
+        if let Some(exit) = self.lasting.exit.filter(|exit| !exit.drained && drained()) {
+            self.lasting.exit = Some(Exit { drained: true, ..exit });
+        }
+    }
+
+    pub(super) fn tick_traffic(&mut self, now: Time, cx: &mut Context, slow: bool) {
+        self.channels_mut().for_each(|channel| channel.tick(cx));
+        self.lasting.outsiders.tick(cx);
+        if let Some(call_server) = cx.call_server.as_mut().filter(|_| slow) {
+            call_server.tick(now);
+            call_server.collector.abandon(|key| key.caller != OWN && !self.lasting.outsiders.serves(key.caller));
+        }
+    }
+
+    /// Delivers the rest of this view.
+    pub(super) fn finish(&mut self, now: Time, cx: &mut Context, decision: &Decision) {
+        self.streams.finish(&decision.cut, cx, deliver(now, &self.handed, &mut self.lasting.outsiders));
+    }
+}

@@ -1,0 +1,247 @@
+//! A member in a view. It joins the parts together, and has little logic of its own.
+
+mod barrier;
+mod delivery;
+mod flush;
+mod greetings;
+mod install;
+mod leave;
+mod moves;
+mod outsiders;
+mod slow;
+mod status;
+mod tick;
+mod transmit;
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use barrier::CausalBarrier;
+use leave::Exit;
+use moves::Move;
+use outsiders::Outsiders;
+
+use super::channel::{Channel, Peers};
+use super::context::Context;
+use super::link::Source;
+use super::membership::acceptor::Acceptor;
+use super::membership::contacts::Contacts;
+use super::membership::detector::Detector;
+use super::membership::proposer::Proposer;
+use super::membership::retired::Retired;
+use super::membership::stall::Stall;
+use super::path::Paths;
+use super::report::{Reason, View, Warning};
+use super::stream::{Repairs, Streams};
+use super::time::Time;
+use crate::wire::chunk::{Chunk, Status};
+use crate::wire::control::Decision;
+use crate::wire::ids::{Incarnation, Position, Rank, Ranks};
+
+/// How a view ends for this member.
+pub enum Ending {
+    /// By a decision, whose bytes are here if this member is to finish the view.
+    Decided(Arc<Decision>),
+    Quit(Reason),
+}
+
+/// A decision whose bytes this member may still lack.
+struct Decided {
+    decision: Arc<Decision>,
+    /// Ticks without progress, and the bytes lacking.
+    waited: (u32, usize),
+}
+
+/// What lasts from one view to the next.
+#[derive(Default)]
+struct Lasting {
+    peers: Peers,
+    outsiders: Outsiders,
+    /// The application holds others up by its own fault.
+    stall: Stall,
+    /// The application reads nothing while senders wait, whoever is at fault.
+    unread: Stall,
+    exit: Option<Exit>,
+    moved: Option<Move>,
+    /// The latest decisions, for members that missed one.
+    history: VecDeque<Arc<Decision>>,
+    ticks: u32,
+    /// For how many more ticks this member wants to hear how far the others have queued.
+    awaiting: u32,
+    /// Whether the application has been told that a view had more members than `founders`.
+    told_outgrown: bool,
+}
+
+pub struct ViewState {
+    pub view: Arc<Decision>,
+    /// The same, as the application has it.
+    handed: View,
+    me: Rank,
+    streams: Streams,
+    repairs: Repairs,
+    paths: Paths,
+    detector: Detector,
+    barrier: CausalBarrier,
+    /// Ticks in which the logs have not moved and all was well, and the sum of their positions.
+    still: (u32, u64),
+    lasting: Lasting,
+    /// The view before, and the members that may not have installed this one.
+    previous: Option<(Retired, Ranks)>,
+
+    acceptor: Acceptor,
+    proposer: Option<Proposer>,
+    /// The highest round heard of, and when a ballot may be opened after losing to it.
+    outbid: (u32, Time),
+    decided: Option<Decided>,
+    quit: Option<Reason>,
+    /// Whether something has happened that the flush should look at.
+    review: bool,
+    /// For how many ticks this member has been wedged.
+    wedged_ticks: u32,
+    told_blocked: bool,
+    /// Whether this member has offered to be left out, because its application is slow.
+    too_slow: bool,
+    forced: bool,
+
+    status: Status,
+    heartbeat_due: bool,
+    pings: Ranks,
+    size_probes: Ranks,
+    /// The peer whose turn it was to be probed.
+    probed: Rank,
+    /// Outsiders that were sent a decision in this tick.
+    informed: Vec<Incarnation>,
+    last_sender: Rank,
+}
+
+impl ViewState {
+    /// Notes a datagram in this view, and returns its sender's rank.
+    #[inline]
+    pub fn hear(&mut self, source: &Source) -> Option<Rank> {
+        if self.view.member(self.last_sender).id != source.sender {
+            self.last_sender = self.view.rank_of(source.sender)?;
+        }
+        let peer = self.last_sender;
+        self.review |= self.detector.heard(peer);
+        self.paths.to[peer].heard(source.multicast);
+        if let Some((_, pending)) = &mut self.previous {
+            pending.set(peer, false);
+        }
+        Some(peer)
+    }
+
+    #[inline]
+    pub fn on_chunk(&mut self, now: Time, cx: &mut Context, peer: Rank, source: &Source, chunk: Chunk<'_>) {
+        match chunk {
+            Chunk::Data { log, from, bytes } => self.streams.on_data(now, log, from, bytes),
+            Chunk::Acks(acks) => acks.iter().for_each(|ack| self.streams.on_ack(peer, ack)),
+            Chunk::Nak { log, ranges } => {
+                self.streams.on_nak(now, peer, log, ranges, self.paths.datagram, &cx.shared.tally);
+                self.repairs.request(peer, log, ranges);
+            }
+            Chunk::Status(status) => self.on_status(cx, peer, source.counter, status),
+            Chunk::Ping(time) => self.repairs.ping(peer, time),
+            Chunk::Pong(pong) => {
+                self.review |= self.detector.answered(peer);
+                self.paths.on_pong(now, peer, pong, &mut cx.notices);
+                for log in self.streams.logs.iter_mut().filter(|log| log.fetch.source == peer) {
+                    log.fetch.answered(now, Time(pong.ping.get()), self.paths.pace_to(peer));
+                }
+            }
+            Chunk::Probe(probe) => self.paths.to[peer].on_probe(probe, source.len),
+            Chunk::Queued(entries) => self.barrier.on_queued(peer, entries),
+            Chunk::Control(..) | Chunk::Announce(..) | Chunk::Marks(_) | Chunk::Gossip(_) => {}
+        }
+    }
+
+    fn on_status(&mut self, cx: &mut Context, peer: Rank, counter: u64, status: &Status) {
+        let Some(before) = self.detector.on_status(peer, counter, status) else {
+            return;
+        };
+        self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me), &mut cx.notices);
+        if (before.flags, before.silent) != (status.flags, status.silent) {
+            self.review = true;
+            self.barrier
+                .set_audience(self.detector.others().filter(|peer| self.detector.status(peer).is(Status::AWAITING)));
+            // A peer that another has given up on may have a closed port to show.
+            self.pings = self.pings | (Ranks(status.silent.get() & !before.silent.get()) & self.detector.others());
+            if status.is(Status::STALLING) && !before.is(Status::STALLING) {
+                cx.notices.warn(Warning::SlowMember(self.view.member(peer).clone()));
+            }
+        }
+    }
+
+    pub fn on_port_closed(&mut self, address: SocketAddr) {
+        if let Some(peer) = self.detector.others().iter().find(|&peer| self.paths.to[peer].address == address) {
+            if self.detector.on_port_closed(peer) {
+                self.pings.set(peer, true);
+            }
+            self.review = true;
+        }
+    }
+
+    #[cfg(test)]
+    pub fn is_wedged(&self) -> bool {
+        self.streams.is_wedged()
+    }
+
+    /// Refounds if there is no quorum. Returns whether there is none.
+    pub fn force(&mut self) -> bool {
+        self.forced = self.detector.is_blocked();
+        self.review = true;
+        self.forced
+    }
+
+    pub fn advance(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
+        self.advance_traffic(now, cx);
+        if self.streams.own().misordered {
+            return Some(Ending::Quit(Reason::Inconsistent));
+        }
+        let overdue = self.streams.overdue(now, cx, self.paths.pace());
+        self.pings = self.pings | ((overdue | self.advance_barrier(now, cx)) - self.detector.silent);
+        if self.lasting.peers.donor().is_some_and(Channel::is_aborted) {
+            self.exit(Some(Reason::DonorLost), Position(0));
+        }
+        self.previous.take_if(|(_, pending)| pending.is_empty());
+        self.review |= self.is_leaving() != self.status.is(Status::LEAVING);
+        self.review |= self.lasting.peers.is_awaiting() == self.status.is(Status::SETTLED);
+        if !(self.review || self.streams.is_wedged()) {
+            return None;
+        }
+        self.note_own_state();
+        let ending = self.drive_flush(now, cx, contacts);
+        self.update_status(cx);
+        ending
+    }
+
+    fn note_own_state(&mut self) {
+        if !self.lasting.peers.is_awaiting() {
+            self.detector.quorum.note_settled(self.me);
+        }
+    }
+
+    fn update_status(&mut self, cx: &Context) {
+        let flags = [
+            (Status::WEDGED, self.streams.is_wedged()),
+            (Status::BLOCKED, self.detector.is_blocked()),
+            (Status::LEAVING, self.is_leaving()),
+            (Status::STALLING, self.lasting.stall.is_warned()),
+            (Status::FORCED, self.forced),
+            (Status::SETTLED, !self.lasting.peers.is_awaiting()),
+            (Status::IDLE, self.is_idle()),
+            (Status::AWAITING, self.lasting.awaiting > 0),
+        ];
+        let status = Status {
+            flags: flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum(),
+            silent: self.detector.silent.0.into(),
+            unheard: self.paths.unheard.0.into(),
+            wants: cx.life.wants.load(Relaxed).into(),
+        };
+        // That a member is wedged matters only if its ballot is lost, so it waits for a heartbeat.
+        let urgent = |status: &Status| (status.flags & !Status::WEDGED, status.silent, status.unheard);
+        self.heartbeat_due |= urgent(&status) != urgent(&self.status);
+        self.status = status;
+    }
+}

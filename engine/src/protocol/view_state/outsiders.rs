@@ -1,0 +1,243 @@
+//! The clients and listeners that a member hosts. None of them can hold it up: one that lags is dismissed.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use crate::protocol::app::Recipient;
+use crate::protocol::audit::{Mark, Rule, obey, reach};
+use crate::protocol::calls::{CallServer, OWN, Relay, Request};
+use crate::protocol::channel::{Channel, Giving};
+use crate::protocol::context::Context;
+use crate::protocol::link::Route;
+use crate::protocol::notice::{Notice, Run};
+use crate::protocol::report::View;
+use crate::protocol::rings::ring;
+use crate::protocol::settings::TICKS_TO_SUSPECT;
+use crate::protocol::time::Time;
+use crate::wire::channel_message::ChannelMessage;
+use crate::wire::control::{Attachment, Control, Dismissal, Member, Profile};
+use crate::wire::frame::{Kind, PREFIX_LEN, Prefix};
+use crate::wire::ids::{Incarnation, Position, ViewId};
+
+/// The most that one member hosts.
+const MAX_OUTSIDERS: usize = 256;
+/// How many times its own ring of notes a listener may fall behind.
+const LISTENER_SLACK: usize = 4;
+/// How soon a relay looks again for an outbox that the application was using.
+const RETRY: Duration = Duration::from_micros(20);
+
+enum OutsiderKind {
+    Client(Relay),
+    /// With how many runs must be stable before the notes from each position on may be sent.
+    Listener(VecDeque<(u64, Position)>),
+}
+
+struct Outsider {
+    channel: Channel,
+    kind: OutsiderKind,
+    /// The ticks of silence after which it is dismissed.
+    patience: u32,
+}
+
+impl Outsider {
+    fn is_client(&self, id: Incarnation) -> bool {
+        matches!(&self.kind, OutsiderKind::Client(relay) if relay.client.id == id)
+    }
+}
+
+#[derive(Default)]
+pub struct Outsiders {
+    outsiders: Vec<Outsider>,
+    /// Those that were dismissed, with why and the ticks since, until their requests to attach have all expired.
+    gone: VecDeque<(Incarnation, Dismissal, u32)>,
+    retry: Option<Time>,
+}
+
+impl Outsiders {
+    pub fn has_room(&self) -> bool {
+        self.outsiders.len() + self.gone.len() < MAX_OUTSIDERS
+    }
+
+    pub fn channels(&self) -> impl Iterator<Item = &Channel> {
+        self.outsiders.iter().map(|outsider| &outsider.channel)
+    }
+
+    pub fn channels_mut(&mut self) -> impl Iterator<Item = &mut Channel> {
+        self.outsiders.iter_mut().map(|outsider| &mut outsider.channel)
+    }
+
+    pub fn dismissal(&self, id: Incarnation) -> Option<Dismissal> {
+        self.gone.iter().find(|(gone, ..)| *gone == id).map(|&(_, why, _)| why)
+    }
+
+    /// Takes an outsider in after the first `queued` runs of this member's life.
+    pub fn admit(
+        &mut self,
+        cx: &mut Context,
+        view: &View,
+        who: &Profile,
+        attachment: Attachment,
+        queued: u64,
+    ) -> io::Result<()> {
+        if self.dismissal(who.member.id).is_some() || self.channels().any(|channel| *channel.peer() == who.member) {
+            return Ok(());
+        }
+        let mut channel = Channel::new(who, cx);
+        channel.open_messages(if attachment.client.is_some() { 1 } else { LISTENER_SLACK })?;
+        let kind = match attachment.client {
+            Some(id) => {
+                self.dismiss(cx, Dismissal::Gone, |outsider| outsider.is_client(id));
+                if let Some(call_server) = &mut cx.call_server {
+                    // The client sends its open calls again.
+                    call_server.collector.abandon(|key| key.caller == id);
+                    call_server.collector.ended.retain(|(caller, _)| *caller != id);
+                }
+                OutsiderKind::Client(Relay::new(Member { id, ..who.member.clone() }, attachment.attempt))
+            }
+            None => OutsiderKind::Listener([(queued, Position(0))].into()),
+        };
+        if attachment.client.is_none() && who.stateful {
+            let source = channel.give(ring(cx.settings.ring_size, 0)?, Recipient::Listener, cx);
+            cx.notices.push(Notice::StateRequest(Box::new(source)));
+        }
+        channel.post(&ChannelMessage::View(view.decision.clone()), &[]);
+        // An idle outsider is heard only when it pings, which it does by its own ticks.
+        let ticks_per_tick = who.tick.div_ceil(cx.profile().tick.max(1)).max(1);
+        self.outsiders.push(Outsider { channel, kind, patience: TICKS_TO_SUSPECT.saturating_mul(ticks_per_tick) });
+        Ok(())
+    }
+
+    fn dismiss(&mut self, cx: &mut Context, why: Dismissal, test: impl Fn(&Outsider) -> bool) {
+        for Outsider { channel, .. } in self.outsiders.extract_if(.., |outsider| test(outsider)) {
+            cx.link.post_in(channel.label(), Route::one(&channel.path.address), &Control::Dismissed(why));
+            self.gone.push_back((channel.peer().id, why, 0));
+        }
+    }
+
+    pub fn dismiss_all(&mut self, cx: &mut Context) {
+        self.dismiss(cx, Dismissal::Gone, |_| true);
+    }
+
+    pub fn on_goodbye(&mut self, cx: &mut Context, id: Incarnation) {
+        self.dismiss(cx, Dismissal::Gone, |outsider| outsider.channel.peer().id == id);
+    }
+
+    pub fn tick(&mut self, cx: &mut Context) {
+        self.gone.iter_mut().for_each(|(.., ticks)| *ticks += 1);
+        self.gone.retain(|&(.., ticks)| ticks < 2 * TICKS_TO_SUSPECT);
+        self.dismiss(cx, Dismissal::Behind, |outsider| {
+            outsider.channel.quiet >= outsider.patience || outsider.channel.giving().is_some_and(Giving::is_unread)
+        });
+    }
+
+    pub fn serves(&self, client: Incarnation) -> bool {
+        self.outsiders.iter().any(|outsider| outsider.is_client(client))
+    }
+
+    fn has_listeners(&self) -> bool {
+        self.outsiders.iter().any(|outsider| matches!(outsider.kind, OutsiderKind::Listener(_)))
+    }
+
+    /// Gives the listeners the `frames` of the run that has `number` in this member's life.
+    pub fn on_run(&mut self, number: u64, run: &Run, frames: &[u8]) {
+        for Outsider { channel, kind, .. } in
+            self.outsiders.iter_mut().filter(|outsider| !outsider.channel.is_backed_up())
+        {
+            if let OutsiderKind::Listener(waits) = kind {
+                waits.push_back((number + 1, channel.tail()));
+                channel.post(&ChannelMessage::Run { log: run.log, order: run.order, sent_in: run.sent_in }, frames);
+            }
+        }
+    }
+
+    /// To a listener, a request is a message.
+    pub fn on_requests(&mut self, number: u64, run: &Run, requests: &[Request]) {
+        if self.has_listeners() && !requests.is_empty() {
+            let mut frames = Vec::new();
+            for bytes in requests.iter().map(Request::bytes) {
+                let start = frames.len();
+                frames.resize(start + PREFIX_LEN + bytes.len(), 0);
+                Prefix::new(Kind::Message(run.order), bytes.len()).write(&mut frames[start..]).copy_from_slice(bytes);
+            }
+            self.on_run(number, run, &frames);
+        }
+    }
+
+    pub fn on_view(&mut self, view: &View, call_server: Option<&mut CallServer>) {
+        call_server.into_iter().for_each(|call_server| self.conclude(call_server));
+        for Outsider { channel, kind, .. } in &mut self.outsiders {
+            channel.post(&ChannelMessage::View(view.decision.clone()), &[]);
+            if let OutsiderKind::Client(relay) = kind {
+                relay.on_view();
+            }
+        }
+    }
+
+    fn relays(&mut self) -> impl Iterator<Item = (&mut Relay, &mut Channel)> {
+        self.outsiders.iter_mut().filter_map(|Outsider { channel, kind, .. }| match kind {
+            OutsiderKind::Client(relay) => Some((relay, channel)),
+            OutsiderKind::Listener(_) => None,
+        })
+    }
+
+    /// Multicasts the clients' new requests.
+    pub fn relay(&mut self, now: Time, view: &View, call_server: &mut CallServer) {
+        self.retry = None;
+        self.relays().for_each(|(relay, channel)| relay.take(now, channel, call_server, view));
+        if self.relays().any(|(relay, _)| relay.has_unwritten()) {
+            let call_queue = call_server.call_queue.clone();
+            match call_queue.try_outbox() {
+                Some(mut outbox) => self.relays().for_each(|(relay, _)| relay.write(&mut outbox, call_server, view)),
+                None => self.retry = Some(now + RETRY),
+            }
+            // They take turns at being first to the room in the log.
+            self.outsiders.rotate_left(1);
+        }
+    }
+
+    /// Tells each relay and its client what has become of their calls.
+    pub fn conclude(&mut self, call_server: &mut CallServer) {
+        for (key, attempt) in call_server.relayed.drain(..) {
+            self.relays()
+                .filter(|(relay, _)| relay.client.id == key.caller)
+                .for_each(|(relay, _)| relay.on_delivery(key.id, attempt));
+        }
+        for (caller, answer) in call_server.collector.ended.extract_if(.., |(caller, _)| *caller != OWN) {
+            if let Some((relay, channel)) = self.relays().find(|(relay, _)| relay.client.id == caller) {
+                relay.on_answer(channel, *answer);
+            }
+        }
+        for (relay, channel) in self.relays() {
+            relay.confirm_flush(channel);
+        }
+    }
+
+    /// Lets the listeners have the first `stable` runs of this member's life, which no failure can undo.
+    pub fn advance(&mut self, cx: &mut Context, stable: u64) {
+        let backlog = cx.settings.backlog;
+        let behind = |outsider: &Outsider| {
+            outsider.channel.overflow() > if matches!(outsider.kind, OutsiderKind::Client(_)) { backlog } else { 0 }
+        };
+        if self.outsiders.iter().any(behind) {
+            reach(Mark::ListenerBehind);
+            self.dismiss(cx, Dismissal::Behind, behind);
+        }
+        for Outsider { channel, kind, .. } in &mut self.outsiders {
+            if let OutsiderKind::Listener(waits) = kind {
+                let passed = waits.partition_point(|&(runs, _)| runs <= stable || !obey(Rule::ListenersGetStable));
+                waits.drain(..passed);
+                channel.limit = waits.front().map_or(Position(u64::MAX), |&(_, from)| from);
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.retry.unwrap_or(Time::NEVER)
+    }
+}
+
+/// Tells a process that writes on a channel which has ended why it has.
+pub fn remind(cx: &mut Context, outsider: Incarnation, address: std::net::SocketAddr, why: Dismissal) {
+    cx.link.post_in(ViewId::of_channel_to(outsider, None), Route::one(&address), &Control::Dismissed(why));
+}

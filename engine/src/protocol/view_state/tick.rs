@@ -1,0 +1,102 @@
+//! What a member in a view does at each tick.
+
+use super::{Decided, ViewState};
+use crate::protocol::channel::Channel;
+use crate::protocol::context::Context;
+use crate::protocol::membership::contacts::Contacts;
+use crate::protocol::report::Reason;
+use crate::protocol::settings::{TICKS_TO_LEAVE, TICKS_TO_SUSPECT};
+use crate::protocol::stream::Log;
+use crate::protocol::time::Time;
+use crate::wire::ids::{Position, Ranks};
+
+/// Ticks between beacons, and between the pings that keep round trips and sizes up to date.
+const SLOW_TICKS: u32 = 8;
+/// A member is idle once its logs have been still for this many ticks. It then probes no sizes, and sends
+/// beacons and pings four times less often.
+const IDLE_TICKS: u32 = 40;
+/// Its rings give their memory back after this many.
+const TRIM_TICKS: u32 = 128;
+
+impl ViewState {
+    pub fn tick(&mut self, now: Time, cx: &mut Context, contacts: &mut Contacts, paused: bool) {
+        self.lasting.ticks = self.lasting.ticks.wrapping_add(1);
+        self.lasting.awaiting = self.lasting.awaiting.saturating_sub(1);
+        self.watch_stillness();
+        let ticks = self.lasting.ticks;
+        let slow = ticks.is_multiple_of(if self.is_idle() { 4 * SLOW_TICKS } else { SLOW_TICKS });
+        self.heartbeat_due |= ticks.is_multiple_of(self.detector.heartbeat(&self.status));
+        self.pings = self.pings | self.detector.tick(paused);
+        self.paths.tick(|peer| self.detector.heartbeat_of(peer));
+        self.streams.tick();
+        self.tick_traffic(now, cx, slow);
+        self.informed.clear();
+        self.tick_moves(cx, contacts);
+        let absent = if self.detector.is_blocked() { self.detector.silent } else { Ranks::NONE };
+        contacts.restarts.absent = absent.iter().map(|peer| self.view.members[peer].profile.clone()).collect();
+        cx.rings.tick(self.streams.is_wedged(), |joiner| self.view.rank_of(joiner).is_some());
+        self.plan_size_probes(slow);
+        if slow && self.detector.coordinator() == self.me {
+            contacts.beacon(cx, self.running(cx), &self.view.members, self.detector.silent);
+        }
+        self.watch_application(cx);
+        self.watch_progress(cx);
+        self.tick_flush();
+        self.review = true;
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.still.0 >= IDLE_TICKS
+    }
+
+    fn watch_stillness(&mut self) {
+        let logs = &self.streams.logs;
+        let sum = logs.iter().fold(0u64, |sum, log| sum.wrapping_add(log.received.0).wrapping_add(log.freed().0));
+        let calm = sum == self.still.1 && !self.streams.is_wedged() && self.status.wants == 0;
+        self.still = (if calm { self.still.0.saturating_add(1) } else { 0 }, sum);
+        if self.still.0 == TRIM_TICKS {
+            logs.iter().for_each(Log::trim);
+            self.channels().for_each(Channel::trim);
+        }
+    }
+
+    pub(super) fn plan_size_probes(&mut self, take_turn: bool) {
+        let peers = self.detector.trusted() - Ranks::of(self.me);
+        if take_turn && let Some(peer) = peers.after(self.probed) {
+            self.probed = peer;
+            // An idle member only tests that unicast still works.
+            if self.is_idle() { &mut self.pings } else { &mut self.size_probes }.set(peer, true);
+        }
+        // A peer that stops acknowledging, or that repairs do not reach, may have lost the ability to
+        // take full datagrams or bursts.
+        let unrepaired = self.repairs.take_unrepaired() & peers;
+        for peer in unrepaired.iter() {
+            self.paths.to[peer].bursts.suspect();
+        }
+        let unsure = peers.filter(|peer| self.paths.to[peer].is_unsure());
+        let doubtful = unsure | unrepaired | (self.streams.long_overdue() & peers);
+        doubtful.iter().take(16).for_each(|peer| self.size_probes.set(peer, true));
+    }
+
+    /// Gives up on a leave or a decision that gets nowhere.
+    fn watch_progress(&mut self, cx: &Context) {
+        fn stuck<T: PartialEq>(waited: &mut (u32, T), progress: T, ticks: u32) -> bool {
+            *waited = (if waited.1 == progress { waited.0 + 1 } else { 0 }, progress);
+            waited.0 > ticks
+        }
+        let state = self.lasting.peers.donor().map_or(0, |channel| channel.state_progress().0 - Position(0));
+        let state = state.wrapping_add(self.lasting.peers.channels.iter().map(Channel::state_given).sum());
+        let lingers = self.lingers_as_donor(&cx.settings);
+        if let Some(exit) = &mut self.lasting.exit
+            && stuck(&mut exit.waited, self.streams.own().received + state, TICKS_TO_LEAVE)
+            && !lingers
+        {
+            self.quit = Some(exit.reason.unwrap_or(Reason::Unconfirmed));
+        }
+        if let Some(Decided { decision, waited }) = &mut self.decided
+            && stuck(waited, self.streams.lacking(&decision.cut), 2 * TICKS_TO_SUSPECT)
+        {
+            self.quit = Some(Reason::Missed);
+        }
+    }
+}

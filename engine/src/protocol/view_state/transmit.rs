@@ -1,0 +1,131 @@
+//! What a member in a view sends, and when.
+
+use zerocopy::little_endian::U64;
+
+use super::ViewState;
+use crate::protocol::context::Context;
+use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
+use crate::protocol::stream::Log;
+use crate::protocol::time::Time;
+use crate::wire::chunk::Tag;
+use crate::wire::ids::{Rank, Ranks};
+
+/// What is left after a full burst waits for the next cycle if it is less than this. A busy
+/// sender has written more by then.
+const SHORT_BURST: usize = 32 << 10;
+
+impl ViewState {
+    /// When there is next something to do, unless a datagram or the application comes first.
+    pub fn deadline(&self, now: Time, cx: &Context) -> Time {
+        let owes = !(self.pings | self.size_probes | self.repairs.owed).is_empty()
+            || self.previous.as_ref().is_some_and(|(retired, _)| !retired.is_idle());
+        if owes || self.has_queued_more(cx) || self.review || self.heartbeat_due || self.streams.has_news(now, 0) {
+            return now;
+        }
+        let fetches = self
+            .streams
+            .logs
+            .iter()
+            .map(|log| log.fetch.deadline())
+            .chain(self.channels().map(|channel| channel.deadline(now)));
+        let ballot = self.proposer.as_ref().map_or(Time::NEVER, |proposer| proposer.retry.at);
+        let reopen = Some(self.outbid.1).filter(|&at| at > now).unwrap_or(Time::NEVER);
+        fetches
+            .chain([
+                self.streams.deadline(),
+                self.lasting.outsiders.deadline(),
+                self.barrier.deadline(),
+                ballot,
+                reopen,
+            ])
+            .min()
+            .unwrap_or(Time::NEVER)
+    }
+
+    pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
+        if let Some((retired, _)) = &mut self.previous {
+            retired.transmit(cx, out, &self.streams.logs);
+        }
+        for peer in std::mem::take(&mut self.size_probes).iter() {
+            self.paths.to[peer].probe_sizes(now, cx, out, self.view.id());
+            self.pings.set(peer, true);
+        }
+        let mut peers = self.pings | self.repairs.owed;
+        for log in self.streams.logs.iter().filter(|log| log.fetch.deadline() <= now) {
+            peers.set(log.fetch.source, true);
+        }
+        for peer in (peers - Ranks::of(self.me)).iter() {
+            self.transmit_to(now, cx, out, peer);
+        }
+        self.transmit_to_all(now, cx, out);
+        self.channels_mut().for_each(|channel| channel.transmit(now, cx, out));
+    }
+
+    fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
+        let (view, tally) = (self.view.id(), &cx.shared.tally);
+        let out = &mut Splitter { out, singly: self.paths.loses_bursts };
+        // Alone, so that a peer cannot take it for a copy of what it had by unicast.
+        if self.heartbeat_due
+            && let Some(route) = self.paths.trial_route()
+        {
+            cx.link.burst(out, tally, (view, route, MIN_DATAGRAM), |burst| {
+                burst.put(Tag::Status, &self.status, &[]);
+            });
+        }
+        let mut least = 0;
+        while self.heartbeat_due || self.barrier.is_due(now) || self.streams.has_news(now, least) {
+            let sent = cx.link.burst(out, tally, (view, self.paths.group_route(), self.paths.datagram), |burst| {
+                let heartbeat = std::mem::take(&mut self.heartbeat_due);
+                if heartbeat {
+                    burst.put(Tag::Status, &self.status, &[]);
+                }
+                self.barrier.write_news(burst, heartbeat);
+                self.streams.write_news(now, burst, heartbeat, tally);
+            });
+            if !sent {
+                return;
+            }
+            least = SHORT_BURST;
+        }
+        if least == 0 {
+            // Nothing waits to leave. One page at a time, since something may arrive.
+            self.streams.logs.iter().any(Log::prefault);
+        }
+    }
+
+    /// Sends one peer its repairs, the answer to its ping, requests, and a ping.
+    fn transmit_to(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, peer: Rank) {
+        let (path, pace, tally) = (&self.paths.to[peer], self.paths.pace_to(peer), &cx.shared.tally);
+        let streams = &mut self.streams;
+        let mut counted = path.tally;
+        // Requests, pings and pongs must cross a path that loses bursts, or that would never be found out.
+        let out = &mut Splitter { out, singly: path.bursts.are_lost || !self.repairs.owes_bytes(peer) };
+        cx.link.burst(out, tally, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
+            let (repaired, ping) = self.repairs.serve(peer, burst, |log| streams.logs.get(log.index()));
+            tally.repair_bytes.add(repaired);
+            counted.repair_bytes += repaired as u64;
+            if let Some(ping) = ping {
+                streams.write_all_acks(burst);
+                self.barrier.write(burst);
+                burst.put(Tag::Pong, &path.pong(ping), &[]);
+            }
+            let mut pings = self.pings.has(peer);
+            for (rank, log) in Rank::all(streams.logs.len()).zip(&mut streams.logs) {
+                if log.fetch.source == peer && log.fetch.deadline() <= now {
+                    counted.missed_bytes += log.fetch.write_request(now, pace, rank, burst, tally);
+                    pings = true;
+                }
+            }
+            if pings || ping.is_some() {
+                burst.put(Tag::Status, &self.status, &[]);
+                streams.write_tails(burst);
+            }
+            if pings {
+                burst.put(Tag::Ping, &U64::new(now.0), &[]);
+                self.pings.set(peer, false);
+                self.detector.pinged(peer);
+            }
+        });
+        self.paths.to[peer].tally = counted;
+    }
+}

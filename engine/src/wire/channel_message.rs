@@ -1,0 +1,120 @@
+//! The heads of the frames that requests and replies travel in: postcard, followed by the user's bytes.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::control::{Decision, Member};
+use super::frame::Order;
+use super::ids::{Incarnation, Rank, ViewNumber};
+
+/// The most bytes in the head of an [`CallHeader`] frame.
+pub const MAX_HEAD: usize = 160;
+
+/// Whose replies end a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Collect {
+    /// Any one member's.
+    First,
+    /// Those of more than half of the view that the request is delivered in.
+    Majority,
+    /// Those of every member of that view that has not failed.
+    All,
+    /// That of the one member that is responsible. If it fails first, the next takes over.
+    Responsible,
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The replies that it asked for are here.
+    Answered,
+    /// The request was delivered, but so many members departed before they replied that the replies can never be
+    /// enough. Any member may have carried it out, including those that departed.
+    Failed,
+    /// Its time ran out. The request may have been delivered, or may yet be.
+    TimedOut,
+    /// The caller departed, or no member can tell what became of a client's request. It was delivered at most once.
+    InDoubt,
+}
+
+/// Names a call among all callers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Key {
+    /// A member, or a client by its first incarnation.
+    pub caller: Incarnation,
+    /// Its count of calls.
+    pub id: u64,
+}
+
+/// What a caller asks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RequestHeader {
+    /// The caller's count of calls.
+    pub id: u64,
+    /// Whose replies end the call.
+    pub collect: Collect,
+    /// How many milliseconds it waits.
+    pub timeout: u32,
+}
+
+/// A member speaks for a client.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Relayed {
+    /// The client.
+    pub client: Member,
+    /// How many members it had talked to before this one.
+    pub attempt: u32,
+    /// The only view in which the frame counts.
+    pub view: ViewNumber,
+    /// The client's calls before this one have all ended.
+    pub low: u64,
+    /// The request was delivered before, and only its replies are wanted.
+    pub again: bool,
+}
+
+/// The head of a call's frame in a member's log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum CallHeader {
+    /// A request.
+    Request(RequestHeader, Option<Relayed>),
+    /// The reply of a responsible member, which also tells the others that they need not take over.
+    Done(Key),
+}
+
+/// The head of a frame on a channel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the fields are those of the types above")]
+pub enum ChannelMessage {
+    /// To the member that collects a call's replies.
+    Reply(Key),
+    /// From a client. A retry has the founding date and the view of the first attempt.
+    Request { header: RequestHeader, order: Order, low: u64, first: Option<(u64, ViewNumber)> },
+    /// To a client: one of the replies to the call that ends next.
+    Collected(Member),
+    /// To a client.
+    Ended { id: u64, outcome: Outcome, failed: Vec<Member> },
+    /// To a client or listener.
+    View(Arc<Decision>),
+    /// To a listener, with whole frames of messages.
+    Run { log: Rank, order: Order, sent_in: ViewNumber },
+    /// From a client that is leaving, after its last request.
+    Flush,
+    /// To that client: each of its requests has been delivered, or its call has ended.
+    Flushed,
+}
+
+/// Puts `head` in `buffer`, in place of what was there.
+pub fn encode<'a>(head: &impl Serialize, buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    buffer.clear();
+    // These types have no way to fail, and an empty head does not decode.
+    *buffer = postcard::to_extend(head, std::mem::take(buffer)).unwrap_or_default();
+    buffer
+}
+
+/// The head of a frame's `body`, and the bytes after it.
+pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<(T, &[u8])> {
+    postcard::take_from_bytes(body).ok()
+}
