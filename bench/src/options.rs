@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::{Args, Parser, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
-use vcast::transport::TransportKind;
 use vcast_testnet::{Network, Profile};
+use vcast_transport::TransportKind;
 
 use crate::member::payload::Sizes;
 

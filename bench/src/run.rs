@@ -9,8 +9,8 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use vcast::transport::TransportKind;
 use vcast_testnet::Process;
+use vcast_transport::TransportKind;
 
 use crate::clock;
 use crate::control::{self, Assignment};

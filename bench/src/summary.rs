@@ -6,7 +6,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
-use vcast::transport::TransportKind;
+use vcast_transport::TransportKind;
 
 use crate::control::{Report, Traffic};
 use crate::options::{NetworkName, RunOptions, SystemName};

@@ -4,8 +4,8 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::transport::TransportError;
 use crate::{ConfigError, KeyError, MAX_MEMBERS, Refusal};
+use vcast_transport::TransportError;
 
 /// Any error of this library.
 #[derive(Debug, thiserror::Error)]

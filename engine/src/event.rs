@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::protocol::app::Origin;
-use crate::wire::frame;
 use crate::{Answer, Blocked, Departure, Gap, Member, Order, Request, StateWriter, View, Warning};
+use vcast_wire::frame;
 
 /// Something that happened in one of a node's groups. It borrows from [`Events`](crate::Events),
 /// and what it borrows is freed at the next call there.

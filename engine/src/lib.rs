@@ -40,33 +40,17 @@ mod error;
 mod event;
 mod events;
 mod group;
-mod host_lock;
 #[doc(hidden)]
 pub mod inspect;
-mod key;
 mod node;
 mod protocol;
 mod runtime;
 mod service;
-#[cfg(test)]
-#[path = "../sim/mod.rs"]
-mod sim;
+#[cfg(any(test, feature = "sim"))]
+pub mod sim;
 mod state;
-#[cfg(any(test, feature = "sim"))]
-#[doc(hidden)]
-#[path = "../sim/tampering/mod.rs"]
-pub mod tampering;
-mod text_file;
 mod topic;
-#[cfg(any(test, feature = "sim"))]
-#[doc(hidden)]
-#[path = "../sim/topic/mod.rs"]
-pub mod topic_sim;
-#[doc(hidden)]
-pub mod transport;
 mod user_key;
-#[doc(hidden)]
-pub mod wire;
 
 pub use config::{Config, ConfigError, DEFAULT_PORT, PEER_PORTS};
 #[doc(hidden)]
@@ -75,7 +59,6 @@ pub use error::Error;
 pub use event::{Batch, Event, Message, Messages, StatePiece};
 pub use events::Events;
 pub use group::{Claim, Group};
-pub use key::{KeyError, Keyring};
 pub use node::{Builder, Founders, Join, Listen, Node};
 pub use protocol::calls::{Answer, CallId, Reply, Request, Token};
 pub use protocol::counters::Counters;
@@ -85,10 +68,11 @@ pub use runtime::{NodeCounters, NodeInfo};
 pub use service::{Client, Listener, Service};
 pub use state::StateWriter;
 pub use topic::Topic;
-pub use transport::{TransportError, TransportKind};
 #[doc(hidden)]
 pub use vcast_ringbuf::ParentOnly;
-pub use wire::channel_message::{Collect, Outcome};
-pub use wire::control::Member;
-pub use wire::frame::Order;
-pub use wire::ids::{Incarnation, LineageId, MAX_MEMBERS};
+pub use vcast_transport::{TransportError, TransportKind};
+pub use vcast_wire::channel_message::{Collect, Outcome};
+pub use vcast_wire::control::Member;
+pub use vcast_wire::frame::Order;
+pub use vcast_wire::ids::{Incarnation, LineageId, MAX_MEMBERS};
+pub use vcast_wire::key::{KeyError, Keyring};

@@ -12,9 +12,11 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{Uid, geteuid};
 
 use crate::inspect::outer_uid;
-use crate::key::{self, Secret};
-use crate::transport::Interface;
-use crate::{Config, KeyError, Keyring, text_file};
+use crate::{Config, KeyError, Keyring};
+use vcast_transport::Interface;
+use vcast_wire::key::secrets;
+use vcast_wire::key::{self, Secret};
+use vcast_wire::text_file;
 
 const DIRECTORY: &str = "/dev/shm";
 const PREFIX: &str = "vcast-key-";
@@ -61,12 +63,12 @@ impl UserKey {
         if geteuid() != self.owner {
             return Ok(in_use.clone());
         }
-        let sealing = &in_use.secrets()[0];
+        let sealing = &secrets(in_use)[0];
         let stored = self.find_or_store(sealing)?;
-        let wanted = &stored.secrets()[0];
+        let wanted = &secrets(&stored)[0];
         if wanted == sealing {
             Ok(stored)
-        } else if in_use.secrets().contains(wanted) {
+        } else if secrets(in_use).contains(wanted) {
             Keyring::from_bytes(&[*wanted, *sealing])
         } else {
             Keyring::from_bytes(&[*sealing, *wanted])
@@ -205,10 +207,10 @@ mod tests {
 
         fs::remove_file(name(&user, 0)).unwrap();
         let new = user.find_or_create().unwrap();
-        let (mut in_use, [old, new]) = (old.clone(), [&old, &new].map(|keys| keys.secrets()[0]));
+        let (mut in_use, [old, new]) = (old.clone(), [&old, &new].map(|keys| secrets(keys)[0]));
         for step in [&[old, new][..], &[new, old], &[new], &[new]] {
             in_use = user.refresh(&in_use).unwrap();
-            assert_eq!(in_use.secrets(), step);
+            assert_eq!(secrets(&in_use), step);
         }
     }
 

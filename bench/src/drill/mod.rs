@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use serde::{Deserialize, Serialize};
-use vcast::transport::TransportKind;
+use vcast_transport::TransportKind;
 
 use crate::options::{Mode, NetworkName, parse_size};
 

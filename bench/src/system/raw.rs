@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::eventfd::EventFd;
-use vcast::transport::{self, Arrival, BURST_BYTES, BURST_SEGMENTS, Interface, Options, Transport};
+use vcast_transport::{Arrival, BURST_BYTES, BURST_SEGMENTS, Interface, Options, Transport};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::window::Window;
@@ -63,7 +63,7 @@ impl Raw {
             dscp: 0,
             socket_buffer: options.socket_buffer.unwrap_or(SOCKET_BUFFER),
         };
-        let mut transport = transport::open(&settings, EventFd::new()?.as_fd())?;
+        let mut transport = vcast_transport::open(&settings, EventFd::new()?.as_fd())?;
         transport.join(GROUP.into())?;
         let info = transport.info();
         let to = if options.unicast {

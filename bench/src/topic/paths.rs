@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use vcast::topic_sim::{self, Stream, ThinLink};
+use vcast::sim::topic::{self as topic_sim, Stream, ThinLink};
 
 use super::Table;
 use crate::options::parse_size;

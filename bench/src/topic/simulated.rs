@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
-use vcast::topic_sim;
+use vcast::sim::topic as topic_sim;
 
 use super::Table;
 use crate::plot::{self, Axis, Plot};

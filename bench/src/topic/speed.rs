@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use vcast::wire::frame::PREFIX_LEN;
+use vcast_wire::frame::PREFIX_LEN;
 
 use super::Table;
 use super::audience::{self, Sleep};

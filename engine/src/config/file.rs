@@ -6,7 +6,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Config, ConfigError, settings, split_peer};
-use crate::text_file;
+use vcast_wire::text_file;
 
 impl Config {
     /// Reads and validates a TOML file. A relative `key_file` is relative to that file.

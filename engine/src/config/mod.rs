@@ -13,7 +13,7 @@ use std::time::Duration;
 pub use error::ConfigError;
 pub use values::{check_name, split_peer};
 
-use crate::transport::TransportKind;
+use vcast_transport::TransportKind;
 
 /// The unicast port that a node tries first. It takes the lowest that is free from here on.
 pub const DEFAULT_PORT: u16 = 27401;

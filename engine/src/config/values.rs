@@ -8,12 +8,13 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use humantime::format_duration;
 
+use vcast_wire::control::MAX_NAME_LEN;
+
 use super::ConfigError;
-use crate::transport::TransportKind;
+use vcast_transport::TransportKind;
 
 type Result<T = ()> = std::result::Result<T, ConfigError>;
 
-const MAX_NAME_LEN: usize = 64;
 const MAX_PEERS: usize = 64;
 const MIN_TIMEOUT: Duration = Duration::from_millis(50);
 

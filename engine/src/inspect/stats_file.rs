@@ -10,7 +10,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use vcast_ringbuf::ParentOnly;
 
 use super::NodeStatus;
-use crate::wire::sealer::checksum;
+use vcast_wire::sealer::checksum;
 
 const MAGIC: [u8; 7] = *b"vcastct";
 const VERSION: u8 = 3;

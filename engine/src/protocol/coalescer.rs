@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use super::link::{Outlet, Route, Splitter};
-use crate::wire::burst::MAX_SEGMENTS;
+use vcast_wire::burst::MAX_SEGMENTS;
 
 /// Nothing longer is held back.
 const SMALL: usize = 256;

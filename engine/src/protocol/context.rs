@@ -20,10 +20,10 @@ use super::rings::{RingReserve, ring};
 use super::settings::{Settings, group_hash};
 use super::time::{Pace, Retry, Time};
 use crate::Keyring;
-use crate::wire::chunk::Fragment;
-use crate::wire::control::{Control, GroupParams, Member, Profile};
-use crate::wire::ids::{Incarnation, LineageId, Position, ViewId, ViewNumber};
-use crate::wire::sealer::{Reject, Sealer};
+use vcast_wire::chunk::Fragment;
+use vcast_wire::control::{Control, GroupParams, Member, Profile};
+use vcast_wire::ids::{Incarnation, LineageId, Position, ViewId, ViewNumber};
+use vcast_wire::sealer::{Reject, Sealer};
 
 const NETWORK_WARNINGS: Pace = Pace { first: Duration::from_secs(10), longest: Duration::from_secs(60) };
 

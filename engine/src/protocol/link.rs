@@ -6,13 +6,13 @@ use std::net::SocketAddr;
 
 use super::counters::Tally;
 use super::sent::SentDatagrams;
-use crate::wire::burst::Burst;
-use crate::wire::chunk::{Fragment, Head, Tag};
-use crate::wire::control::Control;
-use crate::wire::fragments::Assembler;
-use crate::wire::header::HEADER_LEN;
-use crate::wire::ids::{Incarnation, MAX_MEMBERS, ViewId};
-use crate::wire::sealer::{MAX_TRAILER_LEN, Sealer};
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::{Fragment, Head, Tag};
+use vcast_wire::control::Control;
+use vcast_wire::fragments::Assembler;
+use vcast_wire::header::HEADER_LEN;
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, ViewId};
+use vcast_wire::sealer::{MAX_TRAILER_LEN, Sealer};
 
 /// A datagram that any IP path takes.
 pub const MIN_DATAGRAM: usize = 548;

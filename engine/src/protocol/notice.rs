@@ -7,8 +7,8 @@ use vcast_ringbuf::Reader;
 use super::app::{OwnLog, Shared, StateSource};
 use super::calls::{Answer, Request};
 use super::report::{Blocked, Departure, Gap, Refusal, View, Warning};
-use crate::wire::frame::Order;
-use crate::wire::ids::{Position, Rank, ViewId, ViewNumber};
+use vcast_wire::frame::Order;
+use vcast_wire::ids::{Position, Rank, ViewId, ViewNumber};
 
 /// Messages of one order that follow each other in one log.
 #[derive(Clone, Copy, Debug)]

@@ -25,9 +25,9 @@ use super::status::GroupStatus;
 use super::time::Time;
 use super::view_state::{Ending, ViewState};
 use crate::Keyring;
-use crate::wire::chunk::{Chunk, Chunks};
-use crate::wire::control::{Control, Decision, Hello, NameHash, Standing};
-use crate::wire::ids::{Rank, ViewId, ViewNumber};
+use vcast_wire::chunk::{Chunk, Chunks};
+use vcast_wire::control::{Control, Decision, Hello, NameHash, Standing};
+use vcast_wire::ids::{Rank, ViewId, ViewNumber};
 
 enum Phase {
     Joining(Box<Joiner>),

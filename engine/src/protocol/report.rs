@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::context::Context;
-use crate::wire::control::{Decision, GroupParams, Health, Member, Profile, Running};
-use crate::wire::ids::{LineageId, MAX_MEMBERS, Rank, ViewNumber};
+use vcast_wire::control::{Decision, GroupParams, Health, Member, Profile, Running};
+use vcast_wire::ids::{LineageId, MAX_MEMBERS, Rank, ViewNumber};
 
 /// A numbered list of members, on which all of them agree.
 ///

@@ -9,7 +9,7 @@ use vcast_ringbuf::{Memory, Reader, Writer};
 
 use super::audit::{self, Rule, obey};
 use super::settings::{Settings, TICKS_TO_SUSPECT};
-use crate::wire::ids::{Incarnation, MAX_MEMBERS, Position};
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Position};
 
 /// A joiner's rings are kept for this many ticks after its last greeting, which is longer than it counts on them.
 const KEPT_TICKS: u32 = 2 * TICKS_TO_SUSPECT;

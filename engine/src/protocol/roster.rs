@@ -12,7 +12,7 @@ use super::link::Outlet;
 use super::role::Role;
 use super::status::{self, GroupSummary, totals};
 use super::time::Time;
-use crate::wire::sealer::peek_group;
+use vcast_wire::sealer::peek_group;
 
 /// A slot that the application stirred is attended to in every cycle for one or two of these.
 const COOLING: Duration = Duration::from_millis(10);

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::SocketAddr;
 
-use crate::wire::header::HEADER_LEN;
-use crate::wire::ids::MAX_MEMBERS;
+use vcast_wire::header::HEADER_LEN;
+use vcast_wire::ids::MAX_MEMBERS;
 
 /// How much of a quote is compared. Whoever hears a member's multicast can guess its next header,
 /// but not the sealed bytes that follow.

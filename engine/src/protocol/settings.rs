@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::wire::control::NameHash;
+use vcast_wire::control::NameHash;
 
 /// A member is suspected after this many ticks of silence. Only ticks that ran are counted,
 /// so a member that was itself paused accuses no one.

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::wire::control::{Decision, Member};
+use vcast_wire::control::{Decision, Member};
 
 /// Numbers that only rise, by name.
 pub type Totals = BTreeMap<Cow<'static, str>, u64>;

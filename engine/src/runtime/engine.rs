@@ -22,9 +22,9 @@ use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
 use crate::protocol::{Outsider, Participant, Role, Wakes};
-use crate::transport::{Arrival, Interface, SEND_RETRY, Transport};
-use crate::wire::sealer::peek_group;
 use crate::{Config, Error, Founders, Join, Keyring, Start};
+use vcast_transport::{Arrival, Interface, SEND_RETRY, Transport};
+use vcast_wire::sealer::peek_group;
 
 /// How long after the last message the engine stays awake.
 const SPIN: Duration = Duration::from_micros(60);

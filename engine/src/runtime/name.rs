@@ -3,8 +3,8 @@
 use std::io;
 
 use crate::Config;
-use crate::host_lock::HostLock;
-use crate::wire::default_name::DefaultName;
+use vcast_transport::host_lock::HostLock;
+use vcast_wire::default_name::DefaultName;
 
 /// A node's name in views.
 pub struct Name {

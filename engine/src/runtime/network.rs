@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route};
 use crate::protocol::settings::Settings;
-use crate::transport::{self, Interface, Options, Transport, TransportKind};
 use crate::user_key::UserKey;
 use crate::{Config, DEFAULT_PORT, Error, Join, KeyError, Keyring, PEER_PORTS};
+use vcast_transport::{Interface, Options, Transport, TransportKind};
 
 /// What a node chose and was granted.
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ fn open_from(
         dscp: config.dscp,
         socket_buffer: config.socket_buffer,
     };
-    let transport = transport::open(&options, wake)?;
+    let transport = vcast_transport::open(&options, wake)?;
     let granted = transport.info();
     let info = NodeInfo {
         name: name.to_owned(),

@@ -20,7 +20,7 @@ pub struct Poller {
 
 impl Poller {
     pub fn new(core: &Core) -> io::Result<Self> {
-        let epoll = crate::transport::epoll()?;
+        let epoll = vcast_transport::epoll()?;
         let watch = |fd: BorrowedFd<'_>| epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0));
         watch(core.hub.events_bell.as_fd())?;
         let cover = |sockets: Vec<BorrowedFd<'_>>| -> io::Result<ParentOnly<TimerFd>> {

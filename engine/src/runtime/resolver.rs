@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::hub::Hub;
 use super::upkeep::{self, Task};
 use crate::protocol::seeds::Seeds;
-use crate::transport::Interface;
 use crate::{Config, Error, split_peer};
+use vcast_transport::Interface;
 
 const MAX_SEEDS: usize = 256;
 

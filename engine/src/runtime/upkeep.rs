@@ -6,8 +6,8 @@ use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use super::hub::Hub;
-use crate::transport::{Change, Interface, InterfaceWatch};
 use crate::{KeyError, Keyring};
+use vcast_transport::{Change, Interface, InterfaceWatch};
 
 /// How often a file or a name is looked at again.
 pub const PERIOD: Duration = Duration::from_secs(1);

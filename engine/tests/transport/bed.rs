@@ -2,8 +2,8 @@
 
 use std::net::{SocketAddr, UdpSocket};
 
-use vcast::transport::{Interface, Options, TransportError, TransportKind};
 use vcast_testnet::{INTERFACE, Network, Profile};
+use vcast_transport::{Interface, Options, TransportError, TransportKind};
 
 use crate::hosts::FORKS;
 use crate::node::{Node, options};

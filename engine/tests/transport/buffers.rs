@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use vcast::transport::TransportKind;
 use vcast::{Event, Founders, Order};
 use vcast_testnet::{INTERFACE, Network, Profile, sandboxed};
+use vcast_transport::TransportKind;
 
 use crate::bed::Bed;
 use crate::hosts::FORKS;

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::RwLock;
 
-use vcast::transport::{Interface, Options, TransportKind};
 use vcast_testnet::{Network, Profile, sandboxed};
+use vcast_transport::{Interface, Options, TransportKind};
 
 use crate::node::{Heard, Node, options};
 

@@ -12,7 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
-use vcast::transport::{BURST_BYTES, Interface, Options, TransportError, TransportKind};
+use vcast_transport::{BURST_BYTES, Interface, Options, TransportError, TransportKind};
 
 use bed::Bed;
 use node::{Heard, Node, PATIENCE, options};

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use nix::sys::eventfd::EventFd;
-use vcast::transport::{self, Arrival, Interface, Options, Transport, TransportError, TransportKind};
+use vcast_transport::{Arrival, Interface, Options, Transport, TransportError, TransportKind};
 
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -40,7 +40,7 @@ pub fn options(kind: TransportKind) -> Options {
 impl Node {
     pub fn open(options: &Options) -> Result<Self, TransportError> {
         let wake = EventFd::new().unwrap();
-        let transport = transport::open(options, wake.as_fd())?;
+        let transport = vcast_transport::open(options, wake.as_fd())?;
         let address = transport.info().local;
         Ok(Self { transport, wake, address, local: options.interface.loopback })
     }

@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use vcast::transport::{Arrival, Interface, TransportKind};
 use vcast_testnet::{Network, Profile, sandboxed};
+use vcast_transport::{Arrival, Interface, TransportKind};
 
 use crate::bed::Bed;
 use crate::hosts::FORKS;

@@ -9,8 +9,8 @@ use std::{fs, thread};
 use nix::ifaddrs::getifaddrs;
 use nix::sys::socket::{MsgFlags, sendto};
 use socket2::{Domain, Socket, Type};
-use vcast::transport::{Interface, TransportError, TransportKind};
 use vcast_testnet::{Network, Profile, sandboxed};
+use vcast_transport::{Interface, TransportError, TransportKind};
 
 use crate::bed::Bed;
 use crate::buffers::{slow_down, stream};

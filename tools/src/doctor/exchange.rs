@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use vcast::inspect::MIN_DATAGRAM;
-use vcast::transport::Arrival;
-use vcast::wire::header::HEADER_LEN;
-use vcast::wire::sealer::{Reject, Sealer};
+use vcast_transport::Arrival;
+use vcast_wire::header::HEADER_LEN;
+use vcast_wire::sealer::{Reject, Sealer};
 
 use super::host::Host;
 

@@ -9,8 +9,8 @@ use nix::libc;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use socket2::{Domain, Socket, Type};
 use vcast::inspect;
-use vcast::transport::{Interface, Transport};
 use vcast::{Config, Error, Keyring, TransportError, TransportKind};
+use vcast_transport::{Interface, Transport};
 
 use super::Report;
 use crate::finding::Finding;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use vcast::inspect::MIN_DATAGRAM;
-use vcast::wire::sealer::Reject;
+use vcast_wire::sealer::Reject;
 
 use super::Report;
 use super::exchange::{self, Bursts, Heard, Outcome, Probe};

@@ -5,14 +5,14 @@ use std::fmt::Debug;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use vcast::wire::chunk::{Chunk, Chunks, Status};
-use vcast::wire::control::Control;
-use vcast::wire::fragments::Assembler;
-use vcast::wire::gossip::{Gossip, RawMark};
-use vcast::wire::header::{HEADER_LEN, Header, MAGIC, VERSION};
-use vcast::wire::ids::Ranks;
-use vcast::wire::sealer::{Reject, Sealer};
 use vcast::{Incarnation, Keyring};
+use vcast_wire::chunk::{Chunk, Chunks, Status};
+use vcast_wire::control::Control;
+use vcast_wire::fragments::Assembler;
+use vcast_wire::gossip::{Gossip, RawMark};
+use vcast_wire::header::{HEADER_LEN, Header, MAGIC, VERSION};
+use vcast_wire::ids::Ranks;
+use vcast_wire::sealer::{Reject, Sealer};
 use zerocopy::FromBytes;
 
 use crate::text::Inert;

@@ -3,9 +3,9 @@
 use serde::de::value::Error;
 use serde::de::{Error as _, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
-use vcast::wire::chunk::Tag;
-use vcast::wire::control::Control;
-use vcast::wire::gossip::Gossip;
+use vcast_wire::chunk::Tag;
+use vcast_wire::control::Control;
+use vcast_wire::gossip::Gossip;
 use zerocopy::TryFromBytes;
 
 /// What a datagram is shown as when it cannot be decoded.

@@ -3,9 +3,9 @@
 use std::process::Output;
 
 use etherparse::PacketBuilder;
-use vcast::wire::burst::Burst;
-use vcast::wire::ids::{Position, Rank, ViewId};
-use vcast::wire::sealer::Sealer;
+use vcast_wire::burst::Burst;
+use vcast_wire::ids::{Position, Rank, ViewId};
+use vcast_wire::sealer::Sealer;
 
 use crate::support::*;
 

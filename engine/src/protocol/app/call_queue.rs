@@ -12,8 +12,8 @@ use super::outbox::{Outbox, SendError};
 use super::shared::Shared;
 use crate::protocol::calls::{CallId, Token};
 use crate::protocol::report::Ticket;
-use crate::wire::channel_message::{CallHeader, Collect, MAX_HEAD, RequestHeader};
-use crate::wire::frame::Order;
+use vcast_wire::channel_message::{CallHeader, Collect, MAX_HEAD, RequestHeader};
+use vcast_wire::frame::Order;
 
 /// What a call or reply of `bytes` takes of an allowance.
 pub fn weight(bytes: &[u8]) -> usize {

@@ -14,7 +14,7 @@ use super::losses::Losses;
 use super::shared::Shared;
 use super::source::Transfer;
 use crate::protocol::audit::{Rule, obey};
-use crate::wire::ids::{Position, ViewNumber};
+use vcast_wire::ids::{Position, ViewNumber};
 
 const RESTING: u8 = 0;
 /// Between these two, a group is cooling.

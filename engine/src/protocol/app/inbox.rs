@@ -14,9 +14,9 @@ use crate::protocol::calls::{Answer, Request};
 use crate::protocol::notice::{Installed, Notice, Run};
 use crate::protocol::report::{Blocked, Departure, Gap, Refusal, View, Warning};
 use crate::protocol::settings::Settings;
-use crate::wire::control::{Decision, Member};
-use crate::wire::frame::{self, Kind, PREFIX_LEN};
-use crate::wire::ids::{Position, Rank};
+use vcast_wire::control::{Decision, Member};
+use vcast_wire::frame::{self, Kind, PREFIX_LEN};
+use vcast_wire::ids::{Position, Rank};
 
 /// What the application is handed next.
 pub enum Next {

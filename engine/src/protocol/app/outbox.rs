@@ -10,9 +10,9 @@ use super::domain::Watcher;
 use super::shared::{Life, OwnLog, Shared};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::report::Ticket;
-use crate::wire::channel_message::{self, CallHeader};
-use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
-use crate::wire::ids::{Position, Rank, ViewNumber};
+use vcast_wire::channel_message::{self, CallHeader};
+use vcast_wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
+use vcast_wire::ids::{Position, Rank, ViewNumber};
 
 /// Why a claim, call or reply was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

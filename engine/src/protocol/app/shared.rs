@@ -12,7 +12,7 @@ use super::call_queue::CallQueue;
 use super::claims::ClaimFlag;
 use super::domain::{Activity, Domain, Fences, lock};
 use crate::protocol::counters::Tally;
-use crate::wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
+use vcast_wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
 
 /// How many of a member's lives are remembered, to tell their tickets and tokens from those of others.
 const LIVES_REMEMBERED: usize = 1024;

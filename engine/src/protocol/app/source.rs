@@ -12,9 +12,9 @@ use super::outbox::SendError;
 use super::shared::Shared;
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
-use crate::wire::control::Member;
-use crate::wire::frame::{Kind, PREFIX_LEN, Prefix};
-use crate::wire::ids::Position;
+use vcast_wire::control::Member;
+use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
+use vcast_wire::ids::Position;
 
 /// Who a state is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::report::{Answer, CallId, Reply};
 use crate::protocol::time::Time;
-use crate::wire::channel_message::{Collect, Key, Outcome, RequestHeader};
-use crate::wire::control::{Decision, Member};
-use crate::wire::ids::Incarnation;
+use vcast_wire::channel_message::{Collect, Key, Outcome, RequestHeader};
+use vcast_wire::control::{Decision, Member};
+use vcast_wire::ids::Incarnation;
 
 struct Call {
     collect: Collect,

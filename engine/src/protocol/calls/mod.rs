@@ -23,10 +23,10 @@ use super::context::Context;
 use super::notice::{Notice, Run};
 use super::report::View;
 use super::time::Time;
-use crate::wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
-use crate::wire::control::Member;
-use crate::wire::frame;
-use crate::wire::ids::Incarnation;
+use vcast_wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
+use vcast_wire::control::Member;
+use vcast_wire::frame;
+use vcast_wire::ids::Incarnation;
 
 /// Stands for this process among callers, since it may take a new incarnation before its first view.
 pub const OWN: Incarnation = Incarnation([0; 16]);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::report::{Reply, Request};
 use crate::protocol::time::Time;
-use crate::wire::channel_message::Key;
-use crate::wire::control::Decision;
-use crate::wire::ids::{Incarnation, Rank, ViewNumber};
+use vcast_wire::channel_message::Key;
+use vcast_wire::control::Decision;
+use vcast_wire::ids::{Incarnation, Rank, ViewNumber};
 
 /// How many clients are remembered. The one that has been quiet longest goes first.
 const MAX_CLIENTS: usize = 65_536;

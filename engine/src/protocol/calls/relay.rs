@@ -12,10 +12,10 @@ use crate::protocol::audit::{Mark, reach};
 use crate::protocol::channel::Channel;
 use crate::protocol::report::View;
 use crate::protocol::time::Time;
-use crate::wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader};
-use crate::wire::control::Member;
-use crate::wire::frame::Order;
-use crate::wire::ids::ViewNumber;
+use vcast_wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader};
+use vcast_wire::control::Member;
+use vcast_wire::frame::Order;
+use vcast_wire::ids::ViewNumber;
 
 struct Waiting {
     header: RequestHeader,

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::protocol::report::View;
-use crate::wire::channel_message::{Collect, Key, Outcome};
-use crate::wire::control::Member;
-use crate::wire::frame::Order;
-use crate::wire::ids::{Incarnation, Rank};
+use vcast_wire::channel_message::{Collect, Key, Outcome};
+use vcast_wire::control::Member;
+use vcast_wire::frame::Order;
+use vcast_wire::ids::{Incarnation, Rank};
 
 /// Names a call among those of one service or client. They count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

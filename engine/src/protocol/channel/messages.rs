@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use vcast_ringbuf::Writer;
 
-use crate::wire::channel_message::{self, ChannelMessage};
-use crate::wire::frame::{Kind, PREFIX_LEN, Prefix};
-use crate::wire::ids::Position;
+use vcast_wire::channel_message::{self, ChannelMessage};
+use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
+use vcast_wire::ids::Position;
 
 pub struct MessageWriter {
     writer: Writer,

@@ -29,11 +29,11 @@ use super::report::Warning;
 use super::rings::{Ring, ring};
 use super::stream::Repairs;
 use super::time::Time;
-use crate::wire::channel_message::{self, ChannelMessage};
-use crate::wire::chunk::{Chunk, Tag};
-use crate::wire::control::{Member, Profile};
-use crate::wire::frame::{self, Kind, PREFIX_LEN};
-use crate::wire::ids::{LineageId, Position, Rank, ViewId};
+use vcast_wire::channel_message::{self, ChannelMessage};
+use vcast_wire::chunk::{Chunk, Tag};
+use vcast_wire::control::{Member, Profile};
+use vcast_wire::frame::{self, Kind, PREFIX_LEN};
+use vcast_wire::ids::{LineageId, Position, Rank, ViewId};
 
 const MESSAGES: usize = 0;
 const STATE: usize = 1;

@@ -7,8 +7,8 @@ use vcast_ringbuf::Reader;
 use super::Channel;
 use crate::protocol::app::{Recipient, StateSource};
 use crate::protocol::context::Context;
-use crate::wire::control::Decision;
-use crate::wire::ids::{Incarnation, Position, Rank};
+use vcast_wire::control::Decision;
+use vcast_wire::ids::{Incarnation, Position, Rank};
 
 #[derive(Default)]
 pub struct Peers {

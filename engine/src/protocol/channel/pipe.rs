@@ -6,9 +6,9 @@ use vcast_ringbuf::Reader;
 
 use crate::protocol::stream::{Log, Window};
 use crate::protocol::time::{Pace, Time, Watchdog};
-use crate::wire::burst::Burst;
-use crate::wire::chunk::{Ack, Missing, Tag};
-use crate::wire::ids::{Position, Rank};
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::{Ack, Missing, Tag};
+use vcast_wire::ids::{Position, Rank};
 
 /// An acknowledgement waits this long for a datagram to ride in, unless it is for this many bytes.
 const ACK_DELAY: Duration = Duration::from_micros(300);

@@ -9,8 +9,8 @@ use crate::protocol::context::Context;
 use crate::protocol::membership::stall::Stall;
 use crate::protocol::report::Warning;
 use crate::protocol::stream::Log;
-use crate::wire::control::Member;
-use crate::wire::frame::{self, Kind, PREFIX_LEN};
+use vcast_wire::control::Member;
+use vcast_wire::frame::{self, Kind, PREFIX_LEN};
 
 /// How many times a recipient's patience with its donors doubles.
 const MAX_DOUBLINGS: u32 = 3;

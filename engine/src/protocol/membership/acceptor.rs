@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::wire::control::{Ballot, Decision};
+use vcast_wire::control::{Ballot, Decision};
 
 #[derive(Default)]
 pub struct Acceptor {

@@ -9,10 +9,10 @@ use crate::protocol::context::Context;
 use crate::protocol::link::Route;
 use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
-use crate::wire::control::{
+use vcast_wire::control::{
     Control, GroupParams, Health, Hello, Joining, Profile, Running, Standing, ViewMember, Whereabouts,
 };
-use crate::wire::ids::{Incarnation, MAX_MEMBERS, Ranks};
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Ranks};
 
 const MAX_CONTACTS: usize = 4 * MAX_MEMBERS;
 /// A contact that has answered within this many ticks is known to be reachable both ways.

@@ -3,9 +3,9 @@
 use super::quorum::Quorum;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
-use crate::wire::chunk::Status;
-use crate::wire::control::Health;
-use crate::wire::ids::{Rank, Ranks};
+use vcast_wire::chunk::Status;
+use vcast_wire::control::Health;
+use vcast_wire::ids::{Rank, Ranks};
 
 /// A peer's word that it does not hear this member counts once it has stood for this many ticks.
 const TICKS_ACCUSED: u32 = 3;

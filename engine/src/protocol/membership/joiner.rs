@@ -17,8 +17,8 @@ use crate::protocol::link::Route;
 use crate::protocol::report::{Difference, Refusal, Warning};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
-use crate::wire::control::{Control, Decision, Health, Hello, Joining, Lineage, Profile, Running, Standing};
-use crate::wire::ids::{Incarnation, LineageId, MAX_MEMBERS, Ranks, ViewId, ViewNumber};
+use vcast_wire::control::{Control, Decision, Health, Hello, Joining, Lineage, Profile, Running, Standing};
+use vcast_wire::ids::{Incarnation, LineageId, MAX_MEMBERS, Ranks, ViewId, ViewNumber};
 
 /// A founding that is not repeated for this many ticks no longer binds its backers.
 const BACKING_TICKS: u32 = 8;

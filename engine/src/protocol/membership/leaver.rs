@@ -9,8 +9,8 @@ use crate::protocol::context::Context;
 use crate::protocol::link::Route;
 use crate::protocol::report::Reason;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
-use crate::wire::control::{Control, Decision, Profile};
-use crate::wire::ids::Incarnation;
+use vcast_wire::control::{Control, Decision, Profile};
+use vcast_wire::ids::Incarnation;
 
 /// Others that depart too are waited for only this many ticks: they may have gone already.
 const TICKS_FOR_LEAVERS: u32 = 5;

@@ -1,7 +1,7 @@
 //! Which of two lineages goes on when they meet.
 
 use crate::protocol::audit::{Rule, obey};
-use crate::wire::control::{Health, Lineage, Running};
+use vcast_wire::control::{Health, Lineage, Running};
 
 /// The standing of one side among the lineages of a group. The lesser wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

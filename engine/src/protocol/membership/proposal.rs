@@ -2,8 +2,8 @@
 
 use super::quorum::{Quorum, resize};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::wire::control::{Decision, GroupParams, Intent, Lineage, Profile, Report, Sizing, ViewMember};
-use crate::wire::ids::{Incarnation, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+use vcast_wire::control::{Decision, GroupParams, Intent, Lineage, Profile, Report, Sizing, ViewMember};
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
 
 fn new_member(profile: Profile, donor: Option<Incarnation>) -> ViewMember {
     ViewMember { profile, start: Position(0), seen: ViewNumber(0), joined: true, donor }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::quorum::Quorum;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::time::Retry;
-use crate::wire::control::{Ballot, Control, Decision, Report};
-use crate::wire::ids::{Rank, Ranks};
+use vcast_wire::control::{Ballot, Control, Decision, Report};
+use vcast_wire::ids::{Rank, Ranks};
 
 pub struct Proposer {
     pub ballot: Ballot,

@@ -3,8 +3,8 @@
 //! A *holder* is a member that has the group's state. In a group without state, it is any member that has arrived.
 
 use crate::protocol::audit::{Rule, obey};
-use crate::wire::control::{Decision, GroupParams, Profile, Sizing, ViewMember};
-use crate::wire::ids::{Rank, Ranks, ViewNumber};
+use vcast_wire::control::{Decision, GroupParams, Profile, Sizing, ViewMember};
+use vcast_wire::ids::{Rank, Ranks, ViewNumber};
 
 /// The quorum rule of one view, as far as one member knows its holders.
 #[derive(Clone, Copy, Debug)]

@@ -4,8 +4,8 @@
 //! its absent members to the joiners that share their IP address, each joiner has its runtime check
 //! them, and its greetings name those that have ended.
 
-use crate::wire::control::{Hello, Member, Profile};
-use crate::wire::ids::{Incarnation, MAX_MEMBERS};
+use vcast_wire::control::{Hello, Member, Profile};
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS};
 
 #[derive(Default)]
 pub struct Restarts {

@@ -6,9 +6,9 @@ use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
 use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::stream::{Kept, Log, Repairs};
-use crate::wire::chunk::{Chunk, Pong, Tag};
-use crate::wire::control::Decision;
-use crate::wire::ids::{Incarnation, Rank};
+use vcast_wire::chunk::{Chunk, Pong, Tag};
+use vcast_wire::control::Decision;
+use vcast_wire::ids::{Incarnation, Rank};
 
 pub struct Retired {
     pub view: Arc<Decision>,

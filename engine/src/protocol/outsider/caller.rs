@@ -10,9 +10,9 @@ use crate::protocol::context::Context;
 use crate::protocol::notice::Notice;
 use crate::protocol::settings::TICKS_TO_LEAVE;
 use crate::protocol::time::Time;
-use crate::wire::channel_message::{ChannelMessage, Key, Outcome, RequestHeader};
-use crate::wire::control::Decision;
-use crate::wire::ids::{Incarnation, MAX_MEMBERS, ViewNumber};
+use vcast_wire::channel_message::{ChannelMessage, Key, Outcome, RequestHeader};
+use vcast_wire::control::Decision;
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, ViewNumber};
 
 pub struct Caller {
     /// What members know the client by, through all its channels.

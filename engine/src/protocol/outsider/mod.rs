@@ -24,13 +24,13 @@ use super::settings::{Settings, TICKS_TO_SUSPECT};
 use super::status::{GroupStatus, State};
 use super::time::Time;
 use crate::Keyring;
-use crate::wire::channel_message::ChannelMessage;
-use crate::wire::chunk::{Chunk, Chunks};
-use crate::wire::control::{
+use vcast_wire::channel_message::ChannelMessage;
+use vcast_wire::chunk::{Chunk, Chunks};
+use vcast_wire::control::{
     Attachment, Control, Decision, Dismissal, GroupParams, Hello, NameHash, Standing, Whereabouts,
 };
-use crate::wire::frame::Order;
-use crate::wire::ids::{Incarnation, MAX_MEMBERS, Rank, ViewId, ViewNumber};
+use vcast_wire::frame::Order;
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Rank, ViewId, ViewNumber};
 
 /// Ticks of silence after which the host is pinged.
 const PING_TICKS: u32 = 3;

@@ -5,7 +5,7 @@
 
 use super::mtu::MISSES;
 use crate::protocol::time::Time;
-use crate::wire::chunk::Pong;
+use vcast_wire::chunk::Pong;
 
 /// The bytes of a probing burst. A path that takes these takes the least window and the least repair.
 const PROBE_BYTES: usize = 8 << 10;

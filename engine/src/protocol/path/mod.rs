@@ -17,9 +17,9 @@ use super::report::Warning;
 use super::settings::Settings;
 use super::status::{PeerTally, Way};
 use super::time::{Pace, Time};
-use crate::wire::chunk::{Pong, Probe, Tag};
-use crate::wire::control::{Decision, Member, Profile};
-use crate::wire::ids::{Rank, Ranks, ViewId};
+use vcast_wire::chunk::{Pong, Probe, Tag};
+use vcast_wire::control::{Decision, Member, Profile};
+use vcast_wire::ids::{Rank, Ranks, ViewId};
 
 const MIN_TIMEOUT: Duration = Duration::from_micros(100);
 const FIRST_TIMEOUT: Duration = Duration::from_millis(1);

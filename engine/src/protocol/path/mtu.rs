@@ -3,7 +3,7 @@
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::link::MIN_DATAGRAM;
 use crate::protocol::time::Time;
-use crate::wire::chunk::Pong;
+use vcast_wire::chunk::Pong;
 
 /// UDP payloads for common MTUs: the IP minimums, tunnels, overlays, Ethernet and jumbo frames.
 const LADDER: [usize; 10] = [MIN_DATAGRAM, 952, 1200, 1232, 1352, 1402, 1452, 1472, 3952, 8852];

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::log::Log;
 use crate::protocol::time::Time;
-use crate::wire::chunk::Ack;
-use crate::wire::ids::{Position, Rank};
+use vcast_wire::chunk::Ack;
+use vcast_wire::ids::{Position, Rank};
 
 /// Every member hears every acknowledgement, so both limits grow with the view.
 const BYTES_PER_MEMBER: usize = 16 << 10;

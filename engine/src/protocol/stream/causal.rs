@@ -5,8 +5,8 @@ use super::log::Log;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::counters::Tally;
 use crate::protocol::notice::Run;
-use crate::wire::frame::{self, Entry, Kind, Order, PREFIX_LEN};
-use crate::wire::ids::{Position, Rank, ViewNumber};
+use vcast_wire::frame::{self, Entry, Kind, Order, PREFIX_LEN};
+use vcast_wire::ids::{Position, Rank, ViewNumber};
 
 /// Moves frames from the logs of a view to the gate.
 pub struct Scheduler<'a> {

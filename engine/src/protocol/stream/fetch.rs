@@ -9,9 +9,9 @@ use super::reordering::Reordering;
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::counters::Tally;
 use crate::protocol::time::{Pace, Retry, Time};
-use crate::wire::burst::Burst;
-use crate::wire::chunk::{Missing, Tag};
-use crate::wire::ids::{Position, Rank};
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::{Missing, Tag};
+use vcast_wire::ids::{Position, Rank};
 
 /// Bounds on the bytes asked for and not yet answered.
 const MIN_BUDGET: usize = 6 << 10;

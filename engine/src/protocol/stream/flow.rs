@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 use super::queueing::{Queueing, Verdict};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::time::Time;
-use crate::wire::chunk::Missing;
-use crate::wire::ids::Position;
+use vcast_wire::chunk::Missing;
+use vcast_wire::ids::Position;
 
 /// What a send costs in a socket buffer beside its bytes, so that small ones cannot overrun it.
 const SEND_COST: usize = 512;

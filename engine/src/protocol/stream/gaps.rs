@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::protocol::time::Time;
-use crate::wire::chunk::Missing;
-use crate::wire::ids::Position;
+use vcast_wire::chunk::Missing;
+use vcast_wire::ids::Position;
 
 const MAX_GAPS: usize = 1024;
 

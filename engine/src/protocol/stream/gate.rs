@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::notice::Run;
-use crate::wire::frame::Order;
-use crate::wire::ids::{Position, Rank};
+use vcast_wire::frame::Order;
+use vcast_wire::ids::{Position, Rank};
 
 /// What must be stable for a run to be, given that those before it are.
 #[derive(Clone, Copy)]

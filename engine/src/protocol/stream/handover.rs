@@ -8,8 +8,8 @@ use super::{AckTable, Acks, Gate, Log, Streams, Window};
 use crate::protocol::rings::RingReserve;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Watchdog;
-use crate::wire::control::Decision;
-use crate::wire::ids::{Position, Rank, Ranks};
+use vcast_wire::control::Decision;
+use vcast_wire::ids::{Position, Rank, Ranks};
 
 /// Where a log of the view before is now, for members that still fetch from it.
 pub enum Kept {

@@ -8,8 +8,8 @@ use super::fetch::Fetch;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::rings::{Ring, ring};
 use crate::protocol::time::Time;
-use crate::wire::frame::{self, Kind};
-use crate::wire::ids::{Position, Rank, ViewNumber};
+use vcast_wire::frame::{self, Kind};
+use vcast_wire::ids::{Position, Rank, ViewNumber};
 
 /// A log is its own retransmit store, reorder buffer and delay queue.
 pub struct Log {

@@ -33,10 +33,10 @@ use super::context::Context;
 use super::counters::Tally;
 use super::notice::Run;
 use super::time::{Pace, Time, Watchdog};
-use crate::wire::burst::Burst;
-use crate::wire::chunk::{Ack, Missing, Tag};
-use crate::wire::frame::Entry;
-use crate::wire::ids::{Position, Rank, Ranks, ViewNumber};
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::{Ack, Missing, Tag};
+use vcast_wire::frame::Entry;
+use vcast_wire::ids::{Position, Rank, Ranks, ViewNumber};
 
 /// Takes a run that has passed the gate, with its number in this member's life and its frames.
 pub trait Deliver: FnMut(&mut Context, u64, Run, &[u8]) {}

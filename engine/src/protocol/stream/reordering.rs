@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::gaps::Gap;
 use crate::protocol::time::Time;
-use crate::wire::ids::Position;
+use vcast_wire::ids::Position;
 
 /// How many arrivals of requested bytes are remembered: more than the datagrams of the largest repair.
 const REMEMBERED: usize = 128;

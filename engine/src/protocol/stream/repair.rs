@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use super::fetch::MAX_BUDGET;
 use super::log::Log;
-use crate::wire::burst::Burst;
-use crate::wire::chunk::Missing;
-use crate::wire::ids::{Position, Rank, Ranks};
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::Missing;
+use vcast_wire::ids::{Position, Rank, Ranks};
 
 const MAX_RANGES: usize = 2048;
 /// A burst keeps this many bytes for the acknowledgements and the pong that follow repairs.

@@ -1,6 +1,6 @@
 //! What the other members have acknowledged.
 
-use crate::wire::ids::{Position, Rank, Ranks};
+use vcast_wire::ids::{Position, Rank, Ranks};
 
 /// One position from each member, and the least of them.
 #[derive(Clone, Debug)]

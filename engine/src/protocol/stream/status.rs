@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Streams;
 use crate::protocol::context::Context;
-use crate::wire::ids::{Position, Rank, Ranks};
+use vcast_wire::ids::{Position, Rank, Ranks};
 
 /// Room comes back in steps, so a sender that a reader holds back is not refused at every moment.
 fn nearly_full(cx: &Context) -> usize {

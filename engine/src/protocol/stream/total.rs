@@ -6,8 +6,8 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::causal::Scheduler;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::time::Time;
-use crate::wire::frame::{self, Entry};
-use crate::wire::ids::Position;
+use vcast_wire::frame::{self, Entry};
+use vcast_wire::ids::Position;
 
 impl Scheduler<'_> {
     /// Schedules all that is ready, as the token holder. The order log has room up to `limit`.

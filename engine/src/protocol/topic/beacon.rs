@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::protocol::context::Context;
 use crate::protocol::time::Time;
-use crate::wire::gossip::Contact;
+use vcast_wire::gossip::Contact;
 
 /// The least number of rounds between beacons, unless they are stretched.
 const INTERVAL: u32 = 5;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::Config;
 use crate::protocol::settings::{Settings, group_hash};
-use crate::wire::gossip::FRESH;
+use vcast_wire::gossip::FRESH;
 
 /// Where a subscriber starts in the messages of publishers that were there before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,10 +13,10 @@ use crate::protocol::context::Context;
 use crate::protocol::notice::{Notice, Run, Skip};
 use crate::protocol::report::Gap;
 use crate::protocol::time::Time;
-use crate::wire::control::Member;
-use crate::wire::frame::{self, Kind, Order, Prefix};
-use crate::wire::gossip::{Announce, Holding, LogId, Mark};
-use crate::wire::ids::{Incarnation, Position, Rank, ViewNumber};
+use vcast_wire::control::Member;
+use vcast_wire::frame::{self, Kind, Order, Prefix};
+use vcast_wire::gossip::{Announce, Holding, LogId, Mark};
+use vcast_wire::ids::{Incarnation, Position, Rank, ViewNumber};
 
 /// Retention is exact to one part in this many, of its size and of its time.
 const STEPS: usize = 64;

@@ -12,9 +12,9 @@ use crate::protocol::context::Context;
 use crate::protocol::notice::{Installed, Notice};
 use crate::protocol::report::{View, Warning};
 use crate::protocol::time::Time;
-use crate::wire::control::{Decision, Lineage, Profile, ViewMember};
-use crate::wire::gossip::{LogId, Mark};
-use crate::wire::ids::{LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+use vcast_wire::control::{Decision, Lineage, Profile, ViewMember};
+use vcast_wire::gossip::{LogId, Mark};
+use vcast_wire::ids::{LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
 
 const MAX_BOOKMARKS: usize = 4096;
 /// Rounds of quiet after which a feed gives way to a new one, and after which one that retains nothing goes anyway.

@@ -9,7 +9,7 @@ use super::peers::choose;
 use super::requests::Request;
 use super::rounds::Expense;
 use crate::protocol::time::Time;
-use crate::wire::gossip::{Digest, Gossip, Holding, Solicitation};
+use vcast_wire::gossip::{Digest, Gossip, Holding, Solicitation};
 
 /// A range takes at most this many bytes of a solicitation, and all that is not a range at most this many.
 const RANGE_LEN: usize = 13;

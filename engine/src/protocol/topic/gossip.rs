@@ -10,7 +10,7 @@ use super::peers::choose;
 use super::rounds::Expense;
 use super::{Gossiper, Phase};
 use crate::protocol::time::Time;
-use crate::wire::gossip::{Contact, Digest, Gossip, Holding, LogId, Stamp};
+use vcast_wire::gossip::{Contact, Digest, Gossip, Holding, LogId, Stamp};
 
 const MAX_OUTGOING: usize = 512;
 /// More holdings than this never fit a datagram.

@@ -13,8 +13,8 @@ use super::peers::choose;
 use super::rounds::Expense;
 use super::{Arrival, Gossiper};
 use crate::protocol::time::{Pace, Retry, Time};
-use crate::wire::gossip::{Announce, LogId};
-use crate::wire::ids::Position;
+use vcast_wire::gossip::{Announce, LogId};
+use vcast_wire::ids::Position;
 
 /// An answer that takes longer than this proves nothing, and a log that waits longer is forgotten.
 pub const PROOF_TIME: Duration = Duration::from_secs(4);

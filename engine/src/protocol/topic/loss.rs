@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::protocol::time::Time;
-use crate::wire::gossip::Loss;
-use crate::wire::ids::Position;
+use vcast_wire::gossip::Loss;
+use vcast_wire::ids::Position;
 
 /// Loss is measured over stretches of this many bytes.
 pub const STRETCH: usize = 128 << 10;

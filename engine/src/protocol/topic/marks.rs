@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::wire::gossip::Mark;
-use crate::wire::ids::Position;
+use vcast_wire::gossip::Mark;
+use vcast_wire::ids::Position;
 
 const MOST: usize = 1024;
 

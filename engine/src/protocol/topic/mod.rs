@@ -55,9 +55,9 @@ use super::settings::Settings;
 use super::status::{GroupStatus, State};
 use super::time::{Pace, Retry, Time};
 use crate::Keyring;
-use crate::wire::chunk::{Chunk, Chunks};
-use crate::wire::gossip::{Announce, FRESH, Gossip, LogId, Mark};
-use crate::wire::ids::Position;
+use vcast_wire::chunk::{Chunk, Chunks};
+use vcast_wire::gossip::{Announce, FRESH, Gossip, LogId, Mark};
+use vcast_wire::ids::Position;
 
 /// A publisher that leaves stays until it has been asked for nothing for this many rounds and three
 /// round trips, and at most this many rounds.

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use super::loss::{HEAVY, STRETCH};
 use super::peers::VIEW_SIZE;
-use crate::wire::gossip::Loss;
-use crate::wire::ids::Position;
+use vcast_wire::gossip::Loss;
+use vcast_wire::ids::Position;
 
 /// The pace is raised so that what waits can leave within this time.
 const MAX_DELAY: Duration = Duration::from_millis(500);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::protocol::context::Context;
 use crate::protocol::time::Time;
-use crate::wire::gossip::Contact;
+use vcast_wire::gossip::Contact;
 
 pub const VIEW_SIZE: usize = 12;
 /// How many contacts change hands in a swap.

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use super::feed::Feed;
 use crate::protocol::time::{Pace, Retry, Time};
-use crate::wire::gossip::{Holding, Mark};
-use crate::wire::ids::Position;
+use vcast_wire::gossip::{Holding, Mark};
+use vcast_wire::ids::Position;
 
 /// Ranges are asked for in pieces that end at multiples of this, so that a server can take turns among them.
 const PIECE: u64 = 32 << 10;

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 
 use super::store::Store;
-use crate::wire::gossip::{LogId, Solicitation};
-use crate::wire::ids::Position;
+use vcast_wire::gossip::{LogId, Solicitation};
+use vcast_wire::ids::Position;
 
 const MAX_QUEUED: usize = 1024;
 const MAX_REMEMBERED: usize = 256;

@@ -8,8 +8,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::protocol::time::Time;
-use crate::wire::gossip::{Holding, LogId};
-use crate::wire::ids::Position;
+use vcast_wire::gossip::{Holding, LogId};
+use vcast_wire::ids::Position;
 
 const MIN_WINDOW: usize = 8 << 10;
 const FIRST_WINDOW: usize = 32 << 10;

@@ -5,7 +5,7 @@ use std::io;
 use vcast_ringbuf::{Reader, Writer, ring};
 
 use crate::protocol::stream::Gaps;
-use crate::wire::ids::Position;
+use vcast_wire::ids::Position;
 
 /// A window on a log. Scheduled bytes stay until their room is needed or they are released, and
 /// those that the application has yet to finish with stay regardless: arrivals are dropped instead.

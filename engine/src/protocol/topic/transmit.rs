@@ -7,12 +7,12 @@ use super::Gossiper;
 use super::feed::{Birth, Feed};
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::time::{Pace, Retry, Time};
-use crate::wire::burst::Burst;
-use crate::wire::chunk::{Head, Tag};
-use crate::wire::gossip::{Announce, FRESH, LogId, Mark, RawMark};
-use crate::wire::header::HEADER_LEN;
-use crate::wire::ids::{LineageId, Position, Rank, ViewId, ViewNumber};
-use crate::wire::sealer::MAX_TRAILER_LEN;
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::{Head, Tag};
+use vcast_wire::gossip::{Announce, FRESH, LogId, Mark, RawMark};
+use vcast_wire::header::HEADER_LEN;
+use vcast_wire::ids::{LineageId, Position, Rank, ViewId, ViewNumber};
+use vcast_wire::sealer::MAX_TRAILER_LEN;
 
 /// Nobody acknowledges, so no path is probed. Unicast takes a size that gets through tunnels.
 const SAFE_DATAGRAM: usize = 1200;

@@ -7,10 +7,10 @@ use crate::protocol::audit::{Rule, obey};
 use crate::protocol::context::Context;
 use crate::protocol::stream::AckTable;
 use crate::protocol::time::{Pace, Time, Watchdog};
-use crate::wire::burst::Burst;
-use crate::wire::chunk::{Status, Tag};
-use crate::wire::frame::Entry;
-use crate::wire::ids::{Position, Rank, Ranks};
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::{Status, Tag};
+use vcast_wire::frame::Entry;
+use vcast_wire::ids::{Position, Rank, Ranks};
 
 /// A member goes on asking for this many ticks, so that a steady sender waits for less than a round trip.
 const AWAITING_TICKS: u32 = 20;

@@ -10,10 +10,10 @@ use crate::protocol::notice::{Notice, Run};
 use crate::protocol::report::View;
 use crate::protocol::stream::Deliver;
 use crate::protocol::time::Time;
-use crate::wire::chunk::Chunk;
-use crate::wire::control::{Attachment, Decision, Hello};
-use crate::wire::frame::{Kind, Prefix};
-use crate::wire::ids::ViewId;
+use vcast_wire::chunk::Chunk;
+use vcast_wire::control::{Attachment, Decision, Hello};
+use vcast_wire::frame::{Kind, Prefix};
+use vcast_wire::ids::ViewId;
 
 fn deliver(now: Time, view: &View, outsiders: &mut Outsiders) -> impl Deliver {
     move |cx: &mut Context, number, run: Run, frames: &[u8]| {

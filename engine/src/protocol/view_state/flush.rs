@@ -15,9 +15,9 @@ use crate::protocol::notice::Notice;
 use crate::protocol::report::{Blocked, Reason};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::{Pace, Time};
-use crate::wire::chunk::Status;
-use crate::wire::control::{Ballot, Control, Decision, Lineage, Report};
-use crate::wire::ids::{LineageId, Rank, Ranks};
+use vcast_wire::chunk::Status;
+use vcast_wire::control::{Ballot, Control, Decision, Lineage, Report};
+use vcast_wire::ids::{LineageId, Rank, Ranks};
 
 /// A member that has been wedged for this many ticks is told that it is blocked, whatever the cause.
 const TICKS_WEDGED: u32 = 4 * TICKS_TO_SUSPECT;

@@ -12,9 +12,9 @@ use crate::protocol::membership::precedence::Precedence;
 use crate::protocol::membership::proposal;
 use crate::protocol::membership::quorum::Quorum;
 use crate::protocol::report::{Reason, Warning};
-use crate::wire::chunk::{Chunk, Status};
-use crate::wire::control::{Control, Decision, Health, Hello, Profile, Running, Standing};
-use crate::wire::ids::{Incarnation, Rank, Ranks, ViewId};
+use vcast_wire::chunk::{Chunk, Status};
+use vcast_wire::control::{Control, Decision, Health, Hello, Profile, Running, Standing};
+use vcast_wire::ids::{Incarnation, Rank, Ranks, ViewId};
 
 /// How many outsiders are sent a decision in one tick.
 const INFORMED_PER_TICK: usize = 8;

@@ -20,9 +20,9 @@ use crate::protocol::path::Paths;
 use crate::protocol::report::{Reason, View, Warning};
 use crate::protocol::stream::{Before, Repairs, Streams};
 use crate::protocol::time::Time;
-use crate::wire::chunk::Status;
-use crate::wire::control::Decision;
-use crate::wire::ids::{Rank, Ranks};
+use vcast_wire::chunk::Status;
+use vcast_wire::control::Decision;
+use vcast_wire::ids::{Rank, Ranks};
 
 const DECISIONS_KEPT: usize = 4;
 

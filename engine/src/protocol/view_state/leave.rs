@@ -4,9 +4,9 @@ use super::ViewState;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::report::Reason;
 use crate::protocol::settings::Settings;
-use crate::wire::chunk::Status;
-use crate::wire::control::Intent;
-use crate::wire::ids::{Position, Rank, Ranks};
+use vcast_wire::chunk::Status;
+use vcast_wire::control::Intent;
+use vcast_wire::ids::{Position, Rank, Ranks};
 
 /// A departure that this member has begun, and does not take back.
 #[derive(Clone, Copy)]

@@ -36,9 +36,9 @@ use super::path::Paths;
 use super::report::{Reason, View, Warning};
 use super::stream::{Repairs, Streams};
 use super::time::Time;
-use crate::wire::chunk::{Chunk, Status};
-use crate::wire::control::Decision;
-use crate::wire::ids::{Incarnation, Position, Rank, Ranks};
+use vcast_wire::chunk::{Chunk, Status};
+use vcast_wire::control::Decision;
+use vcast_wire::ids::{Incarnation, Position, Rank, Ranks};
 
 /// How a view ends for this member.
 pub enum Ending {

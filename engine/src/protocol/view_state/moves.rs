@@ -10,8 +10,8 @@ use super::ViewState;
 use crate::protocol::context::Context;
 use crate::protocol::link::Source;
 use crate::protocol::membership::contacts::Contacts;
-use crate::wire::control::{Hello, Standing};
-use crate::wire::ids::{Incarnation, Rank};
+use vcast_wire::control::{Hello, Standing};
+use vcast_wire::ids::{Incarnation, Rank};
 
 /// This member's latest change of address.
 pub struct Move {

@@ -15,10 +15,10 @@ use crate::protocol::report::View;
 use crate::protocol::rings::ring;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
-use crate::wire::channel_message::ChannelMessage;
-use crate::wire::control::{Attachment, Control, Dismissal, Member, Profile};
-use crate::wire::frame::{Kind, PREFIX_LEN, Prefix};
-use crate::wire::ids::{Incarnation, Position, ViewId};
+use vcast_wire::channel_message::ChannelMessage;
+use vcast_wire::control::{Attachment, Control, Dismissal, Member, Profile};
+use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
+use vcast_wire::ids::{Incarnation, Position, ViewId};
 
 /// The most that one member hosts.
 const MAX_OUTSIDERS: usize = 256;

@@ -9,8 +9,8 @@ use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
 use crate::protocol::report::{Reason, Warning};
-use crate::wire::chunk::Status;
-use crate::wire::ids::{Position, Ranks};
+use vcast_wire::chunk::Status;
+use vcast_wire::ids::{Position, Ranks};
 
 /// A donor's writes stop waiting for the joiner once the group has waited for that donor for this many ticks.
 const URGENT_TICKS: u32 = 4;

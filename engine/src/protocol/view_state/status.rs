@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::ViewState;
 use crate::protocol::context::Context;
 use crate::protocol::status::{GroupStatus, MemberStatus, State, ViewStatus, Way};
-use crate::wire::chunk::Status;
-use crate::wire::ids::{Rank, Ranks};
+use vcast_wire::chunk::Status;
+use vcast_wire::ids::{Rank, Ranks};
 
 impl ViewState {
     /// Notes at each tick whom senders wait for. A moment says little, and the share of ticks much.

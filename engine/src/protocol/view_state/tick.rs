@@ -8,7 +8,7 @@ use crate::protocol::report::Reason;
 use crate::protocol::settings::{TICKS_TO_LEAVE, TICKS_TO_SUSPECT};
 use crate::protocol::stream::Log;
 use crate::protocol::time::Time;
-use crate::wire::ids::{Position, Ranks};
+use vcast_wire::ids::{Position, Ranks};
 
 /// Ticks between beacons, and between the pings that keep round trips and sizes up to date.
 const SLOW_TICKS: u32 = 8;

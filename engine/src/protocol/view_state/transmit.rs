@@ -7,8 +7,8 @@ use crate::protocol::context::Context;
 use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::stream::Log;
 use crate::protocol::time::Time;
-use crate::wire::chunk::Tag;
-use crate::wire::ids::{Rank, Ranks};
+use vcast_wire::chunk::Tag;
+use vcast_wire::ids::{Rank, Ranks};
 
 /// What is left after a full burst waits for the next cycle if it is less than this. A busy
 /// sender has written more by then.

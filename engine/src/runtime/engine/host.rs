@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::Engine;
 use crate::protocol::time::Time;
 use crate::runtime::network;
-use crate::transport::{Interface, Unbound};
 use crate::{Error, Warning};
+use vcast_transport::{Interface, Unbound};
 
 /// This work is done in cycles that run anyway, and at most this often.
 const PERIOD: Duration = Duration::from_millis(100);

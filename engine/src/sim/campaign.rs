@@ -1,0 +1,155 @@
+//! Runs many seeds on all cores, and sums them up.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use vcast_check::Record;
+
+use super::plan::Scope;
+use super::recorder::Recorder;
+use super::{chaos, toolkit, variable};
+use crate::protocol::audit::{BROKEN, Mark, REACHED, Rule};
+
+const DEFAULT_SEEDS: Range<u64> = 0..1500;
+const DEFAULT_TOOLKIT_SEEDS: Range<u64> = 0..150;
+/// A campaign stops after this many seeds have failed.
+const MAX_FAILURES: usize = 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+struct Summary {
+    seeds: u64,
+    deliveries: u64,
+    views: u64,
+    exclusions: u64,
+    /// A hash of all histories. A change that keeps it has kept the behaviour of these seeds.
+    digest: u64,
+    /// How many seeds reached each mark.
+    marks: BTreeMap<Mark, u64>,
+    failures: Vec<u64>,
+}
+
+impl Summary {
+    fn add(&mut self, seed: u64, scope: Scope, outcome: Result<Recorder, String>, marks: impl Iterator<Item = Mark>) {
+        self.seeds += 1;
+        marks.for_each(|mark| *self.marks.entry(mark).or_default() += 1);
+        let report = |failure| {
+            println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed, scope));
+            self.failures.push(seed);
+        };
+        let Ok(recorder) = outcome.map_err(report) else { return };
+        self.digest ^= super::recorder::digest(format!("{seed} {:?}", recorder.histories).as_bytes());
+        for record in recorder.histories.iter().flat_map(|history| &history.records) {
+            match record {
+                Record::Delivered { .. } => self.deliveries += 1,
+                Record::View(_) => self.views += 1,
+                Record::Excluded { .. } => self.exclusions += 1,
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Runs one seed. A panic is a failure like any other.
+fn attempt(seed: u64, scope: Scope) -> Result<Recorder, String> {
+    panic::catch_unwind(|| if scope.toolkit { toolkit::chaos::run(seed) } else { chaos::run(seed, scope) })
+        .unwrap_or_else(|_| Err("Panic: see above".into()))
+}
+
+fn run(seeds: Range<u64>, scope: Scope) -> Summary {
+    // Each member maps every log twice, and a process may have only so many mappings.
+    let large = scope.members.is_some_and(|members| members > 32);
+    let workers = if large { 1 } else { thread::available_parallelism().unwrap().get() };
+    let (next, (tell, told)) = (Arc::new(AtomicU64::new(seeds.start)), mpsc::sync_channel(256));
+    for _ in 0..workers {
+        let (next, tell) = (next.clone(), tell.clone());
+        thread::spawn(move || {
+            while let seed = next.fetch_add(1, Relaxed)
+                && seed < seeds.end
+                && tell.send((seed, attempt(seed, scope), REACHED.take())).is_ok()
+            {}
+        });
+    }
+    let (mut summary, mut pending) = (Summary::default(), seeds.collect::<BTreeSet<_>>());
+    while let Some(&oldest) = pending.first().filter(|_| summary.failures.len() < MAX_FAILURES) {
+        let silence = |_| (oldest, Err("Loop: a call into the protocol does not return".into()), BTreeMap::new());
+        let (seed, outcome, marks) = told.recv_timeout(LONGEST_SILENCE).unwrap_or_else(silence);
+        pending.remove(&seed);
+        summary.add(seed, scope, outcome, marks.into_keys());
+    }
+    summary
+}
+
+fn parse_seeds(text: &str) -> Option<Range<u64>> {
+    match text.split_once("..") {
+        Some((start, end)) => Some(start.parse().ok()?..end.parse().ok()?),
+        None => text.parse().ok().map(|seed| seed..seed + 1),
+    }
+}
+
+fn replay_command(seed: u64, scope: Scope) -> String {
+    let kept =
+        ["VCAST_MEMBERS", "VCAST_LOSS"].map(|name| variable(name).map(|value: String| format!("{name}={value} ")));
+    let kept: String = kept.into_iter().flatten().collect();
+    let kept = kept + if scope.toolkit { "VCAST_TOOLKIT=true " } else { "" };
+    format!("{kept}VCAST_SEEDS={seed} VCAST_TRACE=1 cargo test -p vcast --lib sim::campaign -- --nocapture")
+}
+
+#[test]
+fn every_seed_keeps_the_guarantees_and_converges() {
+    let chosen = variable("VCAST_SEEDS").map(|text: String| parse_seeds(&text).expect("VCAST_SEEDS is N or N..M"));
+    let loss = variable("VCAST_LOSS").map(|percent: f64| percent / 100.0);
+    let scope = Scope { members: variable("VCAST_MEMBERS"), loss, toolkit: variable("VCAST_TOOLKIT").unwrap_or(false) };
+    if chosen.is_some() || scope.members.is_some() || loss.is_some() || scope.toolkit {
+        return drop(report(chosen.unwrap_or(DEFAULT_SEEDS), scope));
+    }
+    let reached = [report(DEFAULT_SEEDS, scope), report(DEFAULT_TOOLKIT_SEEDS, Scope { toolkit: true, ..scope })];
+    let missed: Vec<_> =
+        Mark::ALL.iter().filter(|mark| !reached.iter().any(|marks| marks.contains_key(mark))).collect();
+    // This one takes three coincidences, and has a story.
+    assert!(missed.iter().all(|&&mark| mark == Mark::RetryInDoubt), "no seed reached {missed:?}");
+}
+
+/// Fails if any seed does. Returns how many reached each mark.
+fn report(seeds: Range<u64>, scope: Scope) -> BTreeMap<Mark, u64> {
+    let start = Instant::now();
+    let Summary { seeds, deliveries, views, exclusions, digest, marks, failures } = run(seeds, scope);
+    println!("{seeds} seeds in {:.1?}, of which {} failed", start.elapsed(), failures.len());
+    println!("{deliveries} deliveries, {views} views installed, {exclusions} exclusions, digest {digest:016x}");
+    marks.iter().for_each(|(mark, seeds)| println!("{seeds:8} seeds reached {mark:?}"));
+    assert!(failures.is_empty(), "seeds {failures:?} failed");
+    marks
+}
+
+#[test]
+fn random_faults_find_forged_icmp_and_failed_mappings_without_the_rules_against_them() {
+    let rules =
+        [(Rule::IcmpQuotesSent, "Churn:"), (Rule::ReuseOrderLog, "Exit:"), (Rule::ReserveBeforeConsent, "Exit:")];
+    for (rule, symptom) in rules {
+        BROKEN.set(Some(rule));
+        let shows = |seed: &u64| attempt(*seed, Scope::default()).is_err_and(|error| error.starts_with(symptom));
+        let first = DEFAULT_SEEDS.into_iter().find(shows);
+        BROKEN.set(None);
+        println!("without {rule:?}, seed {} fails", first.unwrap_or_else(|| panic!("no seed needs {rule:?}")));
+    }
+}
+
+#[test]
+fn seeds_that_once_failed_pass() {
+    // State from a refounding reached a joiner of the old lineage.
+    [6996, 20876, 40008].into_iter().for_each(|seed| drop(attempt(seed, Scope::default()).unwrap()));
+    // A member took a client's first attempt for its third.
+    attempt(14246, Scope { toolkit: true, ..Scope::default() }).unwrap();
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..20 {
+        let histories = || attempt(seed, Scope::default()).map(|recorder| recorder.histories);
+        assert_eq!(histories(), histories());
+    }
+}

@@ -1,0 +1,91 @@
+//! The deterministic simulator: the shipping protocol in virtual time, judged by `vcast-check`.
+//!
+//! One seed picks a group, its settings, a workload and a mix of faults. The faults then heal, and
+//! the group must converge. `cargo test -p vcast --lib sim::` runs a subset of seeds and the named
+//! [`stories`]. For more, run `cargo test -p vcast --lib --profile sim sim::campaign -- --nocapture` with:
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `VCAST_SEEDS` | A seed, or a range such as `0..100000`. |
+//! | `VCAST_MEMBERS` | The size of the group, in place of 2 to 16. |
+//! | `VCAST_LOSS` | A percentage of datagrams to lose, in place of all other faults. |
+//! | `VCAST_TOOLKIT` | `true` for overlapping groups with calls, clients and listeners, in place of one group. |
+//! | `VCAST_TRACE` | 1 prints faults and events, 2 also messages and control traffic, 3 every datagram. |
+#![cfg_attr(not(test), allow(dead_code, unused_macros, reason = "only the tests drive groups"))]
+
+/// Prints a line if `VCAST_TRACE` is at least `$level`.
+macro_rules! trace {
+    ($level:expr, $now:expr, $($text:tt)*) => {
+        if *$crate::sim::TRACE >= $level {
+            println!("{:9.3} {}", $now.0 as f64 / 1e6, format_args!($($text)*));
+        }
+    };
+}
+
+#[cfg(test)]
+mod application;
+#[cfg(test)]
+mod campaign;
+#[cfg(test)]
+mod chaos;
+#[cfg(test)]
+mod custody;
+#[cfg(test)]
+mod network;
+#[cfg(test)]
+mod plan;
+#[cfg(test)]
+mod process;
+#[cfg(test)]
+mod recorder;
+#[cfg(test)]
+mod stories;
+pub mod tampering;
+#[cfg(test)]
+mod toolkit;
+pub mod topic;
+#[cfg(test)]
+mod world;
+
+use std::str::FromStr;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// The index of a simulated machine. It runs one process at a time.
+type Host = usize;
+/// An error says which guarantee was broken, and how.
+type Outcome = Result<(), String>;
+
+/// The period of heartbeats. Every other span of a run is chosen in proportion to it.
+const TICK: Duration = Duration::from_millis(1);
+
+static TRACE: LazyLock<u8> = LazyLock::new(|| variable("VCAST_TRACE").unwrap_or(0));
+
+fn variable<T: FromStr>(name: &str) -> Option<T> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("cannot read {name}={text}")))
+}
+
+/// Shorthands for drawing from a seed.
+#[cfg(test)]
+trait Draw {
+    fn chance(&mut self, probability: f64) -> bool;
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T;
+    /// A span up to `longest`.
+    fn span(&mut self, longest: Duration) -> Duration;
+}
+
+#[cfg(test)]
+impl Draw for fastrand::Rng {
+    fn chance(&mut self, probability: f64) -> bool {
+        probability > 0.0 && self.f64() < probability
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.usize(..choices.len())]
+    }
+
+    fn span(&mut self, longest: Duration) -> Duration {
+        Duration::from_nanos(self.u64(..=longest.as_nanos() as u64))
+    }
+}

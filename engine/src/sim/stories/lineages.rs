@@ -1,0 +1,198 @@
+//! Founding, refusals, refounding, and lineages that meet.
+
+use super::*;
+use crate::Order::Safe;
+use crate::sim::network::address;
+use crate::{MAX_MEMBERS, Refusal};
+
+impl World {
+    /// Starts `host`, and returns why the running group, which takes no notice, refuses it.
+    fn refusal_of(&mut self, host: Host) -> Result<Refusal, String> {
+        self.start(host);
+        self.until("the joiner is refused", |world| world.told(host).refusal.is_some())?;
+        assert_eq!(self.told(0).views, 1);
+        Ok(self.told(host).refusal.clone().unwrap())
+    }
+}
+
+fn unicast_only(setup: &mut Setup) {
+    (setup.settings.multicast, setup.seeds) = (None, vec![address(0, 1)]);
+}
+
+#[test]
+fn simultaneous_starts_found_one_lineage() -> Outcome {
+    for founders in 1..=6 {
+        let mut world = World::of(6, founders, |_| {});
+        world.admit(0..6)?;
+        world.spared(&[0, 1, 2, 3, 4, 5])?;
+        world.conclude()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn too_few_founders_wait_and_say_so() -> Outcome {
+    let mut world = World::of(3, 3, |_| {});
+    (0..2).for_each(|host| world.start(host));
+    world.keeps_its_views(5 * TIMEOUT)?;
+    assert_eq!(world.told(0).warnings, [crate::Warning::TooFewFounders { present: 2, needed: 3 }]);
+    world.admit([2])?;
+    world.conclude()
+}
+
+#[test]
+fn a_name_in_use_is_refused() -> Outcome {
+    let mut world = World::group_with(3, 4, |_| {})?;
+    world.setups[3].settings.name = "n001".into();
+    assert_eq!(world.refusal_of(3)?, Refusal::NameTaken { name: "n001".into(), by: address(1, 1) });
+    world.conclude()
+}
+
+#[test]
+fn another_ring_size_is_refused() -> Outcome {
+    let mut world = World::group_with(3, 4, |_| {})?;
+    world.setups[3].settings.ring_size = 8192;
+    assert!(world.refusal_of(3)?.to_string().starts_with("ring_size is 8192 here but 4096"));
+    world.conclude()
+}
+
+#[test]
+fn a_joiner_beyond_the_largest_view_is_refused() -> Outcome {
+    let mut world = World::of(MAX_MEMBERS + 1, MAX_MEMBERS, |setup| setup.lag = TICK / 2);
+    world.admit(0..MAX_MEMBERS)?;
+    assert_eq!(world.refusal_of(MAX_MEMBERS)?, Refusal::GroupFull);
+    world.around.recorder.judge(false)
+}
+
+#[test]
+fn a_survivor_refounds_with_its_state_once_the_others_have_restarted() -> Outcome {
+    for adjust in [|_: &mut Setup| {}, unicast_only] {
+        let mut world = World::group_with(3, 3, |setup| {
+            setup.settings.stateful = true;
+            adjust(setup);
+        })?;
+        let first = world.view(2).lineage();
+        (0..2).for_each(|host| world.crash(host, true));
+        world.start(0);
+        world.keeps_its_views(3 * TIMEOUT)?;
+        assert!(world.told(2).blocked);
+        world.admit([1])?;
+        assert!(world.view(2).lineage() != first && world.view(2).rank() == 0);
+        world.spared(&[2])?;
+        world.conclude()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn an_operator_forces_a_blocked_minority_to_go_on() -> Outcome {
+    let mut world = World::group(5)?;
+    world.force(4);
+    world.keeps_its_views(TIMEOUT)?;
+    (0..3).for_each(|host| world.crash(host, true));
+    world.say(3, Safe)?;
+    world.keeps_its_views(3 * TIMEOUT)?;
+    assert!(world.told(3).blocked && world.told(4).blocked);
+    world.force(4);
+    world.await_view(&[3, 4])?;
+    assert_eq!(world.handed(4, 3), 1);
+    world.conclude()
+}
+
+#[test]
+fn under_the_available_policy_both_sides_go_on_and_the_minority_later_loses() -> Outcome {
+    let mut world = World::group_with(5, 5, |setup| setup.settings.available = true)?;
+    world.network().partition(&[0, 1]);
+    world.await_view(&[0, 1])?;
+    world.await_view(&[2, 3, 4])?;
+    world.say(0, Safe)?;
+    assert_eq!(world.handed(1, 0), 1);
+    world.settle()?;
+    assert!((0..2).all(|host| world.told(host).exclusions == [Reason::LineageLost]));
+    world.spared(&[2, 3, 4])?;
+    world.conclude()
+}
+
+#[test]
+fn of_two_lineages_that_meet_the_older_wins() -> Outcome {
+    for adjust in [|_: &mut Setup| {}, unicast_only] {
+        let mut world = World::of(5, 1, adjust);
+        world.network().partition(&[4]);
+        world.admit([4])?;
+        (0..4).for_each(|host| world.start(host));
+        world.await_view(&[0, 1, 2, 3])?;
+        world.settle()?;
+        assert!((0..4).all(|host| world.told(host).exclusions == [Reason::LineageLost]));
+        world.spared(&[4])?;
+        world.conclude()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_joiner_that_knows_one_member_learns_where_the_others_are() -> Outcome {
+    let mut world = World::group_with(4, 5, unicast_only)?;
+    world.crash(0, false);
+    world.await_view(&[1, 2, 3])?;
+    world.admit([0, 4])?;
+    world.conclude()
+}
+
+#[test]
+fn the_only_seed_finds_its_group_again_after_a_restart() -> Outcome {
+    let mut world = World::group_with(3, 3, unicast_only)?;
+    world.crash(0, false);
+    world.await_view(&[1, 2])?;
+    world.admit([0])?;
+    world.conclude()
+}
+
+#[test]
+fn a_joiner_that_missed_its_admission_returns_as_a_new_incarnation() -> Outcome {
+    let mut world = World::group_with(2, 3, |_| {})?;
+    let mut admitted = false;
+    world.intercept(move |from, to, datagram| {
+        admitted |= matches!(datagram.control(), Some(vcast_wire::control::Control::Commit(_)));
+        admitted && (from == 2 || to == 2)
+    });
+    world.start(2);
+    world.until("it is admitted and dropped", |world| world.told(0).views == 3)?;
+    world.conclude()
+}
+
+#[test]
+fn a_dead_members_address_does_not_lead_to_another_deployment() {
+    needs(Rule::AddressKeepsItsName, "Churn", an_address_passes_to_another_deployment);
+}
+
+fn an_address_passes_to_another_deployment() -> Outcome {
+    let mut world = World::of(6, 3, unicast_only);
+    for setup in &mut world.setups[3..] {
+        setup.seeds = vec![address(3, 1)];
+    }
+    world.admit(0..3)?;
+    (3..6).for_each(|host| world.start(host));
+    world.await_view(&[3, 4, 5])?;
+    world.crash(2, true);
+    (world.setups[2].settings.name, world.setups[2].seeds) = ("newcomer".into(), vec![address(3, 1)]);
+    world.start(2);
+    world.await_view(&[2, 3, 4, 5])?;
+    world.await_view(&[0, 1])?;
+    world.keeps_its_views(10 * TIMEOUT)?;
+    world.spared(&[0, 1, 2, 3, 4, 5])?;
+    world.around.recorder.judge(false)
+}
+
+#[test]
+fn greetings_to_a_peer_that_is_switched_off_back_off_and_still_find_it() -> Outcome {
+    let mut world = World::of(2, 2, |setup| (setup.settings.multicast, setup.seeds) = (None, Vec::new()));
+    world.setups[0].seeds = vec![address(1, 1)];
+    world.start(0);
+    world.run(2 * TIMEOUT)?;
+    let greetings = world.intercept(|from, _, _| from == 0);
+    world.run(70 * TICK)?;
+    assert_eq!(greetings.borrow().len(), 10);
+    world.network().heal();
+    world.admit([1])?;
+    world.conclude()
+}
