@@ -41,7 +41,13 @@ fn long_queues_and_wide_fan_out_lose_nothing(bed: Bed) {
     a.queue(&[150], 1, &[b.address; 129]);
     a.receive();
     let expected: Vec<_> = (0..150).chain([150; 129]).map(|i| Heard::Unicast(a.address, vec![i])).collect();
-    assert_eq!(b.hear(expected.len()), expected);
+    // A NIC's ring may be shorter than the queue, so the sender keeps running.
+    let (mut heard, start) = (b.receive(), std::time::Instant::now());
+    while heard.len() < expected.len() && start.elapsed() < PATIENCE {
+        a.transport.wait(Duration::from_millis(1)).unwrap();
+        heard.extend(b.receive());
+    }
+    assert_eq!(heard, expected);
 }
 
 fn the_multicast_socket_hears_only_joined_groups_from_others(bed: Bed) {

@@ -10,10 +10,11 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use libc::{BPF_ADD, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JEQ, BPF_JGT, BPF_JMP};
-use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_RSH, BPF_STX, BPF_W, BPF_X};
+use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_RSH, BPF_W, BPF_X};
 use vcast_ringbuf::ParentOnly;
 
 use super::bpf::{self, Hook, Instruction, Link, Map, MapKind};
@@ -44,7 +45,7 @@ const FRAME: u8 = 7;
 const TRAFFIC: u8 = 8;
 const STACK: u8 = 10;
 /// Where on the stack a map's key is put together.
-const KEY: i16 = -24;
+const KEY: i32 = -24;
 /// Where on the stack the frame's headers are copied to.
 const HEADERS: i32 = -88;
 
@@ -122,13 +123,9 @@ impl Assembler {
         self.copy(CONTEXT, 1);
         // The headers are read from a copy. Reading them in place takes a comparison of pointers,
         // which Linux 6.1 allows only with CAP_PERFMON.
+        self.copy_to_stack(0..family.payload(), HEADERS);
         self.copy(FRAME, STACK);
         self.compute(BPF_ADD, FRAME, HEADERS);
-        self.compute(BPF_MOV, 2, 0);
-        self.copy(3, FRAME);
-        self.compute(BPF_MOV, 4, family.payload() as i32);
-        self.emit(BPF_JMP | BPF_CALL, 0, 0, 0, XDP_LOAD_BYTES);
-        self.pass_if(BPF_JNE, 0, 0);
 
         self.load_u16(ETHER_TYPE);
         self.pass_if(BPF_JNE, 0, family.ether_type.into());
@@ -147,25 +144,35 @@ impl Assembler {
     }
 
     fn require_destination(&mut self, family: &Family, destinations: &Map) {
-        self.look_up(destinations, family.destination().step_by(2).chain([family.destination_port()]));
+        self.look_up(destinations, family.destination(), family.destination_port()..family.udp_length());
         self.copy(TRAFFIC, VALUE);
     }
 
     fn require_sender(&mut self, family: &Family, senders: &Map) {
-        self.look_up(senders, SOURCE_MAC.chain(family.source()).step_by(2));
+        self.look_up(senders, SOURCE_MAC, family.source());
         self.emit(BPF_ALU64 | BPF_AND | BPF_X, VALUE, TRAFFIC, 0, 0);
         self.pass_if(BPF_JEQ, 0, 0);
     }
 
-    /// Sets `VALUE` to the entry whose key is the frame's 16-bit fields at `halves`. Passes the frame if there is none.
-    fn look_up(&mut self, map: &Map, halves: impl Iterator<Item = usize>) {
-        for (from, to) in halves.zip((KEY..).step_by(2)) {
-            self.load(BPF_H, VALUE, FRAME, from);
-            self.emit(BPF_STX | BPF_MEM | BPF_H, STACK, VALUE, to, 0);
-        }
+    /// Copies part of the frame to an offset on the stack. Passes the frame if it is too short.
+    fn copy_to_stack(&mut self, part: Range<usize>, to: i32) {
+        self.copy(1, CONTEXT);
+        self.compute(BPF_MOV, 2, part.start as i32);
+        self.copy(3, STACK);
+        self.compute(BPF_ADD, 3, to);
+        self.compute(BPF_MOV, 4, part.len() as i32);
+        self.emit(BPF_JMP | BPF_CALL, 0, 0, 0, XDP_LOAD_BYTES);
+        self.pass_if(BPF_JNE, 0, 0);
+    }
+
+    /// Sets `VALUE` to the entry whose key is two parts of the frame. Passes the frame if there is none.
+    fn look_up(&mut self, map: &Map, first: Range<usize>, second: Range<usize>) {
+        // Without CAP_PERFMON, Linux 6.1 refuses several narrow stores to one word of the stack.
+        self.copy_to_stack(second, KEY + first.len() as i32);
+        self.copy_to_stack(first, KEY);
         self.name_map(map);
         self.copy(2, STACK);
-        self.compute(BPF_ADD, 2, KEY.into());
+        self.compute(BPF_ADD, 2, KEY);
         self.emit(BPF_JMP | BPF_CALL, 0, 0, 0, MAP_LOOKUP_ELEM);
         self.pass_if(BPF_JEQ, 0, 0);
         self.load(BPF_W, VALUE, VALUE, 0);
