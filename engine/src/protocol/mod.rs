@@ -11,6 +11,7 @@ mod channel;
 mod coalescer;
 mod context;
 pub mod counters;
+pub mod cycle;
 pub mod link;
 mod membership;
 pub mod notice;

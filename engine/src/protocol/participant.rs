@@ -421,13 +421,14 @@ impl Role for Participant {
         }
     }
 
-    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
         self.cx.link.transmit(out, &self.cx.shared.tally);
         match &mut self.phase {
-            Phase::Running(view_state) => view_state.transmit(now, &mut self.cx, out),
+            Phase::Running(view_state) => return view_state.transmit(now, &mut self.cx, out),
             Phase::Leaver(leaver) => leaver.retired.transmit(&mut self.cx, out, &[]),
             Phase::Joining(_) | Phase::Done => {}
         }
+        false
     }
 
     fn show(&self, now: Time, status: &mut GroupStatus) {

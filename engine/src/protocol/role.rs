@@ -51,7 +51,8 @@ pub trait Role: Send {
     /// Runs timers, takes up what the application sent, and queues what can be delivered.
     fn advance(&mut self, now: Time);
 
-    fn transmit(&mut self, now: Time, out: &mut dyn Outlet);
+    /// Sends what is due. Returns whether that included new bytes of its own log.
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool;
 
     /// When [`advance`](Self::advance) and [`transmit`](Self::transmit) are next needed.
     fn deadline(&self, now: Time) -> Time;

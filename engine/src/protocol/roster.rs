@@ -28,7 +28,6 @@ struct Slot {
     role: Box<dyn Role>,
     /// Until it is queued.
     inbox: Option<Box<Inbox>>,
-    log_bytes: u64,
     /// None while it is active.
     rests_until: Option<Time>,
     /// When it next cools, while it is lively.
@@ -80,7 +79,7 @@ impl Roster {
     pub fn add(&mut self, hash: u32, name: String, role: Box<dyn Role>, inbox: Inbox) {
         self.added = self.added.wrapping_add(1);
         let (number, inbox) = (self.added, Some(Box::new(inbox)));
-        let slot = Slot { number, hash, name, role, inbox, log_bytes: 0, rests_until: None, cools_at: None };
+        let slot = Slot { number, hash, name, role, inbox, rests_until: None, cools_at: None };
         self.slots.insert(self.slots.partition_point(|slot| slot.hash < hash), slot);
         self.list_active();
     }
@@ -176,6 +175,10 @@ impl Roster {
         self.roles().for_each(|role| role.abandon(panicked));
     }
 
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned
+    }
+
     /// Drops an item of the event queue that nobody will read.
     pub fn discard(&self, item: Item) {
         if let Item::Notice(number, notice) = item
@@ -236,21 +239,21 @@ impl Roster {
         }
     }
 
-    /// Sends what the active slots have, and lets those rest that need nothing more. Returns whether any carried a log's bytes.
+    /// Sends what the active slots have, and lets those rest that need nothing more.
+    /// Returns whether any sent new bytes of its own log.
     pub fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
-        let (mut carried_data, mut any_gone) = (false, false);
+        let (mut sent_data, mut any_gone) = (false, false);
         let (crowded, mut coalescer) = (self.active.len() >= CROWD, Coalescer::new(out, &mut self.merged));
         let mut filled_by = None;
         self.active.retain(|&index| {
             let slot = &mut self.slots[index];
             let had_room = !coalescer.out.is_full();
-            slot.role.transmit(now, if crowded && slot.cools_at.is_none() { &mut coalescer } else { coalescer.out });
+            let coalesces = crowded && slot.cools_at.is_none();
+            sent_data |= slot.role.transmit(now, if coalesces { &mut coalescer } else { coalescer.out });
             if had_room && coalescer.out.is_full() {
                 filled_by = Some(index);
             }
             let (shared, wakes) = (slot.role.shared(), &mut self.wakes);
-            let log_bytes = shared.tally.log_bytes.get();
-            carried_data |= std::mem::replace(&mut slot.log_bytes, log_bytes) != log_bytes;
             if slot.cools_at.is_some_and(|at| at <= now) {
                 slot.cools_at = shared.activity.cool().then(|| now + COOLING);
             }
@@ -275,7 +278,7 @@ impl Roster {
             self.slots.retain(|slot| !slot.role.is_done() || slot.has_items());
             self.list_active();
         }
-        carried_data
+        sent_data
     }
 
     /// Takes a multicast address that a slot has used, and that none uses any more.

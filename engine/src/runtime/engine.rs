@@ -1,5 +1,6 @@
-//! The duty cycle, and what to do between cycles.
+//! Runs the duty cycle on a real transport and clock, and decides what to do between cycles.
 
+mod adapters;
 mod host;
 mod monitor;
 
@@ -10,6 +11,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use self::adapters::Events;
 use self::host::Host;
 use self::monitor::Monitor;
 use super::hub::{Command, Hub};
@@ -21,10 +23,9 @@ use crate::protocol::seeds::Seeds;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
-use crate::protocol::{Outsider, Participant, Role, Wakes};
+use crate::protocol::{Outsider, Participant, Role, cycle};
 use crate::{Config, Error, Founders, Join, Keyring, Start};
-use vcast_transport::{Arrival, Interface, SEND_RETRY, Transport};
-use vcast_wire::sealer::peek_group;
+use vcast_transport::{Interface, SEND_RETRY, Transport};
 
 /// How long after the last message the engine stays awake.
 const SPIN: Duration = Duration::from_micros(60);
@@ -47,8 +48,6 @@ pub struct Engine {
     info: NodeInfo,
     transport: Box<dyn Transport>,
     pub roster: Roster,
-    /// The other end of the queue, once the application has dropped its events.
-    abandoned: Option<rtrb::Consumer<Item>>,
     monitor: Monitor,
     host: Host,
     closing: bool,
@@ -68,7 +67,6 @@ impl Engine {
             info,
             transport,
             roster,
-            abandoned: None,
             monitor: Monitor::new(),
             host: Host::default(),
             closing: false,
@@ -133,7 +131,7 @@ impl Engine {
     }
 
     fn check_reader(&self, role: &dyn Role) -> Result<(), Error> {
-        if self.abandoned.is_some() && role.needs_reader(false) { Err(Error::EventsDropped) } else { Ok(()) }
+        if self.roster.is_abandoned() && role.needs_reader(false) { Err(Error::EventsDropped) } else { Ok(()) }
     }
 
     fn slot(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) {
@@ -152,9 +150,13 @@ impl Engine {
     }
 
     /// Discards events from now on, so that they hold nobody up.
-    pub fn abandon(&mut self, queue: rtrb::Consumer<Item>, panicked: bool) {
-        self.abandoned = Some(queue);
+    pub fn abandon(&mut self, mut unread: rtrb::Consumer<Item>, panicked: bool) {
         self.roster.abandon(panicked);
+        while let Ok(item) = unread.pop() {
+            self.roster.discard(item);
+        }
+        let hub = &self.parts.hub;
+        hub.queued.store(hub.receiver.drained.load(Relaxed), Release);
     }
 
     /// Leaves every group.
@@ -183,8 +185,7 @@ impl Engine {
         if std::mem::take(&mut self.host.has_new_fds) { self.fds() } else { Vec::new() }
     }
 
-    /// Sends what has accumulated, takes in what has arrived, and queues what can be delivered.
-    /// Returns whether anything arrived or was queued.
+    /// Runs the commands that wait, and one duty cycle. Returns whether the next must follow at once.
     pub fn cycle(&mut self) -> io::Result<bool> {
         let hub = &self.parts.hub;
         hub.tally.cycles.add(1);
@@ -195,71 +196,18 @@ impl Engine {
         self.now = self.clock();
         self.watch();
         self.tend_host();
-        self.roster.advance(self.now);
-        let mut carried_data = self.roster.transmit(self.now, &mut self.transport);
-        if carried_data {
-            // Publishing may have to wake a thread, which the datagram should not wait for.
-            self.transport.flush()?;
-        }
-        while let Some(group) = self.roster.pop_vacated() {
-            self.transport.leave(group.ip());
-        }
-        let mut queued = self.publish();
-        let arrivals = self.receive(&mut carried_data)?;
-        if arrivals > 0 {
-            self.roster.advance(self.now);
-            queued |= self.publish();
-        }
-        if carried_data {
+
+        let Parts { hub, queue, .. } = &mut self.parts;
+        let work = cycle::run(&mut self.roster, self.now, &mut self.transport, &mut Events { queue, hub })?;
+        let send_errors = self.host.earlier_send_errors + self.transport.send_errors();
+        hub.tally.send_errors.add((send_errors - hub.tally.send_errors.get()) as usize);
+        hub.tally.malformed.add(work.malformed);
+        hub.tally.foreign.add(work.foreign);
+        if work.moved_data {
             self.now = self.clock();
             self.awake_until = self.now + SPIN;
         }
-        Ok(arrivals > 0 || queued || commanded)
-    }
-
-    fn receive(&mut self, carried_data: &mut bool) -> io::Result<usize> {
-        let (roster, tally, now) = (&mut self.roster, &self.parts.hub.tally, self.now);
-        let arrivals = self.transport.receive(&mut |arrival| match arrival {
-            Arrival::Datagrams { from, multicast, bytes, segment } => {
-                for datagram in bytes.chunks_mut(segment) {
-                    match peek_group(datagram).map(|hash| roster.addressee(hash)) {
-                        Some(Some(role)) => *carried_data |= role.receive(now, from, multicast, datagram),
-                        Some(None) => tally.foreign.add(1),
-                        None => tally.malformed.add(1),
-                    }
-                }
-            }
-            Arrival::PortClosed { to, quote } => roster.on_port_closed(to, quote),
-        })?;
-        let send_errors = self.host.earlier_send_errors + self.transport.send_errors();
-        tally.send_errors.add((send_errors - tally.send_errors.get()) as usize);
-        Ok(arrivals)
-    }
-
-    /// Moves notices to the event queue, and wakes whoever waits. Returns whether there were any.
-    fn publish(&mut self) -> bool {
-        let Parts { hub, queue, .. } = &mut self.parts;
-        let mut count = 0;
-        while !queue.is_full()
-            && let Some(item) = self.roster.pop()
-        {
-            count += u64::from(queue.push(item).is_ok());
-        }
-        let Wakes { room, stable, state } = self.roster.take_wakes();
-        [(room, &hub.room), (stable, &hub.stable)]
-            .iter()
-            .filter(|(wake, _)| *wake)
-            .for_each(|(_, signal)| signal.notify());
-        if let Some(unread) = &mut self.abandoned {
-            while let Ok(item) = unread.pop() {
-                self.roster.discard(item);
-            }
-            hub.queued.store(hub.receiver.drained.load(Relaxed), Release);
-        } else if count > 0 || state {
-            hub.queued.store(hub.queued.load(Relaxed) + count, Release);
-            hub.events_bell.ring();
-        }
-        count > 0 || state
+        Ok(work.needs_another_cycle() || commanded)
     }
 
     /// How long the engine can be left alone, unless a datagram or the application comes first.

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route};
+use crate::protocol::link::MIN_DATAGRAM;
 use crate::protocol::settings::Settings;
 use crate::user_key::UserKey;
 use crate::{Config, DEFAULT_PORT, Error, Join, KeyError, Keyring, PEER_PORTS};
@@ -149,23 +149,5 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch
         failure_timeout: config.failure_timeout,
         slow_timeout: config.slow_timeout,
         epoch,
-    }
-}
-
-impl Outlet for Box<dyn Transport> {
-    fn buffer(&mut self) -> Option<&mut [u8]> {
-        Transport::buffer(&mut **self)
-    }
-
-    fn buffer_for_rest(&mut self) -> Option<&mut [u8]> {
-        self.stage()
-    }
-
-    fn is_full(&self) -> bool {
-        Transport::is_full(&**self)
-    }
-
-    fn send(&mut self, len: usize, segment: usize, route: Route<'_>) {
-        Transport::send(&mut **self, len, segment, route.to, route.local);
     }
 }

@@ -339,9 +339,10 @@ impl Role for Outsider {
         }
     }
 
-    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
         self.cx.link.transmit(out, &self.cx.shared.tally);
         self.host.iter_mut().for_each(|host| host.channel.transmit(now, &mut self.cx, out));
+        false
     }
 
     fn deadline(&self, now: Time) -> Time {

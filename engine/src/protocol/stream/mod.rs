@@ -263,6 +263,11 @@ impl Streams {
         self.acks.deadline().min(self.watchdog.retry.at)
     }
 
+    /// How far this member's log has been transmitted.
+    pub fn own_transmitted(&self) -> Position {
+        self.window.sent
+    }
+
     /// Whether there is something for all members now, other than `least` bytes of this member's log.
     pub fn has_news(&self, now: Time, least: usize) -> bool {
         let orders = self.me == Rank::OLDEST && self.order_sent < self.logs[self.order_log()].received;

@@ -355,7 +355,8 @@ impl Role for Gossiper {
         self.offer_room();
     }
 
-    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) {
+    fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
+        let published = self.feeds.own().store.held();
         if !matches!(self.phase, Phase::Done) {
             self.publish(now, out);
             self.offer_room();
@@ -363,6 +364,7 @@ impl Role for Gossiper {
             self.send_repairs(out);
             self.send_gossip(out);
         }
+        self.feeds.own().store.held() > published
     }
 
     fn deadline(&self, now: Time) -> Time {

@@ -42,7 +42,9 @@ impl ViewState {
             .unwrap_or(Time::NEVER)
     }
 
-    pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
+    /// Returns whether it sent new bytes of this member's log.
+    pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) -> bool {
+        let sent = self.streams.own_transmitted();
         if let Some((retired, _)) = &mut self.previous {
             retired.transmit(cx, out, &self.streams.logs);
         }
@@ -59,6 +61,7 @@ impl ViewState {
         }
         self.transmit_to_all(now, cx, out);
         self.channels_mut().for_each(|channel| channel.transmit(now, cx, out));
+        self.streams.own_transmitted() > sent
     }
 
     fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {

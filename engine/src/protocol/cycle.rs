@@ -1,0 +1,122 @@
+//! The duty cycle: one turn of all of a node's roles. The runtime and the simulator both run this one.
+
+use std::io;
+use std::net::SocketAddr;
+
+use super::Wakes;
+use super::app::Item;
+use super::link::Outlet;
+use super::roster::Roster;
+use super::time::Time;
+use vcast_wire::sealer::peek_group;
+
+/// Something that the network has for a node.
+pub enum Arrival<'a> {
+    /// One datagram, which is decrypted in place.
+    Datagram { from: SocketAddr, multicast: bool, bytes: &'a mut [u8] },
+    /// An ICMP "port unreachable", with what it quotes of a datagram for `to`.
+    PortClosed { to: SocketAddr, quote: &'a [u8] },
+}
+
+/// The network, as a cycle uses it. No call may block.
+pub trait Transport: Outlet {
+    /// Submits the bursts that are queued.
+    fn flush(&mut self) -> io::Result<()>;
+
+    /// Flushes, and then hands a bounded number of arrivals to `sink`. Returns whether there were any.
+    fn receive(&mut self, sink: impl FnMut(Arrival<'_>)) -> io::Result<bool>;
+
+    /// Stops hearing a multicast address.
+    fn leave(&mut self, group: SocketAddr);
+}
+
+/// The engine's end of the queue that the application reads its events from.
+pub trait EventQueue {
+    fn is_full(&self) -> bool;
+
+    /// Adds an item. The queue is not full.
+    fn push(&mut self, item: Item);
+
+    /// Wakes the threads that wait for `wakes`, or for the `pushed` items that were added since the last call.
+    fn wake(&mut self, wakes: Wakes, pushed: u64);
+}
+
+/// What a cycle did.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Work {
+    /// Whether anything arrived.
+    pub received: bool,
+    /// Whether there was anything new for the application to read.
+    pub published: bool,
+    /// Whether bytes of a log were received, or sent for the first time. More are then likely to follow soon.
+    pub moved_data: bool,
+    /// The datagrams that were dropped as too short, or not vcast's.
+    pub malformed: usize,
+    /// The datagrams that were dropped as belonging to no group or topic of this node.
+    pub foreign: usize,
+}
+
+impl Work {
+    /// Whether the next cycle must follow at once, whatever [`Roster::deadline`] says.
+    pub fn needs_another_cycle(&self) -> bool {
+        self.received || self.published
+    }
+}
+
+/// Sends what has accumulated, takes in what has arrived, and queues what can be delivered.
+#[inline]
+pub fn run(
+    roster: &mut Roster,
+    now: Time,
+    transport: &mut impl Transport,
+    events: &mut impl EventQueue,
+) -> io::Result<Work> {
+    roster.advance(now);
+    let mut work = Work { moved_data: roster.transmit(now, transport), ..Work::default() };
+    if work.moved_data {
+        // Publishing may have to wake a thread, which the datagram should not wait for.
+        transport.flush()?;
+    }
+    while let Some(group) = roster.pop_vacated() {
+        transport.leave(group);
+    }
+    work.published = publish(roster, events);
+    work.received = transport.receive(|arrival| dispatch(roster, now, arrival, &mut work))?;
+    if work.received {
+        roster.advance(now);
+        work.published |= publish(roster, events);
+    }
+    Ok(work)
+}
+
+/// Gives an arrival to the role that it is for.
+#[inline]
+fn dispatch(roster: &mut Roster, now: Time, arrival: Arrival<'_>, work: &mut Work) {
+    match arrival {
+        Arrival::Datagram { from, multicast, bytes } => match peek_group(bytes).map(|hash| roster.addressee(hash)) {
+            Some(Some(role)) => work.moved_data |= role.receive(now, from, multicast, bytes),
+            Some(None) => work.foreign += 1,
+            None => work.malformed += 1,
+        },
+        Arrival::PortClosed { to, quote } => roster.on_port_closed(to, quote),
+    }
+}
+
+/// Moves notices to the event queue, and wakes whoever waits. Returns whether there is anything new to read.
+fn publish(roster: &mut Roster, events: &mut impl EventQueue) -> bool {
+    let (mut pushed, mut discarded) = (0, false);
+    while !events.is_full()
+        && let Some(item) = roster.pop()
+    {
+        if roster.is_abandoned() {
+            roster.discard(item);
+            discarded = true;
+        } else {
+            events.push(item);
+            pushed += 1;
+        }
+    }
+    let wakes = roster.take_wakes();
+    events.wake(wakes, pushed);
+    pushed > 0 || discarded || wakes.state
+}
