@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use vcast_ringbuf::Reader;
 
-use super::app::{OwnLog, Shared, StateSource};
+use super::app::{OwnLog, Readers, Shared, StateSource};
 use super::calls::{Answer, Request};
 use super::report::{Blocked, Departure, Gap, Refusal, View, Warning};
 use vcast_wire::frame::Order;
@@ -26,8 +26,14 @@ pub struct Run {
 /// A view, with the application's readers of the logs that start in it.
 pub struct Installed {
     pub view: View,
-    pub readers: Vec<Option<Reader>>,
+    pub readers: Readers,
     pub state: Option<Reader>,
+}
+
+/// A topic's new list of publishers, with the application's reader of the log that is new in it.
+pub struct Following {
+    pub publishers: View,
+    pub readers: Readers,
 }
 
 /// Bytes of a topic's log that will never be in a run.
@@ -46,6 +52,7 @@ pub enum Notice {
     Requests(Option<Run>, Vec<Request>),
     Answer(Box<Answer>),
     View(Box<Installed>),
+    Following(Box<Following>),
     StateRequest(Box<StateSource>),
     Writable,
     Blocked(Box<Blocked>),
@@ -92,13 +99,16 @@ impl Taken {
     fn note(&mut self, notice: &Notice) {
         match notice {
             Notice::Run(run) | Notice::Requests(Some(run), _) => {
-                self.positions[run.log] = run.to;
+                // A topic has no view, and so no positions.
+                if let Some(position) = self.positions.get_mut(run.log.index()) {
+                    *position = run.to;
+                }
                 if let Some((end, order_log)) = run.entry_end.zip(self.positions.last_mut()) {
                     *order_log = end;
                 }
             }
             Notice::View(installed) => {
-                self.view = installed.view.decision.id();
+                self.view = installed.view.id();
                 self.positions = vec![Position(0); installed.view.members().len() + 1];
                 self.had_state |= installed.state.is_some();
             }

@@ -7,8 +7,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use view::View;
 use view::names;
+pub use view::{GroupView, Place, Publishers, View};
 
 use super::context::Context;
 use vcast_wire::control::{GroupParams, Health, Member, Profile, Running};

@@ -417,7 +417,7 @@ impl Application {
             recorder.record(self.me, Record::State { digest: digest(&state) });
             self.sum = u64::from_le_bytes(*state.first_chunk().expect("a state starts with its sum"));
             let view = self.told.view.as_ref().expect("state follows a view");
-            recorder.custody.holds(&self.settings.name, view.decision.id(), self.sum);
+            recorder.custody.holds(&self.settings.name, view.id(), self.sum);
         }
     }
 
@@ -427,7 +427,7 @@ impl Application {
             recorder.record(self.me, Record::AwaitsState);
             self.arriving = Some(Vec::new());
         } else if self.settings.stateful {
-            recorder.custody.holds(&self.settings.name, view.decision.id(), self.sum);
+            recorder.custody.holds(&self.settings.name, view.id(), self.sum);
         }
         self.told.waiting = false;
         (self.told.view, self.told.views, self.told.blocked) = (Some(view), self.told.views + 1, false);
@@ -468,11 +468,11 @@ impl Application {
         recorder.record(self.me, if departure.reason.is_some() { excluded } else { Record::Left });
         self.told.exclusions.extend(departure.reason);
         let is_holder = self.settings.stateful && self.has_state();
-        if let Some(view) = &self.told.view
+        if let Some(decision) = self.told.view.as_ref().and_then(View::decision)
             && is_holder
             && departure.reason == Some(Reason::LineageLost)
         {
-            recorder.custody.lost_lineage(&self.settings.name, &view.decision);
+            recorder.custody.lost_lineage(&self.settings.name, decision);
         }
         self.sum = 0;
         (self.told.view, self.told.blocked, self.arriving) = (None, false, None);

@@ -201,7 +201,7 @@ impl World {
             let process = self.processes[host].as_ref().filter(|process| !process.leaving)?;
             let Told { view, blocked, .. } = &process.application.told;
             let view = view.as_ref().filter(|view| view.members().len() == hosts.len())?;
-            (process.application.has_state() && !blocked).then(|| view.decision.id())
+            (process.application.has_state() && !blocked).then(|| view.id())
         };
         hosts.iter().all(|&host| view_of(host).is_some() && view_of(host) == view_of(hosts[0]))
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use vcast_ringbuf::Reader;
 
 use super::backlog::Backlog;
+use super::readers::Readers;
 use super::shared::Shared;
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
@@ -14,7 +15,7 @@ use crate::protocol::calls::{Answer, Request};
 use crate::protocol::notice::{Installed, Notice, Run};
 use crate::protocol::report::{Blocked, Departure, Gap, Refusal, View, Warning};
 use crate::protocol::settings::Settings;
-use vcast_wire::control::{Decision, Member};
+use vcast_wire::control::Member;
 use vcast_wire::frame::{self, Kind, PREFIX_LEN};
 use vcast_wire::ids::{Position, Rank};
 
@@ -48,7 +49,7 @@ pub struct Origin<'a> {
 
 impl<'a> Origin<'a> {
     pub fn sender(&self) -> &'a Member {
-        self.view.decision.member(self.run.log)
+        self.view.member(self.run.log)
     }
 }
 
@@ -69,11 +70,6 @@ enum State {
     Lost,
 }
 
-/// A listener has all its messages in one ring.
-fn ring_of(log: Rank, readers: &[Option<Reader>]) -> usize {
-    if readers.len() == 1 { 0 } else { log.index() }
-}
-
 /// The receiving side of a member.
 pub struct Inbox {
     pub group: Arc<str>,
@@ -84,8 +80,8 @@ pub struct Inbox {
     live: VecDeque<Notice>,
     backlog: Backlog,
     /// The logs of the view at the front of `live`.
-    readers: Vec<Option<Reader>>,
-    readers_view: Option<Arc<Decision>>,
+    readers: Readers,
+    readers_view: Option<View>,
     /// The view that the application was last handed.
     view: Option<View>,
     current: Option<Current>,
@@ -110,7 +106,7 @@ impl Inbox {
             wake_every: settings.ring_size / 16,
             live: VecDeque::new(),
             backlog: Backlog::new(0),
-            readers: Vec::new(),
+            readers: Readers::default(),
             readers_view: None,
             view: None,
             current: None,
@@ -158,11 +154,7 @@ impl Inbox {
     pub fn messages(&mut self) -> Option<(Origin<'_>, &[u8], &mut usize)> {
         let Current { run, copy, offset } = self.current.as_mut()?;
         let bytes = match copy.is_empty() {
-            true => self
-                .readers
-                .get(ring_of(run.log, &self.readers))?
-                .as_ref()?
-                .read(run.from.0 + *offset as u64, run.to.0)?,
+            true => self.readers.get(run.log)?.read(run.from.0 + *offset as u64, run.to.0)?,
             false => copy.get(*offset..)?,
         };
         Some((Origin { view: self.view.as_ref()?, run }, bytes, offset))
@@ -233,8 +225,7 @@ impl Inbox {
     }
 
     fn release(&mut self, log: Rank, to: Position) {
-        let ring = ring_of(log, &self.readers);
-        if let Some(Some(reader)) = self.readers.get_mut(ring) {
+        if let Some(reader) = self.readers.get_mut(log) {
             self.unannounced += to - Position(reader.released());
             reader.release(to.0);
         }
@@ -243,26 +234,19 @@ impl Inbox {
     fn pop_live(&mut self) -> Option<Notice> {
         let mut notice = self.live.pop_front()?;
         match &mut notice {
-            Notice::View(installed) => self.adopt_readers(installed),
-            Notice::Excluded(_) | Notice::Left(_) => (self.readers, self.readers_view) = (Vec::new(), None),
+            Notice::View(installed) => self.adopt_readers(&installed.view, &mut installed.readers),
+            Notice::Following(following) => self.adopt_readers(&following.publishers, &mut following.readers),
+            Notice::Excluded(_) | Notice::Left(_) => (self.readers, self.readers_view) = (Readers::default(), None),
             _ => {}
         }
         Some(notice)
     }
 
-    fn adopt_readers(&mut self, installed: &mut Installed) {
-        let next = installed.view.decision.clone();
-        let mut readers = std::mem::take(&mut installed.readers);
-        if installed.view.outsider.is_some() {
-            readers = vec![readers.pop().flatten().or_else(|| self.readers.pop().flatten())];
-        } else if let Some(before) = self.readers_view.replace(next.clone()) {
-            for rank in before.ranks().iter() {
-                if let Some(now) = next.rank_of(before.member(rank).id) {
-                    readers[now] = self.readers[rank].take();
-                }
-            }
+    fn adopt_readers(&mut self, view: &View, readers: &mut Readers) {
+        let old = std::mem::replace(&mut self.readers, std::mem::take(readers));
+        if let Some(old_view) = self.readers_view.replace(view.clone()) {
+            self.readers.inherit(view, old, &old_view);
         }
-        self.readers = readers;
     }
 
     /// Copies live runs into the backlog, which frees the rings so that the group runs on.
@@ -274,13 +258,7 @@ impl Inbox {
             if !self.backlog.has_room(run.map_or(0, |run| run.to - run.from)) {
                 break;
             }
-            let copy = run.and_then(|run| {
-                self.readers
-                    .get(ring_of(run.log, &self.readers))?
-                    .as_ref()?
-                    .read(run.from.0, run.to.0)
-                    .map(<[u8]>::to_vec)
-            });
+            let copy = run.and_then(|run| self.readers.get(run.log)?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));
             run.inspect(|run| self.release(run.log, run.to));
             if let Some(notice) = self.pop_live() {
                 self.backlog.push(notice, copy.unwrap_or_default());
@@ -315,7 +293,7 @@ impl Inbox {
         match run.entry_end {
             // The entry stands for its run, and for every run ordered before it.
             Some(end) => self.shared.hand(Rank(view.members().len() as u8), end),
-            None if run.log != view.me => self.shared.hand(run.log, run.to),
+            None if run.log.index() != view.rank() => self.shared.hand(run.log, run.to),
             None => {}
         }
     }
@@ -362,8 +340,8 @@ impl Inbox {
                 self.release(skip.log, skip.to);
                 Next::Gap(Box::new(skip.gap?))
             }
-            Notice::View(installed) if installed.view.is_topic() => {
-                self.view = Some(installed.view);
+            Notice::Following(following) => {
+                self.view = Some(following.publishers);
                 return None;
             }
             Notice::View(installed) => {
@@ -372,7 +350,7 @@ impl Inbox {
                     self.state = State::Arriving(reader, 0);
                     self.backlog = Backlog::new(self.backlog_limit);
                 }
-                self.shared.enter_view(self.shared.life(), view.decision.id().number, view.members().len() + 1);
+                self.shared.enter_view(self.shared.life(), view.id().number, view.members().len() + 1);
                 self.view = Some(view.clone());
                 Next::View(view)
             }

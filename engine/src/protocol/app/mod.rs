@@ -9,6 +9,7 @@ mod inbox;
 mod inboxes;
 mod losses;
 mod outbox;
+mod readers;
 mod shared;
 mod source;
 
@@ -18,5 +19,6 @@ pub use inbox::{Inbox, Next, Origin};
 pub use inboxes::{Inboxes, Item, Queue};
 pub use losses::Loss;
 pub use outbox::{Draft, Outbox, Reservation, SendError, Stability};
+pub use readers::Readers;
 pub use shared::{Life, OwnLog, Shared};
 pub use source::{Recipient, StateSource, Transfer};

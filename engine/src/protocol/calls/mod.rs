@@ -21,7 +21,7 @@ use super::audit::{Mark, Rule, obey, reach};
 use super::channel::Peers;
 use super::context::Context;
 use super::notice::{Notice, Run};
-use super::report::View;
+use super::report::{GroupView, View};
 use super::time::Time;
 use vcast_wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
 use vcast_wire::control::Member;
@@ -93,7 +93,7 @@ impl CallServer {
     }
 
     /// Puts the application's replies on their way, and collects those that have come.
-    pub fn exchange(&mut self, cx: &mut Context, view: &View, peers: &mut Peers) {
+    pub fn exchange(&mut self, cx: &mut Context, view: &GroupView, peers: &mut Peers) {
         for channel in &mut peers.channels {
             let mut from = None;
             while let Some((ChannelMessage::Reply(key), bytes, _)) = channel.take_message() {
@@ -114,7 +114,7 @@ impl CallServer {
     }
 
     /// Sends a reply to whoever collects it. Returns false if it must wait for room.
-    fn send(&mut self, cx: &Context, view: &View, peers: &mut Peers, key: Key, bytes: &[u8]) -> bool {
+    fn send(&mut self, cx: &Context, view: &GroupView, peers: &mut Peers, key: Key, bytes: &[u8]) -> bool {
         let contact = self.records.client(key.caller).map(|client| client.contact.1);
         match contact.unwrap_or(key.caller) {
             to if to == cx.id => self.collect(cx, key, view.me(), bytes.to_vec()),
@@ -141,10 +141,16 @@ impl CallServer {
     }
 
     /// Takes in the `frames` of a run of calls, and returns the requests among them that are to be handed over.
-    pub fn on_run(&mut self, now: Time, cx: &Context, view: &View, run: &Run, frames: &[u8]) -> Vec<Request> {
+    pub fn on_run(&mut self, now: Time, cx: &Context, view: &GroupView, run: &Run, frames: &[u8]) -> Vec<Request> {
         let (sender, mut requests, mut rest, mut own) = (view.decision.member(run.log), Vec::new(), frames, None);
         let batch = |caller, bytes: &[u8]| {
-            Arc::new(Batch { view: view.clone(), caller, order: run.order, life: cx.life.id, bytes: bytes.into() })
+            Arc::new(Batch {
+                view: View::of_group(view.clone()),
+                caller,
+                order: run.order,
+                life: cx.life.id,
+                bytes: bytes.into(),
+            })
         };
         self.take_calls(now, cx);
         while let Some((_, body, after)) = frame::split(rest) {
@@ -153,14 +159,14 @@ impl CallServer {
                 Some((CallHeader::Request(header, None), bytes)) => {
                     let (all, end) =
                         (own.get_or_insert_with(|| batch(sender.clone(), frames)), frames.len() - rest.len());
-                    requests.push(self.admit(now, cx, sender, header, all.clone(), end - bytes.len()..end));
+                    requests.push(self.admit(now, cx, (view, sender), header, all.clone(), end - bytes.len()..end));
                 }
                 Some((CallHeader::Request(header, Some(relayed)), bytes)) => {
                     if self.on_relayed(cx, view, sender.id, header.id, &relayed) {
                         requests.push(self.admit(
                             now,
                             cx,
-                            sender,
+                            (view, sender),
                             header,
                             batch(relayed.client, bytes),
                             0..bytes.len(),
@@ -178,7 +184,7 @@ impl CallServer {
     }
 
     /// Returns whether the request is new. For one that is not, the replies go to its new contact.
-    fn on_relayed(&mut self, cx: &Context, view: &View, contact: Incarnation, id: u64, relayed: &Relayed) -> bool {
+    fn on_relayed(&mut self, cx: &Context, view: &GroupView, contact: Incarnation, id: u64, relayed: &Relayed) -> bool {
         let (key, contact) = (Key { caller: relayed.client.id, id }, (relayed.attempt, contact));
         if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
             return false;
@@ -208,16 +214,16 @@ impl CallServer {
         &mut self,
         now: Time,
         cx: &Context,
-        sender: &Member,
+        (view, sender): (&GroupView, &Member),
         header: RequestHeader,
         batch: Arc<Batch>,
         bytes: Range<usize>,
     ) -> Request {
         let RequestHeader { id, collect, timeout } = header;
         let (key, shared) = (Key { caller: batch.caller.id, id }, collect == Collect::Responsible);
-        let responsible = shared.then(|| responsible(key, &batch.view.decision, &batch.view.decision)).flatten();
+        let responsible = shared.then(|| responsible(key, &view.decision, &view.decision)).flatten();
         let request = Request { batch, bytes, id, collect, responsible, takeover: false, serial: self.serials.next() };
-        let (view, for_client) = (request.view(), key.caller != sender.id);
+        let for_client = key.caller != sender.id;
         if shared || for_client {
             let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.moved_to(view)));
             self.records.insert(
@@ -233,7 +239,7 @@ impl CallServer {
     }
 
     /// Follows the notice of `view`.
-    pub fn on_view(&mut self, cx: &mut Context, view: &View) {
+    pub fn on_view(&mut self, cx: &mut Context, view: &GroupView) {
         self.records.since.get_or_insert(view.decision.id().number);
         self.collector.on_view(&view.decision);
         let mut taken = Vec::new();

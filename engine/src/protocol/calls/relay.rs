@@ -10,7 +10,7 @@ use super::report::Answer;
 use crate::protocol::app::{CallQueue, Outbox, weight};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::channel::Channel;
-use crate::protocol::report::View;
+use crate::protocol::report::GroupView;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader};
 use vcast_wire::control::Member;
@@ -43,7 +43,7 @@ impl Relay {
     }
 
     /// Takes the client's new requests, as long as it reads its answers and stays within its allowance.
-    pub fn take(&mut self, now: Time, channel: &mut Channel, call_server: &mut CallServer, view: &View) {
+    pub fn take(&mut self, now: Time, channel: &mut Channel, call_server: &mut CallServer, view: &GroupView) {
         while self.weight < 2 * CallQueue::ALLOWANCE
             && !channel.is_backed_up()
             && let Some((note, bytes, _)) = channel.take_message()
@@ -62,7 +62,7 @@ impl Relay {
         self.written < self.waiting.len()
     }
 
-    pub fn write(&mut self, outbox: &mut Outbox, call_server: &mut CallServer, view: &View) {
+    pub fn write(&mut self, outbox: &mut Outbox, call_server: &mut CallServer, view: &GroupView) {
         while let Some(&Waiting { header, order, low, first, ref bytes }) = self.waiting.get(self.written) {
             let (key, known) =
                 (Key { caller: self.client.id, id: header.id }, call_server.records.client(self.client.id));

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::protocol::report::View;
+use crate::protocol::report::{GroupView, View};
 use vcast_wire::channel_message::{Collect, Key, Outcome};
 use vcast_wire::control::Member;
 use vcast_wire::frame::Order;
@@ -69,9 +69,13 @@ impl fmt::Debug for Request {
 
 impl Request {
     /// A copy for `view` that does not keep the rest of its run alive.
-    pub(super) fn moved_to(&self, view: &View) -> Self {
-        let batch =
-            Batch { view: view.clone(), caller: self.caller().clone(), bytes: self.bytes().into(), ..*self.batch };
+    pub(super) fn moved_to(&self, view: &GroupView) -> Self {
+        let batch = Batch {
+            view: View::of_group(view.clone()),
+            caller: self.caller().clone(),
+            bytes: self.bytes().into(),
+            ..*self.batch
+        };
         Self { bytes: 0..self.bytes.len(), batch: Arc::new(batch), ..*self }
     }
 
@@ -107,12 +111,12 @@ impl Request {
 
     /// Under [`Collect::Responsible`], the member that is to reply. Every member finds the same one.
     pub fn responsible(&self) -> Option<&Member> {
-        self.responsible.map(|rank| self.view().decision.member(rank))
+        self.responsible.map(|rank| self.view().member(rank))
     }
 
     /// Whether this member should reply: always, unless another is responsible.
     pub fn is_mine(&self) -> bool {
-        self.responsible.is_none_or(|rank| rank == self.view().me)
+        self.responsible.is_none_or(|rank| rank.index() == self.view().rank())
     }
 
     /// Whether it is handed over a second time, because this member has become responsible for it.

@@ -10,14 +10,14 @@ use vcast_ringbuf::Reader;
 
 use caller::Caller;
 
-use super::app::{CallQueue, Domain, Inbox, Shared};
+use super::app::{CallQueue, Domain, Inbox, Readers, Shared};
 use super::channel::Channel;
 use super::context::Context;
 use super::link::{Outlet, Route};
 use super::membership::contacts::{Contacts, Proof, RECENT};
 use super::membership::joiner::Joiner;
 use super::notice::{Installed, Notice, Run};
-use super::report::{Difference, Reason, Refusal, View, Warning};
+use super::report::{Difference, GroupView, Place, Reason, Refusal, View, Warning};
 use super::role::Role;
 use super::seeds::{SeedScan, Seeds};
 use super::settings::{Settings, TICKS_TO_SUSPECT};
@@ -223,8 +223,14 @@ impl Outsider {
                     let (messages, state) = std::mem::take(&mut host.readers);
                     let news = std::mem::replace(&mut self.told, decision.id()) != decision.id();
                     if caller.is_none() || (news && !cx.notices.is_overflowing()) {
-                        let view = View::of_outsider(cx, decision, state.is_some());
-                        cx.notices.push(Notice::View(Box::new(Installed { view, readers: vec![messages], state })));
+                        let place =
+                            Place::Outside { me: Arc::new(cx.profile().member), state_follows: state.is_some() };
+                        let view = View::of_group(GroupView { group: cx.group.clone(), decision, place });
+                        cx.notices.push(Notice::View(Box::new(Installed {
+                            view,
+                            readers: Readers::Channel(messages),
+                            state,
+                        })));
                         cx.shared.tally.views.add(1);
                     }
                     // A run with no messages makes the application free the view's own bytes.

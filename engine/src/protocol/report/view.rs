@@ -3,100 +3,183 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::protocol::context::Context;
 use vcast_wire::control::{Decision, Member};
-use vcast_wire::ids::{LineageId, Rank, ViewNumber};
+use vcast_wire::ids::{LineageId, Rank, ViewId};
+
+/// A view of a group, and this node's place in it.
+#[derive(Clone, Debug)]
+pub struct GroupView {
+    pub group: Arc<str>,
+    pub decision: Arc<Decision>,
+    pub place: Place,
+}
+
+/// What a node is to a view.
+#[derive(Clone, Debug)]
+pub enum Place {
+    Member(Rank),
+    /// A client or a listener, which is known to the members as `me`.
+    Outside {
+        me: Arc<Member>,
+        state_follows: bool,
+    },
+}
+
+impl GroupView {
+    pub fn me(&self) -> &Member {
+        match &self.place {
+            Place::Member(rank) => self.decision.member(*rank),
+            Place::Outside { me, .. } => me,
+        }
+    }
+}
+
+/// The publishers of a topic that one node follows.
+#[derive(Clone, Debug)]
+pub struct Publishers {
+    pub topic: Arc<str>,
+    /// Tells this list from the others that the node has had.
+    pub generation: u64,
+    /// The node itself, and then the others.
+    pub members: Arc<[Member]>,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Group(GroupView),
+    Topic(Publishers),
+}
 
 /// A numbered list of members, on which all of them agree.
 ///
 /// A topic has no views. Its messages name one with number 0, which lists this node and then the
 /// publishers that it follows just now, and means nothing to any other node.
 #[derive(Clone, Debug)]
-pub struct View {
-    pub(crate) group: Arc<str>,
-    pub(crate) decision: Arc<Decision>,
-    pub(crate) me: Rank,
-    /// At a client or listener: who that is, and whether its state comes next.
-    pub(crate) outsider: Option<Arc<(Member, bool)>>,
-}
+pub struct View(Kind);
 
 impl View {
-    /// What a topic's list claims to follow.
-    pub(crate) const OF_TOPIC: ViewNumber = ViewNumber(u32::MAX);
+    pub(crate) fn of_group(view: GroupView) -> Self {
+        Self(Kind::Group(view))
+    }
+
+    pub(crate) fn of_topic(publishers: Publishers) -> Self {
+        Self(Kind::Topic(publishers))
+    }
+
+    /// The decision that started this view. A topic has none.
+    pub(crate) fn decision(&self) -> Option<&Decision> {
+        match &self.0 {
+            Kind::Group(view) => Some(&view.decision),
+            Kind::Topic(_) => None,
+        }
+    }
+
+    pub(crate) fn id(&self) -> ViewId {
+        match &self.0 {
+            Kind::Group(view) => view.decision.id(),
+            Kind::Topic(publishers) => ViewId { lineage: LineageId(publishers.generation), ..ViewId::default() },
+        }
+    }
+
+    #[inline]
+    pub(crate) fn member(&self, rank: Rank) -> &Member {
+        match &self.0 {
+            Kind::Group(view) => view.decision.member(rank),
+            Kind::Topic(publishers) => &publishers.members[rank.index()],
+        }
+    }
+
+    fn len(&self) -> usize {
+        match &self.0 {
+            Kind::Group(view) => view.decision.members.len(),
+            Kind::Topic(publishers) => publishers.members.len(),
+        }
+    }
 
     /// Whether this is no view of a group, but a topic's list of publishers.
     pub fn is_topic(&self) -> bool {
-        self.decision.from.number == Self::OF_TOPIC
-    }
-
-    pub(crate) fn of_outsider(cx: &Context, decision: Arc<Decision>, state_follows: bool) -> Self {
-        let (me, outsider) = (Rank(decision.members.len() as u8), Some(Arc::new((cx.profile().member, state_follows))));
-        Self { group: cx.group.clone(), decision, me, outsider }
+        matches!(self.0, Kind::Topic(_))
     }
 
     /// The group's name.
     pub fn group(&self) -> &str {
-        &self.group
+        match &self.0 {
+            Kind::Group(view) => &view.group,
+            Kind::Topic(publishers) => &publishers.topic,
+        }
     }
 
     /// The unbroken sequence of views that this one belongs to.
     pub fn lineage(&self) -> LineageId {
-        self.decision.lineage.id
+        self.id().lineage
     }
 
     /// 1 for a founding, and one more for each view after it.
     pub fn number(&self) -> u32 {
-        self.decision.from.number.0.wrapping_add(1)
+        self.id().number.0
     }
 
     /// The members, oldest first.
     pub fn members(&self) -> impl ExactSizeIterator<Item = &Member> + Clone {
-        self.decision.members.iter().map(|member| &member.profile.member)
+        (0..self.len()).map(|index| self.member(Rank(index as u8)))
     }
 
     /// The members whose first view this is.
     pub fn joined(&self) -> impl Iterator<Item = &Member> + Clone {
-        self.decision.members.iter().filter(|member| member.joined).map(|member| &member.profile.member)
+        let members = self.decision().map_or(&[][..], |decision| &decision.members);
+        members.iter().filter(|member| member.joined).map(|member| &member.profile.member)
     }
 
     /// The members of the view before that are not in this one.
     pub fn left(&self) -> impl ExactSizeIterator<Item = &Member> + Clone {
-        self.decision.left.iter()
+        self.decision().map_or(&[][..], |decision| &decision.left).iter()
     }
 
     /// This node's member, or what it is known by as a client or listener.
     pub fn me(&self) -> &Member {
-        self.outsider.as_ref().map_or_else(|| self.decision.member(self.me), |outsider| &outsider.0)
+        match &self.0 {
+            Kind::Group(view) => view.me(),
+            Kind::Topic(publishers) => &publishers.members[0],
+        }
     }
 
     /// This node's index in [`members`](Self::members), or their number if it is not one of them.
     pub fn rank(&self) -> usize {
-        self.me.index()
+        match &self.0 {
+            Kind::Group(GroupView { place: Place::Member(rank), .. }) => rank.index(),
+            Kind::Group(_) => self.len(),
+            Kind::Topic(_) => 0,
+        }
     }
 
     /// The fewest members with the group's state that failures may leave: below it, the group blocks.
     /// A delivered `Safe` message survives unless that many, or all that have the state, lose their memory.
     pub fn floor(&self) -> usize {
-        self.decision.sizing.floor.into()
+        self.decision().map_or(0, |decision| decision.sizing.floor.into())
     }
 
     /// Whether this view starts a lineage that may lack `Safe` messages which other members have delivered.
     pub fn history_may_be_lost(&self) -> bool {
-        self.decision.history_may_be_lost
+        self.decision().is_some_and(|decision| decision.history_may_be_lost)
     }
 
     /// Whether this node has just joined, and the group's state comes next.
     /// If it has just joined and none follows, it is a founder and starts from its own.
     pub fn state_follows(&self) -> bool {
-        let member = self.decision.members.get(self.me.index());
-        member.is_some_and(|member| member.joined && member.donor.is_some())
-            || self.outsider.as_ref().is_some_and(|outsider| outsider.1)
+        let Kind::Group(view) = &self.0 else { return false };
+        match view.place {
+            Place::Member(rank) => {
+                let me = &view.decision.members[rank];
+                me.joined && me.donor.is_some()
+            }
+            Place::Outside { state_follows, .. } => state_follows,
+        }
     }
 }
 
 impl fmt::Display for View {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "view {} of {}: {}", self.number(), self.group, names(self.members()))
+        write!(f, "view {} of {}: {}", self.number(), self.group(), names(self.members()))
     }
 }
 

@@ -1,20 +1,19 @@
 //! The logs that a node follows, and where it stopped in those that it no longer does.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 
 use vcast_ringbuf::Reader;
 
 use super::config::{Start, TopicConfig};
 use super::feed::{Birth, Feed};
 use super::store::Store;
+use crate::protocol::app::Readers;
 use crate::protocol::context::Context;
-use crate::protocol::notice::{Installed, Notice};
-use crate::protocol::report::{View, Warning};
+use crate::protocol::notice::{Following, Notice};
+use crate::protocol::report::{Publishers, View, Warning};
 use crate::protocol::time::Time;
-use vcast_wire::control::{Decision, Lineage, Profile, ViewMember};
 use vcast_wire::gossip::{LogId, Mark};
-use vcast_wire::ids::{LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+use vcast_wire::ids::{MAX_MEMBERS, Position, Rank};
 
 const MAX_BOOKMARKS: usize = 4096;
 /// Rounds of quiet after which a feed gives way to a new one, and after which one that retains nothing goes anyway.
@@ -159,26 +158,10 @@ impl Feeds {
     /// Tells the application's side which log has which rank. `reader` is for the last.
     fn install(&mut self, reader: Option<Reader>, cx: &mut Context) {
         self.generation = self.generation.wrapping_add(1);
-        let member = |feed: &Feed| ViewMember {
-            profile: Profile { member: feed.member.clone(), ..cx.profile() },
-            start: Position(0),
-            seen: ViewNumber(0),
-            joined: false,
-            donor: None,
-        };
-        let decision = Decision {
-            from: ViewId { number: View::OF_TOPIC, ..ViewId::default() },
-            cut: Vec::new(),
-            reporters: Ranks::NONE,
-            lineage: Lineage { founded: 0, depth: 0, id: LineageId(self.generation) },
-            members: self.list.iter().map(member).collect(),
-            left: Vec::new(),
-            sizing: Default::default(),
-            history_may_be_lost: false,
-        };
-        let view = View { group: cx.group.clone(), decision: Arc::new(decision), me: Rank(0), outsider: None };
-        let readers = (1..self.list.len()).map(|_| None).chain([reader]).collect();
-        cx.notices.push(Notice::View(Box::new(Installed { view, readers, state: None })));
+        let members = self.list.iter().map(|feed| feed.member.clone()).collect();
+        let publishers = View::of_topic(Publishers { topic: cx.group.clone(), generation: self.generation, members });
+        let readers = Readers::Logs((1..self.list.len()).map(|_| None).chain([reader]).collect());
+        cx.notices.push(Notice::Following(Box::new(Following { publishers, readers })));
     }
 
     /// Queues what the other publishers' logs have ready, and the gaps between.

@@ -7,7 +7,7 @@ use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
 use crate::protocol::link::Source;
 use crate::protocol::notice::{Notice, Run};
-use crate::protocol::report::View;
+use crate::protocol::report::GroupView;
 use crate::protocol::stream::Deliver;
 use crate::protocol::time::Time;
 use vcast_wire::chunk::Chunk;
@@ -15,7 +15,7 @@ use vcast_wire::control::{Attachment, Decision, Hello};
 use vcast_wire::frame::{Kind, Prefix};
 use vcast_wire::ids::ViewId;
 
-fn deliver(now: Time, view: &View, outsiders: &mut Outsiders) -> impl Deliver {
+fn deliver(now: Time, view: &GroupView, outsiders: &mut Outsiders) -> impl Deliver {
     move |cx: &mut Context, number, run: Run, frames: &[u8]| {
         if cx.call_server.is_some() && Prefix::read(frames).is_some_and(|prefix| matches!(prefix.kind(), Kind::Call(_)))
         {

@@ -7,6 +7,7 @@ use vcast_ringbuf::Reader;
 
 use super::barrier::CausalBarrier;
 use super::{Ending, Lasting, ViewState};
+use crate::protocol::app::Readers;
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
 use crate::protocol::membership::acceptor::Acceptor;
@@ -17,7 +18,7 @@ use crate::protocol::membership::quorum::Quorum;
 use crate::protocol::membership::retired::Retired;
 use crate::protocol::notice::{Installed, Notice};
 use crate::protocol::path::Paths;
-use crate::protocol::report::{Reason, View, Warning};
+use crate::protocol::report::{GroupView, Place, Reason, View, Warning};
 use crate::protocol::stream::{Before, Repairs, Streams};
 use crate::protocol::time::Time;
 use vcast_wire::chunk::Status;
@@ -70,8 +71,12 @@ impl ViewState {
         mut lasting: Lasting,
     ) -> io::Result<Self> {
         let (state, sources) = lasting.peers.install(&view, me, cx)?;
-        let handed = View { group: cx.group.clone(), decision: view.clone(), me, outsider: None };
-        cx.notices.push(Notice::View(Box::new(Installed { view: handed.clone(), readers, state })));
+        let handed = GroupView { group: cx.group.clone(), decision: view.clone(), place: Place::Member(me) };
+        cx.notices.push(Notice::View(Box::new(Installed {
+            view: View::of_group(handed.clone()),
+            readers: Readers::Logs(readers),
+            state,
+        })));
         sources.into_iter().for_each(|source| cx.notices.push(Notice::StateRequest(Box::new(source))));
         if view.members[me].joined
             && !(cx.settings.stateful || cx.settings.send_only)

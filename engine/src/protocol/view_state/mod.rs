@@ -33,7 +33,7 @@ use super::membership::proposer::Proposer;
 use super::membership::retired::Retired;
 use super::membership::stall::Stall;
 use super::path::Paths;
-use super::report::{Reason, View, Warning};
+use super::report::{GroupView, Reason, Warning};
 use super::stream::{Repairs, Streams};
 use super::time::Time;
 use vcast_wire::chunk::{Chunk, Status};
@@ -77,7 +77,7 @@ struct Lasting {
 pub struct ViewState {
     pub view: Arc<Decision>,
     /// The same, as the application has it.
-    handed: View,
+    handed: GroupView,
     me: Rank,
     streams: Streams,
     repairs: Repairs,

@@ -11,7 +11,7 @@ use crate::protocol::channel::{Channel, Giving};
 use crate::protocol::context::Context;
 use crate::protocol::link::Route;
 use crate::protocol::notice::{Notice, Run};
-use crate::protocol::report::View;
+use crate::protocol::report::GroupView;
 use crate::protocol::rings::ring;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
@@ -75,7 +75,7 @@ impl Outsiders {
     pub fn admit(
         &mut self,
         cx: &mut Context,
-        view: &View,
+        view: &GroupView,
         who: &Profile,
         attachment: Attachment,
         queued: u64,
@@ -164,7 +164,7 @@ impl Outsiders {
         }
     }
 
-    pub fn on_view(&mut self, view: &View, call_server: Option<&mut CallServer>) {
+    pub fn on_view(&mut self, view: &GroupView, call_server: Option<&mut CallServer>) {
         call_server.into_iter().for_each(|call_server| self.conclude(call_server));
         for Outsider { channel, kind, .. } in &mut self.outsiders {
             channel.post(&ChannelMessage::View(view.decision.clone()), &[]);
@@ -182,7 +182,7 @@ impl Outsiders {
     }
 
     /// Multicasts the clients' new requests.
-    pub fn relay(&mut self, now: Time, view: &View, call_server: &mut CallServer) {
+    pub fn relay(&mut self, now: Time, view: &GroupView, call_server: &mut CallServer) {
         self.retry = None;
         self.relays().for_each(|(relay, channel)| relay.take(now, channel, call_server, view));
         if self.relays().any(|(relay, _)| relay.has_unwritten()) {

@@ -172,7 +172,7 @@ fn a_trickle_of_safe_messages_does_not_shield_a_slow_reader() -> Outcome {
 #[test]
 fn a_leaver_that_misses_its_decision_and_hears_the_next_still_leaves_gracefully() -> Outcome {
     let mut world = World::group(4)?;
-    let view = world.view(0).decision.id();
+    let view = world.view(0).id();
     world.intercept(move |_, to, datagram| {
         to == 3 && matches!(datagram.control(), Some(Control::Commit(next)) if next.from == view)
     });

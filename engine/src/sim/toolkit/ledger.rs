@@ -134,14 +134,15 @@ impl Ledger {
         let agreed = self.passages.get(&(key(from), key(to)));
         // A listener may have started in the middle of the view, after its host or before.
         let ordered = |all: &[Id]| all.iter().copied().filter(is_ordered).collect::<Vec<_>>();
-        let agrees = agreed.is_none_or(|agreed| match to.outsider {
-            Some(_) => ordered(agreed).ends_with(&ordered(&delivered)),
-            None => *agreed == delivered,
+        let is_member = to.rank() < to.members().len();
+        let agrees = agreed.is_none_or(|agreed| match is_member {
+            false => ordered(agreed).ends_with(&ordered(&delivered)),
+            true => *agreed == delivered,
         });
         require(agrees, || {
             format!("Synchrony: {} was handed {delivered:?} in {from}, and others {agreed:?}", to.me())
         })?;
-        if to.outsider.is_none() {
+        if is_member {
             self.passages.insert((key(from), key(to)), delivered);
         }
         Ok(())

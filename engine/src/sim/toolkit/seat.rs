@@ -104,8 +104,7 @@ impl Seat {
 
     /// Whether it has the view and the state of `other`, in a view of `size`.
     pub fn is_in(&self, size: usize, other: &Self) -> bool {
-        let id =
-            |seat: &Self| seat.view.as_ref().filter(|view| view.members().len() == size).map(|view| view.decision.id());
+        let id = |seat: &Self| seat.view.as_ref().filter(|view| view.members().len() == size).map(|view| view.id());
         let same = !self.stateful || self.part == Part::Client || self.state == other.state;
         id(self).is_some() && id(self) == id(other) && !self.blocked && self.arriving.is_none() && same
     }
