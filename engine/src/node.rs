@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::protocol::Participant;
 use crate::protocol::app::CallQueue;
+use crate::protocol::{Participant, Purpose};
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
 use crate::{
     Client, Config, Error, Events, Group, Listener, MAX_MEMBERS, Service, Start, Topic, TransportKind, check_name,
@@ -260,7 +260,7 @@ impl Node {
     /// Starts to look for a member of the service `group`, and returns at once. Calls wait for one.
     /// The client is handed the group's views, as far as it hears of them.
     pub fn connect(&self, group: &str) -> Result<Client, Error> {
-        let call_queue = self.attach(group, Join { service: true, ..Founders(1).into() })?;
+        let call_queue = self.attach(group, Purpose::Client)?;
         Ok(Client::new(self.core.clone(), group, call_queue))
     }
 
@@ -270,13 +270,14 @@ impl Node {
     /// If it falls behind or loses the member that feeds it, it is handed
     /// [`Event::Excluded`](crate::Event::Excluded), and then starts again in the same way.
     pub fn listen(&self, group: &str, what: Listen) -> Result<Listener, Error> {
-        let call_queue = self.attach(group, Join { stateful: what == Listen::WithState, ..Founders(1).into() })?;
+        let call_queue = self.attach(group, Purpose::Listener { with_state: what == Listen::WithState })?;
         Ok(Listener::new(self.core.clone(), group, call_queue))
     }
 
-    fn attach(&self, group: &str, how: Join) -> Result<Arc<CallQueue>, Error> {
-        let (name, how) = how.check(group)?;
-        self.core.call(move |engine| engine.attach(name, how))?
+    fn attach(&self, group: &str, purpose: Purpose) -> Result<Arc<CallQueue>, Error> {
+        check_name("group", group)?;
+        let name = group.to_owned();
+        self.core.call(move |engine| engine.attach(name, purpose))?
     }
 
     /// Runs one duty cycle of an inline engine, pausing for at most `timeout` if it finds nothing to do.

@@ -12,6 +12,7 @@ mod coalescer;
 mod context;
 pub mod counters;
 pub mod cycle;
+pub mod endpoint;
 pub mod link;
 mod membership;
 pub mod notice;
@@ -31,7 +32,9 @@ pub mod time;
 pub mod topic;
 mod view_state;
 
-pub use context::Wakes;
-pub use outsider::Outsider;
+pub use app::Wakes;
+pub use outsider::{Outsider, Purpose};
 pub use participant::Participant;
+#[cfg(test)]
+pub use role::MemberProgress;
 pub use role::Role;

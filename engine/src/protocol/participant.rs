@@ -8,19 +8,22 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use self::leave::Leave;
-use super::app::{CallQueue, Cause, Domain, Inbox, Life, Outbox, Shared};
+use super::app::AppPort;
+use super::app::{CallQueue, Cause, Domain, Inbox, Outbox, Shared};
 use super::audit::{Rule, obey};
 use super::calls::CallServer;
 use super::context::Context;
+use super::endpoint::Endpoint;
 use super::link::{Outlet, Route, Source};
 use super::membership::contacts::Contacts;
+use super::membership::identity::Identity;
 use super::membership::joiner::Joiner;
 use super::membership::leaver::Leaver;
 use super::notice::Notice;
 use super::report::{Reason, Refusal};
 use super::role::Role;
 use super::seeds::{SeedScan, Seeds};
-use super::settings::Settings;
+use super::settings::{MemberOptions, Settings};
 use super::status::GroupStatus;
 use super::time::Time;
 use super::view_state::{Ending, ViewState};
@@ -53,31 +56,36 @@ impl Participant {
     pub fn new(
         now: Time,
         settings: Settings,
+        options: MemberOptions,
         domain: &Arc<Domain>,
         keys: Option<Keyring>,
         seed: [u8; 32],
     ) -> io::Result<(Self, Outbox, Inbox)> {
-        let shared = Shared::new(domain, !settings.independent);
-        let mut cx = Context::new(settings, shared, keys, seed);
+        let app = AppPort::new(&settings.group, Shared::new(domain, !options.independent));
+        let app = AppPort { send_only: options.send_only, ..app };
+        let identity = Identity::of_member(&settings, options);
+        let mut cx = Context::new(Endpoint::new(settings, keys, seed), app, identity);
         cx.rings.reserve_order_logs()?;
-        let (log, readers) = cx.new_log()?;
-        let (outbox, inbox) = (Outbox::new(cx.shared.clone(), log), Inbox::new(cx.shared.clone(), &cx.settings));
+        let (log, readers) = cx.app.new_log(cx.endpoint.settings.ring_size)?;
+        let (outbox, inbox) =
+            (Outbox::new(cx.app.shared.clone(), log), Inbox::new(cx.app.shared.clone(), &cx.endpoint.settings));
         let mut contacts = Contacts::default();
         contacts.restart(&mut cx);
         let phase = Phase::Joining(Box::new(Joiner::new(now, &cx, readers)));
         Ok((Self { cx, contacts, phase, next_tick: now, leave: None, last_reason: None }, outbox, inbox))
     }
 
-    /// Makes this a member of a service, which its settings must say.
+    /// Makes this a member of a service, which its options must say.
     pub fn serve(&mut self, outbox: Outbox) -> Arc<CallQueue> {
-        let call_queue = Arc::new(CallQueue::new(self.cx.shared.clone(), Some(outbox), self.cx.settings.ring_size));
+        let call_queue =
+            Arc::new(CallQueue::new(self.cx.app.shared.clone(), Some(outbox), self.cx.endpoint.settings.ring_size));
         self.cx.call_server = Some(Box::new(CallServer::new(call_queue.clone())));
         call_queue
     }
 
     #[cfg(test)]
     pub fn life(&self) -> (u32, crate::Incarnation) {
-        (self.cx.life.number, self.cx.id)
+        (self.cx.app.life.number, self.cx.endpoint.id)
     }
 
     #[cfg(test)]
@@ -93,33 +101,6 @@ impl Participant {
     #[cfg(test)]
     pub fn is_flushing(&self) -> bool {
         matches!(&self.phase, Phase::Running(view_state) if view_state.is_wedged())
-    }
-
-    /// Refounds if this member has no quorum. Returns whether it has none.
-    pub fn force(&mut self) -> bool {
-        match &mut self.phase {
-            Phase::Running(view_state) => view_state.force(),
-            _ => false,
-        }
-    }
-
-    /// Checks the absent members that a blocked group has asked this joiner about.
-    pub fn check_absent(&mut self, has_ended: impl Fn(&str) -> bool) {
-        self.contacts.restarts.check(has_ended);
-    }
-
-    pub fn current_life(&self) -> &Arc<Life> {
-        &self.cx.life
-    }
-
-    /// Whether every member has queued `cause`, or the life that it is from has ended. If not, asks them to tell.
-    pub fn has_spread(&mut self, cause: &Cause) -> bool {
-        match &mut self.phase {
-            _ if cause.life != self.cx.life.number => true,
-            Phase::Running(view_state) => view_state.has_spread(&self.cx, cause),
-            Phase::Joining(_) => false,
-            Phase::Leaver(_) | Phase::Done => true,
-        }
     }
 
     /// The sender's rank, if the datagram counts in the current view.
@@ -138,22 +119,22 @@ impl Participant {
             Phase::Leaver(leaver) if view == leaver.decision.id() => leaver.confirm(source.sender),
             _ => {}
         }
-        self.cx.shared.tally.foreign.add(1);
+        self.cx.app.shared.tally.foreign.add(1);
         None
     }
 
     fn on_control(&mut self, now: Time, source: &Source, peer: Option<Rank>, message: Control) {
         let cx = &mut self.cx;
         match (message, &mut self.phase) {
-            (_, Phase::Joining(_)) if Joiner::is_dormant(cx) => {}
+            (_, Phase::Joining(_)) if cx.app.is_dormant() => {}
             (Control::Hello(hello), _)
-                if hello.group != cx.settings.group
+                if hello.group != cx.endpoint.settings.group
                     || hello.profile.member.id != source.sender
                     || hello.addressee.is_some_and(|name| {
-                        name != NameHash::of_member(&cx.settings.name) && obey(Rule::AddressKeepsItsName)
+                        name != NameHash::of_member(&cx.endpoint.settings.name) && obey(Rule::AddressKeepsItsName)
                     }) =>
             {
-                cx.shared.tally.foreign.add(1);
+                cx.app.shared.tally.foreign.add(1);
             }
             (Control::Hello(mut hello), _) => {
                 // An outsider speaks first and only to members, so it may be behind a NAT that it knows nothing of.
@@ -175,7 +156,7 @@ impl Participant {
                 self.advance(now);
             }
             (Control::Commit(decision), Phase::Leaver(leaver)) if decision.id() == leaver.decision.id() => {
-                cx.link.post(Route::one(&source.address), &Control::Installed(decision.id()));
+                cx.endpoint.link.post(Route::one(&source.address), &Control::Installed(decision.id()));
             }
             (Control::Installed(view), Phase::Leaver(leaver)) if view == leaver.decision.id() => {
                 leaver.confirm(source.sender)
@@ -198,7 +179,7 @@ impl Participant {
                 let proof = contacts.record(hello, source.counter);
                 let verdict = joiner.on_hello(cx, contacts, hello, proof);
                 // A joiner's multicast is answered once. Its later ones show that it is still there.
-                let obliged = !source.multicast || *hello.profile.member.name == cx.settings.name;
+                let obliged = !source.multicast || *hello.profile.member.name == cx.endpoint.settings.name;
                 contacts.answer(cx, hello, joiner.standing(), obliged, &[]);
                 verdict.unwrap_or_else(|refusal| self.refuse(refusal));
             }
@@ -208,15 +189,15 @@ impl Participant {
     }
 
     fn tick(&mut self, now: Time) {
-        let (period, cx) = (self.cx.settings.tick(), &mut self.cx);
-        let paused = cx.start_tick(now, &mut self.next_tick);
+        let (period, cx) = (self.cx.endpoint.settings.tick(), &mut self.cx);
+        let paused = cx.endpoint.start_tick(now, &mut self.next_tick);
         if matches!(&self.phase, Phase::Running(view_state) if view_state.is_idle()) {
             // A node wakes once for all its idle groups.
             self.next_tick.0 = self.next_tick.0.next_multiple_of(period.as_nanos() as u64);
         }
         self.contacts.tick(cx, paused);
         match &mut self.phase {
-            Phase::Joining(joiner) if !Joiner::is_dormant(cx) => {
+            Phase::Joining(joiner) if !cx.app.is_dormant() => {
                 if let Some(decision) = joiner.tick(now, cx, &mut self.contacts) {
                     self.start(decision);
                 }
@@ -230,7 +211,7 @@ impl Participant {
     /// Enters `view`, if it admits this life.
     fn start(&mut self, view: Arc<Decision>) {
         let admits = |&me: &Rank| view.members[me].joined && view.members[me].start.0 == 0;
-        if let Some(me) = view.rank_of(self.cx.id).filter(admits)
+        if let Some(me) = view.rank_of(self.cx.endpoint.id).filter(admits)
             && let Phase::Joining(joiner) = std::mem::replace(&mut self.phase, Phase::Done)
         {
             let view_state = ViewState::start(&mut self.cx, view, me, joiner.readers);
@@ -253,10 +234,10 @@ impl Participant {
             return;
         };
         view_state.leave_traces(&mut self.contacts);
-        self.cx.former_size = view_state.known_size(&ending);
+        self.cx.identity.former_size = view_state.known_size(&ending);
         match ending {
             Ending::Quit(reason) => self.depart(now, Some(reason)),
-            Ending::Decided(decision) => match decision.rank_of(self.cx.id) {
+            Ending::Decided(decision) => match decision.rank_of(self.cx.endpoint.id) {
                 Some(me) => {
                     let view_state = view_state.install(now, &mut self.cx, decision, me);
                     self.run(view_state);
@@ -272,11 +253,11 @@ impl Participant {
         let misses_claim = self.leave.is_some() && self.misses_claim();
         let reason = reason.or(misses_claim.then_some(Reason::OpenClaim));
         self.last_reason = reason.or(self.last_reason);
-        let departure = self.cx.depart(reason);
+        let departure = self.cx.app.depart(reason);
         if self.leave.is_some() {
             // The messages may also be those of the life before, if the application has not read that it ended.
-            if misses_claim || !self.cx.shared.is_stable() {
-                self.cx.record_loss(&self.last_reason.unwrap_or(Reason::Unconfirmed));
+            if misses_claim || !self.cx.app.shared.is_stable() {
+                self.cx.app.record_loss(&self.last_reason.unwrap_or(Reason::Unconfirmed));
             }
             return self.stop(Notice::Left(Box::new(departure)));
         }
@@ -284,36 +265,36 @@ impl Participant {
             Ok(readers) => {
                 self.contacts.restart(&mut self.cx);
                 self.phase = Phase::Joining(Box::new(Joiner::new(now, &self.cx, readers)));
-                self.cx.notices.push(Notice::Writable);
+                self.cx.app.notices.push(Notice::Writable);
             }
             Err(error) => self.refuse(error.into()),
         }
     }
 
     fn refuse(&mut self, refusal: Refusal) {
-        self.cx.shared.close();
+        self.cx.app.shared.close();
         self.cx.with_call_server(|call_server, cx| call_server.end_life(Time(0), cx));
-        if self.misses_claim() || !self.cx.shared.is_stable() {
-            self.cx.record_loss(&refusal);
+        if self.misses_claim() || !self.cx.app.shared.is_stable() {
+            self.cx.app.record_loss(&refusal);
         }
-        self.cx.depart(None);
+        self.cx.app.depart(None);
         self.stop(Notice::Refused(Box::new(refusal)));
     }
 
     fn stop(&mut self, last: Notice) {
         self.phase = Phase::Done;
-        self.cx.shared.close();
-        self.cx.notices.push(last);
+        self.cx.app.shared.close();
+        self.cx.app.notices.push(last);
     }
 }
 
 impl Role for Participant {
-    fn context(&self) -> &Context {
-        &self.cx
+    fn parts(&self) -> (&Endpoint, &AppPort) {
+        (&self.cx.endpoint, &self.cx.app)
     }
 
-    fn context_mut(&mut self) -> &mut Context {
-        &mut self.cx
+    fn parts_mut(&mut self) -> (&mut Endpoint, &mut AppPort) {
+        (&mut self.cx.endpoint, &mut self.cx.app)
     }
 
     fn set_seeds(&mut self, seeds: Seeds) {
@@ -322,7 +303,7 @@ impl Role for Participant {
 
     fn leave(&mut self) {
         if self.leave.is_none() && !matches!(self.phase, Phase::Done) {
-            self.cx.shared.close();
+            self.cx.app.shared.close();
             self.leave = Some(Leave::Waiting { ticks: 0 });
             self.advance_leave(Time(0));
         }
@@ -330,22 +311,22 @@ impl Role for Participant {
 
     /// The others count on a member that keeps state or serves. Any other may drop its events just to send.
     fn needs_reader(&self, panicked: bool) -> bool {
-        let settings = &self.cx.settings;
-        settings.stateful || settings.service || (panicked && !settings.send_only)
+        let Context { identity, app, .. } = &self.cx;
+        identity.stateful || identity.params.service || (panicked && !app.send_only)
     }
 
     fn is_dormant(&self) -> bool {
-        matches!(self.phase, Phase::Joining(_)) && Joiner::is_dormant(&self.cx)
+        matches!(self.phase, Phase::Joining(_)) && self.cx.app.is_dormant()
     }
 
     fn is_done(&self) -> bool {
-        matches!(self.phase, Phase::Done) && self.cx.link.is_idle()
+        matches!(self.phase, Phase::Done) && self.cx.endpoint.link.is_idle()
     }
 
     fn deadline(&self, now: Time) -> Time {
         let calls = self.cx.call_server.as_ref().map_or(Time::NEVER, |call_server| call_server.collector.deadline());
         calls.min(match &self.phase {
-            _ if !self.cx.link.is_idle() => now,
+            _ if !self.cx.endpoint.link.is_idle() => now,
             Phase::Running(view_state) => view_state.deadline(now, &self.cx).min(self.next_tick),
             Phase::Leaver(leaver) if !leaver.retired.is_idle() || leaver.outcome().is_some() => now,
             Phase::Joining(_) | Phase::Leaver(_) => self.next_tick,
@@ -354,16 +335,17 @@ impl Role for Participant {
     }
 
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
-        let Some((view, source, body)) = self.cx.open(now, address, multicast, datagram) else {
+        let Some((view, source, body)) = self.cx.endpoint.open(now, address, multicast, datagram, &mut self.cx.app)
+        else {
             return false;
         };
         let on_channel = view.number == ViewNumber(0) && view != ViewId::default();
         let (peer, mut data) = (self.hear(view, &source), false);
         for chunk in Chunks(body) {
             match (chunk, &mut self.phase, peer) {
-                (Err(_), ..) => self.cx.shared.tally.malformed.add(1),
+                (Err(_), ..) => self.cx.app.shared.tally.malformed.add(1),
                 (Ok(Chunk::Control(fragment, bytes)), ..) => {
-                    if let Some(message) = self.cx.assemble(&source, fragment, bytes) {
+                    if let Some(message) = self.cx.endpoint.assemble(&source, fragment, bytes, &self.cx.app) {
                         self.on_control(now, &source, peer, message);
                     }
                 }
@@ -409,7 +391,7 @@ impl Role for Participant {
             self.end_view(now, ending);
         }
         if let Phase::Leaver(leaver) = &self.phase
-            && let Some(reason) = leaver.outcome().filter(|_| self.cx.link.is_idle())
+            && let Some(reason) = leaver.outcome().filter(|_| self.cx.endpoint.link.is_idle())
         {
             self.depart(now, reason);
         }
@@ -422,7 +404,7 @@ impl Role for Participant {
     }
 
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
-        self.cx.link.transmit(out, &self.cx.shared.tally);
+        self.cx.endpoint.link.transmit(out, &self.cx.app.shared.tally);
         match &mut self.phase {
             Phase::Running(view_state) => return view_state.transmit(now, &mut self.cx, out),
             Phase::Leaver(leaver) => leaver.retired.transmit(&mut self.cx, out, &[]),
@@ -435,7 +417,34 @@ impl Role for Participant {
         self.describe(now, status);
     }
 
-    fn member(&mut self) -> Option<&mut Participant> {
-        Some(self)
+    /// A cause has spread once every member has queued it, or the life that it is from has ended.
+    fn has_spread(&mut self, cause: &Cause) -> bool {
+        match &mut self.phase {
+            _ if cause.life != self.cx.app.life.number => true,
+            Phase::Running(view_state) => view_state.has_spread(&self.cx, cause),
+            Phase::Joining(_) => false,
+            Phase::Leaver(_) | Phase::Done => true,
+        }
+    }
+
+    fn force(&mut self, number: Option<u32>) -> bool {
+        let Phase::Running(view_state) = &mut self.phase else { return false };
+        number.is_none_or(|number| number == view_state.view.id().number.0) && view_state.force()
+    }
+
+    fn check_absent(&mut self, has_ended: &dyn Fn(&str) -> bool) {
+        self.contacts.restarts.check(has_ended);
+    }
+
+    #[cfg(test)]
+    fn progress(&self) -> Option<super::MemberProgress> {
+        let ((life, incarnation), view) = (self.life(), self.view().cloned());
+        Some(super::MemberProgress {
+            life,
+            incarnation,
+            view,
+            leaving: self.is_leaving(),
+            flushing: self.is_flushing(),
+        })
     }
 }

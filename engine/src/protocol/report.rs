@@ -216,7 +216,7 @@ pub enum Refusal {
 impl Refusal {
     /// The refusal of a process that wants state, if `member` says that its settled group has none.
     pub(super) fn for_lack_of_state(cx: &Context, member: &Profile, group: &Running) -> Option<Self> {
-        (cx.settings.stateful && group.health == Health::Quorate && !group.stateful).then(|| Self::NoState {
+        (cx.identity.stateful && group.health == Health::Quorate && !group.stateful).then(|| Self::NoState {
             member: member.member.to_string(),
             address: member.address,
             others: group.size.saturating_sub(1).into(),

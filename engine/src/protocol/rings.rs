@@ -53,13 +53,13 @@ pub struct RingReserve {
 
 impl RingReserve {
     /// An empty reserve, which is all that a client, a listener or a topic has.
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, stateful: bool) -> Self {
         Self {
             order_logs: Vec::new(),
             order_log_size: settings.order_log_size.next_power_of_two(),
             spare: Vec::new(),
             ring_size: settings.ring_size,
-            rings_per_joiner: 1 + usize::from(settings.stateful),
+            rings_per_joiner: 1 + usize::from(stateful),
             joiners: Vec::new(),
             failed: false,
         }

@@ -3,13 +3,13 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::Participant;
-use super::app::Shared;
+use super::app::{AppPort, Cause, Shared, Wakes};
 use super::audit::{Mark, Rule, obey, reach};
-use super::context::{Context, Wakes};
+use super::endpoint::Endpoint;
 use super::link::Outlet;
 use super::notice::Notice;
 use super::seeds::Seeds;
+use super::settings::Settings;
 use super::status::GroupStatus;
 use super::time::Time;
 use crate::Keyring;
@@ -17,21 +17,30 @@ use crate::Keyring;
 /// A state machine. It is given datagrams and the time, and asked for bursts, notices and its next deadline.
 ///
 /// It runs when a datagram arrives for it, at its deadline, and while the application keeps it
-/// [stirred](super::app::Shared::activity).
+/// [active](super::app::Shared::activity).
 pub trait Role: Send {
-    fn context(&self) -> &Context;
+    /// Its side towards the network, and its side towards the application.
+    fn parts(&self) -> (&Endpoint, &AppPort);
 
-    fn context_mut(&mut self) -> &mut Context;
+    fn parts_mut(&mut self) -> (&mut Endpoint, &mut AppPort);
+
+    fn settings(&self) -> &Settings {
+        &self.parts().0.settings
+    }
+
+    fn app(&self) -> &AppPort {
+        self.parts().1
+    }
 
     fn shared(&self) -> &Arc<Shared> {
-        &self.context().shared
+        &self.app().shared
     }
 
     /// Gives the addresses at which to look for others. Until they are complete, there may be more.
     fn set_seeds(&mut self, seeds: Seeds);
 
     fn set_keys(&mut self, keys: &Keyring) {
-        self.context_mut().set_keys(keys);
+        self.parts_mut().0.set_keys(keys);
     }
 
     /// Follows a change of the address in its settings.
@@ -42,7 +51,7 @@ pub trait Role: Send {
 
     /// Whether `quote`, from an ICMP error, is the start of a datagram that this role lately sent to `to`.
     fn take_sent(&mut self, to: SocketAddr, quote: &[u8]) -> bool {
-        self.context_mut().link.sent.take(to, quote) || !obey(Rule::IcmpQuotesSent)
+        self.parts_mut().0.link.sent.take(to, quote) || !obey(Rule::IcmpQuotesSent)
     }
 
     /// Takes in an ICMP "port unreachable" whose quote has been checked.
@@ -59,15 +68,15 @@ pub trait Role: Send {
 
     /// Takes a notice for the node's event queue.
     fn pop_notice(&mut self) -> Option<Notice> {
-        self.context_mut().notices.pop()
+        self.parts_mut().1.notices.pop()
     }
 
     fn has_notices(&self) -> bool {
-        !self.context().notices.is_empty()
+        !self.app().notices.is_empty()
     }
 
     fn take_wakes(&mut self) -> Wakes {
-        std::mem::take(&mut self.context_mut().wakes)
+        std::mem::take(&mut self.parts_mut().1.wakes)
     }
 
     /// Leaves after the messages sent so far. The application must send no more.
@@ -98,8 +107,32 @@ pub trait Role: Send {
     /// Adds what it knows for `vcast top`. The name and the counters are there already.
     fn show(&self, now: Time, status: &mut GroupStatus);
 
-    /// Itself, if it is a member of a group.
-    fn member(&mut self) -> Option<&mut Participant> {
+    /// Whether `cause`, which is from this group, need hold back no message of another. Only members have causes.
+    fn has_spread(&mut self, _cause: &Cause) -> bool {
+        true
+    }
+
+    /// The operator's force, meant for the view with `number` or for any. Returns whether it lacks a quorum there.
+    fn force(&mut self, _number: Option<u32>) -> bool {
+        false
+    }
+
+    /// Checks the absent members that a blocked group has asked about.
+    fn check_absent(&mut self, _has_ended: &dyn Fn(&str) -> bool) {}
+
+    /// Where it stands, if it is a member of a group.
+    #[cfg(test)]
+    fn progress(&self) -> Option<MemberProgress> {
         None
     }
+}
+
+/// What the simulator's judges need to know about a member's engine.
+#[cfg(test)]
+pub struct MemberProgress {
+    pub life: u32,
+    pub incarnation: vcast_wire::ids::Incarnation,
+    pub view: Option<Arc<vcast_wire::control::Decision>>,
+    pub leaving: bool,
+    pub flushing: bool,
 }

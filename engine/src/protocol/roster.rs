@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::app::Wakes;
 use super::app::{Cause, Domain, Fences, Inbox, Item, Shared};
 use super::audit::{Mark, Rule, obey, reach};
 use super::coalescer::{self, Coalescer};
-use super::context::Wakes;
 use super::link::Outlet;
 use super::role::Role;
 use super::status::{self, GroupSummary, totals};
@@ -42,8 +42,8 @@ impl Slot {
         }
     }
 
-    fn is_fenced(&mut self) -> bool {
-        self.role.member().is_some_and(|member| member.current_life().fences.first() != Fences::NONE)
+    fn is_fenced(&self) -> bool {
+        self.role.app().life.fences.first() != Fences::NONE
     }
 
     fn has_items(&self) -> bool {
@@ -149,8 +149,8 @@ impl Roster {
 
     /// A member, without giving it a turn.
     #[cfg(test)]
-    pub fn peek(&mut self, shared: &Arc<Shared>) -> Option<&super::Participant> {
-        Some(self.slots.iter_mut().find(|slot| Arc::ptr_eq(slot.role.shared(), shared))?.role.member()?)
+    pub fn peek(&self, shared: &Arc<Shared>) -> Option<super::MemberProgress> {
+        self.slots.iter().find(|slot| Arc::ptr_eq(slot.role.shared(), shared))?.role.progress()
     }
 
     /// Every role, to be changed.
@@ -159,9 +159,11 @@ impl Roster {
         self.slots.iter_mut().map(|slot| &mut slot.role)
     }
 
-    /// Every member of a group. Those that rest go on resting.
-    pub fn members(&mut self) -> impl Iterator<Item = &mut super::Participant> {
-        self.slots.iter_mut().filter_map(|slot| slot.role.member())
+    /// Has each role check the absent members that it was asked about. Those that rest go on resting.
+    pub fn check_absent(&mut self, has_ended: &dyn Fn(&str) -> bool) {
+        for slot in &mut self.slots {
+            slot.role.check_absent(has_ended);
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -224,16 +226,15 @@ impl Roster {
     fn lower_fences(&mut self) {
         (self.fenced, self.popped) = (false, false);
         for at in 0..self.active.len() {
-            let slot = &mut self.slots[self.active[at]];
-            let fenced = slot.is_fenced();
-            let Some(life) = fenced.then(|| Some(slot.role.member()?.current_life().clone())).flatten() else {
+            let slot = &self.slots[self.active[at]];
+            if !slot.is_fenced() {
                 continue;
-            };
+            }
+            let life = slot.role.app().life.clone();
             reach(Mark::Fenced);
             life.fences.lower(|cause| {
                 let late = (!obey(Rule::CaptureAtSend)).then(|| Cause::capture(&cause.group));
-                let member = self.role(&cause.group).and_then(Role::member);
-                member.is_none_or(|member| member.has_spread(late.as_ref().unwrap_or(cause)))
+                self.role(&cause.group).is_none_or(|role| role.has_spread(late.as_ref().unwrap_or(cause)))
             });
             self.fenced |= life.fences.first() != Fences::NONE;
         }
@@ -261,7 +262,7 @@ impl Roster {
             let gone = slot.role.is_done() && !slot.has_items();
             if gone {
                 any_gone = true;
-                self.vacated.extend(slot.role.context().settings.multicast);
+                self.vacated.extend(slot.role.settings().multicast);
                 slot.role.shared().activity.retire();
             }
             if !(gone || slot.cools_at.is_some() || slot.has_items() || slot.is_fenced()) {
@@ -285,7 +286,7 @@ impl Roster {
     #[inline]
     pub fn pop_vacated(&mut self) -> Option<SocketAddr> {
         while let Some(address) = self.vacated.pop() {
-            if self.slots.iter().all(|slot| slot.role.context().settings.multicast != Some(address)) {
+            if self.slots.iter().all(|slot| slot.role.settings().multicast != Some(address)) {
                 return Some(address);
             }
         }

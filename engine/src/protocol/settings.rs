@@ -1,4 +1,4 @@
-//! What a member is told at its start.
+//! What the protocol is told at the start of a group or topic.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -14,22 +14,27 @@ pub const TICKS_TO_SUSPECT: u32 = 28;
 /// A leave gives up after this many ticks without progress.
 pub const TICKS_TO_LEAVE: u32 = 4 * TICKS_TO_SUSPECT;
 
-/// Everything that the protocol is not told by a datagram, the time or the application.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub group: String,
-    pub name: String,
+/// How a member takes part in its group.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MemberOptions {
     pub founders: u8,
     /// The floor, in place of the one that follows from `founders`.
     pub min_members: Option<u8>,
     pub stateful: bool,
     pub send_only: bool,
-    /// Refound at once when blocked.
+    /// Whether it refounds at once when it is blocked.
     pub available: bool,
-    /// Whether it makes or answers calls.
+    /// Whether it makes and answers calls.
     pub service: bool,
-    /// Outside the node's causal domain.
+    /// Whether it is outside the node's causal domain.
     pub independent: bool,
+}
+
+/// A node's settings, as they apply to one of its groups or topics.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub group: String,
+    pub name: String,
     /// Where unicast reaches this member.
     pub address: SocketAddr,
     /// Whether that is not the address that its socket has.

@@ -191,7 +191,7 @@ impl Core {
 
     pub fn force(&self, shared: &Arc<Shared>) -> Result<(), Error> {
         let shared = shared.clone();
-        let forced = self.call(move |engine| Some(engine.roster.role(&shared)?.member()?.force()))?;
+        let forced = self.call(move |engine| Some(engine.roster.role(&shared)?.force(None)))?;
         (forced == Some(true)).then_some(()).ok_or(Error::NotBlocked)
     }
 

@@ -23,8 +23,8 @@ use crate::protocol::seeds::Seeds;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
-use crate::protocol::{Outsider, Participant, Role, cycle};
-use crate::{Config, Error, Founders, Join, Keyring, Start};
+use crate::protocol::{Outsider, Participant, Purpose, Role, cycle};
+use crate::{Config, Error, Join, Keyring, Start};
 use vcast_transport::{Interface, SEND_RETRY, Transport};
 
 /// How long after the last message the engine stays awake.
@@ -82,19 +82,20 @@ impl Engine {
 
     /// `take` says what the application gets of the member's sending side.
     pub fn join<T>(&mut self, name: String, join: Join, take: fn(&mut Participant, Outbox) -> T) -> Result<T, Error> {
-        let (settings, seed) = self.prepare(&name, group_hash(&name), join)?;
+        let (settings, seed) = self.prepare(&name, group_hash(&name))?;
+        let options = network::member_options(&self.parts.config, join);
         let (mut participant, outbox, inbox) =
-            Participant::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed)?;
+            Participant::new(self.clock(), settings, options, &self.roster.domain, self.parts.keys.clone(), seed)?;
         self.check_reader(&participant)?;
         let taken = take(&mut participant, outbox);
         self.slot(group_hash(&name), name, Box::new(participant), inbox);
         Ok(taken)
     }
 
-    pub fn attach(&mut self, name: String, join: Join) -> Result<Arc<CallQueue>, Error> {
-        let (settings, seed) = self.prepare(&name, group_hash(&name), join)?;
+    pub fn attach(&mut self, name: String, purpose: Purpose) -> Result<Arc<CallQueue>, Error> {
+        let (settings, seed) = self.prepare(&name, group_hash(&name))?;
         let (outsider, call_queue, inbox) =
-            Outsider::new(self.clock(), settings, &self.roster.domain, self.parts.keys.clone(), seed);
+            Outsider::new(self.clock(), settings, purpose, &self.roster.domain, self.parts.keys.clone(), seed);
         self.check_reader(&outsider)?;
         self.slot(group_hash(&name), name, Box::new(outsider), inbox);
         Ok(call_queue)
@@ -102,7 +103,7 @@ impl Engine {
 
     /// Publishes to a topic and, with a `start`, subscribes.
     pub fn open_topic(&mut self, name: String, start: Option<Start>) -> Result<Outbox, Error> {
-        let (settings, seed) = self.prepare(&name, topic_hash(&name), Founders(1).into())?;
+        let (settings, seed) = self.prepare(&name, topic_hash(&name))?;
         let config = (settings, TopicConfig::new(&self.parts.config, start));
         let (gossiper, outbox, inbox) =
             Gossiper::new(self.clock(), config, &self.roster.domain, self.parts.keys.clone(), seed)?;
@@ -111,7 +112,7 @@ impl Engine {
     }
 
     /// Makes sure that the node can take a slot under `name`, and hears its multicast. Returns its settings and a seed.
-    fn prepare(&mut self, name: &str, hash: u32, join: Join) -> Result<(Settings, [u8; 32]), Error> {
+    fn prepare(&mut self, name: &str, hash: u32) -> Result<(Settings, [u8; 32]), Error> {
         match self.roster.name_of(hash) {
             _ if self.closing => return Err(Error::Closed),
             Some(taken) if taken == name => return Err(Error::AlreadyJoined(name.to_owned())),
@@ -120,7 +121,7 @@ impl Engine {
         }
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut settings =
-            network::settings(&self.parts.config, &self.info, name, join, date.saturating_sub(self.origin.elapsed()));
+            network::settings(&self.parts.config, &self.info, name, date.saturating_sub(self.origin.elapsed()));
         settings.host_addresses = self.parts.interface.host_addresses.clone();
         if let Some(group) = settings.multicast {
             self.transport.join(group.ip())?;

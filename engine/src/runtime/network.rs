@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use crate::protocol::link::MIN_DATAGRAM;
-use crate::protocol::settings::Settings;
+use crate::protocol::settings::{MemberOptions, Settings};
 use crate::user_key::UserKey;
 use crate::{Config, DEFAULT_PORT, Error, Join, KeyError, Keyring, PEER_PORTS};
 use vcast_transport::{Interface, Options, Transport, TransportKind};
@@ -122,20 +122,19 @@ fn open_from(
     Ok((transport, info))
 }
 
-pub fn settings(config: &Config, info: &NodeInfo, group: &str, join: Join, epoch: Duration) -> Settings {
+pub fn member_options(config: &Config, join: Join) -> MemberOptions {
+    let Join { founders, min_members, stateful, send_only, available, independent, service } = join;
+    let min_members = min_members.or(config.min_members).map(|floor| floor as u8);
+    MemberOptions { founders: founders as u8, min_members, stateful, send_only, available, service, independent }
+}
+
+pub fn settings(config: &Config, info: &NodeInfo, group: &str, epoch: Duration) -> Settings {
     // A node whose range does not suit its interface has been refused at its start.
     let multicast = config.multicast_address(group, info.local_address.ip()).ok();
     let multicast = multicast.map(|address| SocketAddr::new(address, config.multicast_port));
     Settings {
         group: group.to_owned(),
         name: info.name.clone(),
-        founders: join.founders as u8,
-        min_members: join.min_members.or(config.min_members).map(|floor| floor as u8),
-        stateful: join.stateful,
-        send_only: join.send_only,
-        available: join.available,
-        service: join.service,
-        independent: join.independent,
         address: info.address,
         user_key: config.key_file.is_none() && !config.insecure,
         host_addresses: Default::default(),

@@ -10,7 +10,7 @@ use vcast_check::{MemberId, Record};
 use super::recorder::{Recorder, digest};
 use super::{Draw, TICK};
 use crate::protocol::app::{Inbox, Next, Outbox, Reservation, SendError, Stability, StateSource};
-use crate::protocol::settings::Settings;
+use crate::protocol::settings::{MemberOptions, Settings};
 use crate::protocol::time::Time;
 use crate::protocol::{Participant, Role};
 use crate::{Departure, Order, Reason, Refusal, Ticket, View, Warning};
@@ -111,6 +111,7 @@ pub struct Application {
     /// Whether it was ever kept from reading, which alone can make it slow.
     pub was_stalled: bool,
     settings: Settings,
+    options: MemberOptions,
     outbox: Outbox,
     inbox: Inbox,
     open: Option<OpenClaim>,
@@ -134,7 +135,14 @@ pub struct Application {
 }
 
 impl Application {
-    pub fn new(me: MemberId, settings: Settings, habits: Habits, (outbox, inbox): (Outbox, Inbox), rng: Rng) -> Self {
+    pub fn new(
+        me: MemberId,
+        settings: Settings,
+        options: MemberOptions,
+        habits: Habits,
+        (outbox, inbox): (Outbox, Inbox),
+        rng: Rng,
+    ) -> Self {
         Self {
             habits,
             told: Told::default(),
@@ -144,6 +152,7 @@ impl Application {
             busy_until: Time(0),
             was_stalled: false,
             settings,
+            options,
             outbox,
             inbox,
             open: None,
@@ -377,7 +386,7 @@ impl Application {
             }
             Next::Excluded(departure) => {
                 self.depart(now, &departure, recorder);
-                self.me = recorder.enrol(participant.life().1, &self.settings.name, self.settings.send_only);
+                self.me = recorder.enrol(participant.life().1, &self.settings.name, self.options.send_only);
             }
             Next::Left(departure) => {
                 let reported = self.outbox.shared().activity.domain.losses.take().is_some();
@@ -426,7 +435,7 @@ impl Application {
         if view.state_follows() {
             recorder.record(self.me, Record::AwaitsState);
             self.arriving = Some(Vec::new());
-        } else if self.settings.stateful {
+        } else if self.options.stateful {
             recorder.custody.holds(&self.settings.name, view.id(), self.sum);
         }
         self.told.waiting = false;
@@ -467,7 +476,7 @@ impl Application {
         let excluded = Record::Excluded { last_stable: departure.last_stable.sequence };
         recorder.record(self.me, if departure.reason.is_some() { excluded } else { Record::Left });
         self.told.exclusions.extend(departure.reason);
-        let is_holder = self.settings.stateful && self.has_state();
+        let is_holder = self.options.stateful && self.has_state();
         if let Some(decision) = self.told.view.as_ref().and_then(View::decision)
             && is_holder
             && departure.reason == Some(Reason::LineageLost)

@@ -139,7 +139,7 @@ impl Chaos {
     fn run_harmless(&mut self) -> Outcome {
         let all: Vec<_> = self.hosts().collect();
         for setup in &mut self.world.setups {
-            (setup.settings.founders, setup.habits.abort) = (all.len() as u8, 0.0);
+            (setup.options.founders, setup.habits.abort) = (all.len() as u8, 0.0);
         }
         all.iter().for_each(|&host| self.plan_within(3 * TICK, Action::Start(host)));
         self.play(3 * TICK)?;
@@ -153,7 +153,7 @@ impl Chaos {
 
     fn run_harmful(&mut self) -> Outcome {
         for host in self.hosts() {
-            let late = host >= self.world.setups[host].settings.founders.into() && self.world.rng.bool();
+            let late = host >= self.world.setups[host].options.founders.into() && self.world.rng.bool();
             self.plan_within(if late { 60 * TICK } else { 2 * TICK }, Action::Start(host));
         }
         if self.world.rng.chance(0.9) {
@@ -376,7 +376,7 @@ fn restart(world: &mut World, host: Host) {
         return;
     }
     let setup = &mut world.setups[host];
-    setup.settings.stateful &= !matches!(world.ended[host].refusal, Some(Refusal::NoState { .. }));
+    setup.options.stateful &= !matches!(world.ended[host].refusal, Some(Refusal::NoState { .. }));
     if setup.seeds.is_empty() && world.rng.chance(0.3) {
         setup.settings.address.set_port(setup.settings.address.port() + 1);
     }

@@ -69,9 +69,9 @@ fn common(rng: &mut Rng, members: usize) -> Setup {
     let settings = &mut setup.settings;
     settings.ring_size = rng.pick(&[4, 4, 4, 4, 4, 4, 8, 8, 16, 64]) << 10;
     settings.order_log_size = rng.pick(&[Entry::LEN, 4 * Entry::LEN, 256, 4096]);
-    settings.available = rng.chance(0.12);
-    settings.stateful = rng.chance(0.4);
-    settings.min_members = rng.chance(0.1).then(|| rng.u8(1..=members as u8));
+    setup.options.available = rng.chance(0.12);
+    setup.options.stateful = rng.chance(0.4);
+    setup.options.min_members = rng.chance(0.1).then(|| rng.u8(1..=members as u8));
     setup.sealed = rng.chance(0.05);
     let unicast = rng.chance(0.12);
     if unicast || rng.chance(0.1) {
@@ -85,8 +85,8 @@ fn member(rng: &mut Rng, common: &Setup, host: usize, members: usize) -> Setup {
     let (mut setup, own) = (common.clone(), Setup::new(host, 0).settings);
     let settings = &mut setup.settings;
     (settings.name, settings.address) = (own.name, own.address);
-    settings.send_only = rng.chance(0.06);
-    settings.stateful &= !settings.send_only && rng.chance(0.85);
+    setup.options.send_only = rng.chance(0.06);
+    setup.options.stateful &= !setup.options.send_only && rng.chance(0.85);
     settings.buffer = rng.pick(&[8 << 10, 32 << 10, 1 << 20]).max(members << 10);
     settings.max_datagram = rng.pick(&[MIN_DATAGRAM, 1200, 1472, 1472, 8952]).min(settings.buffer / 4);
     settings.backlog = rng.pick(&[1 << 10, 16 << 10, 1 << 20]);

@@ -12,7 +12,7 @@ use super::recorder::Recorder;
 use super::{Host, Outcome, TICK};
 use crate::protocol::audit::OUT_OF_MEMORY;
 use crate::protocol::link::{Outlet, Route};
-use crate::protocol::settings::{Settings, TICKS_TO_SUSPECT};
+use crate::protocol::settings::{MemberOptions, Settings, TICKS_TO_SUSPECT};
 use crate::protocol::time::Time;
 use crate::protocol::{Participant, Role};
 use crate::{Keyring, Reason, Refusal};
@@ -24,6 +24,7 @@ const IDLE_CYCLES: u32 = 16;
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub settings: Settings,
+    pub options: MemberOptions,
     pub habits: Habits,
     pub seeds: Vec<SocketAddr>,
     pub sealed: bool,
@@ -39,13 +40,6 @@ impl Setup {
         let settings = Settings {
             group: "g".into(),
             name: format!("n{host:03}"),
-            founders: founders as u8,
-            min_members: None,
-            stateful: false,
-            send_only: false,
-            available: false,
-            service: false,
-            independent: false,
             address: address(host, 1),
             host_addresses: Default::default(),
             advertised: false,
@@ -60,7 +54,16 @@ impl Setup {
             user_key: false,
             epoch: Duration::from_secs(1),
         };
-        Self { settings, habits: Habits::default(), seeds: Vec::new(), sealed: false, lag: TICK / 200, buffers: 256 }
+        let options = MemberOptions { founders: founders as u8, ..MemberOptions::default() };
+        Self {
+            settings,
+            options,
+            habits: Habits::default(),
+            seeds: Vec::new(),
+            sealed: false,
+            lag: TICK / 200,
+            buffers: 256,
+        }
     }
 }
 
@@ -129,10 +132,12 @@ impl Process {
         rng.fill(&mut seed);
         let keys = setup.sealed.then(|| Keyring::from_bytes(&[[7; 32]]).expect("one key makes a keyring"));
         let (mut participant, outbox, inbox) =
-            Participant::new(Time(0), settings.clone(), &Default::default(), keys, seed).expect("a ring can be mapped");
+            Participant::new(Time(0), settings.clone(), setup.options, &Default::default(), keys, seed)
+                .expect("a ring can be mapped");
         participant.set_seeds(setup.seeds.clone().into());
-        let me = around.recorder.enrol(participant.life().1, &settings.name, settings.send_only);
-        let application = Application::new(me, settings.clone(), setup.habits.clone(), (outbox, inbox), rng);
+        let me = around.recorder.enrol(participant.life().1, &settings.name, setup.options.send_only);
+        let application =
+            Application::new(me, settings.clone(), setup.options, setup.habits.clone(), (outbox, inbox), rng);
         while around.network.take(around.now, host).is_some() {}
         around.network.ports[host].listening = Some(settings.address);
         let (born, paused_until) = (around.now, around.now);

@@ -33,8 +33,8 @@ pub struct World {
 impl World {
     pub fn new(setups: Vec<Setup>, mut rng: Rng) -> Self {
         let (hosts, network) = (0..setups.len(), Network::new(setups.len(), rng.fork()));
-        let (mut recorder, settings) = (Recorder::default(), &setups[0].settings);
-        recorder.custody.least_floor = if settings.available { 1 } else { settings.min_members.unwrap_or(2).into() };
+        let (mut recorder, options) = (Recorder::default(), setups[0].options);
+        recorder.custody.least_floor = if options.available { 1 } else { options.min_members.unwrap_or(2).into() };
         Self {
             around: Surroundings { now: Time(0), network, recorder, buffer: vec![0; 65_000] },
             processes: hosts.clone().map(|_| None).collect(),
@@ -111,7 +111,7 @@ impl World {
     pub fn force(&mut self, host: Host) {
         let now = self.now();
         self.with(host, |process| {
-            process.participant.force();
+            process.participant.force(None);
             process.ring(now);
         });
     }
@@ -137,7 +137,7 @@ impl World {
     /// Makes the receiving thread on `host` panic, unless that member is send-only and so has no use for one.
     pub fn drop_events(&mut self, host: Host) {
         let now = self.now();
-        if !self.setups[host].settings.send_only {
+        if !self.setups[host].options.send_only {
             self.with(host, |process| {
                 process.application.drop_events(&mut process.participant);
                 process.leaving = true;
@@ -234,6 +234,6 @@ impl World {
         self.agree(&self.running().map(|(host, _)| host).collect::<Vec<_>>())
             && self
                 .running()
-                .all(|(host, reader)| reader.is_drained() && (self.setups[host].settings.send_only || has_all(reader)))
+                .all(|(host, reader)| reader.is_drained() && (self.setups[host].options.send_only || has_all(reader)))
     }
 }

@@ -113,10 +113,10 @@ impl Transfer {
         let buffer = Buffer {
             ring,
             overflow: VecDeque::new(),
-            block_size: PREFIX_LEN + cx.settings.ring_size / 32,
-            backlog: cx.settings.backlog,
+            block_size: PREFIX_LEN + cx.endpoint.settings.ring_size / 32,
+            backlog: cx.endpoint.settings.backlog,
             last: None,
-            domain: cx.shared.activity.domain().clone(),
+            domain: cx.app.shared.activity.domain().clone(),
         };
         let transfer = Arc::new(Self {
             recipient,
@@ -128,7 +128,7 @@ impl Transfer {
             congested: AtomicBool::new(false),
             urgent_ticks: AtomicU8::new(0),
         });
-        cx.shared.activity.domain().add_transfer(&transfer);
+        cx.app.shared.activity.domain().add_transfer(&transfer);
         transfer
     }
 
@@ -227,7 +227,7 @@ pub struct StateSource {
 
 impl StateSource {
     pub(in crate::protocol) fn new(joiner: Member, transfer: Arc<Transfer>, cx: &Context) -> Self {
-        Self { joiner, transfer, shared: cx.shared.clone() }
+        Self { joiner, transfer, shared: cx.app.shared.clone() }
     }
 
     /// Writes the start of `bytes` as one piece, and returns how many that took.

@@ -63,8 +63,8 @@ impl CallServer {
     /// Opens the calls that the application has made. Their frames are committed only after they are posted.
     pub fn take_calls(&mut self, now: Time, cx: &Context) {
         for call in self.call_queue.take_calls() {
-            self.collector.open(now, &cx.group, OWN, call.header, call.weight);
-            if call.life != cx.life.number {
+            self.collector.open(now, &cx.app.group, OWN, call.header, call.weight);
+            if call.life != cx.app.life.number {
                 self.collector.end(Key { caller: OWN, id: call.header.id }, Outcome::InDoubt);
             }
         }
@@ -74,7 +74,7 @@ impl CallServer {
     pub fn answer(&mut self, now: Time, cx: &mut Context) {
         self.collector.expire(now);
         let own = self.collector.ended.extract_if(.., |(caller, _)| *caller == OWN);
-        own.for_each(|(_, answer)| cx.notices.push(Notice::Answer(answer)));
+        own.for_each(|(_, answer)| cx.app.notices.push(Notice::Answer(answer)));
     }
 
     pub fn end_life(&mut self, now: Time, cx: &mut Context) {
@@ -102,11 +102,11 @@ impl CallServer {
             }
         }
         if self.replies.first().is_none() && self.call_queue.take_replies(&mut self.replies) {
-            cx.announce_writable();
+            cx.app.announce_writable();
         }
         let mut replies = std::mem::take(&mut self.replies);
         while let Some((token, bytes)) = replies.first()
-            && (token.life != cx.life.id || self.send(cx, view, peers, token.key, bytes))
+            && (token.life != cx.app.life.id || self.send(cx, view, peers, token.key, bytes))
         {
             replies.remove_first();
         }
@@ -117,7 +117,7 @@ impl CallServer {
     fn send(&mut self, cx: &Context, view: &GroupView, peers: &mut Peers, key: Key, bytes: &[u8]) -> bool {
         let contact = self.records.client(key.caller).map(|client| client.contact.1);
         match contact.unwrap_or(key.caller) {
-            to if to == cx.id => self.collect(cx, key, view.me(), bytes.to_vec()),
+            to if to == cx.endpoint.id => self.collect(cx, key, view.me(), bytes.to_vec()),
             to => match peers.channel(&view.decision, to, cx) {
                 Some(channel) if channel.is_backed_up() => return false,
                 channel => channel.into_iter().for_each(|channel| channel.post(&ChannelMessage::Reply(key), bytes)),
@@ -136,7 +136,7 @@ impl CallServer {
     fn remember(&mut self, cx: &Context, key: Key, from: &Member, bytes: &[u8]) {
         if let Some(record) = self.records.remove(key).filter(|_| self.records.client(key.caller).is_some()) {
             let reply = record.reply.or_else(|| Some(Reply { from: from.clone(), bytes: bytes.to_vec() }));
-            self.records.insert(key, Record { work: None, reply, ..record }, cx.settings.backlog);
+            self.records.insert(key, Record { work: None, reply, ..record }, cx.endpoint.settings.backlog);
         }
     }
 
@@ -148,7 +148,7 @@ impl CallServer {
                 view: View::of_group(view.clone()),
                 caller,
                 order: run.order,
-                life: cx.life.id,
+                life: cx.app.life.id,
                 bytes: bytes.into(),
             })
         };
@@ -177,7 +177,7 @@ impl CallServer {
                     self.remember(cx, key, sender, bytes);
                     self.collect(cx, key, sender, bytes.to_vec());
                 }
-                None => cx.shared.tally.malformed.add(1),
+                None => cx.app.shared.tally.malformed.add(1),
             }
         }
         requests
@@ -189,7 +189,7 @@ impl CallServer {
         if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
             return false;
         }
-        self.relayed.extend((contact.1 == cx.id).then_some((key, relayed.attempt)));
+        self.relayed.extend((contact.1 == cx.endpoint.id).then_some((key, relayed.attempt)));
         // A retry says nothing of the client's later requests, so it is no way to learn of a client.
         let known = !relayed.again || self.records.client(key.caller).is_some() || !obey(Rule::RetryTeachesNothing);
         if known && self.records.on_relayed(key, contact, relayed.low, relayed.view) && !relayed.again {
@@ -202,8 +202,8 @@ impl CallServer {
         };
         if let Some(Reply { from, bytes }) = reply {
             self.collector.on_reply(key, from, bytes.clone());
-            if from.id == cx.id && contact.1 != cx.id {
-                self.replies.push(Token { key, life: cx.life.id, shared: false, serial: 0 }, bytes);
+            if from.id == cx.endpoint.id && contact.1 != cx.endpoint.id {
+                self.replies.push(Token { key, life: cx.app.life.id, shared: false, serial: 0 }, bytes);
             }
         }
         self.collector.on_delivery(key, asked, &view.decision);
@@ -229,10 +229,10 @@ impl CallServer {
             self.records.insert(
                 key,
                 Record { asked: view.decision.clone(), expires, work, reply: None },
-                cx.settings.backlog,
+                cx.endpoint.settings.backlog,
             );
         }
-        if sender.id == cx.id || for_client {
+        if sender.id == cx.endpoint.id || for_client {
             self.collector.on_delivery(own(cx, key), &view.decision, &view.decision);
         }
         request
@@ -253,11 +253,11 @@ impl CallServer {
             }
         }
         if !taken.is_empty() {
-            cx.notices.push(Notice::Requests(None, taken));
+            cx.app.notices.push(Notice::Requests(None, taken));
         }
     }
 }
 
 fn own(cx: &Context, key: Key) -> Key {
-    if key.caller == cx.id { Key { caller: OWN, ..key } } else { key }
+    if key.caller == cx.endpoint.id { Key { caller: OWN, ..key } } else { key }
 }

@@ -68,16 +68,16 @@ pub struct Channel {
 impl Channel {
     pub fn new(peer: &Profile, cx: &Context) -> Self {
         Self {
-            path: Path::new(peer, &cx.settings),
+            path: Path::new(peer, &cx.endpoint.settings),
             lineage: None,
             quiet: 0,
             ping: false,
             limit: Position(u64::MAX),
             probe: false,
             ceiling: MAX_IN_FLIGHT.min(peer.buffer as usize / 2),
-            room: 2 * cx.settings.ring_size,
+            room: 2 * cx.endpoint.settings.ring_size,
             messages: None,
-            slow_timeout: cx.settings.slow_timeout.min(peer.slow_timeout()),
+            slow_timeout: cx.endpoint.settings.slow_timeout.min(peer.slow_timeout()),
             giving: None,
             taking: None,
             out: [None, None],
@@ -147,7 +147,7 @@ impl Channel {
     pub fn give(&mut self, (writer, [reader, _]): Ring, recipient: Recipient, cx: &Context) -> StateSource {
         let transfer = Transfer::new(writer, recipient, cx);
         self.giving = Some(Giving::new(transfer.clone(), self.slow_timeout));
-        self.out[STATE] = Some(Outflow::new(reader, cx.settings.ring_size));
+        self.out[STATE] = Some(Outflow::new(reader, cx.endpoint.settings.ring_size));
         self.probe = true;
         StateSource::new(self.peer().clone(), transfer, cx)
     }
@@ -162,7 +162,7 @@ impl Channel {
 
     /// Starts to take state from one of the group's `donors`, and returns the application's reader of it.
     pub fn expect_state(&mut self, cx: &Context, donors: usize) -> io::Result<Reader> {
-        let (inflow, reader) = Inflow::new(cx.settings.ring_size)?;
+        let (inflow, reader) = Inflow::new(cx.endpoint.settings.ring_size)?;
         (self.taking, self.inward[STATE]) = (Some(Taking::new(cx, self.slow_timeout, donors)), Some(inflow));
         Ok(reader)
     }
@@ -216,7 +216,7 @@ impl Channel {
         match chunk {
             Chunk::Data { log, from, bytes } => {
                 self.inflow(log.index()).into_iter().for_each(|inflow| inflow.log.insert(now, from, bytes));
-                cx.wakes.state |= log.index() == STATE;
+                cx.app.wakes.state |= log.index() == STATE;
             }
             Chunk::Acks(acks) => acks.iter().for_each(|ack| match tail(ack.log) {
                 Some(pipe) => _ = self.inflow(pipe).map(|inflow| inflow.log.expect(Position(ack.received.get()))),
@@ -231,9 +231,9 @@ impl Channel {
             Chunk::Ping(time) => self.repairs.ping(PEER, time),
             Chunk::Pong(pong) => {
                 if let Some(warning @ Warning::BurstsLost(_)) = self.path.on_pong(now, pong) {
-                    cx.notices.warn(warning);
+                    cx.app.notices.warn(warning);
                 }
-                let pace = self.path.pace(cx.settings.tick());
+                let pace = self.path.pace(cx.endpoint.settings.tick());
                 for inflow in self.inward.iter_mut().flatten() {
                     inflow.log.fetch.answered(now, Time(pong.ping.get()), pace);
                 }
@@ -282,7 +282,8 @@ impl Channel {
             self.stop_giving();
         }
         for out in self.out.iter_mut().flatten() {
-            self.ping |= out.advance(now, self.path.mtu.size, self.ceiling, self.path.pace(cx.settings.tick()));
+            self.ping |=
+                out.advance(now, self.path.mtu.size, self.ceiling, self.path.pace(cx.endpoint.settings.tick()));
         }
         if let (Some(taking), Some(inflow)) = (&mut self.taking, &mut self.inward[STATE]) {
             taking.advance(cx, &mut inflow.log, &self.path.member);
@@ -305,14 +306,14 @@ impl Channel {
         if self.due(now) > now {
             return;
         }
-        let (label, pace) = (self.label(), self.path.pace(cx.settings.tick()));
+        let (label, pace) = (self.label(), self.path.pace(cx.endpoint.settings.tick()));
         if std::mem::take(&mut self.probe) {
             self.path.probe_sizes(now, cx, out, label);
             self.ping = true;
         }
         let out = &mut Splitter { out, singly: self.path.bursts.are_lost };
-        let (path, tally, pipes) = (&self.path, &cx.shared.tally, || Rank::all(2));
-        cx.link.burst(out, tally, (label, Route::one(&path.address), path.mtu.size), |burst| {
+        let (path, tally, pipes) = (&self.path, &cx.app.shared.tally, || Rank::all(2));
+        cx.endpoint.link.burst(out, tally, (label, Route::one(&path.address), path.mtu.size), |burst| {
             let (repaired, pong) = self.repairs.serve(PEER, burst, |pipe| Some(&self.out[pipe.index()].as_ref()?.log));
             tally.repair_bytes.add(repaired);
             for (pipe, inflow) in pipes().zip(&mut self.inward).filter_map(|(pipe, it)| Some((pipe, it.as_mut()?))) {

@@ -39,7 +39,7 @@ impl Peers {
         me: Rank,
         cx: &mut Context,
     ) -> io::Result<(Option<Reader>, Vec<StateSource>)> {
-        let mine = view.ranks().filter(|rank| view.members[rank].donor == Some(cx.id));
+        let mine = view.ranks().filter(|rank| view.members[rank].donor == Some(cx.endpoint.id));
         self.channels.retain_mut(|channel| {
             channel.lineage = Some(view.lineage.id);
             let rank = view.rank_of(channel.peer().id);

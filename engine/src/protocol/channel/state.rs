@@ -32,29 +32,29 @@ impl Giving {
 
     /// Makes room for the writer. Returns whether the recipient has the last frame.
     pub fn advance(&mut self, cx: &mut Context, out: &mut Outflow, recipient: &Member) -> bool {
-        cx.wakes.room |= out.acked > out.log.freed();
+        cx.app.wakes.room |= out.acked > out.log.freed();
         out.log.release(out.acked);
         let (end, written) = (self.transfer.end(), self.transfer.written());
         if written > out.log.committed() {
             self.transfer.refill();
         }
-        let congested = written > out.acked + cx.settings.ring_size / 2;
+        let congested = written > out.acked + cx.endpoint.settings.ring_size / 2;
         self.transfer.set_congested(congested);
         if !congested && self.transfer.take_owed_event() {
-            cx.announce_writable();
+            cx.app.announce_writable();
         }
         let done = end.is_some() && out.acked == written;
         if done && end == Some(Kind::Abort) {
-            cx.notices.warn(Warning::DonorGaveUp { donor: cx.profile().member, joiner: recipient.clone() });
+            cx.app.notices.warn(Warning::DonorGaveUp { donor: cx.endpoint.member(), joiner: recipient.clone() });
         }
         done
     }
 
     pub fn tick(&mut self, cx: &mut Context, out: &Outflow, recipient: &Member) {
-        let (tick, written) = (cx.settings.tick(), self.transfer.written());
+        let (tick, written) = (cx.endpoint.settings.tick(), self.transfer.written());
         self.silence.tick(tick, self.transfer.end().is_none() && out.acked >= written, written.0);
         if self.silence.take_warning(self.timeout) {
-            cx.notices.warn(Warning::SlowDonor { donor: cx.profile().member, joiner: recipient.clone() });
+            cx.app.notices.warn(Warning::SlowDonor { donor: cx.endpoint.member(), joiner: recipient.clone() });
         }
         self.unread.tick(tick, written > out.log.committed(), out.acked.0);
         self.transfer.tick();
@@ -86,7 +86,7 @@ impl Taking {
     /// The group has `donors` members that could give the state.
     pub fn new(cx: &Context, timeout: Duration, donors: usize) -> Self {
         // If every donor has failed, the snapshot may simply take that long, so each round waits twice as long.
-        let rounds = cx.failed_transfers / donors.max(1) as u32;
+        let rounds = cx.identity.failed_transfers / donors.max(1) as u32;
         Self { end: None, timeout, patience: timeout * (1 << rounds.min(MAX_DOUBLINGS)), starvation: Stall::default() }
     }
 
@@ -98,8 +98,8 @@ impl Taking {
             log.scheduled += PREFIX_LEN + body.len();
             match kind {
                 Kind::Piece => continue,
-                Kind::End => cx.failed_transfers = 0,
-                _ => cx.notices.warn(Warning::DonorGaveUp { donor: donor.clone(), joiner: cx.profile().member }),
+                Kind::End => cx.identity.failed_transfers = 0,
+                _ => cx.app.notices.warn(Warning::DonorGaveUp { donor: donor.clone(), joiner: cx.endpoint.member() }),
             }
             self.end = Some(kind);
         }
@@ -112,9 +112,9 @@ impl Taking {
 
     /// Returns whether to give up on the donor.
     pub fn tick(&mut self, cx: &mut Context, log: &Log, donor: &Member) -> bool {
-        self.starvation.tick(cx.settings.tick(), self.is_starved(log), log.received.0);
+        self.starvation.tick(cx.endpoint.settings.tick(), self.is_starved(log), log.received.0);
         if self.starvation.take_warning(self.timeout) {
-            cx.notices.warn(Warning::SlowDonor { donor: donor.clone(), joiner: cx.profile().member });
+            cx.app.notices.warn(Warning::SlowDonor { donor: donor.clone(), joiner: cx.endpoint.member() });
         }
         self.starvation.has_lasted(self.patience)
     }

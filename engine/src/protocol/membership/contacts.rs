@@ -53,6 +53,7 @@ pub struct Contacts {
     /// The addresses that the user gave.
     pub seeds: SeedScan,
     pub restarts: Restarts,
+    greetings: Backoff,
     /// Where processes of the group have been.
     remembered: VecDeque<Whereabouts>,
 }
@@ -65,10 +66,10 @@ impl Contacts {
             contact.unanswered = u32::MAX;
             matches!(contact.standing, Standing::Running(_))
         });
-        self.challenges = [cx.random(), cx.random()];
+        self.challenges = [cx.endpoint.random(), cx.endpoint.random()];
         self.seeds.restart();
         self.restarts.absent.clear();
-        cx.greetings = Backoff::default();
+        self.greetings = Backoff::default();
     }
 
     pub fn tick(&mut self, cx: &mut Context, paused: bool) {
@@ -77,14 +78,14 @@ impl Contacts {
             self.table.clear();
             self.restart(cx);
         } else if self.ticks.is_multiple_of(RECENT) {
-            self.challenges = [cx.random(), self.challenges[0]];
+            self.challenges = [cx.endpoint.random(), self.challenges[0]];
         }
         self.table.retain(|_, contact| {
             contact.quiet += 1;
             contact.unanswered = contact.unanswered.saturating_add(1);
             contact.quiet < TICKS_TO_SUSPECT
         });
-        cx.greetings.tick(self.table.values().map(|contact| contact.profile.address));
+        self.greetings.tick(self.table.values().map(|contact| contact.profile.address));
     }
 
     pub fn len(&self) -> usize {
@@ -148,11 +149,11 @@ impl Contacts {
 
     fn hello(&self, cx: &Context, standing: Standing) -> Hello {
         Hello {
-            group: cx.settings.group.clone(),
+            group: cx.endpoint.settings.group.clone(),
             profile: cx.profile(),
             addressee: None,
-            previous: cx.previous,
-            params: cx.params(),
+            previous: cx.identity.previous,
+            params: cx.identity.params,
             standing,
             challenge: self.challenges[0],
             echo: None,
@@ -177,7 +178,7 @@ impl Contacts {
             let known = members.chain(contacts.map(|contact| &contact.profile));
             hello.addresses = known.map(Profile::whereabouts).take(MAX_MEMBERS).collect();
         }
-        cx.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
+        cx.endpoint.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
     }
 
     /// Greets everyone that may be listening: by multicast, at the seeds, where they have been,
@@ -199,8 +200,9 @@ impl Contacts {
             .map(|guide| (guide.address, guide))
             .collect();
         let is_new = |address: &SocketAddr| !guides.contains_key(address) && !seeds.contains(address);
-        self.greet(cx, hello.clone(), cx.settings.multicast.into_iter());
-        self.greet_by_name(cx, &hello, self.remembered.iter().copied().filter(|known| is_new(&known.address)));
+        self.greet(cx, hello.clone(), cx.endpoint.settings.multicast.into_iter());
+        let others: Vec<_> = self.remembered.iter().copied().filter(|known| is_new(&known.address)).collect();
+        self.greet_by_name(cx, &hello, others.into_iter());
         let hello = Hello { asks_addresses: true, ..hello };
         self.greet_by_name(cx, &hello, guides.values().copied());
         self.greet(cx, hello, seeds.into_iter());
@@ -224,32 +226,33 @@ impl Contacts {
         let is_present =
             |address: SocketAddr| is_in_view(address) && absent.clone().all(|gone| gone.address != address);
         let seeds = seeds.into_iter().filter(|&address| !is_present(address));
-        self.greet(cx, hello, cx.settings.multicast.into_iter().chain(seeds));
+        self.greet(cx, hello, cx.endpoint.settings.multicast.into_iter().chain(seeds));
     }
 
     /// Greets addresses that the user did not give. Each counts only for the process that had it.
-    fn greet_by_name(&self, cx: &mut Context, hello: &Hello, to: impl Iterator<Item = Whereabouts>) {
+    fn greet_by_name(&mut self, cx: &mut Context, hello: &Hello, to: impl Iterator<Item = Whereabouts>) {
         for Whereabouts { address, name } in to {
             self.greet(cx, Hello { addressee: Some(name), ..hello.clone() }, [address].into_iter());
         }
     }
 
     /// Greets members of this one's view, by name and by multicast, and asks for an answer.
-    pub fn greet_members(&self, cx: &mut Context, running: Running, members: Vec<Whereabouts>) {
+    pub fn greet_members(&mut self, cx: &mut Context, running: Running, members: Vec<Whereabouts>) {
         let hello = Hello { asks: true, ..self.hello(cx, Standing::Running(running)) };
         self.greet_by_name(cx, &hello, members.into_iter());
-        self.greet(cx, hello, cx.settings.multicast.into_iter());
+        self.greet(cx, hello, cx.endpoint.settings.multicast.into_iter());
     }
 
-    pub fn greet_one(&self, cx: &mut Context, standing: Standing, to: SocketAddr) {
+    pub fn greet_one(&mut self, cx: &mut Context, standing: Standing, to: SocketAddr) {
         self.greet(cx, Hello { asks: true, ..self.hello(cx, standing) }, [to].into_iter());
     }
 
-    fn greet(&self, cx: &mut Context, hello: Hello, to: impl Iterator<Item = SocketAddr>) {
-        let to: Vec<_> = to.filter(|&address| address != cx.settings.address && cx.greetings.admit(address)).collect();
+    fn greet(&mut self, cx: &mut Context, hello: Hello, to: impl Iterator<Item = SocketAddr>) {
+        let to: Vec<_> =
+            to.filter(|&address| address != cx.endpoint.settings.address && self.greetings.admit(address)).collect();
         let hello = Control::Hello(Box::new(hello));
         for to in to.chunks(MAX_MEMBERS) {
-            cx.link.post(Route { to, local: true }, &hello);
+            cx.endpoint.link.post(Route { to, local: true }, &hello);
         }
     }
 }

@@ -43,14 +43,10 @@ pub struct Joiner {
 
 impl Joiner {
     pub fn new(now: Time, cx: &Context, readers: [Reader; 2]) -> Self {
-        let (founders, former_size) = (cx.settings.founders, cx.former_size);
-        let joining = Joining { founders, former_size, started: cx.date(now), would_found: false, ready: None };
+        let (founders, former_size) = (cx.identity.founders, cx.identity.former_size);
+        let joining =
+            Joining { founders, former_size, started: cx.endpoint.date(now), would_found: false, ready: None };
         Self { readers, joining, ticks: 0, proposing: None, backing: None, courted: None, told: None }
-    }
-
-    /// A member that was excluded rejoins only once its application has read that.
-    pub fn is_dormant(cx: &Context) -> bool {
-        cx.shared.life() != cx.life.number
     }
 
     pub fn standing(&self) -> Standing {
@@ -76,7 +72,7 @@ impl Joiner {
     /// For how many ticks the process looks for a running group before it would found one.
     /// Silence proves little, so a process that may found alone, or has been in the group, listens longer.
     fn listening_ticks(cx: &Context) -> u32 {
-        match (cx.previous, cx.settings.founders) {
+        match (cx.identity.previous, cx.identity.founders) {
             (Some(_), _) => TICKS_TO_SUSPECT,
             (None, 1) => RECENT,
             (None, _) => 3,
@@ -88,13 +84,14 @@ impl Joiner {
         let (target, before) = (Self::target(contacts), self.joining);
         self.joining.would_found = target.is_none() && self.ticks >= Self::listening_ticks(cx);
         let reachable = target.filter(|(best, answering)| *answering >= best.size.into());
-        self.joining.ready = reachable.filter(|_| self.ticks >= cx.transfer_backoff()).map(|(best, _)| best.view());
+        self.joining.ready =
+            reachable.filter(|_| self.ticks >= cx.identity.transfer_backoff()).map(|(best, _)| best.view());
         self.joining.ready.take_if(|view| Self::out_of_memory(contacts, *view).is_some());
         if let Some(view) = self.joining.ready
             && !self.court(view)
         {
             reach(Mark::Reincarnated);
-            cx.reincarnate();
+            cx.endpoint.reincarnate();
             contacts.restart(cx);
             (self.joining.ready, self.courted) = (None, None);
             return true;
@@ -119,11 +116,11 @@ impl Joiner {
             contacts.search(cx, self.standing());
         }
         // The group may run behind a name that is still being looked up, unless all its founders are here.
-        let founders_met = (2..=contacts.joiners().count() + 1).contains(&cx.settings.founders.into());
+        let founders_met = (2..=contacts.joiners().count() + 1).contains(&cx.identity.founders.into());
         self.ticks = self.ticks.saturating_add((contacts.seeds.is_complete() || founders_met).into());
-        let listening = cx.settings.tick() * Self::listening_ticks(cx);
-        if listening > LONG_LISTENING && cx.previous.is_none() && self.told.is_none() {
-            cx.notices.warn(self.told.insert(Warning::Listening(listening)).clone());
+        let listening = cx.endpoint.settings.tick() * Self::listening_ticks(cx);
+        if listening > LONG_LISTENING && cx.identity.previous.is_none() && self.told.is_none() {
+            cx.app.notices.warn(self.told.insert(Warning::Listening(listening)).clone());
         }
         if self.ticks >= PATIENCE && self.ticks.is_multiple_of(RECENT) {
             self.explain(cx, contacts);
@@ -134,9 +131,12 @@ impl Joiner {
     /// What keeps a joiner from a view.
     pub fn obstacle(cx: &Context, contacts: &Contacts) -> Option<Warning> {
         let differs = contacts.joiners().find_map(|(contact, _)| {
-            Some(Warning::Differs(contact.profile.member.clone(), Difference::between(cx.params(), contact.params)?))
+            Some(Warning::Differs(
+                contact.profile.member.clone(),
+                Difference::between(cx.identity.params, contact.params)?,
+            ))
         });
-        let (present, needed) = (contacts.joiners().count() + 1, cx.settings.founders.into());
+        let (present, needed) = (contacts.joiners().count() + 1, cx.identity.founders.into());
         match Self::target(contacts) {
             Some((best, _)) if best.health == Health::Blocked => Some(Warning::GroupBlocked),
             Some((best, answering)) if answering < best.size.into() => {
@@ -146,15 +146,15 @@ impl Joiner {
                 .map(|member| Warning::NoMemoryAt(member.profile.member.clone())),
             None if differs.is_some() => differs,
             None if present < needed => Some(Warning::TooFewFounders { present, needed }),
-            None => (present < cx.former_size.into()).then_some(Warning::AwaitingRejoin),
+            None => (present < cx.identity.former_size.into()).then_some(Warning::AwaitingRejoin),
         }
     }
 
     fn explain(&mut self, cx: &mut Context, contacts: &Contacts) {
-        let overdue = self.ticks >= 2 * PATIENCE + cx.transfer_backoff();
+        let overdue = self.ticks >= 2 * PATIENCE + cx.identity.transfer_backoff();
         let obstacle = Self::obstacle(cx, contacts).or(overdue.then_some(Warning::NotAdmitted));
         if let Some(warning) = obstacle.filter(|warning| self.told.as_ref() != Some(warning)) {
-            cx.notices.warn(self.told.insert(warning).clone());
+            cx.app.notices.warn(self.told.insert(warning).clone());
         }
     }
 
@@ -162,7 +162,7 @@ impl Joiner {
     fn founders(&self, cx: &Context, contacts: &Contacts) -> Vec<Profile> {
         let mut willing: Vec<_> = contacts
             .joiners()
-            .filter(|(contact, joining)| joining.would_found && contact.params == cx.params())
+            .filter(|(contact, joining)| joining.would_found && contact.params == cx.identity.params)
             .collect();
         // Of two with one name, the one heard last is the one that still runs.
         willing.sort_by_key(|(contact, _)| !contact.quiet);
@@ -189,14 +189,15 @@ impl Joiner {
     /// Whether a process that started earlier is still listening, and may be about to found without this one.
     fn defers(&self, cx: &Context, contacts: &Contacts) -> bool {
         let precedes = |(contact, joining): (&Contact, Joining)| {
-            !joining.would_found && (joining.started, contact.profile.member.id) < (self.joining.started, cx.id)
+            !joining.would_found
+                && (joining.started, contact.profile.member.id) < (self.joining.started, cx.endpoint.id)
         };
         self.ticks < 2 * TICKS_TO_SUSPECT && contacts.joiners().any(precedes)
     }
 
     fn propose(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Arc<Decision>> {
         let founders = self.founders(cx, contacts);
-        let leads = founders.iter().map(|profile| profile.member.id).min() == Some(cx.id);
+        let leads = founders.iter().map(|profile| profile.member.id).min() == Some(cx.endpoint.id);
         if !self.joining.would_found || !leads || self.backing.is_some() || self.defers(cx, contacts) {
             self.proposing = None;
             return None;
@@ -206,28 +207,31 @@ impl Joiner {
                 && founders.iter().all(|profile| decision.members.iter().any(|member| member.profile == *profile))
         };
         if !self.proposing.as_ref().is_some_and(|(decision, _)| same(decision)) {
-            let lineage = Lineage { founded: cx.date(now), depth: 0, id: LineageId(cx.random()) };
+            let lineage = Lineage { founded: cx.endpoint.date(now), depth: 0, id: LineageId(cx.endpoint.random()) };
             // Former members have seen a history that the new lineage does not have.
             let mut former = contacts.joiners().filter(|(_, joining)| joining.former_size > 0);
             let history_may_be_lost =
-                cx.former_size > 0 || former.any(|(contact, _)| founders.contains(&contact.profile));
-            let founding = Decision { history_may_be_lost, ..proposal::founding(lineage, founders, cx.params()) };
+                cx.identity.former_size > 0 || former.any(|(contact, _)| founders.contains(&contact.profile));
+            let founding =
+                Decision { history_may_be_lost, ..proposal::founding(lineage, founders, cx.identity.params) };
             self.proposing = Some((Arc::new(founding), Ranks::NONE));
         }
         let (decision, backers) = self.proposing.clone()?;
         announce(cx, &decision, decision.ranks() - backers, &Control::Found(decision.clone()));
-        self.on_back(cx, cx.id, decision.lineage.id)
+        self.on_back(cx, cx.endpoint.id, decision.lineage.id)
     }
 
     pub fn on_found(&mut self, cx: &mut Context, proposer: Incarnation, decision: &Decision) {
         let free = self.proposing.is_none() && self.backing.is_none_or(|(backed, _)| backed == proposer);
         if self.joining.would_found
             && (free || !obey(Rule::OneFounding))
-            && let (Some(_), Some(rank)) = (decision.rank_of(cx.id), decision.rank_of(proposer))
+            && let (Some(_), Some(rank)) = (decision.rank_of(cx.endpoint.id), decision.rank_of(proposer))
         {
             self.backing = Some((proposer, BACKING_TICKS));
             self.courted = Some(ViewId { lineage: decision.lineage.id, number: ViewNumber(0) });
-            cx.link.post(Route::one(&decision.members[rank].profile.address), &Control::Back(decision.lineage.id));
+            cx.endpoint
+                .link
+                .post(Route::one(&decision.members[rank].profile.address), &Control::Back(decision.lineage.id));
         }
     }
 
@@ -265,19 +269,19 @@ impl Joiner {
         let other = &hello.profile;
         let keeps_name = match hello.standing {
             Standing::Running(running) => !running.leaving,
-            Standing::Joining(joining) => (joining.started, other.member.id) < (self.joining.started, cx.id),
+            Standing::Joining(joining) => (joining.started, other.member.id) < (self.joining.started, cx.endpoint.id),
             Standing::Outsider(_) => false,
         };
-        if *other.member.name == cx.settings.name {
-            let taken = keeps_name && Some(other.member.id) != cx.previous;
+        if *other.member.name == cx.endpoint.settings.name {
+            let taken = keeps_name && Some(other.member.id) != cx.identity.previous;
             return taken.then(|| Refusal::NameTaken { name: other.member.to_string(), by: other.address });
         }
         let Standing::Running(running) = hello.standing else {
             return None;
         };
         // A process that was a member may still have its old seat, so it waits where a new one is refused.
-        let settled = running.health == Health::Quorate && cx.previous.is_none();
-        if let Some(difference) = Difference::between(cx.params(), hello.params) {
+        let settled = running.health == Health::Quorate && cx.identity.previous.is_none();
+        if let Some(difference) = Difference::between(cx.identity.params, hello.params) {
             Some(Refusal::Differs(difference))
         } else if settled && usize::from(running.size) >= MAX_MEMBERS && self.ticks > 2 * TICKS_TO_SUSPECT {
             Some(Refusal::GroupFull)
@@ -292,7 +296,8 @@ impl Joiner {
 
 /// Sends `message` to the members of `decision` in `ranks`.
 pub fn announce(cx: &mut Context, decision: &Decision, ranks: Ranks, message: &Control) {
-    let others = ranks.iter().map(|rank| &decision.members[rank].profile).filter(|profile| profile.member.id != cx.id);
+    let others =
+        ranks.iter().map(|rank| &decision.members[rank].profile).filter(|profile| profile.member.id != cx.endpoint.id);
     let to: Vec<SocketAddr> = others.map(|profile| profile.address).collect();
-    cx.link.post(Route { to: &to, local: true }, message);
+    cx.endpoint.link.post(Route { to: &to, local: true }, message);
 }

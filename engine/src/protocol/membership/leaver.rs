@@ -30,7 +30,7 @@ impl Leaver {
     pub fn new(cx: &mut Context, retired: Retired, decision: Arc<Decision>, reason: Option<Reason>) -> Self {
         let finishing =
             (decision.reporters & retired.view.ranks()).iter().map(|rank| &retired.view.members[rank].profile);
-        let unconfirmed = finishing.filter(|profile| profile.member.id != cx.id).cloned().collect();
+        let unconfirmed = finishing.filter(|profile| profile.member.id != cx.endpoint.id).cloned().collect();
         let leaver = Self { installed: decision.members.is_empty(), retired, decision, reason, unconfirmed, ticks: 0 };
         leaver.remind(cx, &Control::Installed(leaver.decision.id()));
         leaver.remind(cx, &Control::Commit(leaver.decision.clone()));
@@ -39,7 +39,7 @@ impl Leaver {
 
     fn remind(&self, cx: &mut Context, message: &Control) {
         let to: Vec<_> = self.unconfirmed.iter().map(|profile| profile.address).collect();
-        cx.link.post(Route { to: &to, local: true }, message);
+        cx.endpoint.link.post(Route { to: &to, local: true }, message);
     }
 
     pub fn confirm(&mut self, member: Incarnation) {

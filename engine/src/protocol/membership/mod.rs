@@ -4,6 +4,7 @@ pub mod acceptor;
 pub mod backoff;
 pub mod contacts;
 pub mod detector;
+pub mod identity;
 pub mod joiner;
 pub mod leaver;
 pub mod precedence;

@@ -43,11 +43,11 @@ impl Retired {
         let out = &mut Splitter { out, singly: true };
         for peer in self.repairs.owed.iter() {
             let route = Route::one(&self.view.members[peer].profile.address);
-            cx.link.burst(out, &cx.shared.tally, (self.view.id(), route, MIN_DATAGRAM), |burst| {
+            cx.endpoint.link.burst(out, &cx.app.shared.tally, (self.view.id(), route, MIN_DATAGRAM), |burst| {
                 let (bytes, ping) = self.repairs.serve(peer, burst, find);
                 if bytes > 0 {
                     reach(Mark::ServedOldView);
-                    cx.shared.tally.repair_bytes.add(bytes);
+                    cx.app.shared.tally.repair_bytes.add(bytes);
                 }
                 if let Some(ping) = ping {
                     burst.put(Tag::Pong, &Pong { ping: ping.into(), ..Pong::default() }, &[]);

@@ -99,7 +99,7 @@ impl Caller {
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, host: Option<(&mut Channel, &Decision)>) {
         for call in self.call_queue.take_calls() {
-            self.collector.open(now, &cx.group, OWN, call.header, call.weight);
+            self.collector.open(now, &cx.app.group, OWN, call.header, call.weight);
             self.open.insert(call.header.id, (call, None));
         }
         self.collector.expire(now);
@@ -111,7 +111,7 @@ impl Caller {
             }
             // The host gives up a little sooner, so that the replies which it has by then still arrive.
             let left = self.collector.deadline_of(Key { caller: OWN, id }).unwrap_or(now) - now;
-            let timeout = (left - (left / 8).min(cx.settings.tick())).as_micros().div_ceil(1000) as u32;
+            let timeout = (left - (left / 8).min(cx.endpoint.settings.tick())).as_micros().div_ceil(1000) as u32;
             let request = ChannelMessage::Request {
                 header: RequestHeader { timeout, ..call.header },
                 order: call.order,
@@ -134,7 +134,7 @@ impl Caller {
             if let Some(leave) = &mut self.leave {
                 leave.in_doubt |= matches!(answer.outcome, Outcome::TimedOut | Outcome::InDoubt);
             }
-            cx.notices.push(Notice::Answer(answer));
+            cx.app.notices.push(Notice::Answer(answer));
         }
     }
 

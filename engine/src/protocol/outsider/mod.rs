@@ -10,12 +10,14 @@ use vcast_ringbuf::Reader;
 
 use caller::Caller;
 
+use super::app::AppPort;
 use super::app::{CallQueue, Domain, Inbox, Readers, Shared};
 use super::channel::Channel;
 use super::context::Context;
+use super::endpoint::Endpoint;
 use super::link::{Outlet, Route};
 use super::membership::contacts::{Contacts, Proof, RECENT};
-use super::membership::joiner::Joiner;
+use super::membership::identity::Identity;
 use super::notice::{Installed, Notice, Run};
 use super::report::{Difference, GroupView, Place, Reason, Refusal, View, Warning};
 use super::role::Role;
@@ -45,6 +47,13 @@ struct Host {
     closed: Option<u32>,
 }
 
+/// Why a process attaches to a group from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Client,
+    Listener { with_state: bool },
+}
+
 pub struct Outsider {
     cx: Context,
     contacts: Contacts,
@@ -62,19 +71,22 @@ pub struct Outsider {
 }
 
 impl Outsider {
-    /// Makes a client if the settings say `service`, and otherwise a listener.
     pub fn new(
         now: Time,
         settings: Settings,
+        purpose: Purpose,
         domain: &Arc<Domain>,
         keys: Option<Keyring>,
         seed: [u8; 32],
     ) -> (Self, Arc<CallQueue>, Inbox) {
-        let mut cx = Context::new(settings, Shared::new(domain, false), keys, seed);
-        let call_queue = Arc::new(CallQueue::new(cx.shared.clone(), None, cx.settings.ring_size));
-        let inbox = Inbox::new(cx.shared.clone(), &cx.settings);
+        let with_state = purpose == Purpose::Listener { with_state: true };
+        let identity = Identity::of_outsider(&settings, purpose == Purpose::Client, with_state);
+        let app = AppPort::new(&settings.group, Shared::new(domain, false));
+        let mut cx = Context::new(Endpoint::new(settings, keys, seed), app, identity);
+        let call_queue = Arc::new(CallQueue::new(cx.app.shared.clone(), None, cx.endpoint.settings.ring_size));
+        let inbox = Inbox::new(cx.app.shared.clone(), &cx.endpoint.settings);
         let (mut contacts, caller) =
-            (Contacts::default(), cx.settings.service.then(|| Caller::new(call_queue.clone(), cx.id)));
+            (Contacts::default(), cx.identity.params.service.then(|| Caller::new(call_queue.clone(), cx.endpoint.id)));
         contacts.restart(&mut cx);
         let told = ViewId::default();
         let outsider = Self {
@@ -98,7 +110,7 @@ impl Outsider {
     }
 
     fn tick(&mut self, now: Time) {
-        let paused = self.cx.start_tick(now, &mut self.next_tick);
+        let paused = self.cx.endpoint.start_tick(now, &mut self.next_tick);
         self.contacts.tick(&mut self.cx, paused);
         if let Some(caller) = &mut self.caller {
             caller.tick();
@@ -119,18 +131,18 @@ impl Outsider {
     }
 
     fn search(&mut self, standing: Standing) {
-        if Joiner::is_dormant(&self.cx) {
+        if self.cx.app.is_dormant() {
             return;
         }
         self.homeless = self.homeless.saturating_add(1);
-        let backoff = self.cx.transfer_backoff();
+        let backoff = self.cx.identity.transfer_backoff();
         if self.homeless < backoff {
             return;
         }
         // With calls to retry, the oldest member is the likeliest to know what became of them.
-        let (retries, lot) = (self.caller.as_ref().is_some_and(Caller::has_retries), self.cx.random());
+        let (retries, lot) = (self.caller.as_ref().is_some_and(Caller::has_retries), self.cx.endpoint.random());
         let willing = self.contacts.running().filter(|(contact, running)| {
-            contact.unanswered <= RECENT && running.hosts && (contact.profile.stateful || !self.cx.settings.stateful)
+            contact.unanswered <= RECENT && running.hosts && (contact.profile.stateful || !self.cx.identity.stateful)
         });
         let chosen = willing.min_by_key(|(contact, running)| {
             let failed = self.failed_donors.iter().position(|&donor| donor == contact.profile.member.id);
@@ -146,13 +158,13 @@ impl Outsider {
             None => self.contacts.search(&mut self.cx, standing),
         }
         if self.homeless == backoff + 3 * TICKS_TO_SUSPECT {
-            self.cx.notices.warn(Warning::NoHost);
+            self.cx.app.notices.warn(Warning::NoHost);
         }
     }
 
     fn attach(&mut self, mut channel: Channel, members: usize) -> io::Result<()> {
         let messages = Some(channel.expect_messages()?).filter(|_| self.caller.is_none());
-        let state = self.cx.settings.stateful.then(|| channel.expect_state(&self.cx, members)).transpose()?;
+        let state = self.cx.identity.stateful.then(|| channel.expect_state(&self.cx, members)).transpose()?;
         let address = channel.path.address;
         self.host = Some(Host { channel, readers: (messages, state), view: None, closed: None });
         let standing = self.standing();
@@ -175,9 +187,9 @@ impl Outsider {
             .remember(Whereabouts { address: channel.path.address, name: NameHash::of_member(channel.peer().name()) });
         self.caller.iter_mut().for_each(Caller::on_host_lost);
         if self.caller.is_some() || view.is_none() {
-            self.cx.reincarnate();
+            self.cx.endpoint.reincarnate();
         } else {
-            let departure = self.cx.depart(Some(reason));
+            let departure = self.cx.app.depart(Some(reason));
             if let Err(error) = self.cx.next_life(departure) {
                 self.stop(Notice::Refused(Box::new(error.into())));
             }
@@ -188,10 +200,10 @@ impl Outsider {
 
     fn on_hello(&mut self, hello: &Hello, counter: u64) {
         let Standing::Running(running) = hello.standing else { return };
-        if hello.group != self.cx.settings.group || self.contacts.record(hello, counter) != Proof::Answer {
+        if hello.group != self.cx.endpoint.settings.group || self.contacts.record(hello, counter) != Proof::Answer {
             return;
         }
-        let (ours, theirs) = (self.cx.params(), hello.params);
+        let (ours, theirs) = (self.cx.identity.params, hello.params);
         let needed = GroupParams { ring_size: ours.ring_size, service: ours.service || theirs.service, ..theirs };
         let differs = Difference::between(needed, theirs).map(Refusal::Differs);
         if let Some(refusal) = differs.or_else(|| Refusal::for_lack_of_state(&self.cx, &hello.profile, &running)) {
@@ -215,71 +227,73 @@ impl Outsider {
                 (ChannelMessage::Run { log, order, sent_in }, None)
                     if host.view.as_ref().is_some_and(|v| v.ranks().has(log)) =>
                 {
-                    cx.notices.push(Notice::Run(run(log, order, sent_in)));
+                    cx.app.notices.push(Notice::Run(run(log, order, sent_in)));
                 }
                 (ChannelMessage::View(decision), caller) if decision.is_sound() && !decision.members.is_empty() => {
                     decision.members.iter().for_each(|member| self.contacts.remember(member.profile.whereabouts()));
                     (host.view, self.homeless) = (Some(decision.clone()), 0);
                     let (messages, state) = std::mem::take(&mut host.readers);
                     let news = std::mem::replace(&mut self.told, decision.id()) != decision.id();
-                    if caller.is_none() || (news && !cx.notices.is_overflowing()) {
+                    if caller.is_none() || (news && !cx.app.notices.is_overflowing()) {
                         let place =
-                            Place::Outside { me: Arc::new(cx.profile().member), state_follows: state.is_some() };
-                        let view = View::of_group(GroupView { group: cx.group.clone(), decision, place });
-                        cx.notices.push(Notice::View(Box::new(Installed {
+                            Place::Outside { me: Arc::new(cx.endpoint.member()), state_follows: state.is_some() };
+                        let view = View::of_group(GroupView { group: cx.app.group.clone(), decision, place });
+                        cx.app.notices.push(Notice::View(Box::new(Installed {
                             view,
                             readers: Readers::Channel(messages),
                             state,
                         })));
-                        cx.shared.tally.views.add(1);
+                        cx.app.shared.tally.views.add(1);
                     }
                     // A run with no messages makes the application free the view's own bytes.
-                    caller.is_none().then(|| cx.notices.push(Notice::Run(run(Rank(0), Order::Fifo, ViewNumber(0)))));
+                    caller
+                        .is_none()
+                        .then(|| cx.app.notices.push(Notice::Run(run(Rank(0), Order::Fifo, ViewNumber(0)))));
                 }
                 (note, Some(caller)) => caller.on_message(note, bytes),
-                _ => cx.shared.tally.malformed.add(1),
+                _ => cx.app.shared.tally.malformed.add(1),
             }
         }
     }
 
     fn finish_leave(&mut self, reason: Option<Reason>) {
         if let Some(reason) = reason {
-            self.cx.record_loss(&reason);
+            self.cx.app.record_loss(&reason);
         }
-        let departure = self.cx.depart(reason);
+        let departure = self.cx.app.depart(reason);
         self.stop(Notice::Left(Box::new(departure)));
     }
 
     fn stop(&mut self, last: Notice) {
         if let Some(Host { channel, .. }) = self.host.take() {
-            self.cx.link.post_in(
+            self.cx.endpoint.link.post_in(
                 channel.label(),
                 Route::one(&channel.path.address),
                 &Control::Dismissed(Dismissal::Gone),
             );
         }
-        self.cx.shared.close();
+        self.cx.app.shared.close();
         let had_calls = self.caller.as_mut().is_some_and(|caller| caller.abandon(&mut self.cx));
         if let (true, Notice::Refused(refusal)) = (had_calls, &last) {
-            self.cx.record_loss(refusal);
+            self.cx.app.record_loss(refusal);
         }
-        self.cx.notices.push(last);
+        self.cx.app.notices.push(last);
         self.done = true;
     }
 }
 
 impl Role for Outsider {
-    fn context(&self) -> &Context {
-        &self.cx
+    fn parts(&self) -> (&Endpoint, &AppPort) {
+        (&self.cx.endpoint, &self.cx.app)
     }
 
-    fn context_mut(&mut self) -> &mut Context {
-        &mut self.cx
+    fn parts_mut(&mut self) -> (&mut Endpoint, &mut AppPort) {
+        (&mut self.cx.endpoint, &mut self.cx.app)
     }
 
     fn show(&self, now: Time, status: &mut GroupStatus) {
         status.group.state = if self.caller.is_some() { State::Client } else { State::Listener };
-        (status.group.refusing, status.group.contacts) = (self.cx.refusing(now), self.contacts.len());
+        (status.group.refusing, status.group.contacts) = (self.cx.endpoint.refusing(now), self.contacts.len());
     }
 
     fn set_seeds(&mut self, seeds: Seeds) {
@@ -288,22 +302,29 @@ impl Role for Outsider {
 
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
         // The group's multicast is not for an outsider, and is dropped before any work is spent on it.
-        let opened = (!multicast && !self.done).then(|| self.cx.open(now, address, multicast, datagram));
+        let opened = (!multicast && !self.done)
+            .then(|| self.cx.endpoint.open(now, address, multicast, datagram, &mut self.cx.app));
         let Some((view, source, body)) = opened.flatten() else { return false };
         let mut data = false;
         for chunk in Chunks(body).flatten() {
             let on_channel = |host: &&mut Host| {
-                view == ViewId::of_channel_to(self.cx.id, None) && host.channel.peer().id == source.sender
+                view == ViewId::of_channel_to(self.cx.endpoint.id, None) && host.channel.peer().id == source.sender
             };
             match (chunk, self.host.as_mut().filter(on_channel)) {
-                (Chunk::Control(fragment, bytes), host) => match self.cx.assemble(&source, fragment, bytes) {
-                    Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, source.counter),
-                    Some(Control::Dismissed(why)) if host.is_some() => {
-                        self.take_messages();
-                        self.lose_host(if why == Dismissal::Behind { Reason::FellBehind } else { Reason::HostLost });
+                (Chunk::Control(fragment, bytes), host) => {
+                    match self.cx.endpoint.assemble(&source, fragment, bytes, &self.cx.app) {
+                        Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, source.counter),
+                        Some(Control::Dismissed(why)) if host.is_some() => {
+                            self.take_messages();
+                            self.lose_host(if why == Dismissal::Behind {
+                                Reason::FellBehind
+                            } else {
+                                Reason::HostLost
+                            });
+                        }
+                        _ => {}
                     }
-                    _ => {}
-                },
+                }
                 (chunk, Some(host)) => {
                     (data, host.closed) = (data || matches!(chunk, Chunk::Data { .. }), None);
                     host.channel.on_chunk(now, &mut self.cx, source.len, chunk);
@@ -346,7 +367,7 @@ impl Role for Outsider {
     }
 
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
-        self.cx.link.transmit(out, &self.cx.shared.tally);
+        self.cx.endpoint.link.transmit(out, &self.cx.app.shared.tally);
         self.host.iter_mut().for_each(|host| host.channel.transmit(now, &mut self.cx, out));
         false
     }
@@ -355,7 +376,7 @@ impl Role for Outsider {
         let timers =
             self.host.iter().map(|host| host.channel.deadline(now)).chain(self.caller.iter().map(Caller::deadline));
         match () {
-            () if !self.cx.link.is_idle() => now,
+            () if !self.cx.endpoint.link.is_idle() => now,
             () if self.done => Time::NEVER,
             () => timers.fold(self.next_tick, Time::min),
         }
@@ -375,10 +396,10 @@ impl Role for Outsider {
     }
 
     fn is_done(&self) -> bool {
-        self.done && self.cx.link.is_idle()
+        self.done && self.cx.endpoint.link.is_idle()
     }
 
     fn is_dormant(&self) -> bool {
-        Joiner::is_dormant(&self.cx)
+        self.cx.app.is_dormant()
     }
 }

@@ -26,7 +26,7 @@ impl Participant {
     pub(super) fn advance_leave(&mut self, now: Time) {
         let Some(Leave::Waiting { ticks }) = self.leave else { return };
         // The flag is read first, because a commit lowers it after it has extended the log.
-        let claim_is_open = self.cx.shared.claim.is_raised();
+        let claim_is_open = self.cx.app.shared.claim.is_raised();
         let needs_view = matches!(&self.phase, Phase::Joining(joiner) if joiner.readers[0].committed() > 0);
         if (claim_is_open || needs_view) && ticks <= TICKS_TO_LEAVE && obey(Rule::LeaveAwaitsSends) {
             return reach(if claim_is_open { Mark::LeaveAwaitedClaim } else { Mark::LeaveAwaitedView });
@@ -43,7 +43,7 @@ impl Participant {
     pub(super) fn misses_claim(&self) -> bool {
         match self.leave {
             Some(Leave::Begun { missed_claim }) => missed_claim,
-            _ => self.cx.shared.claim.is_raised(),
+            _ => self.cx.app.shared.claim.is_raised(),
         }
     }
 }

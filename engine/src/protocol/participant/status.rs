@@ -8,9 +8,9 @@ use crate::protocol::time::Time;
 
 impl Participant {
     pub(super) fn describe(&self, now: Time, status: &mut GroupStatus) {
-        status.group.refusing = self.cx.refusing(now);
+        status.group.refusing = self.cx.endpoint.refusing(now);
         status.group.state = match &self.phase {
-            Phase::Joining(_) if Joiner::is_dormant(&self.cx) => State::Excluded,
+            Phase::Joining(_) if self.cx.app.is_dormant() => State::Excluded,
             Phase::Joining(_) => {
                 let obstacle = Joiner::obstacle(&self.cx, &self.contacts);
                 status.group.obstacle = obstacle.map(|warning| (cause(&warning).into(), warning.to_string()));
@@ -20,11 +20,6 @@ impl Participant {
             Phase::Running(view_state) => view_state.show(&self.cx, status),
             Phase::Leaver(_) | Phase::Done => State::Leaving,
         };
-    }
-
-    /// The operator's force, unless the view that it was meant for has ended.
-    pub fn force_view(&mut self, number: u32) -> bool {
-        matches!(&self.phase, Phase::Running(view_state) if view_state.view.id().number.0 == number) && self.force()
     }
 }
 

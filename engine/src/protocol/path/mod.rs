@@ -123,7 +123,7 @@ impl Path {
         }
         let mut send = |time: Time, size: usize, count: usize| {
             let probe = Probe { time: time.0.into(), in_burst: (count > 1).into() };
-            cx.link.burst(out, &cx.shared.tally, (view, Route::one(&self.address), size), |burst| {
+            cx.endpoint.link.burst(out, &cx.app.shared.tally, (view, Route::one(&self.address), size), |burst| {
                 for _ in 0..count {
                     burst.put(Tag::Probe, &probe, &[]);
                     burst.pad();

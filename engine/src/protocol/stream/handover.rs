@@ -78,9 +78,6 @@ impl Streams {
         }
         logs.push(Log::copy_into(rings.take_order_log()?, Rank::OLDEST).0);
         held.push(AckTable::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0)));
-        if settings.send_only {
-            readers.fill_with(|| None);
-        }
 
         let sizes = Rank::all(members).map(|rank| (rank != me).then_some(settings.ring_size));
         let others = Rank::all(members).filter(|&rank| rank != me);

@@ -152,19 +152,19 @@ impl Streams {
         self.window.acknowledged(now, self.held[me].get(), datagram);
         let taken_before = self.own().received;
         if !self.is_wedged() {
-            self.take(&cx.life, datagram);
+            self.take(&cx.app.life, datagram);
             if me == Rank::OLDEST {
-                let limit = self.logs[order_log].freed() + cx.settings.order_log_size;
-                self.scheduler(&cx.shared.tally).lead(limit);
+                let limit = self.logs[order_log].freed() + cx.endpoint.settings.order_log_size;
+                self.scheduler(&cx.app.shared.tally).lead(limit);
             } else {
-                self.scheduler(&cx.shared.tally).follow();
+                self.scheduler(&cx.app.shared.tally).follow();
             }
         }
         let (held, before) = (&self.held, self.gate.stable_messages);
         self.gate.note_stable(|needs| held[needs.log].get() >= needs.to && held[order_log].get() >= needs.order_log);
         self.deliver(cx, deliver);
         if self.gate.stable_messages != before {
-            cx.note_stable(self.gate.stable_messages, self.gate.stable_end);
+            cx.app.note_stable(self.gate.stable_messages, self.gate.stable_end);
         }
         if self.gate.take_saw_safe() {
             self.acks.hurry(now);
@@ -172,18 +172,18 @@ impl Streams {
         self.release();
         self.acks.note_freed(now, &self.logs);
         // A flush takes the log up too, as far as the next frame boundary, so this does not belong in `take`.
-        let moved = cx.life.taken.load(Relaxed) != self.own().received.0;
+        let moved = cx.app.life.taken.load(Relaxed) != self.own().received.0;
         if moved && (obey(Rule::FlushMakesRoom) || self.own().received != taken_before) {
-            cx.life.taken.store(self.own().received.0, Relaxed);
+            cx.app.life.taken.store(self.own().received.0, Relaxed);
         }
-        cx.offer_room(self.own().freed() + cx.settings.ring_size, self.own().committed());
+        cx.app.offer_room(self.own().freed() + cx.endpoint.settings.ring_size, self.own().committed());
     }
 
     fn deliver(&mut self, cx: &mut Context, mut deliver: impl Deliver) {
         while let Some((number, run)) = self.gate.pass() {
             let log = &mut self.logs[run.log];
             log.queued = run.to;
-            if !cx.settings.send_only {
+            if !cx.app.send_only {
                 deliver(cx, number, run, log.read(run.from, run.to));
             }
         }
@@ -225,8 +225,9 @@ impl Streams {
     pub fn overdue(&mut self, now: Time, cx: &Context, pace: Pace) -> Ranks {
         let (me, order_log) = (self.me, self.order_log());
         // Positions that the others must have freed for the sender and the token holder to go on.
-        let needed = Position(cx.life.wants.load(Relaxed).saturating_sub(cx.settings.ring_size as u64));
-        let order_needed = Position((self.order_sent + Entry::LEN).0.saturating_sub(cx.settings.order_log_size as u64));
+        let needed = Position(cx.app.life.wants.load(Relaxed).saturating_sub(cx.endpoint.settings.ring_size as u64));
+        let order_needed =
+            Position((self.order_sent + Entry::LEN).0.saturating_sub(cx.endpoint.settings.order_log_size as u64));
         let unstable = self.gate.waiting_for().filter(|_| self.gate.is_holding() || self.gate.has_own());
         let waits = !self.window.is_idle()
             || self.held[order_log].get() < self.order_sent
@@ -239,7 +240,7 @@ impl Streams {
         if !self.watchdog.fires(now, (waits && !self.is_wedged()).then_some(progress), pace) {
             return Ranks::NONE;
         }
-        cx.shared.tally.tail_probes.add(1);
+        cx.app.shared.tally.tail_probes.add(1);
         let gating =
             unstable.map(|needs| self.held[needs.log].behind(needs.to) | self.held[order_log].behind(needs.order_log));
         self.held[me].behind(self.window.sent)
@@ -339,10 +340,10 @@ impl Streams {
 
     /// Queues the rest of the view.
     pub fn finish(&mut self, cut: &[Position], cx: &mut Context, deliver: impl Deliver) {
-        self.scheduler(&cx.shared.tally).finish(cut);
+        self.scheduler(&cx.app.shared.tally).finish(cut);
         self.gate.note_stable(|_| true);
         self.deliver(cx, deliver);
-        cx.note_stable(self.gate.stable_messages, self.gate.stable_end);
+        cx.app.note_stable(self.gate.stable_messages, self.gate.stable_end);
     }
 
     pub fn discard_gated(&mut self) {

@@ -8,7 +8,7 @@ use vcast_wire::ids::{Position, Rank, Ranks};
 
 /// Room comes back in steps, so a sender that a reader holds back is not refused at every moment.
 fn nearly_full(cx: &Context) -> usize {
-    cx.settings.ring_size / 8 * 7
+    cx.endpoint.settings.ring_size / 8 * 7
 }
 
 impl Streams {
@@ -21,7 +21,7 @@ impl Streams {
     /// The members whose reading the sender waits for, and those whose acknowledgements.
     pub fn awaited(&self, cx: &Context) -> (Ranks, Ranks) {
         let (own, held) = (self.own(), &self.held[self.me]);
-        let wanted = cx.life.wants.load(Relaxed).saturating_sub(cx.settings.ring_size as u64);
+        let wanted = cx.app.life.wants.load(Relaxed).saturating_sub(cx.endpoint.settings.ring_size as u64);
         let needed = Position(wanted.max(own.committed().0.saturating_sub(nearly_full(cx) as u64)));
         if self.is_wedged() {
             (Ranks::NONE, Ranks::NONE)

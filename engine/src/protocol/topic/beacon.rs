@@ -26,12 +26,16 @@ pub struct Beacons {
 
 /// A random time in the `span` after `now`.
 pub fn within(cx: &mut Context, now: Time, span: Duration) -> Time {
-    now + Duration::from_nanos(cx.random() % span.as_nanos().max(1) as u64)
+    now + Duration::from_nanos(cx.endpoint.random() % span.as_nanos().max(1) as u64)
 }
 
 impl Beacons {
     pub fn new(now: Time, cx: &mut Context) -> Self {
-        let due = if cx.settings.multicast.is_some() { within(cx, now, cx.settings.tick() / 4) } else { Time::NEVER };
+        let due = if cx.endpoint.settings.multicast.is_some() {
+            within(cx, now, cx.endpoint.settings.tick() / 4)
+        } else {
+            Time::NEVER
+        };
         Self { due, last: None, silence: u32::MAX, age: 0, stretch: 1 }
     }
 

@@ -156,7 +156,7 @@ impl Feed {
         if let Some(log) = rank.filter(|_| from < self.next.position) {
             let (from, to) = (self.store.in_ring(from), self.store.in_ring(self.next.position));
             let run = Run { log, order: Order::Fifo, from, to, sent_in: ViewNumber(0), entry_end: None };
-            cx.notices.push(Notice::Run(run));
+            cx.app.notices.push(Notice::Run(run));
         }
     }
 
@@ -167,11 +167,11 @@ impl Feed {
         self.move_to(Mark { count: self.next.count + count, time: mark.time.max(self.next.time), ..mark });
         (self.retained, self.expired) = (Marks::default(), false);
         let gap = (count > 0 && !self.joining).then(|| {
-            cx.shared.tally.messages_missed.add(count as usize);
-            Gap { topic: cx.group.clone(), publisher: self.member.clone(), first, count }
+            cx.app.shared.tally.messages_missed.add(count as usize);
+            Gap { topic: cx.app.group.clone(), publisher: self.member.clone(), first, count }
         });
         if let Some(log) = rank {
-            cx.notices.push(Notice::Skip(Box::new(Skip { log, to: self.store.in_ring(mark.position), gap })));
+            cx.app.notices.push(Notice::Skip(Box::new(Skip { log, to: self.store.in_ring(mark.position), gap })));
         }
     }
 

@@ -55,7 +55,7 @@ impl Feeds {
             bookmarked: VecDeque::new(),
             since: Birth::of(now, 0),
             replays: config.start == Some(Start::History),
-            generation: cx.random(),
+            generation: cx.endpoint.random(),
             warned: false,
         };
         if config.start.is_some() {
@@ -104,7 +104,7 @@ impl Feeds {
         let start = bookmark.unwrap_or(if older && !self.replays { seen.edge } else { Mark::default() });
         let joining = older && self.replays && start.count == 0;
         let opened = (start.position < seen.reach && self.make_room(cx)).then(|| {
-            Store::copy(config.capacity(&cx.settings), start.position)
+            Store::copy(config.capacity(&cx.endpoint.settings), start.position)
                 .inspect_err(|error| self.warn(Warning::NoMemory(error.to_string()), cx))
         });
         let Some(Ok((store, reader))) = opened else {
@@ -118,12 +118,12 @@ impl Feeds {
 
     fn warn(&mut self, warning: Warning, cx: &mut Context) {
         if !std::mem::replace(&mut self.warned, true) {
-            cx.notices.warn(warning);
+            cx.app.notices.warn(warning);
         }
     }
 
     fn make_room(&mut self, cx: &mut Context) -> bool {
-        if cx.notices.is_overflowing() {
+        if cx.app.notices.is_overflowing() {
             return false;
         }
         if self.list.len() == MAX_MEMBERS {
@@ -159,16 +159,17 @@ impl Feeds {
     fn install(&mut self, reader: Option<Reader>, cx: &mut Context) {
         self.generation = self.generation.wrapping_add(1);
         let members = self.list.iter().map(|feed| feed.member.clone()).collect();
-        let publishers = View::of_topic(Publishers { topic: cx.group.clone(), generation: self.generation, members });
+        let publishers =
+            View::of_topic(Publishers { topic: cx.app.group.clone(), generation: self.generation, members });
         let readers = Readers::Logs((1..self.list.len()).map(|_| None).chain([reader]).collect());
-        cx.notices.push(Notice::Following(Box::new(Following { publishers, readers })));
+        cx.app.notices.push(Notice::Following(Box::new(Following { publishers, readers })));
     }
 
     /// Queues what the other publishers' logs have ready, and the gaps between.
     pub fn deliver(&mut self, now: Time, config: &TopicConfig, cx: &mut Context) {
         for (rank, feed) in Rank::all(self.list.len()).zip(&mut self.list).skip(1) {
             feed.schedule(now, Some(rank), config, cx);
-            while !cx.notices.is_overflowing()
+            while !cx.app.notices.is_overflowing()
                 && let Some(mark) = feed.resumption(config.retention)
             {
                 feed.skip(mark, Some(rank), cx);

@@ -37,7 +37,7 @@ impl Gossiper {
             return;
         }
         // In an audience that fits a view, the publisher is one of few, and the likeliest to have them.
-        let few = origin.filter(|_| !self.peers.is_full() && self.cx.random().is_multiple_of(2));
+        let few = origin.filter(|_| !self.peers.is_full() && self.cx.endpoint.random().is_multiple_of(2));
         let peer = last_resort.or(few).or_else(|| self.peers.any_subscriber(&mut self.cx)).or(origin);
         if let Some(peer) = peer.or_else(|| Some(choose(&mut self.cx, self.peers.contacts())?.address)) {
             self.ask(now, peer, Vec::new());
@@ -62,7 +62,7 @@ impl Gossiper {
         let replay = feed.recovery.replaying;
         if !ranges.is_empty() {
             let (stamp, log) = (self.stamp(now), theirs.log);
-            self.cx.shared.tally.ranges_requested.add(ranges.len());
+            self.cx.app.shared.tally.ranges_requested.add(ranges.len());
             self.requests.add(Request::new(Time(stamp.time), peer, log, ranges.clone(), round_trip));
             let round_trip = round_trip.as_micros() as u32;
             let solicitation =
@@ -78,7 +78,7 @@ impl Gossiper {
     pub(super) fn on_solicitation(&mut self, now: Time, source: SocketAddr, wanted: &Solicitation) {
         // Nothing authenticates a source address. But the asker has had a digest that this node sent there.
         let Some(age) = self.age_of(now, wanted.digest).filter(|_| wanted.source == source) else {
-            return self.cx.shared.tally.replayed.add(1);
+            return self.cx.app.shared.tally.replayed.add(1);
         };
         // A late solicitation means that one of the two is overloaded, or the network between.
         if age > self.rounds.length + 2 * Duration::from_micros(wanted.round_trip.into()) {
@@ -90,7 +90,7 @@ impl Gossiper {
             self.unwanted = 0;
         }
         // If every node multicast repairs, their number would grow with the audience.
-        let multicast = self.cx.settings.multicast.filter(|_| rank == Some(0) && !wanted.replay);
+        let multicast = self.cx.endpoint.settings.multicast.filter(|_| rank == Some(0) && !wanted.replay);
         let served =
             rank.map_or(0, |rank| self.repairs.request(source, wanted, &self.feeds.list[rank].store, multicast));
         let reply = Reply { answers: wanted.stamp, served: Some(served as u32), asks: false, first: vec![wanted.log] };

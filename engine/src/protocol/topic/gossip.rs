@@ -38,7 +38,7 @@ impl Gossiper {
         let subscribes = self.config.start.is_some();
         let unheard = self.beacons.is_deaf() || self.feeds.list[1..].iter().any(|feed| feed.recovery.is_unheard());
         let stretch = self.rounds.wanted_stretch();
-        Contact { address: self.cx.settings.address, subscribes, deaf: subscribes && unheard, age: 0, stretch }
+        Contact { address: self.cx.endpoint.settings.address, subscribes, deaf: subscribes && unheard, age: 0, stretch }
     }
 
     /// How far idle rounds are stretched. Answers cost a peer as much as its own rounds do, so its wish counts too.
@@ -67,7 +67,7 @@ impl Gossiper {
 
     /// In an audience that fits a view, the publisher reaches all, and nobody forwards.
     pub(super) fn choose_pushes(&mut self) {
-        let (multicasts, [own, others]) = (self.cx.settings.multicast.is_some(), &mut self.pushes);
+        let (multicasts, [own, others]) = (self.cx.endpoint.settings.multicast.is_some(), &mut self.pushes);
         own.clear();
         own.extend(
             self.peers.contacts().filter(|peer| peer.deaf || (peer.subscribes && !multicasts)).map(|peer| peer.address),
@@ -125,7 +125,7 @@ impl Gossiper {
 
     /// Up to `count` random seeds, and as many at further ports. A node that has just started tries all of those.
     fn choose_seeds(&mut self, count: usize) -> Vec<SocketAddr> {
-        let me = self.cx.settings.address;
+        let me = self.cx.endpoint.settings.address;
         let mut chosen = self.seeds.sweep().unwrap_or_default();
         if count > 0 {
             for seeds in [self.seeds.usual(), self.seeds.next_further()] {
@@ -181,7 +181,7 @@ impl Gossiper {
                     digest.partial = true;
                 }
                 _ => {
-                    self.rotation = self.cx.random() as usize;
+                    self.rotation = self.cx.endpoint.random() as usize;
                     return self.post(to, bytes);
                 }
             }
@@ -195,7 +195,7 @@ impl Gossiper {
         }
         let me = self.contact();
         let contacts = [me].into_iter().chain(self.peers.sample(&mut self.cx, 3, me.address)).collect();
-        if let Some(all) = self.cx.settings.multicast {
+        if let Some(all) = self.cx.endpoint.settings.multicast {
             self.post(all, Gossip::Beacon(contacts).encode());
         }
     }
@@ -272,7 +272,7 @@ impl Gossiper {
         if log == self.feeds.own().id {
             let audience = self.peers.contacts().filter(|peer| peer.subscribes).count();
             let is_cut = self.pacer.hear(digest.from.address, theirs.loss, audience, self.feeds.own().store.held());
-            self.cx.shared.tally.congestion_events.add(is_cut.into());
+            self.cx.app.shared.tally.congestion_events.add(is_cut.into());
             return false;
         }
         let seen = Sighting { log, name: &theirs.name, birth: Birth::of(now, theirs.age), edge, reach: edge.position };

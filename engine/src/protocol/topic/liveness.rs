@@ -103,10 +103,13 @@ impl Gossiper {
     /// Asks peers about the logs that await proof, and forgets those that have waited too long.
     pub(super) fn seek_proof(&mut self, now: Time) {
         for candidate in self.candidates.0.extract_if(.., |candidate| now - candidate.since > PROOF_TIME) {
-            self.cx.shared.tally.replayed.add(candidate.withheld.len());
+            self.cx.app.shared.tally.replayed.add(candidate.withheld.len());
         }
         let spared_for = LAST_RESORT * (self.rounds.length + self.round_trip.usual());
-        let pace = Pace { first: self.pace().first.min(self.cx.settings.tick()), longest: self.cx.settings.tick() };
+        let pace = Pace {
+            first: self.pace().first.min(self.cx.endpoint.settings.tick()),
+            longest: self.cx.endpoint.settings.tick(),
+        };
         let (mut announcers, mut asks_any) = (Vec::new(), false);
         for candidate in self.candidates.0.iter_mut().filter(|candidate| candidate.retry.is_due(now)) {
             // An announcer that has few listeners can answer them all.

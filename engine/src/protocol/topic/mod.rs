@@ -44,9 +44,12 @@ use store::Store;
 use throttle::Throttle;
 use vcast_ringbuf::ring;
 
+use super::app::AppPort;
 use super::app::{Domain, Inbox, Outbox, OwnLog, Shared};
 use super::context::Context;
+use super::endpoint::Endpoint;
 use super::link::Outlet;
+use super::membership::identity::Identity;
 use super::notice::Notice;
 use super::report::Reason;
 use super::role::Role;
@@ -128,30 +131,36 @@ impl Gossiper {
         seed: [u8; 32],
     ) -> io::Result<(Self, Outbox, Inbox)> {
         let sealed = keys.is_some();
-        let mut cx = Context::new(settings, Shared::new(domain, false), keys, seed);
-        cx.link.set_hash(topic_hash(&cx.settings.group));
-        let capacity = config.capacity(&cx.settings);
+        let app = AppPort::new(&settings.group, Shared::new(domain, false));
+        let identity = Identity::of_outsider(&settings, false, false);
+        let mut cx = Context::new(Endpoint::new(settings, keys, seed), app, identity);
+        cx.endpoint.link.set_hash(topic_hash(&cx.endpoint.settings.group));
+        let capacity = config.capacity(&cx.endpoint.settings);
         let (writer, [engine, application]) = ring(capacity, 0)?;
-        let outbox = Outbox::new(cx.shared.clone(), OwnLog { writer, life: cx.life.clone() });
-        let (outbox, inbox) = (outbox.up_to(cx.settings.ring_size / 2), Inbox::new(cx.shared.clone(), &cx.settings));
+        let outbox = Outbox::new(cx.app.shared.clone(), OwnLog { writer, life: cx.app.life.clone() });
+        let (outbox, inbox) = (
+            outbox.up_to(cx.endpoint.settings.ring_size / 2),
+            Inbox::new(cx.app.shared.clone(), &cx.endpoint.settings),
+        );
         let store = Store::local(engine, capacity);
-        let own = Feed::new(log_of(cx.id.0), &cx.settings.name, Birth::of(now, 0), store, Mark::default());
+        let own =
+            Feed::new(log_of(cx.endpoint.id.0), &cx.endpoint.settings.name, Birth::of(now, 0), store, Mark::default());
         let gossiper = Self {
-            check: topic_check(&cx.settings.group),
+            check: topic_check(&cx.endpoint.settings.group),
             phase: Phase::Running,
             feeds: Feeds::new(now, own, application, &config, &mut cx),
             sealed,
             candidates: Candidates::default(),
-            peers: Peers::new(cx.settings.address),
+            peers: Peers::new(cx.endpoint.settings.address),
             seeds: SeedScan::default(),
             beacons: Beacons::new(now, &mut cx),
-            repairs: Repairs::new(config.repair_cap(&cx.settings)),
-            requests: Requests::new(cx.settings.buffer),
+            repairs: Repairs::new(config.repair_cap(&cx.endpoint.settings)),
+            requests: Requests::new(cx.endpoint.settings.buffer),
             throttle: Throttle::new(config.rate),
             pacer: Pacer::new(config.rate, capacity),
             outgoing: VecDeque::new(),
             pushes: Default::default(),
-            rounds: Rounds::new(now, round(&cx.settings), domain, &mut cx),
+            rounds: Rounds::new(now, round(&cx.endpoint.settings), domain, &mut cx),
             heartbeat: Retry::IDLE,
             round_trip: RoundTrip::default(),
             stamped: Time(0),
@@ -178,12 +187,12 @@ impl Gossiper {
     /// The pace at which a node that lacks bytes asks for digests.
     fn pace(&self) -> Pace {
         let first = (2 * self.round_trip.usual() + Duration::from_micros(500)).min(self.rounds.length);
-        Pace { first, longest: self.cx.settings.tick() }
+        Pace { first, longest: self.cx.endpoint.settings.tick() }
     }
 
     fn on_announce(&mut self, now: Time, arrival: &Arrival, announce: &Announce, name: &[u8]) {
         let Some(([edge, end], name)) = announce.check(name) else {
-            return self.cx.shared.tally.malformed.add(1);
+            return self.cx.app.shared.tally.malformed.add(1);
         };
         if self.needs_proof(arrival.log) {
             return self.candidates.withhold_announce(now, arrival, announce, name);
@@ -230,9 +239,9 @@ impl Gossiper {
     /// Keeps room in the ring for what the application sends, at the cost of the oldest that is retained.
     fn offer_room(&mut self) {
         let store = &mut self.feeds.own().store;
-        let (committed, wants) = (store.committed(), Position(self.cx.life.wants.load(Acquire)));
+        let (committed, wants) = (store.committed(), Position(self.cx.app.life.wants.load(Acquire)));
         store.make_room(wants.max(committed + store.capacity() / 16));
-        self.cx.offer_room(store.floor().min(store.consumed()) + store.capacity(), committed);
+        self.cx.app.offer_room(store.floor().min(store.consumed()) + store.capacity(), committed);
     }
 
     /// The bytes that the application has sent and that are not published yet.
@@ -248,7 +257,7 @@ impl Gossiper {
         let round_trips = if self.peers.is_empty() { 1 } else { 3 };
         let linger = LINGER.0 + self.rounds.count_in(round_trips * self.round_trip.longest());
         // The flag is read first, because a commit lowers it after it has added to what is pending.
-        let idle = !self.cx.shared.claim.is_raised() && self.unwanted > linger;
+        let idle = !self.cx.app.shared.claim.is_raised() && self.unwanted > linger;
         (idle || rounds > LINGER.1) && self.pending() == 0
     }
 }
@@ -256,16 +265,16 @@ impl Gossiper {
 impl Role for Gossiper {
     fn show(&self, now: Time, GroupStatus { group, .. }: &mut GroupStatus) {
         (group.state, group.refusing, group.contacts) =
-            (State::Topic, self.cx.refusing(now), self.peers.contacts().len());
+            (State::Topic, self.cx.endpoint.refusing(now), self.peers.contacts().len());
         group.counters.extend(self.feeds.list.first().map(|own| ("messages_sent".into(), own.next.count)));
     }
 
-    fn context(&self) -> &Context {
-        &self.cx
+    fn parts(&self) -> (&Endpoint, &AppPort) {
+        (&self.cx.endpoint, &self.cx.app)
     }
 
-    fn context_mut(&mut self) -> &mut Context {
-        &mut self.cx
+    fn parts_mut(&mut self) -> (&mut Endpoint, &mut AppPort) {
+        (&mut self.cx.endpoint, &mut self.cx.app)
     }
 
     fn set_seeds(&mut self, seeds: Seeds) {
@@ -276,10 +285,11 @@ impl Role for Gossiper {
     }
 
     fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
-        let opened = (!matches!(self.phase, Phase::Done)).then(|| self.cx.open(now, address, multicast, datagram));
+        let opened = (!matches!(self.phase, Phase::Done))
+            .then(|| self.cx.endpoint.open(now, address, multicast, datagram, &mut self.cx.app));
         let Some((view, source, body)) = opened.flatten() else { return false };
         if view.number.0 & !FRESH != self.check {
-            self.cx.shared.tally.foreign.add(1);
+            self.cx.app.shared.tally.foreign.add(1);
             return false;
         }
         if multicast {
@@ -301,16 +311,16 @@ impl Role for Gossiper {
                 }
                 Ok(Chunk::Gossip(bytes)) => match Gossip::decode(bytes) {
                     Some(message) => self.on_gossip(now, address, message),
-                    None => self.cx.shared.tally.malformed.add(1),
+                    None => self.cx.app.shared.tally.malformed.add(1),
                 },
-                _ => self.cx.shared.tally.malformed.add(1),
+                _ => self.cx.app.shared.tally.malformed.add(1),
             }
         }
         data
     }
 
     fn on_address_changed(&mut self) {
-        self.peers.set_own_address(self.cx.settings.address);
+        self.peers.set_own_address(self.cx.endpoint.settings.address);
         self.seeds.restart();
         self.rounds.next = Time(0);
     }
@@ -326,18 +336,18 @@ impl Role for Gossiper {
             return;
         }
         // While the application is behind, runs grow longer instead of more numerous.
-        self.held_up = !self.cx.notices.is_empty() && !self.may_go();
+        self.held_up = !self.cx.app.notices.is_empty() && !self.may_go();
         if !self.held_up {
             self.feeds.deliver(now, &self.config, &mut self.cx);
         }
         if self.may_go() {
             self.phase = Phase::Done;
-            let lost = self.cx.shared.claim.is_raised() || self.pending() > 0;
+            let lost = self.cx.app.shared.claim.is_raised() || self.pending() > 0;
             if lost {
-                self.cx.record_loss(&Reason::OpenClaim);
+                self.cx.app.record_loss(&Reason::OpenClaim);
             }
-            let departure = self.cx.depart(lost.then_some(Reason::OpenClaim));
-            return self.cx.notices.push(Notice::Left(Box::new(departure)));
+            let departure = self.cx.app.depart(lost.then_some(Reason::OpenClaim));
+            return self.cx.app.notices.push(Notice::Left(Box::new(departure)));
         }
         if matches!(self.phase, Phase::Leaving(_)) {
             self.rounds.note_trouble(now);
@@ -372,7 +382,7 @@ impl Role for Gossiper {
             || self.feeds.list.iter().any(|feed| !feed.unpushed.is_empty());
         match self.phase {
             Phase::Done => Time::NEVER,
-            _ if owes || self.may_go() || (self.held_up && self.cx.notices.is_empty()) => now,
+            _ if owes || self.may_go() || (self.held_up && self.cx.app.notices.is_empty()) => now,
             _ => {
                 let ready = Some(self.pending()).filter(|&bytes| bytes > 0).map(|bytes| self.throttle.ready_at(bytes));
                 let pulls = self.feeds.list.iter().map(|feed| feed.recovery.deadline());

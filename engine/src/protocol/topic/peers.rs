@@ -40,7 +40,7 @@ pub struct Peers {
 /// Any one of `items`.
 pub fn choose<T>(cx: &mut Context, mut items: impl Iterator<Item = T> + Clone) -> Option<T> {
     let count = items.clone().count().max(1) as u64;
-    items.nth((cx.random() % count) as usize)
+    items.nth((cx.endpoint.random() % count) as usize)
 }
 
 impl Peers {
@@ -113,7 +113,7 @@ impl Peers {
         let alive = self.view.iter().filter(|peer| peer.misses == 0 && peer.contact.address != except);
         let mut sample: Vec<_> = alive.map(|peer| peer.contact).collect();
         while sample.len() > count {
-            sample.swap_remove((cx.random() % sample.len() as u64) as usize);
+            sample.swap_remove((cx.endpoint.random() % sample.len() as u64) as usize);
         }
         sample
     }

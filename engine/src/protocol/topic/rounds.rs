@@ -49,7 +49,7 @@ pub struct Rounds {
 impl Rounds {
     pub fn new(now: Time, length: Duration, domain: &Arc<Domain>, cx: &mut Context) -> Self {
         domain.topics.fetch_add(1, Relaxed);
-        let (next, number) = (within(cx, now, length), cx.random() as u32);
+        let (next, number) = (within(cx, now, length), cx.endpoint.random() as u32);
         Self { length, next, number, started: now, calm: 0, domain: domain.clone() }
     }
 

@@ -42,7 +42,7 @@ fn write_fresh(
 
 impl Gossiper {
     fn safe_datagram(&self) -> usize {
-        SAFE_DATAGRAM.min(self.cx.settings.max_datagram)
+        SAFE_DATAGRAM.min(self.cx.endpoint.settings.max_datagram)
     }
 
     /// The size of the largest gossip message.
@@ -71,12 +71,12 @@ impl Gossiper {
     }
 
     fn publish_burst(&mut self, now: Time, out: &mut dyn Outlet, allowed: usize) -> bool {
-        let (segment, rank) = (self.cx.settings.max_datagram, self.config.start.map(|_| Rank(0)));
+        let (segment, rank) = (self.cx.endpoint.settings.max_datagram, self.config.start.map(|_| Rank(0)));
         let Some(buffer) = out.buffer() else { return false };
-        let (about, all) = (self.about(self.feeds.list[0].id, FRESH), self.cx.settings.multicast);
+        let (about, all) = (self.about(self.feeds.list[0].id, FRESH), self.cx.endpoint.settings.multicast);
         let (own, cx) = (self.feeds.own(), &mut self.cx);
         let preamble = size_of::<Head>() + size_of::<Announce>() + own.member.name.len();
-        let room = Burst::data_capacity(buffer.len(), segment, cx.link.sealer.trailer_len()) - preamble;
+        let room = Burst::data_capacity(buffer.len(), segment, cx.endpoint.link.sealer.trailer_len()) - preamble;
         let (start, from) = (own.next, own.store.held());
         let to = from + allowed.min(room);
         if from == Position(0) {
@@ -86,16 +86,16 @@ impl Gossiper {
         own.store.take(to);
         own.schedule(now, rank, &self.config, cx);
         if let Some(all) = &all {
-            cx.link.burst(out, &cx.shared.tally, (about, Route::one(all), segment), |burst| {
-                write_fresh(now, burst, own, start, from, to, cx.settings.address);
+            cx.endpoint.link.burst(out, &cx.app.shared.tally, (about, Route::one(all), segment), |burst| {
+                write_fresh(now, burst, own, start, from, to, cx.endpoint.settings.address);
             });
         }
         if !self.pushes[0].is_empty() {
             own.push_later(from, to);
         }
-        cx.life.taken.store((to + self.pacer.slack()).0, Relaxed);
-        cx.note_stable(own.next.count, to);
-        cx.shared.tally.log_bytes.add(to - from);
+        cx.app.life.taken.store((to + self.pacer.slack()).0, Relaxed);
+        cx.app.note_stable(own.next.count, to);
+        cx.app.shared.tally.log_bytes.add(to - from);
         self.throttle.spend(now, to - from);
         self.rounds.note_news(now);
         (self.unwanted, self.heartbeat) = (0, Retry::IDLE);
@@ -104,7 +104,7 @@ impl Gossiper {
     }
 
     fn heartbeat_pace(&self) -> Pace {
-        Pace { first: self.cx.settings.tick(), longest: SLOW_HEARTBEAT * self.rounds.length }
+        Pace { first: self.cx.endpoint.settings.tick(), longest: SLOW_HEARTBEAT * self.rounds.length }
     }
 
     /// Reveals a lost tail, and tells late subscribers where the log stands.
@@ -115,12 +115,12 @@ impl Gossiper {
             self.heartbeat = Retry::IDLE;
         }
         let (own, pushes) = (&self.feeds.list[0], &self.pushes[0][..]);
-        for to in [self.cx.settings.multicast.as_slice(), pushes] {
+        for to in [self.cx.endpoint.settings.multicast.as_slice(), pushes] {
             let address = (self.about(own.id, 0), everywhere(to), self.safe_datagram());
-            self.cx.link.burst(out, &self.cx.shared.tally, address, |burst| {
+            self.cx.endpoint.link.burst(out, &self.cx.app.shared.tally, address, |burst| {
                 burst.put(
                     Tag::Announce,
-                    &own.announce(now, own.next, own.store.held(), self.cx.settings.address),
+                    &own.announce(now, own.next, own.store.held(), self.cx.endpoint.settings.address),
                     own.member.name.as_bytes(),
                 );
             });
@@ -136,9 +136,9 @@ impl Gossiper {
                 let (feed, mut end) = (&mut self.feeds.list[rank], to);
                 let start = feed.mark_before(from);
                 let fill = |burst: &mut Burst<'_>| {
-                    end = write_fresh(now, burst, feed, start, from, to, self.cx.settings.address)
+                    end = write_fresh(now, burst, feed, start, from, to, self.cx.endpoint.settings.address)
                 };
-                if !self.cx.link.burst(out, &self.cx.shared.tally, address, fill) {
+                if !self.cx.endpoint.link.burst(out, &self.cx.app.shared.tally, address, fill) {
                     return false;
                 }
                 feed.unpushed[0].0 = end;
@@ -153,7 +153,11 @@ impl Gossiper {
     pub(super) fn send_gossip(&mut self, out: &mut dyn Outlet) {
         while let Some((to, bytes)) = self.outgoing.front() {
             let address = (self.about(LogId(0), 0), Route::one(to), self.safe_datagram());
-            if !self.cx.link.burst(out, &self.cx.shared.tally, address, |burst| _ = burst.put(Tag::Gossip, &(), bytes))
+            if !self
+                .cx
+                .endpoint
+                .link
+                .burst(out, &self.cx.app.shared.tally, address, |burst| _ = burst.put(Tag::Gossip, &(), bytes))
             {
                 return;
             }
@@ -164,12 +168,12 @@ impl Gossiper {
     pub(super) fn send_repairs(&mut self, out: &mut dyn Outlet) {
         while let Some(&first) = self.repairs.queue.front() {
             let address = (self.about(first.log, 0), Route::one(&first.address), self.safe_datagram());
-            let (queue, tally) = (&mut self.repairs.queue, &self.cx.shared.tally);
+            let (queue, tally) = (&mut self.repairs.queue, &self.cx.app.shared.tally);
             let Some(feed) = self.feeds.list.iter_mut().find(|feed| feed.id == first.log) else {
                 queue.pop_front();
                 continue;
             };
-            let sent = self.cx.link.burst(out, tally, address, |burst| {
+            let sent = self.cx.endpoint.link.burst(out, tally, address, |burst| {
                 while let Some(repair) =
                     queue.front_mut().filter(|next| (next.address, next.log) == (first.address, first.log))
                 {

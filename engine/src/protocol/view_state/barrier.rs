@@ -74,8 +74,8 @@ impl CausalBarrier {
 impl ViewState {
     /// How far this member has queued each log, once it has queued the view.
     fn queued<'a>(&'a self, cx: &'a Context) -> Option<impl Iterator<Item = Position> + 'a> {
-        let logs = cx.queued(self.view.id())?.iter().zip(&self.streams.logs);
-        Some(logs.map(|(&queued, log)| match cx.settings.send_only {
+        let logs = cx.app.queued(self.view.id())?.iter().zip(&self.streams.logs);
+        Some(logs.map(|(&queued, log)| match cx.app.send_only {
             true => Position(u64::MAX),
             false if obey(Rule::QueuedPastGate) => queued,
             false => log.scheduled,

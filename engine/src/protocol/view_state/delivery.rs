@@ -23,10 +23,10 @@ fn deliver(now: Time, view: &GroupView, outsiders: &mut Outsiders) -> impl Deliv
                 .with_call_server(|call_server, cx| call_server.on_run(now, cx, view, &run, frames))
                 .unwrap_or_default();
             outsiders.on_requests(number, &run, &requests);
-            return cx.notices.push(Notice::Requests(Some(run), requests));
+            return cx.app.notices.push(Notice::Requests(Some(run), requests));
         }
         outsiders.on_run(number, &run, frames);
-        cx.notices.push(Notice::Run(run));
+        cx.app.notices.push(Notice::Run(run));
     }
 }
 
@@ -42,14 +42,14 @@ impl ViewState {
     /// `label` is what the chunk's datagram names in place of a view.
     pub fn on_channel_chunk(&mut self, now: Time, cx: &mut Context, label: ViewId, source: &Source, chunk: Chunk<'_>) {
         let (peers, outsiders) = (&mut self.lasting.peers, &mut self.lasting.outsiders);
-        let channel = if label == ViewId::of_channel_to(cx.id, Some(self.view.lineage.id)) {
+        let channel = if label == ViewId::of_channel_to(cx.endpoint.id, Some(self.view.lineage.id)) {
             peers.channel(&self.view, source.sender, cx)
         } else if let (Chunk::Ping(_), Some(why)) = (chunk, outsiders.dismissal(source.sender)) {
             return remind(cx, source.sender, source.address, why);
         } else {
-            outsiders
-                .channels_mut()
-                .find(|channel| channel.peer().id == source.sender && label == ViewId::of_channel_to(cx.id, None))
+            outsiders.channels_mut().find(|channel| {
+                channel.peer().id == source.sender && label == ViewId::of_channel_to(cx.endpoint.id, None)
+            })
         };
         channel.into_iter().for_each(|channel| channel.on_chunk(now, cx, source.len, chunk));
     }
@@ -57,7 +57,7 @@ impl ViewState {
     /// Whether this member takes more outsiders.
     pub(super) fn hosts(&self, cx: &Context) -> bool {
         let settled = self.lasting.exit.is_none() && !self.lasting.peers.is_awaiting() && !self.detector.is_blocked();
-        settled && !cx.settings.send_only && self.lasting.outsiders.has_room()
+        settled && !cx.app.send_only && self.lasting.outsiders.has_room()
     }
 
     /// An outsider has answered this member's challenge, and has chosen it.
@@ -65,9 +65,9 @@ impl ViewState {
         let served = if attachment.client.is_some() {
             cx.call_server.is_some()
         } else {
-            cx.settings.stateful || !hello.profile.stateful
+            cx.identity.stateful || !hello.profile.stateful
         };
-        if self.hosts(cx) && served && hello.params.ring_size == cx.params().ring_size {
+        if self.hosts(cx) && served && hello.params.ring_size == cx.identity.params.ring_size {
             // Without the memory for it, the outsider hears nothing and tries another member.
             self.lasting.outsiders.admit(cx, &self.handed, &hello.profile, attachment, self.streams.queued_runs()).ok();
         }

@@ -29,7 +29,7 @@ impl ViewState {
         if to == self.me {
             self.on_flush(now, cx, to, message);
         } else {
-            cx.link.post_in(self.view.id(), Route::one(&self.paths.to[to].address), &message);
+            cx.endpoint.link.post_in(self.view.id(), Route::one(&self.paths.to[to].address), &message);
         }
     }
 
@@ -51,7 +51,10 @@ impl ViewState {
     pub fn on_flush(&mut self, now: Time, cx: &mut Context, peer: Rank, message: Control) {
         self.review = true;
         if let Some(decided) = &self.decided {
-            return cx.link.post(Route::one(&self.paths.to[peer].address), &Control::Commit(decided.decision.clone()));
+            return cx
+                .endpoint
+                .link
+                .post(Route::one(&self.paths.to[peer].address), &Control::Commit(decided.decision.clone()));
         }
         match message {
             Control::Prepare(ballot, refound) => {
@@ -87,7 +90,8 @@ impl ViewState {
                 if self.proposer.take_if(|proposer| proposer.ballot < higher).is_some() {
                     reach(Mark::Outbid);
                     let pause = self.paths.pace().first;
-                    self.outbid = (self.outbid.0.max(higher.round), now + pause + pause * (cx.random() % 8) as u32 / 4);
+                    self.outbid =
+                        (self.outbid.0.max(higher.round), now + pause + pause * (cx.endpoint.random() % 8) as u32 / 4);
                 }
             }
             Control::Hello(_)
@@ -205,7 +209,7 @@ impl ViewState {
             self.lasting.outsiders.dismiss_all(cx);
             let troubled = if blocked { self.view.ranks() - self.detector.trusted() } else { self.detector.troubled() };
             let unreachable = troubled.iter().map(|rank| self.view.member(rank).clone()).collect();
-            cx.notices.push(Notice::Blocked(Box::new(Blocked { group: cx.group.clone(), unreachable })));
+            cx.app.notices.push(Notice::Blocked(Box::new(Blocked { group: cx.app.group.clone(), unreachable })));
         }
     }
 
@@ -262,17 +266,22 @@ impl ViewState {
         if proposer.may_propose(trusted, &quorum) {
             let old = self.view.lineage;
             let lineage = if refound {
-                Lineage { depth: old.depth.saturating_add(1), id: LineageId(cx.random()), ..old }
+                Lineage { depth: old.depth.saturating_add(1), id: LineageId(cx.endpoint.random()), ..old }
             } else {
                 old
             };
             let proposed = proposer.propose(|reports| {
-                let decision =
-                    proposal::form(&self.view, reports, self.admissible_joiners(cx, contacts), lineage, cx.params())?;
+                let decision = proposal::form(
+                    &self.view,
+                    reports,
+                    self.admissible_joiners(cx, contacts),
+                    lineage,
+                    cx.identity.params,
+                )?;
                 (!decision.history_may_be_lost || licence == Licence::Any).then_some(decision)
             });
             if !proposed {
-                self.outbid.1 = now + cx.settings.tick() * TICKS_TO_REOPEN;
+                self.outbid.1 = now + cx.endpoint.settings.tick() * TICKS_TO_REOPEN;
                 return;
             }
         }
@@ -285,7 +294,7 @@ impl ViewState {
         self.proposer = Some(proposer);
         let Some(request) = request else { return };
         let again: Vec<_> = awaited.iter().map(|peer| self.paths.to[peer].address).collect();
-        cx.link.post_in(
+        cx.endpoint.link.post_in(
             self.view.id(),
             if first { self.paths.group_route() } else { Route { to: &again, local: true } },
             &request,
@@ -295,7 +304,7 @@ impl ViewState {
 
     fn commit(&mut self, cx: &mut Context, decision: Arc<Decision>) {
         let message = Control::Commit(decision.clone());
-        cx.link.post(self.paths.group_route(), &message);
+        cx.endpoint.link.post(self.paths.group_route(), &message);
         announce(cx, &decision, decision.ranks().filter(|rank| decision.members[rank].joined), &message);
         self.proposer = None;
         self.decide(decision, self.me);

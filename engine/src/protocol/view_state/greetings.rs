@@ -51,7 +51,7 @@ impl ViewState {
     fn inform(&mut self, cx: &mut Context, who: Incarnation, address: SocketAddr, decision: Arc<Decision>) {
         if self.informed.len() < INFORMED_PER_TICK && !self.informed.contains(&who) {
             self.informed.push(who);
-            cx.link.post(Route::one(&address), &Control::Commit(decision));
+            cx.endpoint.link.post(Route::one(&address), &Control::Commit(decision));
         }
     }
 
@@ -100,7 +100,7 @@ impl ViewState {
             && self.view.rank_of(source.sender).is_none()
             && (theirs == mine || self.news_for(theirs).is_some())
         {
-            cx.link.post(Route::one(&source.address), &Control::Installed(theirs));
+            cx.endpoint.link.post(Route::one(&source.address), &Control::Installed(theirs));
         }
     }
 
@@ -132,22 +132,26 @@ impl ViewState {
                 }
                 return;
             }
-            (Standing::Outsider(attachment), _) if attachment.host == Some(cx.id) && contacts.is_answer(hello) => {
+            (Standing::Outsider(attachment), _)
+                if attachment.host == Some(cx.endpoint.id) && contacts.is_answer(hello) =>
+            {
                 return self.on_attach(cx, hello, attachment);
             }
             (Standing::Outsider(_), _) => {
                 return contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.view.members);
             }
             // Each join would add a view to those that the application does not read.
-            (Standing::Joining(_), None) if cx.notices.is_overflowing() => return,
+            (Standing::Joining(_), None) if cx.app.notices.is_overflowing() => return,
             _ => {}
         }
         if matches!(hello.standing, Standing::Joining(_))
-            && hello.params == cx.params()
+            && hello.params == cx.identity.params
             && let Some(error) = cx.rings.expect_joiner(sender)
         {
             reach(Mark::JoinerHeldBack);
-            cx.notices.warn(Warning::NoMemoryFor { joiner: hello.profile.member.clone(), cause: error.to_string() });
+            cx.app
+                .notices
+                .warn(Warning::NoMemoryFor { joiner: hello.profile.member.clone(), cause: error.to_string() });
         }
         let proof = contacts.record(hello, source.counter);
         contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.view.members);
@@ -179,7 +183,7 @@ impl ViewState {
     /// The processes that every member of this view can talk to, and that want to join it.
     pub(super) fn admissible_joiners(&self, cx: &Context, contacts: &Contacts) -> Vec<Profile> {
         let ready = contacts.joiners().filter(|(contact, joining)| {
-            joining.ready == Some(self.view.id()) && contact.quiet <= RECENT && contact.params == cx.params()
+            joining.ready == Some(self.view.id()) && contact.quiet <= RECENT && contact.params == cx.identity.params
         });
         ready
             .map(|(contact, _)| contact.profile.clone())
@@ -201,7 +205,7 @@ impl ViewState {
     }
 
     fn is_decreed(&self, cx: &Context) -> bool {
-        self.forced || cx.settings.available || !self.detector.flagged(Status::FORCED).is_empty()
+        self.forced || cx.identity.params.available || !self.detector.flagged(Status::FORCED).is_empty()
     }
 
     /// How many processes wait outside the view, if they show that the absent members have lost their place in it:

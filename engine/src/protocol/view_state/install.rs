@@ -30,8 +30,9 @@ const DECISIONS_KEPT: usize = 4;
 impl ViewState {
     /// Enters the first view of a life.
     pub fn start(cx: &mut Context, view: Arc<Decision>, me: Rank, readers: [Reader; 2]) -> io::Result<Self> {
-        let (streams, readers, _) = Streams::open(&view, me, Before::Joining(readers), &cx.settings, &mut cx.rings)?;
-        let paths = Paths::new(&view, me, &cx.settings, Vec::new());
+        let (streams, readers, _) =
+            Streams::open(&view, me, Before::Joining(readers), &cx.endpoint.settings, &mut cx.rings)?;
+        let paths = Paths::new(&view, me, &cx.endpoint.settings, Vec::new());
         let detector = Detector::new(me, vec![Watch::default(); view.members.len()], Quorum::of(&view), 0);
         Self::enter(cx, (view, me), (streams, readers), paths, detector, Lasting::default())
     }
@@ -42,8 +43,13 @@ impl ViewState {
         // This frees the ring that the next order log takes.
         self.previous = None;
         let old = self.view;
-        let (streams, readers, kept) =
-            Streams::open(&next, me, Before::Member(&old, Box::new(self.streams)), &cx.settings, &mut cx.rings)?;
+        let (streams, readers, kept) = Streams::open(
+            &next,
+            me,
+            Before::Member(&old, Box::new(self.streams)),
+            &cx.endpoint.settings,
+            &mut cx.rings,
+        )?;
         let watch = |rank| {
             old.rank_of(next.member(rank).id).map_or_else(Watch::default, |old| self.detector.watches[old].carried())
         };
@@ -53,7 +59,7 @@ impl ViewState {
         }
         let detector =
             Detector::new(me, next.ranks().iter().map(watch).collect(), Quorum::of(&next), self.detector.steady);
-        let mut paths = Paths::new(&next, me, &cx.settings, self.paths.to);
+        let mut paths = Paths::new(&next, me, &cx.endpoint.settings, self.paths.to);
         paths.judge_multicast(|peer| detector.heartbeat_of(peer));
         let pending = next.ranks().filter(|rank| rank != me && !next.members[rank].joined);
         // A member that has given up on its exit does not start to wait again in each view.
@@ -65,30 +71,33 @@ impl ViewState {
     fn enter(
         cx: &mut Context,
         (view, me): (Arc<Decision>, Rank),
-        (streams, readers): (Streams, Vec<Option<Reader>>),
+        (streams, mut readers): (Streams, Vec<Option<Reader>>),
         paths: Paths,
         detector: Detector,
         mut lasting: Lasting,
     ) -> io::Result<Self> {
+        if cx.app.send_only {
+            readers.fill_with(|| None);
+        }
         let (state, sources) = lasting.peers.install(&view, me, cx)?;
-        let handed = GroupView { group: cx.group.clone(), decision: view.clone(), place: Place::Member(me) };
-        cx.notices.push(Notice::View(Box::new(Installed {
+        let handed = GroupView { group: cx.app.group.clone(), decision: view.clone(), place: Place::Member(me) };
+        cx.app.notices.push(Notice::View(Box::new(Installed {
             view: View::of_group(handed.clone()),
             readers: Readers::Logs(readers),
             state,
         })));
-        sources.into_iter().for_each(|source| cx.notices.push(Notice::StateRequest(Box::new(source))));
+        sources.into_iter().for_each(|source| cx.app.notices.push(Notice::StateRequest(Box::new(source))));
         if view.members[me].joined
-            && !(cx.settings.stateful || cx.settings.send_only)
+            && !(cx.identity.stateful || cx.app.send_only)
             && let Some(holder) = view.members.iter().find(|member| member.profile.stateful)
         {
-            cx.notices.warn(Warning::JoinedWithoutState(holder.profile.member.clone()));
+            cx.app.notices.warn(Warning::JoinedWithoutState(holder.profile.member.clone()));
         }
         cx.with_call_server(|call_server, cx| call_server.on_view(cx, &handed));
         lasting.outsiders.on_view(&handed, cx.call_server.as_deref_mut());
-        cx.link.sealer.keep(&view.members.iter().map(|member| member.profile.member.id.0).collect::<Vec<_>>());
-        cx.shared.tally.views.add(1);
-        cx.wakes.room = true;
+        cx.endpoint.link.sealer.keep(&view.members.iter().map(|member| member.profile.member.id.0).collect::<Vec<_>>());
+        cx.app.shared.tally.views.add(1);
+        cx.app.wakes.room = true;
         lasting.history.truncate(DECISIONS_KEPT - 1);
         lasting.history.push_front(view.clone());
         let mut view_state = Self {
@@ -131,13 +140,13 @@ impl ViewState {
     fn warn_of_view(&mut self, cx: &mut Context) {
         if self.view.history_may_be_lost {
             reach(Mark::HistoryInDoubt);
-            cx.notices.push(Notice::Warning(Box::new(Warning::HistoryMayBeLost)));
+            cx.app.notices.push(Notice::Warning(Box::new(Warning::HistoryMayBeLost)));
         }
         // A group that one process may create has no size to outgrow.
         let founders = self.view.members.iter().map(|member| usize::from(member.profile.founders)).max().unwrap_or(0);
         let members = self.view.members.len();
         if (2..members).contains(&founders) && !std::mem::replace(&mut self.lasting.told_outgrown, true) {
-            cx.notices.warn(Warning::Outgrown { members, founders });
+            cx.app.notices.warn(Warning::Outgrown { members, founders });
         }
     }
 

@@ -138,14 +138,14 @@ impl ViewState {
             Chunk::Data { log, from, bytes } => self.streams.on_data(now, log, from, bytes),
             Chunk::Acks(acks) => acks.iter().for_each(|ack| self.streams.on_ack(peer, ack)),
             Chunk::Nak { log, ranges } => {
-                self.streams.on_nak(now, peer, log, ranges, self.paths.datagram, &cx.shared.tally);
+                self.streams.on_nak(now, peer, log, ranges, self.paths.datagram, &cx.app.shared.tally);
                 self.repairs.request(peer, log, ranges);
             }
             Chunk::Status(status) => self.on_status(cx, peer, source.counter, status),
             Chunk::Ping(time) => self.repairs.ping(peer, time),
             Chunk::Pong(pong) => {
                 self.review |= self.detector.answered(peer);
-                self.paths.on_pong(now, peer, pong, &mut cx.notices);
+                self.paths.on_pong(now, peer, pong, &mut cx.app.notices);
                 for log in self.streams.logs.iter_mut().filter(|log| log.fetch.source == peer) {
                     log.fetch.answered(now, Time(pong.ping.get()), self.paths.pace_to(peer));
                 }
@@ -160,7 +160,7 @@ impl ViewState {
         let Some(before) = self.detector.on_status(peer, counter, status) else {
             return;
         };
-        self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me), &mut cx.notices);
+        self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me), &mut cx.app.notices);
         if (before.flags, before.silent) != (status.flags, status.silent) {
             self.review = true;
             self.barrier
@@ -168,7 +168,7 @@ impl ViewState {
             // A peer that another has given up on may have a closed port to show.
             self.pings = self.pings | (Ranks(status.silent.get() & !before.silent.get()) & self.detector.others());
             if status.is(Status::STALLING) && !before.is(Status::STALLING) {
-                cx.notices.warn(Warning::SlowMember(self.view.member(peer).clone()));
+                cx.app.notices.warn(Warning::SlowMember(self.view.member(peer).clone()));
             }
         }
     }
@@ -237,7 +237,7 @@ impl ViewState {
             flags: flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum(),
             silent: self.detector.silent.0.into(),
             unheard: self.paths.unheard.0.into(),
-            wants: cx.life.wants.load(Relaxed).into(),
+            wants: cx.app.life.wants.load(Relaxed).into(),
         };
         // That a member is wedged matters only if its ballot is lost, so it waits for a heartbeat.
         let urgent = |status: &Status| (status.flags & !Status::WEDGED, status.silent, status.unheard);

@@ -24,10 +24,10 @@ impl ViewState {
     pub(super) fn tick_moves(&mut self, cx: &mut Context, contacts: &mut Contacts) {
         // A view that was formed before a move was known lists the old address again.
         let listed = self.view.members[self.me].profile.address;
-        if listed != cx.settings.address {
+        if listed != cx.endpoint.settings.address {
             let unaware = self.detector.others().iter().map(|peer| self.view.member(peer).id).collect();
             self.lasting.moved = Some(Move { from: listed.ip(), unaware });
-            self.set_address(self.me, cx.settings.address);
+            self.set_address(self.me, cx.endpoint.settings.address);
         }
         for peer in self.detector.others().iter() {
             let path = &self.paths.to[peer];
@@ -37,7 +37,7 @@ impl ViewState {
                 self.set_address(peer, address);
             }
         }
-        self.paths.find_local_peers(&cx.settings);
+        self.paths.find_local_peers(&cx.endpoint.settings);
 
         let Some(moved) = &self.lasting.moved else { return };
         let unaware = moved.unaware.iter().filter_map(|&id| self.view.rank_of(id));
@@ -48,7 +48,7 @@ impl ViewState {
         }
         // The members that shared the old address have probably moved along.
         for mut neighbour in to.clone().into_iter().filter(|member| member.address.ip() == moved.from) {
-            neighbour.address.set_ip(cx.settings.address.ip());
+            neighbour.address.set_ip(cx.endpoint.settings.address.ip());
             to.push(neighbour);
         }
         contacts.greet_members(cx, self.running(cx), to);

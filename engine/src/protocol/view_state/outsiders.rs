@@ -98,8 +98,8 @@ impl Outsiders {
             None => OutsiderKind::Listener([(queued, Position(0))].into()),
         };
         if attachment.client.is_none() && who.stateful {
-            let source = channel.give(ring(cx.settings.ring_size, 0)?, Recipient::Listener, cx);
-            cx.notices.push(Notice::StateRequest(Box::new(source)));
+            let source = channel.give(ring(cx.endpoint.settings.ring_size, 0)?, Recipient::Listener, cx);
+            cx.app.notices.push(Notice::StateRequest(Box::new(source)));
         }
         channel.post(&ChannelMessage::View(view.decision.clone()), &[]);
         // An idle outsider is heard only when it pings, which it does by its own ticks.
@@ -110,7 +110,7 @@ impl Outsiders {
 
     fn dismiss(&mut self, cx: &mut Context, why: Dismissal, test: impl Fn(&Outsider) -> bool) {
         for Outsider { channel, .. } in self.outsiders.extract_if(.., |outsider| test(outsider)) {
-            cx.link.post_in(channel.label(), Route::one(&channel.path.address), &Control::Dismissed(why));
+            cx.endpoint.link.post_in(channel.label(), Route::one(&channel.path.address), &Control::Dismissed(why));
             self.gone.push_back((channel.peer().id, why, 0));
         }
     }
@@ -215,7 +215,7 @@ impl Outsiders {
 
     /// Lets the listeners have the first `stable` runs of this member's life, which no failure can undo.
     pub fn advance(&mut self, cx: &mut Context, stable: u64) {
-        let backlog = cx.settings.backlog;
+        let backlog = cx.endpoint.settings.backlog;
         let behind = |outsider: &Outsider| {
             outsider.channel.overflow() > if matches!(outsider.kind, OutsiderKind::Client(_)) { backlog } else { 0 }
         };
@@ -239,5 +239,5 @@ impl Outsiders {
 
 /// Tells a process that writes on a channel which has ended why it has.
 pub fn remind(cx: &mut Context, outsider: Incarnation, address: std::net::SocketAddr, why: Dismissal) {
-    cx.link.post_in(ViewId::of_channel_to(outsider, None), Route::one(&address), &Control::Dismissed(why));
+    cx.endpoint.link.post_in(ViewId::of_channel_to(outsider, None), Route::one(&address), &Control::Dismissed(why));
 }

@@ -22,7 +22,7 @@ impl ViewState {
             let log = &self.streams.logs[peer];
             let consumed = log.consumed();
             consumed < log.run_end
-                && consumed + cx.settings.ring_size < Position(self.detector.status(peer).wants.get())
+                && consumed + cx.endpoint.settings.ring_size < Position(self.detector.status(peer).wants.get())
         })
     }
 
@@ -32,7 +32,7 @@ impl ViewState {
         let peers = &self.lasting.peers;
         let donor = peers.donor().filter(|channel| peers.is_awaiting() && !channel.is_starved());
         let donor = donor.and_then(|channel| self.view.rank_of(channel.peer().id)).map_or(Ranks::NONE, Ranks::of);
-        let lags = !cx.settings.send_only && (cx.queued(self.view.id()).is_none() || !cx.notices.is_empty());
+        let lags = !cx.app.send_only && (cx.app.queued(self.view.id()).is_none() || !cx.app.notices.is_empty());
         if lags { donor | self.detector.flagged(Status::AWAITING) } else { donor }
     }
 
@@ -40,23 +40,23 @@ impl ViewState {
     fn reads(&self, cx: &Context) -> u64 {
         let state = self.lasting.peers.donor().map_or(0, |channel| channel.state_progress().1.0);
         let logs = self.streams.logs.iter().map(|log| log.consumed().0);
-        logs.chain([state, cx.shared.backlog_reads.load(Relaxed)]).fold(0, u64::wrapping_add)
+        logs.chain([state, cx.app.shared.backlog_reads.load(Relaxed)]).fold(0, u64::wrapping_add)
     }
 
     /// The shortest `slow_timeout` of this member and `waiters`.
     fn slow_timeout(&self, cx: &Context, waiters: Ranks) -> Duration {
         let theirs = waiters.iter().map(|peer| self.view.members[peer].profile.slow_timeout());
-        theirs.fold(cx.settings.slow_timeout, Duration::min)
+        theirs.fold(cx.endpoint.settings.slow_timeout, Duration::min)
     }
 
     /// An application that writes state on its receiving thread reads nothing meanwhile. So once senders wait for
     /// it, its state is buffered, as far as the `backlog` allows.
     fn hurry_transfers(&mut self, cx: &mut Context, senders_wait: bool, reads: u64) {
-        self.lasting.unread.tick(cx.settings.tick(), senders_wait, reads);
-        if self.lasting.unread.has_lasted(URGENT_TICKS * cx.settings.tick()) {
-            for transfer in cx.shared.activity.domain().transfers() {
+        self.lasting.unread.tick(cx.endpoint.settings.tick(), senders_wait, reads);
+        if self.lasting.unread.has_lasted(URGENT_TICKS * cx.endpoint.settings.tick()) {
+            for transfer in cx.app.shared.activity.domain().transfers() {
                 transfer.hurry();
-                cx.wakes.room = true;
+                cx.app.wakes.room = true;
             }
         }
     }
@@ -78,18 +78,18 @@ impl ViewState {
 
         // Nor is a donor slow while it writes state, or waits for its joiner to take that.
         let may_be_writing = !waiters.is_empty() && obey(Rule::WritingIsProgress);
-        let transfers = if may_be_writing { cx.shared.activity.domain().transfers() } else { Vec::new() };
+        let transfers = if may_be_writing { cx.app.shared.activity.domain().transfers() } else { Vec::new() };
         let progress = transfers.iter().map(|transfer| transfer.written().0).fold(reads, u64::wrapping_add);
         let at_fault = !waiters.is_empty() && !starved && !transfers.iter().any(|transfer| transfer.holds_up_writer());
-        let elapsed = if nothing_to_read { Duration::ZERO } else { cx.settings.tick() };
+        let elapsed = if nothing_to_read { Duration::ZERO } else { cx.endpoint.settings.tick() };
         self.lasting.stall.tick(elapsed, at_fault, progress);
         if self.lasting.stall.take_warning(timeout) {
-            cx.notices.warn(Warning::SlowMember(self.view.member(self.me).clone()));
+            cx.app.notices.warn(Warning::SlowMember(self.view.member(self.me).clone()));
         }
         // Members that hold up only each other stay, or none would be left.
         let innocent = waiters - self.detector.flagged(Status::STALLING);
         let overdue = !innocent.is_empty() && self.lasting.stall.has_lasted(self.slow_timeout(cx, innocent));
-        if overdue || cx.notices.is_overflowing() {
+        if overdue || cx.app.notices.is_overflowing() {
             reach(Mark::SlowExcluded);
             self.exit(Some(Reason::Slow), Position(0));
         }

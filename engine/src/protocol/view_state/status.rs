@@ -26,7 +26,7 @@ impl ViewState {
         let group = &mut status.group;
         (group.window_bytes, group.in_flight_bytes) = self.streams.window_use();
         group.awaiting_state = self.lasting.peers.is_awaiting();
-        group.counters.insert("messages_sent".into(), cx.life.stable.load(Relaxed));
+        group.counters.insert("messages_sent".into(), cx.app.life.stable.load(Relaxed));
         status.members = self.view.ranks().iter().map(|rank| self.show_member(rank)).collect();
         status.views = self.lasting.history.iter().rev().map(|view| ViewStatus::from(&**view)).collect();
         match () {

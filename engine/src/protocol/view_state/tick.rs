@@ -86,7 +86,7 @@ impl ViewState {
         }
         let state = self.lasting.peers.donor().map_or(0, |channel| channel.state_progress().0 - Position(0));
         let state = state.wrapping_add(self.lasting.peers.channels.iter().map(Channel::state_given).sum());
-        let lingers = self.lingers_as_donor(&cx.settings);
+        let lingers = self.lingers_as_donor(&cx.endpoint.settings);
         if let Some(exit) = &mut self.lasting.exit
             && stuck(&mut exit.waited, self.streams.own().received + state, TICKS_TO_LEAVE)
             && !lingers

@@ -65,26 +65,27 @@ impl ViewState {
     }
 
     fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
-        let (view, tally) = (self.view.id(), &cx.shared.tally);
+        let (view, tally) = (self.view.id(), &cx.app.shared.tally);
         let out = &mut Splitter { out, singly: self.paths.loses_bursts };
         // Alone, so that a peer cannot take it for a copy of what it had by unicast.
         if self.heartbeat_due
             && let Some(route) = self.paths.trial_route()
         {
-            cx.link.burst(out, tally, (view, route, MIN_DATAGRAM), |burst| {
+            cx.endpoint.link.burst(out, tally, (view, route, MIN_DATAGRAM), |burst| {
                 burst.put(Tag::Status, &self.status, &[]);
             });
         }
         let mut least = 0;
         while self.heartbeat_due || self.barrier.is_due(now) || self.streams.has_news(now, least) {
-            let sent = cx.link.burst(out, tally, (view, self.paths.group_route(), self.paths.datagram), |burst| {
-                let heartbeat = std::mem::take(&mut self.heartbeat_due);
-                if heartbeat {
-                    burst.put(Tag::Status, &self.status, &[]);
-                }
-                self.barrier.write_news(burst, heartbeat);
-                self.streams.write_news(now, burst, heartbeat, tally);
-            });
+            let sent =
+                cx.endpoint.link.burst(out, tally, (view, self.paths.group_route(), self.paths.datagram), |burst| {
+                    let heartbeat = std::mem::take(&mut self.heartbeat_due);
+                    if heartbeat {
+                        burst.put(Tag::Status, &self.status, &[]);
+                    }
+                    self.barrier.write_news(burst, heartbeat);
+                    self.streams.write_news(now, burst, heartbeat, tally);
+                });
             if !sent {
                 return;
             }
@@ -98,12 +99,12 @@ impl ViewState {
 
     /// Sends one peer its repairs, the answer to its ping, requests, and a ping.
     fn transmit_to(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, peer: Rank) {
-        let (path, pace, tally) = (&self.paths.to[peer], self.paths.pace_to(peer), &cx.shared.tally);
+        let (path, pace, tally) = (&self.paths.to[peer], self.paths.pace_to(peer), &cx.app.shared.tally);
         let streams = &mut self.streams;
         let mut counted = path.tally;
         // Requests, pings and pongs must cross a path that loses bursts, or that would never be found out.
         let out = &mut Splitter { out, singly: path.bursts.are_lost || !self.repairs.owes_bytes(peer) };
-        cx.link.burst(out, tally, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
+        cx.endpoint.link.burst(out, tally, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
             let (repaired, ping) = self.repairs.serve(peer, burst, |log| streams.logs.get(log.index()));
             tally.repair_bytes.add(repaired);
             counted.repair_bytes += repaired as u64;

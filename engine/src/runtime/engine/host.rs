@@ -35,7 +35,7 @@ impl Engine {
             (self.host.rebind_at, self.host.due) = (Some(Time(0)), Time(0));
         }
         for role in self.roster.roles() {
-            role.context_mut().settings.host_addresses = interface.host_addresses.clone();
+            role.parts_mut().0.settings.host_addresses = interface.host_addresses.clone();
         }
         self.parts.interface = interface;
     }
@@ -59,14 +59,13 @@ impl Engine {
         if let Some((to, error)) = self.transport.take_send_failure() {
             self.warn_of_network(send_failed(to, &error));
         }
-        for member in self.roster.members() {
-            member.check_absent(|name| self.parts.name.has_ended(name));
-        }
+        self.roster.check_absent(&|name| self.parts.name.has_ended(name));
     }
 
     fn warn_of_network(&mut self, warning: Warning) {
         for role in self.roster.roles().filter(|role| !role.is_done()) {
-            role.context_mut().warn_of_network(self.now, &warning);
+            let (endpoint, app) = role.parts_mut();
+            endpoint.warn_of_network(self.now, &warning, app);
         }
     }
 
@@ -78,16 +77,16 @@ impl Engine {
         let parts = &self.parts;
         let (mut transport, info) =
             network::reopen(&parts.config, &self.info, &parts.interface, parts.hub.engine_bell.as_fd())?;
-        for group in self.roster.roles().filter_map(|role| role.context().settings.multicast) {
+        for group in self.roster.roles().filter_map(|role| role.settings().multicast) {
             transport.join(group.ip())?;
         }
         tracing::info!(interface = info.interface, address = %info.local_address, "the interface has changed; bound again");
         let has_moved = info.local_address != self.info.local_address;
         for role in self.roster.roles().filter(|role| !role.is_done()) {
-            let cx = role.context_mut();
-            (cx.settings.address, cx.settings.max_datagram) = (info.address, info.max_datagram);
+            let (endpoint, app) = role.parts_mut();
+            (endpoint.settings.address, endpoint.settings.max_datagram) = (info.address, info.max_datagram);
             if has_moved {
-                cx.notices.warn(Warning::AddressChanged(info.local_address));
+                app.notices.warn(Warning::AddressChanged(info.local_address));
                 role.on_address_changed();
             }
         }

@@ -68,9 +68,9 @@ impl Engine {
     fn write_status(&mut self) {
         self.monitor.due = self.now + UNASKED;
         if let Some((slot, view)) = self.monitor.file.as_ref().and_then(|(_, stats_file)| stats_file.take_force())
-            && let Some(member) = self.roster.numbered(slot).and_then(|role| role.member())
+            && let Some(role) = self.roster.numbered(slot)
         {
-            member.force_view(view);
+            role.force(Some(view));
         }
         let status =
             NodeStatus { taken: inspect::clock(), node: self.node_state(), groups: self.roster.show(self.now) };

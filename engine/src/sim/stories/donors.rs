@@ -12,7 +12,7 @@ impl World {
     /// Three members with a state of many rings, and a fourth host for a joiner.
     fn replicas(adjust: impl Fn(&mut Setup)) -> Result<Self, String> {
         Self::group_with(3, 4, |setup| {
-            (setup.settings.stateful, setup.habits.state_len) = (true, 64 * setup.settings.ring_size);
+            (setup.options.stateful, setup.habits.state_len) = (true, 64 * setup.settings.ring_size);
             adjust(setup);
         })
     }
@@ -92,7 +92,7 @@ fn a_joiner_is_not_blamed_for_the_senders_that_its_mute_donor_holds_up() -> Outc
 
 #[test]
 fn donors_that_all_take_longer_than_the_time_out_to_start_are_given_longer() -> Outcome {
-    let mut world = World::group_with(1, 2, |setup| setup.settings.stateful = true)?;
+    let mut world = World::group_with(1, 2, |setup| setup.options.stateful = true)?;
     let (snapshot, mut attempts) = (world.setups[0].settings.slow_timeout * 3, 0);
     world.start(1);
     world.stall(0, snapshot);

@@ -6,7 +6,7 @@ use crate::Warning;
 use vcast_wire::control::Control;
 
 fn stateful(setup: &mut Setup) {
-    setup.settings.stateful = true;
+    setup.options.stateful = true;
 }
 
 /// Fails with `symptom` unless `holds`.
@@ -74,7 +74,7 @@ fn one_of_two_survivors_goes_on_when_the_other_restarts_though_the_third_stays_d
 
 #[test]
 fn a_lower_floor_may_be_chosen() -> Outcome {
-    let mut world = World::group_with(3, 3, |setup| setup.settings.min_members = Some(1))?;
+    let mut world = World::group_with(3, 3, |setup| setup.options.min_members = Some(1))?;
     world.crash(2, false);
     world.await_view(&[0, 1])?;
     world.crash(1, false);
@@ -117,7 +117,7 @@ fn replicas_that_all_stall_are_waited_for() {
 #[test]
 fn a_bad_link_takes_no_view_below_the_floor_and_all_are_told() {
     needs(Rule::NextViewKeepsFloor, "Floor", || {
-        let mut world = World::group_with(3, 3, |setup| setup.settings.min_members = Some(3))?;
+        let mut world = World::group_with(3, 3, |setup| setup.options.min_members = Some(3))?;
         world.network().cuts.extend([(1, 2), (2, 1)]);
         world.run(7 * TIMEOUT)?;
         world.around.recorder.judge(false)?;
@@ -207,7 +207,7 @@ fn a_blocked_holder_beats_a_lineage_without_state() {
         (0..2).for_each(|host| world.crash(host, false));
         world.await_blocked(2)?;
         world.pause(2, 4 * TIMEOUT);
-        (world.setups[3].settings.stateful, world.setups[3].settings.founders) = (false, 1);
+        (world.setups[3].options.stateful, world.setups[3].options.founders) = (false, 1);
         world.start(3);
         world.await_view(&[3])?;
         world.run(6 * TIMEOUT)?;
@@ -250,7 +250,7 @@ fn the_last_holders_leave_only_once_a_joiner_has_the_state() {
     for holders in 1..=2 {
         needs(Rule::LastHolderFinishesTransfer, "Excluded", || {
             let mut world = World::group_with(holders, holders + 1, |setup| {
-                (setup.settings.stateful, setup.settings.slow_timeout) = (true, 10 * TIMEOUT);
+                (setup.options.stateful, setup.settings.slow_timeout) = (true, 10 * TIMEOUT);
             })?;
             world.intercept(|_, _, datagram| datagram.is_on_a_channel() && has_data(datagram));
             world.start(holders);
@@ -355,7 +355,7 @@ fn a_half_deaf_holder_goes_in_place_of_healthy_senders() -> Outcome {
 #[test]
 fn visitors_do_not_wear_the_floor_down() -> Outcome {
     let mut world = World::group_with(5, 6, |_| {})?;
-    world.setups[5].settings.founders = 1;
+    world.setups[5].options.founders = 1;
     (3..5).for_each(|host| world.crash(host, false));
     for _ in 0..3 {
         world.admit([5])?;

@@ -68,7 +68,7 @@ fn a_joiner_beyond_the_largest_view_is_refused() -> Outcome {
 fn a_survivor_refounds_with_its_state_once_the_others_have_restarted() -> Outcome {
     for adjust in [|_: &mut Setup| {}, unicast_only] {
         let mut world = World::group_with(3, 3, |setup| {
-            setup.settings.stateful = true;
+            setup.options.stateful = true;
             adjust(setup);
         })?;
         let first = world.view(2).lineage();
@@ -101,7 +101,7 @@ fn an_operator_forces_a_blocked_minority_to_go_on() -> Outcome {
 
 #[test]
 fn under_the_available_policy_both_sides_go_on_and_the_minority_later_loses() -> Outcome {
-    let mut world = World::group_with(5, 5, |setup| setup.settings.available = true)?;
+    let mut world = World::group_with(5, 5, |setup| setup.options.available = true)?;
     world.network().partition(&[0, 1]);
     world.await_view(&[0, 1])?;
     world.await_view(&[2, 3, 4])?;

@@ -123,7 +123,7 @@ fn a_reader_that_holds_nobody_up_may_take_its_time() -> Outcome {
 
 #[test]
 fn a_joiner_whose_donor_crashes_is_admitted_again() -> Outcome {
-    let mut world = World::group_with(3, 4, |setup| setup.settings.stateful = true)?;
+    let mut world = World::group_with(3, 4, |setup| setup.options.stateful = true)?;
     world.stall(1, 9 * TIMEOUT);
     world.start(3);
     world.until("the joiner is admitted", |world| world.told(3).views == 1)?;
@@ -135,7 +135,7 @@ fn a_joiner_whose_donor_crashes_is_admitted_again() -> Outcome {
 
 #[test]
 fn a_joiner_left_without_its_donor_and_a_quorum_is_told() -> Outcome {
-    let mut world = World::group_with(1, 2, |setup| setup.settings.stateful = true)?;
+    let mut world = World::group_with(1, 2, |setup| setup.options.stateful = true)?;
     world.stall(0, 9 * TIMEOUT);
     world.start(1);
     world.until("the joiner is admitted", |world| world.told(1).views == 1)?;

@@ -30,7 +30,7 @@ fn members_without_memory_go_on_through_leaves_and_crashes() {
 fn a_joiner_waits_for_a_member_without_memory_and_both_are_told() {
     for stateful in [false, true] {
         needs(Rule::ReserveBeforeConsent, "Exit", || {
-            let mut world = World::group_with(3, 4, |setup| setup.settings.stateful = stateful)?;
+            let mut world = World::group_with(3, 4, |setup| setup.options.stateful = stateful)?;
             world.exhaust_memory(1);
             world.start(3);
             world.keeps_its_views(5 * TIMEOUT)?;
@@ -46,7 +46,7 @@ fn a_joiner_waits_for_a_member_without_memory_and_both_are_told() {
 
 #[test]
 fn memory_that_runs_out_after_consent_still_admits_the_joiner_with_its_state() -> Outcome {
-    let mut world = World::group_with(3, 4, |setup| setup.settings.stateful = true)?;
+    let mut world = World::group_with(3, 4, |setup| setup.options.stateful = true)?;
     world.start(3);
     let flushing = |world: &World| world.processes.iter().flatten().any(|process| process.participant.is_flushing());
     let limit = world.now() + TIMEOUT;

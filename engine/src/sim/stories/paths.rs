@@ -37,7 +37,7 @@ impl Link {
             let settings = &mut setup.settings;
             (settings.failure_timeout, settings.slow_timeout) = (defaults.failure_timeout, defaults.slow_timeout);
             (settings.ring_size, settings.buffer) = (defaults.ring_size, 2 * defaults.socket_buffer);
-            (settings.stateful, setup.lag) = (stateful, TICK / 50);
+            (setup.options.stateful, setup.lag) = (stateful, TICK / 50);
         });
         let network = world.network();
         network.ports[1].bottleneck = Some((self.nanos_per_byte, 20_000_000 / self.nanos_per_byte));
@@ -234,7 +234,7 @@ fn a_path_that_loses_bursts_gets_single_datagrams_until_it_heals() -> Outcome {
 #[test]
 fn a_large_group_forms_and_gives_state_where_every_path_loses_bursts() -> Outcome {
     let mut world = World::of(16, 15, |setup| {
-        (setup.settings.stateful, setup.settings.ring_size, setup.habits.state_len) = (true, 64 << 10, 200_000);
+        (setup.options.stateful, setup.settings.ring_size, setup.habits.state_len) = (true, 64 << 10, 200_000);
     });
     world.network().ports.iter_mut().for_each(|port| port.loses_bursts = true);
     world.admit(0..15)?;

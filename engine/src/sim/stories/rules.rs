@@ -192,7 +192,7 @@ fn withhold_state(world: &mut World) {
 #[test]
 fn joiners_cannot_cost_the_members_their_quorum() {
     needs(Rule::StateKeepsQuorum, "Hang", || {
-        let mut world = World::group_with(2, 5, |setup| setup.settings.stateful = true)?;
+        let mut world = World::group_with(2, 5, |setup| setup.options.stateful = true)?;
         withhold_state(&mut world);
         (2..5).for_each(|host| world.start(host));
         world.run(TIMEOUT)?;
@@ -207,7 +207,7 @@ fn joiners_cannot_cost_the_members_their_quorum() {
 #[test]
 fn the_group_runs_on_while_a_joiner_waits_for_its_state() {
     needs(Rule::JoinerSpills, "Stalled", || {
-        let mut world = World::group_with(2, 3, |setup| setup.settings.stateful = true)?;
+        let mut world = World::group_with(2, 3, |setup| setup.options.stateful = true)?;
         withhold_state(&mut world);
         world.start(2);
         world.until("the joiner is admitted", |world| world.told(2).views == 1)?;

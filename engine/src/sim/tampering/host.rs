@@ -10,11 +10,11 @@ use super::{FOUNDERS, TICK};
 use crate::protocol::app::{CallQueue, Inboxes, Item, Next, Outbox, Queue};
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::roster::Roster;
-use crate::protocol::settings::{Settings, TICKS_TO_SUSPECT, group_hash};
+use crate::protocol::settings::{MemberOptions, Settings, TICKS_TO_SUSPECT, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
-use crate::protocol::{Outsider, Participant, Role};
-use crate::{Collect, Config, Founders, Messages, NodeInfo, Order, Start, TransportKind};
+use crate::protocol::{Outsider, Participant, Purpose, Role};
+use crate::{Collect, Config, Messages, NodeInfo, Order, Start, TransportKind};
 use vcast_wire::sealer::peek_group;
 
 const NAME: &str = "tampered";
@@ -63,7 +63,7 @@ impl Queue for VecDeque<Item> {
 }
 
 fn settings(host: usize, flavour: u8) -> Settings {
-    let [stateful, available, unicast, cramped] = [1, 2, 4, 8].map(|bit| flavour & bit != 0);
+    let [unicast, cramped] = [4, 8].map(|bit| flavour & bit != 0);
     let config = Config {
         ring_size: 4096,
         backlog: if cramped { 1 << 10 } else { 1 << 20 },
@@ -81,15 +81,17 @@ fn settings(host: usize, flavour: u8) -> Settings {
         socket_buffer: config.socket_buffer,
         max_datagram: 1472,
     };
-    let usual = crate::runtime::settings(&config, &info, NAME, Founders(FOUNDERS).into(), Duration::ZERO);
-    Settings { stateful, available, order_log_size: if cramped { 32 } else { 4096 }, ..usual }
+    let usual = crate::runtime::settings(&config, &info, NAME, Duration::ZERO);
+    Settings { order_log_size: if cramped { 32 } else { 4096 }, ..usual }
 }
 
 impl Host {
     /// The low bits of `flavour` choose the settings, and the next two what the node takes part in.
     pub fn start(now: Time, host: usize, flavour: u8, seed: u8) -> std::io::Result<Self> {
         let (mut roster, mut outboxes, mut call_queue) = (Roster::default(), Vec::new(), None);
-        let (mut settings, domain, seed) = (settings(host, flavour), roster.domain.clone(), [seed; 32]);
+        let (settings, domain, seed) = (settings(host, flavour), roster.domain.clone(), [seed; 32]);
+        let [stateful, available] = [1, 2].map(|bit| flavour & bit != 0);
+        let options = MemberOptions { founders: FOUNDERS as u8, stateful, available, ..MemberOptions::default() };
         let seeds: Vec<_> = (0..2).filter(|_| settings.multicast.is_none()).map(address).collect();
         let mut add_slot = |hash, mut role: Box<dyn Role>, inbox| {
             role.set_seeds(seeds.clone().into());
@@ -100,30 +102,29 @@ impl Host {
             kind @ (0 | 1) => {
                 for group in &[NAME, "other"][..=kind.into()] {
                     let settings = Settings { group: (*group).into(), ..settings.clone() };
-                    let (member, outbox, inbox) = Participant::new(now, settings, &domain, None, seed)?;
+                    let (member, outbox, inbox) = Participant::new(now, settings, options, &domain, None, seed)?;
                     add_slot(group_hash(group), Box::new(member), inbox);
                     outboxes.push(outbox);
                 }
             }
             2 => {
-                let start = Some(if settings.stateful { Start::History } else { Start::Live });
+                let start = Some(if stateful { Start::History } else { Start::Live });
                 let config = TopicConfig { start, retention: 8 << 10, retention_time: 100 * TICK, rate: 10 << 20 };
                 let (gossiper, outbox, inbox) = Gossiper::new(now, (settings, config), &domain, None, seed)?;
                 add_slot(topic_hash(NAME), Box::new(gossiper), inbox);
                 outboxes.push(outbox);
             }
             _ if host < FOUNDERS => {
-                settings.service = true;
-                let (mut member, outbox, inbox) = Participant::new(now, settings, &domain, None, seed)?;
+                let options = MemberOptions { service: true, ..options };
+                let (mut member, outbox, inbox) = Participant::new(now, settings, options, &domain, None, seed)?;
                 call_queue = Some(member.serve(outbox));
                 add_slot(group_hash(NAME), Box::new(member), inbox);
             }
             // A client, and then a listener.
             _ => {
-                settings.service = host == FOUNDERS;
-                settings.stateful &= !settings.service;
-                let calls = settings.service;
-                let (outsider, own, inbox) = Outsider::new(now, settings, &domain, None, seed);
+                let calls = host == FOUNDERS;
+                let purpose = if calls { Purpose::Client } else { Purpose::Listener { with_state: stateful } };
+                let (outsider, own, inbox) = Outsider::new(now, settings, purpose, &domain, None, seed);
                 call_queue = calls.then_some(own);
                 add_slot(group_hash(NAME), Box::new(outsider), inbox);
             }

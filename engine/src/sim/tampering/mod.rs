@@ -87,9 +87,7 @@ impl Stage {
                 role.shared().close();
                 role.leave();
             }),
-            (14, Some(host)) => {
-                host.roster.roles().filter_map(|role| role.member()).for_each(|member| _ = member.force())
-            }
+            (14, Some(host)) => host.roster.roles().for_each(|role| _ = role.force(None)),
             (_, host) => *host = None,
         }
     }

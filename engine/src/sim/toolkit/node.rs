@@ -12,9 +12,9 @@ use crate::Collect::{All, First, Majority, Responsible};
 use crate::Order;
 use crate::protocol::app::{Inboxes, Item, Next, Queue, StateSource};
 use crate::protocol::roster::Roster;
-use crate::protocol::settings::{Settings, group_hash};
+use crate::protocol::settings::{MemberOptions, Settings, group_hash};
 use crate::protocol::time::Time;
-use crate::protocol::{Outsider, Participant, Role};
+use crate::protocol::{Outsider, Participant, Purpose, Role};
 use crate::sim::application::ORDERS;
 use crate::sim::network::{Arrival, Datagram, GROUP, Network};
 use crate::sim::process::{Setup, Socket, Surroundings};
@@ -98,20 +98,22 @@ impl Node {
         for &(group, part, size, stateful) in &plan.parts {
             let (mut settings, mut seed) = (plan.settings.clone(), [0; 32]);
             rng.fill(&mut seed);
-            (settings.group, settings.founders, settings.epoch) =
-                (GROUPS[group].into(), size as u8, settings.epoch + (now - Time(0)));
-            (settings.stateful, settings.service) = (stateful && part != Part::Client, part != Part::Listener);
+            (settings.group, settings.epoch) = (GROUPS[group].into(), settings.epoch + (now - Time(0)));
+            let options = MemberOptions { founders: size as u8, stateful, service: true, ..MemberOptions::default() };
+            let purpose =
+                if part == Part::Client { Purpose::Client } else { Purpose::Listener { with_state: stateful } };
             let (mut role, call_queue, inbox): (Box<dyn Role>, _, _) = if part == Part::Member {
                 let (mut member, outbox, inbox) =
-                    Participant::new(Time(0), settings, &roster.domain, None, seed).unwrap();
+                    Participant::new(Time(0), settings, options, &roster.domain, None, seed).unwrap();
                 let call_queue = member.serve(outbox);
                 (Box::new(member), call_queue, inbox)
             } else {
-                let (outsider, call_queue, inbox) = Outsider::new(Time(0), settings, &roster.domain, None, seed);
+                let (outsider, call_queue, inbox) =
+                    Outsider::new(Time(0), settings, purpose, &roster.domain, None, seed);
                 (Box::new(outsider), call_queue, inbox)
             };
             role.set_seeds(Vec::new().into());
-            let incarnation = role.member().map(|member| member.life().1);
+            let incarnation = role.progress().map(|member| member.incarnation);
             seats.push(Seat::new(&plan.settings.name, (group, part, stateful), call_queue, incarnation, ledger));
             roster.add(group_hash(GROUPS[group]), GROUPS[group].into(), role, inbox);
         }
@@ -229,7 +231,7 @@ impl Node {
             let chats = matches!(next, Next::Messages | Next::Request(_)) && self.rng.chance(self.plan.chatter);
             let gives = matches!(next, Next::StateRequest(_) | Next::Writable);
             let at = self.seats.iter().position(|seat| *GROUPS[seat.group] == *inbox.group).expect("it has that seat");
-            let incarnation = self.roster.peek(&self.seats[at].call_queue.shared).map(|member| member.life().1);
+            let incarnation = self.roster.peek(&self.seats[at].call_queue.shared).map(|member| member.incarnation);
             let footprints = self.seats.iter().map(Seat::footprint).collect::<Vec<_>>();
             self.seats[at].handle(now, next, inbox, incarnation, &footprints, ledger)?;
             self.events.rang |= gives;

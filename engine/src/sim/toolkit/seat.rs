@@ -8,7 +8,7 @@ use vcast_check::{MemberId, MessageId, Record};
 
 use super::GROUPS;
 use super::ledger::{Footprint, Id, Ledger, Sent};
-use crate::protocol::Participant;
+use crate::protocol::MemberProgress;
 use crate::protocol::app::{CallQueue, Inbox, Next, SendError, StateSource};
 use crate::protocol::time::Time;
 use crate::sim::recorder::digest;
@@ -122,11 +122,13 @@ impl Seat {
     }
 
     /// Tells the ledger where the engine stands, which may be ahead of the application.
-    pub fn follow(&mut self, member: Option<&Participant>, ledger: &mut Ledger) {
+    pub fn follow(&mut self, member: Option<MemberProgress>, ledger: &mut Ledger) {
         let Some(me) = &mut self.me else { return };
-        let member = member.filter(|member| member.life().0 == self.call_queue.shared.life());
-        member.inspect(|member| *me = ledger.follow(self.group, *me, member.life().1));
-        ledger.note_standing(self.group, *me, member.and_then(Participant::view));
+        let member = member.filter(|member| member.life == self.call_queue.shared.life());
+        if let Some(member) = &member {
+            *me = ledger.follow(self.group, *me, member.incarnation);
+        }
+        ledger.note_standing(self.group, *me, member.and_then(|member| member.view).as_ref());
     }
 
     pub fn wish(&mut self, wish: Wish) {

@@ -17,7 +17,7 @@ use crate::protocol::app::{Domain, Inbox, Next, Outbox};
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, TopicConfig};
-use crate::{Config, Founders, Keyring, Messages, NodeInfo, Order, Start, TransportKind};
+use crate::{Config, Keyring, Messages, NodeInfo, Order, Start, TransportKind};
 use vcast_transport::BURST_BYTES;
 use vcast_wire::gossip::FRESH;
 use vcast_wire::header::Header;
@@ -187,7 +187,7 @@ impl World {
             socket_buffer: self.config.socket_buffer,
             max_datagram: 1472,
         };
-        let settings = crate::runtime::settings(&self.config, &info, TOPIC, Founders(1).into(), Duration::ZERO);
+        let settings = crate::runtime::settings(&self.config, &info, TOPIC, Duration::ZERO);
         let config = TopicConfig::new(&self.config, start);
         let domain = self.process.clone().unwrap_or_default();
         domain.topics.fetch_add(self.other_topics, Relaxed);

@@ -1,0 +1,121 @@
+//! The engine's end of the boundary with the application, for one group or topic.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use vcast_ringbuf::Reader;
+use vcast_wire::ids::{Position, ViewId};
+
+use super::{Life, Loss, OwnLog, Shared};
+use crate::protocol::notice::{Notice, Notices};
+use crate::protocol::report::{Departure, Reason, Ticket};
+use crate::protocol::rings::ring;
+
+/// What has changed that a thread may be waiting for, and that no notice tells of.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wakes {
+    /// A sender or a donor has room.
+    pub room: bool,
+    /// More of this member's messages are stable.
+    pub stable: bool,
+    /// State has arrived.
+    pub state: bool,
+}
+
+impl std::ops::BitOrAssign for Wakes {
+    fn bitor_assign(&mut self, other: Self) {
+        *self =
+            Self { room: self.room | other.room, stable: self.stable | other.stable, state: self.state | other.state };
+    }
+}
+
+/// All that the engine tells the application, and reads of what it has done.
+pub struct AppPort {
+    pub group: Arc<str>,
+    pub shared: Arc<Shared>,
+    pub life: Arc<Life>,
+    pub notices: Notices,
+    pub wakes: Wakes,
+    /// Whether the application is handed no messages.
+    pub send_only: bool,
+}
+
+impl AppPort {
+    pub fn new(group: &str, shared: Arc<Shared>) -> Self {
+        let (group, life) = (group.into(), shared.new_life(0));
+        Self { group, shared, life, notices: Notices::default(), wakes: Wakes::default(), send_only: false }
+    }
+
+    /// Makes the log of the current life, and returns the application's writer and two readers.
+    pub fn new_log(&self, ring_size: usize) -> io::Result<(OwnLog, [Reader; 2])> {
+        let (writer, readers) = ring(ring_size, 0)?;
+        Ok((OwnLog { writer, life: self.life.clone() }, readers))
+    }
+
+    /// Starts a new life, and tells the application how the last one ended. Returns the readers of the new log.
+    pub fn next_life(&mut self, departure: Departure, ring_size: usize) -> io::Result<[Reader; 2]> {
+        self.shared.tally.exclusions.add(1);
+        self.life = self.shared.new_life(self.life.number.wrapping_add(1));
+        let (log, readers) = self.new_log(ring_size)?;
+        self.notices.push(Notice::Excluded(Box::new((departure, log))));
+        Ok(readers)
+    }
+
+    /// Whether the application has yet to read that the last life ended. The next one waits for that.
+    pub fn is_dormant(&self) -> bool {
+        self.shared.life() != self.life.number
+    }
+
+    /// The first `messages` of this life are stable, and they end at `end`.
+    pub fn note_stable(&mut self, messages: u64, end: Position) {
+        self.shared.activity.note_stable(self.life.number, end);
+        self.life.stable.store(messages, Release);
+        self.wakes.stable = true;
+    }
+
+    /// How far each log of `view` is in the node's queue, once that view is, and no backlog can let
+    /// the events of other groups overtake it.
+    pub fn queued(&self, view: ViewId) -> Option<&[Position]> {
+        let caught_up = || self.shared.caught_up.load(Acquire) == self.life.number.wrapping_add(1);
+        let taken = &self.notices.taken;
+        (taken.view == view && (!taken.had_state || caught_up())).then_some(&taken.positions)
+    }
+
+    pub fn announce_writable(&mut self) {
+        if !self.shared.writable_queued.swap(true, AcqRel) {
+            self.notices.push(Notice::Writable);
+        }
+    }
+
+    /// Tells a sender that was refused when it would be no longer. Its ring has room up to `limit`.
+    #[inline]
+    pub fn offer_room(&mut self, limit: Position, committed: Position) {
+        let wants = self.life.wants.load(Acquire);
+        if wants != 0 {
+            let has_room =
+                Position(wants) <= limit && committed < Position(self.life.taken.load(Relaxed)) + Life::AHEAD;
+            if !has_room || self.life.wants.compare_exchange(wants, 0, Release, Relaxed).is_err() {
+                return;
+            }
+            self.wakes.room = true;
+        }
+        if self.life.owed_event.load(Relaxed) && self.life.owed_event.swap(false, AcqRel) {
+            self.announce_writable();
+        }
+    }
+
+    /// Makes the node's close fail, unless the application reads this group's last event before that.
+    pub fn record_loss(&self, cause: &dyn std::fmt::Display) {
+        let loss = Loss { group: self.group.clone(), cause: cause.to_string() };
+        self.shared.activity.domain.losses.record(&self.shared, loss);
+    }
+
+    /// Ends the current life.
+    pub fn depart(&mut self, reason: Option<Reason>) -> Departure {
+        self.life.ended.store(true, Release);
+        (self.wakes.room, self.wakes.stable) = (true, true);
+        let last_stable = Ticket { life: self.life.id, sequence: self.life.stable.load(Acquire) };
+        Departure { group: self.group.clone(), reason, last_stable }
+    }
+}
