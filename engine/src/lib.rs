@@ -60,9 +60,10 @@ pub use event::{Batch, Event, Message, Messages, StatePiece};
 pub use events::Events;
 pub use group::{Claim, Group};
 pub use node::{Builder, Founders, Join, Listen, Node};
-pub use protocol::calls::{Answer, CallId, Reply, Request, Token};
 pub use protocol::counters::Counters;
-pub use protocol::report::{Blocked, Departure, Difference, Gap, Reason, Refusal, Ticket, View, Warning};
+pub use protocol::report::{
+    Answer, Blocked, CallId, Departure, Difference, Gap, Reason, Refusal, Reply, Request, Ticket, Token, View, Warning,
+};
 pub use protocol::topic::Start;
 pub use runtime::{NodeCounters, NodeInfo};
 pub use service::{Client, Listener, Service};

@@ -15,7 +15,6 @@ pub mod cycle;
 pub mod endpoint;
 pub mod link;
 mod membership;
-pub mod notice;
 mod outsider;
 mod participant;
 mod path;
@@ -32,7 +31,7 @@ pub mod time;
 pub mod topic;
 mod view_state;
 
-pub use app::Wakes;
+pub use app::{Wakes, notice};
 pub use outsider::{Outsider, Purpose};
 pub use participant::Participant;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What the protocol tells the application about anything but messages.
 
+mod calls;
 mod view;
 
 use std::fmt;
@@ -7,10 +8,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use calls::Batch;
+pub use calls::{Answer, CallId, Reply, Request, Token};
 use view::names;
 pub use view::{GroupView, Place, Publishers, View};
 
-use super::context::Context;
 use vcast_wire::control::{GroupParams, Health, Member, Profile, Running};
 use vcast_wire::ids::MAX_MEMBERS;
 
@@ -215,8 +217,8 @@ pub enum Refusal {
 
 impl Refusal {
     /// The refusal of a process that wants state, if `member` says that its settled group has none.
-    pub(super) fn for_lack_of_state(cx: &Context, member: &Profile, group: &Running) -> Option<Self> {
-        (cx.identity.stateful && group.health == Health::Quorate && !group.stateful).then(|| Self::NoState {
+    pub(super) fn for_lack_of_state(wants_state: bool, member: &Profile, group: &Running) -> Option<Self> {
+        (wants_state && group.health == Health::Quorate && !group.stateful).then(|| Self::NoState {
             member: member.member.to_string(),
             address: member.address,
             others: group.size.saturating_sub(1).into(),

@@ -90,7 +90,7 @@ fn a_send_only_member_needs_to_read_nothing() {
 fn unrelated_groups_share_a_host_and_junk_is_counted() {
     let ([mut a], [mut b]) = (found(&[]), found(&[]));
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-    for junk in [&b"x"[..], &[0; 100], &[b"vc\xa5\x01", &[9; 96][..]].concat()] {
+    for junk in [&b"x"[..], &[0; 100], &[b"vc\xa5\x02", &[9; 96][..]].concat()] {
         socket.send_to(junk, a.node.info().address).unwrap();
     }
     a.group.send(Order::Total, b"one").unwrap();

@@ -6,7 +6,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 /// The first bytes of every vcast datagram, in every wire version.
 pub const MAGIC: [u8; 3] = *b"vc\xa5";
 /// The wire version that this library speaks.
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;
 /// The size of [`Header`].
 pub const HEADER_LEN: usize = size_of::<Header>();
 

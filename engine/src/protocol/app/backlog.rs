@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::notice::Notice;
 use crate::protocol::audit::{Mark, reach};
-use crate::protocol::notice::Notice;
 
 /// Notices that were taken out of the rings' way, each run with its bytes.
 pub struct Backlog {

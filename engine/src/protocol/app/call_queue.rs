@@ -10,8 +10,7 @@ use std::time::Duration;
 use super::domain::lock;
 use super::outbox::{Outbox, SendError};
 use super::shared::Shared;
-use crate::protocol::calls::{CallId, Token};
-use crate::protocol::report::Ticket;
+use crate::protocol::report::{CallId, Ticket, Token};
 use vcast_wire::channel_message::{CallHeader, Collect, MAX_HEAD, RequestHeader};
 use vcast_wire::frame::Order;
 

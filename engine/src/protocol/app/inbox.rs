@@ -7,13 +7,12 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use vcast_ringbuf::Reader;
 
 use super::backlog::Backlog;
+use super::notice::{Installed, Notice, Run};
 use super::readers::Readers;
 use super::shared::Shared;
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
-use crate::protocol::calls::{Answer, Request};
-use crate::protocol::notice::{Installed, Notice, Run};
-use crate::protocol::report::{Blocked, Departure, Gap, Refusal, View, Warning};
+use crate::protocol::report::{Answer, Blocked, Departure, Gap, Refusal, Request, View, Warning};
 use crate::protocol::settings::Settings;
 use vcast_wire::control::Member;
 use vcast_wire::frame::{self, Kind, PREFIX_LEN};

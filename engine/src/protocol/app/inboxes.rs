@@ -1,7 +1,7 @@
 //! Sorts a node's event queue into its groups' inboxes, and picks the one to hand over from.
 
 use super::inbox::{Inbox, Next};
-use crate::protocol::notice::Notice;
+use super::notice::Notice;
 
 /// How many notices an inbox takes at once.
 const CHUNK: usize = 64;

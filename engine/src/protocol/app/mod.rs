@@ -8,6 +8,7 @@ mod domain;
 mod inbox;
 mod inboxes;
 mod losses;
+pub mod notice;
 mod outbox;
 mod port;
 mod readers;

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use vcast_ringbuf::Reader;
 use vcast_wire::ids::{Position, ViewId};
 
+use super::notice::{Notice, Notices};
 use super::{Life, Loss, OwnLog, Shared};
-use crate::protocol::notice::{Notice, Notices};
 use crate::protocol::report::{Departure, Reason, Ticket};
 use crate::protocol::rings::ring;
 

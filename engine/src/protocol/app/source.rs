@@ -11,7 +11,7 @@ use super::domain::{Domain, lock};
 use super::outbox::SendError;
 use super::shared::Shared;
 use crate::protocol::audit::{Mark, reach};
-use crate::protocol::context::Context;
+use crate::protocol::settings::Settings;
 use vcast_wire::control::Member;
 use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
 use vcast_wire::ids::Position;
@@ -109,14 +109,19 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    pub(in crate::protocol) fn new(ring: Writer, recipient: Recipient, cx: &Context) -> Arc<Self> {
+    pub(in crate::protocol) fn new(
+        ring: Writer,
+        recipient: Recipient,
+        shared: &Shared,
+        settings: &Settings,
+    ) -> Arc<Self> {
         let buffer = Buffer {
             ring,
             overflow: VecDeque::new(),
-            block_size: PREFIX_LEN + cx.endpoint.settings.ring_size / 32,
-            backlog: cx.endpoint.settings.backlog,
+            block_size: PREFIX_LEN + settings.ring_size / 32,
+            backlog: settings.backlog,
             last: None,
-            domain: cx.app.shared.activity.domain().clone(),
+            domain: shared.activity.domain().clone(),
         };
         let transfer = Arc::new(Self {
             recipient,
@@ -128,7 +133,7 @@ impl Transfer {
             congested: AtomicBool::new(false),
             urgent_ticks: AtomicU8::new(0),
         });
-        cx.app.shared.activity.domain().add_transfer(&transfer);
+        shared.activity.domain().add_transfer(&transfer);
         transfer
     }
 
@@ -226,8 +231,8 @@ pub struct StateSource {
 }
 
 impl StateSource {
-    pub(in crate::protocol) fn new(joiner: Member, transfer: Arc<Transfer>, cx: &Context) -> Self {
-        Self { joiner, transfer, shared: cx.app.shared.clone() }
+    pub(in crate::protocol) fn new(joiner: Member, transfer: Arc<Transfer>, shared: Arc<Shared>) -> Self {
+        Self { joiner, transfer, shared }
     }
 
     /// Writes the start of `bytes` as one piece, and returns how many that took.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::report::{Answer, CallId, Reply};
+use crate::protocol::report::{Answer, CallId, Reply};
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::{Collect, Key, Outcome, RequestHeader};
 use vcast_wire::control::{Decision, Member};

@@ -4,7 +4,6 @@
 mod collector;
 mod records;
 mod relay;
-mod report;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,15 +12,13 @@ use std::time::Duration;
 pub use collector::Collector;
 use records::{Record, Records, responsible};
 pub use relay::Relay;
-use report::Batch;
-pub use report::{Answer, CallId, Reply, Request, Token};
 
 use super::app::{CallQueue, Replies};
 use super::audit::{Mark, Rule, obey, reach};
 use super::channel::Peers;
 use super::context::Context;
 use super::notice::{Notice, Run};
-use super::report::{GroupView, View};
+use super::report::{Batch, GroupView, Reply, Request, Token, View};
 use super::time::Time;
 use vcast_wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
 use vcast_wire::control::Member;

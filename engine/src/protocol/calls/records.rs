@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::report::{Reply, Request};
+use crate::protocol::report::{Reply, Request};
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::Key;
 use vcast_wire::control::Decision;

@@ -6,11 +6,10 @@
 use std::collections::VecDeque;
 
 use super::CallServer;
-use super::report::Answer;
 use crate::protocol::app::{CallQueue, Outbox, weight};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::channel::Channel;
-use crate::protocol::report::GroupView;
+use crate::protocol::report::{Answer, GroupView};
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader};
 use vcast_wire::control::Member;

@@ -145,11 +145,11 @@ impl Channel {
 
     /// Starts to give state through a ring of `ring_size`, and returns the application's writer of it.
     pub fn give(&mut self, (writer, [reader, _]): Ring, recipient: Recipient, cx: &Context) -> StateSource {
-        let transfer = Transfer::new(writer, recipient, cx);
+        let transfer = Transfer::new(writer, recipient, &cx.app.shared, &cx.endpoint.settings);
         self.giving = Some(Giving::new(transfer.clone(), self.slow_timeout));
         self.out[STATE] = Some(Outflow::new(reader, cx.endpoint.settings.ring_size));
         self.probe = true;
-        StateSource::new(self.peer().clone(), transfer, cx)
+        StateSource::new(self.peer().clone(), transfer, cx.app.shared.clone())
     }
 
     pub fn giving(&self) -> Option<&Giving> {

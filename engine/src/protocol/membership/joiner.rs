@@ -289,7 +289,7 @@ impl Joiner {
             // A lineage without state gives way to one with it, which may be yet to answer.
             None
         } else {
-            Refusal::for_lack_of_state(cx, other, &running)
+            Refusal::for_lack_of_state(cx.identity.stateful, other, &running)
         }
     }
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::protocol::app::{CallQueue, Posted};
-use crate::protocol::calls::{Collector, OWN, Reply};
+use crate::protocol::calls::{Collector, OWN};
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
 use crate::protocol::notice::Notice;
+use crate::protocol::report::Reply;
 use crate::protocol::settings::TICKS_TO_LEAVE;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::{ChannelMessage, Key, Outcome, RequestHeader};

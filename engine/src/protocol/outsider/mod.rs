@@ -206,7 +206,9 @@ impl Outsider {
         let (ours, theirs) = (self.cx.identity.params, hello.params);
         let needed = GroupParams { ring_size: ours.ring_size, service: ours.service || theirs.service, ..theirs };
         let differs = Difference::between(needed, theirs).map(Refusal::Differs);
-        if let Some(refusal) = differs.or_else(|| Refusal::for_lack_of_state(&self.cx, &hello.profile, &running)) {
+        if let Some(refusal) =
+            differs.or_else(|| Refusal::for_lack_of_state(self.cx.identity.stateful, &hello.profile, &running))
+        {
             self.stop(Notice::Refused(Box::new(refusal)));
         } else if self
             .host

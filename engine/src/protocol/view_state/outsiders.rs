@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use crate::protocol::app::Recipient;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::protocol::calls::{CallServer, OWN, Relay, Request};
+use crate::protocol::calls::{CallServer, OWN, Relay};
 use crate::protocol::channel::{Channel, Giving};
 use crate::protocol::context::Context;
 use crate::protocol::link::Route;
 use crate::protocol::notice::{Notice, Run};
-use crate::protocol::report::GroupView;
+use crate::protocol::report::{GroupView, Request};
 use crate::protocol::rings::ring;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;

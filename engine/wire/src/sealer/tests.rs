@@ -82,7 +82,7 @@ fn each_mismatch_has_its_own_reason() {
     assert_eq!(open(&mut keyed, &datagram(&mut plain)), Err(Reject::Unsealed));
     assert_eq!(open(&mut plain, &datagram(&mut keyed)), Err(Reject::Sealed));
     assert_eq!(open(&mut keyed, &datagram(&mut stranger)), Err(Reject::UnknownKey));
-    assert_eq!(open(&mut keyed, b"vc\xa5\x02"), Err(Reject::Version(2)));
+    assert_eq!(open(&mut keyed, b"vc\xa5\x01"), Err(Reject::Version(1)));
     assert_eq!(open(&mut keyed, &[0; 100]), Err(Reject::Malformed));
     assert_eq!((peek_group(&[0; 100]), peek_group(&MAGIC)), (None, None));
 }

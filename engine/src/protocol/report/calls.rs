@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::protocol::report::{GroupView, View};
+use super::{GroupView, View};
 use vcast_wire::channel_message::{Collect, Key, Outcome};
 use vcast_wire::control::Member;
 use vcast_wire::frame::Order;
@@ -52,13 +52,13 @@ pub struct Batch {
 /// A request that was delivered. It owns its bytes, so another thread can work on it.
 #[derive(Clone)]
 pub struct Request {
-    pub(super) batch: Arc<Batch>,
-    pub(super) bytes: Range<usize>,
-    pub(super) id: u64,
-    pub(super) collect: Collect,
-    pub(super) responsible: Option<Rank>,
-    pub(super) takeover: bool,
-    pub(super) serial: u32,
+    pub(in crate::protocol) batch: Arc<Batch>,
+    pub(in crate::protocol) bytes: Range<usize>,
+    pub(in crate::protocol) id: u64,
+    pub(in crate::protocol) collect: Collect,
+    pub(in crate::protocol) responsible: Option<Rank>,
+    pub(in crate::protocol) takeover: bool,
+    pub(in crate::protocol) serial: u32,
 }
 
 impl fmt::Debug for Request {
@@ -69,7 +69,7 @@ impl fmt::Debug for Request {
 
 impl Request {
     /// A copy for `view` that does not keep the rest of its run alive.
-    pub(super) fn moved_to(&self, view: &GroupView) -> Self {
+    pub(in crate::protocol) fn moved_to(&self, view: &GroupView) -> Self {
         let batch = Batch {
             view: View::of_group(view.clone()),
             caller: self.caller().clone(),

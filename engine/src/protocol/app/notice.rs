@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 
 use vcast_ringbuf::Reader;
 
-use super::app::{OwnLog, Readers, Shared, StateSource};
-use super::calls::{Answer, Request};
-use super::report::{Blocked, Departure, Gap, Refusal, View, Warning};
+use super::readers::Readers;
+use super::shared::{OwnLog, Shared};
+use super::source::StateSource;
+use crate::protocol::report::{Answer, Blocked, Departure, Gap, Refusal, Request, View, Warning};
 use vcast_wire::frame::Order;
 use vcast_wire::ids::{Position, Rank, ViewId, ViewNumber};
 
