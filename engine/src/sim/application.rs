@@ -283,7 +283,8 @@ impl Application {
         if self.dropped_events {
             recorder.close(self.me);
             self.discard_events(participant);
-            return false;
+            // A claim that is open belongs to another thread, which goes on.
+            return self.commit(now);
         }
         if let Some(gap) = self.habits.gap.filter(|_| now >= self.next_burst && !self.winding_down) {
             self.next_burst = now + self.rng.span(gap);

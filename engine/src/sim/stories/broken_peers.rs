@@ -54,7 +54,7 @@ fn an_order_entry_that_ends_inside_a_frame_ends_its_senders_life() {
 
 #[test]
 fn a_cut_that_ends_inside_a_frame_ends_its_senders_life() {
-    needs(Rule::OwnFramesStayWhole, "Misled", || {
+    needs(Rule::OwnFramesStayWhole, "Spin", || {
         let mut world = World::group(4)?;
         world.say(1, Order::Fifo)?;
         let tape = world.intercept(|_, to, datagram| to == 1 && matches!(datagram.control(), Some(Control::Commit(_))));
