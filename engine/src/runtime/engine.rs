@@ -22,7 +22,7 @@ use crate::protocol::roster::Roster;
 use crate::protocol::seeds::Seeds;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
-use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
+use crate::protocol::topic::{Gossiper, topic_hash};
 use crate::protocol::{Outsider, Participant, Purpose, Role, cycle};
 use crate::{Config, Error, Join, Keyring, Start};
 use vcast_transport::{Interface, SEND_RETRY, Transport};
@@ -104,7 +104,7 @@ impl Engine {
     /// Publishes to a topic and, with a `start`, subscribes.
     pub fn open_topic(&mut self, name: String, start: Option<Start>) -> Result<Outbox, Error> {
         let (settings, seed) = self.prepare(&name, topic_hash(&name))?;
-        let config = (settings, TopicConfig::new(&self.parts.config, start));
+        let config = (settings, network::topic_config(&self.parts.config, start));
         let (gossiper, outbox, inbox) =
             Gossiper::new(self.clock(), config, &self.roster.domain, self.parts.keys.clone(), seed)?;
         self.slot(topic_hash(&name), name, Box::new(gossiper), inbox);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::protocol::link::MIN_DATAGRAM;
 use crate::protocol::settings::{MemberOptions, Settings};
+use crate::protocol::topic::{Start, TopicConfig};
 use crate::user_key::UserKey;
 use crate::{Config, DEFAULT_PORT, Error, Join, KeyError, Keyring, PEER_PORTS};
 use vcast_transport::{Interface, Options, Transport, TransportKind};
@@ -126,6 +127,10 @@ pub fn member_options(config: &Config, join: Join) -> MemberOptions {
     let Join { founders, min_members, stateful, send_only, available, independent, service } = join;
     let min_members = min_members.or(config.min_members).map(|floor| floor as u8);
     MemberOptions { founders: founders as u8, min_members, stateful, send_only, available, service, independent }
+}
+
+pub fn topic_config(config: &Config, start: Option<Start>) -> TopicConfig {
+    TopicConfig { start, retention: config.retention, retention_time: config.retention_time, rate: config.topic_rate }
 }
 
 pub fn settings(config: &Config, info: &NodeInfo, group: &str, epoch: Duration) -> Settings {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::protocol::context::Context;
+use crate::protocol::endpoint::Endpoint;
 use crate::protocol::time::Time;
 use vcast_wire::gossip::Contact;
 
@@ -25,14 +25,14 @@ pub struct Beacons {
 }
 
 /// A random time in the `span` after `now`.
-pub fn within(cx: &mut Context, now: Time, span: Duration) -> Time {
-    now + Duration::from_nanos(cx.endpoint.random() % span.as_nanos().max(1) as u64)
+pub fn within(endpoint: &mut Endpoint, now: Time, span: Duration) -> Time {
+    now + Duration::from_nanos(endpoint.random() % span.as_nanos().max(1) as u64)
 }
 
 impl Beacons {
-    pub fn new(now: Time, cx: &mut Context) -> Self {
-        let due = if cx.endpoint.settings.multicast.is_some() {
-            within(cx, now, cx.endpoint.settings.tick() / 4)
+    pub fn new(now: Time, endpoint: &mut Endpoint) -> Self {
+        let due = if endpoint.settings.multicast.is_some() {
+            within(endpoint, now, endpoint.settings.tick() / 4)
         } else {
             Time::NEVER
         };
@@ -60,7 +60,7 @@ impl Beacons {
     pub fn hear(
         &mut self,
         now: Time,
-        cx: &mut Context,
+        endpoint: &mut Endpoint,
         from: Contact,
         round: Duration,
         answer_within: Option<Duration>,
@@ -69,17 +69,17 @@ impl Beacons {
             self.last = Some(from);
             let interval = INTERVAL * self.stretch * round;
             self.due = match answer_within {
-                Some(span) => self.due.min(within(cx, now, span)),
-                None => within(cx, now + interval, interval),
+                Some(span) => self.due.min(within(endpoint, now, span)),
+                None => within(endpoint, now + interval, interval),
             };
         }
     }
 
     /// Notes that one is sent now, and returns who sent the one before. Any other node goes next,
     /// so that this one hears multicast too.
-    pub fn send(&mut self, now: Time, cx: &mut Context, round: Duration) -> Option<Contact> {
+    pub fn send(&mut self, now: Time, endpoint: &mut Endpoint, round: Duration) -> Option<Contact> {
         let interval = INTERVAL * self.stretch * round;
-        self.due = within(cx, now + 2 * interval, interval);
+        self.due = within(endpoint, now + 2 * interval, interval);
         self.last.take()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::Config;
 use crate::protocol::settings::{Settings, group_hash};
 use vcast_wire::gossip::FRESH;
 
@@ -27,10 +26,6 @@ pub struct TopicConfig {
 }
 
 impl TopicConfig {
-    pub fn new(config: &Config, start: Option<Start>) -> Self {
-        Self { start, retention: config.retention, retention_time: config.retention_time, rate: config.topic_rate }
-    }
-
     /// A ring holds more than is offered, so that the oldest of that outlasts its transfer.
     pub fn capacity(&self, settings: &Settings) -> usize {
         (self.retention + self.retention / 3).next_power_of_two().max(settings.ring_size)

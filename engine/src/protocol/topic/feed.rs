@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::config::TopicConfig;
@@ -9,10 +10,12 @@ use super::loss::LossMeter;
 use super::marks::Marks;
 use super::recovery::Recovery;
 use super::store::Store;
-use crate::protocol::context::Context;
+use crate::protocol::app::AppPort;
 use crate::protocol::notice::{Notice, Run, Skip};
 use crate::protocol::report::Gap;
 use crate::protocol::time::Time;
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::Tag;
 use vcast_wire::control::Member;
 use vcast_wire::frame::{self, Kind, Order, Prefix};
 use vcast_wire::gossip::{Announce, Holding, LogId, Mark};
@@ -48,6 +51,13 @@ impl Birth {
     }
 }
 
+/// What the application knows the node with this `log` as.
+pub fn member_of(log: LogId, name: &str) -> Member {
+    let mut incarnation = [0; 16];
+    incarnation[8..].copy_from_slice(&log.0.to_be_bytes());
+    Member { id: Incarnation(incarnation), name: name.into() }
+}
+
 pub struct Feed {
     pub id: LogId,
     pub member: Member,
@@ -75,11 +85,9 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(id: LogId, name: &str, birth: Birth, store: Store, start: Mark) -> Self {
-        let mut incarnation = [0; 16];
-        incarnation[8..].copy_from_slice(&id.0.to_be_bytes());
         Self {
             id,
-            member: Member { id: Incarnation(incarnation), name: name.into() },
+            member: member_of(id, name),
             birth,
             store,
             next: start,
@@ -113,17 +121,17 @@ impl Feed {
     }
 
     /// Passes over the whole frames that are held, and queues them if the feed has a `rank`.
-    pub fn schedule(&mut self, now: Time, rank: Option<Rank>, config: &TopicConfig, cx: &mut Context) {
+    pub fn schedule(&mut self, now: Time, rank: Option<Rank>, config: &TopicConfig, app: &mut AppPort) {
         let mut from = self.next.position;
         while let Some(prefix) = Prefix::read(self.store.unscheduled()) {
             let (bytes, first, age) = (self.store.unscheduled(), prefix.frame_len(), self.birth.age(now));
             let dated = self.ahead.first();
             let time = dated.map_or(age, |mark| mark.time.min(age)).max(self.next.time);
             if first > self.store.capacity() || prefix.kind() != Kind::Message(Order::Fifo) {
-                self.queue(from, rank, cx);
+                self.queue(from, rank, app);
                 let after = Mark { position: self.next.position + first, count: self.next.count + 1, time };
                 self.joining = false;
-                return self.skip(after, rank, cx);
+                return self.skip(after, rank, app);
             }
             let step = config.retention / STEPS;
             let limit = dated.map_or(step, |mark| step.min(mark.position - self.next.position)).max(first);
@@ -141,10 +149,10 @@ impl Feed {
             self.move_to(Mark { position: self.next.position + len, count: self.next.count + count, time });
             (self.joining, self.quiet) = (false, 0);
             if self.next.position - from >= LONG_RUN {
-                self.queue(std::mem::replace(&mut from, self.next.position), rank, cx);
+                self.queue(std::mem::replace(&mut from, self.next.position), rank, app);
             }
         }
-        self.queue(from, rank, cx);
+        self.queue(from, rank, app);
     }
 
     fn move_to(&mut self, mark: Mark) {
@@ -152,26 +160,26 @@ impl Feed {
         self.ahead.forget(mark.position + 1);
     }
 
-    fn queue(&mut self, from: Position, rank: Option<Rank>, cx: &mut Context) {
+    fn queue(&mut self, from: Position, rank: Option<Rank>, app: &mut AppPort) {
         if let Some(log) = rank.filter(|_| from < self.next.position) {
             let (from, to) = (self.store.in_ring(from), self.store.in_ring(self.next.position));
             let run = Run { log, order: Order::Fifo, from, to, sent_in: ViewNumber(0), entry_end: None };
-            cx.app.notices.push(Notice::Run(run));
+            app.notices.push(Notice::Run(run));
         }
     }
 
     /// Resumes at `mark`, and tells the application which messages that passes over.
-    pub fn skip(&mut self, mark: Mark, rank: Option<Rank>, cx: &mut Context) {
+    pub fn skip(&mut self, mark: Mark, rank: Option<Rank>, app: &mut AppPort) {
         let (first, count) = (self.next.count + 1, mark.count.saturating_sub(self.next.count));
         self.store.skip(mark.position);
         self.move_to(Mark { count: self.next.count + count, time: mark.time.max(self.next.time), ..mark });
         (self.retained, self.expired) = (Marks::default(), false);
         let gap = (count > 0 && !self.joining).then(|| {
-            cx.app.shared.tally.messages_missed.add(count as usize);
-            Gap { topic: cx.app.group.clone(), publisher: self.member.clone(), first, count }
+            app.shared.tally.messages_missed.add(count as usize);
+            Gap { topic: app.group.clone(), publisher: self.member.clone(), first, count }
         });
         if let Some(log) = rank {
-            cx.app.notices.push(Notice::Skip(Box::new(Skip { log, to: self.store.in_ring(mark.position), gap })));
+            app.notices.push(Notice::Skip(Box::new(Skip { log, to: self.store.in_ring(mark.position), gap })));
         }
     }
 
@@ -231,13 +239,28 @@ impl Feed {
     }
 
     /// Announces a burst that starts at or after `start` and ends at `reach`.
-    pub fn announce(&self, now: Time, start: Mark, reach: Position, transmitter: SocketAddr) -> Announce {
-        Announce {
+    pub fn announce(&self, now: Time, burst: &mut Burst<'_>, start: Mark, reach: Position, transmitter: SocketAddr) {
+        let announce = Announce {
             age: self.birth.age(now).into(),
             reach: reach.0.into(),
             marks: [start.into(), self.next.into()],
             transmitter: transmitter.into(),
-        }
+        };
+        burst.put(Tag::Announce, &announce, self.member.name.as_bytes());
+    }
+
+    /// Writes an announcement and as much of `range` as fits, and returns where that ends.
+    pub fn write_fresh(
+        &mut self,
+        now: Time,
+        burst: &mut Burst<'_>,
+        start: Mark,
+        range: Range<Position>,
+        transmitter: SocketAddr,
+    ) -> Position {
+        self.announce(now, burst, start, range.end, transmitter);
+        let bytes = self.store.read(range.start, range.end);
+        if bytes.is_empty() { range.end } else { burst.put_data(Rank(0), range.start, bytes) }
     }
 
     /// The last boundary that is known at or before `position`, unless all are after it.

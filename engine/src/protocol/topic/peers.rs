@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::protocol::context::Context;
+use crate::protocol::endpoint::Endpoint;
 use crate::protocol::time::Time;
 use vcast_wire::gossip::Contact;
 
@@ -38,9 +38,9 @@ pub struct Peers {
 }
 
 /// Any one of `items`.
-pub fn choose<T>(cx: &mut Context, mut items: impl Iterator<Item = T> + Clone) -> Option<T> {
+pub fn choose<T>(endpoint: &mut Endpoint, mut items: impl Iterator<Item = T> + Clone) -> Option<T> {
     let count = items.clone().count().max(1) as u64;
-    items.nth((cx.endpoint.random() % count) as usize)
+    items.nth((endpoint.random() % count) as usize)
 }
 
 impl Peers {
@@ -99,8 +99,8 @@ impl Peers {
     }
 
     /// Takes in `contact` even if another must go.
-    pub fn adopt(&mut self, cx: &mut Context, contact: Contact) {
-        let any = choose(cx, self.contacts()).map(|contact| contact.address);
+    pub fn adopt(&mut self, endpoint: &mut Endpoint, contact: Contact) {
+        let any = self.any(endpoint);
         self.merge(&[contact], any.as_slice());
     }
 
@@ -109,19 +109,25 @@ impl Peers {
     }
 
     /// Up to `count` random peers that seem alive, other than `except`.
-    pub fn sample(&self, cx: &mut Context, count: usize, except: SocketAddr) -> Vec<Contact> {
+    pub fn sample(&self, endpoint: &mut Endpoint, count: usize, except: SocketAddr) -> Vec<Contact> {
         let alive = self.view.iter().filter(|peer| peer.misses == 0 && peer.contact.address != except);
         let mut sample: Vec<_> = alive.map(|peer| peer.contact).collect();
         while sample.len() > count {
-            sample.swap_remove((cx.endpoint.random() % sample.len() as u64) as usize);
+            sample.swap_remove((endpoint.random() % sample.len() as u64) as usize);
         }
         sample
     }
 
+    /// A random peer.
+    pub fn any(&self, endpoint: &mut Endpoint) -> Option<SocketAddr> {
+        choose(endpoint, self.contacts()).map(|contact| contact.address)
+    }
+
     /// A random subscriber, if possible one that seems alive.
-    pub fn any_subscriber(&self, cx: &mut Context) -> Option<SocketAddr> {
+    pub fn any_subscriber(&self, endpoint: &mut Endpoint) -> Option<SocketAddr> {
         let subscribers = self.view.iter().filter(|peer| peer.contact.subscribes);
-        let peer = choose(cx, subscribers.clone().filter(|peer| peer.misses == 0)).or_else(|| choose(cx, subscribers));
+        let peer = choose(endpoint, subscribers.clone().filter(|peer| peer.misses == 0))
+            .or_else(|| choose(endpoint, subscribers));
         peer.map(|peer| peer.contact.address)
     }
 
@@ -135,10 +141,12 @@ impl Peers {
     }
 
     /// Returns whom to gossip to: the peer longest unheard of, to swap with, and unless the round is `idle` a random one.
-    pub fn next_round(&mut self, now: Time, idle: bool, cx: &mut Context) -> [Option<SocketAddr>; 2] {
-        self.view.iter_mut().for_each(|peer| peer.contact.age = peer.contact.age.saturating_add(1));
+    pub fn next_round(&mut self, now: Time, idle: bool, endpoint: &mut Endpoint) -> [Option<SocketAddr>; 2] {
+        for peer in &mut self.view {
+            peer.contact.age = peer.contact.age.saturating_add(1);
+        }
         let oldest = (0..self.view.len()).max_by_key(|&index| self.view[index].contact.age);
-        let other = choose(cx, (0..self.view.len()).filter(|&index| Some(index) != oldest));
+        let other = choose(endpoint, (0..self.view.len()).filter(|&index| Some(index) != oldest));
         [oldest, other.filter(|_| !idle)].map(|index| {
             let peer = &mut self.view[index?];
             (peer.misses, peer.asked) = (peer.misses.saturating_add(1), peer.asked.min(now));
@@ -153,15 +161,15 @@ impl Peers {
     }
 
     /// Starts a swap with `peer`, and returns what to offer it.
-    pub fn offer(&mut self, cx: &mut Context, me: Contact, peer: SocketAddr) -> Vec<Contact> {
-        let others = self.sample(cx, SWAP - 1, peer);
+    pub fn offer(&mut self, endpoint: &mut Endpoint, me: Contact, peer: SocketAddr) -> Vec<Contact> {
+        let others = self.sample(endpoint, SWAP - 1, peer);
         self.offered = [peer].into_iter().chain(others.iter().map(|contact| contact.address)).collect();
         [me].into_iter().chain(others).collect()
     }
 
     /// Takes up the offer of `peer`, and returns what it gets for it.
-    pub fn accept(&mut self, cx: &mut Context, peer: SocketAddr, offer: &[Contact]) -> Vec<Contact> {
-        let given = self.sample(cx, SWAP, peer);
+    pub fn accept(&mut self, endpoint: &mut Endpoint, peer: SocketAddr, offer: &[Contact]) -> Vec<Contact> {
+        let given = self.sample(endpoint, SWAP, peer);
         self.merge(offer, &given.iter().map(|contact| contact.address).collect::<Vec<_>>());
         given
     }

@@ -3,23 +3,26 @@
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 
+use super::feeds::Feeds;
+use super::sender::{Dispatch, Sender};
 use super::store::Store;
-use vcast_wire::gossip::{LogId, Solicitation};
-use vcast_wire::ids::Position;
+use vcast_wire::chunk::Tag;
+use vcast_wire::gossip::{LogId, RawMark, Solicitation};
+use vcast_wire::ids::{Position, Rank};
 
 const MAX_QUEUED: usize = 1024;
 const MAX_REMEMBERED: usize = 256;
 
 #[derive(Clone, Copy)]
-pub struct Repair {
-    pub address: SocketAddr,
-    pub log: LogId,
-    pub from: Position,
-    pub to: Position,
+struct Repair {
+    address: SocketAddr,
+    log: LogId,
+    from: Position,
+    to: Position,
 }
 
 pub struct Repairs {
-    pub queue: VecDeque<Repair>,
+    queue: VecDeque<Repair>,
     /// The ranges served in this round and the last, oldest first, each with its round.
     served: VecDeque<(Repair, u32)>,
     round: u32,
@@ -31,6 +34,10 @@ pub struct Repairs {
 impl Repairs {
     pub fn new(cap: usize) -> Self {
         Self { queue: VecDeque::new(), served: VecDeque::new(), round: 0, cap, room: cap }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
     }
 
     pub fn next_round(&mut self) {
@@ -84,5 +91,36 @@ impl Repairs {
             }
         }
         room_at_first - self.room
+    }
+
+    /// Sends what is queued, for as long as buffers are free.
+    pub fn send(&mut self, feeds: &mut Feeds, sender: &mut Sender<'_>) {
+        while let Some(&first) = self.queue.front() {
+            let Some(feed) = feeds.find(first.log) else {
+                self.queue.pop_front();
+                continue;
+            };
+            let mut repaired = 0;
+            let is_sent = sender.burst(Dispatch::new(&[first.address], first.log), |burst| {
+                while let Some(repair) = self.queue.front_mut()
+                    && (repair.address, repair.log) == (first.address, first.log)
+                {
+                    let marks: Vec<RawMark> = feed.marks_over(repair.from, repair.to).map(Into::into).collect();
+                    burst.put_list(Tag::Marks, Rank(0), &marks);
+                    let bytes = feed.store.read(repair.from, repair.to);
+                    let written = burst.put_data(Rank(0), repair.from, bytes) - repair.from;
+                    repaired += written;
+                    repair.from += written;
+                    if written < bytes.len() {
+                        return;
+                    }
+                    self.queue.pop_front();
+                }
+            });
+            if !is_sent {
+                return;
+            }
+            sender.app.shared.tally.repair_bytes.add(repaired);
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::protocol::time::Time;
-use vcast_wire::gossip::{Holding, LogId};
+use vcast_wire::gossip::{Holding, LogId, Solicitation};
 use vcast_wire::ids::Position;
 
 const MIN_WINDOW: usize = 8 << 10;
@@ -41,11 +41,12 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(sent: Time, peer: SocketAddr, log: LogId, ranges: Vec<(Position, u16)>, round_trip: Duration) -> Self {
+    pub fn new(peer: SocketAddr, solicitation: &Solicitation, round_trip: Duration) -> Self {
+        let (sent, ranges) = (Time(solicitation.stamp.time), solicitation.ranges.clone());
         Self {
             id: sent.0,
             peer,
-            log,
+            log: solicitation.log,
             asked: ranges.iter().map(|&(_, len)| usize::from(len)).sum(),
             ranges,
             round_trip,
@@ -155,7 +156,9 @@ impl Requests {
 
     /// Notes that more would be asked for if the window were larger.
     pub fn note_full(&mut self) {
-        self.open.iter_mut().for_each(|request| request.window_was_full = true);
+        for request in &mut self.open {
+            request.window_was_full = true;
+        }
     }
 
     pub fn on_repair(&mut self, now: Time, log: LogId, from: Position, len: usize) {

@@ -9,9 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::beacon::within;
+use super::config::round;
 use crate::protocol::app::Domain;
-use crate::protocol::context::Context;
-use crate::protocol::time::Time;
+use crate::protocol::endpoint::Endpoint;
+use crate::protocol::time::{Pace, Time};
 
 /// A node's idle topics together start about this many rounds in the time of one.
 const IDLE_ROUNDS_AT_ONCE: usize = 8;
@@ -40,6 +41,8 @@ pub struct Rounds {
     pub next: Time,
     /// How many have started.
     pub number: u32,
+    pub round_trip: RoundTrip,
+    tick: Duration,
     started: Time,
     /// How many have started since there was trouble.
     calm: u32,
@@ -47,10 +50,20 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    pub fn new(now: Time, length: Duration, domain: &Arc<Domain>, cx: &mut Context) -> Self {
+    pub fn new(now: Time, domain: &Arc<Domain>, endpoint: &mut Endpoint) -> Self {
         domain.topics.fetch_add(1, Relaxed);
-        let (next, number) = (within(cx, now, length), cx.endpoint.random() as u32);
-        Self { length, next, number, started: now, calm: 0, domain: domain.clone() }
+        let (length, tick) = (round(&endpoint.settings), endpoint.settings.tick());
+        let (next, number) = (within(endpoint, now, length), endpoint.random() as u32);
+        Self {
+            length,
+            next,
+            number,
+            round_trip: RoundTrip::default(),
+            tick,
+            started: now,
+            calm: 0,
+            domain: domain.clone(),
+        }
     }
 
     /// How many times its usual length this node wants an idle round to be.
@@ -69,9 +82,15 @@ impl Rounds {
     }
 
     /// Has the round that has just started done again soon, since its digests could not be afforded.
-    pub fn repeat(&mut self, now: Time, cx: &mut Context) {
+    pub fn repeat(&mut self, now: Time, endpoint: &mut Endpoint) {
         self.calm = self.calm.saturating_sub(1);
-        self.next = within(cx, now + self.length, self.length);
+        self.next = within(endpoint, now + self.length, self.length);
+    }
+
+    /// The pace at which a node that lacks bytes asks for digests between rounds.
+    pub fn pull_pace(&self) -> Pace {
+        let first = (2 * self.round_trip.usual() + Duration::from_micros(500)).min(self.length);
+        Pace { first, longest: self.tick }
     }
 
     /// How many whole rounds of the usual length fit in `span`.
@@ -98,7 +117,7 @@ impl Rounds {
     }
 
     /// Starts a round, and returns how many of the usual length the last one counts for.
-    pub fn start(&mut self, now: Time, most_stretch: u8, cx: &mut Context) -> u32 {
+    pub fn start(&mut self, now: Time, most_stretch: u8, endpoint: &mut Endpoint) -> u32 {
         let elapsed = self.count_in(now - self.started).clamp(1, most_stretch.max(1).into());
         (self.started, self.number, self.calm) = (now, self.number.wrapping_add(1), self.calm.saturating_add(1));
         let stretch = 2u32.saturating_pow(self.calm.saturating_sub(HOLD)).min(most_stretch.into());
@@ -106,7 +125,7 @@ impl Rounds {
         if stretch > 1 {
             // The topics spread out at random, but in steps, so that the engine wakes for several at once.
             let (span, step) = (stretch * self.length, self.length.as_nanos() as u64);
-            self.next = Time(within(cx, now + span * 3 / 4, span / 2).0 / step * step);
+            self.next = Time(within(endpoint, now + span * 3 / 4, span / 2).0 / step * step);
         }
         elapsed
     }

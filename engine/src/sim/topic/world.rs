@@ -16,7 +16,7 @@ use crate::protocol::Role;
 use crate::protocol::app::{Domain, Inbox, Next, Outbox};
 use crate::protocol::link::{Outlet, Route};
 use crate::protocol::time::Time;
-use crate::protocol::topic::{Gossiper, TopicConfig};
+use crate::protocol::topic::Gossiper;
 use crate::{Config, Keyring, Messages, NodeInfo, Order, Start, TransportKind};
 use vcast_transport::BURST_BYTES;
 use vcast_wire::gossip::FRESH;
@@ -188,7 +188,7 @@ impl World {
             max_datagram: 1472,
         };
         let settings = crate::runtime::settings(&self.config, &info, TOPIC, Duration::ZERO);
-        let config = TopicConfig::new(&self.config, start);
+        let config = crate::runtime::topic_config(&self.config, start);
         let domain = self.process.clone().unwrap_or_default();
         domain.topics.fetch_add(self.other_topics, Relaxed);
         let (mut gossiper, outbox, inbox) =
