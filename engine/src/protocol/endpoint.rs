@@ -6,13 +6,13 @@ use std::time::Duration;
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use vcast_wire::chunk::Fragment;
-use vcast_wire::control::{Control, Member};
-use vcast_wire::ids::{Incarnation, LineageId, ViewId, ViewNumber};
+use vcast_wire::control::{Control, Decision, Member};
+use vcast_wire::ids::{Incarnation, LineageId, Ranks, ViewId, ViewNumber};
 use vcast_wire::key::Keyring;
 use vcast_wire::sealer::{Reject, Sealer};
 
 use super::app::AppPort;
-use super::link::{Link, Source};
+use super::link::{Link, Route, Source};
 use super::report::Warning;
 use super::settings::{Settings, group_hash};
 use super::time::{Pace, Retry, Time};
@@ -132,6 +132,14 @@ impl Endpoint {
         let message = Control::decode(&self.link.assemble(source.sender, fragment, bytes)?);
         app.shared.tally.malformed.add(message.is_none().into());
         message
+    }
+
+    /// Sends `message` to the other members of `decision` that are in `ranks`.
+    pub fn announce(&mut self, decision: &Decision, ranks: Ranks, message: &Control) {
+        let profiles = ranks.iter().map(|rank| &decision.members[rank].profile);
+        let to: Vec<_> =
+            profiles.filter(|profile| profile.member.id != self.id).map(|profile| profile.address).collect();
+        self.link.post(Route { to: &to, local: true }, message);
     }
 
     pub fn set_keys(&mut self, keys: &Keyring) {

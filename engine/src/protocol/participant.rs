@@ -1,5 +1,6 @@
 //! One process's part in one group, through all its lives.
 
+mod joiner;
 mod leave;
 mod status;
 
@@ -7,6 +8,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use self::joiner::Joiner;
 use self::leave::Leave;
 use super::app::AppPort;
 use super::app::{CallQueue, Cause, Domain, Inbox, Outbox, Shared};
@@ -17,7 +19,6 @@ use super::endpoint::Endpoint;
 use super::link::{Outlet, Route, Source};
 use super::membership::contacts::Contacts;
 use super::membership::identity::Identity;
-use super::membership::joiner::Joiner;
 use super::membership::leaver::Leaver;
 use super::notice::Notice;
 use super::report::{Reason, Refusal};
@@ -70,7 +71,7 @@ impl Participant {
         let (outbox, inbox) =
             (Outbox::new(cx.app.shared.clone(), log), Inbox::new(cx.app.shared.clone(), &cx.endpoint.settings));
         let mut contacts = Contacts::default();
-        contacts.restart(&mut cx);
+        contacts.restart(&mut cx.endpoint);
         let phase = Phase::Joining(Box::new(Joiner::new(now, &cx, readers)));
         Ok((Self { cx, contacts, phase, next_tick: now, leave: None, last_reason: None }, outbox, inbox))
     }
@@ -180,7 +181,7 @@ impl Participant {
                 let verdict = joiner.on_hello(cx, contacts, hello, proof);
                 // A joiner's multicast is answered once. Its later ones show that it is still there.
                 let obliged = !source.multicast || *hello.profile.member.name == cx.endpoint.settings.name;
-                contacts.answer(cx, hello, joiner.standing(), obliged, &[]);
+                contacts.answer(hello, joiner.standing(), obliged, &[], &mut cx.endpoint, &cx.identity);
                 verdict.unwrap_or_else(|refusal| self.refuse(refusal));
             }
             Phase::Running(view_state) => view_state.on_hello(cx, contacts, hello, source),
@@ -195,7 +196,7 @@ impl Participant {
             // A node wakes once for all its idle groups.
             self.next_tick.0 = self.next_tick.0.next_multiple_of(period.as_nanos() as u64);
         }
-        self.contacts.tick(cx, paused);
+        self.contacts.tick(&mut cx.endpoint, paused);
         match &mut self.phase {
             Phase::Joining(joiner) if !cx.app.is_dormant() => {
                 if let Some(decision) = joiner.tick(now, cx, &mut self.contacts) {
@@ -203,7 +204,7 @@ impl Participant {
                 }
             }
             Phase::Running(view_state) => view_state.tick(now, cx, &mut self.contacts, paused),
-            Phase::Leaver(leaver) if leaver.outcome().is_none() => leaver.tick(cx),
+            Phase::Leaver(leaver) if leaver.outcome().is_none() => leaver.tick(&mut cx.endpoint),
             _ => {}
         }
     }
@@ -263,7 +264,7 @@ impl Participant {
         }
         match self.cx.next_life(departure) {
             Ok(readers) => {
-                self.contacts.restart(&mut self.cx);
+                self.contacts.restart(&mut self.cx.endpoint);
                 self.phase = Phase::Joining(Box::new(Joiner::new(now, &self.cx, readers)));
                 self.cx.app.notices.push(Notice::Writable);
             }

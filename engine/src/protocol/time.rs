@@ -91,3 +91,19 @@ impl Watchdog {
         due
     }
 }
+
+/// Counts the ticks for which a measure of progress has stayed the same.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stagnation {
+    progress: u64,
+    pub ticks: u32,
+}
+
+impl Stagnation {
+    /// `progress` is any number that changes when there is some. Returns the ticks without any.
+    pub fn tick(&mut self, progress: u64) -> u32 {
+        self.ticks = if progress == self.progress { self.ticks.saturating_add(1) } else { 0 };
+        self.progress = progress;
+        self.ticks
+    }
+}

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 
 use super::backoff::Backoff;
+use super::identity::Identity;
 use super::restarts::Restarts;
-use crate::protocol::context::Context;
+use crate::protocol::endpoint::Endpoint;
 use crate::protocol::link::Route;
 use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
@@ -61,24 +62,24 @@ pub struct Contacts {
 impl Contacts {
     /// Forgets what the life before has learnt, except where to look and which lineages run:
     /// a member that lost to one must not rejoin its own.
-    pub fn restart(&mut self, cx: &mut Context) {
+    pub fn restart(&mut self, endpoint: &mut Endpoint) {
         self.table.retain(|_, contact| {
             contact.unanswered = u32::MAX;
             matches!(contact.standing, Standing::Running(_))
         });
-        self.challenges = [cx.endpoint.random(), cx.endpoint.random()];
+        self.challenges = [endpoint.random(), endpoint.random()];
         self.seeds.restart();
         self.restarts.absent.clear();
         self.greetings = Backoff::default();
     }
 
-    pub fn tick(&mut self, cx: &mut Context, paused: bool) {
+    pub fn tick(&mut self, endpoint: &mut Endpoint, paused: bool) {
         self.ticks = self.ticks.wrapping_add(1);
         if paused {
             self.table.clear();
-            self.restart(cx);
+            self.restart(endpoint);
         } else if self.ticks.is_multiple_of(RECENT) {
-            self.challenges = [cx.endpoint.random(), self.challenges[0]];
+            self.challenges = [endpoint.random(), self.challenges[0]];
         }
         self.table.retain(|_, contact| {
             contact.quiet += 1;
@@ -143,17 +144,19 @@ impl Contacts {
         }
         contact.unanswered = 0;
         self.restarts.on_answer(hello);
-        hello.addresses.iter().for_each(|&address| self.remember(address));
+        for &whereabouts in &hello.addresses {
+            self.remember(whereabouts);
+        }
         Proof::Answer
     }
 
-    fn hello(&self, cx: &Context, standing: Standing) -> Hello {
+    fn hello(&self, endpoint: &Endpoint, identity: &Identity, standing: Standing) -> Hello {
         Hello {
-            group: cx.endpoint.settings.group.clone(),
-            profile: cx.profile(),
+            group: endpoint.settings.group.clone(),
+            profile: identity.profile(endpoint),
             addressee: None,
-            previous: cx.identity.previous,
-            params: cx.identity.params,
+            previous: identity.previous,
+            params: identity.params,
             standing,
             challenge: self.challenges[0],
             echo: None,
@@ -166,27 +169,36 @@ impl Contacts {
     }
 
     /// Answers `theirs` if it is `obliged` to, or challenges its sender if that is still unproved.
-    pub fn answer(&self, cx: &mut Context, theirs: &Hello, standing: Standing, obliged: bool, members: &[ViewMember]) {
+    pub fn answer(
+        &self,
+        theirs: &Hello,
+        standing: Standing,
+        obliged: bool,
+        members: &[ViewMember],
+        endpoint: &mut Endpoint,
+        identity: &Identity,
+    ) {
         let unproved = !self.table.contains_key(&theirs.profile.member.id);
         if !((theirs.asks && obliged) || (unproved && theirs.echo.is_none())) {
             return;
         }
-        let mut hello = Hello { echo: Some(theirs.challenge), asks: unproved, ..self.hello(cx, standing) };
+        let mut hello =
+            Hello { echo: Some(theirs.challenge), asks: unproved, ..self.hello(endpoint, identity, standing) };
         hello.absent = self.restarts.absent_beside(&theirs.profile);
         if theirs.asks_addresses {
             let (members, contacts) = (members.iter().map(|member| &member.profile), self.table.values());
             let known = members.chain(contacts.map(|contact| &contact.profile));
             hello.addresses = known.map(Profile::whereabouts).take(MAX_MEMBERS).collect();
         }
-        cx.endpoint.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
+        endpoint.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
     }
 
     /// Greets everyone that may be listening: by multicast, at the seeds, where they have been,
     /// and at the contacts that none of these seems to reach.
-    pub fn search(&mut self, cx: &mut Context, standing: Standing) {
+    pub fn search(&mut self, standing: Standing, endpoint: &mut Endpoint, identity: &Identity) {
         let found = self.running().any(|(_, running)| running.health == Health::Quorate);
         let seeds = if found { self.seeds.usual() } else { self.seeds.search() };
-        let hello = Hello { asks: true, ..self.hello(cx, standing) };
+        let hello = Hello { asks: true, ..self.hello(endpoint, identity, standing) };
         let unreached = self.table.values().filter(|contact| match contact.standing {
             Standing::Running(_) => contact.unanswered > RECENT / 2,
             _ => contact.quiet > RECENT / 2,
@@ -200,17 +212,24 @@ impl Contacts {
             .map(|guide| (guide.address, guide))
             .collect();
         let is_new = |address: &SocketAddr| !guides.contains_key(address) && !seeds.contains(address);
-        self.greet(cx, hello.clone(), cx.endpoint.settings.multicast.into_iter());
+        self.greet(endpoint, hello.clone(), endpoint.settings.multicast.into_iter());
         let others: Vec<_> = self.remembered.iter().copied().filter(|known| is_new(&known.address)).collect();
-        self.greet_by_name(cx, &hello, others.into_iter());
+        self.greet_by_name(endpoint, &hello, others.into_iter());
         let hello = Hello { asks_addresses: true, ..hello };
-        self.greet_by_name(cx, &hello, guides.values().copied());
-        self.greet(cx, hello, seeds.into_iter());
+        self.greet_by_name(endpoint, &hello, guides.values().copied());
+        self.greet(endpoint, hello, seeds.into_iter());
     }
 
     /// Announces a running lineage, so that another one finds it, and so do its `absent` members once they
     /// have restarted. Of the addresses that former members had, one is tried each time.
-    pub fn beacon(&mut self, cx: &mut Context, running: Running, members: &[ViewMember], absent: Ranks) {
+    pub fn beacon(
+        &mut self,
+        running: Running,
+        members: &[ViewMember],
+        absent: Ranks,
+        endpoint: &mut Endpoint,
+        identity: &Identity,
+    ) {
         let is_in_view = |address: SocketAddr| members.iter().any(|member| member.profile.address == address);
         self.remembered.retain(|known| !is_in_view(known.address));
         self.remembered.rotate_left(self.remembered.len().min(1));
@@ -220,39 +239,45 @@ impl Contacts {
             seeds.extend(self.seeds.next_further());
         }
         // The other lineage may not know where to find this one, so it must answer each time.
-        let hello = Hello { asks: true, ..self.hello(cx, Standing::Running(running)) };
+        let hello = Hello { asks: true, ..self.hello(endpoint, identity, Standing::Running(running)) };
         let absent = absent.iter().map(|rank| members[rank.index()].profile.whereabouts());
-        self.greet_by_name(cx, &hello, absent.clone().chain(self.remembered.back().copied()));
+        self.greet_by_name(endpoint, &hello, absent.clone().chain(self.remembered.back().copied()));
         let is_present =
             |address: SocketAddr| is_in_view(address) && absent.clone().all(|gone| gone.address != address);
         let seeds = seeds.into_iter().filter(|&address| !is_present(address));
-        self.greet(cx, hello, cx.endpoint.settings.multicast.into_iter().chain(seeds));
+        self.greet(endpoint, hello, endpoint.settings.multicast.into_iter().chain(seeds));
     }
 
     /// Greets addresses that the user did not give. Each counts only for the process that had it.
-    fn greet_by_name(&mut self, cx: &mut Context, hello: &Hello, to: impl Iterator<Item = Whereabouts>) {
+    fn greet_by_name(&mut self, endpoint: &mut Endpoint, hello: &Hello, to: impl Iterator<Item = Whereabouts>) {
         for Whereabouts { address, name } in to {
-            self.greet(cx, Hello { addressee: Some(name), ..hello.clone() }, [address].into_iter());
+            self.greet(endpoint, Hello { addressee: Some(name), ..hello.clone() }, [address].into_iter());
         }
     }
 
     /// Greets members of this one's view, by name and by multicast, and asks for an answer.
-    pub fn greet_members(&mut self, cx: &mut Context, running: Running, members: Vec<Whereabouts>) {
-        let hello = Hello { asks: true, ..self.hello(cx, Standing::Running(running)) };
-        self.greet_by_name(cx, &hello, members.into_iter());
-        self.greet(cx, hello, cx.endpoint.settings.multicast.into_iter());
+    pub fn greet_members(
+        &mut self,
+        running: Running,
+        members: Vec<Whereabouts>,
+        endpoint: &mut Endpoint,
+        identity: &Identity,
+    ) {
+        let hello = Hello { asks: true, ..self.hello(endpoint, identity, Standing::Running(running)) };
+        self.greet_by_name(endpoint, &hello, members.into_iter());
+        self.greet(endpoint, hello, endpoint.settings.multicast.into_iter());
     }
 
-    pub fn greet_one(&mut self, cx: &mut Context, standing: Standing, to: SocketAddr) {
-        self.greet(cx, Hello { asks: true, ..self.hello(cx, standing) }, [to].into_iter());
+    pub fn greet_one(&mut self, standing: Standing, to: SocketAddr, endpoint: &mut Endpoint, identity: &Identity) {
+        self.greet(endpoint, Hello { asks: true, ..self.hello(endpoint, identity, standing) }, [to].into_iter());
     }
 
-    fn greet(&mut self, cx: &mut Context, hello: Hello, to: impl Iterator<Item = SocketAddr>) {
+    fn greet(&mut self, endpoint: &mut Endpoint, hello: Hello, to: impl Iterator<Item = SocketAddr>) {
         let to: Vec<_> =
-            to.filter(|&address| address != cx.endpoint.settings.address && self.greetings.admit(address)).collect();
+            to.filter(|&address| address != endpoint.settings.address && self.greetings.admit(address)).collect();
         let hello = Control::Hello(Box::new(hello));
         for to in to.chunks(MAX_MEMBERS) {
-            cx.endpoint.link.post(Route { to, local: true }, &hello);
+            endpoint.link.post(Route { to, local: true }, &hello);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::retired::Retired;
-use crate::protocol::context::Context;
+use crate::protocol::endpoint::Endpoint;
 use crate::protocol::link::Route;
 use crate::protocol::report::Reason;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
@@ -27,19 +27,19 @@ pub struct Leaver {
 }
 
 impl Leaver {
-    pub fn new(cx: &mut Context, retired: Retired, decision: Arc<Decision>, reason: Option<Reason>) -> Self {
+    pub fn new(endpoint: &mut Endpoint, retired: Retired, decision: Arc<Decision>, reason: Option<Reason>) -> Self {
         let finishing =
             (decision.reporters & retired.view.ranks()).iter().map(|rank| &retired.view.members[rank].profile);
-        let unconfirmed = finishing.filter(|profile| profile.member.id != cx.endpoint.id).cloned().collect();
+        let unconfirmed = finishing.filter(|profile| profile.member.id != endpoint.id).cloned().collect();
         let leaver = Self { installed: decision.members.is_empty(), retired, decision, reason, unconfirmed, ticks: 0 };
-        leaver.remind(cx, &Control::Installed(leaver.decision.id()));
-        leaver.remind(cx, &Control::Commit(leaver.decision.clone()));
+        leaver.remind(endpoint, &Control::Installed(leaver.decision.id()));
+        leaver.remind(endpoint, &Control::Commit(leaver.decision.clone()));
         leaver
     }
 
-    fn remind(&self, cx: &mut Context, message: &Control) {
+    fn remind(&self, endpoint: &mut Endpoint, message: &Control) {
         let to: Vec<_> = self.unconfirmed.iter().map(|profile| profile.address).collect();
-        cx.endpoint.link.post(Route { to: &to, local: true }, message);
+        endpoint.link.post(Route { to: &to, local: true }, message);
     }
 
     pub fn confirm(&mut self, member: Incarnation) {
@@ -51,12 +51,12 @@ impl Leaver {
         self.unconfirmed.retain(|profile| profile.address != address);
     }
 
-    pub fn tick(&mut self, cx: &mut Context) {
+    pub fn tick(&mut self, endpoint: &mut Endpoint) {
         self.ticks += 1;
         if self.ticks > TICKS_FOR_LEAVERS {
             self.unconfirmed.retain(|profile| self.decision.rank_of(profile.member.id).is_some());
         }
-        self.remind(cx, &Control::Commit(self.decision.clone()));
+        self.remind(endpoint, &Control::Commit(self.decision.clone()));
     }
 
     /// Why the member is out, once it need not stay any longer.

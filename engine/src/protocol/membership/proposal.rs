@@ -176,3 +176,93 @@ pub fn admit(members: &mut Vec<ViewMember>, joiners: Vec<Profile>) {
         }
     }
 }
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+    use vcast_wire::control::Member;
+    use vcast_wire::ids::LineageId;
+
+    use super::*;
+
+    const LINEAGE: Lineage = Lineage { founded: 1, depth: 0, id: LineageId(1) };
+
+    fn params(min_members: Option<u8>) -> GroupParams {
+        GroupParams { ring_size: 4096, available: false, service: false, min_members }
+    }
+
+    fn profile(number: u8, stateful: bool) -> Profile {
+        Profile {
+            member: Member { id: Incarnation([number; 16]), name: format!("n{number}").into() },
+            address: ([10, 0, 0, number], 1).into(),
+            buffer: 1 << 20,
+            multicast: true,
+            stateful,
+            founders: 1,
+            tick: 1000,
+            slow_timeout_ms: 1000,
+            failed_transfers: 0,
+        }
+    }
+
+    /// A founding view of `members`, of which the `stateful` have state.
+    pub fn view_of(members: usize, stateful: Ranks, floor: Option<u8>) -> Decision {
+        founding(LINEAGE, Rank::all(members).map(|rank| profile(rank.0, stateful.has(rank))).collect(), params(floor))
+    }
+
+    pub fn report(members: usize, intent: Intent, silent: Ranks) -> Report {
+        let received = vec![Position(0); members + 1];
+        Report { received, seen: ViewNumber(0), room: u8::MAX, intent, awaiting: false, silent, accepted: None }
+    }
+
+    /// Reports from most of six members, of which a few leave or do not hear some others.
+    fn reports() -> impl Strategy<Value = Vec<Option<Report>>> {
+        let intent = prop_oneof![6 => Just(Intent::Stay), 1 => Just(Intent::Leave), 1 => Just(Intent::Withdraw)];
+        let silent = prop_oneof![4 => Just(0u128), 1 => 0..64u128];
+        let one = (intent, silent, prop::collection::vec(0..100u64, 7)).prop_map(|(intent, silent, received)| Report {
+            received: received.into_iter().map(Position).collect(),
+            ..report(6, intent, Ranks(silent))
+        });
+        prop::collection::vec(prop::option::weighted(0.85, one), 6)
+    }
+
+    proptest! {
+        #[test]
+        fn a_next_view_is_connected_keeps_the_floor_and_loses_no_byte(
+            mut reports in reports(),
+            stateful in 0..64u128,
+            floor in 1..=4u8,
+            joiners in prop::collection::vec((4..12u8, any::<bool>()), 0..8),
+        ) {
+            for (rank, report) in Rank::all(6).zip(&mut reports) {
+                if let Some(report) = report {
+                    report.silent.set(rank, false);
+                }
+            }
+            let view = view_of(6, Ranks(stateful), Some(floor));
+            let joiners = joiners.into_iter().filter(|&(number, _)| number >= 6);
+            let joiners = joiners.map(|(number, stateful)| profile(number, stateful)).collect();
+            let Some(next) = form(&view, &reports, joiners, LINEAGE, params(Some(floor))) else {
+                // Only a bad link can leave no choice.
+                prop_assert!(reports.iter().flatten().any(|report| !report.silent.is_empty()));
+                return Ok(());
+            };
+            prop_assert!(next.is_sound());
+            let staying = view.ranks().filter(|rank| next.rank_of(view.member(rank).id).is_some());
+            for rank in staying.iter() {
+                let report = reports[rank].as_ref().unwrap();
+                prop_assert!((report.silent & staying).is_empty() && report.intent != Intent::Leave);
+            }
+            let holders = if stateful == 0 { view.ranks() } else { Ranks(stateful) };
+            let willing = holders & reporting(&reports, |report| report.intent != Intent::Leave);
+            prop_assert!((staying & holders).len() >= willing.len().min(floor.into()));
+            for report in reports.iter().flatten() {
+                prop_assert!(report.received.iter().zip(&next.cut).all(|(received, cut)| received <= cut));
+            }
+            for donor in next.members.iter().filter_map(|member| member.donor) {
+                prop_assert!(next.members[next.rank_of(donor).unwrap()].holds_state());
+            }
+            prop_assert!(next.members.len() <= 2 * staying.len());
+        }
+    }
+}

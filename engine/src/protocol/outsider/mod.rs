@@ -87,7 +87,7 @@ impl Outsider {
         let inbox = Inbox::new(cx.app.shared.clone(), &cx.endpoint.settings);
         let (mut contacts, caller) =
             (Contacts::default(), cx.identity.params.service.then(|| Caller::new(call_queue.clone(), cx.endpoint.id)));
-        contacts.restart(&mut cx);
+        contacts.restart(&mut cx.endpoint);
         let told = ViewId::default();
         let outsider = Self {
             cx,
@@ -111,7 +111,7 @@ impl Outsider {
 
     fn tick(&mut self, now: Time) {
         let paused = self.cx.endpoint.start_tick(now, &mut self.next_tick);
-        self.contacts.tick(&mut self.cx, paused);
+        self.contacts.tick(&mut self.cx.endpoint, paused);
         if let Some(caller) = &mut self.caller {
             caller.tick();
         }
@@ -126,7 +126,7 @@ impl Outsider {
         if host.channel.quiet >= patience || host.closed > Some(1) {
             self.lose_host(Reason::HostLost);
         } else if host.view.is_none() {
-            self.contacts.greet_one(&mut self.cx, standing, host.channel.path.address);
+            self.contacts.greet_one(standing, host.channel.path.address, &mut self.cx.endpoint, &self.cx.identity);
         }
     }
 
@@ -155,7 +155,7 @@ impl Outsider {
                     self.stop(Notice::Refused(Box::new(error.into())));
                 }
             }
-            None => self.contacts.search(&mut self.cx, standing),
+            None => self.contacts.search(standing, &mut self.cx.endpoint, &self.cx.identity),
         }
         if self.homeless == backoff + 3 * TICKS_TO_SUSPECT {
             self.cx.app.notices.warn(Warning::NoHost);
@@ -168,7 +168,7 @@ impl Outsider {
         let address = channel.path.address;
         self.host = Some(Host { channel, readers: (messages, state), view: None, closed: None });
         let standing = self.standing();
-        self.contacts.greet_one(&mut self.cx, standing, address);
+        self.contacts.greet_one(standing, address, &mut self.cx.endpoint, &self.cx.identity);
         Ok(())
     }
 
@@ -194,7 +194,7 @@ impl Outsider {
                 self.stop(Notice::Refused(Box::new(error.into())));
             }
         }
-        self.contacts.restart(&mut self.cx);
+        self.contacts.restart(&mut self.cx.endpoint);
         self.next_tick = Time(0);
     }
 
@@ -216,7 +216,7 @@ impl Outsider {
             .is_some_and(|host| host.view.is_none() && *host.channel.peer() == hello.profile.member)
         {
             let standing = self.standing();
-            self.contacts.answer(&mut self.cx, hello, standing, true, &[]);
+            self.contacts.answer(hello, standing, true, &[], &mut self.cx.endpoint, &self.cx.identity);
         }
     }
 

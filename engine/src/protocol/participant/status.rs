@@ -1,7 +1,7 @@
 //! A participant, as an operator sees it.
 
+use super::joiner::Joiner;
 use super::{Participant, Phase};
-use crate::protocol::membership::joiner::Joiner;
 use crate::protocol::report::Warning;
 use crate::protocol::status::{GroupStatus, State};
 use crate::protocol::time::Time;

@@ -1,28 +1,25 @@
-//! The flush: Paxos among the members of a view, on its cut and the next view.
+//! The flush: joins the agreement on a view's end to its logs, its failure detector and the network.
 
 use std::sync::Arc;
 
-use super::greetings::Licence;
 use super::{Decided, Ending, ViewState};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::context::Context;
 use crate::protocol::link::Route;
 use crate::protocol::membership::contacts::Contacts;
-use crate::protocol::membership::joiner::announce;
 use crate::protocol::membership::proposal;
-use crate::protocol::membership::proposer::Proposer;
+use crate::protocol::membership::refounding::{Licence, Refounding};
+use crate::protocol::membership::view_change::{Situation, Step};
 use crate::protocol::notice::Notice;
 use crate::protocol::report::{Blocked, Reason};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
-use crate::protocol::time::{Pace, Time};
+use crate::protocol::time::{Stagnation, Time};
 use vcast_wire::chunk::Status;
-use vcast_wire::control::{Ballot, Control, Decision, Lineage, Report};
+use vcast_wire::control::{Ballot, Control, Decision, Report};
 use vcast_wire::ids::{LineageId, Rank, Ranks};
 
 /// A member that has been wedged for this many ticks is told that it is blocked, whatever the cause.
 const TICKS_WEDGED: u32 = 4 * TICKS_TO_SUSPECT;
-/// After reports that allowed no next view, fresh ones are asked for after this many ticks.
-const TICKS_TO_REOPEN: u32 = 4;
 
 impl ViewState {
     fn send(&mut self, now: Time, cx: &mut Context, to: Rank, message: Control) {
@@ -68,7 +65,7 @@ impl ViewState {
                     let members = self.view.ranks();
                     let holder = |log: Rank| holders.get(log.index()).copied().filter(|&rank| members.has(rank));
                     self.streams.pursue(&decision.cut, |log| holder(log).unwrap_or(peer));
-                    self.acceptor.pending = Some((ballot, decision));
+                    self.change.acceptor.pending = Some((ballot, decision));
                 }
             }
             Control::Promise(ballot, report) => {
@@ -77,22 +74,15 @@ impl ViewState {
                 if !report.awaiting {
                     self.detector.quorum.note_settled(peer);
                 }
-                if let Some(proposer) = self.proposer.as_mut().filter(|proposer| sound && proposer.ballot == ballot) {
-                    proposer.on_promise(peer, report);
+                if sound {
+                    self.change.on_promise(peer, ballot, report);
                 }
             }
-            Control::Accepted(ballot) => {
-                if let Some(proposer) = self.proposer.as_mut().filter(|proposer| proposer.ballot == ballot) {
-                    proposer.on_accepted(peer);
-                }
-            }
+            Control::Accepted(ballot) => self.change.on_accepted(peer, ballot),
             Control::Outbid(higher) => {
-                if self.proposer.take_if(|proposer| proposer.ballot < higher).is_some() {
-                    reach(Mark::Outbid);
-                    let pause = self.paths.pace().first;
-                    self.outbid =
-                        (self.outbid.0.max(higher.round), now + pause + pause * (cx.endpoint.random() % 8) as u32 / 4);
-                }
+                // A random pause keeps two coordinators from outbidding each other in step.
+                let pause = self.paths.pace().first;
+                self.change.on_outbid(higher, || now + pause + pause * (cx.endpoint.random() % 8) as u32 / 4);
             }
             Control::Hello(_)
             | Control::Found(_)
@@ -106,12 +96,12 @@ impl ViewState {
     /// Promises `ballot` and wedges, if it is one to take part in.
     fn promise(&mut self, now: Time, cx: &mut Context, peer: Rank, ballot: Ballot, refound: bool) -> bool {
         let willing = peer == self.detector.coordinator() && (!refound || self.detector.is_blocked());
-        if ballot.opener != peer || !(willing || self.acceptor.promised == Some(ballot)) {
+        if ballot.opener != peer || !(willing || self.change.acceptor.promised == Some(ballot)) {
             return false;
         }
         // The application hears that the quorum is lost before anything that a refounding hands over.
         self.watch_quorum(cx);
-        let promised = self.acceptor.promise(ballot);
+        let promised = self.change.acceptor.promise(ballot);
         match promised {
             Ok(()) => drop(self.streams.wedge()),
             Err(higher) => self.send(now, cx, peer, Control::Outbid(higher)),
@@ -128,7 +118,7 @@ impl ViewState {
             intent: self.intent(),
             awaiting: self.lasting.peers.is_awaiting(),
             silent: self.detector.all_but_silent(),
-            accepted: self.acceptor.accepted.clone(),
+            accepted: self.change.acceptor.accepted.clone(),
         }
     }
 
@@ -138,8 +128,9 @@ impl ViewState {
         if self.decided.is_none() && (!decision.refounds() || decision.reporters.has(self.me)) {
             self.streams.wedge();
             self.streams.pursue(&decision.cut, |_| source);
-            self.decided = Some(Decided { decision, waited: (0, 0) });
-            (self.proposer, self.acceptor.pending, self.review) = (None, None, true);
+            self.decided = Some(Decided { decision, waited: Stagnation::default() });
+            self.change.stand_down();
+            (self.change.acceptor.pending, self.review) = (None, true);
         }
     }
 
@@ -154,15 +145,14 @@ impl ViewState {
         if self.streams.is_wedged() {
             self.find_sources();
         }
-        let timer = self
-            .proposer
-            .as_ref()
-            .map_or(self.streams.is_wedged() && self.outbid.1 <= now, |proposer| proposer.retry.is_due(now));
-        self.review |= timer;
+        self.review |= self.change.is_due(now, self.streams.is_wedged());
         self.accept_pending(now, cx);
         while std::mem::take(&mut self.review) && self.decided.is_none() {
             self.watch_quorum(cx);
-            self.watch_state(cx, contacts);
+            if self.refounding(cx, contacts).state_is_lost() {
+                reach(Mark::StateLost);
+                self.quit = Some(Reason::StateLost);
+            }
             self.coordinate(now, cx, contacts);
             self.accept_pending(now, cx);
         }
@@ -176,7 +166,7 @@ impl ViewState {
     }
 
     fn accept_pending(&mut self, now: Time, cx: &mut Context) {
-        if let Some(ballot) = self.acceptor.accept_if(|decision| self.streams.lacking(&decision.cut) == 0) {
+        if let Some(ballot) = self.change.acceptor.accept_if(|decision| self.streams.lacking(&decision.cut) == 0) {
             self.send(now, cx, ballot.opener, Control::Accepted(ballot));
         }
     }
@@ -219,13 +209,7 @@ impl ViewState {
             return;
         }
         self.wedged_ticks = self.wedged_ticks.saturating_add(1);
-        let awaited = match &mut self.proposer {
-            Some(proposer) => {
-                proposer.ticks += 1;
-                proposer.awaited(self.detector.trusted())
-            }
-            None => Ranks::of(self.detector.coordinator()),
-        };
+        let awaited = self.change.tick(self.detector.trusted()).unwrap_or(Ranks::of(self.detector.coordinator()));
         if self.wedged_ticks.is_multiple_of(4) {
             self.pings = self.pings | (awaited - Ranks::of(self.me));
         }
@@ -239,74 +223,52 @@ impl ViewState {
             || self.can_admit(cx, contacts)
     }
 
-    /// Opens, repeats and concludes ballots, if that falls to this member.
-    fn coordinate(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) {
-        let (trusted, refound) = (self.detector.trusted(), self.detector.is_blocked());
-        let quorum = self.detector.quorum;
-        let licence = if refound { self.licence_to_refound(cx, contacts) } else { Licence::None };
-        if self.detector.coordinator() != self.me || (refound && licence == Licence::None) {
-            self.proposer = None;
-            return;
+    fn refounding<'a>(&'a self, cx: &Context, contacts: &'a Contacts) -> Refounding<'a> {
+        let forced = self.forced || !self.detector.flagged(Status::FORCED).is_empty();
+        Refounding {
+            view: &self.view,
+            detector: &self.detector,
+            contacts,
+            decreed: forced || cx.identity.params.available,
         }
-        if let Some(decision) = self.proposer.as_ref().and_then(|proposer| proposer.chosen(trusted, &quorum)) {
-            return self.commit(cx, decision);
-        }
-        self.proposer.take_if(|proposer| {
-            proposer.refound != refound || proposer.lost_a_source(trusted) || proposer.ticks > 2 * TICKS_TO_SUSPECT
-        });
-        if self.proposer.is_none() && now >= self.outbid.1 && self.needs_new_view(cx, contacts) {
-            self.outbid.0 =
-                self.outbid.0.max(self.acceptor.promised.map_or(0, |ballot| ballot.round)).saturating_add(1);
-            self.proposer =
-                Some(Proposer::new(Ballot { round: self.outbid.0, opener: self.me }, refound, self.view.members.len()));
-        }
-        let Some(mut proposer) = self.proposer.take() else {
-            return;
-        };
-        if proposer.may_propose(trusted, &quorum) {
-            let old = self.view.lineage;
-            let lineage = if refound {
-                Lineage { depth: old.depth.saturating_add(1), id: LineageId(cx.endpoint.random()), ..old }
-            } else {
-                old
-            };
-            let proposed = proposer.propose(|reports| {
-                let decision = proposal::form(
-                    &self.view,
-                    reports,
-                    self.admissible_joiners(cx, contacts),
-                    lineage,
-                    cx.identity.params,
-                )?;
-                (!decision.history_may_be_lost || licence == Licence::Any).then_some(decision)
-            });
-            if !proposed {
-                self.outbid.1 = now + cx.endpoint.settings.tick() * TICKS_TO_REOPEN;
-                return;
-            }
-        }
-        let (first, awaited) = (proposer.retry.is_idle(), proposer.awaited(trusted) - Ranks::of(self.me));
-        let request = (first || proposer.retry.is_due(now)).then(|| proposer.request());
-        if request.is_some() {
-            let pace = self.paths.pace();
-            proposer.retry.arm(now, Pace { first: 2 * pace.first, ..pace });
-        }
-        self.proposer = Some(proposer);
-        let Some(request) = request else { return };
-        let again: Vec<_> = awaited.iter().map(|peer| self.paths.to[peer].address).collect();
-        cx.endpoint.link.post_in(
-            self.view.id(),
-            if first { self.paths.group_route() } else { Route { to: &again, local: true } },
-            &request,
-        );
-        self.send(now, cx, self.me, request);
     }
 
-    fn commit(&mut self, cx: &mut Context, decision: Arc<Decision>) {
-        let message = Control::Commit(decision.clone());
-        cx.endpoint.link.post(self.paths.group_route(), &message);
-        announce(cx, &decision, decision.ranks().filter(|rank| decision.members[rank].joined), &message);
-        self.proposer = None;
-        self.decide(decision, self.me);
+    /// Takes the view change a step further, if that falls to this member.
+    fn coordinate(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) {
+        let refound = self.detector.is_blocked();
+        let licence = if refound { self.refounding(cx, contacts).licence() } else { Licence::None };
+        if self.detector.coordinator() != self.me || (refound && licence == Licence::None) {
+            return self.change.stand_down();
+        }
+        let (trusted, quorum, tick) = (self.detector.trusted(), self.detector.quorum, cx.endpoint.settings.tick());
+        let situation = Situation { trusted, quorum, refound, pace: self.paths.pace(), tick };
+        let (wants_view, joiners) = (self.needs_new_view(cx, contacts), self.admissible_joiners(cx, contacts));
+        let form = |reports: &[Option<Report>]| {
+            let mut lineage = self.view.lineage;
+            if refound {
+                (lineage.depth, lineage.id) = (lineage.depth.saturating_add(1), LineageId(cx.endpoint.random()));
+            }
+            let decision = proposal::form(&self.view, reports, joiners, lineage, cx.identity.params)?;
+            (!decision.history_may_be_lost || licence == Licence::Any).then_some(decision)
+        };
+        match self.change.coordinate(now, &situation, wants_view, form) {
+            None => {}
+            Some(Step::Ask(request)) => {
+                cx.endpoint.link.post_in(self.view.id(), self.paths.group_route(), &request);
+                self.send(now, cx, self.me, request);
+            }
+            Some(Step::Repeat { request, awaited }) => {
+                let to: Vec<_> = awaited.iter().map(|peer| self.paths.to[peer].address).collect();
+                cx.endpoint.link.post_in(self.view.id(), Route { to: &to, local: true }, &request);
+                self.send(now, cx, self.me, request);
+            }
+            Some(Step::Commit(decision)) => {
+                let message = Control::Commit(decision.clone());
+                let joiners = decision.ranks().filter(|rank| decision.members[rank].joined);
+                cx.endpoint.link.post(self.paths.group_route(), &message);
+                cx.endpoint.announce(&decision, joiners, &message);
+                self.decide(decision, self.me);
+            }
+        }
     }
 }

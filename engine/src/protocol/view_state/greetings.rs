@@ -4,29 +4,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::ViewState;
-use crate::protocol::audit::{Mark, Rule, obey, reach};
+use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
 use crate::protocol::link::{Route, Source};
 use crate::protocol::membership::contacts::{Contacts, Proof, RECENT};
 use crate::protocol::membership::precedence::Precedence;
 use crate::protocol::membership::proposal;
-use crate::protocol::membership::quorum::Quorum;
 use crate::protocol::report::{Reason, Warning};
 use vcast_wire::chunk::{Chunk, Status};
-use vcast_wire::control::{Control, Decision, Health, Hello, Profile, Running, Standing};
+use vcast_wire::control::{Control, Decision, Hello, Profile, Running, Standing};
 use vcast_wire::ids::{Incarnation, Rank, Ranks, ViewId};
 
-/// How many outsiders are sent a decision in one tick.
+/// How many stragglers are sent a decision in one tick.
 const INFORMED_PER_TICK: usize = 8;
-
-/// Which refoundings the members without a quorum may make.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Licence {
-    None,
-    /// Only one that is sure to have all that was delivered as `Safe`.
-    Lossless,
-    Any,
-}
 
 impl ViewState {
     pub fn running(&self, cx: &Context) -> Running {
@@ -81,8 +71,8 @@ impl ViewState {
     }
 
     pub fn on_old_chunk(&mut self, view: ViewId, sender: Incarnation, chunk: Chunk<'_>) {
-        if let Some((retired, _)) = self.previous.as_mut().filter(|(retired, _)| retired.view.id() == view) {
-            retired.on_chunk(sender, chunk);
+        if let Some(previous) = self.previous.as_mut().filter(|previous| previous.retired.view.id() == view) {
+            previous.retired.on_chunk(sender, chunk);
         }
     }
 
@@ -126,7 +116,14 @@ impl ViewState {
                         && hello.echo.is_none()
                         && self.view.rank_of(sender).is_none() =>
                     {
-                        contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &[]);
+                        contacts.answer(
+                            hello,
+                            Standing::Running(self.running(cx)),
+                            true,
+                            &[],
+                            &mut cx.endpoint,
+                            &cx.identity,
+                        );
                     }
                     None => {}
                 }
@@ -138,7 +135,14 @@ impl ViewState {
                 return self.on_attach(cx, hello, attachment);
             }
             (Standing::Outsider(_), _) => {
-                return contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.view.members);
+                return contacts.answer(
+                    hello,
+                    Standing::Running(self.running(cx)),
+                    true,
+                    &self.view.members,
+                    &mut cx.endpoint,
+                    &cx.identity,
+                );
             }
             // Each join would add a view to those that the application does not read.
             (Standing::Joining(_), None) if cx.app.notices.is_overflowing() => return,
@@ -154,14 +158,23 @@ impl ViewState {
                 .warn(Warning::NoMemoryFor { joiner: hello.profile.member.clone(), cause: error.to_string() });
         }
         let proof = contacts.record(hello, source.counter);
-        contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &self.view.members);
+        contacts.answer(
+            hello,
+            Standing::Running(self.running(cx)),
+            true,
+            &self.view.members,
+            &mut cx.endpoint,
+            &cx.identity,
+        );
         self.review |= proof != Proof::None;
         if proof == Proof::Answer {
             let replaced = |rank: Rank| {
                 let old = &self.view.members[rank].profile;
                 old.member.id != sender && (hello.previous == Some(old.member.id) || old.address == address)
             };
-            self.detector.others().filter(replaced).iter().for_each(|peer| self.detector.on_replaced(peer));
+            for peer in self.detector.others().filter(replaced).iter() {
+                self.detector.on_replaced(peer);
+            }
         }
         if let Standing::Running(rival) = hello.standing
             && proof != Proof::None
@@ -192,74 +205,17 @@ impl ViewState {
     }
 
     pub(super) fn can_admit(&self, cx: &Context, contacts: &Contacts) -> bool {
-        let admissible_joiners = self.admissible_joiners(cx, contacts);
-        if admissible_joiners.is_empty() || cx.rings.room() == 0 {
+        let joiners = self.admissible_joiners(cx, contacts);
+        if joiners.is_empty() || cx.rings.room() == 0 {
             return false;
         }
         let mut members = self.view.members.clone();
         let mut settled = self.detector.flagged(Status::SETTLED);
         settled.set(self.me, !self.lasting.peers.is_awaiting());
-        settled.iter().for_each(|rank| members[rank].donor = None);
-        proposal::admit(&mut members, admissible_joiners);
+        for rank in settled.iter() {
+            members[rank].donor = None;
+        }
+        proposal::admit(&mut members, joiners);
         members.len() > self.view.members.len()
-    }
-
-    fn is_decreed(&self, cx: &Context) -> bool {
-        self.forced || cx.identity.params.available || !self.detector.flagged(Status::FORCED).is_empty()
-    }
-
-    /// How many processes wait outside the view, if they show that the absent members have lost their place in it:
-    /// another incarnation has its name or its address, or knows that its process has ended.
-    /// In a group with state, only those that take part in it count: the others can decide nothing.
-    fn successors(&self, contacts: &Contacts) -> Option<usize> {
-        let is_later = |running: &Running| {
-            running.lineage.founded == self.view.lineage.founded && running.number > self.view.id().number
-        };
-        if contacts.running().any(|(_, running)| is_later(&running)) && obey(Rule::NoRefoundingPastLaterView) {
-            return None;
-        }
-        let stranded = contacts.running().filter(|(_, running)| running.health == Health::Blocked);
-        let outside = contacts.joiners().map(|(contact, _)| contact).chain(stranded.map(|(contact, _)| contact));
-        let outside: Vec<_> = outside.filter(|contact| contact.quiet <= RECENT).collect();
-        let is_replaced = |rank: Rank| {
-            let old = &self.view.members[rank].profile;
-            let replaces = |new: &Profile| new.member.name == old.member.name || new.address == old.address;
-            outside.iter().any(|contact| replaces(&contact.profile) || contact.ended.contains(&old.member.id))
-        };
-        let absent = self.view.ranks() - self.detector.trusted();
-        let absent_with_state = absent.filter(|rank| self.view.members[rank].profile.stateful);
-        let awaited = if absent_with_state.is_empty() { absent } else { absent_with_state };
-        let counted = outside.iter().filter(|contact| contact.profile.stateful || !self.view.has_state());
-        awaited.iter().all(is_replaced).then_some(counted.count())
-    }
-
-    /// Whether the members that are present may go on without a quorum: by decree, or because all the others are
-    /// gone. Those may have admitted others first, so unless they were too few for that, the whole group must be here.
-    pub(super) fn licence_to_refound(&self, cx: &Context, contacts: &Contacts) -> Licence {
-        let present = self.detector.trusted();
-        match self.successors(contacts) {
-            _ if self.is_decreed(cx) => Licence::Any,
-            None => Licence::None,
-            Some(_) if self.view.has_state() && !self.has_state_among(present) => Licence::None,
-            Some(outside)
-                if (present & self.detector.quorum.eligible()).len() + outside >= self.view.sizing.size.into() =>
-            {
-                Licence::Any
-            }
-            Some(_) if Quorum::absent_could_decide(&self.view, present) => Licence::None,
-            Some(_) => Licence::Lossless,
-        }
-    }
-
-    /// Gives up a lineage whose holders have all restarted, so that they can found the group again.
-    pub(super) fn watch_state(&mut self, cx: &Context, contacts: &Contacts) {
-        if self.view.has_state()
-            && !self.has_state_among(self.detector.trusted())
-            && !self.is_decreed(cx)
-            && self.successors(contacts).is_some()
-        {
-            reach(Mark::StateLost);
-            self.quit = Some(Reason::StateLost);
-        }
     }
 }

@@ -6,21 +6,21 @@ use std::sync::Arc;
 use vcast_ringbuf::Reader;
 
 use super::barrier::CausalBarrier;
-use super::{Ending, Lasting, ViewState};
+use super::{Ending, Lasting, Previous, ViewState};
 use crate::protocol::app::Readers;
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
-use crate::protocol::membership::acceptor::Acceptor;
 use crate::protocol::membership::contacts::Contacts;
 use crate::protocol::membership::detector::{Detector, Watch};
 use crate::protocol::membership::leaver::Leaver;
 use crate::protocol::membership::quorum::Quorum;
 use crate::protocol::membership::retired::Retired;
+use crate::protocol::membership::view_change::ViewChange;
 use crate::protocol::notice::{Installed, Notice};
 use crate::protocol::path::Paths;
 use crate::protocol::report::{GroupView, Place, Reason, View, Warning};
 use crate::protocol::stream::{Before, Repairs, Streams};
-use crate::protocol::time::Time;
+use crate::protocol::time::{Stagnation, Time};
 use vcast_wire::chunk::Status;
 use vcast_wire::control::Decision;
 use vcast_wire::ids::{Rank, Ranks};
@@ -65,7 +65,7 @@ impl ViewState {
         // A member that has given up on its exit does not start to wait again in each view.
         let quit = self.quit.filter(|_| self.lasting.exit.is_some());
         let view_state = Self::enter(cx, (next, me), (streams, readers), paths, detector, self.lasting)?;
-        Ok(Self { previous: Some((Retired::new(old, kept), pending)), quit, ..view_state })
+        Ok(Self { previous: Some(Previous { retired: Retired::new(old, kept), pending }), quit, ..view_state })
     }
 
     fn enter(
@@ -103,7 +103,8 @@ impl ViewState {
         let mut view_state = Self {
             repairs: Repairs::new(view.members.len()),
             barrier: CausalBarrier::default(),
-            still: (0, 0),
+            still: Stagnation::default(),
+            change: ViewChange::new(me, view.members.len()),
             view,
             handed,
             me,
@@ -112,9 +113,6 @@ impl ViewState {
             detector,
             lasting,
             previous: None,
-            acceptor: Acceptor::default(),
-            proposer: None,
-            outbid: (0, Time(0)),
             decided: None,
             quit: None,
             review: true,
@@ -171,7 +169,7 @@ impl ViewState {
             _ if self.lasting.peers.is_awaiting() => Some(Reason::DonorLost),
             _ => Some(Reason::BadLink),
         };
-        Leaver::new(cx, Retired::new(self.view, self.streams.retire()), decision, reason)
+        Leaver::new(&mut cx.endpoint, Retired::new(self.view, self.streams.retire()), decision, reason)
     }
 
     /// Notes where this view's members are, in case they have to be found again.

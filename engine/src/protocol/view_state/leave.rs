@@ -4,6 +4,7 @@ use super::ViewState;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::report::Reason;
 use crate::protocol::settings::Settings;
+use crate::protocol::time::Stagnation;
 use vcast_wire::chunk::Status;
 use vcast_wire::control::Intent;
 use vcast_wire::ids::{Position, Rank, Ranks};
@@ -17,8 +18,7 @@ pub struct Exit {
     pub last: Position,
     /// Whether its replies have all arrived, or need not.
     pub drained: bool,
-    /// Ticks without progress, and the progress.
-    pub waited: (u32, Position),
+    pub waited: Stagnation,
 }
 
 impl ViewState {
@@ -31,7 +31,7 @@ impl ViewState {
         if reason == Some(Reason::Slow) {
             self.too_slow |= self.is_dispensable();
         } else if self.lasting.exit.is_none_or(|exit| exit.reason.is_none() && reason.is_some()) {
-            self.lasting.exit = Some(Exit { reason, last, drained: reason.is_some(), waited: (0, Position(0)) });
+            self.lasting.exit = Some(Exit { reason, last, drained: reason.is_some(), waited: Stagnation::default() });
         }
     }
 
@@ -71,7 +71,7 @@ impl ViewState {
 
     /// Whether the leave waits for a transfer of the last state, which an application may hold up for `slow_timeout`.
     pub(super) fn lingers_as_donor(&self, settings: &Settings) -> bool {
-        let is_patient = |exit: Exit| settings.tick() * exit.waited.0 < settings.slow_timeout;
+        let is_patient = |exit: Exit| settings.tick() * exit.waited.ticks < settings.slow_timeout;
         self.lasting.exit.is_some_and(is_patient) && self.leaves_gracefully() && self.gives_last_state()
     }
 

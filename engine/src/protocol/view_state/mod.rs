@@ -26,16 +26,15 @@ use outsiders::Outsiders;
 use super::channel::{Channel, Peers};
 use super::context::Context;
 use super::link::Source;
-use super::membership::acceptor::Acceptor;
 use super::membership::contacts::Contacts;
 use super::membership::detector::Detector;
-use super::membership::proposer::Proposer;
 use super::membership::retired::Retired;
 use super::membership::stall::Stall;
+use super::membership::view_change::ViewChange;
 use super::path::Paths;
 use super::report::{GroupView, Reason, Warning};
 use super::stream::{Repairs, Streams};
-use super::time::Time;
+use super::time::{Stagnation, Time};
 use vcast_wire::chunk::{Chunk, Status};
 use vcast_wire::control::Decision;
 use vcast_wire::ids::{Incarnation, Position, Rank, Ranks};
@@ -50,8 +49,14 @@ pub enum Ending {
 /// A decision whose bytes this member may still lack.
 struct Decided {
     decision: Arc<Decision>,
-    /// Ticks without progress, and the bytes lacking.
-    waited: (u32, usize),
+    waited: Stagnation,
+}
+
+/// The view before this one, whose bytes are served until every member has installed this one.
+struct Previous {
+    retired: Retired,
+    /// The members that have not been heard in this view.
+    pending: Ranks,
 }
 
 /// What lasts from one view to the next.
@@ -76,7 +81,7 @@ struct Lasting {
 
 pub struct ViewState {
     pub view: Arc<Decision>,
-    /// The same, as the application has it.
+    /// The view as the application has it.
     handed: GroupView,
     me: Rank,
     streams: Streams,
@@ -84,16 +89,12 @@ pub struct ViewState {
     paths: Paths,
     detector: Detector,
     barrier: CausalBarrier,
-    /// Ticks in which the logs have not moved and all was well, and the sum of their positions.
-    still: (u32, u64),
+    /// For how long the logs have not moved and all was well.
+    still: Stagnation,
     lasting: Lasting,
-    /// The view before, and the members that may not have installed this one.
-    previous: Option<(Retired, Ranks)>,
+    previous: Option<Previous>,
 
-    acceptor: Acceptor,
-    proposer: Option<Proposer>,
-    /// The highest round heard of, and when a ballot may be opened after losing to it.
-    outbid: (u32, Time),
+    change: ViewChange,
     decided: Option<Decided>,
     quit: Option<Reason>,
     /// Whether something has happened that the flush should look at.
@@ -111,7 +112,7 @@ pub struct ViewState {
     size_probes: Ranks,
     /// The peer whose turn it was to be probed.
     probed: Rank,
-    /// Outsiders that were sent a decision in this tick.
+    /// The stragglers that were sent a decision in this tick.
     informed: Vec<Incarnation>,
     last_sender: Rank,
 }
@@ -126,8 +127,8 @@ impl ViewState {
         let peer = self.last_sender;
         self.review |= self.detector.heard(peer);
         self.paths.to[peer].heard(source.multicast);
-        if let Some((_, pending)) = &mut self.previous {
-            pending.set(peer, false);
+        if let Some(previous) = &mut self.previous {
+            previous.pending.set(peer, false);
         }
         Some(peer)
     }
@@ -204,7 +205,7 @@ impl ViewState {
         if self.lasting.peers.donor().is_some_and(Channel::is_aborted) {
             self.exit(Some(Reason::DonorLost), Position(0));
         }
-        self.previous.take_if(|(_, pending)| pending.is_empty());
+        self.previous.take_if(|previous| previous.pending.is_empty());
         self.review |= self.is_leaving() != self.status.is(Status::LEAVING);
         self.review |= self.lasting.peers.is_awaiting() == self.status.is(Status::SETTLED);
         if !(self.review || self.streams.is_wedged()) {

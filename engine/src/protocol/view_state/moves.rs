@@ -51,7 +51,7 @@ impl ViewState {
             neighbour.address.set_ip(cx.endpoint.settings.address.ip());
             to.push(neighbour);
         }
-        contacts.greet_members(cx, self.running(cx), to);
+        contacts.greet_members(self.running(cx), to, &mut cx.endpoint, &cx.identity);
     }
 
     /// Takes in a greeting from `peer`, which says where that member is now.
@@ -71,7 +71,7 @@ impl ViewState {
             self.set_address(peer, hello.profile.address);
         }
         if hello.echo.is_none() && !source.multicast {
-            contacts.answer(cx, hello, Standing::Running(self.running(cx)), true, &[]);
+            contacts.answer(hello, Standing::Running(self.running(cx)), true, &[], &mut cx.endpoint, &cx.identity);
         } else if let Some(moved) = &mut self.lasting.moved
             && contacts.is_answer(hello)
         {

@@ -17,6 +17,8 @@ const SLOW_TICKS: u32 = 8;
 const IDLE_TICKS: u32 = 40;
 /// Its rings give their memory back after this many.
 const TRIM_TICKS: u32 = 128;
+/// The most doubtful paths that are probed in one tick.
+const MAX_PROBED: usize = 16;
 
 impl ViewState {
     pub fn tick(&mut self, now: Time, cx: &mut Context, contacts: &mut Contacts, paused: bool) {
@@ -37,7 +39,7 @@ impl ViewState {
         cx.rings.tick(self.streams.is_wedged(), |joiner| self.view.rank_of(joiner).is_some());
         self.plan_size_probes(slow);
         if slow && self.detector.coordinator() == self.me {
-            contacts.beacon(cx, self.running(cx), &self.view.members, self.detector.silent);
+            contacts.beacon(self.running(cx), &self.view.members, self.detector.silent, &mut cx.endpoint, &cx.identity);
         }
         self.watch_application(cx);
         self.watch_progress(cx);
@@ -46,15 +48,17 @@ impl ViewState {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.still.0 >= IDLE_TICKS
+        self.still.ticks >= IDLE_TICKS
     }
 
     fn watch_stillness(&mut self) {
         let logs = &self.streams.logs;
         let sum = logs.iter().fold(0u64, |sum, log| sum.wrapping_add(log.received.0).wrapping_add(log.freed().0));
-        let calm = sum == self.still.1 && !self.streams.is_wedged() && self.status.wants == 0;
-        self.still = (if calm { self.still.0.saturating_add(1) } else { 0 }, sum);
-        if self.still.0 == TRIM_TICKS {
+        self.still.tick(sum);
+        if self.streams.is_wedged() || self.status.wants != 0 {
+            self.still.ticks = 0;
+        }
+        if self.still.ticks == TRIM_TICKS {
             logs.iter().for_each(Log::trim);
             self.channels().for_each(Channel::trim);
         }
@@ -75,26 +79,24 @@ impl ViewState {
         }
         let unsure = peers.filter(|peer| self.paths.to[peer].is_unsure());
         let doubtful = unsure | unrepaired | (self.streams.long_overdue() & peers);
-        doubtful.iter().take(16).for_each(|peer| self.size_probes.set(peer, true));
+        for peer in doubtful.iter().take(MAX_PROBED) {
+            self.size_probes.set(peer, true);
+        }
     }
 
     /// Gives up on a leave or a decision that gets nowhere.
     fn watch_progress(&mut self, cx: &Context) {
-        fn stuck<T: PartialEq>(waited: &mut (u32, T), progress: T, ticks: u32) -> bool {
-            *waited = (if waited.1 == progress { waited.0 + 1 } else { 0 }, progress);
-            waited.0 > ticks
-        }
         let state = self.lasting.peers.donor().map_or(0, |channel| channel.state_progress().0 - Position(0));
         let state = state.wrapping_add(self.lasting.peers.channels.iter().map(Channel::state_given).sum());
         let lingers = self.lingers_as_donor(&cx.endpoint.settings);
         if let Some(exit) = &mut self.lasting.exit
-            && stuck(&mut exit.waited, self.streams.own().received + state, TICKS_TO_LEAVE)
+            && exit.waited.tick((self.streams.own().received + state).0) > TICKS_TO_LEAVE
             && !lingers
         {
             self.quit = Some(exit.reason.unwrap_or(Reason::Unconfirmed));
         }
         if let Some(Decided { decision, waited }) = &mut self.decided
-            && stuck(waited, self.streams.lacking(&decision.cut), 2 * TICKS_TO_SUSPECT)
+            && waited.tick(self.streams.lacking(&decision.cut) as u64) > 2 * TICKS_TO_SUSPECT
         {
             self.quit = Some(Reason::Missed);
         }

@@ -18,7 +18,7 @@ impl ViewState {
     /// When there is next something to do, unless a datagram or the application comes first.
     pub fn deadline(&self, now: Time, cx: &Context) -> Time {
         let owes = !(self.pings | self.size_probes | self.repairs.owed).is_empty()
-            || self.previous.as_ref().is_some_and(|(retired, _)| !retired.is_idle());
+            || self.previous.as_ref().is_some_and(|previous| !previous.retired.is_idle());
         if owes || self.has_queued_more(cx) || self.review || self.heartbeat_due || self.streams.has_news(now, 0) {
             return now;
         }
@@ -28,25 +28,15 @@ impl ViewState {
             .iter()
             .map(|log| log.fetch.deadline())
             .chain(self.channels().map(|channel| channel.deadline(now)));
-        let ballot = self.proposer.as_ref().map_or(Time::NEVER, |proposer| proposer.retry.at);
-        let reopen = Some(self.outbid.1).filter(|&at| at > now).unwrap_or(Time::NEVER);
-        fetches
-            .chain([
-                self.streams.deadline(),
-                self.lasting.outsiders.deadline(),
-                self.barrier.deadline(),
-                ballot,
-                reopen,
-            ])
-            .min()
-            .unwrap_or(Time::NEVER)
+        let timers = [self.streams.deadline(), self.lasting.outsiders.deadline(), self.barrier.deadline()];
+        fetches.chain(timers).fold(self.change.deadline(now), Time::min)
     }
 
     /// Returns whether it sent new bytes of this member's log.
     pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) -> bool {
         let sent = self.streams.own_transmitted();
-        if let Some((retired, _)) = &mut self.previous {
-            retired.transmit(cx, out, &self.streams.logs);
+        if let Some(previous) = &mut self.previous {
+            previous.retired.transmit(cx, out, &self.streams.logs);
         }
         for peer in std::mem::take(&mut self.size_probes).iter() {
             self.paths.to[peer].probe_sizes(now, cx, out, self.view.id());

@@ -2,18 +2,17 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use vcast_ringbuf::Reader;
 
-use super::contacts::{Contact, Contacts, Proof, RECENT};
-use super::precedence::Precedence;
-use super::proposal;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::context::Context;
 use crate::protocol::link::Route;
+use crate::protocol::membership::contacts::{Contact, Contacts, Proof, RECENT};
+use crate::protocol::membership::precedence::Precedence;
+use crate::protocol::membership::proposal;
 use crate::protocol::report::{Difference, Refusal, Warning};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
@@ -92,7 +91,7 @@ impl Joiner {
         {
             reach(Mark::Reincarnated);
             cx.endpoint.reincarnate();
-            contacts.restart(cx);
+            contacts.restart(&mut cx.endpoint);
             (self.joining.ready, self.courted) = (None, None);
             return true;
         }
@@ -113,7 +112,7 @@ impl Joiner {
         self.backing = self.backing.and_then(|(proposer, ticks)| Some((proposer, ticks.checked_sub(1)?)));
         let period = 1 + (contacts.len() as u32 / 16).min(5);
         if self.reconsider(cx, contacts) || self.ticks.is_multiple_of(period) {
-            contacts.search(cx, self.standing());
+            contacts.search(self.standing(), &mut cx.endpoint, &cx.identity);
         }
         // The group may run behind a name that is still being looked up, unless all its founders are here.
         let founders_met = (2..=contacts.joiners().count() + 1).contains(&cx.identity.founders.into());
@@ -217,7 +216,7 @@ impl Joiner {
             self.proposing = Some((Arc::new(founding), Ranks::NONE));
         }
         let (decision, backers) = self.proposing.clone()?;
-        announce(cx, &decision, decision.ranks() - backers, &Control::Found(decision.clone()));
+        cx.endpoint.announce(&decision, decision.ranks() - backers, &Control::Found(decision.clone()));
         self.on_back(cx, cx.endpoint.id, decision.lineage.id)
     }
 
@@ -240,7 +239,7 @@ impl Joiner {
         let (decision, backers) = self.proposing.as_mut().filter(|(decision, _)| decision.lineage.id == lineage)?;
         backers.set(decision.rank_of(backer)?, true);
         (*backers == decision.ranks() && self.joining.would_found).then(|| {
-            announce(cx, decision, *backers, &Control::Commit(decision.clone()));
+            cx.endpoint.announce(decision, *backers, &Control::Commit(decision.clone()));
             decision.clone()
         })
     }
@@ -260,7 +259,7 @@ impl Joiner {
             }
         }
         if matches!(hello.standing, Standing::Running(_)) && self.reconsider(cx, contacts) {
-            contacts.search(cx, self.standing());
+            contacts.search(self.standing(), &mut cx.endpoint, &cx.identity);
         }
         Ok(())
     }
@@ -292,12 +291,4 @@ impl Joiner {
             Refusal::for_lack_of_state(cx.identity.stateful, other, &running)
         }
     }
-}
-
-/// Sends `message` to the members of `decision` in `ranks`.
-pub fn announce(cx: &mut Context, decision: &Decision, ranks: Ranks, message: &Control) {
-    let others =
-        ranks.iter().map(|rank| &decision.members[rank].profile).filter(|profile| profile.member.id != cx.endpoint.id);
-    let to: Vec<SocketAddr> = others.map(|profile| profile.address).collect();
-    cx.endpoint.link.post(Route { to: &to, local: true }, message);
 }
