@@ -33,7 +33,10 @@ macro_rules! counters {
         }
 
         /// The live form of [`Counters`].
+        ///
+        /// It has cache lines of its own, because the engine writes it all the time.
         #[derive(Debug, Default)]
+        #[repr(align(128))]
         pub struct Tally { $(pub $name: Counter,)* }
 
         impl Tally {

@@ -1,17 +1,23 @@
-//! The way out: seals bursts, and queues, fragments and reassembles control messages.
+//! One process's datagrams in one group or topic: seals, opens and counts them, and carries control messages.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use super::counters::Tally;
+use super::refusals::Refusals;
+use super::report::Warning;
 use super::sent::SentDatagrams;
+use super::settings::{Settings, group_hash};
+use super::time::Time;
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Fragment, Head, Tag};
 use vcast_wire::control::Control;
 use vcast_wire::fragments::Assembler;
 use vcast_wire::header::HEADER_LEN;
-use vcast_wire::ids::{Incarnation, MAX_MEMBERS, ViewId};
+use vcast_wire::ids::{Incarnation, LineageId, MAX_MEMBERS, ViewId, ViewNumber};
+use vcast_wire::key::Keyring;
 use vcast_wire::sealer::{MAX_TRAILER_LEN, Sealer};
 
 /// A datagram that any IP path takes.
@@ -102,27 +108,89 @@ struct Queued {
 }
 
 pub struct Link {
+    id: Incarnation,
+    /// The hash of the group's or topic's name.
+    group: u32,
+    keys: Option<Keyring>,
     pub sealer: Sealer,
     pub sent: SentDatagrams,
-    group: u32,
+    pub tally: Arc<Tally>,
     queue: VecDeque<Queued>,
     assembler: Assembler,
+    refusals: Refusals,
 }
 
 impl Link {
-    pub fn new(sealer: Sealer, group: u32) -> Self {
-        Self { sealer, sent: SentDatagrams::new(), group, queue: VecDeque::new(), assembler: Assembler::default() }
+    pub fn new(id: Incarnation, settings: &Settings, keys: Option<Keyring>, tally: Arc<Tally>) -> Self {
+        Self {
+            id,
+            group: group_hash(&settings.group),
+            sealer: Sealer::new(keys.as_ref(), id.0),
+            keys,
+            sent: SentDatagrams::new(),
+            tally,
+            queue: VecDeque::new(),
+            assembler: Assembler::default(),
+            refusals: Refusals::new(settings),
+        }
+    }
+
+    /// Goes on as the incarnation `id`, and forgets all that the one before had sent, queued and half received.
+    pub fn reincarnate(&mut self, id: Incarnation) {
+        self.id = id;
+        self.sealer = Sealer::new(self.keys.as_ref(), id.0);
+        self.sent = SentDatagrams::new();
+        self.queue.clear();
+        self.assembler = Assembler::default();
     }
 
     pub fn set_hash(&mut self, hash: u32) {
         self.group = hash;
     }
 
+    pub fn set_keys(&mut self, keys: &Keyring) {
+        self.sealer.set_keys(keys);
+        self.keys = Some(keys.clone());
+    }
+
+    /// Verifies and counts another process's datagram, and returns the view that it names, its source and its body.
+    /// A datagram that is refused may cause a call of `warn`.
+    #[inline]
+    pub fn open<'a>(
+        &mut self,
+        now: Time,
+        address: SocketAddr,
+        multicast: bool,
+        datagram: &'a mut [u8],
+        warn: impl FnOnce(Warning),
+    ) -> Option<(ViewId, Source, &'a [u8])> {
+        let len = datagram.len();
+        let (header, body) = match self.sealer.open(datagram) {
+            Ok(opened) => opened,
+            Err(reject) => {
+                if let Some(warning) = self.refusals.record(now, address, reject, &self.tally) {
+                    warn(warning);
+                }
+                return None;
+            }
+        };
+        self.tally.datagrams_received.add(1);
+        self.tally.bytes_received.add(len);
+        let view = ViewId { lineage: LineageId(header.lineage.get()), number: ViewNumber(header.view.get()) };
+        let source =
+            Source { sender: Incarnation(header.sender), address, multicast, counter: header.counter.get(), len };
+        (source.sender != self.id).then_some((view, source, body))
+    }
+
+    /// Why datagrams are being refused, if any has been lately.
+    pub fn refusing(&self, now: Time) -> Option<String> {
+        self.refusals.recent(now).map(Warning::to_string)
+    }
+
     /// Sends what `fill` writes. Returns false, without calling it, if no buffer is free.
     pub fn burst(
         &mut self,
         out: &mut dyn Outlet,
-        tally: &Tally,
         (view, route, segment): (ViewId, Route<'_>, usize),
         fill: impl FnOnce(&mut Burst<'_>),
     ) -> bool {
@@ -135,8 +203,8 @@ impl Link {
         if len > 0 && !route.to.is_empty() {
             self.sent.record(route.to, &buffer[..len]);
             out.send(len, segment, route);
-            tally.datagrams_sent.add(len.div_ceil(segment) * route.to.len());
-            tally.bytes_sent.add(len * route.to.len());
+            self.tally.datagrams_sent.add(len.div_ceil(segment) * route.to.len());
+            self.tally.bytes_sent.add(len * route.to.len());
         }
         true
     }
@@ -158,13 +226,13 @@ impl Link {
     }
 
     /// Sends the queued control messages, in datagrams that any path takes: small, and one at a time.
-    pub fn transmit(&mut self, out: &mut dyn Outlet, tally: &Tally) {
+    pub fn transmit(&mut self, out: &mut dyn Outlet) {
         let out = &mut Splitter { out, singly: true };
         while let Some(queued) = self.queue.pop_front() {
             let message = BuildHasherDefault::<DefaultHasher>::default().hash_one(&queued.bytes).into();
             let count = queued.bytes.len().div_ceil(FRAGMENT_LEN) as u8;
             let route = Route { to: &queued.to, local: queued.local };
-            let sent = self.burst(out, tally, (queued.view, route, MIN_DATAGRAM), |burst| {
+            let sent = self.burst(out, (queued.view, route, MIN_DATAGRAM), |burst| {
                 for (index, part) in (0..count).zip(queued.bytes.chunks(FRAGMENT_LEN)) {
                     burst.put(Tag::Control, &Fragment { message, index, count }, part);
                 }
@@ -175,8 +243,13 @@ impl Link {
         }
     }
 
-    /// Adds a fragment, and returns its message's bytes once they are whole.
-    pub fn assemble(&mut self, sender: Incarnation, fragment: &Fragment, bytes: &[u8]) -> Option<Vec<u8>> {
-        (bytes.len() <= FRAGMENT_LEN).then(|| self.assembler.add(sender, fragment, bytes))?
+    /// Adds a fragment, and returns its control message once that is whole.
+    pub fn assemble(&mut self, source: &Source, fragment: &Fragment, bytes: &[u8]) -> Option<Control> {
+        if bytes.len() > FRAGMENT_LEN {
+            return None;
+        }
+        let message = Control::decode(&self.assembler.add(source.sender, fragment, bytes)?);
+        self.tally.malformed.add(message.is_none().into());
+        message
     }
 }

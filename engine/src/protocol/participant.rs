@@ -65,7 +65,7 @@ impl Participant {
         let app = AppPort::new(&settings.group, Shared::new(domain, !options.independent));
         let app = AppPort { send_only: options.send_only, ..app };
         let identity = Identity::of_member(&settings, options);
-        let mut cx = Context::new(Endpoint::new(settings, keys, seed), app, identity);
+        let mut cx = Context::new(Endpoint::new(settings, keys, seed, &app), app, identity);
         cx.rings.reserve_order_logs()?;
         let (log, readers) = cx.app.new_log(cx.endpoint.settings.ring_size)?;
         let (outbox, inbox) =
@@ -346,7 +346,7 @@ impl Role for Participant {
             match (chunk, &mut self.phase, peer) {
                 (Err(_), ..) => self.cx.app.shared.tally.malformed.add(1),
                 (Ok(Chunk::Control(fragment, bytes)), ..) => {
-                    if let Some(message) = self.cx.endpoint.assemble(&source, fragment, bytes, &self.cx.app) {
+                    if let Some(message) = self.cx.endpoint.link.assemble(&source, fragment, bytes) {
                         self.on_control(now, &source, peer, message);
                     }
                 }
@@ -405,7 +405,7 @@ impl Role for Participant {
     }
 
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
-        self.cx.endpoint.link.transmit(out, &self.cx.app.shared.tally);
+        self.cx.endpoint.link.transmit(out);
         match &mut self.phase {
             Phase::Running(view_state) => return view_state.transmit(now, &mut self.cx, out),
             Phase::Leaver(leaver) => leaver.retired.transmit(&mut self.cx, out, &[]),

@@ -40,7 +40,7 @@ pub trait Role: Send {
     fn set_seeds(&mut self, seeds: Seeds);
 
     fn set_keys(&mut self, keys: &Keyring) {
-        self.parts_mut().0.set_keys(keys);
+        self.parts_mut().0.link.set_keys(keys);
     }
 
     /// Follows a change of the address in its settings.

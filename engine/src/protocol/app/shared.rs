@@ -77,7 +77,7 @@ pub struct Shared {
     pub open_calls: AtomicUsize,
     call_refused: AtomicBool,
     pub activity: Activity,
-    pub tally: CachePadded<Tally>,
+    pub tally: Arc<Tally>,
 }
 
 impl Shared {
@@ -101,7 +101,7 @@ impl Shared {
             open_calls: AtomicUsize::new(0),
             call_refused: AtomicBool::new(false),
             activity: Activity::new(domain.clone(), causal),
-            tally: CachePadded::default(),
+            tally: Arc::default(),
         });
         domain.enrol(&shared);
         shared

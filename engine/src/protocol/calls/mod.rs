@@ -115,7 +115,7 @@ impl CallServer {
         let contact = self.records.client(key.caller).map(|client| client.contact.1);
         match contact.unwrap_or(key.caller) {
             to if to == cx.endpoint.id => self.collect(cx, key, view.me(), bytes.to_vec()),
-            to => match peers.channel(&view.decision, to, cx) {
+            to => match peers.channel(&view.decision, to, &cx.endpoint) {
                 Some(channel) if channel.is_backed_up() => return false,
                 channel => channel.into_iter().for_each(|channel| channel.post(&ChannelMessage::Reply(key), bytes)),
             },

@@ -9,6 +9,7 @@ mod pipe;
 mod state;
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use vcast_ringbuf::Reader;
@@ -18,16 +19,18 @@ use messages::MessageWriter;
 pub use peers::Peers;
 use pipe::{Inflow, Outflow, TAIL};
 pub use state::Giving;
-use state::Taking;
+use state::{Ends, Taking};
 
-use super::app::{Recipient, StateSource, Transfer};
+use super::app::{AppPort, Recipient, StateSource, Transfer};
 use super::audit::{Mark, Rule, obey, reach};
-use super::context::Context;
-use super::link::{Outlet, Route, Splitter};
+use super::counters::Tally;
+use super::endpoint::Endpoint;
+use super::link::{Link, Outlet, Route, Splitter};
+use super::log::Repairs;
+use super::notice::Notices;
 use super::path::Path;
 use super::report::Warning;
 use super::rings::{Ring, ring};
-use super::stream::Repairs;
 use super::time::Time;
 use vcast_wire::channel_message::{self, ChannelMessage};
 use vcast_wire::chunk::{Chunk, Tag};
@@ -53,8 +56,9 @@ pub struct Channel {
     pub limit: Position,
     probe: bool,
     ceiling: usize,
-    /// The size of a receiver's ring of notes: a whole run fits.
-    room: usize,
+    ring_size: usize,
+    tick: Duration,
+    tally: Arc<Tally>,
     messages: Option<MessageWriter>,
     /// The shorter `slow_timeout` of the two ends.
     slow_timeout: Duration,
@@ -66,18 +70,21 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub fn new(peer: &Profile, cx: &Context) -> Self {
+    pub fn new(peer: &Profile, endpoint: &Endpoint) -> Self {
+        let settings = &endpoint.settings;
         Self {
-            path: Path::new(peer, &cx.endpoint.settings),
+            path: Path::new(peer, settings),
             lineage: None,
             quiet: 0,
             ping: false,
             limit: Position(u64::MAX),
             probe: false,
             ceiling: MAX_IN_FLIGHT.min(peer.buffer as usize / 2),
-            room: 2 * cx.endpoint.settings.ring_size,
+            ring_size: settings.ring_size,
+            tick: settings.tick(),
+            tally: endpoint.link.tally.clone(),
             messages: None,
-            slow_timeout: cx.endpoint.settings.slow_timeout.min(peer.slow_timeout()),
+            slow_timeout: settings.slow_timeout.min(peer.slow_timeout()),
             giving: None,
             taking: None,
             out: [None, None],
@@ -95,17 +102,23 @@ impl Channel {
         ViewId::of_channel_to(self.peer().id, self.lineage)
     }
 
+    /// The size of a receiver's ring of messages, in which a whole run fits.
+    fn message_room(&self) -> usize {
+        2 * self.ring_size
+    }
+
     /// Makes the ring for notes to the peer, `factor` times as large as the peer's.
     pub fn open_messages(&mut self, factor: usize) -> io::Result<()> {
-        let (writer, [reader, _]) = ring(factor * self.room, 0)?;
-        (self.messages, self.out[MESSAGES]) = (Some(MessageWriter::new(writer)), Some(Outflow::new(reader, self.room)));
+        let (writer, [reader, _]) = ring(factor * self.message_room(), 0)?;
+        (self.messages, self.out[MESSAGES]) =
+            (Some(MessageWriter::new(writer)), Some(Outflow::new(reader, self.message_room())));
         self.probe = true;
         Ok(())
     }
 
     /// Makes the ring for notes from the peer, and returns a reader with which the application can share them.
     pub fn expect_messages(&mut self) -> io::Result<Reader> {
-        Inflow::new(self.room).map(|(inflow, reader)| (self.inward[MESSAGES] = Some(inflow), reader).1)
+        Inflow::new(self.message_room()).map(|(inflow, reader)| (self.inward[MESSAGES] = Some(inflow), reader).1)
     }
 
     /// Sends a note. Without the memory for a ring it is lost, and the call that it is about times out.
@@ -144,12 +157,19 @@ impl Channel {
     }
 
     /// Starts to give state through a ring of `ring_size`, and returns the application's writer of it.
-    pub fn give(&mut self, (writer, [reader, _]): Ring, recipient: Recipient, cx: &Context) -> StateSource {
-        let transfer = Transfer::new(writer, recipient, &cx.app.shared, &cx.endpoint.settings);
-        self.giving = Some(Giving::new(transfer.clone(), self.slow_timeout));
-        self.out[STATE] = Some(Outflow::new(reader, cx.endpoint.settings.ring_size));
+    pub fn give(
+        &mut self,
+        (writer, [reader, _]): Ring,
+        recipient: Recipient,
+        endpoint: &Endpoint,
+        app: &AppPort,
+    ) -> StateSource {
+        let transfer = Transfer::new(writer, recipient, &app.shared, &endpoint.settings);
+        let ends = Ends { donor: endpoint.member(), joiner: self.peer().clone() };
+        self.giving = Some(Giving::new(ends, transfer.clone(), self.slow_timeout));
+        self.out[STATE] = Some(Outflow::new(reader, self.ring_size));
         self.probe = true;
-        StateSource::new(self.peer().clone(), transfer, cx.app.shared.clone())
+        StateSource::new(self.peer().clone(), transfer, app.shared.clone())
     }
 
     pub fn giving(&self) -> Option<&Giving> {
@@ -160,10 +180,13 @@ impl Channel {
         (self.giving, self.out[STATE]) = (None, None);
     }
 
-    /// Starts to take state from one of the group's `donors`, and returns the application's reader of it.
-    pub fn expect_state(&mut self, cx: &Context, donors: usize) -> io::Result<Reader> {
-        let (inflow, reader) = Inflow::new(cx.endpoint.settings.ring_size)?;
-        (self.taking, self.inward[STATE]) = (Some(Taking::new(cx, self.slow_timeout, donors)), Some(inflow));
+    /// Starts to take state, and returns the application's reader of it. Each of the group's donors has failed
+    /// this process `failed_rounds` times.
+    pub fn expect_state(&mut self, me: Member, failed_rounds: u32) -> io::Result<Reader> {
+        let (inflow, reader) = Inflow::new(self.ring_size)?;
+        let ends = Ends { donor: self.peer().clone(), joiner: me };
+        self.taking = Some(Taking::new(ends, self.slow_timeout, failed_rounds));
+        self.inward[STATE] = Some(inflow);
         Ok(reader)
     }
 
@@ -210,13 +233,13 @@ impl Channel {
     }
 
     /// `len` is that of the chunk's datagram.
-    pub fn on_chunk(&mut self, now: Time, cx: &mut Context, len: usize, chunk: Chunk<'_>) {
+    pub fn on_chunk(&mut self, now: Time, app: &mut AppPort, len: usize, chunk: Chunk<'_>) {
         self.quiet = 0;
         let tail = |log: u8| log.checked_sub(TAIL).map(usize::from);
         match chunk {
             Chunk::Data { log, from, bytes } => {
                 self.inflow(log.index()).into_iter().for_each(|inflow| inflow.log.insert(now, from, bytes));
-                cx.app.wakes.state |= log.index() == STATE;
+                app.wakes.state |= log.index() == STATE;
             }
             Chunk::Acks(acks) => acks.iter().for_each(|ack| match tail(ack.log) {
                 Some(pipe) => _ = self.inflow(pipe).map(|inflow| inflow.log.expect(Position(ack.received.get()))),
@@ -231,9 +254,9 @@ impl Channel {
             Chunk::Ping(time) => self.repairs.ping(PEER, time),
             Chunk::Pong(pong) => {
                 if let Some(warning @ Warning::BurstsLost(_)) = self.path.on_pong(now, pong) {
-                    cx.app.notices.warn(warning);
+                    app.notices.warn(warning);
                 }
-                let pace = self.path.pace(cx.endpoint.settings.tick());
+                let pace = self.path.pace(self.tick);
                 for inflow in self.inward.iter_mut().flatten() {
                     inflow.log.fetch.answered(now, Time(pong.ping.get()), pace);
                 }
@@ -255,7 +278,7 @@ impl Channel {
         self.inward.iter().flatten().for_each(|inflow| inflow.log.trim());
     }
 
-    pub fn tick(&mut self, cx: &mut Context) {
+    pub fn tick(&mut self, notices: &mut Notices) {
         self.quiet = self.quiet.saturating_add(1);
         // A peer that stops acknowledging may have lost the ability to take full datagrams.
         let doubtful = |out: &Outflow| out.is_stuck() || (self.path.is_unsure() && !out.is_drained());
@@ -265,28 +288,27 @@ impl Channel {
             self.probe = true;
         }
         if let (Some(giving), Some(out)) = (&mut self.giving, &self.out[STATE]) {
-            giving.tick(cx, out, &self.path.member);
+            giving.tick(self.tick, out, notices);
         }
         if let (Some(taking), Some(inflow)) = (&mut self.taking, &self.inward[STATE])
-            && taking.tick(cx, &inflow.log, &self.path.member)
+            && taking.tick(self.tick, &inflow.log, notices)
         {
             self.abort_state();
         }
     }
 
-    pub fn advance(&mut self, now: Time, cx: &mut Context) {
+    pub fn advance(&mut self, now: Time, app: &mut AppPort) {
         self.messages.iter_mut().for_each(|messages| messages.commit(self.limit));
         if let (Some(giving), Some(out)) = (&mut self.giving, &mut self.out[STATE])
-            && giving.advance(cx, out, &self.path.member)
+            && giving.advance(out, self.ring_size, app)
         {
             self.stop_giving();
         }
         for out in self.out.iter_mut().flatten() {
-            self.ping |=
-                out.advance(now, self.path.mtu.size, self.ceiling, self.path.pace(cx.endpoint.settings.tick()));
+            self.ping |= out.advance(now, self.path.mtu.size, self.ceiling, self.path.pace(self.tick));
         }
         if let (Some(taking), Some(inflow)) = (&mut self.taking, &mut self.inward[STATE]) {
-            taking.advance(cx, &mut inflow.log, &self.path.member);
+            taking.advance(&mut inflow.log, &mut app.notices);
         }
         self.inward.iter_mut().flatten().for_each(|inflow| inflow.advance(now));
     }
@@ -302,18 +324,18 @@ impl Channel {
         self.out.iter().flatten().map(|out| out.watchdog.retry.at).fold(self.due(now), Time::min)
     }
 
-    pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
+    pub fn transmit(&mut self, now: Time, link: &mut Link, out: &mut dyn Outlet) {
         if self.due(now) > now {
             return;
         }
-        let (label, pace) = (self.label(), self.path.pace(cx.endpoint.settings.tick()));
+        let (label, pace) = (self.label(), self.path.pace(self.tick));
         if std::mem::take(&mut self.probe) {
-            self.path.probe_sizes(now, cx, out, label);
+            self.path.probe_sizes(now, link, out, label);
             self.ping = true;
         }
         let out = &mut Splitter { out, singly: self.path.bursts.are_lost };
-        let (path, tally, pipes) = (&self.path, &cx.app.shared.tally, || Rank::all(2));
-        cx.endpoint.link.burst(out, tally, (label, Route::one(&path.address), path.mtu.size), |burst| {
+        let (path, tally, pipes) = (&self.path, &*self.tally, || Rank::all(2));
+        link.burst(out, (label, Route::one(&path.address), path.mtu.size), |burst| {
             let (repaired, pong) = self.repairs.serve(PEER, burst, |pipe| Some(&self.out[pipe.index()].as_ref()?.log));
             tally.repair_bytes.add(repaired);
             for (pipe, inflow) in pipes().zip(&mut self.inward).filter_map(|(pipe, it)| Some((pipe, it.as_mut()?))) {

@@ -5,8 +5,9 @@ use std::io;
 use vcast_ringbuf::Reader;
 
 use super::Channel;
-use crate::protocol::app::{Recipient, StateSource};
-use crate::protocol::context::Context;
+use crate::protocol::app::{AppPort, Recipient, StateSource};
+use crate::protocol::endpoint::Endpoint;
+use crate::protocol::rings::RingReserve;
 use vcast_wire::control::Decision;
 use vcast_wire::ids::{Incarnation, Position, Rank};
 
@@ -19,12 +20,12 @@ pub struct Peers {
 
 impl Peers {
     /// The channel to `peer`, if that is in `view`.
-    pub fn channel(&mut self, view: &Decision, peer: Incarnation, cx: &Context) -> Option<&mut Channel> {
+    pub fn channel(&mut self, view: &Decision, peer: Incarnation, endpoint: &Endpoint) -> Option<&mut Channel> {
         let found = self.channels.iter().position(|channel| channel.peer().id == peer);
         if found.is_none() {
             self.channels.push(Channel {
                 lineage: Some(view.lineage.id),
-                ..Channel::new(&view.members[view.rank_of(peer)?].profile, cx)
+                ..Channel::new(&view.members[view.rank_of(peer)?].profile, endpoint)
             });
         }
         let last = self.channels.len() - 1;
@@ -37,9 +38,12 @@ impl Peers {
         &mut self,
         view: &Decision,
         me: Rank,
-        cx: &mut Context,
+        failed_transfers: u32,
+        endpoint: &Endpoint,
+        app: &AppPort,
+        rings: &mut RingReserve,
     ) -> io::Result<(Option<Reader>, Vec<StateSource>)> {
-        let mine = view.ranks().filter(|rank| view.members[rank].donor == Some(cx.endpoint.id));
+        let mine = view.ranks().filter(|rank| view.members[rank].donor == Some(endpoint.id));
         self.channels.retain_mut(|channel| {
             channel.lineage = Some(view.lineage.id);
             let rank = view.rank_of(channel.peer().id);
@@ -50,14 +54,16 @@ impl Peers {
         });
         let mut sources = Vec::new();
         for joiner in mine.filter(|rank| view.members[rank].joined).iter() {
-            if let Some(channel) = self.channel(view, view.member(joiner).id, cx) {
-                sources.push(channel.give(cx.rings.take(Position(0))?, Recipient::Joiner, cx));
+            if let Some(channel) = self.channel(view, view.member(joiner).id, endpoint) {
+                sources.push(channel.give(rings.take(Position(0))?, Recipient::Joiner, endpoint, app));
             }
         }
         self.donor = view.members[me].donor;
-        let channel = self.donor.filter(|_| view.members[me].joined).and_then(|donor| self.channel(view, donor, cx));
+        let channel =
+            self.donor.filter(|_| view.members[me].joined).and_then(|donor| self.channel(view, donor, endpoint));
         let donors = view.members.iter().filter(|member| member.profile.stateful && member.donor.is_none()).count();
-        Ok((channel.map(|channel| channel.expect_state(cx, donors)).transpose()?, sources))
+        let failed_rounds = failed_transfers / donors.max(1) as u32;
+        Ok((channel.map(|channel| channel.expect_state(endpoint.member(), failed_rounds)).transpose()?, sources))
     }
 
     /// The channel on which this member's state arrives.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use vcast_ringbuf::Reader;
 
-use crate::protocol::stream::{Log, Window};
+use crate::protocol::log::{Log, Window};
 use crate::protocol::time::{Pace, Time, Watchdog};
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Ack, Missing, Tag};

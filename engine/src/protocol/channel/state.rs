@@ -4,19 +4,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::pipe::Outflow;
-use crate::protocol::app::Transfer;
-use crate::protocol::context::Context;
-use crate::protocol::membership::stall::Stall;
+use crate::protocol::app::{AppPort, Transfer};
+use crate::protocol::log::Log;
+use crate::protocol::notice::Notices;
 use crate::protocol::report::Warning;
-use crate::protocol::stream::Log;
+use crate::protocol::time::Stall;
 use vcast_wire::control::Member;
 use vcast_wire::frame::{self, Kind, PREFIX_LEN};
 
 /// How many times a recipient's patience with its donors doubles.
 const MAX_DOUBLINGS: u32 = 3;
 
+/// The two processes of a transfer, which warnings name.
+pub struct Ends {
+    pub donor: Member,
+    pub joiner: Member,
+}
+
+impl Ends {
+    fn gave_up(&self) -> Warning {
+        Warning::DonorGaveUp { donor: self.donor.clone(), joiner: self.joiner.clone() }
+    }
+
+    fn slow_donor(&self) -> Warning {
+        Warning::SlowDonor { donor: self.donor.clone(), joiner: self.joiner.clone() }
+    }
+}
+
 /// The donor's end. Dropping it cancels the application's writer.
 pub struct Giving {
+    ends: Ends,
     transfer: Arc<Transfer>,
     timeout: Duration,
     /// The application writes nothing, though the recipient has all that it wrote.
@@ -26,35 +43,35 @@ pub struct Giving {
 }
 
 impl Giving {
-    pub fn new(transfer: Arc<Transfer>, timeout: Duration) -> Self {
-        Self { transfer, timeout, silence: Stall::default(), unread: Stall::default() }
+    pub fn new(ends: Ends, transfer: Arc<Transfer>, timeout: Duration) -> Self {
+        Self { ends, transfer, timeout, silence: Stall::default(), unread: Stall::default() }
     }
 
     /// Makes room for the writer. Returns whether the recipient has the last frame.
-    pub fn advance(&mut self, cx: &mut Context, out: &mut Outflow, recipient: &Member) -> bool {
-        cx.app.wakes.room |= out.acked > out.log.freed();
+    pub fn advance(&mut self, out: &mut Outflow, ring_size: usize, app: &mut AppPort) -> bool {
+        app.wakes.room |= out.acked > out.log.freed();
         out.log.release(out.acked);
         let (end, written) = (self.transfer.end(), self.transfer.written());
         if written > out.log.committed() {
             self.transfer.refill();
         }
-        let congested = written > out.acked + cx.endpoint.settings.ring_size / 2;
+        let congested = written > out.acked + ring_size / 2;
         self.transfer.set_congested(congested);
         if !congested && self.transfer.take_owed_event() {
-            cx.app.announce_writable();
+            app.announce_writable();
         }
         let done = end.is_some() && out.acked == written;
         if done && end == Some(Kind::Abort) {
-            cx.app.notices.warn(Warning::DonorGaveUp { donor: cx.endpoint.member(), joiner: recipient.clone() });
+            app.notices.warn(self.ends.gave_up());
         }
         done
     }
 
-    pub fn tick(&mut self, cx: &mut Context, out: &Outflow, recipient: &Member) {
-        let (tick, written) = (cx.endpoint.settings.tick(), self.transfer.written());
+    pub fn tick(&mut self, tick: Duration, out: &Outflow, notices: &mut Notices) {
+        let written = self.transfer.written();
         self.silence.tick(tick, self.transfer.end().is_none() && out.acked >= written, written.0);
         if self.silence.take_warning(self.timeout) {
-            cx.app.notices.warn(Warning::SlowDonor { donor: cx.endpoint.member(), joiner: recipient.clone() });
+            notices.warn(self.ends.slow_donor());
         }
         self.unread.tick(tick, written > out.log.committed(), out.acked.0);
         self.transfer.tick();
@@ -74,6 +91,7 @@ impl Drop for Giving {
 
 /// The recipient's end.
 pub struct Taking {
+    ends: Ends,
     /// The last frame of the state, once it has arrived. It is `Abort` too if the recipient has given up.
     pub end: Option<Kind>,
     timeout: Duration,
@@ -83,23 +101,22 @@ pub struct Taking {
 }
 
 impl Taking {
-    /// The group has `donors` members that could give the state.
-    pub fn new(cx: &Context, timeout: Duration, donors: usize) -> Self {
+    pub fn new(ends: Ends, timeout: Duration, failed_rounds: u32) -> Self {
         // If every donor has failed, the snapshot may simply take that long, so each round waits twice as long.
-        let rounds = cx.identity.failed_transfers / donors.max(1) as u32;
-        Self { end: None, timeout, patience: timeout * (1 << rounds.min(MAX_DOUBLINGS)), starvation: Stall::default() }
+        let patience = timeout * (1 << failed_rounds.min(MAX_DOUBLINGS));
+        Self { ends, end: None, timeout, patience, starvation: Stall::default() }
     }
 
     /// Looks for the last frame among those that have arrived.
-    pub fn advance(&mut self, cx: &mut Context, log: &mut Log, donor: &Member) {
+    pub fn advance(&mut self, log: &mut Log, notices: &mut Notices) {
         while self.end.is_none()
             && let Some((kind, body, _)) = frame::split(log.unscheduled())
         {
             log.scheduled += PREFIX_LEN + body.len();
             match kind {
                 Kind::Piece => continue,
-                Kind::End => cx.identity.failed_transfers = 0,
-                _ => cx.app.notices.warn(Warning::DonorGaveUp { donor: donor.clone(), joiner: cx.endpoint.member() }),
+                Kind::End => {}
+                _ => notices.warn(self.ends.gave_up()),
             }
             self.end = Some(kind);
         }
@@ -111,10 +128,10 @@ impl Taking {
     }
 
     /// Returns whether to give up on the donor.
-    pub fn tick(&mut self, cx: &mut Context, log: &Log, donor: &Member) -> bool {
-        self.starvation.tick(cx.endpoint.settings.tick(), self.is_starved(log), log.received.0);
+    pub fn tick(&mut self, tick: Duration, log: &Log, notices: &mut Notices) -> bool {
+        self.starvation.tick(tick, self.is_starved(log), log.received.0);
         if self.starvation.take_warning(self.timeout) {
-            cx.app.notices.warn(Warning::SlowDonor { donor: donor.clone(), joiner: cx.endpoint.member() });
+            notices.warn(self.ends.slow_donor());
         }
         self.starvation.has_lasted(self.patience)
     }

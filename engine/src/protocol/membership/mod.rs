@@ -13,5 +13,4 @@ pub mod quorum;
 pub mod refounding;
 pub mod restarts;
 pub mod retired;
-pub mod stall;
 pub mod view_change;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
 use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
-use crate::protocol::stream::{Kept, Log, Repairs};
+use crate::protocol::log::{Log, Repairs};
+use crate::protocol::stream::Kept;
 use vcast_wire::chunk::{Chunk, Pong, Tag};
 use vcast_wire::control::Decision;
 use vcast_wire::ids::{Incarnation, Rank};
@@ -43,7 +44,7 @@ impl Retired {
         let out = &mut Splitter { out, singly: true };
         for peer in self.repairs.owed.iter() {
             let route = Route::one(&self.view.members[peer].profile.address);
-            cx.endpoint.link.burst(out, &cx.app.shared.tally, (self.view.id(), route, MIN_DATAGRAM), |burst| {
+            cx.endpoint.link.burst(out, (self.view.id(), route, MIN_DATAGRAM), |burst| {
                 let (bytes, ping) = self.repairs.serve(peer, burst, find);
                 if bytes > 0 {
                     reach(Mark::ServedOldView);

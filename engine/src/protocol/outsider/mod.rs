@@ -82,7 +82,7 @@ impl Outsider {
         let with_state = purpose == Purpose::Listener { with_state: true };
         let identity = Identity::of_outsider(&settings, purpose == Purpose::Client, with_state);
         let app = AppPort::new(&settings.group, Shared::new(domain, false));
-        let mut cx = Context::new(Endpoint::new(settings, keys, seed), app, identity);
+        let mut cx = Context::new(Endpoint::new(settings, keys, seed, &app), app, identity);
         let call_queue = Arc::new(CallQueue::new(cx.app.shared.clone(), None, cx.endpoint.settings.ring_size));
         let inbox = Inbox::new(cx.app.shared.clone(), &cx.endpoint.settings);
         let (mut contacts, caller) =
@@ -119,7 +119,7 @@ impl Outsider {
         let Some(host) = &mut self.host else {
             return self.search(standing);
         };
-        host.channel.tick(&mut self.cx);
+        host.channel.tick(&mut self.cx.app.notices);
         host.closed = host.closed.map(|ticks| ticks + 1);
         host.channel.ping |= host.view.is_some() && (host.channel.quiet >= PING_TICKS || host.closed.is_some());
         let patience = if host.view.is_some() { TICKS_TO_SUSPECT } else { RECENT };
@@ -149,9 +149,9 @@ impl Outsider {
             let turn = lot.wrapping_add(running.rank.0.into()) % u64::from(running.size.max(1));
             (running.lineage, failed, if retries { running.rank.0.into() } else { turn })
         });
-        match chosen.map(|(contact, running)| (Channel::new(&contact.profile, &self.cx), running.size)) {
-            Some((channel, members)) => {
-                if let Err(error) = self.attach(channel, members.into()) {
+        match chosen.map(|(contact, _)| Channel::new(&contact.profile, &self.cx.endpoint)) {
+            Some(channel) => {
+                if let Err(error) = self.attach(channel) {
                     self.stop(Notice::Refused(Box::new(error.into())));
                 }
             }
@@ -162,9 +162,10 @@ impl Outsider {
         }
     }
 
-    fn attach(&mut self, mut channel: Channel, members: usize) -> io::Result<()> {
+    fn attach(&mut self, mut channel: Channel) -> io::Result<()> {
         let messages = Some(channel.expect_messages()?).filter(|_| self.caller.is_none());
-        let state = self.cx.identity.stateful.then(|| channel.expect_state(&self.cx, members)).transpose()?;
+        let state =
+            self.cx.identity.stateful.then(|| channel.expect_state(self.cx.endpoint.member(), 0)).transpose()?;
         let address = channel.path.address;
         self.host = Some(Host { channel, readers: (messages, state), view: None, closed: None });
         let standing = self.standing();
@@ -295,7 +296,7 @@ impl Role for Outsider {
 
     fn show(&self, now: Time, status: &mut GroupStatus) {
         status.group.state = if self.caller.is_some() { State::Client } else { State::Listener };
-        (status.group.refusing, status.group.contacts) = (self.cx.endpoint.refusing(now), self.contacts.len());
+        (status.group.refusing, status.group.contacts) = (self.cx.endpoint.link.refusing(now), self.contacts.len());
     }
 
     fn set_seeds(&mut self, seeds: Seeds) {
@@ -314,7 +315,7 @@ impl Role for Outsider {
             };
             match (chunk, self.host.as_mut().filter(on_channel)) {
                 (Chunk::Control(fragment, bytes), host) => {
-                    match self.cx.endpoint.assemble(&source, fragment, bytes, &self.cx.app) {
+                    match self.cx.endpoint.link.assemble(&source, fragment, bytes) {
                         Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, source.counter),
                         Some(Control::Dismissed(why)) if host.is_some() => {
                             self.take_messages();
@@ -329,7 +330,7 @@ impl Role for Outsider {
                 }
                 (chunk, Some(host)) => {
                     (data, host.closed) = (data || matches!(chunk, Chunk::Data { .. }), None);
-                    host.channel.on_chunk(now, &mut self.cx, source.len, chunk);
+                    host.channel.on_chunk(now, &mut self.cx.app, source.len, chunk);
                 }
                 _ => {}
             }
@@ -362,15 +363,15 @@ impl Role for Outsider {
                 self.finish_leave((!delivered).then_some(reason));
             }
         }
-        self.host.iter_mut().for_each(|host| host.channel.advance(now, &mut self.cx));
+        self.host.iter_mut().for_each(|host| host.channel.advance(now, &mut self.cx.app));
         if self.host.as_ref().is_some_and(|host| host.channel.is_aborted()) {
             self.lose_host(Reason::DonorLost);
         }
     }
 
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
-        self.cx.endpoint.link.transmit(out, &self.cx.app.shared.tally);
-        self.host.iter_mut().for_each(|host| host.channel.transmit(now, &mut self.cx, out));
+        self.cx.endpoint.link.transmit(out);
+        self.host.iter_mut().for_each(|host| host.channel.transmit(now, &mut self.cx.endpoint.link, out));
         false
     }
 

@@ -8,7 +8,7 @@ use crate::protocol::time::Time;
 
 impl Participant {
     pub(super) fn describe(&self, now: Time, status: &mut GroupStatus) {
-        status.group.refusing = self.cx.endpoint.refusing(now);
+        status.group.refusing = self.cx.endpoint.link.refusing(now);
         status.group.state = match &self.phase {
             Phase::Joining(_) if self.cx.app.is_dormant() => State::Excluded,
             Phase::Joining(_) => {

@@ -10,9 +10,7 @@ use bursts::Bursts;
 use mtu::Mtu;
 
 use super::audit::{Mark, reach};
-use super::context::Context;
-use super::link::{Outlet, Route};
-use super::notice::Notices;
+use super::link::{Link, Outlet, Route};
 use super::report::Warning;
 use super::settings::Settings;
 use super::status::{PeerTally, Way};
@@ -117,13 +115,13 @@ impl Path {
     }
 
     /// Sends a round of probes, which a ping must follow.
-    pub fn probe_sizes(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet, view: ViewId) {
+    pub fn probe_sizes(&mut self, now: Time, link: &mut Link, out: &mut dyn Outlet, view: ViewId) {
         if self.mtu.is_probing() {
             return;
         }
         let mut send = |time: Time, size: usize, count: usize| {
             let probe = Probe { time: time.0.into(), in_burst: (count > 1).into() };
-            cx.endpoint.link.burst(out, &cx.app.shared.tally, (view, Route::one(&self.address), size), |burst| {
+            link.burst(out, (view, Route::one(&self.address), size), |burst| {
                 for _ in 0..count {
                     burst.put(Tag::Probe, &probe, &[]);
                     burst.pad();
@@ -246,24 +244,27 @@ impl Paths {
         self.to[peer].pace(self.tick)
     }
 
-    pub fn on_pong(&mut self, now: Time, peer: Rank, pong: &Pong, notices: &mut Notices) {
-        if let Some(warning) = self.to[peer].on_pong(now, pong) {
-            notices.warn(warning);
-        }
+    /// Returns a warning if the path to `peer` has turned out to be worse than was thought.
+    pub fn on_pong(&mut self, now: Time, peer: Rank, pong: &Pong) -> Option<Warning> {
+        let warning = self.to[peer].on_pong(now, pong);
         self.summarise();
+        warning
     }
 
-    /// The peer says whether it hears this member's multicast.
-    pub fn on_verdict(&mut self, peer: Rank, hears: bool, notices: &mut Notices) {
+    /// The peer says whether it hears this member's multicast. Returns a warning if that has changed.
+    pub fn on_verdict(&mut self, peer: Rank, hears: bool) -> Option<Warning> {
         let path = &mut self.to[peer];
-        if path.multicast && path.fallen_back == hears {
-            path.fallen_back = !hears;
-            if !hears {
-                reach(Mark::UnicastFallback);
-            }
-            notices.warn((if hears { Warning::MulticastBack } else { Warning::MulticastLost })(path.member.clone()));
-            self.summarise();
+        if !path.multicast || path.fallen_back != hears {
+            return None;
         }
+        path.fallen_back = !hears;
+        let member = path.member.clone();
+        self.summarise();
+        if hears {
+            return Some(Warning::MulticastBack(member));
+        }
+        reach(Mark::UnicastFallback);
+        Some(Warning::MulticastLost(member))
     }
 
     /// `heartbeat` gives the number of ticks between a peer's heartbeats.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::log::Log;
+use crate::protocol::log::Log;
 use crate::protocol::time::Time;
 use vcast_wire::chunk::Ack;
 use vcast_wire::ids::{Position, Rank};

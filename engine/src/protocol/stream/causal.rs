@@ -1,9 +1,9 @@
 //! CBCAST: schedules a log's frames in order, waiting at each stamp until it is met.
 
 use super::gate::{Gate, Needs};
-use super::log::Log;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::counters::Tally;
+use crate::protocol::log::Log;
 use crate::protocol::notice::Run;
 use vcast_wire::frame::{self, Entry, Kind, Order, PREFIX_LEN};
 use vcast_wire::ids::{Position, Rank, ViewNumber};

@@ -17,6 +17,14 @@ pub struct Needs {
     pub own: u64,
 }
 
+/// The messages of this member's life that are stable.
+#[derive(Clone, Copy, Default)]
+pub struct Stable {
+    pub messages: u64,
+    /// Where the last of them ends.
+    pub end: Position,
+}
+
 /// A run is stable when every member holds it and all that was scheduled before it. No flush can
 /// then drop it or move it. Both queues are bounded by the rings, which their runs pin.
 pub struct Gate {
@@ -24,9 +32,7 @@ pub struct Gate {
     /// Each with its number among the runs scheduled.
     held: VecDeque<(u64, Run)>,
     pub stable_runs: u64,
-    pub stable_messages: u64,
-    /// Where the last of those messages ends.
-    pub stable_end: Position,
+    pub stable: Stable,
     own_messages: u64,
     saw_safe: bool,
 }
@@ -37,8 +43,7 @@ impl Gate {
             unstable: VecDeque::with_capacity(1024),
             held: VecDeque::with_capacity(1024),
             stable_runs: 0,
-            stable_messages: 0,
-            stable_end: Position(0),
+            stable: Stable::default(),
             own_messages: 0,
             saw_safe: false,
         }
@@ -58,7 +63,7 @@ impl Gate {
 
     /// Whether any of this member's own messages is scheduled and not stable.
     pub fn has_own(&self) -> bool {
-        self.stable_messages < self.own_messages
+        self.stable.messages < self.own_messages
     }
 
     pub fn is_holding(&self) -> bool {
@@ -79,8 +84,8 @@ impl Gate {
         while let Some(needs) = self.unstable.front().filter(|needs| is_stable(needs)) {
             self.stable_runs += 1;
             if needs.own > 0 {
-                self.stable_messages += needs.own;
-                self.stable_end = needs.to;
+                self.stable.messages += needs.own;
+                self.stable.end = needs.to;
             }
             self.unstable.pop_front();
         }

@@ -4,7 +4,9 @@ use std::io;
 
 use vcast_ringbuf::Reader;
 
-use super::{AckTable, Acks, Gate, Log, Streams, Window};
+use super::{Acks, Gate, Streams};
+use crate::protocol::app::AppPort;
+use crate::protocol::log::{AckTable, Log, Window};
 use crate::protocol::rings::RingReserve;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Watchdog;
@@ -20,8 +22,8 @@ pub enum Kept {
 
 /// What a member brings to a view.
 pub enum Before<'a> {
-    /// The engine's and the application's reader of its own new log.
-    Joining([Reader; 2]),
+    /// A new life, with the engine's and the application's reader of its log.
+    Joining([Reader; 2], &'a AppPort),
     /// The view that it finished.
     Member(&'a Decision, Box<Streams>),
 }
@@ -44,18 +46,20 @@ impl Streams {
         let mut readers: Vec<Option<Reader>> = view.members.iter().map(|_| None).collect();
         let start = view.members[me].start;
         let (mut gate, mut window, mut freed, mut kept) = (Gate::new(), Window::new(start), start, Vec::new());
-        match before {
-            Before::Joining([engine, application]) => {
+        let (life, tally) = match before {
+            Before::Joining([engine, application], app) => {
                 carried[me] = Some((Log::local(engine, me), start));
                 readers[me] = Some(application);
+                (app.life.clone(), app.shared.tally.clone())
             }
             Before::Member(old, streams) => {
                 freed = streams.freed[0].get().min(start);
                 (gate, window) = (streams.gate, streams.window);
                 window.restart(start);
                 kept = carry(old, view, streams.logs, &streams.held, &mut carried);
+                (streams.life, streams.tally)
             }
-        }
+        };
 
         let (mut logs, mut held) = (Vec::new(), Vec::new());
         for (rank, carried) in Rank::all(members).zip(carried) {
@@ -84,6 +88,10 @@ impl Streams {
         let streams = Self {
             view: view.id().number,
             me,
+            life,
+            tally,
+            ring_size: settings.ring_size,
+            order_log_size: settings.order_log_size,
             logs,
             held,
             freed: [

@@ -2,35 +2,24 @@
 
 mod acks;
 mod causal;
-mod fetch;
-mod flow;
-mod gaps;
 mod gate;
 mod handover;
-mod log;
-mod queueing;
-mod reordering;
-mod repair;
-mod stability;
 mod status;
 mod total;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use acks::Acks;
 use causal::Scheduler;
-pub use flow::Window;
-pub use gaps::Gaps;
 use gate::Gate;
+pub use gate::Stable;
 pub use handover::{Before, Kept};
-pub use log::Log;
-pub use repair::Repairs;
-pub use stability::AckTable;
 
 use super::app::Life;
 use super::audit::{Mark, Rule, obey, reach};
-use super::context::Context;
 use super::counters::Tally;
+use super::log::{AckTable, Log, Window};
 use super::notice::Run;
 use super::time::{Pace, Time, Watchdog};
 use vcast_wire::burst::Burst;
@@ -39,14 +28,18 @@ use vcast_wire::frame::Entry;
 use vcast_wire::ids::{Position, Rank, Ranks, ViewNumber};
 
 /// Takes a run that has passed the gate, with its number in this member's life and its frames.
-pub trait Deliver: FnMut(&mut Context, u64, Run, &[u8]) {}
+pub trait Deliver: FnMut(u64, Run, &[u8]) {}
 
-impl<T: FnMut(&mut Context, u64, Run, &[u8])> Deliver for T {}
+impl<T: FnMut(u64, Run, &[u8])> Deliver for T {}
 
 /// Everything about a view that is measured in positions.
 pub struct Streams {
     view: ViewNumber,
     me: Rank,
+    life: Arc<Life>,
+    tally: Arc<Tally>,
+    ring_size: usize,
+    order_log_size: usize,
     /// By rank, the order log last.
     pub logs: Vec<Log>,
     /// For each log, how far the members other than its writer and this one hold it.
@@ -122,9 +115,9 @@ impl Streams {
         }
     }
 
-    pub fn on_nak(&mut self, now: Time, peer: Rank, log: Rank, ranges: &[Missing], datagram: usize, tally: &Tally) {
+    pub fn on_nak(&mut self, now: Time, peer: Rank, log: Rank, ranges: &[Missing], datagram: usize) {
         if log == self.me && !self.is_wedged() && self.window.lost(now, ranges, datagram) {
-            tally.congestion_events.add(1);
+            self.tally.congestion_events.add(1);
         }
         if !obey(Rule::FetchIsNotAck)
             && let (Some(held), Some(range)) = (self.held.get_mut(log.index()), ranges.first())
@@ -139,12 +132,20 @@ impl Streams {
         self.senders = lately.max(self.senders * 3 / 4);
     }
 
-    fn scheduler<'a>(&'a mut self, tally: &'a Tally) -> Scheduler<'a> {
-        Scheduler { logs: &mut self.logs, gate: &mut self.gate, view: self.view, me: self.me, tally, moved: false }
+    fn scheduler(&mut self) -> Scheduler<'_> {
+        Scheduler {
+            logs: &mut self.logs,
+            gate: &mut self.gate,
+            view: self.view,
+            me: self.me,
+            tally: &self.tally,
+            moved: false,
+        }
     }
 
     /// Takes up what the application wrote, schedules and queues what is ready, and frees what is stable.
-    pub fn advance(&mut self, now: Time, cx: &mut Context, datagram: usize, deliver: impl Deliver) {
+    /// Returns which of this member's messages are stable, if more are than before.
+    pub fn advance(&mut self, now: Time, datagram: usize, deliver: impl Deliver) -> Option<Stable> {
         let (me, order_log) = (self.me, self.order_log());
         for log in &mut self.logs {
             log.fetch.advance(now);
@@ -152,40 +153,35 @@ impl Streams {
         self.window.acknowledged(now, self.held[me].get(), datagram);
         let taken_before = self.own().received;
         if !self.is_wedged() {
-            self.take(&cx.app.life, datagram);
+            self.take(datagram);
             if me == Rank::OLDEST {
-                let limit = self.logs[order_log].freed() + cx.endpoint.settings.order_log_size;
-                self.scheduler(&cx.app.shared.tally).lead(limit);
+                let limit = self.logs[order_log].freed() + self.order_log_size;
+                self.scheduler().lead(limit);
             } else {
-                self.scheduler(&cx.app.shared.tally).follow();
+                self.scheduler().follow();
             }
         }
-        let (held, before) = (&self.held, self.gate.stable_messages);
+        let (held, before) = (&self.held, self.gate.stable.messages);
         self.gate.note_stable(|needs| held[needs.log].get() >= needs.to && held[order_log].get() >= needs.order_log);
-        self.deliver(cx, deliver);
-        if self.gate.stable_messages != before {
-            cx.app.note_stable(self.gate.stable_messages, self.gate.stable_end);
-        }
+        self.deliver(deliver);
         if self.gate.take_saw_safe() {
             self.acks.hurry(now);
         }
         self.release();
         self.acks.note_freed(now, &self.logs);
         // A flush takes the log up too, as far as the next frame boundary, so this does not belong in `take`.
-        let moved = cx.app.life.taken.load(Relaxed) != self.own().received.0;
+        let moved = self.life.taken.load(Relaxed) != self.own().received.0;
         if moved && (obey(Rule::FlushMakesRoom) || self.own().received != taken_before) {
-            cx.app.life.taken.store(self.own().received.0, Relaxed);
+            self.life.taken.store(self.own().received.0, Relaxed);
         }
-        cx.app.offer_room(self.own().freed() + cx.endpoint.settings.ring_size, self.own().committed());
+        (self.gate.stable.messages != before).then_some(self.gate.stable)
     }
 
-    fn deliver(&mut self, cx: &mut Context, mut deliver: impl Deliver) {
+    fn deliver(&mut self, mut deliver: impl Deliver) {
         while let Some((number, run)) = self.gate.pass() {
             let log = &mut self.logs[run.log];
             log.queued = run.to;
-            if !cx.app.send_only {
-                deliver(cx, number, run, log.read(run.from, run.to));
-            }
+            deliver(number, run, log.read(run.from, run.to));
         }
     }
 
@@ -198,9 +194,9 @@ impl Streams {
         self.gate.stable_runs
     }
 
-    fn take(&mut self, life: &Life, datagram: usize) {
+    fn take(&mut self, datagram: usize) {
         let own = &mut self.logs[self.me];
-        let committed = own.committed().min(life.fences.first());
+        let committed = own.committed().min(self.life.fences.first());
         if committed > own.received {
             // The kernel charges a datagram about twice its bytes.
             let ceiling = self.buffer / 2 / (self.senders.max(self.heard_from.len()).min(self.held.len() - 2)).max(1);
@@ -222,12 +218,11 @@ impl Streams {
     }
 
     /// The members whose acknowledgements are overdue, each time that they are.
-    pub fn overdue(&mut self, now: Time, cx: &Context, pace: Pace) -> Ranks {
+    pub fn overdue(&mut self, now: Time, pace: Pace) -> Ranks {
         let (me, order_log) = (self.me, self.order_log());
         // Positions that the others must have freed for the sender and the token holder to go on.
-        let needed = Position(cx.app.life.wants.load(Relaxed).saturating_sub(cx.endpoint.settings.ring_size as u64));
-        let order_needed =
-            Position((self.order_sent + Entry::LEN).0.saturating_sub(cx.endpoint.settings.order_log_size as u64));
+        let needed = Position(self.life.wants.load(Relaxed).saturating_sub(self.ring_size as u64));
+        let order_needed = Position((self.order_sent + Entry::LEN).0.saturating_sub(self.order_log_size as u64));
         let unstable = self.gate.waiting_for().filter(|_| self.gate.is_holding() || self.gate.has_own());
         let waits = !self.window.is_idle()
             || self.held[order_log].get() < self.order_sent
@@ -240,7 +235,7 @@ impl Streams {
         if !self.watchdog.fires(now, (waits && !self.is_wedged()).then_some(progress), pace) {
             return Ranks::NONE;
         }
-        cx.app.shared.tally.tail_probes.add(1);
+        self.tally.tail_probes.add(1);
         let gating =
             unstable.map(|needs| self.held[needs.log].behind(needs.to) | self.held[order_log].behind(needs.order_log));
         self.held[me].behind(self.window.sent)
@@ -276,7 +271,7 @@ impl Streams {
     }
 
     /// Writes acknowledgements, sets-order and as much of this member's log as fits.
-    pub fn write_news(&mut self, now: Time, burst: &mut Burst<'_>, heartbeat: bool, tally: &Tally) {
+    pub fn write_news(&mut self, now: Time, burst: &mut Burst<'_>, heartbeat: bool) {
         if heartbeat {
             self.write_tails(burst);
         }
@@ -286,11 +281,11 @@ impl Streams {
         if self.me == Rank::OLDEST {
             let (log, from) = (self.order_log(), self.order_sent);
             self.order_sent = burst.put_data(log, from, self.logs[log].read(from, self.logs[log].received));
-            tally.order_bytes.add(self.order_sent - from);
+            self.tally.order_bytes.add(self.order_sent - from);
         }
         let from = self.window.sent;
         self.window.transmitted(now, burst.put_data(self.me, from, self.own().read(from, self.own().received)));
-        tally.log_bytes.add(self.window.sent - from);
+        self.tally.log_bytes.add(self.window.sent - from);
     }
 
     /// Says how far this member has transmitted, which reveals a lost tail.
@@ -338,12 +333,12 @@ impl Streams {
         (keeps_schedule && cut[self.me.index()] == self.own().received) || !obey(Rule::OwnFramesStayWhole)
     }
 
-    /// Queues the rest of the view.
-    pub fn finish(&mut self, cut: &[Position], cx: &mut Context, deliver: impl Deliver) {
-        self.scheduler(&cx.app.shared.tally).finish(cut);
+    /// Queues the rest of the view. Returns which of this member's messages are then stable.
+    pub fn finish(&mut self, cut: &[Position], deliver: impl Deliver) -> Stable {
+        self.scheduler().finish(cut);
         self.gate.note_stable(|_| true);
-        self.deliver(cx, deliver);
-        cx.app.note_stable(self.gate.stable_messages, self.gate.stable_end);
+        self.deliver(deliver);
+        self.gate.stable
     }
 
     pub fn discard_gated(&mut self) {

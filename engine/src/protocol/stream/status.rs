@@ -3,26 +3,25 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Streams;
-use crate::protocol::context::Context;
 use vcast_wire::ids::{Position, Rank, Ranks};
 
-/// Room comes back in steps, so a sender that a reader holds back is not refused at every moment.
-fn nearly_full(cx: &Context) -> usize {
-    cx.endpoint.settings.ring_size / 8 * 7
-}
-
 impl Streams {
+    /// Room comes back in steps, so a sender that a reader holds back is not refused at every moment.
+    fn nearly_full(&self) -> usize {
+        self.ring_size / 8 * 7
+    }
+
     /// Whether the application has left most of any member's ring unread.
-    pub fn is_unread(&self, cx: &Context) -> bool {
+    pub fn is_unread(&self) -> bool {
         let members = &self.logs[..self.order_log().index()];
-        !self.is_gated() && members.iter().any(|log| log.run_end - log.consumed() > nearly_full(cx))
+        !self.is_gated() && members.iter().any(|log| log.run_end - log.consumed() > self.nearly_full())
     }
 
     /// The members whose reading the sender waits for, and those whose acknowledgements.
-    pub fn awaited(&self, cx: &Context) -> (Ranks, Ranks) {
+    pub fn awaited(&self) -> (Ranks, Ranks) {
         let (own, held) = (self.own(), &self.held[self.me]);
-        let wanted = cx.app.life.wants.load(Relaxed).saturating_sub(cx.endpoint.settings.ring_size as u64);
-        let needed = Position(wanted.max(own.committed().0.saturating_sub(nearly_full(cx) as u64)));
+        let wanted = self.life.wants.load(Relaxed).saturating_sub(self.ring_size as u64);
+        let needed = Position(wanted.max(own.committed().0.saturating_sub(self.nearly_full() as u64)));
         if self.is_wedged() {
             (Ranks::NONE, Ranks::NONE)
         } else if own.freed() < needed && needed <= held.get() {

@@ -121,7 +121,7 @@ impl Gossiper {
     ) -> io::Result<(Self, Outbox, Inbox)> {
         let sealed = keys.is_some();
         let mut app = AppPort::new(&settings.group, Shared::new(domain, false));
-        let mut endpoint = Endpoint::new(settings, keys, seed);
+        let mut endpoint = Endpoint::new(settings, keys, seed, &app);
         endpoint.link.set_hash(topic_hash(&app.group));
         let (settings, log) = (&endpoint.settings, log_of(endpoint.id.0));
         let capacity = config.capacity(settings);
@@ -239,7 +239,7 @@ impl Gossiper {
 impl Role for Gossiper {
     fn show(&self, now: Time, GroupStatus { group, .. }: &mut GroupStatus) {
         (group.state, group.refusing, group.contacts) =
-            (State::Topic, self.endpoint.refusing(now), self.overlay.peers.contacts().len());
+            (State::Topic, self.endpoint.link.refusing(now), self.overlay.peers.contacts().len());
         group.counters.extend(self.feeds.list.first().map(|own| ("messages_sent".into(), own.next.count)));
     }
 

@@ -62,7 +62,7 @@ impl Sender<'_> {
         let flags = if dispatch.fresh { FRESH } else { 0 };
         let about = ViewId { lineage: LineageId(dispatch.log.0), number: ViewNumber(self.check | flags) };
         let route = Route { to: dispatch.to, local: true };
-        self.endpoint.link.burst(self.out, &self.app.shared.tally, (about, route, segment), fill)
+        self.endpoint.link.burst(self.out, (about, route, segment), fill)
     }
 }
 

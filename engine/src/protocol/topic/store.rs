@@ -4,7 +4,7 @@ use std::io;
 
 use vcast_ringbuf::{Reader, Writer, ring};
 
-use crate::protocol::stream::Gaps;
+use crate::protocol::log::Gaps;
 use vcast_wire::ids::Position;
 
 /// A window on a log. Scheduled bytes stay until their room is needed or they are released, and

@@ -5,7 +5,7 @@ use super::ViewState;
 use crate::protocol::app::Cause;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::context::Context;
-use crate::protocol::stream::AckTable;
+use crate::protocol::log::AckTable;
 use crate::protocol::time::{Pace, Time, Watchdog};
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Status, Tag};

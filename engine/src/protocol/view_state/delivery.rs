@@ -15,8 +15,11 @@ use vcast_wire::control::{Attachment, Decision, Hello};
 use vcast_wire::frame::{Kind, Prefix};
 use vcast_wire::ids::ViewId;
 
-fn deliver(now: Time, view: &GroupView, outsiders: &mut Outsiders) -> impl Deliver {
-    move |cx: &mut Context, number, run: Run, frames: &[u8]| {
+fn deliver(now: Time, cx: &mut Context, view: &GroupView, outsiders: &mut Outsiders) -> impl Deliver {
+    move |number, run: Run, frames: &[u8]| {
+        if cx.app.send_only {
+            return;
+        }
         if cx.call_server.is_some() && Prefix::read(frames).is_some_and(|prefix| matches!(prefix.kind(), Kind::Call(_)))
         {
             let requests = cx
@@ -43,7 +46,7 @@ impl ViewState {
     pub fn on_channel_chunk(&mut self, now: Time, cx: &mut Context, label: ViewId, source: &Source, chunk: Chunk<'_>) {
         let (peers, outsiders) = (&mut self.lasting.peers, &mut self.lasting.outsiders);
         let channel = if label == ViewId::of_channel_to(cx.endpoint.id, Some(self.view.lineage.id)) {
-            peers.channel(&self.view, source.sender, cx)
+            peers.channel(&self.view, source.sender, &cx.endpoint)
         } else if let (Chunk::Ping(_), Some(why)) = (chunk, outsiders.dismissal(source.sender)) {
             return remind(cx, source.sender, source.address, why);
         } else {
@@ -51,7 +54,9 @@ impl ViewState {
                 channel.peer().id == source.sender && label == ViewId::of_channel_to(cx.endpoint.id, None)
             })
         };
-        channel.into_iter().for_each(|channel| channel.on_chunk(now, cx, source.len, chunk));
+        if let Some(channel) = channel {
+            channel.on_chunk(now, &mut cx.app, source.len, chunk);
+        }
     }
 
     /// Whether this member takes more outsiders.
@@ -83,7 +88,11 @@ impl ViewState {
         if let Some(call_server) = cx.call_server.as_mut().filter(|_| self.lasting.exit.is_none()) {
             outsiders.relay(now, view, call_server);
         }
-        self.streams.advance(now, cx, self.paths.datagram, deliver(now, view, outsiders));
+        if let Some(stable) = self.streams.advance(now, self.paths.datagram, deliver(now, cx, view, outsiders)) {
+            cx.app.note_stable(stable.messages, stable.end);
+        }
+        let own = self.streams.own();
+        cx.app.offer_room(own.freed() + cx.endpoint.settings.ring_size, own.committed());
         cx.with_call_server(|call_server, cx| {
             call_server.take_calls(now, cx);
             call_server.exchange(cx, view, peers);
@@ -91,7 +100,12 @@ impl ViewState {
             outsiders.conclude(call_server);
         });
         outsiders.advance(cx, self.streams.stable_runs());
-        self.channels_mut().for_each(|channel| channel.advance(now, cx));
+        for channel in self.channels_mut() {
+            channel.advance(now, &mut cx.app);
+            if channel.has_state() {
+                cx.identity.failed_transfers = 0;
+            }
+        }
         let drained = || {
             cx.call_server.iter().all(|call_server| call_server.is_drained())
                 && self.lasting.peers.channels.iter().all(Channel::is_drained)
@@ -102,7 +116,7 @@ impl ViewState {
     }
 
     pub(super) fn tick_traffic(&mut self, now: Time, cx: &mut Context, slow: bool) {
-        self.channels_mut().for_each(|channel| channel.tick(cx));
+        self.channels_mut().for_each(|channel| channel.tick(&mut cx.app.notices));
         self.lasting.outsiders.tick(cx);
         if let Some(call_server) = cx.call_server.as_mut().filter(|_| slow) {
             call_server.tick(now);
@@ -112,6 +126,7 @@ impl ViewState {
 
     /// Delivers the rest of this view.
     pub(super) fn finish(&mut self, now: Time, cx: &mut Context, decision: &Decision) {
-        self.streams.finish(&decision.cut, cx, deliver(now, &self.handed, &mut self.lasting.outsiders));
+        let stable = self.streams.finish(&decision.cut, deliver(now, cx, &self.handed, &mut self.lasting.outsiders));
+        cx.app.note_stable(stable.messages, stable.end);
     }
 }

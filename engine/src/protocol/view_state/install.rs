@@ -10,6 +10,7 @@ use super::{Ending, Lasting, Previous, ViewState};
 use crate::protocol::app::Readers;
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::context::Context;
+use crate::protocol::log::Repairs;
 use crate::protocol::membership::contacts::Contacts;
 use crate::protocol::membership::detector::{Detector, Watch};
 use crate::protocol::membership::leaver::Leaver;
@@ -19,7 +20,7 @@ use crate::protocol::membership::view_change::ViewChange;
 use crate::protocol::notice::{Installed, Notice};
 use crate::protocol::path::Paths;
 use crate::protocol::report::{GroupView, Place, Reason, View, Warning};
-use crate::protocol::stream::{Before, Repairs, Streams};
+use crate::protocol::stream::{Before, Streams};
 use crate::protocol::time::{Stagnation, Time};
 use vcast_wire::chunk::Status;
 use vcast_wire::control::Decision;
@@ -31,7 +32,7 @@ impl ViewState {
     /// Enters the first view of a life.
     pub fn start(cx: &mut Context, view: Arc<Decision>, me: Rank, readers: [Reader; 2]) -> io::Result<Self> {
         let (streams, readers, _) =
-            Streams::open(&view, me, Before::Joining(readers), &cx.endpoint.settings, &mut cx.rings)?;
+            Streams::open(&view, me, Before::Joining(readers, &cx.app), &cx.endpoint.settings, &mut cx.rings)?;
         let paths = Paths::new(&view, me, &cx.endpoint.settings, Vec::new());
         let detector = Detector::new(me, vec![Watch::default(); view.members.len()], Quorum::of(&view), 0);
         Self::enter(cx, (view, me), (streams, readers), paths, detector, Lasting::default())
@@ -79,7 +80,8 @@ impl ViewState {
         if cx.app.send_only {
             readers.fill_with(|| None);
         }
-        let (state, sources) = lasting.peers.install(&view, me, cx)?;
+        let (state, sources) =
+            lasting.peers.install(&view, me, cx.identity.failed_transfers, &cx.endpoint, &cx.app, &mut cx.rings)?;
         let handed = GroupView { group: cx.app.group.clone(), decision: view.clone(), place: Place::Member(me) };
         cx.app.notices.push(Notice::View(Box::new(Installed {
             view: View::of_group(handed.clone()),

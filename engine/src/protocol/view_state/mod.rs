@@ -26,15 +26,15 @@ use outsiders::Outsiders;
 use super::channel::{Channel, Peers};
 use super::context::Context;
 use super::link::Source;
+use super::log::Repairs;
 use super::membership::contacts::Contacts;
 use super::membership::detector::Detector;
 use super::membership::retired::Retired;
-use super::membership::stall::Stall;
 use super::membership::view_change::ViewChange;
 use super::path::Paths;
 use super::report::{GroupView, Reason, Warning};
-use super::stream::{Repairs, Streams};
-use super::time::{Stagnation, Time};
+use super::stream::Streams;
+use super::time::{Stagnation, Stall, Time};
 use vcast_wire::chunk::{Chunk, Status};
 use vcast_wire::control::Decision;
 use vcast_wire::ids::{Incarnation, Position, Rank, Ranks};
@@ -139,14 +139,16 @@ impl ViewState {
             Chunk::Data { log, from, bytes } => self.streams.on_data(now, log, from, bytes),
             Chunk::Acks(acks) => acks.iter().for_each(|ack| self.streams.on_ack(peer, ack)),
             Chunk::Nak { log, ranges } => {
-                self.streams.on_nak(now, peer, log, ranges, self.paths.datagram, &cx.app.shared.tally);
+                self.streams.on_nak(now, peer, log, ranges, self.paths.datagram);
                 self.repairs.request(peer, log, ranges);
             }
             Chunk::Status(status) => self.on_status(cx, peer, source.counter, status),
             Chunk::Ping(time) => self.repairs.ping(peer, time),
             Chunk::Pong(pong) => {
                 self.review |= self.detector.answered(peer);
-                self.paths.on_pong(now, peer, pong, &mut cx.app.notices);
+                if let Some(warning) = self.paths.on_pong(now, peer, pong) {
+                    cx.app.notices.warn(warning);
+                }
                 for log in self.streams.logs.iter_mut().filter(|log| log.fetch.source == peer) {
                     log.fetch.answered(now, Time(pong.ping.get()), self.paths.pace_to(peer));
                 }
@@ -161,7 +163,9 @@ impl ViewState {
         let Some(before) = self.detector.on_status(peer, counter, status) else {
             return;
         };
-        self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me), &mut cx.app.notices);
+        if let Some(warning) = self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me)) {
+            cx.app.notices.warn(warning);
+        }
         if (before.flags, before.silent) != (status.flags, status.silent) {
             self.review = true;
             self.barrier
@@ -200,7 +204,7 @@ impl ViewState {
         if self.streams.own().misordered {
             return Some(Ending::Quit(Reason::Inconsistent));
         }
-        let overdue = self.streams.overdue(now, cx, self.paths.pace());
+        let overdue = self.streams.overdue(now, self.paths.pace());
         self.pings = self.pings | ((overdue | self.advance_barrier(now, cx)) - self.detector.silent);
         if self.lasting.peers.donor().is_some_and(Channel::is_aborted) {
             self.exit(Some(Reason::DonorLost), Position(0));

@@ -83,7 +83,7 @@ impl Outsiders {
         if self.dismissal(who.member.id).is_some() || self.channels().any(|channel| *channel.peer() == who.member) {
             return Ok(());
         }
-        let mut channel = Channel::new(who, cx);
+        let mut channel = Channel::new(who, &cx.endpoint);
         channel.open_messages(if attachment.client.is_some() { 1 } else { LISTENER_SLACK })?;
         let kind = match attachment.client {
             Some(id) => {
@@ -98,7 +98,8 @@ impl Outsiders {
             None => OutsiderKind::Listener([(queued, Position(0))].into()),
         };
         if attachment.client.is_none() && who.stateful {
-            let source = channel.give(ring(cx.endpoint.settings.ring_size, 0)?, Recipient::Listener, cx);
+            let source =
+                channel.give(ring(cx.endpoint.settings.ring_size, 0)?, Recipient::Listener, &cx.endpoint, &cx.app);
             cx.app.notices.push(Notice::StateRequest(Box::new(source)));
         }
         channel.post(&ChannelMessage::View(view.decision.clone()), &[]);

@@ -10,9 +10,9 @@ use vcast_wire::ids::{Rank, Ranks};
 
 impl ViewState {
     /// Notes at each tick whom senders wait for. A moment says little, and the share of ticks much.
-    pub(super) fn count_waits(&mut self, cx: &Context, holds_up_others: bool) {
-        let (mut reading, acking) = self.streams.awaited(cx);
-        if holds_up_others || self.streams.is_unread(cx) {
+    pub(super) fn count_waits(&mut self, holds_up_others: bool) {
+        let (mut reading, acking) = self.streams.awaited();
+        if holds_up_others || self.streams.is_unread() {
             reading = reading | Ranks::of(self.me);
         }
         for (rank, path) in Rank::all(self.paths.to.len()).zip(&mut self.paths.to) {

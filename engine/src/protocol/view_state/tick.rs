@@ -3,10 +3,10 @@
 use super::{Decided, ViewState};
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
+use crate::protocol::log::Log;
 use crate::protocol::membership::contacts::Contacts;
 use crate::protocol::report::Reason;
 use crate::protocol::settings::{TICKS_TO_LEAVE, TICKS_TO_SUSPECT};
-use crate::protocol::stream::Log;
 use crate::protocol::time::Time;
 use vcast_wire::ids::{Position, Ranks};
 

@@ -5,7 +5,7 @@ use zerocopy::little_endian::U64;
 use super::ViewState;
 use crate::protocol::context::Context;
 use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
-use crate::protocol::stream::Log;
+use crate::protocol::log::Log;
 use crate::protocol::time::Time;
 use vcast_wire::chunk::Tag;
 use vcast_wire::ids::{Rank, Ranks};
@@ -39,7 +39,7 @@ impl ViewState {
             previous.retired.transmit(cx, out, &self.streams.logs);
         }
         for peer in std::mem::take(&mut self.size_probes).iter() {
-            self.paths.to[peer].probe_sizes(now, cx, out, self.view.id());
+            self.paths.to[peer].probe_sizes(now, &mut cx.endpoint.link, out, self.view.id());
             self.pings.set(peer, true);
         }
         let mut peers = self.pings | self.repairs.owed;
@@ -50,32 +50,31 @@ impl ViewState {
             self.transmit_to(now, cx, out, peer);
         }
         self.transmit_to_all(now, cx, out);
-        self.channels_mut().for_each(|channel| channel.transmit(now, cx, out));
+        self.channels_mut().for_each(|channel| channel.transmit(now, &mut cx.endpoint.link, out));
         self.streams.own_transmitted() > sent
     }
 
     fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
-        let (view, tally) = (self.view.id(), &cx.app.shared.tally);
+        let view = self.view.id();
         let out = &mut Splitter { out, singly: self.paths.loses_bursts };
         // Alone, so that a peer cannot take it for a copy of what it had by unicast.
         if self.heartbeat_due
             && let Some(route) = self.paths.trial_route()
         {
-            cx.endpoint.link.burst(out, tally, (view, route, MIN_DATAGRAM), |burst| {
+            cx.endpoint.link.burst(out, (view, route, MIN_DATAGRAM), |burst| {
                 burst.put(Tag::Status, &self.status, &[]);
             });
         }
         let mut least = 0;
         while self.heartbeat_due || self.barrier.is_due(now) || self.streams.has_news(now, least) {
-            let sent =
-                cx.endpoint.link.burst(out, tally, (view, self.paths.group_route(), self.paths.datagram), |burst| {
-                    let heartbeat = std::mem::take(&mut self.heartbeat_due);
-                    if heartbeat {
-                        burst.put(Tag::Status, &self.status, &[]);
-                    }
-                    self.barrier.write_news(burst, heartbeat);
-                    self.streams.write_news(now, burst, heartbeat, tally);
-                });
+            let sent = cx.endpoint.link.burst(out, (view, self.paths.group_route(), self.paths.datagram), |burst| {
+                let heartbeat = std::mem::take(&mut self.heartbeat_due);
+                if heartbeat {
+                    burst.put(Tag::Status, &self.status, &[]);
+                }
+                self.barrier.write_news(burst, heartbeat);
+                self.streams.write_news(now, burst, heartbeat);
+            });
             if !sent {
                 return;
             }
@@ -94,7 +93,7 @@ impl ViewState {
         let mut counted = path.tally;
         // Requests, pings and pongs must cross a path that loses bursts, or that would never be found out.
         let out = &mut Splitter { out, singly: path.bursts.are_lost || !self.repairs.owes_bytes(peer) };
-        cx.endpoint.link.burst(out, tally, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
+        cx.endpoint.link.burst(out, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
             let (repaired, ping) = self.repairs.serve(peer, burst, |log| streams.logs.get(log.index()));
             tally.repair_bytes.add(repaired);
             counted.repair_bytes += repaired as u64;

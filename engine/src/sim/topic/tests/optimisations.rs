@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::super::world::{Flight, TOPIC, Wire, address};
 use super::*;
-use crate::protocol::counters::Tally;
-use crate::protocol::link::{Link, Route};
+use crate::protocol::link::{Outlet, Route};
 use crate::protocol::topic::{topic_check, topic_hash};
+use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Chunk, Chunks, Tag};
 use vcast_wire::gossip::{Contact, Digest, Gossip, Solicitation, Stamp};
 use vcast_wire::ids::{Position, ViewId, ViewNumber};
@@ -56,11 +56,12 @@ impl World {
 
     /// Says something to node 0, and returns all that is sent in the next millisecond.
     fn tell(&mut self, puppet: usize, message: &Gossip) -> Result<Vec<Flight>, Violation> {
-        let (mut link, mut wire) = (Link::new(Sealer::new(None, [7; 16]), topic_hash(TOPIC)), Wire::new(puppet));
+        let (mut sealer, mut wire) = (Sealer::new(None, [7; 16]), Wire::new(puppet));
         let view = ViewId { number: ViewNumber(topic_check(TOPIC)), ..ViewId::default() };
-        link.burst(&mut wire, &Tally::default(), (view, Route::one(&address(0)), 1200), |burst| {
-            burst.put(Tag::Gossip, &(), &message.encode());
-        });
+        let mut burst = Burst::new(wire.buffer().unwrap(), &mut sealer, topic_hash(TOPIC), view, 1200);
+        burst.put(Tag::Gossip, &(), &message.encode());
+        let len = burst.finish();
+        wire.send(len, 1200, Route::one(&address(0)));
         self.launch(wire.flights.remove(0));
         self.record = Some(Vec::new());
         self.run(ms(1))?;

@@ -1,10 +1,23 @@
 //! The engine's end of one log.
 
+mod ack_table;
+mod fetch;
+mod gaps;
+mod queueing;
+mod reordering;
+mod repair;
+mod window;
+
 use std::io;
 
 use vcast_ringbuf::{Reader, Writer};
 
-use super::fetch::Fetch;
+pub use ack_table::AckTable;
+use fetch::Fetch;
+pub use gaps::Gaps;
+pub use repair::Repairs;
+pub use window::Window;
+
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::rings::{Ring, ring};
 use crate::protocol::time::Time;

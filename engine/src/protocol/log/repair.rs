@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::Log;
 use super::fetch::MAX_BUDGET;
-use super::log::Log;
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::Missing;
 use vcast_wire::ids::{Position, Rank, Ranks};
