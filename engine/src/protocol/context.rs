@@ -1,4 +1,5 @@
-//! The parts that a member keeps through all its views and lives.
+//! The parts that a member, client or listener keeps through all its views and lives. Lower layers take only the
+//! parts that they need.
 
 use std::io;
 
@@ -11,6 +12,7 @@ use super::endpoint::Endpoint;
 use super::membership::identity::Identity;
 use super::report::{Departure, Reason};
 use super::rings::RingReserve;
+use super::time::Time;
 
 pub struct Context {
     pub endpoint: Endpoint,
@@ -37,12 +39,11 @@ impl Context {
         self.app.next_life(departure, self.endpoint.settings.ring_size)
     }
 
-    #[inline]
-    pub fn with_call_server<T>(&mut self, work: impl FnOnce(&mut CallServer, &mut Self) -> T) -> Option<T> {
-        let mut call_server = self.call_server.take()?;
-        let result = work(&mut call_server, self);
-        self.call_server = Some(call_server);
-        Some(result)
+    /// Ends the calls of this life, in a member of a service.
+    pub fn end_calls(&mut self, now: Time) {
+        if let Some(call_server) = &mut self.call_server {
+            call_server.end_life(now, &mut self.app);
+        }
     }
 
     pub fn profile(&self) -> Profile {

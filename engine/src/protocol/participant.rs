@@ -250,7 +250,7 @@ impl Participant {
 
     /// Ends this life, and starts the next unless the application is leaving.
     fn depart(&mut self, now: Time, reason: Option<Reason>) {
-        self.cx.with_call_server(|call_server, cx| call_server.end_life(now, cx));
+        self.cx.end_calls(now);
         let misses_claim = self.leave.is_some() && self.misses_claim();
         let reason = reason.or(misses_claim.then_some(Reason::OpenClaim));
         self.last_reason = reason.or(self.last_reason);
@@ -274,7 +274,7 @@ impl Participant {
 
     fn refuse(&mut self, refusal: Refusal) {
         self.cx.app.shared.close();
-        self.cx.with_call_server(|call_server, cx| call_server.end_life(Time(0), cx));
+        self.cx.end_calls(Time(0));
         if self.misses_claim() || !self.cx.app.shared.is_stable() {
             self.cx.app.record_loss(&refusal);
         }
@@ -396,11 +396,9 @@ impl Role for Participant {
         {
             self.depart(now, reason);
         }
-        if !matches!(self.phase, Phase::Done) {
-            self.cx.with_call_server(|call_server, cx| {
-                call_server.take_calls(now, cx);
-                call_server.answer(now, cx);
-            });
+        if let Some(call_server) = self.cx.call_server.as_mut().filter(|_| !matches!(self.phase, Phase::Done)) {
+            call_server.take_calls(now, &self.cx.app);
+            call_server.answer(now, &mut self.cx.app);
         }
     }
 
@@ -408,7 +406,9 @@ impl Role for Participant {
         self.cx.endpoint.link.transmit(out);
         match &mut self.phase {
             Phase::Running(view_state) => return view_state.transmit(now, &mut self.cx, out),
-            Phase::Leaver(leaver) => leaver.retired.transmit(&mut self.cx, out, &[]),
+            Phase::Leaver(leaver) => {
+                leaver.retired.transmit(&mut self.cx.endpoint.link, &self.cx.app.shared.tally, out, &[])
+            }
             Phase::Joining(_) | Phase::Done => {}
         }
         false

@@ -13,10 +13,10 @@ pub use collector::Collector;
 use records::{Record, Records, responsible};
 pub use relay::Relay;
 
-use super::app::{CallQueue, Replies};
+use super::app::{AppPort, CallQueue, Replies};
 use super::audit::{Mark, Rule, obey, reach};
 use super::channel::Peers;
-use super::context::Context;
+use super::endpoint::Endpoint;
 use super::notice::{Notice, Run};
 use super::report::{Batch, GroupView, Reply, Request, Token, View};
 use super::time::Time;
@@ -58,26 +58,27 @@ impl CallServer {
     }
 
     /// Opens the calls that the application has made. Their frames are committed only after they are posted.
-    pub fn take_calls(&mut self, now: Time, cx: &Context) {
+    pub fn take_calls(&mut self, now: Time, app: &AppPort) {
         for call in self.call_queue.take_calls() {
-            self.collector.open(now, &cx.app.group, OWN, call.header, call.weight);
-            if call.life != cx.app.life.number {
+            self.collector.open(now, &app.group, OWN, call.header, call.weight);
+            if call.life != app.life.number {
                 self.collector.end(Key { caller: OWN, id: call.header.id }, Outcome::InDoubt);
             }
         }
     }
 
     /// Times calls out, and gives the application the answers to its own.
-    pub fn answer(&mut self, now: Time, cx: &mut Context) {
+    pub fn answer(&mut self, now: Time, app: &mut AppPort) {
         self.collector.expire(now);
-        let own = self.collector.ended.extract_if(.., |(caller, _)| *caller == OWN);
-        own.for_each(|(_, answer)| cx.app.notices.push(Notice::Answer(answer)));
+        for (_, answer) in self.collector.ended.extract_if(.., |(caller, _)| *caller == OWN) {
+            app.notices.push(Notice::Answer(answer));
+        }
     }
 
-    pub fn end_life(&mut self, now: Time, cx: &mut Context) {
-        self.take_calls(now, cx);
+    pub fn end_life(&mut self, now: Time, app: &mut AppPort) {
+        self.take_calls(now, app);
         self.collector.abandon(|_| true);
-        self.answer(now, cx);
+        self.answer(now, app);
         *self = Self { serials: self.serials, ..Self::new(self.call_queue.clone()) };
     }
 
@@ -90,20 +91,20 @@ impl CallServer {
     }
 
     /// Puts the application's replies on their way, and collects those that have come.
-    pub fn exchange(&mut self, cx: &mut Context, view: &GroupView, peers: &mut Peers) {
+    pub fn exchange(&mut self, endpoint: &Endpoint, app: &mut AppPort, view: &GroupView, peers: &mut Peers) {
         for channel in &mut peers.channels {
             let mut from = None;
             while let Some((ChannelMessage::Reply(key), bytes, _)) = channel.take_message() {
                 let bytes = bytes.to_vec();
-                self.collect(cx, key, from.get_or_insert_with(|| channel.peer().clone()), bytes);
+                self.collect(endpoint, key, from.get_or_insert_with(|| channel.peer().clone()), bytes);
             }
         }
         if self.replies.first().is_none() && self.call_queue.take_replies(&mut self.replies) {
-            cx.app.announce_writable();
+            app.announce_writable();
         }
         let mut replies = std::mem::take(&mut self.replies);
         while let Some((token, bytes)) = replies.first()
-            && (token.life != cx.app.life.id || self.send(cx, view, peers, token.key, bytes))
+            && (token.life != app.life.id || self.send(endpoint, view, peers, token.key, bytes))
         {
             replies.remove_first();
         }
@@ -111,58 +112,74 @@ impl CallServer {
     }
 
     /// Sends a reply to whoever collects it. Returns false if it must wait for room.
-    fn send(&mut self, cx: &Context, view: &GroupView, peers: &mut Peers, key: Key, bytes: &[u8]) -> bool {
+    fn send(&mut self, endpoint: &Endpoint, view: &GroupView, peers: &mut Peers, key: Key, bytes: &[u8]) -> bool {
         let contact = self.records.client(key.caller).map(|client| client.contact.1);
         match contact.unwrap_or(key.caller) {
-            to if to == cx.endpoint.id => self.collect(cx, key, view.me(), bytes.to_vec()),
-            to => match peers.channel(&view.decision, to, &cx.endpoint) {
+            to if to == endpoint.id => self.collect(endpoint, key, view.me(), bytes.to_vec()),
+            to => match peers.channel(&view.decision, to, endpoint) {
                 Some(channel) if channel.is_backed_up() => return false,
-                channel => channel.into_iter().for_each(|channel| channel.post(&ChannelMessage::Reply(key), bytes)),
+                Some(channel) => channel.post(&ChannelMessage::Reply(key), bytes),
+                None => {}
             },
         }
         if contact.is_some() {
-            self.remember(cx, key, view.me(), bytes);
+            self.remember(endpoint, key, view.me(), bytes);
         }
         true
     }
 
-    fn collect(&mut self, cx: &Context, key: Key, from: &Member, bytes: Vec<u8>) {
-        self.collector.on_reply(own(cx, key), from, bytes);
+    fn collect(&mut self, endpoint: &Endpoint, key: Key, from: &Member, bytes: Vec<u8>) {
+        self.collector.on_reply(own(endpoint, key), from, bytes);
     }
 
-    fn remember(&mut self, cx: &Context, key: Key, from: &Member, bytes: &[u8]) {
+    fn remember(&mut self, endpoint: &Endpoint, key: Key, from: &Member, bytes: &[u8]) {
         if let Some(record) = self.records.remove(key).filter(|_| self.records.client(key.caller).is_some()) {
             let reply = record.reply.or_else(|| Some(Reply { from: from.clone(), bytes: bytes.to_vec() }));
-            self.records.insert(key, Record { work: None, reply, ..record }, cx.endpoint.settings.backlog);
+            self.records.insert(key, Record { work: None, reply, ..record }, endpoint.settings.backlog);
         }
     }
 
     /// Takes in the `frames` of a run of calls, and returns the requests among them that are to be handed over.
-    pub fn on_run(&mut self, now: Time, cx: &Context, view: &GroupView, run: &Run, frames: &[u8]) -> Vec<Request> {
+    pub fn on_run(
+        &mut self,
+        now: Time,
+        endpoint: &Endpoint,
+        app: &AppPort,
+        view: &GroupView,
+        run: &Run,
+        frames: &[u8],
+    ) -> Vec<Request> {
         let (sender, mut requests, mut rest, mut own) = (view.decision.member(run.log), Vec::new(), frames, None);
         let batch = |caller, bytes: &[u8]| {
             Arc::new(Batch {
                 view: View::of_group(view.clone()),
                 caller,
                 order: run.order,
-                life: cx.app.life.id,
+                life: app.life.id,
                 bytes: bytes.into(),
             })
         };
-        self.take_calls(now, cx);
+        self.take_calls(now, app);
         while let Some((_, body, after)) = frame::split(rest) {
             rest = after;
             match channel_message::decode(body) {
                 Some((CallHeader::Request(header, None), bytes)) => {
                     let (all, end) =
                         (own.get_or_insert_with(|| batch(sender.clone(), frames)), frames.len() - rest.len());
-                    requests.push(self.admit(now, cx, (view, sender), header, all.clone(), end - bytes.len()..end));
+                    requests.push(self.admit(
+                        now,
+                        endpoint,
+                        (view, sender),
+                        header,
+                        all.clone(),
+                        end - bytes.len()..end,
+                    ));
                 }
                 Some((CallHeader::Request(header, Some(relayed)), bytes)) => {
-                    if self.on_relayed(cx, view, sender.id, header.id, &relayed) {
+                    if self.on_relayed(endpoint, app, view, sender.id, header.id, &relayed) {
                         requests.push(self.admit(
                             now,
-                            cx,
+                            endpoint,
                             (view, sender),
                             header,
                             batch(relayed.client, bytes),
@@ -171,22 +188,30 @@ impl CallServer {
                     }
                 }
                 Some((CallHeader::Done(key), bytes)) => {
-                    self.remember(cx, key, sender, bytes);
-                    self.collect(cx, key, sender, bytes.to_vec());
+                    self.remember(endpoint, key, sender, bytes);
+                    self.collect(endpoint, key, sender, bytes.to_vec());
                 }
-                None => cx.app.shared.tally.malformed.add(1),
+                None => app.shared.tally.malformed.add(1),
             }
         }
         requests
     }
 
     /// Returns whether the request is new. For one that is not, the replies go to its new contact.
-    fn on_relayed(&mut self, cx: &Context, view: &GroupView, contact: Incarnation, id: u64, relayed: &Relayed) -> bool {
+    fn on_relayed(
+        &mut self,
+        endpoint: &Endpoint,
+        app: &AppPort,
+        view: &GroupView,
+        contact: Incarnation,
+        id: u64,
+        relayed: &Relayed,
+    ) -> bool {
         let (key, contact) = (Key { caller: relayed.client.id, id }, (relayed.attempt, contact));
         if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
             return false;
         }
-        self.relayed.extend((contact.1 == cx.endpoint.id).then_some((key, relayed.attempt)));
+        self.relayed.extend((contact.1 == endpoint.id).then_some((key, relayed.attempt)));
         // A retry says nothing of the client's later requests, so it is no way to learn of a client.
         let known = !relayed.again || self.records.client(key.caller).is_some() || !obey(Rule::RetryTeachesNothing);
         if known && self.records.on_relayed(key, contact, relayed.low, relayed.view) && !relayed.again {
@@ -199,8 +224,8 @@ impl CallServer {
         };
         if let Some(Reply { from, bytes }) = reply {
             self.collector.on_reply(key, from, bytes.clone());
-            if from.id == cx.endpoint.id && contact.1 != cx.endpoint.id {
-                self.replies.push(Token { key, life: cx.app.life.id, shared: false, serial: 0 }, bytes);
+            if from.id == endpoint.id && contact.1 != endpoint.id {
+                self.replies.push(Token { key, life: app.life.id, shared: false, serial: 0 }, bytes);
             }
         }
         self.collector.on_delivery(key, asked, &view.decision);
@@ -210,7 +235,7 @@ impl CallServer {
     fn admit(
         &mut self,
         now: Time,
-        cx: &Context,
+        endpoint: &Endpoint,
         (view, sender): (&GroupView, &Member),
         header: RequestHeader,
         batch: Arc<Batch>,
@@ -226,17 +251,17 @@ impl CallServer {
             self.records.insert(
                 key,
                 Record { asked: view.decision.clone(), expires, work, reply: None },
-                cx.endpoint.settings.backlog,
+                endpoint.settings.backlog,
             );
         }
-        if sender.id == cx.endpoint.id || for_client {
-            self.collector.on_delivery(own(cx, key), &view.decision, &view.decision);
+        if sender.id == endpoint.id || for_client {
+            self.collector.on_delivery(own(endpoint, key), &view.decision, &view.decision);
         }
         request
     }
 
     /// Follows the notice of `view`.
-    pub fn on_view(&mut self, cx: &mut Context, view: &GroupView) {
+    pub fn on_view(&mut self, app: &mut AppPort, view: &GroupView) {
         self.records.since.get_or_insert(view.decision.id().number);
         self.collector.on_view(&view.decision);
         let mut taken = Vec::new();
@@ -250,11 +275,11 @@ impl CallServer {
             }
         }
         if !taken.is_empty() {
-            cx.app.notices.push(Notice::Requests(None, taken));
+            app.notices.push(Notice::Requests(None, taken));
         }
     }
 }
 
-fn own(cx: &Context, key: Key) -> Key {
-    if key.caller == cx.endpoint.id { Key { caller: OWN, ..key } } else { key }
+fn own(endpoint: &Endpoint, key: Key) -> Key {
+    if key.caller == endpoint.id { Key { caller: OWN, ..key } } else { key }
 }

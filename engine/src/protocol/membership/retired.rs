@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::protocol::audit::{Mark, reach};
-use crate::protocol::context::Context;
-use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
+use crate::protocol::counters::Tally;
+use crate::protocol::link::{Link, MIN_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::log::{Log, Repairs};
 use crate::protocol::stream::Kept;
 use vcast_wire::chunk::{Chunk, Pong, Tag};
@@ -35,7 +35,7 @@ impl Retired {
     }
 
     /// `current` has the logs of the view after this one.
-    pub fn transmit(&mut self, cx: &mut Context, out: &mut dyn Outlet, current: &[Log]) {
+    pub fn transmit(&mut self, link: &mut Link, tally: &Tally, out: &mut dyn Outlet, current: &[Log]) {
         let find = |log: Rank| match self.logs.get(log.index())? {
             Kept::Continues(rank) => current.get(rank.index()),
             Kept::Ended(log) => Some(&**log),
@@ -44,11 +44,11 @@ impl Retired {
         let out = &mut Splitter { out, singly: true };
         for peer in self.repairs.owed.iter() {
             let route = Route::one(&self.view.members[peer].profile.address);
-            cx.endpoint.link.burst(out, (self.view.id(), route, MIN_DATAGRAM), |burst| {
+            link.burst(out, (self.view.id(), route, MIN_DATAGRAM), |burst| {
                 let (bytes, ping) = self.repairs.serve(peer, burst, find);
                 if bytes > 0 {
                     reach(Mark::ServedOldView);
-                    cx.app.shared.tally.repair_bytes.add(bytes);
+                    tally.repair_bytes.add(bytes);
                 }
                 if let Some(ping) = ping {
                     burst.put(Tag::Pong, &Pong { ping: ping.into(), ..Pong::default() }, &[]);

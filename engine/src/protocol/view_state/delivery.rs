@@ -20,11 +20,10 @@ fn deliver(now: Time, cx: &mut Context, view: &GroupView, outsiders: &mut Outsid
         if cx.app.send_only {
             return;
         }
-        if cx.call_server.is_some() && Prefix::read(frames).is_some_and(|prefix| matches!(prefix.kind(), Kind::Call(_)))
+        if let Some(call_server) = &mut cx.call_server
+            && Prefix::read(frames).is_some_and(|prefix| matches!(prefix.kind(), Kind::Call(_)))
         {
-            let requests = cx
-                .with_call_server(|call_server, cx| call_server.on_run(now, cx, view, &run, frames))
-                .unwrap_or_default();
+            let requests = call_server.on_run(now, &cx.endpoint, &cx.app, view, &run, frames);
             outsiders.on_requests(number, &run, &requests);
             return cx.app.notices.push(Notice::Requests(Some(run), requests));
         }
@@ -93,12 +92,12 @@ impl ViewState {
         }
         let own = self.streams.own();
         cx.app.offer_room(own.freed() + cx.endpoint.settings.ring_size, own.committed());
-        cx.with_call_server(|call_server, cx| {
-            call_server.take_calls(now, cx);
-            call_server.exchange(cx, view, peers);
+        if let Some(call_server) = &mut cx.call_server {
+            call_server.take_calls(now, &cx.app);
+            call_server.exchange(&cx.endpoint, &mut cx.app, view, peers);
             call_server.collector.expire(now);
             outsiders.conclude(call_server);
-        });
+        }
         outsiders.advance(cx, self.streams.stable_runs());
         for channel in self.channels_mut() {
             channel.advance(now, &mut cx.app);
@@ -116,7 +115,9 @@ impl ViewState {
     }
 
     pub(super) fn tick_traffic(&mut self, now: Time, cx: &mut Context, slow: bool) {
-        self.channels_mut().for_each(|channel| channel.tick(&mut cx.app.notices));
+        for channel in self.channels_mut() {
+            channel.tick(&mut cx.app.notices);
+        }
         self.lasting.outsiders.tick(cx);
         if let Some(call_server) = cx.call_server.as_mut().filter(|_| slow) {
             call_server.tick(now);

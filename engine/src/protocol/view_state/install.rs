@@ -95,7 +95,9 @@ impl ViewState {
         {
             cx.app.notices.warn(Warning::JoinedWithoutState(holder.profile.member.clone()));
         }
-        cx.with_call_server(|call_server, cx| call_server.on_view(cx, &handed));
+        if let Some(call_server) = &mut cx.call_server {
+            call_server.on_view(&mut cx.app, &handed);
+        }
         lasting.outsiders.on_view(&handed, cx.call_server.as_deref_mut());
         cx.endpoint.link.sealer.keep(&view.members.iter().map(|member| member.profile.member.id.0).collect::<Vec<_>>());
         cx.app.shared.tally.views.add(1);

@@ -36,7 +36,7 @@ impl ViewState {
     pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) -> bool {
         let sent = self.streams.own_transmitted();
         if let Some(previous) = &mut self.previous {
-            previous.retired.transmit(cx, out, &self.streams.logs);
+            previous.retired.transmit(&mut cx.endpoint.link, &cx.app.shared.tally, out, &self.streams.logs);
         }
         for peer in std::mem::take(&mut self.size_probes).iter() {
             self.paths.to[peer].probe_sizes(now, &mut cx.endpoint.link, out, self.view.id());
