@@ -78,6 +78,8 @@ pub enum Rule {
     AcceptedViewMayExist,
     /// A member does not refound by itself while it hears one in a later view of its group.
     NoRefoundingPastLaterView,
+    /// A donor without a quorum ends its transfers to joiners that it cannot reach.
+    BlockedDonorStops,
     /// The last holder does not leave during a transfer.
     LastHolderFinishesTransfer,
     /// Excluded members do not found a rival group by themselves.

@@ -193,6 +193,9 @@ impl ViewState {
         if blocked && donor.is_some_and(|donor| !self.detector.trusted().has(donor)) {
             self.quit = Some(Reason::DonorLost);
         }
+        if blocked && obey(Rule::BlockedDonorStops) {
+            self.stop_giving_to_absent(cx);
+        }
         let stuck = self.wedged_ticks >= TICKS_WEDGED;
         if (blocked || stuck) && !std::mem::replace(&mut self.told_blocked, true) {
             self.streams.wedge();
@@ -200,6 +203,19 @@ impl ViewState {
             let troubled = if blocked { self.view.ranks() - self.detector.trusted() } else { self.detector.troubled() };
             let unreachable = troubled.iter().map(|rank| self.view.member(rank).clone()).collect();
             cx.app.notices.push(Notice::Blocked(Box::new(Blocked { group: cx.app.group.clone(), unreachable })));
+        }
+    }
+
+    /// No view will come to end a transfer to a joiner that is gone, and an application that waits in its write
+    /// would never read `Blocked`.
+    fn stop_giving_to_absent(&mut self, cx: &mut Context) {
+        let trusted = self.detector.trusted();
+        for channel in &mut self.lasting.peers.channels {
+            let is_absent = self.view.rank_of(channel.peer().id).is_some_and(|peer| !trusted.has(peer));
+            if is_absent && channel.giving().is_some() {
+                channel.stop_giving();
+                cx.app.wakes.room = true;
+            }
         }
     }
 
