@@ -124,6 +124,7 @@ pub struct RunOptions {
     pub api: Api,
     /// auto, uring, socket or xdp (as root); for raw, auto reports the faster of uring and socket
     #[arg(long, default_value = "auto")]
+    #[serde(with = "vcast_transport::kind_by_name")]
     pub transport: TransportKind,
     /// Seal every datagram with a fresh cluster key
     #[arg(long)]

@@ -22,6 +22,7 @@ pub struct Summary {
     system: SystemName,
     /// None on the user's own machines.
     network: Option<NetworkName>,
+    #[serde(with = "vcast_transport::kind_by_name")]
     transport: TransportKind,
     members: usize,
     senders: usize,

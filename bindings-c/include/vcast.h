@@ -438,6 +438,8 @@ typedef struct vcast_event {
   const struct vcast_request *request;
   // ANSWER: the answer.
   const struct vcast_answer *answer;
+  // Stands for `group`, and is cheaper to compare. See vcast_group_id().
+  uint64_t group_id;
 } vcast_event;
 
 // Takes a line of the log, which is valid only during the call.
@@ -577,6 +579,9 @@ enum vcast_result vcast_group_abandon(struct vcast_group *group);
 // Tells the size of the largest message: half a ring.
 enum vcast_result vcast_group_max_message(struct vcast_group *group, size_t *len);
 
+// Gives the `group_id` of the events of the group or topic with this name. It is the same in every process.
+enum vcast_result vcast_group_id(const char *name, uint64_t *id);
+
 // Waits until a message is stable: every member holds it, so every member that goes on delivers it.
 //
 // Gives VCAST_ERROR_TIMED_OUT if it is not yet, and VCAST_ERROR_IN_DOUBT if that can never be known. A ticket of
@@ -684,6 +689,18 @@ enum vcast_result vcast_service_reply(const struct vcast_service *service,
 
 // Multicasts a plain message in a `vcast_order`, or gives VCAST_ERROR_FULL. It never waits.
 enum vcast_result vcast_service_send(const struct vcast_service *service, uint32_t order, const void *data, size_t len);
+
+// Like vcast_service_send(), and gives the message's ticket unless `ticket` is NULL.
+enum vcast_result vcast_service_send_with_ticket(const struct vcast_service *service,
+                                                 uint32_t order,
+                                                 const void *data,
+                                                 size_t len,
+                                                 struct vcast_ticket *ticket);
+
+// Like vcast_group_wait_stable().
+enum vcast_result vcast_service_wait_stable(const struct vcast_service *service,
+                                            const struct vcast_ticket *ticket,
+                                            int64_t timeout_ns);
 
 // Like vcast_group_counters().
 enum vcast_result vcast_service_counters(const struct vcast_service *service,

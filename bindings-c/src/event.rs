@@ -91,6 +91,8 @@ pub struct vcast_event {
     pub request: *const vcast_request,
     /// ANSWER: the answer.
     pub answer: *const vcast_answer,
+    /// Stands for `group`, and is cheaper to compare. See vcast_group_id().
+    pub group_id: u64,
 }
 
 use vcast_event_kind::*;
@@ -118,6 +120,7 @@ impl vcast_event {
             missed_count: 0,
             request: null(),
             answer: null(),
+            group_id: 0,
         }
     }
 }
@@ -155,6 +158,7 @@ impl Latest {
         let index = self.find(run.view());
         let kept = &self.views[index];
         let (sender_rank, order, sent_in) = (run.rank(), run.order().into(), run.sent_in());
+        let group_id = run.group_id().into();
         let mut message_count = 0;
         // The slots come first in the zip, so that no message is taken without one.
         for (slot, message) in self.messages.iter_mut().zip(run) {
@@ -169,6 +173,7 @@ impl Latest {
             sender_rank,
             order,
             sent_in,
+            group_id,
             ..vcast_event::blank(VCAST_EVENT_MESSAGES, kept.group.as_ptr())
         };
         message_count > 0
@@ -176,6 +181,13 @@ impl Latest {
 
     /// Takes any other event, and tells whether C has a form of it.
     pub fn show(&mut self, event: Event<'_>) -> bool {
+        let group_id = event.group_id().into();
+        let has_form = self.convert(event);
+        self.event.group_id = group_id;
+        has_form
+    }
+
+    fn convert(&mut self, event: Event<'_>) -> bool {
         match event {
             Event::View(view) => {
                 let index = self.keep(&view);

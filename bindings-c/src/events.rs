@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
-use vcast::{Batch, Error, Events, ParentOnly};
+use vcast::{Batch, Error, Events};
+use vcast_ringbuf::ParentOnly;
 
 use crate::error::{Cause, Result, vcast_result};
 use crate::event::{Latest, vcast_event};

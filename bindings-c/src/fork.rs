@@ -1,6 +1,6 @@
 //! Keeps a forked child away from its parent's handles. It has none of the threads, rings and sockets behind them.
 
-use vcast::ParentOnly;
+use vcast_ringbuf::ParentOnly;
 
 use crate::error::{Cause, Result};
 

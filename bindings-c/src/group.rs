@@ -1,10 +1,10 @@
 //! `vcast_group`.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use vcast::{Claim, Error, Group, Order, Ticket};
+use vcast::{Claim, Error, Group, GroupId, Order, Ticket};
 
 use crate::error::{Cause, Result, vcast_result};
 use crate::fork::Local;
@@ -187,6 +187,17 @@ pub extern "C" fn vcast_group_max_message(
 ) -> vcast_result {
     guard(|| {
         required(len, "len")?.write(vcast_group::get(group)?.max_message());
+        Ok(())
+    })
+}
+
+/// Gives the `group_id` of the events of the group or topic with this name. It is the same in every process.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vcast_group_id(name: *const c_char, id: Option<&mut MaybeUninit<u64>>) -> vcast_result {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a C string.
+        let name = unsafe { pointer::text(name, "name") }?;
+        required(id, "id")?.write(GroupId::of(name).into());
         Ok(())
     })
 }

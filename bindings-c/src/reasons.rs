@@ -161,7 +161,7 @@ impl From<&Refusal> for vcast_reason {
         match refusal {
             Refusal::NameTaken { .. } => VCAST_REASON_NAME_TAKEN,
             Refusal::GroupFull => VCAST_REASON_GROUP_FULL,
-            Refusal::Differs(_) => VCAST_REASON_DIFFERS,
+            Refusal::Differs(_) | Refusal::NotAService => VCAST_REASON_DIFFERS,
             Refusal::NoState { .. } => VCAST_REASON_NO_STATE,
             Refusal::NoMemory(_) => VCAST_REASON_NO_MEMORY,
             _ => VCAST_REASON_OTHER,

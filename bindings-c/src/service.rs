@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
-use vcast::{Client, Listen, Listener, Node, Service};
+use vcast::{Client, Listen, Listener, Node, Service, Ticket};
 
 use crate::call::{self, vcast_token};
 use crate::counters::{fill, vcast_counter};
@@ -12,7 +12,7 @@ use crate::fork::Local;
 use crate::node::{join, vcast_node};
 use crate::panic::{free, guard};
 use crate::pointer::{self, offer, required};
-use crate::values::{self, timeout};
+use crate::values::{self, timeout, vcast_ticket};
 
 /// A member of a group that answers requests, a client of one, or a listener to any group. Any threads may share it.
 pub struct vcast_service(Local<Part>);
@@ -142,8 +142,37 @@ pub unsafe extern "C" fn vcast_service_send(
     len: usize,
 ) -> vcast_result {
     // SAFETY: the caller passes NULL or `len` bytes.
+    unsafe { vcast_service_send_with_ticket(service, order, data, len, None) }
+}
+
+/// Like vcast_service_send(), and gives the message's ticket unless `ticket` is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vcast_service_send_with_ticket(
+    service: Option<&vcast_service>,
+    order: u32,
+    data: *const c_void,
+    len: usize,
+    ticket: Option<&mut MaybeUninit<vcast_ticket>>,
+) -> vcast_result {
+    // SAFETY: the caller passes NULL or `len` bytes.
     let message = || unsafe { pointer::slice(data.cast(), len, "data") };
-    guard(|| Ok(member(service)?.send(values::order(order)?, message()?).map(drop)?))
+    guard(|| {
+        offer(ticket, member(service)?.send(values::order(order)?, message()?)?.into());
+        Ok(())
+    })
+}
+
+/// Like vcast_group_wait_stable().
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_service_wait_stable(
+    service: Option<&vcast_service>,
+    ticket: Option<&vcast_ticket>,
+    timeout_ns: i64,
+) -> vcast_result {
+    guard(|| {
+        let &vcast_ticket { life, sequence } = required(ticket, "ticket")?;
+        Ok(member(service)?.wait_stable(Ticket { life, sequence }, timeout(timeout_ns))?)
+    })
 }
 
 /// Like vcast_group_counters().

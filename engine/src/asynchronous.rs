@@ -9,6 +9,7 @@ use tokio::task::coop::consume_budget;
 
 use crate::group::RECEIVER_PATIENCE;
 use crate::protocol::app::{Reservation, SendError};
+use crate::runtime::Hub;
 use crate::{Batch, Claim, Error, Event, Events, Group, Order, Ticket, Topic};
 
 impl Events {
@@ -103,13 +104,16 @@ impl Group {
 
     /// Waits until the message [is stable](Self::is_stable).
     pub async fn wait_stable_async(&self, ticket: Ticket) -> Result<(), Error> {
-        let hub = &self.core.hub;
-        let check = || match (hub.stopped(), self.is_stable(ticket)) {
-            (stopped, Ok(false)) => stopped.map(Err),
-            (_, known) => Some(known.map(drop)),
-        };
-        hub.stable.until(check).await
+        wait_stable(&self.core.hub, || self.is_stable(ticket)).await
     }
+}
+
+pub(crate) async fn wait_stable(hub: &Hub, is_stable: impl Fn() -> Result<bool, Error>) -> Result<(), Error> {
+    let check = || match (hub.stopped(), is_stable()) {
+        (stopped, Ok(false)) => stopped.map(Err),
+        (_, known) => Some(known.map(drop)),
+    };
+    hub.stable.until(check).await
 }
 
 impl Topic {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::protocol::app::Origin;
-use crate::{Answer, Blocked, Departure, Gap, Member, Order, Request, StateWriter, View, Warning};
+use crate::{Answer, Blocked, Departure, Gap, GroupId, Member, Order, Request, StateWriter, View, Warning};
 use vcast_wire::frame;
 
 /// Something that happened in one of a node's groups. It borrows from [`Events`](crate::Events),
@@ -48,6 +48,33 @@ pub enum Event<'a> {
     },
 }
 
+impl Event<'_> {
+    /// The name of the group or topic that it happened in.
+    pub fn group(&self) -> &str {
+        match self {
+            Self::Message(message) => message.view().group(),
+            Self::Request(request) => request.view().group(),
+            Self::Answer(answer) => &answer.group,
+            Self::View(view) => view.group(),
+            Self::Gap(gap) => &gap.topic,
+            Self::StateRequest(writer) => writer.group(),
+            Self::State(piece) => piece.group(),
+            Self::Writable { group } | Self::Warning { group, .. } => group,
+            Self::Blocked(blocked) => &blocked.group,
+            Self::Excluded(departure) | Self::Left(departure) => &departure.group,
+        }
+    }
+
+    /// The id of that group or topic, as its handle's `id` gives it.
+    #[inline]
+    pub fn group_id(&self) -> GroupId {
+        match self {
+            Self::Message(message) => message.group_id(),
+            other => GroupId::of(other.group()),
+        }
+    }
+}
+
 /// A delivered message, read in place.
 #[derive(Clone, Copy)]
 pub struct Message<'a> {
@@ -57,6 +84,12 @@ pub struct Message<'a> {
 
 macro_rules! origin_methods {
     () => {
+        /// The id of its group or topic, as the handle's `id` gives it.
+        #[inline]
+        pub fn group_id(&self) -> GroupId {
+            self.origin.group
+        }
+
         /// The member that sent it.
         #[inline]
         pub fn sender(&self) -> &'a Member {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::protocol::app::{Draft, Outbox, Reservation, SendError, Stability};
 use crate::runtime::{Core, Hub};
-use crate::{Counters, Error, Order, Ticket};
+use crate::{Counters, Error, GroupId, Order, Ticket};
 
 /// A thread that has not looked for events in this long is not counted on to make room.
 pub(crate) const RECEIVER_PATIENCE: Duration = Duration::from_millis(250);
@@ -18,6 +18,7 @@ pub(crate) const RECEIVER_PATIENCE: Duration = Duration::from_millis(250);
 pub struct Group {
     pub(crate) core: Arc<Core>,
     name: Arc<str>,
+    id: GroupId,
     pub(crate) outbox: Outbox,
     pub(crate) send_only: bool,
 }
@@ -42,12 +43,18 @@ impl Claim<'_> {
 
 impl Group {
     pub(crate) fn new(core: Arc<Core>, name: &str, outbox: Outbox, send_only: bool) -> Self {
-        Self { core, name: name.into(), outbox, send_only }
+        Self { core, name: name.into(), id: GroupId::of(name), outbox, send_only }
     }
 
     /// The group's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The id that the group's messages and events have.
+    #[inline]
+    pub fn id(&self) -> GroupId {
+        self.id
     }
 
     /// The size of the largest message: half a ring.
@@ -152,19 +159,12 @@ impl Group {
     /// member that goes on delivers it. Fails with [`Error::InDoubt`] if that can never be known, and with
     /// [`Error::ForeignTicket`] if this handle did not send it.
     pub fn is_stable(&self, ticket: Ticket) -> Result<bool, Error> {
-        match self.outbox.stability(ticket) {
-            Stability::Pending => Ok(false),
-            Stability::Stable => Ok(true),
-            Stability::InDoubt => Err(Error::InDoubt),
-            Stability::Foreign => Err(Error::ForeignTicket),
-        }
+        is_stable(self.outbox.stability(ticket))
     }
 
     /// Waits until the message [is stable](Self::is_stable), or fails with [`Error::TimedOut`].
     pub fn wait_stable(&self, ticket: Ticket, timeout: Duration) -> Result<(), Error> {
-        self.core.wait_for(&self.core.hub.stable, timeout, timeout, || {
-            self.is_stable(ticket).map(|stable| stable.then_some(())).transpose()
-        })
+        wait_stable(&self.core, timeout, || self.is_stable(ticket))
     }
 
     /// Starts to leave, after the messages sent so far. [`Event::Left`](crate::Event::Left) is
@@ -186,6 +186,23 @@ impl Group {
     pub fn counters(&self) -> Counters {
         self.outbox.shared().tally.totals()
     }
+}
+
+pub(crate) fn is_stable(stability: Stability) -> Result<bool, Error> {
+    match stability {
+        Stability::Pending => Ok(false),
+        Stability::Stable => Ok(true),
+        Stability::InDoubt => Err(Error::InDoubt),
+        Stability::Foreign => Err(Error::ForeignTicket),
+    }
+}
+
+pub(crate) fn wait_stable(
+    core: &Core,
+    timeout: Duration,
+    is_stable: impl Fn() -> Result<bool, Error>,
+) -> Result<(), Error> {
+    core.wait_for(&core.hub.stable, timeout, timeout, || is_stable().map(|stable| stable.then_some(())).transpose())
 }
 
 impl Deref for Claim<'_> {

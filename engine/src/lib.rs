@@ -32,6 +32,7 @@
 //! A [`Topic`] serves an audience that is too large or too unsteady for a group.
 //! By default a node uses only loopback, and admits only its own user: see [`Builder`] and [`Config`] for real networks.
 //! The feature `tokio` adds `_async` forms of the calls that wait.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
@@ -40,8 +41,11 @@ mod error;
 mod event;
 mod events;
 mod group;
-#[doc(hidden)]
+#[cfg(feature = "internals")]
 pub mod inspect;
+#[cfg(not(feature = "internals"))]
+#[allow(dead_code, unused_imports, reason = "the engine writes counters files, and only the commands read them")]
+mod inspect;
 mod node;
 mod protocol;
 mod runtime;
@@ -53,8 +57,6 @@ mod topic;
 mod user_key;
 
 pub use config::{Config, ConfigError, DEFAULT_PORT, PEER_PORTS};
-#[doc(hidden)]
-pub use config::{check_name, split_peer};
 pub use error::Error;
 pub use event::{Batch, Event, Message, Messages, StatePiece};
 pub use events::Events;
@@ -62,15 +64,14 @@ pub use group::{Claim, Group};
 pub use node::{Builder, Founders, Join, Listen, Node};
 pub use protocol::counters::Counters;
 pub use protocol::report::{
-    Answer, Blocked, CallId, Departure, Difference, Gap, Reason, Refusal, Reply, Request, Ticket, Token, View, Warning,
+    Answer, Blocked, CallId, Departure, Difference, Gap, GroupId, Reason, Refusal, Reply, Request, Ticket, Token, View,
+    Warning,
 };
 pub use protocol::topic::Start;
 pub use runtime::{NodeCounters, NodeInfo};
 pub use service::{Client, Listener, Service};
 pub use state::StateWriter;
 pub use topic::Topic;
-#[doc(hidden)]
-pub use vcast_ringbuf::ParentOnly;
 pub use vcast_transport::{TransportError, TransportKind};
 pub use vcast_wire::channel_message::{Collect, Outcome};
 pub use vcast_wire::control::Member;

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::config::check_name;
 use crate::protocol::app::CallQueue;
 use crate::protocol::{Participant, Purpose};
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
-use crate::{
-    Client, Config, Error, Events, Group, Listener, MAX_MEMBERS, Service, Start, Topic, TransportKind, check_name,
-};
+use crate::{Client, Config, Error, Events, Group, Listener, MAX_MEMBERS, Service, Start, Topic, TransportKind};
 
 /// How many processes must meet before they found a group that does not exist yet.
 ///
@@ -73,6 +72,7 @@ impl From<Founders> for Join {
 
 /// What a listener is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Listen {
     /// Views and messages.
     Messages,

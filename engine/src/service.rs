@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use crate::protocol::app::{CallQueue, SendError};
 use crate::runtime::Core;
-use crate::{CallId, Collect, Counters, Error, Order, Ticket, Token};
+use crate::{CallId, Collect, Counters, Error, GroupId, Order, Ticket, Token, group};
 
 #[derive(Clone)]
 struct Handle {
     core: Arc<Core>,
     name: Arc<str>,
+    id: GroupId,
     call_queue: Arc<CallQueue>,
 }
 
@@ -30,12 +31,18 @@ macro_rules! handle {
 
         impl $name {
             pub(crate) fn new(core: Arc<Core>, name: &str, call_queue: Arc<CallQueue>) -> Self {
-                Self(Handle { core, name: name.into(), call_queue })
+                Self(Handle { core, name: name.into(), id: GroupId::of(name), call_queue })
             }
 
             /// The group's name.
             pub fn name(&self) -> &str {
                 &self.0.name
+            }
+
+            /// The id that the group's messages and events have.
+            #[inline]
+            pub fn id(&self) -> GroupId {
+                self.0.id
             }
 
             /// Starts to leave, after the requests so far. [`Event::Left`](crate::Event::Left) is the group's last event, and the
@@ -114,6 +121,22 @@ impl Service {
     /// Multicasts a plain message, as [`Group::send`](crate::Group::send) does.
     pub fn send(&self, order: Order, message: &[u8]) -> Result<Ticket, Error> {
         self.0.finish(message.len(), self.0.call_queue.send(order, message))
+    }
+
+    /// See [`Group::is_stable`](crate::Group::is_stable).
+    pub fn is_stable(&self, ticket: Ticket) -> Result<bool, Error> {
+        group::is_stable(self.0.call_queue.stability(ticket))
+    }
+
+    /// Waits until the message [is stable](Self::is_stable), or fails with [`Error::TimedOut`].
+    pub fn wait_stable(&self, ticket: Ticket, timeout: Duration) -> Result<(), Error> {
+        group::wait_stable(&self.0.core, timeout, || self.is_stable(ticket))
+    }
+
+    /// Waits until the message [is stable](Self::is_stable).
+    #[cfg(feature = "tokio")]
+    pub async fn wait_stable_async(&self, ticket: Ticket) -> Result<(), Error> {
+        crate::asynchronous::wait_stable(&self.0.core.hub, || self.is_stable(ticket)).await
     }
 
     /// The size of the largest request, reply or message: a little under half a ring.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Claim, Counters, Error, Group, Order, Ticket};
+use crate::{Claim, Counters, Error, Group, GroupId, Order, Ticket};
 
 /// Publishes to one topic. Dropping it does not leave the topic.
 ///
@@ -34,6 +34,12 @@ impl Topic {
     /// The topic's name.
     pub fn name(&self) -> &str {
         self.0.name()
+    }
+
+    /// The id that the topic's messages and events have.
+    #[inline]
+    pub fn id(&self) -> GroupId {
+        self.0.id()
     }
 
     /// The size of the largest message: half of the `ring_size` setting.
@@ -81,7 +87,7 @@ impl Topic {
 
     /// The handle underneath, for code that treats both alike. It must be sent only [`Order::Fifo`],
     /// and a message counts as stable once it has been transmitted.
-    #[doc(hidden)]
+    #[cfg(feature = "internals")]
     pub fn into_group(self) -> Group {
         self.0
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use vcast::{Config, split_peer};
+use vcast::Config;
 
 #[test]
 fn toml_and_plain_text_give_the_same_settings() {
@@ -133,23 +133,6 @@ fn a_key_file_loaded_as_config_is_not_shown() {
     let error = Config::load(&file).unwrap_err();
     assert!(error.to_string().starts_with(&format!("config file {:?}, line 1: ", file.path())));
     assert!(!format!("{error:?}").contains("abababab"));
-}
-
-#[test]
-fn peers_split_into_host_and_port() {
-    for (peer, host, port) in [
-        ("node-1.example.", "node-1.example.", None),
-        ("192.0.2.7:9", "192.0.2.7", Some(9)),
-        ("::1", "::1", None),
-        ("2001:db8::7:9", "2001:db8::7:9", None),
-        ("[::1]", "::1", None),
-        ("[fe80::1%eth0]:9", "fe80::1%eth0", Some(9)),
-    ] {
-        assert_eq!(split_peer(peer), Ok((host, port)));
-    }
-    for bad in ["", ":9", "a:", "a:0", "a:65536", "a b", "[a]", "[::1", "::1:27401", "10.1", "9"] {
-        assert!(split_peer(bad).is_err(), "{bad}");
-    }
 }
 
 #[test]

@@ -38,6 +38,7 @@ pub struct Load {
     network: NetworkName,
     /// auto, uring, socket or xdp
     #[arg(long, default_value = "auto")]
+    #[serde(with = "vcast_transport::kind_by_name")]
     transport: TransportKind,
 }
 

@@ -32,6 +32,14 @@ def test_a_client_collects_every_members_reply(name):
             client.group.call(b"", vcast.Collect.FIRST, timeout=-1)
 
 
+def test_a_service_waits_on_its_tickets(name):
+    with vcast.Node(name="a") as node:
+        service = node.serve(name, founders=1)
+        ticket = service.send(b"plain")
+        service.wait_stable(ticket, PATIENCE)
+        assert ticket.sequence == 1 and service.is_stable(ticket)
+
+
 def test_a_listener_gets_the_state_and_then_the_messages(name):
     with vcast.Node(name="a") as a, vcast.Node(name="b") as b:
         host = Member(a, a.serve(name, founders=1, state=True))

@@ -30,8 +30,17 @@ void test_calls(void) {
 
   OK(vcast_service_call(client, VCAST_ORDER_TOTAL, NULL, 0, VCAST_COLLECT_ALL, 1000000, NULL));
   CHECK(next(&caller, VCAST_EVENT_ANSWER)->answer->outcome == VCAST_OUTCOME_TIMED_OUT);
+
+  vcast_ticket ticket;
+  uint64_t group_id;
+  OK(vcast_service_send_with_ticket(service, VCAST_ORDER_TOTAL, "plain", 5, &ticket));
+  OK(vcast_service_wait_stable(service, &ticket, PATIENCE));
+  EXPECT(VCAST_ERROR_STATE, vcast_service_wait_stable(client, &ticket, 0));
+  OK(vcast_group_id(group_name(), &group_id));
+  CHECK(next(&server, VCAST_EVENT_MESSAGES)->group_id == group_id);
+
   OK(vcast_service_leave(client));
-  next(&caller, VCAST_EVENT_LEFT);
+  CHECK(next(&caller, VCAST_EVENT_LEFT)->group_id == group_id);
   vcast_service_free(client);
   vcast_service_free(service);
   stop(&caller);

@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             assert_plain(error);
         }
     }
-    vcast::split_peer(text).err().into_iter().for_each(assert_plain);
+    vcast::inspect::split_peer(text).err().into_iter().for_each(assert_plain);
     Keyring::parse(text).err().into_iter().for_each(assert_plain);
 });
 

@@ -157,3 +157,25 @@ fn is_host_name(host: &str) -> bool {
 fn is_label(text: &str) -> bool {
     (1..=254).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::split_peer;
+
+    #[test]
+    fn peers_split_into_host_and_port() {
+        for (peer, host, port) in [
+            ("node-1.example.", "node-1.example.", None),
+            ("192.0.2.7:9", "192.0.2.7", Some(9)),
+            ("::1", "::1", None),
+            ("2001:db8::7:9", "2001:db8::7:9", None),
+            ("[::1]", "::1", None),
+            ("[fe80::1%eth0]:9", "fe80::1%eth0", Some(9)),
+        ] {
+            assert_eq!(split_peer(peer), Ok((host, port)));
+        }
+        for bad in ["", ":9", "a:", "a:0", "a:65536", "a b", "[a]", "[::1", "::1:27401", "10.1", "9"] {
+            assert!(split_peer(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! What the operator's tools need of the library. None of it is stable.
+//! What the operator's tools need of the library. It needs the feature `internals`, and none of it is stable.
 
 mod directory;
 mod stats_file;
@@ -10,6 +10,7 @@ pub use directory::{DIRECTORY_VARIABLE, Directory};
 use serde::{Deserialize, Serialize};
 pub use stats_file::StatsFile;
 
+pub use crate::config::split_peer;
 pub use crate::protocol::link::MIN_DATAGRAM;
 pub use crate::protocol::status::{GroupStatus, GroupSummary, MemberStatus, PeerTally, State, Totals, ViewStatus, Way};
 pub use crate::runtime::network::{choose_interface, load_keys, open};

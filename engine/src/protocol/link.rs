@@ -243,13 +243,13 @@ impl Link {
         }
     }
 
-    /// Adds a fragment, and returns its control message once that is whole.
+    /// Adds a fragment, and returns its control message once that is whole. One of a later release is skipped.
     pub fn assemble(&mut self, source: &Source, fragment: &Fragment, bytes: &[u8]) -> Option<Control> {
         if bytes.len() > FRAGMENT_LEN {
             return None;
         }
         let message = Control::decode(&self.assembler.add(source.sender, fragment, bytes)?);
         self.tally.malformed.add(message.is_none().into());
-        message
+        message.filter(|message| !matches!(message, Control::Unknown))
     }
 }

@@ -1,6 +1,7 @@
 //! What the protocol tells the application about anything but messages.
 
 mod calls;
+mod group_id;
 mod view;
 
 use std::fmt;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub(super) use calls::Batch;
 pub use calls::{Answer, CallId, Reply, Request, Token};
+pub use group_id::GroupId;
 use view::names;
 pub use view::{GroupView, Place, Publishers, View};
 
@@ -154,8 +156,9 @@ impl fmt::Display for Departure {
 /// A setting on which a group must agree, and does not.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{setting} is {ours} here but {theirs}")]
+#[non_exhaustive]
 pub struct Difference {
-    /// The setting's name.
+    /// The setting's name. It is "the joining call" if one side used `serve` and the other `join`.
     pub setting: &'static str,
     /// Its value at this node.
     pub ours: String,
@@ -170,7 +173,7 @@ impl Difference {
                 ("ring_size", params.ring_size.to_string()),
                 ("available", params.available.to_string()),
                 ("min_members", params.min_members.map_or("unset".into(), |floor| floor.to_string())),
-                ("service", params.service.to_string()),
+                ("the joining call", if params.service { "`serve`" } else { "`join`" }.into()),
             ]
         };
         let mut pairs = list(ours).into_iter().zip(list(theirs));
@@ -196,6 +199,11 @@ pub enum Refusal {
     /// The running group has another value of a setting on which all must agree.
     #[error("{0} in the running group; give all members the same")]
     Differs(Difference),
+    /// A client has found a group whose members answer no requests.
+    #[error(
+        "its members used `join`, so they answer no calls; start them with `serve`, or use `listen` in place of `connect`"
+    )]
+    NotAService,
     /// No member could give this one state.
     #[error(
         "no member of the running group keeps state to transfer: it has {member:?} at {address}{}, without state; \

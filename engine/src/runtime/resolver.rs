@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::hub::Hub;
 use super::upkeep::{self, Task};
+use crate::config::split_peer;
 use crate::protocol::seeds::Seeds;
-use crate::{Config, Error, split_peer};
+use crate::{Config, Error};
 use vcast_transport::Interface;
 
 const MAX_SEEDS: usize = 256;

@@ -47,10 +47,9 @@ fn a_call_ends_with_the_replies_that_it_asked_for() {
     }
     // Six replies of a megabyte went to the caller alone.
     assert!(all[1].service.counters().bytes_received < 500_000);
-    assert!(matches!(
-        all[0].service.reply(vcast::Token::from_parts(Default::default()), &[0; 1 << 20]),
-        Err(Error::TooLarge { .. })
-    ));
+    all[0].service.call(Order::Causal, b"more?", Collect::First, PATIENCE).unwrap();
+    let token = request(&mut all[0].events).token();
+    assert!(matches!(all[0].service.reply(token, &[0; 1 << 20]), Err(Error::TooLarge { .. })));
 }
 
 #[test]
@@ -102,15 +101,17 @@ fn a_client_outlives_its_member_and_its_request_is_delivered_once() {
 #[test]
 fn a_plain_group_refuses_a_client_and_a_server() {
     let [a] = found(&[]);
-    for open in [
-        |node: &Node, name: &str| node.connect(name).map(drop),
-        |node: &Node, name: &str| node.serve(name, Founders(2)).map(drop),
-    ] {
+    let refusal = |open: &dyn Fn(&Node)| {
         let (node, mut events) = builder("b", &[]).spawn().unwrap();
-        open(&node, a.group.name()).unwrap();
-        let refused = events.recv_timeout(PATIENCE).unwrap_err();
-        assert!(matches!(refused, Error::Refused { refusal: Refusal::Differs(what), .. } if what.setting == "service"));
-    }
+        open(&node);
+        match events.recv_timeout(PATIENCE) {
+            Err(Error::Refused { refusal, .. }) => refusal,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(refusal(&|node| drop(node.connect(a.group.name()))), Refusal::NotAService);
+    let differs = refusal(&|node| drop(node.serve(a.group.name(), Founders(2)))).to_string();
+    assert!(differs.contains("is `serve` here but `join` in the running group"), "{differs}");
 }
 
 #[test]

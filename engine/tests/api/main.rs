@@ -5,6 +5,7 @@ mod asynchronous;
 mod calls;
 mod closing;
 mod groups;
+mod handles;
 mod membership;
 mod messages;
 mod refusals;

@@ -3,13 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use super::TransportError;
 
 /// How datagrams reach the network. A kind named outright is used or refused, never swapped.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TransportKind {
     /// io_uring where it is allowed, and plain sockets with a warning elsewhere.
     #[default]
@@ -48,5 +46,22 @@ impl FromStr for TransportKind {
             .into_iter()
             .find(|kind| kind.name() == name)
             .ok_or_else(|| TransportError::UnknownKind(name.to_owned()))
+    }
+}
+
+/// Serialises a [`TransportKind`] by its name, for `#[serde(with)]`. The type is part of vcast's API, of which serde is not.
+pub mod kind_by_name {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::TransportKind;
+
+    /// Writes the name.
+    pub fn serialize<S: Serializer>(kind: &TransportKind, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(kind.name())
+    }
+
+    /// Reads the name.
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TransportKind, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }

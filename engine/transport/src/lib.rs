@@ -31,7 +31,7 @@ use std::time::Duration;
 
 pub use error::TransportError;
 pub use interface::Interface;
-pub use kind::TransportKind;
+pub use kind::{TransportKind, kind_by_name};
 pub use sys::epoll;
 pub use unbound::Unbound;
 pub use watch::{Change, InterfaceWatch};

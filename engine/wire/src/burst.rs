@@ -166,8 +166,8 @@ mod tests {
     }
 
     #[test]
-    fn a_truncated_or_unknown_chunk_ends_the_body_with_an_error() {
-        for body in [&[1, 0, 9, 0, 1][..], &[99, 0, 0, 0], &[5, 0, 1, 0, 7], &[2]] {
+    fn a_truncated_chunk_ends_the_body_with_an_error() {
+        for body in [&[1, 0, 9, 0, 1][..], &[99, 0, 1, 0], &[5, 0, 1, 0, 7], &[2]] {
             assert_eq!(Chunks(body).map(Result::err).collect::<Vec<_>>(), [Some(Malformed)]);
         }
     }

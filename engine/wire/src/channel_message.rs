@@ -1,4 +1,4 @@
-//! The heads of the frames that requests and replies travel in: postcard, followed by the user's bytes.
+//! The heads of the frames that requests and replies travel in: a length, postcard, and then the user's bytes.
 
 use std::sync::Arc;
 
@@ -6,14 +6,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::control::{Decision, Member};
+use super::form;
 use super::frame::Order;
 use super::ids::{Incarnation, Rank, ViewNumber};
 
-/// The most bytes in the head of an [`CallHeader`] frame.
+/// The most bytes in the head of a [`CallHeader`] frame.
 pub const MAX_HEAD: usize = 160;
 
 /// Whose replies end a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Collect {
     /// Any one member's.
     First,
@@ -25,8 +27,18 @@ pub enum Collect {
     Responsible,
 }
 
+/// How many replies end a call that was delivered to `asked` members, of which `failed` have departed.
+/// That may be unknown before the delivery.
+pub fn replies_needed(collect: Collect, asked: Option<usize>, failed: usize) -> Option<usize> {
+    Some(match collect {
+        Collect::First | Collect::Responsible => 1,
+        Collect::Majority => asked? / 2 + 1,
+        Collect::All => asked?.saturating_sub(failed).max(1),
+    })
+}
+
 /// How a call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Outcome {
     /// The replies that it asked for are here.
@@ -44,6 +56,7 @@ pub enum Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     /// A member, or a client by its first incarnation.
+    #[serde(with = "form")]
     pub caller: Incarnation,
     /// Its count of calls.
     pub id: u64,
@@ -55,6 +68,7 @@ pub struct RequestHeader {
     /// The caller's count of calls.
     pub id: u64,
     /// Whose replies end the call.
+    #[serde(with = "form")]
     pub collect: Collect,
     /// How many milliseconds it waits.
     pub timeout: u32,
@@ -64,6 +78,7 @@ pub struct RequestHeader {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Relayed {
     /// The client.
+    #[serde(with = "form")]
     pub client: Member,
     /// How many members it had talked to before this one.
     pub attempt: u32,
@@ -82,6 +97,9 @@ pub enum CallHeader {
     Request(RequestHeader, Option<Relayed>),
     /// The reply of a responsible member, which also tells the others that they need not take over.
     Done(Key),
+    /// A message of a later release, which is skipped. New messages go before this.
+    #[serde(other)]
+    Unknown,
 }
 
 /// The head of a frame on a channel.
@@ -91,30 +109,55 @@ pub enum ChannelMessage {
     /// To the member that collects a call's replies.
     Reply(Key),
     /// From a client. A retry has the founding date and the view of the first attempt.
-    Request { header: RequestHeader, order: Order, low: u64, first: Option<(u64, ViewNumber)> },
+    Request {
+        header: RequestHeader,
+        #[serde(with = "form")]
+        order: Order,
+        low: u64,
+        first: Option<(u64, ViewNumber)>,
+    },
     /// To a client: one of the replies to the call that ends next.
-    Collected(Member),
+    Collected(#[serde(with = "form")] Member),
     /// To a client.
-    Ended { id: u64, outcome: Outcome, failed: Vec<Member> },
+    Ended {
+        id: u64,
+        #[serde(with = "form")]
+        outcome: Outcome,
+        #[serde(with = "form")]
+        failed: Vec<Member>,
+    },
     /// To a client or listener.
     View(Arc<Decision>),
     /// To a listener, with whole frames of messages.
-    Run { log: Rank, order: Order, sent_in: ViewNumber },
+    Run {
+        log: Rank,
+        #[serde(with = "form")]
+        order: Order,
+        sent_in: ViewNumber,
+    },
     /// From a client that is leaving, after its last request.
     Flush,
     /// To that client: each of its requests has been delivered, or its call has ended.
     Flushed,
+    /// A message of a later release, which is skipped. New messages go before this.
+    #[serde(other)]
+    Unknown,
 }
 
-/// Puts `head` in `buffer`, in place of what was there.
+/// Puts `head`, after its length, in `buffer`, in place of what was there.
 pub fn encode<'a>(head: &impl Serialize, buffer: &'a mut Vec<u8>) -> &'a [u8] {
     buffer.clear();
     // These types have no way to fail, and an empty head does not decode.
     *buffer = postcard::to_extend(head, std::mem::take(buffer)).unwrap_or_default();
+    let mut room = [0; 10];
+    let length = postcard::to_slice(&buffer.len(), &mut room).unwrap_or_default();
+    buffer.extend_from_slice(length);
+    buffer.rotate_right(length.len());
     buffer
 }
 
-/// The head of a frame's `body`, and the bytes after it.
+/// The head of a frame's `body`, and the bytes after it. Fields that a later release added are skipped.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<(T, &[u8])> {
-    postcard::take_from_bytes(body).ok()
+    let (head, bytes) = postcard::take_from_bytes(body).ok()?;
+    Some((postcard::from_bytes(head).ok()?, bytes))
 }

@@ -174,7 +174,7 @@ pub enum Chunk<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Malformed;
 
-/// The chunks of a body. Nothing follows an error.
+/// The chunks of a body, without those whose tags are of a later release. Nothing follows an error.
 #[derive(Clone, Debug)]
 pub struct Chunks<'a>(pub &'a [u8]);
 
@@ -183,56 +183,54 @@ impl<'a> Iterator for Chunks<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let bytes = std::mem::take(&mut self.0);
-        bytes.first().filter(|&&tag| tag != 0)?;
-        let parsed = parse(bytes).map(|(chunk, rest)| {
+        loop {
+            let bytes = std::mem::take(&mut self.0);
+            bytes.first().filter(|&&tag| tag != 0)?;
+            let Some((head, body, rest)) = split(bytes) else {
+                return Some(Err(Malformed));
+            };
+            let Ok(tag) = Tag::try_read_from_bytes(&[head.tag]) else {
+                self.0 = rest;
+                continue;
+            };
+            let Some(chunk) = parse(tag, Rank(head.log), body) else {
+                return Some(Err(Malformed));
+            };
             self.0 = rest;
-            chunk
-        });
-        Some(parsed.ok_or(Malformed))
+            return Some(Ok(chunk));
+        }
     }
 }
 
+/// The head and body of the first chunk, and what follows it.
 #[inline]
-fn parse(bytes: &[u8]) -> Option<(Chunk<'_>, &[u8])> {
-    use Tag::{Acks, Control, Data, Nak, Ping, Queued};
-    const TAGS: &[Tag] = &[
-        Data,
-        Acks,
-        Nak,
-        Tag::Status,
-        Ping,
-        Tag::Pong,
-        Tag::Probe,
-        Control,
-        Queued,
-        Tag::Announce,
-        Tag::Marks,
-        Tag::Gossip,
-    ];
-
+fn split(bytes: &[u8]) -> Option<(&Head, &[u8], &[u8])> {
     let (head, rest) = Head::ref_from_prefix(bytes).ok()?;
     let (body, rest) = rest.split_at_checked(head.len.get().into())?;
-    let log = Rank(head.log);
-    let chunk = match TAGS.get(usize::from(head.tag).wrapping_sub(1))? {
-        Data => {
+    Some((head, body, rest))
+}
+
+/// A body of a fixed size may be followed by fields of a later release.
+#[inline]
+fn parse(tag: Tag, log: Rank, body: &[u8]) -> Option<Chunk<'_>> {
+    Some(match tag {
+        Tag::Data => {
             let (from, bytes) = U64::read_from_prefix(body).ok()?;
             Chunk::Data { log, from: Position(from.get()), bytes }
         }
-        Acks => Chunk::Acks(FromBytes::ref_from_bytes(body).ok()?),
-        Nak => Chunk::Nak { log, ranges: FromBytes::ref_from_bytes(body).ok()? },
-        Tag::Status => Chunk::Status(FromBytes::ref_from_bytes(body).ok()?),
-        Ping => Chunk::Ping(U64::read_from_bytes(body).ok()?.get()),
-        Tag::Pong => Chunk::Pong(FromBytes::ref_from_bytes(body).ok()?),
-        Tag::Probe => Chunk::Probe(FromBytes::ref_from_bytes(body).ok()?),
-        Queued => Chunk::Queued(FromBytes::ref_from_bytes(body).ok()?),
+        Tag::Acks => Chunk::Acks(FromBytes::ref_from_bytes(body).ok()?),
+        Tag::Nak => Chunk::Nak { log, ranges: FromBytes::ref_from_bytes(body).ok()? },
+        Tag::Status => Chunk::Status(Status::ref_from_prefix(body).ok()?.0),
+        Tag::Ping => Chunk::Ping(U64::read_from_prefix(body).ok()?.0.get()),
+        Tag::Pong => Chunk::Pong(Pong::ref_from_prefix(body).ok()?.0),
+        Tag::Probe => Chunk::Probe(Probe::ref_from_prefix(body).ok()?.0),
+        Tag::Queued => Chunk::Queued(FromBytes::ref_from_bytes(body).ok()?),
         Tag::Announce => Announce::ref_from_prefix(body).map(|(head, name)| Chunk::Announce(head, name)).ok()?,
         Tag::Marks => Chunk::Marks(FromBytes::ref_from_bytes(body).ok()?),
         Tag::Gossip => Chunk::Gossip(body),
-        Control => {
+        Tag::Control => {
             let (fragment, bytes) = Fragment::ref_from_prefix(body).ok()?;
             Chunk::Control(fragment, bytes)
         }
-    };
-    Some((chunk, rest))
+    })
 }

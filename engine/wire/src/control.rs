@@ -8,10 +8,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::default_name::DefaultName;
+use super::form;
 use super::ids::{Incarnation, LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+use super::record::{LaterFields, record};
 
 /// One life of a named process in a group.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Member {
     /// See [`incarnation`](Self::incarnation).
     pub id: Incarnation,
@@ -39,8 +41,10 @@ impl std::fmt::Display for Member {
 
 /// What the others need to know about a member.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Profile {
     /// Who it is.
+    #[serde(with = "form")]
     pub member: Member,
     /// Where unicast reaches it.
     pub address: SocketAddr,
@@ -58,12 +62,21 @@ pub struct Profile {
     pub slow_timeout_ms: u32,
     /// How many of its state transfers in a row have failed. This picks its next donor.
     pub failed_transfers: u32,
+    /// What a later release added.
+    #[serde(skip)]
+    pub later: LaterFields,
 }
+
+record!(Profile keeping later);
 
 impl Profile {
     /// How long the member is willing to be held up by an application.
     pub fn slow_timeout(&self) -> Duration {
         Duration::from_millis(self.slow_timeout_ms.max(1).into())
+    }
+
+    fn is_sound(&self) -> bool {
+        is_name(&self.member.name) && self.later.0.len() <= MAX_LATER_IN_PROFILE
     }
 
     /// Where the process is, for those that may have to find it again.
@@ -84,7 +97,16 @@ impl NameHash {
 
     /// The hash of `name`.
     pub fn of(name: &str) -> Self {
-        Self(name.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)))
+        Self::of_bytes(name.bytes())
+    }
+
+    /// The hash of a topic's `name`, which differs from that of a group with the same name.
+    pub fn of_topic(name: &str) -> Self {
+        Self::of_bytes([0].into_iter().chain(name.bytes()))
+    }
+
+    fn of_bytes(bytes: impl Iterator<Item = u8>) -> Self {
+        Self(bytes.fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)))
     }
 }
 
@@ -105,6 +127,7 @@ pub struct Lineage {
     /// How many refoundings lie between that ancestor and it.
     pub depth: u32,
     /// Its random name.
+    #[serde(with = "form")]
     pub id: LineageId,
 }
 
@@ -120,6 +143,7 @@ pub struct ViewMember {
     /// Whether this is its first view.
     pub joined: bool,
     /// The member whose state it awaits.
+    #[serde(with = "form")]
     pub donor: Option<Incarnation>,
 }
 
@@ -143,6 +167,7 @@ pub struct Sizing {
 
 /// The end of one view and the list of the next.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Decision {
     /// The view that ends: none for a founding.
     pub from: ViewId,
@@ -155,12 +180,18 @@ pub struct Decision {
     /// Its members, by rank.
     pub members: Vec<ViewMember>,
     /// The members that do not go on.
+    #[serde(with = "form")]
     pub left: Vec<Member>,
     /// The size and floor of the next view.
     pub sizing: Sizing,
     /// Whether it starts a lineage that may lack `Safe` messages which others have delivered.
     pub history_may_be_lost: bool,
+    /// What a later release added.
+    #[serde(skip)]
+    pub later: LaterFields,
 }
+
+record!(Decision keeping later);
 
 impl Decision {
     /// The view that this decision starts.
@@ -195,13 +226,19 @@ impl Decision {
 
     /// Whether it is within the limits.
     pub fn is_sound(&self) -> bool {
-        let members = || self.members.iter().map(|member| &member.profile.member);
+        let ids: BTreeSet<_> = self.members.iter().map(|member| member.profile.member.id).collect();
         self.members.len() <= MAX_MEMBERS
-            && members().chain(&self.left).all(|member| is_name(&member.name))
-            && members().map(|member| member.id).collect::<BTreeSet<_>>().len() == self.members.len()
-            && self.members.iter().all(|member| member.start.0 < 1 << 62)
+            && self.left.iter().all(|member| is_name(&member.name))
+            && ids.len() == self.members.len()
+            && self.members.iter().all(|member| member.start.0 < 1 << 62 && member.profile.is_sound())
+            && self.later.0.len() <= MAX_LATER_IN_DECISION
     }
 }
+
+/// The most bytes that later releases may add to a [`Profile`]. A decision that lists many must still fit a message.
+pub const MAX_LATER_IN_PROFILE: usize = 32;
+/// The most bytes that later releases may add to a [`Decision`].
+pub const MAX_LATER_IN_DECISION: usize = 1024;
 
 /// The most bytes in the name of a member or a group.
 pub const MAX_NAME_LEN: usize = 64;
@@ -262,6 +299,7 @@ pub enum Health {
 
 /// A process that is looking for its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Joining {
     /// How many must meet before it founds the group.
     pub founders: u8,
@@ -275,8 +313,11 @@ pub struct Joining {
     pub ready: Option<ViewId>,
 }
 
+record!(Joining);
+
 /// A member of a view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Running {
     /// Its lineage.
     pub lineage: Lineage,
@@ -300,6 +341,8 @@ pub struct Running {
     pub hosts: bool,
 }
 
+record!(Running);
+
 impl Running {
     /// The member's view.
     pub fn view(&self) -> ViewId {
@@ -314,20 +357,25 @@ pub enum Standing {
     Joining(Joining),
     /// In one.
     Running(Running),
-    /// It wants a channel to a member, and no seat.
+    /// It wants a channel to a member, and no place in the view.
     Outsider(Attachment),
 }
 
 /// A client or a listener.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct Attachment {
     /// The member that it has chosen.
+    #[serde(with = "form")]
     pub host: Option<Incarnation>,
     /// What a client is known by on all its channels.
+    #[serde(with = "form")]
     pub client: Option<Incarnation>,
     /// How many channels the client has had before.
     pub attempt: u32,
 }
+
+record!(Attachment);
 
 /// Why an outsider's channel ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -340,6 +388,7 @@ pub enum Dismissal {
 
 /// The settings on which a group must agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct GroupParams {
     /// The size of each log's ring.
     pub ring_size: u32,
@@ -351,6 +400,8 @@ pub struct GroupParams {
     pub min_members: Option<u8>,
 }
 
+record!(GroupParams);
+
 /// How processes that share no view learn of each other.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
@@ -361,6 +412,7 @@ pub struct Hello {
     /// Who the greeting is for, if the sender only remembers the address. Any other process ignores it.
     pub addressee: Option<NameHash>,
     /// Its incarnation before it was excluded.
+    #[serde(with = "form")]
     pub previous: Option<Incarnation>,
     /// The settings on which a group must agree.
     pub params: GroupParams,
@@ -377,8 +429,10 @@ pub struct Hello {
     /// Where else the group's processes are.
     pub addresses: Vec<Whereabouts>,
     /// In a blocked member's answer: its absent members that had the receiver's IP address.
+    #[serde(with = "form")]
     pub absent: Vec<Member>,
     /// From a joiner: those of them whose process it knows to have ended.
+    #[serde(with = "form")]
     pub ended: Vec<Incarnation>,
 }
 
@@ -390,7 +444,7 @@ pub enum Control {
     /// Asks those listed to back a founding.
     Found(Arc<Decision>),
     /// Backs it.
-    Back(LineageId),
+    Back(#[serde(with = "form")] LineageId),
     /// Opens a ballot, and says whether it is to refound.
     Prepare(Ballot, bool),
     /// Promises to accept no lower one.
@@ -407,6 +461,9 @@ pub enum Control {
     Installed(ViewId),
     /// Ends an outsider's channel, from either side.
     Dismissed(Dismissal),
+    /// A message of a later release, which is skipped. New messages go before this.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Control {
@@ -421,7 +478,8 @@ impl Control {
         postcard::from_bytes(bytes).ok().filter(|message| match message {
             Self::Hello(hello) => {
                 let lists = [hello.addresses.len(), hello.absent.len(), hello.ended.len()];
-                hello.absent.iter().chain([&hello.profile.member]).all(|member| is_name(&member.name))
+                hello.profile.is_sound()
+                    && hello.absent.iter().all(|member| is_name(&member.name))
                     && lists.iter().all(|&len| len <= MAX_MEMBERS)
             }
             Self::Found(decision) | Self::Accept(_, decision, _) | Self::Commit(decision) => decision.is_sound(),

@@ -1,6 +1,5 @@
 //! The frames of a member's log, and the entries of the order log.
 
-use serde::{Deserialize, Serialize};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -11,7 +10,7 @@ pub const PREFIX_LEN: usize = 4;
 const KIND_BITS: u32 = 4;
 
 /// How a message is ordered against the others. Each keeps the promises of those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Order {
     /// After the sender's earlier messages.
     Fifo,
@@ -30,7 +29,7 @@ pub enum Kind {
     Message(Order),
     /// A view number and the [`Entry`]s of the vector time that changed.
     Stamp,
-    /// A request or its responsible member's reply, after an [`CallHeader`](super::channel_message::CallHeader).
+    /// A request or its responsible member's reply, after a [`CallHeader`](super::channel_message::CallHeader).
     Call(Order),
     /// A piece of state, or a [`ChannelMessage`](super::channel_message::ChannelMessage).
     Piece,
@@ -38,6 +37,8 @@ pub enum Kind {
     End,
     /// The donor gave up before the end.
     Abort,
+    /// Any of the kinds that are left for later releases. Readers pass over it.
+    Unknown,
 }
 
 const KINDS: [Kind; 12] = [
@@ -70,6 +71,7 @@ impl Prefix {
             Kind::End => 6,
             Kind::Abort => 7,
             Kind::Call(order) => 8 + order as u32,
+            Kind::Unknown => 15,
         };
         Self((len as u32) << KIND_BITS | code)
     }
@@ -91,7 +93,7 @@ impl Prefix {
     /// What the frame holds.
     #[inline]
     pub fn kind(self) -> Kind {
-        KINDS.get(self.0 as usize % (1 << KIND_BITS)).copied().unwrap_or(Kind::Abort)
+        KINDS.get(self.0 as usize % (1 << KIND_BITS)).copied().unwrap_or(Kind::Unknown)
     }
 
     /// The size of the frame, prefix included.

@@ -215,6 +215,9 @@ pub enum Gossip {
     Digest(Digest),
     /// See [`Solicitation`].
     Solicit(Solicitation),
+    /// A message of a later release, which is skipped. New messages go before this.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Gossip {
@@ -235,7 +238,7 @@ impl Gossip {
         postcard::from_bytes(bytes).ok().filter(|message| match message {
             Self::Beacon(contacts) => !contacts.is_empty(),
             Self::Digest(digest) => digest.holdings.iter().all(is_sound),
-            Self::Solicit(_) => true,
+            Self::Solicit(_) | Self::Unknown => true,
         })
     }
 }

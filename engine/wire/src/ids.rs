@@ -5,6 +5,8 @@ use std::ops::{Add, AddAssign, BitAnd, BitOr, Index, IndexMut, Sub};
 
 use serde::{Deserialize, Serialize};
 
+use super::form;
+
 /// The most members that a view can have.
 pub const MAX_MEMBERS: usize = 128;
 
@@ -188,7 +190,7 @@ impl ViewNumber {
 }
 
 /// Names one unbroken sequence of views.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LineageId(pub u64);
 
 impl fmt::Display for LineageId {
@@ -201,6 +203,7 @@ impl fmt::Display for LineageId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ViewId {
     /// The lineage that the view belongs to.
+    #[serde(with = "form")]
     pub lineage: LineageId,
     /// Its number there.
     pub number: ViewNumber,
@@ -218,7 +221,7 @@ impl ViewId {
 }
 
 /// The random name of one life of a process in a group, from its join to its departure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Incarnation(pub [u8; 16]);
 
 impl fmt::Display for Incarnation {

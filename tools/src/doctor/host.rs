@@ -179,7 +179,7 @@ fn has_core(list: &str, core: usize) -> bool {
 /// A peer that cannot be reached is reported at `level`.
 pub fn route(interface: &Interface, peer: &str, level: Level, report: &mut Report) -> Option<SocketAddr> {
     let (name, ipv4) = (&interface.name, interface.address.is_ipv4());
-    let (host, port) = report.require("route", vcast::split_peer(peer))?;
+    let (host, port) = report.require("route", inspect::split_peer(peer))?;
     let found = (host, port.unwrap_or(vcast::DEFAULT_PORT)).to_socket_addrs();
     let Some(address) = found.into_iter().flatten().find(|address| address.is_ipv4() == ipv4) else {
         let text = format!("{peer} has no IPv{} address", if ipv4 { 4 } else { 6 });

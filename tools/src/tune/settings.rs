@@ -12,6 +12,7 @@ use crate::text::bytes;
 pub struct Settings {
     pub ring_size: usize,
     pub socket_buffer: usize,
+    #[serde(with = "vcast_transport::kind_by_name")]
     pub transport: TransportKind,
     pub multicast: bool,
     pub busy_poll: bool,

@@ -1,17 +1,15 @@
 """The sending side of a group."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from ctypes import byref
 
 from . import _native
-from ._errors import TimedOut
 from ._sender import Data, Sender
+from ._tickets import Tickets
 from ._values import Order, Ticket
-from ._waiting import wait
 
 
-class Group(Sender, kind="group"):
+class Group(Sender, Tickets, kind="group"):
     """Sends to one group. Calls from several threads take turns. As a context manager, it leaves at the end."""
 
     def send(self, data: Data, order: Order = Order.TOTAL, *, timeout: float | None = None) -> Ticket:
@@ -30,21 +28,9 @@ class Group(Sender, kind="group"):
         """Multicasts a message once there is room. Another task or thread must be receiving events meanwhile."""
         return await self._room.retry(lambda: self.send(data, order, timeout=0))
 
-    def wait_stable(self, ticket: Ticket, timeout: float | None = None) -> None:
-        """Waits until every member holds the message. Raises TimedOut, or InDoubt if that can never be known."""
-
-        def attempt(nanoseconds: int) -> None:
-            with self._handle.lock:
-                _native.group_wait_stable(self._handle, byref(_native.Ticket(*ticket)), nanoseconds)
-
-        wait(attempt, timeout)
-
-    def is_stable(self, ticket: Ticket) -> bool:
-        """Whether every member holds the message. Raises InDoubt if that can never be known."""
-        with suppress(TimedOut):
-            self.wait_stable(ticket, 0)
-            return True
-        return False
+    def _wait_stable(self, ticket: _native.Ticket, nanoseconds: int) -> None:
+        with self._handle.lock:
+            _native.group_wait_stable(self._handle, byref(ticket), nanoseconds)
 
     def force(self) -> None:
         """Makes this side of a lost quorum go on in a new lineage. Use it only if the others are gone for good."""

@@ -114,6 +114,7 @@ class Event(Structure):
         ("missed_count", u64),
         ("request", POINTER(Request)),
         ("answer", POINTER(Answer)),
+        ("group_id", u64),
     )
 
 
@@ -174,7 +175,8 @@ node_connect = _fallible("node_connect", _p, c_char_p, _p)
 node_listen = _fallible("node_listen", _p, c_char_p, c_bool, _p)
 service_call = _fallible("service_call", _p, u32, c_char_p, c_size_t, u32, c_int64, _p)
 service_reply = _fallible("service_reply", _p, c_char_p, c_char_p, c_size_t)
-service_send = _fallible("service_send", _p, u32, c_char_p, c_size_t)
+service_send_with_ticket = _fallible("service_send_with_ticket", _p, u32, c_char_p, c_size_t, _p)
+service_wait_stable = _fallible("service_wait_stable", _p, _p, c_int64)
 service_counters = _fallible("service_counters", _p, _p, c_size_t, _p)
 service_leave = _fallible("service_leave", _p)
 service_force = _fallible("service_force", _p)

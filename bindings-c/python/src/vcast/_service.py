@@ -7,7 +7,8 @@ from . import _native
 from ._calls import Collect, Request
 from ._errors import InvalidArgument
 from ._sender import Data, as_bytes
-from ._values import Order
+from ._tickets import Tickets
+from ._values import Order, Ticket
 from ._waiting import Room
 
 _LONGEST_TIMEOUT = 1e9
@@ -57,7 +58,7 @@ class Client(_Part):
         return await self._room.retry(lambda: self.call(data, collect, timeout=timeout, order=order))
 
 
-class Service(Client):
+class Service(Client, Tickets):
     """A member of a group that answers requests. Any threads may share it."""
 
     def reply(self, request: Request, data: Data) -> None:
@@ -67,10 +68,14 @@ class Service(Client):
             raise InvalidArgument("that request has no token; pass one that an event gave")
         _native.service_reply(self._handle, token, reply, len(reply))
 
-    def send(self, data: Data, order: Order = Order.TOTAL) -> None:
+    def send(self, data: Data, order: Order = Order.TOTAL) -> Ticket:
         """Multicasts a plain message, or raises Full."""
-        message = as_bytes(data)
-        _native.service_send(self._handle, order, message, len(message))
+        message, ticket = as_bytes(data), _native.Ticket()
+        _native.service_send_with_ticket(self._handle, order, message, len(message), byref(ticket))
+        return Ticket(ticket.life, ticket.sequence)
+
+    def _wait_stable(self, ticket: _native.Ticket, nanoseconds: int) -> None:
+        _native.service_wait_stable(self._handle, byref(ticket), nanoseconds)
 
     def force(self) -> None:
         """Makes this side of a lost quorum go on in a new lineage. Use it only if the others are gone for good."""

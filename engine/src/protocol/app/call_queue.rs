@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::domain::lock;
-use super::outbox::{Outbox, SendError};
+use super::outbox::{Outbox, SendError, Stability};
 use super::shared::Shared;
 use crate::protocol::report::{CallId, Ticket, Token};
 use vcast_wire::channel_message::{CallHeader, Collect, MAX_HEAD, RequestHeader};
@@ -88,7 +88,7 @@ pub struct CallQueue {
     /// A member's. The engine writes clients' requests through it too.
     outbox: Option<Mutex<Outbox>>,
     pending: Mutex<PendingCalls>,
-    /// How many calls there have been. It changes under the outbox's lock, or in a client under the tray's.
+    /// How many calls there have been. It changes under the outbox's lock, or in a client under that of `pending`.
     calls_made: AtomicU64,
     has_calls: AtomicBool,
     has_replies: AtomicBool,
@@ -137,6 +137,11 @@ impl CallQueue {
         self.with_outbox(|outbox| outbox.send(order, bytes))
     }
 
+    /// A client or listener has no log, so no ticket is its own.
+    pub fn stability(&self, ticket: Ticket) -> Stability {
+        self.outbox.as_ref().map_or(Stability::Foreign, |outbox| lock(outbox).stability(ticket))
+    }
+
     pub fn call(&self, order: Order, bytes: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, SendError> {
         self.check(bytes)?;
         if !self.shared.has_allowance() {
@@ -161,7 +166,7 @@ impl CallQueue {
     }
 
     fn post(&self, pending: &mut PendingCalls, call: Posted) -> Result<(), SendError> {
-        // The engine's last look is under the tray's lock, and after the closing.
+        // The engine's last look is under the lock of `pending`, and after the closing.
         if self.shared.is_closed() {
             return Err(SendError::Closed);
         }

@@ -12,7 +12,7 @@ use super::readers::Readers;
 use super::shared::Shared;
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
-use crate::protocol::report::{Answer, Blocked, Departure, Gap, Refusal, Request, View, Warning};
+use crate::protocol::report::{Answer, Blocked, Departure, Gap, GroupId, Refusal, Request, View, Warning};
 use crate::protocol::settings::Settings;
 use vcast_wire::control::Member;
 use vcast_wire::frame::{self, Kind, PREFIX_LEN};
@@ -44,6 +44,7 @@ pub enum Next {
 pub struct Origin<'a> {
     pub view: &'a View,
     pub run: &'a Run,
+    pub group: GroupId,
 }
 
 impl<'a> Origin<'a> {
@@ -72,6 +73,7 @@ enum State {
 /// The receiving side of a member.
 pub struct Inbox {
     pub group: Arc<str>,
+    id: GroupId,
     shared: Arc<Shared>,
     backlog_limit: usize,
     wake_every: usize,
@@ -100,6 +102,7 @@ impl Inbox {
     pub fn new(shared: Arc<Shared>, settings: &Settings) -> Self {
         Self {
             group: settings.group.as_str().into(),
+            id: GroupId::of(&settings.group),
             shared,
             backlog_limit: settings.backlog,
             wake_every: settings.ring_size / 16,
@@ -156,7 +159,7 @@ impl Inbox {
             true => self.readers.get(run.log)?.read(run.from.0 + *offset as u64, run.to.0)?,
             false => copy.get(*offset..)?,
         };
-        Some((Origin { view: self.view.as_ref()?, run }, bytes, offset))
+        Some((Origin { view: self.view.as_ref()?, run, group: self.id }, bytes, offset))
     }
 
     /// The bytes of the current piece of state.
@@ -272,7 +275,14 @@ impl Inbox {
         self.unannounced += *len;
         reader.release(reader.released() + std::mem::take(len) as u64);
         let ended = reader.writer_gone();
-        match reader.read(reader.released(), reader.committed()).and_then(frame::split) {
+        // The engine may commit more meanwhile, so both looks stop at the same place.
+        let committed = reader.committed();
+        while let Some((Kind::Unknown, body, _)) = reader.read(reader.released(), committed).and_then(frame::split) {
+            let skipped = PREFIX_LEN + body.len();
+            self.unannounced += skipped;
+            reader.release(reader.released() + skipped as u64);
+        }
+        match reader.read(reader.released(), committed).and_then(frame::split) {
             Some((Kind::Piece, body, _)) => {
                 *len = PREFIX_LEN + body.len();
                 return Some(Next::State { last: false });

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::protocol::report::{Answer, CallId, Reply};
 use crate::protocol::time::Time;
-use vcast_wire::channel_message::{Collect, Key, Outcome, RequestHeader};
+use vcast_wire::channel_message::{Collect, Key, Outcome, RequestHeader, replies_needed};
 use vcast_wire::control::{Decision, Member};
 use vcast_wire::ids::Incarnation;
 
@@ -22,11 +22,7 @@ impl Call {
     fn outcome(&self) -> Option<Outcome> {
         let (replies, failed) = (self.answer.replies.len(), self.answer.failed.len());
         let asked = self.asked.as_ref().map(|view| view.members.len());
-        let needed = match self.collect {
-            Collect::First | Collect::Responsible => 1,
-            Collect::Majority => asked? / 2 + 1,
-            Collect::All => asked?.saturating_sub(failed).max(1),
-        };
+        let needed = replies_needed(self.collect, asked, failed)?;
         let hopeless = asked.is_some_and(|asked| asked < failed + needed);
         if replies >= needed { Some(Outcome::Answered) } else { hopeless.then_some(Outcome::Failed) }
     }

@@ -191,6 +191,7 @@ impl CallServer {
                     self.remember(endpoint, key, sender, bytes);
                     self.collect(endpoint, key, sender, bytes.to_vec());
                 }
+                Some((CallHeader::Unknown, _)) => {}
                 None => app.shared.tally.malformed.add(1),
             }
         }

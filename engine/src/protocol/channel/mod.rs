@@ -151,9 +151,19 @@ impl Channel {
     /// Takes the next note, with its bytes and where they end.
     pub fn take_message(&mut self) -> Option<(ChannelMessage, &[u8], Position)> {
         let log = &mut self.inward[MESSAGES].as_mut()?.log;
-        let (from, (_, body, _)) = (log.scheduled + PREFIX_LEN, frame::split(log.unscheduled())?);
-        log.scheduled = from + body.len();
-        channel_message::decode(log.read(from, log.scheduled)).map(|(note, bytes)| (note, bytes, log.scheduled))
+        loop {
+            let (kind, body, _) = frame::split(log.unscheduled())?;
+            let from = log.scheduled + PREFIX_LEN;
+            log.scheduled = from + body.len();
+            if kind == Kind::Unknown {
+                continue;
+            }
+            let (message, bytes) = channel_message::decode(log.read(from, log.scheduled))?;
+            if !matches!(message, ChannelMessage::Unknown) {
+                let bytes = log.read(log.scheduled.back(bytes.len()), log.scheduled);
+                return Some((message, bytes, log.scheduled));
+            }
+        }
     }
 
     /// Starts to give state through a ring of `ring_size`, and returns the application's writer of it.

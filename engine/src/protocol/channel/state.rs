@@ -114,7 +114,7 @@ impl Taking {
         {
             log.scheduled += PREFIX_LEN + body.len();
             match kind {
-                Kind::Piece => continue,
+                Kind::Piece | Kind::Unknown => continue,
                 Kind::End => {}
                 _ => notices.warn(self.ends.gave_up()),
             }

@@ -22,6 +22,7 @@ pub fn founding(lineage: Lineage, mut founders: Vec<Profile>, params: GroupParam
         members,
         left: Vec::new(),
         history_may_be_lost: false,
+        later: Default::default(),
     }
 }
 
@@ -86,7 +87,17 @@ pub fn form(
     let leavers: Vec<_> = leavers.iter().map(|rank| &view.members[rank].profile).collect();
     let sizing = resize(view.sizing, &leavers, &members, params);
     let history_may_be_lost = refounds && may_lose_history(view, reports, params);
-    Some(Decision { from: view.id(), cut, reporters, lineage, members, left, sizing, history_may_be_lost })
+    Some(Decision {
+        from: view.id(),
+        cut,
+        reporters,
+        lineage,
+        members,
+        left,
+        sizing,
+        history_may_be_lost,
+        later: Default::default(),
+    })
 }
 
 /// The members that go on: those that want to and hear each other, and those that the floor cannot do without.
@@ -193,6 +204,7 @@ pub mod tests {
 
     fn profile(number: u8, stateful: bool) -> Profile {
         Profile {
+            later: Default::default(),
             member: Member { id: Incarnation([number; 16]), name: format!("n{number}").into() },
             address: ([10, 0, 0, number], 1).into(),
             buffer: 1 << 20,

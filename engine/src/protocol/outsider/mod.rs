@@ -205,8 +205,12 @@ impl Outsider {
             return;
         }
         let (ours, theirs) = (self.cx.identity.params, hello.params);
-        let needed = GroupParams { ring_size: ours.ring_size, service: ours.service || theirs.service, ..theirs };
-        let differs = Difference::between(needed, theirs).map(Refusal::Differs);
+        let needed = GroupParams { ring_size: ours.ring_size, ..theirs };
+        let differs = if ours.service && !theirs.service {
+            Some(Refusal::NotAService)
+        } else {
+            Difference::between(needed, theirs).map(Refusal::Differs)
+        };
         if let Some(refusal) =
             differs.or_else(|| Refusal::for_lack_of_state(self.cx.identity.stateful, &hello.profile, &running))
         {

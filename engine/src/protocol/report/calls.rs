@@ -8,7 +8,7 @@ use super::{GroupView, View};
 use vcast_wire::channel_message::{Collect, Key, Outcome};
 use vcast_wire::control::Member;
 use vcast_wire::frame::Order;
-use vcast_wire::ids::{Incarnation, Rank};
+use vcast_wire::ids::Rank;
 
 /// Names a call among those of one service or client. They count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,15 +27,20 @@ pub struct Token {
 
 impl Token {
     /// Its plain form, for other languages.
-    #[doc(hidden)]
+    #[cfg(feature = "internals")]
     pub fn to_parts(self) -> ([u8; 16], u64, u32, u32) {
         (self.key.caller.0, self.key.id, self.life, self.serial << 1 | u32::from(self.shared))
     }
 
     /// The reverse.
-    #[doc(hidden)]
+    #[cfg(feature = "internals")]
     pub fn from_parts((caller, id, life, rest): ([u8; 16], u64, u32, u32)) -> Self {
-        Self { key: Key { caller: Incarnation(caller), id }, life, shared: rest & 1 == 1, serial: rest >> 1 }
+        Self {
+            key: Key { caller: vcast_wire::ids::Incarnation(caller), id },
+            life,
+            shared: rest & 1 == 1,
+            serial: rest >> 1,
+        }
     }
 }
 

@@ -56,7 +56,7 @@ impl Scheduler<'_> {
                         self.tally.stamp_bytes.add(len);
                     }
                 }
-                Kind::Piece | Kind::End | Kind::Abort => {}
+                Kind::Piece | Kind::End | Kind::Abort | Kind::Unknown => {}
             }
             self.logs[log].scheduled += len;
             self.moved = true;

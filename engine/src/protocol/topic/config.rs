@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use crate::protocol::settings::{Settings, group_hash};
+use vcast_wire::control::NameHash;
 use vcast_wire::gossip::FRESH;
 
 /// Where a subscriber starts in the messages of publishers that were there before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Start {
     /// With what they publish from now on.
     Live,
@@ -44,7 +46,7 @@ pub fn round(settings: &Settings) -> Duration {
 
 /// The hash in a topic's datagrams. No group's name has a control character, so the two are hashed apart.
 pub fn topic_hash(name: &str) -> u32 {
-    group_hash(&format!("\0{name}"))
+    NameHash::of_topic(name).0
 }
 
 /// A second hash, since nodes of a topic never exchange its name.

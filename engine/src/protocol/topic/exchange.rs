@@ -170,6 +170,7 @@ impl Gossiper {
             }
             Gossip::Digest(digest) => self.on_digest(now, source, &digest),
             Gossip::Solicit(wanted) => self.on_solicitation(now, source, &wanted),
+            Gossip::Unknown => {}
         }
         self.choose_pushes();
     }

@@ -89,7 +89,8 @@ impl ViewState {
             | Control::Back(_)
             | Control::Commit(_)
             | Control::Installed(_)
-            | Control::Dismissed(_) => {}
+            | Control::Dismissed(_)
+            | Control::Unknown => {}
         }
     }
 

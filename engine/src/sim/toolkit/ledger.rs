@@ -177,6 +177,7 @@ impl Ledger {
             Collect::First | Collect::Responsible => replies == 1,
             Collect::Majority => sizes.clone().any(|size| 2 * replies > *size),
             Collect::All => sizes.clone().any(|size| replies + answer.failed.len() == *size),
+            other => unreachable!("no workload asks for {other:?}"),
         };
         self.unanswered = self.unanswered.or((self.healed && answer.outcome != Answered).then_some(id));
         let fits = (answer.outcome != Answered || enough) && (answer.outcome != TimedOut || soon);
