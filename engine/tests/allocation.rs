@@ -2,12 +2,21 @@
 //! is the only test here.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use vcast::{Event, Founders, Node, Order};
 
+const ROUNDS: u64 = 1000;
+/// A queue doubles when it first holds more than ever before, which scheduling can bring about in any round.
+const QUEUE_GROWTH: u64 = 8;
+/// Greetings and the counters file allocate by the clock, whatever the load.
+const TIMERS_PER_SECOND: f64 = 10.0;
+
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+
+thread_local!(static ALLOCATIONS_HERE: Cell<u64> = const { Cell::new(0) });
 
 struct Counting;
 
@@ -15,6 +24,7 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Relaxed);
+        ALLOCATIONS_HERE.set(ALLOCATIONS_HERE.get() + 1);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
     }
@@ -39,7 +49,9 @@ fn messages_allocate_nothing() {
         let before = ALLOCATIONS.load(Relaxed);
         for order in [Order::Fifo, Order::Causal, Order::Total, Order::Safe] {
             for (group, _) in &mut members {
-                (0..10).for_each(|_| _ = group.send(order, &[0; 3000]).unwrap());
+                for _ in 0..10 {
+                    group.send(order, &[0; 3000]).unwrap();
+                }
             }
             for (_, events) in &mut members {
                 let next =
@@ -49,6 +61,15 @@ fn messages_allocate_nothing() {
         }
         ALLOCATIONS.load(Relaxed) - before
     };
-    // Queues grow at first, and beacons allocate a few times a second whatever the load.
-    assert!((0..200).any(|_| exchange() == 0));
+    for _ in 0..100 {
+        exchange();
+    }
+
+    let (start, before) = (Instant::now(), ALLOCATIONS_HERE.get());
+    let unclean = (0..ROUNDS).filter(|_| exchange() > 0).count() as u64;
+    let (elapsed, here) = (start.elapsed(), ALLOCATIONS_HERE.get() - before);
+    println!("{unclean} of {ROUNDS} rounds allocated in {elapsed:?}, and the application's thread {here} times");
+    assert!(here <= QUEUE_GROWTH, "sending or receiving allocates");
+    let timers = (elapsed.as_secs_f64() * TIMERS_PER_SECOND).ceil() as u64;
+    assert!(unclean <= QUEUE_GROWTH + timers, "the engine allocates more often than its timers explain");
 }

@@ -14,7 +14,7 @@ use super::status::{self, GroupSummary, totals};
 use super::time::Time;
 use vcast_wire::sealer::peek_group;
 
-/// A slot that the application stirred is attended to in every cycle for one or two of these.
+/// A slot that the application has acted in is attended to in every cycle for two or three of these.
 const COOLING: Duration = Duration::from_millis(10);
 /// How many notices in a row a slot may queue while others have some too.
 const TURN: usize = 64;
@@ -206,12 +206,12 @@ impl Roster {
         }
     }
 
-    /// Activates the slots that are due or stirred.
+    /// Activates the slots that are due, or that the application has acted in.
     fn rouse(&mut self, now: Time) {
-        let (stirred, mut earliest) = (self.domain.activations() != self.activations, Time::NEVER);
+        let (any_acted, mut earliest) = (self.domain.activations() != self.activations, Time::NEVER);
         for index in 0..self.slots.len() {
             let slot = &mut self.slots[index];
-            if stirred && slot.role.shared().activity.activated_at() > self.activations {
+            if any_acted && slot.role.shared().activity.activated_at() > self.activations {
                 slot.cools_at = Some(now + COOLING);
             }
             match slot.rests_until {

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
-use vcast_ringbuf::Doorbell;
+use vcast_ringbuf::{Doorbell, Fence};
 
 use super::engine::Engine;
 use crate::Error;
@@ -18,24 +18,17 @@ use crate::protocol::counters::Counter;
 
 pub type Command = Box<dyn FnOnce(&mut Engine) + Send>;
 
-/// Wakes any number of threads that wait for one kind of change. It costs no lock while none does.
+/// Wakes any number of threads and tasks that wait for one kind of change. It costs no lock while none does.
 #[derive(Default)]
 pub struct Signal {
-    waiters: AtomicUsize,
-    changes: AtomicU64,
-    lock: Mutex<()>,
-    changed: Condvar,
+    threads: vcast_sync::Signal,
     #[cfg(feature = "tokio")]
     tasks: tokio::sync::Notify,
 }
 
 impl Signal {
     pub fn notify(&self) {
-        fence(SeqCst);
-        if self.waiters.load(Relaxed) > 0 {
-            self.changes.fetch_add(1, SeqCst);
-            drop(self.lock.lock());
-            self.changed.notify_all();
+        if self.threads.notify() {
             #[cfg(feature = "tokio")]
             self.tasks.notify_waiters();
         }
@@ -43,32 +36,16 @@ impl Signal {
 
     /// Returns what `check` finds, or else sleeps until a change or the `timeout`.
     pub fn check_or_wait<T>(&self, timeout: Duration, check: impl FnOnce() -> Option<T>) -> Option<T> {
-        self.waiters.fetch_add(1, SeqCst);
-        let seen = self.changes.load(SeqCst);
-        fence(SeqCst);
-        let found = check();
-        if found.is_none() {
-            let guard = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
-            drop(self.changed.wait_timeout_while(guard, timeout, |()| self.changes.load(SeqCst) == seen));
-        }
-        self.waiters.fetch_sub(1, Relaxed);
-        found
+        self.threads.check_or_wait(timeout, check)
     }
 
     /// Looks again after each change, until `check` finds something.
     #[cfg(feature = "tokio")]
     pub async fn until<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
-        struct Waiter<'a>(&'a AtomicUsize);
-        impl Drop for Waiter<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Relaxed);
-            }
-        }
-        self.waiters.fetch_add(1, SeqCst);
-        let _waiter = Waiter(&self.waiters);
+        let _waiter = self.threads.enter();
         loop {
             let changed = self.tasks.notified();
-            fence(SeqCst);
+            std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
             match check() {
                 Some(found) => return found,
                 None => changed.await,
@@ -135,7 +112,7 @@ impl Hub {
     pub fn new() -> io::Result<(Self, Receiver<Command>)> {
         let (commands, receiver) = sync_channel(256);
         let hub = Self {
-            domain: Arc::default(),
+            domain: Arc::new(Domain::new(Fence::asymmetric())),
             engine_bell: Doorbell::asymmetric()?,
             events_bell: Doorbell::new()?,
             room: Signal::default(),

@@ -4,9 +4,19 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use vcast::{Error, Event, Founders, Order};
 
-use crate::support::{Member, PATIENCE, builder, found, group_name};
+use crate::support::{Member, PATIENCE, builder, found, group_name, until};
 
 const SMALL: [(&str, &str); 1] = [("ring_size", "64 KiB")];
+/// How long a waiting send counts on a thread that does not look for events.
+const RECEIVER_PATIENCE: Duration = Duration::from_millis(250);
+
+/// Fails where a plain loop would never end.
+fn repeat_until(mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < PATIENCE, "it never happened");
+    }
+}
 
 #[test]
 fn a_waiting_send_does_not_wait_for_its_own_thread_and_writable_follows() {
@@ -25,22 +35,32 @@ fn a_waiting_send_waits_for_another_thread_that_reads() {
     let [Member { mut group, mut events, .. }] = found(&SMALL);
     let (tell, started) = std::sync::mpsc::channel();
     let reader = std::thread::spawn(move || {
-        let mut messages = 0;
         tell.send(events.try_recv().unwrap().is_none()).unwrap();
-        while let Ok(event) = events.recv() {
-            match event {
-                Event::Message(_) => messages += 1,
-                Event::Left(_) => break,
-                _ => {}
+        let mut numbers = Vec::new();
+        until(&mut events, |event| {
+            if let Event::Message(message) = event {
+                numbers.push(u32::from_le_bytes(*message.bytes().first_chunk().unwrap()));
             }
-        }
-        messages
+            matches!(event, Event::Left(_) | Event::Excluded(_)).then_some(())
+        });
+        numbers
     });
     assert!(started.recv().unwrap());
-    let sent = (0..2000).filter(|_| group.send_wait(Order::Total, &[1; 1000], PATIENCE).is_ok()).count();
+    // These fill the ring thirty times over.
+    for number in 0..2000u32 {
+        let message = [number.to_le_bytes(); 250].concat();
+        repeat_until(|| {
+            let start = Instant::now();
+            match group.send_wait(Order::Total, &message, PATIENCE) {
+                Ok(_) => true,
+                // A busy machine has kept the reader from running for so long that the sender no longer counts on it.
+                Err(Error::Full) if (RECEIVER_PATIENCE..PATIENCE).contains(&start.elapsed()) => false,
+                Err(error) => panic!("message {number} failed after {:?}: {error}", start.elapsed()),
+            }
+        });
+    }
     group.leave();
-    assert!(sent > 1000);
-    assert_eq!(reader.join().unwrap(), sent);
+    assert!(reader.join().unwrap().into_iter().eq(0..2000));
 }
 
 #[test]
@@ -52,9 +72,10 @@ fn a_message_is_stable_only_once_every_member_holds_it() {
     // An inline engine does nothing between calls.
     let ticket = a.group.send(Order::Total, b"x").unwrap();
     assert!(matches!(a.group.wait_stable(ticket, Duration::from_millis(50)), Err(Error::TimedOut)));
-    while !a.group.is_stable(ticket).unwrap() {
+    repeat_until(|| {
         b.node.poll(Duration::from_millis(1)).unwrap();
-    }
+        a.group.is_stable(ticket).unwrap()
+    });
     a.group.wait_stable(ticket, Duration::ZERO).unwrap();
 }
 
@@ -64,8 +85,9 @@ fn is_readable(fd: &OwnedFd, timeout: Duration) -> bool {
 
 /// Waits only on the descriptor.
 fn message_by_fd(member: &mut Member, fd: &OwnedFd) -> Vec<u8> {
+    let start = Instant::now();
     loop {
-        assert!(is_readable(fd, PATIENCE));
+        assert!(is_readable(fd, PATIENCE) && start.elapsed() < PATIENCE);
         while let Some(event) = member.events.try_recv().unwrap() {
             if let Event::Message(message) = event {
                 return message.bytes().to_vec();
@@ -99,7 +121,7 @@ fn an_inline_sender_sleeps_while_it_waits_for_room() {
     let _reader = Member::new(builder("a", &SMALL).spawn(), &group, Founders(2));
     let mut sender = Member::new(builder("b", &SMALL).inline(), &group, Founders(2).send_only());
     sender.view();
-    while sender.group.send_wait(Order::Total, &[0; 1000], Duration::from_millis(100)).is_ok() {}
+    repeat_until(|| sender.group.send_wait(Order::Total, &[0; 1000], Duration::from_millis(100)).is_err());
     let before = sender.node.counters().sleeps;
     assert!(matches!(sender.group.send_wait(Order::Total, &[0; 1000], Duration::from_millis(200)), Err(Error::Full)));
     assert!(sender.node.counters().sleeps > before);
@@ -119,9 +141,10 @@ fn an_idle_member_sleeps() {
 #[test]
 fn closing_ends_a_wait_in_another_thread() {
     let [Member { mut events, node, mut group }] = found(&[]);
-    let reader = std::thread::spawn(move || std::iter::repeat_with(|| events.recv().err()).flatten().next());
+    let (tell, ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || tell.send(std::iter::repeat_with(|| events.recv().err()).flatten().next()));
     node.close().unwrap();
-    assert!(matches!(reader.join().unwrap(), Some(Error::Closed)));
+    assert!(matches!(ended.recv_timeout(PATIENCE), Ok(Some(Error::Closed))));
     assert!(matches!(group.send(Order::Fifo, b""), Err(Error::Closed)));
     assert!(matches!(node.join("late", Founders(1)), Err(Error::Closed)));
 }

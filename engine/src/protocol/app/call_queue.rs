@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::domain::lock;
+use vcast_sync::lock;
+
 use super::outbox::{Outbox, SendError, Stability};
 use super::shared::Shared;
 use crate::protocol::report::{CallId, Ticket, Token};

@@ -1,14 +1,12 @@
 //! What a node's groups know of each other: which are lively, and what a causal message in one must wait for in the rest.
-//!
-//! The application marks a group as stirred whenever it acts in it. The engine attends only to lively groups, and
-//! a sender watches only those, so a quiet group costs neither anything.
 
-use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, compiler_fence};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, Weak};
 
 use crossbeam_utils::CachePadded;
+use vcast_ringbuf::Fence;
+use vcast_sync::{Activations, FenceQueue, Liveness, lock};
 
 use super::losses::Losses;
 use super::shared::Shared;
@@ -16,9 +14,6 @@ use super::source::Transfer;
 use crate::protocol::audit::{Rule, obey};
 use vcast_wire::ids::{Position, ViewNumber};
 
-const RESTING: u8 = 0;
-/// Between these two, a group is cooling.
-const ACTIVE: u8 = 2;
 /// A position shares one word with the low bits of its life's number.
 const POSITION_BITS: u32 = 56;
 
@@ -33,15 +28,11 @@ fn unpack(life: u32, word: u64) -> Position {
     Position(if position >> POSITION_BITS == 0 { position } else { 0 })
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// The groups of one node.
-#[derive(Default)]
 pub struct Domain {
-    /// Rises, under the lock, whenever a group becomes stirred.
-    activations: CachePadded<AtomicU64>,
+    /// The application's threads take its light side with every message.
+    pub(super) fence: Fence,
+    activations: Activations,
     groups: Mutex<Vec<Weak<Shared>>>,
     /// How many topics the node has open.
     pub topics: AtomicUsize,
@@ -53,10 +44,32 @@ pub struct Domain {
     pub losses: Losses,
 }
 
+impl Default for Domain {
+    /// A domain that makes no system calls.
+    fn default() -> Self {
+        Self::new(Fence::SYMMETRIC)
+    }
+}
+
 impl Domain {
+    pub fn new(fence: Fence) -> Self {
+        let (groups, topics, digests_spent, state_bytes, transfers, losses) = Default::default();
+        Self {
+            fence,
+            activations: Activations::new(fence),
+            groups,
+            topics,
+            digests_spent,
+            state_bytes,
+            transfers,
+            losses,
+        }
+    }
+
+    /// Rises whenever a group becomes active.
     #[inline]
     pub fn activations(&self) -> u64 {
-        self.activations.load(Acquire)
+        self.activations.count()
     }
 
     pub(super) fn add_transfer(&self, transfer: &Arc<Transfer>) {
@@ -95,9 +108,7 @@ impl Domain {
 pub struct Activity {
     pub domain: Arc<Domain>,
     causal: AtomicBool,
-    state: CachePadded<AtomicU8>,
-    /// The domain's count when this group was last stirred.
-    activated_at: AtomicU64,
+    liveness: Liveness,
     /// The end of the last message sent, with its life.
     sent: CachePadded<AtomicU64>,
     /// The end of the last message that is stable, with its life.
@@ -108,8 +119,8 @@ pub struct Activity {
 
 impl Activity {
     pub(super) fn new(domain: Arc<Domain>, causal: bool) -> Self {
-        let (state, activated_at, sent, stable, handings) = Default::default();
-        Self { domain, causal: causal.into(), state, activated_at, sent, stable, handings }
+        let (sent, stable, handings) = Default::default();
+        Self { liveness: Liveness::new(&domain.activations), domain, causal: causal.into(), sent, stable, handings }
     }
 
     pub fn domain(&self) -> &Arc<Domain> {
@@ -117,24 +128,9 @@ impl Activity {
     }
 
     /// Follows anything that the engine or another group's sender must notice.
-    ///
-    /// There is no fence, so this may miss that the engine has just started to cool the group. But a cooling group
-    /// is attended to for many milliseconds more, which no store takes to become visible.
     #[inline]
     pub fn mark_active(&self) {
-        compiler_fence(SeqCst);
-        if self.state.load(Acquire) != ACTIVE {
-            self.become_active();
-        }
-    }
-
-    #[cold]
-    fn become_active(&self) {
-        let _groups = lock(&self.domain.groups);
-        let count = self.domain.activations.load(Relaxed) + 1;
-        self.activated_at.store(count, Relaxed);
-        self.domain.activations.store(count, Release);
-        self.state.store(ACTIVE, Release);
+        self.liveness.mark_active(&self.domain.activations);
     }
 
     /// The node is no longer in the group, so nothing there is a cause, and nothing would cool it.
@@ -147,13 +143,12 @@ impl Activity {
     }
 
     pub fn activated_at(&self) -> u64 {
-        self.activated_at.load(Acquire)
+        self.liveness.activated_at()
     }
 
-    /// Takes the group a step towards rest, and returns whether it is still lively.
+    /// See [`Liveness::cool`].
     pub fn cool(&self) -> bool {
-        let Ok(_groups) = self.domain.groups.try_lock() else { return true };
-        self.state.fetch_update(SeqCst, SeqCst, |state| state.checked_sub(1)) == Ok(ACTIVE)
+        self.liveness.cool(&self.domain.activations)
     }
 
     #[inline]
@@ -181,9 +176,16 @@ impl Activity {
     }
 
     #[inline]
-    fn marks(&self) -> [u64; 2] {
-        [self.sent.load(Acquire), self.handings.load(Acquire)]
+    fn marks(&self) -> Marks {
+        Marks { sent: self.sent.load(Acquire), handings: self.handings.load(Acquire) }
     }
+}
+
+/// Changes whenever the application sends or is handed a message in a group.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Marks {
+    sent: u64,
+    handings: u64,
 }
 
 /// What a node had sent and been handed in one group, in one life there.
@@ -210,9 +212,10 @@ pub struct Watcher {
     /// None outside the domain.
     domain: Option<Arc<Domain>>,
     own: Weak<Shared>,
+    /// The count of activations at the last capture.
     seen: u64,
-    /// The lively ones, each with its marks at the last capture.
-    watched: Vec<(Arc<Shared>, [u64; 2])>,
+    /// The lively groups, each with its marks at the last capture.
+    watched: Vec<(Arc<Shared>, Marks)>,
 }
 
 impl Watcher {
@@ -221,28 +224,29 @@ impl Watcher {
         Self { domain, own: Arc::downgrade(own), seen: 0, watched: Vec::new() }
     }
 
-    /// Whether nothing has been sent or handed in them since the last capture.
+    /// Whether nothing has been sent or handed in the other groups since the last capture.
     #[inline]
     pub fn are_quiet(&self) -> bool {
         self.domain.as_ref().is_none_or(|domain| domain.activations() == self.seen)
             && self.watched.iter().all(|(group, marks)| group.activity.marks() == *marks)
     }
 
-    /// What has been, in each group in which anything has.
+    /// Returns a cause for each other group in which something has been sent or handed since the last capture.
     pub fn capture(&mut self) -> Vec<Cause> {
         if let Some(domain) = self.domain.as_ref().filter(|domain| domain.activations() != self.seen) {
+            let activations = domain.activations.settled_count();
             let groups = lock(&domain.groups);
             for group in groups.iter().filter(|group| !group.ptr_eq(&self.own)).filter_map(Weak::upgrade) {
                 let new = group.activity.is_causal() && group.activity.activated_at() > self.seen;
                 if new && !self.watched.iter().any(|(watched, _)| Arc::ptr_eq(watched, &group)) {
-                    self.watched.push((group, [0; 2]));
+                    self.watched.push((group, Marks::default()));
                 }
             }
-            self.seen = domain.activations();
+            self.seen = activations;
         }
         let mut causes = Vec::new();
         self.watched.retain_mut(|(group, marks)| {
-            let lively = group.activity.state.load(Acquire) != RESTING && group.activity.is_causal();
+            let lively = !group.activity.liveness.is_resting() && group.activity.is_causal();
             if std::mem::replace(marks, group.activity.marks()) != *marks {
                 causes.push(Cause::capture(group));
             }
@@ -254,17 +258,8 @@ impl Watcher {
 }
 
 /// The places in a log that the engine may not pass until causes in other groups have spread.
-/// Each takes a message of its own, so the ring bounds them.
-pub struct Fences {
-    first: AtomicU64,
-    all: Mutex<VecDeque<(Position, Vec<Cause>)>>,
-}
-
-impl Default for Fences {
-    fn default() -> Self {
-        Self { first: AtomicU64::new(Self::NONE.0), all: Mutex::default() }
-    }
-}
+#[derive(Default)]
+pub struct Fences(FenceQueue<Cause>);
 
 impl Fences {
     pub const NONE: Position = Position(u64::MAX);
@@ -272,40 +267,16 @@ impl Fences {
     /// Read this after the log's committed position.
     #[inline]
     pub fn first(&self) -> Position {
-        Position(self.first.load(Acquire))
+        Position(self.0.first())
     }
 
-    pub(super) fn raise(&self, at: Position, mut causes: Vec<Cause>) {
-        if causes.is_empty() {
-            return;
-        }
-        let mut all = lock(&self.all);
-        // The fence of an abandoned claim joins this one.
-        if all.back().is_some_and(|(last, _)| *last == at)
-            && let Some((_, earlier)) = all.pop_back()
-        {
-            let new = causes.len();
-            for cause in earlier {
-                if !causes[..new].iter().any(|later| Arc::ptr_eq(&later.group, &cause.group)) {
-                    causes.push(cause);
-                }
-            }
-        }
-        all.push_back((at, causes));
-        self.first.fetch_min(at.0, Release);
+    pub(super) fn raise(&self, at: Position, causes: Vec<Cause>) {
+        self.0.raise(at.0, causes, |later, earlier| Arc::ptr_eq(&later.group, &earlier.group));
     }
 
     /// Removes the first fences, as far as all their causes pass `has_spread`.
-    pub fn lower(&self, mut has_spread: impl FnMut(&Cause) -> bool) {
-        let mut all = lock(&self.all);
-        while let Some((_, causes)) = all.front_mut() {
-            causes.retain(|cause| !has_spread(cause));
-            if !causes.is_empty() {
-                break;
-            }
-            all.pop_front();
-        }
-        self.first.store(all.front().map_or(Self::NONE, |(at, _)| *at).0, Release);
+    pub fn lower(&self, has_spread: impl FnMut(&Cause) -> bool) {
+        self.0.lower(has_spread);
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use super::domain::lock;
+use vcast_sync::lock;
+
 use super::shared::Shared;
 
 /// A close reports only the first loss, so later ones matter only if the application reads of the earlier.

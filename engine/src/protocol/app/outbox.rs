@@ -1,11 +1,12 @@
 //! Writes messages into the member's log, each after the stamp that it needs.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use vcast_ringbuf::Loan;
+use vcast_sync::ClaimGate;
 
-use super::claims::{ClaimFlag, ClaimGuard};
+use super::claims::ClaimGuard;
 use super::domain::Watcher;
 use super::shared::{Life, OwnLog, Shared};
 use crate::protocol::audit::{Mark, reach};
@@ -111,7 +112,7 @@ impl Outbox {
                 guard: None,
             },
             guards: 0,
-            flag: ClaimFlag::LOWERED,
+            flag: ClaimGate::LOWERED,
             log,
             previous: None,
             allowed: Position(0),
@@ -216,13 +217,13 @@ impl Outbox {
 
     /// Asks for a `Writable` event when the latest refused claim would succeed.
     pub fn expect_writable(&self) {
-        self.log.life.owed_event.store(true, Release);
+        self.log.life.room.expect_event();
         self.shared.activity.mark_active();
     }
 
     #[cold]
     fn refuse(&self, len: usize) -> SendError {
-        self.log.life.wants.store((self.cursor.tail + len).0, Release);
+        self.log.life.room.want((self.cursor.tail + len).0);
         self.shared.activity.mark_active();
         SendError::Full
     }
@@ -238,7 +239,7 @@ impl Outbox {
             self.stale_from = Some(Order::Fifo);
         }
         if self.shared.is_closed() {
-            (self.allowed, self.flag) = (Position(0), ClaimFlag::LOWERED);
+            (self.allowed, self.flag) = (Position(0), ClaimGate::LOWERED);
             return Err(SendError::Closed);
         }
         let view = self.stale_from.is_some_and(|from| order >= from).then(|| self.read_vector_time());
@@ -306,7 +307,9 @@ impl Outbox {
                 self.stamped.clear();
                 self.stamped.resize(self.handed.len(), Position(0));
             }
-            self.entries.iter().for_each(|entry| self.stamped[entry.log()] = entry.to());
+            for entry in &self.entries {
+                self.stamped[entry.log()] = entry.to();
+            }
         }
         self.stale_from = (order < Order::Causal).then_some(Order::Causal);
         Ok(())

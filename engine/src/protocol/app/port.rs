@@ -91,16 +91,11 @@ impl AppPort {
     /// Tells a sender that was refused when it would be no longer. Its ring has room up to `limit`.
     #[inline]
     pub fn offer_room(&mut self, limit: Position, committed: Position) {
-        let wants = self.life.wants.load(Acquire);
-        if wants != 0 {
-            let has_room =
-                Position(wants) <= limit && committed < Position(self.life.taken.load(Relaxed)) + Life::AHEAD;
-            if !has_room || self.life.wants.compare_exchange(wants, 0, Release, Relaxed).is_err() {
-                return;
-            }
-            self.wakes.room = true;
-        }
-        if self.life.owed_event.load(Relaxed) && self.life.owed_event.swap(false, AcqRel) {
+        let taken = &self.life.taken;
+        let has_room = |end| Position(end) <= limit && committed < Position(taken.load(Relaxed)) + Life::AHEAD;
+        let offer = self.life.room.offer(has_room);
+        self.wakes.room |= offer.wake;
+        if offer.event {
             self.announce_writable();
         }
     }

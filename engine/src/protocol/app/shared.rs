@@ -1,16 +1,16 @@
 //! What a member's engine, sender and receiver tell each other outside the queue of notices.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
 
 use crossbeam_utils::CachePadded;
 use vcast_ringbuf::Writer;
+use vcast_sync::{ClaimGate, Epoch, Room, VectorTime, lock};
 
 use super::call_queue::CallQueue;
-use super::claims::ClaimFlag;
-use super::domain::{Activity, Domain, Fences, lock};
+use super::domain::{Activity, Domain, Fences};
 use crate::protocol::counters::Tally;
 use vcast_wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
 
@@ -28,10 +28,7 @@ pub struct Life {
     pub taken: CachePadded<AtomicU64>,
     /// How many messages are stable.
     pub stable: CachePadded<AtomicU64>,
-    /// The end of a claim that was refused, or 0.
-    pub wants: CachePadded<AtomicU64>,
-    /// Whether that refusal is owed a `Writable` event.
-    pub owed_event: AtomicBool,
+    pub room: Room,
     /// Set after the last change to `stable`.
     pub ended: AtomicBool,
     pub fences: Fences,
@@ -51,22 +48,13 @@ pub struct OwnLog {
 
 /// The state that outlasts a member's lives.
 pub struct Shared {
-    /// Rises after any change below, so that a claim has one word to check.
-    version: CachePadded<AtomicU64>,
-    /// A sequence lock around a change of view: odd while one is being written.
-    /// Within a view entries only rise, so any mix of them is a true vector time.
-    turn: AtomicU64,
-    view: AtomicU32,
-    logs: AtomicU32,
-    handed: [AtomicU64; MAX_MEMBERS + 1],
-    /// The life whose start the application has been told of.
-    life: AtomicU32,
+    /// What the application has been handed, in the life whose start it has been told of.
+    handed: VectorTime<{ MAX_MEMBERS + 1 }>,
     /// The id of that life, and those of the latest lives.
     life_id: AtomicU32,
     life_ids: Mutex<VecDeque<u32>>,
     next_log: Mutex<Option<OwnLog>>,
-    closed: AtomicBool,
-    pub claim: ClaimFlag,
+    pub claim: ClaimGate,
     /// Whether a `Writable` event is on its way.
     pub writable_queued: AtomicBool,
     /// How many lives have had their state, and the backlog behind it, handed over.
@@ -84,17 +72,11 @@ impl Shared {
     /// `causal` says whether causal order holds between this group and the others of `domain` that say so too.
     pub fn new(domain: &Arc<Domain>, causal: bool) -> Arc<Self> {
         let shared = Arc::new(Self {
-            version: CachePadded::default(),
-            turn: AtomicU64::new(0),
-            view: AtomicU32::new(0),
-            logs: AtomicU32::new(0),
-            handed: std::array::from_fn(|_| AtomicU64::new(0)),
-            life: AtomicU32::new(0),
+            handed: VectorTime::default(),
             life_id: AtomicU32::new(0),
             life_ids: Mutex::default(),
             next_log: Mutex::new(None),
-            closed: AtomicBool::new(false),
-            claim: ClaimFlag::new(),
+            claim: ClaimGate::new(domain.fence),
             writable_queued: AtomicBool::new(false),
             caught_up: AtomicU32::new(0),
             backlog_reads: AtomicU64::new(0),
@@ -109,46 +91,29 @@ impl Shared {
 
     #[inline]
     pub fn version(&self) -> u64 {
-        self.version.load(Acquire)
+        self.claim.version()
     }
 
     /// Makes the changes so far visible to the next claim.
     pub fn publish(&self) {
-        self.version.fetch_add(1, AcqRel);
+        self.claim.publish();
     }
 
     /// Notes that the application is about to be handed `log` up to `to`.
     pub fn hand(&self, log: Rank, to: Position) {
-        self.handed[log.index()].store(to.0, Release);
+        self.handed.advance(log.index(), to.0);
     }
 
     /// Starts the vector time of a view with `logs` logs.
     pub fn enter_view(&self, life: u32, view: ViewNumber, logs: usize) {
-        let turn = self.turn.load(Relaxed);
-        self.turn.store(turn + 1, Relaxed);
-        fence(Release);
-        self.life.store(life, Relaxed);
-        self.view.store(view.0, Relaxed);
-        self.logs.store(logs as u32, Relaxed);
-        self.handed[..logs].iter().for_each(|entry| entry.store(0, Relaxed));
-        self.turn.store(turn + 2, Release);
+        self.handed.restart(Epoch { life, view: view.0 }, logs);
         self.publish();
     }
 
     /// Reads the vector time into `handed`, and returns the life and view that it belongs to.
     pub fn read_vector_time(&self, handed: &mut Vec<Position>) -> (u32, ViewNumber) {
-        loop {
-            let turn = self.turn.load(Acquire);
-            let found = (self.life.load(Relaxed), ViewNumber(self.view.load(Relaxed)));
-            let entries = &self.handed[..self.logs.load(Relaxed) as usize];
-            handed.clear();
-            handed.extend(entries.iter().map(|entry| Position(entry.load(Relaxed))));
-            fence(Acquire);
-            if turn.is_multiple_of(2) && self.turn.load(Relaxed) == turn {
-                return found;
-            }
-            std::hint::spin_loop();
-        }
+        let epoch = self.handed.read(handed, Position);
+        (epoch.life, ViewNumber(epoch.view))
     }
 
     /// Makes the life that follows `number` others.
@@ -185,17 +150,17 @@ impl Shared {
     pub fn enter_life(&self, log: OwnLog) {
         let life = log.life.number;
         self.life_id.store(log.life.id, Release);
-        *self.next_log.lock().unwrap_or_else(PoisonError::into_inner) = Some(log);
+        *lock(&self.next_log) = Some(log);
         self.activity.start_life(life);
         self.enter_view(life, ViewNumber(0), 0);
     }
 
     pub fn life(&self) -> u32 {
-        self.life.load(Acquire)
+        self.handed.life()
     }
 
     pub fn take_next_log(&self) -> Option<OwnLog> {
-        self.next_log.lock().unwrap_or_else(PoisonError::into_inner).take()
+        lock(&self.next_log).take()
     }
 
     /// Whether another call may be opened. If not, a `Writable` event follows an answer.
@@ -215,12 +180,10 @@ impl Shared {
 
     /// Refuses all further claims. One that was not refused is committed by now, or shows in `claim`.
     pub fn close(&self) {
-        self.closed.store(true, Release);
-        self.publish();
-        self.claim.synchronise();
+        self.claim.close();
     }
 
     pub fn is_closed(&self) -> bool {
-        self.closed.load(Acquire)
+        self.claim.is_closed()
     }
 }

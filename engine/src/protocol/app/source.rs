@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use vcast_ringbuf::Writer;
+use vcast_sync::lock;
 
-use super::domain::{Domain, lock};
+use super::domain::Domain;
 use super::outbox::SendError;
 use super::shared::Shared;
 use crate::protocol::audit::{Mark, reach};

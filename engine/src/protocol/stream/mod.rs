@@ -221,7 +221,7 @@ impl Streams {
     pub fn overdue(&mut self, now: Time, pace: Pace) -> Ranks {
         let (me, order_log) = (self.me, self.order_log());
         // Positions that the others must have freed for the sender and the token holder to go on.
-        let needed = Position(self.life.wants.load(Relaxed).saturating_sub(self.ring_size as u64));
+        let needed = Position(self.life.room.wanted().saturating_sub(self.ring_size as u64));
         let order_needed = Position((self.order_sent + Entry::LEN).0.saturating_sub(self.order_log_size as u64));
         let unstable = self.gate.waiting_for().filter(|_| self.gate.is_holding() || self.gate.has_own());
         let waits = !self.window.is_idle()

@@ -1,7 +1,5 @@
 //! How far the others are behind this member's log, and which of them its sender waits for.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::Streams;
 use vcast_wire::ids::{Position, Rank, Ranks};
 
@@ -20,7 +18,7 @@ impl Streams {
     /// The members whose reading the sender waits for, and those whose acknowledgements.
     pub fn awaited(&self) -> (Ranks, Ranks) {
         let (own, held) = (self.own(), &self.held[self.me]);
-        let wanted = self.life.wants.load(Relaxed).saturating_sub(self.ring_size as u64);
+        let wanted = self.life.room.wanted().saturating_sub(self.ring_size as u64);
         let needed = Position(wanted.max(own.committed().0.saturating_sub(self.nearly_full() as u64)));
         if self.is_wedged() {
             (Ranks::NONE, Ranks::NONE)

@@ -1,6 +1,6 @@
 //! Sends a node's own log for the first time, at its pace, and heartbeats when it is quiet.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::config::{TopicConfig, round};
 use super::feed::{Birth, Feed};
@@ -121,7 +121,7 @@ impl Publisher {
 /// Keeps room in the ring for what the application sends, at the cost of the oldest that is retained.
 pub fn offer_room(own: &mut Feed, app: &mut AppPort) {
     let store = &mut own.store;
-    let (committed, wants) = (store.committed(), Position(app.life.wants.load(Acquire)));
+    let (committed, wants) = (store.committed(), Position(app.life.room.wanted()));
     store.make_room(wants.max(committed + store.capacity() / 16));
     app.offer_room(store.floor().min(store.consumed()) + store.capacity(), committed);
 }

@@ -16,7 +16,6 @@ mod transmit;
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use barrier::CausalBarrier;
 use leave::Exit;
@@ -242,7 +241,7 @@ impl ViewState {
             flags: flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum(),
             silent: self.detector.silent.0.into(),
             unheard: self.paths.unheard.0.into(),
-            wants: cx.app.life.wants.load(Relaxed).into(),
+            wants: cx.app.life.room.wanted().into(),
         };
         // That a member is wedged matters only if its ballot is lost, so it waits for a heartbeat.
         let urgent = |status: &Status| (status.flags & !Status::WEDGED, status.silent, status.unheard);
