@@ -9,9 +9,10 @@ use std::{panic, thread};
 
 use vcast_check::Record;
 
-use super::plan::Scope;
+use super::groups::chaos;
+use super::groups::plan::Scope;
 use super::recorder::Recorder;
-use super::{chaos, toolkit, variable};
+use super::{calls, variable};
 use crate::protocol::audit::{BROKEN, Mark, REACHED, Rule};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1500;
@@ -56,7 +57,7 @@ impl Summary {
 
 /// Runs one seed. A panic is a failure like any other.
 fn attempt(seed: u64, scope: Scope) -> Result<Recorder, String> {
-    panic::catch_unwind(|| if scope.toolkit { toolkit::chaos::run(seed) } else { chaos::run(seed, scope) })
+    panic::catch_unwind(|| if scope.toolkit { calls::chaos::run(seed) } else { chaos::run(seed, scope) })
         .unwrap_or_else(|_| Err("Panic: see above".into()))
 }
 

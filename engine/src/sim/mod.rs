@@ -23,28 +23,24 @@ macro_rules! trace {
 }
 
 #[cfg(test)]
-mod application;
+mod calls;
 #[cfg(test)]
 mod campaign;
 #[cfg(test)]
-mod chaos;
-#[cfg(test)]
 mod custody;
+mod engine;
 #[cfg(test)]
+mod groups;
+mod machine;
 mod network;
 #[cfg(test)]
-mod plan;
-#[cfg(test)]
-mod process;
-#[cfg(test)]
 mod recorder;
+mod schedule;
+mod socket;
 #[cfg(test)]
 mod stories;
 pub mod tampering;
-#[cfg(test)]
-mod toolkit;
 pub mod topic;
-#[cfg(test)]
 mod world;
 
 use std::str::FromStr;
@@ -67,7 +63,6 @@ fn variable<T: FromStr>(name: &str) -> Option<T> {
 }
 
 /// Shorthands for drawing from a seed.
-#[cfg(test)]
 trait Draw {
     fn chance(&mut self, probability: f64) -> bool;
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T;
@@ -75,7 +70,6 @@ trait Draw {
     fn span(&mut self, longest: Duration) -> Duration;
 }
 
-#[cfg(test)]
 impl Draw for fastrand::Rng {
     fn chance(&mut self, probability: f64) -> bool {
         probability > 0.0 && self.f64() < probability
@@ -86,6 +80,6 @@ impl Draw for fastrand::Rng {
     }
 
     fn span(&mut self, longest: Duration) -> Duration {
-        Duration::from_nanos(self.u64(..=longest.as_nanos() as u64))
+        if longest.is_zero() { longest } else { Duration::from_nanos(self.u64(..=longest.as_nanos() as u64)) }
     }
 }

@@ -29,14 +29,14 @@ impl World {
         self.replay(&[(0, 1, changed.expect("the datagram was captured"))]);
         self.stall(1, 2 * TICK);
         self.run(TICK)?;
-        if self.processes[1].as_ref().is_some_and(|process| process.participant.view().is_some()) {
+        if self.processes[1].as_ref().is_some_and(|process| process.application.member.view.is_some()) {
             return Err("Misled: the member goes on from the middle of a frame".into());
         }
         self.run(2 * TICK)?;
-        assert_eq!(self.told(1).exclusions, [Reason::Inconsistent]);
+        assert_eq!(self.seen(1).exclusions, [Reason::Inconsistent]);
         self.settle()?;
         assert_eq!(self.close(1)?, None);
-        assert!(self.told(1).views <= 3, "{} views", self.told(1).views);
+        assert!(self.seen(1).views <= 3, "{} views", self.seen(1).views);
         self.conclude()
     }
 }

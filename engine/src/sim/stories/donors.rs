@@ -12,21 +12,21 @@ impl World {
     /// Three members with a state of many rings, and a fourth host for a joiner.
     fn replicas(adjust: impl Fn(&mut Setup)) -> Result<Self, String> {
         Self::group_with(3, 4, |setup| {
-            (setup.options.stateful, setup.habits.state_len) = (true, 64 * setup.settings.ring_size);
+            (setup.options.stateful, setup.behaviour.state_len) = (true, 64 * setup.settings.ring_size);
             adjust(setup);
         })
     }
 
     fn was_warned(&self, host: Host, test: impl Fn(&Warning) -> bool) -> bool {
-        self.told(host).warnings.iter().any(test)
+        self.seen(host).warnings.iter().any(test)
     }
 
     /// Starts a joiner that takes far longer than `slow_timeout` over its state, while the oldest member sends
     /// several rings. Returns how many of those messages the third member had while the state was on its way.
     fn admit_slow_joiner(&mut self) -> Result<u64, String> {
-        self.setups[JOINER].habits.reading = TICK / 2;
+        self.setups[JOINER].behaviour.reading = TICK / 2;
         self.start(JOINER);
-        self.until("the joiner is admitted", |world| world.told(JOINER).views == 1)?;
+        self.until("the joiner is admitted", |world| world.seen(JOINER).views == 1)?;
         (0..20).for_each(|_| self.send(0, Total, 1000));
         self.run(4 * TIMEOUT)?;
         assert!(!self.agree(&[0, 1, 2, JOINER]), "the state is still on its way");
@@ -40,9 +40,9 @@ impl World {
 fn a_joiner_whose_donor_always_gives_up_gets_its_state_from_the_next() {
     needs(Rule::DonorsRotate, "Hang", || {
         let mut world = World::replicas(|_| {})?;
-        world.with(DONOR, |process| process.application.habits.abort = 1.0);
+        world.with(DONOR, |process| process.application.behaviour.abort = 1.0);
         world.admit([JOINER])?;
-        assert_eq!(world.told(JOINER).exclusions, [Reason::DonorLost]);
+        assert_eq!(world.seen(JOINER).exclusions, [Reason::DonorLost]);
         let names_it =
             |warning: &Warning| matches!(warning, Warning::DonorGaveUp { donor, .. } if donor.name() == "n001");
         assert!(world.was_warned(JOINER, names_it));
@@ -52,11 +52,11 @@ fn a_joiner_whose_donor_always_gives_up_gets_its_state_from_the_next() {
 
 #[test]
 fn a_joiner_that_no_donor_serves_asks_ever_less_often() -> Outcome {
-    let mut world = World::replicas(|setup| setup.habits.abort = 1.0)?;
+    let mut world = World::replicas(|setup| setup.behaviour.abort = 1.0)?;
     world.start(JOINER);
     world.run(40 * TIMEOUT)?;
     // The waits are 0, 0, 8, 16, 32, 64, 128 and then 256 ticks.
-    let attempts = world.told(JOINER).exclusions.len();
+    let attempts = world.seen(JOINER).exclusions.len();
     assert!((8..=10).contains(&attempts), "{attempts} attempts");
     world.conclude()
 }
@@ -65,14 +65,14 @@ fn a_joiner_that_no_donor_serves_asks_ever_less_often() -> Outcome {
 fn a_mute_donor_is_named_and_replaced() {
     needs(Rule::SilentDonorTimesOut, "Hang", || {
         let mut world = World::replicas(|_| {})?;
-        world.with(DONOR, |process| process.application.habits.mute = 1.0);
+        world.with(DONOR, |process| process.application.behaviour.mute = 1.0);
         world.start(JOINER);
         let names_it =
             |warning: &Warning| matches!(warning, Warning::SlowDonor { donor, .. } if donor.name() == "n001");
         world.until("both are warned", |world| [DONOR, JOINER].iter().all(|&host| world.was_warned(host, names_it)))?;
-        assert_eq!(world.told(JOINER).exclusions, []);
+        assert_eq!(world.seen(JOINER).exclusions, []);
         world.admit([])?;
-        assert_eq!(world.told(JOINER).exclusions, [Reason::DonorLost]);
+        assert_eq!(world.seen(JOINER).exclusions, [Reason::DonorLost]);
         world.spared(&[0, 1, 2])?;
         world.conclude()
     });
@@ -81,9 +81,9 @@ fn a_mute_donor_is_named_and_replaced() {
 #[test]
 fn a_joiner_is_not_blamed_for_the_senders_that_its_mute_donor_holds_up() -> Outcome {
     let mut world = World::replicas(|setup| setup.settings.backlog = 1 << 10)?;
-    world.with(DONOR, |process| process.application.habits.mute = 1.0);
+    world.with(DONOR, |process| process.application.behaviour.mute = 1.0);
     world.start(JOINER);
-    world.until("the joiner is admitted", |world| world.told(JOINER).views == 1)?;
+    world.until("the joiner is admitted", |world| world.seen(JOINER).views == 1)?;
     (0..20).for_each(|_| world.send(0, Total, 1000));
     world.admit([])?;
     assert!(!world.was_warned(0, |warning| matches!(warning, Warning::SlowMember(_))));
@@ -97,7 +97,7 @@ fn donors_that_all_take_longer_than_the_time_out_to_start_are_given_longer() -> 
     world.start(1);
     world.stall(0, snapshot);
     world.until("the joiner has its state", |world| {
-        if world.told(1).exclusions.len() > attempts {
+        if world.seen(1).exclusions.len() > attempts {
             attempts += 1;
             world.stall(0, snapshot);
         }
@@ -109,7 +109,7 @@ fn donors_that_all_take_longer_than_the_time_out_to_start_are_given_longer() -> 
 
 #[test]
 fn a_blocking_donor_buffers_for_a_slow_joiner_so_that_the_group_runs_on() -> Outcome {
-    let mut world = World::replicas(|setup| setup.habits.blocks = true)?;
+    let mut world = World::replicas(|setup| setup.behaviour.blocks = true)?;
     assert_eq!(world.admit_slow_joiner()?, 20);
     world.spared(&[0, 1, 2, JOINER])?;
     world.conclude()
@@ -118,7 +118,7 @@ fn a_blocking_donor_buffers_for_a_slow_joiner_so_that_the_group_runs_on() -> Out
 #[test]
 fn a_blocking_donor_that_cannot_buffer_is_not_blamed_for_its_slow_joiner() {
     needs(Rule::WritingIsProgress, "Slow", || {
-        let mut world = World::replicas(|setup| (setup.habits.blocks, setup.settings.backlog) = (true, 1 << 10))?;
+        let mut world = World::replicas(|setup| (setup.behaviour.blocks, setup.settings.backlog) = (true, 1 << 10))?;
         assert!(world.admit_slow_joiner()? < 20);
         world.spared(&[0, 1, 2, JOINER])?;
         world.conclude()
@@ -127,13 +127,13 @@ fn a_blocking_donor_that_cannot_buffer_is_not_blamed_for_its_slow_joiner() {
 
 #[test]
 fn a_joiner_that_reads_no_state_is_excluded_and_frees_its_donor() -> Outcome {
-    let mut world = World::replicas(|setup| setup.habits.blocks = true)?;
+    let mut world = World::replicas(|setup| setup.behaviour.blocks = true)?;
     world.start(JOINER);
     world.stall(JOINER, 10 * TIMEOUT);
     world.run(4 * TIMEOUT)?;
-    assert!(world.agree(&[0, 1, 2]) && world.told(DONOR).views == 3);
+    assert!(world.agree(&[0, 1, 2]) && world.seen(DONOR).views == 3);
     world.settle()?;
-    assert_eq!(world.told(JOINER).exclusions, [Reason::Slow]);
+    assert_eq!(world.seen(JOINER).exclusions, [Reason::Slow]);
     world.conclude()
 }
 

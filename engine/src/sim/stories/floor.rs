@@ -26,7 +26,7 @@ impl World {
     }
 
     fn await_blocked(&mut self, host: Host) -> Outcome {
-        self.until(&format!("{host} is blocked"), |world| world.told(host).blocked)
+        self.until(&format!("{host} is blocked"), |world| world.seen(host).blocked)
     }
 
     fn restart(&mut self, host: Host) {
@@ -49,12 +49,12 @@ fn the_last_of_three_acknowledges_nothing_alone() {
         world.network().partition(&[0]);
         world.say(0, Safe)?;
         world.run(3 * TIMEOUT)?;
-        world.around.recorder.judge(false)?;
-        assert!(world.told(0).blocked && world.handed(0, 0) == 0);
+        world.workload.recorder.judge(false)?;
+        assert!(world.seen(0).blocked && world.handed(0, 0) == 0);
         world.network().heal();
         world.restart(0);
         world.await_view(&[0, 1, 2])?;
-        assert!(!world.told(1).warnings.contains(&Warning::HistoryMayBeLost));
+        assert!(!world.seen(1).warnings.contains(&Warning::HistoryMayBeLost));
         world.conclude()
     });
 }
@@ -68,7 +68,7 @@ fn one_of_two_survivors_goes_on_when_the_other_restarts_though_the_third_stays_d
     world.restart(0);
     world.await_view(&[0, 1])?;
     world.spared(&[1])?;
-    assert!(!world.told(1).warnings.contains(&Warning::HistoryMayBeLost));
+    assert!(!world.seen(1).warnings.contains(&Warning::HistoryMayBeLost));
     world.conclude()
 }
 
@@ -90,8 +90,8 @@ fn senders_without_state_wait_for_paused_replicas() {
         (0..3).for_each(|host| world.pause(host, 3 * TIMEOUT));
         world.say(3, Safe)?;
         world.run(2 * TIMEOUT)?;
-        world.around.recorder.judge(false)?;
-        assert!(world.told(3).blocked && world.handed(3, 3) == 0);
+        world.workload.recorder.judge(false)?;
+        assert!(world.seen(3).blocked && world.handed(3, 3) == 0);
         world.settle()?;
         world.spared(&[0, 1, 2])?;
         world.conclude()
@@ -105,9 +105,9 @@ fn replicas_that_all_stall_are_waited_for() {
         (0..3).for_each(|host| world.stall(host, 6 * TIMEOUT));
         (0..10).for_each(|_| world.send(3, Total, 1000));
         world.run(5 * TIMEOUT)?;
-        world.around.recorder.judge(false)?;
+        world.workload.recorder.judge(false)?;
         assert!(world.agree(&[0, 1, 2, 3]));
-        assert!(world.told(3).warnings.iter().any(|warning| matches!(warning, Warning::SlowMember(_))));
+        assert!(world.seen(3).warnings.iter().any(|warning| matches!(warning, Warning::SlowMember(_))));
         world.settle()?;
         world.spared(&[0, 1, 2])?;
         world.conclude()
@@ -120,8 +120,8 @@ fn a_bad_link_takes_no_view_below_the_floor_and_all_are_told() {
         let mut world = World::group_with(3, 3, |setup| setup.options.min_members = Some(3))?;
         world.network().cuts.extend([(1, 2), (2, 1)]);
         world.run(7 * TIMEOUT)?;
-        world.around.recorder.judge(false)?;
-        assert!((0..3).all(|host| world.told(host).blocked));
+        world.workload.recorder.judge(false)?;
+        assert!((0..3).all(|host| world.seen(host).blocked));
         world.settle()?;
         world.spared(&[0, 1, 2])?;
         world.conclude()
@@ -133,7 +133,7 @@ fn joiners_that_have_their_state_go_on_without_their_donor() {
     needs(Rule::SettledMemberIsHolder, "Hang", || {
         let mut world = World::group_with(2, 4, stateful)?;
         world.admit(2..4)?;
-        expect(world.told(0).views == 2, "both joiners must enter in one view")?;
+        expect(world.seen(0).views == 2, "both joiners must enter in one view")?;
         world.run(TIMEOUT)?;
         world.crash(0, false);
         world.await_view(&[1, 2, 3])?;
@@ -179,7 +179,7 @@ fn a_refounding_without_a_possible_quorum_says_that_history_may_be_lost() -> Out
     world.network().heal();
     (0..2).for_each(|host| world.restart(host));
     world.await_view(&[0, 1, 2])?;
-    assert!(world.told(2).warnings.contains(&Warning::HistoryMayBeLost));
+    assert!(world.seen(2).warnings.contains(&Warning::HistoryMayBeLost));
     world.conclude()
 }
 
@@ -191,7 +191,7 @@ fn so_does_a_refounding_by_a_member_that_has_accepted_a_next_view() {
         world.await_view(&[0, 1])?;
         world.intercept(|_, to, datagram| to == 1 && matches!(datagram.control(), Some(Control::Commit(_))));
         world.start(2);
-        world.until("one member installs the next view", |world| world.told(0).views == 3)?;
+        world.until("one member installs the next view", |world| world.seen(0).views == 3)?;
         (0..3).step_by(2).for_each(|host| world.crash(host, false));
         world.run(TICK)?;
         world.network().heal();
@@ -211,8 +211,8 @@ fn a_blocked_holder_beats_a_lineage_without_state() {
         world.start(3);
         world.await_view(&[3])?;
         world.run(6 * TIMEOUT)?;
-        world.around.recorder.judge(false)?;
-        assert_eq!(world.told(3).exclusions, [Reason::LineageLost]);
+        world.workload.recorder.judge(false)?;
+        assert_eq!(world.seen(3).exclusions, [Reason::LineageLost]);
         world.admit(0..2)?;
         world.spared(&[2])?;
         world.conclude()
@@ -224,14 +224,14 @@ fn blocked_holders_beat_a_lineage_that_was_founded_from_nothing_later() {
     needs(Rule::StateWins, "Custody", || {
         let mut world = World::group_with(3, 5, stateful)?;
         world.admit(3..5)?;
-        assert!(world.told(0).warnings.iter().any(|warning| matches!(warning, Warning::Outgrown { founders: 3, .. })));
+        assert!(world.seen(0).warnings.iter().any(|warning| matches!(warning, Warning::Outgrown { founders: 3, .. })));
         world.run(TIMEOUT)?;
         world.network().partition(&[3, 4]);
         (0..3).for_each(|host| world.restart(host));
         world.await_view(&[0, 1, 2])?;
         world.run(2 * TIMEOUT)?;
         world.settle()?;
-        world.around.recorder.judge(true)?;
+        world.workload.recorder.judge(true)?;
         world.spared(&[3, 4])
     });
 }
@@ -241,7 +241,7 @@ fn replicas_that_all_restart_found_the_group_again_beside_its_senders() -> Outco
     let mut world = World::replicas_and_senders(2)?;
     (0..3).for_each(|host| world.restart(host));
     world.await_view(&[0, 1, 2, 3, 4])?;
-    assert!((3..5).all(|host| world.told(host).exclusions == [Reason::StateLost]));
+    assert!((3..5).all(|host| world.seen(host).exclusions == [Reason::StateLost]));
     world.conclude()
 }
 
@@ -254,7 +254,7 @@ fn the_last_holders_leave_only_once_a_joiner_has_the_state() {
             })?;
             world.intercept(|_, _, datagram| datagram.is_on_a_channel() && has_data(datagram));
             world.start(holders);
-            world.until("the joiner is admitted", |world| world.told(holders).views == 1)?;
+            world.until("the joiner is admitted", |world| world.seen(holders).views == 1)?;
             (0..holders).for_each(|host| world.leave(host));
             world.run(6 * TIMEOUT)?;
             world.spared(&[holders])?;
@@ -274,8 +274,8 @@ fn an_excluded_member_that_could_found_alone_waits_to_rejoin() {
         world.mute(2);
         world.await_view(&[0, 1])?;
         world.run(5 * TIMEOUT)?;
-        expect(world.told(2).view.is_none(), "Rival: the excluded member has founded a group")?;
-        assert!(world.told(2).warnings.contains(&Warning::AwaitingRejoin));
+        expect(world.seen(2).view.is_none(), "Rival: the excluded member has founded a group")?;
+        assert!(world.seen(2).warnings.contains(&Warning::AwaitingRejoin));
         world.conclude()
     });
 }
@@ -303,7 +303,7 @@ fn a_long_wait_before_founding_is_announced() -> Outcome {
     let mut world = World::of(1, 1, |setup| setup.settings.failure_timeout = Duration::from_secs(60));
     world.start(0);
     world.run(TICK)?;
-    assert!(matches!(world.told(0).warnings[..], [Warning::Listening(span)] if span.as_secs_f64().round() == 30.0));
+    assert!(matches!(world.seen(0).warnings[..], [Warning::Listening(span)] if span.as_secs_f64().round() == 30.0));
     Ok(())
 }
 
@@ -335,10 +335,10 @@ fn a_stale_member_does_not_refound_past_a_later_view_that_is_blocked() {
 fn a_founding_with_a_former_member_says_that_history_may_be_lost() -> Outcome {
     let mut world = World::group(3)?;
     world.mute(2);
-    world.until("one is excluded", |world| !world.told(2).exclusions.is_empty())?;
+    world.until("one is excluded", |world| !world.seen(2).exclusions.is_empty())?;
     (0..2).for_each(|host| world.restart(host));
     world.settle()?;
-    assert!((0..3).all(|host| world.told(host).warnings.contains(&Warning::HistoryMayBeLost)));
+    assert!((0..3).all(|host| world.seen(host).warnings.contains(&Warning::HistoryMayBeLost)));
     world.conclude()
 }
 

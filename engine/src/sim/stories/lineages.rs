@@ -9,9 +9,9 @@ impl World {
     /// Starts `host`, and returns why the running group, which takes no notice, refuses it.
     fn refusal_of(&mut self, host: Host) -> Result<Refusal, String> {
         self.start(host);
-        self.until("the joiner is refused", |world| world.told(host).refusal.is_some())?;
-        assert_eq!(self.told(0).views, 1);
-        Ok(self.told(host).refusal.clone().unwrap())
+        self.until("the joiner is refused", |world| world.seen(host).refusal.is_some())?;
+        assert_eq!(self.seen(0).views, 1);
+        Ok(self.seen(host).refusal.clone().unwrap())
     }
 }
 
@@ -35,7 +35,7 @@ fn too_few_founders_wait_and_say_so() -> Outcome {
     let mut world = World::of(3, 3, |_| {});
     (0..2).for_each(|host| world.start(host));
     world.keeps_its_views(5 * TIMEOUT)?;
-    assert_eq!(world.told(0).warnings, [crate::Warning::TooFewFounders { present: 2, needed: 3 }]);
+    assert_eq!(world.seen(0).warnings, [crate::Warning::TooFewFounders { present: 2, needed: 3 }]);
     world.admit([2])?;
     world.conclude()
 }
@@ -58,10 +58,10 @@ fn another_ring_size_is_refused() -> Outcome {
 
 #[test]
 fn a_joiner_beyond_the_largest_view_is_refused() -> Outcome {
-    let mut world = World::of(MAX_MEMBERS + 1, MAX_MEMBERS, |setup| setup.lag = TICK / 2);
+    let mut world = World::of(MAX_MEMBERS + 1, MAX_MEMBERS, |setup| setup.tuning.lag = TICK / 2);
     world.admit(0..MAX_MEMBERS)?;
     assert_eq!(world.refusal_of(MAX_MEMBERS)?, Refusal::GroupFull);
-    world.around.recorder.judge(false)
+    world.workload.recorder.judge(false)
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_survivor_refounds_with_its_state_once_the_others_have_restarted() -> Outcom
         (0..2).for_each(|host| world.crash(host, true));
         world.start(0);
         world.keeps_its_views(3 * TIMEOUT)?;
-        assert!(world.told(2).blocked);
+        assert!(world.seen(2).blocked);
         world.admit([1])?;
         assert!(world.view(2).lineage() != first && world.view(2).rank() == 0);
         world.spared(&[2])?;
@@ -92,7 +92,7 @@ fn an_operator_forces_a_blocked_minority_to_go_on() -> Outcome {
     (0..3).for_each(|host| world.crash(host, true));
     world.say(3, Safe)?;
     world.keeps_its_views(3 * TIMEOUT)?;
-    assert!(world.told(3).blocked && world.told(4).blocked);
+    assert!(world.seen(3).blocked && world.seen(4).blocked);
     world.force(4);
     world.await_view(&[3, 4])?;
     assert_eq!(world.handed(4, 3), 1);
@@ -108,7 +108,7 @@ fn under_the_available_policy_both_sides_go_on_and_the_minority_later_loses() ->
     world.say(0, Safe)?;
     assert_eq!(world.handed(1, 0), 1);
     world.settle()?;
-    assert!((0..2).all(|host| world.told(host).exclusions == [Reason::LineageLost]));
+    assert!((0..2).all(|host| world.seen(host).exclusions == [Reason::LineageLost]));
     world.spared(&[2, 3, 4])?;
     world.conclude()
 }
@@ -122,7 +122,7 @@ fn of_two_lineages_that_meet_the_older_wins() -> Outcome {
         (0..4).for_each(|host| world.start(host));
         world.await_view(&[0, 1, 2, 3])?;
         world.settle()?;
-        assert!((0..4).all(|host| world.told(host).exclusions == [Reason::LineageLost]));
+        assert!((0..4).all(|host| world.seen(host).exclusions == [Reason::LineageLost]));
         world.spared(&[4])?;
         world.conclude()?;
     }
@@ -156,7 +156,7 @@ fn a_joiner_that_missed_its_admission_returns_as_a_new_incarnation() -> Outcome 
         admitted && (from == 2 || to == 2)
     });
     world.start(2);
-    world.until("it is admitted and dropped", |world| world.told(0).views == 3)?;
+    world.until("it is admitted and dropped", |world| world.seen(0).views == 3)?;
     world.conclude()
 }
 
@@ -180,7 +180,7 @@ fn an_address_passes_to_another_deployment() -> Outcome {
     world.await_view(&[0, 1])?;
     world.keeps_its_views(10 * TIMEOUT)?;
     world.spared(&[0, 1, 2, 3, 4, 5])?;
-    world.around.recorder.judge(false)
+    world.workload.recorder.judge(false)
 }
 
 #[test]

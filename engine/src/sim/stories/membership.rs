@@ -34,7 +34,7 @@ fn a_paused_member_accuses_no_one_and_rejoins() -> Outcome {
     world.await_view(&[1, 2])?;
     world.run(5 * TIMEOUT)?;
     world.await_view(&[0, 1, 2])?;
-    assert_eq!(world.told(0).exclusions, [Reason::Suspected]);
+    assert_eq!(world.seen(0).exclusions, [Reason::Suspected]);
     world.spared(&[1, 2])?;
     world.conclude()
 }
@@ -71,7 +71,7 @@ fn a_deaf_member_gets_no_healthy_one_evicted() -> Outcome {
         healthy.iter().for_each(|&host| world.cut(host, deaf));
         world.await_view(&healthy)?;
         world.keeps_its_views(4 * TIMEOUT)?;
-        assert!(world.told(deaf).blocked);
+        assert!(world.seen(deaf).blocked);
         world.settle()?;
         world.spared(&healthy)?;
         world.conclude()?;
@@ -91,7 +91,7 @@ fn a_restart_at_the_same_address_is_a_new_member() -> Outcome {
     world.run(TIMEOUT / 2)?;
     assert!(world.agree(&[0, 1, 2]), "the restart shows the crash before the time-out does");
     assert!(world.view(1).members().all(|member| *member != before));
-    assert_eq!((world.view(0).rank(), world.told(0).latest.len()), (2, 0));
+    assert_eq!((world.view(0).rank(), world.seen(0).latest.len()), (2, 0));
     world.conclude()
 }
 
@@ -101,13 +101,13 @@ fn a_slow_reader_is_named_and_then_excluded_with_the_reason() -> Outcome {
     let warning = Warning::SlowMember(world.view(2).me().clone());
     world.stall(2, 4 * TIMEOUT);
     (0..10).for_each(|_| world.send(1, Total, 1000));
-    world.until("the laggard is named", |world| !world.told(0).warnings.is_empty())?;
+    world.until("the laggard is named", |world| !world.seen(0).warnings.is_empty())?;
     assert!(world.agree(&[0, 1, 2]));
     world.until("the sender gets through", |world| world.handed(0, 1) == 10)?;
     assert!(world.agree(&[0, 1]));
     world.settle()?;
-    assert!((0..3).all(|host| world.told(host).warnings == std::slice::from_ref(&warning)));
-    assert_eq!(world.told(2).exclusions, [Reason::Slow]);
+    assert!((0..3).all(|host| world.seen(host).warnings == std::slice::from_ref(&warning)));
+    assert_eq!(world.seen(2).exclusions, [Reason::Slow]);
     world.conclude()
 }
 
@@ -117,7 +117,7 @@ fn a_reader_that_holds_nobody_up_may_take_its_time() -> Outcome {
     world.stall(2, 4 * TIMEOUT);
     world.say(1, Total)?;
     world.keeps_its_views(5 * TIMEOUT)?;
-    assert_eq!(world.told(2).warnings, []);
+    assert_eq!(world.seen(2).warnings, []);
     world.conclude()
 }
 
@@ -126,10 +126,10 @@ fn a_joiner_whose_donor_crashes_is_admitted_again() -> Outcome {
     let mut world = World::group_with(3, 4, |setup| setup.options.stateful = true)?;
     world.stall(1, 9 * TIMEOUT);
     world.start(3);
-    world.until("the joiner is admitted", |world| world.told(3).views == 1)?;
+    world.until("the joiner is admitted", |world| world.seen(3).views == 1)?;
     world.crash(1, false);
     world.await_view(&[0, 2, 3])?;
-    assert_eq!(world.told(3).exclusions, [Reason::DonorLost]);
+    assert_eq!(world.seen(3).exclusions, [Reason::DonorLost]);
     world.conclude()
 }
 
@@ -138,9 +138,9 @@ fn a_joiner_left_without_its_donor_and_a_quorum_is_told() -> Outcome {
     let mut world = World::group_with(1, 2, |setup| setup.options.stateful = true)?;
     world.stall(0, 9 * TIMEOUT);
     world.start(1);
-    world.until("the joiner is admitted", |world| world.told(1).views == 1)?;
+    world.until("the joiner is admitted", |world| world.seen(1).views == 1)?;
     world.crash(0, true);
-    world.until("the joiner is told", |world| world.told(1).exclusions == [Reason::DonorLost])?;
+    world.until("the joiner is told", |world| world.seen(1).exclusions == [Reason::DonorLost])?;
     world.start(0);
     world.conclude()
 }
@@ -194,7 +194,7 @@ fn members_may_differ_in_their_failure_time_outs() -> Outcome {
     world.admit([3])?;
     world.keeps_its_views(10 * TIMEOUT)?;
     let about_multicast = |warning: &Warning| matches!(warning, Warning::MulticastLost(_));
-    assert!(!(0..4).any(|host| world.told(host).warnings.iter().any(about_multicast)));
+    assert!(!(0..4).any(|host| world.seen(host).warnings.iter().any(about_multicast)));
     world.crash(2, true);
     world.await_view(&[0, 1, 3])?;
     world.spared(&[0, 1, 3])?;

@@ -6,8 +6,7 @@ use crate::{Refusal, Warning};
 
 impl World {
     fn exhaust_memory(&mut self, host: Host) {
-        let forever = crate::protocol::time::Time::NEVER;
-        self.with(host, |process| process.out_of_memory_until = forever);
+        self.machines[host].out_of_memory_until = crate::protocol::time::Time::NEVER;
     }
 }
 
@@ -35,9 +34,9 @@ fn a_joiner_waits_for_a_member_without_memory_and_both_are_told() {
             world.start(3);
             world.keeps_its_views(5 * TIMEOUT)?;
             let waits = |warning: &Warning| matches!(warning, Warning::NoMemoryAt(member) if member.name() == "n001");
-            assert!(world.told(3).warnings.iter().any(waits));
-            assert!(matches!(world.told(1).warnings[..], [Warning::NoMemoryFor { .. }]));
-            world.restore_memory();
+            assert!(world.seen(3).warnings.iter().any(waits));
+            assert!(matches!(world.seen(1).warnings[..], [Warning::NoMemoryFor { .. }]));
+            world.heal();
             world.admit([])?;
             world.conclude()
         });
@@ -48,7 +47,7 @@ fn a_joiner_waits_for_a_member_without_memory_and_both_are_told() {
 fn memory_that_runs_out_after_consent_still_admits_the_joiner_with_its_state() -> Outcome {
     let mut world = World::group_with(3, 4, |setup| setup.options.stateful = true)?;
     world.start(3);
-    let flushing = |world: &World| world.processes.iter().flatten().any(|process| process.participant.is_flushing());
+    let flushing = |world: &World| world.running().any(|(_, application)| application.member.flushing);
     let limit = world.now() + TIMEOUT;
     while !flushing(&world) {
         world.step(limit)?.expect("a flush starts");
@@ -64,6 +63,6 @@ fn a_joiner_without_memory_is_refused_before_any_view_changes() -> Outcome {
     world.start(3);
     world.exhaust_memory(3);
     world.keeps_its_views(2 * TIMEOUT)?;
-    assert!(matches!(world.told(3).refusal, Some(Refusal::NoMemory(_))));
+    assert!(matches!(world.seen(3).refusal, Some(Refusal::NoMemory(_))));
     world.conclude()
 }

@@ -19,9 +19,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::network::Datagram;
-use super::process::Setup;
-use super::world::World;
+use super::groups::{Setup, World};
+use super::network::{Bottleneck, Datagram};
 use super::{Host, Outcome, TICK};
 use crate::protocol::audit::{BROKEN, Rule};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
@@ -53,7 +52,7 @@ impl World {
     fn of(hosts: usize, founders: usize, adjust: impl Fn(&mut Setup)) -> Self {
         let mut setups: Vec<_> = (0..hosts).map(|host| Setup::new(host, founders)).collect();
         setups.iter_mut().for_each(adjust);
-        Self::new(setups, Rng::with_seed(1))
+        Self::with_setups(setups, Rng::with_seed(1))
     }
 
     /// Starts `hosts`, and waits until all running processes are in one view.
@@ -81,8 +80,8 @@ impl World {
 
     /// How many messages of the process on `sender` the one on `host` has been handed.
     fn handed(&self, host: Host, sender: Host) -> u64 {
-        let sender = self.processes[sender].as_ref().expect("the sender is running").application.me;
-        self.told(host).latest.get(&sender).copied().unwrap_or(0)
+        let sender = self.application(sender).me;
+        self.seen(host).latest.get(&sender).copied().unwrap_or(0)
     }
 
     /// Sends a short message, and lets it spread as far as it can.
@@ -92,7 +91,7 @@ impl World {
     }
 
     fn view(&self, host: Host) -> &View {
-        self.told(host).view.as_ref().expect("the member is in a view")
+        self.seen(host).view.as_ref().expect("the member is in a view")
     }
 
     fn cut(&mut self, from: Host, to: Host) {
@@ -138,8 +137,8 @@ impl World {
 
     /// Fails if any of `hosts` has been excluded.
     fn spared(&self, hosts: &[Host]) -> Outcome {
-        let victim = hosts.iter().find(|&&host| !self.told(host).exclusions.is_empty());
-        victim.map_or(Ok(()), |&host| Err(format!("Excluded: {host}, for {:?}", self.told(host).exclusions)))
+        let victim = hosts.iter().find(|&&host| !self.seen(host).exclusions.is_empty());
+        victim.map_or(Ok(()), |&host| Err(format!("Excluded: {host}, for {:?}", self.seen(host).exclusions)))
     }
 
     /// Runs for `span`, and fails if anyone is handed a view.
@@ -158,6 +157,6 @@ impl World {
 
     fn conclude(mut self) -> Outcome {
         self.settle()?;
-        self.around.recorder.judge(true)
+        self.workload.recorder.judge(true)
     }
 }

@@ -8,7 +8,7 @@ use vcast_wire::header::{MAGIC, VERSION};
 #[test]
 fn a_lone_lost_message_is_repaired_within_a_few_round_trips() -> Outcome {
     let mut world = World::group(3)?;
-    let round_trip = 2 * (world.network().noise.latency + world.setups[0].lag);
+    let round_trip = 2 * (world.network().noise.latency + world.setups[0].tuning.lag);
     let mut first = true;
     world.intercept(move |_, to, datagram| to == 2 && has_data(datagram) && std::mem::take(&mut first));
     world.run(TICK / 10)?;
@@ -28,10 +28,10 @@ fn the_group_goes_on_by_unicast_while_multicast_is_blocked() -> Outcome {
     world.send(0, Order::Safe, 8);
     world.keeps_its_views(3 * TIMEOUT)?;
     assert_eq!(world.handed(1, 0), 1);
-    assert!(world.told(0).warnings.contains(&Warning::MulticastLost(peer.clone())));
+    assert!(world.seen(0).warnings.contains(&Warning::MulticastLost(peer.clone())));
     world.network().heal();
     world.keeps_its_views(TIMEOUT)?;
-    assert!(world.told(0).warnings.contains(&Warning::MulticastBack(peer)));
+    assert!(world.seen(0).warnings.contains(&Warning::MulticastBack(peer)));
     world.conclude()
 }
 
@@ -41,7 +41,7 @@ fn a_path_that_shrinks_is_noticed_even_if_its_round_trip_is_longer_than_a_tick()
     (world.network().noise.latency, world.network().ports[2].mtu) = (TICK, Some(1000));
     world.send(0, Order::Fifo, 2000);
     world.until("the message arrives", |world| world.handed(2, 0) == 1)?;
-    assert_eq!(world.told(0).warnings, [Warning::SmallPath { member: world.view(2).me().clone(), size: 952 }]);
+    assert_eq!(world.seen(0).warnings, [Warning::SmallPath { member: world.view(2).me().clone(), size: 952 }]);
     world.keeps_its_views(TIMEOUT)?;
     world.conclude()
 }
@@ -79,6 +79,6 @@ fn a_node_of_another_wire_version_is_named_and_changes_nothing() -> Outcome {
     let bytes = [&MAGIC[..], &[version], &[0; 60]].concat().into();
     world.replay(&[(9, 0, Datagram { from, to: address(0, 1), bytes })]);
     world.keeps_its_views(TIMEOUT)?;
-    assert_eq!(world.told(0).warnings, [Warning::WireVersion { from, version }]);
+    assert_eq!(world.seen(0).warnings, [Warning::WireVersion { from, version }]);
     world.conclude()
 }

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use super::*;
-use crate::protocol::Role;
 use crate::protocol::time::Time;
 use crate::{Config, Warning};
 
@@ -37,10 +36,10 @@ impl Link {
             let settings = &mut setup.settings;
             (settings.failure_timeout, settings.slow_timeout) = (defaults.failure_timeout, defaults.slow_timeout);
             (settings.ring_size, settings.buffer) = (defaults.ring_size, 2 * defaults.socket_buffer);
-            (setup.options.stateful, setup.lag) = (stateful, TICK / 50);
+            (setup.options.stateful, setup.tuning.lag) = (stateful, TICK / 50);
         });
         let network = world.network();
-        network.ports[1].bottleneck = Some((self.nanos_per_byte, 20_000_000 / self.nanos_per_byte));
+        network.ports[1].downlink = Some(Bottleneck::per_byte(self.nanos_per_byte, 20_000_000 / self.nanos_per_byte));
         (network.noise.latency, network.noise.jitter, network.noise.loss) =
             (self.round_trip / 2, self.jitter, self.loss);
         world.admit(0..founders)?;
@@ -53,14 +52,14 @@ impl Link {
 }
 
 fn counters(world: &World, host: Host) -> crate::Counters {
-    world.processes[host].as_ref().expect("the host is running").participant.shared().tally.totals()
+    world.application(host).shared().tally.totals()
 }
 
 /// Host 0 sends all that it can for `span`, and `beside` runs at each step. Returns the bytes that host 1 was handed.
 fn flood(world: &mut World, span: Duration, mut beside: impl FnMut(&mut World)) -> Result<u64, String> {
     let (before, end) = (world.handed(1, 0), world.now() + span);
     while world.now() < end {
-        world.with(0, |process| process.application.wishes.resize(16, (Order::Fifo, MESSAGE)));
+        world.with(0, |process| process.application.unsent.resize(16, (Order::Fifo, MESSAGE)));
         beside(world);
         world.run(STEP)?;
     }
@@ -75,7 +74,7 @@ fn goodput_and_repairs(link: Link) -> Result<(u64, u64), String> {
     let sent = counters(&world, 0);
     let repairs = 100 * sent.repair_bytes / sent.log_bytes;
     println!("{link:?}: goodput {goodput}%, repairs {repairs}%");
-    assert_eq!(world.told(0).warnings, [], "{link:?}");
+    assert_eq!(world.seen(0).warnings, [], "{link:?}");
     world.conclude()?;
     Ok((goodput, repairs))
 }
@@ -112,7 +111,7 @@ fn jitter_is_not_taken_for_loss_on_a_channel() -> Outcome {
         let link = Link { jitter: JITTER, ..Link::new(GIGABIT, round_trip) };
         let mut world = link.world(1, true)?;
         // The state has at least half of this length.
-        world.with(0, |process| process.application.habits.state_len = 120 << 20);
+        world.with(0, |process| process.application.behaviour.state_len = 120 << 20);
         world.start(1);
         world.until("the window has opened", |world| counters(world, 0).state_bytes > 40 << 20)?;
         let (before, start) = (counters(&world, 0).state_bytes, world.now());
@@ -135,7 +134,7 @@ fn jitter_is_not_taken_for_a_small_path_or_for_lost_bursts() -> Outcome {
         world.send(0, Order::Fifo, 2000);
         world.run(TICK)?;
     }
-    assert!(world.running().all(|(_, application)| application.told.warnings.is_empty()));
+    assert!(world.running().all(|(_, application)| application.seen.warnings.is_empty()));
     world.conclude()
 }
 
@@ -168,7 +167,7 @@ impl Reno {
         }
         let round_trip = 2 * world.network().noise.latency;
         while self.flight.len() < self.window as usize {
-            let through = world.network().ports[1].enqueue(now, Self::SEGMENT);
+            let through = world.network().ports[1].cross_downlink(now, Self::SEGMENT);
             self.flight.push_back((through.unwrap_or(now) + round_trip, through.is_some()));
         }
     }
@@ -212,7 +211,7 @@ fn a_path_that_loses_bursts_gets_single_datagrams_until_it_heals() -> Outcome {
     world.network().ports[2].loses_bursts = true;
     (0..20).for_each(|_| world.send(0, Order::Total, 50_000));
     world.until("the messages arrive", |world| world.handed(2, 0) == 20)?;
-    assert_eq!(world.told(0).warnings, [Warning::BurstsLost(world.view(2).me().clone())]);
+    assert_eq!(world.seen(0).warnings, [Warning::BurstsLost(world.view(2).me().clone())]);
 
     let repairs = counters(&world, 0).repair_bytes;
     world.send(0, Order::Total, 50_000);
@@ -226,7 +225,7 @@ fn a_path_that_loses_bursts_gets_single_datagrams_until_it_heals() -> Outcome {
     }
     world.network().ports[2].loses_bursts = true;
     world.send(0, Order::Total, 50_000);
-    world.until("the loss is noticed again", |world| world.told(0).warnings.len() == 2)?;
+    world.until("the loss is noticed again", |world| world.seen(0).warnings.len() == 2)?;
     world.spared(&[0, 1, 2])?;
     world.conclude()
 }
@@ -234,13 +233,13 @@ fn a_path_that_loses_bursts_gets_single_datagrams_until_it_heals() -> Outcome {
 #[test]
 fn a_large_group_forms_and_gives_state_where_every_path_loses_bursts() -> Outcome {
     let mut world = World::of(16, 15, |setup| {
-        (setup.options.stateful, setup.settings.ring_size, setup.habits.state_len) = (true, 64 << 10, 200_000);
+        (setup.options.stateful, setup.settings.ring_size, setup.behaviour.state_len) = (true, 64 << 10, 200_000);
     });
     world.network().ports.iter_mut().for_each(|port| port.loses_bursts = true);
     world.admit(0..15)?;
     world.admit([15])?;
     let warning = Warning::BurstsLost(world.view(15).me().clone());
-    assert!(world.running().any(|(_, application)| application.told.warnings.contains(&warning)));
+    assert!(world.running().any(|(_, application)| application.seen.warnings.contains(&warning)));
     world.spared(&Vec::from_iter(0..16))?;
     world.conclude()
 }

@@ -27,7 +27,7 @@ fn an_answer_sent_while_the_question_is_in_hand_follows_it() {
     needs(Rule::PublishBeforeHandover, "Causal", || {
         let mut world = World::group(3)?;
         world.with(1, |process| {
-            (process.application.habits.reply, process.application.habits.orders) = (1.0, &[Causal])
+            (process.application.behaviour.reply, process.application.behaviour.orders) = (1.0, &[Causal])
         });
         world.cut(0, 2);
         world.say(0, Causal)?;
@@ -167,7 +167,7 @@ fn a_view_that_only_a_crashed_coordinator_installed_is_still_the_next() {
             from == 0 && committed
         });
         world.leave(3);
-        world.until("the coordinator installs a view", |world| world.told(0).views == 2)?;
+        world.until("the coordinator installs a view", |world| world.seen(0).views == 2)?;
         world.crash(0, false);
         world.conclude()
     });
@@ -210,7 +210,7 @@ fn the_group_runs_on_while_a_joiner_waits_for_its_state() {
         let mut world = World::group_with(2, 3, |setup| setup.options.stateful = true)?;
         withhold_state(&mut world);
         world.start(2);
-        world.until("the joiner is admitted", |world| world.told(2).views == 1)?;
+        world.until("the joiner is admitted", |world| world.seen(2).views == 1)?;
         (0..40).for_each(|_| world.send(0, Total, 1000));
         world.run(TIMEOUT)?;
         (world.handed(1, 0) == 40).then_some(()).ok_or("Stalled: ten rings of messages did not pass the joiner")?;
@@ -225,7 +225,7 @@ fn a_process_between_two_that_cannot_meet_founds_with_only_one() {
         world.network().cuts.extend([(left, right), (right, left)]);
         (0..3).for_each(|host| world.start(host));
         world.run(TIMEOUT / 2)?;
-        let lineages: Vec<_> = (0..3).filter_map(|host| Some(world.told(host).view.as_ref()?.lineage())).collect();
+        let lineages: Vec<_> = (0..3).filter_map(|host| Some(world.seen(host).view.as_ref()?.lineage())).collect();
         lineages
             .iter()
             .all(|&lineage| lineage == lineages[0])
@@ -242,13 +242,13 @@ fn a_lineage_that_kept_its_quorum_beats_one_forced_from_it() {
     needs(Rule::AncestorWins, "Excluded", || {
         let mut world = World::group(3)?;
         world.network().partition(&[2]);
-        world.until("the minority is blocked", |world| world.told(2).blocked)?;
+        world.until("the minority is blocked", |world| world.seen(2).blocked)?;
         world.force(2);
         world.await_view(&[2])?;
         world.run(2 * TIMEOUT)?;
         world.settle()?;
         world.spared(&[0, 1])?;
-        assert_eq!(world.told(2).exclusions, [Reason::LineageLost]);
+        assert_eq!(world.seen(2).exclusions, [Reason::LineageLost]);
         world.conclude()
     });
 }

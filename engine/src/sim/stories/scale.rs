@@ -3,7 +3,6 @@
 
 use super::*;
 use crate::Counters;
-use crate::protocol::Role;
 use crate::sim::variable;
 
 /// Nanoseconds a byte, which makes 8 Gbit/s, and the queue before each link.
@@ -16,12 +15,12 @@ const MEASURED: Duration = Duration::from_millis(30);
 
 impl World {
     fn sum(&self, counter: fn(&Counters) -> u64) -> f64 {
-        self.processes.iter().flatten().map(|p| counter(&p.participant.shared().tally.totals())).sum::<u64>() as f64
+        self.running().map(|(_, application)| counter(&application.shared().tally.totals())).sum::<u64>() as f64
     }
 
     /// Bytes of messages handed to the slowest member; bytes sent in all, of logs, and as repairs.
     fn progress(&self) -> [f64; 4] {
-        let handed = self.running().map(|(_, reader)| reader.told.latest.values().sum::<u64>()).min().unwrap_or(0);
+        let handed = self.running().map(|(_, reader)| reader.seen.latest.values().sum::<u64>()).min().unwrap_or(0);
         let bytes =
             [|c: &Counters| c.bytes_sent, |c: &Counters| c.log_bytes - c.stamp_bytes, |c: &Counters| c.repair_bytes];
         let [all, logs, repairs] = bytes.map(|counter| self.sum(counter));
@@ -32,7 +31,7 @@ impl World {
         for _ in 0..span.div_duration_f64(TICK) as u32 {
             for host in 0..senders {
                 let waiting = (2 << 20) / MESSAGE / senders + 1;
-                self.with(host, |process| process.application.wishes.resize(waiting, (Order::Total, MESSAGE)));
+                self.with(host, |process| process.application.unsent.resize(waiting, (Order::Total, MESSAGE)));
             }
             self.run(TICK)?;
         }
@@ -48,7 +47,7 @@ fn fills_its_links(members: usize, senders: usize) -> Outcome {
         settings.ring_size = if senders > 16 { 256 << 10 } else { 2 << 20 };
     })?;
     world.run(PATH_PROBING)?;
-    world.network().ports.iter_mut().for_each(|port| port.bottleneck = Some(LINK));
+    world.network().ports.iter_mut().for_each(|port| port.downlink = Some(Bottleneck::per_byte(LINK.0, LINK.1)));
     world.load(senders, WARM_UP)?;
     let before = world.progress();
     world.load(senders, MEASURED)?;
@@ -57,7 +56,7 @@ fn fills_its_links(members: usize, senders: usize) -> Outcome {
     let (goodput, control) = (handed * LINK.0 as f64 / MEASURED.as_nanos() as f64, 1.0 - (logs + repairs) / all);
 
     let crashed = world.now();
-    world.processes.iter_mut().flatten().for_each(|process| process.application.wishes.clear());
+    world.processes.iter_mut().flatten().for_each(|process| process.application.unsent.clear());
     world.crash(0, false);
     world.admit([])?;
     let [link, control, repairs] = [goodput, control, repairs / all].map(|share| format!("{:.1}%", 100.0 * share));

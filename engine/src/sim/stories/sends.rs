@@ -11,7 +11,7 @@ impl World {
     fn write_slowly(&mut self, host: Host, span: Duration) {
         let until = self.now() + span;
         let process = self.processes[host].as_mut().expect("the sender is running");
-        process.application.claim_until(until, Order::Total, &mut self.around.recorder);
+        process.application.claim_until(until, Order::Total, &mut self.workload.recorder);
         self.with(host, |_| {});
     }
 
@@ -19,13 +19,13 @@ impl World {
     pub(super) fn close(&mut self, host: Host) -> Result<Option<Reason>, String> {
         self.leave(host);
         self.until("the leaver is gone", |world| world.processes[host].is_none())?;
-        Ok(self.told(host).left.as_ref().expect("it was told that it left").reason)
+        Ok(self.seen(host).left.as_ref().expect("it was told that it left").reason)
     }
 
     /// Has `host` leave, and fails unless that is graceful and the others have been handed a message of it.
     fn close_and_be_heard(&mut self, host: Host) -> Outcome {
         let reason = self.close(host)?;
-        let heard = self.running().all(|(_, application)| application.told.latest.len() == 1);
+        let heard = self.running().all(|(_, application)| application.seen.latest.len() == 1);
         (heard && reason.is_none()).then_some(()).ok_or(format!("Unheard: it left with {reason:?}"))
     }
 }
@@ -37,7 +37,7 @@ fn a_process_that_joins_sends_and_closes_at_once_is_heard() {
         world.start(2);
         world.write_slowly(2, Duration::ZERO);
         world.run(Duration::ZERO)?;
-        assert!(world.told(2).view.is_none());
+        assert!(world.seen(2).view.is_none());
         world.close_and_be_heard(2)?;
         world.conclude()
     });
@@ -51,7 +51,7 @@ fn a_close_gives_up_on_a_group_that_does_not_form_and_says_why() -> Outcome {
     let start = world.now();
     assert_eq!(world.close(0)?, Some(Reason::NotJoined));
     assert!(world.now() - start < LEAVE_TIMEOUT + TIMEOUT);
-    world.around.recorder.judge(false)
+    world.workload.recorder.judge(false)
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_leave_that_outwaits_a_claim_says_so_and_delivers_the_rest() -> Outcome {
     world.say(2, Order::Total)?;
     world.write_slowly(2, 2 * LEAVE_TIMEOUT);
     assert_eq!(world.close(2)?, Some(Reason::OpenClaim));
-    assert_eq!(world.told(2).left.as_ref().map(|left| left.last_stable.sequence), Some(1));
+    assert_eq!(world.seen(2).left.as_ref().map(|left| left.last_stable.sequence), Some(1));
     world.conclude()
 }
 

@@ -45,10 +45,10 @@ fn idling_and_changing_the_view_take_few_datagrams() -> Outcome {
         let settings = &mut setup.settings;
         (settings.failure_timeout, settings.slow_timeout) = (defaults.failure_timeout, defaults.slow_timeout);
         (settings.ring_size, settings.order_log_size) = (64 << 10, 64 << 10);
-        (settings.buffer, setup.lag) = (2 * defaults.socket_buffer, TICK / 20);
+        (settings.buffer, setup.tuning.lag) = (2 * defaults.socket_buffer, TICK / 20);
     });
     // 8 Gbit/s into each host.
-    world.network().ports.iter_mut().for_each(|port| port.bottleneck = Some((1, 8 << 20)));
+    world.network().ports.iter_mut().for_each(|port| port.downlink = Some(Bottleneck::per_byte(1, 8 << 20)));
     world.admit(0..members)?;
     world.run(Duration::from_millis(1500))?;
 
@@ -69,8 +69,8 @@ fn idling_and_changing_the_view_take_few_datagrams() -> Outcome {
             world.await_view(&all.iter().copied().filter(|&host| Some(host) != absent).collect::<Vec<_>>())
         })?;
         println!("{name}: {} datagrams in {time:?}, {} of them with control messages", change.sent, change.control);
-        // A leaver sends each member the decision, which takes a datagram for about each 10 seats.
+        // A leaver sends each member the decision, which takes a datagram for about each 10 members.
         assert!(change.control < members * (10 + members / 8));
     }
-    world.around.recorder.judge(false)
+    world.workload.recorder.judge(false)
 }

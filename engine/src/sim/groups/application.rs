@@ -1,18 +1,20 @@
 //! A simulated application. Like a real one, it acts only when an event or its own timer says so.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use fastrand::Rng;
 use vcast_check::{MemberId, Record};
 
-use super::recorder::{Recorder, digest};
-use super::{Draw, TICK};
-use crate::protocol::app::{Inbox, Next, Outbox, Reservation, SendError, Stability, StateSource};
+use super::Setup;
+use crate::protocol::MemberProgress;
+use crate::protocol::app::{Inbox, Next, Outbox, Reservation, SendError, Shared, Stability, StateSource};
 use crate::protocol::settings::{MemberOptions, Settings};
 use crate::protocol::time::Time;
-use crate::protocol::{Participant, Role};
+use crate::sim::engine::Engine;
+use crate::sim::recorder::{Recorder, digest};
+use crate::sim::{Draw, TICK};
 use crate::{Departure, Order, Reason, Refusal, Ticket, View, Warning};
 use vcast_wire::frame::{self, PREFIX_LEN};
 
@@ -31,7 +33,7 @@ fn random_bytes(len: usize) -> Vec<u8> {
 
 /// How an application behaves. By default it sends only what it is told to.
 #[derive(Clone, Debug)]
-pub struct Habits {
+pub struct Behaviour {
     pub orders: &'static [Order],
     /// The longest wait between bursts, if it sends any.
     pub gap: Option<Duration>,
@@ -53,7 +55,7 @@ pub struct Habits {
     pub blocks: bool,
 }
 
-impl Default for Habits {
+impl Default for Behaviour {
     fn default() -> Self {
         let (large, reply, abandon, abort) = (0.0, 0.0, 0.0, 0.0);
         Self {
@@ -73,9 +75,9 @@ impl Default for Habits {
     }
 }
 
-/// What an application has been told, through all its lives.
+/// What an application has been handed, through all its lives.
 #[derive(Debug, Default)]
-pub struct Told {
+pub struct Seen {
     pub view: Option<View>,
     pub views: usize,
     pub blocked: bool,
@@ -99,35 +101,33 @@ struct OpenClaim {
 }
 
 pub struct Application {
-    pub habits: Habits,
-    pub told: Told,
+    pub behaviour: Behaviour,
+    pub seen: Seen,
     pub me: MemberId,
+    /// Where its engine stood after the latest cycle, which may be ahead of what it has seen.
+    pub member: MemberProgress,
+    /// The cycles of the current flush in which its engine has sent something.
+    pub flush_steps: u32,
+    /// Whether it has asked to leave, or has dropped its events.
+    pub is_leaving: bool,
     /// The messages that it has yet to send.
-    pub wishes: VecDeque<(Order, usize)>,
+    pub unsent: VecDeque<(Order, usize)>,
     /// Whether it sends one message after each view, and no others unasked.
     pub winding_down: bool,
     /// It reads nothing before then.
     pub busy_until: Time,
     /// Whether it was ever kept from reading, which alone can make it slow.
     pub was_stalled: bool,
-    settings: Settings,
+    pub settings: Settings,
     options: MemberOptions,
     outbox: Outbox,
-    inbox: Inbox,
     open: Option<OpenClaim>,
     next_burst: Time,
     /// It was refused room, and waits for `Writable`.
     refused: bool,
-    /// Whether its last read found an event.
-    reading: bool,
     unstable: VecDeque<Ticket>,
     transfers: Vec<(Box<StateSource>, Vec<u8>)>,
     unwritten: Vec<StateSource>,
-    /// Whether the engine has woken the writers that wait for room.
-    has_room: bool,
-    dropped_events: bool,
-    /// Whether the engine has left since then.
-    left_unread: bool,
     arriving: Option<Vec<u8>>,
     /// The part of its state that depends on the history: a sum over all messages since the founding.
     sum: u64,
@@ -135,51 +135,46 @@ pub struct Application {
 }
 
 impl Application {
-    pub fn new(
-        me: MemberId,
-        settings: Settings,
-        options: MemberOptions,
-        habits: Habits,
-        (outbox, inbox): (Outbox, Inbox),
-        rng: Rng,
-    ) -> Self {
+    pub fn new(me: MemberId, member: MemberProgress, setup: &Setup, outbox: Outbox, rng: Rng) -> Self {
         Self {
-            habits,
-            told: Told::default(),
+            behaviour: setup.behaviour.clone(),
+            seen: Seen::default(),
             me,
-            wishes: VecDeque::new(),
+            member,
+            flush_steps: 0,
+            is_leaving: false,
+            unsent: VecDeque::new(),
             winding_down: false,
             busy_until: Time(0),
             was_stalled: false,
-            settings,
-            options,
+            settings: setup.settings.clone(),
+            options: setup.options,
             outbox,
-            inbox,
             open: None,
             next_burst: Time(0),
             refused: false,
-            reading: false,
             unstable: VecDeque::new(),
             transfers: Vec::new(),
             unwritten: Vec::new(),
-            has_room: false,
-            dropped_events: false,
-            left_unread: false,
             arriving: None,
             sum: 0,
             rng,
         }
     }
 
+    pub fn shared(&self) -> &Arc<Shared> {
+        self.outbox.shared()
+    }
+
     /// Plans `count` more messages.
-    pub fn wish(&mut self, count: usize) {
-        for _ in self.wishes.len()..(self.wishes.len() + count).min(2 * self.habits.burst + 2) {
+    pub fn plan_messages(&mut self, count: usize) {
+        for _ in self.unsent.len()..(self.unsent.len() + count).min(2 * self.behaviour.burst + 2) {
             let most = self.outbox.max_message();
-            let lens = match self.rng.chance(self.habits.large) {
+            let lens = match self.rng.chance(self.behaviour.large) {
                 true => [most, self.rng.usize(..most), self.rng.usize(..most / 4)],
                 false => [0, self.rng.usize(..16), self.rng.usize(..200)],
             };
-            self.wishes.push_back((self.rng.pick(self.habits.orders), self.rng.pick(&lens)));
+            self.unsent.push_back((self.rng.pick(self.behaviour.orders), self.rng.pick(&lens)));
         }
     }
 
@@ -222,14 +217,14 @@ impl Application {
 
     /// Whether all that it wanted to send is stable.
     pub fn is_drained(&self) -> bool {
-        self.wishes.is_empty() && self.open.is_none() && self.unstable.is_empty()
+        self.unsent.is_empty() && self.open.is_none() && self.unstable.is_empty()
     }
 
     /// What it waits for.
     pub fn describe(&self) -> String {
-        let Told { view, blocked, exclusions, .. } = &self.told;
+        let Seen { view, blocked, exclusions, .. } = &self.seen;
         let view = view.as_ref().map_or("no view".into(), |view| format!("{view} ({})", view.lineage()));
-        let (state, unsent, unstable) = (self.has_state(), self.wishes.len(), self.unstable.len());
+        let (state, unsent, unstable) = (self.has_state(), self.unsent.len(), self.unstable.len());
         let exclusions = exclusions.len();
         format!(
             "{view}, blocked {blocked}, state {state}, {unsent} unsent, {unstable} unstable, {exclusions} exclusions"
@@ -237,76 +232,57 @@ impl Application {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.told.left.is_some() || self.told.refusal.is_some() || self.left_unread
+        self.seen.left.is_some() || self.seen.refusal.is_some()
     }
 
-    /// The engine has something for it.
-    pub fn notify(&mut self) {
-        self.reading = true;
-    }
-
-    pub fn notify_of_room(&mut self) {
-        self.has_room = true;
-    }
-
-    fn can_read(&self) -> bool {
-        let is_writing = self.habits.blocks && !self.transfers.is_empty();
-        self.reading && !self.has_ended() && !is_writing && !self.dropped_events
+    fn can_read(&self, engine: &Engine) -> bool {
+        let is_writing = self.behaviour.blocks && !self.transfers.is_empty();
+        engine.has_events() && !self.has_ended() && !is_writing
     }
 
     /// Its receiving thread panics. To the checker that is a crash, though the engine runs on.
-    pub fn drop_events(&mut self, participant: &mut Participant) {
-        participant.abandon(true);
-        self.inbox = Inbox::new(self.outbox.shared().clone(), &self.settings);
-        (self.dropped_events, self.habits.gap) = (true, None);
+    pub fn drop_events(&mut self, engine: &mut Engine) {
+        engine.drop_events();
+        self.is_leaving = true;
         self.transfers.clear();
     }
 
-    /// Does what the runtime does with events that nobody reads, and notes when the engine has finished.
-    fn discard_events(&mut self, participant: &mut Participant) {
-        while participant.pop_notice().is_some() {}
-        self.left_unread = participant.is_done();
-    }
-
-    pub fn deadline(&self) -> Time {
-        let sends = if self.habits.gap.is_some() && !self.winding_down { self.next_burst } else { Time::NEVER };
+    pub fn deadline(&self, engine: &Engine) -> Time {
+        let has_bursts = self.behaviour.gap.is_some() && !self.winding_down && !engine.roster.is_abandoned();
+        let sends = if has_bursts { self.next_burst } else { Time::NEVER };
         let sends = self.open.as_ref().map_or(sends, |open| sends.min(open.until));
-        if self.can_read() { sends.min(self.busy_until) } else { sends }
+        if self.can_read(engine) { sends.min(self.busy_until) } else { sends }
     }
 
-    /// Returns whether it rang the engine's bell.
-    pub fn run(&mut self, now: Time, participant: &mut Participant, recorder: &mut Recorder) -> bool {
-        let (mut rang, (life, incarnation)) = (false, participant.life());
-        if life == self.outbox.shared().life() {
-            self.me = recorder.follow(self.me, incarnation);
+    /// Returns whether it did anything for which the API rings the engine's bell.
+    pub fn run(&mut self, now: Time, engine: &mut Engine, recorder: &mut Recorder) -> bool {
+        if self.member.life == self.shared().life() {
+            self.me = recorder.follow(self.me, self.member.incarnation);
         }
-        if self.dropped_events {
+        if engine.roster.is_abandoned() {
             recorder.close(self.me);
-            self.discard_events(participant);
             // A claim that is open belongs to another thread, which goes on.
             return self.commit(now);
         }
-        if let Some(gap) = self.habits.gap.filter(|_| now >= self.next_burst && !self.winding_down) {
+        if let Some(gap) = self.behaviour.gap.filter(|_| now >= self.next_burst && !self.winding_down) {
             self.next_burst = now + self.rng.span(gap);
-            let count = self.rng.usize(1..=self.habits.burst);
-            self.wish(count);
+            let count = self.rng.usize(1..=self.behaviour.burst);
+            self.plan_messages(count);
         }
-        if std::mem::take(&mut self.has_room) && self.habits.blocks {
+        let mut rang = false;
+        if engine.take_room() && self.behaviour.blocks {
             rang |= self.give();
         }
-        while self.can_read() && now >= self.busy_until {
-            std::iter::from_fn(|| participant.pop_notice()).for_each(|notice| self.inbox.accept(notice));
-            let next = self.inbox.next();
-            rang |= self.inbox.take_wake();
-            self.reading = next.is_some();
-            if let Some(next) = next {
-                rang |= self.handle(now, next, participant, recorder);
-                rang |= self.send(now, recorder);
-                self.busy_until = now + self.rng.span(self.habits.reading);
-            }
+        while self.can_read(engine)
+            && now >= self.busy_until
+            && let Some(next) = engine.next_event()
+        {
+            rang |= self.handle(now, next, engine.inbox(), recorder);
+            rang |= self.send(now, recorder);
+            self.busy_until = now + self.rng.span(self.behaviour.reading);
         }
         // Stability is not an event, so it has a place in the history only when no event is pending.
-        if !self.reading && self.has_state() {
+        if !engine.has_events() && self.has_state() {
             self.note_stable(recorder);
         }
         rang | self.send(now, recorder)
@@ -325,16 +301,16 @@ impl Application {
     }
 
     fn send(&mut self, now: Time, recorder: &mut Recorder) -> bool {
-        let rings = self.commit(now) || (!self.refused && self.open.is_none() && !self.wishes.is_empty());
-        while let Some(&(order, len)) = self.wishes.front().filter(|_| !self.refused && self.open.is_none()) {
+        let rings = self.commit(now) || (!self.refused && self.open.is_none() && !self.unsent.is_empty());
+        while let Some(&(order, len)) = self.unsent.front().filter(|_| !self.refused && self.open.is_none()) {
             match self.outbox.claim(order, len) {
-                Ok(slot) if self.rng.chance(self.habits.abandon) => {
+                Ok(slot) if self.rng.chance(self.behaviour.abandon) => {
                     self.outbox.draft(slot).expect("a claim has its room").body.fill(0xff);
                 }
                 Ok(slot) => {
-                    let dawdles = !self.habits.writing.is_zero() && !self.winding_down && self.rng.chance(0.25);
-                    let until = if dawdles { now + self.rng.span(self.habits.writing) } else { now };
-                    self.wishes.pop_front();
+                    let dawdles = !self.behaviour.writing.is_zero() && !self.winding_down && self.rng.chance(0.25);
+                    let until = if dawdles { now + self.rng.span(self.behaviour.writing) } else { now };
+                    self.unsent.pop_front();
                     self.open_claim(slot, (order, len), until, recorder);
                     self.commit(now);
                 }
@@ -342,29 +318,29 @@ impl Application {
                     self.outbox.expect_writable();
                     self.refused = true;
                 }
-                Err(SendError::Closed) => self.wishes.clear(),
-                Err(error) => unreachable!("every wish can be sent: {error:?}"),
+                Err(SendError::Closed) => self.unsent.clear(),
+                Err(error) => unreachable!("every planned message can be sent: {error:?}"),
             }
         }
         rings
     }
 
-    fn handle(&mut self, now: Time, next: Next, participant: &Participant, recorder: &mut Recorder) -> bool {
+    fn handle(&mut self, now: Time, next: Next, inbox: &mut Inbox, recorder: &mut Recorder) -> bool {
         let name = &self.settings.name;
         match next {
             Next::Gap(gap) => unreachable!("only a topic has gaps: {gap}"),
-            Next::Messages => self.take_message(now, recorder),
+            Next::Messages => self.take_message(now, inbox, recorder),
             Next::Request(_) | Next::Answer(_) => unreachable!("these groups are not services"),
-            Next::State { last } => self.take_state(last, recorder),
+            Next::State { last } => self.take_state(inbox.piece(), last, recorder),
             Next::View(view) => {
                 trace!(1, now, "  {name}#{}: {view} ({})", self.me.0, view.lineage());
                 self.enter(view, recorder);
             }
-            Next::StateRequest(source) if !self.winding_down && self.rng.chance(self.habits.mute) => {
+            Next::StateRequest(source) if !self.winding_down && self.rng.chance(self.behaviour.mute) => {
                 self.unwritten.push(*source);
             }
             Next::StateRequest(source) => {
-                let len = self.rng.usize(self.habits.state_len / 2..=self.habits.state_len);
+                let len = self.rng.usize(self.behaviour.state_len / 2..=self.behaviour.state_len);
                 let state = [&self.sum.to_le_bytes(), self.some_bytes(len)].concat();
                 recorder
                     .record(self.me, Record::Snapshot { joiner: recorder.id(&source.joiner), digest: digest(&state) });
@@ -378,55 +354,55 @@ impl Application {
             Next::Blocked(blocked) => {
                 trace!(1, now, "  {name}: {blocked}");
                 recorder.record(self.me, Record::Blocked);
-                self.told.blocked = true;
+                self.seen.blocked = true;
             }
             Next::Warning(warning) => {
                 trace!(1, now, "  {name}: {warning}");
-                self.told.waiting = self.told.view.is_none();
-                self.told.warnings.push(*warning);
+                self.seen.waiting = self.seen.view.is_none();
+                self.seen.warnings.push(*warning);
             }
             Next::Excluded(departure) => {
                 self.depart(now, &departure, recorder);
-                self.me = recorder.enrol(participant.life().1, &self.settings.name, self.options.send_only);
+                self.me = recorder.enrol(self.member.incarnation, &self.settings.name, self.options.send_only);
             }
             Next::Left(departure) => {
                 let reported = self.outbox.shared().activity.domain.losses.take().is_some();
                 let lost = departure.last_stable.sequence < recorder.count(self.me);
                 assert!(reported || !lost, "the close succeeds, though a message may be lost");
-                let clean = !lost && self.open.is_none() && self.told.exclusions.is_empty();
+                let clean = !lost && self.open.is_none() && self.seen.exclusions.is_empty();
                 assert!(!(reported && clean), "the close fails, though every message is stable");
                 self.depart(now, &departure, recorder);
-                self.told.left = Some(*departure);
+                self.seen.left = Some(*departure);
             }
             Next::Refused(refusal) => {
                 trace!(1, now, "  {name}: {refusal}");
-                self.told.refusal = Some(*refusal);
+                self.seen.refusal = Some(*refusal);
             }
         }
         false
     }
 
-    fn take_message(&mut self, now: Time, recorder: &mut Recorder) {
-        let (origin, frames, offset) = self.inbox.messages().expect("a run that was announced is readable");
+    fn take_message(&mut self, now: Time, inbox: &mut Inbox, recorder: &mut Recorder) {
+        let (origin, frames, offset) = inbox.messages().expect("a run that was announced is readable");
         let (_, body, _) = frame::split(frames).expect("a run holds whole frames");
         let id = recorder.identify(recorder.id(origin.sender()), origin.run.from + *offset + PREFIX_LEN);
         trace!(2, now, "  {} is handed {} of {}: {:?}", self.settings.name, id.seq, origin.sender(), origin.run);
         recorder.delivered(self.me, id, origin.run.order, body, Some(origin.run.sent_in.0));
         *offset += PREFIX_LEN + body.len();
         self.sum = self.sum.wrapping_add(digest(&(u64::from(id.sender.0) << 32 | id.seq).to_le_bytes()));
-        self.told.latest.insert(id.sender, id.seq);
-        if id.sender != self.me && !self.winding_down && self.rng.chance(self.habits.reply) {
-            self.wish(1);
+        self.seen.latest.insert(id.sender, id.seq);
+        if id.sender != self.me && !self.winding_down && self.rng.chance(self.behaviour.reply) {
+            self.plan_messages(1);
         }
     }
 
-    fn take_state(&mut self, last: bool, recorder: &mut Recorder) {
+    fn take_state(&mut self, piece: &[u8], last: bool, recorder: &mut Recorder) {
         let state = self.arriving.as_mut().expect("state follows only a view that announces it");
-        state.extend_from_slice(self.inbox.piece());
+        state.extend_from_slice(piece);
         if let Some(state) = self.arriving.take_if(|_| last) {
             recorder.record(self.me, Record::State { digest: digest(&state) });
             self.sum = u64::from_le_bytes(*state.first_chunk().expect("a state starts with its sum"));
-            let view = self.told.view.as_ref().expect("state follows a view");
+            let view = self.seen.view.as_ref().expect("state follows a view");
             recorder.custody.holds(&self.settings.name, view.id(), self.sum);
         }
     }
@@ -439,11 +415,11 @@ impl Application {
         } else if self.options.stateful {
             recorder.custody.holds(&self.settings.name, view.id(), self.sum);
         }
-        self.told.waiting = false;
-        (self.told.view, self.told.views, self.told.blocked) = (Some(view), self.told.views + 1, false);
+        self.seen.waiting = false;
+        (self.seen.view, self.seen.views, self.seen.blocked) = (Some(view), self.seen.views + 1, false);
         if self.winding_down {
-            self.wish(1);
-        } else if self.habits.gap.is_some() {
+            self.plan_messages(1);
+        } else if self.behaviour.gap.is_some() {
             self.next_burst = self.next_burst.min(self.busy_until + self.rng.span(2 * TICK));
         }
     }
@@ -460,7 +436,7 @@ impl Application {
                 }
             };
             match written {
-                _ if !self.winding_down && self.rng.chance(self.habits.abort) => {}
+                _ if !self.winding_down && self.rng.chance(self.behaviour.abort) => {}
                 Ok(_) => source.finish(),
                 Err(SendError::Full) => {
                     source.expect_writable();
@@ -476,17 +452,17 @@ impl Application {
         trace!(1, now, "  {} is out: {:?}", self.settings.name, departure.reason);
         let excluded = Record::Excluded { last_stable: departure.last_stable.sequence };
         recorder.record(self.me, if departure.reason.is_some() { excluded } else { Record::Left });
-        self.told.exclusions.extend(departure.reason);
+        self.seen.exclusions.extend(departure.reason);
         let is_holder = self.options.stateful && self.has_state();
-        if let Some(decision) = self.told.view.as_ref().and_then(View::decision)
+        if let Some(decision) = self.seen.view.as_ref().and_then(View::decision)
             && is_holder
             && departure.reason == Some(Reason::LineageLost)
         {
             recorder.custody.lost_lineage(&self.settings.name, decision);
         }
         self.sum = 0;
-        (self.told.view, self.told.blocked, self.arriving) = (None, false, None);
-        self.told.latest.clear();
+        (self.seen.view, self.seen.blocked, self.arriving) = (None, false, None);
+        self.seen.latest.clear();
         self.unstable.clear();
         if let Some(open) = &mut self.open {
             open.outlived = true;

@@ -25,14 +25,14 @@ pub enum Part {
 }
 
 #[derive(Clone, Copy)]
-pub struct Wish {
+pub struct Outgoing {
     pub order: Order,
     pub len: usize,
     /// With whether it soon times out. The others never do within a run.
     pub call: Option<(Collect, bool)>,
 }
 
-pub struct Seat {
+pub struct Handle {
     pub group: usize,
     pub part: Part,
     pub call_queue: Arc<CallQueue>,
@@ -47,10 +47,10 @@ pub struct Seat {
     /// What it has been handed in this view, and what it has sent or been handed in this life.
     in_view: Vec<Id>,
     known: Arc<Vec<Id>>,
-    wishes: VecDeque<Wish>,
+    unsent: VecDeque<Outgoing>,
     replies: VecDeque<(Token, Id)>,
     transfers: Vec<(Box<StateSource>, Vec<u8>)>,
-    calls: BTreeMap<CallId, (Id, Wish)>,
+    calls: BTreeMap<CallId, (Id, Outgoing)>,
     /// It waits for `Writable`.
     refused: bool,
 }
@@ -59,7 +59,7 @@ fn id_in(bytes: &[u8]) -> Id {
     Id::from_le_bytes(*bytes.first_chunk().expect("every payload starts with its id"))
 }
 
-impl Seat {
+impl Handle {
     pub fn new(
         name: &str,
         (group, part, stateful): (usize, Part, bool),
@@ -70,7 +70,7 @@ impl Seat {
         let me = incarnation.map(|incarnation| ledger.recorders[group].enrol(incarnation, name, false));
         let (name, has_left, view, blocked, state, arriving) =
             (name.to_owned(), false, None, false, BTreeSet::new(), None);
-        let (in_view, known, wishes, replies, transfers, calls, refused) = Default::default();
+        let (in_view, known, unsent, replies, transfers, calls, refused) = Default::default();
         Self {
             group,
             part,
@@ -85,7 +85,7 @@ impl Seat {
             arriving,
             in_view,
             known,
-            wishes,
+            unsent,
             replies,
             transfers,
             calls,
@@ -95,7 +95,7 @@ impl Seat {
 
     pub fn describe(&self) -> String {
         let (Self { name, part, blocked, refused, .. }, view) = (self, self.view.as_ref().map(View::to_string));
-        let (unsent, open) = (self.wishes.len() + self.replies.len(), self.calls.values().map(|call| call.0));
+        let (unsent, open) = (self.unsent.len() + self.replies.len(), self.calls.values().map(|call| call.0));
         let (group, state, open) = (GROUPS[self.group], self.state.len(), open.collect::<Vec<_>>());
         format!(
             "{name} {part:?} in {group}: {view:?}, blocked {blocked}, {state} in state, {unsent} unsent, refused {refused}, open {open:?}"
@@ -104,13 +104,13 @@ impl Seat {
 
     /// Whether it has the view and the state of `other`, in a view of `size`.
     pub fn is_in(&self, size: usize, other: &Self) -> bool {
-        let id = |seat: &Self| seat.view.as_ref().filter(|view| view.members().len() == size).map(|view| view.id());
+        let id = |handle: &Self| handle.view.as_ref().filter(|view| view.members().len() == size).map(|view| view.id());
         let same = !self.stateful || self.part == Part::Client || self.state == other.state;
         id(self).is_some() && id(self) == id(other) && !self.blocked && self.arriving.is_none() && same
     }
 
     pub fn is_drained(&self) -> bool {
-        self.wishes.is_empty() && self.replies.is_empty() && self.calls.is_empty()
+        self.unsent.is_empty() && self.replies.is_empty() && self.calls.is_empty()
     }
 
     pub fn footprint(&self) -> Option<Footprint> {
@@ -131,14 +131,14 @@ impl Seat {
         ledger.note_standing(self.group, *me, member.and_then(|member| member.view).as_ref());
     }
 
-    pub fn wish(&mut self, wish: Wish) {
-        if self.part == Part::Member || (self.part == Part::Client && wish.call.is_some()) {
-            self.wishes.push_back(wish);
+    pub fn plan(&mut self, outgoing: Outgoing) {
+        if self.part == Part::Member || (self.part == Part::Client && outgoing.call.is_some()) {
+            self.unsent.push_back(outgoing);
         }
     }
 
     pub fn has_work(&self) -> bool {
-        !(self.refused || (self.wishes.is_empty() && self.replies.is_empty()))
+        !(self.refused || (self.unsent.is_empty() && self.replies.is_empty()))
     }
 
     /// Tries its next reply, message or call.
@@ -149,34 +149,37 @@ impl Seat {
             _ = (!self.refused).then(|| self.replies.pop_front());
             return;
         }
-        let (wish, id) = (self.wishes[0], ledger.next_id());
-        let bytes = [&id.to_le_bytes()[..], &vec![7; wish.len]].concat();
-        let outcome = match wish.call {
-            None => self.call_queue.with_outbox(|outbox| outbox.send(wish.order, &bytes)).map(drop),
+        let (outgoing, id) = (self.unsent[0], ledger.next_id());
+        let bytes = [&id.to_le_bytes()[..], &vec![7; outgoing.len]].concat();
+        let outcome = match outgoing.call {
+            None => self.call_queue.with_outbox(|outbox| outbox.send(outgoing.order, &bytes)).map(drop),
             Some((collect, soon)) => {
                 let timeout = if soon { 3 * TICK } else { Duration::MAX };
                 self.call_queue
-                    .call(wish.order, &bytes, collect, timeout)
-                    .map(|call| _ = self.calls.insert(call, (id, wish)))
+                    .call(outgoing.order, &bytes, collect, timeout)
+                    .map(|call| _ = self.calls.insert(call, (id, outgoing)))
             }
         };
         self.refused = outcome == Err(SendError::Full);
-        _ = (!self.refused).then(|| self.wishes.pop_front());
+        _ = (!self.refused).then(|| self.unsent.pop_front());
         if outcome.is_ok() {
-            trace!(2, now, "  {} sends {id} in {}: {:?} {:?}", self.name, GROUPS[self.group], wish.order, wish.call);
+            trace!(
+                2,
+                now, "  {} sends {id} in {}: {:?} {:?}", self.name, GROUPS[self.group], outgoing.order, outgoing.call
+            );
             let recorder = &mut ledger.recorders[self.group];
             let message = self.me.map(|sender| {
-                recorder.sent(sender, Position(recorder.count(sender)), wish.order, digest(&bytes));
+                recorder.sent(sender, Position(recorder.count(sender)), outgoing.order, digest(&bytes));
                 MessageId { sender, seq: recorder.count(sender) }
             });
             let others = footprints.iter().flatten().filter(|other| other.group != self.group);
-            let causes = others.filter(|_| wish.order >= Order::Causal && message.is_some()).cloned().collect();
-            ledger.sent.push(Sent { group: self.group, message, order: wish.order, causes });
+            let causes = others.filter(|_| outgoing.order >= Order::Causal && message.is_some()).cloned().collect();
+            ledger.sent.push(Sent { group: self.group, message, order: outgoing.order, causes });
             Arc::make_mut(&mut self.known).push(id);
         }
     }
 
-    pub fn handle(
+    pub fn on_event(
         &mut self,
         now: Time,
         next: Next,
@@ -202,8 +205,8 @@ impl Seat {
                     self.calls.get(&answer.call).map(|call| call.0),
                     answer.outcome
                 );
-                let (id, wish) = self.calls.remove(&answer.call).ok_or("Answer: a call ended twice")?;
-                ledger.on_answer(id, wish, &answer)?;
+                let (id, outgoing) = self.calls.remove(&answer.call).ok_or("Answer: a call ended twice")?;
+                ledger.on_answer(id, outgoing, &answer)?;
             }
             Next::View(view) => {
                 trace!(1, now, "  {name}: {view} ({})", view.lineage());

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::application::{Habits, ORDERS};
-use super::network::{Noise, address};
-use super::process::Setup;
-use super::world::World;
-use super::{Draw, TICK};
+use super::application::{Behaviour, ORDERS};
+use super::{Setup, World};
 use crate::Order::{Causal, Fifo, Safe, Total};
 use crate::protocol::app::Life;
 use crate::protocol::link::MIN_DATAGRAM;
+use crate::sim::network::{Bottleneck, Noise, address};
+use crate::sim::{Draw, TICK};
 use vcast_wire::frame::Entry;
 
 /// What is fixed for all seeds of a campaign.
@@ -42,11 +41,12 @@ fn noise(rng: &mut Rng) -> Noise {
         loss: rng.pick(&[0.0, 0.0, 0.01, 0.05, 0.1, 0.1, 0.25]),
         duplication: rng.pick(&[0.0, 0.0, 0.05]),
         straggling: rng.pick(&[0.0, 0.0, 0.01, 0.05]),
+        ..Noise::default()
     }
 }
 
-fn habits(rng: &mut Rng, members: usize, ring_size: usize) -> Habits {
-    Habits {
+fn behaviour(rng: &mut Rng, members: usize, ring_size: usize) -> Behaviour {
+    Behaviour {
         orders: rng.pick(&[ORDERS, ORDERS, ORDERS, &[Fifo, Causal], &[Causal, Total], &[Total], &[Total, Safe]]),
         gap: Some(TICK * rng.pick(&[4, 12, 30]) * members.max(members * members / 8) as u32),
         burst: rng.pick(&[1, 3, 8]),
@@ -91,20 +91,21 @@ fn member(rng: &mut Rng, common: &Setup, host: usize, members: usize) -> Setup {
     settings.max_datagram = rng.pick(&[MIN_DATAGRAM, 1200, 1472, 1472, 8952]).min(settings.buffer / 4);
     settings.backlog = rng.pick(&[1 << 10, 16 << 10, 1 << 20]);
     settings.epoch += rng.span(100 * TICK);
-    setup.habits = habits(rng, members, settings.ring_size);
-    setup.lag = if members > 5 { TICK / 4 } else { TICK / rng.pick(&[200, 20, 5]) };
-    setup.buffers = rng.pick(&[members + 1, 256, 256]);
+    setup.behaviour = behaviour(rng, members, settings.ring_size);
+    setup.tuning.lag = if members > 5 { TICK / 4 } else { TICK / rng.pick(&[200, 20, 5]) };
+    setup.tuning.bursts = rng.pick(&[members + 1, 256, 256]);
+    setup.tuning.interleaved = rng.bool();
     setup
 }
 
 /// Makes some applications keep claims open, and in a few small groups lets messages outgrow [`Life::AHEAD`].
 fn vary_sends(rng: &mut Rng, setups: &mut [Setup]) {
     let huge = setups.len() <= 4 && rng.chance(0.015);
-    for Setup { settings, habits, .. } in setups {
-        habits.writing = TICK * rng.pick(&[0, 0, 0, 0, 1, 10, 40, 200]);
+    for Setup { settings, behaviour, .. } in setups {
+        behaviour.writing = TICK * rng.pick(&[0, 0, 0, 0, 1, 10, 40, 200]);
         if huge {
             (settings.ring_size, settings.buffer) = (4 * Life::AHEAD, rng.pick(&[128 << 10, 1 << 20]));
-            (settings.max_datagram, habits.large, habits.burst) = (8952, 0.4, habits.burst.min(3));
+            (settings.max_datagram, behaviour.large, behaviour.burst) = (8952, 0.4, behaviour.burst.min(3));
         }
     }
 }
@@ -116,17 +117,20 @@ pub fn world(seed: u64, scope: Scope) -> World {
     let common = common(rng, members);
     let mut setups: Vec<_> = (0..members).map(|host| member(rng, &common, host, members)).collect();
     vary_sends(&mut Rng::with_seed(!seed), &mut setups);
-    let mut world = World::new(setups, rng.fork());
+    let mut world = World::with_setups(setups, rng.fork());
     let network = world.network();
     network.noise = scope.loss.map_or(noise(rng), |loss| Noise { loss, ..network.noise });
     // Heartbeats grow with the square of the group, and must leave a narrow link some room.
     let wider = (members * members).div_ceil(32 * 32) as u64;
     for port in network.ports.iter_mut().filter(|_| scope.loss.is_none()) {
         port.reports_closed = rng.bool();
-        port.bottleneck =
-            rng.chance(0.05).then(|| (rng.pick(&[10u64, 50]).div_ceil(wider), (members as u64 + 4) << 10));
+        port.downlink = rng
+            .chance(0.05)
+            .then(|| Bottleneck::per_byte(rng.pick(&[10u64, 50]).div_ceil(wider), (members as u64 + 4) << 10));
     }
-    trace!(1, world.now(), "{:?}", world.around.network.noise);
-    world.setups.iter().for_each(|setup| trace!(1, world.now(), "{setup:?}"));
+    trace!(1, world.now(), "{:?}", world.network().noise);
+    for setup in &world.setups {
+        trace!(1, world.now(), "{setup:?}");
+    }
     world
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use vcast_check::{MemberId, MessageId};
 
-use super::seat::Wish;
+use super::handle::Outgoing;
 use crate::sim::Outcome;
 use crate::sim::recorder::Recorder;
 use crate::{Answer, Collect, Incarnation, LineageId, Member, Order, Request, View};
@@ -101,7 +101,7 @@ impl Ledger {
             let lists = |view: &Arc<Decision>| {
                 view.members
                     .iter()
-                    .any(|seat| self.recorders[cause.group].find(&seat.profile.member) == Some(here.member))
+                    .any(|member| self.recorders[cause.group].find(&member.profile.member) == Some(here.member))
             };
             if self.standings.get(&(cause.group, cause.member)).is_some_and(lists) {
                 self.overtaken.extend(cause.known.iter().map(|&earlier| ((here.group, here.member, earlier), id)));
@@ -167,9 +167,9 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn on_answer(&mut self, id: Id, wish: Wish, answer: &Answer) -> Outcome {
+    pub fn on_answer(&mut self, id: Id, outgoing: Outgoing, answer: &Answer) -> Outcome {
         use crate::Outcome::{Answered, TimedOut};
-        let (collect, soon) = wish.call.expect("it was a call");
+        let (collect, soon) = outgoing.call.expect("it was a call");
         let (replies, from) = (answer.replies.len(), answer.replies.iter().map(|reply| reply.from.id));
         let genuine = answer.replies.iter().all(|reply| reply.bytes == Self::reply(id, reply.from.name()).as_bytes());
         let sizes = self.asked.get(&id).into_iter().flatten();
@@ -186,7 +186,7 @@ impl Ledger {
         })
     }
 
-    /// Returns the journal of the first group.
+    /// Returns the recorder of the first group.
     pub fn judge(self) -> Result<Recorder, String> {
         self.recorders.iter().try_for_each(|recorder| recorder.judge(false))?;
         require(self.unanswered.is_none(), || format!("Answer: {:?} failed in a healthy group", self.unanswered))?;

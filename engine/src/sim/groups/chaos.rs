@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::World;
 use super::plan::{self, Scope};
-use super::recorder::Recorder;
-use super::world::World;
-use super::{Draw, Host, Outcome, TICK};
 use crate::Refusal;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
+use crate::sim::recorder::Recorder;
+use crate::sim::{Draw, Host, Outcome, TICK};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fault {
@@ -106,13 +106,13 @@ pub fn run(seed: u64, scope: Scope) -> Result<Recorder, String> {
     let malice = if harmless { 0.0 } else { rng.pick(&[0.0, 0.5, 0.9]) };
     let mut chaos = Chaos { world, faults, malice, agenda: BTreeMap::new(), planned: 0, ambushes: Vec::new() };
     if harmless { chaos.run_harmless() } else { chaos.run_harmful() }?;
-    chaos.world.around.recorder.judge(true)?;
-    Ok(chaos.world.around.recorder)
+    chaos.world.workload.recorder.judge(true)?;
+    Ok(chaos.world.workload.recorder)
 }
 
 impl Chaos {
     fn hosts(&self) -> std::ops::Range<Host> {
-        0..self.world.setups.len()
+        self.world.hosts()
     }
 
     fn plan(&mut self, after: Duration, action: Action) {
@@ -139,7 +139,7 @@ impl Chaos {
     fn run_harmless(&mut self) -> Outcome {
         let all: Vec<_> = self.hosts().collect();
         for setup in &mut self.world.setups {
-            (setup.options.founders, setup.habits.abort) = (all.len() as u8, 0.0);
+            (setup.options.founders, setup.behaviour.abort) = (all.len() as u8, 0.0);
         }
         all.iter().for_each(|&host| self.plan_within(3 * TICK, Action::Start(host)));
         self.play(3 * TICK)?;
@@ -159,7 +159,7 @@ impl Chaos {
         if self.world.rng.chance(0.9) {
             self.play(2 * TICK)?;
             for _ in 0..30 {
-                if self.world.running().all(|(_, application)| application.told.view.is_none()) {
+                if self.world.running().all(|(_, application)| application.seen.view.is_none()) {
                     self.play(TICK)?;
                 }
             }
@@ -198,7 +198,7 @@ impl Chaos {
         loop {
             let next = self.agenda.first_key_value().map_or(Time::NEVER, |((at, _), _)| *at);
             if let Some(host) = self.world.step(next.min(end))? {
-                let steps = self.world.processes[host].as_ref().map_or(0, |process| process.flush_steps);
+                let steps = self.world.processes[host].as_ref().map_or(0, |process| process.application.flush_steps);
                 if let Some(at) = self.ambushes.iter().position(|ambush| ambush.victim == host && ambush.steps <= steps)
                 {
                     let fault = self.ambushes.swap_remove(at).fault;
@@ -212,11 +212,11 @@ impl Chaos {
         }
     }
 
-    /// Mostly the token holder, or whoever is next in channel after those `spared`.
+    /// Mostly the token holder, or whoever is next in rank if that is `spared`.
     fn victim(&mut self, spared: Option<Host>) -> Host {
         let ranked = self.world.running().filter(|&(host, _)| Some(host) != spared);
         let oldest =
-            ranked.filter_map(|(host, application)| Some((application.told.view.as_ref()?.rank(), host))).min();
+            ranked.filter_map(|(host, application)| Some((application.seen.view.as_ref()?.rank(), host))).min();
         let any = self.world.rng.usize(self.hosts());
         oldest.filter(|_| self.world.rng.chance(0.55)).map_or(any, |(_, host)| host)
     }
@@ -226,7 +226,8 @@ impl Chaos {
             Action::Provoke => {
                 let (fault, victim) = (self.world.rng.pick(&self.faults), self.victim(None));
                 self.flood(3);
-                self.plan_within(4 * self.world.around.network.noise.latency, Action::Strike(fault, victim));
+                let latency = self.world.network().noise.latency;
+                self.plan_within(4 * latency, Action::Strike(fault, victim));
             }
             Action::Strike(fault, victim) => self.strike(fault, victim),
             Action::Start(host) => restart(&mut self.world, host),
@@ -237,7 +238,9 @@ impl Chaos {
             }
             Action::AllowUnicast(host) => self.world.network().ports[host].blocks_unicast = false,
             Action::AllowMulticast(hosts) => {
-                hosts.into_iter().for_each(|host| self.world.network().ports[host].blocks_multicast = false)
+                for host in hosts {
+                    self.world.network().ports[host].blocks_multicast = false;
+                }
             }
         }
     }
@@ -245,7 +248,7 @@ impl Chaos {
     fn flood(&mut self, most: usize) {
         for _ in self.hosts().take(6) {
             let (host, count) = (self.world.rng.usize(self.hosts()), self.world.rng.usize(1..=most));
-            self.world.with(host, |process| process.application.wish(count));
+            self.world.with(host, |process| process.application.plan_messages(count));
         }
     }
 
@@ -256,7 +259,9 @@ impl Chaos {
         match fault {
             BlockMulticast => {
                 side = if self.world.rng.bool() { self.hosts().collect() } else { side };
-                side.iter().for_each(|&host| self.world.network().ports[host].blocks_multicast = true);
+                for &host in &side {
+                    self.world.network().ports[host].blocks_multicast = true;
+                }
                 self.plan_end(Action::AllowMulticast(side));
             }
             ShrinkMtu => self.world.network().ports[victim].mtu = Some(self.world.rng.pick(&[548, 1000, 1400])),
@@ -276,11 +281,11 @@ impl Chaos {
                 let state_len = 8 * self.world.setups[victim].settings.ring_size;
                 for host in self.hosts() {
                     self.world.with(host, |process| {
-                        let habits = &mut process.application.habits;
-                        (habits.blocks, habits.state_len, habits.large) = (true, state_len, 0.4);
+                        let behaviour = &mut process.application.behaviour;
+                        (behaviour.blocks, behaviour.state_len, behaviour.large) = (true, state_len, 0.4);
                     });
                 }
-                self.world.setups[victim].habits.reading = TICK / 2;
+                self.world.setups[victim].behaviour.reading = TICK / 2;
                 self.world.leave(victim);
                 self.plan(3 * TICK, Action::Start(victim));
                 (1..5).for_each(|step| self.plan(step * 5 * TICK, Action::Strike(Flood, victim)));
@@ -293,7 +298,9 @@ impl Chaos {
             Stall => self.world.stall(victim, 2 * span),
             ExhaustMemory => {
                 let until = self.world.now() + 3 * span;
-                side.iter().for_each(|&host| self.world.with(host, |process| process.out_of_memory_until = until));
+                for &host in &side {
+                    self.world.machines[host].out_of_memory_until = until;
+                }
                 let other = self.world.rng.usize(self.hosts());
                 self.world.leave(other);
                 self.plan_end(Action::Start(other));
@@ -340,30 +347,28 @@ impl Chaos {
 
     fn heal(&mut self) -> Outcome {
         let world = &mut self.world;
-        trace!(1, world.now(), "all heals");
-        world.network().heal();
-        world.restore_memory();
+        world.heal();
         world.wind_down();
         // A lazy operator restarts processes only for a group that cannot go on without them.
         let lazy = world.rng.bool() && world.setups[0].seeds.is_empty();
         let mut calm = 0;
         let hold = world.rng.pick(&[0, 0, 0, 2, 2, 2, 10, 35]);
         world.until("the healed group settles", |world| {
-            let told = || world.running().map(|(_, application)| &application.told);
-            if !lazy || told().any(|told| told.blocked) || told().all(|told| told.view.is_none()) {
+            let seen = || world.running().map(|(_, application)| &application.seen);
+            if !lazy || seen().any(|seen| seen.blocked) || seen().all(|seen| seen.view.is_none()) {
                 (0..world.setups.len()).for_each(|host| restart(world, host));
             }
             calm = if world.is_settled() { calm + 1 } else { 0 };
             calm > hold
         })?;
-        // `Process::step` has made sure that only processes outside any view were refused for want of memory, and
-        // the journal judges whether the group may have come to run without state.
-        let stateless = world.around.recorder.custody.has_run_without_state();
+        // `Groups::run` has made sure that only processes outside any view were refused for want of memory, and
+        // the recorder judges whether the group may have come to run without state.
+        let stateless = world.workload.recorder.custody.has_run_without_state();
         let is_due = |refusal: &Refusal| match refusal {
             Refusal::NoState { .. } => stateless,
             _ => matches!(refusal, Refusal::NoMemory(_)),
         };
-        match world.refusals.iter().find(|refusal| !is_due(refusal)) {
+        match world.workload.refusals.iter().find(|refusal| !is_due(refusal)) {
             Some(refusal) => Err(format!("Refusal: {refusal}")),
             None => Ok(()),
         }
@@ -376,7 +381,7 @@ fn restart(world: &mut World, host: Host) {
         return;
     }
     let setup = &mut world.setups[host];
-    setup.options.stateful &= !matches!(world.ended[host].refusal, Some(Refusal::NoState { .. }));
+    setup.options.stateful &= !matches!(world.workload.ended[&host].refusal, Some(Refusal::NoState { .. }));
     if setup.seeds.is_empty() && world.rng.chance(0.3) {
         setup.settings.address.set_port(setup.settings.address.port() + 1);
     }
