@@ -1,5 +1,6 @@
 //! What a node's engine needs of whatever sits in one of its slots.
 
+use std::any::Any;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use crate::Keyring;
 ///
 /// It runs when a datagram arrives for it, at its deadline, and while the application keeps it
 /// [active](super::app::Shared::activity).
-pub trait Role: Send {
+pub trait Role: Any + Send {
     /// Its side towards the network, and its side towards the application.
     fn parts(&self) -> (&Endpoint, &AppPort);
 

@@ -153,6 +153,13 @@ impl Roster {
         self.slots.iter().find(|slot| Arc::ptr_eq(slot.role.shared(), shared))?.role.progress()
     }
 
+    /// The role with `shared`, if it is an `R`, without giving it a turn.
+    #[cfg(test)]
+    pub fn peek_as<R: Role>(&self, shared: &Arc<Shared>) -> Option<&R> {
+        let slot = self.slots.iter().find(|slot| Arc::ptr_eq(slot.role.shared(), shared))?;
+        (&*slot.role as &dyn std::any::Any).downcast_ref()
+    }
+
     /// Every role, to be changed.
     pub fn roles(&mut self) -> impl Iterator<Item = &mut Box<dyn Role>> {
         (0..self.slots.len()).for_each(|index| _ = self.activate(index));

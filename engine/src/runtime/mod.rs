@@ -14,7 +14,5 @@ pub(crate) use self::core::{Core, Mode};
 pub(crate) use hub::Hub;
 pub use hub::NodeCounters;
 pub use network::NodeInfo;
-#[cfg(any(test, feature = "sim"))]
-pub(crate) use network::{settings, topic_config};
 pub(crate) use poller::Poller;
 pub(crate) use queue::Receiver;

@@ -164,12 +164,12 @@ fn a_donor_whose_events_are_dropped_leaves() {
 #[test]
 fn a_blocking_donor_that_is_cut_off_in_its_write_is_told_that_it_is_blocked() {
     needs(Rule::BlockedDonorStops, "Hang", || {
-        let mut world = World::replicas(|setup| setup.habits.blocks = true)?;
-        world.setups[JOINER].habits.reading = TICK / 2;
+        let mut world = World::replicas(|setup| setup.behaviour.blocks = true)?;
+        world.setups[JOINER].behaviour.reading = TICK / 2;
         world.start(JOINER);
-        world.until("the joiner is admitted", |world| world.told(JOINER).views == 1)?;
+        world.until("the joiner is admitted", |world| world.seen(JOINER).views == 1)?;
         world.network().partition(&[DONOR]);
-        world.until("the donor is told", |world| world.told(DONOR).blocked)?;
+        world.until("the donor is told", |world| world.seen(DONOR).blocked)?;
         world.conclude()
     });
 }

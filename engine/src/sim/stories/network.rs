@@ -76,8 +76,11 @@ fn replayed_captures_of_sealed_traffic_cause_no_join_and_no_view_change() -> Out
 fn a_node_of_another_wire_version_is_named_and_changes_nothing() -> Outcome {
     let mut world = World::group(2)?;
     let (from, version) = (address(9, 1), VERSION + 1);
-    let bytes = [&MAGIC[..], &[version], &[0; 60]].concat().into();
-    world.replay(&[(9, 0, Datagram { from, to: address(0, 1), bytes })]);
+    let tape = world.record();
+    world.say(1, Order::Fifo)?;
+    let mut bytes = tape.borrow()[0].2.bytes.to_vec();
+    bytes[MAGIC.len()] = version;
+    world.replay(&[(9, 0, Datagram { from, to: address(0, 1), bytes: bytes.into() })]);
     world.keeps_its_views(TIMEOUT)?;
     assert_eq!(world.seen(0).warnings, [Warning::WireVersion { from, version }]);
     world.conclude()

@@ -4,22 +4,27 @@
 //! No guarantee can hold then, but nothing may panic or loop. The fuzzer in `fuzz/` writes scripts.
 
 mod edit;
-mod host;
 #[cfg(test)]
 mod tests;
+mod workload;
 
-use std::net::SocketAddr;
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
+use fastrand::Rng;
+
 use self::edit::Edit;
-use self::host::{Host, address};
+use self::workload::Tampering;
+use super::network::{Datagram, Tampered};
+use super::world::World;
+use super::{Host, Outcome, TICK};
 use crate::Order;
-use crate::protocol::time::Time;
 
 const HOSTS: usize = 5;
 const FOUNDERS: usize = 3;
-const TICK: Duration = Duration::from_millis(1);
-const MAX_ROUNDS: u32 = 600;
+/// A script ends early once it has run for this long.
+const LONGEST_RUN: Duration = TICK.saturating_mul(600);
 
 /// The bytes that are left of a script. Zeros follow its end.
 struct Script<'a>(&'a [u8]);
@@ -38,85 +43,89 @@ impl Script<'_> {
     }
 }
 
+/// The hosts that have their bit set in `mask`.
+fn hosts_in(mask: u8) -> impl Iterator<Item = Host> {
+    (0..HOSTS).filter(move |host| mask >> host & 1 != 0)
+}
+
 #[derive(Default)]
-struct Stage {
-    now: Time,
-    rounds: u32,
-    hosts: [Option<Host>; HOSTS],
-    starts: u8,
-    /// By sender, a bit for each host that it cannot reach.
-    cuts: [u8; HOSTS],
+struct Edits {
     /// Each waits for the datagrams that it is meant for.
-    edits: Vec<Edit>,
+    waiting: Vec<Edit>,
+    /// How many datagrams have been changed.
     changed: usize,
 }
 
-/// Plays `script`, and returns how many datagrams it changed.
-pub fn play(script: &[u8]) -> usize {
-    let (mut stage, script) = (Stage::default(), &mut Script(script));
-    let flavour = script.byte();
-    (0..FOUNDERS + script.below(3)).for_each(|host| stage.start(host, flavour));
-    while !script.0.is_empty() && stage.rounds < MAX_ROUNDS {
-        stage.act(script, flavour);
+impl Edits {
+    fn apply(&mut self, datagram: &Datagram) -> Option<Tampered> {
+        let (spared, bytes) = self.waiting.iter_mut().find_map(|edit| edit.apply(&datagram.bytes))?;
+        self.waiting.retain(|edit| !edit.is_spent());
+        self.changed += 1;
+        Some(Tampered { datagram: Datagram { bytes: bytes.into(), ..*datagram }, spared: hosts_in(spared).collect() })
     }
-    stage.run(40, TICK);
-    stage.changed
 }
 
-impl Stage {
-    fn start(&mut self, host: usize, flavour: u8) {
-        self.starts = self.starts.wrapping_add(1);
-        self.hosts[host]
-            .get_or_insert_with(|| Host::start(self.now, host, flavour, self.starts).expect("rings can be mapped"));
+/// Plays `script`, and returns how many datagrams it changed.
+///
+/// # Panics
+///
+/// If the protocol panics, or an engine spins.
+pub fn play(script: &[u8]) -> usize {
+    let edits = Rc::default();
+    if let Err(failure) = try_play(&mut Script(script), &edits) {
+        panic!("{failure}");
     }
+    edits.borrow().changed
+}
 
-    fn act(&mut self, script: &mut Script<'_>, flavour: u8) {
-        let (action, at) = (script.below(16), script.below(HOSTS));
-        match (action, &mut self.hosts[at]) {
-            (0..=4, _) => self.edits.push(Edit::read(script)),
-            (5..=7, _) => self.run(1 + script.below(8), script.pick(&[TICK / 20, TICK])),
-            (8, _) => self.run(32, TICK),
-            (9, _) => self.cuts[at] = script.byte() & script.byte(),
-            (_, None) => self.start(at, flavour),
-            (10..=12, Some(host)) => {
-                let order = script.pick(&[Order::Fifo, Order::Causal, Order::Total, Order::Safe]);
-                host.send(order, script.below(46).pow(2), script.byte().into());
-            }
-            (13, Some(host)) => host.reading ^= true,
-            (14, Some(host)) if script.byte() < 128 => host.roster.roles().for_each(|role| {
-                role.shared().close();
-                role.leave();
-            }),
-            (14, Some(host)) => host.roster.roles().for_each(|role| _ = role.force(None)),
-            (_, host) => *host = None,
-        }
+fn try_play(script: &mut Script<'_>, edits: &Rc<RefCell<Edits>>) -> Outcome {
+    let mut world = World::new(Tampering, vec![script.byte(); HOSTS], Rng::with_seed(1));
+    let for_network = edits.clone();
+    world.network().tamperer = Some(Box::new(move |datagram| for_network.borrow_mut().apply(datagram)));
+    for port in &mut world.network().ports {
+        port.reports_closed = true;
     }
+    for host in 0..FOUNDERS + script.below(3) {
+        world.try_start(host)?;
+    }
+    let end = world.now() + LONGEST_RUN;
+    while !script.0.is_empty() && world.now() < end {
+        act(&mut world, script, edits)?;
+    }
+    world.run(40 * TICK)
+}
 
-    fn run(&mut self, rounds: usize, step: Duration) {
-        for _ in 0..rounds {
-            (self.now, self.rounds) = (self.now + step, self.rounds + 1);
-            for from in 0..HOSTS {
-                let sent = self.hosts[from].as_mut().map(|host| host.cycle(self.now)).unwrap_or_default();
-                sent.into_iter().for_each(|(to, datagram)| self.carry(from, to, &datagram));
-                self.hosts[from].take_if(|host| host.roster.is_done());
-            }
+/// Does the next thing that `script` says.
+fn act(world: &mut World<Tampering>, script: &mut Script<'_>, edits: &RefCell<Edits>) -> Outcome {
+    let (action, host) = (script.below(16), script.below(HOSTS));
+    match action {
+        0..=4 => edits.borrow_mut().waiting.push(Edit::read(script)),
+        5..=7 => world.run((1 + script.below(8) as u32) * script.pick(&[TICK / 20, TICK]))?,
+        8 => world.run(32 * TICK)?,
+        9 => {
+            let cuts = &mut world.network().cuts;
+            cuts.retain(|&(from, _)| from != host);
+            cuts.extend(hosts_in(script.byte() & script.byte()).map(|to| (host, to)));
         }
-    }
-
-    fn carry(&mut self, from: usize, to: SocketAddr, datagram: &[u8]) {
-        let change = self.edits.iter_mut().find_map(|edit| edit.apply(datagram));
-        self.edits.retain(|edit| !edit.is_spent());
-        self.changed += usize::from(change.is_some());
-        let multicast = to.ip().is_multicast();
-        let reached = |&host: &usize| to == address(host) || (multicast && host != from);
-        for index in (0..HOSTS).filter(reached).filter(|host| self.cuts[from] >> host & 1 == 0) {
-            let changed = change.as_ref().filter(|(spared, _)| spared >> index & 1 == 0);
-            let mut bytes = changed.map_or(datagram, |(_, bytes)| bytes).to_vec();
-            if let Some(host) = &mut self.hosts[index] {
-                host.receive(self.now, address(from), multicast, &mut bytes);
-            } else if let Some(sender) = self.hosts[from].as_mut().filter(|_| !multicast) {
-                sender.roster.on_port_closed(to, &bytes);
+        _ if world.processes[host].is_none() => world.try_start(host)?,
+        10..=12 => world.with(host, |process| {
+            let order = script.pick(&[Order::Fifo, Order::Causal, Order::Total, Order::Safe]);
+            process.application.send(order, script.below(46).pow(2), script.byte().into());
+            process.engine.ring();
+        }),
+        13 => world.with(host, |process| process.application.reads ^= true),
+        14 => world.with(host, |process| {
+            let leaves = script.byte() < 128;
+            let groups: Vec<_> = process.engine.roster.roles().map(|role| role.shared().clone()).collect();
+            for shared in &groups {
+                if leaves {
+                    process.engine.leave(shared);
+                } else {
+                    process.engine.force(shared);
+                }
             }
-        }
+        }),
+        _ => world.crash(host, false),
     }
+    Ok(())
 }

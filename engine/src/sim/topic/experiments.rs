@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::judge::Violation;
 use super::world::World;
+use crate::sim::network::Traffic;
 
 /// Long enough for partial views to form, and for repairs to end.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -19,18 +20,19 @@ pub struct Reach {
 
 /// The publisher's first multicast reaches a random number of the subscribers, from none to all, and then it dies.
 pub fn publisher_dies(seed: u64, subscribers: usize, loss: f64) -> Result<Reach, Violation> {
-    let mut world = World::new(seed, loss);
+    let mut world = World::with_loss(seed, loss);
     let (audience, publisher) = (world.add_subscribers(subscribers)?, world.add(None)?);
     world.run(SETTLE / 2)?;
     let mut unreached = audience.clone();
-    for _ in 0..world.below(subscribers + 1) {
-        unreached.swap_remove(world.below(unreached.len()));
+    for _ in 0..world.rng.usize(..subscribers + 1) {
+        unreached.swap_remove(world.rng.usize(..unreached.len()));
     }
-    unreached.iter().for_each(|&node| world.nodes[node].side = 1);
+    world.move_to_side(&unreached, 1);
     world.publish(publisher, 100)?;
-    world.nodes[publisher].up = false;
-    world.run(world.latency * 3 / 2)?;
-    unreached.iter().for_each(|&node| world.nodes[node].side = 0);
+    world.crash(publisher, true);
+    let noise = world.network().noise;
+    world.run(noise.latency + noise.burst_jitter)?;
+    world.move_to_side(&unreached, 0);
     let reached =
         |world: &World| audience.iter().filter(|&&node| world.account(node, publisher).delivered == 1).count();
     let at_first = reached(&world);
@@ -67,28 +69,32 @@ pub struct Scale {
 /// One publisher sends `messages` of 1,000 bytes, 200 a second, and every datagram of any kind is lost with chance `loss`.
 pub fn scale(seed: u64, subscribers: usize, messages: u32, loss: f64, multicast: bool) -> Result<Scale, Violation> {
     const INTERVAL: Duration = Duration::from_millis(5);
-    let mut world = World::new(seed, loss);
-    world.config.multicast = multicast;
+    let mut world = World::with_loss(seed, loss);
+    world.use_multicast(multicast);
     let (audience, publisher) = (world.add_subscribers(subscribers)?, world.add(None)?);
     world.run(SETTLE)?;
-    world.nodes.iter_mut().for_each(|node| node.overhead = (0, 0));
+    for port in &mut world.network().ports {
+        port.metered = Traffic::default();
+    }
     for _ in 0..messages {
         world.publish(publisher, 1000)?;
         world.run(INTERVAL)?;
     }
     let seconds = (messages * INTERVAL).as_secs_f64();
-    let load = |(datagrams, bytes): (u64, u64), nodes: usize| Load {
+    let load = |Traffic { datagrams, bytes }, nodes: usize| Load {
         datagrams: datagrams as f64 / seconds / nodes as f64,
         bytes: bytes as f64 / seconds / nodes as f64,
     };
-    let overheads = audience.iter().map(|&node| world.nodes[node].overhead);
-    let mean = load(overheads.clone().fold((0, 0), |sum, each| (sum.0 + each.0, sum.1 + each.1)), subscribers);
-    let busiest = load(overheads.max_by_key(|overhead| overhead.1).unwrap_or_default(), 1);
-    let at_publisher = load(world.nodes[publisher].overhead, 1);
+    let overheads = audience.iter().map(|&node| world.port(node).metered);
+    let datagrams = overheads.clone().map(|overhead| overhead.datagrams).sum();
+    let bytes = overheads.clone().map(|overhead| overhead.bytes).sum();
+    let mean = load(Traffic { datagrams, bytes }, subscribers);
+    let busiest = load(overheads.max_by_key(|overhead| overhead.bytes).unwrap_or_default(), 1);
+    let at_publisher = load(world.port(publisher).metered, 1);
     world.run(SETTLE)?;
 
     let accounts = audience.iter().map(|&node| world.account(node, publisher));
     let (delivered, missed) = accounts.fold((0, 0), |sum, each| (sum.0 + each.delivered, sum.1 + each.missed));
-    let unreported = world.nodes[publisher].sent * subscribers as u64 - delivered - missed;
+    let unreported = world.sent(publisher) * subscribers as u64 - delivered - missed;
     Ok(Scale { delivered, missed, unreported, mean, busiest, publisher: at_publisher })
 }

@@ -7,7 +7,19 @@ use crate::Gap;
 /// A broken guarantee.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Violation(pub(super) String);
+pub struct Violation(String);
+
+impl From<String> for Violation {
+    fn from(what: String) -> Self {
+        Self(what)
+    }
+}
+
+impl From<Violation> for String {
+    fn from(violation: Violation) -> Self {
+        violation.0
+    }
+}
 
 /// Writes message `number` of `publisher`. It has at least 8 bytes.
 pub fn write(publisher: &str, number: u64, bytes: &mut [u8]) {

@@ -1,13 +1,13 @@
-//! A simulator for topics: the shipping protocol in virtual time, light enough for thousands of nodes.
+//! The workload of one topic, which is light enough for thousands of nodes.
 //!
 //! Every message and gap is checked as it is handed over. `vcast-bench topic` runs the experiments.
 
 mod experiments;
 mod judge;
 mod paths;
-mod port;
 #[cfg(test)]
 mod tests;
+mod workload;
 mod world;
 
 pub use experiments::{Load, Reach, Scale, publisher_dies, scale};

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::judge::Violation;
-use super::port::Port;
 use super::world::World;
+use crate::sim::network::Bottleneck;
 use crate::{Config, Start};
 
 /// Long enough for nodes to meet, and for repairs to end, on the longest path.
@@ -47,17 +47,22 @@ pub struct ThinLink {
 
 impl World {
     pub(super) fn with_defaults(seed: u64, loss: f64) -> Self {
-        let mut world = Self::new(seed, loss).sealed();
-        world.config = Config::default();
+        let mut world = Self::with_loss(seed, loss).sealed();
+        let (template, defaults) = (world.template(), Config::default());
+        (template.settings.ring_size, template.settings.buffer) = (defaults.ring_size, 2 * defaults.socket_buffer);
+        (template.settings.failure_timeout, template.topic.rate) = (defaults.failure_timeout, defaults.topic_rate);
+        (template.topic.retention, template.topic.retention_time) = (defaults.retention, defaults.retention_time);
         world
     }
 
     fn narrow(&mut self, link: ThinLink, audience: &[usize], publisher: usize) {
-        let port = Some(Port::new(link.rate, link.queue));
+        let port = Some(Bottleneck::ethernet(link.rate, link.queue));
         if link.at_publisher {
-            self.nodes[publisher].uplink = port;
+            self.network().ports[publisher].uplink = port;
         } else {
-            audience.iter().for_each(|&node| self.nodes[node].downlink = port);
+            for &node in audience {
+                self.network().ports[node].downlink = port;
+            }
         }
     }
 
@@ -69,16 +74,16 @@ impl World {
         publisher: usize,
         patience: Duration,
     ) -> Result<Delivery, Violation> {
-        let (start, before) = (self.now, self.nodes[publisher].transmitted);
-        let total = self.nodes[publisher].sent + u64::from(stream.count);
+        let (start, before) = (self.now(), self.port(publisher).sent.bytes);
+        let total = self.sent(publisher) + u64::from(stream.count);
         // Messages that were published before count as due at the start.
-        let earlier = self.nodes[publisher].sent;
+        let earlier = self.sent(publisher);
         let due = |index: u64| start + stream.interval * index.saturating_sub(earlier) as u32;
         let mut longest_delay = Duration::ZERO;
-        while self.now < due(total) + patience {
-            while self.nodes[publisher].sent < total && due(self.nodes[publisher].sent) <= self.now {
+        while self.now() < due(total) + patience {
+            while self.sent(publisher) < total && due(self.sent(publisher)) <= self.now() {
                 if !self.publish(publisher, stream.len)? {
-                    return Err(Violation("the publisher was held up".to_owned()));
+                    return Err("the publisher was held up".to_owned().into());
                 }
             }
             self.run(STEP.min(stream.interval))?;
@@ -86,13 +91,13 @@ impl World {
             if slowest == total {
                 break;
             }
-            longest_delay = longest_delay.max(self.now - due(slowest));
+            longest_delay = longest_delay.max(self.now() - due(slowest));
         }
         let delivered: u64 = audience.iter().map(|&node| self.account(node, publisher).delivered).sum();
         Ok(Delivery {
             delivered: delivered as f64 / (total * audience.len() as u64) as f64,
             longest_delay,
-            amplification: (self.nodes[publisher].transmitted - before) as f64 / (total as f64 * stream.len as f64),
+            amplification: (self.port(publisher).sent.bytes - before) as f64 / (total as f64 * stream.len as f64),
         })
     }
 }
@@ -107,8 +112,9 @@ pub fn long_path(
     stream: Stream,
 ) -> Result<Delivery, Violation> {
     let mut world = World::with_defaults(seed, loss / 2.0);
-    (world.loss_at_sender, world.latency, world.jitter) = (loss / 2.0, round_trip / 2, 0.01);
-    world.config.multicast = multicast;
+    world.network().noise.loss_at_sender = loss / 2.0;
+    world.set_latency(round_trip / 2, 0.01);
+    world.use_multicast(multicast);
     let (audience, publisher) = (world.add_subscribers(subscribers)?, world.add(None)?);
     world.run(SETTLE)?;
     world.follow(stream, &audience, publisher, 2 * SETTLE)
@@ -134,5 +140,5 @@ pub fn thin_replay(seed: u64, link: ThinLink) -> Result<Delivery, Violation> {
     }
     let audience = [world.add(Some(Start::History))?];
     world.narrow(link, &audience, publisher);
-    world.follow(Stream { count: 0, ..history }, &audience, publisher, world.config.retention_time)
+    world.follow(Stream { count: 0, ..history }, &audience, publisher, Config::default().retention_time)
 }

@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use super::super::world::{Flight, TOPIC, Wire, address};
+use super::super::workload::TOPIC;
+use super::super::world::address;
 use super::*;
-use crate::protocol::link::{Outlet, Route};
 use crate::protocol::topic::{topic_check, topic_hash};
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Chunk, Chunks, Tag};
@@ -16,29 +16,29 @@ use vcast_wire::sealer::Sealer;
 /// Addresses at which no node runs, from which the tests speak.
 const PUPPETS: [usize; 2] = [1000, 1001];
 
-fn chunks<T>(flights: &[Flight], mut pick: impl FnMut(&Flight, Chunk<'_>) -> Option<T>) -> Vec<T> {
+fn chunks<T>(sent: &[Datagram], mut pick: impl FnMut(&Datagram, Chunk<'_>) -> Option<T>) -> Vec<T> {
     let mut found = Vec::new();
-    for flight in flights {
-        for mut datagram in flight.datagrams.clone() {
-            let (_, body) = Sealer::new(None, [0; 16]).open(&mut datagram).unwrap();
-            found.extend(Chunks(body).filter_map(|chunk| pick(flight, chunk.unwrap())));
-        }
+    for datagram in sent {
+        let mut bytes = datagram.bytes.to_vec();
+        let (_, body) = Sealer::new(None, [0; 16]).open(&mut bytes).unwrap();
+        found.extend(Chunks(body).filter_map(|chunk| pick(datagram, chunk.unwrap())));
     }
     found
 }
 
-fn gossip(flights: &[Flight]) -> Vec<(usize, SocketAddr, Gossip)> {
-    chunks(flights, |flight, chunk| match chunk {
-        Chunk::Gossip(bytes) => Some((flight.from, flight.to, Gossip::decode(bytes).unwrap())),
+/// The gossip messages among `sent`, each with where it went.
+fn gossip(sent: &[Datagram]) -> Vec<(SocketAddr, Gossip)> {
+    chunks(sent, |datagram, chunk| match chunk {
+        Chunk::Gossip(bytes) => Some((datagram.to, Gossip::decode(bytes).unwrap())),
         _ => None,
     })
 }
 
 impl World {
     /// A publisher alone, with 150 kB published and the least cap on repairs, just after the start of a round.
-    fn with_holder() -> Result<Self, Violation> {
-        let mut world = Self::new(1, 0.0);
-        world.config.topic_rate = 600_000;
+    fn with_holder() -> Result<Self, String> {
+        let mut world = Self::with_loss(1, 0.0);
+        world.template().topic.rate = 600_000;
         world.add(None)?;
         world.stream(0, 150, 996)?;
         world.run(ms(500))?;
@@ -47,28 +47,27 @@ impl World {
     }
 
     fn await_round(&mut self) -> Outcome {
-        let round = self.nodes[0].gossiper.round_number();
-        while self.nodes[0].gossiper.round_number() == round {
+        let round = self.gossiper(0).round_number();
+        while self.gossiper(0).round_number() == round {
             self.run(ms(1))?;
         }
         Ok(())
     }
 
     /// Says something to node 0, and returns all that is sent in the next millisecond.
-    fn tell(&mut self, puppet: usize, message: &Gossip) -> Result<Vec<Flight>, Violation> {
-        let (mut sealer, mut wire) = (Sealer::new(None, [7; 16]), Wire::new(puppet));
+    fn tell(&mut self, puppet: usize, message: &Gossip) -> Result<Vec<Datagram>, String> {
         let view = ViewId { number: ViewNumber(topic_check(TOPIC)), ..ViewId::default() };
-        let mut burst = Burst::new(wire.buffer().unwrap(), &mut sealer, topic_hash(TOPIC), view, 1200);
+        let (mut sealer, mut bytes) = (Sealer::new(None, [7; 16]), [0; 1200]);
+        let mut burst = Burst::new(&mut bytes, &mut sealer, topic_hash(TOPIC), view, 1200);
         burst.put(Tag::Gossip, &(), &message.encode());
         let len = burst.finish();
-        wire.send(len, 1200, Route::one(&address(0)));
-        self.launch(wire.flights.remove(0));
-        self.record = Some(Vec::new());
+        self.forge(Datagram { from: address(puppet), to: address(0), bytes: bytes[..len].into() });
+        self.network().recording = Some(Vec::new());
         self.run(ms(1))?;
-        Ok(self.record.take().unwrap())
+        Ok(self.network().recording.take().unwrap())
     }
 
-    fn digest(&mut self) -> Result<Digest, Violation> {
+    fn digest(&mut self) -> Result<Digest, String> {
         let from = Contact { address: address(PUPPETS[0]), subscribes: true, deaf: false, age: 0, stretch: 1 };
         let ask = Digest {
             from,
@@ -96,7 +95,7 @@ impl World {
         puppet: usize,
         digest: &Digest,
         pieces: Range<u64>,
-    ) -> Result<Vec<(u64, SocketAddr)>, Violation> {
+    ) -> Result<Vec<(u64, SocketAddr)>, String> {
         self.solicit_as(false, puppet, digest, pieces)
     }
 
@@ -107,7 +106,7 @@ impl World {
         puppet: usize,
         digest: &Digest,
         pieces: Range<u64>,
-    ) -> Result<Vec<(u64, SocketAddr)>, Violation> {
+    ) -> Result<Vec<(u64, SocketAddr)>, String> {
         let ranges = pieces.map(|piece| (Position(piece * 10_000), 10_000)).collect();
         let wanted = Solicitation {
             stamp: Stamp::default(),
@@ -118,9 +117,9 @@ impl World {
             replay,
             ranges,
         };
-        Ok(chunks(&self.tell(puppet, &Gossip::Solicit(wanted))?, |flight, chunk| match chunk {
+        Ok(chunks(&self.tell(puppet, &Gossip::Solicit(wanted))?, |datagram, chunk| match chunk {
             Chunk::Data { from, bytes, .. } if (from + bytes.len()).0 % 10_000 == 0 => {
-                Some((from.0 / 10_000, flight.to))
+                Some((from.0 / 10_000, datagram.to))
             }
             _ => None,
         }))
@@ -165,11 +164,12 @@ fn repeated_requests_are_served_in_rotation() -> Outcome {
 #[test]
 fn the_newest_is_repaired_first() -> Outcome {
     let (mut world, _, publisher) = World::gathered(1, 0.0, 1)?;
-    world.nodes[0].side = 1;
+    world.move_to_side(&[0], 1);
     world.stream(publisher, 150, 996)?;
-    (world.nodes[0].side, world.record) = (0, Some(Vec::new()));
+    world.heal();
+    world.network().recording = Some(Vec::new());
     world.run(ms(500))?;
-    let repaired = chunks(&world.record.take().unwrap(), |_, chunk| match chunk {
+    let repaired = chunks(&world.network().recording.take().unwrap(), |_, chunk| match chunk {
         Chunk::Data { from, .. } => Some(from.0 >> 15),
         _ => None,
     });
@@ -180,13 +180,13 @@ fn the_newest_is_repaired_first() -> Outcome {
 
 #[test]
 fn rounds_are_timed_independently() -> Outcome {
-    let mut world = World::new(1, 0.2);
+    let mut world = World::with_loss(1, 0.2);
     for timeout in [200, 700, 2000] {
-        world.config.failure_timeout = ms(timeout);
+        world.template().settings.failure_timeout = ms(timeout);
         world.add_subscribers(1)?;
     }
     let (mut world, _, publisher) = world.gather(0)?;
-    let rounds = |world: &World| [0, 1, 2].map(|node| world.nodes[node].gossiper.round_number());
+    let rounds = |world: &World| [0, 1, 2].map(|node| world.gossiper(node).round_number());
     let before = rounds(&world);
     world.stream(publisher, 100, 1000)?;
     world.run(ms(2000))?;
@@ -202,21 +202,23 @@ fn gossip_stays_within_small_random_views_that_heal() -> Outcome {
     let (mut world, audience, _) = World::gathered(1, 0.05, 120)?;
     world.run(ms(3000))?;
     let listed = |world: &World, node: usize| {
-        world.nodes.iter().filter(|other| other.up && other.gossiper.view().contains(&address(node))).count()
+        world.running().filter(|&(other, _)| world.gossiper(other).view().contains(&address(node))).count()
     };
-    assert!(world.nodes.iter().all(|node| (10..=12).contains(&node.gossiper.view().len())));
+    assert!(world.hosts().all(|node| (10..=12).contains(&world.gossiper(node).view().len())));
     assert!(audience.iter().all(|&node| (2..=30).contains(&listed(&world, node))));
 
-    audience[60..].iter().for_each(|&node| world.nodes[node].up = false);
+    for &node in &audience[60..] {
+        world.crash(node, true);
+    }
     world.run(ms(12_000))?;
     assert!(audience[60..].iter().all(|&node| listed(&world, node) == 0));
     assert!(audience[..60].iter().all(|&node| listed(&world, node) >= 2));
 
-    world.record = Some(Vec::new());
+    world.network().recording = Some(Vec::new());
     world.run(ms(2000))?;
-    let sent = gossip(&world.record.take().unwrap());
+    let sent = gossip(&world.network().recording.take().unwrap());
     assert!(sent.len() < 61 * 20 * 5, "{}", sent.len());
-    assert!(sent.iter().filter(|(_, to, _)| to.ip().is_multicast()).count() <= 10);
+    assert!(sent.iter().filter(|(to, _)| to.ip().is_multicast()).count() <= 10);
     Ok(())
 }
 

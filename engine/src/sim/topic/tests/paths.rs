@@ -1,9 +1,8 @@
 //! Long paths and thin links.
 
-use super::super::port::Port;
 use super::super::{Stream, ThinLink, long_path, thin_link, thin_replay};
 use super::*;
-use crate::protocol::Role;
+use crate::sim::network::Bottleneck;
 
 const FEED: Stream = Stream { count: 2000, len: 1000, interval: Duration::from_millis(2) };
 const FRAMES: Stream = Stream { count: 30, len: 1_000_000, interval: Duration::from_millis(200) };
@@ -23,7 +22,7 @@ fn every_message_crosses_a_long_and_lossy_path_within_a_few_round_trips() -> Out
 #[test]
 fn a_long_path_that_reorders_and_loses_a_tenth_costs_no_message() -> Outcome {
     let mut world = World::with_defaults(2, 0.1);
-    world.latency = ms(200);
+    world.set_latency(ms(200), 0.5);
     let (mut world, audience, publisher) = world.gather(4)?;
     let found = world.follow(FEED, &audience, publisher, ms(10_000))?;
     assert!(found.delivered == 1.0, "{found:?}");
@@ -34,14 +33,14 @@ fn a_long_path_that_reorders_and_loses_a_tenth_costs_no_message() -> Outcome {
 fn a_distant_publisher_that_sends_once_and_leaves_is_heard() -> Outcome {
     for seed in 0..10 {
         let mut world = World::with_defaults(seed, 0.01);
-        (world.latency, world.jitter) = (ms(250), 0.01);
+        world.set_latency(ms(250), 0.01);
         let audience = world.add_subscribers(3)?;
         world.run(ms(3000))?;
         let publisher = world.add(None)?;
         world.publish(publisher, 50_000)?;
-        world.nodes[publisher].gossiper.leave();
+        world.leave(publisher);
         world.run(ms(10_000))?;
-        assert!(world.nodes[publisher].gossiper.is_done());
+        assert!(world.has_left(publisher));
         world.assert_all_delivered(&audience, publisher);
     }
     Ok(())
@@ -72,7 +71,7 @@ fn history_is_replayed_at_the_pace_of_a_thin_link() -> Outcome {
 #[test]
 fn one_thin_link_among_wide_ones_delays_nobody_else() -> Outcome {
     let (mut world, audience, publisher) = World::with_defaults(4, 0.0).gather(3)?;
-    world.nodes[audience[0]].downlink = Some(Port::new(100_000_000, 64 << 10));
+    world.network().ports[audience[0]].downlink = Some(Bottleneck::ethernet(100_000_000, 64 << 10));
     let found = world.follow(FRAMES, &audience[1..], publisher, ms(1000))?;
     assert!(found.delivered == 1.0 && found.longest_delay <= ms(15), "{found:?}");
     world.run(ms(1000))?;
@@ -83,9 +82,9 @@ fn one_thin_link_among_wide_ones_delays_nobody_else() -> Outcome {
 #[test]
 fn links_that_are_too_thin_for_the_stream_do_not_hold_up_the_publisher() -> Outcome {
     let (mut world, audience, publisher) = World::with_defaults(5, 0.0).gather(1)?;
-    world.nodes[audience[0]].downlink = Some(Port::new(10_000_000, 64 << 10));
+    world.network().ports[audience[0]].downlink = Some(Bottleneck::ethernet(10_000_000, 64 << 10));
     let stream = Stream { count: 400, len: 200_000, interval: ms(10) };
     world.follow(stream, &audience, publisher, ms(300))?;
-    assert!(world.nodes[publisher].gossiper.shared().tally.log_bytes.get() > 400 * 200_000);
+    assert!(world.tally(publisher).log_bytes.get() > 400 * 200_000);
     Ok(())
 }
