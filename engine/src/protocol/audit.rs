@@ -98,6 +98,10 @@ pub enum Rule {
     QueuedPastGate,
     /// A joiner has causes only once it has read the state of its current life.
     CaughtUpWithOwnState,
+    /// A channel between members takes only what was sent in the lineage of its receiver.
+    ChannelsKeepLineage,
+    /// A relay does not take the delivery of a client's earlier attempt for that of the current one.
+    RelayKnowsItsAttempt,
     /// A relayed request counts only in the view that it was written in.
     RelayInOneView,
     /// A member does not take a retry for the latest request of a client that it does not know.

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use super::link::{Outlet, Route, Splitter};
 use vcast_wire::burst::MAX_SEGMENTS;
 
-/// Nothing longer is held back.
+/// A burst longer than this is never held back.
 const SMALL: usize = 256;
 
 /// Datagrams of one size for one multicast address.
@@ -16,7 +16,7 @@ struct Held {
     bytes: Vec<u8>,
 }
 
-/// What a merger keeps from one cycle to the next.
+/// What a coalescer keeps from one cycle to the next.
 #[derive(Default)]
 pub struct Store {
     /// The burst being written.

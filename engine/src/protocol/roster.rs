@@ -14,11 +14,11 @@ use super::status::{self, GroupSummary, totals};
 use super::time::Time;
 use vcast_wire::sealer::peek_group;
 
-/// A slot that the application has acted in is attended to in every cycle for two or three of these.
+/// A slot in which the application has acted gets a turn in every cycle, for two or three of these periods.
 const COOLING: Duration = Duration::from_millis(10);
 /// How many notices in a row a slot may queue while others have some too.
 const TURN: usize = 64;
-/// With this many slots active, those that are not lively send together.
+/// With this many slots active, those in which the application is not acting send together.
 const CROWD: usize = 8;
 
 struct Slot {
@@ -26,11 +26,11 @@ struct Slot {
     hash: u32,
     name: String,
     role: Box<dyn Role>,
-    /// Until it is queued.
+    /// The inbox waits here until it is put on the event queue.
     inbox: Option<Box<Inbox>>,
-    /// None while it is active.
+    /// When the slot next needs a turn, or `None` while it is active.
     rests_until: Option<Time>,
-    /// When it next cools, while it is lively.
+    /// When to look again whether the application still acts in the slot, or `None` if it does not.
     cools_at: Option<Time>,
 }
 
@@ -51,6 +51,15 @@ impl Slot {
     }
 }
 
+/// Whose notices go on the event queue next.
+#[derive(Default)]
+struct Turn {
+    /// A place in the list of active slots.
+    place: usize,
+    /// How many notices that slot has queued in a row.
+    queued: usize,
+}
+
 #[derive(Default)]
 pub struct Roster {
     pub domain: Arc<Domain>,
@@ -62,16 +71,16 @@ pub struct Roster {
     earliest: Time,
     activations: u64,
     added: u32,
-    /// The place in `active` whose notices go next, and how many have.
-    turn: (usize, usize),
-    /// Whether a slot waits for causes, and whether notices were taken since that was looked at.
+    turn: Turn,
+    /// Whether a slot has a message that waits for its causes in another group.
     fenced: bool,
+    /// Whether notices have been taken since the fences were checked, which may have freed such a message.
     popped: bool,
     abandoned: bool,
     wakes: Wakes,
     /// The multicast addresses of slots that have gone.
     vacated: Vec<SocketAddr>,
-    merged: coalescer::Store,
+    held: coalescer::Store,
 }
 
 impl Roster {
@@ -162,7 +171,9 @@ impl Roster {
 
     /// Every role, to be changed.
     pub fn roles(&mut self) -> impl Iterator<Item = &mut Box<dyn Role>> {
-        (0..self.slots.len()).for_each(|index| _ = self.activate(index));
+        for index in 0..self.slots.len() {
+            self.activate(index);
+        }
         self.slots.iter_mut().map(|slot| &mut slot.role)
     }
 
@@ -181,7 +192,9 @@ impl Roster {
     /// The slots that are of no use without a reader leave now.
     pub fn abandon(&mut self, panicked: bool) {
         self.abandoned = true;
-        self.roles().for_each(|role| role.abandon(panicked));
+        for role in self.roles() {
+            role.abandon(panicked);
+        }
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -200,7 +213,7 @@ impl Roster {
     pub fn advance(&mut self, now: Time) {
         let activations = self.domain.activations();
         if activations != self.activations || now >= self.earliest {
-            self.rouse(now);
+            self.activate_due(now);
             self.activations = activations;
         }
         self.lower_fences();
@@ -213,8 +226,8 @@ impl Roster {
         }
     }
 
-    /// Activates the slots that are due, or that the application has acted in.
-    fn rouse(&mut self, now: Time) {
+    /// Activates the slots that are due, or in which the application has acted.
+    fn activate_due(&mut self, now: Time) {
         let (any_acted, mut earliest) = (self.domain.activations() != self.activations, Time::NEVER);
         for index in 0..self.slots.len() {
             let slot = &mut self.slots[index];
@@ -251,7 +264,7 @@ impl Roster {
     /// Returns whether any sent new bytes of its own log.
     pub fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
         let (mut sent_data, mut any_gone) = (false, false);
-        let (crowded, mut coalescer) = (self.active.len() >= CROWD, Coalescer::new(out, &mut self.merged));
+        let (crowded, mut coalescer) = (self.active.len() >= CROWD, Coalescer::new(out, &mut self.held));
         let mut filled_by = None;
         self.active.retain(|&index| {
             let slot = &mut self.slots[index];
@@ -275,7 +288,10 @@ impl Roster {
             if !(gone || slot.cools_at.is_some() || slot.has_items() || slot.is_fenced()) {
                 slot.rests_until = Some(slot.role.deadline(now)).filter(|&due| due > now);
             }
-            slot.rests_until.inspect(|&due| self.earliest = self.earliest.min(due)).is_none()
+            if let Some(due) = slot.rests_until {
+                self.earliest = self.earliest.min(due);
+            }
+            slot.rests_until.is_none()
         });
         coalescer.flush();
         // The slot that filled the outlet goes last next time, so that it cannot mute the others.
@@ -303,25 +319,26 @@ impl Roster {
     /// The next item for the event queue. The slots take turns, so a busy one cannot starve another.
     pub fn pop(&mut self) -> Option<Item> {
         for _ in 0..=self.active.len() {
-            let (at, count) = self.turn;
-            let slot = self.active.get(at).filter(|_| count < TURN).map(|&index| &mut self.slots[index]);
+            let Turn { place, queued } = self.turn;
+            let slot = self.active.get(place).filter(|_| queued < TURN).map(|&index| &mut self.slots[index]);
             if let Some(item) = slot.and_then(Slot::pop) {
-                (self.turn.1, self.popped) = (count + 1, true);
+                (self.turn.queued, self.popped) = (queued + 1, true);
                 return Some(item);
             }
-            self.turn = (if at + 1 < self.active.len() { at + 1 } else { 0 }, 0);
+            self.turn = Turn { place: if place + 1 < self.active.len() { place + 1 } else { 0 }, queued: 0 };
         }
         None
     }
 
     pub fn take_wakes(&mut self) -> Wakes {
-        self.active.iter().for_each(|&index| self.wakes |= self.slots[index].role.take_wakes());
+        for &index in &self.active {
+            self.wakes |= self.slots[index].role.take_wakes();
+        }
         std::mem::take(&mut self.wakes)
     }
 
     pub fn deadline(&self, now: Time) -> Time {
         let active = self.active.iter().map(|&index| self.slots[index].role.deadline(now));
-        active
-            .fold(if (self.fenced && self.popped) || !self.merged.is_empty() { now } else { self.earliest }, Time::min)
+        active.fold(if (self.fenced && self.popped) || !self.held.is_empty() { now } else { self.earliest }, Time::min)
     }
 }

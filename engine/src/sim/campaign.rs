@@ -140,14 +140,6 @@ fn random_faults_find_forged_icmp_and_failed_mappings_without_the_rules_against_
 }
 
 #[test]
-fn seeds_that_once_failed_pass() {
-    // State from a refounding reached a joiner of the old lineage.
-    [6996, 20876, 40008].into_iter().for_each(|seed| drop(attempt(seed, Scope::default()).unwrap()));
-    // A member took a client's first attempt for its third.
-    attempt(14246, Scope { toolkit: true, ..Scope::default() }).unwrap();
-}
-
-#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
         let histories = || attempt(seed, Scope::default()).map(|recorder| recorder.histories);

@@ -1,17 +1,17 @@
-//! The deterministic simulator: the shipping protocol in virtual time, judged by `vcast-check`.
+//! The deterministic simulator: the shipping duty cycle and protocol, in virtual time.
 //!
-//! One seed picks a group, its settings, a workload and a mix of faults. The faults then heal, and
-//! the group must converge. `cargo test -p vcast --lib sim::` runs a subset of seeds and the named
-//! [`stories`]. For more, run `cargo test -p vcast --lib --profile sim sim::campaign -- --nocapture` with:
+//! A `World` has a clock, a `Network`, and for each host a `Machine` and at most one process, which is an `Engine`
+//! and an application. A `Workload` supplies the applications and judges them:
 //!
-//! | Variable | Meaning |
+//! | Workload | What its processes do |
 //! |---|---|
-//! | `VCAST_SEEDS` | A seed, or a range such as `0..100000`. |
-//! | `VCAST_MEMBERS` | The size of the group, in place of 2 to 16. |
-//! | `VCAST_LOSS` | A percentage of datagrams to lose, in place of all other faults. |
-//! | `VCAST_TOOLKIT` | `true` for overlapping groups with calls, clients and listeners, in place of one group. |
-//! | `VCAST_TRACE` | 1 prints faults and events, 2 also messages and control traffic, 3 every datagram. |
-#![cfg_attr(not(test), allow(dead_code, unused_macros, reason = "only the tests drive groups"))]
+//! | `groups` | They are members of one group. The `stories` script single faults for them. |
+//! | `calls` | They are in overlapping groups, with calls, clients and listeners. |
+//! | [`topic`] | They publish and subscribe. |
+//! | [`tampering`] | Any of that, while a script changes their datagrams. |
+//!
+//! `docs/testing.md` says how to run more seeds, and how to trace one.
+#![cfg_attr(not(test), allow(dead_code, unused_macros, reason = "only the tests use every fault"))]
 
 /// Prints a line if `VCAST_TRACE` is at least `$level`.
 macro_rules! trace {

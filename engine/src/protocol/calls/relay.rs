@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::CallServer;
 use crate::protocol::app::{CallQueue, Outbox, weight};
-use crate::protocol::audit::{Mark, reach};
+use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::channel::Channel;
 use crate::protocol::report::{Answer, GroupView};
 use crate::protocol::time::Time;
@@ -88,7 +88,7 @@ impl Relay {
 
     /// One of this member's frames for the client was delivered. That of an earlier attempt brings no replies here.
     pub fn on_delivery(&mut self, id: u64, attempt: u32) {
-        if attempt == self.attempt
+        if (attempt == self.attempt || !obey(Rule::RelayKnowsItsAttempt))
             && self.written > 0
             && self.waiting.front().is_some_and(|waiting| waiting.header.id == id)
         {

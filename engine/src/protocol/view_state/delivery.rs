@@ -2,6 +2,7 @@
 
 use super::outsiders::{Outsiders, remind};
 use super::{Exit, ViewState};
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::calls::OWN;
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
@@ -44,7 +45,8 @@ impl ViewState {
     /// `label` is what the chunk's datagram names in place of a view.
     pub fn on_channel_chunk(&mut self, now: Time, cx: &mut Context, label: ViewId, source: &Source, chunk: Chunk<'_>) {
         let (peers, outsiders) = (&mut self.lasting.peers, &mut self.lasting.outsiders);
-        let channel = if label == ViewId::of_channel_to(cx.endpoint.id, Some(self.view.lineage.id)) {
+        let is_of_this_lineage = label == ViewId::of_channel_to(cx.endpoint.id, Some(self.view.lineage.id));
+        let channel = if is_of_this_lineage || !obey(Rule::ChannelsKeepLineage) {
             peers.channel(&self.view, source.sender, &cx.endpoint)
         } else if let (Chunk::Ping(_), Some(why)) = (chunk, outsiders.dismissal(source.sender)) {
             return remind(cx, source.sender, source.address, why);

@@ -203,6 +203,51 @@ fn a_request_that_is_relayed_across_a_view_change_is_not_delivered_twice() {
 }
 
 #[test]
+fn a_relay_does_not_take_a_clients_first_attempt_for_its_third() {
+    const CLIENT: Host = 4;
+    const RELAY: Host = 2;
+    /// Lets the client reach only `member`, and loses the relay's data for the token holder in `groups`.
+    fn restrict(world: &mut World, member: Host, groups: &'static [usize]) {
+        let others = (0..CLIENT).filter(|&other| other != member);
+        world.network().cuts = others.flat_map(|other| [(CLIENT, other), (other, CLIENT)]).collect();
+        world.network().filter = Some(Box::new(move |from, to, datagram| {
+            let is_in = |&group: &usize| peek_group(&datagram.bytes) == Some(group_hash(GROUPS[group]));
+            let is_held = (from, to) == (RELAY, 0) && groups.iter().any(is_in);
+            is_held && has_data(datagram)
+        }));
+    }
+    needs(Rule::RelayKnowsItsAttempt, "Hang", || {
+        let parts = |host| match host {
+            0..3 => vec![(A, Part::Member, 3, false), (B, Part::Member, 4, false)],
+            3 => vec![(B, Part::Member, 4, false)],
+            _ => vec![(B, Part::Client, 4, false)],
+        };
+        let setups = (0..=CLIENT).map(|host| Setup::new(host, parts(host)));
+        let mut world = World::with_setups(setups.collect(), Rng::with_seed(1));
+        restrict(&mut world, RELAY, &[]);
+        world.start_all();
+        world.until("the client talks to the relay", |world| world.agrees())?;
+
+        // The first attempt is not ordered yet. The second is delivered, but stays open because one member is busy.
+        restrict(&mut world, RELAY, &[B]);
+        world.stall(1, 150 * TICK);
+        world.send(CLIENT, B, Outgoing { order: Order::Total, len: 0, call: Some((crate::Collect::All, false)) });
+        world.run(2 * TICK)?;
+        restrict(&mut world, 3, &[B]);
+        world.run(60 * TICK)?;
+        // The third waits behind a cause in the other group, while the first is delivered and the view ends.
+        restrict(&mut world, RELAY, &[A, B]);
+        world.say(RELAY, A, Fifo)?;
+        world.run(60 * TICK)?;
+        restrict(&mut world, RELAY, &[A]);
+        world.run(20 * TICK)?;
+        world.crash(3, false);
+        world.run(40 * TICK)?;
+        world.end()
+    });
+}
+
+#[test]
 fn idle_outsiders_with_a_longer_failure_time_out_than_their_group_are_not_dismissed() -> Outcome {
     let parts = [Part::Member, Part::Member, Part::Listener, Part::Client];
     let mut setups: Vec<_> = (0..4).map(|host| Setup::new(host, vec![(A, parts[host], 2, false)])).collect();

@@ -4,6 +4,7 @@ use super::*;
 use crate::Order::Safe;
 use crate::sim::network::address;
 use crate::{MAX_MEMBERS, Refusal};
+use vcast_wire::control::Control;
 
 impl World {
     /// Starts `host`, and returns why the running group, which takes no notice, refuses it.
@@ -152,7 +153,7 @@ fn a_joiner_that_missed_its_admission_returns_as_a_new_incarnation() -> Outcome 
     let mut world = World::group_with(2, 3, |_| {})?;
     let mut admitted = false;
     world.intercept(move |from, to, datagram| {
-        admitted |= matches!(datagram.control(), Some(vcast_wire::control::Control::Commit(_)));
+        admitted |= matches!(datagram.control(), Some(Control::Commit(_)));
         admitted && (from == 2 || to == 2)
     });
     world.start(2);
@@ -195,4 +196,36 @@ fn greetings_to_a_peer_that_is_switched_off_back_off_and_still_find_it() -> Outc
     world.network().heal();
     world.admit([1])?;
     world.conclude()
+}
+
+#[test]
+fn a_joiner_that_two_lineages_have_admitted_takes_no_state_from_the_other() {
+    needs(Rule::ChannelsKeepLineage, "Foreign", || {
+        let (donor, joiner) = (1, 3);
+        let mut world = World::group_with(3, 4, |setup| setup.options.stateful = true)?;
+        let first = world.view(0).lineage();
+        let commits = world.intercept(move |_, to, datagram| {
+            [donor, joiner].contains(&to) && matches!(datagram.control(), Some(Control::Commit(_)))
+        });
+        world.start(joiner);
+        let limit = world.now() + TIMEOUT;
+        while !commits.borrow().iter().any(|&(_, to, _)| to == joiner) {
+            world.step(limit)?.expect("the first lineage admits the joiner");
+        }
+        let mut admission = commits.take();
+        admission.retain(|&(_, to, _)| to == joiner);
+
+        // The donor never learns of that view. It refounds the group, and admits the same joiner.
+        world.network().partition(&[donor, joiner]);
+        world.until("the donor is blocked", |world| world.seen(donor).blocked)?;
+        world.force(donor);
+        world.until("the donor admits the joiner", |world| world.view(donor).members().len() == 2)?;
+        world.replay(&admission);
+        world.run(5 * TICK)?;
+        assert_eq!(world.view(joiner).lineage(), first);
+        if world.application(joiner).has_state() {
+            return Err("Foreign: the joiner has taken the state of another lineage".into());
+        }
+        world.conclude()
+    });
 }
