@@ -60,7 +60,7 @@ pub fn run(options: &Options) -> Result<()> {
         shared.push(String::new());
     }
     let groups: Vec<Group> = shared.into_iter().map(|flags| Group { flags, sets: sets.clone() }).collect();
-    let table = options.plan.carry_out(&groups)?;
+    let table = options.plan.run(&groups)?;
     let verdict = options.plan.publish(&table);
     if let Some(directory) = &options.plan.out {
         options.by.iter().try_for_each(|variable| plots::draw(&table, variable, directory))?;

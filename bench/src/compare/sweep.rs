@@ -32,7 +32,7 @@ pub fn run(options: &Options) -> Result<()> {
     }
     groups.retain(|group| group.sets.len() > 1);
     ensure!(!groups.is_empty(), "no cell has {:?} in its flags", options.only);
-    let table = options.plan.carry_out(&groups)?;
+    let table = options.plan.run(&groups)?;
     let verdict = options.plan.publish(&table);
     name_worst(&table);
     verdict

@@ -1,4 +1,4 @@
-//! Running groups of configurations in rounds, with a journal from which an interrupted comparison goes on.
+//! Running groups of configurations in rounds, with a log of runs from which an interrupted comparison goes on.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -59,9 +59,9 @@ struct Trial<'a> {
 }
 
 impl Plan {
-    pub fn carry_out(&self, groups: &[Group]) -> Result<Table> {
+    pub fn run(&self, groups: &[Group]) -> Result<Table> {
         let mut trials = groups.iter().map(|group| self.trials(group)).collect::<Result<Vec<_>>>()?;
-        let mut journal = Journal::open(self)?;
+        let mut log = RunLog::open(self)?;
         let (mut done, all) = (0, usize::from(self.rounds) * trials.iter().map(Vec::len).sum::<usize>());
         for round in 0..self.rounds {
             for (place, (group, trials)) in groups.iter().zip(&mut trials).enumerate() {
@@ -70,7 +70,7 @@ impl Plan {
                     let (common, group, set) = (self.common.clone(), group.flags.clone(), trial.flags.to_owned());
                     let title = format!("[{done}/{all}] {}", format!("{group} {}", trial.name).trim());
                     let key = Key { round, common, group: (place, group), set };
-                    trial.outcomes.push(journal.recall_or(key, || attempt(&trial.options, &title))?);
+                    trial.outcomes.push(log.get_or_run(key, || attempt(&trial.options, &title))?);
                 }
             }
         }
@@ -122,12 +122,12 @@ fn attempt(options: &RunOptions, title: &str) -> Outcome {
     outcome
 }
 
-struct Journal {
+struct RunLog {
     file: Option<File>,
     earlier: HashMap<Key, Outcome>,
 }
 
-impl Journal {
+impl RunLog {
     fn open(plan: &Plan) -> Result<Self> {
         let Some(directory) = &plan.out else {
             return Ok(Self { file: None, earlier: HashMap::new() });
@@ -141,7 +141,7 @@ impl Journal {
         Ok(Self { file: Some(file), earlier: earlier.with_context(|| format!("cannot read {}", path.display()))? })
     }
 
-    fn recall_or(&mut self, key: Key, run: impl FnOnce() -> Outcome) -> Result<Outcome> {
+    fn get_or_run(&mut self, key: Key, run: impl FnOnce() -> Outcome) -> Result<Outcome> {
         if let Some(outcome) = self.earlier.remove(&key) {
             return Ok(outcome);
         }

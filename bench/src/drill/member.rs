@@ -1,4 +1,4 @@
-//! One member's process, which sends and checks messages between cues.
+//! One member's process, which sends and checks messages between instructions.
 
 use std::io;
 use std::sync::mpsc::TryRecvError;
@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use vcast::{Batch, Error, Event, Events, Founders, Group, Node, Order};
 
-use super::ledger::{self, Ledger, Outcome};
-use super::{Cue, FOUNDERS, JOINER, Load, state};
+use super::history::{self, History, Outcome};
+use super::{FOUNDERS, Instruction, JOINER, Workload, state};
 use crate::control;
 use crate::member::peak_rss;
 use crate::options::Mode;
 
-/// The longest sleep between looks for a cue.
+/// The longest sleep between looks for an instruction.
 const TICK: Duration = Duration::from_millis(2);
 /// About how much is written, and for how long events are read, in one turn.
 const TURN_BYTES: usize = 64 << 10;
@@ -35,10 +35,10 @@ enum Phase {
 
 struct Member {
     index: usize,
-    load: Load,
+    load: Workload,
     group: Group,
     phase: Phase,
-    ledger: Ledger,
+    history: History,
     sent: u64,
     view: u32,
     state_size: u64,
@@ -47,12 +47,14 @@ struct Member {
 }
 
 pub fn serve() -> Result<()> {
-    let cues = control::lines(io::stdin());
-    let Cue::Join { index, load, state } = serde_json::from_str(&cues.recv()?)? else { bail!("expected Join") };
+    let instructions = control::lines(io::stdin());
+    let Instruction::Join { index, load, state } = serde_json::from_str(&instructions.recv()?)? else {
+        bail!("expected Join")
+    };
     let (mut member, mut events) = Member::join(index, load, state)?;
     while member.phase != Phase::Left {
-        match cues.try_recv() {
-            Ok(line) => member.obey(serde_json::from_str(&line)?)?,
+        match instructions.try_recv() {
+            Ok(line) => member.on_instruction(serde_json::from_str(&line)?)?,
             Err(TryRecvError::Disconnected) => break,
             Err(TryRecvError::Empty) => member.turn(&mut events).with_context(|| format!("member {index}"))?,
         }
@@ -61,8 +63,8 @@ pub fn serve() -> Result<()> {
 }
 
 impl Member {
-    fn join(index: usize, load: Load, state: Option<u64>) -> Result<(Self, Events)> {
-        let builder = Node::builder().name(ledger::name(index)).interface(vcast_testnet::INTERFACE);
+    fn join(index: usize, load: Workload, state: Option<u64>) -> Result<(Self, Events)> {
+        let builder = Node::builder().name(history::name(index)).interface(vcast_testnet::INTERFACE);
         let builder = builder.insecure().transport(load.transport);
         let (node, events) = if load.mode == Mode::Inline { builder.inline()? } else { builder.spawn()? };
         let founders = Founders(FOUNDERS);
@@ -71,7 +73,7 @@ impl Member {
             load,
             group: node.join("bench", if state.is_some() { founders.with_state() } else { founders.into() })?,
             phase: Phase::Joining,
-            ledger: Ledger::new(),
+            history: History::new(),
             sent: 0,
             view: 0,
             state_size: state.unwrap_or(0),
@@ -81,15 +83,15 @@ impl Member {
         Ok((member, events))
     }
 
-    fn obey(&mut self, cue: Cue) -> Result<()> {
-        match cue {
-            Cue::Join { .. } => bail!("already joined"),
-            Cue::Lap => control::write(io::stdout(), &self.ledger.lap())?,
-            Cue::Leave => {
+    fn on_instruction(&mut self, instruction: Instruction) -> Result<()> {
+        match instruction {
+            Instruction::Join { .. } => bail!("already joined"),
+            Instruction::Interval => control::write(io::stdout(), &self.history.end_interval())?,
+            Instruction::Leave => {
                 self.group.leave();
                 self.phase = Phase::Leaving;
             }
-            Cue::Finish => self.phase = Phase::Finishing,
+            Instruction::Finish => self.phase = Phase::Finishing,
         }
         Ok(())
     }
@@ -102,17 +104,17 @@ impl Member {
         let end = Instant::now() + TURN;
         while let Some(batch) = events.recv_batch(std::mem::take(&mut timeout))? {
             match batch {
-                Batch::Messages(run) => self.ledger.take(run)?,
+                Batch::Messages(run) => self.history.take(run)?,
                 Batch::Event(event) => self.on_event(event)?,
             }
             if Instant::now() > end {
                 break;
             }
         }
-        if self.phase == Phase::Draining && self.ledger.all_finished() {
+        if self.phase == Phase::Draining && self.history.all_finished() {
             self.phase = Phase::Finished;
-            let (chapters, rss_bytes) = (self.ledger.chapters.clone(), peak_rss().context("cannot read VmHWM")?);
-            control::write(io::stdout(), &Outcome { chapters, donated: self.donated, rss_bytes })?;
+            let (views, rss_bytes) = (self.history.views.clone(), peak_rss().context("cannot read VmHWM")?);
+            control::write(io::stdout(), &Outcome { views, donated: self.donated, rss_bytes })?;
         }
         Ok(())
     }
@@ -135,7 +137,7 @@ impl Member {
                 return Ok(Duration::from_secs_f64(due_at(number) - now).min(TICK));
             }
             let mut claim = self.group.claim(Order::Total, self.load.size)?;
-            ledger::write_message(&mut claim, self.index, number);
+            history::write_message(&mut claim, self.index, number);
             claim.commit();
             self.sent += 1;
         }
@@ -145,7 +147,7 @@ impl Member {
     fn on_event(&mut self, event: Event<'_>) -> Result<()> {
         match event {
             Event::View(view) => {
-                self.ledger.enter(&view);
+                self.history.enter(&view);
                 self.view = view.number();
                 if self.phase == Phase::Joining && !view.state_follows() {
                     self.start()?;

@@ -1,7 +1,7 @@
 //! Measurements of a group whose membership changes under load: `pause` and `transfer`.
 
-mod cast;
-mod ledger;
+mod cluster;
+mod history;
 pub mod member;
 pub mod pause;
 mod state;
@@ -23,7 +23,7 @@ const JOINER: usize = FOUNDERS;
 
 /// The `Total` messages that keep the group busy.
 #[derive(Clone, Copy, Debug, Args, Serialize, Deserialize)]
-pub struct Load {
+pub struct Workload {
     /// Messages a second from each founder [default: as many as it can]
     #[arg(long, value_name = "PER_SECOND", value_parser = value_parser!(u64).range(1..=1_000_000_000))]
     rate: Option<u64>,
@@ -56,13 +56,13 @@ pub fn parse_seconds(text: &str) -> Result<Duration> {
 
 /// What the driver tells a member, one JSON value a line.
 #[derive(Serialize, Deserialize)]
-enum Cue {
+enum Instruction {
     /// Answered with `null`, once the member has its first view and its state.
-    Join { index: usize, load: Load, state: Option<u64> },
-    /// Answered with a [`ledger::Lap`].
-    Lap,
+    Join { index: usize, load: Workload, state: Option<u64> },
+    /// Answered with a [`history::Interval`].
+    Interval,
     /// Not answered. The member exits once it has left.
     Leave,
-    /// Answered with a [`ledger::Outcome`], once every member's last message is delivered.
+    /// Answered with a [`history::Outcome`], once every member's last message is delivered.
     Finish,
 }

@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
-use super::cast::{Cast, PATIENCE};
-use super::ledger::{Lap, disagreements};
-use super::{Cue, JOINER, Load, parse_seconds};
+use super::cluster::{Cluster, PATIENCE};
+use super::history::{Interval, disagreements};
+use super::{Instruction, JOINER, Workload, parse_seconds};
 
 const TOKEN_HOLDER: usize = 0;
 
@@ -38,7 +38,7 @@ pub struct Options {
     #[arg(long, value_parser = parse_seconds)]
     seconds: Option<Duration>,
     #[command(flatten)]
-    load: Load,
+    load: Workload,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -56,7 +56,7 @@ struct Gaps {
 pub struct Summary {
     event: Change,
     #[serde(flatten)]
-    load: Load,
+    load: Workload,
     pause_ms: Gaps,
     quiet_ms: Gaps,
     verified: bool,
@@ -74,36 +74,36 @@ pub fn measure(options: &Options) -> Result<Summary> {
     Ok(Summary { event, load, pause_ms: Gaps::new(pauses), quiet_ms: Gaps::new(quiets), verified, faults })
 }
 
-/// Returns the survivors' quiet laps, and those with the event.
-fn round(options: &Options, faults: &mut Vec<String>) -> Result<(Vec<Lap>, Vec<Lap>)> {
+/// Returns the survivors' quiet intervals, and those with the event.
+fn round(options: &Options, faults: &mut Vec<String>) -> Result<(Vec<Interval>, Vec<Interval>)> {
     let event = options.event;
     let length = options.seconds.unwrap_or(Duration::from_secs(if event == Change::Silence { 2 } else { 1 }));
     let (survivors, next_view): (&[_], &[_]) =
         if event == Change::Join { (&[0, 1, 2], &[0, 1, 2, JOINER]) } else { (&[1, 2], &[1, 2]) };
 
-    let mut cast = Cast::found(options.load, None)?;
-    let quiet = cast.quiet_lap(survivors, length)?;
+    let mut cluster = Cluster::found(options.load, None)?;
+    let quiet = cluster.quiet_interval(survivors, length)?;
     match event {
-        Change::Kill => cast.kill(TOKEN_HOLDER)?,
-        Change::Silence => cast.network.isolate(TOKEN_HOLDER)?,
-        Change::Join => cast.join(JOINER)?,
-        Change::Leave => cast.tell(TOKEN_HOLDER, &Cue::Leave)?,
+        Change::Kill => cluster.kill(TOKEN_HOLDER)?,
+        Change::Silence => cluster.network.isolate(TOKEN_HOLDER)?,
+        Change::Join => cluster.join(JOINER)?,
+        Change::Leave => cluster.tell(TOKEN_HOLDER, &Instruction::Leave)?,
     }
     thread::sleep(length);
-    let pause = cast.lap(survivors)?;
+    let pause = cluster.end_interval(survivors)?;
     ensure!(
-        pause.iter().all(|lap| lap.members == next_view.len()),
+        pause.iter().all(|interval| interval.members == next_view.len()),
         "the view had not changed {length:?} after the event; raise --seconds"
     );
     if event == Change::Join {
-        cast.hear::<()>(JOINER, "joining", PATIENCE)?;
+        cluster.hear::<()>(JOINER, "joining", PATIENCE)?;
     }
-    faults.extend(disagreements(&cast.finish(next_view)?));
+    faults.extend(disagreements(&cluster.finish(next_view)?));
     Ok((quiet, pause))
 }
 
-fn longest_gap(laps: &[Lap]) -> f64 {
-    laps.iter().map(|lap| lap.longest_gap).max().unwrap_or_default().as_micros() as f64 / 1e3
+fn longest_gap(intervals: &[Interval]) -> f64 {
+    intervals.iter().map(|interval| interval.longest_gap).max().unwrap_or_default().as_micros() as f64 / 1e3
 }
 
 impl Gaps {

@@ -8,9 +8,9 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde::Serialize;
 
-use super::cast::{Cast, PATIENCE};
-use super::ledger::{Lap, Outcome, disagreements};
-use super::{JOINER, Load, parse_seconds};
+use super::cluster::{Cluster, PATIENCE};
+use super::history::{Interval, Outcome, disagreements};
+use super::{JOINER, Workload, parse_seconds};
 use crate::options::Latency;
 
 /// A transfer slower than this, in bytes a second, is taken to be stuck.
@@ -25,7 +25,7 @@ pub struct Options {
     #[arg(long, default_value = "2", value_parser = parse_seconds)]
     seconds: Duration,
     #[command(flatten)]
-    load: Load,
+    load: Workload,
     #[command(flatten)]
     latency: Latency,
     /// Print one JSON object
@@ -37,7 +37,7 @@ pub struct Options {
 pub struct Summary {
     state_bytes: u64,
     #[serde(flatten)]
-    load: Load,
+    load: Workload,
     /// From the start of the joiner's node to its last piece of state.
     transfer_s: f64,
     msgs_per_s_before: f64,
@@ -50,16 +50,16 @@ pub struct Summary {
 
 pub fn measure(options: &Options) -> Result<Summary> {
     let (state_bytes, founders) = (options.state.as_u64(), &[0, 1, 2]);
-    let mut cast = Cast::found(options.load, Some(state_bytes))?;
-    options.latency.apply(&cast.network)?;
-    let before = cast.quiet_lap(founders, options.seconds)?;
+    let mut cluster = Cluster::found(options.load, Some(state_bytes))?;
+    options.latency.apply(&cluster.network)?;
+    let before = cluster.quiet_interval(founders, options.seconds)?;
     let began = Instant::now();
-    cast.join(JOINER)?;
-    cast.hear::<()>(JOINER, "pulling state", PATIENCE + Duration::from_secs(state_bytes / SLOWEST))?;
+    cluster.join(JOINER)?;
+    cluster.hear::<()>(JOINER, "pulling state", PATIENCE + Duration::from_secs(state_bytes / SLOWEST))?;
     let transfer_s = began.elapsed().as_secs_f64();
-    let during = cast.lap(founders)?;
+    let during = cluster.end_interval(founders)?;
 
-    let outcomes = cast.finish(&[0, 1, 2, JOINER])?;
+    let outcomes = cluster.finish(&[0, 1, 2, JOINER])?;
     let rss = |of: fn(&&(usize, Outcome)) -> bool| outcomes.iter().find(of).map(|(_, outcome)| outcome.rss_bytes);
     let faults = disagreements(&outcomes);
     Ok(Summary {
@@ -75,8 +75,12 @@ pub fn measure(options: &Options) -> Result<Summary> {
     })
 }
 
-fn slowest(laps: &[Lap]) -> f64 {
-    laps.iter().map(|lap| lap.delivered as f64 / lap.elapsed.as_secs_f64()).fold(f64::MAX, f64::min).round()
+fn slowest(intervals: &[Interval]) -> f64 {
+    intervals
+        .iter()
+        .map(|interval| interval.delivered as f64 / interval.elapsed.as_secs_f64())
+        .fold(f64::MAX, f64::min)
+        .round()
 }
 
 impl fmt::Display for Summary {

@@ -41,7 +41,7 @@ pub enum Work {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Script {
+pub struct Assignment {
     pub index: usize,
     pub work: Work,
     pub groups: Vec<(String, usize)>,
@@ -61,7 +61,7 @@ pub struct Report {
 }
 
 struct Member {
-    script: Script,
+    assignment: Assignment,
     group: Option<Group>,
     service: Option<Service>,
     views: usize,
@@ -79,19 +79,19 @@ struct Member {
 }
 
 pub fn serve() -> Result<()> {
-    let cues = control::lines(io::stdin());
-    let (mut member, mut events) = Member::join(serde_json::from_str(&cues.recv()?)?)?;
-    while member.views < member.script.groups.len() {
+    let input = control::lines(io::stdin());
+    let (mut member, mut events) = Member::join(serde_json::from_str(&input.recv()?)?)?;
+    while member.views < member.assignment.groups.len() {
         member.receive(&mut events, TICK)?;
     }
-    let idle_cpu_percent = member.script.idles.then(|| member.idle(&mut events)).transpose()?;
+    let idle_cpu_percent = member.assignment.idles.then(|| member.idle(&mut events)).transpose()?;
     control::write(io::stdout(), &())?;
-    let start: Duration = serde_json::from_str(&member.await_cue(&mut events, &cues)?.context("the run is off")?)?;
+    let start: Duration = serde_json::from_str(&member.await_line(&mut events, &input)?.context("the run is off")?)?;
     member.work(&mut events, start, start + WARM_UP)?;
     let (before, began) = (member.done, clock::now());
     (member.longest_gap, member.last_delivery, member.round_trips) = (Duration::ZERO, began, summary::histogram());
-    member.work(&mut events, start, start + WARM_UP + member.script.length)?;
-    let work = member.script.work;
+    member.work(&mut events, start, start + WARM_UP + member.assignment.length)?;
+    let work = member.assignment.work;
     ensure!(work == Work::Serve || member.done > before || work == Work::Pong, "nothing was delivered");
     let rate = (member.done - before) as f64 / (clock::now() - began).as_secs_f64();
     let report = Report {
@@ -102,7 +102,7 @@ pub fn serve() -> Result<()> {
         rss_bytes: peak_rss().unwrap_or(0),
     };
     control::write(io::stdout(), &report)?;
-    member.await_cue(&mut events, &cues).ok();
+    member.await_line(&mut events, &input).ok();
     Ok(())
 }
 
@@ -111,13 +111,13 @@ fn unless_full<T>(outcome: Result<T, Error>) -> Result<Option<T>> {
 }
 
 impl Member {
-    fn join(script: Script) -> Result<(Self, Events)> {
+    fn join(assignment: Assignment) -> Result<(Self, Events)> {
         let builder =
-            Node::builder().name(format!("m{:02}", script.index)).interface(vcast_testnet::INTERFACE).insecure();
-        let (node, events) = if script.mode == Mode::Inline { builder.inline()? } else { builder.spawn()? };
+            Node::builder().name(format!("m{:02}", assignment.index)).interface(vcast_testnet::INTERFACE).insecure();
+        let (node, events) = if assignment.mode == Mode::Inline { builder.inline()? } else { builder.spawn()? };
         let (mut group, mut service) = (None, None);
-        for (name, size) in &script.groups {
-            match script.work {
+        for (name, size) in &assignment.groups {
+            match assignment.work {
                 Work::Listen => drop(node.listen(name, Listen::Messages)?),
                 Work::Call { .. } | Work::Serve => service = Some(node.serve(name, Founders(*size))?),
                 _ => group = Some(node.join(name, Founders(*size))?),
@@ -126,7 +126,7 @@ impl Member {
         let (views, sent, done, forwards, replies, asked_at, last_delivery, longest_gap) = Default::default();
         let (heard, round_trips) = (vec![0; 4], summary::histogram());
         let member = Self {
-            script,
+            assignment,
             group,
             service,
             views,
@@ -143,9 +143,9 @@ impl Member {
         Ok((member, events))
     }
 
-    fn await_cue(&mut self, events: &mut Events, cues: &Receiver<String>) -> Result<Option<String>> {
+    fn await_line(&mut self, events: &mut Events, input: &Receiver<String>) -> Result<Option<String>> {
         loop {
-            match cues.try_recv() {
+            match input.try_recv() {
                 Err(TryRecvError::Empty) => self.receive(events, TICK)?,
                 other => return Ok(other.ok()),
             }
@@ -169,7 +169,7 @@ impl Member {
         while let now = clock::now()
             && now < end
         {
-            let quota = match self.script.work {
+            let quota = match self.assignment.work {
                 _ if now < start => 0,
                 Work::Send { rate: None } => u64::MAX,
                 Work::Send { rate: Some(rate) } => ((now - start).as_secs_f64() * rate as f64) as u64,
@@ -192,7 +192,7 @@ impl Member {
         let mut request = [0; SIZE];
         while self.sent < end {
             let seed = payload::seed(0, self.sent);
-            if let (Some(service), Work::Call { shared, .. }) = (&self.service, self.script.work) {
+            if let (Some(service), Work::Call { shared, .. }) = (&self.service, self.assignment.work) {
                 payload::write(&mut request, seed);
                 let collect = if shared { Collect::Responsible } else { Collect::All };
                 let Some(_) = unless_full(service.call(Order::Total, &request, collect, Duration::from_secs(30)))?
@@ -210,7 +210,7 @@ impl Member {
     }
 
     fn receive(&mut self, events: &mut Events, mut timeout: Duration) -> Result<()> {
-        let prompt = matches!(self.script.work, Work::Ping | Work::Pong | Work::Call { open: 1, .. });
+        let prompt = matches!(self.assignment.work, Work::Ping | Work::Pong | Work::Call { open: 1, .. });
         // A call is an event by itself, where a run of messages is one for all.
         for _ in 0..if prompt { 1 } else { TURN.1 << (4 * usize::from(self.service.is_some())) } {
             match events.recv_batch(std::mem::take(&mut timeout))? {
@@ -252,8 +252,8 @@ impl Member {
     }
 
     fn take(&mut self, run: Messages<'_>) -> Result<()> {
-        let (rank, work) = (run.rank(), self.script.work);
-        let incoming = work == Work::Forward && run.view().group() == self.script.groups[0].0;
+        let (rank, work) = (run.rank(), self.assignment.work);
+        let incoming = work == Work::Forward && run.view().group() == self.assignment.groups[0].0;
         let heard = &mut self.heard[if incoming { 3 } else { rank }];
         let first = *heard;
         for message in run {

@@ -15,7 +15,7 @@ use crate::compare::Spread;
 use crate::drill::parse_seconds;
 use crate::options::{Mode, NetworkName};
 use crate::{clock, control};
-use member::{Report, Script, Work};
+use member::{Assignment, Report, Work};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -124,24 +124,27 @@ pub fn measure(options: &Options) -> Result<Summary> {
 
 fn run(options: &Options, (_, members): &Side) -> Result<Vec<Report>> {
     let network = options.network.build(members.len(), vcast::TransportKind::Auto)?;
-    let mut cast = Vec::new();
+    let mut processes = Vec::new();
     for (index, (work, groups)) in members.iter().cloned().enumerate() {
         let mut command = network.command(index, env::current_exe()?);
         let mut process = Process::spawn(command.arg("toolkit-member").stdin(Stdio::piped()).stdout(Stdio::piped()))?;
         let idles = matches!(options.scenario, Scenario::Groups);
-        let script = Script { index, work, groups, mode: options.mode, length: options.seconds, idles };
-        control::write(process.stdin.as_mut().context("it is piped")?, &script)?;
+        let assignment = Assignment { index, work, groups, mode: options.mode, length: options.seconds, idles };
+        control::write(process.stdin.as_mut().context("it is piped")?, &assignment)?;
         let lines = control::lines(process.stdout.take().context("it is piped")?);
-        cast.push((process, lines));
+        processes.push((process, lines));
     }
-    cast.iter().enumerate().try_for_each(|(index, (_, lines))| control::answer(lines, index, "joining", PATIENCE))?;
+    processes
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, (_, lines))| control::answer(lines, index, "joining", PATIENCE))?;
     let start = clock::now() + Duration::from_millis(30);
-    for (process, _) in &mut cast {
+    for (process, _) in &mut processes {
         control::write(process.stdin.as_mut().context("it is piped")?, &start)?;
     }
     let frozen = members.iter().filter(|(work, _)| *work == Work::Listen).count().min(2);
-    cast.iter_mut().rev().take(frozen).try_for_each(|(process, _)| process.signal(Signal::SIGSTOP))?;
-    let awake = cast.iter().enumerate().take(members.len() - frozen);
+    processes.iter_mut().rev().take(frozen).try_for_each(|(process, _)| process.signal(Signal::SIGSTOP))?;
+    let awake = processes.iter().enumerate().take(members.len() - frozen);
     awake.map(|(index, (_, lines))| control::answer(lines, index, "working", PATIENCE + options.seconds)).collect()
 }
 

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use vcast::TransportKind;
 use vcast_testnet::{Network, Process, Signal};
 
-use super::member::{Part, Report, Setup, Window};
+use super::member::{Assignment, Report, Setup, Window};
 use crate::options::NetworkName;
 use crate::{clock, control};
 
@@ -30,25 +30,29 @@ pub struct Sleep {
 }
 
 /// Processes of this program, one on each host, that are driven over their standard input and output.
-pub struct Crew {
+pub struct Members {
     processes: Vec<Process>,
     lines: Vec<Receiver<String>>,
 }
 
-impl Crew {
-    /// Starts `subcommand` for each of the `parts`, gives it that, and waits until all are ready.
-    pub fn start(network: &Network, subcommand: &str, parts: impl Iterator<Item = impl Serialize>) -> Result<Self> {
-        let mut crew = Self { processes: Vec::new(), lines: Vec::new() };
-        for (index, part) in parts.enumerate() {
+impl Members {
+    /// Starts `subcommand` for each of the `assignments`, gives it that, and waits until all are ready.
+    pub fn start(
+        network: &Network,
+        subcommand: &str,
+        assignments: impl Iterator<Item = impl Serialize>,
+    ) -> Result<Self> {
+        let mut members = Self { processes: Vec::new(), lines: Vec::new() };
+        for (index, assignment) in assignments.enumerate() {
             let mut command = network.command(index, env::current_exe()?);
             command.arg(subcommand).stdin(Stdio::piped()).stdout(Stdio::piped());
             let mut process = Process::spawn(&mut command).context("cannot start a member")?;
-            control::write(process.stdin.as_mut().expect("it is piped"), &part)?;
-            crew.lines.push(control::lines(process.stdout.take().expect("it is piped")));
-            crew.processes.push(process);
+            control::write(process.stdin.as_mut().expect("it is piped"), &assignment)?;
+            members.lines.push(control::lines(process.stdout.take().expect("it is piped")));
+            members.processes.push(process);
         }
-        crew.answers::<()>("starting", PATIENCE)?;
-        Ok(crew)
+        members.answers::<()>("starting", PATIENCE)?;
+        Ok(members)
     }
 
     pub fn tell(&mut self, line: &impl Serialize) -> Result<()> {
@@ -65,13 +69,13 @@ impl Crew {
 /// Returns the subscribers' reports.
 pub fn run(setup: &Setup, network: NetworkName, sleep: Sleep, length: Duration) -> Result<Vec<Report>> {
     let network = network.build(setup.subscribers + 1, TransportKind::Auto)?;
-    let parts = (0..=setup.subscribers).map(|index| Part { index, setup: setup.clone() });
-    let mut crew = Crew::start(&network, "topic-member", parts)?;
+    let assignments = (0..=setup.subscribers).map(|index| Assignment { index, setup: setup.clone() });
+    let mut members = Members::start(&network, "topic-member", assignments)?;
     let start = clock::now() + NOTICE;
     let window = Window { start, warm: start + WARM_UP, end: start + WARM_UP + length };
-    crew.tell(&window)?;
-    disturb(&mut crew.processes[setup.subscribers + 1 - sleep.count..], sleep.share, window)?;
-    Ok(crew.answers("delivering", PATIENCE)?.split_off(1))
+    members.tell(&window)?;
+    disturb(&mut members.processes[setup.subscribers + 1 - sleep.count..], sleep.share, window)?;
+    Ok(members.answers("delivering", PATIENCE)?.split_off(1))
 }
 
 /// Each sleeper naps in its share of the intervals, picked at random, and the same ones in every run.

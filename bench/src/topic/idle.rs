@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use vcast::{Builder, Config, Event, Events, Start, Topic, TransportKind};
 
 use super::Table;
-use super::audience::Crew;
+use super::audience::Members;
 use crate::drill::parse_seconds;
 use crate::options::NetworkName;
 use crate::plot::{Axis, Plot, Scale};
@@ -36,7 +36,7 @@ pub struct Options {
 
 /// The first line of a process's input, answered with `null`. The second is `null`, and is answered with a [`Report`].
 #[derive(Serialize, Deserialize)]
-struct Part {
+struct Assignment {
     index: usize,
     processes: usize,
     topics: usize,
@@ -55,13 +55,13 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
     let row = |&topics: &u16| {
         let (processes, settle, length) = (options.processes.into(), options.settle, options.seconds);
         let network = NetworkName::Offload.build(processes, TransportKind::Auto)?;
-        let part = |index| Part { index, processes, topics: topics.into(), settle, length };
-        let mut crew = Crew::start(&network, "idle-topic-member", (0..processes).map(part))?;
-        crew.tell(&())?;
-        let reports: Vec<Report> = crew.answers("idling", settle + length + PATIENCE)?;
+        let assignment = |index| Assignment { index, processes, topics: topics.into(), settle, length };
+        let mut members = Members::start(&network, "idle-topic-member", (0..processes).map(assignment))?;
+        members.tell(&())?;
+        let reports: Vec<Report> = members.answers("idling", settle + length + PATIENCE)?;
         let start = clock::now();
-        crew.tell(&())?;
-        crew.answers::<()>("delivering", PATIENCE)?;
+        members.tell(&())?;
+        members.answers::<()>("delivering", PATIENCE)?;
         let waking = clock::now() - start;
         let most = |field: fn(&Report) -> f64| reports.iter().map(field).fold(0.0, f64::max);
         Ok([
@@ -86,7 +86,7 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
 /// One process of the experiment.
 pub fn serve() -> Result<()> {
     let input = control::lines(io::stdin());
-    let part: Part = serde_json::from_str(&input.recv()?)?;
+    let assignment: Assignment = serde_json::from_str(&input.recv()?)?;
     let (directory, mut config) = (tempfile::tempdir()?, Config::default());
     let key_file = directory.path().join("key");
     // The key is no secret: the test hosts lead nowhere, and it is there only for the cost of sealing.
@@ -94,12 +94,12 @@ pub fn serve() -> Result<()> {
     (config.interface, config.key_file) = (Some(vcast_testnet::INTERFACE.to_owned()), Some(key_file));
     let (node, mut events) = Builder::from(config).spawn()?;
     let subscribe = |number| node.subscribe(&format!("idle-{number}"), Start::Live);
-    let mut topics = (0..part.topics).map(subscribe).collect::<Result<Vec<_>, _>>()?;
+    let mut topics = (0..assignment.topics).map(subscribe).collect::<Result<Vec<_>, _>>()?;
     control::write(io::stdout(), &())?;
 
     input.recv()?;
-    exchange(&part, &mut topics, &mut events)?;
-    thread::sleep(part.settle);
+    exchange(&assignment, &mut topics, &mut events)?;
+    thread::sleep(assignment.settle);
     let totals = |topics: &[Topic]| {
         let counters = topics.iter().map(Topic::counters);
         let (sent, received) =
@@ -107,14 +107,14 @@ pub fn serve() -> Result<()> {
         [sent as f64, received as f64, 100.0 * clock::cpu_used().as_secs_f64()]
     };
     let before = totals(&topics);
-    thread::sleep(part.length);
+    thread::sleep(assignment.length);
     let after = totals(&topics);
     let [sent_per_s, received_per_s, core_percent] =
-        std::array::from_fn(|index| (after[index] - before[index]) / part.length.as_secs_f64());
+        std::array::from_fn(|index| (after[index] - before[index]) / assignment.length.as_secs_f64());
     control::write(io::stdout(), &Report { sent_per_s, received_per_s, core_percent })?;
 
     input.recv()?;
-    exchange(&part, &mut topics, &mut events)?;
+    exchange(&assignment, &mut topics, &mut events)?;
     control::write(io::stdout(), &())?;
     // The others may still need repairs from this process.
     input.recv().ok();
@@ -122,8 +122,8 @@ pub fn serve() -> Result<()> {
 }
 
 /// Publishes a message to this process's share of the topics, and waits for one from every topic.
-fn exchange(part: &Part, topics: &mut [Topic], events: &mut Events) -> Result<()> {
-    for topic in topics.iter_mut().skip(part.index).step_by(part.processes) {
+fn exchange(assignment: &Assignment, topics: &mut [Topic], events: &mut Events) -> Result<()> {
+    for topic in topics.iter_mut().skip(assignment.index).step_by(assignment.processes) {
         topic.send(b"awake")?;
     }
     let mut delivered = 0;

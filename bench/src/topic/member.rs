@@ -34,7 +34,7 @@ pub struct Setup {
 
 /// The first line of input, answered with `null`. Member 0 publishes.
 #[derive(Serialize, Deserialize)]
-pub struct Part {
+pub struct Assignment {
     pub index: usize,
     pub setup: Setup,
 }
@@ -70,7 +70,7 @@ impl Sender {
 }
 
 struct Member {
-    part: Part,
+    assignment: Assignment,
     sender: Sender,
     events: Events,
     in_view: bool,
@@ -83,7 +83,7 @@ pub fn serve() -> Result<()> {
     let input = control::lines(io::stdin());
     let mut member = Member::open(serde_json::from_str(&input.recv()?)?)?;
     let deadline = clock::now() + FOUNDING;
-    while member.part.setup.group && !member.in_view {
+    while member.assignment.setup.group && !member.in_view {
         member.receive(deadline.checked_sub(clock::now()).context("the group did not form")?)?;
     }
     let answer = |member: &mut Member, report: Option<Report>| -> Result<Option<String>> {
@@ -101,8 +101,8 @@ pub fn serve() -> Result<()> {
 }
 
 impl Member {
-    fn open(part: Part) -> Result<Self> {
-        let Part { index, setup } = &part;
+    fn open(assignment: Assignment) -> Result<Self> {
+        let Assignment { index, setup } = &assignment;
         let mut config = Config::default();
         config.name = Some(format!("member-{index:03}"));
         (config.interface, config.insecure) = (Some(vcast_testnet::INTERFACE.to_owned()), true);
@@ -116,12 +116,12 @@ impl Member {
             (false, 0) => Sender::Topic(node.publish("bench")?),
             (false, _) => Sender::Topic(node.subscribe("bench", Start::Live)?),
         };
-        Ok(Self { part, sender, events, in_view: false, sent: 0, delivered: 0, missed: 0 })
+        Ok(Self { assignment, sender, events, in_view: false, sent: 0, delivered: 0, missed: 0 })
     }
 
     fn work(&mut self, window: Window) -> Result<Report> {
         self.run_until(window.start, None)?;
-        let sends_from = (self.part.index == 0).then_some(window.start);
+        let sends_from = (self.assignment.index == 0).then_some(window.start);
         self.run_until(window.warm, sends_from)?;
         let before = self.delivered;
         self.run_until(window.end, sends_from)?;
@@ -140,7 +140,7 @@ impl Member {
 
     /// Sends some of what is due after `elapsed`, and returns how long there is nothing more to send.
     fn send(&mut self, elapsed: Duration) -> Result<Duration> {
-        let Setup { size, rate, .. } = self.part.setup;
+        let Setup { size, rate, .. } = self.assignment.setup;
         let due = rate.map_or(u64::MAX, |rate| (elapsed.as_secs_f64() * rate as f64) as u64);
         for number in (self.sent..due).take(TURN_BYTES.div_ceil(size.max(16))) {
             let mut claim = match self.sender.claim(size) {
@@ -155,7 +155,7 @@ impl Member {
 
     /// Reads and checks one batch.
     fn receive(&mut self, timeout: Duration) -> Result<()> {
-        let (size, mut next) = (self.part.setup.size, self.delivered + self.missed);
+        let (size, mut next) = (self.assignment.setup.size, self.delivered + self.missed);
         match self.events.recv_batch(timeout)? {
             Some(Batch::Messages(run)) => {
                 for message in run {

@@ -9,9 +9,9 @@ use vcast::{Messages, View};
 use super::JOINER;
 use crate::member::payload;
 
-/// The stretch of time since the lap before.
+/// The stretch of time since the interval before.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Lap {
+pub struct Interval {
     pub elapsed: Duration,
     pub delivered: u64,
     /// The longest time without a delivery, including one that has not ended.
@@ -22,7 +22,7 @@ pub struct Lap {
 
 /// The messages of one view, in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Chapter {
+pub struct ViewDigest {
     pub view: u32,
     pub messages: u64,
     pub hash: u64,
@@ -30,20 +30,20 @@ pub struct Chapter {
 
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
-    pub chapters: Vec<Chapter>,
+    pub views: Vec<ViewDigest>,
     pub donated: bool,
     pub rss_bytes: u64,
 }
 
-pub struct Ledger {
-    pub chapters: Vec<Chapter>,
+pub struct History {
+    pub views: Vec<ViewDigest>,
     /// The index of each member of the view, by rank.
     indices: Vec<usize>,
     /// By index: the number that comes next, and whether the sender has finished.
     next: [Option<u64>; JOINER + 1],
     finished: [bool; JOINER + 1],
-    lap: Lap,
-    lap_began: Instant,
+    interval: Interval,
+    interval_began: Instant,
     last_delivery: Instant,
 }
 
@@ -57,16 +57,16 @@ pub fn write_message(bytes: &mut [u8], sender: usize, number: u64) {
     payload::write(rest, payload::seed(sender, number));
 }
 
-impl Ledger {
+impl History {
     pub fn new() -> Self {
         let now = Instant::now();
         Self {
-            chapters: Vec::new(),
+            views: Vec::new(),
             indices: Vec::new(),
             next: Default::default(),
             finished: Default::default(),
-            lap: Lap::default(),
-            lap_began: now,
+            interval: Interval::default(),
+            interval_began: now,
             last_delivery: now,
         }
     }
@@ -74,13 +74,13 @@ impl Ledger {
     pub fn enter(&mut self, view: &View) {
         let index = |member: &vcast::Member| (0..=JOINER).find(|&index| name(index) == member.name());
         self.indices = view.members().filter_map(index).collect();
-        self.chapters.push(Chapter { view: view.number(), messages: 0, hash: 0 });
+        self.views.push(ViewDigest { view: view.number(), messages: 0, hash: 0 });
     }
 
     /// Checks a run. An empty message is its sender's last.
     pub fn take(&mut self, run: Messages<'_>) -> Result<()> {
         let sender = self.indices[run.rank()];
-        let chapter = self.chapters.last_mut().context("a message came before the first view")?;
+        let digest = self.views.last_mut().context("a message came before the first view")?;
         for message in run {
             let Some((head, rest)) = message.bytes().split_first_chunk() else {
                 self.finished[sender] = true;
@@ -91,12 +91,12 @@ impl Ledger {
             let expected = self.next[sender].replace(number + 1).unwrap_or(number);
             ensure!(number == expected, "message {number} of member {sender} came in place of {expected}");
             ensure!(payload::matches(rest, seed), "message {number} of member {sender} is corrupt");
-            chapter.hash = (chapter.hash.rotate_left(5) ^ seed).wrapping_mul(payload::STEP);
-            chapter.messages += 1;
-            self.lap.delivered += 1;
+            digest.hash = (digest.hash.rotate_left(5) ^ seed).wrapping_mul(payload::STEP);
+            digest.messages += 1;
+            self.interval.delivered += 1;
         }
         let now = Instant::now();
-        self.lap.longest_gap = self.lap.longest_gap.max(now - self.last_delivery);
+        self.interval.longest_gap = self.interval.longest_gap.max(now - self.last_delivery);
         self.last_delivery = now;
         Ok(())
     }
@@ -105,29 +105,29 @@ impl Ledger {
         self.indices.iter().all(|&index| self.finished[index])
     }
 
-    pub fn lap(&mut self) -> Lap {
-        let (lap, now) = (std::mem::take(&mut self.lap), Instant::now());
-        Lap {
-            elapsed: now - std::mem::replace(&mut self.lap_began, now),
-            longest_gap: lap.longest_gap.max(now - self.last_delivery),
+    pub fn end_interval(&mut self) -> Interval {
+        let (interval, now) = (std::mem::take(&mut self.interval), Instant::now());
+        Interval {
+            elapsed: now - std::mem::replace(&mut self.interval_began, now),
+            longest_gap: interval.longest_gap.max(now - self.last_delivery),
             members: self.indices.len(),
-            ..lap
+            ..interval
         }
     }
 }
 
-/// Where members disagree with the first, which is a founder. A joiner has only the later chapters.
+/// Where members disagree with the first, which is a founder. A joiner has only the later views.
 pub fn disagreements(outcomes: &[(usize, Outcome)]) -> Vec<String> {
-    let Some(((first, Outcome { chapters: all, .. }), others)) = outcomes.split_first() else {
+    let Some(((first, Outcome { views: all, .. }), others)) = outcomes.split_first() else {
         return Vec::new();
     };
-    let agrees = |index, chapters| {
-        if index == JOINER { all.ends_with(chapters) } else { all == chapters }
+    let agrees = |index, views| {
+        if index == JOINER { all.ends_with(views) } else { all == views }
     };
     others
         .iter()
-        .filter(|(index, outcome)| !agrees(*index, &outcome.chapters))
-        .map(|(index, outcome)| format!("member {first} delivered {all:?}, but member {index} {:?}", outcome.chapters))
+        .filter(|(index, outcome)| !agrees(*index, &outcome.views))
+        .map(|(index, outcome)| format!("member {first} delivered {all:?}, but member {index} {:?}", outcome.views))
         .collect()
 }
 
@@ -138,7 +138,7 @@ mod tests {
     #[test]
     fn only_a_joiner_may_lack_earlier_views() {
         let outcome = |hashes: &[u64]| Outcome {
-            chapters: hashes.iter().map(|&hash| Chapter { view: 1, messages: 1, hash }).collect(),
+            views: hashes.iter().map(|&hash| ViewDigest { view: 1, messages: 1, hash }).collect(),
             donated: false,
             rss_bytes: 0,
         };
