@@ -1,5 +1,5 @@
-//! What `run` and its members say to each other: one JSON value a line, on the members' standard
-//! input and output. Any program that speaks this can be a member.
+//! What a benchmark and its members say to each other: one JSON value a line, on the members' standard input and
+//! output. This file has the members' end, and the lines of `run`. Any program that speaks those can be a member.
 //!
 //! | `run` sends | The member answers |
 //! |---|---|
@@ -8,22 +8,21 @@
 //! | those counts, of all members | its [`Report`], once it has delivered them |
 //! | end of input | by exiting |
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
 use std::thread;
-use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::options::RunOptions;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Assignment {
-    /// With no default left open.
+    /// The options, with every default written out.
     pub options: RunOptions,
     pub index: usize,
     /// Every member's address, by index.
@@ -44,7 +43,7 @@ pub struct Assignment {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Report {
     pub msgs_per_s: f64,
-    /// By sender.
+    /// How many messages were delivered, by sender.
     pub delivered: Vec<u64>,
     /// Messages with the wrong length or bytes, which one out of its sender's order has too.
     pub corrupt: u64,
@@ -71,7 +70,7 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// From vcast's counters, by name.
+    /// Reads vcast's counters, which `counter` gives by name.
     pub fn new(counter: impl Fn(&str) -> u64) -> Self {
         let stamps = counter("stamp_bytes");
         Self {
@@ -104,16 +103,52 @@ pub fn lines(input: impl Read + Send + 'static) -> Receiver<String> {
     receiver
 }
 
-/// The next of a member's [`lines`].
-pub fn answer<T: DeserializeOwned>(
-    lines: &Receiver<String>,
-    index: usize,
-    phase: &str,
-    timeout: Duration,
-) -> Result<T> {
-    match lines.recv_timeout(timeout) {
-        Ok(line) => Ok(serde_json::from_str(&line)?),
-        Err(RecvTimeoutError::Timeout) => bail!("member {index} is stuck {phase}"),
-        Err(RecvTimeoutError::Disconnected) => bail!("member {index} failed while {phase}"),
+/// Reads a member's first line, without starting a thread.
+pub fn first_line() -> Result<String> {
+    Ok(io::stdin().lines().next().context("the benchmark ended before it gave an assignment")??)
+}
+
+/// A member's connection to the benchmark that started it.
+pub struct Parent(Receiver<String>);
+
+/// What [`Parent::poll`] found.
+pub enum Input<T> {
+    Line(T),
+    Empty,
+    Closed,
+}
+
+impl Parent {
+    pub fn connect() -> Self {
+        Self(lines(io::stdin()))
+    }
+
+    /// Waits for the next line.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(serde_json::from_str(&self.0.recv().context("the benchmark has ended")?)?)
+    }
+
+    pub fn poll<T: DeserializeOwned>(&self) -> Result<Input<T>> {
+        Ok(match self.0.try_recv() {
+            Ok(line) => Input::Line(serde_json::from_str(&line)?),
+            Err(TryRecvError::Empty) => Input::Empty,
+            Err(TryRecvError::Disconnected) => Input::Closed,
+        })
+    }
+
+    /// Writes `value`, and then calls `meanwhile` until the next line comes. Returns `None` at the end of input.
+    pub fn answer<T: DeserializeOwned>(
+        &self,
+        value: &impl Serialize,
+        mut meanwhile: impl FnMut() -> Result<()>,
+    ) -> Result<Option<T>> {
+        write(io::stdout(), value)?;
+        loop {
+            match self.poll()? {
+                Input::Line(line) => return Ok(Some(line)),
+                Input::Empty => meanwhile()?,
+                Input::Closed => return Ok(None),
+            }
+        }
     }
 }

@@ -4,10 +4,13 @@ mod clock;
 mod compare;
 mod control;
 mod drill;
+mod load;
 mod member;
+mod members;
 mod options;
 mod plot;
 mod run;
+mod scenario;
 mod summary;
 mod system;
 mod tcp;
@@ -40,12 +43,9 @@ enum Command {
     Topic(topic::Options),
     /// Measure many groups, a gateway, calls or listeners, each beside a plain group
     Toolkit(toolkit::Options),
-    /// One member of `toolkit`
+    /// One member of `toolkit` or `topic`
     #[command(hide = true)]
-    ToolkitMember,
-    /// One member of `topic`
-    #[command(hide = true)]
-    TopicMember,
+    ScenarioMember,
     /// One process of `topic idle`
     #[command(hide = true)]
     IdleTopicMember,
@@ -80,8 +80,7 @@ fn main() -> Result<()> {
         }
         Command::Topic(options) => print(&topic::measure(&options)?, options.json),
         Command::Toolkit(options) => print(&toolkit::measure(&options)?, options.json),
-        Command::ToolkitMember => toolkit::member::serve(),
-        Command::TopicMember => topic::member::serve(),
+        Command::ScenarioMember => scenario::serve(),
         Command::IdleTopicMember => topic::idle::serve(),
         Command::DrillMember => drill::member::serve(),
         Command::Compare(options) => compare::run(&options),

@@ -1,4 +1,4 @@
-//! The flags of `run`.
+//! The flags of `run`, and the values that other commands take too.
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::{Args, Parser, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
+use vcast::{Builder, Config, Events, Node};
 use vcast_testnet::{Network, Profile};
 use vcast_transport::TransportKind;
 
-use crate::member::payload::Sizes;
+use crate::load::payload::Sizes;
 
 macro_rules! choices {
     ($($name:ident: $($value:ident)|+;)*) => {$(
@@ -37,6 +38,15 @@ impl NetworkName {
             Self::Wire => Profile::Wire,
         };
         if transport == TransportKind::Xdp { Network::privileged(hosts, profile) } else { Network::new(hosts, profile) }
+    }
+}
+
+impl Mode {
+    pub fn start_node(self, config: Config) -> Result<(Node, Events)> {
+        Ok(match self {
+            Self::Thread => Builder::from(config).spawn()?,
+            Self::Inline => Builder::from(config).inline()?,
+        })
     }
 }
 
@@ -282,6 +292,12 @@ pub fn parse_size(text: &str) -> Result<usize> {
     let size = text.parse::<ByteSize>().map_err(anyhow::Error::msg)?;
     ensure!(size <= ByteSize::gib(1), "the most is 1GiB");
     Ok(size.as_u64() as usize)
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse()?;
+    ensure!((0.01..=3600.0).contains(&seconds), "it must be from 0.01 to 3600");
+    Ok(Duration::from_secs_f64(seconds))
 }
 
 fn parse_delay(text: &str) -> Result<Duration> {

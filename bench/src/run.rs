@@ -1,26 +1,21 @@
 //! One run: builds the hosts, starts a member on each, and leads them through the phases.
 
-use std::net::Ipv4Addr;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::Receiver;
+use std::fs;
+use std::net::IpAddr;
+use std::process::Command;
 use std::time::Duration;
-use std::{env, fs};
 
-use anyhow::{Context, Result};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use vcast_testnet::Process;
+use anyhow::Result;
 use vcast_transport::TransportKind;
 
 use crate::clock;
-use crate::control::{self, Assignment};
+use crate::control::Assignment;
+use crate::members::{Members, PATIENCE};
 use crate::options::{RunOptions, SystemName};
 use crate::summary::Summary;
 use crate::system::peer;
 use crate::tcp;
 
-/// How long a member may overrun a phase. Its own time-outs are shorter.
-const PATIENCE: Duration = Duration::from_secs(30);
 /// Time for every member to hear when to start.
 const NOTICE: Duration = Duration::from_millis(30);
 const REMOTE_NOTICE: Duration = Duration::from_millis(300);
@@ -56,28 +51,33 @@ pub fn measure(options: &RunOptions) -> Result<Summary> {
 }
 
 fn run(options: &RunOptions) -> Result<Summary> {
-    let hosts = 0..options.members();
+    let count = options.members();
     if !options.machines.is_empty() {
-        let machines = options.machines[hosts].iter().map(|machine| {
+        let machines = &options.machines[..count];
+        let commands = machines.iter().map(|machine| {
             let mut command = Command::new("sh");
             command.args(["-c", &format!("exec {} \"$@\"", machine.command), "sh"]);
-            (machine.address, command)
+            command
         });
-        return Members::start(machines.collect(), options)?.lead(options, REMOTE_NOTICE, None);
+        let mut members = Members::spawn("member", commands)?;
+        assign(&mut members, options, machines.iter().map(|machine| machine.address.into()).collect())?;
+        return lead(members, options, REMOTE_NOTICE, None);
     }
-    let (network, program) = (options.network.build(hosts.len(), options.transport)?, env::current_exe()?);
-    let hosts = hosts.map(|host| (network.ipv4(host), network.command(host, &program)));
+    let network = options.network.build(count, options.transport)?;
     options.latency.apply(&network)?;
-    let members = Members::start(hosts.collect(), options)?;
+    let mut members = Members::on_hosts("member", &network, count)?;
+    assign(&mut members, options, (0..count).map(|host| network.ipv4(host).into()).collect())?;
     if options.loss > 0.0 {
         network.lose(options.loss)?;
     }
     if let Some(rate) = options.slow_link {
-        network.slow_link(options.members() - 1, rate)?;
+        network.slow_link(count - 1, rate)?;
     }
-    let start_flow = |algorithm| tcp::Flow::start(&network, options.sending().start, options.members() - 1, algorithm);
-    let flow = options.tcp.as_deref().map(start_flow).transpose()?;
-    members.lead(options, NOTICE, flow)
+    let flow = match &options.tcp {
+        Some(algorithm) => Some(tcp::Flow::start(&network, options.sending().start, count - 1, algorithm)?),
+        None => None,
+    };
+    lead(members, options, NOTICE, flow)
 }
 
 fn fresh_key() -> Result<String> {
@@ -87,59 +87,32 @@ fn fresh_key() -> Result<String> {
     Ok(fs::read_to_string(path)?)
 }
 
-struct Members(Vec<(Process, Receiver<String>)>);
-
-impl Members {
-    /// Takes each host's address, and the command for `vcast-bench` there. Returns once all have found each other.
-    fn start(hosts: Vec<(Ipv4Addr, Command)>, options: &RunOptions) -> Result<Self> {
-        let mut assignment = Assignment {
-            options: options.resolved(),
-            index: 0,
-            addresses: hosts.iter().map(|&(address, _)| address.into()).collect(),
-            own_machines: !options.machines.is_empty(),
-            key: options.encrypt.then(fresh_key).transpose()?,
-            key_file: None,
-            cores: Vec::new(),
-        };
-        let mut members = Self(Vec::new());
-        for (_, mut command) in hosts {
-            command.arg("member").stdin(Stdio::piped()).stdout(Stdio::piped());
-            let mut process = Process::spawn(&mut command).context("cannot start a member")?;
-            tell(&mut process, &assignment)?;
-            let lines = control::lines(process.stdout.take().expect("it is piped"));
-            members.0.push((process, lines));
-            assignment.index += 1;
-        }
-        members.hear::<()>("starting", PATIENCE)?;
-        Ok(members)
-    }
-
-    fn lead(mut self, options: &RunOptions, notice: Duration, mut flow: Option<tcp::Flow>) -> Result<Summary> {
-        let start = clock::wall() + notice;
-        self.tell(&start)?;
-        if let Some(flow) = &mut flow {
-            let warm = start + options.warm_up();
-            flow.measure(warm..warm + options.duration())?;
-        }
-        let sent: Vec<u64> = self.hear("sending", options.warm_up() + options.duration() + PATIENCE)?;
-        self.tell(&sent)?;
-        let reports = self.hear("delivering", PATIENCE)?;
-        let mut summary = Summary::new(options, &sent, &reports)?;
-        if let Some(flow) = flow {
-            summary.add_tcp(flow.rate()?);
-        }
-        Ok(summary)
-    }
-
-    fn tell(&mut self, value: &impl Serialize) -> Result<()> {
-        self.0.iter_mut().try_for_each(|(process, _)| tell(process, value))
-    }
-
-    fn hear<T: DeserializeOwned>(&self, phase: &str, timeout: Duration) -> Result<Vec<T>> {
-        self.0.iter().enumerate().map(|(index, (_, lines))| control::answer(lines, index, phase, timeout)).collect()
-    }
+/// Returns once the members have found each other.
+fn assign(members: &mut Members, options: &RunOptions, addresses: Vec<IpAddr>) -> Result<()> {
+    let first = Assignment {
+        options: options.resolved(),
+        index: 0,
+        addresses,
+        own_machines: !options.machines.is_empty(),
+        key: options.encrypt.then(fresh_key).transpose()?,
+        key_file: None,
+        cores: Vec::new(),
+    };
+    members.assign(|index| Assignment { index, ..first.clone() })
 }
 
-fn tell(process: &mut Process, value: &impl Serialize) -> Result<()> {
-    control::write(process.stdin.as_mut().expect("it is piped"), value).context("a member has failed")
+fn lead(mut members: Members, options: &RunOptions, notice: Duration, mut flow: Option<tcp::Flow>) -> Result<Summary> {
+    let start = clock::wall() + notice;
+    members.tell(&start)?;
+    if let Some(flow) = &mut flow {
+        let warm = start + options.warm_up();
+        flow.measure(warm..warm + options.duration())?;
+    }
+    let sent: Vec<u64> = members.hear("sending", options.warm_up() + options.duration() + PATIENCE)?;
+    members.tell(&sent)?;
+    let mut summary = Summary::new(options, &sent, &members.hear("delivering", PATIENCE)?)?;
+    if let Some(flow) = flow {
+        summary.add_tcp(flow.rate()?);
+    }
+    Ok(summary)
 }

@@ -20,7 +20,7 @@ pub fn histogram() -> Histogram<u64> {
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
     system: SystemName,
-    /// None on the user's own machines.
+    /// The network of the test hosts, or none on the user's own machines.
     network: Option<NetworkName>,
     #[serde(with = "vcast_transport::kind_by_name")]
     transport: TransportKind,
@@ -37,12 +37,12 @@ pub struct Summary {
     pub p999_us: Option<f64>,
     pub rss_bytes: u64,
     pub idle_cpu_percent: Option<f64>,
-    /// Of all bytes sent.
+    /// This and the next two are shares of all bytes sent.
     pub ordering_percent: Option<f64>,
     pub repair_percent: Option<f64>,
     /// All but messages' frames and repairs. Unknown under unicast, where a frame leaves several times.
     pub control_percent: Option<f64>,
-    /// Of all deliveries due. Only raw may lose any.
+    /// The share of the deliveries due that never happened. Only raw may lose any.
     lost_percent: f64,
     unsent: u64,
     pub verified: bool,
@@ -94,7 +94,7 @@ impl Summary {
         self.share_percent = Some(percent(self.bytes_per_s as u64, (self.bytes_per_s + bytes_per_s) as u64));
     }
 
-    /// In bytes, which for equal sizes is in messages too. Empty messages compare only with each other.
+    /// The ratio of the throughputs in bytes, which for equal sizes is in messages too. Empty messages compare only with each other.
     pub fn throughput_over(&self, other: &Self) -> Option<f64> {
         match (self.size, other.size) {
             (0, 0) => Some(self.msgs_per_s / other.msgs_per_s),
@@ -103,7 +103,7 @@ impl Summary {
         }
     }
 
-    /// By latency where that was measured, and otherwise by throughput.
+    /// Whether this run is the better: in latency where that was measured, and otherwise in throughput.
     pub fn beats(&self, other: &Self) -> bool {
         match self.p50_us.zip(other.p50_us) {
             Some((own, others)) => own < others,

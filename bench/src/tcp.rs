@@ -4,24 +4,21 @@ use std::env;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::ops::Range;
-use std::process::Stdio;
-use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use socket2::{Domain, Socket, Type};
 use vcast_testnet::{Network, Process};
 
+use crate::members::{Child, PATIENCE};
 use crate::{clock, control};
 
 const PORT: u16 = 5001;
-const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The two ends of the flow, each a process on its host.
 pub struct Flow {
     _source: Process,
-    sink: Process,
-    answers: Receiver<String>,
+    sink: Child,
 }
 
 impl Flow {
@@ -29,24 +26,22 @@ impl Flow {
     pub fn start(network: &Network, from: usize, to: usize, algorithm: &str) -> Result<Self> {
         let address = SocketAddr::from((network.ipv4(to), PORT)).to_string();
         let mut command = network.command(to, env::current_exe()?);
-        let mut sink =
-            Process::spawn(command.args(["tcp-sink", &address]).stdin(Stdio::piped()).stdout(Stdio::piped()))?;
-        let answers = control::lines(sink.stdout.take().expect("it is piped"));
-        answers.recv_timeout(PATIENCE).context("the TCP flow's receiver did not start")?;
+        let sink = Child::spawn("the TCP flow's receiver".into(), command.args(["tcp-sink", &address]))?;
+        sink.hear::<()>("starting", PATIENCE)?;
         let source =
             Process::spawn(network.command(from, env::current_exe()?).args(["tcp-source", &address, algorithm]))?;
-        answers.recv_timeout(PATIENCE).context("the TCP flow did not connect")?;
-        Ok(Self { _source: source, sink, answers })
+        sink.hear::<()>("waiting for its sender", PATIENCE)?;
+        Ok(Self { _source: source, sink })
     }
 
     /// Lets the flow run until the end of `period`, by the wall clock, and has it count the bytes in that period.
     pub fn measure(&mut self, period: Range<Duration>) -> Result<()> {
-        control::write(self.sink.stdin.as_mut().expect("it is piped"), &period)
+        self.sink.tell(&period)
     }
 
     /// The bytes a second that arrived in the period.
     pub fn rate(&self) -> Result<f64> {
-        Ok(serde_json::from_str(&self.answers.recv_timeout(PATIENCE).context("the TCP flow failed")?)?)
+        self.sink.hear("receiving", PATIENCE)
     }
 }
 
@@ -68,7 +63,7 @@ pub fn sink(address: SocketAddr) -> Result<()> {
     control::write(io::stdout(), &())?;
     let (mut stream, _) = listener.accept()?;
     control::write(io::stdout(), &())?;
-    let period: Range<Duration> = serde_json::from_str(&io::stdin().lines().next().context("no period was given")??)?;
+    let period: Range<Duration> = serde_json::from_str(&control::first_line()?)?;
     let (mut buffer, mut bytes) = (vec![0; 1 << 16], 0);
     while clock::wall() < period.end {
         let len = stream.read(&mut buffer)?;

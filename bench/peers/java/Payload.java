@@ -2,7 +2,7 @@ import java.nio.ByteOrder;
 import org.agrona.DirectBuffer;
 import org.agrona.MutableDirectBuffer;
 
-/** The contents of src/member/payload.rs. */
+/** The contents of src/load/payload.rs. */
 record Payload(int most, boolean mixed) {
   static final long STEP = 0x9e3779b97f4a7c15L;
 

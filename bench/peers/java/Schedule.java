@@ -1,4 +1,4 @@
-/** When things happen, by {@link System#nanoTime}, as in src/member/schedule.rs. */
+/** When things happen, by {@link System#nanoTime}, as in src/load/schedule.rs. */
 record Schedule(long start, long warm, long end, long rate, int burst) {
   static Schedule of(long start, Assignment.Options options) {
     long warm = start + (long) (options.warmUp() * 1e9);

@@ -11,7 +11,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::options::SystemName;
 use crate::system::peer;
-pub use table::Spread;
+pub use table::median;
 use trials::{Group, Plan};
 
 #[derive(Parser)]
@@ -63,7 +63,9 @@ pub fn run(options: &Options) -> Result<()> {
     let table = options.plan.run(&groups)?;
     let verdict = options.plan.publish(&table);
     if let Some(directory) = &options.plan.out {
-        options.by.iter().try_for_each(|variable| plots::draw(&table, variable, directory))?;
+        for variable in &options.by {
+            plots::draw(&table, variable, directory)?;
+        }
     }
     verdict
 }

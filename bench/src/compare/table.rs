@@ -31,7 +31,7 @@ pub struct Row {
     #[serde(skip)]
     pub options: RunOptions,
     pub msgs_per_s: Option<Spread>,
-    /// To the baseline's throughput: in messages, or in bytes where the sizes differ.
+    /// The ratio to the baseline's throughput: in messages, or in bytes where the sizes differ.
     pub ratio: Option<Spread>,
     pub p50_us: Option<Spread>,
     p50_ratio: Option<Spread>,
@@ -67,6 +67,10 @@ impl Spread {
     fn percent(self) -> f64 {
         50.0 * (self.max - self.min) / self.median.max(f64::MIN_POSITIVE)
     }
+}
+
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    Spread::of(values).map(|spread| spread.median)
 }
 
 impl Table {
@@ -114,7 +118,9 @@ impl fmt::Display for Table {
         let titles = ["messages/s", "± %", "ratio", "p50 µs", "ratio", "p99 µs", "ratio", "MB"];
         let widths = [11, 5, 8, 10, 8, 10, 8, 6];
         let digits = [0, 0, 3, 1, 2, 1, 2, 0];
-        titles.iter().zip(widths).try_for_each(|(title, width)| write!(f, "{title:>width$}"))?;
+        for (title, width) in titles.iter().zip(widths) {
+            write!(f, "{title:>width$}")?;
+        }
         writeln!(f)?;
         for section in &self.groups {
             if !section.flags.is_empty() {
@@ -137,7 +143,9 @@ impl fmt::Display for Table {
                     write!(f, " {text:>0$}", width - 1)?;
                 }
                 writeln!(f, "  {}{}", row.name, if row.fell_behind { " (fell behind)" } else { "" })?;
-                row.failures.iter().try_for_each(|failure| writeln!(f, "    failed: {failure}"))?;
+                for failure in &row.failures {
+                    writeln!(f, "    failed: {failure}")?;
+                }
             }
         }
         Ok(())

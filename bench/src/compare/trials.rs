@@ -34,7 +34,7 @@ pub struct Plan {
 
 /// Sets of flags that are compared with the first of them.
 pub struct Group {
-    /// Shared by the sets.
+    /// The flags that the sets share.
     pub flags: String,
     pub sets: Vec<String>,
 }
@@ -46,7 +46,7 @@ pub type Outcome = Result<Summary, String>;
 struct Key {
     round: u16,
     common: String,
-    /// Its place and flags: groups may have the same flags, and then each has its own run of the baseline.
+    /// The group's place and flags: groups may have the same flags, and then each has its own run of the baseline.
     group: (usize, String),
     set: String,
 }

@@ -1,15 +1,16 @@
-//! What a member has been handed, and when.
+//! What was delivered to a member in each view, and the gaps between deliveries.
 
+use std::iter;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use vcast::{Messages, View};
 
 use super::JOINER;
-use crate::member::payload;
+use crate::load::{Source, member_name, payload};
 
-/// The stretch of time since the interval before.
+/// What a member saw since the previous interval ended.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Interval {
     pub elapsed: Duration,
@@ -20,7 +21,7 @@ pub struct Interval {
     pub members: usize,
 }
 
-/// The messages of one view, in their order.
+/// The count of the messages of one view, and a hash of their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ViewDigest {
     pub view: u32,
@@ -30,6 +31,7 @@ pub struct ViewDigest {
 
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
+    pub index: usize,
     pub views: Vec<ViewDigest>,
     pub donated: bool,
     pub rss_bytes: u64,
@@ -39,32 +41,28 @@ pub struct History {
     pub views: Vec<ViewDigest>,
     /// The index of each member of the view, by rank.
     indices: Vec<usize>,
-    /// By index: the number that comes next, and whether the sender has finished.
-    next: [Option<u64>; JOINER + 1],
-    finished: [bool; JOINER + 1],
+    senders: [Progress; JOINER + 1],
+    message_size: usize,
     interval: Interval,
     interval_began: Instant,
     last_delivery: Instant,
 }
 
-pub fn name(index: usize) -> String {
-    format!("member-{index}")
-}
-
-pub fn write_message(bytes: &mut [u8], sender: usize, number: u64) {
-    let (head, rest) = bytes.split_at_mut(8);
-    head.copy_from_slice(&number.to_le_bytes());
-    payload::write(rest, payload::seed(sender, number));
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    /// The number of the sender's next message. A joiner learns it from the first message that it is given.
+    next: Option<u64>,
+    finished: bool,
 }
 
 impl History {
-    pub fn new() -> Self {
+    pub fn new(message_size: usize) -> Self {
         let now = Instant::now();
         Self {
             views: Vec::new(),
             indices: Vec::new(),
-            next: Default::default(),
-            finished: Default::default(),
+            senders: Default::default(),
+            message_size,
             interval: Interval::default(),
             interval_began: now,
             last_delivery: now,
@@ -72,7 +70,7 @@ impl History {
     }
 
     pub fn enter(&mut self, view: &View) {
-        let index = |member: &vcast::Member| (0..=JOINER).find(|&index| name(index) == member.name());
+        let index = |member: &vcast::Member| (0..=JOINER).find(|&index| member_name(index) == member.name());
         self.indices = view.members().filter_map(index).collect();
         self.views.push(ViewDigest { view: view.number(), messages: 0, hash: 0 });
     }
@@ -81,20 +79,18 @@ impl History {
     pub fn take(&mut self, run: Messages<'_>) -> Result<()> {
         let sender = self.indices[run.rank()];
         let digest = self.views.last_mut().context("a message came before the first view")?;
-        for message in run {
-            let Some((head, rest)) = message.bytes().split_first_chunk() else {
-                self.finished[sender] = true;
-                continue;
-            };
-            let number = u64::from_le_bytes(*head);
-            let seed = payload::seed(sender, number);
-            let expected = self.next[sender].replace(number + 1).unwrap_or(number);
-            ensure!(number == expected, "message {number} of member {sender} came in place of {expected}");
-            ensure!(payload::matches(rest, seed), "message {number} of member {sender} is corrupt");
-            digest.hash = (digest.hash.rotate_left(5) ^ seed).wrapping_mul(payload::STEP);
-            digest.messages += 1;
-            self.interval.delivered += 1;
+        let progress = &mut self.senders[sender];
+        let mut messages = run.map(|message| message.bytes()).peekable();
+        if let Some(&first_word) = messages.peek().and_then(|bytes| bytes.first_chunk()) {
+            let first = progress.next.unwrap_or_else(|| payload::number(sender, first_word));
+            let numbered = iter::from_fn(|| messages.next_if(|bytes| !bytes.is_empty()));
+            let checked = Source::fixed(sender, self.message_size).verify(first, digest.hash, numbered)?;
+            progress.next = Some(checked.next);
+            digest.hash = checked.order_hash;
+            digest.messages += checked.next - first;
+            self.interval.delivered += checked.next - first;
         }
+        progress.finished |= messages.next().is_some();
         let now = Instant::now();
         self.interval.longest_gap = self.interval.longest_gap.max(now - self.last_delivery);
         self.last_delivery = now;
@@ -102,7 +98,7 @@ impl History {
     }
 
     pub fn all_finished(&self) -> bool {
-        self.indices.iter().all(|&index| self.finished[index])
+        self.indices.iter().all(|&index| self.senders[index].finished)
     }
 
     pub fn end_interval(&mut self) -> Interval {
@@ -117,17 +113,14 @@ impl History {
 }
 
 /// Where members disagree with the first, which is a founder. A joiner has only the later views.
-pub fn disagreements(outcomes: &[(usize, Outcome)]) -> Vec<String> {
-    let Some(((first, Outcome { views: all, .. }), others)) = outcomes.split_first() else {
+pub fn disagreements(outcomes: &[Outcome]) -> Vec<String> {
+    let Some((Outcome { index: first, views: all, .. }, others)) = outcomes.split_first() else {
         return Vec::new();
-    };
-    let agrees = |index, views| {
-        if index == JOINER { all.ends_with(views) } else { all == views }
     };
     others
         .iter()
-        .filter(|(index, outcome)| !agrees(*index, &outcome.views))
-        .map(|(index, outcome)| format!("member {first} delivered {all:?}, but member {index} {:?}", outcome.views))
+        .filter(|other| if other.index == JOINER { !all.ends_with(&other.views) } else { *all != other.views })
+        .map(|other| format!("member {first} delivered {all:?}, but member {} {:?}", other.index, other.views))
         .collect()
 }
 
@@ -137,12 +130,13 @@ mod tests {
 
     #[test]
     fn only_a_joiner_may_lack_earlier_views() {
-        let outcome = |hashes: &[u64]| Outcome {
+        let outcome = |index, hashes: &[u64]| Outcome {
+            index,
             views: hashes.iter().map(|&hash| ViewDigest { view: 1, messages: 1, hash }).collect(),
             donated: false,
             rss_bytes: 0,
         };
-        let agrees = |index, hashes| disagreements(&[(1, outcome(&[7, 8])), (index, outcome(hashes))]).is_empty();
+        let agrees = |index, hashes| disagreements(&[outcome(1, &[7, 8]), outcome(index, hashes)]).is_empty();
         assert!(agrees(2, &[7, 8]) && agrees(JOINER, &[8]));
         assert!(!agrees(2, &[8]) && !agrees(2, &[7, 9]) && !agrees(JOINER, &[7]));
     }

@@ -1,18 +1,17 @@
-//! One member's process, which sends and checks messages between instructions.
+//! One member of a drill, which sends and checks messages between instructions.
 
 use std::io;
-use std::sync::mpsc::TryRecvError;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use vcast::{Batch, Error, Event, Events, Founders, Group, Node, Order};
+use vcast::{Batch, Error, Event, Events, Founders, Group, Order};
 
-use super::history::{self, History, Outcome};
+use super::history::{History, Outcome};
 use super::{FOUNDERS, Instruction, JOINER, Workload, state};
-use crate::control;
-use crate::member::peak_rss;
-use crate::options::Mode;
+use crate::clock;
+use crate::control::{self, Input, Parent};
+use crate::load::{self, Schedule, Source, peak_rss};
 
 /// The longest sleep between looks for an instruction.
 const TICK: Duration = Duration::from_millis(2);
@@ -23,11 +22,10 @@ const TURN: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Joining,
-    /// Since when.
-    Sending(Instant),
+    Sending,
     Leaving,
     Left,
-    /// Its last message is still to be sent.
+    /// The member's last message is still to be sent.
     Finishing,
     Draining,
     Finished,
@@ -36,6 +34,7 @@ enum Phase {
 struct Member {
     index: usize,
     load: Workload,
+    schedule: Schedule,
     group: Group,
     phase: Phase,
     history: History,
@@ -47,16 +46,14 @@ struct Member {
 }
 
 pub fn serve() -> Result<()> {
-    let instructions = control::lines(io::stdin());
-    let Instruction::Join { index, load, state } = serde_json::from_str(&instructions.recv()?)? else {
-        bail!("expected Join")
-    };
+    let parent = Parent::connect();
+    let Instruction::Join { index, load, state } = parent.read()? else { bail!("expected Join") };
     let (mut member, mut events) = Member::join(index, load, state)?;
     while member.phase != Phase::Left {
-        match instructions.try_recv() {
-            Ok(line) => member.on_instruction(serde_json::from_str(&line)?)?,
-            Err(TryRecvError::Disconnected) => break,
-            Err(TryRecvError::Empty) => member.turn(&mut events).with_context(|| format!("member {index}"))?,
+        match parent.poll()? {
+            Input::Line(instruction) => member.on_instruction(instruction)?,
+            Input::Empty => member.turn(&mut events).with_context(|| format!("member {index}"))?,
+            Input::Closed => break,
         }
     }
     Ok(())
@@ -64,16 +61,17 @@ pub fn serve() -> Result<()> {
 
 impl Member {
     fn join(index: usize, load: Workload, state: Option<u64>) -> Result<(Self, Events)> {
-        let builder = Node::builder().name(history::name(index)).interface(vcast_testnet::INTERFACE);
-        let builder = builder.insecure().transport(load.transport);
-        let (node, events) = if load.mode == Mode::Inline { builder.inline()? } else { builder.spawn()? };
+        let mut config = load::config(index);
+        config.transport = load.transport;
+        let (node, events) = load.mode.start_node(config)?;
         let founders = Founders(FOUNDERS);
         let member = Self {
             index,
             load,
             group: node.join("bench", if state.is_some() { founders.with_state() } else { founders.into() })?,
+            schedule: Schedule::default(),
             phase: Phase::Joining,
-            history: History::new(),
+            history: History::new(load.size),
             sent: 0,
             view: 0,
             state_size: state.unwrap_or(0),
@@ -86,7 +84,7 @@ impl Member {
     fn on_instruction(&mut self, instruction: Instruction) -> Result<()> {
         match instruction {
             Instruction::Join { .. } => bail!("already joined"),
-            Instruction::Interval => control::write(io::stdout(), &self.history.end_interval())?,
+            Instruction::EndInterval => control::write(io::stdout(), &self.history.end_interval())?,
             Instruction::Leave => {
                 self.group.leave();
                 self.phase = Phase::Leaving;
@@ -97,51 +95,42 @@ impl Member {
     }
 
     fn turn(&mut self, events: &mut Events) -> Result<()> {
-        let mut timeout = match self.send() {
-            Err(Error::Full) => TICK,
-            other => other?,
-        };
-        let end = Instant::now() + TURN;
+        let mut timeout = self.send(clock::now())?;
+        let end = clock::now() + TURN;
         while let Some(batch) = events.recv_batch(std::mem::take(&mut timeout))? {
             match batch {
                 Batch::Messages(run) => self.history.take(run)?,
                 Batch::Event(event) => self.on_event(event)?,
             }
-            if Instant::now() > end {
+            if clock::now() > end {
                 break;
             }
         }
         if self.phase == Phase::Draining && self.history.all_finished() {
             self.phase = Phase::Finished;
-            let (views, rss_bytes) = (self.history.views.clone(), peak_rss().context("cannot read VmHWM")?);
-            control::write(io::stdout(), &Outcome { views, donated: self.donated, rss_bytes })?;
+            let (views, rss_bytes) = (self.history.views.clone(), peak_rss("self")?);
+            control::write(io::stdout(), &Outcome { index: self.index, views, donated: self.donated, rss_bytes })?;
         }
         Ok(())
     }
 
-    /// Sends what is due, and returns how long it is until more is.
-    fn send(&mut self) -> Result<Duration, Error> {
-        let since = match self.phase {
-            Phase::Sending(since) if self.index != JOINER => since,
-            Phase::Finishing => {
-                self.group.send(Order::Total, &[])?;
-                self.phase = Phase::Draining;
-                return Ok(TICK);
+    /// Sends what is due, and returns how long the member may then wait.
+    fn send(&mut self, now: Duration) -> Result<Duration> {
+        if self.phase == Phase::Finishing {
+            match self.group.send(Order::Total, &[]) {
+                Ok(_) => self.phase = Phase::Draining,
+                Err(Error::Full) => {}
+                Err(error) => return Err(error.into()),
             }
-            _ => return Ok(TICK),
-        };
-        let due_at = |number| self.load.rate.map_or(0.0, |rate| number as f64 / rate as f64);
-        let now = since.elapsed().as_secs_f64();
-        for number in (self.sent..).take(TURN_BYTES.div_ceil(self.load.size)) {
-            if due_at(number) > now {
-                return Ok(Duration::from_secs_f64(due_at(number) - now).min(TICK));
-            }
-            let mut claim = self.group.claim(Order::Total, self.load.size)?;
-            history::write_message(&mut claim, self.index, number);
-            claim.commit();
-            self.sent += 1;
         }
-        Ok(Duration::ZERO)
+        if self.phase != Phase::Sending || self.index == JOINER {
+            return Ok(TICK);
+        }
+        let numbers = (self.sent..self.schedule.due_by(now)).take(TURN_BYTES.div_ceil(self.load.size));
+        let source = Source::fixed(self.index, self.load.size);
+        let count = source.send(numbers, |message| message.commit(self.group.claim(Order::Total, message.len)?))?;
+        self.sent += count;
+        Ok(self.schedule.wait(now, count, self.sent).min(TICK))
     }
 
     fn on_event(&mut self, event: Event<'_>) -> Result<()> {
@@ -180,7 +169,8 @@ impl Member {
     }
 
     fn start(&mut self) -> Result<()> {
-        self.phase = Phase::Sending(Instant::now());
+        self.phase = Phase::Sending;
+        self.schedule = Schedule::new(clock::now(), Duration::ZERO, Duration::MAX, self.load.rate);
         control::write(io::stdout(), &())
     }
 }

@@ -7,8 +7,6 @@ pub mod pause;
 mod state;
 pub mod transfer;
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use serde::{Deserialize, Serialize};
@@ -48,21 +46,15 @@ fn parse_message_size(text: &str) -> Result<usize> {
     Ok(size)
 }
 
-pub fn parse_seconds(text: &str) -> Result<Duration> {
-    let seconds = text.parse()?;
-    ensure!((0.01..=3600.0).contains(&seconds), "it must be from 0.01 to 3600");
-    Ok(Duration::from_secs_f64(seconds))
-}
-
-/// What the driver tells a member, one JSON value a line.
+/// What the benchmark tells a member, one JSON value a line.
 #[derive(Serialize, Deserialize)]
 enum Instruction {
     /// Answered with `null`, once the member has its first view and its state.
     Join { index: usize, load: Workload, state: Option<u64> },
-    /// Answered with a [`history::Interval`].
-    Interval,
+    /// Answered with an [`history::Interval`].
+    EndInterval,
     /// Not answered. The member exits once it has left.
     Leave,
-    /// Answered with a [`history::Outcome`], once every member's last message is delivered.
+    /// Answered with an [`history::Outcome`], once every member's last message is delivered.
     Finish,
 }

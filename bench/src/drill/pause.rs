@@ -7,9 +7,12 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
-use super::cluster::{Cluster, PATIENCE};
+use super::cluster::Cluster;
 use super::history::{Interval, disagreements};
-use super::{Instruction, JOINER, Workload, parse_seconds};
+use super::{Instruction, JOINER, Workload};
+use crate::compare::median;
+use crate::members::PATIENCE;
+use crate::options::parse_seconds;
 
 const TOKEN_HOLDER: usize = 0;
 
@@ -84,10 +87,10 @@ fn round(options: &Options, faults: &mut Vec<String>) -> Result<(Vec<Interval>, 
     let mut cluster = Cluster::found(options.load, None)?;
     let quiet = cluster.quiet_interval(survivors, length)?;
     match event {
-        Change::Kill => cluster.kill(TOKEN_HOLDER)?,
+        Change::Kill => cluster.member(TOKEN_HOLDER).process.kill()?,
         Change::Silence => cluster.network.isolate(TOKEN_HOLDER)?,
         Change::Join => cluster.join(JOINER)?,
-        Change::Leave => cluster.tell(TOKEN_HOLDER, &Instruction::Leave)?,
+        Change::Leave => cluster.member(TOKEN_HOLDER).tell(&Instruction::Leave)?,
     }
     thread::sleep(length);
     let pause = cluster.end_interval(survivors)?;
@@ -96,7 +99,7 @@ fn round(options: &Options, faults: &mut Vec<String>) -> Result<(Vec<Interval>, 
         "the view had not changed {length:?} after the event; raise --seconds"
     );
     if event == Change::Join {
-        cluster.hear::<()>(JOINER, "joining", PATIENCE)?;
+        cluster.member(JOINER).hear::<()>("joining", PATIENCE)?;
     }
     faults.extend(disagreements(&cluster.finish(next_view)?));
     Ok((quiet, pause))
@@ -109,11 +112,7 @@ fn longest_gap(intervals: &[Interval]) -> f64 {
 impl Gaps {
     fn new(rounds: Vec<f64>) -> Self {
         let all = || rounds.iter().copied();
-        Self {
-            median: crate::compare::Spread::of(all()).map_or(0.0, |spread| spread.median),
-            worst: all().fold(0.0, f64::max),
-            rounds,
-        }
+        Self { median: median(all()).unwrap_or(0.0), worst: all().fold(0.0, f64::max), rounds }
     }
 }
 

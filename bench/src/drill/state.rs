@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use vcast::StateWriter;
 
-use crate::member::payload;
+use crate::load::payload;
 
 const BLOCK: u64 = 64 << 10;
 

@@ -8,10 +8,11 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde::Serialize;
 
-use super::cluster::{Cluster, PATIENCE};
-use super::history::{Interval, Outcome, disagreements};
-use super::{JOINER, Workload, parse_seconds};
-use crate::options::Latency;
+use super::cluster::Cluster;
+use super::history::{Interval, disagreements};
+use super::{JOINER, Workload};
+use crate::members::PATIENCE;
+use crate::options::{Latency, parse_seconds};
 
 /// A transfer slower than this, in bytes a second, is taken to be stuck.
 const SLOWEST: u64 = 4 << 20;
@@ -55,12 +56,12 @@ pub fn measure(options: &Options) -> Result<Summary> {
     let before = cluster.quiet_interval(founders, options.seconds)?;
     let began = Instant::now();
     cluster.join(JOINER)?;
-    cluster.hear::<()>(JOINER, "pulling state", PATIENCE + Duration::from_secs(state_bytes / SLOWEST))?;
+    cluster.member(JOINER).hear::<()>("pulling state", PATIENCE + Duration::from_secs(state_bytes / SLOWEST))?;
     let transfer_s = began.elapsed().as_secs_f64();
     let during = cluster.end_interval(founders)?;
 
     let outcomes = cluster.finish(&[0, 1, 2, JOINER])?;
-    let rss = |of: fn(&&(usize, Outcome)) -> bool| outcomes.iter().find(of).map(|(_, outcome)| outcome.rss_bytes);
+    let donor = outcomes.iter().find(|outcome| outcome.donated).context("no member was asked for state")?;
     let faults = disagreements(&outcomes);
     Ok(Summary {
         state_bytes,
@@ -68,8 +69,8 @@ pub fn measure(options: &Options) -> Result<Summary> {
         transfer_s,
         msgs_per_s_before: slowest(&before),
         msgs_per_s_during: slowest(&during),
-        donor_rss_bytes: rss(|(_, outcome)| outcome.donated).context("no member was asked for state")?,
-        joiner_rss_bytes: rss(|(index, _)| *index == JOINER).expect("the joiner has finished"),
+        donor_rss_bytes: donor.rss_bytes,
+        joiner_rss_bytes: outcomes[JOINER].rss_bytes,
         verified: faults.is_empty(),
         faults,
     })

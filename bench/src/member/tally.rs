@@ -4,19 +4,17 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use super::payload;
-use super::schedule::Schedule;
 use crate::control::{Assignment, Report};
+use crate::load::{Schedule, Source};
 use crate::system::Shape;
 use crate::{clock, summary};
 
 pub struct Tally {
     own: usize,
     shape: Shape,
-    pub rate: Option<u64>,
-    /// Known once the run has been announced.
-    pub schedule: Option<Schedule>,
-    /// By sender.
+    /// The schedule has no rate until the run has been announced, so nothing is timed before then.
+    pub schedule: Schedule,
+    /// How many pieces were delivered, by sender.
     pub delivered: Vec<u64>,
     pub corrupt: u64,
     pub order_hash: u64,
@@ -28,8 +26,7 @@ impl Tally {
         Self {
             own: assignment.index,
             shape,
-            rate: assignment.options.rate,
-            schedule: None,
+            schedule: Schedule::default(),
             delivered: vec![0; assignment.addresses.len()],
             corrupt: 0,
             order_hash: 0,
@@ -51,34 +48,28 @@ impl Tally {
 
     #[inline]
     fn take_from<'a>(&mut self, sender: usize, first: u64, pieces: impl Iterator<Item = &'a [u8]>) {
-        let (sizes, mut number, mut hash, mut corrupt) = (self.shape.sizes, first, self.order_hash, 0);
-        for bytes in pieces {
-            let seed = payload::seed(sender, number);
-            if bytes.len() != sizes.of(seed) || !payload::matches(bytes, seed) {
-                corrupt += 1;
+        let checked = Source { sender, sizes: self.shape.sizes }.check(first, self.order_hash, pieces);
+        self.order_hash = checked.order_hash;
+        self.corrupt += checked.corrupt;
+        self.delivered[sender] += checked.next - first;
+        if self.schedule.rate.is_some() {
+            for number in first..checked.next {
+                self.time_delivery(sender, number);
             }
-            hash = (hash.rotate_left(23) ^ seed).wrapping_mul(payload::STEP);
-            number += 1;
-        }
-        self.order_hash = hash;
-        self.corrupt += corrupt;
-        self.delivered[sender] += number - first;
-        if let Some(rate) = self.rate {
-            (first..number).for_each(|number| self.time_delivery(sender, number, rate));
         }
     }
 
     #[inline(never)]
-    pub fn time_delivery(&mut self, sender: usize, number: u64, rate: u64) {
+    pub fn time_delivery(&mut self, sender: usize, number: u64) {
         let completes_message = (number + 1).is_multiple_of(self.shape.pieces);
-        if let Some(schedule) = self.schedule.filter(|_| sender != self.own && completes_message) {
-            self.record_since(schedule.due_at(number / self.shape.pieces, rate), 1);
+        if sender != self.own && completes_message {
+            self.record_since(self.schedule.due_at(number / self.shape.pieces), 1);
         }
     }
 
     /// Records `count` times a latency that ends now, unless it began in the warm-up.
     pub fn record_since(&mut self, began: Duration, count: u64) {
-        if self.schedule.is_some_and(|schedule| began >= schedule.warm) {
+        if began >= self.schedule.warm {
             self.latencies.saturating_record_n(clock::now().saturating_sub(began).as_nanos() as u64, count);
         }
     }

@@ -1,4 +1,4 @@
-// The application of vcast.rs, payload.rs and Tally::take, in C. It reaches vcast only through vcast.h.
+// The application of vcast.rs, payload.rs and source.rs, in C. It reaches vcast only through vcast.h.
 #define _DEFAULT_SOURCE
 #include <endian.h>
 #include <stdio.h>

@@ -8,11 +8,12 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use vcast_c::vcast_config;
 
-use super::vcast::{FOUNDING, batches_per_turn, config};
+use super::vcast::{batches_per_turn, config};
 use super::{Shape, System, messages_per_turn};
 use crate::control::{Assignment, Traffic};
+use crate::load::FOUNDING;
+use crate::load::payload::Sizes;
 use crate::member::Tally;
-use crate::member::payload::Sizes;
 use crate::options::Mode;
 
 #[repr(C)]
@@ -79,9 +80,7 @@ impl Caller {
 }
 
 extern "C" fn time_delivery(tally: &mut Tally, sender: usize, number: u64) {
-    if let Some(rate) = tally.rate {
-        tally.time_delivery(sender, number, rate);
-    }
+    tally.time_delivery(sender, number);
 }
 
 impl System for Caller {
@@ -102,7 +101,7 @@ impl System for Caller {
             delivered: tally.delivered.as_mut_ptr(),
             corrupt: tally.corrupt,
             order_hash: tally.order_hash,
-            time_delivery: tally.rate.and(Some(time_delivery)),
+            time_delivery: tally.schedule.rate.and(Some(time_delivery)),
             context: ptr::from_mut(tally).cast(),
         };
         // SAFETY: the handles are open. `delivered` has an entry for each rank of the founding view, and any other

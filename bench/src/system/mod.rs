@@ -16,14 +16,14 @@ pub use caller::Caller;
 pub use raw::Raw;
 
 use crate::control::Traffic;
+use crate::load::payload::Sizes;
 use crate::member::Tally;
-use crate::member::payload::Sizes;
 
 /// How the pieces that a system carries relate to the messages that are reported. They are the
 /// same, except that raw's pieces are datagrams.
 #[derive(Clone, Copy)]
 pub struct Shape {
-    /// Of the pieces.
+    /// The lengths of the pieces.
     pub sizes: Sizes,
     /// How many pieces must arrive for one timed message.
     pub pieces: u64,
@@ -39,7 +39,7 @@ impl Shape {
 /// About how much the application writes before it turns to reading.
 const TURN_BYTES: usize = 256 << 10;
 
-fn messages_per_turn(sizes: Sizes) -> usize {
+pub fn messages_per_turn(sizes: Sizes) -> usize {
     TURN_BYTES.div_ceil((sizes.mean() as usize).max(16))
 }
 

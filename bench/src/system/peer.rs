@@ -19,8 +19,9 @@ use nix::unistd::{getegid, geteuid};
 
 use super::{Shape, System, messages_per_turn};
 use crate::control::Assignment;
-use crate::member::payload::{self, Sizes};
-use crate::member::{Tally, peak_rss_of};
+use crate::load::payload::{self, Sizes};
+use crate::load::peak_rss;
+use crate::member::Tally;
 use crate::options::SystemName;
 
 /// The directory that has this peer's driver.
@@ -161,6 +162,6 @@ impl System for Native {
     }
 
     fn daemon_rss(&self) -> u64 {
-        peak_rss_of(&self.daemon.to_string()).unwrap_or(0)
+        peak_rss(&self.daemon.to_string()).unwrap_or(0)
     }
 }

@@ -13,8 +13,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 use super::window::Window;
 use super::{Shape, System};
 use crate::control::Assignment;
+use crate::load::payload::{self, Sizes};
 use crate::member::Tally;
-use crate::member::payload::{self, Sizes};
 use crate::options::RunOptions;
 
 const GROUP: Ipv4Addr = Ipv4Addr::new(239, 255, 0, 1);

@@ -9,17 +9,17 @@ const STALL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Default)]
 struct Peer {
-    /// One past the highest number heard from it.
+    /// One past the highest number heard from the peer.
     heard: u64,
-    /// What it was last told of that.
+    /// The value of `heard` that the peer was last told.
     told: u64,
-    /// What it last told us.
+    /// One past the highest of our numbers that the peer has acknowledged.
     acknowledged: u64,
 }
 
 pub struct Window {
     own: usize,
-    /// In datagrams.
+    /// How many datagrams may be unacknowledged.
     size: u64,
     peers: Vec<Peer>,
     shut_since: Option<Duration>,
@@ -38,7 +38,9 @@ impl Window {
             if now - *self.shut_since.get_or_insert(now) < STALL {
                 return false;
             }
-            self.peers.iter_mut().for_each(|peer| peer.acknowledged = sent);
+            for peer in &mut self.peers {
+                peer.acknowledged = sent;
+            }
         }
         self.shut_since = None;
         true

@@ -1,21 +1,18 @@
 //! One publisher and its subscribers, each a process on its own host.
 
-use std::process::Stdio;
-use std::sync::mpsc::Receiver;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
-use anyhow::{Context, Result};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use anyhow::Result;
 use vcast::TransportKind;
-use vcast_testnet::{Network, Process, Signal};
+use vcast_testnet::Signal;
 
-use super::member::{Assignment, Report, Setup, Window};
+use crate::clock;
+use crate::load::Schedule;
+use crate::members::{Child, PATIENCE};
 use crate::options::NetworkName;
-use crate::{clock, control};
+use crate::scenario::{self, GroupSpec, Report, Role, Setup, Work};
 
-const PATIENCE: Duration = Duration::from_secs(60);
 /// Time for a topic's nodes to meet, before the first message.
 const NOTICE: Duration = Duration::from_millis(200);
 const WARM_UP: Duration = Duration::from_millis(400);
@@ -29,58 +26,39 @@ pub struct Sleep {
     pub share: f64,
 }
 
-/// Processes of this program, one on each host, that are driven over their standard input and output.
-pub struct Members {
-    processes: Vec<Process>,
-    lines: Vec<Receiver<String>>,
+pub struct Audience {
+    /// Whether a `Fifo` group takes the place of the topic.
+    pub group: bool,
+    pub subscribers: usize,
+    /// Messages a second, or as many as can be sent.
+    pub rate: Option<u64>,
+    pub setup: Setup,
 }
 
-impl Members {
-    /// Starts `subcommand` for each of the `assignments`, gives it that, and waits until all are ready.
-    pub fn start(
-        network: &Network,
-        subcommand: &str,
-        assignments: impl Iterator<Item = impl Serialize>,
-    ) -> Result<Self> {
-        let mut members = Self { processes: Vec::new(), lines: Vec::new() };
-        for (index, assignment) in assignments.enumerate() {
-            let mut command = network.command(index, env::current_exe()?);
-            command.arg(subcommand).stdin(Stdio::piped()).stdout(Stdio::piped());
-            let mut process = Process::spawn(&mut command).context("cannot start a member")?;
-            control::write(process.stdin.as_mut().expect("it is piped"), &assignment)?;
-            members.lines.push(control::lines(process.stdout.take().expect("it is piped")));
-            members.processes.push(process);
-        }
-        members.answers::<()>("starting", PATIENCE)?;
-        Ok(members)
-    }
-
-    pub fn tell(&mut self, line: &impl Serialize) -> Result<()> {
-        let mut inputs = self.processes.iter_mut().map(|process| process.stdin.as_mut().expect("it is piped"));
-        inputs.try_for_each(|input| control::write(input, line))
-    }
-
-    /// The next line of each.
-    pub fn answers<T: DeserializeOwned>(&self, phase: &str, timeout: Duration) -> Result<Vec<T>> {
-        self.lines.iter().enumerate().map(|(index, lines)| control::answer(lines, index, phase, timeout)).collect()
+impl Audience {
+    /// Returns the subscribers' reports.
+    pub fn run(&self, network: NetworkName, sleep: Sleep, length: Duration) -> Result<Vec<Report>> {
+        let count = self.subscribers + 1;
+        let network = network.build(count, TransportKind::Auto)?;
+        let groups = vec![GroupSpec { name: "bench".into(), founders: self.group.then_some(count) }];
+        let mut roles = vec![Role { work: Work::Subscribe, groups }; count];
+        roles[0].work = Work::Publish;
+        let mut members = scenario::start(&network, &roles, &self.setup)?;
+        let schedule = Schedule::new(clock::now() + NOTICE, WARM_UP, length, self.rate);
+        members.tell(&schedule)?;
+        disturb(&mut members.0[count - sleep.count..], sleep.share, schedule)?;
+        Ok(members.hear("delivering", PATIENCE)?.split_off(1))
     }
 }
 
-/// Returns the subscribers' reports.
-pub fn run(setup: &Setup, network: NetworkName, sleep: Sleep, length: Duration) -> Result<Vec<Report>> {
-    let network = network.build(setup.subscribers + 1, TransportKind::Auto)?;
-    let assignments = (0..=setup.subscribers).map(|index| Assignment { index, setup: setup.clone() });
-    let mut members = Members::start(&network, "topic-member", assignments)?;
-    let start = clock::now() + NOTICE;
-    let window = Window { start, warm: start + WARM_UP, end: start + WARM_UP + length };
-    members.tell(&window)?;
-    disturb(&mut members.processes[setup.subscribers + 1 - sleep.count..], sleep.share, window)?;
-    Ok(members.answers("delivering", PATIENCE)?.split_off(1))
+/// The messages a second at the slowest subscriber.
+pub fn slowest(reports: &[Report]) -> f64 {
+    reports.iter().filter_map(|report| report.per_s).fold(f64::MAX, f64::min)
 }
 
 /// Each sleeper naps in its share of the intervals, picked at random, and the same ones in every run.
-fn disturb(sleepers: &mut [Process], share: f64, window: Window) -> Result<()> {
-    let intervals = (window.end - window.start).div_duration_f64(NAP).ceil() as usize;
+fn disturb(sleepers: &mut [Child], share: f64, schedule: Schedule) -> Result<()> {
+    let intervals = (schedule.end - schedule.start).div_duration_f64(NAP).ceil() as usize;
     let mut rng = fastrand::Rng::with_seed(1999);
     let mut plan = || {
         let mut naps: Vec<_> =
@@ -90,9 +68,13 @@ fn disturb(sleepers: &mut [Process], share: f64, window: Window) -> Result<()> {
     };
     let plans: Vec<_> = sleepers.iter().map(|_| plan()).collect();
     for interval in 0..=intervals {
-        thread::sleep((window.start + NAP * interval as u32).saturating_sub(clock::now()));
+        thread::sleep((schedule.start + NAP * interval as u32).saturating_sub(clock::now()));
         for (sleeper, naps) in sleepers.iter_mut().zip(&plans) {
-            sleeper.signal(if naps.get(interval) == Some(&true) { Signal::SIGSTOP } else { Signal::SIGCONT })?;
+            sleeper.process.signal(if naps.get(interval) == Some(&true) {
+                Signal::SIGSTOP
+            } else {
+                Signal::SIGCONT
+            })?;
         }
     }
     Ok(())

@@ -10,13 +10,11 @@ use serde::{Deserialize, Serialize};
 use vcast::{Builder, Config, Event, Events, Start, Topic, TransportKind};
 
 use super::Table;
-use super::audience::Members;
-use crate::drill::parse_seconds;
-use crate::options::NetworkName;
+use crate::control::Parent;
+use crate::members::{Members, PATIENCE};
+use crate::options::{NetworkName, parse_seconds};
 use crate::plot::{Axis, Plot, Scale};
 use crate::{clock, control};
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub struct Options {
@@ -55,13 +53,13 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
     let row = |&topics: &u16| {
         let (processes, settle, length) = (options.processes.into(), options.settle, options.seconds);
         let network = NetworkName::Offload.build(processes, TransportKind::Auto)?;
-        let assignment = |index| Assignment { index, processes, topics: topics.into(), settle, length };
-        let mut members = Members::start(&network, "idle-topic-member", (0..processes).map(assignment))?;
+        let mut members = Members::on_hosts("idle-topic-member", &network, processes)?;
+        members.assign(|index| Assignment { index, processes, topics: topics.into(), settle, length })?;
         members.tell(&())?;
-        let reports: Vec<Report> = members.answers("idling", settle + length + PATIENCE)?;
+        let reports: Vec<Report> = members.hear("idling", settle + length + PATIENCE)?;
         let start = clock::now();
         members.tell(&())?;
-        members.answers::<()>("delivering", PATIENCE)?;
+        members.hear::<()>("delivering", PATIENCE)?;
         let waking = clock::now() - start;
         let most = |field: fn(&Report) -> f64| reports.iter().map(field).fold(0.0, f64::max);
         Ok([
@@ -85,8 +83,8 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
 
 /// One process of the experiment.
 pub fn serve() -> Result<()> {
-    let input = control::lines(io::stdin());
-    let assignment: Assignment = serde_json::from_str(&input.recv()?)?;
+    let parent = Parent::connect();
+    let assignment: Assignment = parent.read()?;
     let (directory, mut config) = (tempfile::tempdir()?, Config::default());
     let key_file = directory.path().join("key");
     // The key is no secret: the test hosts lead nowhere, and it is there only for the cost of sealing.
@@ -97,7 +95,7 @@ pub fn serve() -> Result<()> {
     let mut topics = (0..assignment.topics).map(subscribe).collect::<Result<Vec<_>, _>>()?;
     control::write(io::stdout(), &())?;
 
-    input.recv()?;
+    parent.read::<()>()?;
     exchange(&assignment, &mut topics, &mut events)?;
     thread::sleep(assignment.settle);
     let totals = |topics: &[Topic]| {
@@ -113,11 +111,11 @@ pub fn serve() -> Result<()> {
         std::array::from_fn(|index| (after[index] - before[index]) / assignment.length.as_secs_f64());
     control::write(io::stdout(), &Report { sent_per_s, received_per_s, core_percent })?;
 
-    input.recv()?;
+    parent.read::<()>()?;
     exchange(&assignment, &mut topics, &mut events)?;
     control::write(io::stdout(), &())?;
     // The others may still need repairs from this process.
-    input.recv().ok();
+    parent.read::<()>().ok();
     Ok(())
 }
 

@@ -2,7 +2,6 @@
 
 mod audience;
 pub mod idle;
-pub mod member;
 mod paths;
 mod simulated;
 mod speed;
@@ -71,7 +70,7 @@ impl Table {
         Self { columns: columns.into(), rows: rows.into_iter().map(Vec::from).collect() }
     }
 
-    /// A column against the first.
+    /// The points of a column, with the first column as their x.
     fn series(&self, column: &str, name: &str) -> Series {
         let index = self.columns.iter().position(|(title, _)| *title == column).expect("it is a column");
         Series { name: name.to_owned(), points: self.rows.iter().map(|row| (row[0], row[index])).collect() }
@@ -90,7 +89,9 @@ impl Serialize for Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.columns.iter().try_for_each(|(title, _)| write!(f, "  {title:>9}"))?;
+        for (title, _) in &self.columns {
+            write!(f, "  {title:>9}")?;
+        }
         for row in &self.rows {
             writeln!(f)?;
             for (value, &(title, digits)) in row.iter().zip(&self.columns) {

@@ -10,12 +10,11 @@ use clap::{Args, value_parser};
 use vcast_wire::frame::PREFIX_LEN;
 
 use super::Table;
-use super::audience::{self, Sleep};
-use super::member::Setup;
-use crate::compare::Spread;
-use crate::drill::parse_seconds;
-use crate::options::{Mode, NetworkName, parse_size};
+use super::audience::{Audience, Sleep, slowest};
+use crate::compare::median;
+use crate::options::{Mode, NetworkName, parse_seconds, parse_size};
 use crate::plot::{Axis, Plot, Scale};
+use crate::scenario::Setup;
 
 #[derive(Args)]
 pub struct Options {
@@ -49,13 +48,12 @@ const STEPS: usize = 4;
 impl Options {
     /// The messages a second at the slowest subscriber, and whether none had a gap. Without a `rate`, of a group.
     fn run(&self, size: usize, rate: Option<f64>) -> Result<(f64, bool)> {
-        let given = self.set.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        let limit = rate.map(|rate| ("topic_rate".to_owned(), format!("{:.0}", rate * (size + PREFIX_LEN) as f64)));
-        let settings = given.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(limit).collect();
-        let (subscribers, mode) = (self.subscribers.into(), self.mode);
-        let setup = Setup { group: rate.is_none(), subscribers, size, rate: None, mode, settings };
-        let reports = audience::run(&setup, self.network, Sleep::default(), self.seconds)?;
-        Ok(reports.iter().fold((f64::MAX, true), |all, one| (all.0.min(one.msgs_per_s), all.1 && one.missed == 0)))
+        let limit = rate.map(|rate| format!("topic_rate={:.0}", rate * (size + PREFIX_LEN) as f64));
+        let settings = self.set.iter().cloned().chain(limit).collect();
+        let setup = Setup { mode: self.mode, size, settings, idles: false };
+        let audience = Audience { group: rate.is_none(), subscribers: self.subscribers.into(), rate: None, setup };
+        let reports = audience.run(self.network, Sleep::default(), self.seconds)?;
+        Ok((slowest(&reports), reports.iter().all(|report| report.missed == 0)))
     }
 
     /// The most that a topic delivers with no gap, at rates around `start`, or 0 if it has gaps at all of them.
@@ -84,8 +82,7 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
             Ok([group, topic, topic / group, flooded / group])
         };
         let rounds = (0..options.rounds).map(round).collect::<Result<Vec<_>>>()?;
-        let median =
-            |column| Spread::of(rounds.iter().map(|round: &[f64; 4]| round[column])).map_or(0.0, |all| all.median);
+        let median = |column| median(rounds.iter().map(|round: &[f64; 4]| round[column])).unwrap_or(0.0);
         Ok([size as f64, median(0), median(1), median(2), median(3)])
     };
     let columns = [("size", 0), ("group_msgs_per_s", 0), ("topic_msgs_per_s", 0), ("ratio", 2), ("flooded_ratio", 2)];

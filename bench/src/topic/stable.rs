@@ -7,11 +7,10 @@ use anyhow::Result;
 use clap::{Args, value_parser};
 
 use super::Table;
-use super::audience::{self, Sleep};
-use super::member::{Report, Setup};
-use crate::drill::parse_seconds;
-use crate::options::{Mode, NetworkName, parse_size};
+use super::audience::{Audience, Sleep, slowest};
+use crate::options::{Mode, NetworkName, parse_seconds, parse_size};
 use crate::plot::{Axis, Plot, Scale};
+use crate::scenario::{Report, Setup};
 
 #[derive(Args)]
 pub struct Options {
@@ -37,19 +36,19 @@ pub struct Options {
 
 pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
     let subscribers = usize::from(options.subscribers);
-    let (size, rate) = (options.size, Some(options.rate));
-    let topic = Setup { group: false, subscribers, size, rate, mode: Mode::Inline, settings: Vec::new() };
-    // As in the paper, the sleepers are slow and not dead: the group keeps them.
-    let patient = ["failure_timeout", "slow_timeout"].map(|key| (key.to_owned(), "10s".to_owned()));
-    let group = Setup { group: true, settings: patient.into(), ..topic.clone() };
-
-    let least = |reports: &[Report]| {
-        100.0 * reports.iter().map(|report| report.msgs_per_s).fold(f64::MAX, f64::min) / options.rate as f64
+    let audience = |group, settings| {
+        let setup = Setup { mode: Mode::Inline, size: options.size, settings, idles: false };
+        Audience { group, subscribers, rate: Some(options.rate), setup }
     };
+    let topic = audience(false, Vec::new());
+    // As in the paper, the sleepers are slow and not dead: the group keeps them.
+    let group = audience(true, vec!["failure_timeout=10s".into(), "slow_timeout=10s".into()]);
+
+    let least = |reports: &[Report]| 100.0 * slowest(reports) / options.rate as f64;
     let missed = |reports: &[Report]| reports.iter().map(|report| report.missed).sum::<u64>() as f64;
     let row = |&percent: &u8| {
         let sleep = Sleep { count: subscribers / 4, share: f64::from(percent) / 100.0 };
-        let run = |setup| audience::run(setup, options.network, sleep, options.seconds);
+        let run = |audience: &Audience| audience.run(options.network, sleep, options.seconds);
         let (of_topic, of_group) = (run(&topic)?, run(&group)?);
         let (healthy, sleepers) = of_topic.split_at(subscribers - sleep.count);
         Ok([percent.into(), least(healthy), missed(healthy), missed(sleepers), least(&of_group[..healthy.len()])])

@@ -11,6 +11,13 @@ pub fn seed(sender: usize, number: u64) -> u64 {
     (number ^ ((sender as u64) << 56)).wrapping_mul(STEP).wrapping_add(sender as u64 * 101)
 }
 
+/// The number of the message of `sender` that starts with these bytes. This is the inverse of [`seed`].
+pub fn number(sender: usize, first_word: [u8; 8]) -> u64 {
+    const STEP_INVERSE: u64 = 0xf1de_83e1_9937_733d;
+    u64::from_le_bytes(first_word).wrapping_sub(sender as u64 * 101).wrapping_mul(STEP_INVERSE)
+        ^ ((sender as u64) << 56)
+}
+
 /// How long messages are: `most`, halved as often as the top four bits of the seed say, under `mask`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -20,7 +27,7 @@ pub struct Sizes {
 }
 
 impl Sizes {
-    pub fn new(most: usize, mixed: bool) -> Self {
+    pub const fn new(most: usize, mixed: bool) -> Self {
         Self { most, mask: if mixed { 15 } else { 0 } }
     }
 
@@ -92,6 +99,11 @@ mod tests {
         let mean = (0..10_000).map(|number| sizes.of(seed(2, number))).sum::<usize>() as f64 / 1e4;
         assert!((mean / sizes.mean() - 1.0).abs() < 0.01, "{mean}");
         assert_eq!(Sizes::new(100, false).mean(), 100.0);
+    }
+
+    #[test]
+    fn a_message_tells_its_number() {
+        assert_eq!(number(2, seed(2, 12_345).to_le_bytes()), 12_345);
     }
 
     #[test]
