@@ -128,7 +128,10 @@ impl KeptRequest {
 
 pub(crate) struct KeptAnswer {
     pub answer: vcast_answer,
-    _owners: (Answer, Members, Vec<vcast_bytes>),
+    // `answer` points into these.
+    _owner: Answer,
+    _repliers: Members,
+    _replies: Vec<vcast_bytes>,
 }
 
 impl KeptAnswer {
@@ -147,6 +150,6 @@ impl KeptAnswer {
             repliers: repliers.list.as_ptr(),
             replies: replies.as_ptr(),
         };
-        Self { answer, _owners: (from, repliers, replies) }
+        Self { answer, _owner: from, _repliers: repliers, _replies: replies }
     }
 }

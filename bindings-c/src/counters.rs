@@ -29,7 +29,9 @@ pub(crate) fn fill(
     for (name, value) in values {
         if let Some(slot) = room.get_mut(*count) {
             let [letters @ .., _nul] = &mut slot.write(vcast_counter { name: [0; 56], value }).name;
-            letters.iter_mut().zip(name.bytes()).for_each(|(letter, byte)| *letter = byte as c_char);
+            for (letter, byte) in letters.iter_mut().zip(name.bytes()) {
+                *letter = byte as c_char;
+            }
         }
         *count += 1;
     }

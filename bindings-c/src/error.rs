@@ -101,9 +101,16 @@ impl Cause {
     }
 }
 
+/// A thread's latest error. Its cause is put into words only on request, because a busy caller meets `Full` and
+/// `TimedOut` all the time.
+#[derive(Default)]
+struct LatestError {
+    cause: Option<Cause>,
+    text: CString,
+}
+
 thread_local! {
-    /// Worded only on request: a busy caller meets `Full` and `TimedOut` all the time.
-    static LATEST: RefCell<(Option<Cause>, CString)> = RefCell::default();
+    static LATEST: RefCell<LatestError> = RefCell::default();
 }
 
 /// The code of an error whose cause has been left for [`vcast_last_error`].
@@ -118,7 +125,7 @@ impl<E: Into<Cause>> From<E> for Failure {
         let cause = cause.into();
         let code = cause.code();
         // A thread that is exiting may have lost its slot, and then gets only the code.
-        LATEST.try_with(|latest| latest.borrow_mut().0 = Some(cause)).ok();
+        LATEST.try_with(|latest| latest.borrow_mut().cause = Some(cause)).ok();
         Self(code)
     }
 }
@@ -129,7 +136,7 @@ impl<E: Into<Cause>> From<E> for Failure {
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_last_error() -> *const c_char {
     let worded = LATEST.try_with(|latest| {
-        let (cause, text) = &mut *latest.borrow_mut();
+        let LatestError { cause, text } = &mut *latest.borrow_mut();
         if let Some(cause) = cause.take() {
             *text = c_string(cause);
         }

@@ -43,7 +43,7 @@ impl Finding {
         message.split_once("; ").map_or_else(|| level.of(topic, &message), |(text, fix)| level.of(topic, text).fix(fix))
     }
 
-    /// For an interface that takes less than tunnels and overlays commonly do.
+    /// A finding for an interface that takes less than tunnels and overlays commonly do.
     pub fn small_mtu(interface: &str, max_datagram: usize) -> Option<Self> {
         let text = format!(
             "small MTU: {interface} takes datagrams of only {max_datagram} bytes, so the whole group sends those"
@@ -57,7 +57,7 @@ impl Finding {
         size < vcast::Config::default().socket_buffer / 8
     }
 
-    /// Unless the kernel granted what was asked for, and that is enough.
+    /// A finding about the socket buffer, unless the kernel granted what was asked for, and that is enough.
     pub fn small_buffer(granted: usize, asked: usize) -> Option<Self> {
         let enough = vcast::Config::default().socket_buffer;
         let size = crate::text::bytes;

@@ -25,7 +25,7 @@ pub struct Node {
 
 #[derive(Default)]
 pub struct Nodes {
-    /// In the order of their names.
+    /// The nodes, in the order of their names.
     pub all: Vec<Node>,
     /// Why files could not be read.
     pub unreadable: Vec<String>,
@@ -37,13 +37,17 @@ impl Place {
     }
 }
 
-/// Asks each node for a new snapshot. Of one that does not answer, it takes the last.
+/// Asks each node for its status. A node that does not answer is shown with the last status that it wrote.
 pub fn read(directory: &Directory) -> Result<Nodes> {
     let (asked, mut nodes, mut waiting) = (clock(), Nodes::default(), Vec::new());
     let files = directory.live().with_context(|| format!("cannot read {:?}", directory.path()))?;
     for (path, file) in files {
         match StatsFile::open(file) {
-            Ok(stats_file) => waiting.extend(stats_file.inspect(StatsFile::ask).map(|stats_file| (path, stats_file))),
+            Ok(Some(stats_file)) => {
+                stats_file.ask();
+                waiting.push((path, stats_file));
+            }
+            Ok(None) => {}
             Err(error) => nodes.unreadable.push(format!("cannot read {path:?}: {error}")),
         }
     }
@@ -59,6 +63,8 @@ pub fn read(directory: &Directory) -> Result<Nodes> {
         }
     }
     nodes.all.sort_by(|a, b| (&a.status.node.name, &a.file).cmp(&(&b.status.node.name, &b.file)));
-    nodes.all.iter_mut().for_each(|node| node.status.groups.sort_by(|a, b| a.group.name.cmp(&b.group.name)));
+    for node in &mut nodes.all {
+        node.status.groups.sort_by(|a, b| a.group.name.cmp(&b.group.name));
+    }
     Ok(nodes)
 }

@@ -45,7 +45,7 @@ pub struct NodeOptions {
 }
 
 impl NodeOptions {
-    /// The file, then `--set`, then the other flags.
+    /// Applies the config file, then `--set`, then the other flags.
     pub fn config(&self) -> Result<Config> {
         let mut config = self.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
         for pair in &self.set {
@@ -62,7 +62,9 @@ impl NodeOptions {
             ("advertise", &self.advertise),
             ("transport", &self.transport),
         ] {
-            value.iter().try_for_each(|value| config.set(key, value))?;
+            if let Some(value) = &value {
+                config.set(key, value)?;
+            }
         }
         if self.insecure || self.key_file.is_some() {
             (config.insecure, config.key_file) = (self.insecure, self.key_file.clone());

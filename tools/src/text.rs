@@ -92,7 +92,7 @@ pub fn percent(share: f64) -> String {
     scaled(100.0 * share, 1.0, &["%"])
 }
 
-/// For a cell or a label, where a tab would do harm too.
+/// Escapes text for a cell or a label, where a tab would do harm too.
 pub fn inert(text: &str) -> String {
     Inert(text.as_bytes()).to_string().replace('\t', "\\t")
 }

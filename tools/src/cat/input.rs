@@ -10,7 +10,7 @@ pub struct Input {
     file: File,
     /// Has room for the longest line and one more read.
     buffer: Vec<u8>,
-    /// The first line that has not been taken.
+    /// The offset of the first line that has not been taken.
     start: usize,
     /// There is no newline from `start` to here.
     searched: usize,
@@ -20,7 +20,7 @@ pub struct Input {
 }
 
 pub enum Next<'a> {
-    /// Without its newline. A carriage return stays.
+    /// A line without its newline. A carriage return stays.
     Line(&'a [u8]),
     NeedsRead,
     TooLong,

@@ -102,8 +102,8 @@ fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<End
     let input = if plan.reads { Input::new(group.max_message()) } else { Input::none() }?;
     let output = Output::new(plan.json, plan.record_sends.then_some(plan.order))?;
     let sender = SharedSender(Arc::new(Mutex::new(Sender::new(group, plan.order.into()))));
-    let leaving = (node.clone(), sender.clone());
-    signals.on_first(move || leave_and_exit(&leaving.0, &leaving.1))?;
+    let (leaving_node, leaving_sender) = (node.clone(), sender.clone());
+    signals.on_first(move || leave_and_exit(&leaving_node, &leaving_sender))?;
     announce(&node, &activity);
 
     let mut relay = Relay { input, output, sender: sender.clone() };
@@ -116,7 +116,7 @@ fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<End
     }
 }
 
-/// Never locked across a call that can block, so that a signal's thread can always reach it.
+/// The sender is never locked across a call that can block, so that a signal's thread can always reach it.
 #[derive(Clone)]
 struct SharedSender(Arc<Mutex<Sender>>);
 
@@ -129,7 +129,7 @@ impl SharedSender {
 /// The main thread normally sees the leave and ends the process first, unless it is stuck in a write.
 fn leave_and_exit(node: &Node, sender: &SharedSender) {
     sender.lock().group.leave();
-    // The verdict tells of a failure, in lines.
+    // A failed close is not reported here, since the verdict says which lines it cost.
     node.close().ok();
     thread::sleep(LAST_OUTPUT);
     let verdict = sender.lock().verdict();

@@ -11,7 +11,7 @@ use crate::text::count;
 /// What keeps the next line from being sent.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Awaiting {
-    /// Nothing but a flush of the output.
+    /// The output must be flushed first.
     Turn,
     Input,
     Group,
@@ -28,6 +28,7 @@ pub struct Sender {
     /// The last line of this life, until the life ends.
     last: Option<Ticket>,
     in_doubt: u64,
+    /// Whether a line is waiting for the group to regain its quorum.
     holding: bool,
     too_long: bool,
 }

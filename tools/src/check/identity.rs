@@ -13,10 +13,15 @@ use super::transcript::{Life, STRANGER, Transcripts};
 use crate::json::View;
 
 /// Sorts a view after those that lead to it. Members that disagree on a list get different keys.
-type Key = (u32, String, Vec<String>);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    number: u32,
+    lineage: String,
+    members: Vec<String>,
+}
 
 fn key(view: &View) -> Key {
-    (view.number, view.lineage.clone(), view.members.clone())
+    Key { number: view.number, lineage: view.lineage.clone(), members: view.members.clone() }
 }
 
 /// Returns a history for each life, and what to call each member.
@@ -69,14 +74,16 @@ fn with_ids(mut life: Life, identify: &mut impl FnMut(&str, &str) -> MemberId) -
 #[derive(Default)]
 struct Origin {
     previous: Option<Key>,
-    /// The lives that begin with it. One may have replaced a member of its name, in the same place.
+    /// How many lives begin with the view. One may have replaced a member of its name, in the same place.
     beginners: usize,
 }
 
 fn origins(lives: &[Life]) -> BTreeMap<Key, Origin> {
     let mut origins = BTreeMap::<Key, Origin>::new();
     for life in lives {
-        life.views.first().into_iter().for_each(|first| origins.entry(key(first)).or_default().beginners += 1);
+        if let Some(first) = life.views.first() {
+            origins.entry(key(first)).or_default().beginners += 1;
+        }
         for pair in life.views.windows(2) {
             origins.entry(key(&pair[1])).or_default().previous = Some(key(&pair[0]));
         }
@@ -92,10 +99,12 @@ fn born_in(number: u32, lineage: &str) -> String {
 fn infer_incarnations(lives: &mut [Life]) {
     let mut known = BTreeMap::<Key, Vec<String>>::new();
     for (key, origin) in origins(lives) {
-        let (number, lineage, members) = &key;
-        let in_lineage = || known.keys().rfind(|other| other.1 == *lineage && other.0.checked_add(1) == Some(*number));
+        let Key { number, lineage, members } = &key;
+        let in_lineage =
+            || known.keys().rfind(|other| other.lineage == *lineage && other.number.checked_add(1) == Some(*number));
         let previous = origin.previous.as_ref().or_else(in_lineage).and_then(|previous| known.get_key_value(previous));
-        let mut before = previous.into_iter().flat_map(|(previous, incarnations)| previous.2.iter().zip(incarnations));
+        let mut before =
+            previous.into_iter().flat_map(|(previous, incarnations)| previous.members.iter().zip(incarnations));
         let stayers = members.iter().take(members.len().saturating_sub(origin.beginners));
         let mut incarnations: Vec<_> =
             stayers.map_while(|name| Some(before.find(|(old, _)| *old == name)?.1.clone())).collect();

@@ -62,7 +62,9 @@ fn extent(histories: &[History]) -> String {
 impl Verdict {
     /// Prints the verdict, and fails if it is bad.
     pub fn report(&self) -> Result<()> {
-        self.violations.iter().for_each(say);
+        for violation in &self.violations {
+            say(violation);
+        }
         ensure!(self.violations.is_empty(), "{} in {}", count(self.violations.len(), "violation"), self.extent);
         say(format_args!("ok: no guarantee is broken in {}", self.extent));
         Ok(())

@@ -18,7 +18,7 @@ pub struct Life {
     pub file: PathBuf,
     /// One for each view in `records`, whose lists are empty until members are identified.
     pub views: Vec<json::View>,
-    /// Until then, a sender's id is its rank in the last view, or [`STRANGER`].
+    /// Until members are identified, a sender's id is its rank in the last view, or [`STRANGER`].
     pub records: Vec<Record>,
     sent: u64,
 }

@@ -82,7 +82,9 @@ impl Member {
     pub fn check(&mut self) -> Result<()> {
         if self.has_ended() {
             let mut said = String::new();
-            self.child.stderr.take().map(|mut pipe| pipe.read_to_string(&mut said)).transpose()?;
+            if let Some(mut pipe) = self.child.stderr.take() {
+                pipe.read_to_string(&mut said)?;
+            }
             let (status, last) = (self.child.wait()?, said.lines().last().unwrap_or_default());
             ensure!(status.success(), "{} ended with {status}: {last}", self.name);
         }

@@ -17,7 +17,7 @@ use crate::signals::Signals;
 use crate::text::say;
 
 const NAMES: [&str; 3] = ["ada", "bob", "cyd"];
-const SCENE: Duration = Duration::from_millis(700);
+const LOAD_TIME: Duration = Duration::from_millis(700);
 const PATIENCE: Duration = Duration::from_secs(30);
 const SAMPLE: usize = 4;
 
@@ -43,7 +43,9 @@ pub fn run() -> Result<()> {
 impl Demo {
     fn found(&mut self) -> Result<View> {
         say("1. Three processes found a group on loopback. All send at once, in total order.");
-        NAMES.into_iter().try_for_each(|name| self.start(name))?;
+        for name in NAMES {
+            self.start(name)?;
+        }
         let view = self.await_view()?;
         self.run_load()?;
         self.show_sample();
@@ -54,7 +56,9 @@ impl Demo {
         let holder = self.members.iter().position(|member| view.rank(member.name) == Some(0));
         let mut killed = self.members.remove(holder.context("the view lists a stranger")?);
         heading(&format!("2. {} holds the token, and so sets the order. kill -9 {}", killed.name, killed.pid()));
-        self.members.iter().for_each(|member| member.seen().longest_pause = Duration::ZERO);
+        for member in &self.members {
+            member.seen().longest_pause = Duration::ZERO;
+        }
         killed.kill()?;
         self.await_view()?;
         let pause = self.members.iter().map(|member| member.seen().longest_pause).max().unwrap_or_default();
@@ -74,9 +78,13 @@ impl Demo {
 
     fn finish(&mut self, killed: &Member) -> Result<()> {
         heading("4. All leave. `vcast check` compares all that they printed, the killed one too.");
-        self.members.iter().for_each(Member::stop_feeding);
+        for member in &self.members {
+            member.stop_feeding();
+        }
         self.until("the members to leave", |members| members.iter().chain([killed]).all(Member::has_ended))?;
-        self.members.iter_mut().try_for_each(Member::check)?;
+        for member in &mut self.members {
+            member.check()?;
+        }
         let mut transcripts = Transcripts::new(Order::Total);
         for member in self.members.iter().chain([killed]) {
             transcripts.read(member.name.as_ref(), &member.seen().output[..])?;
@@ -107,7 +115,7 @@ impl Demo {
 
     fn run_load(&mut self) -> Result<()> {
         let (start, before) = (Instant::now(), self.members[0].seen().messages);
-        self.until("time to pass", |_| start.elapsed() >= SCENE)?;
+        self.until("time to pass", |_| start.elapsed() >= LOAD_TIME)?;
         let (name, messages) = (self.members[0].name, self.members[0].seen().messages - before);
         let seconds = start.elapsed().as_secs_f64();
         say(format_args!("   Under a paced load, {name} delivered {messages} messages in {seconds:.1} s."));
@@ -134,7 +142,9 @@ impl Demo {
         while !done(&self.members) {
             ensure!(!self.interrupted.load(Relaxed), "interrupted");
             ensure!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-            self.members.iter_mut().try_for_each(Member::check)?;
+            for member in &mut self.members {
+                member.check()?;
+            }
             thread::sleep(Duration::from_millis(2));
         }
         Ok(())

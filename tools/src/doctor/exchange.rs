@@ -19,7 +19,7 @@ const MAGIC: &[u8] = b"vcast doctor 2\n";
 const ROUNDS: u32 = 500;
 const ROUND: Duration = Duration::from_millis(2);
 const CALL: Duration = Duration::from_millis(100);
-/// A doctor that has finished stays this many rounds more, so that the other hears its last word.
+/// A doctor that has finished stays this many rounds more, so that the other gets its final report.
 const LAST_ROUNDS: u32 = 40;
 /// A burst of this many datagrams is sent every so many rounds, to see whether it arrives merged.
 const BURST_DATAGRAMS: usize = 16;
@@ -31,17 +31,18 @@ pub struct Heard {
     pub unicast: u32,
     pub multicast: u32,
     /// The first and the latest round among the small unicast probes.
-    rounds: (u32, u32),
+    first_round: u32,
+    last_round: u32,
     pub largest: usize,
 }
 
 impl Heard {
     /// How many unicast probes should have arrived.
     pub fn probes(&self) -> f64 {
-        f64::from(self.rounds.1.saturating_sub(self.rounds.0)) + 1.0
+        f64::from(self.last_round.saturating_sub(self.first_round)) + 1.0
     }
 
-    /// The share of them that did not.
+    /// The share of the unicast probes that did not arrive.
     pub fn loss(&self) -> f64 {
         (1.0 - f64::from(self.unicast) / self.probes()).max(0.0)
     }
@@ -67,10 +68,10 @@ pub struct Probe {
     round: u32,
     purpose: Purpose,
     finished: bool,
-    /// Whom it is meant for, since other pairs of doctors may share the multicast address.
+    /// The host that the probe is meant for, since other pairs of doctors may share the multicast address.
     target: IpAddr,
     pub heard: Heard,
-    /// Where it multicasts.
+    /// The multicast address of the probe's sender.
     pub group: Option<SocketAddr>,
     pub max_datagram: usize,
     pub ring_size: usize,
@@ -110,7 +111,9 @@ pub fn run(host: &mut Host, mut peer: SocketAddr, wait: Duration) -> Result<Outc
     let (mut rounds, mut last_rounds) = (0u32, 0);
     while last_rounds < LAST_ROUNDS && (outcome.other.is_some() || start.elapsed() < wait) {
         (probe.round, probe.heard, probe.finished) = (probe.round + 1, outcome.heard, rounds >= ROUNDS);
-        host.group.into_iter().chain([peer]).try_for_each(|to| send(host, &probe, 0, to))?;
+        for to in host.group.into_iter().chain([peer]) {
+            send(host, &probe, 0, to)?;
+        }
         if let Some((other, _)) = &outcome.other {
             // Sizes at ever shorter distances above the largest that arrived find the limit to the byte.
             let known = other.heard.largest.min(probe.max_datagram - 1);
@@ -189,8 +192,9 @@ impl Outcome {
         } else if probe.purpose == Purpose::Mtu {
             heard.largest = heard.largest.max(datagram.len());
         } else {
-            let first = if heard.unicast == 0 { probe.round } else { heard.rounds.0.min(probe.round) };
-            (heard.unicast, heard.rounds) = (heard.unicast.saturating_add(1), (first, heard.rounds.1.max(probe.round)));
+            heard.first_round = if heard.unicast == 0 { probe.round } else { heard.first_round.min(probe.round) };
+            heard.last_round = heard.last_round.max(probe.round);
+            heard.unicast = heard.unicast.saturating_add(1);
         }
         let verdict = match &self.other {
             Some((latest, _)) if latest.round > probe.round => return,

@@ -20,7 +20,7 @@ use crate::text::{bytes, count};
 /// The limit that current distributions set.
 const USUAL_MEMLOCK: u64 = 8 << 20;
 
-/// What the check of a path goes on with.
+/// What the checks of this host opened, for the check of a path to use.
 pub struct Host {
     pub config: Config,
     pub interface: Interface,
@@ -59,11 +59,15 @@ pub fn check(config: Config, report: &mut Report) -> Option<Host> {
             }
         });
     }
-    Finding::small_mtu(&interface.name, info.max_datagram).into_iter().for_each(|finding| report.add(finding));
+    if let Some(finding) = Finding::small_mtu(&interface.name, info.max_datagram) {
+        report.add(finding);
+    }
     let granted = info.receive_buffer.min(info.send_buffer) / 2;
     let enough = || Level::Ok.of("socket-buffer", format!("{} granted", bytes(granted as f64)));
     report.add(Finding::small_buffer(granted, config.socket_buffer).unwrap_or_else(enough));
-    [xdp(&config), memlock(), cores(&config)].into_iter().for_each(|finding| report.add(finding));
+    for finding in [xdp(&config), memlock(), cores(&config)] {
+        report.add(finding);
+    }
     for peer in &config.peers {
         route(&interface, peer, Warn, report);
     }

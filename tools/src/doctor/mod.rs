@@ -45,7 +45,9 @@ impl Report {
             return record_output(json::print(&finding));
         }
         say(format_args!("{:5}{:15}{}", finding.level, finding.topic, finding.text));
-        finding.fix.iter().for_each(|fix| say(format_args!("{:20}fix: {fix}", "")));
+        if let Some(fix) = &finding.fix {
+            say(format_args!("{:20}fix: {fix}", ""));
+        }
     }
 
     /// Reports a failure of the library, and passes anything else on.

@@ -44,7 +44,9 @@ pub fn check(host: &mut Host, peer: &str, wait: Duration, report: &mut Report) -
         [(format!("to {peer}"), other.heard, largest), (format!("from {peer}"), heard, other.max_datagram)]
     {
         report.add(unicast(&way, &heard));
-        multicast(&way, &heard, host, &other).into_iter().for_each(|finding| report.add(finding));
+        if let Some(finding) = multicast(&way, &heard, host, &other) {
+            report.add(finding);
+        }
         if heard.unicast > 0 {
             report.add(mtu(&way, heard.largest, largest, headers));
         }

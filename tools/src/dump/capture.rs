@@ -17,7 +17,7 @@ pub struct Packet<'a> {
     pub from: SocketAddr,
     pub to: SocketAddr,
     pub payload: &'a [u8],
-    /// Whether the capture kept only its start.
+    /// Whether the capture kept only the packet's start.
     pub cut: bool,
 }
 

@@ -42,7 +42,7 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(keys: Option<&Keyring>, with_payload: bool) -> Self {
         Self {
-            // They never seal, so their incarnation does not matter.
+            // These sealers only open datagrams, so their incarnation does not matter.
             plain: Sealer::new(None, [0; 16]),
             keyed: Sealer::new(keys, [0; 16]),
             assembler: Assembler::default(),
@@ -115,7 +115,7 @@ impl Decoder {
         self.members.get(&id).cloned().unwrap_or_else(|| format!("#{:.8}", Incarnation(id).to_string()))
     }
 
-    /// Goes by the message's serialised form, so that it needs no list of kinds.
+    /// Decodes a control message by its serialised form, so that it needs no list of kinds.
     fn control(&mut self, header: &Header, message: &(impl Serialize + Debug)) -> (String, Value) {
         let Ok(Value::Object(tagged)) = serde_json::to_value(message) else {
             return by_debug(message);
@@ -150,7 +150,9 @@ impl Decoder {
                 }
             }
         } else if let Some(items) = value.as_array_mut() {
-            items.iter_mut().for_each(|item| self.name_members(item));
+            for item in items {
+                self.name_members(item);
+            }
         }
     }
 }

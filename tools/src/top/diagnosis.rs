@@ -1,4 +1,4 @@
-//! From figures to causes.
+//! Finds the likely causes of what a report's figures show.
 
 use vcast::inspect::{State, Way};
 
@@ -90,7 +90,7 @@ fn joining_for(node: &Node, group: &Group, findings: &mut Vec<Finding>) -> Strin
         "memory" => ("memory", "a member to get memory"),
         _ => ("contact", "all members to answer"),
     };
-    // With a wrong key, the others are there.
+    // A node that refuses the datagrams of others, as for a wrong key, is not alone.
     if group.state.refusing.is_none() || group.state.contacts > 0 {
         findings.push(Finding::from_message(Fail, topic, why));
     }

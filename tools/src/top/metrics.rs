@@ -21,9 +21,16 @@ const CONTENT_TYPE: &str = "Content-Type: application/openmetrics-text; version=
 
 type Labels = Vec<(&'static str, String)>;
 
-/// By name: whether it is a counter, its description, and its samples.
+/// The families of metrics, by name.
 #[derive(Debug, Default)]
-struct Families(BTreeMap<String, (bool, &'static str, BTreeMap<Labels, f64>)>);
+struct Families(BTreeMap<String, Family>);
+
+#[derive(Debug)]
+struct Family {
+    counter: bool,
+    help: &'static str,
+    samples: BTreeMap<Labels, f64>,
+}
 
 pub struct Exporter(Arc<Mutex<String>>);
 
@@ -58,7 +65,9 @@ impl Exporter {
 
     pub fn update(&self, report: &Report) -> Result<()> {
         let (mut families, mut registry, mut page) = (Families::default(), Registry::default(), String::new());
-        report.nodes.iter().for_each(|node| families.node(node));
+        for node in &report.nodes {
+            families.node(node);
+        }
         registry.register_collector(Box::new(families));
         text::encode(&mut page, &registry)?;
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = page;
@@ -73,7 +82,11 @@ fn with(labels: &Labels, name: &'static str, value: &str) -> Labels {
 impl Families {
     fn add(&mut self, counter: bool, name: &str, help: &'static str, labels: &Labels, value: f64) {
         let name = format!("vcast_{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-        self.0.entry(name).or_insert((counter, help, BTreeMap::new())).2.insert(labels.clone(), value);
+        self.0
+            .entry(name)
+            .or_insert(Family { counter, help, samples: BTreeMap::new() })
+            .samples
+            .insert(labels.clone(), value);
     }
 
     fn findings(&mut self, labels: &Labels, findings: &[Finding]) {
@@ -89,7 +102,9 @@ impl Families {
         }
         self.add(false, "node_age_seconds", "Since the engine last wrote its counters", &labels, node.age_s);
         self.findings(&labels, &node.findings);
-        node.groups.iter().for_each(|group| self.group(&with(&labels, "group", &group.state.name), group));
+        for group in &node.groups {
+            self.group(&with(&labels, "group", &group.state.name), group);
+        }
     }
 
     fn group(&mut self, labels: &Labels, group: &Group) {
@@ -132,7 +147,7 @@ impl Families {
 
 impl Collector for Families {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        for (name, (counter, help, samples)) in &self.0 {
+        for (name, Family { counter, help, samples }) in &self.0 {
             let kind = if *counter { MetricType::Counter } else { MetricType::Gauge };
             let mut family = encoder.encode_descriptor(name, help, None, kind)?;
             for (labels, value) in samples {

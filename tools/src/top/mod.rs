@@ -26,7 +26,7 @@ use crate::signals::Signals;
 use crate::text::{inert, note};
 
 /// How often views are looked for under `--on-view`.
-const GLANCE: Duration = Duration::from_millis(50);
+const VIEW_POLL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -68,9 +68,11 @@ impl Watch {
         let start = Instant::now();
         loop {
             let left = self.interval.saturating_sub(start.elapsed());
-            thread::sleep(if self.trigger.is_some() { left.min(GLANCE) } else { left });
+            thread::sleep(if self.trigger.is_some() { left.min(VIEW_POLL) } else { left });
             let nodes = nodes::read(&self.directory)?;
-            self.trigger.iter_mut().for_each(|trigger| trigger.update(&nodes));
+            if let Some(trigger) = &mut self.trigger {
+                trigger.update(&nodes);
+            }
             if start.elapsed() >= self.interval {
                 return Ok(Report::new(&std::mem::replace(&mut self.last, nodes), &self.last));
             }
@@ -107,7 +109,9 @@ pub fn run(options: &Options) -> Result<()> {
     let exporter = options.prometheus.map(Exporter::start).transpose()?;
     loop {
         let report = watch.next()?;
-        exporter.iter().try_for_each(|exporter| exporter.update(&report))?;
+        if let Some(exporter) = &exporter {
+            exporter.update(&report)?;
+        }
         if options.json {
             json::print(&report)?;
         }

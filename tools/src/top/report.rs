@@ -26,7 +26,7 @@ pub struct Node {
     pub file: PathBuf,
     #[serde(flatten)]
     pub state: NodeSummary,
-    /// Since its engine last wrote.
+    /// The time since the node's engine last wrote its status.
     pub age_s: f64,
     pub socket_drops_per_s: f64,
     /// The share of time for which the engine should have run and did not.
@@ -43,7 +43,7 @@ pub struct Group {
     pub messages_sent_per_s: f64,
     pub bytes_sent_per_s: f64,
     pub bytes_received_per_s: f64,
-    /// In a topic.
+    /// Only a topic misses messages.
     pub messages_missed_per_s: f64,
     pub waiting_for: Option<String>,
     pub held_back_by: Option<String>,
@@ -57,10 +57,10 @@ pub struct Member {
     pub state: MemberStatus,
     pub log_bytes_per_s: f64,
     pub repair_bytes_per_s: f64,
-    /// The share of this node's bytes that it asked for again, and of its bytes that this node did.
+    /// The share of this node's bytes that the member asked for again, and the same the other way.
     pub loss_to: Option<f64>,
     pub loss_from: Option<f64>,
-    /// The shares of time for which a sender waited for it.
+    /// The shares of time for which a sender waited for the member.
     pub reading: f64,
     pub acking: f64,
 }
@@ -74,7 +74,7 @@ fn rise_of(name: &str, before: &Totals, after: &Totals) -> f64 {
 }
 
 impl Report {
-    /// What is new since `before` is compared with itself, and so has no rates.
+    /// A node, group or member that is new since `before` is compared with itself, and so has no rates.
     pub fn new(before: &Nodes, after: &Nodes) -> Self {
         let nodes = after.all.iter().map(|node| {
             let earlier = before.all.iter().find(|other| other.file == node.file).unwrap_or(node);

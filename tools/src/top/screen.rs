@@ -60,7 +60,7 @@ fn panel(title: String) -> Block<'static> {
     Block::bordered().border_type(BorderType::Rounded).border_style(Color::DarkGray).title(title)
 }
 
-/// Without the columns that are `dropped`. The last takes the room that is left.
+/// Makes a table without the columns that are `dropped`. The last column takes the room that is left.
 fn table<'a>(titles: &[&'a str], rows: Vec<(Vec<String>, Color)>, dropped: &[usize]) -> Table<'a> {
     fn kept<T>(cells: impl IntoIterator<Item = T>, dropped: &[usize]) -> impl Iterator<Item = T> {
         cells.into_iter().enumerate().filter(|(column, _)| !dropped.contains(column)).map(|(_, cell)| cell)

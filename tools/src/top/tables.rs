@@ -108,7 +108,9 @@ pub fn plain(report: &Report) -> String {
     }
     for (place, finding) in report.all_findings() {
         writeln!(out, "{} {}: {}", finding.level, inert(&place), inert(&finding.text)).ok();
-        finding.fix.iter().for_each(|fix| _ = writeln!(out, "     fix: {}", inert(fix)));
+        if let Some(fix) = &finding.fix {
+            _ = writeln!(out, "     fix: {}", inert(fix));
+        }
     }
     out
 }

@@ -33,7 +33,7 @@ impl Goal {
         }
     }
 
-    /// Higher is better.
+    /// Turns a figure into a score, of which higher is better.
     pub fn score(self, figure: f64) -> f64 {
         match self {
             Self::Throughput => figure,

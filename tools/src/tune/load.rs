@@ -42,7 +42,7 @@ pub struct Workload {
 pub struct Figures {
     /// Messages delivered a second.
     pub throughput: f64,
-    /// In microseconds, or 0 if this member timed nothing.
+    /// The round trip in microseconds, or 0 if this member timed nothing.
     pub p99: f64,
 }
 
@@ -53,6 +53,7 @@ struct Member {
     start: Instant,
     sent: u64,
     delivered: u64,
+    /// How many questions this member has yet to answer.
     owed: u64,
     /// When each open question was due. Answers come in order.
     asked: VecDeque<Duration>,
@@ -71,7 +72,9 @@ pub fn run(node: &Node, mut events: Events, name: &str, workload: Workload) -> R
     member.work(&mut events, from + workload.time)?;
     let to = start.elapsed();
     // A question that is still open has taken at least this long.
-    member.asked.iter().try_for_each(|&due| member.round_trips.record(to.saturating_sub(due).as_nanos() as u64))?;
+    for &due in &member.asked {
+        member.round_trips.record(to.saturating_sub(due).as_nanos() as u64)?;
+    }
     let figures = Figures {
         throughput: (member.delivered - before) as f64 / (to - from).as_secs_f64(),
         p99: member.round_trips.value_at_quantile(0.99) as f64 / 1e3,

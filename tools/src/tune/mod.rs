@@ -1,6 +1,6 @@
 //! `vcast tune`: searches the settings for a workload.
 
-mod crew;
+mod control;
 mod goal;
 mod load;
 mod plot;
@@ -17,7 +17,7 @@ use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use vcast::Config;
 
-use self::crew::Crew;
+use self::control::ControlGroup;
 use self::goal::Goal;
 use self::load::{LONGEST_TRIAL, Workload};
 use self::search::{Bench, PAIRS, Verdict, median};
@@ -83,10 +83,10 @@ struct Run {
 }
 
 struct Trials {
-    crew: Crew,
+    control: ControlGroup,
     workload: Workload,
     goal: Goal,
-    /// Rings on this machine.
+    /// How many rings a trial has on this machine.
     rings: usize,
     runs: Vec<Run>,
     failed: Vec<Settings>,
@@ -103,7 +103,7 @@ impl Trials {
 impl Bench for Trials {
     fn score(&mut self, settings: Settings) -> Result<f64> {
         self.bar.set_message(settings.to_string());
-        match self.crew.trial(settings, self.workload)? {
+        match self.control.trial(settings, self.workload)? {
             Ok(figures) => {
                 let figure = self.goal.figure(figures);
                 self.runs.push(Run { settings, figure });
@@ -138,7 +138,7 @@ pub fn run(options: &Options) -> Result<()> {
     let config = options.node.config()?;
     if options.worker {
         note("waiting for `vcast tune --lead`");
-        return Crew::work(config, &options.session);
+        return ControlGroup::work(config, &options.session);
     }
     let workload = options.workload()?;
     let picture = options.out.with_extension("svg");
@@ -151,11 +151,11 @@ pub fn run(options: &Options) -> Result<()> {
     let defaults = Settings { multicast: config.multicast || !options.lead, ..Settings::of(&Config::default()) };
     let [start, defaults] = [Settings::of(&config), defaults].map(|settings| settings.fitting(workload.size));
 
-    let crew = gather(options, config)?;
+    let control = gather(options, config)?;
     let style = ProgressStyle::with_template("{elapsed:>4} {bar:30} {wide_msg}")?;
     let rings = workload.members * if options.lead { 1 } else { workload.members };
     let (goal, bar) = (options.goal, ProgressBar::new(1).with_style(style));
-    let mut trials = Trials { crew, workload, goal, rings, runs: Vec::new(), failed: Vec::new(), bar };
+    let mut trials = Trials { control, workload, goal, rings, runs: Vec::new(), failed: Vec::new(), bar };
     trials.score(start)?;
     let verdict = search::run(&mut trials, start, defaults)?;
     trials.bar.finish_and_clear();
@@ -168,7 +168,9 @@ pub fn run(options: &Options) -> Result<()> {
     lines.push(conclude(&verdict));
     let met = trials.figure(chosen).and_then(|figure| goal.is_met(figure));
     lines.extend(met.map(|met| format!("The target is {}.", if met { "met" } else { "missed" })));
-    lines.iter().for_each(say);
+    for line in &lines {
+        say(line);
+    }
 
     let comments = lines.iter().map(|line| format!("# {line}\n"));
     let entries = chosen.entries().map(|(name, value)| format!("{name} = {value}\n"));
@@ -177,7 +179,7 @@ pub fn run(options: &Options) -> Result<()> {
         fs::write(file, text).with_context(|| format!("cannot write {file:?}"))?;
     }
     say(format_args!("Wrote {:?} and {picture:?}.", options.out));
-    trials.crew.dismiss()
+    trials.control.end()
 }
 
 impl Options {
@@ -201,12 +203,12 @@ impl Options {
     }
 }
 
-/// The leader, once all members have met.
-fn gather(options: &Options, mut config: Config) -> Result<Crew> {
+/// Founds the control group as its leader, and returns once all members have met.
+fn gather(options: &Options, mut config: Config) -> Result<ControlGroup> {
     let members = usize::from(options.members);
     if options.lead {
         let workers = count(members - 1, "worker");
-        return Crew::lead(config, &options.session, members, |address| {
+        return ControlGroup::lead(config, &options.session, members, |address| {
             note(format_args!("waiting for {workers}; on each other host run: vcast tune --worker --peers {address}"));
             Ok(())
         });
@@ -215,12 +217,12 @@ fn gather(options: &Options, mut config: Config) -> Result<Crew> {
     (config.interface, config.name, config.pin, config.advertise) = (None, None, None, None);
     (config.port, config.peers) = (Some(0), Vec::new());
     let session = format!("{}-{}", options.session, process::id());
-    Crew::lead(config.clone(), &session, members, |leader| {
+    ControlGroup::lead(config.clone(), &session, members, |leader| {
         config.peers = vec![leader.to_string()];
         for _ in 1..members {
             let (config, session) = (config.clone(), session.clone());
             crate::threads::spawn(move || {
-                Crew::work(config, &session).map_err(|error| process::exit(crate::status(Err(error)).into()))
+                ControlGroup::work(config, &session).map_err(|error| process::exit(crate::status(Err(error)).into()))
             })?;
         }
         Ok(())

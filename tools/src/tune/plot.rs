@@ -17,15 +17,15 @@ const AMBER: RGBColor = RGBColor(230, 170, 80);
 
 pub fn draw(title: &str, goal: Goal, runs: &[Run], [start, defaults, chosen]: [Settings; 3]) -> Result<String> {
     let figures = |of: Settings| runs.iter().filter(move |run| run.settings == of).map(|run| run.figure);
-    let mut rows: Vec<(Settings, f64)> = Vec::new();
+    let mut rows: Vec<Run> = Vec::new();
     for run in runs {
-        if rows.iter().all(|&(settings, _)| settings != run.settings) {
-            rows.push((run.settings, median(figures(run.settings))));
+        if rows.iter().all(|row| row.settings != run.settings) {
+            rows.push(Run { settings: run.settings, figure: median(figures(run.settings)) });
         }
     }
-    rows.sort_by(|a, b| goal.score(a.1).total_cmp(&goal.score(b.1)));
+    rows.sort_by(|a, b| goal.score(a.figure).total_cmp(&goal.score(b.figure)));
     // One wild run must not flatten the rest.
-    let widest = rows.iter().map(|row| row.1).fold(1.0, f64::max);
+    let widest = rows.iter().map(|row| row.figure).fold(1.0, f64::max);
     let edge = 1.05 * runs.iter().map(|run| run.figure).fold(widest, f64::max).min(2.0 * widest);
 
     let mut svg = String::new();
@@ -47,7 +47,7 @@ pub fn draw(title: &str, goal: Goal, runs: &[Run], [start, defaults, chosen]: [S
         .x_desc(format!("{}; bars are medians, dots are runs", goal.axis()))
         .label_style(("sans-serif", 14))
         .draw()?;
-    for (row, &(settings, middle)) in rows.iter().enumerate() {
+    for (row, &Run { settings, figure: middle }) in rows.iter().enumerate() {
         let y = row as f64 + 0.5;
         let roles = [(chosen, GREEN, " (chosen)"), (defaults, BLUE, ""), (start, AMBER, " (start)")];
         let (_, colour, role) = roles.into_iter().find(|role| role.0 == settings).unwrap_or((settings, GREY, ""));

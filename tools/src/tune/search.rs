@@ -16,7 +16,7 @@ const PASSES: usize = 2;
 
 /// Runs trials.
 pub trait Bench {
-    /// Higher is better, in proportion; 0 if the trial failed.
+    /// Runs a trial. The score is in proportion to how good the settings are, and is 0 if the trial failed.
     fn score(&mut self, settings: Settings) -> Result<f64>;
     /// Whether the settings are worth a trial.
     fn admits(&self, settings: Settings) -> bool;
@@ -79,7 +79,7 @@ fn improve(bench: &mut impl Bench, present: Settings, candidates: Vec<Settings>)
         return Ok(None);
     };
     let mut ratios = duel(bench, challenger, present, 1)?;
-    // A rout needs no second look.
+    // A large difference needs no second pair of runs.
     if (0.8..1.5).contains(&ratios[0]) {
         ratios.extend(duel(bench, challenger, present, DUELS - 1)?);
     }

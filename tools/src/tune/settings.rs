@@ -7,7 +7,7 @@ use vcast::{Config, TransportKind};
 
 use crate::text::bytes;
 
-/// All that one `tune` can change at another.
+/// The only settings that a leader can change at its workers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub ring_size: usize,
@@ -43,7 +43,7 @@ impl Settings {
         (config.multicast, config.busy_poll) = (multicast, busy_poll);
     }
 
-    /// With a ring that is large enough for messages of `size`.
+    /// These settings, with a ring that is large enough for messages of `size`.
     pub fn fitting(self, size: usize) -> Self {
         Self { ring_size: self.ring_size.max((2 * size).next_power_of_two()), ..self }
     }
@@ -64,7 +64,7 @@ impl Settings {
     }
 }
 
-/// Only what differs from the defaults.
+/// Shows only what differs from the defaults.
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let defaults = Self::of(&Config::default()).entries();
