@@ -188,13 +188,11 @@ impl Member {
         } else {
             ensure!(only_answers || done > 0, "nothing was delivered");
         }
+        let paced = work == Work::Send && schedule.rate.is_some();
         Ok(Report {
             per_s: (!only_answers).then(|| done as f64 / (ended - began).max(schedule.length()).as_secs_f64()),
             p50_us: self.tally.round_trips.as_ref().map(|all| all.value_at_quantile(0.5) as f64 / 1e3),
-            longest_gap_ms: schedule
-                .rate
-                .filter(|_| work == Work::Send)
-                .map(|_| self.tally.longest_gap.as_secs_f64() * 1e3),
+            longest_gap_ms: paced.then(|| self.tally.longest_gap.as_secs_f64() * 1e3),
             idle_cpu_percent: None,
             rss_bytes: peak_rss("self")?,
             missed: self.tally.missed,
@@ -257,8 +255,8 @@ impl Worker for Member {
             match self.events.recv_batch(std::mem::take(&mut timeout))? {
                 Some(Batch::Messages(run)) if matches!(self.role.work, Work::Publish | Work::Subscribe) => {
                     let next = self.tally.done + self.tally.missed;
-                    self.tally.done +=
-                        source(self.size).verify(next, 0, run.map(|message| message.bytes()))?.next - next;
+                    let checked = source(self.size).verify(next, 0, run.map(|message| message.bytes()))?;
+                    self.tally.done += checked.next - next;
                 }
                 Some(Batch::Event(Event::Gap(gap))) => {
                     let next = self.tally.done + self.tally.missed;

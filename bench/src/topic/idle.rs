@@ -72,13 +72,10 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
     };
     let columns = [("topics", 0), ("sent_per_s", 0), ("received_per_s", 0), ("core_percent", 2), ("waking_ms", 0)];
     let table = Table::new(columns, options.topics.iter().map(row).collect::<Result<_>>()?);
-    if let Some(path) = plot {
-        let x = Axis { label: "topics", scale: Scale::Linear };
-        let y = Axis { label: "datagrams a second", scale: Scale::Linear };
-        let series = [table.series("sent_per_s", "sent"), table.series("received_per_s", "received")];
-        Plot { title: "The busiest process, while its topics are idle", x, y }.lines(&series, path)?;
-    }
-    Ok(table)
+    let x = Axis { label: "topics", scale: Scale::Linear };
+    let y = Axis { label: "datagrams a second", scale: Scale::Linear };
+    let series = [("sent_per_s", "sent"), ("received_per_s", "received")];
+    table.with_lines(&series, Plot { title: "The busiest process, while its topics are idle", x, y }, plot)
 }
 
 /// One process of the experiment.

@@ -8,13 +8,13 @@ mod speed;
 mod stable;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::plot::Series;
+use crate::plot::{Plot, Series};
 
 #[derive(Args)]
 pub struct Options {
@@ -68,6 +68,14 @@ pub struct Table {
 impl Table {
     fn new<const N: usize>(columns: [(&'static str, usize); N], rows: Vec<[f64; N]>) -> Self {
         Self { columns: columns.into(), rows: rows.into_iter().map(Vec::from).collect() }
+    }
+
+    /// Draws a line for each column and its name, if a plot was asked for.
+    fn with_lines(self, lines: &[(&str, &str)], plot: Plot<'_>, path: Option<&Path>) -> Result<Self> {
+        if let Some(path) = path {
+            plot.lines(&lines.iter().map(|(column, name)| self.series(column, name)).collect::<Vec<_>>(), path)?;
+        }
+        Ok(self)
     }
 
     /// The points of a column, with the first column as their x.

@@ -48,13 +48,11 @@ pub fn distant(options: &Distant, plot: Option<&Path>) -> Result<Table> {
     };
     let columns = [("round_trip_ms", 0), ("delivered_percent", 3), ("longest_delay_ms", 0), ("sent_ratio", 2)];
     let table = Table::new(columns, options.round_trip.iter().map(row).collect::<Result<_>>()?);
-    if let Some(path) = plot {
-        let title = format!("The longest wait for a message, at {}% loss", options.loss);
-        let x = Axis { label: "round trip, ms", scale: Scale::Linear };
-        let y = Axis { label: "delay, ms", scale: Scale::Linear };
-        Plot { title: &title, x, y }.lines(&[table.series("longest_delay_ms", "longest delay")], path)?;
-    }
-    Ok(table)
+    let title = format!("The longest wait for a message, at {}% loss", options.loss);
+    let x = Axis { label: "round trip, ms", scale: Scale::Linear };
+    let y = Axis { label: "delay, ms", scale: Scale::Linear };
+    let series = [("longest_delay_ms", "longest delay")];
+    table.with_lines(&series, Plot { title: &title, x, y }, plot)
 }
 
 #[derive(Args)]
@@ -102,12 +100,9 @@ pub fn thin(options: &Thin, plot: Option<&Path>) -> Result<Table> {
         ("replay_seconds", 2),
     ];
     let table = Table::new(columns, options.queue.iter().map(row).collect::<Result<_>>()?);
-    if let Some(path) = plot {
-        let title = format!("What the publisher sends, over ports of {} Mbit/s", options.link);
-        let x = Axis { label: "queue, KiB", scale: Scale::Log2 };
-        let y = Axis { label: "bytes sent for each byte of a message", scale: Scale::Linear };
-        let series = [table.series("sent_ratio", "frames of 1 MB"), table.series("replay_sent_ratio", "history")];
-        Plot { title: &title, x, y }.lines(&series, path)?;
-    }
-    Ok(table)
+    let title = format!("What the publisher sends, over ports of {} Mbit/s", options.link);
+    let x = Axis { label: "queue, KiB", scale: Scale::Log2 };
+    let y = Axis { label: "bytes sent for each byte of a message", scale: Scale::Linear };
+    let series = [("sent_ratio", "frames of 1 MB"), ("replay_sent_ratio", "history")];
+    table.with_lines(&series, Plot { title: &title, x, y }, plot)
 }

@@ -82,16 +82,13 @@ pub fn scale(options: &Scale, plot: Option<&Path>) -> Result<Table> {
         ("publisher_kb_per_s", 1),
     ];
     let table = Table::new(columns, options.subscribers.iter().map(row).collect::<Result<_>>()?);
-    if let Some(path) = plot {
-        let title = format!("Repair and gossip for a feed of 200 kB/s, at {}% loss", options.loss);
-        let x = Axis { label: "subscribers", scale: plot::Scale::Linear };
-        let y = Axis { label: "sent and received, kB/s", scale: plot::Scale::Linear };
-        let series = [
-            table.series("mean_kb_per_s", "mean subscriber"),
-            table.series("busiest_kb_per_s", "busiest subscriber"),
-            table.series("publisher_kb_per_s", "publisher"),
-        ];
-        Plot { title: &title, x, y }.lines(&series, path)?;
-    }
-    Ok(table)
+    let title = format!("Repair and gossip for a feed of 200 kB/s, at {}% loss", options.loss);
+    let x = Axis { label: "subscribers", scale: plot::Scale::Linear };
+    let y = Axis { label: "sent and received, kB/s", scale: plot::Scale::Linear };
+    let series = [
+        ("mean_kb_per_s", "mean subscriber"),
+        ("busiest_kb_per_s", "busiest subscriber"),
+        ("publisher_kb_per_s", "publisher"),
+    ];
+    table.with_lines(&series, Plot { title: &title, x, y }, plot)
 }

@@ -87,11 +87,8 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
     };
     let columns = [("size", 0), ("group_msgs_per_s", 0), ("topic_msgs_per_s", 0), ("ratio", 2), ("flooded_ratio", 2)];
     let table = Table::new(columns, options.sizes.iter().map(row).collect::<Result<_>>()?);
-    if let Some(path) = plot {
-        let x = Axis { label: "bytes in a message", scale: Scale::Log2 };
-        let y = Axis { label: "messages a second", scale: Scale::Log10 };
-        let series = [table.series("topic_msgs_per_s", "topic"), table.series("group_msgs_per_s", "Fifo group")];
-        Plot { title: "Throughput at the slowest subscriber", x, y }.lines(&series, path)?;
-    }
-    Ok(table)
+    let x = Axis { label: "bytes in a message", scale: Scale::Log2 };
+    let y = Axis { label: "messages a second", scale: Scale::Log10 };
+    let series = [("topic_msgs_per_s", "topic"), ("group_msgs_per_s", "Fifo group")];
+    table.with_lines(&series, Plot { title: "Throughput at the slowest subscriber", x, y }, plot)
 }

@@ -61,12 +61,9 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
         ("group_percent", 1),
     ];
     let table = Table::new(columns, options.asleep.iter().map(row).collect::<Result<_>>()?);
-    if let Some(path) = plot {
-        let title = format!("The slowest healthy subscriber, while {} of {subscribers} sleep", subscribers / 4);
-        let x = Axis { label: "time asleep, %", scale: Scale::Linear };
-        let y = Axis { label: "delivered, % of the offered rate", scale: Scale::Linear };
-        let series = [table.series("topic_percent", "topic"), table.series("group_percent", "Fifo group")];
-        Plot { title: &title, x, y }.lines(&series, path)?;
-    }
-    Ok(table)
+    let title = format!("The slowest healthy subscriber, while {} of {subscribers} sleep", subscribers / 4);
+    let x = Axis { label: "time asleep, %", scale: Scale::Linear };
+    let y = Axis { label: "delivered, % of the offered rate", scale: Scale::Linear };
+    let series = [("topic_percent", "topic"), ("group_percent", "Fifo group")];
+    table.with_lines(&series, Plot { title: &title, x, y }, plot)
 }
