@@ -46,6 +46,9 @@ pub struct Options {
     /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
     #[arg(long, default_value = "offload")]
     network: NetworkName,
+    /// Any setting of vcast, such as failure_timeout=10s
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -124,7 +127,7 @@ fn run(options: &Options, side: &Side) -> Result<Vec<Report>> {
     let count = side.members.len();
     let network = options.network.build(count, vcast::TransportKind::Auto)?;
     let idles = matches!(options.scenario, Scenario::Groups);
-    let setup = Setup { mode: options.mode, size: SMALL, settings: Vec::new(), idles };
+    let setup = Setup { mode: options.mode, size: SMALL, settings: options.set.clone(), idles };
     let mut members = scenario::start(&network, &side.members, &setup)?;
     let rate = matches!(options.scenario, Scenario::Listeners).then_some(10_000);
     members.tell(&Schedule::new(clock::now() + Duration::from_millis(30), WARM_UP, options.seconds, rate))?;

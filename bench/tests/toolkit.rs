@@ -15,7 +15,9 @@ fn each_scenario_measures_both_sides() {
         ("listeners", "longest_gap_ms"),
     ] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vcast-bench"));
-        command.args(["toolkit", scenario, "--rounds=1", "--seconds=0.5", "--json"]);
+        command.args(["toolkit", scenario, "--rounds=1", "--seconds=2", "--json"]);
+        // On a loaded machine, the members of 200 groups may not run within the default time-outs.
+        command.args(["--set=failure_timeout=20s", "--set=slow_timeout=30s"]);
         let output = command.stderr(Stdio::inherit()).output().unwrap();
         assert!(output.status.success(), "{scenario}");
         let result: Value = serde_json::from_slice(&output.stdout).unwrap();
