@@ -96,7 +96,8 @@ impl Mirror {
     pub(crate) unsafe fn discard(&self, from: u64, to: u64) {
         let page = page_size() as u64;
         let (first, end) = (from.div_ceil(page), to / page);
-        if first < end {
+        // A forked child lacks the mapping, and may have put another at its addresses.
+        if first < end && !self.0.is_inherited() {
             let bytes = self.window().slice(first * page, ((end - first) * page) as usize);
             // SAFETY: the pages lie in the mapping and are not in use. A refusal only leaves them as they are.
             unsafe { libc::madvise(bytes.cast(), bytes.len(), libc::MADV_REMOVE) };

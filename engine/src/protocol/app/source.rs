@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use vcast_ringbuf::Writer;
+use vcast_ringbuf::{ParentOnly, Writer};
 use vcast_sync::lock;
 
 use super::domain::Domain;
@@ -227,13 +227,13 @@ impl Transfer {
 /// Writes state for a joiner or listener to pull. Dropped unfinished, it tells the recipient so.
 pub struct StateSource {
     pub joiner: Member,
-    transfer: Arc<Transfer>,
+    transfer: ParentOnly<Arc<Transfer>>,
     shared: Arc<Shared>,
 }
 
 impl StateSource {
     pub(in crate::protocol) fn new(joiner: Member, transfer: Arc<Transfer>, shared: Arc<Shared>) -> Self {
-        Self { joiner, transfer, shared }
+        Self { joiner, transfer: ParentOnly::new(transfer), shared }
     }
 
     /// Writes the start of `bytes` as one piece, and returns how many that took.
@@ -258,6 +258,10 @@ impl StateSource {
 
 impl Drop for StateSource {
     fn drop(&mut self) {
+        // A forked child lacks the ring, and the threads that may have held the locks.
+        if self.transfer.is_inherited() {
+            return;
+        }
         self.transfer.close(Kind::Abort);
         self.shared.activity.mark_active();
     }

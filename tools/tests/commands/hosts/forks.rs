@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use vcast::{Builder, Config, Founders, TransportKind};
+use vcast::{Builder, Config, Event, Founders, TransportKind};
 use vcast_testnet::sandboxed;
 
 use super::*;
@@ -86,6 +86,29 @@ fn a_forked_child_holds_no_socket_or_ring() {
         let site = Site::new(1);
         check(&site, TransportKind::Socket);
         check(&site, TransportKind::Uring);
+    });
+}
+
+#[test]
+#[ignore = "needs test hosts"]
+fn a_forked_child_may_drop_a_state_that_is_being_written() {
+    sandboxed(|| {
+        let site = Site::new(1);
+        let start = || {
+            let (node, events) = site.on(0, || builder(TransportKind::Auto).spawn()).unwrap();
+            (node.join(GROUP, Founders(1).with_state()).unwrap(), events)
+        };
+        let (group, mut events) = start();
+        while !matches!(events.recv().unwrap(), Event::View(_)) {}
+        let (_joiner, mut joiner_events) = start();
+        let writer = loop {
+            if let Event::StateRequest(writer) = events.recv().unwrap() {
+                break writer;
+            }
+        };
+        let (_child, (writer, _group, _events)) = Child::fork((writer, group, events));
+        writer.finish();
+        while !matches!(joiner_events.recv().unwrap(), Event::State(piece) if piece.is_last()) {}
     });
 }
 
