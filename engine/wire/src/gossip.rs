@@ -202,6 +202,8 @@ pub struct Solicitation {
     pub log: LogId,
     /// Whether the ranges are history, which no other node is waiting for.
     pub replay: bool,
+    /// Whether the datagrams must be sent one by one, since a burst may not arrive.
+    pub singly: bool,
     /// Each with its start and length, the most wanted first.
     pub ranges: Vec<(Position, u16)>,
 }

@@ -92,3 +92,20 @@ fn every_line_arrives_at_a_tenth_lost_with_multicast_and_without() {
         assert_eq!(subscribers.each_mut().map(|subscriber| missed(subscriber, 20_000)), [0; 3]);
     }
 }
+
+#[test]
+#[ignore = "needs test hosts"]
+fn a_subscriber_behind_a_path_that_loses_bursts_asks_for_single_datagrams() {
+    let network = Network::new(2, Profile::Wire).unwrap();
+    // The publisher's bursts now cross the switch whole, as packets that are too large.
+    network.shell(0, "ethtool -K eth0 tx-udp-segmentation on tso on").unwrap();
+    network.drop_larger(1, 1500).unwrap();
+    let flags = "feed --interface eth0 --insecure";
+    let mut subscriber = subscriber(network.command(1, VCAST), flags);
+    let mut command = network.command(0, VCAST);
+    command.args(["pub", "--name", "feed", "--stay"]).args(flags.split_whitespace());
+    let publisher = Member::watch(command, "feed");
+    publisher.feed((1..=2000).map(|number| format!("{number:100}\n")).collect::<String>());
+    subscriber.await_note("the path to feed drops bursts");
+    assert_eq!(missed(&mut subscriber, 2000), 0);
+}

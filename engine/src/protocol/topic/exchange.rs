@@ -10,6 +10,7 @@ use super::requests::Request;
 use super::rounds::Expense;
 use super::sender::gossip_room;
 use super::{Gossiper, Phase};
+use crate::protocol::report::Warning;
 use crate::protocol::time::Time;
 use vcast_wire::gossip::{Contact, Digest, Gossip, Holding, LogId, Solicitation, Stamp};
 
@@ -275,6 +276,9 @@ impl Gossiper {
         excluded.sort_unstable();
         let (ranges, has_more) = feed.wanted(theirs, &excluded, most_ranges, self.requests.room());
         if !ranges.is_empty() {
+            if self.requests.bursts.take_news() {
+                self.app.notices.warn(Warning::BurstsLost(feed.member.clone()));
+            }
             let solicitation = Solicitation {
                 stamp: self.stamps.next(now),
                 digest: digest.stamp,
@@ -282,6 +286,7 @@ impl Gossiper {
                 round_trip: round_trip.as_micros() as u32,
                 log: theirs.log,
                 replay: feed.recovery.replaying,
+                singly: self.requests.bursts.ask_singly(ranges.iter().map(|&(_, len)| usize::from(len)).sum()),
                 ranges,
             };
             self.app.shared.tally.ranges_requested.add(solicitation.ranges.len());

@@ -4,6 +4,7 @@
 //! a digest of what it holds to a few of the nodes that it knows, and those solicit what they lack.
 
 mod beacon;
+mod bursts;
 mod config;
 mod exchange;
 mod feed;

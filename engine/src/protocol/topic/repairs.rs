@@ -19,6 +19,7 @@ struct Repair {
     log: LogId,
     from: Position,
     to: Position,
+    singly: bool,
 }
 
 pub struct Repairs {
@@ -63,8 +64,13 @@ impl Repairs {
         multicast: Option<SocketAddr>,
     ) -> usize {
         let room_at_first = self.room;
-        let range =
-            |&(from, len): &(Position, u16)| Repair { address: asker, log: wanted.log, from, to: from + len.into() };
+        let range = |&(from, len): &(Position, u16)| Repair {
+            address: asker,
+            log: wanted.log,
+            from,
+            to: from + len.into(),
+            singly: wanted.singly,
+        };
         let mut ranges: Vec<_> = wanted.ranges.iter().take(MAX_REMEMBERED).map(range).collect();
         // What it was sent lately may still be on its way, so the rest has its turn first.
         ranges.sort_by_cached_key(|range| self.last_served(range, |address| address == asker));
@@ -101,9 +107,11 @@ impl Repairs {
                 continue;
             };
             let mut repaired = 0;
-            let is_sent = sender.burst(Dispatch::new(&[first.address], first.log), |burst| {
+            let to = [first.address];
+            let dispatch = Dispatch { singly: first.singly, ..Dispatch::new(&to, first.log) };
+            let is_sent = sender.burst(dispatch, |burst| {
                 while let Some(repair) = self.queue.front_mut()
-                    && (repair.address, repair.log) == (first.address, first.log)
+                    && (repair.address, repair.log, repair.singly) == (first.address, first.log, first.singly)
                 {
                     let marks: Vec<RawMark> = feed.marks_over(repair.from, repair.to).map(Into::into).collect();
                     burst.put_list(Tag::Marks, Rank(0), &marks);

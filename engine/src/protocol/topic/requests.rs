@@ -7,6 +7,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::bursts::Bursts;
 use crate::protocol::time::Time;
 use vcast_wire::gossip::{Holding, LogId, Solicitation};
 use vcast_wire::ids::Position;
@@ -28,6 +29,7 @@ pub struct Request {
     ranges: Vec<(Position, u16)>,
     round_trip: Duration,
     asked: usize,
+    singly: bool,
     /// The bytes that came, of the first and the second half of what was asked for.
     arrived: [usize; 2],
     /// The bytes that the peer says it has sent.
@@ -48,6 +50,7 @@ impl Request {
             peer,
             log: solicitation.log,
             asked: ranges.iter().map(|&(_, len)| usize::from(len)).sum(),
+            singly: solicitation.singly,
             ranges,
             round_trip,
             arrived: [0; 2],
@@ -104,6 +107,7 @@ pub struct Requests {
     slow_start: bool,
     /// How many in a row have timed out.
     backoff: u32,
+    pub bursts: Bursts,
 }
 
 fn timeout(round_trip: Duration) -> Duration {
@@ -115,7 +119,15 @@ impl Requests {
     pub fn new(buffer: usize) -> Self {
         let most_window = (buffer / 4).clamp(MIN_WINDOW, MAX_WINDOW);
         let window = FIRST_WINDOW.min(most_window);
-        Self { open: Vec::new(), refused: Vec::new(), window, most_window, slow_start: true, backoff: 0 }
+        Self {
+            open: Vec::new(),
+            refused: Vec::new(),
+            window,
+            most_window,
+            slow_start: true,
+            backoff: 0,
+            bursts: Bursts::default(),
+        }
     }
 
     /// How many bytes may be asked for now. Crumbs count as none.
@@ -209,6 +221,7 @@ impl Requests {
     fn close(&mut self, now: Time, index: usize) {
         let request = self.open.remove(index);
         let arrived = request.total_arrived().min(request.asked);
+        self.bursts.on_outcome(request.singly, request.served.unwrap_or(0), arrived);
         if arrived == 0 && request.served.is_none() && self.backoff < 3 {
             // It was more likely the solicitation that was lost, which says nothing of this node's link.
             return;

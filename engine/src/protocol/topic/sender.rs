@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use crate::protocol::app::AppPort;
 use crate::protocol::endpoint::Endpoint;
-use crate::protocol::link::{Outlet, Route};
+use crate::protocol::link::{Outlet, Route, Splitter};
 use crate::protocol::settings::Settings;
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Head, Tag};
@@ -36,11 +36,13 @@ pub struct Dispatch<'a> {
     pub fresh: bool,
     /// Whether its datagrams fill the interface's MTU.
     pub full_size: bool,
+    /// Whether its datagrams leave one by one.
+    pub singly: bool,
 }
 
 impl<'a> Dispatch<'a> {
     pub fn new(to: &'a [SocketAddr], log: LogId) -> Self {
-        Self { to, log, fresh: false, full_size: false }
+        Self { to, log, fresh: false, full_size: false, singly: false }
     }
 }
 
@@ -62,7 +64,8 @@ impl Sender<'_> {
         let flags = if dispatch.fresh { FRESH } else { 0 };
         let about = ViewId { lineage: LineageId(dispatch.log.0), number: ViewNumber(self.check | flags) };
         let route = Route { to: dispatch.to, local: true };
-        self.endpoint.link.burst(self.out, (about, route, segment), fill)
+        let out = &mut Splitter { out: self.out, singly: dispatch.singly };
+        self.endpoint.link.burst(out, (about, route, segment), fill)
     }
 }
 

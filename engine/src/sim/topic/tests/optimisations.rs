@@ -115,6 +115,7 @@ impl World {
             round_trip: 200,
             log: digest.holdings[0].log,
             replay,
+            singly: false,
             ranges,
         };
         Ok(chunks(&self.tell(puppet, &Gossip::Solicit(wanted))?, |datagram, chunk| match chunk {
