@@ -88,7 +88,7 @@ impl Engine {
             Participant::new(self.clock(), settings, options, &self.roster.domain, self.parts.keys.clone(), seed)?;
         self.check_reader(&participant)?;
         let taken = take(&mut participant, outbox);
-        self.slot(group_hash(&name), name, Box::new(participant), inbox);
+        self.slot(group_hash(&name), name, Box::new(participant), inbox)?;
         Ok(taken)
     }
 
@@ -97,7 +97,7 @@ impl Engine {
         let (outsider, call_queue, inbox) =
             Outsider::new(self.clock(), settings, purpose, &self.roster.domain, self.parts.keys.clone(), seed);
         self.check_reader(&outsider)?;
-        self.slot(group_hash(&name), name, Box::new(outsider), inbox);
+        self.slot(group_hash(&name), name, Box::new(outsider), inbox)?;
         Ok(call_queue)
     }
 
@@ -107,12 +107,12 @@ impl Engine {
         let config = (settings, network::topic_config(&self.parts.config, start));
         let (gossiper, outbox, inbox) =
             Gossiper::new(self.clock(), config, &self.roster.domain, self.parts.keys.clone(), seed)?;
-        self.slot(topic_hash(&name), name, Box::new(gossiper), inbox);
+        self.slot(topic_hash(&name), name, Box::new(gossiper), inbox)?;
         Ok(outbox)
     }
 
-    /// Makes sure that the node can take a slot under `name`, and hears its multicast. Returns its settings and a seed.
-    fn prepare(&mut self, name: &str, hash: u32) -> Result<(Settings, [u8; 32]), Error> {
+    /// Makes sure that the node can take a slot under `name`. Returns its settings and a seed.
+    fn prepare(&self, name: &str, hash: u32) -> Result<(Settings, [u8; 32]), Error> {
         match self.roster.name_of(hash) {
             _ if self.closing => return Err(Error::Closed),
             Some(taken) if taken == name => return Err(Error::AlreadyJoined(name.to_owned())),
@@ -123,9 +123,6 @@ impl Engine {
         let mut settings =
             network::settings(&self.parts.config, &self.info, name, date.saturating_sub(self.origin.elapsed()));
         settings.host_addresses = self.parts.interface.host_addresses.clone();
-        if let Some(group) = settings.multicast {
-            self.transport.join(group.ip())?;
-        }
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| io::Error::other(error.to_string()))?;
         Ok((settings, seed))
@@ -135,9 +132,14 @@ impl Engine {
         if self.roster.is_abandoned() && role.needs_reader(false) { Err(Error::EventsDropped) } else { Ok(()) }
     }
 
-    fn slot(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) {
+    /// Joins the role's multicast address and gives the role a slot. Only the end of a slot leaves that address.
+    fn slot(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) -> Result<(), Error> {
+        if let Some(group) = role.settings().multicast {
+            self.transport.join(group.ip())?;
+        }
         role.set_seeds(self.parts.seeds.clone());
         self.roster.add(hash, name, role, inbox);
+        Ok(())
     }
 
     pub fn set_keys(&mut self, keys: Keyring) {

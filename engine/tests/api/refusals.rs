@@ -1,6 +1,9 @@
+use std::fs;
+use std::net::Ipv4Addr;
+
 use vcast::{Error, Founders, Refusal};
 
-use crate::support::{Member, PATIENCE, builder, found};
+use crate::support::{Member, PATIENCE, builder, found, group_name};
 
 fn says(error: Error, words: &[&str]) {
     assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
@@ -45,4 +48,22 @@ fn a_running_group_refuses_a_joiner_that_does_not_fit() {
         refusal("c", &[("ring_size", "1 MiB")], Founders(2).into()).to_string().starts_with("ring_size is 1048576")
     );
     assert_eq!(a.group.counters().views, 1);
+}
+
+#[test]
+fn a_join_that_fails_leaves_no_multicast_membership() {
+    // The process's id is in the address, so that no other test uses it.
+    let [.., high, low] = std::process::id().to_be_bytes();
+    let address = [239, 253, high, low];
+    let range = format!("{}/32", Ipv4Addr::from(address));
+    let (node, events) = builder("a", &[("multicast_range", &range)]).spawn().unwrap();
+    let is_joined = || {
+        let memberships = fs::read_to_string("/proc/thread-self/net/igmp").unwrap();
+        memberships.contains(&format!("{:08X}", u32::from_ne_bytes(address)))
+    };
+    drop(events);
+    assert!(matches!(node.join(&group_name(), Founders(1).with_state()), Err(Error::EventsDropped)));
+    assert!(!is_joined());
+    let _group = node.join(&group_name(), Founders(1)).unwrap();
+    assert!(is_joined());
 }

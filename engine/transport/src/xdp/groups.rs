@@ -38,14 +38,15 @@ impl Groups {
 
     /// Notes an address that the node's own socket has joined. Those that the program has no room for
     /// are left to the kernel.
-    pub(super) fn add(&mut self, group: IpAddr, redirect: &Redirect) -> io::Result<()> {
+    pub(super) fn add(&mut self, group: IpAddr, now: Duration, redirect: &Redirect) {
         if self.joined.len() + 1 == MAX_DESTINATIONS as usize {
-            return Ok(());
+            return;
         }
         if self.joined.iter().all(|&(joined, _)| joined != group) {
             self.joined.push((group, false));
         }
-        self.review(redirect)
+        self.due = now;
+        self.tick(now, redirect);
     }
 
     pub(super) fn remove(&mut self, group: IpAddr, redirect: &Redirect) {

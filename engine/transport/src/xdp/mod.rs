@@ -172,7 +172,8 @@ impl Transport for XdpTransport {
 
     fn join(&mut self, group: IpAddr) -> Result<(), TransportError> {
         self.kernel.join(group)?;
-        self.groups.add(group, &self.attachment.redirect).map_err(failed_to("redirect a multicast address"))
+        self.groups.add(group, coarse_clock(), &self.attachment.redirect);
+        Ok(())
     }
 
     fn leave(&mut self, group: IpAddr) {
