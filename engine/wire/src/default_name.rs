@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A default name, written `host-pid~random`, or with `+` for `~` if it is not locked.
+/// A default name, written `host-pid~` and then `random` and `scope` in 8 hexadecimal digits each.
 pub struct DefaultName<'a> {
     /// The name of the host.
     pub host: &'a str,
@@ -10,23 +10,30 @@ pub struct DefaultName<'a> {
     pub pid: u32,
     /// Containers can have both the host's name and the process id in common.
     pub random: u32,
-    /// Whether its node holds a lock on it, by which other nodes at that IP address can tell that it runs.
-    pub locked: bool,
+    /// Stands for the boot and the network namespace in which its node holds a lock on it, if it holds one.
+    /// By that lock, other nodes there can tell that it runs.
+    pub scope: Option<u32>,
 }
 
 impl<'a> DefaultName<'a> {
     /// The parts of `name`, if it is a default name.
     pub fn parse(name: &'a str) -> Option<Self> {
-        let (rest, random) = name.rsplit_once(['~', '+']).filter(|(_, random)| random.len() == 8)?;
+        let (rest, digits) = name.rsplit_once('~')?;
         let (host, pid) = rest.rsplit_once('-')?;
-        let locked = name[rest.len()..].starts_with('~');
-        Some(Self { host, pid: pid.parse().ok()?, random: u32::from_str_radix(random, 16).ok()?, locked })
+        let number = |digits| u32::from_str_radix(digits, 16).ok();
+        let (random, scope) = digits.split_at_checked(8)?;
+        let scope = match scope.len() {
+            0 => None,
+            8 => Some(number(scope)?),
+            _ => return None,
+        };
+        Some(Self { host, pid: pid.parse().ok()?, random: number(random)?, scope })
     }
 }
 
 impl fmt::Display for DefaultName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let separator = if self.locked { '~' } else { '+' };
-        write!(f, "{}-{}{separator}{:08x}", self.host, self.pid, self.random)
+        write!(f, "{}-{}~{:08x}", self.host, self.pid, self.random)?;
+        self.scope.map_or(Ok(()), |scope| write!(f, "{scope:08x}"))
     }
 }
