@@ -59,6 +59,7 @@ impl Raw {
             multicast_port: MULTICAST_PORT,
             port: PORT,
             port_required: true,
+            port_patience: Duration::from_secs(1),
             ttl: 1,
             dscp: 0,
             socket_buffer: options.socket_buffer.unwrap_or(SOCKET_BUFFER),

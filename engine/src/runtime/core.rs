@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{SigSet, SigmaskHow};
 use vcast_ringbuf::ParentOnly;
+use vcast_transport::spawn_thread;
 
 use super::engine::{Engine, Parts};
 use super::hub::{Hub, Signal};
@@ -51,14 +51,6 @@ pub struct Core {
     leave_timeout: Duration,
     driver: ParentOnly<Driver>,
     _upkeep: ParentOnly<Vec<Task>>,
-}
-
-/// Starts a thread that takes none of the process's signals.
-pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(work);
-    before.thread_set_mask()?;
-    thread
 }
 
 /// Makes the engine, on the thread that will drive it.
@@ -105,7 +97,7 @@ impl Core {
             (Driver::Inline { owner: std::thread::current().id(), engine: Box::new(Mutex::new(Some(engine))) }, info)
         } else {
             let (tell, told) = sync_channel(1);
-            let thread = spawn("vcast-engine", move || match open(parts) {
+            let thread = spawn_thread("vcast-engine", move || match open(parts) {
                 Ok((mut engine, info)) => {
                     tell.send(Ok(info)).ok();
                     let outcome = engine.run();

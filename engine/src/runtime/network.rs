@@ -11,6 +11,9 @@ use crate::user_key::UserKey;
 use crate::{Config, DEFAULT_PORT, Error, Join, KeyError, Keyring, PEER_PORTS};
 use vcast_transport::{Interface, Options, Transport, TransportKind};
 
+/// How long a start waits for ports that a process which has just ended may still hold.
+const PORT_PATIENCE: Duration = Duration::from_secs(1);
+
 /// What a node chose and was granted.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -60,7 +63,8 @@ pub fn open(
     interface: &Interface,
     wake: BorrowedFd<'_>,
 ) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
-    let (transport, info) = open_from(config, name, interface, config.port.unwrap_or(DEFAULT_PORT), wake)?;
+    let (transport, info) =
+        open_from(config, name, interface, config.port.unwrap_or(DEFAULT_PORT), PORT_PATIENCE, wake)?;
     tracing::info!(name = info.name, interface = info.interface, address = %info.address, transport = %info.transport, "node started");
     let (granted, asked) = (info.socket_buffer.min(transport.info().send_buffer / 2), config.socket_buffer);
     if granted < asked && !interface.loopback {
@@ -80,13 +84,14 @@ pub fn open(
 }
 
 /// Opens the transport of a node that had `before`, with the same port if that is free.
+/// It waits for no port, since the node's groups would hear nothing from it meanwhile.
 pub fn reopen(
     config: &Config,
     before: &NodeInfo,
     interface: &Interface,
     wake: BorrowedFd<'_>,
 ) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
-    open_from(config, &before.name, interface, before.local_address.port(), wake)
+    open_from(config, &before.name, interface, before.local_address.port(), Duration::ZERO, wake)
 }
 
 /// Takes `port`. Unless the settings name that port, the next that is free will do.
@@ -95,6 +100,7 @@ fn open_from(
     name: &str,
     interface: &Interface,
     port: u16,
+    port_patience: Duration,
     wake: BorrowedFd<'_>,
 ) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
     let options = Options {
@@ -103,6 +109,7 @@ fn open_from(
         multicast_port: config.multicast_port,
         port,
         port_required: config.port == Some(port),
+        port_patience,
         ttl: config.ttl,
         dscp: config.dscp,
         socket_buffer: config.socket_buffer,

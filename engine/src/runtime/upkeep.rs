@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::hub::Hub;
 use crate::{KeyError, Keyring};
-use vcast_transport::{Change, Interface, InterfaceWatch};
+use vcast_transport::{Change, Interface, InterfaceWatch, spawn_thread};
 
 /// How often a file or a name is looked at again.
 pub const PERIOD: Duration = Duration::from_secs(1);
@@ -26,7 +26,7 @@ pub fn repeat(
     mut work: impl FnMut() -> Result<(), String> + Send + 'static,
 ) -> io::Result<Task> {
     let (alive, ended) = sync_channel(0);
-    super::core::spawn(name, move || {
+    spawn_thread(name, move || {
         let mut before = Ok(());
         loop {
             let outcome = work();

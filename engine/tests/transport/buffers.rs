@@ -32,6 +32,19 @@ pub fn slow_down(bed: &Bed, device: &str, rate: &str) {
     bed.shell(0, &format!("tc qdisc replace dev {device} root tbf rate {rate} burst 16k limit 20m"));
 }
 
+/// Has `from` learn that `to` is on. Until then it drops a burst of more than a quarter of its send buffer.
+fn meet(from: &mut Node, to: &mut Node) {
+    let start = Instant::now();
+    while to.receive().is_empty() {
+        from.queue(&[0; 44 * 1400], 1400, &[to.address]);
+        from.transport.flush().unwrap();
+        to.transport.wait(Duration::from_millis(10)).unwrap();
+        assert!(start.elapsed() < PATIENCE);
+    }
+    from.say(b"last", to.address);
+    while !to.hear(1).contains(&Heard::Unicast(from.address, b"last".to_vec())) {}
+}
+
 /// Sends numbered bursts as fast as `from` takes them. Each must arrive in order, once for each entry of `to`.
 /// Returns whether `from` ever had to wait.
 pub fn stream(from: &mut Node, receiver: &mut Node, to: &[SocketAddr], bursts: u8) -> bool {
@@ -58,13 +71,13 @@ pub fn stream(from: &mut Node, receiver: &mut Node, to: &[SocketAddr], bursts: u
 }
 
 #[test]
-#[ignore = "needs user namespaces, ip, tc, ethtool and ping"]
+#[ignore = "needs user namespaces, ip, tc and ethtool"]
 fn a_full_send_buffer_slows_the_sender_and_loses_nothing() {
     each(|bed, mut a| {
         let mut b = bed.node(1);
         let group = SocketAddr::new(b.own_group(), b.transport.info().multicast_port);
         b.transport.join(group.ip()).unwrap();
-        bed.shell(0, &format!("ping -c1 {}", b.address.ip()));
+        meet(&mut a, &mut b);
         slow_down(bed, "eth0", "20mbit");
         let waited = [group, b.address].map(|to| stream(&mut a, &mut b, &[to], 12));
         assert!(waited.contains(&true));
@@ -99,15 +112,7 @@ fn hosts_that_are_switched_off_leave_room_for_one_that_is_on() {
             a.queue(&[0; 500], 500, &off);
             a.transport.flush().unwrap();
         }
-        // The host that is on has yet to be resolved too, which may cost the first datagrams.
-        let start = Instant::now();
-        while b.receive().is_empty() {
-            a.say(&[0; 1400], b.address);
-            b.transport.wait(Duration::from_millis(10)).unwrap();
-            assert!(start.elapsed() < PATIENCE);
-        }
-        a.say(b"last", b.address);
-        while !b.hear(1).contains(&Heard::Unicast(a.address, b"last".to_vec())) {}
+        meet(&mut a, &mut b);
         let to = [b.address];
         stream(&mut a, &mut b, &to, 4);
     });

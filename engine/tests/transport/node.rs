@@ -31,6 +31,7 @@ pub fn options(kind: TransportKind) -> Options {
         multicast_port: 0,
         port: 0,
         port_required: false,
+        port_patience: Duration::from_secs(1),
         ttl: 0,
         dscp: 46,
         socket_buffer: 1 << 20,

@@ -87,3 +87,19 @@ fn a_node_is_deaf_to_its_multicast_address_on_another_interface() {
         },
     );
 }
+
+#[test]
+#[ignore = "needs user namespaces, ip and ethtool"]
+fn multicast_leaves_by_its_interface_though_another_has_the_same_address() {
+    let twin = "ip link add twin up type veth peer name stub
+        ip link set stub up
+        ip address add 10.77.0.1/32 dev twin";
+    each(
+        |bed| bed.shell(0, twin),
+        |bed| {
+            let (mut a, mut b, group) = bed.pair();
+            a.say(b"hello", group);
+            assert_eq!(b.hear(1), [Heard::Multicast(a.address, b"hello".to_vec())]);
+        },
+    );
+}

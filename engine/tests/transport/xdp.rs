@@ -354,6 +354,12 @@ fn a_new_sender_is_heard_through_the_kernel_and_then_past_it() {
     let (mut b, mut a) = (bed.node(1), bed.node(0));
     a.say(b"first", b.address);
     assert_eq!((b.hear(1).len(), through_kernel(&bed, 1)), (1, 1));
-    a.say(b"second", b.address);
-    assert_eq!((b.hear(1).len(), through_kernel(&bed, 1)), (1, 1));
+    // The receiver looks the sender up in the background.
+    let (start, mut sent) = (Instant::now(), 1);
+    while through_kernel(&bed, 1) == sent {
+        a.say(b"next", b.address);
+        assert_eq!(b.hear(1).len(), 1);
+        sent += 1;
+        assert!(start.elapsed() < PATIENCE, "every datagram goes through the kernel");
+    }
 }

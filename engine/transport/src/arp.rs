@@ -5,21 +5,16 @@
 //! unresolved next hops may use only a share of the buffer. Beyond that share their datagrams are
 //! dropped, as the kernel would drop them later, and a second socket has the address resolved.
 
-use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
 
 use socket2::Socket;
 use vcast_ringbuf::ParentOnly;
 
+use super::lookups::{Answer, Lookups};
 use super::netlink::Netlink;
 use super::sys::{self, coarse_clock};
 use super::{Interface, Options, message, setup};
-
-/// The kernel takes longer than this to give up a neighbour that it is not probing already.
-const KEEP_RESOLVED: Duration = Duration::from_secs(1);
-const MAX_ENTRIES: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -33,24 +28,28 @@ enum State {
     Unresolved,
 }
 
+impl Answer for State {
+    fn is_settled(&self) -> bool {
+        *self == Self::Resolved
+    }
+}
+
 pub(super) struct ArpGuard {
-    netlink: Netlink,
-    interface: Interface,
+    states: Lookups<State>,
+    interface: u32,
     /// Sends the empty datagrams that make the kernel resolve an address. Nodes ignore those.
     trigger: ParentOnly<Socket>,
-    /// The peers whose next hops are resolved, and until when that is believed.
-    resolved: HashMap<IpAddr, Duration>,
     /// Datagrams for unresolved next hops may fill the send buffer up to here.
     share: usize,
 }
 
 impl ArpGuard {
     pub(super) fn new(options: &Options, send_buffer: usize) -> io::Result<Self> {
+        let (netlink, interface) = (Netlink::open()?, options.interface.clone());
         Ok(Self {
-            netlink: Netlink::open()?,
-            interface: options.interface.clone(),
+            states: Lookups::start(move |peer| look_up(&netlink, &interface, peer))?,
+            interface: options.interface.index,
             trigger: setup::arp_trigger(options)?,
-            resolved: HashMap::new(),
             // Well under the half above which the kernel does not call a socket writable.
             share: send_buffer / 4,
         })
@@ -69,47 +68,37 @@ impl ArpGuard {
         }
         if state == State::Unresolved {
             // If this fails, the next datagram for `to` tries again.
-            self.trigger.send_to(&[], &message::scoped(to, self.interface.index)).ok();
+            self.trigger.send_to(&[], &message::scoped(to, self.interface)).ok();
         }
         false
     }
 
+    /// A new peer is held to the share until the first answer about it has come.
     fn state(&mut self, peer: IpAddr) -> State {
         if peer.is_multicast() {
             return State::Resolved;
         }
-        let now = coarse_clock();
-        if self.resolved.get(&peer).is_some_and(|&until| now < until) {
-            return State::Resolved;
-        }
-        let state = self.look_up(peer);
-        if state == State::Resolved {
-            if self.resolved.len() >= MAX_ENTRIES {
-                self.resolved.clear();
-            }
-            self.resolved.insert(peer, now + KEEP_RESOLVED);
-        }
-        state
+        self.states.get(peer, coarse_clock(), |_, _| {}).unwrap_or(State::Resolving)
     }
+}
 
-    /// Where the kernel's tables do not show that a datagram would wait, the peer counts as resolved.
-    fn look_up(&self, peer: IpAddr) -> State {
-        let Some(hop) = self.netlink.next_hop(&self.interface, peer) else {
-            return State::Resolved;
-        };
-        match self.netlink.neighbour(hop).map(|neighbour| neighbour.state) {
-            Ok(libc::NUD_PROBE) => State::Probing,
-            Ok(libc::NUD_INCOMPLETE) => State::Resolving,
-            Ok(libc::NUD_NONE | libc::NUD_FAILED) => State::Unresolved,
-            // A gateway may lack an entry for good, if it is one of several and the datagrams take another.
-            Err(error) if error.kind() == io::ErrorKind::NotFound && hop.address == peer => {
-                let without_arp = libc::IFF_NOARP | libc::IFF_POINTOPOINT;
-                match self.netlink.device(hop.interface) {
-                    Ok(device) if device.flags & without_arp == 0 => State::Unresolved,
-                    _ => State::Resolved,
-                }
+/// Where the kernel's tables do not show that a datagram would wait, the peer counts as resolved.
+fn look_up(netlink: &Netlink, interface: &Interface, peer: IpAddr) -> State {
+    let Some(hop) = netlink.next_hop(interface, peer) else {
+        return State::Resolved;
+    };
+    match netlink.neighbour(hop).map(|neighbour| neighbour.state) {
+        Ok(libc::NUD_PROBE) => State::Probing,
+        Ok(libc::NUD_INCOMPLETE) => State::Resolving,
+        Ok(libc::NUD_NONE | libc::NUD_FAILED) => State::Unresolved,
+        // A gateway may lack an entry for good, if it is one of several and the datagrams take another.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && hop.address == peer => {
+            let without_arp = libc::IFF_NOARP | libc::IFF_POINTOPOINT;
+            match netlink.device(hop.interface) {
+                Ok(device) if device.flags & without_arp == 0 => State::Unresolved,
+                _ => State::Resolved,
             }
-            _ => State::Resolved,
         }
+        _ => State::Resolved,
     }
 }

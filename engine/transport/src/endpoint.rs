@@ -306,6 +306,7 @@ mod tests {
             multicast_port: 0,
             port: 0,
             port_required: false,
+            port_patience: Duration::ZERO,
             ttl: 0,
             dscp: 0,
             socket_buffer: 1 << 16,

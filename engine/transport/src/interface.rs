@@ -59,12 +59,13 @@ impl Interface {
     }
 
     /// What a node that chose this interface by `spec` should use now. That is the same address,
-    /// unless it is gone or a better one has come. Its peers must still be able to reach it, so
-    /// it never changes family, and never becomes loopback or link-local.
+    /// unless it is gone or a better one has come. Its peers must still be able to reach it, so it keeps
+    /// the interface's name or the address, never changes family, and never becomes loopback or link-local.
     pub fn successor(&self, spec: Option<&str>) -> Result<Interface, TransportError> {
         let present = Candidate::all()?;
         let is_alike = |candidate: &Candidate| {
-            candidate.address.is_ipv4() == self.address.is_ipv4()
+            (candidate.name == self.name || candidate.address == self.address)
+                && candidate.address.is_ipv4() == self.address.is_ipv4()
                 && candidate.is_on_loopback() == self.loopback
                 && (is_link_local(self.address) || !is_link_local(candidate.address))
         };

@@ -11,6 +11,7 @@ mod filter;
 pub mod host_lock;
 mod interface;
 mod kind;
+mod lookups;
 mod memberships;
 mod message;
 mod netlink;
@@ -32,7 +33,7 @@ use std::time::Duration;
 pub use error::TransportError;
 pub use interface::Interface;
 pub use kind::{TransportKind, kind_by_name};
-pub use sys::epoll;
+pub use sys::{epoll, spawn_thread};
 pub use unbound::Unbound;
 pub use watch::{Change, InterfaceWatch};
 
@@ -59,6 +60,8 @@ pub struct Options {
     pub port: u16,
     /// Whether to fail when `port` is in use, rather than take the next that is free.
     pub port_required: bool,
+    /// How long to wait, in all, for ports that a process which has just ended may still hold.
+    pub port_patience: Duration,
     /// The hop limit of multicast datagrams.
     pub ttl: u8,
     /// The differentiated services code point, below 64.

@@ -13,8 +13,6 @@ use crate::host_lock::HostLock;
 
 /// How many consecutive ports are tried before any will do.
 const PORTS_TRIED: usize = 256;
-/// How long a node waits, in all, for ports that an ended process may still hold.
-const PATIENCE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(2);
 
 /// The address of a bound socket.
@@ -30,7 +28,7 @@ pub(super) fn take(
 ) -> Result<Port, TransportError> {
     let at = |port| SocketAddr::new(options.interface.address, port);
     let lock = |port| HostLock::take(&format!("port/{}", at(port)));
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + options.port_patience;
     let bind_patiently = |port| loop {
         match bind(at(port)) {
             Err(error) if is_in_use(&error) && Instant::now() < deadline => std::thread::sleep(RETRY),

@@ -10,7 +10,7 @@ use vcast_ringbuf::ParentOnly;
 use super::error::failed_to;
 use super::message::{scoped, unscoped};
 use super::port::{self, Port};
-use super::sys::set_option;
+use super::sys::{self, set_option};
 use super::{Interface, Options, TransportError, filter};
 
 /// The node's own socket, and the address that it got.
@@ -89,7 +89,7 @@ fn sender(options: &Options) -> io::Result<ParentOnly<Socket>> {
     // `PROBE` never fragments and ignores the cached path MTU: the protocol finds its own.
     match interface.address {
         IpAddr::V4(address) => {
-            socket.set_multicast_if_v4(&address)?;
+            sys::set_multicast_interface(&socket, interface.index, address)?;
             socket.set_multicast_ttl_v4(options.ttl.into())?;
             socket.set_tos_v4(traffic_class)?;
             set_option(&socket, IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_PROBE)?;

@@ -2,13 +2,16 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use libc::{__c_anonymous_ifr_ifru as Argument, c_int, c_ulong};
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
 use socket2::{Domain, Socket, Type};
@@ -37,10 +40,29 @@ pub fn epoll() -> io::Result<ParentOnly<Epoll>> {
     ParentOnly::holding(|| Ok(Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?), |epoll| epoll.0.as_fd())
 }
 
+/// Starts a thread that takes none of the process's signals.
+pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(work);
+    before.thread_set_mask()?;
+    thread
+}
+
 /// Sets an option whose value is an `int`.
 pub(super) fn set_option(socket: &Socket, level: c_int, name: c_int, value: c_int) -> io::Result<()> {
     // SAFETY: an `int` points to nothing.
     unsafe { set_structure(socket, level, name, value) }
+}
+
+/// Has IPv4 multicast leave by the interface with this index. An address alone may belong to several.
+pub(super) fn set_multicast_interface(socket: &Socket, index: u32, source: Ipv4Addr) -> io::Result<()> {
+    let request = libc::ip_mreqn {
+        imr_multiaddr: libc::in_addr { s_addr: 0 },
+        imr_address: libc::in_addr { s_addr: source.to_bits().to_be() },
+        imr_ifindex: index as c_int,
+    };
+    // SAFETY: an `ip_mreqn` points to nothing.
+    unsafe { set_structure(socket, libc::IPPROTO_IP, libc::IP_MULTICAST_IF, request) }
 }
 
 /// # Safety

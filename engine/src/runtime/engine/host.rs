@@ -10,7 +10,7 @@ use super::Engine;
 use crate::protocol::time::Time;
 use crate::runtime::network;
 use crate::{Error, Warning};
-use vcast_transport::{Interface, Unbound};
+use vcast_transport::{Interface, Transport, TransportKind, Unbound};
 
 /// This work is done in cycles that run anyway, and at most this often.
 const PERIOD: Duration = Duration::from_millis(100);
@@ -71,9 +71,10 @@ impl Engine {
 
     /// Opens the transport on the interface as it is now, and tells every group and topic.
     fn rebind(&mut self) -> Result<(), Error> {
-        // The old transport goes first, since the new one may need its port or its XDP hook.
-        self.host.earlier_send_errors += self.transport.send_errors();
-        self.transport = Box::new(Unbound::new(self.transport.info().clone()));
+        // The old transport may still work, so it goes first only if the new one needs its port or its XDP hook.
+        if self.info.local_address.ip() == self.parts.interface.address || self.info.transport == TransportKind::Xdp {
+            self.replace_transport(Box::new(Unbound::new(self.transport.info().clone())));
+        }
         let parts = &self.parts;
         let (mut transport, info) =
             network::reopen(&parts.config, &self.info, &parts.interface, parts.hub.engine_bell.as_fd())?;
@@ -90,8 +91,14 @@ impl Engine {
                 role.on_address_changed();
             }
         }
-        (self.transport, self.info, self.host.has_new_fds) = (transport, info, true);
+        self.replace_transport(transport);
+        (self.info, self.host.has_new_fds) = (info, true);
         Ok(())
+    }
+
+    fn replace_transport(&mut self, transport: Box<dyn Transport>) {
+        self.host.earlier_send_errors += self.transport.send_errors();
+        self.transport = transport;
     }
 }
 

@@ -5,7 +5,6 @@
 //! tells the redirect program of a sender on this interface's own network.
 #![forbid(unsafe_code)]
 
-use std::collections::HashMap;
 use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
@@ -13,54 +12,63 @@ use std::time::Duration;
 use super::frame::Mac;
 use super::program::Redirect;
 use crate::Interface;
+use crate::lookups::{Answer, Lookups};
 use crate::netlink::Netlink;
-
-const KEEP_FOUND: Duration = Duration::from_secs(1);
-const KEEP_MISSING: Duration = Duration::from_millis(20);
-const MAX_ENTRIES: usize = 1024;
+use crate::sys::coarse_clock;
 
 /// A stale entry is left out, since the kernel checks one only when it is used.
 const USABLE: u16 = libc::NUD_REACHABLE | libc::NUD_DELAY | libc::NUD_PROBE | libc::NUD_PERMANENT | libc::NUD_NOARP;
 
-pub(super) struct Neighbours {
-    netlink: Netlink,
-    interface: Interface,
-    /// Each answer, and until when it holds.
-    known: HashMap<IpAddr, (Option<Mac>, Duration)>,
+/// The kernel's entry for the next hop to a peer.
+#[derive(Clone, Copy)]
+struct Hop {
+    address: IpAddr,
+    mac: Mac,
+    is_usable: bool,
 }
 
+impl Answer for Option<Hop> {
+    fn is_settled(&self) -> bool {
+        self.is_some_and(|hop| hop.is_usable)
+    }
+}
+
+pub(super) struct Neighbours(Lookups<Option<Hop>>);
+
 impl Neighbours {
-    /// Lists the neighbours that the kernel knows already as senders.
+    /// Starts with the neighbours that the kernel knows already, and lists them as senders.
     pub(super) fn new(interface: &Interface, redirect: &Redirect) -> io::Result<Self> {
-        let netlink = Netlink::open()?;
-        for neighbour in netlink.neighbours(interface)? {
+        let (netlink, interface) = (Netlink::open()?, interface.clone());
+        let mut known = Vec::new();
+        for neighbour in netlink.neighbours(&interface)? {
             if let Some(mac) = neighbour.mac {
                 redirect.list_sender(neighbour.address, neighbour.address, mac)?;
+                known.push((neighbour.address, look_up(&netlink, &interface, neighbour.address)));
             }
         }
-        Ok(Self { netlink, interface: interface.clone(), known: HashMap::new() })
+        let mut hops = Lookups::start(move |peer| look_up(&netlink, &interface, peer))?;
+        for (peer, hop) in known {
+            hops.insert(peer, coarse_clock(), hop);
+        }
+        Ok(Self(hops))
     }
 
     /// `None` if it is not known, or if the kernel would not send to `peer` on this interface.
     pub(super) fn next_hop(&mut self, peer: IpAddr, now: Duration, redirect: &Redirect) -> Option<Mac> {
-        if let Some(&(mac, _)) = self.known.get(&peer).filter(|(_, until)| now < *until) {
-            return mac;
-        }
-        if self.known.len() >= MAX_ENTRIES {
-            self.known.clear();
-        }
-        let mac = self.look_up(peer, redirect);
-        self.known.insert(peer, (mac, now + if mac.is_some() { KEEP_FOUND } else { KEEP_MISSING }));
-        mac
+        let list_sender = |peer, hop: Option<Hop>| {
+            if let Some(hop) = hop
+                && let Err(error) = redirect.list_sender(peer, hop.address, hop.mac)
+            {
+                tracing::debug!(%error, %peer, "cannot redirect a sender's frames; they go through the kernel");
+            }
+        };
+        let hop = self.0.get(peer, now, list_sender).flatten()?;
+        hop.is_usable.then_some(hop.mac)
     }
+}
 
-    fn look_up(&self, peer: IpAddr, redirect: &Redirect) -> Option<Mac> {
-        let hop = self.netlink.next_hop(&self.interface, peer).filter(|hop| hop.interface == self.interface.index)?;
-        let neighbour = self.netlink.neighbour(hop).ok()?;
-        let mac = neighbour.mac?;
-        if let Err(error) = redirect.list_sender(peer, hop.address, mac) {
-            tracing::debug!(%error, %peer, "cannot redirect a sender's frames; they go through the kernel");
-        }
-        (neighbour.state & USABLE != 0).then_some(mac)
-    }
+fn look_up(netlink: &Netlink, interface: &Interface, peer: IpAddr) -> Option<Hop> {
+    let hop = netlink.next_hop(interface, peer).filter(|hop| hop.interface == interface.index)?;
+    let neighbour = netlink.neighbour(hop).ok()?;
+    Some(Hop { address: hop.address, mac: neighbour.mac?, is_usable: neighbour.state & USABLE != 0 })
 }

@@ -1,5 +1,6 @@
 //! Addresses that change, interfaces that are made again, and outbound NAT.
 
+use std::net::UdpSocket;
 use std::os::fd::AsRawFd;
 use std::thread;
 use std::time::Duration;
@@ -83,6 +84,38 @@ fn a_member_that_was_excluded_while_it_had_no_address_rejoins_at_the_next() {
     await_view(&members);
     exchange(&members, 100, 100);
     finish(&mut members);
+}
+
+#[test]
+#[ignore = "needs test hosts"]
+fn an_outage_does_not_move_a_member_to_another_interface_of_its_subnet() {
+    let site = Site::new(3);
+    site.shell(2, "ip link add docker0 up type bridge; ip address add 10.17.0.1/16 dev docker0").unwrap();
+    let mut members = site.group(3, "--interface 10.0.0.0/8");
+    site.shell(2, "ip address delete 10.77.0.3/24 dev eth0").unwrap();
+    await_view(&members[..2]);
+    site.shell(2, "ip address add 10.77.0.3/24 dev eth0").unwrap();
+    await_view(&members);
+    exchange(&members, 100, 100);
+    finish(&mut members);
+}
+
+#[test]
+#[ignore = "needs test hosts"]
+fn a_member_keeps_its_sockets_until_it_can_bind_a_better_address() {
+    sandboxed(|| {
+        let site = Site::new(2);
+        let mut members = site.group(2, "--interface fd77::/64 --port 27401");
+        site.shell(0, "ip address add fd77::101/64 dev eth0 nodad").unwrap();
+        let occupant = site.on(0, || UdpSocket::bind("[fd77::101]:27401")).unwrap();
+        site.shell(0, "ip address change fd77::1/64 dev eth0 nodad preferred_lft 0").unwrap();
+        members[0].await_note("[fd77::101]:27401");
+        exchange(&members, 100, 100);
+        drop(occupant);
+        members[0].await_note("this node goes on at [fd77::101]:27401");
+        exchange(&members, 100, 100);
+        finish_undisturbed(&mut members);
+    });
 }
 
 #[test]
