@@ -80,7 +80,7 @@ impl Interface {
     }
 
     /// The largest UDP payload that leaves unfragmented.
-    pub(super) fn max_datagram(&self) -> usize {
+    pub fn max_datagram(&self) -> usize {
         let headers = if self.address.is_ipv4() { 28 } else { 48 };
         self.mtu.saturating_sub(headers).min(LARGEST_DATAGRAM)
     }

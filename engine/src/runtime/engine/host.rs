@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use super::Engine;
+use crate::protocol::link::MIN_DATAGRAM;
 use crate::protocol::time::Time;
 use crate::runtime::network;
 use crate::{Error, Warning};
@@ -34,8 +35,11 @@ impl Engine {
         if was_removed || (interface.index, interface.address) != (before.index, before.address) {
             (self.host.rebind_at, self.host.due) = (Some(Time(0)), Time(0));
         }
+        self.info.max_datagram = interface.max_datagram().max(MIN_DATAGRAM);
         for role in self.roster.roles() {
-            role.parts_mut().0.settings.host_addresses = interface.host_addresses.clone();
+            let settings = &mut role.parts_mut().0.settings;
+            settings.host_addresses = interface.host_addresses.clone();
+            settings.max_datagram = self.info.max_datagram;
         }
         self.parts.interface = interface;
     }
@@ -85,7 +89,7 @@ impl Engine {
         let has_moved = info.local_address != self.info.local_address;
         for role in self.roster.roles().filter(|role| !role.is_done()) {
             let (endpoint, app) = role.parts_mut();
-            (endpoint.settings.address, endpoint.settings.max_datagram) = (info.address, info.max_datagram);
+            endpoint.settings.address = info.address;
             if has_moved {
                 app.notices.warn(Warning::AddressChanged(info.local_address));
                 role.on_address_changed();

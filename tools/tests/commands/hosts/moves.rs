@@ -156,6 +156,22 @@ fn a_subscriber_hears_a_new_publisher_after_either_change() {
 
 #[test]
 #[ignore = "needs test hosts"]
+fn a_publisher_follows_the_mtu_of_its_interface() {
+    sandboxed(|| {
+        let site = Site::new(2);
+        let (publisher, _events) = node(&site, 0, &[]);
+        let mut topic = publisher.publish("prices").unwrap();
+        site.shell(0, "ip link set eth0 mtu 1300").unwrap();
+        let full_size = site.watch(1, "meta pkttype multicast meta length >= 1300");
+        until("multicast that fits the new MTU", || {
+            topic.send(&[0; 5000]).unwrap();
+            full_size() > 0
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs test hosts"]
 fn the_descriptor_of_an_inline_node_covers_its_new_sockets() {
     sandboxed(|| {
         let site = Site::new(1);
