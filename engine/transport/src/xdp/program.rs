@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use libc::{BPF_ADD, BPF_ALU, BPF_AND, BPF_B, BPF_H, BPF_IMM, BPF_JEQ, BPF_JGT, BPF_JMP};
-use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_RSH, BPF_W, BPF_X};
+use libc::{BPF_LD, BPF_LDX, BPF_MEM, BPF_RSH, BPF_ST, BPF_W, BPF_X};
 use vcast_ringbuf::ParentOnly;
 
 use super::bpf::{self, Hook, Instruction, Link, Map, MapKind};
@@ -121,6 +121,10 @@ struct Assembler {
 impl Assembler {
     fn require_datagram(&mut self, family: &Family, largest_payload: usize) {
         self.copy(CONTEXT, 1);
+        // Without CAP_PERFMON, recent kernels let a program read only the stack that it has written itself.
+        for word in (HEADERS..0).step_by(size_of::<u64>()) {
+            self.emit(BPF_ST | BPF_MEM | BPF_DW, STACK, 0, word as i16, 0);
+        }
         // The headers are read from a copy. Reading them in place takes a comparison of pointers,
         // which Linux 6.1 allows only with CAP_PERFMON.
         self.copy_to_stack(0..family.payload(), HEADERS);
