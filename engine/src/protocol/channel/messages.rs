@@ -1,4 +1,4 @@
-//! Writes notes into the ring of a channel.
+//! Writes messages into the ring of a channel.
 
 use std::collections::VecDeque;
 
@@ -23,8 +23,8 @@ impl MessageWriter {
         Self { writer, tail: Position(0), overflow: VecDeque::new(), overflowed: 0, head: Vec::new() }
     }
 
-    pub fn write(&mut self, note: &ChannelMessage, bytes: &[u8]) {
-        let head = channel_message::encode(note, &mut self.head);
+    pub fn write(&mut self, message: &ChannelMessage, bytes: &[u8]) {
+        let head = channel_message::encode(message, &mut self.head);
         let len = PREFIX_LEN + head.len() + bytes.len();
         let fill = |frame: &mut [u8]| {
             let (first, second) = Prefix::new(Kind::Piece, len - PREFIX_LEN).write(frame).split_at_mut(head.len());

@@ -3,102 +3,98 @@
 use std::time::Duration;
 
 use vcast_ringbuf::Reader;
-
-use crate::protocol::log::{Log, Window};
-use crate::protocol::time::{Pace, Time, Watchdog};
 use vcast_wire::burst::Burst;
-use vcast_wire::chunk::{Ack, Missing, Tag};
-use vcast_wire::ids::{Position, Rank};
+use vcast_wire::chunk::Tag;
+use vcast_wire::frame::{self, Kind, PREFIX_LEN};
+use vcast_wire::ids::{Position, Rank, Ranks};
+
+use super::PEER;
+use crate::protocol::log::{AckTable, Inflow, Log, Outflow};
+use crate::protocol::rings::ring;
+use crate::protocol::time::{Pace, Time, Watchdog};
 
 /// An acknowledgement waits this long for a datagram to ride in, unless it is for this many bytes.
 const ACK_DELAY: Duration = Duration::from_micros(300);
 const ACK_BYTES: usize = 2 << 10;
-/// Added to a pipe's number in an [`Ack`] that says how far its sender has transmitted.
-pub const TAIL: u8 = 2;
 
-pub struct Outflow {
+pub struct SendingPipe {
     pub log: Log,
-    window: Window,
+    pub flow: Outflow,
     /// The size of the receiver's ring.
     room: usize,
-    pub acked: Position,
-    freed: Position,
     pub watchdog: Watchdog,
 }
 
-impl Outflow {
+impl SendingPipe {
     pub fn new(reader: Reader, room: usize) -> Self {
-        let (log, start) = (Log::local(reader, Rank(0)), Position(0));
-        Self { log, window: Window::new(start), room, acked: start, freed: start, watchdog: Watchdog::IDLE }
+        let table = || AckTable::new(1, Ranks::NONE, |_| Position(0));
+        let mut log = Log::local(reader, PEER);
+        log.held = table();
+        Self { log, flow: Outflow::new(Position(0), table()), room, watchdog: Watchdog::IDLE }
     }
 
-    pub fn on_ack(&mut self, ack: &Ack) {
-        let received = Position(ack.received.get());
-        if received <= self.window.sent {
-            (self.acked, self.freed) = (self.acked.max(received), self.freed.max(Position(ack.freed.get())));
-        }
+    /// How far the receiver holds the log.
+    pub fn acked(&self) -> Position {
+        self.log.held.get()
     }
 
-    pub fn on_nak(&mut self, now: Time, ranges: &[Missing], datagram: usize) {
-        self.window.lost(now, ranges, datagram);
+    /// Frees what the receiver holds.
+    pub fn release(&mut self) {
+        self.log.release(self.flow.sent());
     }
 
     /// Takes up what may be sent, within `ceiling` bytes in flight. Returns whether acknowledgements are overdue.
     pub fn advance(&mut self, now: Time, datagram: usize, ceiling: usize, pace: Pace) -> bool {
-        let committed = self.log.committed();
-        self.window.acknowledged(now, self.acked, datagram);
-        self.log.release(self.acked);
-        let admitted = self.window.admit(committed.min(self.freed + self.room), ceiling, datagram);
-        self.log.received = self.log.received.max(admitted);
-        let progress = (self.acked < committed).then_some(self.acked.0.wrapping_add(self.freed.0));
+        let (committed, freed) = (self.log.committed(), self.flow.freed.get());
+        self.flow.advance(now, &self.log, datagram);
+        self.release();
+        self.flow.take_up(&mut self.log, committed.min(freed + self.room), ceiling, datagram);
+        let progress = (self.acked() < committed).then_some(self.acked().0.wrapping_add(freed.0));
         self.watchdog.fires(now, progress, Pace { first: pace.first + ACK_DELAY, ..pace })
     }
 
     pub fn has_data(&self) -> bool {
-        self.window.sent < self.log.received
+        self.flow.unsent(&self.log) > 0
     }
 
     pub fn is_drained(&self) -> bool {
-        self.acked == self.log.committed()
+        self.acked() == self.log.committed()
     }
 
     /// Whether nothing has been acknowledged for several probes.
     pub fn is_stuck(&self) -> bool {
-        self.watchdog.is_desperate() && !self.window.is_idle()
-    }
-
-    pub fn write_tail(&self, pipe: Rank, burst: &mut Burst<'_>) {
-        burst.put(Tag::Acks, &Ack::new(Rank(pipe.0 + TAIL), self.window.sent, Position(0)), &[]);
-    }
-
-    /// Returns how many bytes fitted.
-    pub fn write_data(&mut self, now: Time, pipe: Rank, burst: &mut Burst<'_>) -> usize {
-        let from = self.window.sent;
-        self.window.transmitted(now, burst.put_data(pipe, from, self.log.read(from, self.log.received)));
-        self.window.sent - from
+        self.watchdog.is_desperate() && !self.flow.window.is_idle()
     }
 }
 
-pub struct Inflow {
+pub struct ReceivingPipe {
     pub log: Log,
-    size: usize,
-    told: (Position, Position),
+    flow: Inflow,
+    /// The end of the frames that have been taken.
+    pub taken: Position,
     ack_due: Time,
 }
 
-impl Inflow {
+impl ReceivingPipe {
     /// Also returns the application's reader.
     pub fn new(size: usize) -> std::io::Result<(Self, Reader)> {
-        let (log, reader) = Log::copy(size, Position(0), Rank(0))?;
-        Ok((Self { log, size, told: Default::default(), ack_due: Time::NEVER }, reader))
+        let (log, reader) = Log::copy(ring(size, 0)?, PEER);
+        Ok((Self { log, flow: Inflow::new(size), taken: Position(0), ack_due: Time::NEVER }, reader))
     }
 
-    /// Frees what has been scheduled, and plans the acknowledgement.
+    /// Takes the next frame if it is whole. Returns its kind and its body.
+    pub fn take_frame(&mut self) -> Option<(Kind, &[u8])> {
+        let (kind, body, _) = frame::split(self.log.read_from(self.taken))?;
+        self.taken += PREFIX_LEN + body.len();
+        Some((kind, body))
+    }
+
+    /// Frees the frames that have been taken, and plans the acknowledgement.
     pub fn advance(&mut self, now: Time) {
         self.log.fetch.advance(now);
-        self.log.release(self.log.scheduled);
-        let unacknowledged = self.log.received - self.told.0;
-        if unacknowledged >= ACK_BYTES || self.log.freed() - self.told.1 > self.size / 8 {
+        self.log.release(self.taken);
+        let unacknowledged = self.flow.unacknowledged(&self.log);
+        if unacknowledged >= ACK_BYTES || self.flow.has_new_room(&self.log) {
             self.ack_due = now;
         } else if unacknowledged > 0 {
             self.ack_due = self.ack_due.min(now + ACK_DELAY);
@@ -109,8 +105,8 @@ impl Inflow {
         self.ack_due.min(self.log.fetch.deadline())
     }
 
-    pub fn write_ack(&mut self, pipe: Rank, burst: &mut Burst<'_>) {
-        (self.told, self.ack_due) = ((self.log.received, self.log.freed()), Time::NEVER);
-        burst.put(Tag::Acks, &Ack::new(pipe, self.told.0, self.told.1), &[]);
+    pub fn write_ack(&mut self, name: Rank, burst: &mut Burst<'_>) {
+        self.ack_due = Time::NEVER;
+        burst.put(Tag::Acks, &self.flow.take_ack(name, &self.log), &[]);
     }
 }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::pipe::Outflow;
+use super::pipe::{ReceivingPipe, SendingPipe};
 use crate::protocol::app::{AppPort, Transfer};
-use crate::protocol::log::Log;
 use crate::protocol::notice::Notices;
 use crate::protocol::report::Warning;
 use crate::protocol::time::Stall;
 use vcast_wire::control::Member;
-use vcast_wire::frame::{self, Kind, PREFIX_LEN};
+use vcast_wire::frame::Kind;
 
 /// How many times a recipient's patience with its donors doubles.
 const MAX_DOUBLINGS: u32 = 3;
@@ -48,32 +47,32 @@ impl Giving {
     }
 
     /// Makes room for the writer. Returns whether the recipient has the last frame.
-    pub fn advance(&mut self, out: &mut Outflow, ring_size: usize, app: &mut AppPort) -> bool {
-        app.wakes.room |= out.acked > out.log.freed();
-        out.log.release(out.acked);
+    pub fn advance(&mut self, pipe: &mut SendingPipe, ring_size: usize, app: &mut AppPort) -> bool {
+        app.wakes.room |= pipe.acked() > pipe.log.freed();
+        pipe.release();
         let (end, written) = (self.transfer.end(), self.transfer.written());
-        if written > out.log.committed() {
+        if written > pipe.log.committed() {
             self.transfer.refill();
         }
-        let congested = written > out.acked + ring_size / 2;
+        let congested = written > pipe.acked() + ring_size / 2;
         self.transfer.set_congested(congested);
         if !congested && self.transfer.take_owed_event() {
             app.announce_writable();
         }
-        let done = end.is_some() && out.acked == written;
+        let done = end.is_some() && pipe.acked() == written;
         if done && end == Some(Kind::Abort) {
             app.notices.warn(self.ends.gave_up());
         }
         done
     }
 
-    pub fn tick(&mut self, tick: Duration, out: &Outflow, notices: &mut Notices) {
+    pub fn tick(&mut self, tick: Duration, pipe: &SendingPipe, notices: &mut Notices) {
         let written = self.transfer.written();
-        self.silence.tick(tick, self.transfer.end().is_none() && out.acked >= written, written.0);
+        self.silence.tick(tick, self.transfer.end().is_none() && pipe.acked() >= written, written.0);
         if self.silence.take_warning(self.timeout) {
             notices.warn(self.ends.slow_donor());
         }
-        self.unread.tick(tick, written > out.log.committed(), out.acked.0);
+        self.unread.tick(tick, written > pipe.log.committed(), pipe.acked().0);
         self.transfer.tick();
     }
 
@@ -108,11 +107,10 @@ impl Taking {
     }
 
     /// Looks for the last frame among those that have arrived.
-    pub fn advance(&mut self, log: &mut Log, notices: &mut Notices) {
+    pub fn advance(&mut self, pipe: &mut ReceivingPipe, notices: &mut Notices) {
         while self.end.is_none()
-            && let Some((kind, body, _)) = frame::split(log.unscheduled())
+            && let Some((kind, _)) = pipe.take_frame()
         {
-            log.scheduled += PREFIX_LEN + body.len();
             match kind {
                 Kind::Piece | Kind::Unknown => continue,
                 Kind::End => {}
@@ -123,13 +121,13 @@ impl Taking {
     }
 
     /// Whether the application has read all that has arrived, and there is more to come.
-    pub fn is_starved(&self, log: &Log) -> bool {
-        self.end.is_none() && log.consumed() >= log.scheduled
+    pub fn is_starved(&self, pipe: &ReceivingPipe) -> bool {
+        self.end.is_none() && pipe.log.consumed() >= pipe.taken
     }
 
     /// Returns whether to give up on the donor.
-    pub fn tick(&mut self, tick: Duration, log: &Log, notices: &mut Notices) -> bool {
-        self.starvation.tick(tick, self.is_starved(log), log.received.0);
+    pub fn tick(&mut self, tick: Duration, pipe: &ReceivingPipe, notices: &mut Notices) -> bool {
+        self.starvation.tick(tick, self.is_starved(pipe), pipe.log.received.0);
         if self.starvation.take_warning(self.timeout) {
             notices.warn(self.ends.slow_donor());
         }

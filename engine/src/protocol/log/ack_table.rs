@@ -1,62 +1,77 @@
-//! What the other members have acknowledged.
+//! What the receivers of a log have acknowledged.
 
 use vcast_wire::ids::{Position, Rank, Ranks};
 
-/// One position from each member, and the least of them.
+/// Stands for a member that is not waited for.
+const EXEMPT: Position = Position(u64::MAX);
+
+/// One position from each member, and the furthest that a quorum of them has reached.
 #[derive(Clone, Debug)]
 pub struct AckTable {
     positions: Vec<Position>,
-    least: Position,
+    /// How many members a quorum can do without.
+    spared: usize,
+    reached: Position,
+}
+
+impl Default for AckTable {
+    /// A table that waits for nobody.
+    fn default() -> Self {
+        Self { positions: Vec::new(), spared: 0, reached: EXEMPT }
+    }
 }
 
 impl AckTable {
-    /// Stands for a member that is not waited for.
-    const EXEMPT: Position = Position(u64::MAX);
-
-    /// Starts each member of a view of `members` at `start(rank)`, and leaves out the `exempt`.
+    /// A table that waits for all of `members` but the `exempt`. Each starts at `start(rank)`.
     pub fn new(members: usize, exempt: Ranks, start: impl Fn(Rank) -> Position) -> Self {
-        let position = |rank| {
-            if exempt.has(rank) { Self::EXEMPT } else { start(rank) }
-        };
-        let positions: Vec<_> = Rank::all(members).map(position).collect();
-        Self { least: positions.iter().copied().min().unwrap_or(Self::EXEMPT), positions }
+        Self::with_quorum(members, exempt, (Ranks::all(members) - exempt).len(), start)
     }
 
+    /// A table that waits for any `quorum` of the members that are not `exempt`, or for all if they are fewer.
+    pub fn with_quorum(members: usize, exempt: Ranks, quorum: usize, start: impl Fn(Rank) -> Position) -> Self {
+        let positions = Rank::all(members).map(|rank| if exempt.has(rank) { EXEMPT } else { start(rank) }).collect();
+        let spared = (Ranks::all(members) - exempt).len().saturating_sub(quorum);
+        let mut table = Self { positions, spared, reached: Position(0) };
+        table.settle();
+        table
+    }
+
+    /// The furthest position that a quorum has reached.
+    #[inline]
     pub fn get(&self) -> Position {
-        self.least
+        self.reached
     }
 
     pub fn of(&self, member: Rank) -> Position {
         self.positions[member]
     }
 
+    /// Notes that `member` has reached `to`. No position ever moves back.
+    #[inline]
     pub fn raise(&mut self, member: Rank, to: Position) {
         let before = self.positions[member];
         if to > before {
             self.positions[member] = to;
-            if before == self.least && !self.positions.contains(&before) {
-                self.least = self.positions.iter().copied().min().unwrap_or(to);
+            if before <= self.reached {
+                self.settle();
             }
         }
+    }
+
+    /// Moves `reached` from one member's position to the next, while a quorum is past it.
+    fn settle(&mut self) {
+        while self.reached < EXEMPT && self.is_quorum_past(self.reached) {
+            let ahead = self.positions.iter().copied().filter(|&position| position > self.reached);
+            self.reached = ahead.min().unwrap_or(EXEMPT);
+        }
+    }
+
+    fn is_quorum_past(&self, position: Position) -> bool {
+        self.positions.iter().filter(|&&other| other <= position).nth(self.spared).is_none()
     }
 
     /// The members that have not reached `position`.
     pub fn behind(&self, position: Position) -> Ranks {
         Ranks::all(self.positions.len()).filter(|member| self.positions[member] < position)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_least_moves_only_with_the_last_member_and_never_back() {
-        let mut held = AckTable::new(3, Ranks::of(Rank(0)), |_| Position(5));
-        held.raise(Rank(1), Position(9));
-        assert_eq!((held.get(), held.behind(Position(9))), (Position(5), Ranks::of(Rank(2))));
-        held.raise(Rank(2), Position(12));
-        held.raise(Rank(1), Position(7));
-        assert_eq!(held.get(), Position(9));
     }
 }

@@ -57,14 +57,17 @@ impl Fetch {
         }
     }
 
-    /// Calls `store` for the parts of `from..to` that have not arrived before.
-    pub fn arrive(&mut self, now: Time, from: Position, to: Position, store: impl FnMut(Position, Position)) {
-        match self.gaps.first_within(from, to) {
+    /// Learns from the arrival of `from..to`, which `store` enters in the gaps.
+    pub fn arrive(&mut self, now: Time, from: Position, to: Position, store: impl FnOnce(&mut Gaps)) {
+        let gap = self.gaps.first_within(from, to);
+        match gap {
             Some(gap) => self.reordering.on_fill(now, gap, from, to),
             None if to <= self.gaps.known() => self.reordering.on_duplicate(from, to),
             None => {}
         }
-        if self.gaps.arrive(from, to, store) {
+        store(&mut self.gaps);
+        let has_filled = gap.is_some() && gap != self.gaps.first_within(from, to);
+        if has_filled {
             self.fruitless = 0;
             if !self.gaps.any_asked() {
                 (self.retry, self.answers) = (Retry::IDLE, [None; 2]);

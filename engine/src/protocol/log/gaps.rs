@@ -77,19 +77,18 @@ impl Gaps {
     }
 
     /// Calls `store` for the parts of `from..to` that have not arrived before, and no others.
-    /// Returns whether any of them closed part of a gap.
     #[inline]
-    pub fn arrive(&mut self, from: Position, to: Position, mut store: impl FnMut(Position, Position)) -> bool {
-        let filled = from < self.known && self.fill(from, to, &mut store);
+    pub fn arrive(&mut self, from: Position, to: Position, mut store: impl FnMut(Position, Position)) {
+        if from < self.known {
+            self.fill(from, to, &mut store);
+        }
         if to > self.known && (from <= self.known || self.expect(from)) {
             store(self.known, to);
             self.known = to;
         }
-        filled
     }
 
-    fn fill(&mut self, from: Position, to: Position, store: &mut impl FnMut(Position, Position)) -> bool {
-        let mut filled = false;
+    fn fill(&mut self, from: Position, to: Position, store: &mut impl FnMut(Position, Position)) {
         let mut index = self.gaps.partition_point(|gap| gap.to <= from);
         while let Some(&gap) = self.gaps.get(index).filter(|gap| gap.from < to) {
             let rest = [Gap { to: from, ..gap }, Gap { from: to, ..gap }];
@@ -101,9 +100,7 @@ impl Gaps {
             store(from.max(gap.from), to.min(gap.to));
             self.gaps.splice(index..=index, rest);
             index += parts;
-            filled = true;
         }
-        filled
     }
 
     fn outstanding(&self) -> usize {
@@ -145,7 +142,9 @@ impl Gaps {
     /// Forgets the requests made up to `time`, and returns how many bytes they still lacked.
     pub fn reopen(&mut self, time: Time) -> usize {
         let before = self.outstanding();
-        self.gaps.iter_mut().for_each(|gap| gap.asked = gap.asked.filter(|&asked| asked > time));
+        for gap in &mut self.gaps {
+            gap.asked.take_if(|asked| *asked <= time);
+        }
         self.gaps.dedup_by(|next, gap| {
             let joins =
                 gap.to == next.from && gap.asked == next.asked && gap.noticed.is_some() == next.noticed.is_some();

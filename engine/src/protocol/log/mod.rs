@@ -1,181 +1,125 @@
-//! The engine's end of one log.
+//! One log: bytes that one process writes, and of which others get a reliable copy.
+//!
+//! Both ends have a [`Log`]. The writer also has an [`Outflow`], which sends new bytes within a window, and
+//! [`Repairs`], which serves the ranges that were lost. Each receiver has an [`Inflow`], which acknowledges.
+//! Nothing here looks inside the bytes. Topics, whose repair is by gossip, use only [`Buffer`] and [`Gaps`].
 
 mod ack_table;
+mod buffer;
 mod fetch;
 mod gaps;
+mod inflow;
+mod outflow;
 mod queueing;
 mod reordering;
 mod repair;
 mod window;
 
-use std::io;
-
-use vcast_ringbuf::{Reader, Writer};
+use vcast_ringbuf::Reader;
+use vcast_wire::ids::{Position, Rank};
 
 pub use ack_table::AckTable;
+pub use buffer::Buffer;
 use fetch::Fetch;
 pub use gaps::Gaps;
+pub use inflow::Inflow;
+pub use outflow::Outflow;
 pub use repair::Repairs;
-pub use window::Window;
 
-use crate::protocol::audit::{Rule, obey};
-use crate::protocol::rings::{Ring, ring};
-use crate::protocol::time::Time;
-use vcast_wire::frame::{self, Kind};
-use vcast_wire::ids::{Position, Rank, ViewNumber};
+use super::rings::Ring;
+use super::time::Time;
 
-/// A log is its own retransmit store, reorder buffer and delay queue.
+/// The engine's end of a log, which is its own retransmit store, reorder buffer and delay queue.
 pub struct Log {
-    reader: Reader,
-    /// Absent where the application writes the log.
-    writer: Option<Writer>,
-    /// Every byte before this is held. In the application's log: how far the engine has taken it up.
+    buffer: Buffer,
+    /// Every byte before this is held. In a local log, the engine has taken up only the bytes before this.
     pub received: Position,
-    /// Every frame before this is scheduled.
-    pub scheduled: Position,
-    /// The end of the last run: the application can read no further, and stamps may follow.
-    pub run_end: Position,
-    /// The end of the last run to pass the gate.
-    pub queued: Position,
-    /// The view in the last stamp before `scheduled`.
-    pub seen: ViewNumber,
     pub fetch: Fetch,
-    /// In the application's log: whether the token holder has ordered something other than whole messages of it.
-    pub misordered: bool,
+    /// How far the other receivers hold the log. Until it is replaced, the table waits for nobody.
+    pub held: AckTable,
 }
 
 impl Log {
-    /// A log that the application writes from position 0.
+    /// A log that is written in this process, from position 0.
     pub fn local(reader: Reader, me: Rank) -> Self {
-        let start = Position(0);
-        Self {
-            reader,
-            writer: None,
-            received: start,
-            scheduled: start,
-            run_end: start,
-            queued: start,
-            seen: ViewNumber(0),
-            fetch: Fetch::new(start, me),
-            misordered: false,
-        }
+        Self::new(Buffer::local(reader), Position(0), me)
     }
 
-    /// A copy of `source`'s log from `start` on, and the application's reader of it.
-    pub fn copy(size: usize, start: Position, source: Rank) -> io::Result<(Self, Reader)> {
-        Ok(Self::copy_into(ring(size, start.0)?, source))
+    /// A copy of `source`'s log from where the empty `ring` starts, and the application's reader of it.
+    pub fn copy(ring: Ring, source: Rank) -> (Self, Reader) {
+        let start = Position(ring.0.committed());
+        let (buffer, application) = Buffer::copy(ring, start);
+        (Self::new(buffer, start, source), application)
     }
 
-    /// The same, in an empty ring that is already mapped.
-    pub fn copy_into((writer, [reader, application]): Ring, source: Rank) -> (Self, Reader) {
-        let start = Position(writer.committed());
-        let fetch = Fetch::new(start, source);
-        (
-            Self {
-                reader,
-                writer: Some(writer),
-                received: start,
-                scheduled: start,
-                run_end: start,
-                queued: start,
-                seen: ViewNumber(0),
-                fetch,
-                misordered: false,
-            },
-            application,
-        )
+    fn new(buffer: Buffer, start: Position, source: Rank) -> Self {
+        Self { buffer, received: start, fetch: Fetch::new(start, source), held: AckTable::default() }
     }
 
     /// The bytes of `from..to` that are held, if `from` is.
+    #[inline]
     pub fn read(&self, from: Position, to: Position) -> &[u8] {
-        self.reader.read(from.0, to.min(self.received).0).unwrap_or_default()
+        self.buffer.read(from, to.min(self.received))
     }
 
-    pub fn unscheduled(&self) -> &[u8] {
-        self.read(self.scheduled, self.received)
+    /// All that is held from `from` on.
+    #[inline]
+    pub fn read_from(&self, from: Position) -> &[u8] {
+        self.buffer.read(from, self.received)
     }
 
-    /// How far the application has written.
+    /// All that has been written from `from` on, even if the engine has not taken it up.
+    pub fn read_committed(&self, from: Position) -> &[u8] {
+        self.buffer.read(from, self.committed())
+    }
+
+    /// How far a local log has been written.
     pub fn committed(&self) -> Position {
-        Position(self.reader.committed())
+        self.buffer.committed()
     }
 
     /// How far the application has read.
     pub fn consumed(&self) -> Position {
-        Position(self.reader.sibling_released())
+        self.buffer.consumed()
     }
 
     /// The ring has room up to here plus its size.
     pub fn freed(&self) -> Position {
-        Position(self.reader.released()).min(self.consumed())
+        self.buffer.floor().min(self.consumed())
     }
 
-    /// Gives up the bytes before `to`.
+    /// Gives up the bytes before `to`, except those that other receivers may still need.
     pub fn release(&mut self, to: Position) {
-        self.reader.release(to.0);
+        self.buffer.release(to.min(self.held.get()));
     }
 
     pub fn trim(&self) {
-        self.reader.trim();
+        self.buffer.trim();
     }
 
     pub fn prefault(&self) -> bool {
-        self.reader.prefault()
+        self.buffer.prefault()
     }
 
     /// Stores what is new in `bytes`. Held bytes never change.
     #[inline]
     pub fn insert(&mut self, now: Time, from: Position, bytes: &[u8]) {
-        let Some(writer) = &mut self.writer else {
-            return;
-        };
-        let to = from + bytes.len();
-        if from == self.fetch.gaps.known()
-            && self.fetch.gaps.is_empty()
-            && let Some(mut room) = writer.lend(from.0, bytes.len())
-        {
-            room.copy_from_slice(bytes);
-            self.fetch.gaps.arrive(from, to, |_, _| {});
+        let (to, gaps) = (from + bytes.len(), &mut self.fetch.gaps);
+        if from == gaps.known() && gaps.is_empty() && self.buffer.append(from, bytes) {
+            gaps.arrive(from, to, |_, _| {});
             self.received = to;
-            return room.commit();
+            return;
         }
         // A sender stays within the room that it was told of, so this refuses only nonsense.
-        if to > self.fetch.gaps.known() && writer.claim_at(to.0, 0).is_none() {
+        if self.buffer.is_local() || (to > gaps.known() && !self.buffer.has_room(to)) {
             return;
         }
-        self.fetch.arrive(now, from, to, |start, end| {
-            if let Some(room) = writer.claim_at(start.0, end - start) {
-                room.copy_from_slice(&bytes[start - from..end - from]);
-            }
-        });
+        self.fetch.arrive(now, from, to, |gaps| _ = self.buffer.insert(gaps, from, bytes));
         self.received = self.fetch.gaps.contiguous();
-        writer.commit(self.received.0);
     }
 
     /// Learns that the log reaches `to`. Returns whether that is news.
     pub fn expect(&mut self, to: Position) -> bool {
-        to > self.fetch.gaps.known()
-            && self.writer.as_ref().is_some_and(|writer| to.0 <= writer.limit())
-            && self.fetch.gaps.expect(to)
-    }
-
-    /// Takes the application's log up to the next frame boundary, and returns the view in its
-    /// last stamp before that.
-    pub fn take_whole_frames(&mut self) -> ViewNumber {
-        let (mut boundary, mut seen) = (self.scheduled, self.seen);
-        let mut rest = self.reader.read(boundary.0, self.reader.committed()).unwrap_or_default();
-        while boundary < self.received
-            && let Some((kind, body, after)) = frame::split(rest)
-        {
-            if kind == Kind::Stamp {
-                seen = frame::read_stamp(body).map_or(seen, |(view, _)| view);
-            }
-            boundary += rest.len() - after.len();
-            rest = after;
-        }
-        if obey(Rule::ReportWholeFrames) {
-            self.received = boundary;
-        }
-        seen
+        to > self.fetch.gaps.known() && self.buffer.has_room(to) && self.fetch.gaps.expect(to)
     }
 }

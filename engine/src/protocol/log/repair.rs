@@ -15,12 +15,20 @@ const KEPT: usize = 4096;
 const REPEATS: usize = 3;
 const REMEMBERED: usize = 8;
 
+/// What is left to send of a range that a peer has asked for.
+struct Range {
+    log: Rank,
+    from: Position,
+    to: Position,
+}
+
 #[derive(Default)]
 struct Queue {
-    ranges: VecDeque<(Rank, Position, Position)>,
+    ranges: VecDeque<Range>,
+    /// The length of all those ranges.
     bytes: usize,
     ping: Option<u64>,
-    /// Where the latest requests started, newest first.
+    /// The log and position at which each of the latest requests started, newest first.
     starts: [Option<(Rank, Position)>; REMEMBERED],
 }
 
@@ -52,10 +60,9 @@ impl Repairs {
             }
         }
         for range in ranges.iter().take(MAX_RANGES - queue.ranges.len()) {
-            let (from, len) =
-                (Position(range.from.get()), (range.len.get() as usize).min(2 * MAX_BUDGET - queue.bytes));
-            let to = from + len;
-            queue.ranges.push_back((log, from, to));
+            let from = Position(range.from.get());
+            let to = from + (range.len.get() as usize).min(2 * MAX_BUDGET - queue.bytes);
+            queue.ranges.push_back(Range { log, from, to });
             queue.bytes += to - from;
         }
         self.owed.set(peer, true);
@@ -87,7 +94,7 @@ impl Repairs {
     ) -> (usize, Option<u64>) {
         let queue = &mut self.queues[peer];
         let mut written = 0;
-        while let Some((log, from, to)) = queue.ranges.front_mut() {
+        while let Some(Range { log, from, to }) = queue.ranges.front_mut() {
             let room = burst.data_room(KEPT);
             if room == 0 {
                 return (written, None);

@@ -40,9 +40,9 @@ struct Undo {
     until: Time,
 }
 
-/// The sending side of one log.
+/// The congestion window of one log.
 pub struct Window {
-    pub sent: Position,
+    sent: Position,
     acked: Position,
     flights: VecDeque<Flight>,
     size: usize,
@@ -90,6 +90,10 @@ impl Window {
         (self.sent, self.acked, self.round_end, self.counted) = (start, start, start, start);
     }
 
+    pub fn sent(&self) -> Position {
+        self.sent
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }
@@ -123,7 +127,7 @@ impl Window {
         }
     }
 
-    /// Every receiver holds the log up to `to`.
+    /// The receivers that the window waits for hold the log up to `to`.
     pub fn acknowledged(&mut self, now: Time, to: Position, datagram: usize) {
         self.acked = self.acked.max(to.min(self.sent));
         while let Some(&flight) = self.flights.front().filter(|flight| flight.end <= self.acked) {

@@ -24,6 +24,20 @@ const FIRST_TIMEOUT: Duration = Duration::from_millis(1);
 /// A peer's multicast is given up on after this many of its heartbeats, if its unicast arrives.
 const MULTICAST_PATIENCE: u32 = 6;
 
+/// The smoothed round trip and its mean deviation, as in RFC 6298.
+#[derive(Clone, Copy)]
+struct RoundTrip {
+    mean: Duration,
+    deviation: Duration,
+}
+
+/// The time in a peer's latest probes, and the largest of them that arrived. Later and larger compares as greater.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Probed {
+    time: u64,
+    size: usize,
+}
+
 /// What is known of the way to one peer.
 pub struct Path {
     pub member: Member,
@@ -33,19 +47,20 @@ pub struct Path {
     pub mtu: Mtu,
     pub bursts: Bursts,
     pub tally: PeerTally,
-    /// The smoothed round trip and its mean deviation.
-    rtt: Option<(Duration, Duration)>,
-    /// Whether both ends use multicast, and whether the peer says that it hears none from here.
+    rtt: Option<RoundTrip>,
+    /// Whether both ends use multicast.
     multicast: bool,
+    /// Whether the peer says that it hears no multicast from here.
     fallen_back: bool,
     heard_unicast: bool,
     /// How many of this member's ticks one of the peer's takes.
     slowness: u32,
-    /// Ticks since the peer's multicast was heard, and those of them in which its unicast was.
-    quiet: (u32, u32),
-    /// The time in the peer's latest probes, and the largest that arrived.
-    probed: (u64, usize),
-    /// The time in the latest of them that came in a burst.
+    /// Ticks since the peer's multicast was heard.
+    quiet_ticks: u32,
+    /// Those of them in which its unicast was heard.
+    unicast_ticks: u32,
+    probed: Probed,
+    /// The time in the peer's latest probe that came in a burst.
     burst_probed: u64,
 }
 
@@ -63,8 +78,9 @@ impl Path {
             fallen_back: false,
             heard_unicast: false,
             slowness: profile.tick.div_ceil(settings.tick().as_micros() as u32).max(1),
-            quiet: (0, 0),
-            probed: (0, 0),
+            quiet_ticks: 0,
+            unicast_ticks: 0,
+            probed: Probed::default(),
             burst_probed: 0,
         }
     }
@@ -72,14 +88,14 @@ impl Path {
     #[inline]
     pub fn heard(&mut self, multicast: bool) {
         if multicast {
-            self.quiet = (0, 0);
+            (self.quiet_ticks, self.unicast_ticks) = (0, 0);
         }
         self.heard_unicast = !multicast;
     }
 
     pub fn on_probe(&mut self, probe: &Probe, size: usize) {
         if probe.in_burst == 0 {
-            self.probed = self.probed.max((probe.time.get(), size));
+            self.probed = self.probed.max(Probed { time: probe.time.get(), size });
         } else {
             self.burst_probed = self.burst_probed.max(probe.time.get());
         }
@@ -93,8 +109,8 @@ impl Path {
     pub fn pong(&self, ping: u64) -> Pong {
         Pong {
             ping: ping.into(),
-            probe: self.probed.0.into(),
-            probe_size: (self.probed.1 as u16).into(),
+            probe: self.probed.time.into(),
+            probe_size: (self.probed.size as u16).into(),
             burst_probe: self.burst_probed.into(),
         }
     }
@@ -102,9 +118,12 @@ impl Path {
     /// Returns a warning if the path has turned out to take only smaller datagrams, or only single ones.
     pub fn on_pong(&mut self, now: Time, pong: &Pong) -> Option<Warning> {
         let sample = now - Time(pong.ping.get());
-        self.rtt = Some(self.rtt.map_or((sample, sample / 2), |(mean, deviation)| {
-            ((7 * mean + sample) / 8, (3 * deviation + mean.abs_diff(sample)) / 4)
-        }));
+        self.rtt = Some(match self.rtt {
+            None => RoundTrip { mean: sample, deviation: sample / 2 },
+            Some(RoundTrip { mean, deviation }) => {
+                RoundTrip { mean: (7 * mean + sample) / 8, deviation: (3 * deviation + mean.abs_diff(sample)) / 4 }
+            }
+        });
         let shrank = self.mtu.on_pong(pong);
         let loses_bursts = !self.mtu.is_probing() && self.bursts.end_round(pong, self.mtu.is_confirmed());
         if shrank {
@@ -141,11 +160,11 @@ impl Path {
     }
 
     fn timeout(&self) -> Duration {
-        self.rtt.map_or(FIRST_TIMEOUT, |(mean, deviation)| (mean + 4 * deviation).max(MIN_TIMEOUT))
+        self.rtt.map_or(FIRST_TIMEOUT, |rtt| (rtt.mean + 4 * rtt.deviation).max(MIN_TIMEOUT))
     }
 
     pub fn round_trip(&self) -> Option<Duration> {
-        self.rtt.map(|(mean, _)| mean)
+        self.rtt.map(|rtt| rtt.mean)
     }
 
     pub fn way(&self) -> Way {
@@ -272,16 +291,17 @@ impl Paths {
         for peer in self.others.iter() {
             let path = &mut self.to[peer];
             let unicast = u32::from(std::mem::take(&mut path.heard_unicast));
-            path.quiet = (path.quiet.0.saturating_add(1), path.quiet.1.saturating_add(unicast));
+            path.quiet_ticks = path.quiet_ticks.saturating_add(1);
+            path.unicast_ticks = path.unicast_ticks.saturating_add(unicast);
         }
         self.judge_multicast(heartbeat);
     }
 
     pub fn judge_multicast(&mut self, heartbeat: impl Fn(Rank) -> u32) {
         self.unheard = self.others.filter(|peer| {
-            let Path { multicast, quiet, slowness, .. } = self.to[peer];
+            let Path { multicast, quiet_ticks, unicast_ticks, slowness, .. } = self.to[peer];
             let patience = slowness.saturating_mul(MULTICAST_PATIENCE * heartbeat(peer));
-            multicast && quiet.1 >= 3 && (quiet.0 > patience || self.unheard.has(peer))
+            multicast && unicast_ticks >= 3 && (quiet_ticks > patience || self.unheard.has(peer))
         });
     }
 }

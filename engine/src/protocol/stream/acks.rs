@@ -1,32 +1,25 @@
-//! Decides when to acknowledge, and what.
+//! Decides when a member acknowledges the logs of its view, and which of them.
 
 use std::time::Duration;
 
-use crate::protocol::log::Log;
+use crate::protocol::log::{Inflow, Log};
 use crate::protocol::time::Time;
 use vcast_wire::chunk::Ack;
-use vcast_wire::ids::{Position, Rank};
+use vcast_wire::ids::Rank;
 
 /// Every member hears every acknowledgement, so both limits grow with the view.
 const BYTES_PER_MEMBER: usize = 16 << 10;
 const DELAY_PER_MEMBER: Duration = Duration::from_micros(25);
 /// In a view this small, acknowledgements ride along with anything else that is sent.
 const SMALL_VIEW: usize = 8;
-/// In a view of more than this, each heartbeat repeats only one in so many of the entries.
-const REPEATS: (usize, usize) = (16, 4);
-
-struct Told {
-    received: Position,
-    freed: Position,
-    /// Freed room is announced in steps of this.
-    step: usize,
-}
+/// In a view of more than this, each heartbeat repeats only one in `REPEAT_TURNS` of the entries.
+const LARGE_VIEW: usize = 16;
+const REPEAT_TURNS: usize = 4;
 
 pub struct Acks {
-    /// By log; none for those that this member writes.
-    told: Vec<Option<Told>>,
-    /// What was received when this member wedged. It acknowledges nothing further.
-    frozen: Option<Vec<Position>>,
+    /// By log. The logs that this member writes have none.
+    inflows: Vec<Option<Inflow>>,
+    /// The bytes received of all logs since the last acknowledgement.
     unacknowledged: usize,
     due: Time,
     heartbeats: usize,
@@ -36,20 +29,12 @@ pub struct Acks {
 impl Acks {
     /// `sizes` has the ring size of each log that another member writes.
     pub fn new(sizes: impl Iterator<Item = Option<usize>>) -> Self {
-        let told = |size: usize| Told { received: Position(0), freed: Position(0), step: size / 8 };
-        let told: Vec<_> = sizes.map(|size| size.map(told)).collect();
-        Self {
-            list: Vec::with_capacity(told.len() + 1),
-            told,
-            frozen: None,
-            unacknowledged: 0,
-            due: Time::NEVER,
-            heartbeats: 0,
-        }
+        let inflows: Vec<_> = sizes.map(|size| size.map(Inflow::new)).collect();
+        Self { list: Vec::with_capacity(inflows.len()), inflows, unacknowledged: 0, due: Time::NEVER, heartbeats: 0 }
     }
 
     fn members(&self) -> usize {
-        self.told.len() - 1
+        self.inflows.len() - 1
     }
 
     /// The longest that an acknowledgement waits for a datagram to ride in.
@@ -88,37 +73,28 @@ impl Acks {
 
     /// Looks for room that senders should hear of.
     pub fn note_freed(&mut self, now: Time, logs: &[Log]) {
-        let moved = |(told, log): (&Option<Told>, &Log)| {
-            told.as_ref()
-                .is_some_and(|told| log.received - told.freed > told.step && log.freed() - told.freed > told.step)
-        };
-        if self.due == Time::NEVER && self.told.iter().zip(logs).any(moved) {
+        let has_new_room = |(inflow, log): (&Option<Inflow>, _)| inflow.as_ref().is_some_and(|it| it.has_new_room(log));
+        if self.due == Time::NEVER && self.inflows.iter().zip(logs).any(has_new_room) {
             self.due = now + self.delay();
         }
     }
 
+    /// Acknowledges nothing that arrives from now on.
     pub fn freeze(&mut self, logs: &[Log]) {
-        self.frozen.get_or_insert_with(|| logs.iter().map(|log| log.received).collect());
-    }
-
-    fn entry(&self, rank: Rank, log: &Log) -> (Position, Position) {
-        (self.frozen.as_ref().map_or(log.received, |frozen| frozen[rank]), log.freed())
+        for (_, inflow, log) in received_logs(&mut self.inflows, logs) {
+            inflow.freeze(log);
+        }
     }
 
     /// The entries for all members: those that changed, and in a `heartbeat` the others again.
     pub fn for_group(&mut self, logs: &[Log], heartbeat: bool) -> &[Ack] {
         self.heartbeats += usize::from(heartbeat);
-        let (turn, turns) = (self.heartbeats, if self.members() > REPEATS.0 { REPEATS.1 } else { 1 });
+        let turns = if self.members() > LARGE_VIEW { REPEAT_TURNS } else { 1 };
         self.list.clear();
-        for (rank, log) in Rank::all(logs.len()).zip(logs) {
-            let (received, freed) = self.entry(rank, log);
-            if let Some(told) = &mut self.told[rank]
-                && ((heartbeat && (turn + rank.index()).is_multiple_of(turns))
-                    || received != told.received
-                    || freed - told.freed > told.step)
-            {
-                (told.received, told.freed) = (received, freed);
-                self.list.push(Ack::new(rank, received, freed));
+        for (rank, inflow, log) in received_logs(&mut self.inflows, logs) {
+            let is_repeated = heartbeat && (self.heartbeats + rank.index()).is_multiple_of(turns);
+            if is_repeated || inflow.unacknowledged(log) > 0 || inflow.has_new_room(log) {
+                self.list.push(inflow.take_ack(rank, log));
             }
         }
         (self.unacknowledged, self.due) = (0, Time::NEVER);
@@ -128,12 +104,15 @@ impl Acks {
     /// Every entry, for one member that asked.
     pub fn for_peer(&mut self, logs: &[Log]) -> &[Ack] {
         self.list.clear();
-        for (rank, log) in Rank::all(logs.len()).zip(logs) {
-            if self.told[rank].is_some() {
-                let (received, freed) = self.entry(rank, log);
-                self.list.push(Ack::new(rank, received, freed));
-            }
-        }
+        self.list.extend(received_logs(&mut self.inflows, logs).map(|(rank, inflow, log)| inflow.peek_ack(rank, log)));
         &self.list
     }
+}
+
+/// The logs that other members write.
+fn received_logs<'a>(
+    inflows: &'a mut [Option<Inflow>],
+    logs: &'a [Log],
+) -> impl Iterator<Item = (Rank, &'a mut Inflow, &'a Log)> {
+    Rank::all(logs.len()).zip(inflows).zip(logs).filter_map(|((rank, inflow), log)| Some((rank, inflow.as_mut()?, log)))
 }

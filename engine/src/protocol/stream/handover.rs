@@ -4,9 +4,9 @@ use std::io;
 
 use vcast_ringbuf::Reader;
 
-use super::{Acks, Gate, Streams};
+use super::{Acks, Cursor, Gate, Streams};
 use crate::protocol::app::AppPort;
-use crate::protocol::log::{AckTable, Log, Window};
+use crate::protocol::log::{AckTable, Log, Outflow};
 use crate::protocol::rings::RingReserve;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Watchdog;
@@ -28,9 +28,6 @@ pub enum Before<'a> {
     Member(&'a Decision, Box<Streams>),
 }
 
-/// A log of the next view, and how far the members that go on are known to hold it.
-type Carried = Option<(Log, Position)>;
-
 impl Streams {
     /// Returns the streams of `view`, the application's readers of the logs that start in it,
     /// and the logs of the view before.
@@ -42,46 +39,53 @@ impl Streams {
         rings: &mut RingReserve,
     ) -> io::Result<(Self, Vec<Option<Reader>>, Vec<Kept>)> {
         let members = view.members.len();
-        let mut carried: Vec<Carried> = view.members.iter().map(|_| None).collect();
+        let mut carried: Vec<Option<(Log, Cursor)>> = view.members.iter().map(|_| None).collect();
         let mut readers: Vec<Option<Reader>> = view.members.iter().map(|_| None).collect();
+        let mut kept = Vec::new();
         let start = view.members[me].start;
-        let (mut gate, mut window, mut freed, mut kept) = (Gate::new(), Window::new(start), start, Vec::new());
-        let (life, tally) = match before {
+        let (life, tally, gate, own_flow) = match before {
             Before::Joining([engine, application], app) => {
-                carried[me] = Some((Log::local(engine, me), start));
+                carried[me] = Some((Log::local(engine, me), Cursor::new(Position(0))));
                 readers[me] = Some(application);
-                (app.life.clone(), app.shared.tally.clone())
+                let flow = Outflow::new(start, carry_table(view, Ranks::of(me), start, start));
+                (app.life.clone(), app.shared.tally.clone(), Gate::new(), flow)
             }
             Before::Member(old, streams) => {
-                freed = streams.freed[0].get().min(start);
-                (gate, window) = (streams.gate, streams.window);
-                window.restart(start);
-                kept = carry(old, view, streams.logs, &streams.held, &mut carried);
-                (streams.life, streams.tally)
+                let Self { life, tally, gate, own_flow, logs, cursors, .. } = *streams;
+                for (rank, (log, cursor)) in logs.into_iter().zip(cursors).enumerate() {
+                    match old.members.get(rank).and_then(|writer| view.rank_of(writer.profile.member.id)) {
+                        Some(next) => {
+                            carried[next] = Some((log, cursor));
+                            kept.push(Kept::Continues(next));
+                        }
+                        None => kept.push(Kept::Ended(Box::new(log))),
+                    }
+                }
+                let freed = carry_table(view, Ranks::of(me), start, own_flow.freed.get());
+                (life, tally, gate, own_flow.restart(start, freed))
             }
         };
 
-        let (mut logs, mut held) = (Vec::new(), Vec::new());
+        let (mut logs, mut cursors) = (Vec::new(), Vec::new());
         for (rank, carried) in Rank::all(members).zip(carried) {
             let member = &view.members[rank];
-            let (mut log, known) = match carried {
+            let (mut log, cursor) = match carried {
                 Some(carried) => carried,
                 None => {
-                    let (log, reader) = Log::copy_into(rings.take(member.start)?, rank);
+                    let (log, reader) = Log::copy(rings.take(member.start)?, rank);
                     readers[rank] = Some(reader);
-                    (log, member.start)
+                    (log, Cursor::new(member.start))
                 }
             };
-            (log.scheduled, log.seen) = (member.start, member.seen);
             log.fetch.switch_to(rank);
+            log.held = carry_table(view, Ranks::of(rank) | Ranks::of(me), member.start, log.held.get());
             logs.push(log);
-            let holds = |peer: Rank| {
-                if view.members[peer].joined { member.start } else { known.min(member.start) }
-            };
-            held.push(AckTable::new(members, Ranks::of(rank) | Ranks::of(me), holds));
+            cursors.push(Cursor { scheduled: member.start, seen: member.seen, ..cursor });
         }
-        logs.push(Log::copy_into(rings.take_order_log()?, Rank::OLDEST).0);
-        held.push(AckTable::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0)));
+        let (mut order_log, _) = Log::copy(rings.take_order_log()?, Rank::OLDEST);
+        order_log.held = AckTable::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0));
+        logs.push(order_log);
+        cursors.push(Cursor::new(Position(0)));
 
         let sizes = Rank::all(members).map(|rank| (rank != me).then_some(settings.ring_size));
         let others = Rank::all(members).filter(|&rank| rank != me);
@@ -93,19 +97,15 @@ impl Streams {
             ring_size: settings.ring_size,
             order_log_size: settings.order_log_size,
             logs,
-            held,
-            freed: [
-                AckTable::new(members, Ranks::of(me), |peer| if view.members[peer].joined { start } else { freed }),
-                AckTable::new(members, Ranks::of(me), |_| Position(0)),
-            ],
+            cursors,
+            own_flow,
+            order_flow: Outflow::new(Position(0), AckTable::new(members, Ranks::of(me), |_| Position(0))),
             acks: Acks::new(sizes.chain([(me != Rank::OLDEST).then_some(settings.order_log_size)])),
             gate,
-            window,
             buffer: others.map(|rank| view.members[rank].profile.buffer as usize).min().unwrap_or(settings.buffer),
             senders: members - 1,
             heard_from: Ranks::NONE,
             heard_last: me,
-            order_sent: Position(0),
             watchdog: Watchdog::IDLE,
             wedged: None,
         };
@@ -118,14 +118,8 @@ impl Streams {
     }
 }
 
-fn carry(old: &Decision, view: &Decision, logs: Vec<Log>, held: &[AckTable], carried: &mut [Carried]) -> Vec<Kept> {
-    let next_rank = |rank: Rank| view.rank_of(old.members.get(rank.index())?.profile.member.id);
-    let keep = |(rank, log): (Rank, Log)| match next_rank(rank) {
-        Some(next) => {
-            carried[next.index()] = Some((log, held[rank.index()].get()));
-            Kept::Continues(next)
-        }
-        None => Kept::Ended(Box::new(log)),
-    };
-    Rank::all(held.len()).zip(logs).map(keep).collect()
+/// The table in `view` of a log that goes on from `start`. A joiner's copy begins there. Of the other members it is
+/// known only that all have `reached` some position.
+fn carry_table(view: &Decision, exempt: Ranks, start: Position, reached: Position) -> AckTable {
+    AckTable::new(view.members.len(), exempt, |peer| if view.members[peer].joined { start } else { reached.min(start) })
 }

@@ -11,23 +11,24 @@ impl Streams {
 
     /// Whether the application has left most of any member's ring unread.
     pub fn is_unread(&self) -> bool {
-        let members = &self.logs[..self.order_log().index()];
-        !self.is_gated() && members.iter().any(|log| log.run_end - log.consumed() > self.nearly_full())
+        let mut members = Rank::all(self.order_log().index());
+        !self.is_gated()
+            && members.any(|log| self.cursors[log].run_end - self.logs[log].consumed() > self.nearly_full())
     }
 
     /// The members whose reading the sender waits for, and those whose acknowledgements.
     pub fn awaited(&self) -> (Ranks, Ranks) {
-        let (own, held) = (self.own(), &self.held[self.me]);
+        let (own, held) = (self.own(), &self.own().held);
         let wanted = self.life.room.wanted().saturating_sub(self.ring_size as u64);
         let needed = Position(wanted.max(own.committed().0.saturating_sub(self.nearly_full() as u64)));
         if self.is_wedged() {
             (Ranks::NONE, Ranks::NONE)
         } else if own.freed() < needed && needed <= held.get() {
-            let mut readers = self.freed[0].behind(needed);
-            readers.set(self.me, own.consumed() < needed && needed <= own.run_end);
+            let mut readers = self.own_flow.freed.behind(needed);
+            readers.set(self.me, own.consumed() < needed && needed <= self.cursors[self.me].run_end);
             (readers, Ranks::NONE)
-        } else if held.get() < needed || (own.committed() > own.received && self.window.is_full()) {
-            (Ranks::NONE, held.behind(self.window.sent.min(held.get() + 1)))
+        } else if held.get() < needed || (own.committed() > own.received && self.own_flow.window.is_full()) {
+            (Ranks::NONE, held.behind(self.own_flow.sent().min(held.get() + 1)))
         } else {
             (Ranks::NONE, Ranks::NONE)
         }
@@ -35,12 +36,12 @@ impl Streams {
 
     /// The bytes that may be in flight, and those that are.
     pub fn window_use(&self) -> (usize, usize) {
-        (self.window.size(), self.window.sent - self.held[self.me].get())
+        (self.own_flow.window.size(), self.own_flow.sent() - self.own().held.get())
     }
 
     /// The bytes of this member's log that `member` has not acknowledged, and those that it has not read.
     pub fn lag(&self, member: Rank) -> (usize, usize) {
-        let read = if member == self.me { self.own().consumed() } else { self.freed[0].of(member) };
-        (self.window.sent - self.held[self.me].of(member), self.window.sent - read)
+        let read = if member == self.me { self.own().consumed() } else { self.own_flow.freed.of(member) };
+        (self.own_flow.sent() - self.own().held.of(member), self.own_flow.sent() - read)
     }
 }

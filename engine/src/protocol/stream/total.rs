@@ -32,9 +32,9 @@ impl Scheduler<'_> {
                     // The time matters only to bytes that close a gap, and the token holder leaves none.
                     entries.insert(Time::default(), start, Entry::new(log, to).as_bytes());
                 }
-                entries.scheduled = entries.received;
-                let entry_end = Some(entries.scheduled);
-                scheduler.schedule_run(log, order, to, count, entry_end);
+                let entry_end = entries.received;
+                scheduler.cursors[order_log].scheduled = entry_end;
+                scheduler.schedule_run(log, order, to, count, Some(entry_end));
             }
         });
     }
@@ -52,35 +52,37 @@ impl Scheduler<'_> {
     /// An entry is scheduled whole or not at all, because a flush drops one that is partial.
     fn follow_entry(&mut self) -> Option<()> {
         let order_log = self.order_log();
-        let (entry, _) = Entry::read_from_prefix(self.logs[order_log].unscheduled()).ok()?;
+        let (entry, _) = Entry::read_from_prefix(self.unscheduled(order_log)).ok()?;
         let (log, to) = (entry.log(), entry.to());
         if log >= order_log || self.logs[log].received < to {
             return None;
         }
         let order = self.schedule_unordered(log)?;
-        let held = &self.logs[log];
-        if to <= held.scheduled {
+        let from = self.cursors[log].scheduled;
+        if to <= from {
             return None;
         }
-        let own = if log == self.me { held.read(held.scheduled, to) } else { &[] };
+        let own = if log == self.me { self.logs[log].read(from, to) } else { &[] };
         let (len, count) = frame::measure_run(own);
         // Every later frame of this member's log is found from `scheduled`, so that must stay on a boundary.
         if len != own.len() && obey(Rule::OwnFramesStayWhole) {
-            self.logs[log].misordered = true;
+            self.cursors[log].misordered = true;
             return None;
         }
-        self.logs[order_log].scheduled += Entry::LEN;
-        self.schedule_run(log, order, to, count, Some(self.logs[order_log].scheduled));
+        self.cursors[order_log].scheduled += Entry::LEN;
+        self.schedule_run(log, order, to, count, Some(self.cursors[order_log].scheduled));
         Some(())
     }
 
     /// Schedules the rest of a view, in an order that depends only on the bytes and the cut.
     pub fn finish(&mut self, cut: &[Position]) {
-        for (log, &end) in self.logs.iter_mut().zip(cut).filter(|_| obey(Rule::DiscardPastCut)) {
-            log.received = log.received.min(end);
+        if obey(Rule::DiscardPastCut) {
+            for (log, &end) in self.logs.iter_mut().zip(cut) {
+                log.received = log.received.min(end);
+            }
         }
         self.follow();
-        if !self.logs[self.order_log()].unscheduled().is_empty() {
+        if !self.unscheduled(self.order_log()).is_empty() {
             reach(Mark::TruncatedOrderLog);
         }
         loop {
@@ -95,7 +97,7 @@ impl Scheduler<'_> {
             let (to, count) = self.measure(log);
             self.schedule_run(log, order, to, count, None);
         }
-        if self.member_logs().any(|log| frame::split(self.logs[log].unscheduled()).is_some()) {
+        if self.member_logs().any(|log| frame::split(self.unscheduled(log)).is_some()) {
             reach(Mark::DroppedOrphan);
         }
     }

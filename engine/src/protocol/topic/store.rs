@@ -2,20 +2,16 @@
 
 use std::io;
 
-use vcast_ringbuf::{Reader, Writer, ring};
+use vcast_ringbuf::{Reader, ring};
 
-use crate::protocol::log::Gaps;
+use crate::protocol::log::{Buffer, Gaps};
 use vcast_wire::ids::Position;
 
 /// A window on a log. Scheduled bytes stay until their room is needed or they are released, and
 /// those that the application has yet to finish with stay regardless: arrivals are dropped instead.
 pub struct Store {
-    reader: Reader,
-    /// Absent where the application writes the log.
-    writer: Option<Writer>,
+    buffer: Buffer,
     capacity: usize,
-    /// What the log's positions are ahead of the ring's, which cannot jump.
-    offset: u64,
     gaps: Gaps,
     /// Every frame before this is queued for the application, or skipped.
     pub scheduled: Position,
@@ -24,18 +20,17 @@ pub struct Store {
 impl Store {
     /// A log that the application writes from position 0.
     pub fn local(reader: Reader, capacity: usize) -> Self {
-        Self { reader, writer: None, capacity, offset: 0, gaps: Gaps::new(Position(0)), scheduled: Position(0) }
+        Self { buffer: Buffer::local(reader), capacity, gaps: Gaps::new(Position(0)), scheduled: Position(0) }
     }
 
     /// A copy from `start` on, and the application's reader of it.
     pub fn copy(capacity: usize, start: Position) -> io::Result<(Self, Reader)> {
-        let (writer, [reader, application]) = ring(capacity, 0)?;
-        let (offset, gaps) = (start.0, Gaps::new(start));
-        Ok((Self { reader, writer: Some(writer), capacity, offset, gaps, scheduled: start }, application))
+        let (buffer, application) = Buffer::copy(ring(capacity, 0)?, start);
+        Ok((Self { buffer, capacity, gaps: Gaps::new(start), scheduled: start }, application))
     }
 
     pub fn is_local(&self) -> bool {
-        self.writer.is_none()
+        self.buffer.is_local()
     }
 
     pub fn capacity(&self) -> usize {
@@ -43,12 +38,12 @@ impl Store {
     }
 
     pub fn in_ring(&self, position: Position) -> Position {
-        Position(position.0.saturating_sub(self.offset))
+        self.buffer.in_ring(position)
     }
 
     /// The first byte that is held.
     pub fn floor(&self) -> Position {
-        Position(self.reader.released() + self.offset)
+        self.buffer.floor()
     }
 
     /// Every byte from the floor to here is held. In the application's log: how far it has been published.
@@ -63,7 +58,7 @@ impl Store {
 
     /// How far the application has finished with what was scheduled.
     pub fn consumed(&self) -> Position {
-        Position(self.reader.sibling_released().saturating_add(self.offset)).min(self.scheduled)
+        self.buffer.consumed().min(self.scheduled)
     }
 
     /// Bytes before this can be stored.
@@ -73,7 +68,7 @@ impl Store {
 
     /// How far the application has written its log.
     pub fn committed(&self) -> Position {
-        Position(self.reader.committed())
+        self.buffer.committed()
     }
 
     /// Takes the application's log up to `to`.
@@ -83,12 +78,12 @@ impl Store {
 
     /// Gives up the scheduled bytes before `to`.
     pub fn release(&mut self, to: Position) {
-        self.reader.release(self.in_ring(to.min(self.scheduled)).0);
+        self.buffer.release(to.min(self.scheduled));
     }
 
     /// Gives the memory of what was released back to the system.
     pub fn trim(&self) {
-        self.reader.trim();
+        self.buffer.trim();
     }
 
     /// Gives up as many as it takes for the ring to reach `end`.
@@ -97,18 +92,18 @@ impl Store {
     }
 
     pub fn unscheduled(&self) -> &[u8] {
-        self.reader.read(self.in_ring(self.scheduled).0, self.in_ring(self.held()).0).unwrap_or_default()
+        self.buffer.read(self.scheduled, self.held())
     }
 
     /// The bytes of a range that was [held](Self::parts), or none if it no longer is.
     pub fn read(&mut self, from: Position, to: Position) -> &[u8] {
-        let (start, end) = (self.in_ring(from).0, self.in_ring(to).0);
-        let bytes = match (from > self.held(), from < self.floor(), &mut self.writer) {
-            (_, true, _) => None,
-            (true, _, Some(writer)) => writer.claim_at(start, to - from).map(|bytes| &*bytes),
-            _ => self.reader.read(start, end),
-        };
-        bytes.unwrap_or_default()
+        if from < self.floor() {
+            &[]
+        } else if from > self.held() {
+            self.buffer.read_past_gap(from, to)
+        } else {
+            self.buffer.read(from, to)
+        }
     }
 
     /// The ranges before `end` that are missing, oldest first.
@@ -135,30 +130,15 @@ impl Store {
             return false;
         }
         self.make_room(to);
-        let (Some(writer), offset, mut stored) = (&mut self.writer, self.offset, false) else {
-            return false;
-        };
-        self.gaps.arrive(from, to, |start, end| {
-            if let Some(room) = writer.claim_at(start.0 - offset, end - start) {
-                room.copy_from_slice(&bytes[start - from..end - from]);
-                stored = true;
-            }
-        });
-        writer.commit(self.gaps.contiguous().0 - offset);
-        stored
+        self.buffer.insert(&mut self.gaps, from, &bytes[..to - from])
     }
 
     /// Gives up everything before `to`, held or not.
     pub fn skip(&mut self, to: Position) {
-        let (reach, Some(writer)) = (self.reach(), &mut self.writer) else {
+        if self.is_local() {
             return;
-        };
-        if to > reach {
-            (self.offset, self.gaps) = (to.0 - writer.committed(), Gaps::new(to));
-        } else {
-            self.gaps.arrive(Position(0), to, |_, _| {});
-            writer.commit(self.gaps.contiguous().0 - self.offset);
         }
+        self.buffer.skip(&mut self.gaps, to);
         self.scheduled = to;
         self.release(to);
     }

@@ -74,11 +74,11 @@ impl CausalBarrier {
 impl ViewState {
     /// How far this member has queued each log, once it has queued the view.
     fn queued<'a>(&'a self, cx: &'a Context) -> Option<impl Iterator<Item = Position> + 'a> {
-        let logs = cx.app.queued(self.view.id())?.iter().zip(&self.streams.logs);
-        Some(logs.map(|(&queued, log)| match cx.app.send_only {
+        let logs = cx.app.queued(self.view.id())?.iter().zip(&self.streams.cursors);
+        Some(logs.map(|(&queued, cursor)| match cx.app.send_only {
             true => Position(u64::MAX),
             false if obey(Rule::QueuedPastGate) => queued,
-            false => log.scheduled,
+            false => cursor.scheduled,
         }))
     }
 

@@ -200,7 +200,7 @@ impl ViewState {
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
         self.advance_traffic(now, cx);
-        if self.streams.own().misordered {
+        if self.streams.is_misordered() {
             return Some(Ending::Quit(Reason::Inconsistent));
         }
         let overdue = self.streams.overdue(now, self.paths.pace());

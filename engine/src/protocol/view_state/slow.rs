@@ -19,9 +19,8 @@ impl ViewState {
     /// The peers whose sends wait for room that this member's application must free.
     fn blocked_senders(&self, cx: &Context) -> Ranks {
         (self.detector.trusted() - Ranks::of(self.me)).filter(|peer| {
-            let log = &self.streams.logs[peer];
-            let consumed = log.consumed();
-            consumed < log.run_end
+            let consumed = self.streams.logs[peer].consumed();
+            consumed < self.streams.cursors[peer].run_end
                 && consumed + cx.endpoint.settings.ring_size < Position(self.detector.status(peer).wants.get())
         })
     }

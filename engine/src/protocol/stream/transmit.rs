@@ -1,0 +1,90 @@
+//! What a member sends of its view's logs, and whose acknowledgements it asks for.
+
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::Tag;
+use vcast_wire::frame::Entry;
+use vcast_wire::ids::{Position, Rank, Ranks};
+
+use super::Streams;
+use crate::protocol::time::{Pace, Time};
+
+impl Streams {
+    /// The members whose acknowledgements are overdue, each time that they are.
+    pub fn overdue(&mut self, now: Time, pace: Pace) -> Ranks {
+        let (own, order_log) = (&self.logs[self.me], &self.logs[self.order_log()]);
+        let order_sent = self.order_flow.sent();
+        // Positions that the others must have freed for the sender and the token holder to go on.
+        let needed = Position(self.life.room.wanted().saturating_sub(self.ring_size as u64));
+        let order_needed = Position((order_sent + Entry::LEN).0.saturating_sub(self.order_log_size as u64));
+        let unstable = self.gate.waiting_for().filter(|_| self.gate.is_holding() || self.gate.has_own());
+        let waits = !self.own_flow.window.is_idle()
+            || order_log.held.get() < order_sent
+            || unstable.is_some()
+            || self.own_flow.freed.get() < needed
+            || self.order_flow.freed.get() < order_needed;
+        let positions = [own.held.get(), self.own_flow.freed.get(), order_log.held.get().min(order_sent)];
+        let progress = positions.iter().fold(self.gate.stable_runs, |sum, position| sum.wrapping_add(position.0));
+        let pace = Pace { first: pace.first + self.acks.delay(), ..pace };
+        if !self.watchdog.fires(now, (waits && !self.is_wedged()).then_some(progress), pace) {
+            return Ranks::NONE;
+        }
+        self.tally.tail_probes.add(1);
+        let gating =
+            unstable.map(|needs| self.logs[needs.log].held.behind(needs.to) | order_log.held.behind(needs.order_log));
+        self.own_flow.awaited(own)
+            | self.order_flow.awaited(order_log)
+            | self.own_flow.freed.behind(needed)
+            | self.order_flow.freed.behind(order_needed)
+            | gating.unwrap_or_default()
+    }
+
+    /// The members that have acknowledged nothing of this member's log for several probes.
+    pub fn long_overdue(&self) -> Ranks {
+        if self.watchdog.is_desperate() { self.own_flow.awaited(self.own()) } else { Ranks::NONE }
+    }
+
+    /// The time until which news that every member hears may wait for more.
+    pub fn patience(&self, now: Time) -> Time {
+        self.acks.patience(now)
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.acks.deadline().min(self.watchdog.retry.at)
+    }
+
+    /// How far this member's log has been transmitted.
+    pub fn own_transmitted(&self) -> Position {
+        self.own_flow.sent()
+    }
+
+    /// Whether there is something for all members now, other than `least` bytes of this member's log.
+    pub fn has_news(&self, now: Time, least: usize) -> bool {
+        let orders = self.me == Rank::OLDEST && self.order_flow.unsent(&self.logs[self.order_log()]) > 0;
+        orders || self.acks.deadline() <= now || self.own_flow.unsent(self.own()) > least
+    }
+
+    /// Writes acknowledgements, sets-order and as much of this member's log as fits.
+    pub fn write_news(&mut self, now: Time, burst: &mut Burst<'_>, heartbeat: bool) {
+        if heartbeat {
+            self.write_tails(burst);
+        }
+        if heartbeat || self.acks.deadline() <= now || self.acks.rides_along() {
+            burst.put_list(Tag::Acks, Rank(0), self.acks.for_group(&self.logs, heartbeat));
+        }
+        if self.me == Rank::OLDEST {
+            let log = self.order_log();
+            self.tally.order_bytes.add(self.order_flow.write_data(now, log, &self.logs[log], burst));
+        }
+        self.tally.log_bytes.add(self.own_flow.write_data(now, self.me, &self.logs[self.me], burst));
+    }
+
+    /// Says how far this member has transmitted, which reveals a lost tail.
+    pub fn write_tails(&self, burst: &mut Burst<'_>) {
+        let tails = [self.own_flow.tail(self.me), self.order_flow.tail(self.order_log())];
+        burst.put_list(Tag::Acks, Rank(0), &tails[..if self.me == Rank::OLDEST { 2 } else { 1 }]);
+    }
+
+    pub fn write_all_acks(&mut self, burst: &mut Burst<'_>) {
+        burst.put_list(Tag::Acks, Rank(0), self.acks.for_peer(&self.logs));
+    }
+}
