@@ -152,6 +152,8 @@ typedef enum vcast_reason {
   VCAST_REASON_BURSTS_LOST = 218,
   // Warning: a topic has more active publishers than a node follows at once.
   VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
+  // Warning: a publisher's messages were dropped, since nothing proved that they are no recording.
+  VCAST_REASON_UNPROVED_PUBLISHER = 221,
   // Warning: a donor is writing no state.
   VCAST_REASON_SLOW_DONOR = 230,
   // Warning: a donor gave up on a state transfer.

@@ -66,6 +66,8 @@ pub enum vcast_reason {
     VCAST_REASON_BURSTS_LOST = 218,
     /// Warning: a topic has more active publishers than a node follows at once.
     VCAST_REASON_TOO_MANY_PUBLISHERS = 220,
+    /// Warning: a publisher's messages were dropped, since nothing proved that they are no recording.
+    VCAST_REASON_UNPROVED_PUBLISHER = 221,
     /// Warning: a donor is writing no state.
     VCAST_REASON_SLOW_DONOR = 230,
     /// Warning: a donor gave up on a state transfer.
@@ -150,6 +152,7 @@ impl From<&Warning> for vcast_reason {
             Warning::CannotBind(_) => VCAST_REASON_CANNOT_BIND,
             Warning::WireVersion { .. } => VCAST_REASON_WIRE_VERSION,
             Warning::TooManyPublishers => VCAST_REASON_TOO_MANY_PUBLISHERS,
+            Warning::UnprovedPublisher(_) => VCAST_REASON_UNPROVED_PUBLISHER,
             Warning::NoMemory(_) | Warning::NoMemoryAt(_) | Warning::NoMemoryFor { .. } => VCAST_REASON_NO_MEMORY,
             _ => VCAST_REASON_OTHER,
         }

@@ -318,6 +318,11 @@ pub enum Warning {
     WireVersion { from: SocketAddr, version: u8 },
     #[error("more publishers are active than the {} that a node follows at once; the others wait, and may get gaps", MAX_MEMBERS - 1)]
     TooManyPublishers,
+    #[error(
+        "messages of {0} were dropped, since nothing proved them to be live and not a recording; they are fetched if a \
+         proof comes, so keep that publisher open for longer, or check the path from here to it"
+    )]
+    UnprovedPublisher(Member),
     #[error("cannot map a ring for a publisher ({0}); lower retention, or raise the process's memory limits")]
     NoMemory(String),
 }

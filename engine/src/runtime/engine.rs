@@ -22,9 +22,11 @@ use crate::protocol::roster::Roster;
 use crate::protocol::seeds::Seeds;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
-use crate::protocol::topic::{Gossiper, topic_hash};
+use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
 use crate::protocol::{Outsider, Participant, Purpose, Role, cycle};
+use crate::user_key::UserKey;
 use crate::{Config, Error, Join, Keyring, Start};
+use nix::time::{ClockId, clock_gettime};
 use vcast_transport::{Interface, SEND_RETRY, Transport};
 
 /// How long after the last message the engine stays awake.
@@ -101,10 +103,20 @@ impl Engine {
         Ok(call_queue)
     }
 
+    /// The host's monotonic clock at time 0, if the node's key confines its peers to this host and this boot.
+    fn host_clock(&self) -> Option<Duration> {
+        UserKey::for_node(&self.parts.config, &self.parts.interface)?;
+        let now = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).ok()?);
+        now.checked_sub(self.origin.elapsed())
+    }
+
     /// Publishes to a topic and, with a `start`, subscribes.
     pub fn open_topic(&mut self, name: String, start: Option<Start>) -> Result<Outbox, Error> {
         let (settings, seed) = self.prepare(&name, topic_hash(&name))?;
-        let config = (settings, network::topic_config(&self.parts.config, start));
+        let config = (
+            settings,
+            TopicConfig { host_clock: self.host_clock(), ..network::topic_config(&self.parts.config, start) },
+        );
         let (gossiper, outbox, inbox) =
             Gossiper::new(self.clock(), config, &self.roster.domain, self.parts.keys.clone(), seed)?;
         self.slot(topic_hash(&name), name, Box::new(gossiper), inbox)?;

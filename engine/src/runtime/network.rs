@@ -137,7 +137,13 @@ pub fn member_options(config: &Config, join: Join) -> MemberOptions {
 }
 
 pub fn topic_config(config: &Config, start: Option<Start>) -> TopicConfig {
-    TopicConfig { start, retention: config.retention, retention_time: config.retention_time, rate: config.topic_rate }
+    TopicConfig {
+        start,
+        retention: config.retention,
+        retention_time: config.retention_time,
+        rate: config.topic_rate,
+        host_clock: None,
+    }
 }
 
 pub fn settings(config: &Config, info: &NodeInfo, group: &str, epoch: Duration) -> Settings {

@@ -88,6 +88,9 @@ impl RawAddress {
 pub struct Announce {
     /// Microseconds since the log's first message.
     pub age: U64,
+    /// When that message was published, in microseconds on the host's monotonic clock. It is 0 unless the
+    /// transmitter is the publisher, and seals with a key that only its own host has.
+    pub born: U64,
     /// Where the burst ends.
     pub reach: U64,
     /// The transmitter's last frame boundary before the burst, and with it.
@@ -100,7 +103,8 @@ impl Announce {
     /// The marks and the name, if all is within the limits.
     pub fn check<'a>(&self, name: &'a [u8]) -> Option<([Mark; 2], &'a str)> {
         let name = str::from_utf8(name).ok().filter(|name| is_name(name))?;
-        (self.age < LIMIT && self.reach < LIMIT).then_some(([self.marks[0].get()?, self.marks[1].get()?], name))
+        (self.age < LIMIT && self.born < LIMIT && self.reach < LIMIT)
+            .then_some(([self.marks[0].get()?, self.marks[1].get()?], name))
     }
 }
 
@@ -179,6 +183,8 @@ pub struct Digest {
     pub served: Option<u32>,
     /// Logs that the transmitter has heard of, and does not know to be live.
     pub unproved: Vec<LogId>,
+    /// The transmitter's name, if the receiver's bursts do not reach it although single datagrams do.
+    pub bursts_lost: Option<String>,
     /// Contacts to swap with the receiver's. Empty where no swap is meant.
     pub sample: Vec<Contact>,
     /// The logs that it follows.
@@ -202,7 +208,7 @@ pub struct Solicitation {
     pub log: LogId,
     /// Whether the ranges are history, which no other node is waiting for.
     pub replay: bool,
-    /// Whether the datagrams must be sent one by one, since a burst may not arrive.
+    /// Whether the repairs are to be sent one datagram at a time.
     pub singly: bool,
     /// Each with its start and length, the most wanted first.
     pub ranges: Vec<(Position, u16)>,
@@ -217,6 +223,24 @@ pub enum Gossip {
     Digest(Digest),
     /// See [`Solicitation`].
     Solicit(Solicitation),
+    /// Multicast by a subscriber that unicast brings no proof that a publisher is live.
+    Challenge {
+        /// The subscriber.
+        from: Contact,
+        /// The publisher's log.
+        log: LogId,
+        /// What the answer echoes.
+        stamp: Stamp,
+    },
+    /// The publisher's answer to a challenge, which is multicast too.
+    Proof {
+        /// The challenge's stamp.
+        answers: Stamp,
+        /// The publisher's own log.
+        holding: Holding,
+    },
+    /// Sent only in bursts, so that its arrival shows that a path passes them.
+    BurstProbe,
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]
     Unknown,
@@ -239,8 +263,11 @@ impl Gossip {
         };
         postcard::from_bytes(bytes).ok().filter(|message| match message {
             Self::Beacon(contacts) => !contacts.is_empty(),
-            Self::Digest(digest) => digest.holdings.iter().all(is_sound),
-            Self::Solicit(_) | Self::Unknown => true,
+            Self::Digest(digest) => {
+                digest.holdings.iter().all(is_sound) && digest.bursts_lost.as_deref().is_none_or(is_name)
+            }
+            Self::Proof { holding, .. } => is_sound(holding),
+            Self::Solicit(_) | Self::Challenge { .. } | Self::BurstProbe | Self::Unknown => true,
         })
     }
 }

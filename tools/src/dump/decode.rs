@@ -91,7 +91,7 @@ impl Decoder {
                 }
                 Ok(Chunk::Gossip(bytes)) => Gossip::decode(bytes).map(|message| self.control(header, &message)),
                 Ok(Chunk::Announce(announce, name)) => announce.check(name).map(|(marks, name)| {
-                    ("announce".into(), json!({ "publisher": name, "reach": announce.reach.get(), "marks": marks, "transmitter": announce.transmitter.get() }))
+                    ("announce".into(), json!({ "publisher": name, "born": announce.born.get(), "reach": announce.reach.get(), "marks": marks, "transmitter": announce.transmitter.get() }))
                 }),
                 Ok(chunk) => Some(describe(chunk, datagram.len(), self.with_payload)),
                 Err(_) => None,

@@ -6,7 +6,7 @@ mod mtu;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use bursts::Bursts;
+pub use bursts::Bursts;
 use mtu::Mtu;
 
 use super::audit::{Mark, reach};

@@ -25,6 +25,8 @@ pub struct TopicConfig {
     pub retention_time: Duration,
     /// Bytes a second.
     pub rate: usize,
+    /// What the host's monotonic clock read at time 0, if all nodes that have this one's key share that clock.
+    pub host_clock: Option<Duration>,
 }
 
 impl TopicConfig {

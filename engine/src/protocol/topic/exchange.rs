@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::feed::Birth;
+use super::feed::{Birth, member_of};
 use super::feeds::Sighting;
 use super::liveness::Withheld;
 use super::requests::Request;
@@ -58,7 +58,8 @@ impl Gossiper {
         let most_stretch = self.most_stretch();
         let elapsed = self.rounds.start(now, most_stretch, &mut self.endpoint);
         let (own, longest_trip) = (&self.feeds.own().store, self.rounds.round_trip.longest());
-        self.linger.next_round(elapsed, self.phase == Phase::Leaving && self.feeds.pending() == 0);
+        let is_lingering = self.phase == Phase::Leaving && self.feeds.pending() == 0;
+        self.linger.next_round(elapsed, is_lingering, &self.overlay.peers);
         self.repairs.next_round();
         self.overlay.beacons.next_round(elapsed, most_stretch);
         self.publisher.pacer.next_round(elapsed * self.rounds.length, own.committed(), own.held());
@@ -77,6 +78,13 @@ impl Gossiper {
             }
         } else {
             self.rounds.repeat(now, &mut self.endpoint);
+        }
+        let mut others = self.fallback.next_round(elapsed);
+        if is_lingering {
+            others.extend(self.linger.awaited(&self.overlay.peers));
+        }
+        for peer in others {
+            self.ask(now, peer);
         }
         self.choose_pushes();
     }
@@ -99,6 +107,10 @@ impl Gossiper {
             if self.rounds.afford(now, Expense::PULL) {
                 self.ask(now, peer);
             }
+        }
+        for log in self.candidates.challenges(now, &self.overlay.peers, &self.rounds) {
+            let challenge = Gossip::Challenge { from: self.contact(), log, stamp: self.stamps.next(now) };
+            self.multicast(&challenge);
         }
     }
 
@@ -155,6 +167,7 @@ impl Gossiper {
             answers: reply.as_ref().map(|reply| reply.answers),
             served: reply.and_then(|reply| reply.served),
             unproved: self.candidates.named(),
+            bursts_lost: self.requests.bursts.loses_bursts_of(to).then(|| self.endpoint.settings.name.clone()),
             sample,
             holdings,
             partial,
@@ -165,15 +178,53 @@ impl Gossiper {
     pub(super) fn on_gossip(&mut self, now: Time, source: SocketAddr, message: Gossip) {
         match message {
             Gossip::Beacon(contacts) => {
+                if let Some(&from) = contacts.first() {
+                    self.hear_subscriber(from, false);
+                }
                 if let Some(peer) = self.overlay.on_beacon(now, &contacts, self.rounds.length, &mut self.endpoint) {
                     self.swap(now, peer);
                 }
             }
             Gossip::Digest(digest) => self.on_digest(now, source, &digest),
             Gossip::Solicit(wanted) => self.on_solicitation(now, source, &wanted),
+            Gossip::Challenge { from, log, stamp } => self.on_challenge(now, from, log, stamp),
+            Gossip::Proof { answers, holding } => {
+                if self.stamps.age_of(now, answers).is_some() {
+                    self.on_holding(now, &holding, true);
+                }
+            }
+            Gossip::BurstProbe => self.requests.bursts.clear(source),
             Gossip::Unknown => {}
         }
         self.choose_pushes();
+    }
+
+    /// Notes that a node is running, and whether it `knows_log`: this node's own, as it stands now.
+    fn hear_subscriber(&mut self, contact: Contact, knows_log: bool) {
+        if self.sealed && contact.subscribes {
+            // The date of a log that is yet to begin will be its proof to a subscriber that shares the clock.
+            let has_proof = if self.feeds.own().is_begun() { knows_log } else { self.config.host_clock.is_some() };
+            self.linger.hear(contact.address, has_proof);
+        }
+    }
+
+    fn on_challenge(&mut self, now: Time, from: Contact, log: LogId, stamp: Stamp) {
+        if log == self.feeds.own().id {
+            let holding = self.feeds.own_mut().holding(now, Duration::ZERO);
+            self.multicast(&Gossip::Proof { answers: stamp, holding });
+            self.hear_subscriber(from, true);
+            self.linger.note_wanted();
+        }
+    }
+
+    /// Takes in whether this node's bursts reach a peer. Returns whether that needs a fresh digest to confirm it.
+    fn hear_of_bursts(&mut self, digest: &Digest, is_fresh: bool) -> bool {
+        let is_new = self.fallback.hear(digest.from.address, digest.bursts_lost.is_some());
+        if let Some(name) = digest.bursts_lost.as_ref().filter(|_| is_new && is_fresh) {
+            self.fallback.add(digest.from.address);
+            self.app.notices.warn(Warning::BurstsLost(member_of(digest.stamp.node, name)));
+        }
+        is_new && !is_fresh
     }
 
     /// Only an answer shows what its sender holds now, and how far away that is. So only an answer is solicited from.
@@ -181,6 +232,7 @@ impl Gossiper {
         self.overlay.peers.hear(digest.from);
         let round_trip = digest.answers.and_then(|stamp| self.stamps.age_of(now, stamp));
         if let (Some(stamp), Some(round_trip)) = (digest.answers, round_trip) {
+            self.candidates.last_answer = now;
             match digest.served {
                 Some(served) => self.requests.on_receipt(now, stamp.time, served as usize),
                 None => {
@@ -192,7 +244,11 @@ impl Gossiper {
         if digest.unproved.contains(&self.feeds.own().id) {
             self.linger.note_wanted();
         }
-        let mut is_tempting = false;
+        // A peer gets its proof from this node's answer, and would have asked for one if a digest had shown it a new log.
+        let log_age = Duration::from_micros(self.feeds.own().birth.age(now));
+        let has_seen_log = digest.served.is_none() && round_trip.is_some_and(|round_trip| round_trip < log_age);
+        self.hear_subscriber(digest.from, digest.asks || has_seen_log);
+        let mut is_tempting = self.hear_of_bursts(digest, round_trip.is_some());
         for theirs in &digest.holdings {
             if theirs.log == self.feeds.own().id {
                 self.on_own_holding(digest.from.address, theirs);
@@ -268,7 +324,13 @@ impl Gossiper {
     /// Asks `peer` for what it holds of one log and this node lacks. Its `digest` took `round_trip` to come.
     fn solicit(&mut self, now: Time, peer: SocketAddr, digest: &Digest, theirs: &Holding, round_trip: Duration) {
         let most_ranges = (gossip_room(&self.endpoint.settings) - OTHER_LEN) / RANGE_LEN;
-        let Some(feed) = self.feeds.other(theirs.log).filter(|feed| feed.lacking() > 0) else { return };
+        let Some(feed) = self.feeds.other(theirs.log) else { return };
+        if self.requests.bursts.take_news(peer) {
+            self.app.notices.warn(Warning::BurstsLost(feed.member.clone()));
+        }
+        if feed.lacking() == 0 {
+            return;
+        }
         let mut excluded = self.requests.excluded(now, peer, theirs, round_trip);
         if let Some(from) = feed.loss.unsettled(now, self.rounds.round_trip.reordering()) {
             excluded.push((from, theirs.reach));
@@ -276,9 +338,6 @@ impl Gossiper {
         excluded.sort_unstable();
         let (ranges, has_more) = feed.wanted(theirs, &excluded, most_ranges, self.requests.room());
         if !ranges.is_empty() {
-            if self.requests.bursts.take_news() {
-                self.app.notices.warn(Warning::BurstsLost(feed.member.clone()));
-            }
             let solicitation = Solicitation {
                 stamp: self.stamps.next(now),
                 digest: digest.stamp,
@@ -286,7 +345,7 @@ impl Gossiper {
                 round_trip: round_trip.as_micros() as u32,
                 log: theirs.log,
                 replay: feed.recovery.replaying,
-                singly: self.requests.bursts.ask_singly(ranges.iter().map(|&(_, len)| usize::from(len)).sum()),
+                singly: self.requests.bursts.wants_singly(peer),
                 ranges,
             };
             self.app.shared.tally.ranges_requested.add(solicitation.ranges.len());

@@ -36,6 +36,11 @@ impl Birth {
         Self((now.0 / 1000) as i64 - age as i64)
     }
 
+    /// The birth that a publisher has dated `born`, on a clock that read `clock_at_zero` at this node's time 0.
+    pub fn dated(born: u64, clock_at_zero: Duration) -> Self {
+        Self(born as i64 - clock_at_zero.as_micros() as i64)
+    }
+
     /// No other estimate of it is later, unless that was ten seconds on its way.
     pub fn at_the_latest(self) -> Self {
         Self(self.0 + 10_000_000)
@@ -62,6 +67,8 @@ pub struct Feed {
     pub id: LogId,
     pub member: Member,
     pub birth: Birth,
+    /// In this node's own log: the date of its birth on the host's clock, in microseconds. Otherwise 0.
+    pub born: u64,
     pub store: Store,
     /// The boundary that scheduling has come to.
     pub next: Mark,
@@ -89,6 +96,7 @@ impl Feed {
             id,
             member: member_of(id, name),
             birth,
+            born: 0,
             store,
             next: start,
             ahead: Marks::default(),
@@ -242,6 +250,7 @@ impl Feed {
     pub fn announce(&self, now: Time, burst: &mut Burst<'_>, start: Mark, reach: Position, transmitter: SocketAddr) {
         let announce = Announce {
             age: self.birth.age(now).into(),
+            born: self.born.into(),
             reach: reach.0.into(),
             marks: [start.into(), self.next.into()],
             transmitter: transmitter.into(),

@@ -4,18 +4,24 @@
 //! peer has listed it in the answer to a digest that the subscriber has just sent. That peer is the
 //! publisher, or has had such an answer itself. The proof thus spreads as gossip does, and the
 //! publisher need not give it to everyone. Until it comes, what arrives of the log is withheld.
+//!
+//! Where unicast brings no answer, the subscriber challenges the publisher by multicast. Nodes that share a
+//! host's clock need no answer for a log that is younger than the subscription: its date is proof enough.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 
 use super::Arrival;
-use super::feed::Birth;
+use super::feed::{Birth, member_of};
 use super::feeds::Sighting;
 use super::peers::Peers;
 use super::rounds::Rounds;
 use super::stamps::PROOF_TIME;
 use crate::protocol::app::AppPort;
 use crate::protocol::endpoint::Endpoint;
+use crate::protocol::report::Warning;
 use crate::protocol::time::{Pace, Retry, Time};
+use vcast_wire::control::Member;
 use vcast_wire::gossip::{Announce, LogId, Mark};
 use vcast_wire::ids::Position;
 
@@ -26,6 +32,10 @@ const MAX_BYTES: usize = 1 << 20;
 const MAX_NAMED: usize = 4;
 /// In a large audience, the publisher is spared for this many rounds and round trips.
 const LAST_RESORT: u32 = 4;
+/// Rounds before each challenge. It must come before a publisher that hears of nobody has left.
+const CHALLENGE_ROUNDS: u32 = 3;
+/// The application is warned of a log once, unless it has been warned of this many others since.
+const MAX_WARNED: usize = 256;
 
 pub enum Withheld {
     Announce(Announce),
@@ -35,43 +45,69 @@ pub enum Withheld {
 /// A log that has been announced, and that no peer has vouched for.
 struct Candidate {
     log: LogId,
+    publisher: Member,
+    /// Whether the subscriber would miss messages with it.
+    has_news: bool,
     /// Who announced it, and whether that was to this node alone.
     announcer: SocketAddr,
     pushed: bool,
     since: Time,
     retry: Retry,
+    /// When the last challenge was sent, or else the wait began.
+    challenged: Time,
     withheld: Vec<(Arrival, Withheld)>,
     bytes: usize,
 }
 
 #[derive(Default)]
-pub struct Candidates(Vec<Candidate>);
+pub struct Candidates {
+    list: Vec<Candidate>,
+    /// When a peer last answered a digest, which shows that unicast passes.
+    pub last_answer: Time,
+    warned: VecDeque<LogId>,
+}
 
 impl Candidates {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.list.is_empty()
     }
 
     pub fn deadline(&self) -> Time {
-        self.0.iter().map(|candidate| candidate.retry.at).min().unwrap_or(Time::NEVER)
+        self.list.iter().map(|candidate| candidate.retry.at).min().unwrap_or(Time::NEVER)
     }
 
     /// The logs that a peer should list first in its answer.
     pub fn named(&self) -> Vec<LogId> {
-        self.0.iter().rev().take(MAX_NAMED).map(|candidate| candidate.log).collect()
+        self.list.iter().rev().take(MAX_NAMED).map(|candidate| candidate.log).collect()
     }
 
-    pub fn withhold_announce(&mut self, now: Time, arrival: &Arrival, announce: &Announce) {
-        if self.0.len() < MAX_LOGS && self.0.iter().all(|candidate| candidate.log != arrival.log) {
-            self.0.push(Candidate {
+    /// `has_news` says whether the announcement shows messages that were published after the subscription.
+    pub fn withhold_announce(
+        &mut self,
+        now: Time,
+        arrival: &Arrival,
+        announce: &Announce,
+        name: &str,
+        has_news: bool,
+        app: &mut AppPort,
+    ) {
+        if let Some(candidate) = self.list.iter_mut().find(|candidate| candidate.log == arrival.log) {
+            candidate.has_news |= has_news;
+        } else if self.list.len() < MAX_LOGS {
+            self.list.push(Candidate {
                 log: arrival.log,
+                publisher: member_of(arrival.log, name),
+                has_news,
                 announcer: announce.transmitter.get(),
                 pushed: !arrival.multicast,
                 since: now,
                 retry: Retry { at: now, attempts: 0 },
+                challenged: now,
                 withheld: Vec::new(),
                 bytes: 0,
             });
+        } else if has_news {
+            self.warn(arrival.log, member_of(arrival.log, name), app);
         }
         self.withhold(arrival, 0, || Withheld::Announce(*announce));
     }
@@ -82,20 +118,46 @@ impl Candidates {
 
     fn withhold(&mut self, arrival: &Arrival, len: usize, copy: impl FnOnce() -> Withheld) {
         let (cost, spent) =
-            (len + size_of::<(Arrival, Withheld)>(), self.0.iter().map(|each| each.bytes).sum::<usize>());
+            (len + size_of::<(Arrival, Withheld)>(), self.list.iter().map(|each| each.bytes).sum::<usize>());
         if spent + cost <= MAX_BYTES
-            && let Some(candidate) = self.0.iter_mut().find(|candidate| candidate.log == arrival.log)
+            && let Some(candidate) = self.list.iter_mut().find(|candidate| candidate.log == arrival.log)
         {
             candidate.bytes += cost;
             candidate.withheld.push((*arrival, copy()));
         }
     }
 
-    /// Forgets the logs that have waited too long.
-    pub fn expire(&mut self, now: Time, app: &mut AppPort) {
-        for candidate in self.0.extract_if(.., |candidate| now - candidate.since > PROOF_TIME) {
-            app.shared.tally.replayed.add(candidate.withheld.len());
+    fn warn(&mut self, log: LogId, publisher: Member, app: &mut AppPort) {
+        if !self.warned.contains(&log) {
+            self.warned.truncate(MAX_WARNED - 1);
+            self.warned.push_front(log);
+            app.notices.warn(Warning::UnprovedPublisher(publisher));
         }
+    }
+
+    /// Gives up on the logs that have waited too long, and tells the application what that costs it.
+    pub fn expire(&mut self, now: Time, app: &mut AppPort) {
+        while self.list.first().is_some_and(|oldest| now - oldest.since > PROOF_TIME) {
+            let candidate = self.list.remove(0);
+            app.shared.tally.replayed.add(candidate.withheld.len());
+            if candidate.has_news {
+                self.warn(candidate.log, candidate.publisher, app);
+            }
+        }
+    }
+
+    /// The logs whose publishers are due to be challenged by multicast.
+    pub fn challenges(&mut self, now: Time, peers: &Peers, rounds: &Rounds) -> Vec<LogId> {
+        let (patience, mut due) = (CHALLENGE_ROUNDS * rounds.length + 2 * rounds.round_trip.usual(), Vec::new());
+        for candidate in &mut self.list {
+            // A large audience in which unicast passes would swamp itself with challenges to a publisher that died.
+            let may_multicast = !peers.is_full() || self.last_answer < candidate.since;
+            if may_multicast && !candidate.pushed && now - candidate.challenged >= patience {
+                candidate.challenged = now;
+                due.push(candidate.log);
+            }
+        }
+        due
     }
 
     /// The peers that are due to be asked about the logs that await proof.
@@ -103,7 +165,7 @@ impl Candidates {
         let spared_for = LAST_RESORT * (rounds.length + rounds.round_trip.usual());
         let Pace { first, longest } = rounds.pull_pace();
         let (mut witnesses, mut asks_any) = (Vec::new(), false);
-        for candidate in self.0.iter_mut().filter(|candidate| candidate.retry.is_due(now)) {
+        for candidate in self.list.iter_mut().filter(|candidate| candidate.retry.is_due(now)) {
             // An announcer that has few listeners can answer them all.
             let may_ask = candidate.pushed || !peers.is_full() || now - candidate.since > spared_for;
             if may_ask && (candidate.retry.attempts.is_multiple_of(2) || peers.is_empty()) {
@@ -121,8 +183,8 @@ impl Candidates {
 
     /// Ends the wait of a log that is `vouched` for. Returns where a live subscriber starts in it, and what was withheld.
     pub fn release(&mut self, vouched: &Sighting<'_>, subscribed: Birth) -> (Mark, Vec<(Arrival, Withheld)>) {
-        let index = self.0.iter().position(|candidate| candidate.log == vouched.log);
-        let withheld = index.map(|index| self.0.remove(index).withheld).unwrap_or_default();
+        let index = self.list.iter().position(|candidate| candidate.log == vouched.log);
+        let withheld = index.map(|index| self.list.remove(index).withheld).unwrap_or_default();
         let mut edge = vouched.edge;
         for (_, chunk) in &withheld {
             // The peer has told when the log was born. That dates each announcement, and so shows which were live.

@@ -31,6 +31,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use bursts::Fallback;
 pub use config::{Start, TopicConfig, topic_check, topic_hash};
 use feed::{Birth, Feed};
 use feeds::{Feeds, Sighting};
@@ -99,6 +100,7 @@ pub struct Gossiper {
     publisher: Publisher,
     pushes: Pushes,
     repairs: Repairs,
+    fallback: Fallback,
     linger: Linger,
 
     overlay: Overlay,
@@ -141,6 +143,7 @@ impl Gossiper {
             publisher: Publisher::new(config, settings),
             pushes: Pushes::default(),
             repairs: Repairs::new(config.repair_cap(settings)),
+            fallback: Fallback::default(),
             linger: Linger::new(),
             feeds: Feeds::new(now, own, application, config, endpoint.random(), &mut app),
             overlay: Overlay::new(now, &mut endpoint),
@@ -180,17 +183,29 @@ impl Gossiper {
         self.sealed && self.config.start.is_some() && !self.feeds.knows(log)
     }
 
+    /// The birth of an announced log, if the host's clock shows that it followed the subscription.
+    /// No recording from before the subscription can show that.
+    fn birth_since_subscription(&self, now: Time, announce: &Announce) -> Option<Birth> {
+        let clock_at_zero = self.config.host_clock.filter(|_| announce.born != 0)?;
+        let birth = Birth::dated(announce.born.get(), clock_at_zero);
+        (self.feeds.subscribed()..=Birth::of(now, 0)).contains(&birth).then_some(birth)
+    }
+
     fn on_announce(&mut self, now: Time, arrival: &Arrival, announce: &Announce, name: &[u8]) {
         let Some(([edge, end], name)) = announce.check(name) else {
             return self.app.shared.tally.malformed.add(1);
         };
-        if self.needs_proof(arrival.log) {
-            return self.candidates.withhold_announce(now, arrival, announce);
-        }
         let (birth, reach) = (Birth::of(now, announce.age.get()), Position(announce.reach.get()));
         // The heartbeat of a log that ends within a frame shows nothing that could be delivered.
         let seen =
             Sighting { log: arrival.log, name, birth, edge, reach: if arrival.fresh { reach } else { end.position } };
+        if self.needs_proof(arrival.log) {
+            let Some(birth) = self.birth_since_subscription(now, announce) else {
+                let has_news = arrival.fresh || birth >= self.feeds.subscribed();
+                return self.candidates.withhold_announce(now, arrival, announce, name, has_news, &mut self.app);
+            };
+            self.admit(now, &Sighting { birth, ..seen });
+        }
         if let Some(feed) = self.feeds.follow(&seen, &mut self.app) {
             feed.note(edge);
             feed.note(end);
@@ -232,7 +247,8 @@ impl Gossiper {
             return false;
         }
         // The flag is read first, because a commit lowers it after it has added to what is pending.
-        let idle = !self.app.shared.claim.is_raised() && self.linger.is_unneeded(&self.overlay.peers, &self.rounds);
+        let idle = !self.app.shared.claim.is_raised()
+            && self.linger.is_unneeded(self.feeds.own().retains_nothing(), &self.overlay.peers, &self.rounds);
         (idle || self.linger.is_overdue()) && self.feeds.pending() == 0
     }
 }
@@ -307,6 +323,7 @@ impl Role for Gossiper {
 
     fn on_port_closed(&mut self, address: SocketAddr) {
         self.overlay.peers.remove(address);
+        self.linger.forget(address);
         for feed in self.feeds.others() {
             feed.recovery.origin.take_if(|origin| *origin == address);
         }
@@ -353,7 +370,13 @@ impl Role for Gossiper {
         }
         let was_begun = self.feeds.own().is_begun();
         let is_one_of_many = self.publisher.heartbeat.is_due(now) && self.most_stretch() > 1;
-        let sender = &mut Sender { endpoint: &mut self.endpoint, app: &mut self.app, out, check: self.check };
+        let sender = &mut Sender {
+            endpoint: &mut self.endpoint,
+            app: &mut self.app,
+            out,
+            check: self.check,
+            bursts_are_lost: self.fallback.is_needed(),
+        };
         let has_published = self.publisher.publish(now, &mut self.feeds, &self.pushes, sender);
         if has_published {
             self.linger.note_wanted();
@@ -368,6 +391,7 @@ impl Role for Gossiper {
         offer_room(self.feeds.own_mut(), sender.app);
         // The answer to a solicitation says that its repairs have been sent, so it must follow them.
         self.repairs.send(&mut self.feeds, sender);
+        self.fallback.send_probes(sender);
         self.outgoing.send(sender);
         has_published
     }
@@ -377,6 +401,7 @@ impl Role for Gossiper {
             return Time::NEVER;
         }
         let owes = !(self.outgoing.is_empty() && self.repairs.is_empty())
+            || self.fallback.owes_probes()
             || self.feeds.list.iter().any(|feed| !feed.unpushed.is_empty());
         if owes || self.may_go() || (self.held_up && self.app.notices.is_empty()) {
             return now;

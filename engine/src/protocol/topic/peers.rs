@@ -66,6 +66,10 @@ impl Peers {
         self.view.len() == VIEW_SIZE
     }
 
+    pub fn contains(&self, address: SocketAddr) -> bool {
+        self.find(address).is_some()
+    }
+
     fn find(&self, address: SocketAddr) -> Option<usize> {
         self.view.iter().position(|peer| peer.contact.address == address)
     }

@@ -76,6 +76,7 @@ impl Publisher {
         let to = from + allowed.min(room - preamble);
         if from == Position(0) {
             own.birth = Birth::of(now, 0);
+            own.born = self.config.host_clock.map_or(0, |zero| (zero + (now - Time(0))).as_micros() as u64);
         }
         own.store.take(to);
         own.schedule(now, self.config.start.map(|_| Rank(0)), &self.config, sender.app);

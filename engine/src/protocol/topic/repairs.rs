@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 
+use super::bursts::shows_bursts;
 use super::feeds::Feeds;
 use super::sender::{Dispatch, Sender};
 use super::store::Store;
@@ -63,7 +64,7 @@ impl Repairs {
         store: &Store,
         multicast: Option<SocketAddr>,
     ) -> usize {
-        let room_at_first = self.room;
+        let (room_at_first, queued_at_first) = (self.room, self.queue.len());
         let range = |&(from, len): &(Position, u16)| Repair {
             address: asker,
             log: wanted.log,
@@ -96,7 +97,13 @@ impl Repairs {
                 self.served.push_back((range, self.round));
             }
         }
-        room_at_first - self.room
+        let served = room_at_first - self.room;
+        if !shows_bursts(served) {
+            for repair in self.queue.range_mut(queued_at_first..) {
+                repair.singly = true;
+            }
+        }
+        served
     }
 
     /// Sends what is queued, for as long as buffers are free.
@@ -108,8 +115,7 @@ impl Repairs {
             };
             let mut repaired = 0;
             let to = [first.address];
-            let dispatch = Dispatch { singly: first.singly, ..Dispatch::new(&to, first.log) };
-            let is_sent = sender.burst(dispatch, |burst| {
+            let is_sent = sender.burst(Dispatch { singly: first.singly, ..Dispatch::new(&to, first.log) }, |burst| {
                 while let Some(repair) = self.queue.front_mut()
                     && (repair.address, repair.log, repair.singly) == (first.address, first.log, first.singly)
                 {

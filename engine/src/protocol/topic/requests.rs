@@ -7,7 +7,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::bursts::Bursts;
+use super::bursts::BurstWatch;
 use crate::protocol::time::Time;
 use vcast_wire::gossip::{Holding, LogId, Solicitation};
 use vcast_wire::ids::Position;
@@ -27,9 +27,9 @@ pub struct Request {
     peer: SocketAddr,
     log: LogId,
     ranges: Vec<(Position, u16)>,
+    singly: bool,
     round_trip: Duration,
     asked: usize,
-    singly: bool,
     /// The bytes that came, of the first and the second half of what was asked for.
     arrived: [usize; 2],
     /// The bytes that the peer says it has sent.
@@ -50,8 +50,8 @@ impl Request {
             peer,
             log: solicitation.log,
             asked: ranges.iter().map(|&(_, len)| usize::from(len)).sum(),
-            singly: solicitation.singly,
             ranges,
+            singly: solicitation.singly,
             round_trip,
             arrived: [0; 2],
             served: None,
@@ -107,7 +107,7 @@ pub struct Requests {
     slow_start: bool,
     /// How many in a row have timed out.
     backoff: u32,
-    pub bursts: Bursts,
+    pub bursts: BurstWatch,
 }
 
 fn timeout(round_trip: Duration) -> Duration {
@@ -126,7 +126,7 @@ impl Requests {
             most_window,
             slow_start: true,
             backoff: 0,
-            bursts: Bursts::default(),
+            bursts: BurstWatch::default(),
         }
     }
 
@@ -221,10 +221,12 @@ impl Requests {
     fn close(&mut self, now: Time, index: usize) {
         let request = self.open.remove(index);
         let arrived = request.total_arrived().min(request.asked);
-        self.bursts.on_outcome(request.singly, request.served.unwrap_or(0), arrived);
         if arrived == 0 && request.served.is_none() && self.backoff < 3 {
             // It was more likely the solicitation that was lost, which says nothing of this node's link.
             return;
+        }
+        if let Some(served) = request.served {
+            self.bursts.judge(request.peer, request.singly, served, arrived > 0);
         }
         if request.has_overflowed_a_queue() {
             let lost = request.served.unwrap_or(request.asked).saturating_sub(arrived);

@@ -36,7 +36,7 @@ pub struct Dispatch<'a> {
     pub fresh: bool,
     /// Whether its datagrams fill the interface's MTU.
     pub full_size: bool,
-    /// Whether its datagrams leave one by one.
+    /// Whether its datagrams leave one at a time.
     pub singly: bool,
 }
 
@@ -53,6 +53,8 @@ pub struct Sender<'a> {
     pub out: &'a mut dyn Outlet,
     /// The second hash of the topic's name.
     pub check: u32,
+    /// Whether some peer loses this node's bursts, so that every first dissemination leaves singly.
+    pub bursts_are_lost: bool,
 }
 
 impl Sender<'_> {
@@ -64,7 +66,7 @@ impl Sender<'_> {
         let flags = if dispatch.fresh { FRESH } else { 0 };
         let about = ViewId { lineage: LineageId(dispatch.log.0), number: ViewNumber(self.check | flags) };
         let route = Route { to: dispatch.to, local: true };
-        let out = &mut Splitter { out: self.out, singly: dispatch.singly };
+        let out = &mut Splitter { out: self.out, singly: dispatch.singly || (dispatch.fresh && self.bursts_are_lost) };
         self.endpoint.link.burst(out, (about, route, segment), fill)
     }
 }

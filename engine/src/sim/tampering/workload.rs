@@ -85,7 +85,13 @@ impl Application {
             }
             2 => {
                 let start = Some(if stateful { Start::History } else { Start::Live });
-                let config = TopicConfig { start, retention: 8 << 10, retention_time: 100 * TICK, rate: 10 << 20 };
+                let config = TopicConfig {
+                    start,
+                    retention: 8 << 10,
+                    retention_time: 100 * TICK,
+                    rate: 10 << 20,
+                    host_clock: None,
+                };
                 let (gossiper, outbox, inbox) = Gossiper::new(Time(0), (settings, config), &domain, None, seed)?;
                 engine.add(topic_hash(NAME), Box::new(gossiper), inbox, &seeds);
                 outboxes.push(outbox);

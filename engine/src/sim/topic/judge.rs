@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::Gap;
+use crate::{Gap, Warning};
 
 /// A broken guarantee.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -41,6 +41,7 @@ pub struct Account {
 
 #[derive(Default)]
 pub struct Judge {
+    pub warnings: Vec<Warning>,
     accounts: BTreeMap<String, Account>,
     expected: Vec<u8>,
 }

@@ -47,6 +47,7 @@ impl Default for Setup {
             retention: 192 << 10,
             retention_time: Duration::from_secs(60),
             rate: 100_000_000,
+            host_clock: None,
         };
         Self { settings, topic, seeds: Vec::new(), keys: None, other_topics: 0, domain: None }
     }
@@ -79,7 +80,9 @@ impl Workload for Topics {
             engine.roster.domain = domain.clone();
         }
         engine.roster.domain.topics.fetch_add(setup.other_topics, Relaxed);
-        let (config, mut seed) = ((setup.settings.clone(), setup.topic), [0; 32]);
+        // The process's own time starts now, and the host's clock has run since the world began.
+        let host_clock = setup.topic.host_clock.map(|at_first| at_first + (now - Time(0)));
+        let (config, mut seed) = ((setup.settings.clone(), TopicConfig { host_clock, ..setup.topic }), [0; 32]);
         rng.fill(&mut seed);
         let (gossiper, outbox, inbox) = Gossiper::new(Time(0), config, &engine.roster.domain, setup.keys.clone(), seed)
             .map_err(|error| format!("cannot map the rings of node {host}: {error}"))?;
@@ -110,6 +113,10 @@ fn read(next: Next, engine: &mut Engine, judge: &mut Judge) -> Result<(), Violat
             Messages::new(run).try_for_each(|message| judge.message(message.sender().name(), message.bytes()))
         }
         Next::Gap(gap) => judge.gap(&gap),
+        Next::Warning(warning) => {
+            judge.warnings.push(*warning);
+            Ok(())
+        }
         _ => Ok(()),
     }
 }

@@ -1,7 +1,9 @@
+mod bursts;
 mod faults;
 mod idle;
 mod optimisations;
 mod paths;
+mod proofs;
 mod recordings;
 mod stories;
 
@@ -42,6 +44,15 @@ impl World {
 
     fn tally(&self, node: Host) -> &Tally {
         &self.application(node).outbox.shared().tally
+    }
+
+    fn warnings(&self, node: Host) -> &[crate::Warning] {
+        &self.workload.judges[node].warnings
+    }
+
+    /// Tells the nodes that are added from now on whether they share a host's clock.
+    fn share_clock(&mut self, shared: bool) {
+        self.template().topic.host_clock = shared.then_some(Duration::from_secs(1000));
     }
 
     fn set_reading(&mut self, node: Host, reads: bool) {

@@ -77,6 +77,7 @@ impl World {
             answers: None,
             served: None,
             unproved: vec![],
+            bursts_lost: None,
             sample: vec![],
             holdings: vec![],
             partial: false,

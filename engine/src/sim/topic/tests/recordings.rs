@@ -9,8 +9,9 @@ const STRANGER: usize = 1000;
 
 impl World {
     /// Records all that is sent while a subscriber and a publisher meet and 50 messages pass. Returns those two as well.
-    fn with_recording(seed: u64) -> Result<(Self, Vec<Datagram>, [usize; 2]), String> {
+    fn with_recording(seed: u64, one_host: bool) -> Result<(Self, Vec<Datagram>, [usize; 2]), String> {
         let mut world = Self::with_loss(seed, 0.1).sealed();
+        world.share_clock(one_host);
         world.network().recording = Some(Vec::new());
         let (mut world, audience, publisher) = world.gather(1)?;
         world.stream(publisher, 50, 1000)?;
@@ -33,8 +34,10 @@ impl World {
 
 #[test]
 fn a_recording_is_neither_delivered_nor_passed_on() -> Outcome {
-    for start in [Start::Live, Start::History] {
-        let (mut world, recording, [subscriber, publisher]) = World::with_recording(1)?;
+    for (start, one_host) in
+        [(Start::Live, false), (Start::History, false), (Start::Live, true), (Start::History, true)]
+    {
+        let (mut world, recording, [subscriber, publisher]) = World::with_recording(1, one_host)?;
         world.crash(subscriber, true);
         world.crash(publisher, true);
         let (victim, bystander) = (world.add(Some(start))?, world.add(Some(Start::History))?);
@@ -49,7 +52,7 @@ fn a_recording_is_neither_delivered_nor_passed_on() -> Outcome {
 
 #[test]
 fn a_recording_of_a_publisher_that_still_runs_does_not_move_a_subscribers_start() -> Outcome {
-    let (mut world, recording, [_, publisher]) = World::with_recording(2)?;
+    let (mut world, recording, [_, publisher]) = World::with_recording(2, false)?;
     world.template().seeds = vec![address(publisher)];
     let victim = world.add(Some(Start::Live))?;
     // The recording comes before anything live does.
@@ -64,7 +67,7 @@ fn a_recording_of_a_publisher_that_still_runs_does_not_move_a_subscribers_start(
 
 #[test]
 fn the_next_message_of_an_old_publisher_is_delivered_though_it_is_the_first_news_of_it() -> Outcome {
-    let (mut world, _, [_, publisher]) = World::with_recording(3)?;
+    let (mut world, _, [_, publisher]) = World::with_recording(3, false)?;
     let late = world.add(Some(Start::Live))?;
     world.stream(publisher, 1, 100)?;
     world.run(ms(100))?;
