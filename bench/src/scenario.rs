@@ -192,7 +192,7 @@ impl Member {
         Ok(Report {
             per_s: (!only_answers).then(|| done as f64 / (ended - began).max(schedule.length()).as_secs_f64()),
             p50_us: self.tally.round_trips.as_ref().map(|all| all.value_at_quantile(0.5) as f64 / 1e3),
-            longest_gap_ms: paced.then(|| self.tally.longest_gap.as_secs_f64() * 1e3),
+            longest_gap_ms: paced.then_some(self.tally.longest_gap.as_secs_f64() * 1e3),
             idle_cpu_percent: None,
             rss_bytes: peak_rss("self")?,
             missed: self.tally.missed,

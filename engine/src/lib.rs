@@ -43,9 +43,7 @@ mod events;
 mod group;
 #[cfg(feature = "internals")]
 pub mod inspect;
-#[cfg(not(feature = "internals"))]
-#[allow(dead_code, unused_imports, reason = "the engine writes counters files, and only the commands read them")]
-mod inspect;
+mod join;
 mod node;
 mod protocol;
 mod runtime;
@@ -53,6 +51,8 @@ mod service;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;
 mod state;
+#[cfg_attr(not(feature = "internals"), allow(dead_code, unused_imports, reason = "only the tools read the file"))]
+mod stats;
 mod topic;
 mod user_key;
 
@@ -61,7 +61,8 @@ pub use error::Error;
 pub use event::{Batch, Event, Message, Messages, StatePiece};
 pub use events::Events;
 pub use group::{Claim, Group};
-pub use node::{Builder, Founders, Join, Listen, Node};
+pub use join::{Founders, Join, Listen};
+pub use node::{Builder, Node};
 pub use protocol::counters::Counters;
 pub use protocol::report::{
     Answer, Blocked, CallId, Departure, Difference, Gap, GroupId, Reason, Refusal, Reply, Request, Ticket, Token, View,

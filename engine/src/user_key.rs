@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{Uid, geteuid};
 
-use crate::inspect::outer_uid;
+use crate::stats::outer_uid;
 use crate::{Config, KeyError, Keyring};
 use vcast_transport::Interface;
 use vcast_wire::key::secrets;

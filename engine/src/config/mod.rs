@@ -15,10 +15,7 @@ pub use values::{check_name, split_peer};
 
 use vcast_transport::TransportKind;
 
-/// The unicast port that a node tries first. It takes the lowest that is free from here on.
-pub const DEFAULT_PORT: u16 = 27401;
-/// How many ports, from [`DEFAULT_PORT`] on, a peer without a port stands for.
-pub const PEER_PORTS: u16 = 8;
+pub use crate::protocol::seeds::{DEFAULT_PORT, PEER_PORTS};
 
 /// A node's settings. `docs/configuration.md` describes each at more length.
 ///

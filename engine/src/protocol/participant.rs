@@ -28,10 +28,10 @@ use super::settings::{MemberOptions, Settings};
 use super::status::GroupStatus;
 use super::time::Time;
 use super::view_state::{Ending, ViewState};
-use crate::Keyring;
 use vcast_wire::chunk::{Chunk, Chunks};
 use vcast_wire::control::{Control, Decision, Hello, NameHash, Standing};
 use vcast_wire::ids::{Rank, ViewId, ViewNumber};
+use vcast_wire::key::Keyring;
 
 enum Phase {
     Joining(Box<Joiner>),

@@ -13,7 +13,7 @@ use super::seeds::Seeds;
 use super::settings::Settings;
 use super::status::GroupStatus;
 use super::time::Time;
-use crate::Keyring;
+use vcast_wire::key::Keyring;
 
 /// A state machine. It is given datagrams and the time, and asked for bursts, notices and its next deadline.
 ///

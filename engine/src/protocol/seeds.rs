@@ -2,7 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use crate::{DEFAULT_PORT, PEER_PORTS};
+/// The unicast port that a node tries first. It takes the lowest that is free from here on.
+pub const DEFAULT_PORT: u16 = 27401;
+/// How many ports, from [`DEFAULT_PORT`] on, a peer without a port stands for.
+pub const PEER_PORTS: u16 = 8;
 
 /// How many searches in a row try every port, at the start.
 const SWEEPS: u8 = 2;

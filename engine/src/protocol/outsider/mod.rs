@@ -25,7 +25,6 @@ use super::seeds::{SeedScan, Seeds};
 use super::settings::{Settings, TICKS_TO_SUSPECT};
 use super::status::{GroupStatus, State};
 use super::time::Time;
-use crate::Keyring;
 use vcast_wire::channel_message::ChannelMessage;
 use vcast_wire::chunk::{Chunk, Chunks};
 use vcast_wire::control::{
@@ -33,6 +32,7 @@ use vcast_wire::control::{
 };
 use vcast_wire::frame::Order;
 use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Rank, ViewId, ViewNumber};
+use vcast_wire::key::Keyring;
 
 /// Ticks of silence after which the host is pinged.
 const PING_TICKS: u32 = 3;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use std::{fs, io};
 
 use super::Engine;
-use crate::inspect::{self, Directory, NodeStatus, NodeSummary, StatsFile};
 use crate::protocol::status::totals;
 use crate::protocol::time::Time;
+use crate::stats::{self, Directory, NodeStatus, NodeSummary, StatsFile};
 
 /// A reader asks for a snapshot when it wants one. The others show what a node was doing when it hung.
 const UNASKED: Duration = Duration::from_secs(2);
@@ -72,8 +72,7 @@ impl Engine {
         {
             role.force(Some(view));
         }
-        let status =
-            NodeStatus { taken: inspect::clock(), node: self.node_state(), groups: self.roster.show(self.now) };
+        let status = NodeStatus { taken: stats::clock(), node: self.node_state(), groups: self.roster.show(self.now) };
         if let Some((_, stats_file)) = &mut self.monitor.file {
             // With no memory for a larger file, readers go without this snapshot.
             stats_file.write(&status).ok();

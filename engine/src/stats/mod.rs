@@ -1,4 +1,4 @@
-//! What the operator's tools need of the library. It needs the feature `internals`, and none of it is stable.
+//! The counters file, in which a node shows its status to the operator's tools.
 
 mod directory;
 mod stats_file;
@@ -10,11 +10,7 @@ pub use directory::{DIRECTORY_VARIABLE, Directory};
 use serde::{Deserialize, Serialize};
 pub use stats_file::StatsFile;
 
-pub use crate::config::split_peer;
-pub use crate::protocol::link::MIN_DATAGRAM;
-pub use crate::protocol::status::{GroupStatus, GroupSummary, MemberStatus, PeerTally, State, Totals, ViewStatus, Way};
-pub use crate::runtime::network::{choose_interface, load_keys, open};
-pub use crate::user_key::UserKey;
+use crate::protocol::status::{GroupStatus, Totals};
 
 /// The contents of a counters file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
