@@ -124,6 +124,10 @@ typedef enum vcast_reason {
   VCAST_REASON_OPEN_CLAIM = 131,
   // Departure: another member described this one's messages wrongly.
   VCAST_REASON_INCONSISTENT = 132,
+  // Departure: the last member with the group's state left before its joiner had received it.
+  VCAST_REASON_STATE_NOT_GIVEN = 133,
+  // Departure: this member left without reading its state. The group has its messages.
+  VCAST_REASON_STATE_UNREAD = 134,
   // Warning: a member is holding up the group.
   VCAST_REASON_SLOW_MEMBER = 200,
   // Warning: multicast does not reach a member.

@@ -37,6 +37,10 @@ pub enum vcast_reason {
     VCAST_REASON_OPEN_CLAIM = 131,
     /// Departure: another member described this one's messages wrongly.
     VCAST_REASON_INCONSISTENT = 132,
+    /// Departure: the last member with the group's state left before its joiner had received it.
+    VCAST_REASON_STATE_NOT_GIVEN = 133,
+    /// Departure: this member left without reading its state. The group has its messages.
+    VCAST_REASON_STATE_UNREAD = 134,
 
     /// Warning: a member is holding up the group.
     VCAST_REASON_SLOW_MEMBER = 200,
@@ -117,6 +121,8 @@ impl From<Option<Reason>> for vcast_reason {
             Reason::HostLost => VCAST_REASON_HOST_LOST,
             Reason::NotJoined => VCAST_REASON_NOT_JOINED,
             Reason::OpenClaim => VCAST_REASON_OPEN_CLAIM,
+            Reason::StateNotGiven => VCAST_REASON_STATE_NOT_GIVEN,
+            Reason::StateUnread => VCAST_REASON_STATE_UNREAD,
             Reason::Inconsistent => VCAST_REASON_INCONSISTENT,
             Reason::Unconfirmed => VCAST_REASON_UNCONFIRMED,
             _ => VCAST_REASON_OTHER,

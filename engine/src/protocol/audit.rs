@@ -56,6 +56,8 @@ pub enum Rule {
     WritingIsProgress,
     /// A member that the group counts on leaves once nobody reads its events.
     UnreadMemberLeaves,
+    /// A member whose application has panicked counts as failed, and not as one that left.
+    PanicIsFailure,
     /// A process backs one founding at a time.
     OneFounding,
     /// An ancestor beats its refounded descendant.
@@ -108,6 +110,8 @@ pub enum Rule {
     RetryTeachesNothing,
     /// A listener is sent only runs that are stable.
     ListenersGetStable,
+    /// A client that leaves is told that its requests were delivered only once they are stable.
+    ClientLeavesWhenStable,
 }
 
 macro_rules! marks {

@@ -29,7 +29,7 @@ use super::status::GroupStatus;
 use super::time::Time;
 use super::view_state::{Ending, ViewState};
 use vcast_wire::chunk::{Chunk, Chunks};
-use vcast_wire::control::{Control, Decision, Hello, NameHash, Standing};
+use vcast_wire::control::{Addressee, Control, Decision, Hello, NameHash, Standing};
 use vcast_wire::ids::{Rank, ViewId, ViewNumber};
 use vcast_wire::key::Keyring;
 
@@ -48,6 +48,8 @@ pub struct Participant {
     phase: Phase,
     next_tick: Time,
     leave: Option<Leave>,
+    /// Whether that leave follows a panic of the application, and so counts as a failure.
+    panicked: bool,
     /// Why the latest life to end against its will did so.
     last_reason: Option<Reason>,
 }
@@ -73,7 +75,11 @@ impl Participant {
         let mut contacts = Contacts::default();
         contacts.restart(&mut cx.endpoint);
         let phase = Phase::Joining(Box::new(Joiner::new(now, &cx, readers)));
-        Ok((Self { cx, contacts, phase, next_tick: now, leave: None, last_reason: None }, outbox, inbox))
+        Ok((
+            Self { cx, contacts, phase, next_tick: now, leave: None, panicked: false, last_reason: None },
+            outbox,
+            inbox,
+        ))
     }
 
     /// Makes this a member of a service, which its options must say.
@@ -96,7 +102,7 @@ impl Participant {
 
     #[cfg(test)]
     pub fn is_leaving(&self) -> bool {
-        self.leave.is_some()
+        self.leave.is_some() && !self.panicked
     }
 
     #[cfg(test)]
@@ -124,16 +130,31 @@ impl Participant {
         None
     }
 
+    /// Whether a greeting to a remembered address is for this process.
+    ///
+    /// A default name changes with each restart, so a blocked member also asks for any process of the same host. That
+    /// may belong to another deployment, so only a newly started one answers that has no `peers` to tell it its group.
+    fn is_addressee(&self, addressee: Addressee) -> bool {
+        let name = &self.cx.endpoint.settings.name;
+        let is_new = matches!(self.phase, Phase::Joining(_)) && self.cx.identity.previous.is_none();
+        let may_be_successor = is_new && self.contacts.seeds.is_empty();
+        addressee.name == NameHash::of(name)
+            || (may_be_successor && addressee.host.is_some() && addressee.host == NameHash::of_host_in(name))
+            || !obey(Rule::AddressKeepsItsName)
+    }
+
     fn on_control(&mut self, now: Time, source: &Source, peer: Option<Rank>, message: Control) {
+        let is_misaddressed = match &message {
+            Control::Hello(hello) => hello.addressee.is_some_and(|addressee| !self.is_addressee(addressee)),
+            _ => false,
+        };
         let cx = &mut self.cx;
         match (message, &mut self.phase) {
             (_, Phase::Joining(_)) if cx.app.is_dormant() => {}
             (Control::Hello(hello), _)
                 if hello.group != cx.endpoint.settings.group
                     || hello.profile.member.id != source.sender
-                    || hello.addressee.is_some_and(|name| {
-                        name != NameHash::of_member(&cx.endpoint.settings.name) && obey(Rule::AddressKeepsItsName)
-                    }) =>
+                    || is_misaddressed =>
             {
                 cx.app.shared.tally.foreign.add(1);
             }
@@ -257,7 +278,7 @@ impl Participant {
         let departure = self.cx.app.depart(reason);
         if self.leave.is_some() {
             // The messages may also be those of the life before, if the application has not read that it ended.
-            if misses_claim || !self.cx.app.shared.is_stable() {
+            if misses_claim || !self.cx.app.shared.is_stable() || reason == Some(Reason::StateNotGiven) {
                 self.cx.app.record_loss(&self.last_reason.unwrap_or(Reason::Unconfirmed));
             }
             return self.stop(Notice::Left(Box::new(departure)));
@@ -308,6 +329,11 @@ impl Role for Participant {
             self.leave = Some(Leave::Waiting { ticks: 0 });
             self.advance_leave(Time(0));
         }
+    }
+
+    fn fail(&mut self) {
+        self.panicked |= self.leave.is_none() && obey(Rule::PanicIsFailure);
+        self.leave();
     }
 
     /// The others count on a member that keeps state or serves. Any other may drop its events just to send.

@@ -118,6 +118,19 @@ pub enum Reason {
         "a claim stayed open while this member left, so that message cannot go out; commit or drop it before closing"
     )]
     OpenClaim,
+    /// It was the last member with the group's state, and left before a joiner had received that.
+    #[error(
+        "the last member with the group's state left before its joiner had received it, so the state is lost; answer each StateRequest, and after leave read events until Left"
+    )]
+    StateNotGiven,
+    /// It left without reading its state, and so was handed no messages. The group has those that it sent.
+    #[error(
+        "this member left without reading its state; the group has its messages, but it is handed none; join send-only just to send"
+    )]
+    StateUnread,
+    /// The application panicked.
+    #[error("the application panicked")]
+    Panicked,
     /// Another member described this one's messages wrongly.
     #[error(
         "another member's account of this one's messages is wrong; check the hosts for faulty memory, and report this"

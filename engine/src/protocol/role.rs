@@ -83,6 +83,11 @@ pub trait Role: Any + Send {
     /// Leaves after the messages sent so far. The application must send no more.
     fn leave(&mut self);
 
+    /// Leaves because the application has panicked. Unlike a graceful leave, that takes no group below its floor.
+    fn fail(&mut self) {
+        self.leave();
+    }
+
     /// Whether it must not stay once the application has dropped its events, on purpose or because it `panicked`.
     fn needs_reader(&self, _panicked: bool) -> bool {
         false
@@ -93,7 +98,7 @@ pub trait Role: Any + Send {
         if self.needs_reader(panicked) && obey(Rule::UnreadMemberLeaves) && !self.shared().is_closed() {
             reach(Mark::EventsDropped);
             self.shared().close();
-            self.leave();
+            if panicked { self.fail() } else { self.leave() }
         }
     }
 

@@ -52,6 +52,11 @@ impl SeedScan {
         self.seeds.complete
     }
 
+    /// Whether the node has no `peers`.
+    pub fn is_empty(&self) -> bool {
+        self.seeds.complete && self.seeds.addresses.is_empty() && self.seeds.hosts.is_empty()
+    }
+
     /// The addresses that were given, and the first port of each host.
     pub fn usual(&self) -> Vec<SocketAddr> {
         self.seeds.addresses.iter().copied().chain(self.at_port(DEFAULT_PORT)).collect()

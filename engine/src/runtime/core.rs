@@ -271,13 +271,16 @@ impl Core {
         }
     }
 
-    /// Asks the thread of an inline engine to close it, and waits until no message depends on that thread any more.
+    /// Asks the thread of an inline engine to close it, and waits until no message, request or state depends on that
+    /// thread any more.
     fn close_from_afar(&self) -> Result<(), Error> {
-        let groups = self.hub.domain.open_groups();
+        let groups = self.hub.domain.live_groups();
         groups.iter().for_each(|group| group.close());
         self.hub.try_post(Engine::close);
-        let is_done = |group: &Arc<Shared>| !group.claim.is_raised() && group.is_stable();
-        let check = || groups.iter().all(is_done).then_some(Ok(()));
+        let check = || {
+            let is_sending = groups.iter().any(|group| group.has_pending_sends());
+            (!is_sending && self.hub.domain.transfers().is_empty()).then_some(Ok(()))
+        };
         match self.wait_for(&self.hub.stable, self.leave_timeout, self.leave_timeout, check) {
             // The engine has stopped, and has recorded what was lost.
             Err(Error::Closed | Error::Failed(_)) => Ok(()),
@@ -291,6 +294,8 @@ impl Drop for Core {
         if self.is_inline() && self.own_engine().is_none() {
             // No handle is left through which the engine's thread could run it.
             self.leave_timeout = Duration::ZERO;
+        } else if std::thread::panicking() {
+            self.post(Engine::fail);
         }
         match self.close() {
             Ok(()) => {}

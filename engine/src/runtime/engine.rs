@@ -174,6 +174,14 @@ impl Engine {
         hub.queued.store(hub.receiver.drained.load(Relaxed), Release);
     }
 
+    /// Leaves every group as a node whose application has panicked.
+    pub fn fail(&mut self) {
+        for role in self.roster.roles() {
+            role.shared().close();
+            role.fail();
+        }
+    }
+
     /// Leaves every group.
     pub fn close(&mut self) {
         self.closing = true;

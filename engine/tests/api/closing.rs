@@ -1,9 +1,10 @@
 //! A close delivers what was sent, or fails.
 
+use std::io::Write;
 use std::thread;
 use std::time::Duration;
 
-use vcast::{Collect, Departure, Error, Event, Events, Founders, Order, Reason, Start};
+use vcast::{Collect, Departure, Error, Event, Events, Founders, Node, Order, Reason, Start};
 
 use crate::support::*;
 
@@ -145,4 +146,66 @@ fn a_request_made_just_before_a_clients_close_arrives_or_the_close_fails() {
     node.close().unwrap();
     let request = until(&mut events, |event| if let Event::Request(request) = event { Some(request) } else { None });
     assert_eq!(request.bytes(), b"heard");
+}
+
+#[test]
+fn a_clients_close_fails_for_a_call_that_timed_out_unless_the_answer_was_read() {
+    for answers_read in 0..=2 {
+        let (node, mut events) = builder("client", HASTY).inline().unwrap();
+        let client = node.connect(&group_name()).unwrap();
+        for _ in 0..2 {
+            client.call(Order::Safe, b"unheard", Collect::First, Duration::ZERO).unwrap();
+        }
+        // A wait for another group runs the engine, which ends both calls, and reads no event.
+        let mut other = node.join(&group_name(), Founders(1)).unwrap();
+        let ticket = other.send(Order::Total, b"").unwrap();
+        other.wait_stable(ticket, PATIENCE).unwrap();
+        for _ in 0..answers_read {
+            until(&mut events, |event| matches!(event, Event::Answer(_)).then_some(()));
+        }
+        assert_eq!(matches!(node.close(), Err(Error::Undelivered { .. })), answers_read < 2);
+    }
+}
+
+#[test]
+fn a_close_on_another_thread_waits_for_calls_and_for_groups_that_are_being_left() {
+    let close_from_afar = |node: &Node| thread::scope(|scope| scope.spawn(|| node.close()).join().unwrap());
+    let (node, _events) = builder("client", HASTY).inline().unwrap();
+    node.connect(&group_name()).unwrap().call(Order::Safe, b"waiting", Collect::First, PATIENCE).unwrap();
+    assert!(matches!(close_from_afar(&node), Err(Error::TimedOut)));
+
+    let mut a = Member::new(builder("a", HASTY).inline(), &group_name(), Founders(1));
+    a.group.send(Order::Total, b"waiting").unwrap();
+    a.group.leave();
+    assert!(matches!(close_from_afar(&a.node), Err(Error::TimedOut)));
+    assert_eq!(left(&mut a.events).reason, None);
+    close_from_afar(&a.node).unwrap();
+}
+
+#[test]
+fn the_last_holders_close_fails_if_its_joiner_does_not_get_the_state() {
+    let (group, settings) = (group_name(), [("slow_timeout", "2s")]);
+    let mut a = Member::new(builder("a", &settings).spawn(), &group, Founders(1).with_state());
+    a.view();
+    let _b = Member::new(builder("b", &settings).spawn(), &group, Founders(1).with_state());
+    let _unwritten = a.until(|event| if let Event::StateRequest(writer) = event { Some(writer) } else { None });
+    assert!(matches!(a.node.close(), Err(Error::Undelivered { .. })));
+    assert_eq!(left(&mut a.events).reason, Some(Reason::StateNotGiven));
+}
+
+#[test]
+fn a_joiner_that_sends_and_closes_need_not_read_a_large_state() {
+    let (group, settings) = (group_name(), [("ring_size", "64 KiB"), ("failure_timeout", "2s")]);
+    let mut a = Member::new(builder("a", &settings).spawn(), &group, Founders(1).with_state());
+    a.view();
+    let mut once = Member::new(builder("once", &settings).spawn(), &group, Founders(1).with_state());
+    once.group.send(Order::Safe, b"heard").unwrap();
+    let mut writer = a.until(|event| if let Event::StateRequest(writer) = event { Some(writer) } else { None });
+    thread::scope(|scope| {
+        scope.spawn(move || writer.write_all(&vec![0; 1 << 20]).unwrap_err());
+        once.node.close().unwrap();
+    });
+    let departure = left(&mut once.events);
+    assert_eq!((departure.reason, departure.last_stable.sequence), (Some(Reason::StateUnread), 1));
+    assert_eq!(a.message(), b"heard");
 }

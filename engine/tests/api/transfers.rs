@@ -59,6 +59,26 @@ fn a_plain_member_leaves_if_its_receiving_thread_panics() {
 }
 
 #[test]
+fn panics_that_drop_whole_nodes_leave_the_last_of_three_blocked() {
+    let group = group_name();
+    let [mut a, b, c] = ["a", "b", "c"].map(|name| Member::new(builder(name, &[]).spawn(), &group, Founders(3)));
+    a.view();
+    for Member { group, mut events, node } in [b, c] {
+        until(&mut events, |event| matches!(event, Event::View(_)).then_some(()));
+        drop(events);
+        let sender = thread::spawn(move || {
+            let _handles = (group, node);
+            panic!("this application has a bug");
+        });
+        sender.join().unwrap_err();
+    }
+    a.until(|event| match event {
+        Event::View(view) if view.members().len() == 1 => panic!("one member goes on by itself"),
+        event => matches!(event, Event::Blocked(_)).then_some(()),
+    });
+}
+
+#[test]
 fn a_plain_member_that_drops_its_events_on_purpose_goes_on_sending() {
     let [mut a, mut b] = pair(Founders(2).into());
     drop(b.events);

@@ -137,7 +137,9 @@ pub enum ChannelMessage {
     },
     /// From a client that is leaving, after its last request.
     Flush,
-    /// To that client: each of its requests has been delivered, or its call has ended.
+    /// To that client: so many of its requests have yet to be delivered.
+    Flushing { waiting: u32 },
+    /// To that client: each of its requests is stable, or its call has ended.
     Flushed,
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]

@@ -81,7 +81,7 @@ impl Profile {
 
     /// Where the process is, for those that may have to find it again.
     pub fn whereabouts(&self) -> Whereabouts {
-        Whereabouts { address: self.address, name: NameHash::of_member(&self.member.name) }
+        Whereabouts { address: self.address, name: NameHash::of(&self.member.name) }
     }
 }
 
@@ -90,9 +90,9 @@ impl Profile {
 pub struct NameHash(pub u32);
 
 impl NameHash {
-    /// The hash of the part of a member's `name` that a restart keeps. Of a default name, that is the host's.
-    pub fn of_member(name: &str) -> Self {
-        Self::of(DefaultName::parse(name).map_or(name, |default| default.host))
+    /// The hash of the host in `name`, if that is a default name. A restart keeps no other part of one.
+    pub fn of_host_in(name: &str) -> Option<Self> {
+        DefaultName::parse(name).map(|default| Self::of(default.host))
     }
 
     /// The hash of `name`.
@@ -117,6 +117,15 @@ pub struct Whereabouts {
     pub address: SocketAddr,
     /// The process's name.
     pub name: NameHash,
+}
+
+/// The process that a greeting to a remembered address is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Addressee {
+    /// The name of the process that had the address.
+    pub name: NameHash,
+    /// The host in that name, if it is a default name and a blocked member waits for the process to restart.
+    pub host: Option<NameHash>,
 }
 
 /// A lineage. When two meet, the lesser wins, so an ancestor beats its descendants.
@@ -410,7 +419,7 @@ pub struct Hello {
     /// The sender.
     pub profile: Profile,
     /// Who the greeting is for, if the sender only remembers the address. Any other process ignores it.
-    pub addressee: Option<NameHash>,
+    pub addressee: Option<Addressee>,
     /// Its incarnation before it was excluded.
     #[serde(with = "form")]
     pub previous: Option<Incarnation>,

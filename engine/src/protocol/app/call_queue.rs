@@ -173,6 +173,9 @@ impl CallQueue {
         }
         self.calls_made.store(call.header.id, Relaxed);
         self.shared.open_calls.fetch_add(call.weight, SeqCst);
+        if self.outbox.is_none() {
+            self.shared.unended_calls.fetch_add(1, Release);
+        }
         pending.calls.push(call);
         self.has_calls.store(true, Release);
         self.shared.activity.mark_active();

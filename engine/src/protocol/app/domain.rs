@@ -92,9 +92,9 @@ impl Domain {
         self.state_bytes.fetch_sub(len, Relaxed);
     }
 
-    /// The groups that the application may still send in.
-    pub fn open_groups(&self) -> Vec<Arc<Shared>> {
-        lock(&self.groups).iter().filter_map(Weak::upgrade).filter(|group| !group.is_closed()).collect()
+    /// The groups that the engine has not finished with, including those that it is leaving.
+    pub fn live_groups(&self) -> Vec<Arc<Shared>> {
+        lock(&self.groups).iter().filter_map(Weak::upgrade).filter(|group| !group.activity.is_retired()).collect()
     }
 
     pub(super) fn enrol(&self, shared: &Arc<Shared>) {
@@ -107,7 +107,8 @@ impl Domain {
 /// What the application has done in one group.
 pub struct Activity {
     pub domain: Arc<Domain>,
-    causal: AtomicBool,
+    causal: bool,
+    retired: AtomicBool,
     liveness: Liveness,
     /// The end of the last message sent, with its life.
     sent: CachePadded<AtomicU64>,
@@ -119,8 +120,8 @@ pub struct Activity {
 
 impl Activity {
     pub(super) fn new(domain: Arc<Domain>, causal: bool) -> Self {
-        let (sent, stable, handings) = Default::default();
-        Self { liveness: Liveness::new(&domain.activations), domain, causal: causal.into(), sent, stable, handings }
+        let (retired, sent, stable, handings) = Default::default();
+        Self { liveness: Liveness::new(&domain.activations), domain, causal, retired, sent, stable, handings }
     }
 
     pub fn domain(&self) -> &Arc<Domain> {
@@ -135,11 +136,15 @@ impl Activity {
 
     /// The node is no longer in the group, so nothing there is a cause, and nothing would cool it.
     pub fn retire(&self) {
-        self.causal.store(false, Release);
+        self.retired.store(true, Release);
+    }
+
+    pub(super) fn is_retired(&self) -> bool {
+        self.retired.load(Acquire)
     }
 
     fn is_causal(&self) -> bool {
-        self.causal.load(Acquire)
+        self.causal && !self.is_retired()
     }
 
     pub fn activated_at(&self) -> u64 {

@@ -376,6 +376,9 @@ impl Inbox {
                 Next::Request(self.requests.next()?)
             }
             Notice::Answer(answer) => {
+                if answer.leaves_doubt() {
+                    self.shared.activity.domain.losses.note_answer_told(&self.shared);
+                }
                 if self.shared.return_allowance(answer.weight) {
                     self.live.push_front(Notice::Writable);
                 }

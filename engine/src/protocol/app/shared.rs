@@ -64,6 +64,8 @@ pub struct Shared {
     /// The weight of the calls whose answers have not been handed over, and whether one was refused for that.
     pub open_calls: AtomicUsize,
     call_refused: AtomicBool,
+    /// How many of a client's calls the engine has not ended.
+    pub unended_calls: AtomicUsize,
     pub activity: Activity,
     pub tally: Arc<Tally>,
 }
@@ -82,6 +84,7 @@ impl Shared {
             backlog_reads: AtomicU64::new(0),
             open_calls: AtomicUsize::new(0),
             call_refused: AtomicBool::new(false),
+            unended_calls: AtomicUsize::new(0),
             activity: Activity::new(domain.clone(), causal),
             tally: Arc::default(),
         });
@@ -144,6 +147,12 @@ impl Shared {
     /// Whether every message is stable that was sent in the life whose start the application has been told of.
     pub fn is_stable(&self) -> bool {
         self.activity.is_stable(self.life())
+    }
+
+    /// Whether a message or a request still depends on the engine.
+    pub fn has_pending_sends(&self) -> bool {
+        !self.activity.is_retired()
+            && (self.claim.is_raised() || !self.is_stable() || self.unended_calls.load(Acquire) > 0)
     }
 
     /// Moves the sender to the log of the next life.

@@ -32,13 +32,21 @@ pub struct Relay {
     written: usize,
     /// What the client's open calls and those requests take of its allowance.
     weight: usize,
-    /// Whether the client is leaving, and waits to hear that those requests were delivered.
-    flushing: bool,
+    flush: Option<Flush>,
+}
+
+/// A client that is leaving waits to hear that its requests are stable.
+#[derive(Default)]
+struct Flush {
+    /// How many requests the client has been told are waiting.
+    told: Option<usize>,
+    /// Once none is waiting: how many runs of this member's life include them all.
+    runs: Option<u64>,
 }
 
 impl Relay {
     pub fn new(client: Member, attempt: u32) -> Self {
-        Self { client, attempt, waiting: VecDeque::new(), written: 0, weight: 0, flushing: false }
+        Self { client, attempt, waiting: VecDeque::new(), written: 0, weight: 0, flush: None }
     }
 
     /// Takes the client's new requests, as long as it reads its answers and stays within its allowance.
@@ -48,7 +56,9 @@ impl Relay {
             && let Some((note, bytes, _)) = channel.take_message()
         {
             let ChannelMessage::Request { header, order, low, first } = note else {
-                self.flushing |= matches!(note, ChannelMessage::Flush);
+                if matches!(note, ChannelMessage::Flush) {
+                    self.flush.get_or_insert_default();
+                }
                 continue;
             };
             self.weight += 2 * weight(bytes);
@@ -104,10 +114,17 @@ impl Relay {
         }
     }
 
-    /// Tells a client that is leaving when no request of its own waits here any more.
-    pub fn confirm_flush(&mut self, channel: &mut Channel) {
-        if self.flushing && self.waiting.is_empty() {
-            self.flushing = false;
+    /// Tells a client that is leaving how many of its requests still wait here, and then that all are stable.
+    /// A request that only this member has delivered can yet be lost with it.
+    pub fn confirm_flush(&mut self, channel: &mut Channel, queued_runs: u64, stable_runs: u64) {
+        let Some(flush) = &mut self.flush else { return };
+        let waiting = self.waiting.len();
+        if waiting > 0 {
+            if flush.told.replace(waiting) != Some(waiting) {
+                channel.post(&ChannelMessage::Flushing { waiting: waiting as u32 }, &[]);
+            }
+        } else if *flush.runs.get_or_insert(queued_runs) <= stable_runs || !obey(Rule::ClientLeavesWhenStable) {
+            self.flush = None;
             channel.post(&ChannelMessage::Flushed, &[]);
         }
     }

@@ -152,6 +152,11 @@ impl Channel {
         self.messages.as_ref().map_or(0, |messages| messages.overflowed)
     }
 
+    /// How far the peer has acknowledged the messages that were posted.
+    pub fn acknowledged(&self) -> Position {
+        self.sending[MESSAGES].as_ref().map_or(Position(0), |sending| sending.acked())
+    }
+
     /// Whether the peer has every message.
     pub fn is_drained(&self) -> bool {
         self.sending[MESSAGES].as_ref().is_none_or(|sending| sending.acked() == self.tail() && !self.is_backed_up())

@@ -11,7 +11,8 @@ use crate::protocol::link::Route;
 use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use vcast_wire::control::{
-    Control, GroupParams, Health, Hello, Joining, Profile, Running, Standing, ViewMember, Whereabouts,
+    Addressee, Control, GroupParams, Health, Hello, Joining, NameHash, Profile, Running, Standing, ViewMember,
+    Whereabouts,
 };
 use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Ranks};
 
@@ -240,8 +241,14 @@ impl Contacts {
         }
         // The other lineage may not know where to find this one, so it must answer each time.
         let hello = Hello { asks: true, ..self.hello(endpoint, identity, Standing::Running(running)) };
-        let absent = absent.iter().map(|rank| members[rank.index()].profile.whereabouts());
-        self.greet_by_name(endpoint, &hello, absent.clone().chain(self.remembered.back().copied()));
+        let absent = absent.iter().map(|rank| &members[rank.index()].profile);
+        for profile in absent.clone() {
+            let name = profile.member.name();
+            let host = NameHash::of_host_in(name).filter(|_| running.health == Health::Blocked);
+            let addressee = Some(Addressee { name: NameHash::of(name), host });
+            self.greet(endpoint, Hello { addressee, ..hello.clone() }, [profile.address].into_iter());
+        }
+        self.greet_by_name(endpoint, &hello, self.remembered.back().copied().into_iter());
         let is_present =
             |address: SocketAddr| is_in_view(address) && absent.clone().all(|gone| gone.address != address);
         let seeds = seeds.into_iter().filter(|&address| !is_present(address));
@@ -251,7 +258,8 @@ impl Contacts {
     /// Greets addresses that the user did not give. Each counts only for the process that had it.
     fn greet_by_name(&mut self, endpoint: &mut Endpoint, hello: &Hello, to: impl Iterator<Item = Whereabouts>) {
         for Whereabouts { address, name } in to {
-            self.greet(endpoint, Hello { addressee: Some(name), ..hello.clone() }, [address].into_iter());
+            let addressee = Some(Addressee { name, host: None });
+            self.greet(endpoint, Hello { addressee, ..hello.clone() }, [address].into_iter());
         }
     }
 

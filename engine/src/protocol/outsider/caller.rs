@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
 
 use crate::protocol::app::{CallQueue, Posted};
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::calls::{Collector, OWN};
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
@@ -11,9 +13,10 @@ use crate::protocol::notice::Notice;
 use crate::protocol::report::Reply;
 use crate::protocol::settings::TICKS_TO_LEAVE;
 use crate::protocol::time::Time;
-use vcast_wire::channel_message::{ChannelMessage, Key, Outcome, RequestHeader};
+use vcast_wire::channel_message::{ChannelMessage, Key, RequestHeader};
 use vcast_wire::control::Decision;
-use vcast_wire::ids::{Incarnation, MAX_MEMBERS, ViewNumber};
+use vcast_wire::frame::Order;
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Position, ViewNumber};
 
 pub struct Caller {
     /// What members know the client by, through all its channels.
@@ -30,15 +33,22 @@ pub struct Caller {
     leave: Option<Leave>,
 }
 
-/// A client leaves once its host has said that all its requests were delivered.
+/// A client leaves once its host has said that all its requests are stable.
 #[derive(Default)]
 struct Leave {
+    /// Ticks without progress. Only a new record below counts as that, so that changes of host cannot go on for ever.
     ticks: u32,
+    /// The most bytes that a host has acknowledged.
+    most_acknowledged: Position,
+    /// The fewest requests that a host has said are waiting.
+    fewest_waiting: Option<u32>,
     /// Whether the current host has been asked.
     asked: bool,
     confirmed: bool,
     /// Whether a call has ended meanwhile whose request may not have been delivered.
     in_doubt: bool,
+    /// Whether a call has ended meanwhile whose request was not `Safe`, and so may be lost with the current host.
+    unstable: bool,
 }
 
 impl Caller {
@@ -55,6 +65,7 @@ impl Caller {
         (self.attempt, self.next, self.replies) = (self.attempt.saturating_add(1), 0, Vec::new());
         if let Some(leave) = &mut self.leave {
             leave.asked = false;
+            leave.in_doubt |= leave.unstable && !leave.confirmed;
         }
     }
 
@@ -69,10 +80,10 @@ impl Caller {
         }
     }
 
-    /// Once a leave need wait no longer: whether every request is known to have been delivered.
+    /// Once a leave need wait no longer: whether every request is known to have reached the group.
     pub fn leave_outcome(&self) -> Option<bool> {
         let leave = self.leave.as_ref()?;
-        if leave.confirmed || self.open.is_empty() {
+        if leave.confirmed || (self.open.is_empty() && (leave.in_doubt || !leave.unstable)) {
             return Some(!leave.in_doubt);
         }
         (leave.ticks > TICKS_TO_LEAVE).then_some(false)
@@ -87,6 +98,13 @@ impl Caller {
                 let replies = std::mem::take(&mut self.replies);
                 if let Some(answer) = self.collector.end(Key { caller: OWN, id }, outcome) {
                     (answer.replies, answer.failed) = (replies, failed);
+                }
+            }
+            ChannelMessage::Flushing { waiting } => {
+                if let Some(leave) = &mut self.leave
+                    && leave.fewest_waiting.is_none_or(|fewest| waiting < fewest)
+                {
+                    (leave.fewest_waiting, leave.ticks) = (Some(waiting), 0);
                 }
             }
             ChannelMessage::Flushed => {
@@ -104,8 +122,20 @@ impl Caller {
             self.open.insert(call.header.id, (call, None));
         }
         self.collector.expire(now);
+        // The calls that are abandoned later, when the client ends, are judged by how it ends.
+        for (_, answer) in &self.collector.ended {
+            if answer.leaves_doubt() {
+                cx.app.shared.activity.domain().losses.record_answer(&cx.app.shared, &cx.app.group);
+            }
+        }
         self.answer(cx);
-        let (Some((channel, view)), Some(&low)) = (host, self.open.keys().next()) else { return };
+        let Some((channel, view)) = host else { return };
+        if let Some(leave) = &mut self.leave
+            && channel.acknowledged() > leave.most_acknowledged
+        {
+            (leave.most_acknowledged, leave.ticks) = (channel.acknowledged(), 0);
+        }
+        let low = self.open.keys().next().copied().unwrap_or(self.next);
         for (&id, (call, first)) in self.open.range_mut(self.next..) {
             if channel.is_backed_up() {
                 return;
@@ -131,10 +161,13 @@ impl Caller {
 
     fn answer(&mut self, cx: &mut Context) {
         for (_, answer) in self.collector.ended.drain(..) {
-            self.open.remove(&answer.call.0);
+            let order = self.open.remove(&answer.call.0).map(|(call, _)| call.order);
             if let Some(leave) = &mut self.leave {
-                leave.in_doubt |= matches!(answer.outcome, Outcome::TimedOut | Outcome::InDoubt);
+                leave.in_doubt |= answer.leaves_doubt();
+                leave.unstable |= order != Some(Order::Safe) && obey(Rule::ClientLeavesWhenStable);
             }
+            cx.app.shared.unended_calls.fetch_sub(1, Release);
+            cx.app.wakes.stable |= self.leave.is_some();
             cx.app.notices.push(Notice::Answer(answer));
         }
     }

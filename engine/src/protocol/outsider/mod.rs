@@ -185,7 +185,7 @@ impl Outsider {
         }
         self.contacts.forget(channel.peer().id);
         self.contacts
-            .remember(Whereabouts { address: channel.path.address, name: NameHash::of_member(channel.peer().name()) });
+            .remember(Whereabouts { address: channel.path.address, name: NameHash::of(channel.peer().name()) });
         self.caller.iter_mut().for_each(Caller::on_host_lost);
         if self.caller.is_some() || view.is_none() {
             self.cx.endpoint.reincarnate();

@@ -33,7 +33,7 @@ impl Participant {
         }
         self.leave = Some(Leave::Begun { missed_claim: claim_is_open });
         match &mut self.phase {
-            Phase::Running(view_state) => view_state.leave(),
+            Phase::Running(view_state) => view_state.leave(self.panicked.then_some(Reason::Panicked)),
             Phase::Joining(_) => self.depart(now, needs_view.then_some(Reason::NotJoined)),
             Phase::Leaver(_) | Phase::Done => {}
         }

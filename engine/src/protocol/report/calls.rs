@@ -164,3 +164,10 @@ pub struct Answer {
     /// What the call took of the caller's allowance.
     pub(crate) weight: usize,
 }
+
+impl Answer {
+    /// Whether the request may not have reached the group.
+    pub(crate) fn leaves_doubt(&self) -> bool {
+        matches!(self.outcome, Outcome::TimedOut | Outcome::InDoubt)
+    }
+}

@@ -1,7 +1,7 @@
 //! Where runs go once they pass the gate, and the traffic on a member's channels that follows from them.
 
+use super::ViewState;
 use super::outsiders::{Outsiders, remind};
-use super::{Exit, ViewState};
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::calls::OWN;
 use crate::protocol::channel::Channel;
@@ -100,6 +100,7 @@ impl ViewState {
             call_server.collector.expire(now);
             outsiders.conclude(call_server);
         }
+        outsiders.confirm_flushes(self.streams.queued_runs(), self.streams.stable_runs());
         outsiders.advance(cx, self.streams.stable_runs());
         for channel in self.channels_mut() {
             channel.advance(now, &mut cx.app);
@@ -111,8 +112,8 @@ impl ViewState {
             cx.call_server.iter().all(|call_server| call_server.is_drained())
                 && self.lasting.peers.channels.iter().all(Channel::is_drained)
         };
-        if let Some(exit) = self.lasting.exit.filter(|exit| !exit.drained && drained()) {
-            self.lasting.exit = Some(Exit { drained: true, ..exit });
+        if let Some(exit) = &mut self.lasting.exit {
+            exit.drained = exit.drained || drained();
         }
     }
 

@@ -208,7 +208,9 @@ impl ViewState {
         if self.lasting.peers.donor().is_some_and(Channel::is_aborted) {
             self.exit(Some(Reason::DonorLost), Position(0));
         }
+        self.advance_exit(cx);
         self.previous.take_if(|previous| previous.pending.is_empty());
+        self.review |= self.quit.is_some();
         self.review |= self.is_leaving() != self.status.is(Status::LEAVING);
         self.review |= self.lasting.peers.is_awaiting() == self.status.is(Status::SETTLED);
         if !(self.review || self.streams.is_wedged()) {

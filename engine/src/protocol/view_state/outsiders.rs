@@ -209,8 +209,12 @@ impl Outsiders {
                 relay.on_answer(channel, *answer);
             }
         }
+    }
+
+    /// Answers the clients that are leaving. Of this member's life, `queued` runs are delivered and `stable` are stable.
+    pub fn confirm_flushes(&mut self, queued: u64, stable: u64) {
         for (relay, channel) in self.relays() {
-            relay.confirm_flush(channel);
+            relay.confirm_flush(channel, queued, stable);
         }
     }
 

@@ -93,7 +93,7 @@ impl ViewState {
             && exit.waited.tick((self.streams.own().received + state).0) > TICKS_TO_LEAVE
             && !lingers
         {
-            self.quit = Some(exit.reason.unwrap_or(Reason::Unconfirmed));
+            self.quit = Some(exit.reason_to_give_up());
         }
         if let Some(Decided { decision, waited }) = &mut self.decided
             && waited.tick(self.streams.lacking(&decision.cut) as u64) > 2 * TICKS_TO_SUSPECT

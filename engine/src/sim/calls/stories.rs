@@ -10,7 +10,7 @@ use super::handle::{Outgoing, Part};
 use super::{GROUPS, World};
 use crate::Order::{self, Causal, Fifo, Safe};
 use crate::protocol::audit::{Mark, REACHED, Rule};
-use crate::protocol::settings::group_hash;
+use crate::protocol::settings::{TICKS_TO_LEAVE, group_hash};
 use crate::sim::network::Datagram;
 use crate::sim::stories::{has_data, needs};
 use crate::sim::{Host, Outcome, TICK};
@@ -19,6 +19,7 @@ use vcast_wire::sealer::peek_group;
 
 const A: usize = 0;
 const B: usize = 1;
+const CLIENT: Host = 3;
 
 impl World {
     /// Three nodes that are all in the same two groups.
@@ -349,4 +350,54 @@ fn a_joiner_on_its_second_attempt_is_not_handed_an_effect_before_its_cause() {
         world.say(1, B, Causal)?;
         world.end()
     });
+}
+
+impl World {
+    /// A service of three, and a client on the fourth host that talks to the oldest member.
+    fn service_with_a_client() -> Result<Self, String> {
+        let part = |host| if host == CLIENT { Part::Client } else { Part::Member };
+        let setups = (0..4).map(|host| Setup::new(host, vec![(A, part(host), 3, false)])).collect();
+        let mut world = Self::with_setups(setups, Rng::with_seed(1));
+        world.network().cuts.extend([(CLIENT, 1), (CLIENT, 2)]);
+        world.start_all();
+        world.until("the client has its host", |world| world.agrees())?;
+        Ok(world)
+    }
+
+    /// Closes the client's node, and returns whether that succeeds.
+    fn close_client(&mut self) -> Result<bool, String> {
+        let domain = self.application(CLIENT).handles[0].call_queue.shared.activity.domain().clone();
+        domain.losses.begin_close();
+        self.leave(CLIENT, A);
+        self.until("the client has left", |world| world.application(CLIENT).handles[0].has_left)?;
+        Ok(domain.losses.take().is_none())
+    }
+}
+
+#[test]
+fn a_clients_close_fails_if_only_its_host_has_delivered_a_request() {
+    // The host answers a call for the first reply by itself, and one for all replies stays open.
+    for collect in [crate::Collect::First, crate::Collect::All] {
+        needs(Rule::ClientLeavesWhenStable, "Unstable", || {
+            let mut world = World::service_with_a_client()?;
+            world.network().partition(&[0, CLIENT]);
+            world.send(CLIENT, A, Outgoing { order: Order::Total, len: 0, call: Some((collect, false)) });
+            world.run(std::time::Duration::ZERO)?;
+            if world.close_client()? { Err("Unstable: the close succeeds".into()) } else { Ok(()) }
+        });
+    }
+}
+
+#[test]
+fn a_clients_close_waits_for_as_long_as_its_requests_are_being_delivered() -> Outcome {
+    let mut world = World::service_with_a_client()?;
+    world.with(2, |process| process.application.setup.reading = 4 * TICK);
+    for _ in 0..200 {
+        world.send(CLIENT, A, Outgoing { order: Safe, len: 1000, call: Some((crate::Collect::All, false)) });
+    }
+    world.run(std::time::Duration::ZERO)?;
+    let start = world.now();
+    assert!(world.close_client()?);
+    assert!(world.now() - start > 2 * TICKS_TO_LEAVE * TICK);
+    Ok(())
 }

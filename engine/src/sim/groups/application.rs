@@ -368,6 +368,7 @@ impl Application {
             Next::Left(departure) => {
                 let reported = self.outbox.shared().activity.domain.losses.take().is_some();
                 let lost = departure.last_stable.sequence < recorder.count(self.me);
+                let lost = lost || departure.reason == Some(Reason::StateNotGiven);
                 assert!(reported || !lost, "the close succeeds, though a message may be lost");
                 let clean = !lost && self.open.is_none() && self.seen.exclusions.is_empty();
                 assert!(!(reported && clean), "the close fails, though every message is stable");

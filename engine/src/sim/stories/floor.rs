@@ -267,6 +267,55 @@ fn the_last_holders_leave_only_once_a_joiner_has_the_state() {
 }
 
 #[test]
+fn the_last_holder_is_told_if_its_joiner_never_gets_the_state() -> Outcome {
+    // The joiner gives up first if it is no more patient than the donor. After a failed transfer it is more patient.
+    for wait in [TICK, 7 * TIMEOUT] {
+        let mut world = World::group_with(1, 2, |setup| {
+            (setup.options.stateful, setup.settings.slow_timeout, setup.behaviour.mute) = (true, 6 * TIMEOUT, 1.0);
+        })?;
+        world.start(1);
+        world.until("the joiner is admitted", |world| world.seen(1).views == 1)?;
+        world.run(wait)?;
+        assert_eq!(world.close(0)?, Some(Reason::StateNotGiven));
+        world.workload.recorder.judge(false)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn panics_do_not_take_a_group_below_its_floor() {
+    for (has_state, pause) in [(false, TIMEOUT), (true, TIMEOUT), (true, Duration::ZERO)] {
+        needs(Rule::PanicIsFailure, "Alone", || {
+            let mut world = World::group_with(3, 3, |setup| setup.options.stateful = has_state)?;
+            world.drop_events(2);
+            world.run(pause)?;
+            assert!(pause.is_zero() || world.agree(&[0, 1]), "the first panic costs no time-out");
+            world.drop_events(1);
+            world.run(TICK)?;
+            world.say(0, Safe)?;
+            world.run(3 * TIMEOUT)?;
+            expect(world.seen(0).blocked && world.handed(0, 0) == 0, "Alone: one member goes on by itself")?;
+            assert_eq!(world.view(0).decision().unwrap().sizing.size, 3);
+            world.admit(1..3)?;
+            world.spared(&[0])?;
+            world.conclude()
+        });
+    }
+}
+
+#[test]
+fn senders_block_when_the_only_holder_panics() -> Outcome {
+    let mut world = World::of(3, 1, |_| {});
+    stateful(&mut world.setups[0]);
+    world.admit([0])?;
+    world.admit(1..3)?;
+    world.drop_events(0);
+    world.await_blocked(1)?;
+    assert_eq!(world.view(1).members().len(), 3);
+    world.workload.recorder.judge(false)
+}
+
+#[test]
 fn an_excluded_member_that_could_found_alone_waits_to_rejoin() {
     needs(Rule::FormerMembersWait, "Rival", || {
         let mut world = World::of(3, 1, |_| {});

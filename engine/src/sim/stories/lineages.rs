@@ -229,3 +229,48 @@ fn a_joiner_that_two_lineages_have_admitted_takes_no_state_from_the_other() {
         world.conclude()
     });
 }
+
+/// Gives the next process on `host` a default name, which differs from the others there by `pid`.
+fn name_by_default(world: &mut World, host: Host, pid: u32) {
+    world.setups[host].settings.name = format!("host{host}-{pid}~0123abcd");
+}
+
+#[test]
+fn a_default_name_does_not_lead_to_another_deployment_on_the_same_host() {
+    for (crashes, has_peers) in [(1, true), (1, false), (2, true)] {
+        needs(Rule::AddressKeepsItsName, "Merged", || {
+            let mut world = World::of(4, 3, unicast_only);
+            (0..4).for_each(|host| name_by_default(&mut world, host, 1));
+            world.admit(0..3)?;
+            (3 - crashes..3).for_each(|host| world.crash(host, true));
+            // The other deployment has the same group name, and takes over the last member's address.
+            name_by_default(&mut world, 2, 2);
+            for host in [2, 3] {
+                world.setups[host].options.founders = 2;
+                world.setups[host].seeds = if host == 3 || has_peers { vec![address(2, 1)] } else { Vec::new() };
+            }
+            world.run(2 * TIMEOUT)?;
+            (2..4).for_each(|host| world.start(host));
+            world.run(20 * TIMEOUT)?;
+            if !world.agree(&[2, 3]) || world.spared(&[0, 2, 3]).is_err() {
+                return Err("Merged: the deployments have met".into());
+            }
+            world.workload.recorder.judge(false)
+        });
+    }
+}
+
+#[test]
+fn a_blocked_member_finds_a_restarted_one_that_has_a_default_name_and_no_peers() -> Outcome {
+    let mut world = World::of(2, 2, |setup| (setup.settings.multicast, setup.seeds) = (None, Vec::new()));
+    world.setups[0].seeds = vec![address(1, 1)];
+    (0..2).for_each(|host| name_by_default(&mut world, host, 1));
+    world.admit(0..2)?;
+    world.crash(0, true);
+    world.until("the survivor is blocked", |world| world.seen(1).blocked)?;
+    name_by_default(&mut world, 0, 2);
+    world.setups[0].seeds.clear();
+    world.start(0);
+    world.until("they have met", |world| world.seen(0).warnings.contains(&crate::Warning::GroupBlocked))?;
+    world.workload.recorder.judge(false)
+}
