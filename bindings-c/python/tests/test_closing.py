@@ -13,7 +13,7 @@ from conftest import PATIENCE, Member
 import vcast
 
 PRELUDE = """
-import multiprocessing, sys, threading, time, vcast
+import atexit, multiprocessing, sys, threading, time, vcast
 
 kept = []
 
@@ -51,6 +51,7 @@ def run(directory: Path, group: str, body: str) -> subprocess.CompletedProcess[s
         "node, group = join(); group.send(b'once'); node.close()",
         "join()[1].send(b'once')",
         "send_and_keep_the_group()",
+        "atexit.register(lambda: kept[0].send(b'once')); kept.append(join()[1])",
         "in_child('fork', send_and_keep_the_group)",
         "in_child('forkserver', send_and_keep_the_group)",
         "in_child('spawn', send_and_keep_the_group)",

@@ -12,8 +12,9 @@ from ._errors import Error, Forked
 
 # The nodes that this process opened and has not closed.
 _open_nodes: set[_native.Handle] = set()
-# The process whose exit has been hooked. A forked child inherits this, but not always the hooks.
-_hooked_pid = 0
+# The processes whose exits have been hooked. A forked child inherits these, but not always the hooks.
+_atexit_pid = os.getpid()
+_finalizer_pid = 0
 
 
 def close(node: _native.Handle) -> None:
@@ -26,12 +27,14 @@ def close(node: _native.Handle) -> None:
 
 def close_later(node: _native.Handle, shared: object) -> None:
     """Closes `node` at exit, or when `shared` is collected. Every object that uses the node must hold `shared`."""
-    global _hooked_pid
+    global _atexit_pid, _finalizer_pid
     _open_nodes.add(node)
     weakref.finalize(shared, _close_unattended, node).atexit = False
-    if _hooked_pid != os.getpid():
-        _hooked_pid = os.getpid()
+    if _atexit_pid != os.getpid():
+        _atexit_pid = os.getpid()
         atexit.register(_close_all)
+    if _finalizer_pid != os.getpid():
+        _finalizer_pid = os.getpid()
         # A child of multiprocessing ends with os._exit, and before that runs only that package's own finalizers.
         if (package := sys.modules.get("multiprocessing")) and package.parent_process():
             from multiprocessing.util import Finalize
@@ -56,3 +59,7 @@ def _close_all_after_threads() -> None:
     # The child waits for its threads only after its finalizers, with this same call, and they may still be sending.
     threading._shutdown()  # type: ignore[attr-defined]
     _close_all()
+
+
+# Exit handlers run in reverse, so every one that a program registers after this import can still send.
+atexit.register(_close_all)
