@@ -111,7 +111,9 @@ fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<End
     let closed = node.close().map_err(anyhow::Error::from);
     let reported = if plan.counters { relay.counters(&node) } else { Ok(()) };
     match outcome.and(reported) {
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => closed,
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
+            sender.lock().check_doubts().and(closed)
+        }
         outcome => outcome.and_then(|()| sender.lock().verdict()).and(closed),
     }
 }

@@ -83,11 +83,17 @@ impl Sender {
         (doubted, self.lines)
     }
 
-    /// Fails unless the group has confirmed every line that was taken for sending.
-    pub fn verdict(&self) -> Result<()> {
+    /// Fails if a life has ended with lines in doubt.
+    pub fn check_doubts(&self) -> Result<()> {
         if self.in_doubt > 0 {
             bail!("{} could not be confirmed; the others may or may not have them", count(self.in_doubt, "line"));
         }
+        Ok(())
+    }
+
+    /// Fails unless the group has confirmed every line that was taken for sending.
+    pub fn verdict(&self) -> Result<()> {
+        self.check_doubts()?;
         if !self.is_stable() {
             bail!("the lines up to {} were not all confirmed; the others may or may not have them", self.lines);
         }

@@ -124,6 +124,31 @@ fn a_closed_pipe_ends_it_quietly() {
 }
 
 #[test]
+fn a_closed_pipe_does_not_hide_lines_that_were_in_doubt() {
+    let group = unique_group();
+    let mut older = Member::local(&group, "a", &format!("--founders 2 {PATIENT}"));
+    let mut cat = vcast(&format!("cat {group} --name b --founders 2 --json --record-sends {PATIENT}"));
+    let mut cat = Process::spawn(cat.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null())).unwrap();
+    let mut output = BufReader::new(cat.stdout.take().unwrap()).lines();
+    let mut await_line = |text: &str| assert!(output.any(|line| line.unwrap().contains(text)));
+    await_line("view");
+    older.signal(Signal::SIGSTOP);
+    cat.stdin.as_mut().unwrap().write_all(b"unheard\n").unwrap();
+    await_line("unheard");
+    older.signal(Signal::SIGKILL);
+    older.wait();
+    await_line("blocked");
+    // A new group with a quorum takes precedence, which ends the life in which the line was sent.
+    cat.signal(Signal::SIGSTOP).unwrap();
+    let rival = Member::local(&group, "c", "--founders 1");
+    until("the rival's founding", || rival.log().size() == 1);
+    cat.signal(Signal::SIGCONT).unwrap();
+    await_line("excluded");
+    drop(output);
+    assert_eq!(await_exit(&mut cat), Some(1));
+}
+
+#[test]
 fn a_full_disk_is_an_error() {
     let output = alone("--json").stdout(File::create("/dev/full").unwrap()).output().unwrap();
     assert_refused(&output, &["cannot write to standard output"]);
