@@ -56,6 +56,8 @@ fn main() -> Result {
             Event::View(view) => eprintln!("{view}"),
             Event::Blocked(blocked) => eprintln!("{blocked}"),
             Event::Warning { warning, .. } => eprintln!("{warning}"),
+            // A close does not report again what this event has told.
+            Event::Left(departure) if departure.reason.is_some() => return Err(departure.to_string().into()),
             Event::Left(_) => break,
             _ => {}
         }

@@ -17,5 +17,5 @@ fn main() -> Result<(), vcast::Error> {
             _ => {}
         }
     }
-    Ok(())
+    node.close()
 }

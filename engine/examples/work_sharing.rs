@@ -37,6 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     assert!(done_by.get("doomed").is_none_or(|&jobs| jobs <= 10));
     println!("all {JOBS} jobs were answered, once each: {done_by:?}");
+    node.close()?;
     workers.into_iter().try_for_each(|mut worker| worker.wait().map(drop))?;
     Ok(())
 }

@@ -30,6 +30,7 @@ impl Events {
     ///         break;
     ///     }
     /// }
+    /// node.close()?;
     /// # Ok::<(), vcast::Error>(()) })?;
     /// # Ok::<(), vcast::Error>(())
     /// ```

@@ -81,6 +81,7 @@ impl Group {
     /// claim.copy_from_slice(&101.5f64.to_le_bytes());
     /// let ticket = claim.commit();
     /// prices.wait_stable(ticket, std::time::Duration::from_secs(60))?;
+    /// node.close()?;
     /// # Ok::<(), vcast::Error>(())
     /// ```
     #[inline(always)]

@@ -24,8 +24,12 @@
 //!         _ => {}
 //!     }
 //! }
+//! node.close()?;
 //! # Ok::<(), vcast::Error>(())
 //! ```
+//!
+//! End with [`Node::close`], which fails if a message may not have reached its group. Dropping a node closes it too,
+//! but can only log that failure through `tracing`.
 //!
 //! A [`Node`] owns the sockets and the engine, a [`Group`] sends, and [`Events`] receives.
 //! A [`Service`] answers its members and [`Client`]s, and a [`Listener`] follows a group from outside.

@@ -82,6 +82,7 @@ handle! {
     ///         _ => {}
     ///     }
     /// }
+    /// node.close()?;
     /// # Ok::<(), vcast::Error>(())
     /// ```
     Service

@@ -26,6 +26,8 @@ use crate::{Claim, Counters, Error, Group, GroupId, Order, Ticket};
 ///     Event::Gap(gap) => println!("{gap}"),
 ///     _ => {}
 /// }
+/// publisher.close()?;
+/// subscriber.close()?;
 /// # Ok::<(), vcast::Error>(())
 /// ```
 pub struct Topic(pub(crate) Group);

@@ -1,6 +1,6 @@
 //! The examples run, and pass their own checks. `cargo test` builds them beside the tests.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
@@ -28,6 +28,15 @@ fn output(child: Child) -> String {
 fn hello_prints_the_same_in_both_terminals() {
     let [first, second] = [start("hello"), start("hello")].map(output);
     assert_eq!((first.matches(": hello\n").count(), &first), (2, &second));
+}
+
+#[test]
+fn chat_fails_if_its_line_reaches_nobody() {
+    let group = format!("unheard-{}", std::process::id());
+    let mut chat = command("chat");
+    let mut chat = chat.args([&group, "2", "failure_timeout = '50ms'"]).stdin(Stdio::piped()).spawn().unwrap();
+    chat.stdin.take().unwrap().write_all(b"anyone?\n").unwrap();
+    assert!(!chat.wait().unwrap().success());
 }
 
 #[test]

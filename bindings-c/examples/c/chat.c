@@ -89,11 +89,13 @@ int main(int argc, char **argv) {
     check(vcast_events_recv(events, VCAST_FOREVER, &event));
     apply(events, event);
   } while (event->kind != VCAST_EVENT_LEFT);
+  // A close does not report again what this event has told.
+  const int status = event->reason != VCAST_REASON_NONE;
   pthread_join(sender, NULL);
   check(vcast_node_close(node));
   vcast_group_free(group);
   vcast_events_free(events);
   vcast_node_free(node);
   free(history);
-  return 0;
+  return status;
 }

@@ -47,7 +47,8 @@ void give(vcast_events *events, std::string_view state) {
   check(vcast_state_writer_finish(writer.get()));
 }
 
-void receive(vcast_events *events) {
+// Returns whether the leave was graceful. A close does not report again what the last event has told.
+bool receive(vcast_events *events) {
   std::string history;
   const vcast_event *event = nullptr;
   do {
@@ -62,6 +63,7 @@ void receive(vcast_events *events) {
     if (event->kind == VCAST_EVENT_EXCLUDED) history.clear();
     if (*event->text) std::cerr << event->text << '\n';
   } while (event->kind != VCAST_EVENT_LEFT);
+  return event->reason == VCAST_REASON_NONE;
 }
 
 } // namespace
@@ -76,8 +78,9 @@ int main(int argc, char **argv) try {
   const Owned<vcast_events> events(new_events, vcast_events_free);
   auto group = own(vcast_group_free, vcast_node_join, node.get(), argv[1], std::stoi(argv[2]), VCAST_JOIN_STATE);
   std::thread(send_input, std::move(group)).detach();
-  receive(events.get());
+  const bool graceful = receive(events.get());
   check(vcast_node_close(node.get()));
+  return graceful ? 0 : 1;
 } catch (const std::exception &error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -89,6 +89,10 @@ func receive(events *C.vcast_events) {
 			log.Print(C.GoString(event.text))
 		}
 	}
+	// A close does not report again what the last event has told.
+	if event.reason != C.VCAST_REASON_NONE {
+		os.Exit(1)
+	}
 }
 
 func main() {

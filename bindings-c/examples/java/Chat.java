@@ -42,7 +42,10 @@ final class Chat {
       event = new Vcast.Event(out.get(Vcast.POINTER, 0));
       apply(events, event);
     } while (event.kind() != Vcast.EVENT_LEFT);
+    // A close does not report again what the last event has told.
+    boolean graceful = event.reason() == Vcast.REASON_NONE;
     Vcast.check((int) Vcast.NODE_CLOSE.invoke(node));
+    System.exit(graceful ? 0 : 1);
   }
 
   private static void sendInput(MemorySegment group) {

@@ -29,6 +29,7 @@ final class Vcast {
   static final int EVENT_STATE = 4;
   static final int EVENT_EXCLUDED = 7;
   static final int EVENT_LEFT = 8;
+  static final int REASON_NONE = 0;
   static final long FOREVER = -1;
 
   static final AddressLayout POINTER = ADDRESS.withTargetLayout(MemoryLayout.sequenceLayout(Long.MAX_VALUE, JAVA_BYTE));
@@ -84,6 +85,10 @@ final class Vcast {
 
     int kind() {
       return field("kind").get(JAVA_INT, 0);
+    }
+
+    int reason() {
+      return field("reason").get(JAVA_INT, 0);
     }
 
     String text() {

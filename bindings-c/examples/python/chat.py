@@ -44,6 +44,9 @@ def main(name: str, founders: str, toml: str = "") -> None:
                 case vcast.Excluded():
                     print(event, file=sys.stderr)
                     history.clear()
+                case vcast.Left() if event.reason:
+                    # A close does not report again what this event has told.
+                    sys.exit(str(event))
                 case vcast.Left():
                     break
 

@@ -71,8 +71,12 @@ pub fn serve(group: &str, name: &str) -> Result<()> {
             }
             // The node joins again by itself, and is given the state afresh.
             Event::Excluded(_) => (store, state) = Default::default(),
-            Event::Left(_) => return sender.join().map_err(|_| "the sender panicked")?,
+            // A close does not report again what this event has told.
+            Event::Left(departure) if departure.reason.is_some() => return Err(departure.to_string().into()),
+            Event::Left(_) => break,
             _ => {}
         }
     }
+    sender.join().map_err(|_| "the sender panicked")??;
+    Ok(node.close()?)
 }
