@@ -178,12 +178,14 @@ impl Node {
     ///
     /// It waits for a group's first view if messages wait for that, for a [`Claim`](crate::Claim) that is open, and
     /// then for the group to confirm the leave. Each wait gives up after four times `failure_timeout` without progress.
+    /// The last member with a group's state also waits for a joiner to receive it, for `slow_timeout` without progress.
     ///
-    /// It fails with [`Error::Undelivered`] if a message or request may not have reached its group, unless an event
-    /// that was read before the call has said so. The node is closed either way, and a second call succeeds.
+    /// It fails with [`Error::Undelivered`] if a message or request may not have reached its group, or such a state
+    /// its joiner, unless an event that was read before the call has said so. The node is closed either way, and a
+    /// second call succeeds.
     ///
-    /// An inline node is closed by its own thread. On another, this waits only until the messages are stable, and fails
-    /// with [`Error::TimedOut`] if the node's thread does not get them there.
+    /// An inline node is closed by its own thread. On another, this waits only until messages are stable and calls
+    /// and transfers have ended, and fails with [`Error::TimedOut`] if the node's thread does not get them there.
     pub fn close(&self) -> Result<(), Error> {
         self.core.close()
     }
