@@ -43,7 +43,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     thread::spawn(move || -> Result<(), vcast::Error> {
         loop {
             if let Event::Message(order) = clerical.recv()?
-                && order.view().group() != billing.name()
+                && order.group_id() != billing.id()
             {
                 // It is causal, so it leaves only once every member of the other group has the order.
                 billing.send(Order::Causal, order.bytes())?;

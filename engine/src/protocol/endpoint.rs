@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
-use vcast_wire::control::{Control, Decision, Member};
+use vcast_wire::control::{Control, Decision, Member, new_member};
 use vcast_wire::ids::{Incarnation, Ranks, ViewId};
 use vcast_wire::key::Keyring;
 
@@ -37,7 +37,7 @@ impl Endpoint {
 
     /// This process, as views list it.
     pub fn member(&self) -> Member {
-        Member { id: self.id, name: self.settings.name.as_str().into() }
+        new_member(self.id, self.settings.name.as_str())
     }
 
     /// Takes a new incarnation. Before a life's first view, the application cannot tell.
@@ -79,7 +79,7 @@ impl Endpoint {
     pub fn announce(&mut self, decision: &Decision, ranks: Ranks, message: &Control) {
         let profiles = ranks.iter().map(|rank| &decision.members[rank].profile);
         let to: Vec<_> =
-            profiles.filter(|profile| profile.member.id != self.id).map(|profile| profile.address).collect();
+            profiles.filter(|profile| profile.member.incarnation() != self.id).map(|profile| profile.address).collect();
         self.link.post(Route { to: &to, local: true }, message);
     }
 

@@ -153,7 +153,7 @@ impl Participant {
             (_, Phase::Joining(_)) if cx.app.is_dormant() => {}
             (Control::Hello(hello), _)
                 if hello.group != cx.endpoint.settings.group
-                    || hello.profile.member.id != source.sender
+                    || hello.profile.member.incarnation() != source.sender
                     || is_misaddressed =>
             {
                 cx.app.shared.tally.foreign.add(1);
@@ -201,7 +201,7 @@ impl Participant {
                 let proof = contacts.record(hello, source.counter);
                 let verdict = joiner.on_hello(cx, contacts, hello, proof);
                 // A joiner's multicast is answered once. Its later ones show that it is still there.
-                let obliged = !source.multicast || *hello.profile.member.name == cx.endpoint.settings.name;
+                let obliged = !source.multicast || hello.profile.member.name() == cx.endpoint.settings.name;
                 contacts.answer(hello, joiner.standing(), obliged, &[], &mut cx.endpoint, &cx.identity);
                 verdict.unwrap_or_else(|refusal| self.refuse(refusal));
             }

@@ -88,9 +88,9 @@ impl Custody {
         let is_holder =
             |member: &ViewMember| if view.has_state() { member.holds_state() } else { is_founding || !member.joined };
         let holders = view.members.iter().filter(|member| is_holder(member)).count();
-        let is_kept_or_left = |member: &&ViewMember| match next.rank_of(member.profile.member.id) {
+        let is_kept_or_left = |member: &&ViewMember| match next.rank_of(member.profile.member.incarnation()) {
             Some(rank) => !view.has_state() || next.members[rank].holds_state(),
-            None => self.leavers.contains(&member.profile.member.id),
+            None => self.leavers.contains(&member.profile.member.incarnation()),
         };
         let kept = view.members.iter().filter(is_kept_or_left).count();
         let what = || format!("Floor: failures left {kept} of {holders} holders after {:?}", view.id());
@@ -103,7 +103,9 @@ impl Custody {
         if self.views.contains_key(&(view.lineage.id.0, next.id().number.0)) {
             return untold("lacks a later view");
         }
-        let left = |member: &ViewMember| member.profile.stateful && self.leavers.contains(&member.profile.member.id);
+        let left = |member: &ViewMember| {
+            member.profile.stateful && self.leavers.contains(&member.profile.member.incarnation())
+        };
         if view.has_state() && !next.has_state() && !view.members.iter().any(left) {
             return untold("lacks the state");
         }

@@ -2,6 +2,12 @@ use std::net::UdpSocket;
 use std::time::{Duration, Instant};
 
 use vcast::{Batch, Error, Event, Founders, Order};
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::{Fragment, Tag};
+use vcast_wire::control::NameHash;
+use vcast_wire::header::HEADER_LEN;
+use vcast_wire::ids::ViewId;
+use vcast_wire::sealer::{Sealer, checksum};
 
 use crate::support::{Member, PATIENCE, builder, found, group_name};
 
@@ -100,4 +106,31 @@ fn unrelated_groups_share_a_host_and_junk_is_counted() {
     while a.node.counters().malformed < 2 || a.node.counters().foreign < 1 {
         assert!(start.elapsed() < PATIENCE && a.events.recv_timeout(Duration::from_millis(5)).unwrap().is_none());
     }
+}
+
+#[test]
+fn chunks_and_control_messages_of_a_later_release_are_no_junk() {
+    const UNKNOWN: u8 = 100;
+    let [mut a] = found(&[("insecure", "true")]);
+    let (mut buffer, mut sealer) = ([0; 548], Sealer::new(None, [9; 16]));
+    let mut burst = Burst::new(&mut buffer, &mut sealer, NameHash::of(a.group.name()).0, ViewId::default(), 548);
+    let whole = Fragment { message: 1.into(), index: 0, count: 1 };
+    burst.put(Tag::Ping, &[0u8; 3], &[]);
+    burst.put(Tag::Control, &whole, &[UNKNOWN, 1, 2, 3]);
+    // These two are junk, so their count shows that the member has read to the end.
+    burst.put(Tag::Control, &whole, &[]);
+    burst.put(Tag::Ping, &[0u8; 3], &[]);
+    let len = burst.finish();
+
+    let mut datagram = buffer[..len - checksum(&[]).len()].to_vec();
+    datagram[HEADER_LEN] = UNKNOWN;
+    datagram.extend(checksum(&datagram));
+    UdpSocket::bind("127.0.0.1:0").unwrap().send_to(&datagram, a.node.info().address).unwrap();
+    let start = Instant::now();
+    while a.group.counters().malformed < 2 {
+        assert!(start.elapsed() < PATIENCE && a.events.recv_timeout(Duration::from_millis(5)).unwrap().is_none());
+    }
+    a.group.send(Order::Total, b"after").unwrap();
+    assert_eq!(a.message(), b"after");
+    assert_eq!(a.group.counters().malformed, 2);
 }

@@ -15,19 +15,24 @@ use super::record::{LaterFields, record};
 /// One life of a named process in a group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Member {
-    /// See [`incarnation`](Self::incarnation).
-    pub id: Incarnation,
-    /// See [`name`](Self::name).
-    pub name: Arc<str>,
+    pub(crate) id: Incarnation,
+    pub(crate) name: Arc<str>,
+}
+
+/// Makes a [`Member`]. That type is part of vcast's API, which has no way to make one, so this is no method.
+pub fn new_member(id: Incarnation, name: &str) -> Member {
+    Member { id, name: name.into() }
 }
 
 impl Member {
     /// The name of the process. No two members of a view share one.
+    #[inline]
     pub fn name(&self) -> &str {
         &self.name
     }
 
     /// Tells this life from earlier and later ones under the same name.
+    #[inline]
     pub fn incarnation(&self) -> Incarnation {
         self.id
     }

@@ -42,7 +42,7 @@ impl Readers {
         match (self, old) {
             (Self::Logs(readers), Self::Logs(old)) => {
                 for (sender, reader) in old_view.members().zip(old) {
-                    if let Some(rank) = view.members().position(|member| member.id == sender.id) {
+                    if let Some(rank) = view.members().position(|member| member.incarnation() == sender.incarnation()) {
                         readers[rank] = reader;
                     }
                 }

@@ -31,7 +31,7 @@ impl Call {
         let Answer { replies, failed, .. } = &mut *self.answer;
         let asked = self.asked.iter().flat_map(|asked| &asked.members).map(|member| &member.profile.member);
         let silent = asked.filter(|&member| !replies.iter().any(|reply| reply.from == *member));
-        *failed = silent.filter(|member| view.rank_of(member.id).is_none()).cloned().collect();
+        *failed = silent.filter(|member| view.rank_of(member.incarnation()).is_none()).cloned().collect();
     }
 }
 
@@ -91,7 +91,7 @@ impl Collector {
 
     pub fn on_reply(&mut self, key: Key, from: &Member, bytes: Vec<u8>) {
         self.change(key, |Call { answer, .. }| {
-            if !answer.replies.iter().any(|reply| reply.from.id == from.id) {
+            if !answer.replies.iter().any(|reply| reply.from.incarnation() == from.incarnation()) {
                 answer.failed.retain(|member| member != from);
                 answer.replies.push(Reply { from: from.clone(), bytes });
             }

@@ -176,7 +176,7 @@ impl CallServer {
                     ));
                 }
                 Some((CallHeader::Request(header, Some(relayed)), bytes)) => {
-                    if self.on_relayed(endpoint, app, view, sender.id, header.id, &relayed) {
+                    if self.on_relayed(endpoint, app, view, sender.incarnation(), header.id, &relayed) {
                         requests.push(self.admit(
                             now,
                             endpoint,
@@ -208,7 +208,7 @@ impl CallServer {
         id: u64,
         relayed: &Relayed,
     ) -> bool {
-        let (key, contact) = (Key { caller: relayed.client.id, id }, (relayed.attempt, contact));
+        let (key, contact) = (Key { caller: relayed.client.incarnation(), id }, (relayed.attempt, contact));
         if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
             return false;
         }
@@ -225,7 +225,7 @@ impl CallServer {
         };
         if let Some(Reply { from, bytes }) = reply {
             self.collector.on_reply(key, from, bytes.clone());
-            if from.id == endpoint.id && contact.1 != endpoint.id {
+            if from.incarnation() == endpoint.id && contact.1 != endpoint.id {
                 self.replies.push(Token { key, life: app.life.id, shared: false, serial: 0 }, bytes);
             }
         }
@@ -243,10 +243,10 @@ impl CallServer {
         bytes: Range<usize>,
     ) -> Request {
         let RequestHeader { id, collect, timeout } = header;
-        let (key, shared) = (Key { caller: batch.caller.id, id }, collect == Collect::Responsible);
+        let (key, shared) = (Key { caller: batch.caller.incarnation(), id }, collect == Collect::Responsible);
         let responsible = shared.then(|| responsible(key, &view.decision, &view.decision)).flatten();
         let request = Request { batch, bytes, id, collect, responsible, takeover: false, serial: self.serials.next() };
-        let for_client = key.caller != sender.id;
+        let for_client = key.caller != sender.incarnation();
         if shared || for_client {
             let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.moved_to(view)));
             self.records.insert(
@@ -255,7 +255,7 @@ impl CallServer {
                 endpoint.settings.backlog,
             );
         }
-        if sender.id == endpoint.id || for_client {
+        if sender.incarnation() == endpoint.id || for_client {
             self.collector.on_delivery(own(endpoint, key), &view.decision, &view.decision);
         }
         request

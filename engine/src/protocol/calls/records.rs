@@ -44,7 +44,7 @@ pub struct Client {
 pub fn responsible(key: Key, asked: &Decision, view: &Decision) -> Option<Rank> {
     let start = key.id.wrapping_add(key.caller.0[0].into()).checked_rem(asked.members.len() as u64)?;
     let (before, after) = asked.members.split_at(start as usize);
-    after.iter().chain(before).find_map(|member| view.rank_of(member.profile.member.id))
+    after.iter().chain(before).find_map(|member| view.rank_of(member.profile.member.incarnation()))
 }
 
 #[derive(Default)]

@@ -62,7 +62,7 @@ impl Relay {
                 continue;
             };
             self.weight += 2 * weight(bytes);
-            call_server.collector.open(now, &view.group, self.client.id, header, weight(bytes));
+            call_server.collector.open(now, &view.group, self.client.incarnation(), header, weight(bytes));
             self.waiting.push_back(Waiting { header, order: order.max(Order::Total), low, first, bytes: bytes.into() });
         }
     }
@@ -73,8 +73,10 @@ impl Relay {
 
     pub fn write(&mut self, outbox: &mut Outbox, call_server: &mut CallServer, view: &GroupView) {
         while let Some(&Waiting { header, order, low, first, ref bytes }) = self.waiting.get(self.written) {
-            let (key, known) =
-                (Key { caller: self.client.id, id: header.id }, call_server.records.client(self.client.id));
+            let (key, known) = (
+                Key { caller: self.client.incarnation(), id: header.id },
+                call_server.records.client(self.client.incarnation()),
+            );
             let witnessed = |(founded, number)| {
                 founded == view.decision.lineage.founded
                     && call_server.records.since.is_some_and(|since| since <= number)

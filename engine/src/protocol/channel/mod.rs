@@ -104,7 +104,7 @@ impl Channel {
 
     /// What the datagrams to the peer name in place of a view.
     pub fn label(&self) -> ViewId {
-        ViewId::of_channel_to(self.peer().id, self.lineage)
+        ViewId::of_channel_to(self.peer().incarnation(), self.lineage)
     }
 
     /// The size of a receiver's ring of messages, in which a whole run fits.

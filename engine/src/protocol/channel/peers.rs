@@ -21,7 +21,7 @@ pub struct Peers {
 impl Peers {
     /// The channel to `peer`, if that is in `view`.
     pub fn channel(&mut self, view: &Decision, peer: Incarnation, endpoint: &Endpoint) -> Option<&mut Channel> {
-        let found = self.channels.iter().position(|channel| channel.peer().id == peer);
+        let found = self.channels.iter().position(|channel| channel.peer().incarnation() == peer);
         if found.is_none() {
             self.channels.push(Channel {
                 lineage: Some(view.lineage.id),
@@ -46,7 +46,7 @@ impl Peers {
         let mine = view.ranks().filter(|rank| view.members[rank].donor == Some(endpoint.id));
         self.channels.retain_mut(|channel| {
             channel.lineage = Some(view.lineage.id);
-            let rank = view.rank_of(channel.peer().id);
+            let rank = view.rank_of(channel.peer().incarnation());
             if !rank.is_some_and(|rank| mine.has(rank)) {
                 channel.stop_giving();
             }
@@ -54,7 +54,7 @@ impl Peers {
         });
         let mut sources = Vec::new();
         for joiner in mine.filter(|rank| view.members[rank].joined).iter() {
-            if let Some(channel) = self.channel(view, view.member(joiner).id, endpoint) {
+            if let Some(channel) = self.channel(view, view.member(joiner).incarnation(), endpoint) {
                 sources.push(channel.give(rings.take(Position(0))?, Recipient::Joiner, endpoint, app));
             }
         }
@@ -68,7 +68,7 @@ impl Peers {
 
     /// The channel on which this member's state arrives.
     pub fn donor(&self) -> Option<&Channel> {
-        self.donor.and_then(|donor| self.channels.iter().find(|channel| channel.peer().id == donor))
+        self.donor.and_then(|donor| self.channels.iter().find(|channel| channel.peer().incarnation() == donor))
     }
 
     pub fn is_awaiting(&self) -> bool {

@@ -127,7 +127,7 @@ impl Contacts {
 
     /// Records a greeting that came in a datagram with `counter`.
     pub fn record(&mut self, hello: &Hello, counter: u64) -> Proof {
-        let id = hello.profile.member.id;
+        let id = hello.profile.member.incarnation();
         let answers = self.is_answer(hello);
         if answers && self.table.len() < MAX_CONTACTS {
             let (profile, standing, params) = (hello.profile.clone(), hello.standing, hello.params);
@@ -179,7 +179,7 @@ impl Contacts {
         endpoint: &mut Endpoint,
         identity: &Identity,
     ) {
-        let unproved = !self.table.contains_key(&theirs.profile.member.id);
+        let unproved = !self.table.contains_key(&theirs.profile.member.incarnation());
         if !((theirs.asks && obliged) || (unproved && theirs.echo.is_none())) {
             return;
         }

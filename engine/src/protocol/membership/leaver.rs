@@ -30,7 +30,7 @@ impl Leaver {
     pub fn new(endpoint: &mut Endpoint, retired: Retired, decision: Arc<Decision>, reason: Option<Reason>) -> Self {
         let finishing =
             (decision.reporters & retired.view.ranks()).iter().map(|rank| &retired.view.members[rank].profile);
-        let unconfirmed = finishing.filter(|profile| profile.member.id != endpoint.id).cloned().collect();
+        let unconfirmed = finishing.filter(|profile| profile.member.incarnation() != endpoint.id).cloned().collect();
         let leaver = Self { installed: decision.members.is_empty(), retired, decision, reason, unconfirmed, ticks: 0 };
         leaver.remind(endpoint, &Control::Installed(leaver.decision.id()));
         leaver.remind(endpoint, &Control::Commit(leaver.decision.clone()));
@@ -44,7 +44,7 @@ impl Leaver {
 
     pub fn confirm(&mut self, member: Incarnation) {
         self.installed |= self.decision.rank_of(member).is_some();
-        self.unconfirmed.retain(|profile| profile.member.id != member);
+        self.unconfirmed.retain(|profile| profile.member.incarnation() != member);
     }
 
     pub fn on_port_closed(&mut self, address: SocketAddr) {
@@ -54,7 +54,7 @@ impl Leaver {
     pub fn tick(&mut self, endpoint: &mut Endpoint) {
         self.ticks += 1;
         if self.ticks > TICKS_FOR_LEAVERS {
-            self.unconfirmed.retain(|profile| self.decision.rank_of(profile.member.id).is_some());
+            self.unconfirmed.retain(|profile| self.decision.rank_of(profile.member.incarnation()).is_some());
         }
         self.remind(endpoint, &Control::Commit(self.decision.clone()));
     }

@@ -11,7 +11,7 @@ fn new_member(profile: Profile, donor: Option<Incarnation>) -> ViewMember {
 
 /// The first view of `lineage`, in the order of the founders' names.
 pub fn founding(lineage: Lineage, mut founders: Vec<Profile>, params: GroupParams) -> Decision {
-    founders.sort_by(|a, b| a.member.name.cmp(&b.member.name));
+    founders.sort_by(|a, b| a.member.name().cmp(b.member.name()));
     let members: Vec<_> = founders.into_iter().map(|profile| new_member(profile, None)).collect();
     Decision {
         from: ViewId::default(),
@@ -67,7 +67,8 @@ pub fn form(
         donor: view.members[rank].donor.filter(|_| awaiting.has(rank)),
     };
     let settled: Vec<_> = (staying - awaiting).iter().map(member).collect();
-    let has_donor = |rank: Rank| settled.iter().any(|other| Some(other.profile.member.id) == view.members[rank].donor);
+    let has_donor =
+        |rank: Rank| settled.iter().any(|other| Some(other.profile.member.incarnation()) == view.members[rank].donor);
     let mut room = 0..room_to_await(&settled);
     // A joiner sees no view before its state, so it must not change lineage meanwhile.
     let lost = (staying & awaiting).filter(|rank| refounds || !has_donor(rank) || room.next().is_none());
@@ -167,13 +168,16 @@ fn room_to_await(members: &[ViewMember]) -> usize {
 
 /// Seats as many of `joiners` as may enter now. The others wait for a later view.
 pub fn admit(members: &mut Vec<ViewMember>, joiners: Vec<Profile>) {
-    let donors: Vec<_> =
-        members.iter().filter(|member| member.holds_state()).map(|member| member.profile.member.id).collect();
+    let donors: Vec<_> = members
+        .iter()
+        .filter(|member| member.holds_state())
+        .map(|member| member.profile.member.incarnation())
+        .collect();
     // Joiners that never arrive must not cost the others their quorum.
     let most = if obey(Rule::StateKeepsQuorum) { MAX_MEMBERS.min(2 * members.len()) } else { MAX_MEMBERS };
     for joiner in joiners {
         let clashes = |member: &ViewMember| {
-            member.profile.member.name == joiner.member.name || member.profile.address == joiner.address
+            member.profile.member.name() == joiner.member.name() || member.profile.address == joiner.address
         };
         if members.len() >= most || members.iter().any(clashes) {
             continue;
@@ -205,7 +209,7 @@ pub mod tests {
     fn profile(number: u8, stateful: bool) -> Profile {
         Profile {
             later: Default::default(),
-            member: Member { id: Incarnation([number; 16]), name: format!("n{number}").into() },
+            member: vcast_wire::control::new_member(Incarnation([number; 16]), &format!("n{number}")),
             address: ([10, 0, 0, number], 1).into(),
             buffer: 1 << 20,
             multicast: true,
@@ -260,7 +264,7 @@ pub mod tests {
                 return Ok(());
             };
             prop_assert!(next.is_sound());
-            let staying = view.ranks().filter(|rank| next.rank_of(view.member(rank).id).is_some());
+            let staying = view.ranks().filter(|rank| next.rank_of(view.member(rank).incarnation()).is_some());
             for rank in staying.iter() {
                 let report = reports[rank].as_ref().unwrap();
                 prop_assert!((report.silent & staying).is_empty() && report.intent != Intent::Leave);

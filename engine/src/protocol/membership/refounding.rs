@@ -42,7 +42,9 @@ impl Refounding<'_> {
         let outside: Vec<_> = outside.filter(|contact| contact.quiet <= RECENT).collect();
         let is_replaced = |rank: Rank| {
             let old = self.view.member(rank);
-            outside.iter().any(|contact| contact.profile.member.name == old.name || contact.ended.contains(&old.id))
+            outside.iter().any(|contact| {
+                contact.profile.member.name() == old.name() || contact.ended.contains(&old.incarnation())
+            })
         };
         let absent = self.view.ranks() - self.detector.trusted();
         let absent_with_state = absent.filter(|rank| self.view.members[rank].profile.stateful);

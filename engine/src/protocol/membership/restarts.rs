@@ -27,7 +27,7 @@ impl Restarts {
     /// Notes whom an answer to this process asks about.
     pub fn on_answer(&mut self, hello: &Hello) {
         for member in &hello.absent {
-            let known = self.ended.contains(&member.id) || self.unchecked.contains(member);
+            let known = self.ended.contains(&member.incarnation()) || self.unchecked.contains(member);
             if !known && self.unchecked.len() < MAX_MEMBERS {
                 self.unchecked.push(member.clone());
             }
@@ -37,9 +37,9 @@ impl Restarts {
     /// `has_ended` says whether the process that had a name is known to have ended on this host.
     pub fn check(&mut self, has_ended: impl Fn(&str) -> bool) {
         for member in self.unchecked.drain(..) {
-            if has_ended(&member.name) {
+            if has_ended(member.name()) {
                 self.ended.truncate(MAX_MEMBERS - 1);
-                self.ended.insert(0, member.id);
+                self.ended.insert(0, member.incarnation());
             }
         }
     }

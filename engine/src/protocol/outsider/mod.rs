@@ -105,7 +105,7 @@ impl Outsider {
 
     fn standing(&self) -> Standing {
         let (client, attempt) = self.caller.as_ref().map(|caller| (caller.id, caller.attempt)).unzip();
-        let host = self.host.as_ref().map(|host| host.channel.peer().id);
+        let host = self.host.as_ref().map(|host| host.channel.peer().incarnation());
         Standing::Outsider(Attachment { host, client, attempt: attempt.unwrap_or(0) })
     }
 
@@ -145,7 +145,7 @@ impl Outsider {
             contact.unanswered <= RECENT && running.hosts && (contact.profile.stateful || !self.cx.identity.stateful)
         });
         let chosen = willing.min_by_key(|(contact, running)| {
-            let failed = self.failed_donors.iter().position(|&donor| donor == contact.profile.member.id);
+            let failed = self.failed_donors.iter().position(|&donor| donor == contact.profile.member.incarnation());
             let turn = lot.wrapping_add(running.rank.0.into()) % u64::from(running.size.max(1));
             (running.lineage, failed, if retries { running.rank.0.into() } else { turn })
         });
@@ -177,13 +177,13 @@ impl Outsider {
     fn lose_host(&mut self, reason: Reason) {
         let Some(Host { channel, view, .. }) = self.host.take() else { return };
         if reason == Reason::DonorLost {
-            self.failed_donors.retain(|&donor| donor != channel.peer().id);
+            self.failed_donors.retain(|&donor| donor != channel.peer().incarnation());
             if self.failed_donors.len() == MAX_MEMBERS {
                 self.failed_donors.remove(0);
             }
-            self.failed_donors.push(channel.peer().id);
+            self.failed_donors.push(channel.peer().incarnation());
         }
-        self.contacts.forget(channel.peer().id);
+        self.contacts.forget(channel.peer().incarnation());
         self.contacts
             .remember(Whereabouts { address: channel.path.address, name: NameHash::of(channel.peer().name()) });
         self.caller.iter_mut().for_each(Caller::on_host_lost);
@@ -315,7 +315,8 @@ impl Role for Outsider {
         let mut data = false;
         for chunk in Chunks(body).flatten() {
             let on_channel = |host: &&mut Host| {
-                view == ViewId::of_channel_to(self.cx.endpoint.id, None) && host.channel.peer().id == source.sender
+                view == ViewId::of_channel_to(self.cx.endpoint.id, None)
+                    && host.channel.peer().incarnation() == source.sender
             };
             match (chunk, self.host.as_mut().filter(on_channel)) {
                 (Chunk::Control(fragment, bytes), host) => {

@@ -168,8 +168,8 @@ impl Joiner {
         let me = cx.profile();
         let all = willing.iter().map(|(contact, joining)| (&contact.profile, joining)).chain([(&me, &self.joining)]);
         let mut all: Vec<_> =
-            all.map(|entry| (&entry.0.member.name, entry)).collect::<BTreeMap<_, _>>().into_values().collect();
-        all.sort_by_key(|&(profile, joining)| (joining.founders, profile.member.id));
+            all.map(|entry| (entry.0.member.name(), entry)).collect::<BTreeMap<_, _>>().into_values().collect();
+        all.sort_by_key(|&(profile, joining)| (joining.founders, profile.member.incarnation()));
         all.truncate(MAX_MEMBERS);
         while all.last().is_some_and(|(_, joining)| usize::from(joining.founders) > all.len()) {
             all.pop();
@@ -189,14 +189,14 @@ impl Joiner {
     fn defers(&self, cx: &Context, contacts: &Contacts) -> bool {
         let precedes = |(contact, joining): (&Contact, Joining)| {
             !joining.would_found
-                && (joining.started, contact.profile.member.id) < (self.joining.started, cx.endpoint.id)
+                && (joining.started, contact.profile.member.incarnation()) < (self.joining.started, cx.endpoint.id)
         };
         self.ticks < 2 * TICKS_TO_SUSPECT && contacts.joiners().any(precedes)
     }
 
     fn propose(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Arc<Decision>> {
         let founders = self.founders(cx, contacts);
-        let leads = founders.iter().map(|profile| profile.member.id).min() == Some(cx.endpoint.id);
+        let leads = founders.iter().map(|profile| profile.member.incarnation()).min() == Some(cx.endpoint.id);
         if !self.joining.would_found || !leads || self.backing.is_some() || self.defers(cx, contacts) {
             self.proposing = None;
             return None;
@@ -268,11 +268,13 @@ impl Joiner {
         let other = &hello.profile;
         let keeps_name = match hello.standing {
             Standing::Running(running) => !running.leaving,
-            Standing::Joining(joining) => (joining.started, other.member.id) < (self.joining.started, cx.endpoint.id),
+            Standing::Joining(joining) => {
+                (joining.started, other.member.incarnation()) < (self.joining.started, cx.endpoint.id)
+            }
             Standing::Outsider(_) => false,
         };
-        if *other.member.name == cx.endpoint.settings.name {
-            let taken = keeps_name && Some(other.member.id) != cx.identity.previous;
+        if other.member.name() == cx.endpoint.settings.name {
+            let taken = keeps_name && Some(other.member.incarnation()) != cx.identity.previous;
             return taken.then(|| Refusal::NameTaken { name: other.member.to_string(), by: other.address });
         }
         let Standing::Running(running) = hello.standing else {

@@ -132,7 +132,7 @@ impl Request {
 
     /// What [`Service::reply`](crate::Service::reply) needs.
     pub fn token(&self) -> Token {
-        let key = Key { caller: self.caller().id, id: self.id };
+        let key = Key { caller: self.caller().incarnation(), id: self.id };
         Token { key, life: self.batch.life, shared: self.collect == Collect::Responsible, serial: self.serial }
     }
 }

@@ -53,7 +53,7 @@ impl Streams {
             Before::Member(old, streams) => {
                 let Self { life, tally, gate, own_flow, logs, cursors, .. } = *streams;
                 for (rank, (log, cursor)) in logs.into_iter().zip(cursors).enumerate() {
-                    match old.members.get(rank).and_then(|writer| view.rank_of(writer.profile.member.id)) {
+                    match old.members.get(rank).and_then(|writer| view.rank_of(writer.profile.member.incarnation())) {
                         Some(next) => {
                             carried[next] = Some((log, cursor));
                             kept.push(Kept::Continues(next));

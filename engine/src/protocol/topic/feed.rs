@@ -16,7 +16,7 @@ use crate::protocol::report::Gap;
 use crate::protocol::time::Time;
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::Tag;
-use vcast_wire::control::Member;
+use vcast_wire::control::{Member, new_member};
 use vcast_wire::frame::{self, Kind, Order, Prefix};
 use vcast_wire::gossip::{Announce, Holding, LogId, Mark};
 use vcast_wire::ids::{Incarnation, Position, Rank, ViewNumber};
@@ -60,7 +60,7 @@ impl Birth {
 pub fn member_of(log: LogId, name: &str) -> Member {
     let mut incarnation = [0; 16];
     incarnation[8..].copy_from_slice(&log.0.to_be_bytes());
-    Member { id: Incarnation(incarnation), name: name.into() }
+    new_member(Incarnation(incarnation), name)
 }
 
 pub struct Feed {
@@ -234,7 +234,7 @@ impl Feed {
     pub fn holding(&mut self, now: Time, reordering: Duration) -> Holding {
         Holding {
             log: self.id,
-            name: self.member.name.to_string(),
+            name: self.member.name().to_string(),
             age: self.birth.age(now),
             floor: self.store.floor(),
             oldest: self.retained.first().unwrap_or(self.next),
@@ -255,7 +255,7 @@ impl Feed {
             marks: [start.into(), self.next.into()],
             transmitter: transmitter.into(),
         };
-        burst.put(Tag::Announce, &announce, self.member.name.as_bytes());
+        burst.put(Tag::Announce, &announce, self.member.name().as_bytes());
     }
 
     /// Writes an announcement and as much of `range` as fits, and returns where that ends.

@@ -70,7 +70,7 @@ impl Publisher {
     ) -> bool {
         let Some(buffer) = sender.out.buffer() else { return false };
         let Settings { max_datagram, multicast, address, .. } = sender.endpoint.settings;
-        let preamble = size_of::<Head>() + size_of::<Announce>() + own.member.name.len();
+        let preamble = size_of::<Head>() + size_of::<Announce>() + own.member.name().len();
         let room = Burst::data_capacity(buffer.len(), max_datagram, sender.endpoint.link.sealer.trailer_len());
         let (start, from) = (own.next, own.store.held());
         let to = from + allowed.min(room - preamble);

@@ -52,7 +52,7 @@ impl ViewState {
             return remind(cx, source.sender, source.address, why);
         } else {
             outsiders.channels_mut().find(|channel| {
-                channel.peer().id == source.sender && label == ViewId::of_channel_to(cx.endpoint.id, None)
+                channel.peer().incarnation() == source.sender && label == ViewId::of_channel_to(cx.endpoint.id, None)
             })
         };
         if let Some(channel) = channel {

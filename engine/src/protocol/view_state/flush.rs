@@ -34,7 +34,7 @@ impl ViewState {
     pub(super) fn fits(&self, decision: &Decision) -> bool {
         let starts_at_cut = |rank: Rank| {
             let member = &decision.members[rank];
-            match self.view.rank_of(member.profile.member.id) {
+            match self.view.rank_of(member.profile.member.incarnation()) {
                 Some(old) => !member.joined && member.start == decision.cut[old] && decision.reporters.has(old),
                 None => member.joined,
             }
@@ -138,7 +138,8 @@ impl ViewState {
     /// What a refounding hands over holds only in the new lineage, so it is not for a member that it excludes.
     pub(super) fn finishes(&self, decision: &Decision) -> bool {
         let graceful = self.leaves_gracefully();
-        let concerned = !decision.refounds() || graceful || decision.rank_of(self.view.member(self.me).id).is_some();
+        let concerned =
+            !decision.refounds() || graceful || decision.rank_of(self.view.member(self.me).incarnation()).is_some();
         (decision.reporters.has(self.me) && concerned) || !obey(Rule::OnlyReportersFinish)
     }
 
@@ -189,8 +190,10 @@ impl ViewState {
         self.forced &= blocked;
         // `Blocked` would wait behind a state that may never come.
         let peers = &self.lasting.peers;
-        let donor =
-            peers.donor().filter(|_| peers.is_awaiting()).and_then(|channel| self.view.rank_of(channel.peer().id));
+        let donor = peers
+            .donor()
+            .filter(|_| peers.is_awaiting())
+            .and_then(|channel| self.view.rank_of(channel.peer().incarnation()));
         if blocked && donor.is_some_and(|donor| !self.detector.trusted().has(donor)) {
             self.quit = Some(Reason::DonorLost);
         }
@@ -212,7 +215,7 @@ impl ViewState {
     fn stop_giving_to_absent(&mut self, cx: &mut Context) {
         let trusted = self.detector.trusted();
         for channel in &mut self.lasting.peers.channels {
-            let is_absent = self.view.rank_of(channel.peer().id).is_some_and(|peer| !trusted.has(peer));
+            let is_absent = self.view.rank_of(channel.peer().incarnation()).is_some_and(|peer| !trusted.has(peer));
             if is_absent && channel.giving().is_some() {
                 channel.stop_giving();
                 cx.app.wakes.room = true;

@@ -95,7 +95,7 @@ impl ViewState {
     }
 
     pub fn on_hello(&mut self, cx: &mut Context, contacts: &mut Contacts, hello: &Hello, source: &Source) {
-        let (sender, address) = (hello.profile.member.id, hello.profile.address);
+        let (sender, address) = (hello.profile.member.incarnation(), hello.profile.address);
         if let Some(peer) = self.view.rank_of(sender)
             && matches!(hello.standing, Standing::Running(_))
         {
@@ -170,7 +170,8 @@ impl ViewState {
         if proof == Proof::Answer {
             let replaced = |rank: Rank| {
                 let old = &self.view.members[rank].profile;
-                old.member.id != sender && (hello.previous == Some(old.member.id) || old.address == address)
+                old.member.incarnation() != sender
+                    && (hello.previous == Some(old.member.incarnation()) || old.address == address)
             };
             for peer in self.detector.others().filter(replaced).iter() {
                 self.detector.on_replaced(peer);
@@ -200,7 +201,7 @@ impl ViewState {
         });
         ready
             .map(|(contact, _)| contact.profile.clone())
-            .filter(|profile| self.view.rank_of(profile.member.id).is_none())
+            .filter(|profile| self.view.rank_of(profile.member.incarnation()).is_none())
             .collect()
     }
 

@@ -52,7 +52,8 @@ impl ViewState {
             &mut cx.rings,
         )?;
         let watch = |rank| {
-            old.rank_of(next.member(rank).id).map_or_else(Watch::default, |old| self.detector.watches[old].carried())
+            old.rank_of(next.member(rank).incarnation())
+                .map_or_else(Watch::default, |old| self.detector.watches[old].carried())
         };
         if next.refounds() {
             reach(Mark::Refounded);
@@ -99,7 +100,10 @@ impl ViewState {
             call_server.on_view(&mut cx.app, &handed);
         }
         lasting.outsiders.on_view(&handed, cx.call_server.as_deref_mut());
-        cx.endpoint.link.sealer.keep(&view.members.iter().map(|member| member.profile.member.id.0).collect::<Vec<_>>());
+        cx.endpoint
+            .link
+            .sealer
+            .keep(&view.members.iter().map(|member| member.profile.member.incarnation().0).collect::<Vec<_>>());
         cx.app.shared.tally.views.add(1);
         cx.app.wakes.room = true;
         lasting.history.truncate(DECISIONS_KEPT - 1);
@@ -179,7 +183,7 @@ impl ViewState {
     /// Notes where this view's members are, in case they have to be found again.
     pub fn leave_traces(&self, contacts: &mut Contacts) {
         for member in &self.view.members {
-            contacts.forget(member.profile.member.id);
+            contacts.forget(member.profile.member.incarnation());
             contacts.remember(member.profile.whereabouts());
         }
     }

@@ -66,7 +66,7 @@ impl ViewState {
             exit.heir = None;
         }
         if exit.reason.is_none() && self.gives_last_state() {
-            exit.heir = self.joiners_of(self.me).first().map(|joiner| self.view.member(joiner).id);
+            exit.heir = self.joiners_of(self.me).first().map(|joiner| self.view.member(joiner).incarnation());
         }
 
         let closing = || cx.app.shared.activity.domain().losses.is_closing();
@@ -111,7 +111,7 @@ impl ViewState {
     /// The members that stay, and await their state from `donor`.
     fn joiners_of(&self, donor: Rank) -> Ranks {
         let awaiting = self.staying() - self.detector.quorum.holders();
-        awaiting.filter(|joiner| self.view.members[joiner].donor == Some(self.view.member(donor).id))
+        awaiting.filter(|joiner| self.view.members[joiner].donor == Some(self.view.member(donor).incarnation()))
     }
 
     /// Whether the state would be gone if this member left before its joiners have it.

@@ -120,7 +120,7 @@ impl ViewState {
     /// Notes a datagram in this view, and returns its sender's rank.
     #[inline]
     pub fn hear(&mut self, source: &Source) -> Option<Rank> {
-        if self.view.member(self.last_sender).id != source.sender {
+        if self.view.member(self.last_sender).incarnation() != source.sender {
             self.last_sender = self.view.rank_of(source.sender)?;
         }
         let peer = self.last_sender;

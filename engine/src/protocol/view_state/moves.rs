@@ -25,7 +25,7 @@ impl ViewState {
         // A view that was formed before a move was known lists the old address again.
         let listed = self.view.members[self.me].profile.address;
         if listed != cx.endpoint.settings.address {
-            let unaware = self.detector.others().iter().map(|peer| self.view.member(peer).id).collect();
+            let unaware = self.detector.others().iter().map(|peer| self.view.member(peer).incarnation()).collect();
             self.lasting.moved = Some(Move { from: listed.ip(), unaware });
             self.set_address(self.me, cx.endpoint.settings.address);
         }

@@ -16,7 +16,7 @@ use crate::protocol::rings::ring;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::ChannelMessage;
-use vcast_wire::control::{Attachment, Control, Dismissal, Member, Profile};
+use vcast_wire::control::{Attachment, Control, Dismissal, Member, Profile, new_member};
 use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
 use vcast_wire::ids::{Incarnation, Position, ViewId};
 
@@ -42,7 +42,7 @@ struct Outsider {
 
 impl Outsider {
     fn is_client(&self, id: Incarnation) -> bool {
-        matches!(&self.kind, OutsiderKind::Client(relay) if relay.client.id == id)
+        matches!(&self.kind, OutsiderKind::Client(relay) if relay.client.incarnation() == id)
     }
 }
 
@@ -80,7 +80,9 @@ impl Outsiders {
         attachment: Attachment,
         queued: u64,
     ) -> io::Result<()> {
-        if self.dismissal(who.member.id).is_some() || self.channels().any(|channel| *channel.peer() == who.member) {
+        if self.dismissal(who.member.incarnation()).is_some()
+            || self.channels().any(|channel| *channel.peer() == who.member)
+        {
             return Ok(());
         }
         let mut channel = Channel::new(who, &cx.endpoint);
@@ -93,7 +95,7 @@ impl Outsiders {
                     call_server.collector.abandon(|key| key.caller == id);
                     call_server.collector.ended.retain(|(caller, _)| *caller != id);
                 }
-                OutsiderKind::Client(Relay::new(Member { id, ..who.member.clone() }, attachment.attempt))
+                OutsiderKind::Client(Relay::new(new_member(id, who.member.name()), attachment.attempt))
             }
             None => OutsiderKind::Listener([(queued, Position(0))].into()),
         };
@@ -112,7 +114,7 @@ impl Outsiders {
     fn dismiss(&mut self, cx: &mut Context, why: Dismissal, test: impl Fn(&Outsider) -> bool) {
         for Outsider { channel, .. } in self.outsiders.extract_if(.., |outsider| test(outsider)) {
             cx.endpoint.link.post_in(channel.label(), Route::one(&channel.path.address), &Control::Dismissed(why));
-            self.gone.push_back((channel.peer().id, why, 0));
+            self.gone.push_back((channel.peer().incarnation(), why, 0));
         }
     }
 
@@ -121,7 +123,7 @@ impl Outsiders {
     }
 
     pub fn on_goodbye(&mut self, cx: &mut Context, id: Incarnation) {
-        self.dismiss(cx, Dismissal::Gone, |outsider| outsider.channel.peer().id == id);
+        self.dismiss(cx, Dismissal::Gone, |outsider| outsider.channel.peer().incarnation() == id);
     }
 
     pub fn tick(&mut self, cx: &mut Context) {
@@ -201,11 +203,11 @@ impl Outsiders {
     pub fn conclude(&mut self, call_server: &mut CallServer) {
         for (key, attempt) in call_server.relayed.drain(..) {
             self.relays()
-                .filter(|(relay, _)| relay.client.id == key.caller)
+                .filter(|(relay, _)| relay.client.incarnation() == key.caller)
                 .for_each(|(relay, _)| relay.on_delivery(key.id, attempt));
         }
         for (caller, answer) in call_server.collector.ended.extract_if(.., |(caller, _)| *caller != OWN) {
-            if let Some((relay, channel)) = self.relays().find(|(relay, _)| relay.client.id == caller) {
+            if let Some((relay, channel)) = self.relays().find(|(relay, _)| relay.client.incarnation() == caller) {
                 relay.on_answer(channel, *answer);
             }
         }

@@ -30,7 +30,8 @@ impl ViewState {
     fn other_waiters(&self, cx: &Context) -> Ranks {
         let peers = &self.lasting.peers;
         let donor = peers.donor().filter(|channel| peers.is_awaiting() && !channel.is_starved());
-        let donor = donor.and_then(|channel| self.view.rank_of(channel.peer().id)).map_or(Ranks::NONE, Ranks::of);
+        let donor =
+            donor.and_then(|channel| self.view.rank_of(channel.peer().incarnation())).map_or(Ranks::NONE, Ranks::of);
         let lags = !cx.app.send_only && (cx.app.queued(self.view.id()).is_none() || !cx.app.notices.is_empty());
         if lags { donor | self.detector.flagged(Status::AWAITING) } else { donor }
     }

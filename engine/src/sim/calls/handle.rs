@@ -257,7 +257,7 @@ impl Handle {
         for (mut source, mut rest) in std::mem::take(&mut self.transfers) {
             let recorder = &mut ledger.recorders[self.group];
             if let Some((me, joiner)) =
-                self.me.zip(recorder.find(&source.joiner)).filter(|_| ledger.donees.insert(source.joiner.id))
+                self.me.zip(recorder.find(&source.joiner)).filter(|_| ledger.donees.insert(source.joiner.incarnation()))
             {
                 recorder.record(me, Record::Snapshot { joiner, digest: 0 });
             }

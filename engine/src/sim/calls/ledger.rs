@@ -170,7 +170,7 @@ impl Ledger {
     pub fn on_answer(&mut self, id: Id, outgoing: Outgoing, answer: &Answer) -> Outcome {
         use crate::Outcome::{Answered, TimedOut};
         let (collect, soon) = outgoing.call.expect("it was a call");
-        let (replies, from) = (answer.replies.len(), answer.replies.iter().map(|reply| reply.from.id));
+        let (replies, from) = (answer.replies.len(), answer.replies.iter().map(|reply| reply.from.incarnation()));
         let genuine = answer.replies.iter().all(|reply| reply.bytes == Self::reply(id, reply.from.name()).as_bytes());
         let sizes = self.asked.get(&id).into_iter().flatten();
         let enough = match collect {
