@@ -64,6 +64,18 @@ fn a_stopped_subscriber_holds_nobody_up_and_is_told_of_its_gap() {
 }
 
 #[test]
+fn a_publisher_that_comes_and_goes_while_the_only_subscriber_is_stopped_is_delivered() {
+    let (topic, local) = (unique_group(), || Command::new(VCAST));
+    let mut stopped = subscriber(local(), &topic);
+    publish(local(), &topic, 1);
+    until("a line that shows the subscription", || stopped.log().messages == 1);
+    stopped.signal(Signal::SIGSTOP);
+    publish(local(), &topic, 3);
+    stopped.signal(Signal::SIGCONT);
+    until("the lines that waited in the socket", || stopped.log().messages == 4);
+}
+
+#[test]
 fn a_stronger_order_and_an_overlong_line_are_refused() {
     let topic = unique_group();
     assert_refused(&run(&mut vcast(&format!("pub {topic} --order total")), b""), &["own order", "vcast cat"]);
