@@ -75,3 +75,40 @@ impl AckTable {
         Ranks::all(self.positions.len()).filter(|member| self.positions[member] < position)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn the_table_shows_the_furthest_position_that_a_quorum_has_reached(
+            mut model in vec(0..20u64, 1..8),
+            exempt: u8,
+            quorum in 1..9usize,
+            acks in vec((0..8usize, 0..60u64), 0..60),
+        ) {
+            let members = model.len();
+            let exempt = Ranks::all(members).filter(|rank| exempt >> rank.0 & 1 == 1);
+            let voters = Ranks::all(members) - exempt;
+            let mut any = AckTable::with_quorum(members, exempt, quorum, |rank| Position(model[rank.index()]));
+            let mut all = AckTable::new(members, exempt, |rank| Position(model[rank.index()]));
+            for (member, to) in acks {
+                let member = member % members;
+                model[member] = model[member].max(to);
+                any.raise(Rank(member as u8), Position(to));
+                all.raise(Rank(member as u8), Position(to));
+
+                let mut sorted: Vec<_> = voters.iter().map(|rank| Position(model[rank.index()])).collect();
+                sorted.sort();
+                let reached_by = |count| sorted.get(sorted.len().saturating_sub(count)).copied().unwrap_or(EXEMPT);
+                prop_assert_eq!(any.get(), reached_by(quorum));
+                prop_assert_eq!(all.get(), reached_by(members));
+                prop_assert_eq!(any.behind(Position(to)), voters.filter(|rank| model[rank.index()] < to));
+            }
+        }
+    }
+}

@@ -83,3 +83,35 @@ impl Outflow {
         Ack::new(name, self.sent(), Position(0))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::rings::ring;
+
+    const DATAGRAM: usize = 1472;
+
+    #[test]
+    fn a_window_that_follows_a_majority_neither_waits_nor_shrinks_for_a_laggard() {
+        let (_writer, [reader, _]) = ring(4096, 0).unwrap();
+        let (leader, follower, laggard) = (Rank(0), Rank(1), Rank(2));
+        let table = || AckTable::with_quorum(3, Ranks::of(leader), 1, |_| Position(0));
+        let (mut log, mut flow) = (Log::local(reader, leader), Outflow::new(Position(0), table()));
+        log.held = table();
+        let send = |flow: &mut Outflow, log: &mut Log| {
+            flow.advance(Time(0), log, DATAGRAM);
+            flow.take_up(log, Position(1 << 30), 1 << 20, DATAGRAM);
+            flow.window.transmitted(Time(0), log.received);
+            flow.sent()
+        };
+        let first = send(&mut flow, &mut log);
+        flow.on_ack(&mut log, follower, &Ack::new(Rank(0), first + 1, first));
+        assert_eq!(send(&mut flow, &mut log), first, "an acknowledgement of unsent bytes counted");
+
+        flow.on_ack(&mut log, follower, &Ack::new(Rank(0), first, first));
+        assert!(send(&mut flow, &mut log) > first);
+        let lost = [Missing { from: first.0.into(), len: 20_000.into() }];
+        assert!(!flow.on_nak(Time(0), &log, laggard, &lost, DATAGRAM));
+        assert!(flow.on_nak(Time(0), &log, follower, &lost, DATAGRAM));
+    }
+}

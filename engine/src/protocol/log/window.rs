@@ -203,6 +203,9 @@ impl Window {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
     use super::*;
 
     const FAR: Position = Position(1 << 40);
@@ -242,6 +245,40 @@ mod tests {
             assert!(window.lost(Time(1000), &[missing(0, 4 * 1408)], 1472));
             window.acknowledged(acknowledged_at, Position(4 * 1408), 1472);
             assert_eq!(window.size, size);
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn the_bytes_in_flight_fit_the_receivers_and_an_empty_window_always_opens(
+            ceiling in 0..1usize << 20,
+            steps in vec((0..3u8, 1..100_000usize, 0..20_000_000u64), 0..600),
+        ) {
+            const DATAGRAM: usize = 1472;
+            let (mut window, mut now, mut acked) = (Window::new(Position(0)), Time(0), Position(0));
+            for (action, bytes, nanos) in steps {
+                now = Time(now.0 + nanos);
+                match action {
+                    0 => {
+                        let (from, end) = (window.sent, window.sent + bytes);
+                        let to = window.admit(end, ceiling, DATAGRAM);
+                        prop_assert!(from <= to && to <= end);
+                        prop_assert!(to > from || acked < from, "the window is shut with nothing in flight");
+                        window.transmitted(now, to);
+                    }
+                    1 => {
+                        acked = window.sent.min(acked + bytes);
+                        window.acknowledged(now, acked, DATAGRAM);
+                    }
+                    _ => {
+                        let before = window.size;
+                        let shrank = window.lost(now, &[missing(acked.0, bytes as u32 / 8)], DATAGRAM);
+                        prop_assert_eq!(window.size < before, shrank);
+                    }
+                }
+                prop_assert!(window.sent - acked <= ceiling.max(2 * DATAGRAM));
+                prop_assert_eq!(window.is_idle(), acked == window.sent);
+            }
         }
     }
 

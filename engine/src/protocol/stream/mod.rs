@@ -6,6 +6,8 @@ mod flush;
 mod gate;
 mod handover;
 mod status;
+#[cfg(test)]
+mod tests;
 mod total;
 mod transmit;
 
