@@ -9,7 +9,9 @@
 //! to that, which gives it a little under half of a link that it shares with one other flow.
 //!
 //! Busy hosts lengthen round trips too, and are not helped by a smaller window. So none of this
-//! applies until a datagram is lost during a long round trip.
+//! applies until a datagram is lost during a long round trip, or round trips stay both long and even.
+//! A window that fits in a link's queue loses nothing, but that queue delays every datagram alike,
+//! where a busy host delays some for a whole time slice and others hardly at all.
 
 use std::time::Duration;
 
@@ -21,6 +23,8 @@ const LONG_ROUND_TRIP: Duration = Duration::from_millis(4);
 const MIN_SAMPLES: u32 = 32;
 /// A sender may always cause this much queueing, which keeps the link busy while hosts wake up.
 const MIN_QUEUE: Duration = Duration::from_micros(1500);
+/// A queue is believed without any loss after this many rounds in a row of long and even round trips.
+const EVEN_ROUNDS: u32 = 3;
 /// The base is measured again after this time or this many round trips, whichever is longer.
 const BASE_LIFE: Duration = Duration::from_secs(1);
 const BASE_LIFE_ROUNDS: u32 = 50;
@@ -46,6 +50,10 @@ pub struct Queueing {
     /// some, and only a standing queue lengthens all.
     this_round: Duration,
     last_round: Duration,
+    /// The longest round trip of this round.
+    longest: Duration,
+    /// How many rounds in a row have looked like a link's queue.
+    even_rounds: u32,
     /// How many round trips this round has measured.
     samples: u32,
     watch_until: Time,
@@ -59,6 +67,8 @@ impl Queueing {
             measured: None,
             this_round: unknown,
             last_round: Duration::ZERO,
+            longest: Duration::ZERO,
+            even_rounds: 0,
             samples: 0,
             watch_until: Time(0),
         }
@@ -77,6 +87,7 @@ impl Queueing {
 
     fn sample(&mut self, round_trip: Duration) {
         self.this_round = self.this_round.min(round_trip);
+        self.longest = self.longest.max(round_trip);
         self.samples = self.samples.saturating_add(1);
     }
 
@@ -104,6 +115,12 @@ impl Queueing {
         self.samples = 0;
         let round_trip = std::mem::replace(&mut self.this_round, Duration::MAX);
         self.last_round = round_trip;
+        let is_even = std::mem::take(&mut self.longest) / 2 <= round_trip;
+        let is_queued = limited && is_even && round_trip >= LONG_ROUND_TRIP && self.shows_queue(round_trip);
+        self.even_rounds = if is_queued { self.even_rounds.saturating_add(1) } else { 0 };
+        if self.even_rounds >= EVEN_ROUNDS {
+            self.watch_until = now + WATCH;
+        }
         if !limited || now >= self.watch_until {
             return Verdict::Fits;
         }
@@ -125,5 +142,29 @@ impl Queueing {
 
     fn shows_queue(&self, round_trip: Duration) -> bool {
         round_trip.saturating_sub(self.base) > MIN_QUEUE.max(self.base / 4)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a sender that has lost nothing starts to heed round trips that alternate between these milliseconds.
+    fn is_heeded(base: u64, round_trips: [u64; 2]) -> bool {
+        let mut queueing = Queueing::new();
+        queueing.on_ack(Duration::from_millis(base));
+        (0..20).any(|_| {
+            for millis in round_trips.repeat(MIN_SAMPLES as usize) {
+                queueing.on_ack(Duration::from_millis(millis));
+            }
+            queueing.end_round(Time(0), true) != Verdict::Fits
+        })
+    }
+
+    #[test]
+    fn without_loss_only_a_standing_and_even_queue_is_heeded() {
+        assert!(is_heeded(1, [10, 12]));
+        assert!(!is_heeded(1, [5, 20]), "a busy host was taken for a queue");
+        assert!(!is_heeded(10, [10, 12]), "a long path was taken for a queue");
     }
 }

@@ -22,11 +22,19 @@ struct Link {
     round_trip: Duration,
     jitter: Duration,
     loss: f64,
+    /// The size of the hosts' socket buffers, which the kernel doubles.
+    socket_buffer: usize,
 }
 
 impl Link {
     fn new(nanos_per_byte: u64, round_trip: Duration) -> Self {
-        Self { nanos_per_byte, round_trip, jitter: Duration::ZERO, loss: 0.0 }
+        Self {
+            nanos_per_byte,
+            round_trip,
+            jitter: Duration::ZERO,
+            loss: 0.0,
+            socket_buffer: Config::default().socket_buffer,
+        }
     }
 
     /// Two hosts with the default settings, of which the first `founders` are in a view.
@@ -35,7 +43,7 @@ impl Link {
         let mut world = World::of(2, founders, |setup| {
             let settings = &mut setup.settings;
             (settings.failure_timeout, settings.slow_timeout) = (defaults.failure_timeout, defaults.slow_timeout);
-            (settings.ring_size, settings.buffer) = (defaults.ring_size, 2 * defaults.socket_buffer);
+            (settings.ring_size, settings.buffer) = (defaults.ring_size, 2 * self.socket_buffer);
             (setup.options.stateful, setup.tuning.lag) = (stateful, TICK / 50);
         });
         let network = world.network();
@@ -97,7 +105,7 @@ fn random_loss_is_not_taken_for_a_full_queue() -> Outcome {
         // The window stands still while a repair is awaited, which costs more on the longer paths.
         let cases = [(GIGABIT, 2, 80), (GIGABIT, 10, 50), (HUNDRED_MEGABIT, 2, 75), (HUNDRED_MEGABIT, 10, 55)];
         for (nanos_per_byte, millis, least) in cases {
-            let link = Link { nanos_per_byte, round_trip: Duration::from_millis(millis), jitter, loss: 0.01 };
+            let link = Link { jitter, loss: 0.01, ..Link::new(nanos_per_byte, Duration::from_millis(millis)) };
             let (goodput, repairs) = goodput_and_repairs(link)?;
             assert!(goodput >= least && repairs < 5);
         }
@@ -175,13 +183,22 @@ impl Reno {
 
 #[test]
 fn a_flood_shares_a_link_with_tcp() -> Outcome {
+    shares_a_link_with_tcp(Config::default().socket_buffer)
+}
+
+#[test]
+fn a_flood_whose_window_fits_in_the_queue_shares_a_link_with_tcp() -> Outcome {
+    shares_a_link_with_tcp(208 << 10)
+}
+
+fn shares_a_link_with_tcp(socket_buffer: usize) -> Outcome {
     let span = Duration::from_secs(8);
     // One flow fills the queue. The other keeps it short, as BBR does.
     for (round_trip, largest_window) in
         [(TICK / 5, f64::MAX), (10 * TICK, f64::MAX), (TICK / 5, 16.0), (2 * TICK, 24.0)]
     {
         for tcp_is_first in [true, false] {
-            let link = Link::new(HUNDRED_MEGABIT, round_trip);
+            let link = Link { socket_buffer, ..Link::new(HUNDRED_MEGABIT, round_trip) };
             let mut world = link.world(2, false)?;
             let mut tcp = Reno { window: 10.0, largest_window, flight: VecDeque::new(), recovering: 0, delivered: 0 };
             if tcp_is_first {
