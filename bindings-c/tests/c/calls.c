@@ -30,6 +30,7 @@ void test_calls(void) {
 
   OK(vcast_service_call(client, VCAST_ORDER_TOTAL, NULL, 0, VCAST_COLLECT_ALL, 1000000, NULL));
   CHECK(next(&caller, VCAST_EVENT_ANSWER)->answer->outcome == VCAST_OUTCOME_TIMED_OUT);
+  CHECK(next(&server, VCAST_EVENT_REQUEST)->request->bytes.len == 0);
 
   vcast_ticket ticket;
   uint64_t group_id;

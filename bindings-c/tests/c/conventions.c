@@ -163,8 +163,8 @@ void test_wrong_states(void) {
   EXPECT(VCAST_ERROR_STATE, vcast_group_claim(self.group, VCAST_ORDER_FIFO, 8, 0, &data));
   EXPECT(VCAST_ERROR_STATE, vcast_group_send(self.group, VCAST_ORDER_FIFO, "a", 1, 0, NULL));
   EXPECT(VCAST_ERROR_STATE, vcast_group_leave(self.group));
-  // A claim outlives the node's close, and may be open when the group is freed.
-  OK(vcast_node_close(self.node));
+  // A claim outlives the node's close, and may be open when the group is freed. The close says that it was not sent.
+  EXPECT(VCAST_ERROR_IN_DOUBT, vcast_node_close(self.node));
   memset(data, 0, 8);
   EXPECT(VCAST_ERROR_CLOSED, vcast_node_join(self.node, "g", 1, 0, &again));
   stop(&self);
