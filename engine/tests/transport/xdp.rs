@@ -43,6 +43,20 @@ fn await_bypass(bed: &Bed, from: &mut Node, to: &mut Node) {
     }
 }
 
+/// Sends until a datagram reaches host 1 past its kernel. The receiver looks a new sender up in the background.
+fn await_redirect(bed: &Bed, from: &mut Node, to: &mut Node) {
+    let start = Instant::now();
+    loop {
+        let before = through_kernel(bed, 1);
+        from.say(b"x", to.address);
+        assert_eq!(to.hear(1).len(), 1);
+        if through_kernel(bed, 1) == before {
+            return;
+        }
+        assert!(start.elapsed() < PATIENCE, "the sender stays unlisted");
+    }
+}
+
 /// Sends a datagram of each size by multicast and by unicast.
 fn carry(from: &mut Node, to: &mut Node, group: SocketAddr, sizes: &[usize]) {
     for &size in sizes {
@@ -226,6 +240,7 @@ fn a_device_without_xdp_works_and_its_bursts_are_cut_right() {
         let (mut a, mut b, group) = bed.pair();
         bed.shell(1, "ip link show eth0 | grep -q xdpgeneric");
         await_bypass(&bed, &mut a, &mut b);
+        await_redirect(&bed, &mut a, &mut b);
         let before = through_kernel(&bed, 1);
         a.say(b"raw", group);
         assert_eq!((b.hear(1).len(), through_kernel(&bed, 1)), (1, before));
@@ -354,12 +369,5 @@ fn a_new_sender_is_heard_through_the_kernel_and_then_past_it() {
     let (mut b, mut a) = (bed.node(1), bed.node(0));
     a.say(b"first", b.address);
     assert_eq!((b.hear(1).len(), through_kernel(&bed, 1)), (1, 1));
-    // The receiver looks the sender up in the background.
-    let (start, mut sent) = (Instant::now(), 1);
-    while through_kernel(&bed, 1) == sent {
-        a.say(b"next", b.address);
-        assert_eq!(b.hear(1).len(), 1);
-        sent += 1;
-        assert!(start.elapsed() < PATIENCE, "every datagram goes through the kernel");
-    }
+    await_redirect(&bed, &mut a, &mut b);
 }
