@@ -14,7 +14,7 @@ const END: Position = Position(20);
 const INSIDE: Position = Position(17);
 
 /// A copy of `datagram` with `new` in place of the last `old`, and the checksum to match.
-fn falsify(datagram: &Datagram, old: &[u8], new: &[u8]) -> Option<Datagram> {
+pub(super) fn falsify(datagram: &Datagram, old: &[u8], new: &[u8]) -> Option<Datagram> {
     let mut bytes = datagram.bytes[..datagram.bytes.len() - checksum(&[]).len()].to_vec();
     let start = bytes.windows(old.len()).rposition(|window| window == old)?;
     bytes[start..][..old.len()].copy_from_slice(new);

@@ -1,10 +1,12 @@
 //! Founding, refusals, refounding, and lineages that meet.
 
+use super::broken_peers::falsify;
 use super::*;
 use crate::Order::Safe;
 use crate::sim::network::address;
 use crate::{MAX_MEMBERS, Refusal};
 use vcast_wire::control::Control;
+use vcast_wire::ids::{LineageId, ViewId};
 
 impl World {
     /// Starts `host`, and returns why the running group, which takes no notice, refuses it.
@@ -198,32 +200,24 @@ fn greetings_to_a_peer_that_is_switched_off_back_off_and_still_find_it() -> Outc
     world.conclude()
 }
 
+/// A refounding can admit a joiner that the old lineage has admitted too. Both then send it a state.
 #[test]
-fn a_joiner_that_two_lineages_have_admitted_takes_no_state_from_the_other() {
+fn a_joiner_takes_no_state_that_was_sent_in_another_lineage() {
     needs(Rule::ChannelsKeepLineage, "Foreign", || {
-        let (donor, joiner) = (1, 3);
         let mut world = World::group_with(3, 4, |setup| setup.options.stateful = true)?;
-        let first = world.view(0).lineage();
-        let commits = world.intercept(move |_, to, datagram| {
-            [donor, joiner].contains(&to) && matches!(datagram.control(), Some(Control::Commit(_)))
-        });
-        world.start(joiner);
-        let limit = world.now() + TIMEOUT;
-        while !commits.borrow().iter().any(|&(_, to, _)| to == joiner) {
-            world.step(limit)?.expect("the first lineage admits the joiner");
+        let state = world.intercept(|_, to, datagram| to == 3 && datagram.is_on_a_channel() && has_data(datagram));
+        world.start(3);
+        world.until("the joiner is admitted", |world| world.seen(3).views == 1)?;
+        world.run(3 * TICK)?;
+        let (joiner, own) = (world.application(3).member.incarnation, world.view(3).lineage());
+        let [right, wrong] = [own, LineageId(!own.0)]
+            .map(|lineage| ViewId::of_channel_to(joiner, Some(lineage)).lineage.0.to_le_bytes());
+        for (from, to, datagram) in state.take() {
+            let foreign = falsify(&datagram, &right, &wrong).expect("the datagram names its channel");
+            world.replay(&[(from, to, foreign)]);
         }
-        let mut admission = commits.take();
-        admission.retain(|&(_, to, _)| to == joiner);
-
-        // The donor never learns of that view. It refounds the group, and admits the same joiner.
-        world.network().partition(&[donor, joiner]);
-        world.until("the donor is blocked", |world| world.seen(donor).blocked)?;
-        world.force(donor);
-        world.until("the donor admits the joiner", |world| world.view(donor).members().len() == 2)?;
-        world.replay(&admission);
-        world.run(5 * TICK)?;
-        assert_eq!(world.view(joiner).lineage(), first);
-        if world.application(joiner).has_state() {
+        world.run(3 * TICK)?;
+        if world.application(3).has_state() {
             return Err("Foreign: the joiner has taken the state of another lineage".into());
         }
         world.conclude()
