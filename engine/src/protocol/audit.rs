@@ -100,6 +100,8 @@ pub enum Rule {
     QueuedPastGate,
     /// A joiner has causes only once it has read the state of its current life.
     CaughtUpWithOwnState,
+    /// A member that no ballot reaches is told that it is blocked, if its peers stay wedged.
+    WedgedPeersBlock,
     /// A channel between members takes only what was sent in the lineage of its receiver.
     ChannelsKeepLineage,
     /// A relay does not take the delivery of a client's earlier attempt for that of the current one.

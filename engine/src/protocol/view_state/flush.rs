@@ -18,7 +18,7 @@ use vcast_wire::chunk::Status;
 use vcast_wire::control::{Ballot, Control, Decision, Report};
 use vcast_wire::ids::{LineageId, Rank, Ranks};
 
-/// A member that has been wedged for this many ticks is told that it is blocked, whatever the cause.
+/// A member that has been wedged, or has had a wedged peer, for this many ticks is told that it is blocked.
 const TICKS_WEDGED: u32 = 4 * TICKS_TO_SUSPECT;
 
 impl ViewState {
@@ -225,10 +225,14 @@ impl ViewState {
 
     /// A ballot travels by unicast, so a member that stays wedged tests that it can talk to those that it waits for.
     pub(super) fn tick_flush(&mut self) {
+        // No ballot reaches a member whose coordinator follows another one. Its wedged peers hold it up all the same.
+        let is_held_up = !self.detector.flagged(Status::WEDGED).is_empty() && obey(Rule::WedgedPeersBlock);
+        if self.streams.is_wedged() || is_held_up {
+            self.wedged_ticks = self.wedged_ticks.saturating_add(1);
+        }
         if !self.streams.is_wedged() {
             return;
         }
-        self.wedged_ticks = self.wedged_ticks.saturating_add(1);
         let awaited = self.change.tick(self.detector.trusted()).unwrap_or(Ranks::of(self.detector.coordinator()));
         if self.wedged_ticks.is_multiple_of(4) {
             self.pings = self.pings | (awaited - Ranks::of(self.me));

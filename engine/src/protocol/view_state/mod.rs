@@ -98,7 +98,7 @@ pub struct ViewState {
     quit: Option<Reason>,
     /// Whether something has happened that the flush should look at.
     review: bool,
-    /// For how many ticks this member has been wedged.
+    /// For how many ticks this member, or a peer that it trusts, has been wedged.
     wedged_ticks: u32,
     told_blocked: bool,
     /// Whether this member has offered to be left out, because its application is slow.

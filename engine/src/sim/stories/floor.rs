@@ -426,3 +426,16 @@ fn a_sender_that_is_gone_for_good_does_not_keep_the_replicas_blocked() -> Outcom
     world.spared(&[1])?;
     world.conclude()
 }
+
+#[test]
+fn members_that_a_stuck_flush_does_not_reach_are_told_too() {
+    needs(Rule::WedgedPeersBlock, "Hang", || {
+        let mut world = World::group(5)?;
+        // Each hears a quorum, but no three hear each other. Members 2 and 3 wait for 1, which follows 0.
+        for (a, b) in [(0, 2), (0, 3), (2, 3), (1, 4)] {
+            world.network().cuts.extend([(a, b), (b, a)]);
+        }
+        (0..5).try_for_each(|host| world.await_blocked(host))?;
+        world.conclude()
+    });
+}
