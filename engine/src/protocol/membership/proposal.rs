@@ -195,7 +195,6 @@ pub fn admit(members: &mut Vec<ViewMember>, joiners: Vec<Profile>) {
 #[cfg(test)]
 pub mod tests {
     use proptest::prelude::*;
-    use vcast_wire::control::Member;
     use vcast_wire::ids::LineageId;
 
     use super::*;

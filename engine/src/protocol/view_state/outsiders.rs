@@ -16,7 +16,7 @@ use crate::protocol::rings::ring;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::ChannelMessage;
-use vcast_wire::control::{Attachment, Control, Dismissal, Member, Profile, new_member};
+use vcast_wire::control::{Attachment, Control, Dismissal, Profile, new_member};
 use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
 use vcast_wire::ids::{Incarnation, Position, ViewId};
 
