@@ -167,7 +167,7 @@ pub extern "C" fn vcast_node_info(
 /// Calls that wait in other threads end. The events up to then can still be read, and all handles must still be freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_node_close(node: Option<&vcast_node>) -> vcast_result {
-    guard(|| Ok(vcast_node::get(node)?.close()?))
+    guard(|| Ok(vcast_node::get(node)?.try_close()?))
 }
 
 /// Frees the handle. Freeing the last of a node's handles closes it, and can only log a failure of that.

@@ -63,6 +63,6 @@ fn main() -> Result {
         }
         io::stdout().write_all(&history[shown..])?;
     }
-    node.close()?;
+    node.try_close()?;
     Ok(())
 }

@@ -17,5 +17,5 @@ fn main() -> Result<(), vcast::Error> {
             _ => {}
         }
     }
-    node.close()
+    node.try_close()
 }

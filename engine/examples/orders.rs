@@ -14,5 +14,5 @@ fn main() -> Result<(), vcast::Error> {
             _ => {}
         }
     }
-    node.close() // fails if the order may not have reached the group
+    node.try_close() // fails if the order may not have reached the group
 }

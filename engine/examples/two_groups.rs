@@ -55,7 +55,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         selling.wait_stable(ticket, Duration::from_secs(60))?;
     }
     audit(audited, &orders)?;
-    [shop, clerk, auditor].iter().try_for_each(Node::close)?;
+    [shop, clerk, auditor].iter().try_for_each(Node::try_close)?;
     Ok(())
 }
 

@@ -37,7 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     assert!(done_by.get("doomed").is_none_or(|&jobs| jobs <= 10));
     println!("all {JOBS} jobs were answered, once each: {done_by:?}");
-    node.close()?;
+    node.try_close()?;
     workers.into_iter().try_for_each(|mut worker| worker.wait().map(drop))?;
     Ok(())
 }
@@ -48,7 +48,7 @@ fn work(group: &str, name: &str) -> Result<(), Box<dyn Error>> {
     let closing = thread::spawn(move || {
         // The input ends when the client waits for this process, or is gone.
         io::copy(&mut io::stdin(), &mut io::sink()).ok();
-        node.close()
+        node.try_close()
     });
     let (mut done, mut taken_over) = (0, 0);
     while let Ok(event) = events.recv() {

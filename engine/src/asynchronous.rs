@@ -30,7 +30,7 @@ impl Events {
     ///         break;
     ///     }
     /// }
-    /// node.close()?;
+    /// node.try_close()?;
     /// # Ok::<(), vcast::Error>(()) })?;
     /// # Ok::<(), vcast::Error>(())
     /// ```

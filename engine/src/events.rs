@@ -94,7 +94,7 @@ impl Events {
     ///         sum += run.map(|message| message.bytes()[0]).sum::<u8>();
     ///     }
     /// }
-    /// node.close()?;
+    /// node.try_close()?;
     /// # Ok::<(), vcast::Error>(())
     /// ```
     pub fn recv_batch(&mut self, timeout: Duration) -> Result<Option<Batch<'_>>, Error> {

@@ -81,7 +81,7 @@ impl Group {
     /// claim.copy_from_slice(&101.5f64.to_le_bytes());
     /// let ticket = claim.commit();
     /// prices.wait_stable(ticket, std::time::Duration::from_secs(60))?;
-    /// node.close()?;
+    /// node.try_close()?;
     /// # Ok::<(), vcast::Error>(())
     /// ```
     #[inline(always)]

@@ -24,11 +24,11 @@
 //!         _ => {}
 //!     }
 //! }
-//! node.close()?;
+//! node.try_close()?;
 //! # Ok::<(), vcast::Error>(())
 //! ```
 //!
-//! End with [`Node::close`], which fails if a message may not have reached its group. Dropping a node closes it too,
+//! End with [`Node::try_close`], which fails if a message may not have reached its group. Dropping a node closes it too,
 //! but can only log that failure through `tracing`.
 //!
 //! A [`Node`] owns the sockets and the engine, a [`Group`] sends, and [`Events`] receives.

@@ -186,8 +186,13 @@ impl Node {
     ///
     /// An inline node is closed by its own thread. On another, this waits only until messages are stable and calls
     /// and transfers have ended, and fails with [`Error::TimedOut`] if the node's thread does not get them there.
-    pub fn close(&self) -> Result<(), Error> {
+    pub fn try_close(&self) -> Result<(), Error> {
         self.core.close()
+    }
+
+    /// Like [`try_close`](Self::try_close), but a failure is only logged, as at a drop.
+    pub fn close(&self) {
+        self.core.close_and_log();
     }
 
     /// What the node chose and was granted at its start. [`Warning::AddressChanged`](crate::Warning::AddressChanged)

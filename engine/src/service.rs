@@ -82,7 +82,7 @@ handle! {
     ///         _ => {}
     ///     }
     /// }
-    /// node.close()?;
+    /// node.try_close()?;
     /// # Ok::<(), vcast::Error>(())
     /// ```
     Service

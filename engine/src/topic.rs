@@ -26,8 +26,8 @@ use crate::{Claim, Counters, Error, Group, GroupId, Order, Ticket};
 ///     Event::Gap(gap) => println!("{gap}"),
 ///     _ => {}
 /// }
-/// publisher.close()?;
-/// subscriber.close()?;
+/// publisher.try_close()?;
+/// subscriber.try_close()?;
 /// # Ok::<(), vcast::Error>(())
 /// ```
 pub struct Topic(pub(crate) Group);

@@ -78,5 +78,5 @@ pub fn serve(group: &str, name: &str) -> Result<()> {
         }
     }
     sender.join().map_err(|_| "the sender panicked")??;
-    Ok(node.close()?)
+    Ok(node.try_close()?)
 }

@@ -271,6 +271,20 @@ impl Core {
         }
     }
 
+    /// Closes the node for a caller that cannot be given an error.
+    pub fn close_and_log(&self) {
+        match self.close() {
+            Ok(()) => {}
+            Err(Error::TimedOut) => {
+                tracing::error!(
+                    "{}: messages were lost, because an inline node was dropped by another thread than its own",
+                    self.info.name
+                );
+            }
+            Err(error) => tracing::error!("{}: {error}", self.info.name),
+        }
+    }
+
     /// Asks the thread of an inline engine to close it, and waits until no message, request or state depends on that
     /// thread any more.
     fn close_from_afar(&self) -> Result<(), Error> {
@@ -297,15 +311,6 @@ impl Drop for Core {
         } else if std::thread::panicking() {
             self.post(Engine::fail);
         }
-        match self.close() {
-            Ok(()) => {}
-            Err(Error::TimedOut) => {
-                tracing::error!(
-                    "{}: messages were lost, because an inline node was dropped by another thread than its own",
-                    self.info.name
-                );
-            }
-            Err(error) => tracing::error!("{}: {error}", self.info.name),
-        }
+        self.close_and_log();
     }
 }

@@ -44,7 +44,7 @@ fn exchange(start: fn(Builder) -> Result<(Node, Events), Error>) {
                 let (mut events, heard) = read_all(events).await;
                 sender.await.unwrap().leave();
                 while !matches!(events.recv_async().await.unwrap(), Event::Left(_)) {}
-                node.close().unwrap();
+                node.try_close().unwrap();
                 assert!(matches!(events.recv_async().await, Err(Error::Closed)));
                 heard
             })

@@ -58,7 +58,7 @@ fn a_member_that_departs_is_reported_and_one_that_is_silent_times_the_call_out()
     a.service.call(Order::Total, b"", Collect::All, PATIENCE).unwrap();
     a.service.reply(request(&mut a.events).token(), b"here").unwrap();
     request(&mut b.events);
-    b.node.close().unwrap();
+    b.node.try_close().unwrap();
     let ended = answer(&mut a.events);
     assert_eq!((ended.outcome, ended.replies.len(), names(ended.failed.iter())), (Outcome::Answered, 1, vec!["s1"]));
 
@@ -89,7 +89,7 @@ fn a_client_outlives_its_member_and_its_request_is_delivered_once() {
     let mut requests: Vec<_> = all.iter_mut().map(|server| request(&mut server.events)).collect();
     let host = all.iter().position(|server| server.service.counters().direct_bytes > 0).unwrap();
     requests.remove(host);
-    all.remove(host).node.close().unwrap();
+    all.remove(host).node.try_close().unwrap();
     all.iter().zip(&requests).for_each(|(server, request)| server.service.reply(request.token(), b"done").unwrap());
     let answer = answer(&mut events);
     assert_eq!((answer.outcome, answer.replies.len(), answer.failed.len()), (Outcome::Answered, 2, 1));

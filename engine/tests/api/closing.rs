@@ -28,7 +28,7 @@ fn a_message_sent_just_before_a_close_or_a_drop_arrives() {
         let mut once = Member::new(started, resident.group.name(), Founders(2));
         once.group.send(Order::Total, &[number as u8]).unwrap();
         if closes {
-            once.node.close().unwrap();
+            once.node.try_close().unwrap();
             assert_eq!(left(&mut once.events).reason, None);
         }
         drop(once);
@@ -40,10 +40,10 @@ fn a_message_sent_just_before_a_close_or_a_drop_arrives() {
 fn a_close_fails_once_if_the_group_never_forms() {
     let mut lonely = Member::new(builder("a", HASTY).spawn(), &group_name(), Founders(2));
     lonely.group.send(Order::Total, b"unheard").unwrap();
-    let error = lonely.node.close().unwrap_err();
+    let error = lonely.node.try_close().unwrap_err();
     assert!(matches!(&error, Error::Undelivered { group, .. } if **group == *lonely.group.name()), "{error}");
     assert_eq!(left(&mut lonely.events).reason, Some(Reason::NotJoined));
-    lonely.node.close().unwrap();
+    lonely.node.try_close().unwrap();
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn a_close_does_not_repeat_what_an_event_has_told() {
     lonely.group.send(Order::Total, b"unheard").unwrap();
     lonely.group.leave();
     assert_eq!(left(&mut lonely.events).reason, Some(Reason::NotJoined));
-    lonely.node.close().unwrap();
+    lonely.node.try_close().unwrap();
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_close_fails_if_the_group_refuses_a_node_that_has_sent() {
     let settings = [PATIENT[0], ("ring_size", "64KiB")];
     let mut stranger = Member::new(builder("b", &settings).inline(), resident.group.name(), Founders(2));
     stranger.group.send(Order::Total, b"unheard").unwrap();
-    assert!(stranger.node.close().unwrap_err().to_string().contains("ring_size"));
+    assert!(stranger.node.try_close().unwrap_err().to_string().contains("ring_size"));
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_close_waits_for_a_claim_that_is_open() {
     let [mut a, mut b] = found(PATIENT);
     let mut claim = b.group.claim(Order::Total, 4).unwrap();
     thread::scope(|scope| {
-        let closing = scope.spawn(|| b.node.close());
+        let closing = scope.spawn(|| b.node.try_close());
         thread::sleep(Duration::from_millis(200));
         claim.copy_from_slice(b"late");
         claim.commit();
@@ -85,11 +85,11 @@ fn a_close_fails_if_a_claim_stays_open_but_not_if_it_was_dropped() {
     let mut topic = a.node.publish(&group_name()).unwrap();
     drop(topic.claim(4).unwrap());
     drop(a.group.claim(Order::Total, 4).unwrap());
-    a.node.close().unwrap();
+    a.node.try_close().unwrap();
 
     let [mut a] = found(HASTY);
     let claim = a.group.claim(Order::Total, 4).unwrap();
-    assert!(matches!(a.node.close(), Err(Error::Undelivered { .. })));
+    assert!(matches!(a.node.try_close(), Err(Error::Undelivered { .. })));
     let ticket = claim.commit();
     assert!(matches!(a.group.is_stable(ticket), Err(Error::InDoubt)));
     assert_eq!(left(&mut a.events).reason, Some(Reason::OpenClaim));
@@ -97,7 +97,7 @@ fn a_close_fails_if_a_claim_stays_open_but_not_if_it_was_dropped() {
     let (node, mut events) = builder("a", HASTY).spawn().unwrap();
     let mut topic = node.subscribe(&group_name(), Start::Live).unwrap();
     let _claim = topic.claim(4).unwrap();
-    assert!(matches!(node.close(), Err(Error::Undelivered { .. })));
+    assert!(matches!(node.try_close(), Err(Error::Undelivered { .. })));
     assert_eq!(left(&mut events).reason, Some(Reason::OpenClaim));
 }
 
@@ -118,7 +118,7 @@ fn every_send_that_succeeds_while_another_thread_closes_is_delivered() {
             sent
         });
         told.recv().unwrap();
-        node.close().unwrap();
+        node.try_close().unwrap();
         assert_eq!(left(&mut events).last_stable.sequence, sender.join().unwrap());
     }
 }
@@ -127,9 +127,9 @@ fn every_send_that_succeeds_while_another_thread_closes_is_delivered() {
 fn a_close_on_another_thread_fails_if_an_inline_node_is_not_run() {
     let mut a = Member::new(builder("a", HASTY).inline(), &group_name(), Founders(1));
     a.group.send(Order::Total, b"waiting").unwrap();
-    let closed = thread::scope(|scope| scope.spawn(|| a.node.close()).join().unwrap());
+    let closed = thread::scope(|scope| scope.spawn(|| a.node.try_close()).join().unwrap());
     assert!(matches!(closed, Err(Error::TimedOut)));
-    a.node.close().unwrap();
+    a.node.try_close().unwrap();
     assert_eq!(a.message(), b"waiting");
 }
 
@@ -138,12 +138,12 @@ fn a_request_made_just_before_a_clients_close_arrives_or_the_close_fails() {
     let (group, (server, mut events)) = (group_name(), builder("server", PATIENT).spawn().unwrap());
     let (node, _) = builder("early", HASTY).spawn().unwrap();
     node.connect(&group).unwrap().call(Order::Safe, b"unheard", Collect::First, PATIENCE).unwrap();
-    assert!(matches!(node.close(), Err(Error::Undelivered { .. })));
+    assert!(matches!(node.try_close(), Err(Error::Undelivered { .. })));
 
     server.serve(&group, Founders(1)).unwrap();
     let (node, _) = builder("client", PATIENT).spawn().unwrap();
     node.connect(&group).unwrap().call(Order::Safe, b"heard", Collect::First, PATIENCE).unwrap();
-    node.close().unwrap();
+    node.try_close().unwrap();
     let request = until(&mut events, |event| if let Event::Request(request) = event { Some(request) } else { None });
     assert_eq!(request.bytes(), b"heard");
 }
@@ -163,13 +163,13 @@ fn a_clients_close_fails_for_a_call_that_timed_out_unless_the_answer_was_read() 
         for _ in 0..answers_read {
             until(&mut events, |event| matches!(event, Event::Answer(_)).then_some(()));
         }
-        assert_eq!(matches!(node.close(), Err(Error::Undelivered { .. })), answers_read < 2);
+        assert_eq!(matches!(node.try_close(), Err(Error::Undelivered { .. })), answers_read < 2);
     }
 }
 
 #[test]
 fn a_close_on_another_thread_waits_for_calls_and_for_groups_that_are_being_left() {
-    let close_from_afar = |node: &Node| thread::scope(|scope| scope.spawn(|| node.close()).join().unwrap());
+    let close_from_afar = |node: &Node| thread::scope(|scope| scope.spawn(|| node.try_close()).join().unwrap());
     let (node, _events) = builder("client", HASTY).inline().unwrap();
     node.connect(&group_name()).unwrap().call(Order::Safe, b"waiting", Collect::First, PATIENCE).unwrap();
     assert!(matches!(close_from_afar(&node), Err(Error::TimedOut)));
@@ -189,7 +189,7 @@ fn the_last_holders_close_fails_if_its_joiner_does_not_get_the_state() {
     a.view();
     let _b = Member::new(builder("b", &settings).spawn(), &group, Founders(1).with_state());
     let _unwritten = a.until(|event| if let Event::StateRequest(writer) = event { Some(writer) } else { None });
-    assert!(matches!(a.node.close(), Err(Error::Undelivered { .. })));
+    assert!(matches!(a.node.try_close(), Err(Error::Undelivered { .. })));
     assert_eq!(left(&mut a.events).reason, Some(Reason::StateNotGiven));
 }
 
@@ -203,7 +203,7 @@ fn a_joiner_that_sends_and_closes_need_not_read_a_large_state() {
     let mut writer = a.until(|event| if let Event::StateRequest(writer) = event { Some(writer) } else { None });
     thread::scope(|scope| {
         scope.spawn(move || writer.write_all(&vec![0; 1 << 20]).unwrap_err());
-        once.node.close().unwrap();
+        once.node.try_close().unwrap();
     });
     let departure = left(&mut once.events);
     assert_eq!((departure.reason, departure.last_stable.sequence), (Some(Reason::StateUnread), 1));

@@ -143,7 +143,7 @@ fn closing_ends_a_wait_in_another_thread() {
     let [Member { mut events, node, mut group }] = found(&[]);
     let (tell, ended) = std::sync::mpsc::channel();
     std::thread::spawn(move || tell.send(std::iter::repeat_with(|| events.recv().err()).flatten().next()));
-    node.close().unwrap();
+    node.try_close().unwrap();
     assert!(matches!(ended.recv_timeout(PATIENCE), Ok(Some(Error::Closed))));
     assert!(matches!(group.send(Order::Fifo, b""), Err(Error::Closed)));
     assert!(matches!(node.join("late", Founders(1)), Err(Error::Closed)));

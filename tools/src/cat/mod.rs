@@ -108,7 +108,7 @@ fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<End
 
     let mut relay = Relay { input, output, sender: sender.clone() };
     let outcome = relay.run(events, plan.phase, plan.stay);
-    let closed = node.close().map_err(anyhow::Error::from);
+    let closed = node.try_close().map_err(anyhow::Error::from);
     let reported = if plan.counters { relay.counters(&node) } else { Ok(()) };
     match outcome.and(reported) {
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
@@ -132,7 +132,7 @@ impl SharedSender {
 fn leave_and_exit(node: &Node, sender: &SharedSender) {
     sender.lock().group.leave();
     // A failed close is not reported here, since the verdict says which lines it cost.
-    node.close().ok();
+    node.close();
     thread::sleep(LAST_OUTPUT);
     let verdict = sender.lock().verdict();
     let status = verdict.is_err().into();
