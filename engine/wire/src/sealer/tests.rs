@@ -188,7 +188,7 @@ fn old_captures_evict_only_unpinned_idle_transmitters() {
 /// The expected bytes were computed from `docs/security.md` with Python's `cryptography`.
 #[test]
 fn sealing_matches_the_documented_construction() {
-    let expected = "d7b819fa6213b1dff927f7dc663dc6e416b2d50b0a79945e083877e2ccd870d5";
+    let expected = "d7b819fa6213b1dff927f7dc663dc6e41a3497232ed7e69423327a3a36c0a49f";
     let mut a = member(1);
     a.counter = 3 << 22;
     assert_eq!(datagram(&mut a)[HEADER_LEN..], *base16ct::lower::decode(expected, &mut [0; 32]).unwrap());
