@@ -149,9 +149,9 @@ impl Outsider {
             let turn = lot.wrapping_add(running.rank.0.into()) % u64::from(running.size.max(1));
             (running.lineage, failed, if retries { running.rank.0.into() } else { turn })
         });
-        match chosen.map(|(contact, _)| Channel::new(&contact.profile, &self.cx.endpoint)) {
-            Some(channel) => {
-                if let Err(error) = self.attach(channel) {
+        match chosen.map(|(contact, running)| (Channel::new(&contact.profile, &self.cx.endpoint), running.size)) {
+            Some((channel, members)) => {
+                if let Err(error) = self.attach(channel, members.into()) {
                     self.stop(Notice::Refused(Box::new(error.into())));
                 }
             }
@@ -162,10 +162,16 @@ impl Outsider {
         }
     }
 
-    fn attach(&mut self, mut channel: Channel) -> io::Result<()> {
+    /// Asks one of a group's `members` to be the host.
+    fn attach(&mut self, mut channel: Channel, members: u32) -> io::Result<()> {
+        let failed_rounds = self.cx.identity.failed_transfers / members.max(1);
         let messages = Some(channel.expect_messages()?).filter(|_| self.caller.is_none());
-        let state =
-            self.cx.identity.stateful.then(|| channel.expect_state(self.cx.endpoint.member(), 0)).transpose()?;
+        let state = self
+            .cx
+            .identity
+            .stateful
+            .then(|| channel.expect_state(self.cx.endpoint.member(), failed_rounds))
+            .transpose()?;
         let address = channel.path.address;
         self.host = Some(Host { channel, readers: (messages, state), view: None, closed: None });
         let standing = self.standing();
@@ -368,8 +374,11 @@ impl Role for Outsider {
                 self.finish_leave((!delivered).then_some(reason));
             }
         }
-        self.host.iter_mut().for_each(|host| host.channel.advance(now, &mut self.cx.app));
-        if self.host.as_ref().is_some_and(|host| host.channel.is_aborted()) {
+        let Some(host) = &mut self.host else { return };
+        host.channel.advance(now, &mut self.cx.app);
+        if host.channel.has_state() {
+            self.cx.identity.failed_transfers = 0;
+        } else if host.channel.is_aborted() {
             self.lose_host(Reason::DonorLost);
         }
     }

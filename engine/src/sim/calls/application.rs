@@ -48,7 +48,7 @@ pub struct Application {
     pub busy_until: Time,
     /// Whether its process is to end once it has left all its groups.
     pub is_exiting: bool,
-    unwritten: Vec<StateSource>,
+    pub unwritten: Vec<StateSource>,
     rng: Rng,
 }
 

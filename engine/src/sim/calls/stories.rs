@@ -288,6 +288,26 @@ fn a_listener_goes_through_mute_hosts_to_one_that_writes() {
     });
 }
 
+#[test]
+fn a_listener_waits_twice_as_long_once_every_host_has_failed_it() -> Outcome {
+    let part = |host| if host == 3 { Part::Listener } else { Part::Member };
+    let mut setups: Vec<_> = (0..4).map(|host| Setup::new(host, vec![(A, part(host), 3, true)])).collect();
+    let timeout = 100 * TICK;
+    for setup in &mut setups {
+        (setup.mute, setup.settings.slow_timeout) = (1.0, timeout);
+    }
+    let mut world = World::with_setups(setups, Rng::with_seed(1));
+    world.start_all();
+    // One round takes three time-outs, and the next takes six.
+    world.run(timeout * 13 / 2)?;
+    let mut requests = 0;
+    for host in 0..3 {
+        world.with(host, |process| requests += process.application.unwritten.len());
+    }
+    assert!((4..=5).contains(&requests), "the listener asked {requests} times");
+    world.end()
+}
+
 /// Sends a cause in the first group and its effect in the second, while `JOINER` rejoins the first.
 fn send_across_groups_during_a_transfer(hinder: impl Fn(&mut World)) -> Outcome {
     const JOINER: Host = 2;
