@@ -295,7 +295,9 @@ impl Channel {
             if let Some(receiving) = self.receiving(pipe.into()) {
                 receiving.log.expect(Position(ack.received.get()));
             }
-        } else if let Some(sending) = &mut self.sending[usize::from(ack.log)] {
+        } else if let Some(sending) = &mut self.sending[usize::from(ack.log)]
+            && Position(ack.received.get()) <= sending.flow.sent()
+        {
             sending.flow.on_ack(&mut sending.log, PEER, ack);
         }
     }

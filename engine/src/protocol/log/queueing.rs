@@ -25,6 +25,8 @@ const MIN_SAMPLES: u32 = 32;
 const MIN_QUEUE: Duration = Duration::from_micros(1500);
 /// A queue is believed without any loss after this many rounds in a row of long and even round trips.
 const EVEN_ROUNDS: u32 = 3;
+/// A round is even only if its acknowledgements came at this many times. A stalled host acknowledges all at once.
+const MIN_ARRIVALS: u32 = 8;
 /// The base is measured again after this time or this many round trips, whichever is longer.
 const BASE_LIFE: Duration = Duration::from_secs(1);
 const BASE_LIFE_ROUNDS: u32 = 50;
@@ -56,6 +58,9 @@ pub struct Queueing {
     even_rounds: u32,
     /// How many round trips this round has measured.
     samples: u32,
+    /// At how many times this round's acknowledgements came, and the last of them.
+    arrivals: u32,
+    last_arrival: Time,
     watch_until: Time,
 }
 
@@ -70,6 +75,8 @@ impl Queueing {
             longest: Duration::ZERO,
             even_rounds: 0,
             samples: 0,
+            arrivals: 0,
+            last_arrival: Time(0),
             watch_until: Time(0),
         }
     }
@@ -80,7 +87,10 @@ impl Queueing {
     }
 
     /// Every receiver has acknowledged a send after `round_trip`.
-    pub fn on_ack(&mut self, round_trip: Duration) {
+    pub fn on_ack(&mut self, now: Time, round_trip: Duration) {
+        if std::mem::replace(&mut self.last_arrival, now) != now {
+            self.arrivals = self.arrivals.saturating_add(1);
+        }
         self.base = self.base.min(round_trip);
         self.sample(round_trip);
     }
@@ -115,7 +125,8 @@ impl Queueing {
         self.samples = 0;
         let round_trip = std::mem::replace(&mut self.this_round, Duration::MAX);
         self.last_round = round_trip;
-        let is_even = std::mem::take(&mut self.longest) / 2 <= round_trip;
+        let (longest, arrivals) = (std::mem::take(&mut self.longest), std::mem::take(&mut self.arrivals));
+        let is_even = longest / 2 <= round_trip && arrivals >= MIN_ARRIVALS;
         let is_queued = limited && is_even && round_trip >= LONG_ROUND_TRIP && self.shows_queue(round_trip);
         self.even_rounds = if is_queued { self.even_rounds.saturating_add(1) } else { 0 };
         if self.even_rounds >= EVEN_ROUNDS {
@@ -150,12 +161,15 @@ mod tests {
     use super::*;
 
     /// Whether a sender that has lost nothing starts to heed round trips that alternate between these milliseconds.
-    fn is_heeded(base: u64, round_trips: [u64; 2]) -> bool {
+    /// They are acknowledged `at_once` at a time.
+    fn is_heeded(base: u64, round_trips: [u64; 2], at_once: u64) -> bool {
         let mut queueing = Queueing::new();
-        queueing.on_ack(Duration::from_millis(base));
+        queueing.on_ack(Time(0), Duration::from_millis(base));
+        let mut acks = 0;
         (0..20).any(|_| {
             for millis in round_trips.repeat(MIN_SAMPLES as usize) {
-                queueing.on_ack(Duration::from_millis(millis));
+                acks += 1;
+                queueing.on_ack(Time(acks / at_once), Duration::from_millis(millis));
             }
             queueing.end_round(Time(0), true) != Verdict::Fits
         })
@@ -163,8 +177,9 @@ mod tests {
 
     #[test]
     fn without_loss_only_a_standing_and_even_queue_is_heeded() {
-        assert!(is_heeded(1, [10, 12]));
-        assert!(!is_heeded(1, [5, 20]), "a busy host was taken for a queue");
-        assert!(!is_heeded(10, [10, 12]), "a long path was taken for a queue");
+        assert!(is_heeded(1, [10, 12], 1));
+        assert!(!is_heeded(1, [5, 20], 1), "a busy host was taken for a queue");
+        assert!(!is_heeded(1, [10, 12], 32), "a stalled host was taken for a queue");
+        assert!(!is_heeded(10, [10, 12], 1), "a long path was taken for a queue");
     }
 }

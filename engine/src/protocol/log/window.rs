@@ -110,6 +110,8 @@ impl Window {
     /// How far a log that is written up to `end` may be sent now. `ceiling` is what receivers can hold.
     pub fn admit(&mut self, end: Position, ceiling: usize, datagram: usize) -> Position {
         self.size = self.size.min(ceiling).max(2 * datagram);
+        // The datagram can have grown since the drain began, and one must always fit.
+        self.draining = self.draining.map(|_| DRAINED * datagram);
         let size = self.draining.unwrap_or(usize::MAX).min(self.size);
         let room = size.saturating_sub((self.sent - self.acked) + self.flights.len() * SEND_COST);
         if end - self.sent <= room {
@@ -136,7 +138,7 @@ impl Window {
                 self.queueing.on_drained(now, now - flight.sent_at);
             }
             if flight.sent_at >= self.last_loss {
-                self.queueing.on_ack(now - flight.sent_at);
+                self.queueing.on_ack(now, now - flight.sent_at);
             }
         }
         if let Some(undo) = self.undo.take_if(|undo| undo.lost_end <= self.acked)
@@ -246,6 +248,13 @@ mod tests {
             window.acknowledged(acknowledged_at, Position(4 * 1408), 1472);
             assert_eq!(window.size, size);
         }
+    }
+
+    #[test]
+    fn a_draining_window_opens_for_a_datagram_that_has_grown() {
+        let mut window = Window::new(Position(0));
+        window.draining = Some(DRAINED * 1472);
+        assert!(window.admit(FAR, 1 << 20, 8852) >= Position(8852));
     }
 
     proptest! {
