@@ -127,7 +127,9 @@ impl Taking {
 
     /// Returns whether to give up on the donor.
     pub fn tick(&mut self, tick: Duration, pipe: &ReceivingPipe, notices: &mut Notices) -> bool {
-        self.starvation.tick(tick, self.is_starved(pipe), pipe.log.received.0);
+        // Bytes that wait for their repair have been written, so that wait is the path's fault and not the donor's.
+        let is_silent = self.is_starved(pipe) && pipe.log.fetch.gaps.is_empty();
+        self.starvation.tick(tick, is_silent, pipe.log.received.0);
         if self.starvation.take_warning(self.timeout) {
             notices.warn(self.ends.slow_donor());
         }

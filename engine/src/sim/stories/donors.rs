@@ -51,6 +51,19 @@ fn a_joiner_whose_donor_always_gives_up_gets_its_state_from_the_next() {
 }
 
 #[test]
+fn a_donor_is_not_blamed_for_state_that_waits_for_its_repair() -> Outcome {
+    let mut world = World::replicas(|_| {})?;
+    world.intercept(|from, to, datagram| (from, to) == (DONOR, JOINER) && has_data(datagram));
+    world.start(JOINER);
+    world.run(world.setups[JOINER].settings.slow_timeout * 2)?;
+    assert!(!world.was_warned(JOINER, |warning| matches!(warning, Warning::SlowDonor { .. })));
+    assert_eq!(world.seen(JOINER).exclusions, []);
+    world.network().filter = None;
+    world.await_view(&[0, 1, 2, JOINER])?;
+    world.conclude()
+}
+
+#[test]
 fn a_joiner_that_no_donor_serves_asks_ever_less_often() -> Outcome {
     let mut world = World::replicas(|setup| setup.behaviour.abort = 1.0)?;
     world.start(JOINER);
