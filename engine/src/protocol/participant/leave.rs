@@ -41,9 +41,11 @@ impl Participant {
 
     /// Whether the application may yet commit a message that the leave does not cover.
     pub(super) fn misses_claim(&self) -> bool {
+        let shared = &self.cx.app.shared;
         match self.leave {
-            Some(Leave::Begun { missed_claim }) => missed_claim,
-            _ => self.cx.app.shared.claim.is_raised(),
+            // A claim that outlasted the wait can still have been committed in time for the flush.
+            Some(Leave::Begun { missed_claim }) => missed_claim && (shared.claim.is_raised() || !shared.is_stable()),
+            _ => shared.claim.is_raised(),
         }
     }
 }

@@ -75,6 +75,20 @@ fn a_leave_that_outwaits_a_claim_says_so_and_delivers_the_rest() -> Outcome {
 }
 
 #[test]
+fn a_claim_that_is_committed_late_but_before_the_flush_is_not_reported_lost() -> Outcome {
+    let mut world = World::group(3)?;
+    world.write_slowly(2, LEAVE_TIMEOUT + 4 * TICK);
+    // The coordinator learns of the leave only after the commit.
+    world.leave(2);
+    world.run(LEAVE_TIMEOUT - TICK)?;
+    world.mute(2);
+    world.run(8 * TICK)?;
+    world.network().heal();
+    world.close_and_be_heard(2)?;
+    world.conclude()
+}
+
+#[test]
 fn a_claim_that_is_open_through_a_view_change_goes_out_in_the_next_view() -> Outcome {
     let mut world = World::group(3)?;
     world.write_slowly(1, TIMEOUT);
