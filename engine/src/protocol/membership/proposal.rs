@@ -31,6 +31,13 @@ fn reporting(reports: &[Option<Report>], test: impl Fn(&Report) -> bool) -> Rank
     Ranks::all(reports.len()).filter(|rank| reports[rank.index()].as_ref().is_some_and(&test))
 }
 
+/// Whether the holders that fill the floor of `quorum` say so in `reports`. One that reported before its state had
+/// arrived counts for the quorum once it has, but the next view would be formed as if it had none.
+pub fn fills_floor(reports: &[Option<Report>], quorum: &Quorum) -> bool {
+    let holders = quorum.holders() & reporting(reports, |report| !report.awaiting);
+    holders.len() >= quorum.floor_among(quorum.holders()) || !obey(Rule::QuorumFillsFloor)
+}
+
 /// Whether a refounding by the members that gave `reports` may lack `Safe` messages that others have delivered.
 ///
 /// Each member holds all that was delivered as `Safe` in `view`. So nothing is lost if no later view can exist,
@@ -228,6 +235,17 @@ pub mod tests {
     pub fn report(members: usize, intent: Intent, silent: Ranks) -> Report {
         let received = vec![Position(0); members + 1];
         Report { received, seen: ViewNumber(0), room: u8::MAX, intent, awaiting: false, silent, accepted: None }
+    }
+
+    #[test]
+    fn a_report_from_before_a_state_arrived_does_not_fill_the_floor() {
+        let quorum = Quorum::of(&view_of(3, Ranks::all(3), Some(2)));
+        let reports = |awaiting| {
+            let settled = report(3, Intent::Stay, Ranks::NONE);
+            [Some(settled.clone()), None, Some(Report { awaiting, ..settled })]
+        };
+        assert!(!fills_floor(&reports(true), &quorum));
+        assert!(fills_floor(&reports(false), &quorum));
     }
 
     /// Reports from most of six members, of which a few leave or do not hear some others.

@@ -136,8 +136,9 @@ impl ViewState {
     }
 
     /// What a refounding hands over holds only in the new lineage, so it is not for a member that it excludes.
+    /// Nor is it for a leaver if history may be lost, because only the next view says so.
     pub(super) fn finishes(&self, decision: &Decision) -> bool {
-        let graceful = self.leaves_gracefully();
+        let graceful = self.leaves_gracefully() && !decision.history_may_be_lost;
         let concerned =
             !decision.refounds() || graceful || decision.rank_of(self.view.member(self.me).incarnation()).is_some();
         (decision.reporters.has(self.me) && concerned) || !obey(Rule::OnlyReportersFinish)
@@ -268,6 +269,9 @@ impl ViewState {
         let situation = Situation { trusted, quorum, refound, pace: self.paths.pace(), tick };
         let (wants_view, joiners) = (self.needs_new_view(cx, contacts), self.admissible_joiners(cx, contacts));
         let form = |reports: &[Option<Report>]| {
+            if !refound && !proposal::fills_floor(reports, &quorum) {
+                return None;
+            }
             let mut lineage = self.view.lineage;
             if refound {
                 (lineage.depth, lineage.id) = (lineage.depth.saturating_add(1), LineageId(cx.endpoint.random()));

@@ -173,6 +173,7 @@ impl ViewState {
         let reason = match self.own_reason() {
             Some(reason) => Some(reason),
             _ if !decision.reporters.has(self.me) => Some(Reason::Suspected),
+            _ if self.leaves_gracefully() && decision.history_may_be_lost => Some(Reason::Unconfirmed),
             _ if self.leaves_gracefully() => self.shortfall(&decision),
             _ if self.lasting.peers.is_awaiting() => Some(Reason::DonorLost),
             _ => Some(Reason::BadLink),

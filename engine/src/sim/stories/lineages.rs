@@ -103,6 +103,20 @@ fn an_operator_forces_a_blocked_minority_to_go_on() -> Outcome {
 }
 
 #[test]
+fn a_member_that_leaves_a_forced_view_is_handed_nothing_that_the_quorum_may_lack() -> Outcome {
+    let mut world = World::group(5)?;
+    world.network().partition(&[3, 4]);
+    world.say(4, Safe)?;
+    world.await_view(&[0, 1, 2])?;
+    world.run(TIMEOUT)?;
+    world.force(4);
+    assert_eq!(world.close(3)?, Some(Reason::Unconfirmed));
+    assert_eq!(world.handed(3, 4), 0);
+    world.network().heal();
+    world.conclude()
+}
+
+#[test]
 fn under_the_available_policy_both_sides_go_on_and_the_minority_later_loses() -> Outcome {
     let mut world = World::group_with(5, 5, |setup| setup.options.available = true)?;
     world.network().partition(&[0, 1]);
