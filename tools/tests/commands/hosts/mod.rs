@@ -74,8 +74,8 @@ impl Site {
 
     fn launch_as(&self, name: &str, command: Command, host: usize, flags: &str) -> Member {
         let key = if flags.contains("--insecure") { "" } else { "--set key_file=cluster.key" };
-        let order = ORDERS[host % ORDERS.len()];
-        let flags = format!("--set interface=eth0 --set failure_timeout=3s {key} --order {order} {flags}");
+        let order = if flags.contains("--order") { "" } else { &format!("--order {}", ORDERS[host % ORDERS.len()]) };
+        let flags = format!("--set interface=eth0 --set failure_timeout=3s {key} {order} {flags}");
         Member::start(command, GROUP, name, &flags)
     }
 
