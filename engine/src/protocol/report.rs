@@ -65,6 +65,9 @@ pub struct Blocked {
 
 impl fmt::Display for Blocked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.unreachable.is_empty() {
+            return write!(f, "{} cannot finish a view change: check its members' paths for heavy loss", self.group);
+        }
         write!(
             f,
             "no quorum in {} without {}: reconnect or restart them, or force a view if they are gone for good",
