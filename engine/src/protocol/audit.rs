@@ -102,6 +102,8 @@ pub enum Rule {
     CaughtUpWithOwnState,
     /// A member that no ballot reaches is told that it is blocked, if its peers stay wedged.
     WedgedPeersBlock,
+    /// A pong that later ones have long overtaken is no sample of the round trip.
+    StragglersAreNoSamples,
     /// A channel between members takes only what was sent in the lineage of its receiver.
     ChannelsKeepLineage,
     /// A relay does not take the delivery of a client's earlier attempt for that of the current one.

@@ -9,7 +9,7 @@ use std::time::Duration;
 pub use bursts::Bursts;
 use mtu::Mtu;
 
-use super::audit::{Mark, reach};
+use super::audit::{Mark, Rule, obey, reach};
 use super::link::{Link, Outlet, Route};
 use super::report::Warning;
 use super::settings::Settings;
@@ -48,6 +48,8 @@ pub struct Path {
     pub bursts: Bursts,
     pub tally: PeerTally,
     rtt: Option<RoundTrip>,
+    /// When the latest ping that has been answered was sent.
+    last_answered: Time,
     /// Whether both ends use multicast.
     multicast: bool,
     /// Whether the peer says that it hears no multicast from here.
@@ -74,6 +76,7 @@ impl Path {
             bursts: Bursts::default(),
             tally: PeerTally::default(),
             rtt: None,
+            last_answered: Time(0),
             multicast: profile.multicast && settings.multicast.is_some(),
             fallen_back: false,
             heard_unicast: false,
@@ -117,13 +120,20 @@ impl Path {
 
     /// Returns a warning if the path has turned out to take only smaller datagrams, or only single ones.
     pub fn on_pong(&mut self, now: Time, pong: &Pong) -> Option<Warning> {
-        let sample = now - Time(pong.ping.get());
-        self.rtt = Some(match self.rtt {
-            None => RoundTrip { mean: sample, deviation: sample / 2 },
-            Some(RoundTrip { mean, deviation }) => {
-                RoundTrip { mean: (7 * mean + sample) / 8, deviation: (3 * deviation + mean.abs_diff(sample)) / 4 }
-            }
-        });
+        let pinged = Time(pong.ping.get());
+        let sample = now - pinged;
+        // A straggler would lengthen every time-out for dozens of round trips. A path that has become longer delays
+        // later pings too, so they do not overtake.
+        let is_straggler = pinged < self.last_answered && sample > 2 * self.timeout();
+        self.last_answered = self.last_answered.max(pinged.min(now));
+        if !(is_straggler && obey(Rule::StragglersAreNoSamples)) {
+            self.rtt = Some(match self.rtt {
+                None => RoundTrip { mean: sample, deviation: sample / 2 },
+                Some(RoundTrip { mean, deviation }) => {
+                    RoundTrip { mean: (7 * mean + sample) / 8, deviation: (3 * deviation + mean.abs_diff(sample)) / 4 }
+                }
+            });
+        }
         let shrank = self.mtu.on_pong(pong);
         let loses_bursts = !self.mtu.is_probing() && self.bursts.end_round(pong, self.mtu.is_confirmed());
         if shrank {

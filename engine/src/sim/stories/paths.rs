@@ -100,6 +100,17 @@ fn jitter_is_not_taken_for_loss() -> Outcome {
 }
 
 #[test]
+fn stragglers_do_not_lengthen_the_wait_for_a_repair() {
+    needs(Rule::StragglersAreNoSamples, "Slow", || {
+        let mut world = Link { loss: 0.1, ..Link::new(GIGABIT, TICK / 20) }.world(2, false)?;
+        world.network().noise.straggling = 0.05;
+        let bytes = flood(&mut world, 200 * TICK, |_| {})?;
+        println!("{bytes} bytes");
+        (bytes >= 6_000_000).then_some(()).ok_or(format!("Slow: {bytes} bytes"))
+    });
+}
+
+#[test]
 fn random_loss_is_not_taken_for_a_full_queue() -> Outcome {
     for jitter in [Duration::ZERO, JITTER] {
         // The window stands still while a repair is awaited, which costs more on the longer paths.
