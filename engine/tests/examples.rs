@@ -86,7 +86,8 @@ fn the_readme_program_prints_text_and_survives_a_restart_of_either_copy() {
     copies[0].await_order_of(copies[1].process.id());
     // The second and the third to stop are the older of the two, without which the other has no quorum.
     for index in [0, 1, 0, 0] {
-        copies[index].process.signal(Signal::SIGINT).unwrap();
+        // SIGTERM ends it as Ctrl-C does, and a background job does not inherit it ignored.
+        copies[index].process.signal(Signal::SIGTERM).unwrap();
         copies[index].process.wait().unwrap();
         copies[index] = Orders::start();
         copies.iter().for_each(|copy| copy.await_order_of(copies[index].process.id()));
