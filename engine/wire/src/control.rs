@@ -257,7 +257,8 @@ pub const MAX_LATER_IN_DECISION: usize = 1024;
 /// The most bytes in the name of a member or a group.
 pub const MAX_NAME_LEN: usize = 64;
 
-pub(super) fn is_name(name: &str) -> bool {
+/// Whether `name` may be that of a member.
+pub fn is_name(name: &str) -> bool {
     (1..=MAX_NAME_LEN).contains(&name.len()) && !name.contains(char::is_control)
 }
 
