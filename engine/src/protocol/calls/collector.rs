@@ -68,7 +68,9 @@ impl Collector {
     /// Ends the calls that pass `test` as in doubt.
     pub fn abandon(&mut self, test: impl Fn(&Key) -> bool) {
         let keys: Vec<_> = self.calls.keys().copied().filter(test).collect();
-        keys.into_iter().for_each(|key| _ = self.end(key, Outcome::InDoubt));
+        for key in keys {
+            self.end(key, Outcome::InDoubt);
+        }
     }
 
     fn change(&mut self, key: Key, change: impl FnOnce(&mut Call)) {
@@ -100,7 +102,9 @@ impl Collector {
 
     pub fn on_view(&mut self, view: &Decision) {
         let keys: Vec<_> = self.calls.keys().copied().filter(|_| !view.left.is_empty()).collect();
-        keys.into_iter().for_each(|key| self.change(key, |call| call.note_departures(view)));
+        for key in keys {
+            self.change(key, |call| call.note_departures(view));
+        }
     }
 
     pub fn deadline(&self) -> Time {
@@ -111,7 +115,9 @@ impl Collector {
         if self.deadline() <= now {
             let late: Vec<_> =
                 self.calls.iter().filter(|(_, call)| call.deadline <= now).map(|(&key, _)| key).collect();
-            late.into_iter().for_each(|key| _ = self.end(key, Outcome::TimedOut));
+            for key in late {
+                self.end(key, Outcome::TimedOut);
+            }
             self.earliest = self.calls.values().map(|call| call.deadline).min();
         }
     }

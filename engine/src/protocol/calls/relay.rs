@@ -133,7 +133,9 @@ impl Relay {
 
     pub fn on_answer(&mut self, channel: &mut Channel, answer: Answer) {
         self.weight = self.weight.saturating_sub(answer.weight);
-        answer.replies.into_iter().for_each(|reply| channel.post(&ChannelMessage::Collected(reply.from), &reply.bytes));
+        for reply in answer.replies {
+            channel.post(&ChannelMessage::Collected(reply.from), &reply.bytes);
+        }
         channel.post(&ChannelMessage::Ended { id: answer.call.0, outcome: answer.outcome, failed: answer.failed }, &[]);
     }
 }

@@ -311,8 +311,12 @@ impl Channel {
     }
 
     pub fn trim(&self) {
-        self.sending.iter().flatten().for_each(|sending| sending.log.trim());
-        self.receiving.iter().flatten().for_each(|receiving| receiving.log.trim());
+        for sending in self.sending.iter().flatten() {
+            sending.log.trim();
+        }
+        for receiving in self.receiving.iter().flatten() {
+            receiving.log.trim();
+        }
     }
 
     pub fn tick(&mut self, notices: &mut Notices) {

@@ -169,7 +169,9 @@ mod tests {
             while gaps.contiguous() < Position(256) {
                 let from = Position(rng.u64(..256));
                 gaps.arrive(from, from + rng.usize(1..40), |a, b| {
-                    stored[a.0 as usize..b.0 as usize].iter_mut().for_each(|n| *n += 1)
+                    for count in &mut stored[a.0 as usize..b.0 as usize] {
+                        *count += 1;
+                    }
                 });
                 assert_eq!(Some(gaps.contiguous().0 as usize), stored.iter().position(|&n| n == 0));
             }

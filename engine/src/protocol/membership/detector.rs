@@ -72,7 +72,9 @@ pub struct Detector {
 impl Detector {
     pub fn new(me: Rank, watches: Vec<Watch>, quorum: Quorum, steady: u32) -> Self {
         let mut detector = Self { me, watches, quorum, silent: Ranks::NONE, accusers: Ranks::NONE, steady, ticks: 0 };
-        detector.others().iter().for_each(|peer| detector.judge(peer));
+        for peer in detector.others().iter() {
+            detector.judge(peer);
+        }
         detector
     }
 

@@ -192,7 +192,9 @@ impl Outsider {
         self.contacts.forget(channel.peer().incarnation());
         self.contacts
             .remember(Whereabouts { address: channel.path.address, name: NameHash::of(channel.peer().name()) });
-        self.caller.iter_mut().for_each(Caller::on_host_lost);
+        if let Some(caller) = &mut self.caller {
+            caller.on_host_lost();
+        }
         if self.caller.is_some() || view.is_none() {
             self.cx.endpoint.reincarnate();
         } else {
@@ -243,7 +245,9 @@ impl Outsider {
                     cx.app.notices.push(Notice::Run(run(log, order, sent_in)));
                 }
                 (ChannelMessage::View(decision), caller) if decision.is_sound() && !decision.members.is_empty() => {
-                    decision.members.iter().for_each(|member| self.contacts.remember(member.profile.whereabouts()));
+                    for member in &decision.members {
+                        self.contacts.remember(member.profile.whereabouts());
+                    }
                     (host.view, self.homeless) = (Some(decision.clone()), 0);
                     let (messages, state) = std::mem::take(&mut host.readers);
                     let news = std::mem::replace(&mut self.told, decision.id()) != decision.id();
@@ -259,9 +263,9 @@ impl Outsider {
                         cx.app.shared.tally.views.add(1);
                     }
                     // A run with no messages makes the application free the view's own bytes.
-                    caller
-                        .is_none()
-                        .then(|| cx.app.notices.push(Notice::Run(run(Rank(0), Order::Fifo, ViewNumber(0)))));
+                    if caller.is_none() {
+                        cx.app.notices.push(Notice::Run(run(Rank(0), Order::Fifo, ViewNumber(0))));
+                    }
                 }
                 (note, Some(caller)) => caller.on_message(note, bytes),
                 _ => cx.app.shared.tally.malformed.add(1),
@@ -355,10 +359,11 @@ impl Role for Outsider {
     }
 
     fn on_port_closed(&mut self, address: SocketAddr) {
-        self.host
-            .iter_mut()
-            .filter(|host| host.channel.path.address == address)
-            .for_each(|host| _ = host.closed.get_or_insert(0));
+        if let Some(host) = &mut self.host
+            && host.channel.path.address == address
+        {
+            host.closed.get_or_insert(0);
+        }
     }
 
     fn advance(&mut self, now: Time) {
@@ -385,7 +390,9 @@ impl Role for Outsider {
 
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
         self.cx.endpoint.link.transmit(out);
-        self.host.iter_mut().for_each(|host| host.channel.transmit(now, &mut self.cx.endpoint.link, out));
+        if let Some(host) = &mut self.host {
+            host.channel.transmit(now, &mut self.cx.endpoint.link, out);
+        }
         false
     }
 

@@ -114,9 +114,13 @@ mod tests {
         round(&mut mtu, 1, 9000);
         round(&mut mtu, 2, 0);
         assert_eq!(mtu.size, 8952);
-        (3..8).for_each(|time| round(&mut mtu, time, 1380));
+        for time in 3..8 {
+            round(&mut mtu, time, 1380);
+        }
         assert_eq!(mtu.size, 1352);
-        (8..13).for_each(|time| round(&mut mtu, time, 1472));
+        for time in 8..13 {
+            round(&mut mtu, time, 1472);
+        }
         assert_eq!(mtu.size, 1472);
     }
 

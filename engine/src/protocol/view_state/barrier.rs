@@ -48,7 +48,9 @@ impl CausalBarrier {
     pub fn on_queued(&mut self, peer: Rank, entries: &[Entry]) {
         self.reported.set(peer, true);
         for entry in entries {
-            self.queued.get_mut(entry.log().index()).into_iter().for_each(|least| least.raise(peer, entry.to()));
+            if let Some(queued) = self.queued.get_mut(entry.log().index()) {
+                queued.raise(peer, entry.to());
+            }
         }
     }
 

@@ -89,7 +89,9 @@ impl ViewState {
             readers: Readers::Logs(readers),
             state,
         })));
-        sources.into_iter().for_each(|source| cx.app.notices.push(Notice::StateRequest(Box::new(source))));
+        for source in sources {
+            cx.app.notices.push(Notice::StateRequest(Box::new(source)));
+        }
         if view.members[me].joined
             && !(cx.identity.stateful || cx.app.send_only)
             && let Some(holder) = view.members.iter().find(|member| member.profile.stateful)

@@ -136,7 +136,11 @@ impl ViewState {
     pub fn on_chunk(&mut self, now: Time, cx: &mut Context, peer: Rank, source: &Source, chunk: Chunk<'_>) {
         match chunk {
             Chunk::Data { log, from, bytes } => self.streams.on_data(now, log, from, bytes),
-            Chunk::Acks(acks) => acks.iter().for_each(|ack| self.streams.on_ack(peer, ack)),
+            Chunk::Acks(acks) => {
+                for ack in acks {
+                    self.streams.on_ack(peer, ack);
+                }
+            }
             Chunk::Nak { log, ranges } => {
                 self.streams.on_nak(now, peer, log, ranges, self.paths.datagram);
                 self.repairs.request(peer, log, ranges);

@@ -127,7 +127,9 @@ impl Outsiders {
     }
 
     pub fn tick(&mut self, cx: &mut Context) {
-        self.gone.iter_mut().for_each(|(.., ticks)| *ticks += 1);
+        for (.., ticks) in &mut self.gone {
+            *ticks += 1;
+        }
         self.gone.retain(|&(.., ticks)| ticks < 2 * TICKS_TO_SUSPECT);
         self.dismiss(cx, Dismissal::Behind, |outsider| {
             outsider.channel.quiet >= outsider.patience || outsider.channel.giving().is_some_and(Giving::is_unread)
@@ -168,7 +170,9 @@ impl Outsiders {
     }
 
     pub fn on_view(&mut self, view: &GroupView, call_server: Option<&mut CallServer>) {
-        call_server.into_iter().for_each(|call_server| self.conclude(call_server));
+        if let Some(call_server) = call_server {
+            self.conclude(call_server);
+        }
         for Outsider { channel, kind, .. } in &mut self.outsiders {
             channel.post(&ChannelMessage::View(view.decision.clone()), &[]);
             if let OutsiderKind::Client(relay) = kind {
@@ -187,11 +191,17 @@ impl Outsiders {
     /// Multicasts the clients' new requests.
     pub fn relay(&mut self, now: Time, view: &GroupView, call_server: &mut CallServer) {
         self.retry = None;
-        self.relays().for_each(|(relay, channel)| relay.take(now, channel, call_server, view));
+        for (relay, channel) in self.relays() {
+            relay.take(now, channel, call_server, view);
+        }
         if self.relays().any(|(relay, _)| relay.has_unwritten()) {
             let call_queue = call_server.call_queue.clone();
             match call_queue.try_outbox() {
-                Some(mut outbox) => self.relays().for_each(|(relay, _)| relay.write(&mut outbox, call_server, view)),
+                Some(mut outbox) => {
+                    for (relay, _) in self.relays() {
+                        relay.write(&mut outbox, call_server, view);
+                    }
+                }
                 None => self.retry = Some(now + RETRY),
             }
             // They take turns at being first to the room in the log.
@@ -202,9 +212,11 @@ impl Outsiders {
     /// Tells each relay and its client what has become of their calls.
     pub fn conclude(&mut self, call_server: &mut CallServer) {
         for (key, attempt) in call_server.relayed.drain(..) {
-            self.relays()
-                .filter(|(relay, _)| relay.client.incarnation() == key.caller)
-                .for_each(|(relay, _)| relay.on_delivery(key.id, attempt));
+            for (relay, _) in self.relays() {
+                if relay.client.incarnation() == key.caller {
+                    relay.on_delivery(key.id, attempt);
+                }
+            }
         }
         for (caller, answer) in call_server.collector.ended.extract_if(.., |(caller, _)| *caller != OWN) {
             if let Some((relay, channel)) = self.relays().find(|(relay, _)| relay.client.incarnation() == caller) {

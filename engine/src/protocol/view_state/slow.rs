@@ -73,7 +73,9 @@ impl ViewState {
         let timeout = self.slow_timeout(cx, waiters);
         let starved = self.lasting.peers.donor().is_some_and(Channel::is_starved);
         if starved && !waiters.is_empty() {
-            self.lasting.peers.channels.iter_mut().for_each(|channel| channel.abort_if_starved_for(timeout));
+            for channel in &mut self.lasting.peers.channels {
+                channel.abort_if_starved_for(timeout);
+            }
         }
 
         // Nor is a donor slow while it writes state, or waits for its joiner to take that.

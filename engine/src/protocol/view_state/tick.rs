@@ -3,7 +3,6 @@
 use super::{Decided, ViewState};
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
-use crate::protocol::log::Log;
 use crate::protocol::membership::contacts::Contacts;
 use crate::protocol::report::Reason;
 use crate::protocol::settings::{TICKS_TO_LEAVE, TICKS_TO_SUSPECT};
@@ -59,8 +58,12 @@ impl ViewState {
             self.still.ticks = 0;
         }
         if self.still.ticks == TRIM_TICKS {
-            logs.iter().for_each(Log::trim);
-            self.channels().for_each(Channel::trim);
+            for log in logs {
+                log.trim();
+            }
+            for channel in self.channels() {
+                channel.trim();
+            }
         }
     }
 

@@ -50,7 +50,9 @@ impl ViewState {
             self.transmit_to(now, cx, out, peer);
         }
         self.transmit_to_all(now, cx, out);
-        self.channels_mut().for_each(|channel| channel.transmit(now, &mut cx.endpoint.link, out));
+        for channel in self.channels_mut() {
+            channel.transmit(now, &mut cx.endpoint.link, out);
+        }
         self.streams.own_transmitted() > sent
     }
 
