@@ -116,6 +116,14 @@ pub enum Rule {
     ListenersGetStable,
     /// A client that leaves is told that its requests were delivered only once they are stable.
     ClientLeavesWhenStable,
+    /// A command counts as not done only if it was never sent, or a committed close rules it out.
+    NotDoneIsCertain,
+    /// A query waits until a majority has confirmed the leader's epoch after its arrival.
+    QueriesAwaitConfirmation,
+    /// A query waits until the leader has applied all that it had appended at its arrival.
+    QueriesAwaitApplied,
+    /// A new connection goes on from the output that the client has taken, so that it is handed nothing twice.
+    OutputResumes,
 }
 
 macro_rules! marks {

@@ -20,5 +20,6 @@ pub mod record;
 mod replay;
 mod seal;
 pub mod sealer;
+pub mod session;
 pub mod text_file;
 mod transmitters;

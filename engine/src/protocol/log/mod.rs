@@ -13,6 +13,7 @@ mod outflow;
 mod queueing;
 mod reordering;
 mod repair;
+mod tail;
 mod window;
 
 use vcast_ringbuf::Reader;
@@ -25,6 +26,7 @@ pub use gaps::Gaps;
 pub use inflow::Inflow;
 pub use outflow::Outflow;
 pub use repair::Repairs;
+pub use tail::Tail;
 
 use super::rings::Ring;
 use super::time::Time;

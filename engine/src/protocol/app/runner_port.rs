@@ -1,0 +1,244 @@
+//! The boundary between a replica's runner, on the application's thread, and its engine.
+//!
+//! Committed records reach the runner through its inbox. All else passes here: each session's output, queries and
+//! their answers, and what the runner wants the leader to append.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+use std::sync::{Arc, Mutex};
+
+use vcast_sync::lock;
+use vcast_wire::frame;
+use vcast_wire::ids::Position;
+use vcast_wire::session::{Closure, MAX_OUTPUT, OutputKind};
+
+use super::output::{Output, SharedLog, write_frame};
+use crate::protocol::audit::{Rule, obey};
+
+/// The runner answers no more of a run of queries once their answers are this large.
+const ANSWERS_AT_ONCE: usize = 256 << 10;
+
+/// What the runner tells the engine.
+pub enum Change {
+    /// The runner starts again from a snapshot, and will name the sessions that are open there.
+    Reset,
+    Opened(u64, Arc<SharedLog>),
+    /// The session has new output.
+    Written(u64),
+    Closed(u64, Closure),
+    /// The queries of a connection have been answered up to a position.
+    Answered {
+        session: u64,
+        connection: u64,
+        to: Position,
+        answers: Vec<u8>,
+    },
+    /// The changes so far are all that follow from the entries up to this index.
+    Applied(u64),
+}
+
+/// Queries that have been confirmed.
+pub struct QueryRun {
+    pub session: u64,
+    /// The connection that they came through.
+    pub connection: u64,
+    /// The entry that must have been applied before they are answered.
+    pub index: u64,
+    /// The end of `frames` in the log of queries.
+    pub end: Position,
+    pub frames: Vec<u8>,
+}
+
+/// A list that one thread adds to, and another empties. A look at an empty one takes no lock.
+struct Mailbox<T> {
+    items: Mutex<Vec<T>>,
+    has_items: AtomicBool,
+}
+
+impl<T> Mailbox<T> {
+    fn new() -> Self {
+        Self { items: Mutex::default(), has_items: AtomicBool::new(false) }
+    }
+
+    fn put(&self, items: &mut Vec<T>) {
+        let mut held = lock(&self.items);
+        held.append(items);
+        self.has_items.store(true, Release);
+    }
+
+    #[inline]
+    fn take(&self, into: &mut Vec<T>) {
+        if self.has_items.load(Acquire) {
+            let mut held = lock(&self.items);
+            self.has_items.store(false, Relaxed);
+            into.append(&mut held);
+        }
+    }
+}
+
+/// The engine's end of the boundary.
+pub struct EnginePort {
+    changes: Mailbox<Change>,
+    /// At most one run for each connection.
+    queries: Mailbox<QueryRun>,
+    /// The epoch that this replica leads, or 0.
+    leads: AtomicU32,
+    next_timer: AtomicU64,
+    yields: AtomicBool,
+}
+
+impl EnginePort {
+    #[inline]
+    pub fn take_changes(&self, into: &mut Vec<Change>) {
+        self.changes.take(into);
+    }
+
+    /// Hands `runs` to the runner, which must then be woken.
+    pub fn ask(&self, runs: &mut Vec<QueryRun>) {
+        self.queries.put(runs);
+    }
+
+    pub fn set_leads(&self, epoch: Option<u32>) {
+        self.leads.store(epoch.unwrap_or(0), Release);
+        fence(SeqCst);
+    }
+
+    /// Whether this replica should let another lead.
+    #[inline]
+    pub fn yields(&self) -> bool {
+        self.yields.load(Acquire)
+    }
+
+    /// When the first timer is due, in microseconds of the Unix epoch.
+    #[inline]
+    pub fn next_timer(&self) -> Option<u64> {
+        Some(self.next_timer.load(Acquire)).filter(|&due| due != u64::MAX)
+    }
+}
+
+/// The runner's end of the boundary. Nothing reaches the engine before [`publish`](Self::publish).
+pub struct RunnerPort {
+    engine: Arc<EnginePort>,
+    changes: Vec<Change>,
+    /// The queries that wait for an entry to be applied.
+    queries: Vec<QueryRun>,
+    answer: Vec<u8>,
+    published: u64,
+}
+
+impl RunnerPort {
+    pub fn new() -> (Self, Arc<EnginePort>) {
+        let engine = Arc::new(EnginePort {
+            changes: Mailbox::new(),
+            queries: Mailbox::new(),
+            leads: AtomicU32::new(0),
+            next_timer: AtomicU64::new(u64::MAX),
+            yields: AtomicBool::new(false),
+        });
+        let (changes, queries, answer) = Default::default();
+        (Self { engine: engine.clone(), changes, queries, answer, published: 0 }, engine)
+    }
+
+    /// The epoch that this replica leads, if it does. That may be out of date at once.
+    #[inline]
+    pub fn leads(&self) -> Option<u32> {
+        Some(self.engine.leads.load(Acquire)).filter(|&epoch| epoch != 0)
+    }
+
+    /// Forgets all sessions, before those of a snapshot are restored.
+    pub fn reset(&mut self) {
+        self.changes.push(Change::Reset);
+    }
+
+    /// Makes the output of the session that the entry at `index` opens.
+    pub fn open(&mut self, index: u64) -> Output {
+        self.restore(index, Position(0), Vec::new())
+    }
+
+    /// Makes a session's output from what [`Output::save`] gave.
+    pub fn restore(&mut self, session: u64, acknowledged: Position, rest: Vec<u8>) -> Output {
+        let output = Output::new(session, acknowledged, rest);
+        self.changes.push(Change::Opened(session, output.shared.clone()));
+        output
+    }
+
+    /// Passes on what has been written to `output`, and frees what has been acknowledged. It takes a lock.
+    pub fn flush(&mut self, output: &mut Output) {
+        // An engine that starts to lead after this look finds the bytes when the client connects.
+        if output.flush() && self.leads().is_some() {
+            self.changes.push(Change::Written(output.session()));
+        }
+    }
+
+    /// Ends a session, at its `Close` record or because the runner has decided so. In the second case the leader
+    /// appends that record, and the runner must pass over the session's records up to it.
+    pub fn close(&mut self, mut output: Output, closure: Closure) {
+        output.flush();
+        self.changes.push(Change::Closed(output.session(), closure));
+    }
+
+    /// Says when the first timer is due, in microseconds of the Unix epoch. If no record has such a time by then,
+    /// the leader appends a `Service` record of one entry with no body.
+    pub fn set_next_timer(&mut self, due: Option<u64>) {
+        let due = due.unwrap_or(u64::MAX);
+        if self.engine.next_timer.load(Relaxed) != due {
+            self.engine.next_timer.store(due, Release);
+            // Either this sees that the replica leads, or the engine sees the timer once it does.
+            fence(SeqCst);
+            if self.leads().is_some() {
+                self.changes.push(Change::Applied(self.published));
+            }
+        }
+    }
+
+    /// While this is set, the replica hands over whenever it leads.
+    pub fn set_yields(&mut self, yields: bool) {
+        if self.engine.yields.swap(yields, Release) != yields {
+            self.changes.push(Change::Applied(self.published));
+        }
+    }
+
+    /// Whether the engine has left queries since they were last looked at. It sets `Wakes::state` when it does.
+    #[inline]
+    pub fn has_queries(&self) -> bool {
+        self.engine.queries.has_items.load(Acquire)
+    }
+
+    /// Has `query` answer the queries that wait for no entry after `applied`. Returns how many there were.
+    pub fn answer_queries(&mut self, applied: u64, mut query: impl FnMut(&[u8], &mut Vec<u8>)) -> usize {
+        self.engine.queries.take(&mut self.queries);
+        let mut count = 0;
+        for run in self.queries.extract_if(.., |run| run.index <= applied || !obey(Rule::QueriesAwaitApplied)) {
+            let (mut rest, mut answers) = (&run.frames[..], Vec::with_capacity(run.frames.len()));
+            while answers.len() < ANSWERS_AT_ONCE
+                && let Some((_, question, after)) = frame::split(rest)
+            {
+                self.answer.clear();
+                query(question, &mut self.answer);
+                if self.answer.len() <= MAX_OUTPUT {
+                    write_frame(&mut answers, OutputKind::Answer, &self.answer);
+                } else {
+                    write_frame(&mut answers, OutputKind::OversizedAnswer, &[]);
+                    self.answer = Vec::new();
+                }
+                (rest, count) = (after, count + 1);
+            }
+            let to = run.end.back(rest.len());
+            self.changes.push(Change::Answered { session: run.session, connection: run.connection, to, answers });
+        }
+        count
+    }
+
+    /// Hands all changes to the engine, with the index of the last entry that has been applied. If it returns true,
+    /// the caller must mark the group active and ring the engine's bell. At a follower it seldom does.
+    #[must_use]
+    pub fn publish(&mut self, applied: u64) -> bool {
+        if self.changes.is_empty() {
+            return false;
+        }
+        self.published = applied;
+        self.changes.push(Change::Applied(applied));
+        self.engine.changes.put(&mut self.changes);
+        true
+    }
+}
