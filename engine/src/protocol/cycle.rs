@@ -63,7 +63,10 @@ impl Work {
     }
 }
 
-/// Sends what has accumulated, takes in what has arrived, and queues what can be delivered.
+/// Takes in what has arrived, sends what is then due, and queues what can be delivered.
+///
+/// An answer to an arrival, such as a sets-order or an acknowledgement, has left before the application hears of that
+/// arrival. Waking a thread takes time, and an inline engine does not run again until the application calls in.
 #[inline]
 pub fn run(
     roster: &mut Roster,
@@ -71,21 +74,15 @@ pub fn run(
     transport: &mut impl Transport,
     events: &mut impl EventQueue,
 ) -> io::Result<Work> {
+    let mut work = Work::default();
+    work.received = transport.receive(|arrival| dispatch(roster, now, arrival, &mut work))?;
     roster.advance(now);
-    let mut work = Work { moved_data: roster.transmit(now, transport), ..Work::default() };
-    if work.moved_data {
-        // Publishing may have to wake a thread, which the datagram should not wait for.
-        transport.flush()?;
-    }
+    work.moved_data |= roster.transmit(now, transport);
+    transport.flush()?;
     while let Some(group) = roster.pop_vacated() {
         transport.leave(group);
     }
     work.published = publish(roster, events);
-    work.received = transport.receive(|arrival| dispatch(roster, now, arrival, &mut work))?;
-    if work.received {
-        roster.advance(now);
-        work.published |= publish(roster, events);
-    }
     Ok(work)
 }
 

@@ -61,7 +61,7 @@ pub trait Role: Any + Send {
     /// Runs timers, takes up what the application sent, and queues what can be delivered.
     fn advance(&mut self, now: Time);
 
-    /// Sends what is due. Returns whether that included new bytes of its own log.
+    /// Sends what is due. Returns whether that included new bytes of a log that it writes, so that an answer may follow soon.
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool;
 
     /// When [`advance`](Self::advance) and [`transmit`](Self::transmit) are next needed.

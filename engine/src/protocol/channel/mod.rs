@@ -369,10 +369,12 @@ impl Channel {
         self.sending.iter().flatten().map(|sending| sending.watchdog.retry.at).fold(self.due(now), Time::min)
     }
 
-    pub fn transmit(&mut self, now: Time, link: &mut Link, out: &mut dyn Outlet) {
+    /// Returns whether it sent new bytes of a pipe.
+    pub fn transmit(&mut self, now: Time, link: &mut Link, out: &mut dyn Outlet) -> bool {
         if self.due(now) > now {
-            return;
+            return false;
         }
+        let sent_before = self.sent();
         let (label, pace) = (self.label(), self.path.pace(self.tick));
         if std::mem::take(&mut self.probe) {
             self.path.probe_sizes(now, link, out, label);
@@ -407,6 +409,12 @@ impl Channel {
                 burst.put(Tag::Ping, &U64::new(now.0), &[]);
             }
         });
+        self.sent() > sent_before
+    }
+
+    /// How many bytes of its pipes have been transmitted.
+    fn sent(&self) -> u64 {
+        self.sending.iter().flatten().map(|pipe| pipe.flow.sent().0).sum()
     }
 }
 

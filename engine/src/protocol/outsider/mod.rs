@@ -390,10 +390,7 @@ impl Role for Outsider {
 
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
         self.cx.endpoint.link.transmit(out);
-        if let Some(host) = &mut self.host {
-            host.channel.transmit(now, &mut self.cx.endpoint.link, out);
-        }
-        false
+        self.host.as_mut().is_some_and(|host| host.channel.transmit(now, &mut self.cx.endpoint.link, out))
     }
 
     fn deadline(&self, now: Time) -> Time {

@@ -32,7 +32,7 @@ impl ViewState {
         fetches.chain(timers).fold(self.change.deadline(now), Time::min)
     }
 
-    /// Returns whether it sent new bytes of this member's log.
+    /// Returns whether it sent new bytes of this member's log, or of a channel.
     pub fn transmit(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) -> bool {
         let sent = self.streams.own_transmitted();
         if let Some(previous) = &mut self.previous {
@@ -50,10 +50,11 @@ impl ViewState {
             self.transmit_to(now, cx, out, peer);
         }
         self.transmit_to_all(now, cx, out);
+        let mut sent_data = self.streams.own_transmitted() > sent;
         for channel in self.channels_mut() {
-            channel.transmit(now, &mut cx.endpoint.link, out);
+            sent_data |= channel.transmit(now, &mut cx.endpoint.link, out);
         }
-        self.streams.own_transmitted() > sent
+        sent_data
     }
 
     fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {

@@ -3,6 +3,7 @@
 mod broken_peers;
 mod donors;
 mod floor;
+mod latency;
 mod lineages;
 mod membership;
 mod memory;
