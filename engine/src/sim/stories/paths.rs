@@ -102,11 +102,17 @@ fn jitter_is_not_taken_for_loss() -> Outcome {
 #[test]
 fn stragglers_do_not_lengthen_the_wait_for_a_repair() {
     needs(Rule::StragglersAreNoSamples, "Slow", || {
-        let mut world = Link { loss: 0.1, ..Link::new(GIGABIT, TICK / 20) }.world(2, false)?;
-        world.network().noise.straggling = 0.05;
-        let bytes = flood(&mut world, 200 * TICK, |_| {})?;
+        // Single floods differ tenfold, by where their losses fall.
+        const FLOODS: u32 = 24;
+        let mut bytes = 0;
+        for round in 0..FLOODS {
+            let mut world = Link { loss: 0.1, ..Link::new(GIGABIT, TICK / 20) }.world(2, false)?;
+            world.run(25 * round * TICK)?;
+            world.network().noise.straggling = 0.05;
+            bytes += flood(&mut world, 200 * TICK, |_| {})? / u64::from(FLOODS);
+        }
         println!("{bytes} bytes");
-        (bytes >= 6_000_000).then_some(()).ok_or(format!("Slow: {bytes} bytes"))
+        (bytes >= 4_200_000).then_some(()).ok_or(format!("Slow: {bytes} bytes"))
     });
 }
 
