@@ -30,6 +30,7 @@ mod completion;
 mod fifo;
 mod history;
 mod integrity;
+pub mod linearizable;
 mod numbering;
 mod report;
 mod state;

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod evidence;
+mod linearizable;
 mod membership;
 mod script;
 mod uniform;
