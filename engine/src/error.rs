@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{ConfigError, KeyError, MAX_MEMBERS, Refusal};
+use crate::{ConfigError, Fate, KeyError, MAX_MEMBERS, NoReply, Refusal};
 use vcast_transport::TransportError;
 
 /// Any error of this library.
@@ -38,6 +38,17 @@ pub enum Error {
         /// Why.
         cause: String,
     },
+    /// A session's command or query will have no reply.
+    #[error("the request {fate}, and has no reply: {cause}")]
+    NoReply {
+        /// What became of it. A query is never done.
+        fate: Fate,
+        /// Why it has no reply.
+        cause: NoReply,
+    },
+    /// The session has ended, and never reopens.
+    #[error(transparent)]
+    SessionEnded(NoReply),
     /// The ticket was given by another handle.
     #[error("this ticket is of another group, node or join; ask the handle that sent the message")]
     ForeignTicket,

@@ -49,9 +49,11 @@ mod group;
 pub mod inspect;
 mod join;
 mod node;
+mod pipeline;
 mod protocol;
 mod runtime;
 mod service;
+mod session;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;
 mod state;
@@ -67,14 +69,17 @@ pub use events::Events;
 pub use group::{Claim, Group};
 pub use join::{Founders, Join, Listen};
 pub use node::{Builder, Node};
+pub use pipeline::{CommandClaim, Pipeline};
+pub use protocol::app::{Push, Subscription};
 pub use protocol::counters::Counters;
 pub use protocol::report::{
-    Answer, Blocked, CallId, Departure, Difference, Gap, GroupId, Reason, Refusal, Reply, Request, Ticket, Token, View,
-    Warning,
+    Answer, Blocked, CallId, Departure, Difference, Fate, Gap, GroupId, NoReply, Reason, Received, Refusal, Reply,
+    Request, Ticket, Token, View, Warning,
 };
 pub use protocol::topic::Start;
 pub use runtime::{NodeCounters, NodeInfo};
 pub use service::{Client, Listener, Service};
+pub use session::{Call, Session};
 pub use state::StateWriter;
 pub use topic::Topic;
 pub use vcast_transport::{TransportError, TransportKind};

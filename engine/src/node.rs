@@ -1,14 +1,19 @@
 //! A node: one engine, one event queue, and any number of groups.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
 use crate::config::check_name;
-use crate::protocol::app::CallQueue;
+use crate::protocol::app::{CallQueue, CallTable, ClientBoundary, ClientPort, Domain};
 use crate::protocol::{Participant, Purpose};
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
-use crate::{Client, Config, Error, Events, Group, Join, Listen, Listener, Service, Start, Topic, TransportKind};
+use crate::{
+    Client, Config, Error, Events, Group, Join, Listen, Listener, Pipeline, Service, Session, Start, Topic,
+    TransportKind,
+};
 
 /// Makes a [`Node`]. For the settings that have no method here, start from a [`Config`].
 #[derive(Clone, Debug, Default)]
@@ -158,6 +163,33 @@ impl Node {
     pub fn listen(&self, group: &str, what: Listen) -> Result<Listener, Error> {
         let call_queue = self.attach(group, Purpose::Listener { with_state: what == Listen::WithState })?;
         Ok(Listener::new(self.core.clone(), group, call_queue))
+    }
+
+    /// Opens a session with the replicas of `group`, and returns at once. Calls wait for a leader.
+    ///
+    /// A node may have any number of sessions, also with a group that it is in. They need nobody to read its [`Events`].
+    pub fn session(&self, group: &str) -> Result<Session, Error> {
+        let calls = self.open_session(group, CallTable::new)?;
+        Ok(Session::new(self.core.clone(), group, calls))
+    }
+
+    /// Like [`session`](Self::session), for one thread or task that keeps many commands open.
+    pub fn pipeline(&self, group: &str) -> Result<Pipeline, Error> {
+        let port = self.open_session(group, ClientPort::new)?;
+        Ok(Pipeline::new(self.core.clone(), group, port))
+    }
+
+    /// `make` makes the two ends of the session's boundary with the engine.
+    fn open_session<T>(
+        &self,
+        group: &str,
+        make: impl FnOnce(&Arc<Domain>, usize, Waker) -> io::Result<(T, ClientBoundary)>,
+    ) -> Result<T, Error> {
+        check_name("group", group)?;
+        let (handle, boundary) = make(&self.core.hub.domain, self.core.ring_size, self.core.hub.clone().into())?;
+        let name = group.to_owned();
+        self.core.call(move |engine| engine.open_session(name, boundary))??;
+        Ok(handle)
     }
 
     fn attach(&self, group: &str, purpose: Purpose) -> Result<Arc<CallQueue>, Error> {

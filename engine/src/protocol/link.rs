@@ -144,6 +144,10 @@ impl Link {
         self.assembler = Assembler::default();
     }
 
+    pub fn hash(&self) -> u32 {
+        self.group
+    }
+
     pub fn set_hash(&mut self, hash: u32) {
         self.group = hash;
     }

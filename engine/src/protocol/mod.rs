@@ -26,6 +26,7 @@ mod role;
 pub mod roster;
 pub mod seeds;
 mod sent;
+pub mod sessions;
 pub mod settings;
 pub mod status;
 mod stream;

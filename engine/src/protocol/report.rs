@@ -2,6 +2,7 @@
 
 mod calls;
 mod group_id;
+mod sessions;
 mod view;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub(super) use calls::Batch;
 pub use calls::{Answer, CallId, Reply, Request, Token};
 pub use group_id::GroupId;
+pub use sessions::{Answered, Ending, Fate, NoReply, Received};
 use view::names;
 pub use view::{GroupView, Place, Publishers, View};
 

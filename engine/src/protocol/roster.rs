@@ -84,10 +84,10 @@ pub struct Roster {
 }
 
 impl Roster {
-    /// `hash` is what the role's datagrams name.
-    pub fn add(&mut self, hash: u32, name: String, role: Box<dyn Role>, inbox: Inbox) {
+    /// `hash` is what the datagrams for the role name. A role that has no events needs no inbox.
+    pub fn add(&mut self, hash: u32, name: String, role: Box<dyn Role>, inbox: impl Into<Option<Inbox>>) {
         self.added = self.added.wrapping_add(1);
-        let (number, inbox) = (self.added, Some(Box::new(inbox)));
+        let (number, inbox) = (self.added, inbox.into().map(Box::new));
         let slot = Slot { number, hash, name, role, inbox, rests_until: None, cools_at: None };
         self.slots.insert(self.slots.partition_point(|slot| slot.hash < hash), slot);
         self.list_active();

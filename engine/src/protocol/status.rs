@@ -56,6 +56,8 @@ pub struct GroupSummary {
     pub awaiting_state: bool,
     pub window_bytes: usize,
     pub in_flight_bytes: usize,
+    /// How many sessions are open, at a replica.
+    pub sessions: Option<usize>,
     pub counters: Totals,
 }
 

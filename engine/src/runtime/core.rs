@@ -4,7 +4,8 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::thread::{JoinHandle, ThreadId};
+use std::task::{Wake, Waker};
+use std::thread::{JoinHandle, Thread, ThreadId};
 use std::time::{Duration, Instant};
 
 use vcast_ringbuf::ParentOnly;
@@ -46,6 +47,7 @@ pub struct Core {
     pub hub: Arc<Hub>,
     pub info: NodeInfo,
     pub poller: OnceLock<Poller>,
+    pub ring_size: usize,
     busy_poll: bool,
     /// How long a leave waits without progress.
     leave_timeout: Duration,
@@ -66,6 +68,14 @@ fn open(parts: Parts) -> Result<(Engine, NodeInfo), Error> {
     Ok((Engine::new(parts, transport, info.clone()), info))
 }
 
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
 fn current_thread() -> Option<ThreadId> {
     thread_local!(static ID: ThreadId = std::thread::current().id());
     ID.try_with(|id| *id).ok()
@@ -78,7 +88,7 @@ impl Core {
         let keys = network::load_keys(&config, &interface)?;
         let name = Name::new(&config)?;
         let (hub, commands) = Hub::new()?;
-        let (hub, busy_poll) = (Arc::new(hub), config.busy_poll);
+        let (hub, busy_poll, ring_size) = (Arc::new(hub), config.busy_poll, config.ring_size);
         let (seeds, mut upkeep) = resolver::start(&hub, &config, &interface)?;
         if let (Some(path), Some(keys)) = (config.key_file.clone(), &keys) {
             upkeep.push(upkeep::reload_keys(hub.clone(), keys.clone(), move |_| Keyring::load(&path))?);
@@ -108,7 +118,10 @@ impl Core {
             (Driver::Thread(Mutex::new(Some(thread))), told.recv().unwrap_or(Err(Error::Closed))?)
         };
         let (driver, upkeep) = (ParentOnly::new(driver), ParentOnly::new(upkeep));
-        Ok((Self { hub, info, poller: OnceLock::new(), busy_poll, leave_timeout, driver, _upkeep: upkeep }, events))
+        Ok((
+            Self { hub, info, poller: OnceLock::new(), ring_size, busy_poll, leave_timeout, driver, _upkeep: upkeep },
+            events,
+        ))
     }
 
     pub fn is_inline(&self) -> bool {
@@ -232,6 +245,39 @@ impl Core {
                 }
             }
             if let Some(found) = found.or_else(|| left.is_zero().then(|| check().unwrap_or(Err(Error::TimedOut)))) {
+                if drove {
+                    self.rearm();
+                }
+                return found;
+            }
+        }
+    }
+
+    /// Waits for at most `timeout` until `poll` finds something. Before the thread sleeps, `poll` is given a waker,
+    /// which must be woken when it may find something.
+    pub fn block_on<T>(&self, timeout: Duration, mut poll: impl FnMut(Option<&Waker>) -> Option<T>) -> Option<T> {
+        let mut found = poll(None);
+        if found.is_some() || (timeout.is_zero() && !self.is_inline()) || self.driver.is_inherited() {
+            return found;
+        }
+        let (start, mut drove) = (Instant::now(), false);
+        loop {
+            let left = timeout.saturating_sub(start.elapsed());
+            let driven = self.drive(|engine| {
+                engine.turn(left, &mut || {
+                    found = poll(None);
+                    found.is_some()
+                })
+            });
+            drove |= driven.is_some();
+            if driven.is_none() && !left.is_zero() && !self.spins(start) {
+                found = poll(Some(&Arc::new(Unpark(std::thread::current())).into()));
+                if found.is_none() {
+                    std::thread::park_timeout(left);
+                }
+            }
+            found = found.or_else(|| poll(None));
+            if found.is_some() || left.is_zero() {
                 if drove {
                     self.rearm();
                 }

@@ -17,9 +17,10 @@ use self::monitor::Monitor;
 use super::hub::{Command, Hub};
 use super::name::Name;
 use super::network::{self, NodeInfo};
-use crate::protocol::app::{CallQueue, Inbox, Item, Outbox};
+use crate::protocol::app::{CallQueue, ClientBoundary, Inbox, Item, Outbox};
 use crate::protocol::roster::Roster;
 use crate::protocol::seeds::Seeds;
+use crate::protocol::sessions::SessionClient;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
@@ -103,6 +104,18 @@ impl Engine {
         Ok(call_queue)
     }
 
+    /// Starts a session with the replicas of `name`. It joins no multicast address, which would bring the whole journal.
+    pub fn open_session(&mut self, name: String, boundary: ClientBoundary) -> Result<(), Error> {
+        let (settings, seed) = self.settings_for(&name)?;
+        let mut client = SessionClient::new(self.clock(), settings, self.parts.keys.clone(), seed, boundary);
+        while self.roster.name_of(client.hash()).is_some() {
+            client.rehash();
+        }
+        client.set_seeds(self.parts.seeds.clone());
+        self.roster.add(client.hash(), name, Box::new(client), None);
+        Ok(())
+    }
+
     /// The host's monotonic clock at time 0, if the node's key confines its peers to this host and this boot.
     fn host_clock(&self) -> Option<Duration> {
         UserKey::for_node(&self.parts.config, &self.parts.interface)?;
@@ -126,10 +139,16 @@ impl Engine {
     /// Makes sure that the node can take a slot under `name`. Returns its settings and a seed.
     fn prepare(&self, name: &str, hash: u32) -> Result<(Settings, [u8; 32]), Error> {
         match self.roster.name_of(hash) {
-            _ if self.closing => return Err(Error::Closed),
-            Some(taken) if taken == name => return Err(Error::AlreadyJoined(name.to_owned())),
-            Some(taken) => return Err(Error::NameCollision(name.to_owned(), taken.to_owned())),
-            None => {}
+            Some(taken) if !self.closing && taken == name => Err(Error::AlreadyJoined(name.to_owned())),
+            Some(taken) if !self.closing => Err(Error::NameCollision(name.to_owned(), taken.to_owned())),
+            _ => self.settings_for(name),
+        }
+    }
+
+    /// The settings and a seed for a new role.
+    fn settings_for(&self, name: &str) -> Result<(Settings, [u8; 32]), Error> {
+        if self.closing {
+            return Err(Error::Closed);
         }
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut settings =

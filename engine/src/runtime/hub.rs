@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Wake;
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -106,6 +107,17 @@ pub struct Hub {
     end: OnceLock<Option<String>>,
     /// What did not fit in the queue by then.
     pub rest: Mutex<VecDeque<Item>>,
+}
+
+/// A hub's waker rings the engine's bell.
+impl Wake for Hub {
+    fn wake(self: Arc<Self>) {
+        self.engine_bell.ring();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.engine_bell.ring();
+    }
 }
 
 impl Hub {

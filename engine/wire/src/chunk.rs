@@ -35,6 +35,8 @@ pub enum Tag {
     Marks,
     /// In a topic: a [`Gossip`](super::gossip::Gossip) message.
     Gossip,
+    /// Between a client and a replica: a [`SessionMessage`](super::session::SessionMessage).
+    Session,
 }
 
 /// The start of every chunk.
@@ -168,6 +170,7 @@ pub enum Chunk<'a> {
     Announce(&'a Announce, &'a [u8]),
     Marks(&'a [RawMark]),
     Gossip(&'a [u8]),
+    Session(&'a [u8]),
 }
 
 /// A chunk that does not parse.
@@ -228,6 +231,7 @@ fn parse(tag: Tag, log: Rank, body: &[u8]) -> Option<Chunk<'_>> {
         Tag::Announce => Announce::ref_from_prefix(body).map(|(head, name)| Chunk::Announce(head, name)).ok()?,
         Tag::Marks => Chunk::Marks(FromBytes::ref_from_bytes(body).ok()?),
         Tag::Gossip => Chunk::Gossip(body),
+        Tag::Session => Chunk::Session(body),
         Tag::Control => {
             let (fragment, bytes) = Fragment::ref_from_prefix(body).ok()?;
             Chunk::Control(fragment, bytes)

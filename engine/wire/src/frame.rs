@@ -115,15 +115,36 @@ pub fn split(bytes: &[u8]) -> Option<(Kind, &[u8], &[u8])> {
 pub fn measure_run(bytes: &[u8]) -> (usize, u64) {
     let (mut rest, mut count, kind) = (bytes, 0, Prefix::read(bytes).map(Prefix::kind));
     while let Some(prefix) = Prefix::read(rest).filter(|prefix| Some(prefix.kind()) == kind) {
-        let stride = prefix.frame_len();
-        if rest.len() < stride {
+        let (len, alike) = measure_alike(rest, prefix.frame_len(), u64::MAX);
+        if alike == 0 {
             break;
         }
-        // While frames are alike, no load's address depends on the load before it.
-        while rest.len() >= stride && Prefix::read(rest) == Some(prefix) {
-            rest = &rest[stride..];
-            count += 1;
+        (rest, count) = (&rest[len..], count + alike);
+    }
+    (bytes.len() - rest.len(), count)
+}
+
+/// The bytes and the number of the whole frames, of any kinds, that `bytes` start with: `most` at the most.
+pub fn measure_frames(bytes: &[u8], most: u64) -> (usize, u64) {
+    let (mut rest, mut count) = (bytes, 0);
+    while let Some(prefix) = Prefix::read(rest) {
+        let (len, alike) = measure_alike(rest, prefix.frame_len(), most - count);
+        if alike == 0 {
+            break;
         }
+        (rest, count) = (&rest[len..], count + alike);
+    }
+    (bytes.len() - rest.len(), count)
+}
+
+/// The bytes and the number of the whole frames that have the prefix of the first, which is `stride` bytes long.
+#[inline]
+pub(crate) fn measure_alike(bytes: &[u8], stride: usize, most: u64) -> (usize, u64) {
+    let (mut rest, mut count, first) = (bytes, 0, Prefix::read(bytes));
+    // While frames are alike, no load's address depends on the load before it.
+    while count < most && rest.len() >= stride && Prefix::read(rest) == first {
+        rest = &rest[stride..];
+        count += 1;
     }
     (bytes.len() - rest.len(), count)
 }

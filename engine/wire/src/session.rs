@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::{Kind, Order, PREFIX_LEN};
+use super::frame::{Kind, Order, PREFIX_LEN, measure_alike};
 use super::ids::{Position, Rank};
 
 /// The kind of the frame of a command or a query.
@@ -74,6 +74,19 @@ pub fn split_output(bytes: &[u8]) -> Option<(OutputKind, &[u8], &[u8])> {
         _ => OutputKind::Unknown,
     };
     Some((kind, body, rest))
+}
+
+/// The length of the whole frames of output that `bytes` start with, and how many of them answer a command or query.
+pub fn measure_output(bytes: &[u8]) -> (usize, u64) {
+    let (mut rest, mut replies) = (bytes, 0);
+    while let Some((kind, body, _)) = split_output(rest) {
+        let (len, count) = measure_alike(rest, PREFIX_LEN + body.len(), u64::MAX);
+        if !matches!(kind, OutputKind::Push | OutputKind::Published | OutputKind::Unknown) {
+            replies += count;
+        }
+        rest = &rest[len..];
+    }
+    (bytes.len() - rest.len(), replies)
 }
 
 /// Why the replicas closed a session.

@@ -13,6 +13,7 @@ use vcast_wire::gossip::{Gossip, RawMark};
 use vcast_wire::header::{HEADER_LEN, Header, MAGIC, VERSION};
 use vcast_wire::ids::Ranks;
 use vcast_wire::sealer::{Reject, Sealer};
+use vcast_wire::session::SessionMessage;
 use zerocopy::FromBytes;
 
 use crate::text::Inert;
@@ -90,6 +91,7 @@ impl Decoder {
                     Control::decode(&whole).map(|message| self.control(header, &message))
                 }
                 Ok(Chunk::Gossip(bytes)) => Gossip::decode(bytes).map(|message| self.control(header, &message)),
+                Ok(Chunk::Session(bytes)) => SessionMessage::decode(bytes).map(|message| self.control(header, &message)),
                 Ok(Chunk::Announce(announce, name)) => announce.check(name).map(|(marks, name)| {
                     ("announce".into(), json!({ "publisher": name, "born": announce.born.get(), "reach": announce.reach.get(), "marks": marks, "transmitter": announce.transmitter.get() }))
                 }),
@@ -125,6 +127,10 @@ impl Decoder {
         };
         if let Some(group) = details["group"].as_str().filter(|_| self.groups.len() < MAX_NAMES) {
             self.groups.insert(header.group.get(), group.to_owned());
+            // The datagrams to a session's client name a hash of its own.
+            if let Some(hash) = details["hash"].as_u64() {
+                self.groups.insert(hash as u32, group.to_owned());
+            }
         }
         self.name_members(&mut details);
         (kind.to_lowercase(), details)

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use vcast_wire::chunk::Tag;
 use vcast_wire::control::Control;
 use vcast_wire::gossip::Gossip;
+use vcast_wire::session::SessionMessage;
 use zerocopy::TryFromBytes;
 
 /// What a datagram is shown as when it cannot be decoded.
@@ -14,9 +15,10 @@ const FAULTS: [&str; 4] = ["duplicate", "malformed", "sealed", "unreadable"];
 /// Every kind, in alphabetical order.
 pub fn all() -> Vec<String> {
     let tags = (0..=u8::MAX).filter_map(|byte| Tag::try_read_from_bytes(&[byte]).ok());
-    // These two chunks are shown as the messages that they carry.
-    let chunks = tags.filter(|tag| !matches!(tag, Tag::Control | Tag::Gossip)).map(|tag| format!("{tag:?}"));
-    let others = [variants::<Control>(), variants::<Gossip>(), &FAULTS].concat();
+    // These chunks are shown as the messages that they carry.
+    let chunks =
+        tags.filter(|tag| !matches!(tag, Tag::Control | Tag::Gossip | Tag::Session)).map(|tag| format!("{tag:?}"));
+    let others = [variants::<Control>(), variants::<Gossip>(), variants::<SessionMessage>(), &FAULTS].concat();
     let mut kinds: Vec<_> =
         chunks.chain(others.into_iter().map(str::to_owned)).map(|kind| kind.to_lowercase()).collect();
     kinds.sort();

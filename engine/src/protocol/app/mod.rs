@@ -3,7 +3,9 @@
 
 mod backlog;
 mod call_queue;
+mod call_table;
 mod claims;
+mod client_port;
 mod domain;
 mod inbox;
 mod inboxes;
@@ -13,11 +15,14 @@ mod outbox;
 mod output;
 mod port;
 mod readers;
+mod requests;
 mod runner_port;
 mod shared;
 mod source;
 
 pub use call_queue::{CallQueue, Posted, Replies, weight};
+pub use call_table::{CallTable, Push, Replied, ReplySlot, Subscription};
+pub use client_port::ClientPort;
 pub use domain::{Cause, Domain, Fences};
 pub use inbox::{Inbox, Next, Origin};
 pub use inboxes::{Inboxes, Item, Queue};
@@ -26,6 +31,7 @@ pub use outbox::{Draft, Outbox, Reservation, SendError, Stability};
 pub use output::{Output, SharedLog};
 pub use port::{AppPort, Wakes};
 pub use readers::Readers;
+pub use requests::{ClientBoundary, Consumer, RequestDraft, RequestKind, SessionState};
 pub use runner_port::{Change, EnginePort, QueryRun, RunnerPort};
 pub use shared::{Life, OwnLog, Shared};
 pub use source::{Recipient, StateSource, Transfer};

@@ -14,6 +14,7 @@ use vcast_wire::session::{Closure, MAX_OUTPUT, OutputKind};
 
 use super::output::{Output, SharedLog, write_frame};
 use crate::protocol::audit::{Rule, obey};
+use crate::protocol::counters::Counter;
 
 /// The runner answers no more of a run of queries once their answers are this large.
 const ANSWERS_AT_ONCE: usize = 256 << 10;
@@ -85,6 +86,7 @@ pub struct EnginePort {
     leads: AtomicU32,
     next_timer: AtomicU64,
     yields: AtomicBool,
+    queries_answered: Counter,
 }
 
 impl EnginePort {
@@ -101,6 +103,10 @@ impl EnginePort {
     pub fn set_leads(&self, epoch: Option<u32>) {
         self.leads.store(epoch.unwrap_or(0), Release);
         fence(SeqCst);
+    }
+
+    pub fn queries_answered(&self) -> u64 {
+        self.queries_answered.get()
     }
 
     /// Whether this replica should let another lead.
@@ -134,6 +140,7 @@ impl RunnerPort {
             leads: AtomicU32::new(0),
             next_timer: AtomicU64::new(u64::MAX),
             yields: AtomicBool::new(false),
+            queries_answered: Counter::default(),
         });
         let (changes, queries, answer) = Default::default();
         (Self { engine: engine.clone(), changes, queries, answer, published: 0 }, engine)
@@ -226,6 +233,7 @@ impl RunnerPort {
             let to = run.end.back(rest.len());
             self.changes.push(Change::Answered { session: run.session, connection: run.connection, to, answers });
         }
+        self.engine.queries_answered.add(count);
         count
     }
 

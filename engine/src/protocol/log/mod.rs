@@ -21,12 +21,13 @@ use vcast_wire::ids::{Position, Rank};
 
 pub use ack_table::AckTable;
 pub use buffer::Buffer;
-use fetch::Fetch;
+pub use fetch::Fetch;
 pub use gaps::Gaps;
 pub use inflow::Inflow;
 pub use outflow::Outflow;
 pub use repair::Repairs;
 pub use tail::Tail;
+pub use window::Window;
 
 use super::rings::Ring;
 use super::time::Time;

@@ -92,6 +92,16 @@ impl Repairs {
         burst: &mut Burst<'_>,
         logs: impl Fn(Rank) -> Option<&'a Log>,
     ) -> (usize, Option<u64>) {
+        self.serve_from(peer, burst, |log, from, to| logs(log).map_or(&[][..], |held| held.read(from, to)))
+    }
+
+    /// Like [`serve`](Self::serve), where `read` gives what is held of a range of a log.
+    pub fn serve_from<'a>(
+        &mut self,
+        peer: Rank,
+        burst: &mut Burst<'_>,
+        read: impl Fn(Rank, Position, Position) -> &'a [u8],
+    ) -> (usize, Option<u64>) {
         let queue = &mut self.queues[peer];
         let mut written = 0;
         while let Some(Range { log, from, to }) = queue.ranges.front_mut() {
@@ -99,7 +109,7 @@ impl Repairs {
             if room == 0 {
                 return (written, None);
             }
-            let held = logs(*log).map_or(&[][..], |held| held.read(*from, *to));
+            let held = read(*log, *from, *to);
             let len = burst.put_data(*log, *from, &held[..held.len().min(room)]) - *from;
             written += len;
             let done = if len == held.len() { *to - *from } else { len };

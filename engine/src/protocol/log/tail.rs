@@ -32,6 +32,11 @@ impl Tail {
         self.base + self.bytes.len()
     }
 
+    /// How many bytes are held.
+    pub fn len(&self) -> usize {
+        self.end() - self.start
+    }
+
     /// The bytes of `from..to` that are held, if `from` is.
     #[inline]
     pub fn read(&self, from: Position, to: Position) -> &[u8] {

@@ -69,18 +69,27 @@ pub struct Path {
 impl Path {
     pub fn new(profile: &Profile, settings: &Settings) -> Self {
         Self {
-            member: profile.member.clone(),
-            address: profile.address,
+            multicast: profile.multicast && settings.multicast.is_some(),
+            slowness: profile.tick.div_ceil(settings.tick().as_micros() as u32).max(1),
+            ..Self::unicast(profile.member.clone(), profile.address, settings)
+        }
+    }
+
+    /// The path to a process that hears no multicast.
+    pub fn unicast(member: Member, address: SocketAddr, settings: &Settings) -> Self {
+        Self {
+            member,
+            address,
             located_by: 0,
             mtu: Mtu::new(settings.max_datagram),
             bursts: Bursts::default(),
             tally: PeerTally::default(),
             rtt: None,
             last_answered: Time(0),
-            multicast: profile.multicast && settings.multicast.is_some(),
+            multicast: false,
             fallen_back: false,
             heard_unicast: false,
-            slowness: profile.tick.div_ceil(settings.tick().as_micros() as u32).max(1),
+            slowness: 1,
             quiet_ticks: 0,
             unicast_ticks: 0,
             probed: Probed::default(),
