@@ -1,6 +1,8 @@
 // Aeron, with its C media driver in the member's process. Each sender has a multicast address of its own, and reads its
-// own messages through a spy. Settings are Aeron's environment variables.
+// own messages through a spy. On one host the members share the first one's driver, and each sender has an IPC stream.
+// Settings are Aeron's environment variables.
 #define _GNU_SOURCE
+#include <limits.h>
 #include <sched.h>
 #include <string.h>
 
@@ -9,7 +11,7 @@
 
 #include "peer.h"
 
-#define STREAM 1
+#define STREAM(sender) (1 + (int32_t)(sender))
 #define POLL_LIMIT 1024
 #define CHECK(call) ((call) < 0 ? PEER_FAIL("aeron: %s", aeron_errmsg()) : (void)0)
 
@@ -31,6 +33,8 @@ static struct {
   source sources[PEER_MOST_MEMBERS];
   size_t senders;
   bool spins;
+  // The driver's work is done in one of this many calls that receive.
+  unsigned invoke_interval, calls;
   peer_take *take;
   void *tally;
 } self;
@@ -38,14 +42,18 @@ static struct {
 static void set(const char *name, const char *value) { setenv(name, value, true); }
 
 static void configure(const peer_setup *setup) {
-  set("AERON_DIR", "/dev/shm/aeron");
+  char directory[PATH_MAX];
+  snprintf(directory, sizeof directory, "%s/aeron", setup->shared_directory ? setup->shared_directory : "/dev/shm");
+  set("AERON_DIR", directory);
   const bool large = setup->size >= 1024;
-  set("AERON_THREADING_MODE", setup->timed && !setup->spins ? "SHARED" : "INVOKER");
+  set("AERON_THREADING_MODE", setup->timed && !setup->spins && !setup->shared_directory ? "SHARED" : "INVOKER");
   set("AERON_SHARED_IDLE_STRATEGY", "yield");
   // Frames this large are cut up by IP, and one lost packet loses all of a frame.
   set("AERON_MTU_LENGTH", setup->lossy ? "1472" : large ? "32k" : "16k");
   // A message may take an eighth of a term.
   set("AERON_TERM_BUFFER_LENGTH", setup->size > 128 << 10 ? "8m" : setup->lossy ? "2m" : "1m");
+  set("AERON_IPC_TERM_BUFFER_LENGTH", setup->size > 128 << 10 ? "8m" : "1m");
+  set("AERON_IPC_MTU_LENGTH", "65504");
   set("AERON_RCV_INITIAL_WINDOW_LENGTH", setup->lossy || large ? "512k" : "256k");
   set("AERON_SOCKET_SO_RCVBUF", "4m");
   set("AERON_SOCKET_SO_SNDBUF", "4m");
@@ -70,16 +78,20 @@ static void await(void) {
   sched_yield();
 }
 
-static void start(void) {
+static void start_driver(void) {
   aeron_driver_context_t *driver_context;
   aeron_driver_t *driver;
-  aeron_context_t *context;
   const bool invoked = strcmp(getenv("AERON_THREADING_MODE"), "INVOKER") == 0;
   CHECK(aeron_driver_context_init(&driver_context));
   CHECK(aeron_driver_init(&driver, driver_context));
   CHECK(aeron_driver_start(driver, invoked));
   self.invoked = invoked ? driver : NULL;
   invoke();
+}
+
+// This waits for the driver, if that is another member's.
+static void start_client(void) {
+  aeron_context_t *context;
   CHECK(aeron_context_init(&context));
   CHECK(aeron_init(&self.client, context));
   CHECK(aeron_start(self.client));
@@ -88,6 +100,7 @@ static void start(void) {
 // The slowest receiver sets the pace, and the publication connects only when all are there.
 static const char *channel(const peer_setup *setup, size_t sender, const char *prefix) {
   static char text[200];
+  if (setup->shared_directory) return "aeron:ipc";
   snprintf(text, sizeof text, "%saeron:udp?endpoint=239.255.77.%zu:%zu|interface=" PEER_IP "|fc=min,g:/%zu", prefix,
            2 * sender + 1, 7100 + sender, PEER_OCTETS(setup->addresses[setup->own]), setup->members - 1);
   return text;
@@ -96,7 +109,8 @@ static const char *channel(const peer_setup *setup, size_t sender, const char *p
 static void publish(const peer_setup *setup) {
   aeron_async_add_exclusive_publication_t *pending;
   aeron_publication_constants_t constants;
-  CHECK(aeron_async_add_exclusive_publication(&pending, self.client, channel(setup, setup->own, ""), STREAM));
+  const char *uri = channel(setup, setup->own, "");
+  CHECK(aeron_async_add_exclusive_publication(&pending, self.client, uri, STREAM(setup->own)));
   for (; !self.publication; await()) CHECK(aeron_async_add_exclusive_publication_poll(&self.publication, pending));
   CHECK(aeron_exclusive_publication_constants(self.publication, &constants));
   self.frame_payload = constants.max_payload_length;
@@ -113,7 +127,7 @@ static void subscribe(const peer_setup *setup, size_t sender, source *from) {
   const char *uri = channel(setup, sender, sender == setup->own ? "aeron-spy:" : "");
   from->sender = sender;
   CHECK(aeron_fragment_assembler_create(&from->assembler, deliver, from));
-  CHECK(aeron_async_add_subscription(&pending, self.client, uri, STREAM, NULL, NULL, NULL, NULL));
+  CHECK(aeron_async_add_subscription(&pending, self.client, uri, STREAM(sender), NULL, NULL, NULL, NULL));
   for (; !from->subscription; await()) CHECK(aeron_async_add_subscription_poll(&from->subscription, pending));
 }
 
@@ -121,7 +135,10 @@ int peer_open(const peer_setup *setup) {
   self.senders = setup->senders;
   self.spins = setup->spins;
   configure(setup);
-  start();
+  // Over IPC the driver carries nothing, and only moves the publications' limits.
+  self.invoke_interval = setup->shared_directory && setup->timed ? 256 : 1;
+  if (!setup->shared_directory || setup->own == 0) start_driver();
+  start_client();
   for (size_t i = 0; i < self.senders; i++) subscribe(setup, setup->first_sender + i, &self.sources[i]);
   if (setup->own - setup->first_sender < setup->senders) publish(setup);
   while (self.publication && !aeron_exclusive_publication_is_connected(self.publication)) await();
@@ -154,7 +171,7 @@ bool peer_commit(size_t len) {
 
 // Aeron has nothing to sleep on.
 void peer_receive(int64_t timeout_ns, peer_take *take, void *tally) {
-  int work = invoke();
+  int work = self.calls++ % self.invoke_interval == 0 ? invoke() : 0;
   self.take = take;
   self.tally = tally;
   for (const source *from = self.sources; from < self.sources + self.senders; from++) {

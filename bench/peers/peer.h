@@ -25,6 +25,8 @@ typedef struct peer_setup {
   // The member has a core to itself.
   bool spins;
   bool lossy;
+  // If all members are on one host, a directory in memory that they share. Otherwise NULL.
+  const char *shared_directory;
 } peer_setup;
 
 typedef void peer_take(void *tally, size_t sender, const uint8_t *bytes, size_t len);

@@ -1,8 +1,10 @@
 //! Clocks. Members agree on the start by the wall clock, and count monotonic time from there.
 
+use std::thread;
 use std::time::Duration;
 
 use nix::time::ClockId;
+use nix::unistd::Pid;
 
 /// Monotonic time since boot.
 pub fn now() -> Duration {
@@ -25,6 +27,15 @@ pub fn from_wall(time: Duration) -> Duration {
 /// Processor time used by all threads of this process.
 pub fn cpu_used() -> Duration {
     read(ClockId::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// The same for another process, unless that is gone.
+pub fn cpu_used_by(process: u32) -> Option<Duration> {
+    Some(ClockId::pid_cpu_clock_id(Pid::from_raw(process as i32)).ok()?.now().ok()?.into())
+}
+
+pub fn sleep_until(time: Duration) {
+    thread::sleep(time.saturating_sub(now()));
 }
 
 fn read(clock: ClockId) -> Duration {

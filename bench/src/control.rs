@@ -29,6 +29,8 @@ pub struct Assignment {
     pub addresses: Vec<IpAddr>,
     /// Whether each member has a machine to itself.
     pub own_machines: bool,
+    /// The member's journal under `--journal disk`, or the directory that Aeron's members share on one host.
+    pub directory: Option<PathBuf>,
     /// The text of a key file, under `--encrypt`.
     pub key: Option<String>,
     /// Where the member has put that text.

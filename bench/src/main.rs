@@ -3,6 +3,7 @@
 mod clock;
 mod compare;
 mod control;
+mod disk;
 mod drill;
 mod load;
 mod member;
@@ -11,6 +12,8 @@ mod options;
 mod plot;
 mod run;
 mod scenario;
+mod scratch;
+mod service;
 mod summary;
 mod system;
 mod tcp;
@@ -31,6 +34,8 @@ use options::RunOptions;
 enum Command {
     /// Measure one configuration
     Run(RunOptions),
+    /// Measure a replicated service, as its clients see it
+    Service(service::Options),
     /// Alternate several systems or configurations, and compare each with the first
     Compare(compare::Options),
     /// Compare vcast with raw UDP over the whole range of workloads, and name the worst cells
@@ -46,6 +51,9 @@ enum Command {
     /// One member of `toolkit` or `topic`
     #[command(hide = true)]
     ScenarioMember,
+    /// A replica or a host of clients of `service`
+    #[command(hide = true)]
+    ServiceMember,
     /// One process of `topic idle`
     #[command(hide = true)]
     IdleTopicMember,
@@ -70,6 +78,10 @@ fn main() -> Result<()> {
             print(&summary, options.json)?;
             verify(&summary.faults)
         }
+        Command::Service(options) => {
+            let summary = service::measure(&options)?;
+            print(&summary, options.json).and(verify(&summary.faults))
+        }
         Command::Pause(options) => {
             let summary = drill::pause::measure(&options)?;
             print(&summary, options.json).and(verify(&summary.faults))
@@ -81,6 +93,7 @@ fn main() -> Result<()> {
         Command::Topic(options) => print(&topic::measure(&options)?, options.json),
         Command::Toolkit(options) => print(&toolkit::measure(&options)?, options.json),
         Command::ScenarioMember => scenario::serve(),
+        Command::ServiceMember => service::member::serve(),
         Command::IdleTopicMember => topic::idle::serve(),
         Command::DrillMember => drill::member::serve(),
         Command::Compare(options) => compare::run(&options),

@@ -1,16 +1,17 @@
 //! Starts the members' processes for every benchmark, and talks to them. `control` has their end of the conversation.
 
-use std::env;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
+use std::{env, thread};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use vcast_testnet::{Network, Process};
+use vcast_testnet::{Network, Process, Signal};
 
 use crate::control;
+use crate::disk::Disk;
 
 /// How long a member may overrun a phase. Its own time-outs are shorter.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -28,6 +29,36 @@ impl Child {
         let mut process = Process::spawn(command).with_context(|| format!("cannot start {name}"))?;
         let output = control::lines(process.stdout.take().expect("it is piped"));
         Ok(Self { process, name, output })
+    }
+
+    /// Runs a hidden subcommand as member `index` on a test host, with the syncs of `disk`.
+    pub fn on_host(
+        subcommand: &str,
+        index: usize,
+        network: &Network,
+        host: usize,
+        disk: Option<&Disk>,
+    ) -> Result<Self> {
+        let mut command = network.command(host, env::current_exe()?);
+        if let Some(disk) = disk {
+            disk.attach(index, &mut command)?;
+        }
+        Self::spawn(format!("member {index}"), command.arg(subcommand))
+    }
+
+    /// Stops the process for this long.
+    pub fn pause(&mut self, length: Duration) -> Result<()> {
+        self.process.signal(Signal::SIGSTOP)?;
+        thread::sleep(length);
+        Ok(self.process.signal(Signal::SIGCONT)?)
+    }
+
+    /// Ends the process's input, and waits for it to exit.
+    pub fn finish(&mut self) -> Result<()> {
+        self.process.stdin = None;
+        let ended = self.output.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Disconnected);
+        ensure!(ended && self.process.wait()?.success(), "{} did not stop gracefully", self.name);
+        Ok(())
     }
 
     pub fn tell(&mut self, value: &impl Serialize) -> Result<()> {
@@ -60,8 +91,18 @@ impl Members {
 
     /// Runs a hidden subcommand on each of the first `count` test hosts.
     pub fn on_hosts(subcommand: &str, network: &Network, count: usize) -> Result<Self> {
-        let program = env::current_exe()?;
-        Self::spawn(subcommand, (0..count).map(|host| network.command(host, &program)))
+        Self::with_disk(subcommand, network, 0..count, None)
+    }
+
+    /// Runs a hidden subcommand on each of `hosts`, which may repeat, with the syncs of `disk`.
+    pub fn with_disk(
+        subcommand: &str,
+        network: &Network,
+        hosts: impl Iterator<Item = usize>,
+        disk: Option<&Disk>,
+    ) -> Result<Self> {
+        let members = hosts.enumerate().map(|(index, host)| Child::on_host(subcommand, index, network, host, disk));
+        Ok(Self(members.collect::<Result<_>>()?))
     }
 
     /// Gives each member the assignment for its index, and waits until all have answered that they are ready.

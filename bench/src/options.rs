@@ -12,6 +12,7 @@ use vcast::{Builder, Config, Events, Node};
 use vcast_testnet::{Network, Profile};
 use vcast_transport::TransportKind;
 
+use crate::disk::DiskOptions;
 use crate::load::payload::Sizes;
 
 macro_rules! choices {
@@ -25,6 +26,8 @@ macro_rules! choices {
 choices! {
     SystemName: Vcast | Raw | Aeron | AeronCluster | Jgroups | Corosync;
     NetworkName: Offload | Wire;
+    Topology: Offload | Wire | Host;
+    JournalKind: Memory | Disk;
     OrderName: Fifo | Causal | Total | Safe;
     Mode: Thread | Inline;
     Api: Rust | C;
@@ -38,6 +41,21 @@ impl NetworkName {
             Self::Wire => Profile::Wire,
         };
         if transport == TransportKind::Xdp { Network::privileged(hosts, profile) } else { Network::new(hosts, profile) }
+    }
+}
+
+impl Topology {
+    /// The hosts for this many members.
+    pub fn build(self, members: usize, transport: TransportKind) -> std::io::Result<Network> {
+        match self {
+            Self::Offload => NetworkName::Offload.build(members, transport),
+            Self::Wire => NetworkName::Wire.build(members, transport),
+            Self::Host => NetworkName::Offload.build(1, transport),
+        }
+    }
+
+    pub fn host_of(self, member: usize) -> usize {
+        if self == Self::Host { 0 } else { member }
     }
 }
 
@@ -57,6 +75,11 @@ impl SystemName {
 
     pub fn is_java(self) -> bool {
         matches!(self, Self::AeronCluster | Self::Jgroups)
+    }
+
+    /// The default warm-up, in seconds.
+    pub fn warm_up(self) -> f64 {
+        if self.is_java() { 10.0 } else { 0.25 }
     }
 }
 
@@ -101,9 +124,15 @@ pub struct RunOptions {
     /// What to measure; raw is plain UDP multicast with no reliability or ordering
     #[arg(long, default_value = "vcast")]
     pub system: SystemName,
-    /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
+    /// Whether bursts cross the switch whole (offload) or as single datagrams (wire), or all members share one host
     #[arg(long, default_value = "offload")]
-    pub network: NetworkName,
+    pub network: Topology,
+    /// Make it a journaled group, in memory or synced to disk; Aeron Cluster's default is memory
+    #[arg(long)]
+    pub journal: Option<JournalKind>,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub disk: DiskOptions,
     /// Use your own machines: give this once for each, such as '10.0.0.1=ssh alpha ./vcast-bench'
     #[arg(long = "machine", value_name = "ADDRESS=COMMAND", value_parser = parse_machine)]
     #[serde(skip)]
@@ -226,7 +255,7 @@ impl RunOptions {
     }
 
     pub fn warm_up(&self) -> Duration {
-        Duration::from_secs_f64(self.warm_up.unwrap_or(if self.system.is_java() { 10.0 } else { 0.25 }))
+        Duration::from_secs_f64(self.warm_up.unwrap_or(self.system.warm_up()))
     }
 
     /// With the defaults written out, so that a member in another language need not know them.
@@ -261,11 +290,30 @@ impl RunOptions {
         if !self.machines.is_empty() {
             ensure!(self.members() <= self.machines.len().min(128), "give a --machine for each of up to 128 members");
             ensure!(
-                self.loss == 0.0 && self.slow_link.is_none() && self.network == NetworkName::Offload,
+                self.loss == 0.0 && self.slow_link.is_none() && self.network == Topology::Offload,
                 "--loss, --slow-link and --network shape test hosts; leave them out with --machine"
             );
             ensure!(self.latency.is_zero(), "--delay and --jitter shape test hosts; leave them out with --machine");
         }
+        if self.network == Topology::Host {
+            ensure!(matches!(self.system, SystemName::Vcast | SystemName::Aeron), "--network host has vcast and aeron");
+            ensure!(
+                self.loss == 0.0 && self.slow_link.is_none() && self.latency.is_zero(),
+                "--loss, --slow-link, --delay and --jitter shape the switch; leave them out with --network host"
+            );
+        }
+        ensure!(
+            self.network != Topology::Host || !self.unicast,
+            "--network host has default settings; leave out --unicast"
+        );
+        ensure!(self.journal.is_none() || self.system != SystemName::Vcast, "vcast has no journal yet");
+        let on_disk = self.journal == Some(JournalKind::Disk);
+        ensure!(
+            self.journal.is_none() || matches!(self.system, SystemName::Vcast | SystemName::AeronCluster),
+            "--journal needs --system vcast or aeron-cluster"
+        );
+        ensure!(!on_disk || self.machines.is_empty(), "--journal disk needs test hosts; leave out --machine");
+        ensure!(on_disk || self.disk.sync_time.is_none(), "--sync-time needs --journal disk");
         ensure!(
             self.tcp.is_none() || self.sending().end < self.members(),
             "--tcp shares the link to the last member, which must not send; lower --senders"
@@ -300,7 +348,7 @@ pub fn parse_seconds(text: &str) -> Result<Duration> {
     Ok(Duration::from_secs_f64(seconds))
 }
 
-fn parse_delay(text: &str) -> Result<Duration> {
+pub fn parse_delay(text: &str) -> Result<Duration> {
     let delay = humantime::parse_duration(text).context("expected a time with its unit, such as 1ms or 500us")?;
     ensure!(delay <= Duration::from_secs(1), "the most is 1s");
     Ok(delay)

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -10,8 +11,10 @@ use vcast_transport::TransportKind;
 
 use crate::clock;
 use crate::control::Assignment;
+use crate::disk::Disk;
 use crate::members::{Members, PATIENCE};
-use crate::options::{RunOptions, SystemName};
+use crate::options::{JournalKind, RunOptions, SystemName, Topology};
+use crate::scratch::Scratch;
 use crate::summary::Summary;
 use crate::system::peer;
 use crate::tcp;
@@ -60,13 +63,22 @@ fn run(options: &RunOptions) -> Result<Summary> {
             command
         });
         let mut members = Members::spawn("member", commands)?;
-        assign(&mut members, options, machines.iter().map(|machine| machine.address.into()).collect())?;
+        assign(&mut members, options, machines.iter().map(|machine| machine.address.into()).collect(), |_| None)?;
         return lead(members, options, REMOTE_NOTICE, None);
     }
     let network = options.network.build(count, options.transport)?;
     options.latency.apply(&network)?;
-    let mut members = Members::on_hosts("member", &network, count)?;
-    assign(&mut members, options, (0..count).map(|host| network.ipv4(host).into()).collect())?;
+    let on_disk = options.journal == Some(JournalKind::Disk);
+    let disk = on_disk.then(|| Disk::create(&options.disk, false)).transpose()?;
+    let shares_driver = options.network == Topology::Host && options.system == SystemName::Aeron;
+    let shared = shares_driver.then(|| Scratch::create(Path::new("/dev/shm"))).transpose()?;
+    let directory = |member| match &disk {
+        Some(disk) => Some(disk.directory(member)),
+        None => shared.as_ref().map(|shared| shared.path().to_owned()),
+    };
+    let hosts = (0..count).map(|member| options.network.host_of(member));
+    let mut members = Members::with_disk("member", &network, hosts.clone(), disk.as_ref())?;
+    assign(&mut members, options, hosts.map(|host| network.ipv4(host).into()).collect(), directory)?;
     if options.loss > 0.0 {
         network.lose(options.loss)?;
     }
@@ -77,7 +89,11 @@ fn run(options: &RunOptions) -> Result<Summary> {
         Some(algorithm) => Some(tcp::Flow::start(&network, options.sending().start, count - 1, algorithm)?),
         None => None,
     };
-    lead(members, options, NOTICE, flow)
+    let mut summary = lead(members, options, NOTICE, flow)?;
+    if let Some(disk) = &disk {
+        summary.add_disk(disk.most_used(count)?);
+    }
+    Ok(summary)
 }
 
 fn fresh_key() -> Result<String> {
@@ -88,17 +104,23 @@ fn fresh_key() -> Result<String> {
 }
 
 /// Returns once the members have found each other.
-fn assign(members: &mut Members, options: &RunOptions, addresses: Vec<IpAddr>) -> Result<()> {
+fn assign(
+    members: &mut Members,
+    options: &RunOptions,
+    addresses: Vec<IpAddr>,
+    directory: impl Fn(usize) -> Option<PathBuf>,
+) -> Result<()> {
     let first = Assignment {
         options: options.resolved(),
         index: 0,
         addresses,
         own_machines: !options.machines.is_empty(),
+        directory: None,
         key: options.encrypt.then(fresh_key).transpose()?,
         key_file: None,
         cores: Vec::new(),
     };
-    members.assign(|index| Assignment { index, ..first.clone() })
+    members.assign(|index| Assignment { index, directory: directory(index), ..first.clone() })
 }
 
 fn lead(mut members: Members, options: &RunOptions, notice: Duration, mut flow: Option<tcp::Flow>) -> Result<Summary> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use vcast_transport::TransportKind;
 
 use crate::control::{Report, Traffic};
-use crate::options::{NetworkName, RunOptions, SystemName};
+use crate::options::{JournalKind, RunOptions, SystemName, Topology};
 
 /// An empty histogram of nanoseconds, good to three digits.
 pub fn histogram() -> Histogram<u64> {
@@ -17,25 +17,64 @@ pub fn histogram() -> Histogram<u64> {
     Histogram::new_with_max(HOUR, 3).expect("the bounds are valid")
 }
 
+/// Each value of a histogram, and how often it was seen.
+pub fn recorded(histogram: &Histogram<u64>) -> Vec<(u64, u64)> {
+    histogram.iter_recorded().map(|value| (value.value_iterated_to(), value.count_at_value())).collect()
+}
+
+/// Latency, where it was measured.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Percentiles {
+    pub p50_us: Option<f64>,
+    pub p99_us: Option<f64>,
+    pub p999_us: Option<f64>,
+}
+
+impl Percentiles {
+    /// `seen` has nanoseconds, and how often each was seen.
+    pub fn of<'a>(seen: impl Iterator<Item = &'a (u64, u64)>) -> Result<Self> {
+        let mut latencies = histogram();
+        for &(nanos, count) in seen {
+            latencies.record_n(nanos, count)?;
+        }
+        let micros = |quantile| (!latencies.is_empty()).then(|| latencies.value_at_quantile(quantile) as f64 / 1e3);
+        Ok(Self { p50_us: micros(0.5), p99_us: micros(0.99), p999_us: micros(0.999) })
+    }
+}
+
+/// Writes a line for each figure that has a value. A figure is a name, a value, its decimal places and its unit.
+pub fn write_figures(f: &mut fmt::Formatter<'_>, figures: &[(&str, Option<f64>, usize, &str)]) -> fmt::Result {
+    for &(name, value, digits, unit) in figures {
+        if let Some(value) = value {
+            writeln!(f, "{name:<11} {value:.digits$} {unit}")?;
+        }
+    }
+    Ok(())
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
     system: SystemName,
     /// The network of the test hosts, or none on the user's own machines.
-    network: Option<NetworkName>,
+    network: Option<Topology>,
+    journal: Option<JournalKind>,
     #[serde(with = "vcast_transport::kind_by_name")]
     transport: TransportKind,
     members: usize,
     senders: usize,
-    size: usize,
+    pub size: usize,
     pub msgs_per_s: f64,
-    bytes_per_s: f64,
+    pub bytes_per_s: f64,
     /// Under `--tcp`: that flow's payload, and the system's share of the two payloads.
     tcp_bytes_per_s: Option<f64>,
     share_percent: Option<f64>,
-    pub p50_us: Option<f64>,
-    pub p99_us: Option<f64>,
-    pub p999_us: Option<f64>,
+    #[serde(flatten)]
+    pub latency: Percentiles,
     pub rss_bytes: u64,
+    /// The largest journal at the end, and the bytes of all messages that were sent.
+    disk_bytes: Option<u64>,
+    #[serde(default)]
+    payload_bytes: f64,
     pub idle_cpu_percent: Option<f64>,
     /// This and the next two are shares of all bytes sent.
     pub ordering_percent: Option<f64>,
@@ -51,11 +90,6 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(options: &RunOptions, sent: &[u64], reports: &[Report]) -> Result<Self> {
-        let mut latencies = histogram();
-        for &(nanos, count) in reports.iter().flat_map(|report| &report.latencies) {
-            latencies.record_n(nanos, count)?;
-        }
-        let micros = |quantile| (!latencies.is_empty()).then(|| latencies.value_at_quantile(quantile) as f64 / 1e3);
         let bytes = |part: fn(Traffic) -> u64| reports.iter().map(|r| r.traffic.map(part)).sum::<Option<u64>>();
         let share = |part| Some(percent(bytes(part)?, bytes(|traffic| traffic.all)?));
         let due = sent.iter().sum::<u64>() * reports.len() as u64;
@@ -65,6 +99,7 @@ impl Summary {
         Ok(Self {
             system: options.system,
             network: options.machines.is_empty().then_some(options.network),
+            journal: options.journal,
             transport: options.transport,
             members: options.members(),
             senders: options.senders(),
@@ -73,9 +108,9 @@ impl Summary {
             bytes_per_s: (msgs_per_s * options.sizes().mean()).round(),
             tcp_bytes_per_s: None,
             share_percent: None,
-            p50_us: micros(0.5),
-            p99_us: micros(0.99),
-            p999_us: micros(0.999),
+            latency: Percentiles::of(reports.iter().flat_map(|report| &report.latencies))?,
+            disk_bytes: None,
+            payload_bytes: (sent.iter().sum::<u64>() as f64 * options.sizes().mean()).round(),
             rss_bytes: reports.iter().map(|report| report.rss_bytes).max().unwrap_or(0),
             idle_cpu_percent: reports.iter().filter_map(|r| r.idle_cpu).reduce(f64::max).map(|cpu| cpu * 100.0),
             ordering_percent: share(|traffic| traffic.ordering),
@@ -94,18 +129,13 @@ impl Summary {
         self.share_percent = Some(percent(self.bytes_per_s as u64, (self.bytes_per_s + bytes_per_s) as u64));
     }
 
-    /// The ratio of the throughputs in bytes, which for equal sizes is in messages too. Empty messages compare only with each other.
-    pub fn throughput_over(&self, other: &Self) -> Option<f64> {
-        match (self.size, other.size) {
-            (0, 0) => Some(self.msgs_per_s / other.msgs_per_s),
-            (0, _) | (_, 0) => None,
-            _ => Some(self.bytes_per_s / other.bytes_per_s),
-        }
+    pub fn add_disk(&mut self, bytes: u64) {
+        self.disk_bytes = Some(bytes);
     }
 
     /// Whether this run is the better: in latency where that was measured, and otherwise in throughput.
     pub fn beats(&self, other: &Self) -> bool {
-        match self.p50_us.zip(other.p50_us) {
+        match self.latency.p50_us.zip(other.latency.p50_us) {
             Some((own, others)) => own < others,
             None => self.msgs_per_s > other.msgs_per_s,
         }
@@ -150,9 +180,10 @@ impl fmt::Display for Summary {
             ("payload", Some(self.bytes_per_s / 1e6), 1, "MB/s"),
             ("TCP", self.tcp_bytes_per_s.map(|rate| rate / 1e6), 1, "MB/s"),
             ("share", self.share_percent, 1, "% of both payloads"),
-            ("p50", self.p50_us, 1, "µs"),
-            ("p99", self.p99_us, 1, "µs"),
-            ("p99.9", self.p999_us, 1, "µs"),
+            ("p50", self.latency.p50_us, 1, "µs"),
+            ("p99", self.latency.p99_us, 1, "µs"),
+            ("p99.9", self.latency.p999_us, 1, "µs"),
+            ("disk", self.disk_bytes.map(|bytes| bytes as f64 / self.payload_bytes), 3, "times the payload"),
             ("idle", self.idle_cpu_percent, 2, "% of a core"),
             ("ordering", self.ordering_percent, 3, "% of bytes"),
             ("repair", self.repair_percent, 3, "% of bytes"),
@@ -160,11 +191,7 @@ impl fmt::Display for Summary {
             ("lost", Some(self.lost_percent).filter(|&lost| lost > 0.0), 3, "% of deliveries"),
             ("unsent", Some(self.unsent as f64).filter(|&n| n > 0.0), 0, "messages: the rate is out of reach"),
         ];
-        for (name, value, digits, unit) in figures {
-            if let Some(value) = value {
-                writeln!(f, "{name:<11} {value:.digits$} {unit}")?;
-            }
-        }
+        write_figures(f, &figures)?;
         writeln!(f, "{:<11} {}", "memory", ByteSize(self.rss_bytes))?;
         writeln!(f, "{:<11} {}", "verified", if self.verified { "yes" } else { "NO" })
     }

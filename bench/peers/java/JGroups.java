@@ -102,7 +102,7 @@ final class JGroups implements Peer, Receiver {
     long seed = Payload.seed(own, number);
     byte[] bytes = new byte[payload.size(seed)];
     written.wrap(bytes);
-    payload.write(written, seed);
+    payload.write(written, 0, seed);
     channel.send(new BytesMessage(null, bytes));
     return true;
   }

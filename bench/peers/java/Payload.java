@@ -1,3 +1,4 @@
+import java.math.BigInteger;
 import java.nio.ByteOrder;
 import org.agrona.DirectBuffer;
 import org.agrona.MutableDirectBuffer;
@@ -10,19 +11,27 @@ record Payload(int most, boolean mixed) {
     return (number ^ (long) sender << 56) * STEP + sender * 101L;
   }
 
+  static long hashOrder(long hash, long seed) {
+    return (Long.rotateLeft(hash, 23) ^ seed) * STEP;
+  }
+
+  static BigInteger unsigned(long value) {
+    return new BigInteger(Long.toUnsignedString(value));
+  }
+
   int size(long seed) {
     return mixed ? most >> (int) (seed >>> 60) : most;
   }
 
-  void write(MutableDirectBuffer bytes, long seed) {
+  void write(MutableDirectBuffer bytes, int offset, long seed) {
     int size = size(seed);
     int at = 0;
     long word = seed;
     for (; at + 8 <= size; at += 8, word += STEP) {
-      bytes.putLong(at, word, ByteOrder.LITTLE_ENDIAN);
+      bytes.putLong(offset + at, word, ByteOrder.LITTLE_ENDIAN);
     }
     for (; at < size; at++, word >>>= 8) {
-      bytes.putByte(at, (byte) word);
+      bytes.putByte(offset + at, (byte) word);
     }
   }
 

@@ -1,9 +1,8 @@
 /** When things happen, by {@link System#nanoTime}, as in src/load/schedule.rs. */
 record Schedule(long start, long warm, long end, long rate, int burst) {
-  static Schedule of(long start, Assignment.Options options) {
-    long warm = start + (long) (options.warmUp() * 1e9);
-    long rate = options.rate() == null ? 0 : options.rate();
-    return new Schedule(start, warm, warm + (long) (options.seconds() * 1e9), rate, options.burst());
+  static Schedule of(long start, double warmUp, double seconds, Long rate, int burst) {
+    long warm = start + (long) (warmUp * 1e9);
+    return new Schedule(start, warm, warm + (long) (seconds * 1e9), rate == null ? 0 : rate, burst);
   }
 
   long dueAt(long message) {

@@ -1,24 +1,18 @@
-import java.math.BigInteger;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicLongArray;
-import org.HdrHistogram.Histogram;
 import org.agrona.DirectBuffer;
 
 /** Checks, counts and times every message, as src/member/tally.rs does. Whoever takes messages holds its lock. */
 final class Tally {
-  private static final long HOUR = 3_600_000_000_000L;
-
   volatile Schedule schedule;
   /** Set only at the member that asks. */
   volatile long pingedAt = Long.MIN_VALUE;
   private final int own;
   private final Payload payload;
   private final AtomicLongArray delivered;
-  private final Histogram latencies = new Histogram(HOUR, 3);
+  private final Latencies latencies = new Latencies();
   private long corrupt;
   private long orderHash;
 
@@ -34,7 +28,7 @@ final class Tally {
     if (!payload.matches(bytes, offset, length, seed)) {
       corrupt++;
     }
-    orderHash = (Long.rotateLeft(orderHash, 23) ^ seed) * Payload.STEP;
+    orderHash = Payload.hashOrder(orderHash, seed);
     if (sender != own) {
       recordSince(schedule != null && schedule.rate() > 0 ? schedule.dueAt(number) : pingedAt, 1);
     }
@@ -43,7 +37,7 @@ final class Tally {
 
   void recordSince(long began, long count) {
     if (schedule != null && began >= schedule.warm()) {
-      latencies.recordValueWithCount(Math.max(0, Math.min(HOUR, System.nanoTime() - began)), count);
+      latencies.record(System.nanoTime() - began, count);
     }
   }
 
@@ -63,10 +57,7 @@ final class Tally {
 
   /** The part of the report that is known here. */
   synchronized Map<String, Object> report() {
-    List<long[]> seen = new ArrayList<>();
-    latencies.recordedValues()
-        .forEach(v -> seen.add(new long[] {v.getValueIteratedTo(), v.getCountAtValueIteratedTo()}));
-    Object hash = new BigInteger(Long.toUnsignedString(orderHash));
-    return new HashMap<>(Map.of("delivered", counts(), "corrupt", corrupt, "order_hash", hash, "latencies", seen));
+    return new HashMap<>(Map.of("delivered", counts(), "corrupt", corrupt, "order_hash", Payload.unsigned(orderHash),
+        "latencies", latencies.report()));
   }
 }

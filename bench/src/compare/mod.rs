@@ -2,6 +2,7 @@
 //! first of its group within a round.
 
 mod plots;
+mod subject;
 pub mod sweep;
 mod table;
 mod trials;
@@ -21,6 +22,9 @@ use trials::{Group, Plan};
 pub struct Options {
     #[command(flatten)]
     plan: Plan,
+    /// Compare configurations of `service`, and not of `run` [default sets: Aeron Cluster, and vcast]
+    #[arg(long)]
+    service: bool,
     /// Repeat over values of size, members, rate or any other flag of `run`, such as size=64,1KiB
     #[arg(long, value_name = "FLAG[=VALUES]", value_parser = Variable::parse)]
     by: Vec<Variable>,
@@ -54,15 +58,23 @@ impl Variable {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let sets = if options.sets.is_empty() { vcast_and_peers() } else { options.sets.clone() };
+    let mut plan = options.plan.clone();
+    plan.service = options.service;
+    let sets = if !options.sets.is_empty() {
+        options.sets.clone()
+    } else if options.service {
+        vec!["aeron-cluster: --system aeron-cluster".to_owned(), "vcast: --system vcast".to_owned()]
+    } else {
+        vcast_and_peers()
+    };
     let mut shared: Vec<String> = options.by.iter().flat_map(Variable::flags).collect();
     if shared.is_empty() {
         shared.push(String::new());
     }
     let groups: Vec<Group> = shared.into_iter().map(|flags| Group { flags, sets: sets.clone() }).collect();
-    let table = options.plan.run(&groups)?;
-    let verdict = options.plan.publish(&table);
-    if let Some(directory) = &options.plan.out {
+    let table = plan.run(&groups)?;
+    let verdict = plan.publish(&table);
+    if let Some(directory) = &plan.out {
         for variable in &options.by {
             plots::draw(&table, variable, directory)?;
         }

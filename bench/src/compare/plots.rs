@@ -5,16 +5,16 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Variable;
+use super::subject::Subject;
 use super::table::{Row, Spread, Table};
-use crate::options::RunOptions;
 use crate::plot::{Axis, Plot, Scale, Series};
 
 /// Draws throughput or, where it was measured, each percentile of latency. Only size, members and rate have plots.
 pub fn draw(table: &Table, variable: &Variable, directory: &Path) -> Result<()> {
-    let (x, place): (_, fn(&RunOptions) -> Option<f64>) = match variable.flag.as_str() {
-        "size" => (Axis { label: "bytes in a message", scale: Scale::Log2 }, |run| Some(run.size as f64)),
-        "members" => (Axis { label: "members", scale: Scale::Log2 }, |run| Some(run.members() as f64)),
-        "rate" => (Axis { label: "messages offered a second", scale: Scale::Log10 }, RunOptions::offered),
+    let (x, place): (_, fn(&Subject) -> Option<f64>) = match variable.flag.as_str() {
+        "size" => (Axis { label: "bytes in a message", scale: Scale::Log2 }, |run| Some(run.size() as f64)),
+        "members" => (Axis { label: "members", scale: Scale::Log2 }, |run| Some(run.as_run()?.members() as f64)),
+        "rate" => (Axis { label: "messages offered a second", scale: Scale::Log10 }, Subject::offered),
         _ => return Ok(()),
     };
     let rows: Vec<&Row> =

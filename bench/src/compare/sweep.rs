@@ -21,7 +21,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let machines = options.plan.parse("")?.machines.len();
+    let machines = options.plan.parse("")?.as_run().map_or(0, |run| run.machines.len());
     let mut groups = groups();
     for Group { flags, sets } in &mut groups {
         sets.retain(|set| {
@@ -71,8 +71,9 @@ fn groups() -> Vec<Group> {
 fn name_worst(table: &Table) {
     let cells = table.groups.iter().flat_map(|group| group.sets[1..].iter().map(move |row| (group, row)));
     let ranked = cells.filter(|(_, row)| {
-        let run = &row.options;
-        run.loss == 0.0 && !run.encrypt && !run.timed() && run.size >= MIN_RANKED_SIZE
+        row.options
+            .as_run()
+            .is_some_and(|run| run.loss == 0.0 && !run.encrypt && !run.timed() && run.size >= MIN_RANKED_SIZE)
     });
     let mut ranked: Vec<_> = ranked.filter_map(|(group, row)| Some((row.ratio?.median, group, row))).collect();
     ranked.sort_by(|one, other| one.0.total_cmp(&other.0));

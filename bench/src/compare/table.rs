@@ -4,9 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::subject::{Measured, Subject};
 use super::trials::Outcome;
-use crate::options::RunOptions;
-use crate::summary::Summary;
 
 /// A system that delivers less than this share of what `--rate` offers has fallen behind.
 const KEEPING_UP: f64 = 0.95;
@@ -29,7 +28,7 @@ pub struct Row {
     pub name: String,
     flags: String,
     #[serde(skip)]
-    pub options: RunOptions,
+    pub options: Subject,
     pub msgs_per_s: Option<Spread>,
     /// The ratio to the baseline's throughput: in messages, or in bytes where the sizes differ.
     pub ratio: Option<Spread>,
@@ -81,29 +80,29 @@ impl Table {
 
 impl Row {
     /// Both lists have an outcome for each round.
-    pub fn new(name: &str, flags: &str, options: &RunOptions, outcomes: &[Outcome], baseline: &[Outcome]) -> Self {
-        let figure = |of: fn(&Summary) -> Option<f64>| Spread::of(outcomes.iter().flatten().filter_map(of));
-        let ratio = |of: fn(&Summary, &Summary) -> Option<f64>| {
+    pub fn new(name: &str, flags: &str, options: &Subject, outcomes: &[Outcome], baseline: &[Outcome]) -> Self {
+        let figure = |of: fn(&Measured) -> Option<f64>| Spread::of(outcomes.iter().flatten().filter_map(of));
+        let ratio = |of: fn(&Measured, &Measured) -> Option<f64>| {
             let rounds = outcomes.iter().zip(baseline);
             Spread::of(rounds.filter_map(|(run, base)| of(run.as_ref().ok()?, base.as_ref().ok()?)))
         };
-        let msgs_per_s = figure(|run| Some(run.msgs_per_s));
+        let msgs_per_s = figure(|run| Some(run.per_s()));
         Self {
             name: name.into(),
             flags: flags.into(),
             options: options.clone(),
             msgs_per_s,
-            ratio: ratio(Summary::throughput_over),
-            p50_us: figure(|run| run.p50_us),
-            p50_ratio: ratio(|run, base| Some(run.p50_us? / base.p50_us?)),
-            p99_us: figure(|run| run.p99_us),
-            p99_ratio: ratio(|run, base| Some(run.p99_us? / base.p99_us?)),
-            p999_us: figure(|run| run.p999_us),
-            rss_bytes: figure(|run| Some(run.rss_bytes as f64)),
-            idle_cpu_percent: figure(|run| run.idle_cpu_percent),
-            ordering_percent: figure(|run| run.ordering_percent),
-            repair_percent: figure(|run| run.repair_percent),
-            control_percent: figure(|run| run.control_percent),
+            ratio: ratio(Measured::throughput_over),
+            p50_us: figure(|run| run.latency().p50_us),
+            p50_ratio: ratio(|run, base| Some(run.latency().p50_us? / base.latency().p50_us?)),
+            p99_us: figure(|run| run.latency().p99_us),
+            p99_ratio: ratio(|run, base| Some(run.latency().p99_us? / base.latency().p99_us?)),
+            p999_us: figure(|run| run.latency().p999_us),
+            rss_bytes: figure(|run| Some(run.rss_bytes() as f64)),
+            idle_cpu_percent: figure(|run| run.as_run()?.idle_cpu_percent),
+            ordering_percent: figure(|run| run.as_run()?.ordering_percent),
+            repair_percent: figure(|run| run.as_run()?.repair_percent),
+            control_percent: figure(|run| run.as_run()?.control_percent),
             fell_behind: options
                 .offered()
                 .zip(msgs_per_s)
@@ -158,15 +157,27 @@ mod tests {
 
     use super::*;
     use crate::control::Report;
+    use crate::options::RunOptions;
+    use crate::summary::Summary;
 
     #[test]
     fn ratios_pair_the_runs_of_a_round_and_skip_failures() {
         let options = RunOptions::parse_from(["run", "--rate=10"]);
         let run = |msgs_per_s: f64| {
             let report = Report { msgs_per_s, delivered: vec![1], ..Report::default() };
-            if msgs_per_s > 0.0 { Ok(Summary::new(&options, &[1], &[report]).unwrap()) } else { Err("stuck".into()) }
+            if msgs_per_s > 0.0 {
+                Ok(Measured::Run(Summary::new(&options, &[1], &[report]).unwrap()))
+            } else {
+                Err("stuck".into())
+            }
         };
-        let row = Row::new("", "", &options, &[10.0, 0.0, 40.0, 20.0].map(run), &[10.0, 1.0, 10.0, 0.0].map(run));
+        let row = Row::new(
+            "",
+            "",
+            &Subject::Run(options.clone()),
+            &[10.0, 0.0, 40.0, 20.0].map(run),
+            &[10.0, 1.0, 10.0, 0.0].map(run),
+        );
         assert_eq!(row.msgs_per_s, Some(Spread { median: 20.0, min: 10.0, max: 40.0 }));
         assert_eq!(row.ratio, Some(Spread { median: 2.5, min: 1.0, max: 4.0 }));
         assert_eq!(row.failures, ["stuck"]);

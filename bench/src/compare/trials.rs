@@ -8,12 +8,12 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, value_parser};
 use serde::{Deserialize, Serialize};
 
+use super::subject::{Measured, Subject};
 use super::table::{Row, Section, Table};
 use crate::options::RunOptions;
-use crate::summary::Summary;
-use crate::{control, run};
+use crate::{control, service};
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Plan {
     /// How often to run each
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
@@ -27,6 +27,9 @@ pub struct Plan {
     /// Do not repeat the runs that --out has already
     #[arg(long, requires = "out")]
     resume: bool,
+    /// Whether the flags are those of `service`
+    #[arg(skip)]
+    pub service: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -40,7 +43,7 @@ pub struct Group {
 }
 
 /// A run that verified, or what went wrong.
-pub type Outcome = Result<Summary, String>;
+pub type Outcome = Result<Measured, String>;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Key {
@@ -54,7 +57,7 @@ struct Key {
 struct Trial<'a> {
     name: &'a str,
     flags: &'a str,
-    options: RunOptions,
+    options: Subject,
     outcomes: Vec<Outcome>,
 }
 
@@ -92,12 +95,16 @@ impl Plan {
     }
 
     /// A run with these flags after the common ones, if it can be measured.
-    pub fn parse(&self, flags: &str) -> Result<RunOptions> {
-        let line = format!("run {} {flags}", self.common);
+    pub fn parse(&self, flags: &str) -> Result<Subject> {
+        let line = format!("{} {} {flags}", if self.service { "service" } else { "run" }, self.common);
         let words = shlex::split(&line).with_context(|| format!("a quote is left open in `{line}`"))?;
-        let options = RunOptions::try_parse_from(words)?;
-        run::check(&options).with_context(|| format!("cannot `{line}`"))?;
-        Ok(options)
+        let subject = if self.service {
+            Subject::Service(service::Options::try_parse_from(words)?)
+        } else {
+            Subject::Run(RunOptions::try_parse_from(words)?)
+        };
+        subject.check().with_context(|| format!("cannot `{line}`"))?;
+        Ok(subject)
     }
 
     /// Prints and keeps the results. Fails if any run did.
@@ -112,11 +119,10 @@ impl Plan {
     }
 }
 
-fn attempt(options: &RunOptions, title: &str) -> Outcome {
-    let verified = run::measure(options).and_then(|summary| crate::verify(&summary.faults).map(|()| summary));
-    let outcome = verified.map_err(|error| format!("{error:#}"));
+fn attempt(subject: &Subject, title: &str) -> Outcome {
+    let outcome = subject.measure().map_err(|error| format!("{error:#}"));
     match &outcome {
-        Ok(summary) => eprintln!("{title}: {} messages/s", summary.msgs_per_s),
+        Ok(summary) => eprintln!("{title}: {} messages/s", summary.per_s()),
         Err(error) => eprintln!("{title}: {error}"),
     }
     outcome

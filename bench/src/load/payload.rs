@@ -18,6 +18,12 @@ pub fn number(sender: usize, first_word: [u8; 8]) -> u64 {
         ^ ((sender as u64) << 56)
 }
 
+/// Adds the message with this seed to a hash of the order of delivery.
+#[inline(always)]
+pub fn hash_order(hash: u64, seed: u64) -> u64 {
+    (hash.rotate_left(23) ^ seed).wrapping_mul(STEP)
+}
+
 /// How long messages are: `most`, halved as often as the top four bits of the seed say, under `mask`.
 #[derive(Clone, Copy)]
 #[repr(C)]

@@ -73,7 +73,7 @@ impl Source {
             if bytes.len() != self.sizes.of(seed) || !payload::matches(bytes, seed) {
                 corrupt += 1;
             }
-            order_hash = (order_hash.rotate_left(23) ^ seed).wrapping_mul(payload::STEP);
+            order_hash = payload::hash_order(order_hash, seed);
             next += 1;
         }
         Checked { next, corrupt, order_hash }

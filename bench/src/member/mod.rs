@@ -54,7 +54,7 @@ fn serve_as(mut assignment: Assignment, line: &str) -> Result<()> {
         SystemName::Aeron | SystemName::Corosync => Member::serve(peer::Native::open(assignment)?, assignment),
         SystemName::AeronCluster | SystemName::Jgroups => {
             placement::pin(assignment)?;
-            match peer::become_java(assignment, line)? {}
+            match peer::become_java(assignment.options.system, "Member", line)? {}
         }
     }
 }

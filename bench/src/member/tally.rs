@@ -80,12 +80,11 @@ impl Tally {
 
     /// The part of the report that is known here.
     pub fn report(&self) -> Report {
-        let latencies = self.latencies.iter_recorded();
         Report {
             delivered: self.delivered.clone(),
             corrupt: self.corrupt,
             order_hash: self.order_hash,
-            latencies: latencies.map(|v| (v.value_iterated_to(), v.count_at_value())).collect(),
+            latencies: summary::recorded(&self.latencies),
             ..Report::default()
         }
     }

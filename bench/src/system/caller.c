@@ -1,14 +1,12 @@
-// The application of vcast.rs, payload.rs and source.rs, in C. It reaches vcast only through vcast.h.
+// The application of vcast.rs and source.rs, in C. It reaches vcast only through vcast.h.
 #define _DEFAULT_SOURCE
-#include <endian.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
 #include <vcast.h>
 
-#define STEP UINT64_C(0x9e3779b97f4a7c15)
-#define BLOCK 64
+#include "../load/payload.h"
 
 // These three are declared again in payload.rs and caller.rs.
 typedef struct sizes {
@@ -35,40 +33,7 @@ typedef struct tally {
   void *context;
 } tally;
 
-static uint64_t seed(size_t sender, uint64_t number) { return (number ^ (uint64_t)sender << 56) * STEP + sender * 101; }
-
 static size_t size_of(sizes sizes, uint64_t value) { return sizes.most >> (value >> 60 & sizes.mask); }
-
-static inline void write_words(uint8_t *bytes, size_t len, uint64_t value) {
-  for (size_t i = 0; i < len / 8; i++, value += STEP) {
-    const uint64_t word = htole64(value);
-    memcpy(bytes + 8 * i, &word, 8);
-  }
-  for (size_t i = len / 8 * 8; i < len; i++, value >>= 8) bytes[i] = (uint8_t)value;
-}
-
-static inline bool words_match(const uint8_t *bytes, size_t len, uint64_t value) {
-  uint64_t difference = 0;
-  for (size_t i = 0; i < len / 8; i++, value += STEP) {
-    uint64_t word;
-    memcpy(&word, bytes + 8 * i, 8);
-    difference |= le64toh(word) ^ value;
-  }
-  for (size_t i = len / 8 * 8; i < len; i++, value >>= 8) difference |= bytes[i] ^ (uint8_t)value;
-  return difference == 0;
-}
-
-static void write_payload(uint8_t *bytes, size_t len, uint64_t value) {
-  for (; len >= BLOCK; len -= BLOCK, bytes += BLOCK, value += BLOCK / 8 * STEP) write_words(bytes, BLOCK, value);
-  if (len > 0) write_words(bytes, len, value);
-}
-
-static bool payload_matches(const uint8_t *bytes, size_t len, uint64_t value) {
-  for (; len >= BLOCK; len -= BLOCK, bytes += BLOCK, value += BLOCK / 8 * STEP) {
-    if (!words_match(bytes, BLOCK, value)) return false;
-  }
-  return len == 0 || words_match(bytes, len, value);
-}
 
 static void take(const vcast_event *batch, sizes sizes, tally *tally) {
   const size_t sender = batch->sender_rank, count = batch->message_count;
@@ -79,7 +44,7 @@ static void take(const vcast_event *batch, sizes sizes, tally *tally) {
     const uint64_t value = seed(sender, first + i);
     const size_t size = size_of(sizes, value);
     if (messages[i].len != size || !payload_matches(messages[i].data, size, value)) corrupt++;
-    hash = ((hash << 23 | hash >> 41) ^ value) * STEP;
+    hash = hash_order(hash, value);
   }
   tally->delivered[sender] += count;
   tally->corrupt += corrupt;

@@ -37,12 +37,12 @@ struct CTally {
 
 /// NULL, or a C string that lasts until the next call.
 #[repr(transparent)]
-struct Outcome(*const c_char);
+pub struct Outcome(*const c_char);
 
 impl Outcome {
-    fn check(self) -> Result<()> {
+    pub fn check(self) -> Result<()> {
         if !self.0.is_null() {
-            // SAFETY: `caller.c` returns only C strings, and has not been called since.
+            // SAFETY: the callers in C return only C strings, and have not been called since.
             bail!("the C caller stopped: {}", unsafe { CStr::from_ptr(self.0) }.to_string_lossy());
         }
         Ok(())

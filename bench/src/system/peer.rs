@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::ffi::{CString, c_char, c_int};
 use std::net::IpAddr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -55,10 +56,10 @@ fn enter(system: SystemName) -> Result<()> {
     Ok(())
 }
 
-/// Hands the rest of the conversation with `run` to a JVM.
-pub fn become_java(assignment: &Assignment, line: &str) -> Result<Infallible> {
-    enter(assignment.options.system)?;
-    Err(Command::new("java").args(["@java/jvm.options", "Member", line]).exec()).context("cannot start java")
+/// Hands the rest of the conversation to a JVM, which runs `class` with the assignment's line.
+pub fn become_java(system: SystemName, class: &str, line: &str) -> Result<Infallible> {
+    enter(system)?;
+    Err(Command::new("java").args(["@java/jvm.options", class, line]).exec()).context("cannot start java")
 }
 
 /// As in `peer.h`, like the functions below.
@@ -74,6 +75,7 @@ struct Setup {
     timed: bool,
     spins: bool,
     lossy: bool,
+    shared_directory: *const c_char,
 }
 
 type Take = unsafe extern "C" fn(&mut Tally, usize, *const u8, usize);
@@ -92,7 +94,12 @@ impl Native {
     /// Returns once the member is connected to all the others.
     pub fn open(assignment: &Assignment) -> Result<Self> {
         let options = &assignment.options;
-        enter(options.system)?;
+        // Members on one host meet in a directory under the machine's `/dev/shm`.
+        let shared = assignment.directory.as_ref().map(|path| CString::new(path.as_os_str().as_bytes())).transpose()?;
+        match shared {
+            Some(_) => env::set_current_dir(installed(options.system)?)?,
+            None => enter(options.system)?,
+        }
         let octets = |address: &IpAddr| match address {
             IpAddr::V4(address) => Ok(address.octets()),
             IpAddr::V6(_) => bail!("the peers are set up for IPv4"),
@@ -111,6 +118,7 @@ impl Native {
             timed: options.timed(),
             spins: !assignment.cores.is_empty(),
             lossy: options.loss > 0.0,
+            shared_directory: shared.as_ref().map_or(ptr::null(), |path| path.as_ptr()),
         };
         // SAFETY: the library implements `peer.h`, and is never unloaded. `setup` outlasts the call, and the process
         // has no other thread yet.

@@ -11,7 +11,7 @@ use crate::clock;
 use crate::control::{Assignment, Traffic};
 use crate::load::{self, FOUNDING, Source};
 use crate::member::Tally;
-use crate::options::OrderName;
+use crate::options::{OrderName, Topology};
 
 /// How many batches the application reads before it turns to writing. A ping is answered at once.
 pub(super) fn batches_per_turn(assignment: &Assignment) -> usize {
@@ -64,9 +64,11 @@ impl Vcast {
 pub(super) fn config(assignment: &Assignment) -> Result<Config> {
     let options = &assignment.options;
     let mut config = load::config(assignment.index);
-    config.interface = Some(assignment.addresses[assignment.index].to_string());
+    // On one host the interface and the key are the defaults: loopback, and a key that only this user has.
+    let on_one_host = options.network == Topology::Host;
+    config.interface = (!on_one_host).then(|| assignment.addresses[assignment.index].to_string());
     config.key_file = assignment.key_file.clone();
-    config.insecure = config.key_file.is_none();
+    config.insecure = config.key_file.is_none() && !on_one_host;
     config.transport = options.transport;
     config.pin = assignment.cores.get(1).copied();
     config.busy_poll = config.pin.is_some();
