@@ -8,6 +8,8 @@ pub(crate) mod network;
 mod poller;
 mod queue;
 mod resolver;
+#[allow(dead_code, reason = "the journaled group is its user")]
+pub(crate) mod storage;
 mod upkeep;
 
 pub(crate) use self::core::{Core, Mode};

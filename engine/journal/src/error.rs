@@ -1,0 +1,87 @@
+//! Why a journal's directory cannot be used.
+
+use std::io::{self, ErrorKind};
+
+/// Why a journal's directory cannot be used. Each text names the directory, the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields are described by their error's text")]
+pub enum Error {
+    /// Another member holds the directory.
+    #[error("the journal in {directory} is in use by another member; stop that one, or give each its own directory")]
+    Locked { directory: String },
+    /// The directory holds something that is not a journal's.
+    #[error("{directory} holds {file:?}, which is not part of a journal; give the journal a directory of its own")]
+    Foreign { directory: String, file: String },
+    /// The directory holds another group's journal.
+    #[error(
+        "{directory} holds the journal of the group {found:?}, not of {wanted:?}; give each group its own directory"
+    )]
+    OtherGroup { directory: String, found: String, wanted: String },
+    /// A later release wrote the files.
+    #[error(
+        "the journal in {directory} has format version {version}, which is too new for this release; upgrade vcast"
+    )]
+    Newer { directory: String, version: u8 },
+    /// The directory holds no journal.
+    #[error("there is no journal in {directory}; name the directory that a member was given")]
+    Missing { directory: String },
+    /// A copy would overwrite something.
+    #[error("{directory} is not empty; name a new or an empty directory")]
+    NotEmpty { directory: String },
+    /// The directory may not be written, or read.
+    #[error(
+        "the journal in {directory} cannot be used: {source}; check its owner, its permissions and how it is mounted"
+    )]
+    Denied { directory: String, source: io::Error },
+    /// There is no room for more.
+    #[error("the disk of the journal in {directory} is full; nothing is lost: make room, and start again")]
+    Full { directory: String },
+    /// Files cannot be read, and no peer can repair them in place.
+    #[error(
+        "the journal in {directory} is damaged: {what}; if the other voters are sound, move the directory away and \
+         start the member with an empty one, or else restore a backup"
+    )]
+    Damaged { directory: String, what: String },
+    /// An entry was asked for that has been deleted.
+    #[error("entry {index} is no longer retained in {directory}; start at entry {first} or later")]
+    NotRetained { directory: String, index: u64, first: u64 },
+    /// The store has stopped.
+    #[error("the journal in {directory} is closed; its member has left the group or stopped")]
+    Closed { directory: String },
+    /// The store was asked for something that the protocol never asks.
+    #[error("the journal in {directory} was asked to {what}; this is a bug in vcast: please report it")]
+    Misused { directory: String, what: String },
+    /// A read, a write or a sync failed.
+    #[error(
+        "the journal in {directory} cannot be read or written: {source}; check the path and the disk, and start again"
+    )]
+    Io { directory: String, source: io::Error },
+}
+
+impl Error {
+    /// Names the cause of a failure in `directory`.
+    pub fn from_io(directory: String, source: io::Error) -> Self {
+        let source = match source.downcast::<Self>() {
+            Ok(error) => return error,
+            Err(source) => source,
+        };
+        match source.kind() {
+            ErrorKind::WouldBlock => Self::Locked { directory },
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Full { directory },
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Self::Denied { directory, source },
+            _ => Self::Io { directory, source },
+        }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match &error {
+            Error::Full { .. } => ErrorKind::StorageFull,
+            Error::Denied { source, .. } | Error::Io { source, .. } => source.kind(),
+            _ => ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}
