@@ -92,6 +92,12 @@ pub enum Error {
     /// A view can be forced only where there is no quorum.
     #[error("this member is not blocked, so there is nothing to force")]
     NotBlocked,
+    /// Only a journaled group has snapshots and voters.
+    #[error("this group has no journal; join it with Founders(n).journal(directory)")]
+    NoJournal,
+    /// A journal's directory cannot be used.
+    #[error(transparent)]
+    Journal(#[from] vcast_journal::Error),
     /// Only the thread that made an inline node can drive it.
     #[error("only an inline node can be polled, and only by the thread that made it")]
     NotInline,

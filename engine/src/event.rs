@@ -80,6 +80,8 @@ impl Event<'_> {
 pub struct Message<'a> {
     origin: Origin<'a>,
     bytes: &'a [u8],
+    /// How many messages of its run are before it.
+    place: u64,
 }
 
 macro_rules! origin_methods {
@@ -115,6 +117,7 @@ macro_rules! origin_methods {
         }
 
         /// The number of the last view that the sender had been handed when it sent it, or 0 for none.
+        /// In a journaled group it is that of the view that it is delivered in.
         #[inline]
         pub fn sent_in(&self) -> u32 {
             self.origin.run.sent_in.0
@@ -127,6 +130,12 @@ impl<'a> Message<'a> {
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
+    }
+
+    /// In a journaled group, the index of the entry that it is.
+    #[inline]
+    pub fn index(&self) -> Option<u64> {
+        (self.origin.run.index != 0).then(|| self.origin.run.index + self.place)
     }
 
     /// What was sent, as text. Bytes that are not UTF-8 become U+FFFD.
@@ -149,12 +158,13 @@ pub struct Messages<'a> {
     origin: Origin<'a>,
     frames: &'a [u8],
     handed: &'a mut usize,
+    taken: u64,
 }
 
 impl<'a> Messages<'a> {
     #[inline]
     pub(crate) fn new((origin, frames, handed): (Origin<'a>, &'a [u8], &'a mut usize)) -> Self {
-        Self { origin, frames, handed }
+        Self { origin, frames, handed, taken: 0 }
     }
 
     origin_methods!();
@@ -169,7 +179,8 @@ impl<'a> Iterator for Messages<'a> {
         let (bytes, rest) = frame::split(self.frames).map_or((None, &[][..]), |(_, bytes, rest)| (Some(bytes), rest));
         *self.handed += self.frames.len() - rest.len();
         self.frames = rest;
-        Some(Message { origin: self.origin, bytes: bytes? })
+        self.taken += 1;
+        Some(Message { origin: self.origin, bytes: bytes?, place: self.taken - 1 })
     }
 }
 

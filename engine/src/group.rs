@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use vcast_journal::store::Handle;
+
 use crate::protocol::app::{Draft, Outbox, Reservation, SendError, Stability};
 use crate::runtime::{Core, Hub};
 use crate::{Counters, Error, GroupId, Order, Ticket};
@@ -21,6 +23,8 @@ pub struct Group {
     id: GroupId,
     pub(crate) outbox: Outbox,
     pub(crate) send_only: bool,
+    /// In a journaled group.
+    pub(crate) store: Option<Handle>,
 }
 
 /// Room for one message in the member's log. Write it in place and [`commit`](Self::commit) it,
@@ -43,7 +47,11 @@ impl Claim<'_> {
 
 impl Group {
     pub(crate) fn new(core: Arc<Core>, name: &str, outbox: Outbox, send_only: bool) -> Self {
-        Self { core, name: name.into(), id: GroupId::of(name), outbox, send_only }
+        Self { core, name: name.into(), id: GroupId::of(name), outbox, send_only, store: None }
+    }
+
+    pub(crate) fn with_store(self, store: Handle) -> Self {
+        Self { store: Some(store), ..self }
     }
 
     /// The group's name.
@@ -179,6 +187,9 @@ impl Group {
     ///
     /// Use it only if the others are gone for good. If they are in fact running with a quorum,
     /// everything that this side does from now on is discarded when the two meet.
+    ///
+    /// In a journaled group this member becomes the only voter of a new founding. Committed entries that it lacks are
+    /// lost, so force the survivor with the longest journal. The others can join only with empty directories.
     pub fn force(&self) -> Result<(), Error> {
         self.core.force(self.outbox.shared())
     }

@@ -71,6 +71,8 @@ pub enum Listen {
     Messages,
     /// Also the state that they start from.
     WithState,
+    /// In a journaled group, the views and messages from the entry with this index on.
+    From(u64),
 }
 
 impl Join {

@@ -11,7 +11,7 @@ use crate::protocol::app::{CallQueue, CallTable, ClientBoundary, ClientPort, Dom
 use crate::protocol::{Participant, Purpose};
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
 use crate::{
-    Client, Config, Error, Events, Group, Join, Listen, Listener, Pipeline, Service, Session, Start, Topic,
+    Client, Config, Error, Events, Group, HowToJoin, Join, Listen, Listener, Pipeline, Service, Session, Start, Topic,
     TransportKind,
 };
 
@@ -118,8 +118,15 @@ impl Node {
 
     /// Starts to join or found `group`, and returns at once. The first event of the group is its
     /// view, and messages sent before that wait for it.
-    pub fn join(&self, group: &str, how: impl Into<Join>) -> Result<Group, Error> {
-        let (name, how) = how.into().check(group)?;
+    pub fn join(&self, group: &str, how: impl Into<HowToJoin>) -> Result<Group, Error> {
+        let (name, how) = match how.into() {
+            HowToJoin::Plain(how) => how.check(group)?,
+            HowToJoin::Journaled(how) => {
+                let ((options, store), name) = (how.open(group, false)?, group.to_owned());
+                let (outbox, store) = self.core.call(move |engine| engine.join_journal(name, options, store))??;
+                return Ok(Group::new(self.core.clone(), group, outbox, options.send_only).with_store(store));
+            }
+        };
         let outbox = self.core.call(move |engine| engine.join(name, how, |_, outbox| outbox))??;
         Ok(Group::new(self.core.clone(), group, outbox, how.send_only))
     }
@@ -159,9 +166,14 @@ impl Node {
     /// then if it asks for that, and then every later message and view, each once it is stable.
     ///
     /// If it falls behind or loses the member that feeds it, it is handed
-    /// [`Event::Excluded`](crate::Event::Excluded), and then starts again in the same way.
+    /// [`Event::Excluded`](crate::Event::Excluded), and then starts again in the same way. The listener of a journaled
+    /// group misses nothing that is retained, and its state is the newest snapshot.
     pub fn listen(&self, group: &str, what: Listen) -> Result<Listener, Error> {
-        let call_queue = self.attach(group, Purpose::Listener { with_state: what == Listen::WithState })?;
+        let purpose = match what {
+            Listen::From(index) => Purpose::ListenerFrom(index.max(1)),
+            _ => Purpose::Listener { with_state: what == Listen::WithState },
+        };
+        let call_queue = self.attach(group, purpose)?;
         Ok(Listener::new(self.core.clone(), group, call_queue))
     }
 

@@ -124,6 +124,32 @@ pub enum Rule {
     QueriesAwaitApplied,
     /// A new connection goes on from the output that the client has taken, so that it is handed nothing twice.
     OutputResumes,
+    /// A voter syncs its vote before it gives it.
+    SyncVoteFirst,
+    /// A follower acknowledges nothing until a cut of its tail is synced.
+    SyncCutFirst,
+    /// A follower counts toward a commit only with what it has synced.
+    AcknowledgeOnlySynced,
+    /// A journal's bytes and acknowledgements count only in the epoch that their datagram names.
+    EpochFence,
+    /// A majority commits only an entry of the leader's own epoch, and with it all before.
+    CommitOwnEpoch,
+    /// The voters change only once the epoch has committed an entry, and the change before is committed.
+    OneChangeAtATime,
+    /// An entry commits by more than half of the voters.
+    StrictMajority,
+    /// No election is held until every founder has synced the founding.
+    AllFoundersSync,
+    /// Nobody founds a journal while a member with one is present.
+    FoundOnlyWithoutJournal,
+    /// A datagram of another founding counts for nothing.
+    FoundingsNeverMerge,
+    /// A new identity gets no vote until it has caught up.
+    NewIdentityCatchesUp,
+    /// The second process with a journal's identity or a member's name is refused.
+    OneProcessPerIdentity,
+    /// A voter that has lost records to damage does not pass for one that never had them.
+    DamageIsNotLess,
 }
 
 macro_rules! marks {
@@ -220,6 +246,18 @@ marks! {
     RelayedAgain,
     /// A listener was dismissed for falling behind.
     ListenerBehind,
+    /// A follower was sent the journal at its own pace.
+    FollowerFed,
+    /// A follower needed records that its leader no longer retained.
+    FollowerPastRetention,
+    /// A follower cut records that its new leader did not have.
+    TailCut,
+    /// A voter was removed, because its name had a new identity or its journal had ended.
+    VoterReplaced,
+    /// A leader asked another voter to take over.
+    HandedOver,
+    /// Damaged records were fetched from a peer.
+    DamageRepaired,
 }
 
 #[cfg(test)]

@@ -35,6 +35,13 @@ impl Endpoint {
         Self { settings, id, link, network_warning: Retry { at: Time(0), attempts: 0 }, rng }
     }
 
+    /// An endpoint with the same settings and keys, and a new incarnation.
+    pub fn successor(&mut self, app: &AppPort) -> Self {
+        let mut seed = [0; 32];
+        self.rng.fill_bytes(&mut seed);
+        Self::new(self.settings.clone(), self.link.keys().cloned(), seed, app)
+    }
+
     /// This process, as views list it.
     pub fn member(&self) -> Member {
         new_member(self.id, self.settings.name.as_str())

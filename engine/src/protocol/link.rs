@@ -152,6 +152,10 @@ impl Link {
         self.group = hash;
     }
 
+    pub fn keys(&self) -> Option<&Keyring> {
+        self.keys.as_ref()
+    }
+
     pub fn set_keys(&mut self, keys: &Keyring) {
         self.sealer.set_keys(keys);
         self.keys = Some(keys.clone());

@@ -13,6 +13,7 @@ mod context;
 pub mod counters;
 pub mod cycle;
 pub mod endpoint;
+pub mod journal;
 pub mod link;
 mod log;
 mod membership;

@@ -31,6 +31,7 @@ use super::view_state::{Ending, ViewState};
 use vcast_wire::chunk::{Chunk, Chunks};
 use vcast_wire::control::{Addressee, Control, Decision, Hello, NameHash, Standing};
 use vcast_wire::ids::{Rank, ViewId, ViewNumber};
+use vcast_wire::journal::JournalMessage;
 use vcast_wire::key::Keyring;
 
 enum Phase {
@@ -182,6 +183,11 @@ impl Participant {
             }
             (Control::Installed(view), Phase::Leaver(leaver)) if view == leaver.decision.id() => {
                 leaver.confirm(source.sender)
+            }
+            (Control::Journal(JournalMessage::Directions(directions)), Phase::Joining(_)) => {
+                if self.contacts.is_challenge(directions.echo) {
+                    self.refuse(Refusal::HasJournal);
+                }
             }
             (Control::Dismissed(_), Phase::Running(view_state)) => view_state.on_goodbye(cx, source),
             (message, Phase::Running(view_state)) => {

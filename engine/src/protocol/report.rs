@@ -2,6 +2,7 @@
 
 mod calls;
 mod group_id;
+mod journal_view;
 mod sessions;
 mod view;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub(super) use calls::Batch;
 pub use calls::{Answer, CallId, Reply, Request, Token};
 pub use group_id::GroupId;
+pub use journal_view::JournalView;
 pub use sessions::{Answered, Ending, Fate, NoReply, Received};
 use view::names;
 pub use view::{GroupView, Place, Publishers, View};
@@ -236,6 +238,46 @@ pub enum Refusal {
         /// How many more such members there are.
         others: usize,
     },
+    /// The running group has a journal, and this process asked for a group without one.
+    #[error(
+        "the running group has a journal; join it with one too (--journal), or listen, or open a session to its replicas"
+    )]
+    HasJournal,
+    /// A listener asked to start at an index, in a group that has none.
+    #[error("the running group has no journal, so its messages have no index to start from; listen without one")]
+    NoJournal,
+    /// The stored journal was written with another value of a setting.
+    #[error("{0} in the stored journal; use that value")]
+    JournalDiffers(Difference),
+    /// The running group has a history that this member's journal is no part of.
+    #[error(
+        "the group that runs at {at} was founded apart from this journal, and the two cannot merge; if that group is the \
+         right one, move this member's directory away and start it again"
+    )]
+    OtherJournal {
+        /// Where one of its members is.
+        at: SocketAddr,
+    },
+    /// A running process has a copy of this member's directory.
+    #[error(
+        "the process at {by} runs on a copy of this journal's directory; give each member an empty one, or make the copy \
+         with `vcast journal restore`"
+    )]
+    SameJournal {
+        /// Where the other process is.
+        by: SocketAddr,
+    },
+    /// The next entry for the application has been deleted.
+    #[error("entry {index} is no longer retained; start at entry {first} or later, or from a snapshot, or retain more")]
+    NotRetained {
+        /// The entry.
+        index: u64,
+        /// The oldest that there is.
+        first: u64,
+    },
+    /// The journal's store has stopped. Nothing that was committed is lost by that.
+    #[error("{0}")]
+    JournalFailed(String),
     /// A ring could not be mapped.
     #[error("cannot map a ring ({0}); lower ring_size, or raise the process's memory limits")]
     NoMemory(String),
@@ -316,6 +358,30 @@ pub enum Warning {
     NoMemoryFor { joiner: Member, cause: String },
     #[error("no member of the group takes this client or listener; start the group, or check interface, peers and key")]
     NoHost,
+    #[error(
+        "{0} has a journal of another founding, which cannot merge with this one; move the wrong one's directory away"
+    )]
+    OtherJournal(Member),
+    #[error("{bytes} bytes of the journal are damaged, and are being fetched from another member; check the disk")]
+    JournalDamaged { bytes: usize },
+    #[error(
+        "no member that can be reached has a good copy of the damaged entries; start the others, or restore a backup"
+    )]
+    NoGoodCopy,
+    #[error(
+        "waiting for a snapshot: the entries that the state needs are no longer retained, and neither this member nor \
+         the leader has one; start a member that has, or restore a backup"
+    )]
+    NoSnapshot,
+    #[error(
+        "the vote of {0:?} was not changed; a new voter must be running and caught up, and a majority must remain present"
+    )]
+    VotersUnchanged(String),
+    #[error(
+        "the journal goes on from entry {last_index} in a new founding; entries that only other voters held are lost, \
+         and those members can join only with empty directories"
+    )]
+    EntriesMayBeLost { last_index: u64 },
     #[error("{1} at {0}; give all members the same")]
     Differs(Member, Difference),
     #[error(

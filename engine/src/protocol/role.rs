@@ -83,6 +83,11 @@ pub trait Role: Any + Send {
     /// Leaves after the messages sent so far. The application must send no more.
     fn leave(&mut self);
 
+    /// Leaves because the node closes, so nobody may be reading its events.
+    fn close(&mut self) {
+        self.leave();
+    }
+
     /// Leaves because the application has panicked. Unlike a graceful leave, that takes no group below its floor.
     fn fail(&mut self) {
         self.leave();
@@ -105,6 +110,11 @@ pub trait Role: Any + Send {
     /// Whether it has left or was refused, and has nothing more to send.
     fn is_done(&self) -> bool;
 
+    /// The role that takes its place from now on.
+    fn take_successor(&mut self) -> Option<Box<dyn Role>> {
+        None
+    }
+
     /// Whether it was excluded, and waits for the application to read that.
     fn is_dormant(&self) -> bool {
         false
@@ -122,6 +132,9 @@ pub trait Role: Any + Send {
     fn force(&mut self, _number: Option<u32>) -> bool {
         false
     }
+
+    /// Asks that the member with `name` gain or lose its vote, in a journaled group.
+    fn change_voter(&mut self, _name: String, _add: bool) {}
 
     /// Checks the absent members that a blocked group has asked about.
     fn check_absent(&mut self, _has_ended: &dyn Fn(&str) -> bool) {}

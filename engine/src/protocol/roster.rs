@@ -223,6 +223,9 @@ impl Roster {
                 role.leave();
             }
             role.advance(now);
+            if let Some(successor) = role.take_successor() {
+                *role = successor;
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod host;
+mod journal;
 mod monitor;
 
 use std::io;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use self::adapters::Events;
 use self::host::Host;
+pub use self::journal::NewStore;
 use self::monitor::Monitor;
 use super::hub::{Command, Hub};
 use super::name::Name;
@@ -206,7 +208,7 @@ impl Engine {
         self.closing = true;
         for role in self.roster.roles() {
             role.shared().close();
-            role.leave();
+            role.close();
         }
     }
 

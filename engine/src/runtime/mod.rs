@@ -13,6 +13,7 @@ pub(crate) mod storage;
 mod upkeep;
 
 pub(crate) use self::core::{Core, Mode};
+pub use engine::NewStore;
 pub(crate) use hub::Hub;
 pub use hub::NodeCounters;
 pub use network::NodeInfo;

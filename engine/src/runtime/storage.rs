@@ -12,6 +12,7 @@ use vcast_journal::store::{Reader, Writer};
 use vcast_ringbuf::ParentOnly;
 use vcast_transport::spawn_thread;
 
+use crate::protocol::journal::Storage;
 use crate::protocol::time::Time;
 
 /// Far more jobs than the protocol ever leaves unanswered. That also bounds the answers.
@@ -151,21 +152,19 @@ impl StoreThreads {
             self.0.answers.push(Done::Failed(failure.into()));
         }
     }
+}
 
-    pub fn write(&mut self, _: Time, job: WriteJob) {
+impl Storage for StoreThreads {
+    fn write(&mut self, _: Time, job: WriteJob) {
         self.submit(&self.0.writes, |jobs| merge(jobs, job));
     }
 
-    pub fn read(&mut self, _: Time, tag: u64, job: ReadJob) {
+    fn read(&mut self, _: Time, tag: u64, job: ReadJob) {
         self.submit(&self.0.reads, |jobs| jobs.push_back((tag, job)));
     }
 
-    pub fn poll(&mut self, _: Time) -> Option<Done> {
+    fn poll(&mut self, _: Time) -> Option<Done> {
         self.0.answers.pop()
-    }
-
-    pub fn deadline(&self) -> Time {
-        Time::NEVER
     }
 }
 

@@ -28,6 +28,7 @@ mod calls;
 mod campaign;
 #[cfg(test)]
 mod custody;
+mod disk;
 mod engine;
 #[cfg(test)]
 mod groups;

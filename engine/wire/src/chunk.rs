@@ -6,6 +6,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unali
 use super::frame::Entry;
 use super::gossip::{Announce, RawMark};
 use super::ids::{Position, Rank};
+use super::journal::{Follow, Lead};
 
 /// What a chunk holds. A zero in place of a tag ends the body; the rest is padding.
 #[derive(Clone, Copy, Debug, TryFromBytes)]
@@ -37,6 +38,10 @@ pub enum Tag {
     Gossip,
     /// Between a client and a replica: a [`SessionMessage`](super::session::SessionMessage).
     Session,
+    /// In a journaled group: a [`Lead`].
+    Lead,
+    /// In a journaled group: a [`Follow`].
+    Follow,
 }
 
 /// The start of every chunk.
@@ -171,6 +176,8 @@ pub enum Chunk<'a> {
     Marks(&'a [RawMark]),
     Gossip(&'a [u8]),
     Session(&'a [u8]),
+    Lead(&'a Lead),
+    Follow(&'a Follow),
 }
 
 /// A chunk that does not parse.
@@ -232,6 +239,8 @@ fn parse(tag: Tag, log: Rank, body: &[u8]) -> Option<Chunk<'_>> {
         Tag::Marks => Chunk::Marks(FromBytes::ref_from_bytes(body).ok()?),
         Tag::Gossip => Chunk::Gossip(body),
         Tag::Session => Chunk::Session(body),
+        Tag::Lead => Chunk::Lead(Lead::ref_from_prefix(body).ok()?.0),
+        Tag::Follow => Chunk::Follow(Follow::ref_from_prefix(body).ok()?.0),
         Tag::Control => {
             let (fragment, bytes) = Fragment::ref_from_prefix(body).ok()?;
             Chunk::Control(fragment, bytes)

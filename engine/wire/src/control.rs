@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::default_name::DefaultName;
 use super::form;
 use super::ids::{Incarnation, LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+use super::journal::JournalMessage;
 use super::record::{LaterFields, record};
 
 /// One life of a named process in a group.
@@ -80,7 +81,7 @@ impl Profile {
         Duration::from_millis(self.slow_timeout_ms.max(1).into())
     }
 
-    fn is_sound(&self) -> bool {
+    pub(crate) fn is_sound(&self) -> bool {
         is_name(&self.member.name) && self.later.0.len() <= MAX_LATER_IN_PROFILE
     }
 
@@ -476,6 +477,8 @@ pub enum Control {
     Installed(ViewId),
     /// Ends an outsider's channel, from either side.
     Dismissed(Dismissal),
+    /// A message of a journaled group.
+    Journal(JournalMessage),
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]
     Unknown,
@@ -498,6 +501,7 @@ impl Control {
                     && lists.iter().all(|&len| len <= MAX_MEMBERS)
             }
             Self::Found(decision) | Self::Accept(_, decision, _) | Self::Commit(decision) => decision.is_sound(),
+            Self::Journal(message) => message.is_sound(),
             Self::Promise(_, report) => report.accepted.iter().all(|(_, decision)| decision.is_sound()),
             _ => true,
         })

@@ -60,6 +60,8 @@ struct Current {
     copy: Vec<u8>,
     /// How many of them have been handed.
     offset: usize,
+    /// How many of those the run's index has been moved past.
+    numbered: usize,
 }
 
 enum State {
@@ -154,12 +156,26 @@ impl Inbox {
     /// The frames of the current run that are not handed yet, and the count of those bytes that are.
     #[inline]
     pub fn messages(&mut self) -> Option<(Origin<'_>, &[u8], &mut usize)> {
-        let Current { run, copy, offset } = self.current.as_mut()?;
+        self.renumber();
+        let Current { run, copy, offset, .. } = self.current.as_mut()?;
         let bytes = match copy.is_empty() {
             true => self.readers.get(run.log)?.read(run.from.0 + *offset as u64, run.to.0)?,
             false => copy.get(*offset..)?,
         };
         Some((Origin { view: self.view.as_ref()?, run, group: self.id }, bytes, offset))
+    }
+
+    /// Makes the index of a journal's run that of its first message that has not been handed.
+    #[inline]
+    fn renumber(&mut self) {
+        if let Some(Current { run, offset, numbered, .. }) = &mut self.current
+            && run.index != 0
+            && *numbered < *offset
+        {
+            let (from, to) = (run.from + std::mem::replace(numbered, *offset), run.from + *offset);
+            let handed = self.readers.get(run.log).and_then(|reader| reader.read(from.0, to.0));
+            run.index += handed.map_or(0, |frames| frame::measure_run(frames).1);
+        }
     }
 
     /// The bytes of the current piece of state.
@@ -176,6 +192,7 @@ impl Inbox {
             return Some(Next::Request(request));
         }
         if self.has_messages() {
+            self.renumber();
             // An application that is slow over a long run must not pass for one that reads nothing.
             if let Some(Current { run, offset, .. }) = self.current.as_ref().filter(|current| current.copy.is_empty()) {
                 self.release(run.log, run.from + *offset);
@@ -326,7 +343,8 @@ impl Inbox {
     fn hand(&mut self, notice: Notice, copy: Vec<u8>) -> Option<Next> {
         let lost = matches!(self.state, State::Lost);
         if let Some(run) = notice.run() {
-            if !lost && obey(Rule::PublishBeforeHandover) {
+            // A journal has one order, so its messages need no stamps.
+            if !lost && run.index == 0 && obey(Rule::PublishBeforeHandover) {
                 self.publish_ahead(&run, !copy.is_empty());
             }
             let (len, requests) =
@@ -337,7 +355,7 @@ impl Inbox {
                 }
                 return None;
             }
-            self.current = Some(Current { run, copy, offset: if requests.is_some() { len } else { 0 } });
+            self.current = Some(Current { run, copy, numbered: 0, offset: if requests.is_some() { len } else { 0 } });
         }
         if matches!(notice, Notice::Left(_) | Notice::Refused(_)) {
             self.shared.activity.domain.losses.note_told(&self.shared);

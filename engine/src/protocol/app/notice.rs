@@ -22,6 +22,8 @@ pub struct Run {
     pub sent_in: ViewNumber,
     /// The end of the sets-order that named the run, if one did.
     pub entry_end: Option<Position>,
+    /// In a journaled group, the index of the first message. Elsewhere it is 0.
+    pub index: u64,
 }
 
 /// A view, with the application's readers of the logs that start in it.

@@ -17,7 +17,7 @@ use zerocopy::little_endian::U64;
 
 use messages::MessageWriter;
 pub use peers::Peers;
-use pipe::{ReceivingPipe, SendingPipe};
+pub use pipe::{ReceivingPipe, SendingPipe};
 pub use state::Giving;
 use state::{Ends, Taking};
 
@@ -271,7 +271,7 @@ impl Channel {
             }
             Chunk::Nak { log, ranges } => {
                 if let Some(Some(sending)) = self.sending.get_mut(log.index()) {
-                    sending.flow.on_nak(now, &sending.log, PEER, ranges, self.path.mtu.size);
+                    sending.on_nak(now, ranges, self.path.mtu.size);
                     self.repairs.request(PEER, log, ranges);
                 }
             }

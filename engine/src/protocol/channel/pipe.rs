@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use vcast_ringbuf::Reader;
 use vcast_wire::burst::Burst;
-use vcast_wire::chunk::Tag;
+use vcast_wire::chunk::{Ack, Missing, Tag};
 use vcast_wire::frame::{self, Kind, PREFIX_LEN};
 use vcast_wire::ids::{Position, Rank, Ranks};
 
@@ -23,14 +23,38 @@ pub struct SendingPipe {
     /// The size of the receiver's ring.
     room: usize,
     pub watchdog: Watchdog,
+    /// The bytes from here on are kept even if the receiver holds them, because another may need them.
+    pub kept_from: Position,
 }
 
 impl SendingPipe {
     pub fn new(reader: Reader, room: usize) -> Self {
-        let table = || AckTable::new(1, Ranks::NONE, |_| Position(0));
         let mut log = Log::local(reader, PEER);
-        log.held = table();
-        Self { log, flow: Outflow::new(Position(0), table()), room, watchdog: Watchdog::IDLE }
+        log.held = table(log.received);
+        let flow = Outflow::new(log.received, log.held.clone());
+        Self { log, flow, room, watchdog: Watchdog::IDLE, kept_from: Position(u64::MAX) }
+    }
+
+    /// Goes on from `start` with a receiver that has taken all before that. No byte from there on has been released.
+    pub fn restart(&mut self, start: Position) {
+        (self.log.received, self.log.held, self.flow.freed) = (start, table(start), table(start));
+        self.flow.window.restart(start);
+        self.watchdog = Watchdog::IDLE;
+    }
+
+    /// Takes in an acknowledgement from a receiver that may have had bytes by another way. Those are not sent.
+    pub fn on_ack(&mut self, ack: &Ack) {
+        let received = Position(ack.received.get()).min(self.log.committed());
+        if received > self.flow.sent() {
+            self.log.received = self.log.received.max(received);
+            self.flow.window.restart(received);
+        }
+        self.flow.on_ack(&mut self.log, PEER, &Ack { received: received.0.into(), ..*ack });
+    }
+
+    /// Learns that the receiver lacks `ranges`.
+    pub fn on_nak(&mut self, now: Time, ranges: &[Missing], datagram: usize) {
+        self.flow.on_nak(now, &self.log, PEER, ranges, datagram);
     }
 
     /// How far the receiver holds the log.
@@ -40,7 +64,7 @@ impl SendingPipe {
 
     /// Frees what the receiver holds.
     pub fn release(&mut self) {
-        self.log.release(self.flow.sent());
+        self.log.release(self.flow.sent().min(self.kept_from));
     }
 
     /// Takes up what may be sent, within `ceiling` bytes in flight. Returns whether acknowledgements are overdue.
@@ -67,6 +91,10 @@ impl SendingPipe {
     }
 }
 
+fn table(start: Position) -> AckTable {
+    AckTable::new(1, Ranks::NONE, |_| start)
+}
+
 pub struct ReceivingPipe {
     pub log: Log,
     flow: Inflow,
@@ -78,8 +106,13 @@ pub struct ReceivingPipe {
 impl ReceivingPipe {
     /// Also returns the application's reader.
     pub fn new(size: usize) -> std::io::Result<(Self, Reader)> {
-        let (log, reader) = Log::copy(ring(size, 0)?, PEER);
-        Ok((Self { log, flow: Inflow::new(size), taken: Position(0), ack_due: Time::NEVER }, reader))
+        Self::starting_at(Position(0), size)
+    }
+
+    /// The same, for a log of which all before `start` has been taken.
+    pub fn starting_at(start: Position, size: usize) -> std::io::Result<(Self, Reader)> {
+        let (log, reader) = Log::copy(ring(size, start.0)?, PEER);
+        Ok((Self { log, flow: Inflow::new(size), taken: start, ack_due: Time::NEVER }, reader))
     }
 
     /// Takes the next frame if it is whole. Returns its kind and its body.

@@ -16,7 +16,7 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// The buffer of a log that is written in this process, from position 0.
+    /// The buffer of a log that is written in this process, whose positions are its ring's.
     pub fn local(reader: Reader) -> Self {
         Self { reader, writer: None, offset: 0 }
     }

@@ -43,9 +43,10 @@ pub struct Log {
 }
 
 impl Log {
-    /// A log that is written in this process, from position 0.
+    /// A log that is written in this process, from where its ring starts.
     pub fn local(reader: Reader, me: Rank) -> Self {
-        Self::new(Buffer::local(reader), Position(0), me)
+        let start = Position(reader.released());
+        Self::new(Buffer::local(reader), start, me)
     }
 
     /// A copy of `source`'s log from where the empty `ring` starts, and the application's reader of it.
@@ -84,6 +85,11 @@ impl Log {
     /// How far the application has read.
     pub fn consumed(&self) -> Position {
         self.buffer.consumed()
+    }
+
+    /// The first byte that has not been released.
+    pub fn floor(&self) -> Position {
+        self.buffer.floor()
     }
 
     /// The ring has room up to here plus its size.

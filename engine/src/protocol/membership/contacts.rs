@@ -122,7 +122,12 @@ impl Contacts {
     }
 
     pub fn is_answer(&self, hello: &Hello) -> bool {
-        hello.echo.is_some_and(|echo| self.challenges.contains(&echo))
+        hello.echo.is_some_and(|echo| self.is_challenge(echo))
+    }
+
+    /// Whether this process has lately made the challenge `echo`.
+    pub fn is_challenge(&self, echo: u64) -> bool {
+        self.challenges.contains(&echo)
     }
 
     /// Records a greeting that came in a datagram with `counter`.

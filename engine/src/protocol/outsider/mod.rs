@@ -15,6 +15,7 @@ use super::app::{CallQueue, Domain, Inbox, Readers, Shared};
 use super::channel::Channel;
 use super::context::Context;
 use super::endpoint::Endpoint;
+use super::journal::{JournalMember, JournalOptions};
 use super::link::{Outlet, Route};
 use super::membership::contacts::{Contacts, Proof, RECENT};
 use super::membership::identity::Identity;
@@ -32,6 +33,7 @@ use vcast_wire::control::{
 };
 use vcast_wire::frame::Order;
 use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Rank, ViewId, ViewNumber};
+use vcast_wire::journal::{Directions, JournalMessage, Start};
 use vcast_wire::key::Keyring;
 
 /// Ticks of silence after which the host is pinged.
@@ -51,7 +53,11 @@ struct Host {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Client,
-    Listener { with_state: bool },
+    Listener {
+        with_state: bool,
+    },
+    /// A listener of a journaled group, from the entry with this index.
+    ListenerFrom(u64),
 }
 
 pub struct Outsider {
@@ -67,6 +73,9 @@ pub struct Outsider {
     homeless: u32,
     /// The members that failed to give this listener its state, the latest last.
     failed_donors: Vec<Incarnation>,
+    purpose: Purpose,
+    /// The listener that goes on in its place, if the group has turned out to have a journal.
+    successor: Option<Box<JournalMember>>,
     done: bool,
 }
 
@@ -98,6 +107,8 @@ impl Outsider {
             next_tick: now,
             homeless: 0,
             failed_donors: Vec::new(),
+            purpose,
+            successor: None,
             done: false,
         };
         (outsider, call_queue, inbox)
@@ -216,6 +227,8 @@ impl Outsider {
         let needed = GroupParams { ring_size: ours.ring_size, ..theirs };
         let differs = if ours.service && !theirs.service {
             Some(Refusal::NotAService)
+        } else if matches!(self.purpose, Purpose::ListenerFrom(_)) {
+            Some(Refusal::NoJournal)
         } else {
             Difference::between(needed, theirs).map(Refusal::Differs)
         };
@@ -233,11 +246,43 @@ impl Outsider {
         }
     }
 
+    /// A member at `address` says that the group has a journal.
+    fn on_directions(&mut self, now: Time, address: SocketAddr, directions: &Directions) {
+        if self.done
+            || self.host.is_some()
+            || self.told != ViewId::default()
+            || !self.contacts.is_challenge(directions.echo)
+        {
+            return;
+        }
+        let start = match self.purpose {
+            Purpose::Client => return self.stop(Notice::Refused(Box::new(Refusal::HasJournal))),
+            Purpose::Listener { with_state: true } => Start::Snapshot,
+            Purpose::Listener { with_state: false } => Start::Index(directions.last_index.saturating_add(1)),
+            Purpose::ListenerFrom(index) => Start::Index(index),
+        };
+        let options = JournalOptions { start, stateful: start == Start::Snapshot, ..JournalOptions::default() };
+        let mut app = AppPort::new(&self.cx.app.group, self.cx.app.shared.clone());
+        app.notices = std::mem::take(&mut self.cx.app.notices);
+        let (endpoint, seeds) = (self.cx.endpoint.successor(&app), std::mem::take(&mut self.contacts.seeds));
+        match JournalMember::listener(now, endpoint, app, options, seeds, address) {
+            Ok(listener) => (self.successor, self.done) = (Some(Box::new(listener)), true),
+            Err(refusal) => self.stop(Notice::Refused(Box::new(refusal))),
+        }
+    }
+
     fn take_messages(&mut self) {
         let (Some(host), cx) = (&mut self.host, &mut self.cx) else { return };
         while let Some((note, bytes, to)) = host.channel.take_message() {
-            let run =
-                |log, order, sent_in| Run { log, order, from: to.back(bytes.len()), to, sent_in, entry_end: None };
+            let run = |log, order, sent_in| Run {
+                log,
+                order,
+                from: to.back(bytes.len()),
+                to,
+                sent_in,
+                entry_end: None,
+                index: 0,
+            };
             match (note, &mut self.caller) {
                 (ChannelMessage::Run { log, order, sent_in }, None)
                     if host.view.as_ref().is_some_and(|v| v.ranks().has(log)) =>
@@ -332,6 +377,9 @@ impl Role for Outsider {
                 (Chunk::Control(fragment, bytes), host) => {
                     match self.cx.endpoint.link.assemble(&source, fragment, bytes) {
                         Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, source.counter),
+                        Some(Control::Journal(JournalMessage::Directions(directions))) => {
+                            self.on_directions(now, address, &directions);
+                        }
                         Some(Control::Dismissed(why)) if host.is_some() => {
                             self.take_messages();
                             self.lose_host(if why == Dismissal::Behind {
@@ -418,6 +466,10 @@ impl Role for Outsider {
 
     fn is_done(&self) -> bool {
         self.done && self.cx.endpoint.link.is_idle()
+    }
+
+    fn take_successor(&mut self) -> Option<Box<dyn Role>> {
+        Some(self.successor.take()?)
     }
 
     fn is_dormant(&self) -> bool {

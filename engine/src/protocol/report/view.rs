@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::JournalView;
 use vcast_wire::control::{Decision, Member};
 use vcast_wire::ids::{LineageId, Rank, ViewId};
 
@@ -48,6 +49,7 @@ pub struct Publishers {
 enum Kind {
     Group(GroupView),
     Topic(Publishers),
+    Journal(Arc<JournalView>),
 }
 
 /// A numbered list of members, on which all of them agree.
@@ -66,11 +68,19 @@ impl View {
         Self(Kind::Topic(publishers))
     }
 
-    /// The decision that started this view. A topic has none.
+    pub(crate) fn of_journal(view: JournalView) -> Self {
+        Self(Kind::Journal(Arc::new(view)))
+    }
+
+    fn journal(&self) -> Option<&JournalView> {
+        if let Kind::Journal(view) = &self.0 { Some(view) } else { None }
+    }
+
+    /// The decision that started this view, if a flush did.
     pub(crate) fn decision(&self) -> Option<&Decision> {
         match &self.0 {
             Kind::Group(view) => Some(&view.decision),
-            Kind::Topic(_) => None,
+            Kind::Topic(_) | Kind::Journal(_) => None,
         }
     }
 
@@ -78,6 +88,7 @@ impl View {
         match &self.0 {
             Kind::Group(view) => view.decision.id(),
             Kind::Topic(publishers) => ViewId { lineage: LineageId(publishers.generation), ..ViewId::default() },
+            Kind::Journal(view) => view.id,
         }
     }
 
@@ -86,6 +97,7 @@ impl View {
         match &self.0 {
             Kind::Group(view) => view.decision.member(rank),
             Kind::Topic(publishers) => &publishers.members[rank.index()],
+            Kind::Journal(view) => &view.members[rank.index()],
         }
     }
 
@@ -93,6 +105,7 @@ impl View {
         match &self.0 {
             Kind::Group(view) => view.decision.members.len(),
             Kind::Topic(publishers) => publishers.members.len(),
+            Kind::Journal(view) => view.members.len(),
         }
     }
 
@@ -106,6 +119,7 @@ impl View {
         match &self.0 {
             Kind::Group(view) => &view.group,
             Kind::Topic(publishers) => &publishers.topic,
+            Kind::Journal(view) => &view.group,
         }
     }
 
@@ -126,13 +140,18 @@ impl View {
 
     /// The members whose first view this is.
     pub fn joined(&self) -> impl Iterator<Item = &Member> + Clone {
-        let members = self.decision().map_or(&[][..], |decision| &decision.members);
-        members.iter().filter(|member| member.joined).map(|member| &member.profile.member)
+        let has_joined = |index: usize| match &self.0 {
+            Kind::Group(view) => view.decision.members[index].joined,
+            Kind::Topic(_) => false,
+            Kind::Journal(view) => view.joined[index],
+        };
+        self.members().enumerate().filter(move |&(index, _)| has_joined(index)).map(|(_, member)| member)
     }
 
     /// The members of the view before that are not in this one.
     pub fn left(&self) -> impl ExactSizeIterator<Item = &Member> + Clone {
-        self.decision().map_or(&[][..], |decision| &decision.left).iter()
+        let left = self.decision().map(|decision| &decision.left).or(self.journal().map(|view| &view.left));
+        left.map_or(&[][..], Vec::as_slice).iter()
     }
 
     /// This node's member, or what it is known by as a client or listener.
@@ -140,6 +159,7 @@ impl View {
         match &self.0 {
             Kind::Group(view) => view.me(),
             Kind::Topic(publishers) => &publishers.members[0],
+            Kind::Journal(view) => &view.me,
         }
     }
 
@@ -149,6 +169,7 @@ impl View {
             Kind::Group(GroupView { place: Place::Member(rank), .. }) => rank.index(),
             Kind::Group(_) => self.len(),
             Kind::Topic(_) => 0,
+            Kind::Journal(view) => view.rank,
         }
     }
 
@@ -161,12 +182,33 @@ impl View {
     /// Whether this view starts a lineage that may lack `Safe` messages which other members have delivered.
     pub fn history_may_be_lost(&self) -> bool {
         self.decision().is_some_and(|decision| decision.history_may_be_lost)
+            || self.journal().is_some_and(|view| view.is_forced)
+    }
+
+    /// In a journaled group, the index of the entry that this view is.
+    pub fn index(&self) -> Option<u64> {
+        self.journal().map(|view| view.index)
+    }
+
+    /// In a journaled group, the member that leads.
+    pub fn leader(&self) -> Option<&Member> {
+        self.journal().and_then(|view| view.members.get(view.leader))
+    }
+
+    /// In a journaled group, the names of the voters, whether or not they are among the members just now.
+    pub fn voters(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+        self.journal().map_or(&[][..], |view| &view.voters).iter().map(|name| &**name)
+    }
+
+    /// In a journaled group, the index of the last entry in the state that [follows](Self::state_follows).
+    pub fn state_index(&self) -> Option<u64> {
+        self.journal()?.state_index
     }
 
     /// Whether this node has just joined, and the group's state comes next.
     /// If it has just joined and none follows, it is a founder and starts from its own.
     pub fn state_follows(&self) -> bool {
-        let Kind::Group(view) = &self.0 else { return false };
+        let Kind::Group(view) = &self.0 else { return self.state_index().is_some() };
         match view.place {
             Place::Member(rank) => {
                 let me = &view.decision.members[rank];

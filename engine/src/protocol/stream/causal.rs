@@ -112,7 +112,7 @@ impl Scheduler<'_> {
     pub fn schedule_run(&mut self, log: Rank, order: Order, to: Position, count: u64, entry_end: Option<Position>) {
         let order_log = self.cursors[self.order_log()].scheduled;
         let cursor = &mut self.cursors[log];
-        let run = Run { log, order, from: cursor.scheduled, to, sent_in: cursor.seen, entry_end };
+        let run = Run { log, order, from: cursor.scheduled, to, sent_in: cursor.seen, entry_end, index: 0 };
         (cursor.scheduled, cursor.run_end) = (to, to);
         self.gate.push(run, Needs { log, to, order_log, own: if log == self.me { count } else { 0 } });
         self.moved = true;

@@ -171,7 +171,7 @@ impl Feed {
     fn queue(&mut self, from: Position, rank: Option<Rank>, app: &mut AppPort) {
         if let Some(log) = rank.filter(|_| from < self.next.position) {
             let (from, to) = (self.store.in_ring(from), self.store.in_ring(self.next.position));
-            let run = Run { log, order: Order::Fifo, from, to, sent_in: ViewNumber(0), entry_end: None };
+            let run = Run { log, order: Order::Fifo, from, to, sent_in: ViewNumber(0), entry_end: None, index: 0 };
             app.notices.push(Notice::Run(run));
         }
     }

@@ -90,6 +90,7 @@ impl ViewState {
             | Control::Commit(_)
             | Control::Installed(_)
             | Control::Dismissed(_)
+            | Control::Journal(_)
             | Control::Unknown => {}
         }
     }

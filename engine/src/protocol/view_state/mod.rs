@@ -158,7 +158,13 @@ impl ViewState {
             }
             Chunk::Probe(probe) => self.paths.to[peer].on_probe(probe, source.len),
             Chunk::Queued(entries) => self.barrier.on_queued(peer, entries),
-            Chunk::Control(..) | Chunk::Announce(..) | Chunk::Marks(_) | Chunk::Gossip(_) | Chunk::Session(_) => {}
+            Chunk::Control(..)
+            | Chunk::Announce(..)
+            | Chunk::Marks(_)
+            | Chunk::Gossip(_)
+            | Chunk::Session(_)
+            | Chunk::Lead(_)
+            | Chunk::Follow(_) => {}
         }
     }
 
