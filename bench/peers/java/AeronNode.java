@@ -28,7 +28,7 @@ abstract class AeronNode implements ClusteredService {
   private final int sessions;
   /** In the order in which they give up their threads. */
   private final List<Agent> agents = new ArrayList<>();
-  private final SharingIdleStrategy idleStrategy = new SharingIdleStrategy();
+  private SharingIdleStrategy idleStrategy;
 
   AeronNode(int sessions) {
     this.sessions = sessions;
@@ -43,6 +43,7 @@ abstract class AeronNode implements ClusteredService {
   }
 
   final void launch() {
+    idleStrategy = new SharingIdleStrategy();
     MediaDriver mediaDriver = MediaDriver.launch();
     Agent driver = new Agent(mediaDriver::sharedAgentInvoker);
     Archive launchedArchive = Archive.launch();

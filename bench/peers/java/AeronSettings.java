@@ -14,9 +14,10 @@ final class AeronSettings {
   /** Under a timed workload latency counts, and not throughput. */
   static void tune(boolean timed, int size, boolean lossy) {
     Member.prefer("idle", timed ? "Yielding" : "Backoff");
-    Member.prefer("threads", 1);
+    Member.prefer("threads", timed ? 1 : 4);
     Member.prefer("term", size > 128 << 10 ? "16m" : timed ? "2m" : "8m");
     Member.prefer("aeron.threading.mode", "INVOKER");
+    Member.prefer("aeron.driver.async.executor.enabled", false);
     Member.prefer("aeron.archive.threading.mode", "INVOKER");
     Member.prefer("aeron.mtu.length", lossy ? "1472" : "16k");
     Member.prefer("aeron.archive.control.mtu.length", 1408);
@@ -27,6 +28,10 @@ final class AeronSettings {
     Member.prefer("aeron.socket.so_sndbuf", "4m");
     Member.prefer("aeron.cluster.ingress.fragment.limit", 1024);
     Member.prefer("aeron.cluster.log.fragment.limit", 4096);
+    if (timed) {
+      // One call of epoll is quicker than a read of each socket.
+      Member.prefer("org.agrona.transport.iteration.threshold", 0);
+    }
     if (lossy) {
       Member.prefer("aeron.nak.multicast.max.backoff", "100us");
       Member.prefer("aeron.nak.multicast.group.size", 3);
