@@ -26,6 +26,18 @@ pub enum Error {
     /// The directory holds no journal.
     #[error("there is no journal in {directory}; name the directory that a member was given")]
     Missing { directory: String },
+    /// The directory holds a backup.
+    #[error("{directory} is a backup, on which no member may run; copy it with `vcast journal restore`")]
+    Backup { directory: String },
+    /// An offline reader has come to damage.
+    #[error(
+        "the journal in {directory} is damaged after entry {after}; `vcast journal verify` tells how far, and its \
+         member repairs it from the others when it reads those entries"
+    )]
+    Unreadable { directory: String, after: u64 },
+    /// An offline reader has been overtaken by the retention.
+    #[error("the member deleted the entries after {after} from {directory} before they were read; start again")]
+    Overtaken { directory: String, after: u64 },
     /// A copy would overwrite something.
     #[error("{directory} is not empty; name a new or an empty directory")]
     NotEmpty { directory: String },

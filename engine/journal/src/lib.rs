@@ -7,6 +7,7 @@ pub mod disk;
 mod error;
 mod format;
 pub mod job;
+pub mod offline;
 pub mod record;
 pub mod store;
 pub mod summary;

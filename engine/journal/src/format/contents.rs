@@ -9,7 +9,7 @@ use super::vote::{VoteFile, read_copies};
 use crate::Error;
 
 /// What a file system keeps at its root.
-const LOST_AND_FOUND: &str = "lost+found";
+pub const LOST_AND_FOUND: &str = "lost+found";
 
 #[derive(Default)]
 pub struct Contents {

@@ -140,6 +140,12 @@ impl Blocks {
         Ok(bytes.is_some_and(|bytes| extend(header.before.get(), &bytes[HEADER_LEN..]) == header.after.get()))
     }
 
+    /// Whether only zeros lie between a block's payload and its end.
+    pub fn is_padded(&mut self, block: &Block) -> io::Result<bool> {
+        let (used, span) = (HEADER_LEN + block.header.payload_len(), (block.end - block.offset) as usize);
+        Ok(self.bytes(block.offset, span)?.is_some_and(|bytes| bytes[used..].iter().all(|&byte| byte == 0)))
+    }
+
     /// The payload of the block that has just passed [`check`](Self::check).
     #[inline]
     pub fn payload(&self, block: &Block) -> &[u8] {

@@ -26,6 +26,8 @@ pub struct VoteFile {
     pub identity: Identity,
     pub salt: u64,
     pub group: String,
+    /// Whether the directory is a backup, on which no member may run.
+    pub is_backup: bool,
     pub vote: Vote,
 }
 

@@ -48,8 +48,8 @@ impl Appender {
         Ok(Self { segment, file, batch, size, sector, usual_write: 0 })
     }
 
-    /// Removes what follows the cursor, so that no block of a torn write can turn up among later ones.
-    pub fn drop_torn_write(&mut self) -> io::Result<()> {
+    /// Removes what follows the cursor: zeros, or a torn write, whose blocks must not turn up among later ones.
+    pub fn trim(&mut self) -> io::Result<()> {
         if self.size != self.batch.cursor.offset {
             self.size = self.batch.cursor.offset;
             self.file.truncate(self.size)?;

@@ -59,12 +59,11 @@ impl Handle {
     /// The store's figures. It waits for no disk.
     pub fn status(&self) -> Status {
         let (syncs, state) = (self.0.directory.disk.syncs(), self.0.state());
-        let snapshots: u64 = state.snapshots.values().map(|snapshot| snapshot.size).sum();
         Status {
             first_index: state.segments[0].first_index,
             committed_index: state.committed_index,
             snapshot_index: state.snapshots.keys().next_back().map(|newest| newest.index),
-            bytes: state.older_bytes + state.newest_bytes + snapshots,
+            bytes: state.bytes(),
             syncs,
         }
     }

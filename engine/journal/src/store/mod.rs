@@ -1,13 +1,13 @@
 //! One member's files. The store has no thread or clock of its own: whoever opens it calls its three parts.
 
-mod appender;
+pub(crate) mod appender;
 mod handle;
 mod options;
 mod reader;
 mod recovery;
 mod repair;
 mod retention;
-mod shared;
+pub(crate) mod shared;
 mod snapshots;
 mod writer;
 
@@ -29,7 +29,7 @@ use crate::format::directory::Directory;
 use crate::format::names::{Segment, VOTES};
 use crate::format::segment::{Follows, Label};
 use crate::format::vote::VoteFile;
-use crate::job::{Opened, Vote};
+use crate::job::Opened;
 use crate::summary::Summary;
 
 /// An open store. It holds its directory until both the writer and the reader are dropped.
@@ -57,6 +57,9 @@ fn open_in(mut directory: Directory, options: Options) -> io::Result<Store> {
     if let Some(found) = contents.vote.as_ref().filter(|vote| vote.group != options.group) {
         let (found, wanted) = (found.group.clone(), options.group);
         return Err(Error::OtherGroup { directory: disk.describe(), found, wanted }.into());
+    }
+    if contents.vote.as_ref().is_some_and(|vote| vote.is_backup) {
+        return Err(Error::Backup { directory: disk.describe() }.into());
     }
     if options.obeys(Rule::SyncWhatIsFound) {
         sync_what_is_found(&*disk, &contents)?;
@@ -96,6 +99,5 @@ fn create(directory: &mut Directory, options: &Options, segments: &mut Vec<Segme
     let label = Label { follows: Follows::Nothing, summary: Summary::default() };
     segments.push(Appender::create(directory, 1, &label, label.summary.position)?.segment);
     directory.disk.sync()?;
-    let group = options.group.clone();
-    Ok(VoteFile { sequence: 0, identity: options.identity, salt: options.salt, group, vote: Vote::default() })
+    Ok(options.first_vote())
 }

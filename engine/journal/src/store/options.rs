@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::format::vote::VoteFile;
+use crate::job::Vote;
 use crate::summary::Identity;
 
 const KIB: usize = 1 << 10;
@@ -88,6 +90,12 @@ impl Options {
         let mut random = [0; 24];
         fastrand::Rng::with_seed(seed).fill(&mut random);
         Self { segment_len: 8 * KIB, block_len: 512, write_len: 4 * KIB, prefill_len: 512, ..Self::new(group, random) }
+    }
+
+    /// What the vote's files of a new store hold.
+    pub(crate) fn first_vote(&self) -> VoteFile {
+        let Self { identity, salt, .. } = *self;
+        VoteFile { sequence: 0, identity, salt, group: self.group.clone(), is_backup: false, vote: Vote::default() }
     }
 
     pub(super) fn obeys(&self, rule: Rule) -> bool {

@@ -38,7 +38,9 @@ pub fn repair(shared: &Shared, from: Position, bytes: &[u8]) -> io::Result<()> {
     if !is_same || batch.cursor.offset > gap.room {
         return Ok(());
     }
-    let (name, (offset, block)) = (segment.name(), batch.take(0));
+    // One block may take less room than the several that it replaces.
+    let zeros = if gap.room == u64::MAX { 0 } else { gap.room - batch.cursor.offset };
+    let (name, (offset, block)) = (segment.name(), batch.take(zeros as usize));
     let size = directory.disk.size(&name)?;
     directory.disk.open(&name, Access::Update)?.write_synced(offset, block)?;
     if extent.segments.last() != Some(&segment) {

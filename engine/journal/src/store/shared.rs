@@ -1,4 +1,4 @@
-//! What the parts of a store share. No lock is held across a read, a write or a sync.
+//! What the parts of a store share. The lock on the state is never held across a read, a write or a sync.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -47,6 +47,13 @@ pub struct State {
     pub is_closed: bool,
     /// How many threads wait for the commit mark.
     pub waiters: usize,
+}
+
+impl State {
+    /// The size of the segments and the snapshots.
+    pub fn bytes(&self) -> u64 {
+        self.older_bytes + self.newest_bytes + self.snapshots.values().map(|snapshot| snapshot.size).sum::<u64>()
+    }
 }
 
 pub struct Shared {

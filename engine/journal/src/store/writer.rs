@@ -87,8 +87,8 @@ impl Writer {
 
     /// Ends in good order: one more block marks the last records as synced. A mere drop writes nothing, like a crash.
     pub fn close(mut self) {
-        if self.shared.state().failure.is_none() {
-            self.mark().ok();
+        if self.shared.state().failure.is_none() && self.damage.is_none() {
+            self.mark().and_then(|()| self.appender.trim()).ok();
         }
     }
 
@@ -340,7 +340,7 @@ impl Writer {
             Ending::Whole if self.appender.segment.label(&self.shared.directory)?.is_none() => {
                 self.start_segment(Follows::Cut)?;
             }
-            Ending::Whole => self.appender.drop_torn_write()?,
+            Ending::Whole => self.appender.trim()?,
         }
         self.publish();
         Ok(())

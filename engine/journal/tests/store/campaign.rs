@@ -6,6 +6,7 @@ use std::panic::catch_unwind;
 use fastrand::Rng;
 use vcast_journal::disk::{Crash, SimulatedDisk};
 use vcast_journal::job::{Done, Start, Vote, WriteJob};
+use vcast_journal::offline::Archive;
 use vcast_journal::store::{Options, Rule, open};
 use vcast_journal::summary::{Identity, Tip};
 use vcast_wire::ids::Position;
@@ -132,10 +133,10 @@ impl Run {
     }
 
     fn cut(&mut self, rig: &mut Rig) -> Result<(), Stopped> {
-        let position = self.pick_end(rig, rig.synced);
+        let (position, end) = (self.pick_end(rig, rig.synced), rig.synced);
         self.promises.moving_to = Some(position);
         unless_failed(rig.write([WriteJob::Cut(position)]))?;
-        assert!(self.has_rotted || rig.synced == position.min(rig.synced));
+        assert!(self.has_rotted || rig.synced == position.min(end));
         self.promises.moving_to = None;
         self.promises.synced = self.promises.synced.min(rig.history.summary_at(position).tip());
         self.mend(rig)
@@ -203,6 +204,16 @@ impl Run {
         }
     }
 
+    fn check_offline(&mut self, rig: &Rig) {
+        let archive = Archive::open(self.disk.mount()).unwrap();
+        let (report, end) = (archive.verify().unwrap(), rig.replay(&archive, None));
+        assert!(end.is_ok() || report.damage.iter().any(|damage| damage.loses_entries), "{end:?} {report:?}");
+        if !self.has_rotted {
+            assert_eq!((end.unwrap(), report.damage), (self.promises.marked, vec![]));
+            assert_eq!(report.last_index, rig.history.summary_at(rig.synced).last_index);
+        }
+    }
+
     fn step(&mut self, rig: &mut Rig) -> Result<(), Stopped> {
         match self.rng.u8(..40) {
             0..=3 => self.cut(rig),
@@ -242,6 +253,7 @@ fn run(seed: u64, broken: Option<Rule>) {
         run.disk.heal();
         if outcome.is_ok() && run.check_records(&mut rig).is_ok() {
             run.check_snapshot(&mut rig);
+            run.check_offline(&rig);
         }
         run.disk.crash(if run.rng.u8(..3) == 0 { Crash::Kill } else { Crash::PowerCut });
         history = rig.history;

@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::ops::Range;
 
+use vcast_journal::Error;
 use vcast_journal::disk::{Crash, Disk, SimulatedDisk};
 use vcast_journal::job::{Base, Done, Found, Opened, ReadJob, Start, WriteJob};
+use vcast_journal::offline::Archive;
 use vcast_journal::record::{HEADER_LEN, Header, Kind, Record, Records, encode};
 use vcast_journal::store::{Options, Store, open};
 use vcast_journal::summary::{Identity, Roster, RosterMember, Summary};
@@ -212,9 +214,33 @@ impl Rig {
         damage
     }
 
+    /// The offline reader's records, which must be the history's. Returns where they end.
+    pub fn replay(&self, archive: &Archive, index: Option<u64>) -> Result<Position, Error> {
+        let mut replay = archive.replay(index)?;
+        let mut position = replay.summary().position;
+        assert_eq!(*replay.summary(), self.history.summary_at(position));
+        while let Some(record) = replay.next_record()? {
+            assert!(record.bytes == self.history.slice(position..position + record.bytes.len()), "other bytes");
+            position += record.bytes.len();
+        }
+        Ok(position)
+    }
+
     pub fn opened(&self) -> &Opened {
         &self.store.opened
     }
+}
+
+/// The names of the files whose names start with `kind`.
+pub fn named(disk: &SimulatedDisk, kind: &str) -> Vec<String> {
+    disk.names().into_iter().filter(|name| name.starts_with(kind)).collect()
+}
+
+/// Flips a bit in the body of the record that ends at `end`, and returns the name of its file.
+pub fn spoil(disk: &SimulatedDisk, history: &History, end: Position) -> String {
+    let wanted = history.slice(end.back(16)..end);
+    let flip = |file: &mut Vec<u8>| file.windows(16).position(|bytes| bytes == wanted).map(|at| file[at] ^= 1);
+    named(disk, "segment").into_iter().find(|name| disk.edit(name, flip).is_some()).expect("a file holds the record")
 }
 
 pub fn options() -> Options {
