@@ -152,6 +152,11 @@ impl Service {
 }
 
 impl Client {
+    /// The size of the largest request: a little under half a ring.
+    pub fn max_message(&self) -> usize {
+        self.0.call_queue.max_len()
+    }
+
     /// Like [`Service::call`]. The request is delivered at most once, and in at least [`Order::Total`].
     pub fn call(&self, order: Order, request: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, Error> {
         self.0.finish(request.len(), self.0.call_queue.call(order, request, collect, timeout))

@@ -147,7 +147,7 @@ pub fn print(value: &impl Serialize) -> io::Result<()> {
 pub struct Template(Vec<u8>);
 
 impl Template {
-    pub fn new(line: &Line) -> io::Result<Self> {
+    pub fn new(line: &impl Serialize) -> io::Result<Self> {
         let mut start = Vec::new();
         write_value(&mut start, line)?;
         start.pop();

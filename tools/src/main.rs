@@ -1,6 +1,7 @@
 //! The `vcast` command.
 #![forbid(unsafe_code)]
 
+mod call;
 mod cat;
 mod check;
 mod demo;
@@ -39,6 +40,8 @@ enum Command {
     Demo,
     /// Join a group, multicast each line of standard input, and print what is delivered
     Cat(Box<cat::Options>),
+    /// Send each line of standard input to a service or to replicas, and print the replies
+    Call(Box<call::Options>),
     /// Publish each line of standard input to a topic
     #[command(after_help = "Example:\n  tail -f prices.log | vcast pub prices")]
     Pub(Box<cat::topic::PubOptions>),
@@ -85,6 +88,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Demo => demo::run(),
         Command::Cat(options) => cat::run(&options),
+        Command::Call(options) => call::run(&options),
         Command::Pub(options) => cat::topic::publish(&options),
         Command::Sub(options) => cat::topic::subscribe(&options),
         Command::Check(options) => check::run(&options),

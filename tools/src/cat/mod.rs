@@ -1,9 +1,9 @@
 //! `vcast cat`: lines in, messages out.
 
 mod endpoint;
-mod input;
-mod output;
-mod relay;
+pub mod input;
+pub mod output;
+pub mod relay;
 mod sender;
 pub mod topic;
 

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use serde::Serialize;
 use vcast::Messages;
 
 use crate::json::{Body, Line, Order, Template};
@@ -64,6 +65,15 @@ impl Output {
             }
         }
         Ok(())
+    }
+
+    /// Writes `bytes` as one line. In JSON, they follow the fields of `head`.
+    pub fn record(&mut self, head: &impl Serialize, bytes: &[u8]) -> io::Result<()> {
+        match self.format {
+            Format::Json => Template::new(head)?.write(&mut self.buffer, bytes),
+            Format::Terminal => writeln!(self.buffer, "{}", Inert(bytes)),
+            Format::Bytes => self.buffer.write_all(bytes).and_then(|()| self.buffer.write_all(b"\n")),
+        }
     }
 
     pub fn sent(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -38,6 +38,30 @@ pub enum Phase {
     Leaving,
 }
 
+/// Sleeps until there are events, or input if that is wanted, which it then reads.
+pub fn wait(
+    events: &OwnedFd,
+    input: &mut Input,
+    output: &Output,
+    wants_input: bool,
+    timeout: PollTimeout,
+) -> Result<()> {
+    let mut watched = [
+        PollFd::new(events.as_fd(), PollFlags::POLLIN),
+        PollFd::new(output.as_fd(), PollFlags::empty()),
+        PollFd::new(input.as_fd(), PollFlags::POLLIN),
+    ];
+    match poll(&mut watched[..2 + usize::from(wants_input)], timeout) {
+        Ok(_) | Err(Errno::EINTR) => {}
+        Err(error) => return Err(error).context("cannot wait for input"),
+    }
+    match watched.map(|fd| fd.any() != Some(false)) {
+        [_, true, _] => Err(io::Error::from(ErrorKind::BrokenPipe).into()),
+        [_, _, true] => input.read().context("cannot read standard input"),
+        _ => Ok(()),
+    }
+}
+
 impl Relay {
     /// Runs until this member has left.
     pub fn run(&mut self, mut events: Events, mut phase: Phase, stay: bool) -> Result<()> {
@@ -60,30 +84,12 @@ impl Relay {
             }
             drop(sender);
             self.flush()?;
-            self.wait(&ready, awaiting == Awaiting::Input, timeout)?;
+            wait(&ready, &mut self.input, &self.output, awaiting == Awaiting::Input, timeout)?;
         }
     }
 
     fn flush(&mut self) -> Result<()> {
         self.output.flush().context("cannot write to standard output")
-    }
-
-    /// Sleeps until there are events, or input if that is wanted, which it then reads.
-    fn wait(&mut self, events: &OwnedFd, wants_input: bool, timeout: PollTimeout) -> Result<()> {
-        let mut watched = [
-            PollFd::new(events.as_fd(), PollFlags::POLLIN),
-            PollFd::new(self.output.as_fd(), PollFlags::empty()),
-            PollFd::new(self.input.as_fd(), PollFlags::POLLIN),
-        ];
-        match poll(&mut watched[..2 + usize::from(wants_input)], timeout) {
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(error) => return Err(error).context("cannot wait for input"),
-        }
-        match watched.map(|fd| fd.any() != Some(false)) {
-            [_, true, _] => Err(io::Error::from(ErrorKind::BrokenPipe).into()),
-            [_, _, true] => self.input.read().context("cannot read standard input"),
-            _ => Ok(()),
-        }
     }
 
     /// Prints the events that are there now, and breaks after the last one.

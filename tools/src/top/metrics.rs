@@ -122,6 +122,9 @@ impl Families {
         ] {
             self.add(false, name, help, labels, value);
         }
+        if let Some(sessions) = state.sessions {
+            self.add(false, "group_sessions", "The sessions that are open", labels, sessions as f64);
+        }
         self.findings(labels, &group.findings);
         for member in &group.members {
             let (state, labels) = (&member.state, &with(labels, "member", &member.state.name));

@@ -45,6 +45,9 @@ pub struct Group {
     pub bytes_received_per_s: f64,
     /// Only a topic misses messages.
     pub messages_missed_per_s: f64,
+    /// The commands and queries that a leader has served, or that a session has had answered.
+    pub commands_per_s: f64,
+    pub queries_per_s: f64,
     pub waiting_for: Option<String>,
     pub held_back_by: Option<String>,
     pub findings: Vec<Finding>,
@@ -142,6 +145,8 @@ impl Group {
             bytes_sent_per_s: rise("bytes_sent") / seconds,
             bytes_received_per_s: rise("bytes_received") / seconds,
             messages_missed_per_s: rise("messages_missed") / seconds,
+            commands_per_s: rise("commands") / seconds,
+            queries_per_s: rise("queries") / seconds,
             waiting_for: None,
             held_back_by: None,
             findings: Vec::new(),

@@ -193,7 +193,8 @@ impl Screen {
         });
         let table = table(&MEMBER_TITLES, rows.collect(), if area.width >= WIDE { &[9] } else { &[1, 4, 6, 8, 9] });
         let title = format!("{} as seen by {}", inert(&group.state.name), tables::node_line(node));
-        frame.render_widget(table.block(panel(title)), area);
+        let sessions = tables::sessions_line(group).map(|line| format!(" {line} ")).unwrap_or_default();
+        frame.render_widget(table.block(panel(title).title_bottom(sessions)), area);
     }
 
     fn draw_findings(&self, frame: &mut Frame<'_>, area: Rect) {

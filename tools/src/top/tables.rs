@@ -32,6 +32,16 @@ pub fn node_line(node: &Node) -> String {
     ))
 }
 
+/// What a replica or a session's client has to say of sessions.
+pub fn sessions_line(group: &Group) -> Option<String> {
+    group.state.counters.get("commands")?;
+    let rates = format!("{} commands/s, {} queries/s", amount(group.commands_per_s), amount(group.queries_per_s));
+    Some(match group.state.sessions {
+        Some(sessions) => format!("{}, {rates}", count(sessions, "session")),
+        None => rates,
+    })
+}
+
 pub fn group_row(node: &Node, group: &Group) -> Vec<String> {
     let state = &group.state;
     let window = format!("{} of {}", bytes(state.in_flight_bytes as f64), bytes(state.window_bytes as f64));
@@ -101,6 +111,9 @@ pub fn plain(report: &Report) -> String {
         writeln!(out, "{}", node_line(node)).ok();
         for group in &node.groups {
             write_table(&mut out, 2, &GROUP_TITLES[1..], &[group_row(node, group).split_off(1)]);
+            if let Some(line) = sessions_line(group) {
+                writeln!(out, "    {line}").ok();
+            }
             let members: Vec<_> = group.members.iter().map(|member| member_row(group, member)).collect();
             write_table(&mut out, 4, &MEMBER_TITLES, &members);
         }
