@@ -8,7 +8,14 @@
 mod client;
 mod connection;
 mod flow;
+mod leading;
+mod letters;
+mod outputs;
+mod queries;
+mod replica;
 mod request_log;
 mod search;
+mod served;
 
 pub use client::SessionClient;
+pub use replica::{DEFAULT_TIMEOUT, Sessions};

@@ -1,0 +1,230 @@
+//! The extension that serves sessions at a replica, between its journal, its runner and the clients.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use vcast_journal::record::Kind;
+use vcast_wire::chunk::{Chunk, Chunks};
+use vcast_wire::ids::ViewId;
+use vcast_wire::session::{Greeting, SessionMessage};
+
+use super::leading::{Cycle, Leading, TICKS};
+use super::letters::{Directory, Letters, Whereabouts};
+use super::outputs::Outputs;
+use crate::protocol::app::{AppPort, Change, EnginePort, QueryRun};
+use crate::protocol::endpoint::Endpoint;
+use crate::protocol::journal::{Access, Extension, NewRecord};
+use crate::protocol::link::{Outlet, Source};
+use crate::protocol::status::GroupStatus;
+use crate::protocol::time::Time;
+
+/// How long a client may be silent before its session is closed, unless the application says otherwise.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The most greetings that are taken in one cycle.
+const MAX_GREETINGS: usize = 4096;
+/// The most voters that a client is told of, which fit in any datagram.
+const MAX_VOTERS: usize = 16;
+
+pub struct Sessions {
+    port: Arc<EnginePort>,
+    timeout: Duration,
+    outputs: Outputs,
+    leading: Option<Leading>,
+    directory: Directory,
+    letters: Letters,
+    /// What has come in, and what is to go to the runner. They are empty between cycles.
+    greetings: Vec<(Source, Greeting)>,
+    changes: Vec<Change>,
+    runs: Vec<QueryRun>,
+    next_tick: Time,
+    /// When the leader must append an entry for the runner's first timer.
+    timer_due: Time,
+    /// When the leader next tries to hand over, while the runner wants that.
+    next_handover: Time,
+    /// How many sessions the journal has open.
+    open: usize,
+    /// The connections, commands and queries that this replica has had as a leader.
+    connections: u64,
+    commands: u64,
+}
+
+impl Sessions {
+    /// A session is closed once its client has been silent for `timeout`.
+    pub fn new(port: Arc<EnginePort>, timeout: Duration) -> Self {
+        Self {
+            port,
+            timeout,
+            outputs: Outputs::default(),
+            leading: None,
+            directory: Directory::default(),
+            letters: Letters::default(),
+            greetings: Vec::new(),
+            changes: Vec::new(),
+            runs: Vec::new(),
+            next_tick: Time(0),
+            timer_due: Time::NEVER,
+            next_handover: Time::NEVER,
+            open: 0,
+            connections: 0,
+            commands: 0,
+        }
+    }
+
+    /// Starts or stops serving. Returns whether this replica has just come to lead.
+    fn follow_epoch(&mut self, journal: &Access<'_>, endpoint: &mut Endpoint) -> bool {
+        let epoch = journal.leads();
+        if epoch == self.leading.as_ref().map(|leading| leading.epoch) {
+            return false;
+        }
+        self.port.set_leads(epoch);
+        self.leading = epoch.map(|epoch| Leading::new(epoch, self.timeout, journal, endpoint));
+        self.leading.is_some()
+    }
+
+    fn take_changes(&mut self, now: Time) {
+        self.port.take_changes(&mut self.changes);
+        for change in self.changes.drain(..) {
+            match (change, &mut self.leading) {
+                (Change::Reset, leading) => {
+                    self.outputs = Outputs::default();
+                    // The connections hold logs that the runner writes no more. The next cycle starts to serve anew.
+                    *leading = None;
+                    self.port.set_leads(None);
+                }
+                (Change::Applied(index), _) => self.outputs.applied = index,
+                (Change::Opened(session, log), leading) => {
+                    self.outputs.open(session, log);
+                    if let Some(leading) = leading {
+                        leading.touch(session);
+                    }
+                }
+                (Change::Closed(session, closure), leading) => {
+                    self.outputs.close(session, closure, now + self.timeout);
+                    if let Some(leading) = leading {
+                        leading.on_closed(session, closure.reason);
+                    }
+                }
+                (Change::Written(session), Some(leading)) => leading.touch(session),
+                (Change::Answered { session, connection, to, answers }, Some(leading)) => {
+                    leading.on_answered(now, session, connection, to, answers);
+                }
+                (Change::Written(_) | Change::Answered { .. }, None) => {}
+            }
+        }
+    }
+
+    /// Does what any replica does with the greetings: notes where their clients are, and tells them of the voters.
+    fn note_greetings(&mut self, now: Time, journal: &Access<'_>) {
+        let roster = &journal.summary().roster;
+        for (source, greeting) in &self.greetings {
+            let to = Whereabouts { address: source.address, hash: greeting.hash };
+            if greeting.closing {
+                self.directory.forget(source.sender);
+            } else {
+                self.directory.note(source.sender, to, now + self.timeout);
+            }
+            if greeting.view < roster.number {
+                let addresses = roster.founding.voters.iter().take(MAX_VOTERS).map(|voter| voter.address).collect();
+                self.letters.post(to, SessionMessage::Voters { view: roster.number, addresses });
+            }
+        }
+    }
+
+    /// Appends the passing of time if a timer needs it, and hands over if the runner wants that.
+    fn serve_runner(&mut self, now: Time, journal: &mut Access<'_>, endpoint: &Endpoint) {
+        self.timer_due = Time::NEVER;
+        let leads = self.leading.is_some();
+        if let Some(due) = self.port.next_timer().filter(|&due| leads && due > journal.summary().time) {
+            match due.saturating_sub(endpoint.date(now)) {
+                0 => _ = journal.append(NewRecord::entry(Kind::Service, &[])),
+                wait => self.timer_due = now + Duration::from_micros(wait),
+            }
+        }
+        if !(leads && self.port.yields()) {
+            self.next_handover = Time::NEVER;
+        } else if self.next_handover == Time::NEVER || self.next_handover <= now {
+            journal.hand_over();
+            self.next_handover = now + endpoint.settings.failure_timeout;
+        }
+    }
+}
+
+impl Extension for Sessions {
+    #[inline]
+    fn receive(&mut self, now: Time, label: ViewId, source: &Source, body: &[u8], endpoint: &mut Endpoint) -> bool {
+        let chunks = Chunks(body).flatten();
+        if label != ViewId::default() {
+            return self.leading.as_mut().is_some_and(|leading| leading.on_datagram(now, label, source, chunks));
+        }
+        for chunk in chunks {
+            if let Chunk::Session(bytes) = chunk
+                && let Some(SessionMessage::Greeting(greeting)) = SessionMessage::decode(bytes)
+                && greeting.group == endpoint.settings.group
+                && self.greetings.len() < MAX_GREETINGS
+            {
+                self.greetings.push((*source, greeting));
+            }
+        }
+        false
+    }
+
+    fn advance(&mut self, now: Time, journal: &mut Access<'_>, endpoint: &mut Endpoint, app: &mut AppPort) {
+        self.take_changes(now);
+        let is_new_leader = self.follow_epoch(journal, endpoint);
+        self.note_greetings(now, journal);
+        // A late tick is not made up for, so that a leader that was paused accuses no client.
+        let is_tick = now >= self.next_tick;
+        if is_tick {
+            self.next_tick = now + self.timeout / TICKS;
+            self.outputs.expire(now);
+            self.directory.expire(now);
+        }
+        if let Some(leading) = &mut self.leading {
+            let Self { outputs, letters, runs, connections, commands, .. } = self;
+            let settings = &endpoint.settings;
+            let cx = &mut Cycle { now, journal, outputs, letters, settings, runs, connections, commands };
+            if is_new_leader {
+                for (client, to) in self.directory.iter() {
+                    leading.challenge(cx, client, to, None);
+                }
+            }
+            for (source, greeting) in &self.greetings {
+                leading.on_greeting(cx, source, greeting);
+            }
+            if is_tick {
+                leading.tick(cx);
+            }
+            leading.advance(cx);
+        }
+        self.greetings.clear();
+        self.serve_runner(now, journal, endpoint);
+        self.open = journal.summary().sessions.len();
+        if !self.runs.is_empty() {
+            self.port.ask(&mut self.runs);
+            app.wakes.state = true;
+        }
+    }
+
+    fn transmit(&mut self, now: Time, endpoint: &mut Endpoint, out: &mut dyn Outlet) -> bool {
+        let link = &mut endpoint.link;
+        let group = link.hash();
+        self.letters.transmit(link, out);
+        let sent_data = self.leading.as_mut().is_some_and(|leading| leading.transmit(now, link, out));
+        link.set_hash(group);
+        sent_data
+    }
+
+    fn deadline(&self, now: Time) -> Time {
+        if !self.letters.is_empty() || !self.greetings.is_empty() {
+            return now;
+        }
+        let sessions = self.leading.as_ref().map_or(Time::NEVER, Leading::deadline);
+        sessions.min(self.next_tick).min(self.timer_due).min(self.next_handover)
+    }
+
+    fn show(&self, _now: Time, status: &mut GroupStatus) {
+        status.group.sessions = Some(self.open);
+        status.group.counters.insert("commands".into(), self.commands);
+        status.group.counters.insert("queries".into(), self.port.queries_answered());
+    }
+}
