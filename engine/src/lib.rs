@@ -48,6 +48,7 @@ mod group;
 #[cfg(feature = "internals")]
 pub mod inspect;
 mod join;
+mod journal_reader;
 mod journaled;
 mod node;
 mod pipeline;
@@ -69,6 +70,7 @@ pub use event::{Batch, Event, Message, Messages, StatePiece};
 pub use events::Events;
 pub use group::{Claim, Group};
 pub use join::{Founders, Join, Listen};
+pub use journal_reader::JournalReader;
 pub use journaled::{HowToJoin, Journaled, SnapshotWriter};
 pub use node::{Builder, Node};
 pub use pipeline::{CommandClaim, Pipeline};

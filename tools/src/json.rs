@@ -76,11 +76,19 @@ pub struct View {
     pub members: Vec<String>,
     #[serde(default)]
     pub incarnations: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub me: Option<String>,
     #[serde(default)]
     pub floor: usize,
     #[serde(default)]
     pub history_may_be_lost: bool,
+    /// Only a journaled group has these three.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leader: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub voters: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -121,6 +129,9 @@ impl From<&vcast::View> for View {
             me: Some(view.me().to_string()),
             floor: view.floor(),
             history_may_be_lost: view.history_may_be_lost(),
+            index: view.index(),
+            leader: view.leader().map(ToString::to_string),
+            voters: view.voters().map(str::to_owned).collect(),
         }
     }
 }
@@ -155,7 +166,16 @@ impl Template {
     }
 
     pub fn write(&self, out: &mut Vec<u8>, bytes: &[u8]) -> io::Result<()> {
+        self.write_entry(out, None, bytes)
+    }
+
+    /// Adds the `index` that a message of a journaled group has.
+    pub fn write_entry(&self, out: &mut Vec<u8>, index: Option<u64>, bytes: &[u8]) -> io::Result<()> {
         out.extend_from_slice(&self.0);
+        if let Some(index) = index {
+            out.extend_from_slice(br#","index":"#);
+            write_value(out, &index)?;
+        }
         match str::from_utf8(bytes) {
             Ok(text) => {
                 out.extend_from_slice(br#","text":"#);

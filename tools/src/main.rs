@@ -9,6 +9,7 @@ mod doctor;
 mod dump;
 mod finding;
 mod force;
+mod journal;
 mod json;
 mod nodes;
 mod options;
@@ -50,6 +51,8 @@ enum Command {
     Sub(Box<cat::topic::SubOptions>),
     /// Check the --json outputs of a group's members against the guarantees
     Check(check::Options),
+    /// Read, check, back up and restore a journal's files
+    Journal(journal::Options),
     /// Write a new cluster key that only you can read; never overwrites
     #[command(after_help = "Example:\n  vcast keygen cluster.key")]
     Keygen {
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
         Command::Pub(options) => cat::topic::publish(&options),
         Command::Sub(options) => cat::topic::subscribe(&options),
         Command::Check(options) => check::run(&options),
+        Command::Journal(options) => unless_unread(journal::run(&options)),
         Command::Keygen { file } => keygen(file),
         Command::Top(options) => unless_unread(top::run(&options)),
         Command::Doctor(options) => doctor::run(&options),

@@ -8,16 +8,17 @@ mod sender;
 pub mod topic;
 
 use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{process, thread};
 
 use anyhow::Result;
-use vcast::{Builder, Error, Founders, Join, Listen, Node};
+use vcast::{Builder, Error, Founders, Join, Journaled, Listen, Node};
 
 use self::endpoint::Endpoint;
 use self::input::Input;
-use self::output::Output;
+pub use self::output::Output;
 use self::relay::{Phase, Relay};
 use self::sender::Sender;
 use crate::json::Order;
@@ -33,7 +34,9 @@ const LAST_OUTPUT: Duration = Duration::from_secs(2);
 #[command(after_help = "Examples:
   vcast cat chat --founders 2 --name ada
   vcast cat chat --listen
+  vcast cat ledger --founders 3 --journal /var/lib/ledger --from 1000
   tail -f orders.log | vcast cat orders --founders 3 --interface eth0 --key-file cluster.key")]
+#[command(group = clap::ArgGroup::new("history").args(["journal", "listen"]))]
 pub struct Options {
     /// The group's name
     group: String,
@@ -43,6 +46,21 @@ pub struct Options {
     /// Print the group's traffic from outside until a signal, without joining it or reading input
     #[arg(long)]
     listen: bool,
+    /// Be a member of a journaled group, with its copy of the journal in this directory
+    #[arg(long, value_name = "DIR", conflicts_with = "available")]
+    journal: Option<PathBuf>,
+    /// Print a journaled group's history from this entry on
+    #[arg(long, value_name = "INDEX", requires = "history")]
+    from: Option<u64>,
+    /// Keep a copy of the journal, but take no vote
+    #[arg(long, requires = "journal", conflicts_with = "listen")]
+    standby: bool,
+    /// Delete the journal's oldest entries once the newer ones take this much
+    #[arg(long, value_name = "SIZE", requires = "journal", conflicts_with = "listen")]
+    retain_bytes: Option<bytesize::ByteSize>,
+    /// Delete the journal's entries once they are this old
+    #[arg(long, value_name = "DURATION", requires = "journal", conflicts_with = "listen", value_parser = humantime::parse_duration)]
+    retain_for: Option<Duration>,
     /// The ordering of this member's messages
     #[arg(long, value_enum, default_value = "total")]
     order: Order,
@@ -83,12 +101,30 @@ pub fn run(options: &Options) -> Result<()> {
     let Some(founders) = options.founders.filter(|_| !options.listen) else {
         let plan = Plan { reads: false, stay: true, ..plan };
         return relay(&options.node, &plan, |node| {
-            node.listen(&options.group, Listen::Messages).map(Endpoint::Listener)
+            node.listen(&options.group, options.from.map_or(Listen::Messages, Listen::From)).map(Endpoint::Listener)
         });
     };
+    if let Some(directory) = &options.journal {
+        let journaled = journaled(options, Founders(founders), directory);
+        return relay(&options.node, &plan, |node| node.join(&options.group, journaled).map(Endpoint::from));
+    }
     let join = Join::from(Founders(founders));
     let join = if options.available { join.available() } else { join };
     relay(&options.node, &plan, |node| node.join(&options.group, join).map(Endpoint::from))
+}
+
+fn journaled(options: &Options, founders: Founders, directory: &Path) -> Journaled {
+    let mut journaled = founders.journal(directory);
+    if let Some(index) = options.from {
+        journaled = journaled.from(index);
+    }
+    if let Some(size) = options.retain_bytes {
+        journaled = journaled.retain_bytes(size.as_u64());
+    }
+    if let Some(age) = options.retain_for {
+        journaled = journaled.retain_for(age);
+    }
+    if options.standby { journaled.standby() } else { journaled }
 }
 
 fn relay(node: &NodeOptions, plan: &Plan, open: impl FnOnce(&Node) -> Result<Endpoint, Error>) -> Result<()> {

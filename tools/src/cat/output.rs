@@ -53,7 +53,7 @@ impl Output {
         let template = self.is_json().then(|| Template::new(&line())).transpose()?;
         for message in run {
             if let Some(template) = &template {
-                template.write(&mut self.buffer, message.bytes())?;
+                template.write_entry(&mut self.buffer, message.index(), message.bytes())?;
             } else if self.format == Format::Terminal {
                 writeln!(self.buffer, "{}: {}", Inert(from.as_bytes()), Inert(message.bytes()))?;
             } else {

@@ -121,7 +121,8 @@ impl Relay {
                     self.flush()?;
                     note(&view);
                 }
-                if *phase == Phase::Joining {
+                // A journal's history comes first, with views from before this member joined.
+                if *phase == Phase::Joining && view.rank() < view.members().len() {
                     *phase = Phase::Joined;
                 }
                 self.sender.lock().blocked = false;

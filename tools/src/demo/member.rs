@@ -1,6 +1,7 @@
 //! One `vcast cat` process of the demo, with threads that feed it and follow its output.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -40,9 +41,10 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn start(group: &str, name: &'static str, founders: usize) -> Result<Self> {
+    pub fn start(group: &str, name: &'static str, founders: usize, journal: Option<PathBuf>) -> Result<Self> {
         let mut child = Command::new(std::env::current_exe()?)
             .args(["cat", group, "--json", "--name", name, "--founders", &founders.to_string()])
+            .args(journal.iter().flat_map(|directory| ["--journal".as_ref(), directory.as_os_str()]))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -71,6 +73,12 @@ impl Member {
 
     pub fn kill(&mut self) -> io::Result<()> {
         self.child.kill()
+    }
+
+    /// The lines of the messages that it has printed whole.
+    pub fn message_lines(&self) -> Vec<Vec<u8>> {
+        let is_message = |line: &&[u8]| line.starts_with(br#"{"event":"message""#) && line.ends_with(b"\n");
+        self.seen().output.split_inclusive(|&byte| byte == b'\n').filter(is_message).map(Vec::from).collect()
     }
 
     /// Whether all its output has been read.

@@ -1,4 +1,4 @@
-//! `vcast demo`: three processes agree, lose their token holder, and get it back.
+//! `vcast demo`: three processes agree, lose their token holder, and get it back. Then a journal outlives all three.
 
 mod member;
 
@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 
 use self::member::Member;
 use crate::check::{Transcripts, judge};
@@ -24,6 +25,8 @@ const SAMPLE: usize = 4;
 struct Demo {
     group: String,
     members: Vec<Member>,
+    /// Holds the members' directories, once the group is a journaled one. It is removed after the members have ended.
+    journals: Option<TempDir>,
     interrupted: Arc<AtomicBool>,
 }
 
@@ -32,12 +35,14 @@ pub fn run() -> Result<()> {
     let flag = interrupted.clone();
     Signals::hold()?.on_first(move || flag.store(true, Relaxed))?;
     let group = format!("demo-{:x}", RandomState::new().hash_one(std::process::id()));
-    let mut demo = Demo { group, members: Vec::new(), interrupted };
+    let mut demo = Demo { group, members: Vec::new(), journals: None, interrupted };
 
     let view = demo.found()?;
     let killed = demo.kill_token_holder(&view)?;
     demo.restart(killed.name)?;
-    demo.finish(&killed)
+    demo.finish(&killed)?;
+    let history = demo.kill_all_of_a_journaled_group()?;
+    demo.recover(&history)
 }
 
 impl Demo {
@@ -93,8 +98,47 @@ impl Demo {
         judge(transcripts, true)?.report()
     }
 
+    /// Returns all the messages that any member had delivered.
+    fn kill_all_of_a_journaled_group(&mut self) -> Result<Vec<Vec<u8>>> {
+        heading("5. The three found a journaled group: a message is delivered once two have it on disk.");
+        self.members.clear();
+        self.group.push_str("-journal");
+        let journals = tempfile::Builder::new().prefix("vcast-demo-").tempdir();
+        self.journals = Some(journals.context("cannot make a directory for the journals; set TMPDIR")?);
+        for name in NAMES {
+            self.start(name)?;
+        }
+        self.await_view()?;
+        self.run_load()?;
+        let pids: Vec<_> = self.members.iter().map(|member| member.pid().to_string()).collect();
+        heading(&format!("6. All three die at once. kill -9 {}", pids.join(" ")));
+        let mut killed = std::mem::take(&mut self.members);
+        for member in &mut killed {
+            member.kill()?;
+        }
+        self.until("the members to end", |_| killed.iter().all(Member::has_ended))?;
+        let history = killed.iter().map(Member::message_lines).max_by_key(Vec::len).unwrap_or_default();
+        say(format_args!("   They had delivered {} messages.", history.len()));
+        Ok(history)
+    }
+
+    fn recover(&mut self, history: &[Vec<u8>]) -> Result<()> {
+        heading("7. They start again from their files, with no operator.");
+        for name in NAMES {
+            self.start(name)?;
+        }
+        let has_resumed = |member: &Member| member.seen().messages > history.len() as u64;
+        self.until("the history to come back", |members| members.iter().all(has_resumed))?;
+        for member in &self.members {
+            ensure!(member.message_lines().starts_with(history), "{} has come back with another history", member.name);
+        }
+        say(format_args!("   The history is back: each has all {} messages, at the same indices.", history.len()));
+        Ok(())
+    }
+
     fn start(&mut self, name: &'static str) -> Result<()> {
-        self.members.push(Member::start(&self.group, name, NAMES.len())?);
+        let journal = self.journals.as_ref().map(|journals| journals.path().join(name));
+        self.members.push(Member::start(&self.group, name, NAMES.len(), journal)?);
         Ok(())
     }
 

@@ -1,9 +1,11 @@
 //! `vcast doctor`: checks this host, and the path to another.
 
+mod disk;
 mod exchange;
 mod host;
 mod path;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -15,7 +17,7 @@ use crate::text::{record_output, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  vcast doctor --config vcast.toml
+  vcast doctor --config vcast.toml --journal /var/lib/orders
   host1$ vcast doctor --interface eth0 --key-file cluster.key --with host2
   host2$ vcast doctor --interface eth0 --key-file cluster.key --with host1")]
 pub struct Options {
@@ -25,6 +27,9 @@ pub struct Options {
     /// How long to wait for the second doctor
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
     wait: Duration,
+    /// Also check this directory for a journal, and time its disk's syncs
+    #[arg(long, value_name = "DIR")]
+    journal: Option<PathBuf>,
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
@@ -63,6 +68,9 @@ pub fn run(options: &Options) -> Result<()> {
         && let Some(other) = &options.with
     {
         path::check(&mut host, other, options.wait, &mut report)?;
+    }
+    if let Some(directory) = &options.journal {
+        disk::check(directory, &mut report);
     }
     ensure!(!report.failed, "vcast cannot work until the findings that failed are fixed");
     Ok(())

@@ -13,7 +13,10 @@ fn the_demo_recovers_and_agrees() {
     let output = run(&mut vcast("demo"), b"");
     let said = said(&output);
     assert!(output.status.success(), "{said}");
-    assert!(["kill -9", "paused for", "starts again", "ok:"].iter().all(|phrase| said.contains(phrase)), "{said}");
+    assert!(
+        ["kill -9", "paused for", "starts again", "ok:", "history is back"].iter().all(|phrase| said.contains(phrase)),
+        "{said}"
+    );
 }
 
 /// The processes of a process group that have not exited.

@@ -7,6 +7,7 @@ mod doctor;
 mod dump;
 mod help;
 mod hosts;
+mod journal;
 mod limits;
 mod refusals;
 mod support;

@@ -8,11 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
-use nix::libc::{O_DIRECT, O_DIRECTORY, O_DSYNC};
+use nix::libc::{O_DIRECT, O_DIRECTORY, O_DSYNC, O_TMPFILE, c_int};
 use nix::unistd::{AccessFlags, eaccess};
 use vcast_ringbuf::ParentOnly;
 
 use super::{Access, Disk, File, Lock, Syncs};
+use crate::format::block::Buffer;
+use crate::format::names::unfinished;
 use crate::locked;
 
 /// The physical sector of most disks. It is part of the format, so that files can move between disks.
@@ -26,20 +28,14 @@ pub struct Files {
 }
 
 #[derive(Clone, Debug, Default)]
-struct Timer {
-    syncs: Arc<Mutex<Syncs>>,
-    shortest: Duration,
-}
+struct Timer(Arc<Mutex<Syncs>>);
 
 impl Timer {
     fn time(&self, sync: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let start = Instant::now();
         sync()?;
-        if !self.shortest.is_zero() {
-            std::thread::sleep(self.shortest.saturating_sub(start.elapsed()));
-        }
         let took = start.elapsed();
-        let mut syncs = locked(&self.syncs);
+        let mut syncs = locked(&self.0);
         let longest = syncs.longest.max(took);
         *syncs = Syncs { count: syncs.count + 1, total: syncs.total + took, latest: took, longest };
         Ok(())
@@ -53,11 +49,50 @@ impl Files {
         Self { path: std::path::absolute(path).unwrap_or_else(|_| path.into()), timer: Timer::default() }
     }
 
-    /// Makes every sync take at least this long, to stand in for a slower disk.
-    pub fn with_slow_syncs(mut self, shortest: Duration) -> Self {
-        self.timer.shortest = shortest;
-        self
+    /// Times small writes with their syncs, as a journal does them, for at most about a second. Returns the times,
+    /// shortest first. The file has no name if the file system allows that, and otherwise loses it at once.
+    pub fn time_syncs(&self) -> io::Result<Vec<Duration>> {
+        const WRITES: usize = 200;
+        let file = open_direct(|flags| {
+            let mut options = OpenOptions::new();
+            options.read(true).write(true).mode(0o600);
+            match options.custom_flags(flags | O_DSYNC | O_TMPFILE).open(&self.path) {
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    let path = self.path.join(unfinished(u64::from(std::process::id()) << 32));
+                    let file = options.create_new(true).custom_flags(flags | O_DSYNC).open(&path);
+                    fs::remove_file(path).and(file)
+                }
+                file => file,
+            }
+        })?;
+        let mut buffer = Buffer::default();
+        let bytes = buffer.first_mut(WRITES * SECTOR, SECTOR);
+        file.write_all_at(bytes, 0)?;
+        bytes.fill(1);
+        let (start, mut times) = (Instant::now(), Vec::new());
+        while times.is_empty() || (times.len() < WRITES && start.elapsed() < Duration::from_secs(1)) {
+            let before = Instant::now();
+            file.write_all_at(&bytes[..SECTOR], (times.len() * SECTOR) as u64)?;
+            times.push(before.elapsed());
+        }
+        times.sort();
+        Ok(times)
     }
+}
+
+/// Opens a file through `open`, with the flag for direct I/O unless its file system refuses that.
+fn open_direct(open: impl Fn(c_int) -> io::Result<fs::File>) -> io::Result<ParentOnly<fs::File>> {
+    let file = match open(O_DIRECT) {
+        Err(error) if error.kind() == ErrorKind::InvalidInput => {
+            let file = open(0)?;
+            // After a failed sync, the cache holds pages that pass for clean and never reached the disk.
+            posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).ok();
+            file
+        }
+        file => file?,
+    };
+    // Forks wait while a descriptor is registered, so that must not include an open that a stalled disk holds up.
+    ParentOnly::descriptor(|| Ok(file))
 }
 
 fn open_directory(path: &Path) -> io::Result<ParentOnly<fs::File>> {
@@ -108,23 +143,11 @@ impl Disk for Files {
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>> {
         let (path, creates) = (self.path.join(name), access == Access::Create);
         let syncs_writes = access == Access::Update;
-        let open = |flags| {
+        let file = open_direct(|flags| {
             let mut options = OpenOptions::new();
             options.read(true).write(access != Access::Read).create(creates).truncate(creates).mode(0o600);
-            options.custom_flags(flags | if syncs_writes { O_DSYNC } else { 0 });
-            // A fork waits while a descriptor is registered, but not for an open that a stalled disk holds up.
-            let file = options.open(&path)?;
-            ParentOnly::descriptor(|| Ok(file))
-        };
-        let file = match open(O_DIRECT) {
-            Err(error) if error.kind() == ErrorKind::InvalidInput => {
-                let file = open(0)?;
-                // After a failed sync, the cache holds pages that pass for clean and never reached the disk.
-                posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED).ok();
-                file
-            }
-            file => file?,
-        };
+            options.custom_flags(flags | if syncs_writes { O_DSYNC } else { 0 }).open(&path)
+        })?;
         Ok(Box::new(RealFile { file, syncs_writes, timer: self.timer.clone() }))
     }
 
@@ -142,7 +165,7 @@ impl Disk for Files {
     }
 
     fn syncs(&self) -> Syncs {
-        *locked(&self.timer.syncs)
+        *locked(&self.timer.0)
     }
 }
 
