@@ -11,15 +11,48 @@ use vcast_check::Record;
 
 use super::groups::chaos;
 use super::groups::plan::Scope;
-use super::recorder::Recorder;
+use super::journal::{self, Ledger};
+use super::recorder::{Recorder, digest};
 use super::{calls, variable};
 use crate::protocol::audit::{BROKEN, Mark, REACHED, Rule};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1500;
+const DEFAULT_JOURNAL_SEEDS: Range<u64> = 0..600;
 const DEFAULT_TOOLKIT_SEEDS: Range<u64> = 0..150;
 /// A campaign stops after this many seeds have failed.
 const MAX_FAILURES: usize = 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+
+/// What one seed that passed has done.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Totals {
+    deliveries: u64,
+    views: u64,
+    exclusions: u64,
+    /// A hash of its histories.
+    digest: u64,
+}
+
+impl Totals {
+    fn of_groups(seed: u64, recorder: Recorder) -> Self {
+        let mut totals =
+            Self { digest: digest(format!("{seed} {:?}", recorder.histories).as_bytes()), ..Self::default() };
+        for record in recorder.histories.iter().flat_map(|history| &history.records) {
+            match record {
+                Record::Delivered { .. } => totals.deliveries += 1,
+                Record::View(_) => totals.views += 1,
+                Record::Excluded { .. } => totals.exclusions += 1,
+                _ => {}
+            }
+        }
+        totals
+    }
+
+    fn of_journal(ledger: Ledger) -> Self {
+        let (deliveries, views) = ledger.counts();
+        Self { deliveries, views, exclusions: 0, digest: digest(format!("{ledger:?}").as_bytes()) }
+    }
+}
 
 #[derive(Default)]
 struct Summary {
@@ -35,30 +68,29 @@ struct Summary {
 }
 
 impl Summary {
-    fn add(&mut self, seed: u64, scope: Scope, outcome: Result<Recorder, String>, marks: impl Iterator<Item = Mark>) {
+    fn add(&mut self, seed: u64, scope: Scope, outcome: Result<Totals, String>, marks: impl Iterator<Item = Mark>) {
         self.seeds += 1;
         marks.for_each(|mark| *self.marks.entry(mark).or_default() += 1);
         let report = |failure| {
             println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed, scope));
             self.failures.push(seed);
         };
-        let Ok(recorder) = outcome.map_err(report) else { return };
-        self.digest ^= super::recorder::digest(format!("{seed} {:?}", recorder.histories).as_bytes());
-        for record in recorder.histories.iter().flat_map(|history| &history.records) {
-            match record {
-                Record::Delivered { .. } => self.deliveries += 1,
-                Record::View(_) => self.views += 1,
-                Record::Excluded { .. } => self.exclusions += 1,
-                _ => {}
-            }
-        }
+        let Ok(totals) = outcome.map_err(report) else { return };
+        self.digest ^= totals.digest;
+        self.deliveries += totals.deliveries;
+        self.views += totals.views;
+        self.exclusions += totals.exclusions;
     }
 }
 
 /// Runs one seed. A panic is a failure like any other.
-fn attempt(seed: u64, scope: Scope) -> Result<Recorder, String> {
-    panic::catch_unwind(|| if scope.toolkit { calls::chaos::run(seed) } else { chaos::run(seed, scope) })
-        .unwrap_or_else(|_| Err("Panic: see above".into()))
+fn attempt(seed: u64, scope: Scope) -> Result<Totals, String> {
+    let run = || match scope {
+        Scope { journal: true, .. } => journal::chaos::run(seed).map(Totals::of_journal),
+        Scope { toolkit: true, .. } => calls::chaos::run(seed).map(|recorder| Totals::of_groups(seed, recorder)),
+        _ => chaos::run(seed, scope).map(|recorder| Totals::of_groups(seed, recorder)),
+    };
+    panic::catch_unwind(run).unwrap_or_else(|_| Err("Panic: see above".into()))
 }
 
 fn run(seeds: Range<u64>, scope: Scope) -> Summary {
@@ -97,6 +129,7 @@ fn replay_command(seed: u64, scope: Scope) -> String {
         ["VCAST_MEMBERS", "VCAST_LOSS"].map(|name| variable(name).map(|value: String| format!("{name}={value} ")));
     let kept: String = kept.into_iter().flatten().collect();
     let kept = kept + if scope.toolkit { "VCAST_TOOLKIT=true " } else { "" };
+    let kept = kept + if scope.journal { "VCAST_JOURNAL=true " } else { "" };
     format!("{kept}VCAST_SEEDS={seed} VCAST_TRACE=1 cargo test -p vcast --lib sim::campaign -- --nocapture")
 }
 
@@ -104,11 +137,16 @@ fn replay_command(seed: u64, scope: Scope) -> String {
 fn every_seed_keeps_the_guarantees_and_converges() {
     let chosen = variable("VCAST_SEEDS").map(|text: String| parse_seeds(&text).expect("VCAST_SEEDS is N or N..M"));
     let loss = variable("VCAST_LOSS").map(|percent: f64| percent / 100.0);
-    let scope = Scope { members: variable("VCAST_MEMBERS"), loss, toolkit: variable("VCAST_TOOLKIT").unwrap_or(false) };
-    if chosen.is_some() || scope.members.is_some() || loss.is_some() || scope.toolkit {
+    let [toolkit, journal] = ["VCAST_TOOLKIT", "VCAST_JOURNAL"].map(|name| variable(name).unwrap_or(false));
+    let scope = Scope { members: variable("VCAST_MEMBERS"), loss, toolkit, journal };
+    if chosen.is_some() || scope.members.is_some() || loss.is_some() || toolkit || journal {
         return drop(report(chosen.unwrap_or(DEFAULT_SEEDS), scope));
     }
-    let reached = [report(DEFAULT_SEEDS, scope), report(DEFAULT_TOOLKIT_SEEDS, Scope { toolkit: true, ..scope })];
+    let reached = [
+        report(DEFAULT_SEEDS, scope),
+        report(DEFAULT_TOOLKIT_SEEDS, Scope { toolkit: true, ..scope }),
+        report(DEFAULT_JOURNAL_SEEDS, Scope { journal: true, ..scope }),
+    ];
     let missed: Vec<_> =
         Mark::ALL.iter().filter(|mark| !reached.iter().any(|marks| marks.contains_key(mark))).collect();
     // This one takes three coincidences, and has a story.
@@ -142,7 +180,8 @@ fn random_faults_find_forged_icmp_and_failed_mappings_without_the_rules_against_
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
-        let histories = || attempt(seed, Scope::default()).map(|recorder| recorder.histories);
-        assert_eq!(histories(), histories());
+        for scope in [Scope::default(), Scope { journal: true, ..Scope::default() }] {
+            assert_eq!(attempt(seed, scope), attempt(seed, scope));
+        }
     }
 }

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `groups` | They are members of one group. The `stories` script single faults for them. |
 //! | `calls` | They are in overlapping groups, with calls, clients and listeners. |
+//! | `journal` | They are in a journaled group, each with a disk. |
 //! | [`topic`] | They publish and subscribe. |
 //! | [`tampering`] | Any of that, while a script changes their datagrams. |
 //!
@@ -32,6 +33,8 @@ mod disk;
 mod engine;
 #[cfg(test)]
 mod groups;
+#[cfg(test)]
+mod journal;
 mod machine;
 mod network;
 #[cfg(test)]

@@ -47,8 +47,9 @@ impl Fetch {
         self.pipe.as_mut().filter(|_| Some(number) >= latest)
     }
 
-    pub fn advance(&mut self, now: Time, journal: &mut LocalJournal) -> Option<Fetched> {
-        let is_whole = self.take(now, journal) == Some(true);
+    /// Returns the transfer once it is whole, if it `may_end` now.
+    pub fn advance(&mut self, now: Time, journal: &mut LocalJournal, may_end: bool) -> Option<Fetched> {
+        let is_whole = self.take(now, journal) == Some(true) && may_end;
         self.pipe.as_mut()?.advance(now);
         Some(Fetched { base: self.base.take_if(|_| is_whole)?, replaces: self.replaces })
     }

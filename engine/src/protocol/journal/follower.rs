@@ -46,6 +46,8 @@ pub struct Follower {
     is_behind: bool,
     /// Beats since the leader's multicast was heard.
     multicast_quiet: u32,
+    /// Beats since a feed brought anything.
+    feed_quiet: u32,
     reported: Follow,
     report_due: Time,
     /// Fires while this journal is not committed to its end, which reveals a leader that has ended.
@@ -70,6 +72,7 @@ impl Follower {
             round: 0,
             is_behind: false,
             multicast_quiet: u32::MAX,
+            feed_quiet: u32::MAX,
             reported: zerocopy::FromZeros::new_zeroed(),
             report_due: now,
             watchdog: Watchdog::IDLE,
@@ -106,6 +109,9 @@ impl Follower {
                 }
             }
             Chunk::Data { log, from, bytes } => {
+                if log == FEED {
+                    self.feed_quiet = 0;
+                }
                 let is_wanted = log == FEED || from <= journal.log.fetch.gaps.known() || self.takes_live(from, journal);
                 if self.is_matched() && is_wanted {
                     journal.log.insert(now, from, bytes);
@@ -156,8 +162,8 @@ impl Follower {
         if lead.asks != 0 || lead.round.get() > self.round {
             (self.round, self.report_due) = (self.round.max(lead.round.get()), now);
         }
-        // What is not multicast to a follower without a vote comes by its feed, which has a tail of its own.
-        let gets_live = self.hears_multicast() || journal.voters().place_of(journal.identity).is_some();
+        // A feed goes at its own pace, and has a tail of its own.
+        let gets_live = self.hears_multicast() || self.feed_quiet > BEATS_TO_SUSPECT;
         if self.is_matched() && gets_live && self.takes_live(self.leader_sent, journal) {
             journal.log.expect(self.leader_sent);
         }
@@ -202,6 +208,7 @@ impl Follower {
 
     pub fn beat(&mut self, now: Time, parts: &mut Parts) {
         self.multicast_quiet = self.multicast_quiet.saturating_add(1);
+        self.feed_quiet = self.feed_quiet.saturating_add(1);
         if parts.beats.is_multiple_of(BEATS_TO_REPORT) || !self.is_matched() || self.fetch.is_some() {
             self.report_due = now;
         }
@@ -244,7 +251,9 @@ impl Follower {
 
     fn advance_fetch(&mut self, now: Time, parts: &mut Parts) -> bool {
         let journal = &mut parts.journal;
-        let Some(Fetched { base, replaces }) = self.fetch.as_mut().and_then(|fetch| fetch.advance(now, journal)) else {
+        // A claim must reach the store before the reset that makes it necessary.
+        let is_idle = journal.is_idle();
+        let Some(Fetched { base, replaces }) = self.fetch.as_mut().and_then(|fetch| fetch.advance(now, journal, is_idle)) else {
             return false;
         };
         self.fetch = None;
@@ -299,7 +308,7 @@ impl Follower {
         let received = report.received.get().saturating_sub(last.received.get()) as usize;
         let freed = report.freed.get().saturating_sub(last.freed.get()) as usize;
         let is_voter = journal.voters().place_of(journal.identity).is_some();
-        let is_awaited = is_voter || self.is_behind || !self.hears_multicast();
+        let is_awaited = is_voter || self.feed_quiet <= BEATS_TO_SUSPECT;
         let is_urgent = report.flags != last.flags
             || report.request != last.request
             || (self.leaving && report.committed != last.committed)

@@ -79,7 +79,11 @@ pub struct LocalJournal {
     /// Why the member must stop.
     pub failure: Option<Refusal>,
     vote: Vote,
-    saving: Saving,
+    /// Whether the store is saving the vote, and whether that has changed since it was given it.
+    is_saving: bool,
+    is_vote_changed: bool,
+    /// Whether the store is cutting, resetting or repairing the journal, which can raise the vote's claim.
+    is_reopening: bool,
     saved_founding: Option<u64>,
     /// The writer of the ring, at a leader.
     writer: Option<Writer>,
@@ -92,15 +96,6 @@ pub struct LocalJournal {
     /// How long the mark may lag, if no append carries it.
     mark_delay: Duration,
     reads: VecDeque<SyncSender<Found>>,
-}
-
-/// How far the store has come with the vote.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Saving {
-    Done,
-    Begun,
-    /// The vote has changed again since.
-    Outdated,
 }
 
 impl LocalJournal {
@@ -117,7 +112,9 @@ impl LocalJournal {
             is_unsettled: false,
             failure: None,
             vote: opened.vote.clone(),
-            saving: Saving::Done,
+            is_saving: false,
+            is_vote_changed: false,
+            is_reopening: false,
             saved_founding: opened.vote.founding.as_ref().map(|founding| founding.id),
             writer: None,
             storage,
@@ -137,7 +134,7 @@ impl LocalJournal {
         (self.summary, self.synced, self.marked) = (opened.summary, end, opened.committed);
         self.committed = opened.committed.max(committed.min(end));
         self.vote.claim = self.vote.claim.max(opened.vote.claim);
-        self.is_unsettled = opened.damage.is_some();
+        (self.is_unsettled, self.is_reopening) = (opened.damage.is_some(), false);
         self.damage = opened.damage;
         self.appends.clear();
     }
@@ -151,18 +148,23 @@ impl LocalJournal {
         self.tip() >= self.vote.claim || !obey(Rule::DamageIsNotLess)
     }
 
+    /// Whether the store is working on neither the vote nor the journal's end.
+    pub fn is_idle(&self) -> bool {
+        !(self.is_saving || self.is_vote_changed || self.is_reopening)
+    }
+
     pub fn knows_end(&self) -> bool {
         !self.is_unsettled
     }
 
     /// Whether the journal's end is known, and the vote is synced.
     pub fn is_settled(&self) -> bool {
-        !self.is_unsettled && self.saving == Saving::Done
+        !self.is_unsettled && self.is_idle()
     }
 
     /// Whether the store holds all that it can be given.
     pub fn is_flushed(&self) -> bool {
-        self.appends.is_empty() && self.saving == Saving::Done && self.flush_due() == Time::NEVER
+        self.appends.is_empty() && self.is_vote_saved() && self.flush_due() == Time::NEVER
     }
 
     pub fn vote(&self) -> &Vote {
@@ -170,7 +172,7 @@ impl LocalJournal {
     }
 
     pub fn is_vote_saved(&self) -> bool {
-        self.saving == Saving::Done || !obey(Rule::SyncVoteFirst)
+        !(self.is_saving || self.is_vote_changed) || !obey(Rule::SyncVoteFirst)
     }
 
     pub fn epoch(&self) -> u32 {
@@ -200,12 +202,15 @@ impl LocalJournal {
     /// Changes the vote, and has it synced.
     pub fn change_vote(&mut self, now: Time, change: impl FnOnce(&mut Vote)) {
         change(&mut self.vote);
-        if self.saving == Saving::Done {
+        self.is_vote_changed = true;
+        self.save_vote(now);
+    }
+
+    fn save_vote(&mut self, now: Time) {
+        if self.is_vote_changed && !self.is_saving && !self.is_reopening {
             self.submit_append(now);
             self.storage.write(now, WriteJob::SaveVote(self.vote.clone()));
-            self.saving = Saving::Begun;
-        } else {
-            self.saving = Saving::Outdated;
+            (self.is_saving, self.is_vote_changed) = (true, false);
         }
     }
 
@@ -321,18 +326,19 @@ impl LocalJournal {
     pub fn cut(&mut self, now: Time, to: Position) {
         self.submit_append(now);
         self.storage.write(now, WriteJob::Cut(to));
-        self.is_unsettled = true;
+        (self.is_unsettled, self.is_reopening) = (true, true);
     }
 
     /// Removes all records, and goes on from the committed `summary`.
     pub fn reset(&mut self, now: Time, summary: Summary) {
         self.storage.write(now, WriteJob::Reset(Box::new(summary)));
-        (self.is_unsettled, self.damage) = (true, None);
+        (self.is_unsettled, self.is_reopening, self.damage) = (true, true, None);
     }
 
     /// Puts `bytes` in place of the damaged records.
     pub fn repair(&mut self, now: Time, bytes: Vec<u8>) {
-        if let Some(damage) = self.damage.take() {
+        if let Some(damage) = self.damage.take_if(|_| !self.is_reopening) {
+            self.is_reopening = self.is_unsettled;
             self.storage.write(now, WriteJob::Repair { from: damage.start, bytes });
         }
     }
@@ -361,15 +367,16 @@ impl LocalJournal {
                     self.appends.retain(|&end| end > to);
                 }
                 Done::VoteSaved => {
-                    if std::mem::replace(&mut self.saving, Saving::Done) == Saving::Outdated {
-                        self.change_vote(now, |_| {});
-                    } else {
+                    self.is_saving = false;
+                    if !self.is_vote_changed {
                         self.saved_founding = self.founding();
                     }
+                    self.save_vote(now);
                 }
                 Done::Opened(opened) => {
                     self.on_opened(*opened, self.committed);
                     self.start_ring(now, false);
+                    self.save_vote(now);
                 }
                 Done::Repaired(_) => {}
                 Done::Read(_, found) => {

@@ -91,7 +91,6 @@ pub struct JournalMember {
     delivery: Delivery,
     mender: Mender,
     extension: Option<Box<dyn Extension>>,
-    store: Handle,
     leave: Option<Leave>,
     /// The operator's change of the voters, and the beats for which it has been asked for.
     voter_change: Option<(VoterChange, u32)>,
@@ -160,7 +159,7 @@ impl JournalMember {
         app: AppPort,
         own: OwnMessages,
         options: JournalOptions,
-        OpenStore { opened, storage, handle }: OpenStore,
+        OpenStore { opened, storage, .. }: OpenStore,
         extension: Option<Box<dyn Extension>>,
     ) -> Result<Self, Refusal> {
         let (ring_size, stored_size) = (endpoint.settings.ring_size, opened.summary.roster.ring_size);
@@ -192,7 +191,6 @@ impl JournalMember {
             discovery: Discovery::default(),
             delivery: Delivery::new(&parts, extension.is_some())?,
             mender: Mender::default(),
-            store: handle,
             leave: None,
             voter_change: None,
             announced: None,
@@ -354,6 +352,9 @@ impl Role for JournalMember {
         }
         if !self.parts.journal.is_established() {
             self.choose_founding(now);
+        }
+        if matches!(&self.duty, Duty::Following(follower) if self.parts.peers.get(follower.leader).is_none()) {
+            self.duty = Duty::None;
         }
         self.advance_election(now);
         self.replicate(now);

@@ -20,6 +20,7 @@ pub struct Scope {
     /// A share of datagrams to lose, in place of all other faults.
     pub loss: Option<f64>,
     pub toolkit: bool,
+    pub journal: bool,
 }
 
 /// Small groups reach the same branches as large ones, at a fraction of the cost.

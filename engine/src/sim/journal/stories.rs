@@ -1,0 +1,1 @@
+//! Scripted scenarios of a journaled group.
