@@ -274,7 +274,7 @@ impl Inbox {
             && let Some(front) = self.live.front()
         {
             let run = front.run();
-            if !self.backlog.has_room(run.map_or(0, |run| run.to - run.from)) {
+            if run.is_some_and(|run| run.index != 0) || !self.backlog.has_room(run.map_or(0, |run| run.to - run.from)) {
                 break;
             }
             let copy = run.and_then(|run| self.readers.get(run.log)?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));

@@ -253,7 +253,9 @@ impl Follower {
         let journal = &mut parts.journal;
         // A claim must reach the store before the reset that makes it necessary.
         let is_idle = journal.is_idle();
-        let Some(Fetched { base, replaces }) = self.fetch.as_mut().and_then(|fetch| fetch.advance(now, journal, is_idle)) else {
+        let Some(Fetched { base, replaces }) =
+            self.fetch.as_mut().and_then(|fetch| fetch.advance(now, journal, is_idle))
+        else {
             return false;
         };
         self.fetch = None;
