@@ -1,7 +1,7 @@
 //! Journaled groups: how to join one, and what only its members can do.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use vcast_journal::disk::Files;
@@ -52,8 +52,8 @@ pub struct Journaled {
 
 impl Founders {
     /// Makes the group a [journaled](Journaled) one. This member's copy lies in `directory`, which is created if need be.
-    pub fn journal(self, directory: impl Into<PathBuf>) -> Journaled {
-        Journaled { directory: Some(directory.into()), ..self.journal_in_memory() }
+    pub fn journal(self, directory: impl AsRef<Path>) -> Journaled {
+        Journaled { directory: Some(directory.as_ref().into()), ..self.journal_in_memory() }
     }
 
     /// The same with the journal in memory, where it retains 256 MiB by default. It lasts while a majority of the voters
