@@ -128,6 +128,8 @@ typedef enum vcast_reason {
   VCAST_REASON_STATE_NOT_GIVEN = 133,
   // Departure: this member left without reading its state. The group has its messages.
   VCAST_REASON_STATE_UNREAD = 134,
+  // Departure: another process had this member evicted. It does not join again by itself.
+  VCAST_REASON_EVICTED = 140,
   // Warning: a member is holding up the group.
   VCAST_REASON_SLOW_MEMBER = 200,
   // Warning: multicast does not reach a member.
@@ -279,6 +281,9 @@ typedef struct vcast_events vcast_events;
 
 // Sends to one group. For one thread at a time.
 typedef struct vcast_group vcast_group;
+
+// A group's latest view and the condition of its members.
+typedef struct vcast_membership vcast_membership;
 
 // A process's presence on the network: the sockets and the engine. Any threads may share it.
 typedef struct vcast_node vcast_node;
@@ -454,6 +459,54 @@ typedef struct vcast_event {
 // or longjmp.
 typedef void (*vcast_log_callback)(void *context, enum vcast_log_level level, const char *line);
 
+// The condition of one member, as of its latest heartbeat.
+typedef struct vcast_member_info {
+  // The name of the process.
+  const char *name;
+  // Tells this life from earlier and later ones under the same name.
+  uint8_t incarnation[16];
+  // Where unicast reaches it, as ADDRESS:PORT.
+  const char *address;
+  // The release of vcast that it runs, or NULL if its engine did not answer this node.
+  const char *version;
+  // The bytes of messages that wait for its application.
+  uint64_t unread_bytes;
+  // For how many nanoseconds its application has read none of them.
+  uint64_t stuck_ns;
+  // In a journaled group, by how many entries it is behind the leader. Otherwise -1.
+  int64_t lag;
+  // In a journaled group, 1 if it votes and 0 if it does not. Otherwise -1.
+  int32_t voter;
+  // Whether it and the member that gave the list hear each other.
+  bool reachable;
+  // Whether it has the group's state. In a group that keeps none, no member has.
+  bool has_state;
+  // Whether it is still receiving that state.
+  bool syncing;
+  // Whether it orders the group's total and safe messages.
+  bool holds_token;
+  // Whether senders wait for its application.
+  bool holds_back;
+  // Whether it is the leader of a journal.
+  bool leader;
+} vcast_member_info;
+
+// What a `vcast_membership` says.
+typedef struct vcast_membership_info {
+  // The unbroken sequence of views that this one belongs to.
+  uint64_t lineage;
+  // The view's number.
+  uint32_t number;
+  // Whether the group has a quorum. If it has none, this is what one of its blocked members knows.
+  bool has_quorum;
+  // The fewest members with the state that failures and evictions may leave.
+  size_t floor;
+  // A pointer to each member, oldest first.
+  const struct vcast_member_info *const *members;
+  // How many there are.
+  size_t member_count;
+} vcast_membership_info;
+
 // What a node chose and was granted.
 typedef struct vcast_info {
   // Its name in views.
@@ -479,13 +532,13 @@ extern "C" {
 // The library's version, such as "0.1.0". The string is static.
 const char *vcast_version(void);
 
-// Makes the default settings.
+// Makes the default settings, overridden by the environment: VCAST_NAME sets `name`, and so on.
 enum vcast_result vcast_config_new(struct vcast_config **config);
 
-// Reads settings from TOML text.
+// Reads settings from TOML text. The environment overrides them.
 enum vcast_result vcast_config_from_toml(const char *toml, struct vcast_config **config);
 
-// Reads settings from a TOML file.
+// Reads settings from a TOML file. The environment overrides them.
 enum vcast_result vcast_config_load(const char *path, struct vcast_config **config);
 
 // Changes one setting, given as plain text: "4 MiB", "700ms", "true", "a,b:27500".
@@ -619,6 +672,31 @@ enum vcast_result vcast_set_log(vcast_log_callback callback, void *context, uint
 // The engine's thread writes too, so make a pipe or socket non-blocking; a line that does not fit is then dropped.
 // Keep `fd` open until the log is set again.
 enum vcast_result vcast_set_log_fd(int fd, uint32_t max_level);
+
+// Asks a group for its members and their condition, without joining it. The node may be a member too.
+//
+// It takes a few round trips, or 600 ms if a member does not answer. It gives VCAST_ERROR_TIMED_OUT if none does.
+enum vcast_result vcast_node_members(const struct vcast_node *node,
+                                     const char *group,
+                                     int64_t timeout_ns,
+                                     struct vcast_membership **membership);
+
+// Tells what the group answered. That is valid until the membership is freed.
+enum vcast_result vcast_membership_get(const struct vcast_membership *membership,
+                                       const struct vcast_membership_info **info);
+
+// Frees the handle.
+void vcast_membership_free(struct vcast_membership *membership);
+
+// Has a group go on without the member that is called `name`, and waits for that view.
+//
+// The member is handed VCAST_EVENT_EXCLUDED, and then VCAST_EVENT_LEFT with VCAST_REASON_EVICTED. It does not join
+// again by itself. This gives VCAST_ERROR_ARGUMENT if there is no such member, and VCAST_ERROR_STATE if the group
+// would be left without a quorum or below its floor. After VCAST_ERROR_TIMED_OUT the eviction may still happen.
+enum vcast_result vcast_node_evict(const struct vcast_node *node,
+                                   const char *group,
+                                   const char *name,
+                                   int64_t timeout_ns);
 
 // Starts a node in a `vcast_mode`, and gives the queue of its events.
 //

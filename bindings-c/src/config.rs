@@ -27,13 +27,13 @@ fn give(
     Ok(())
 }
 
-/// Makes the default settings.
+/// Makes the default settings, overridden by the environment: VCAST_NAME sets `name`, and so on.
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_config_new(config: Option<&mut MaybeUninit<Box<vcast_config>>>) -> vcast_result {
-    guard(|| give(config, Ok(Config::default())))
+    guard(|| give(config, Config::from_env()))
 }
 
-/// Reads settings from TOML text.
+/// Reads settings from TOML text. The environment overrides them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vcast_config_from_toml(
     toml: *const c_char,
@@ -43,7 +43,7 @@ pub unsafe extern "C" fn vcast_config_from_toml(
     guard(|| give(config, Config::from_toml(unsafe { pointer::text(toml, "toml") }?)))
 }
 
-/// Reads settings from a TOML file.
+/// Reads settings from a TOML file. The environment overrides them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vcast_config_load(
     path: *const c_char,

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 
-use vcast::Error;
+use vcast::{Error, InquiryError};
 
 use crate::pointer::c_string;
 
@@ -90,6 +90,11 @@ impl Cause {
                 Error::AlreadyJoined(_) | Error::NotBlocked | Error::EventsDropped | Error::NotInline => {
                     VCAST_ERROR_STATE
                 }
+                Error::Inquiry { cause, .. } => match cause {
+                    InquiryError::NoAnswer | InquiryError::Unconfirmed => VCAST_ERROR_TIMED_OUT,
+                    InquiryError::NoSuchMember { .. } => VCAST_ERROR_ARGUMENT,
+                    _ => VCAST_ERROR_STATE,
+                },
                 Error::Config(_) | Error::CoreUnavailable { .. } | Error::UnreachablePeer { .. } => VCAST_ERROR_CONFIG,
                 Error::Key(_) | Error::KeyRequired(_) => VCAST_ERROR_KEY,
                 Error::Transport(_) => VCAST_ERROR_TRANSPORT,

@@ -14,6 +14,7 @@ mod events;
 mod fork;
 mod group;
 mod log;
+mod membership;
 mod node;
 mod panic;
 mod pointer;

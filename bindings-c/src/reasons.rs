@@ -41,6 +41,8 @@ pub enum vcast_reason {
     VCAST_REASON_STATE_NOT_GIVEN = 133,
     /// Departure: this member left without reading its state. The group has its messages.
     VCAST_REASON_STATE_UNREAD = 134,
+    /// Departure: another process had this member evicted. It does not join again by itself.
+    VCAST_REASON_EVICTED = 140,
 
     /// Warning: a member is holding up the group.
     VCAST_REASON_SLOW_MEMBER = 200,
@@ -123,6 +125,7 @@ impl From<Option<Reason>> for vcast_reason {
             Reason::OpenClaim => VCAST_REASON_OPEN_CLAIM,
             Reason::StateNotGiven => VCAST_REASON_STATE_NOT_GIVEN,
             Reason::StateUnread => VCAST_REASON_STATE_UNREAD,
+            Reason::Evicted => VCAST_REASON_EVICTED,
             Reason::Inconsistent => VCAST_REASON_INCONSISTENT,
             Reason::Unconfirmed => VCAST_REASON_UNCONFIRMED,
             _ => VCAST_REASON_OTHER,

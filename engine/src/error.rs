@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::{ConfigError, Fate, KeyError, MAX_MEMBERS, NoReply, Refusal};
+use crate::{ConfigError, Fate, InquiryError, KeyError, MAX_MEMBERS, NoReply, Refusal};
 use vcast_transport::TransportError;
 
 /// Any error of this library.
@@ -73,6 +73,14 @@ pub enum Error {
         group: Arc<str>,
         /// Why.
         refusal: Refusal,
+    },
+    /// A group could not be listed, or did not evict a member.
+    #[error("{group}: {cause}")]
+    Inquiry {
+        /// The group's name.
+        group: Arc<str>,
+        /// Why.
+        cause: InquiryError,
     },
     /// The node is in this group already.
     #[error("this node is already in {0:?}; use that handle, or leave and wait for the Left event")]

@@ -35,9 +35,9 @@ pub enum Event<'a> {
     /// There is no quorum. A view or an exclusion ends this.
     Blocked(Blocked),
     /// This member is out of the group, and may have seen messages that the others never will.
-    /// Now that this has been read, the node joins again as a new member.
+    /// Now that this has been read, the node joins again as a new member, unless it was evicted.
     Excluded(Departure),
-    /// This member has left, as it was asked to. No event of the group follows.
+    /// This member has left, as it was asked to, or has been evicted. No event of the group follows.
     Left(Departure),
     /// Something that an operator should know.
     Warning {

@@ -1,6 +1,6 @@
 //! What the operator's tools need of the library. It needs the feature `internals`, and none of it is stable.
 
-pub use crate::config::split_peer;
+pub use crate::config::{setting_variables, split_peer};
 pub use crate::protocol::link::MIN_DATAGRAM;
 pub use crate::protocol::status::{GroupStatus, GroupSummary, MemberStatus, PeerTally, State, Totals, ViewStatus, Way};
 pub use crate::runtime::network::{choose_interface, load_keys, open};

@@ -77,8 +77,8 @@ pub use pipeline::{CommandClaim, Pipeline};
 pub use protocol::app::{Push, Subscription};
 pub use protocol::counters::Counters;
 pub use protocol::report::{
-    Answer, Blocked, CallId, Departure, Difference, Fate, Gap, GroupId, NoReply, Reason, Received, Refusal, Reply,
-    Request, Ticket, Token, View, Warning,
+    Answer, Blocked, CallId, Departure, Difference, Fate, Gap, GroupId, InquiryError, MemberInfo, Membership, NoReply,
+    Reason, Received, Refusal, Reply, Request, Ticket, Token, View, Warning,
 };
 pub use protocol::topic::Start;
 pub use runtime::{NodeCounters, NodeInfo};

@@ -8,70 +8,83 @@ use std::time::Duration;
 
 use crate::config::check_name;
 use crate::protocol::app::{CallQueue, CallTable, ClientBoundary, ClientPort, Domain};
-use crate::protocol::{Participant, Purpose};
+use crate::protocol::{Errand, Participant, Purpose};
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
 use crate::{
-    Client, Config, Error, Events, Group, HowToJoin, Join, Listen, Listener, Pipeline, Service, Session, Start, Topic,
-    TransportKind,
+    Client, Config, ConfigError, Error, Events, Group, HowToJoin, Join, Listen, Listener, Membership, Pipeline,
+    Service, Session, Start, Topic, TransportKind,
 };
 
 /// Makes a [`Node`]. For the settings that have no method here, start from a [`Config`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[must_use]
-pub struct Builder(Config);
+pub struct Builder {
+    config: Config,
+    /// What is wrong with the environment's settings. The start of the node reports it.
+    error: Option<ConfigError>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        match Config::from_env() {
+            Ok(config) => config.into(),
+            Err(error) => Self { config: Config::default(), error: Some(error) },
+        }
+    }
+}
 
 impl From<Config> for Builder {
     fn from(config: Config) -> Self {
-        Self(config)
+        Self { config, error: None }
     }
 }
 
 impl Builder {
     /// This process's name in views.
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.0.name = Some(name.into());
+        self.config.name = Some(name.into());
         self
     }
 
     /// The interface, by name, address or subnet. By default no packet leaves the machine.
     pub fn interface(mut self, interface: impl Into<String>) -> Self {
-        self.0.interface = Some(interface.into());
+        self.config.interface = Some(interface.into());
         self
     }
 
     /// The file of the cluster key, with which every datagram is sealed.
     pub fn key_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.0.key_file = Some(path.into());
+        self.config.key_file = Some(path.into());
         self
     }
 
     /// Sends in the clear, and lets in anyone who can reach the interface.
     pub fn insecure(mut self) -> Self {
-        self.0.insecure = true;
+        self.config.insecure = true;
         self
     }
 
     /// A few members as `HOST[:PORT]`, for networks without multicast.
     pub fn peers(mut self, peers: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.0.peers = peers.into_iter().map(Into::into).collect();
+        self.config.peers = peers.into_iter().map(Into::into).collect();
         self
     }
 
     /// The transport. One that is named outright is used or refused, never swapped.
     pub fn transport(mut self, kind: TransportKind) -> Self {
-        self.0.transport = kind;
+        self.config.transport = kind;
         self
     }
 
     /// Pins the engine's thread to `core`. Inline, that is the calling thread.
     pub fn pin(mut self, core: usize) -> Self {
-        self.0.pin = Some(core);
+        self.config.pin = Some(core);
         self
     }
 
     /// Never sleeps: the lowest latency, for a whole core.
     pub fn busy_poll(mut self) -> Self {
-        self.0.busy_poll = true;
+        self.config.busy_poll = true;
         self
     }
 
@@ -92,7 +105,10 @@ impl Builder {
     }
 
     fn start(self, mode: Mode) -> Result<(Node, Events), Error> {
-        let (core, queue) = Core::start(self.0, mode)?;
+        if let Some(error) = self.error {
+            return Err(error.into());
+        }
+        let (core, queue) = Core::start(self.config, mode)?;
         let core = Arc::new(core);
         Ok((Node { core: core.clone() }, Events::new(core, queue)))
     }
@@ -111,7 +127,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// A builder with the default settings.
+    /// A builder with the default settings, and those of the [environment](Config::from_env).
     pub fn builder() -> Builder {
         Builder::default()
     }
@@ -208,6 +224,34 @@ impl Node {
         check_name("group", group)?;
         let name = group.to_owned();
         self.core.call(move |engine| engine.attach(name, purpose))?
+    }
+
+    /// Asks `group` for its members and their condition, without joining it. This node may be a member too.
+    ///
+    /// It takes a few round trips, or 600 ms if a member does not answer. It fails with [`Error::Inquiry`] if none has
+    /// answered within `timeout`.
+    pub fn members(&self, group: &str, timeout: Duration) -> Result<Membership, Error> {
+        self.inquire(group, Errand { evict: None, timeout })
+    }
+
+    /// Has `group` go on without the member that is called `name`, and waits for that view.
+    ///
+    /// The member is handed [`Event::Excluded`](crate::Event::Excluded), and then [`Event::Left`](crate::Event::Left)
+    /// with [`Reason::Evicted`](crate::Reason::Evicted). It does not join again by itself. An eviction counts as a
+    /// failure, so it fails with [`Error::Inquiry`] where it would take the group below its floor.
+    pub fn evict(&self, group: &str, name: &str, timeout: Duration) -> Result<(), Error> {
+        check_name("member", name)?;
+        self.inquire(group, Errand { evict: Some(name.to_owned()), timeout })?;
+        Ok(())
+    }
+
+    fn inquire(&self, group: &str, errand: Errand) -> Result<Membership, Error> {
+        check_name("group", group)?;
+        let name = group.to_owned();
+        let outcome = self.core.call(move |engine| engine.inquire(name, errand))??;
+        let check = || Some(outcome.get()?.clone().map_err(|cause| Error::Inquiry { group: group.into(), cause }));
+        // The engine keeps the time, since it knows what to report when that runs out.
+        self.core.wait_for(&self.core.hub.stable, Duration::MAX, Duration::from_secs(1), check)
     }
 
     /// Runs one duty cycle of an inline engine, pausing for at most `timeout` if it finds nothing to do.

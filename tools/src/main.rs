@@ -11,9 +11,11 @@ mod finding;
 mod force;
 mod journal;
 mod json;
+mod members;
 mod nodes;
 mod options;
 mod signals;
+mod table;
 mod text;
 mod threads;
 mod top;
@@ -23,7 +25,8 @@ use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use anyhow::Context;
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::filter::LevelFilter;
 
 /// Virtually synchronous group multicast, from the shell.
@@ -35,6 +38,15 @@ use tracing_subscriber::filter::LevelFilter;
   vcast top
 
 `vcast COMMAND --help` has examples of each.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// How much of the library's log to print on standard error [default: $VCAST_LOG, or warn]
+    #[arg(long, global = true, value_name = "off|error|warn|info|debug", help_heading = "Log")]
+    log: Option<LevelFilter>,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Show three processes on loopback agreeing under load, and recovering from a kill
     #[command(after_help = "Example:\n  vcast demo")]
@@ -67,6 +79,10 @@ enum Command {
     Tune(Box<tune::Options>),
     /// Decode a pcap or pcapng capture into protocol events
     Dump(dump::Options),
+    /// List a group's members and their condition, without joining it
+    Members(Box<members::ListOptions>),
+    /// Have a group go on without one of its members, which is told and stays out
+    Evict(Box<members::EvictOptions>),
     /// Have a group that lost its quorum go on without the missing members
     Force(force::Options),
     /// Print the completions for a shell
@@ -78,16 +94,18 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = match Command::try_parse() {
-        Ok(command) => command,
+    let Arguments { command, log } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => return status(unless_unread(help.print().map_err(Into::into))).into(),
     };
     // These two start nodes or their sockets many times, and report on them in their own way.
     let level =
         if matches!(command, Command::Doctor(_) | Command::Tune(_)) { LevelFilter::ERROR } else { LevelFilter::WARN };
-    let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
-    log.without_time().with_target(false).log_internal_errors(false).init();
+    match log.map_or_else(|| level_from_environment(level), Ok) {
+        Ok(level) => start_log(level),
+        Err(error) => return status(Err(error)).into(),
+    }
     let outcome = match command {
         Command::Demo => demo::run(),
         Command::Cat(options) => cat::run(&options),
@@ -101,10 +119,25 @@ fn main() -> ExitCode {
         Command::Doctor(options) => doctor::run(&options),
         Command::Tune(options) => tune::run(&options),
         Command::Dump(options) => unless_unread(dump::run(&options)),
+        Command::Members(options) => unless_unread(members::list(&options)),
+        Command::Evict(options) => members::evict(&options),
         Command::Force(options) => force::run(&options),
         Command::Completions { shell } => unless_unread(completions(shell)),
     };
     ExitCode::from(status(outcome.and_then(|()| text::check_output())))
+}
+
+fn level_from_environment(default: LevelFilter) -> anyhow::Result<LevelFilter> {
+    let Some(text) = std::env::var_os("VCAST_LOG").filter(|text| !text.is_empty()) else { return Ok(default) };
+    let level = text.to_str().and_then(|text| text.parse().ok());
+    level.with_context(|| format!("VCAST_LOG is {text:?}; use off, error, warn, info or debug"))
+}
+
+/// Warnings read like the command's own diagnostics. A fuller log is for tracing a fault, and so has times.
+fn start_log(level: LevelFilter) {
+    let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
+    let log = log.with_target(false).log_internal_errors(false);
+    if level > LevelFilter::WARN { log.init() } else { log.without_time().init() }
 }
 
 /// A reader that has had enough is no failure.
@@ -117,7 +150,7 @@ fn unless_unread(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Command::command(), "vcast", &mut script);
+    clap_complete::generate(shell, &mut Arguments::command(), "vcast", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }
 

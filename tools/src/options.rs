@@ -36,7 +36,7 @@ pub struct NodeOptions {
     /// One that is named outright is used or refused, never swapped [default: auto]
     #[arg(long, value_name = "auto|uring|socket|xdp")]
     transport: Option<String>,
-    /// Settings in TOML; flags override them
+    /// Settings in TOML; variables such as VCAST_NAME override them, and flags override both
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Any setting of the config file, such as ring_size=8MiB; may be repeated
@@ -45,9 +45,17 @@ pub struct NodeOptions {
 }
 
 impl NodeOptions {
-    /// Applies the config file, then `--set`, then the other flags.
+    /// Applies the config file, then the environment, then `--set`, then the other flags.
     pub fn config(&self) -> Result<Config> {
-        let mut config = self.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+        self.apply_flags(self.inherited_config()?)
+    }
+
+    /// The settings of the config file and the environment.
+    pub fn inherited_config(&self) -> Result<Config> {
+        Ok(self.config.as_ref().map_or_else(Config::from_env, Config::load)?)
+    }
+
+    pub fn apply_flags(&self, mut config: Config) -> Result<Config> {
         for pair in &self.set {
             let (key, value) =
                 pair.split_once('=').with_context(|| format!("--set {pair:?} has no value; write KEY=VALUE"))?;

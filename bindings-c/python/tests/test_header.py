@@ -13,9 +13,15 @@ ENUMS = {"ORDER": vcast.Order, "REASON": vcast.Reason, "EVENT": _native.EventKin
 ENUMS |= {"COLLECT": vcast.Collect, "OUTCOME": vcast.Outcome}
 
 
+def snake_case(name: str) -> str:
+    return re.sub("(?<=.)(?=[A-Z])", "_", name).lower()
+
+
 def claims():
-    for name in ("Bytes", "Ticket", "Counter", "Member", "View", "Token", "Request", "Answer", "Event", "Info"):
-        struct, c_name = getattr(_native, name), f"vcast_{name.lower()}"
+    structs = [kind for kind in ctypes.Structure.__subclasses__() if kind.__module__ == _native.__name__]
+    assert _native.Event in structs
+    for struct in structs:
+        c_name = f"vcast_{snake_case(struct.__name__)}"
         yield f"sizeof({c_name}) == {ctypes.sizeof(struct)}"
         for field, kind in struct._fields_:
             yield f"offsetof({c_name}, {field}) == {getattr(struct, field).offset}"
@@ -24,7 +30,7 @@ def claims():
         yield from (f"VCAST_{prefix}_{name} == {int(value)}" for name, value in enum.__members__.items())
     renamed = {"INVALID_ARGUMENT": "ARGUMENT", "WRONG_STATE": "STATE", "CONFIG_ERROR": "CONFIG"}
     for error in vcast.Error.__subclasses__():
-        name = re.sub("(?<=.)(?=[A-Z])", "_", error.__name__).upper()
+        name = snake_case(error.__name__).upper()
         yield f"VCAST_ERROR_{renamed.get(name, name)} == {error.code}"
 
 

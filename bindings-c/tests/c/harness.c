@@ -67,6 +67,7 @@ int main(void) {
   RUN(test_views_and_state);
   RUN(test_refusal);
   RUN(test_exclusion);
+  RUN(test_members_and_eviction);
   RUN(test_calls);
   RUN(test_listener);
   RUN(test_topic_messages_and_gaps);

@@ -50,6 +50,7 @@ void test_close_delivers_or_fails(void);
 void test_views_and_state(void);
 void test_refusal(void);
 void test_exclusion(void);
+void test_members_and_eviction(void);
 void test_calls(void);
 void test_listener(void);
 void test_topic_messages_and_gaps(void);

@@ -88,3 +88,27 @@ void test_exclusion(void) {
   stop(&b);
   stop(&a);
 }
+
+void test_members_and_eviction(void) {
+  member a = start("a", VCAST_MODE_THREAD, 2, 0), b = start("b", VCAST_MODE_THREAD, 2, 0);
+  const uint64_t lineage = next(&a, VCAST_EVENT_VIEW)->view->lineage;
+  const vcast_membership_info *info;
+  vcast_membership *membership;
+  next(&b, VCAST_EVENT_VIEW);
+  EXPECT(VCAST_ERROR_TIMED_OUT, vcast_node_members(b.node, "no such group", 1000000, &membership));
+  OK(vcast_node_members(b.node, group_name(), PATIENCE, &membership));
+  OK(vcast_membership_get(membership, &info));
+  CHECK(info->lineage == lineage && info->number == 1 && info->has_quorum && info->member_count == 2);
+  CHECK(!strcmp(info->members[1]->name, "b") && !strcmp(info->members[1]->version, vcast_version()));
+  CHECK(info->members[0]->holds_token && !info->members[1]->holds_token && info->members[0]->voter == -1);
+  vcast_membership_free(membership);
+
+  EXPECT(VCAST_ERROR_ARGUMENT, vcast_node_evict(a.node, group_name(), "c", PATIENCE));
+  OK(vcast_node_evict(a.node, group_name(), "b", PATIENCE));
+  CHECK(next(&a, VCAST_EVENT_VIEW)->view->member_count == 1);
+  CHECK(next(&b, VCAST_EVENT_EXCLUDED)->reason == VCAST_REASON_EVICTED);
+  CHECK(next(&b, VCAST_EVENT_LEFT)->reason == VCAST_REASON_EVICTED);
+  EXPECT(VCAST_ERROR_STATE, vcast_node_evict(b.node, group_name(), "a", PATIENCE));
+  stop(&b);
+  stop(&a);
+}

@@ -5,26 +5,31 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Config, ConfigError, settings, split_peer};
+use super::{Config, ConfigError, environment, settings, split_peer};
 use vcast_wire::text_file;
 
 impl Config {
-    /// Reads and validates a TOML file. A relative `key_file` is relative to that file.
+    /// Reads a file as [`from_toml`](Self::from_toml) reads text. A relative `key_file` is relative to that file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let unreadable = |error| ConfigError::new(text_file::explain(&error)).in_file(path);
         let text = text_file::read(path).map_err(unreadable)?;
-        let mut config = Self::from_toml(&text).map_err(|error| error.in_file(path))?;
+        let mut config = Self::parse(&text).map_err(|error| error.in_file(path))?;
         if let Some(key_file) = &mut config.key_file {
             // Absolute, as the key file is read again later, perhaps after a change of directory.
             let beside = path.with_file_name("").join(&key_file);
             *key_file = std::path::absolute(beside).map_err(unreadable)?;
         }
-        Ok(config)
+        config.with_env()
     }
 
-    /// Reads and validates flat TOML. Settings that it leaves out keep their defaults.
+    /// Reads and validates flat TOML. Settings that it leaves out keep their defaults, `${VARIABLE}` in a string stands
+    /// for that variable, and the [environment's settings](Self::from_env) override it.
     pub fn from_toml(text: &str) -> Result<Self, ConfigError> {
+        Self::parse(text)?.with_env()
+    }
+
+    fn parse(text: &str) -> Result<Self, ConfigError> {
         let table = DeTable::parse(text).map_err(|error| syntax_error(text, &error))?;
         let mut entries: Vec<_> = table.get_ref().iter().collect();
         entries.sort_by_key(|(key, _)| key.span().start);
@@ -61,7 +66,7 @@ fn syntax_error(text: &str, error: &toml::de::Error) -> ConfigError {
 
 fn plain_text(value: &DeValue<'_>) -> Result<String, ConfigError> {
     match value {
-        DeValue::String(text) => Ok(text.to_string()),
+        DeValue::String(text) => environment::expand(text),
         DeValue::Boolean(flag) => Ok(flag.to_string()),
         DeValue::Float(number) => Ok(number.as_str().to_owned()),
         DeValue::Integer(number) => Ok(i128::from_str_radix(number.as_str(), number.radix())

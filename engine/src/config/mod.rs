@@ -1,5 +1,6 @@
 //! One set of settings for Rust, C and the command line.
 
+mod environment;
 mod error;
 mod file;
 mod multicast;
@@ -10,6 +11,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+#[cfg(feature = "internals")]
+pub use environment::setting_variables;
 pub use error::ConfigError;
 pub use values::{check_name, split_peer};
 
@@ -18,6 +21,8 @@ use vcast_transport::TransportKind;
 pub use crate::protocol::seeds::{DEFAULT_PORT, PEER_PORTS};
 
 /// A node's settings. `docs/configuration.md` describes each at more length.
+///
+/// [`default`](Self::default) ignores the environment. Every other way to make one applies its `VCAST_*` variables.
 ///
 /// ```
 /// let mut config = vcast::Config::from_toml(r#"ring_size = "8 MiB""#)?;
@@ -49,7 +54,7 @@ pub struct Config {
     pub peers: Vec<String>,
     /// The address at which others reach this node, if it is not the one that it binds.
     pub advertise: Option<SocketAddr>,
-    /// The hop limit of multicast datagrams. Default: 1.
+    /// The hop limit of multicast datagrams. 0 keeps them on this host. Default: 1.
     pub ttl: u8,
     /// The DSCP mark of datagrams, 0 to 63.
     pub dscp: u8,
@@ -64,6 +69,9 @@ pub struct Config {
     pub pin: Option<usize>,
     /// Spin when idle, rather than sleep.
     pub busy_poll: bool,
+    /// Of a group's members, the one with the highest priority holds the token, which saves its `Total` messages and
+    /// those to it a hop. Among equals it is the oldest. Default: 0.
+    pub token_priority: u8,
     /// The size of each log: a power of two from 64 KiB to 256 MiB, the same at all members.
     /// The largest message is half of it. Default: 2 MiB.
     pub ring_size: usize,
@@ -108,6 +116,7 @@ impl Default for Config {
             transport: TransportKind::Auto,
             pin: None,
             busy_poll: false,
+            token_priority: 0,
             ring_size: 2 << 20,
             socket_buffer: 4 << 20,
             failure_timeout: Duration::from_millis(700),

@@ -6,7 +6,7 @@ use super::{Config, ConfigError, check_name, multicast};
 type Outcome = Result<(), ConfigError>;
 
 pub struct Setting {
-    name: &'static str,
+    pub name: &'static str,
     parse: fn(&mut Config, &str) -> Outcome,
     check: fn(&Config) -> Outcome,
 }
@@ -62,6 +62,7 @@ settings! {
     transport: values::transport, any;
     pin: |text| values::parse::<usize>(text, "the number of a core, counted from 0"), any;
     busy_poll: values::flag, any;
+    token_priority: |text| values::parse::<u8>(text, "a whole number from 0 to 255"), any;
     ring_size: values::size, values::check_ring_size;
     socket_buffer: values::size, |&size| values::check_size(size, 32 << 10, Some(1 << 30));
     failure_timeout: values::duration, |&time| values::check_timeout(time, 10 * 60);
@@ -86,14 +87,18 @@ fn optional<T>(check: impl Fn(&T) -> Outcome) -> impl Fn(&Option<T>) -> Outcome 
 
 pub fn find(name: &str) -> Result<&'static Setting, ConfigError> {
     ALL.iter().find(|setting| setting.name == name).ok_or_else(|| {
-        let names: Vec<_> = ALL.iter().map(|setting| setting.name).collect();
-        let distance = |known: &&&str| strsim::osa_distance(known, &name.to_lowercase());
-        let remedy = match names.iter().min_by_key(distance) {
-            Some(nearest) if distance(&nearest) <= 1 + nearest.len() / 5 => {
-                format!("did you mean {nearest}?")
+        let remedy = match nearest(name) {
+            Some(nearest) => format!("did you mean {nearest}?"),
+            None => {
+                format!("the settings are {}", ALL.iter().map(|setting| setting.name).collect::<Vec<_>>().join(", "))
             }
-            _ => format!("the settings are {}", names.join(", ")),
         };
         ConfigError::new(format!("unknown setting {name:?}; {remedy}"))
     })
+}
+
+/// The setting that `name` is, in any case, or is likely to be a misspelling of.
+pub fn nearest(name: &str) -> Option<&'static str> {
+    let distance = |known: &&str| strsim::osa_distance(known, &name.to_lowercase());
+    ALL.iter().map(|setting| setting.name).min_by_key(distance).filter(|known| distance(known) <= 1 + known.len() / 5)
 }

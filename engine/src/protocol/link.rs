@@ -17,6 +17,7 @@ use vcast_wire::control::Control;
 use vcast_wire::fragments::Assembler;
 use vcast_wire::header::HEADER_LEN;
 use vcast_wire::ids::{Incarnation, LineageId, MAX_MEMBERS, ViewId, ViewNumber};
+use vcast_wire::inquiry::{Account, Inquiry};
 use vcast_wire::key::Keyring;
 use vcast_wire::sealer::{MAX_TRAILER_LEN, Sealer};
 
@@ -104,6 +105,8 @@ struct Queued {
     to: Vec<SocketAddr>,
     local: bool,
     view: ViewId,
+    /// What its header names, if not the hash of this group.
+    hash: Option<u32>,
     bytes: Vec<u8>,
 }
 
@@ -219,8 +222,19 @@ impl Link {
 
     /// Queues a message that counts only in `view`. A full queue drops it, as the network might.
     pub fn post_in(&mut self, view: ViewId, route: Route<'_>, message: &Control) {
+        self.enqueue(None, view, route, message);
+    }
+
+    /// Queues the answer to an `inquiry` that came from `source`.
+    pub fn answer(&mut self, inquiry: &Inquiry, source: &Source, account: Account) {
+        let message = Control::Account(Box::new(account));
+        self.enqueue(Some(inquiry.reply_to), ViewId::default(), Route::one(&source.address), &message);
+    }
+
+    fn enqueue(&mut self, hash: Option<u32>, view: ViewId, route: Route<'_>, message: &Control) {
         if self.queue.len() < MAX_QUEUED && !route.to.is_empty() {
-            self.queue.push_back(Queued { to: route.to.to_vec(), local: route.local, view, bytes: message.encode() });
+            let (to, local) = (route.to.to_vec(), route.local);
+            self.queue.push_back(Queued { to, local, view, hash, bytes: message.encode() });
         }
     }
 
@@ -240,11 +254,14 @@ impl Link {
             let message = BuildHasherDefault::<DefaultHasher>::default().hash_one(&queued.bytes).into();
             let count = queued.bytes.len().div_ceil(FRAGMENT_LEN) as u8;
             let route = Route { to: &queued.to, local: queued.local };
+            let own_hash = self.group;
+            self.group = queued.hash.unwrap_or(own_hash);
             let sent = self.burst(out, (queued.view, route, MIN_DATAGRAM), |burst| {
                 for (index, part) in (0..count).zip(queued.bytes.chunks(FRAGMENT_LEN)) {
                     burst.put(Tag::Control, &Fragment { message, index, count }, part);
                 }
             });
+            self.group = own_hash;
             if !sent {
                 return self.queue.push_front(queued);
             }

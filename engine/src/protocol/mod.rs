@@ -13,6 +13,7 @@ mod context;
 pub mod counters;
 pub mod cycle;
 pub mod endpoint;
+mod inquirer;
 pub mod journal;
 pub mod link;
 mod log;
@@ -36,6 +37,7 @@ pub mod topic;
 mod view_state;
 
 pub use app::{Wakes, notice};
+pub use inquirer::{Errand, Inquirer, Outcome};
 pub use outsider::{Outsider, Purpose};
 pub use participant::Participant;
 #[cfg(test)]

@@ -53,6 +53,8 @@ pub struct Participant {
     panicked: bool,
     /// Why the latest life to end against its will did so.
     last_reason: Option<Reason>,
+    /// Whether a decision has named this process as evicted.
+    is_evicted: bool,
 }
 
 impl Participant {
@@ -77,7 +79,16 @@ impl Participant {
         contacts.restart(&mut cx.endpoint);
         let phase = Phase::Joining(Box::new(Joiner::new(now, &cx, readers)));
         Ok((
-            Self { cx, contacts, phase, next_tick: now, leave: None, panicked: false, last_reason: None },
+            Self {
+                cx,
+                contacts,
+                phase,
+                next_tick: now,
+                leave: None,
+                panicked: false,
+                last_reason: None,
+                is_evicted: false,
+            },
             outbox,
             inbox,
         ))
@@ -172,8 +183,16 @@ impl Participant {
                     self.start(decision);
                 }
             }
+            (Control::Commit(decision), Phase::Joining(_))
+                if cx.identity.previous.is_some_and(|previous| decision.evicted.contains(&previous)) =>
+            {
+                // The last life ended before it heard of its eviction.
+                self.is_evicted = true;
+                self.depart(now, Some(Reason::Evicted));
+            }
             (Control::Commit(decision), Phase::Joining(_)) => self.start(decision),
             (Control::Commit(decision), Phase::Running(view_state)) => {
+                self.is_evicted |= decision.evicted.contains(&cx.endpoint.id);
                 view_state.on_commit(cx, source, decision);
                 // What follows in this batch of datagrams belongs to the next view.
                 self.advance(now);
@@ -190,6 +209,10 @@ impl Participant {
                 }
             }
             (Control::Dismissed(_), Phase::Running(view_state)) => view_state.on_goodbye(cx, source),
+            (Control::Inquiry(inquiry), Phase::Running(view_state)) if inquiry.group == cx.endpoint.settings.group => {
+                view_state.on_inquiry(cx, &inquiry, source);
+            }
+            (Control::Evict(eviction), Phase::Running(view_state)) if peer.is_some() => view_state.on_evict(eviction),
             (message, Phase::Running(view_state)) => {
                 if let Some(peer) = peer {
                     view_state.on_flush(now, cx, peer, message);
@@ -270,22 +293,36 @@ impl Participant {
                     let view_state = view_state.install(now, &mut self.cx, decision, me);
                     self.run(view_state);
                 }
-                None => self.phase = Phase::Leaver(Box::new(view_state.part(now, &mut self.cx, decision))),
+                None => {
+                    self.is_evicted |= decision.evicted.contains(&self.cx.endpoint.id);
+                    self.phase = Phase::Leaver(Box::new(view_state.part(now, &mut self.cx, decision)));
+                }
             },
         }
     }
 
-    /// Ends this life, and starts the next unless the application is leaving.
+    /// Ends this life, and starts the next unless the application is leaving or the process was evicted.
     fn depart(&mut self, now: Time, reason: Option<Reason>) {
+        let was_member = !matches!(self.phase, Phase::Joining(_));
+        let is_last = self.leave.is_some() || self.is_evicted;
+        if is_last {
+            self.cx.app.shared.close();
+        }
         self.cx.end_calls(now);
-        let misses_claim = self.leave.is_some() && self.misses_claim();
+        let misses_claim = is_last && self.misses_claim();
+        let reason = reason.map(|reason| if self.is_evicted { Reason::Evicted } else { reason });
         let reason = reason.or(misses_claim.then_some(Reason::OpenClaim));
         self.last_reason = reason.or(self.last_reason);
-        let departure = self.cx.app.depart(reason);
-        if self.leave.is_some() {
+        let mut departure = self.cx.app.depart(reason);
+        if is_last {
             // The messages may also be those of the life before, if the application has not read that it ended.
             if misses_claim || !self.cx.app.shared.is_stable() || reason == Some(Reason::StateNotGiven) {
                 self.cx.app.record_loss(&self.last_reason.unwrap_or(Reason::Unconfirmed));
+            }
+            // An application that never leaves watches only for `Excluded`, and must not go on as if it were a member.
+            // A joiner's last life has had that event.
+            if self.leave.is_none() && was_member && self.cx.next_life(departure.clone()).is_ok() {
+                departure = self.cx.app.depart(reason);
             }
             return self.stop(Notice::Left(Box::new(departure)));
         }

@@ -3,6 +3,7 @@
 mod calls;
 mod group_id;
 mod journal_view;
+mod membership;
 mod sessions;
 mod view;
 
@@ -15,6 +16,7 @@ pub(super) use calls::Batch;
 pub use calls::{Answer, CallId, Reply, Request, Token};
 pub use group_id::GroupId;
 pub use journal_view::JournalView;
+pub use membership::{InquiryError, MemberInfo, Membership};
 pub use sessions::{Answered, Ending, Fate, NoReply, Received};
 use view::names;
 pub use view::{GroupView, Place, Publishers, View};
@@ -143,6 +145,9 @@ pub enum Reason {
         "another member's account of this one's messages is wrong; check the hosts for faulty memory, and report this"
     )]
     Inconsistent,
+    /// Another process asked the group to go on without it.
+    #[error("this member was evicted, and does not join again by itself; restart it once its fault is mended")]
+    Evicted,
     /// A listener was too slow.
     #[error("this listener fell behind the group and has missed messages; it starts again from the group as it is now")]
     FellBehind,

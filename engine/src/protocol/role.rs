@@ -120,6 +120,11 @@ pub trait Role: Any + Send {
         false
     }
 
+    /// Whether `vcast top` lists it.
+    fn is_shown(&self) -> bool {
+        true
+    }
+
     /// Adds what it knows for `vcast top`. The name and the counters are there already.
     fn show(&self, now: Time, status: &mut GroupStatus);
 

@@ -153,7 +153,7 @@ impl Roster {
             slot.role.show(now, &mut shown);
             shown
         };
-        self.slots.iter().map(show).collect()
+        self.slots.iter().filter(|slot| slot.role.is_shown()).map(show).collect()
     }
 
     /// A member, without giving it a turn.

@@ -51,6 +51,7 @@ pub struct Settings {
     pub backlog: usize,
     pub failure_timeout: Duration,
     pub slow_timeout: Duration,
+    pub token_priority: u8,
     /// Whether it seals with its user's key. Other users may then have groups of the same name.
     pub user_key: bool,
     /// The wall clock at time 0, since the Unix epoch. It dates foundings and times nothing.

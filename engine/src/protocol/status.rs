@@ -33,6 +33,8 @@ pub enum State {
     Listener,
     #[default]
     Joining,
+    /// It is in a view, and is still receiving the state.
+    Syncing,
     Running,
     Flushing,
     Blocked,
@@ -107,11 +109,15 @@ pub struct MemberStatus {
     pub unheard: bool,
     /// Whether its application reads nothing, by its own word.
     pub stalling: bool,
+    /// Whether it is still receiving the state.
+    pub syncing: bool,
+    /// For how long its application has had messages to read, and has read none.
+    pub stuck_ms: u32,
     pub round_trip_us: Option<u64>,
     /// The largest that reaches it, once that is known.
     pub max_datagram: Option<usize>,
     pub socket_buffer: usize,
-    /// What it has yet to acknowledge of this node's log, and what it has yet to read.
+    /// What it has yet to acknowledge of this node's log, and what it has yet to read of all logs.
     pub lag_bytes: usize,
     pub unread_bytes: usize,
     /// How much of its log this node has had.

@@ -26,7 +26,7 @@ use crate::protocol::sessions::SessionClient;
 use crate::protocol::settings::{Settings, group_hash};
 use crate::protocol::time::Time;
 use crate::protocol::topic::{Gossiper, TopicConfig, topic_hash};
-use crate::protocol::{Outsider, Participant, Purpose, Role, cycle};
+use crate::protocol::{Errand, Inquirer, Outcome, Outsider, Participant, Purpose, Role, cycle};
 use crate::user_key::UserKey;
 use crate::{Config, Error, Join, Keyring, Start};
 use nix::time::{ClockId, clock_gettime};
@@ -116,6 +116,29 @@ impl Engine {
         client.set_seeds(self.parts.seeds.clone());
         self.roster.add(client.hash(), name, Box::new(client), None);
         Ok(())
+    }
+
+    /// Starts to list the group `name`, or to evict a member of it.
+    pub fn inquire(&mut self, name: String, errand: Errand) -> Result<Outcome, Error> {
+        let (settings, seed) = self.settings_for(&name)?;
+        let (address, keys) = (self.info.local_address, self.parts.keys.clone());
+        let mut inquirer =
+            Inquirer::new(self.clock(), settings, address, errand.clone(), &self.roster.domain, keys, seed);
+        if self.roster.name_of(inquirer.hash()).is_some() {
+            // The random hash would take another slot's datagrams.
+            return self.inquire(name, errand);
+        }
+        // An inquirer has no use for the group's traffic. But Linux keeps a datagram with a hop limit of 0 on the host
+        // only if the host has joined its address.
+        let multicast = &mut inquirer.parts_mut().0.settings.multicast;
+        match *multicast {
+            Some(group) if self.parts.config.ttl == 0 => self.transport.join(group.ip())?,
+            _ => *multicast = None,
+        }
+        inquirer.set_seeds(self.parts.seeds.clone());
+        let outcome = inquirer.outcome();
+        self.roster.add(inquirer.hash(), name, Box::new(inquirer), None);
+        Ok(outcome)
     }
 
     /// The host's monotonic clock at time 0, if the node's key confines its peers to this host and this boot.

@@ -65,6 +65,7 @@ pub fn open(
 ) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
     let (transport, info) =
         open_from(config, name, interface, config.port.unwrap_or(DEFAULT_PORT), PORT_PATIENCE, wake)?;
+    tracing::debug!(?config, "settings");
     tracing::info!(name = info.name, interface = info.interface, address = %info.address, transport = %info.transport, "node started");
     let (granted, asked) = (info.socket_buffer.min(transport.info().send_buffer / 2), config.socket_buffer);
     if granted < asked && !interface.loopback {
@@ -165,6 +166,7 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, epoch: Duration) 
         backlog: config.backlog,
         failure_timeout: config.failure_timeout,
         slow_timeout: config.slow_timeout,
+        token_priority: config.token_priority,
         epoch,
     }
 }

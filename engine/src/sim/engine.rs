@@ -36,6 +36,7 @@ pub fn settings(host: Host) -> Settings {
         backlog: 1 << 20,
         failure_timeout: TICKS_TO_SUSPECT * TICK,
         slow_timeout: 40 * TICK,
+        token_priority: 0,
         user_key: false,
         epoch: Duration::from_secs(1),
     }
@@ -147,6 +148,11 @@ impl Engine {
         self.roster.add(hash, inbox.group.to_string(), role, inbox);
     }
 
+    /// The time as its roles see it.
+    pub fn clock(&self) -> Time {
+        Time(0) + (self.now - self.born)
+    }
+
     /// Makes the engine run soon.
     pub fn ring(&mut self) {
         self.due = self.due.min(self.now);
@@ -211,7 +217,7 @@ impl Engine {
 
     /// Runs one duty cycle. Returns whether it sent anything.
     pub(super) fn cycle(&mut self, host: Host, network: &mut Network, buffer: &mut [u8]) -> Result<bool, String> {
-        let clock = Time(0) + (self.now - self.born);
+        let clock = self.clock();
         let mut socket = Socket {
             now: self.now,
             network,

@@ -13,7 +13,7 @@ use super::NodeStatus;
 use vcast_wire::sealer::checksum;
 
 const MAGIC: [u8; 7] = *b"vcastct";
-const VERSION: u8 = 3;
+const VERSION: u8 = 4;
 const WORD: usize = size_of::<u64>();
 
 /// The words at the start, in their order.

@@ -6,6 +6,7 @@ mod calls;
 mod closing;
 mod groups;
 mod handles;
+mod inquiries;
 mod journal_reader;
 mod membership;
 mod messages;

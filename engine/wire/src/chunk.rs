@@ -97,6 +97,20 @@ pub struct Status {
     pub unheard: U128,
     /// The position that its application needs room up to, or 0.
     pub wants: U64,
+    /// How its application keeps up.
+    pub reading: Reading,
+}
+
+/// How a member's application keeps up. Only operators use this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct Reading {
+    /// The bytes of all logs that have been delivered to the application, and not read.
+    pub unread: U32,
+    /// For how many milliseconds it has read none of them.
+    pub stuck_ms: U32,
+    /// 1 if senders wait for it, and otherwise 0.
+    pub holds_back: u8,
 }
 
 impl Status {

@@ -1,5 +1,6 @@
 //! Control messages: discovery, founding and the flush. They are encoded with postcard.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::default_name::DefaultName;
 use super::form;
 use super::ids::{Incarnation, LineageId, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+use super::inquiry::{Account, Eviction, Inquiry, MAX_EVICTED};
 use super::journal::JournalMessage;
 use super::record::{LaterFields, record};
 
@@ -68,6 +70,8 @@ pub struct Profile {
     pub slow_timeout_ms: u32,
     /// How many of its state transfers in a row have failed. This picks its next donor.
     pub failed_transfers: u32,
+    /// The member with the highest holds the token.
+    pub token_priority: u8,
     /// What a later release added.
     #[serde(skip)]
     pub later: LaterFields,
@@ -201,6 +205,9 @@ pub struct Decision {
     pub sizing: Sizing,
     /// Whether it starts a lineage that may lack `Safe` messages which others have delivered.
     pub history_may_be_lost: bool,
+    /// The members that this decision and those before it have evicted, the latest last.
+    #[serde(with = "form")]
+    pub evicted: Vec<Incarnation>,
     /// What a later release added.
     #[serde(skip)]
     pub later: LaterFields,
@@ -229,6 +236,12 @@ impl Decision {
         &self.members[rank].profile.member
     }
 
+    /// The member that writes the order log of the next view: the oldest of those with the highest priority.
+    pub fn token_holder(&self) -> Rank {
+        let priority = |&rank: &Rank| Reverse(self.members[rank].profile.token_priority);
+        Rank::all(self.members.len()).min_by_key(priority).unwrap_or(Rank::OLDEST)
+    }
+
     /// All members of the next view.
     pub fn ranks(&self) -> Ranks {
         Ranks::all(self.members.len())
@@ -244,6 +257,7 @@ impl Decision {
         let ids: BTreeSet<_> = self.members.iter().map(|member| member.profile.member.id).collect();
         self.members.len() <= MAX_MEMBERS
             && self.left.iter().all(|member| is_name(&member.name))
+            && self.evicted.len() <= MAX_EVICTED
             && ids.len() == self.members.len()
             && self.members.iter().all(|member| member.start.0 < 1 << 62 && member.profile.is_sound())
             && self.later.0.len() <= MAX_LATER_IN_DECISION
@@ -298,6 +312,8 @@ pub struct Report {
     pub room: u8,
     /// The members that it does not hear.
     pub silent: Ranks,
+    /// The members that it has been told to evict.
+    pub evicting: Ranks,
     /// The latest proposal that it accepted.
     pub accepted: Option<(Ballot, Arc<Decision>)>,
 }
@@ -479,6 +495,12 @@ pub enum Control {
     Dismissed(Dismissal),
     /// A message of a journaled group.
     Journal(JournalMessage),
+    /// See [`Inquiry`].
+    Inquiry(Box<Inquiry>),
+    /// Answers it.
+    Account(Box<Account>),
+    /// Tells the other members of an eviction that an inquirer has asked for.
+    Evict(Eviction),
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]
     Unknown,
@@ -502,6 +524,7 @@ impl Control {
             }
             Self::Found(decision) | Self::Accept(_, decision, _) | Self::Commit(decision) => decision.is_sound(),
             Self::Journal(message) => message.is_sound(),
+            Self::Account(account) => account.is_sound(),
             Self::Promise(_, report) => report.accepted.iter().all(|(_, decision)| decision.is_sound()),
             _ => true,
         })

@@ -54,7 +54,7 @@ impl Sub for Position {
 pub struct Rank(pub u8);
 
 impl Rank {
-    /// The oldest member, which holds the token.
+    /// The oldest member.
     pub const OLDEST: Self = Self(0);
 
     /// The first `count` ranks.

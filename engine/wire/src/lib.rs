@@ -14,6 +14,7 @@ pub mod frame;
 pub mod gossip;
 pub mod header;
 pub mod ids;
+pub mod inquiry;
 pub mod journal;
 pub mod key;
 pub mod record;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use vcast::{Batch, Departure, Error, Event, Events, Node};
+use vcast::{Batch, Departure, Error, Event, Events, Node, Reason};
 
 use super::SharedSender;
 use super::input::Input;
@@ -102,6 +102,7 @@ impl Relay {
                     Ok(Some(Batch::Event(Event::Left(departure)))) => {
                         let line = Line::Left(self.depart(&departure));
                         self.output.event(&line)?;
+                        self.sender.lock().evicted = departure.reason == Some(Reason::Evicted);
                         return Ok(ControlFlow::Break(()));
                     }
                     Ok(Some(Batch::Event(event))) => self.report(event, phase)?,
@@ -155,7 +156,8 @@ impl Relay {
 
     fn depart(&self, departure: &Departure) -> json::Departure {
         let (in_doubt, last) = self.sender.lock().end_life(departure.reason.map(|_| departure.last_stable));
-        if departure.reason.is_some() {
+        // An eviction has two events, and is reported once, as the command's error.
+        if departure.reason.is_some_and(|reason| reason != Reason::Evicted) {
             note(departure);
         }
         if in_doubt > 0 {

@@ -23,6 +23,7 @@ pub struct Sender {
     pub group: Endpoint,
     /// Without a quorum, lines wait here, where an exclusion cannot put them in doubt.
     pub blocked: bool,
+    pub evicted: bool,
     order: Order,
     lines: u64,
     /// The last line of this life, until the life ends.
@@ -35,7 +36,17 @@ pub struct Sender {
 
 impl Sender {
     pub fn new(group: Endpoint, order: Order) -> Self {
-        Self { group, blocked: false, order, lines: 0, last: None, in_doubt: 0, holding: false, too_long: false }
+        Self {
+            group,
+            blocked: false,
+            evicted: false,
+            order,
+            lines: 0,
+            last: None,
+            in_doubt: 0,
+            holding: false,
+            too_long: false,
+        }
     }
 
     /// Sends as many lines as can go now. It never blocks.
@@ -91,8 +102,11 @@ impl Sender {
         Ok(())
     }
 
-    /// Fails unless the group has confirmed every line that was taken for sending.
+    /// Fails after an eviction, and unless the group has confirmed every line that was taken for sending.
     pub fn verdict(&self) -> Result<()> {
+        if self.evicted {
+            bail!("out of {}: {}", self.group.name(), vcast::Reason::Evicted);
+        }
         self.check_doubts()?;
         if !self.is_stable() {
             bail!("the lines up to {} were not all confirmed; the others may or may not have them", self.lines);

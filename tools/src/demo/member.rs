@@ -42,7 +42,12 @@ pub struct Member {
 
 impl Member {
     pub fn start(group: &str, name: &'static str, founders: usize, journal: Option<PathBuf>) -> Result<Self> {
-        let mut child = Command::new(std::env::current_exe()?)
+        let mut command = Command::new(std::env::current_exe()?);
+        // The demo stays on loopback, whatever deployment the shell is set up for.
+        for variable in vcast::inspect::setting_variables() {
+            command.env_remove(variable);
+        }
+        let mut child = command
             .args(["cat", group, "--json", "--name", name, "--founders", &founders.to_string()])
             .args(journal.iter().flat_map(|directory| ["--journal".as_ref(), directory.as_os_str()]))
             .stdin(Stdio::piped())

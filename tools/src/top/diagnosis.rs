@@ -9,6 +9,8 @@ use crate::text::{amount, bytes, percent};
 
 /// An engine writes at least every three seconds.
 const HUNG_SECONDS: f64 = 4.0;
+/// An application that has read none of its messages for this long is taken to be hung.
+const STUCK_MS: u32 = 3000;
 const LOSSY: f64 = 0.01;
 const MOSTLY: f64 = 0.5;
 
@@ -56,7 +58,7 @@ pub fn of_group(node: &Node, group: &mut Group) {
         }
         State::Flushing => Some(unreachable.map_or("the next view".into(), |gone| format!("a view without {gone}"))),
         State::Topic if group.state.contacts == 0 => Some("other nodes".to_owned()),
-        _ if group.state.awaiting_state => Some("the group's state".to_owned()),
+        State::Syncing => Some("the group's state".to_owned()),
         _ => None,
     };
     if let Some((member, reads)) = laggard(group) {
@@ -70,6 +72,7 @@ pub fn of_group(node: &Node, group: &mut Group) {
         findings
             .push(Warn.of("gaps", text).fix("make its application read faster, or keep more history; check for loss"));
     }
+    findings.extend(stuck_readers(group));
     findings.extend(losses(group));
     findings.extend(paths(node, group));
     group.findings = findings;
@@ -132,6 +135,19 @@ fn slow_reader(member: &Member) -> Finding {
     }
     Warn.of("slow-reader", format!("slow reader: {name} holds the group back {} of the time", percent(member.reading)))
         .fix("make its application read faster; a larger ring_size helps only with bursts")
+}
+
+/// Under light traffic a hung application holds nobody back, and so is never excluded.
+fn stuck_readers(group: &Group) -> impl Iterator<Item = Finding> {
+    let members = group.members.iter().map(|member| &member.state);
+    let stuck = members.filter(|member| {
+        member.reachable && member.stuck_ms >= STUCK_MS && group.held_back_by.as_ref() != Some(&member.name)
+    });
+    stuck.map(|member| {
+        let (name, seconds, unread) = (&member.name, member.stuck_ms / 1000, bytes(member.unread_bytes as f64));
+        Warn.of("stuck-reader", format!("stuck reader: {name} has read nothing for {seconds} s, and {unread} wait"))
+            .fix("find what its application is stuck on; `vcast evict` has the group go on without it")
+    })
 }
 
 /// Loss on all paths of one direction is at this node's end, or everywhere.

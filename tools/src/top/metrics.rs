@@ -116,6 +116,7 @@ impl Families {
         for (name, help, value) in [
             ("group_view", "The number of the view, or 0", view.into()),
             ("group_members", "The members of the view", group.members.len() as f64),
+            ("group_joining", "1 while it looks for its group", (state.state == State::Joining).into()),
             ("group_blocked", "1 without a quorum", (state.state == State::Blocked).into()),
             ("group_window_bytes", "What may be in flight", state.window_bytes as f64),
             ("group_in_flight_bytes", "What is in flight", state.in_flight_bytes as f64),
@@ -135,6 +136,13 @@ impl Families {
                 (true, "member_missed_bytes", "Bytes asked of it again", state.tally.missed_bytes as f64),
                 (false, "member_lag_bytes", "What it has yet to acknowledge", state.lag_bytes as f64),
                 (false, "member_unread_bytes", "What it has yet to read", state.unread_bytes as f64),
+                (
+                    false,
+                    "member_stuck_seconds",
+                    "Since it last read, while messages wait",
+                    f64::from(state.stuck_ms) / 1e3,
+                ),
+                (false, "member_syncing", "1 while it receives the state", state.syncing.into()),
                 (false, "member_reachable", "1 if it and this node hear each other", state.reachable.into()),
                 (false, "member_multicast", "1 if multicast reaches it", (state.path == Way::Multicast).into()),
                 (false, "member_holds_back", "1 if senders mostly wait for it", holds_back.into()),

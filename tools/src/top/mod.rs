@@ -47,8 +47,8 @@ pub struct Options {
     /// Serve metrics in place of the screen; a port alone is on loopback [default port: 9427]
     #[arg(long, value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "9427", value_parser = metrics::address)]
     prometheus: Option<SocketAddr>,
-    /// In place of the screen, run this with `sh -c` for each new view, with VCAST_GROUP,
-    /// VCAST_LINEAGE, VCAST_VIEW, VCAST_MEMBERS, VCAST_JOINED and VCAST_LEFT set
+    /// In place of the screen, run this with `sh -c` for each new view and each lost quorum, with VCAST_EVENT,
+    /// VCAST_GROUP, VCAST_LINEAGE, VCAST_VIEW, VCAST_MEMBERS, VCAST_JOINED, VCAST_LEFT and VCAST_UNREACHABLE set
     #[arg(long, value_name = "COMMAND")]
     on_view: Option<String>,
     #[command(flatten)]

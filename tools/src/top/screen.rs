@@ -18,6 +18,7 @@ use ratatui::{DefaultTerminal, Frame};
 use super::report::{Group, Node, Report};
 use super::tables::{self, GROUP_TITLES, MEMBER_TITLES};
 use crate::finding::Level;
+use crate::table;
 use crate::text::{bytes, count, inert};
 
 const HISTORY: usize = 256;
@@ -70,7 +71,7 @@ fn table<'a>(titles: &[&'a str], rows: Vec<(Vec<String>, Color)>, dropped: &[usi
     let floor =
         |title: &str| if title == "window" { 19 } else { 8 * usize::from(title.contains("/s") || title.len() > 5) };
     let widths =
-        tables::widths(titles, &cells).into_iter().zip(titles).map(|(width, title)| width.max(floor(title)).min(24));
+        table::widths(titles, &cells).into_iter().zip(titles).map(|(width, title)| width.max(floor(title)).min(24));
     let mut widths: Vec<_> = kept(widths, dropped).map(|width| Length(width as u16)).collect();
     widths.pop();
     widths.push(Fill(1));

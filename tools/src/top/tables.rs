@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use ratatui::text::Span;
 use vcast::inspect::Way;
 
 use super::report::{Group, Member, Node, Report};
+use crate::table;
 use crate::text::{amount, bytes, count, inert, micros, percent};
 
 pub const GROUP_TITLES: [&str; 9] =
@@ -64,6 +64,7 @@ pub fn member_row(group: &Group, member: &Member) -> Vec<String> {
     let remark = match () {
         () if !state.reachable => "unreachable",
         () if group.held_back_by.as_ref() == Some(&state.name) => "holds the group back",
+        () if state.syncing => "receives the state",
         () => "",
     };
     let path = match state.path {
@@ -87,35 +88,18 @@ pub fn member_row(group: &Group, member: &Member) -> Vec<String> {
     ]
 }
 
-/// The columns that each of `titles` needs on a terminal.
-pub fn widths(titles: &[&str], rows: &[Vec<String>]) -> Vec<usize> {
-    let width = |column: usize| rows.iter().map(|row| Span::raw(&row[column]).width()).max().unwrap_or(0);
-    titles.iter().enumerate().map(|(column, title)| width(column).max(title.len())).collect()
-}
-
-fn write_table(out: &mut String, indent: usize, titles: &[&str], rows: &[Vec<String>]) {
-    let (widths, titles) = (widths(titles, rows), titles.iter().map(|title| title.to_uppercase()).collect());
-    for row in [&titles].into_iter().chain(rows).filter(|_| !rows.is_empty()) {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - Span::raw(cell).width()));
-        writeln!(out, "{:indent$}{}", "", cells.collect::<String>().trim_end()).ok();
-    }
-}
-
 /// All of a report, as plain text.
 pub fn plain(report: &Report) -> String {
     let mut out = String::new();
     for node in &report.nodes {
         writeln!(out, "{}", node_line(node)).ok();
         for group in &node.groups {
-            write_table(&mut out, 2, &GROUP_TITLES[1..], &[group_row(node, group).split_off(1)]);
+            table::write(&mut out, 2, &GROUP_TITLES[1..], &[group_row(node, group).split_off(1)]);
             if let Some(line) = sessions_line(group) {
                 writeln!(out, "    {line}").ok();
             }
             let members: Vec<_> = group.members.iter().map(|member| member_row(group, member)).collect();
-            write_table(&mut out, 4, &MEMBER_TITLES, &members);
+            table::write(&mut out, 4, &MEMBER_TITLES, &members);
         }
         out.push('\n');
     }

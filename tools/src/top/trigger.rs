@@ -1,9 +1,11 @@
-//! Runs a command for each new view. Names reach it only in variables, so they cannot become code.
+//! Runs a command for each new view and each lost quorum. Names reach it only in variables, so they cannot become code.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{SyncSender, sync_channel};
+
+use vcast::inspect::{GroupStatus, State, ViewStatus};
 
 use crate::nodes::Nodes;
 use crate::text::note;
@@ -11,15 +13,22 @@ use crate::text::note;
 const MAX_WAITING: usize = 1024;
 const MAX_LINEAGES: usize = 1 << 16;
 
+/// The numbers of the last view of a lineage that was seen, and of the last that was seen without a quorum.
+#[derive(Default)]
+struct Seen {
+    view: u32,
+    blocked: u32,
+}
+
 pub struct Trigger {
     script: String,
-    /// By group and lineage, the last view that was seen.
-    seen: HashMap<(String, String), u32>,
+    /// By group and lineage.
+    seen: HashMap<(String, String), Seen>,
     queue: SyncSender<Command>,
 }
 
 impl Trigger {
-    /// The views in `present` are no change.
+    /// The views in `present` are no change. A quorum that is lost already is reported all the same.
     pub fn start(script: &str, present: &Nodes) -> anyhow::Result<Self> {
         let (queue, commands) = sync_channel::<Command>(MAX_WAITING);
         crate::threads::spawn(move || {
@@ -32,7 +41,7 @@ impl Trigger {
             }
         })?;
         let mut trigger = Self { script: script.to_owned(), seen: HashMap::new(), queue };
-        trigger.changes(present);
+        trigger.new_views(present);
         note("watching for view changes");
         Ok(trigger)
     }
@@ -45,11 +54,26 @@ impl Trigger {
         }
     }
 
+    /// The commands for what is new in `nodes`: the views in their order, and then the quorums that are lost.
     fn changes(&mut self, nodes: &Nodes) -> Vec<Command> {
-        let groups = nodes.all.iter().flat_map(|node| &node.status.groups);
-        let mut views: Vec<_> = groups
-            .flat_map(|group_status| group_status.views.iter().map(|view| (&group_status.group.name, view)))
-            .collect();
+        let mut commands = self.new_views(nodes);
+        for status in groups(nodes).filter(|status| status.group.state == State::Blocked) {
+            let Some(view) = status.views.last() else { continue };
+            let seen = self.seen.entry((status.group.name.clone(), view.lineage.clone())).or_default();
+            if view.number > seen.blocked {
+                seen.blocked = view.number;
+                let unreachable = status.members.iter().filter(|member| !member.reachable);
+                let unreachable: Vec<_> = unreachable.map(|member| &*member.name).collect();
+                let view = ViewStatus { joined: Vec::new(), left: Vec::new(), ..view.clone() };
+                commands.push(self.command("blocked", &status.group.name, &view, &unreachable));
+            }
+        }
+        commands
+    }
+
+    fn new_views(&mut self, nodes: &Nodes) -> Vec<Command> {
+        let mut views: Vec<_> =
+            groups(nodes).flat_map(|status| status.views.iter().map(|view| (&status.group.name, view))).collect();
         views.sort_by_key(|(_, view)| view.number);
         // A node that misses one reading must not have its views taken for new at the next.
         if self.seen.len() > MAX_LINEAGES {
@@ -58,21 +82,31 @@ impl Trigger {
         }
         let mut commands = Vec::new();
         for (group, view) in views {
-            let last = self.seen.entry((group.clone(), view.lineage.clone())).or_default();
-            if view.number > *last {
-                *last = view.number;
-                let mut command = Command::new("sh");
-                command.args(["-c", &self.script]).stdin(Stdio::null()).stdout(io::stderr()).envs([
-                    ("VCAST_GROUP", group.clone()),
-                    ("VCAST_LINEAGE", view.lineage.clone()),
-                    ("VCAST_VIEW", view.number.to_string()),
-                    ("VCAST_MEMBERS", view.members.join("\n")),
-                    ("VCAST_JOINED", view.joined.join("\n")),
-                    ("VCAST_LEFT", view.left.join("\n")),
-                ]);
-                commands.push(command);
+            let seen = self.seen.entry((group.clone(), view.lineage.clone())).or_default();
+            if view.number > seen.view {
+                seen.view = view.number;
+                commands.push(self.command("view", group, view, &[]));
             }
         }
         commands
     }
+
+    fn command(&self, event: &str, group: &str, view: &ViewStatus, unreachable: &[&str]) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", &self.script]).stdin(Stdio::null()).stdout(io::stderr()).envs([
+            ("VCAST_EVENT", event.to_owned()),
+            ("VCAST_GROUP", group.to_owned()),
+            ("VCAST_LINEAGE", view.lineage.clone()),
+            ("VCAST_VIEW", view.number.to_string()),
+            ("VCAST_MEMBERS", view.members.join("\n")),
+            ("VCAST_JOINED", view.joined.join("\n")),
+            ("VCAST_LEFT", view.left.join("\n")),
+            ("VCAST_UNREACHABLE", unreachable.join("\n")),
+        ]);
+        command
+    }
+}
+
+fn groups(nodes: &Nodes) -> impl Iterator<Item = &GroupStatus> {
+    nodes.all.iter().flat_map(|node| &node.status.groups)
 }

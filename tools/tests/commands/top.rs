@@ -1,5 +1,6 @@
 //! The counters file, `top` and `force`, on loopback.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, UdpSocket};
@@ -75,6 +76,12 @@ fn read_until(terminal: &mut File, phrase: &str) -> String {
         seen.extend(&buffer[..len]);
     }
     String::from_utf8_lossy(&seen).into_owned()
+}
+
+fn scrape(address: &str) -> String {
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    std::io::read_to_string(stream).unwrap()
 }
 
 #[test]
@@ -156,13 +163,30 @@ fn names_stay_text_on_the_screen_in_text_in_json_and_in_metrics() {
     assert!(address.starts_with("127.0.0.1:"), "{line}");
     let mut page = String::new();
     until("metrics", || {
-        let mut stream = TcpStream::connect(address).unwrap();
-        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-        page = std::io::read_to_string(stream).unwrap();
+        page = scrape(address);
         page.contains("vcast_group_views_total")
     });
     let label = concat!(r#"vcast_group_members{node="a\"\\'$(touch"#, "\u{a0}", r#"x)\\u{202e}\\u{2028}",address="#);
     assert!(page.contains(label) && is_inert(&page) && page.ends_with("# EOF\n"), "{page}");
+}
+
+#[test]
+fn every_metric_of_the_alerts_and_the_dashboard_is_served() {
+    let host = Host::new();
+    let members = [host.member("a", 2), host.member("b", 2)];
+    await_view(&members);
+    // A process that waits for founders has a finding.
+    let _waiting = Member::start(host.vcast(""), &unique_group(), "c", "--founders 2");
+    let (_top, line) = host.start(&["top", "--interval", "100ms", "--prometheus", "0"]);
+    let files = [include_str!("../../deploy/alerts.yaml"), include_str!("../../deploy/dashboard.json")];
+    let mut missing = words_with_prefix("vcast_", &files);
+    assert!(missing.contains("vcast_group_blocked"));
+    within(std::time::Duration::from_secs(60), || {
+        let page = scrape(line.split('/').nth(2).unwrap());
+        missing.retain(|metric| !page.contains(&format!("\n{metric}{{")));
+        missing.is_empty()
+    });
+    assert!(missing.is_empty(), "{missing:?}");
 }
 
 #[test]
@@ -178,6 +202,67 @@ fn a_command_runs_once_for_each_new_view() {
     let views = || fs::read_to_string(host.directory.path().join("views")).unwrap_or_default();
     until("both views", || views().contains("3 "));
     assert_eq!(views(), format!("2 +{HOSTILE} -\n3 + -{HOSTILE}\n"));
+}
+
+#[test]
+fn a_command_runs_once_when_the_quorum_is_lost() {
+    let host = Host::new();
+    let mut members = ["a", "b", "c"].map(|name| host.member(name, 3));
+    await_view(&members);
+    host.report(|report| (0..3).all(|node| report["nodes"][node]["groups"][0]["state"] == "running"));
+    let script = r#"echo "$VCAST_EVENT $VCAST_VIEW +$VCAST_JOINED" $VCAST_UNREACHABLE >> events"#;
+    let _top = host.start(&["top", "--on-view", script]);
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        for member in &mut members[1..] {
+            member.signal(signal);
+        }
+    }
+    let events = || fs::read_to_string(host.directory.path().join("events")).unwrap_or_default();
+    until("the lost quorum", || events().ends_with('\n'));
+    assert!(run(&mut host.vcast(&format!("force {} --yes", host.group)), b"").status.success());
+    until("the next view", || events().contains("view 2 +\n"));
+    assert_eq!(events(), "blocked 1 + b c\nview 2 +\n");
+}
+
+#[test]
+fn a_member_that_only_receives_names_a_stuck_reader_and_then_a_slow_one() {
+    let host = Host::new();
+    let mut config = vcast::Config::default();
+    (config.ring_size, config.slow_timeout) = (64 << 10, std::time::Duration::from_secs(3600));
+    let (node, _unread) = vcast::Builder::from(config).name("a-hung").spawn().unwrap();
+    let _hung = node.join(&host.group, vcast::Founders(3)).unwrap();
+    let flags = "--founders 3 --set ring_size=64KiB --set slow_timeout=1h";
+    let _receiver = Member::start(host.vcast(""), &host.group, "receiver", flags);
+    let sender = Member::local(&host.group, "sender", flags);
+    sender.mark();
+    host.report(|report| has_finding(report, "stuck reader: a-hung has read nothing"));
+
+    sender.feed(format!("{:999}\n", "").repeat(100));
+    let report = host.report(|report| has_finding(report, "slow reader: a-hung holds the group back"));
+    let group = &report["nodes"][0]["groups"][0];
+    assert_eq!((&report["nodes"][0]["name"], &group["held_back_by"]), (&"receiver".into(), &"a-hung".into()));
+    assert!(group["members"][0]["unread_bytes"].as_u64() > Some(50_000), "{group:#}");
+}
+
+#[test]
+fn a_joiner_is_syncing_until_it_has_the_state() {
+    let group = unique_group();
+    let start = |name| {
+        let mut config = vcast::Config::default();
+        config.slow_timeout = std::time::Duration::from_secs(3600);
+        let (node, events) = vcast::Builder::from(config).name(name).spawn().unwrap();
+        (node.join(&group, vcast::Founders(1).with_state()).unwrap(), events)
+    };
+    let (_donor, mut events) = start("donor");
+    while !matches!(events.recv().unwrap(), vcast::Event::View(_)) {}
+    let _joiner = start("joiner");
+    // The states of the nodes that know the joiner to be syncing.
+    let states = |report: &Value| {
+        let groups = report["nodes"].as_array().unwrap().iter().map(|node| &node["groups"][0]);
+        let ours = groups.filter(|status| status["name"] == group && status["members"][1]["syncing"] == true);
+        ours.map(|status| status["state"].as_str().unwrap().to_owned()).collect::<BTreeSet<_>>()
+    };
+    await_report(|| vcast(""), |report| states(report) == ["running", "syncing"].map(String::from).into());
 }
 
 #[test]

@@ -30,6 +30,7 @@ from ._errors import (
 from ._events import Event, Events, Notice
 from ._group import Group
 from ._log import forward_log
+from ._membership import MemberInfo, Membership
 from ._native import version as __version__
 from ._node import Node, NodeInfo, create_key_file
 from ._service import Client, Listener, Service
@@ -75,6 +76,8 @@ __all__ = [
     "Left",
     "Listener",
     "Member",
+    "MemberInfo",
+    "Membership",
     "Message",
     "Node",
     "NodeInfo",

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from ._values import Member, Order, View
+from ._values import Member, OfGroup, Order, View
 
 
 class Collect(IntEnum):
@@ -45,6 +45,11 @@ class Request:
         """The group's name."""
         return self.view.group
 
+    @property
+    def group_id(self) -> int:
+        """The `id` of the service's handle."""
+        return self.view.group_id
+
 
 class Reply(NamedTuple):
     """One member's reply."""
@@ -54,10 +59,9 @@ class Reply(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(OfGroup):
     """The end of a call, with the members that departed before they replied. Each call has exactly one."""
 
-    group: str
     call: int
     outcome: Outcome
     replies: tuple[Reply, ...]

@@ -46,6 +46,7 @@ def view(event: _native.Event) -> View:
     everyone = members(listed)
     return View(
         group=event.group.decode(),
+        group_id=event.group_id,
         text=event.text.decode(),
         lineage=raw.lineage,
         number=raw.number,
@@ -80,23 +81,24 @@ def answer(event: _native.Event) -> Answer:
     said = (string_at(reply.data, reply.len) for reply in raw.replies[: raw.reply_count])
     replies = tuple(map(Reply, members(raw.repliers[: raw.reply_count]), said))
     failed = members(event.members[: event.member_count])
-    return Answer(event.group.decode(), raw.call, Outcome(raw.outcome), replies, failed)
+    return Answer(event.group.decode(), raw.call, Outcome(raw.outcome), replies, failed, group_id=event.group_id)
 
 
 def report(event: _native.Event) -> StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap:
     group, text, reason = event.group.decode(), event.text.decode(), Reason(event.reason)
+    number = event.group_id
     match event.kind:
         case EventKind.STATE:
-            return StatePiece(group, string_at(event.state.data, event.state.len), event.state_complete)
+            return StatePiece(group, string_at(event.state.data, event.state.len), event.state_complete, group_id=number)
         case EventKind.GAP:
             missed = range(event.first_missed, event.first_missed + event.missed_count)
-            return Gap(group, text, members(event.sender[:1])[0], missed)
+            return Gap(group, text, members(event.sender[:1])[0], missed, group_id=number)
         case EventKind.WRITABLE:
-            return Writable(group)
+            return Writable(group, group_id=number)
         case EventKind.BLOCKED:
-            return Blocked(group, text, members(event.members[: event.member_count]))
+            return Blocked(group, text, members(event.members[: event.member_count]), group_id=number)
         case EventKind.EXCLUDED | EventKind.LEFT:
             kind = Left if event.kind == EventKind.LEFT else Excluded
-            return kind(group, text, reason, Ticket(event.last_stable.life, event.last_stable.sequence))
+            return kind(group, text, reason, Ticket(event.last_stable.life, event.last_stable.sequence), group_id=number)
         case _:
-            return GroupWarning(group, text, reason)
+            return GroupWarning(group, text, reason, group_id=number)

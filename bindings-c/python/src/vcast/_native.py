@@ -130,6 +130,36 @@ class Info(Structure):
     )
 
 
+class MemberInfo(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("incarnation", c_uint8 * 16),
+        ("address", c_char_p),
+        ("version", c_char_p),
+        ("unread_bytes", u64),
+        ("stuck_ns", u64),
+        ("lag", c_int64),
+        ("voter", c_int),
+        ("reachable", c_bool),
+        ("has_state", c_bool),
+        ("syncing", c_bool),
+        ("holds_token", c_bool),
+        ("holds_back", c_bool),
+        ("leader", c_bool),
+    )
+
+
+class MembershipInfo(Structure):
+    _fields_ = (
+        ("lineage", u64),
+        ("number", u32),
+        ("has_quorum", c_bool),
+        ("floor", c_size_t),
+        ("members", POINTER(POINTER(MemberInfo))),
+        ("member_count", c_size_t),
+    )
+
+
 _library = ctypes.CDLL(str(Path(__file__).with_name("libvcast.so")))
 
 
@@ -168,6 +198,10 @@ node_poll = _fallible("node_poll", _p, c_int64)
 node_info = _fallible("node_info", _p, _p)
 node_counters = _fallible("node_counters", _p, _p, c_size_t, _p)
 node_close = _fallible("node_close", _p)
+node_members = _fallible("node_members", _p, c_char_p, c_int64, _p)
+node_evict = _fallible("node_evict", _p, c_char_p, c_char_p, c_int64)
+membership_get = _fallible("membership_get", _p, _p)
+group_id = _fallible("group_id", c_char_p, _p)
 group_wait_stable = _fallible("group_wait_stable", _p, _p, c_int64)
 group_force = _fallible("group_force", _p)
 node_serve = _fallible("node_serve", _p, c_char_p, u32, u32, _p)
@@ -233,6 +267,12 @@ def c_string(text: str | bytes) -> bytes:
     if 0 in encoded:
         raise InvalidArgument(f"{text!r} holds a NUL; remove it")
     return encoded
+
+
+def id_of(name: str) -> int:
+    number = u64()
+    group_id(c_string(name), byref(number))
+    return number.value
 
 
 def counters(read: Callable[..., None], handle: Handle) -> dict[str, int]:

@@ -12,10 +12,11 @@ from . import _closing, _native
 from ._errors import InvalidArgument
 from ._events import Events
 from ._group import Group
+from ._membership import Membership, copy_membership
 from ._native import Handle, JoinFlag, c_string
 from ._service import Client, Listener, Service
 from ._topic import Topic
-from ._waiting import Room
+from ._waiting import Room, to_nanoseconds
 
 FilePath = str | os.PathLike[str]
 Setting = FilePath | bool | int | timedelta | Sequence[str] | None
@@ -39,9 +40,9 @@ class NodeInfo:
 class Node:
     """A process's presence on the network. With the default settings, no packet leaves the machine.
 
-    Settings come from the file `config` or the text `toml`, and then from keywords that are not
-    None, such as `name="pricer-1"` or `ring_size="8 MiB"`. With `inline`, the engine has no thread,
-    and runs only while the thread that made the node receives, waits or polls.
+    Settings come from the file `config` or the text `toml`, then from variables such as VCAST_NAME,
+    and then from keywords that are not None, such as `name="pricer-1"` or `ring_size="8 MiB"`.
+    With `inline`, the engine has no thread, and runs only while the thread that made the node receives, waits or polls.
     """
 
     def __init__(
@@ -113,6 +114,20 @@ class Node:
         topic = Handle("topic")
         _native.node_subscribe(self._handle, c_string(name), bool(history), topic.output)
         return Topic(name, topic, self._room)
+
+    def members(self, group: str, *, timeout: float = 3) -> Membership:
+        """Asks a group for its members and their condition, without joining it. Raises TimedOut if none answers."""
+        membership = Handle("membership")
+        _native.node_members(self._handle, c_string(group), to_nanoseconds(timeout), membership.output)
+        return copy_membership(membership)
+
+    def evict(self, group: str, name: str, *, timeout: float = 10) -> None:
+        """Has a group go on without the member called `name`, which is handed Excluded and Left, and stays out.
+
+        It raises InvalidArgument if there is no such member, and WrongState if the group would be left without a
+        quorum or below its floor. After TimedOut the eviction may still happen.
+        """
+        _native.node_evict(self._handle, c_string(group), c_string(name), to_nanoseconds(timeout))
 
     def poll(self, timeout: float = 0) -> None:
         """Runs one duty cycle of an inline node, pausing for at most `timeout` if it is idle."""

@@ -30,7 +30,7 @@ class Sender:
 
     def __init__(self, name: str, handle: _native.Handle, room: Room) -> None:
         self._handle, self._room = handle, room
-        self.name = name
+        self.name, self.id = name, _native.id_of(name)
         size = c_size_t()
         self._calls.max_message(handle, byref(size))
         self.max_message = size.value

@@ -9,16 +9,15 @@ from ._errors import InvalidArgument
 from ._sender import Data, as_bytes
 from ._tickets import Tickets
 from ._values import Order, Ticket
-from ._waiting import Room
-
-_LONGEST_TIMEOUT = 1e9
+from ._waiting import Room, to_nanoseconds
 
 P = TypeVar("P", bound="_Part")
 
 
 class _Part:
     def __init__(self, name: str, handle: _native.Handle, room: Room) -> None:
-        self.name, self._handle, self._room = name, handle, room
+        self._handle, self._room = handle, room
+        self.name, self.id = name, _native.id_of(name)
 
     def leave(self) -> None:
         """Starts to leave. Left is the group's last event, and the calls still open by then end as in doubt."""
@@ -47,9 +46,7 @@ class Client(_Part):
 
     def call(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.SAFE) -> int:
         """Multicasts a request, or raises Full. Returns the number that its Answer will have, within `timeout`."""
-        if not timeout >= 0:
-            raise InvalidArgument(f"the timeout is {timeout}; give 0 or more seconds")
-        request, call, nanoseconds = as_bytes(data), c_uint64(), int(min(timeout, _LONGEST_TIMEOUT) * 1e9)
+        request, call, nanoseconds = as_bytes(data), c_uint64(), to_nanoseconds(timeout)
         _native.service_call(self._handle, order, request, len(request), collect, nanoseconds, byref(call))
         return call.value
 

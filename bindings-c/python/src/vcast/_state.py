@@ -21,7 +21,7 @@ class StateRequest:
 
     def __init__(self, group: str, joiner: Member, handle: _native.Handle, room: Room) -> None:
         self._handle, self._room = handle, room
-        self.group, self.joiner = group, joiner
+        self.group, self.group_id, self.joiner = group, _native.id_of(group), joiner
 
     def _write_some(self, state: bytes, start: int, nanoseconds: int) -> int:
         piece, written = state[start : start + _PIECE], c_size_t()

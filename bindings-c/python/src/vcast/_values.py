@@ -36,6 +36,7 @@ class Reason(IntEnum):
     INCONSISTENT = 132
     STATE_NOT_GIVEN = 133
     STATE_UNREAD = 134
+    EVICTED = 140
     SLOW_MEMBER = 200
     MULTICAST_LOST = 201
     MULTICAST_BACK = 202
@@ -86,8 +87,15 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Described:
+class OfGroup:
+    """An event's group: its name, and the `id` of its handle, which is cheaper to compare."""
+
     group: str
+    group_id: int = field(kw_only=True, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class _Described(OfGroup):
     text: str = field(repr=False)
 
     def __str__(self) -> str:
@@ -126,7 +134,7 @@ class Blocked(_Described):
 
 @dataclass(frozen=True, slots=True)
 class Excluded(_Described):
-    """This member is out, and joins again. Its messages after `last_stable` are in doubt, and are not sent again."""
+    """This member is out, and joins again unless it was evicted. Its messages after `last_stable` are in doubt."""
 
     reason: Reason
     last_stable: Ticket
@@ -148,17 +156,14 @@ class GroupWarning(_Described):
 
 
 @dataclass(frozen=True, slots=True)
-class Writable:
+class Writable(OfGroup):
     """A send that raised Full is worth trying again."""
-
-    group: str
 
 
 @dataclass(frozen=True, slots=True)
-class StatePiece:
+class StatePiece(OfGroup):
     """The next piece of the group's state. The last is empty."""
 
-    group: str
     data: bytes
     last: bool
 
@@ -180,6 +185,11 @@ class _Delivered:
     def group(self) -> str:
         """The group's name."""
         return self._origin.view.group
+
+    @property
+    def group_id(self) -> int:
+        """The `id` of the group's handle, which is cheaper to compare than its name."""
+        return self._origin.view.group_id
 
     @property
     def view(self) -> View:

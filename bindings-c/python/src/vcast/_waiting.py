@@ -11,6 +11,15 @@ from ._errors import Error, Full, InvalidArgument, TimedOut
 
 T = TypeVar("T")
 
+_LONGEST_TIMEOUT = 1e9
+
+
+def to_nanoseconds(timeout: float) -> int:
+    """A time-out in seconds, for a call to C that keeps the time itself."""
+    if not timeout >= 0:
+        raise InvalidArgument(f"the timeout is {timeout}; give 0 or more seconds")
+    return int(min(timeout, _LONGEST_TIMEOUT) * 1e9)
+
 
 def _in_slices(attempt: Callable[[int], T], timeout: float | None, most: float, not_yet: type[Error]) -> T:
     """Python runs signal handlers only between calls to C, so no call may wait long."""

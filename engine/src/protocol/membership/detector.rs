@@ -164,6 +164,13 @@ impl Detector {
         self.judge(peer);
     }
 
+    /// Suspects the peer as if its time had run out. Its next datagram clears it.
+    pub fn suspect(&mut self, peer: Rank) {
+        let quiet = &mut self.watches[peer].quiet;
+        *quiet = TICKS_TO_SUSPECT.max(*quiet);
+        self.judge(peer);
+    }
+
     pub fn pinged(&mut self, peer: Rank) {
         let watch = &mut self.watches[peer];
         watch.unanswered.get_or_insert(0);

@@ -45,6 +45,7 @@ impl Identity {
             tick: settings.tick().as_micros() as u32,
             slow_timeout_ms: settings.slow_timeout.as_micros().div_ceil(1000) as u32,
             failed_transfers: self.failed_transfers,
+            token_priority: settings.token_priority,
             later: Default::default(),
         }
     }

@@ -4,6 +4,7 @@ use super::quorum::{Quorum, resize};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use vcast_wire::control::{Decision, GroupParams, Intent, Lineage, Profile, Report, Sizing, ViewMember};
 use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Position, Rank, Ranks, ViewId, ViewNumber};
+use vcast_wire::inquiry::MAX_EVICTED;
 
 fn new_member(profile: Profile, donor: Option<Incarnation>) -> ViewMember {
     ViewMember { profile, start: Position(0), seen: ViewNumber(0), joined: true, donor }
@@ -22,6 +23,7 @@ pub fn founding(lineage: Lineage, mut founders: Vec<Profile>, params: GroupParam
         members,
         left: Vec::new(),
         history_may_be_lost: false,
+        evicted: Vec::new(),
         later: Default::default(),
     }
 }
@@ -29,6 +31,11 @@ pub fn founding(lineage: Lineage, mut founders: Vec<Profile>, params: GroupParam
 /// The members whose report passes `test`.
 fn reporting(reports: &[Option<Report>], test: impl Fn(&Report) -> bool) -> Ranks {
     Ranks::all(reports.len()).filter(|rank| reports[rank.index()].as_ref().is_some_and(&test))
+}
+
+/// The members that any reporter has been told to evict.
+fn evicting(reports: &[Option<Report>]) -> Ranks {
+    reports.iter().flatten().fold(Ranks::NONE, |all, report| all | report.evicting) & Ranks::all(reports.len())
 }
 
 /// Whether the holders that fill the floor of `quorum` say so in `reports`. One that reported before its state had
@@ -95,6 +102,9 @@ pub fn form(
     let leavers: Vec<_> = leavers.iter().map(|rank| &view.members[rank].profile).collect();
     let sizing = resize(view.sizing, &leavers, &members, params);
     let history_may_be_lost = refounds && may_lose_history(view, reports, params);
+    let mut evicted = view.evicted.clone();
+    evicted.extend((evicting(reports) - (staying - lost)).iter().map(|rank| view.member(rank).incarnation()));
+    evicted.drain(..evicted.len().saturating_sub(MAX_EVICTED));
     Some(Decision {
         from: view.id(),
         cut,
@@ -104,6 +114,7 @@ pub fn form(
         left,
         sizing,
         history_may_be_lost,
+        evicted,
         later: Default::default(),
     })
 }
@@ -116,7 +127,7 @@ fn choose_staying(view: &Decision, reports: &[Option<Report>], refounds: bool) -
         quorum.note_settled(settled);
     }
     let holders = quorum.holders() & (reporters - awaiting);
-    let mut willing = reporting(reports, |report| report.intent == Intent::Stay);
+    let mut willing = reporting(reports, |report| report.intent == Intent::Stay) - evicting(reports);
     let mut leavers = reporting(reports, |report| report.intent == Intent::Leave);
 
     // When all holders leave at once, a donor stays until its joiner has the state.
@@ -224,6 +235,7 @@ pub mod tests {
             tick: 1000,
             slow_timeout_ms: 1000,
             failed_transfers: 0,
+            token_priority: 0,
         }
     }
 
@@ -234,7 +246,16 @@ pub mod tests {
 
     pub fn report(members: usize, intent: Intent, silent: Ranks) -> Report {
         let received = vec![Position(0); members + 1];
-        Report { received, seen: ViewNumber(0), room: u8::MAX, intent, awaiting: false, silent, accepted: None }
+        Report {
+            received,
+            seen: ViewNumber(0),
+            room: u8::MAX,
+            intent,
+            awaiting: false,
+            silent,
+            evicting: Ranks::NONE,
+            accepted: None,
+        }
     }
 
     #[test]
@@ -260,42 +281,46 @@ pub mod tests {
     }
 
     proptest! {
-        #[test]
-        fn a_next_view_is_connected_keeps_the_floor_and_loses_no_byte(
-            mut reports in reports(),
-            stateful in 0..64u128,
-            floor in 1..=4u8,
-            joiners in prop::collection::vec((4..12u8, any::<bool>()), 0..8),
-        ) {
-            for (rank, report) in Rank::all(6).zip(&mut reports) {
-                if let Some(report) = report {
-                    report.silent.set(rank, false);
-                }
-            }
-            let view = view_of(6, Ranks(stateful), Some(floor));
-            let joiners = joiners.into_iter().filter(|&(number, _)| number >= 6);
-            let joiners = joiners.map(|(number, stateful)| profile(number, stateful)).collect();
-            let Some(next) = form(&view, &reports, joiners, LINEAGE, params(Some(floor))) else {
-                // Only a bad link can leave no choice.
-                prop_assert!(reports.iter().flatten().any(|report| !report.silent.is_empty()));
-                return Ok(());
-            };
-            prop_assert!(next.is_sound());
-            let staying = view.ranks().filter(|rank| next.rank_of(view.member(rank).incarnation()).is_some());
-            for rank in staying.iter() {
-                let report = reports[rank].as_ref().unwrap();
-                prop_assert!((report.silent & staying).is_empty() && report.intent != Intent::Leave);
-            }
-            let holders = if stateful == 0 { view.ranks() } else { Ranks(stateful) };
-            let willing = holders & reporting(&reports, |report| report.intent != Intent::Leave);
-            prop_assert!((staying & holders).len() >= willing.len().min(floor.into()));
-            for report in reports.iter().flatten() {
-                prop_assert!(report.received.iter().zip(&next.cut).all(|(received, cut)| received <= cut));
-            }
-            for donor in next.members.iter().filter_map(|member| member.donor) {
-                prop_assert!(next.members[next.rank_of(donor).unwrap()].holds_state());
-            }
-            prop_assert!(next.members.len() <= 2 * staying.len());
-        }
-    }
+           #[test]
+           fn a_next_view_is_connected_keeps_the_floor_and_loses_no_byte(
+               mut reports in reports(),
+               stateful in 0..64u128,
+               floor in 1..=4u8,
+               evicting in prop_oneof![Just(0u128), 0..64u128],
+               joiners in prop::collection::vec((4..12u8, any::<bool>()), 0..8),
+           ) {
+               for (rank, report) in Rank::all(6).zip(&mut reports) {
+                   if let Some(report) = report {
+                       report.silent.set(rank, false);
+    report.evicting = Ranks(evicting);
+                   }
+               }
+               let view = view_of(6, Ranks(stateful), Some(floor));
+               let joiners = joiners.into_iter().filter(|&(number, _)| number >= 6);
+               let joiners = joiners.map(|(number, stateful)| profile(number, stateful)).collect();
+               let Some(next) = form(&view, &reports, joiners, LINEAGE, params(Some(floor))) else {
+                   // Only a bad link can leave no choice.
+                   prop_assert!(reports.iter().flatten().any(|report| !report.silent.is_empty()));
+                   return Ok(());
+               };
+               prop_assert!(next.is_sound());
+               let staying = view.ranks().filter(|rank| next.rank_of(view.member(rank).incarnation()).is_some());
+               for rank in staying.iter() {
+                   let report = reports[rank].as_ref().unwrap();
+                   prop_assert!((report.silent & staying).is_empty() && report.intent != Intent::Leave);
+               }
+               let evicted: Vec<_> = (Ranks(evicting) - staying).iter().map(|rank| view.member(rank).incarnation()).collect();
+               prop_assert_eq!(&next.evicted, &evicted);
+               let holders = if stateful == 0 { view.ranks() } else { Ranks(stateful) };
+               let willing = holders & reporting(&reports, |report| report.intent != Intent::Leave);
+               prop_assert!((staying & holders).len() >= willing.len().min(floor.into()));
+               for report in reports.iter().flatten() {
+                   prop_assert!(report.received.iter().zip(&next.cut).all(|(received, cut)| received <= cut));
+               }
+               for donor in next.members.iter().filter_map(|member| member.donor) {
+                   prop_assert!(next.members[next.rank_of(donor).unwrap()].holds_state());
+               }
+               prop_assert!(next.members.len() <= 2 * staying.len());
+           }
+       }
 }

@@ -38,7 +38,7 @@ impl Streams {
         settings: &Settings,
         rings: &mut RingReserve,
     ) -> io::Result<(Self, Vec<Option<Reader>>, Vec<Kept>)> {
-        let members = view.members.len();
+        let (members, token_holder) = (view.members.len(), view.token_holder());
         let mut carried: Vec<Option<(Log, Cursor)>> = view.members.iter().map(|_| None).collect();
         let mut readers: Vec<Option<Reader>> = view.members.iter().map(|_| None).collect();
         let mut kept = Vec::new();
@@ -82,8 +82,8 @@ impl Streams {
             logs.push(log);
             cursors.push(Cursor { scheduled: member.start, seen: member.seen, ..cursor });
         }
-        let (mut order_log, _) = Log::copy(rings.take_order_log()?, Rank::OLDEST);
-        order_log.held = AckTable::new(members, Ranks::of(Rank::OLDEST) | Ranks::of(me), |_| Position(0));
+        let (mut order_log, _) = Log::copy(rings.take_order_log()?, token_holder);
+        order_log.held = AckTable::new(members, Ranks::of(token_holder) | Ranks::of(me), |_| Position(0));
         logs.push(order_log);
         cursors.push(Cursor::new(Position(0)));
 
@@ -92,6 +92,7 @@ impl Streams {
         let streams = Self {
             view: view.id().number,
             me,
+            token_holder,
             life,
             tally,
             ring_size: settings.ring_size,
@@ -100,7 +101,7 @@ impl Streams {
             cursors,
             own_flow,
             order_flow: Outflow::new(Position(0), AckTable::new(members, Ranks::of(me), |_| Position(0))),
-            acks: Acks::new(sizes.chain([(me != Rank::OLDEST).then_some(settings.order_log_size)])),
+            acks: Acks::new(sizes.chain([(me != token_holder).then_some(settings.order_log_size)])),
             gate,
             buffer: others.map(|rank| view.members[rank].profile.buffer as usize).min().unwrap_or(settings.buffer),
             senders: members - 1,

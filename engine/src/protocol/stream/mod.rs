@@ -38,6 +38,7 @@ impl<T: FnMut(u64, Run, &[u8])> Deliver for T {}
 pub struct Streams {
     view: ViewNumber,
     me: Rank,
+    token_holder: Rank,
     life: Arc<Life>,
     tally: Arc<Tally>,
     ring_size: usize,
@@ -70,7 +71,7 @@ impl Streams {
     }
 
     fn writer_of(&self, log: Rank) -> Rank {
-        if log == self.order_log() { Rank::OLDEST } else { log }
+        if log == self.order_log() { self.token_holder } else { log }
     }
 
     pub fn own(&self) -> &Log {
@@ -162,13 +163,13 @@ impl Streams {
             log.fetch.advance(now);
         }
         self.own_flow.advance(now, &self.logs[me], datagram);
-        if me == Rank::OLDEST {
+        if me == self.token_holder {
             self.order_flow.advance(now, &self.logs[order_log], datagram);
         }
         let taken_before = self.own().received;
         if !self.is_wedged() {
             self.take(datagram);
-            if me == Rank::OLDEST {
+            if me == self.token_holder {
                 let limit = self.logs[order_log].freed() + self.order_log_size;
                 self.scheduler().lead(limit);
             } else {

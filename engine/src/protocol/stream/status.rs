@@ -16,6 +16,11 @@ impl Streams {
             && members.any(|log| self.cursors[log].run_end - self.logs[log].consumed() > self.nearly_full())
     }
 
+    /// The bytes of all logs that have been queued for the application, and that it has not read.
+    pub fn unread_bytes(&self) -> usize {
+        Rank::all(self.order_log().index()).map(|log| self.cursors[log].queued - self.logs[log].consumed()).sum()
+    }
+
     /// The members whose reading the sender waits for, and those whose acknowledgements.
     pub fn awaited(&self) -> (Ranks, Ranks) {
         let (own, held) = (self.own(), &self.own().held);

@@ -59,7 +59,7 @@ impl Streams {
 
     /// Whether there is something for all members now, other than `least` bytes of this member's log.
     pub fn has_news(&self, now: Time, least: usize) -> bool {
-        let orders = self.me == Rank::OLDEST && self.order_flow.unsent(&self.logs[self.order_log()]) > 0;
+        let orders = self.me == self.token_holder && self.order_flow.unsent(&self.logs[self.order_log()]) > 0;
         orders || self.acks.deadline() <= now || self.own_flow.unsent(self.own()) > least
     }
 
@@ -71,7 +71,7 @@ impl Streams {
         if heartbeat || self.acks.deadline() <= now || self.acks.rides_along() {
             burst.put_list(Tag::Acks, Rank(0), self.acks.for_group(&self.logs, heartbeat));
         }
-        if self.me == Rank::OLDEST {
+        if self.me == self.token_holder {
             let log = self.order_log();
             self.tally.order_bytes.add(self.order_flow.write_data(now, log, &self.logs[log], burst));
         }
@@ -81,7 +81,7 @@ impl Streams {
     /// Says how far this member has transmitted, which reveals a lost tail.
     pub fn write_tails(&self, burst: &mut Burst<'_>) {
         let tails = [self.own_flow.tail(self.me), self.order_flow.tail(self.order_log())];
-        burst.put_list(Tag::Acks, Rank(0), &tails[..if self.me == Rank::OLDEST { 2 } else { 1 }]);
+        burst.put_list(Tag::Acks, Rank(0), &tails[..if self.me == self.token_holder { 2 } else { 1 }]);
     }
 
     pub fn write_all_acks(&mut self, burst: &mut Burst<'_>) {

@@ -91,6 +91,9 @@ impl ViewState {
             | Control::Installed(_)
             | Control::Dismissed(_)
             | Control::Journal(_)
+            | Control::Inquiry(_)
+            | Control::Account(_)
+            | Control::Evict(_)
             | Control::Unknown => {}
         }
     }
@@ -120,6 +123,7 @@ impl ViewState {
             intent: self.intent(),
             awaiting: self.lasting.peers.is_awaiting(),
             silent: self.detector.all_but_silent(),
+            evicting: self.evicting,
             accepted: self.change.acceptor.accepted.clone(),
         }
     }
@@ -244,6 +248,7 @@ impl ViewState {
     fn needs_new_view(&self, cx: &Context, contacts: &Contacts) -> bool {
         self.streams.is_wedged()
             || self.is_leaving()
+            || !self.evicting.is_empty()
             || self.detector.sees_trouble()
             || !self.detector.flagged(Status::WEDGED | Status::LEAVING).is_empty()
             || self.can_admit(cx, contacts)

@@ -144,6 +144,9 @@ impl ViewState {
                     &cx.identity,
                 );
             }
+            (Standing::Joining(_), None) if hello.previous.is_some_and(|life| self.view.evicted.contains(&life)) => {
+                return self.inform(cx, sender, address, self.view.clone());
+            }
             // Each join would add a view to those that the application does not read.
             (Standing::Joining(_), None) if cx.app.notices.is_overflowing() => return,
             _ => {}

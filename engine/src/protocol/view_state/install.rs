@@ -130,6 +130,7 @@ impl ViewState {
             told_blocked: false,
             too_slow: false,
             forced: false,
+            evicting: Ranks::NONE,
             status: Status::default(),
             heartbeat_due: true,
             pings: Ranks::NONE,

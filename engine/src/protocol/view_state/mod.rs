@@ -4,6 +4,7 @@ mod barrier;
 mod delivery;
 mod flush;
 mod greetings;
+mod inquiries;
 mod install;
 mod leave;
 mod moves;
@@ -34,7 +35,7 @@ use super::path::Paths;
 use super::report::{GroupView, Reason, Warning};
 use super::stream::Streams;
 use super::time::{Stagnation, Stall, Time};
-use vcast_wire::chunk::{Chunk, Status};
+use vcast_wire::chunk::{Chunk, Reading, Status};
 use vcast_wire::control::Decision;
 use vcast_wire::ids::{Incarnation, Position, Rank, Ranks};
 
@@ -67,6 +68,10 @@ struct Lasting {
     stall: Stall,
     /// The application reads nothing while senders wait, whoever is at fault.
     unread: Stall,
+    /// For how long the application has left messages unread, whether or not anyone waits.
+    stuck: Stagnation,
+    /// What the others are told of that, as of the latest tick.
+    reading: Reading,
     exit: Option<Exit>,
     moved: Option<Move>,
     /// The latest decisions, for members that missed one.
@@ -104,6 +109,8 @@ pub struct ViewState {
     /// Whether this member has offered to be left out, because its application is slow.
     too_slow: bool,
     forced: bool,
+    /// The members that the next view should go without, because an inquirer has asked for that.
+    evicting: Ranks,
 
     status: Status,
     heartbeat_due: bool,
@@ -254,6 +261,7 @@ impl ViewState {
             silent: self.detector.silent.0.into(),
             unheard: self.paths.unheard.0.into(),
             wants: cx.app.life.room.wanted().into(),
+            reading: self.lasting.reading,
         };
         // That a member is wedged matters only if its ballot is lost, so it waits for a heartbeat.
         let urgent = |status: &Status| (status.flags & !Status::WEDGED, status.silent, status.unheard);

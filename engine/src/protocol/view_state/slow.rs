@@ -66,7 +66,8 @@ impl ViewState {
         let (senders, reads) = (self.blocked_senders(cx), self.reads(cx));
         let waiters = senders | self.other_waiters(cx);
         let nothing_to_read = self.streams.is_wedged() || self.streams.is_gated();
-        self.count_waits(!senders.is_empty() && !nothing_to_read);
+        self.measure_reading(cx, !senders.is_empty() && !nothing_to_read, reads);
+        self.count_waits();
         self.hurry_transfers(cx, !senders.is_empty(), reads);
 
         // A joiner that waits for its donor is not slow, but the group must not wait on with it.

@@ -8,6 +8,7 @@ use crate::protocol::Wakes;
 use crate::protocol::app::Item;
 use crate::protocol::cycle::{self, EventQueue};
 use crate::protocol::link::{Outlet, Route};
+use crate::protocol::notice::Notice;
 use crate::runtime::hub::Hub;
 use vcast_transport::{Arrival, Transport};
 
@@ -66,6 +67,11 @@ impl EventQueue for Events<'_> {
 
     #[inline]
     fn push(&mut self, item: Item) {
+        if let Item::Notice(_, notice) = &item
+            && !matches!(notice, Notice::Run(_))
+        {
+            log(notice);
+        }
         self.queue.push(item).ok();
     }
 
@@ -82,5 +88,19 @@ impl EventQueue for Events<'_> {
             hub.queued.store(hub.queued.load(Relaxed) + pushed, Release);
             hub.events_bell.ring();
         }
+    }
+}
+
+/// Logs what happens to a group when it happens, however late the application reads of it.
+fn log(notice: &Notice) {
+    match notice {
+        Notice::View(installed) => tracing::debug!(lineage = %installed.view.lineage(), "{}", installed.view),
+        Notice::StateRequest(source) => tracing::debug!("{} needs the state", source.joiner),
+        Notice::Blocked(blocked) => tracing::debug!("{blocked}"),
+        Notice::Warning(warning) => tracing::debug!("{warning}"),
+        Notice::Excluded(excluded) => tracing::debug!("{}", excluded.0),
+        Notice::Left(departure) => tracing::debug!("{departure}"),
+        Notice::Refused(refusal) => tracing::debug!("refused: {refusal}"),
+        _ => {}
     }
 }

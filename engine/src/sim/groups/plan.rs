@@ -111,6 +111,15 @@ fn vary_sends(rng: &mut Rng, setups: &mut [Setup]) {
     }
 }
 
+/// In some groups, lets the token go to other members than the oldest.
+fn vary_token(rng: &mut Rng, setups: &mut [Setup]) {
+    if rng.chance(0.3) {
+        for setup in setups {
+            setup.settings.token_priority = rng.u8(..3);
+        }
+    }
+}
+
 /// The world of `seed`, with no process started yet.
 pub fn world(seed: u64, scope: Scope) -> World {
     let rng = &mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
@@ -118,6 +127,7 @@ pub fn world(seed: u64, scope: Scope) -> World {
     let common = common(rng, members);
     let mut setups: Vec<_> = (0..members).map(|host| member(rng, &common, host, members)).collect();
     vary_sends(&mut Rng::with_seed(!seed), &mut setups);
+    vary_token(&mut Rng::with_seed(seed.rotate_left(32) ^ 1), &mut setups);
     let mut world = World::with_setups(setups, rng.fork());
     let network = world.network();
     network.noise = scope.loss.map_or(noise(rng), |loss| Noise { loss, ..network.noise });

@@ -3,6 +3,7 @@
 mod broken_peers;
 mod donors;
 mod floor;
+mod inquiries;
 mod latency;
 mod lineages;
 mod membership;
@@ -12,6 +13,7 @@ mod paths;
 mod rules;
 mod scale;
 mod sends;
+mod token;
 mod upkeep;
 
 use std::cell::RefCell;

@@ -3,6 +3,7 @@
 mod findings;
 mod member;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::net::UdpSocket;
@@ -139,4 +140,10 @@ pub fn process_status(pid: u32, field: &str) -> Option<String> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
     value.split_whitespace().next().map(str::to_owned)
+}
+
+/// The identifiers in `texts` that start with `prefix`.
+pub fn words_with_prefix<'a>(prefix: &str, texts: &[&'a str]) -> BTreeSet<&'a str> {
+    let words = texts.iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words.filter(|word| word.starts_with(prefix)).collect()
 }

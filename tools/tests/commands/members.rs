@@ -1,0 +1,108 @@
+//! `members` and `evict`, on loopback.
+
+use std::net::UdpSocket;
+use std::process::Output;
+
+use serde_json::{Value, json};
+use vcast::{Founders, Node};
+use vcast_testnet::Signal;
+
+use crate::support::*;
+
+/// A member is suspected only after half a minute.
+const PATIENT: &str = "--founders 3 --set failure_timeout=30s";
+
+fn ask(arguments: &str) -> Output {
+    vcast(arguments).args(["--timeout", "60s"]).output().unwrap()
+}
+
+/// The first list that passes `test`.
+#[track_caller]
+fn await_list(arguments: &str, test: impl Fn(&Value) -> bool) -> Value {
+    let mut list = Value::Null;
+    until("the list", || {
+        let output = ask(&format!("members --json {arguments}"));
+        assert!(output.status.success(), "{}", said(&output));
+        list = json_lines(&output).remove(0);
+        test(&list)
+    });
+    list
+}
+
+fn all_run(list: &Value) -> bool {
+    list["details"].as_array().unwrap().iter().all(|member| member["state"] == "running")
+}
+
+#[test]
+fn a_group_is_listed_without_a_view_change_and_an_evicted_member_ends() {
+    let group = unique_group();
+    let start = |name, priority| Member::local(&group, name, &format!("--founders 3 --set token_priority={priority}"));
+    let mut members = [start("a", 0), start("b", 0), start("c", 1)];
+    await_view(&members);
+    let list = await_list(&group, all_run);
+    assert_eq!((&list["members"], &list["token_holder"]), (&json!(["a", "b", "c"]), &json!("c")));
+    assert_eq!(list["details"][1]["version"], env!("CARGO_PKG_VERSION"));
+    let text = said(&ask(&format!("members {group}")));
+    assert!(text.lines().any(|line| line.starts_with("c ") && line.ends_with("holds the token")), "{text}");
+    exchange(&members, 10, 10);
+    assert!(members.iter().all(|member| member.log().views == 1));
+
+    assert_refused(&ask(&format!("evict {group} d")), &["no member is named \"d\"", "a, b, c"]);
+    let output = ask(&format!("evict {group} c"));
+    assert!(output.status.success(), "{}", said(&output));
+    assert_eq!(members[2].wait().code(), Some(1));
+    members[2].await_note("was evicted");
+    assert_eq!(members[2].log().exclusions, 1);
+    await_view(&members[..2]);
+    assert_refused(&ask(&format!("evict {group} b")), &["below its floor"]);
+    exchange(&members[..2], 10, 10);
+    assert_guarantees(&members);
+}
+
+#[test]
+fn a_stopped_process_is_evicted_and_stays_out_when_it_resumes() {
+    let group = unique_group();
+    let mut members = ["a", "b", "c"].map(|name| Member::local(&group, name, PATIENT));
+    await_view(&members);
+    members[0].signal(Signal::SIGSTOP);
+    await_list(&group, |list| list["details"][0]["state"] == "silent");
+    let output = ask(&format!("evict {group} a"));
+    assert!(output.status.success(), "{}", said(&output));
+    await_view(&members[1..]);
+    members[0].signal(Signal::SIGCONT);
+    assert_eq!(members[0].wait().code(), Some(1));
+    members[0].await_note("was evicted");
+    exchange(&members[1..], 10, 10);
+    assert_eq!(members[1].log().views, 2);
+    assert_guarantees(&members);
+}
+
+#[test]
+fn a_hung_application_is_shown_though_it_holds_nobody_back() {
+    let group = unique_group();
+    let (node, _unread) = Node::builder().name("hung").spawn().unwrap();
+    let _hung = node.join(&group, Founders(2)).unwrap();
+    let sender = Member::local(&group, "sender", "--founders 2");
+    sender.mark();
+    let list = await_list(&group, |list| list["details"][0]["stuck_ms"].as_u64() >= Some(1000));
+    assert_eq!((&list["details"][0]["holds_back"], &list["details"][1]["stuck_ms"]), (&json!(false), &json!(0)));
+    assert!(said(&ask(&format!("members {group}"))).contains("has read nothing for"));
+}
+
+#[test]
+fn a_member_s_own_settings_find_it_by_unicast_and_another_key_does_not() {
+    let (group, directory) = (unique_group(), tempfile::tempdir().unwrap());
+    let [key, other_key, config] = ["key", "other", "vcast.toml"].map(|name| directory.path().join(name));
+    for path in [&key, &other_key] {
+        vcast::Keyring::create(path).unwrap();
+    }
+    let address = UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let settings = format!("key_file = 'key'\nmulticast = false\nport = {}\npeers = ['{address}']", address.port());
+    std::fs::write(&config, settings).unwrap();
+    let flags = format!("--config {}", config.display());
+    let members = [Member::local(&group, "a", &format!("--founders 1 {flags}"))];
+    await_view(&members);
+    assert_eq!(await_list(&format!("{group} {flags}"), all_run)["members"], json!(["a"]));
+    let stranger = format!("evict {group} a {flags} --timeout 300ms --key-file {}", other_key.display());
+    assert_refused(&vcast(&stranger).output().unwrap(), &["no member answers", "key"]);
+}
