@@ -12,7 +12,7 @@ use crate::protocol::membership::precedence::Precedence;
 use crate::protocol::membership::proposal;
 use crate::protocol::report::{Reason, Warning};
 use vcast_wire::chunk::{Chunk, Status};
-use vcast_wire::control::{Control, Decision, Hello, Profile, Running, Standing};
+use vcast_wire::control::{Control, Decision, Hello, Profile, Running, Standing, ViewMember};
 use vcast_wire::ids::{Incarnation, Rank, Ranks, ViewId};
 
 /// How many stragglers are sent a decision in one tick.
@@ -94,6 +94,11 @@ impl ViewState {
         }
     }
 
+    /// Answers a greeting, with the addresses of `members` if it asks for any.
+    fn answer_hello(&self, cx: &mut Context, contacts: &Contacts, hello: &Hello, members: &[ViewMember]) {
+        contacts.answer(hello, Standing::Running(self.running(cx)), true, members, &mut cx.endpoint, &cx.identity);
+    }
+
     pub fn on_hello(&mut self, cx: &mut Context, contacts: &mut Contacts, hello: &Hello, source: &Source) {
         let (sender, address) = (hello.profile.member.incarnation(), hello.profile.address);
         if let Some(peer) = self.view.rank_of(sender)
@@ -116,14 +121,7 @@ impl ViewState {
                         && hello.echo.is_none()
                         && self.view.rank_of(sender).is_none() =>
                     {
-                        contacts.answer(
-                            hello,
-                            Standing::Running(self.running(cx)),
-                            true,
-                            &[],
-                            &mut cx.endpoint,
-                            &cx.identity,
-                        );
+                        self.answer_hello(cx, contacts, hello, &[]);
                     }
                     None => {}
                 }
@@ -135,14 +133,7 @@ impl ViewState {
                 return self.on_attach(cx, hello, attachment);
             }
             (Standing::Outsider(_), _) => {
-                return contacts.answer(
-                    hello,
-                    Standing::Running(self.running(cx)),
-                    true,
-                    &self.view.members,
-                    &mut cx.endpoint,
-                    &cx.identity,
-                );
+                return self.answer_hello(cx, contacts, hello, &self.view.members);
             }
             (Standing::Joining(_), None) if hello.previous.is_some_and(|life| self.view.evicted.contains(&life)) => {
                 return self.inform(cx, sender, address, self.view.clone());
@@ -161,14 +152,7 @@ impl ViewState {
                 .warn(Warning::NoMemoryFor { joiner: hello.profile.member.clone(), cause: error.to_string() });
         }
         let proof = contacts.record(hello, source.counter);
-        contacts.answer(
-            hello,
-            Standing::Running(self.running(cx)),
-            true,
-            &self.view.members,
-            &mut cx.endpoint,
-            &cx.identity,
-        );
+        self.answer_hello(cx, contacts, hello, &self.view.members);
         self.review |= proof != Proof::None;
         if proof == Proof::Answer {
             let replaced = |rank: Rank| {
