@@ -32,9 +32,9 @@ pub enum vcast_event_kind {
     /// There is no quorum. A view or an exclusion ends this.
     VCAST_EVENT_BLOCKED = 6,
     /// This member is out of the group, and may have seen messages that the others never will. The node now joins
-    /// again as a new member.
+    /// again as a new member, unless it was evicted.
     VCAST_EVENT_EXCLUDED = 7,
-    /// This member has left, as it was asked to. No event of the group follows.
+    /// This member has left, as it was asked to, or has been evicted. No event of the group follows.
     VCAST_EVENT_LEFT = 8,
     /// Something that an operator should know.
     VCAST_EVENT_WARNING = 9,

@@ -23,15 +23,15 @@ fn record(fields: impl Serialize, later: &[u8]) -> Vec<u8> {
 
 fn profile(later: &[u8]) -> Vec<u8> {
     let (member, address) = (([1u8; 16], "a"), SocketAddr::from(([127, 0, 0, 1], 27401)));
-    record((member, address, 4096u32, true, false, 3u8, 25_000u32, 5000u32, 0u32), later)
+    record((member, address, 4096u32, true, false, 3u8, 25_000u32, 5000u32, 0u32, 0u8), later)
 }
 
 /// A `Commit` of a view with one member.
 fn commit(in_profile: &[u8], in_decision: &[u8]) -> Vec<u8> {
     let (from, cut, reporters, lineage) = ((5u64, 1u32), vec![0u64, 0], 1u128, (1u64, 0u32, 5u64));
     let members = vec![(profile(in_profile), 64u64, 1u32, false, None::<()>)];
-    let (left, sizing) = (Vec::<()>::new(), [3u8, 3, 2]);
-    bytes((8u8, record((from, cut, reporters, lineage, members, left, sizing, true), in_decision)))
+    let (left, sizing, evicted) = (Vec::<()>::new(), [3u8, 3, 2], vec![[2u8; 16]]);
+    bytes((8u8, record((from, cut, reporters, lineage, members, left, sizing, true, evicted), in_decision)))
 }
 
 #[test]

@@ -89,7 +89,9 @@ def report(event: _native.Event) -> StatePiece | Writable | Blocked | Excluded |
     number = event.group_id
     match event.kind:
         case EventKind.STATE:
-            return StatePiece(group, string_at(event.state.data, event.state.len), event.state_complete, group_id=number)
+            return StatePiece(
+                group, string_at(event.state.data, event.state.len), event.state_complete, group_id=number
+            )
         case EventKind.GAP:
             missed = range(event.first_missed, event.first_missed + event.missed_count)
             return Gap(group, text, members(event.sender[:1])[0], missed, group_id=number)
@@ -99,6 +101,8 @@ def report(event: _native.Event) -> StatePiece | Writable | Blocked | Excluded |
             return Blocked(group, text, members(event.members[: event.member_count]), group_id=number)
         case EventKind.EXCLUDED | EventKind.LEFT:
             kind = Left if event.kind == EventKind.LEFT else Excluded
-            return kind(group, text, reason, Ticket(event.last_stable.life, event.last_stable.sequence), group_id=number)
+            return kind(
+                group, text, reason, Ticket(event.last_stable.life, event.last_stable.sequence), group_id=number
+            )
         case _:
             return GroupWarning(group, text, reason, group_id=number)

@@ -37,6 +37,7 @@ enum Fault {
     /// Only multicast reaches the victim.
     BlockUnicast,
     Force,
+    Evict,
 }
 
 use Fault::*;
@@ -62,6 +63,7 @@ const HARMFUL: &[Fault] = &[
     CutLink,
     BlockUnicast,
     Force,
+    Evict,
 ];
 
 #[derive(Debug)]
@@ -317,6 +319,11 @@ impl Chaos {
             BlockUnicast => {
                 self.world.network().ports[victim].blocks_unicast = true;
                 self.plan(2 * span, Action::AllowUnicast(victim));
+            }
+            Evict => {
+                let asker = self.world.rng.usize(self.hosts());
+                self.world.start_inquiry(asker, Some(victim), 2 * span);
+                self.plan_end(Action::Start(victim));
             }
             Force => {
                 self.world.network().partition(&side);

@@ -45,6 +45,10 @@ impl Setup {
             sealed: false,
         }
     }
+
+    fn keys(&self) -> Option<Keyring> {
+        self.sealed.then(|| Keyring::from_bytes(&[[7; 32]]).expect("one key makes a keyring"))
+    }
 }
 
 #[derive(Default)]
@@ -65,10 +69,9 @@ impl Workload for Groups {
         let (mut settings, mut seed) = (setup.settings.clone(), [0; 32]);
         settings.epoch += now - Time(0);
         rng.fill(&mut seed);
-        let keys = setup.sealed.then(|| Keyring::from_bytes(&[[7; 32]]).expect("one key makes a keyring"));
         let mut engine = Engine::new(now, &settings, setup.tuning);
         let (participant, outbox, inbox) =
-            Participant::new(Time(0), settings.clone(), setup.options, &engine.roster.domain, keys, seed)
+            Participant::new(Time(0), settings.clone(), setup.options, &engine.roster.domain, setup.keys(), seed)
                 .map_err(|error| error.to_string())?;
         let member = participant.progress().expect("a participant is a member");
         let me = self.recorder.enrol(member.incarnation, &settings.name, setup.options.send_only);

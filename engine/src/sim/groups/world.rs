@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::application::{Application, Seen};
 use super::{Groups, Setup, World};
 use crate::Order;
+use crate::protocol::{Errand, Inquirer, Outcome, Role};
 use crate::sim::Host;
 
 impl World {
@@ -42,6 +43,23 @@ impl World {
 
     pub fn force(&mut self, host: Host) {
         self.with(host, |process| process.engine.force(process.application.shared()));
+    }
+
+    /// Has the node on `host`, if it runs, list the group or evict the member on another host.
+    pub fn start_inquiry(&mut self, host: Host, evict: Option<Host>, timeout: Duration) -> Option<Outcome> {
+        let errand = Errand { evict: evict.map(|target| self.setups[target].settings.name.clone()), timeout };
+        let (setup, mut seed, mut outcome) = (self.setups[host].clone(), [0; 32], None);
+        self.rng.fill(&mut seed);
+        self.with(host, |process| {
+            let (engine, keys, settings) = (&mut process.engine, setup.keys(), setup.settings);
+            let (group, domain) = (settings.group.clone(), &engine.roster.domain);
+            let mut inquirer = Inquirer::new(engine.clock(), settings, engine.address, errand, domain, keys, seed);
+            inquirer.set_seeds(setup.seeds.into());
+            outcome = Some(inquirer.outcome());
+            engine.roster.add(inquirer.hash(), group, Box::new(inquirer), None);
+            engine.ring();
+        });
+        outcome
     }
 
     /// Keeps the application on `host` from reading.

@@ -3,7 +3,6 @@
 use super::*;
 use crate::Order::Total;
 use crate::protocol::time::Time;
-use crate::protocol::{Errand, Inquirer};
 use crate::sim::network::address;
 use crate::{InquiryError, MemberInfo, Membership};
 use vcast_wire::control::Control;
@@ -11,18 +10,7 @@ use vcast_wire::control::Control;
 impl World {
     /// Runs an errand from the node on `host` to its end.
     fn inquire(&mut self, host: Host, evict: Option<Host>) -> Result<Membership, InquiryError> {
-        let evict = evict.map(|target| self.setups[target].settings.name.clone());
-        let errand = Errand { evict, timeout: Duration::from_secs(10) };
-        let (settings, mut seed, mut outcome) = (self.setups[host].settings.clone(), [0; 32], None);
-        self.rng.fill(&mut seed);
-        self.with(host, |process| {
-            let (engine, address) = (&mut process.engine, settings.address);
-            let inquirer = Inquirer::new(engine.clock(), settings, address, errand, &engine.roster.domain, None, seed);
-            outcome = Some(inquirer.outcome());
-            engine.roster.add_unlisted(inquirer.hash(), "g".into(), Box::new(inquirer));
-            engine.ring();
-        });
-        let outcome = outcome.expect("the host runs a process");
+        let outcome = self.start_inquiry(host, evict, Duration::from_secs(10)).expect("the host runs a process");
         while outcome.get().is_none() {
             self.run(TICK).unwrap();
         }

@@ -7,6 +7,7 @@ mod confinement;
 mod faults;
 mod floor;
 mod forks;
+mod members;
 mod moves;
 mod ports;
 mod sealing;
