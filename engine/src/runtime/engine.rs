@@ -6,6 +6,7 @@ mod journal;
 mod monitor;
 
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::mpsc::Receiver;
@@ -109,35 +110,25 @@ impl Engine {
     /// Starts a session with the replicas of `name`. It joins no multicast address, which would bring the whole journal.
     pub fn open_session(&mut self, name: String, boundary: ClientBoundary) -> Result<(), Error> {
         let (settings, seed) = self.settings_for(&name)?;
+        let multicast = settings.multicast;
         let mut client = SessionClient::new(self.clock(), settings, self.parts.keys.clone(), seed, boundary);
         while self.roster.name_of(client.hash()).is_some() {
             client.rehash();
         }
-        client.set_seeds(self.parts.seeds.clone());
-        self.roster.add(client.hash(), name, Box::new(client), None);
-        Ok(())
+        self.slot_without_traffic(client.hash(), name, Box::new(client), multicast)
     }
 
     /// Starts to list the group `name`, or to evict a member of it.
     pub fn inquire(&mut self, name: String, errand: Errand) -> Result<Outcome, Error> {
         let (settings, seed) = self.settings_for(&name)?;
-        let (address, keys) = (self.info.local_address, self.parts.keys.clone());
-        let mut inquirer =
-            Inquirer::new(self.clock(), settings, address, errand.clone(), &self.roster.domain, keys, seed);
+        let (address, multicast, keys) = (self.info.local_address, settings.multicast, self.parts.keys.clone());
+        let inquirer = Inquirer::new(self.clock(), settings, address, errand.clone(), &self.roster.domain, keys, seed);
         if self.roster.name_of(inquirer.hash()).is_some() {
             // The random hash would take another slot's datagrams.
             return self.inquire(name, errand);
         }
-        // An inquirer has no use for the group's traffic. But Linux keeps a datagram with a hop limit of 0 on the host
-        // only if the host has joined its address.
-        let multicast = &mut inquirer.parts_mut().0.settings.multicast;
-        match *multicast {
-            Some(group) if self.parts.config.ttl == 0 => self.transport.join(group.ip())?,
-            _ => *multicast = None,
-        }
-        inquirer.set_seeds(self.parts.seeds.clone());
         let outcome = inquirer.outcome();
-        self.roster.add(inquirer.hash(), name, Box::new(inquirer), None);
+        self.slot_without_traffic(inquirer.hash(), name, Box::new(inquirer), multicast)?;
         Ok(outcome)
     }
 
@@ -195,6 +186,26 @@ impl Engine {
         }
         role.set_seeds(self.parts.seeds.clone());
         self.roster.add(hash, name, role, inbox);
+        Ok(())
+    }
+
+    /// Gives a slot to a role that has no events, and that sends to the group's `multicast` address but need not hear it.
+    fn slot_without_traffic(
+        &mut self,
+        hash: u32,
+        name: String,
+        mut role: Box<dyn Role>,
+        multicast: Option<SocketAddr>,
+    ) -> Result<(), Error> {
+        // Linux keeps a datagram with a hop limit of 0 on the host only if the host has joined its address.
+        if let Some(group) = multicast
+            && self.parts.config.ttl == 0
+        {
+            self.transport.join(group.ip())?;
+            role.parts_mut().0.settings.multicast = multicast;
+        }
+        role.set_seeds(self.parts.seeds.clone());
+        self.roster.add(hash, name, role, None);
         Ok(())
     }
 

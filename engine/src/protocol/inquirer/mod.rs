@@ -61,14 +61,14 @@ pub struct Inquirer {
 impl Inquirer {
     pub fn new(
         now: Time,
-        settings: Settings,
+        mut settings: Settings,
         local_address: SocketAddr,
         errand: Errand,
         domain: &Arc<Domain>,
         keys: Option<Keyring>,
         seed: [u8; 32],
     ) -> Self {
-        let multicast = settings.multicast;
+        let multicast = settings.multicast.take();
         let app = AppPort::new(&settings.group, Shared::new(domain, false));
         let mut endpoint = Endpoint::new(settings, keys, seed, &app);
         Self {
