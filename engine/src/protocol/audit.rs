@@ -150,6 +150,8 @@ pub enum Rule {
     OneProcessPerIdentity,
     /// A voter that has lost records to damage does not pass for one that never had them.
     DamageIsNotLess,
+    /// A sender keeps its messages until they are committed, and sends them again to each new leader.
+    SendersKeepUncommitted,
 }
 
 macro_rules! marks {

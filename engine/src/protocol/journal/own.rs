@@ -11,6 +11,7 @@ use vcast_wire::ids::{Incarnation, Position};
 use super::local::LocalJournal;
 use super::names::UPLINK;
 use crate::protocol::app::AppPort;
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::channel::SendingPipe;
 use crate::protocol::log::Log;
 
@@ -98,7 +99,8 @@ impl OwnMessages {
         if held > pipe.flow.freed.get() {
             pipe.on_ack(&Ack::new(UPLINK, held, held));
         }
-        pipe.kept_from = self.committed.sent.min(handed);
+        pipe.kept_from =
+            if obey(Rule::SendersKeepUncommitted) { self.committed.sent.min(handed) } else { pipe.acked() };
         pipe.release();
         if app.life.taken.load(Relaxed) != pipe.log.received.0 {
             app.life.taken.store(pipe.log.received.0, Relaxed);

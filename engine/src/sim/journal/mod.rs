@@ -179,7 +179,11 @@ impl World {
                 && application.next_index > self.workload.ledger.last_index()
                 && application.view.as_ref().is_some_and(is_present)
         };
-        hosts.iter().all(|&host| self.processes[host].as_ref().is_some_and(|process| is_settled(&process.application)))
+        hosts.iter().all(|&host| {
+            self.processes[host]
+                .as_ref()
+                .is_some_and(|process| !process.engine.has_events() && is_settled(&process.application))
+        })
     }
 
     fn settle(&mut self, hosts: &[Host]) -> Outcome {

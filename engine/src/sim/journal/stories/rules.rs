@@ -1,0 +1,337 @@
+//! Each story ends well, and fails when its rule is switched off.
+
+use vcast_journal::disk::Crash::{Kill, PowerCut};
+use vcast_journal::store::Rule as StoreRule;
+
+use super::{BEAT, TIMEOUT, World};
+use crate::protocol::audit::Rule;
+use crate::protocol::time::Time;
+use crate::sim::stories::{has_data, needs};
+use crate::sim::{Outcome, TICK};
+
+/// The same as [`needs`], for a rule of the store.
+fn store_needs(rule: StoreRule, symptom: &str, story: impl Fn(Option<StoreRule>) -> Outcome) {
+    story(None).unwrap_or_else(|error| panic!("with the rule: {error}"));
+    let error = story(Some(rule)).expect_err("the story ends well without the rule");
+    assert!(error.contains(&format!("{symptom}:")), "without the rule: {error}");
+}
+
+#[test]
+fn a_vote_that_a_power_cut_undoes_elects_no_second_leader() {
+    needs(Rule::SyncVoteFirst, "Stop", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [first, second, voter] = world.roles();
+        world.split(&[&[first, voter]]);
+        world.keep_from_standing(voter, |_| false);
+        world.strike(second, Kill);
+        world.stall_disk(voter);
+        world.restart(first, Kill);
+        world.run(TIMEOUT / 2)?;
+        world.strike(first, Kill);
+
+        world.split(&[&[second, voter]]);
+        world.restart(voter, PowerCut);
+        world.keep_from_standing(voter, |_| false);
+        world.start(second);
+        world.commit(second, 5)?;
+        world.start(first);
+        world.conclude()
+    });
+}
+
+#[test]
+fn a_follower_acknowledges_nothing_before_its_cut_is_synced() {
+    needs(Rule::SyncCutFirst, "Changed", || {
+        let mut world = World::journal(5, 5, |_, _| {})?;
+        let [old, follower, a, b, c] = world.roles();
+        world.split(&[&[old, follower], &[a, b, c]]);
+        world.send(old, 40);
+        world.commit(a, 1)?;
+        let new = world.leader().ok_or("nobody leads")?;
+        let other = if new == a { b } else { a };
+        // The follower's tail reaches past all that the new leader will append.
+        world.split(&[&[new, other, follower]]);
+        world.setups[follower].disk.set_sync_time(8 * TICK);
+        world.run(10 * TICK)?;
+        world.stall_disk(follower);
+        world.attempt(new)?;
+
+        world.strike(new, PowerCut);
+        world.strike(other, PowerCut);
+        world.restart(follower, PowerCut);
+        world.setups[follower].disk.set_sync_time(TICK / 50);
+        world.heal();
+        world.commit(old, 5)?;
+        world.start(new);
+        world.start(other);
+        world.conclude()
+    });
+}
+
+/// The leader and one follower lose their power just after the leader has sent a message.
+fn lose_power_after_a_message(mut world: World) -> Outcome {
+    let [leader, follower, absent] = world.roles();
+    world.attempt(leader)?;
+    world.strike(leader, PowerCut);
+    world.restart(follower, PowerCut);
+    world.heal();
+    world.commit(absent, 3)?;
+    world.start(leader);
+    world.conclude()
+}
+
+#[test]
+fn a_follower_counts_only_with_what_it_has_synced() {
+    needs(Rule::AcknowledgeOnlySynced, "Changed", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [leader, follower, _] = world.roles();
+        world.split(&[&[leader, follower]]);
+        world.stall_disk(follower);
+        lose_power_after_a_message(world)
+    });
+}
+
+#[test]
+fn the_store_answers_an_append_only_once_it_is_synced() {
+    store_needs(StoreRule::SyncRecords, "Changed", |broken| {
+        let mut world = World::journal(3, 3, |_, setup| setup.broken = broken)?;
+        let [leader, follower, _] = world.roles();
+        world.split(&[&[leader, follower]]);
+        world.commit(leader, 30)?;
+        lose_power_after_a_message(world)
+    });
+}
+
+#[test]
+fn a_deposed_leader_is_not_followed() {
+    needs(Rule::EpochFence, "Changed", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [old, a, b] = world.roles();
+        // The others elect a leader whose records never arrive, and which then ends.
+        world.split(&[&[a, b]]);
+        world.commit(a, 1)?;
+        let new = world.leader().ok_or("nobody leads")?;
+        let follower = a + b - new;
+        world.strike(new, Kill);
+        world.restart(follower, Kill);
+        world.send(old, 20);
+        world.run(BEAT)?;
+        world.split(&[&[old, follower]]);
+        world.run(TIMEOUT / 2)?;
+        world.start(new);
+        world.conclude()
+    });
+}
+
+/// Figure 8 of the Raft paper, with three voters.
+#[test]
+fn a_majority_commits_no_entry_of_an_earlier_epoch_by_itself() {
+    needs(Rule::CommitOwnEpoch, "Changed", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [first, second, voter] = world.roles();
+        world.split(&[]);
+        world.send(first, 40);
+        world.run(2 * BEAT)?;
+        world.strike(first, Kill);
+
+        // The second is elected, and syncs a view that nobody else gets.
+        world.split(&[&[second, voter]]);
+        world.keep_from_standing(voter, |_| true);
+        world.run(TIMEOUT / 2)?;
+        world.strike(second, Kill);
+
+        // The first is elected again. Its old entries reach the voter, but not its new view.
+        world.split(&[&[first, voter]]);
+        world.keep_from_standing(voter, |bytes| bytes.windows(4).any(|name| name == b"n000"));
+        world.start(first);
+        world.run(TIMEOUT / 2)?;
+        world.strike(first, Kill);
+
+        world.heal();
+        world.start(second);
+        world.commit(second, 3)?;
+        world.start(first);
+        world.conclude()
+    });
+}
+
+#[test]
+fn the_voters_change_one_at_a_time() {
+    needs(Rule::OneChangeAtATime, "Changed", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [leader, a, b] = world.roles();
+        world.split(&[&[a, b]]);
+        for voter in [a, b] {
+            world.change_voter(leader, voter, false);
+            world.run(3 * BEAT)?;
+        }
+        world.attempt(leader)?;
+        world.commit(a, 3)?;
+        world.conclude()
+    });
+}
+
+#[test]
+fn half_of_the_voters_commit_nothing() {
+    needs(Rule::StrictMajority, "Changed", || {
+        let mut world = World::journal(4, 4, |_, _| {})?;
+        let [leader, follower, a, b] = world.roles();
+        world.split(&[&[leader, follower]]);
+        world.attempt(leader)?;
+        // The other three are a majority, even though one of them has lost its disk.
+        world.strike(leader, Kill);
+        world.wipe(follower);
+        world.heal();
+        world.run(TIMEOUT)?;
+        let was_handed = world.workload.ledger.counts().0 > 0;
+        assert!(world.application(a).is_blocked || world.application(b).is_blocked);
+        if was_handed {
+            Err("Changed: a message was delivered that only one surviving disk in four holds".into())
+        } else {
+            Ok(())
+        }
+    });
+}
+
+#[test]
+fn a_founding_counts_once_every_founder_has_synced_it() {
+    needs(Rule::AllFoundersSync, "Changed", || {
+        let mut world = World::of(5, 3, |_, _| {});
+        world.split(&[&[0, 1, 2]]);
+        world.stall_disk(2);
+        for host in 0..3 {
+            world.start(host);
+        }
+        world.attempt(0)?;
+        // The third founder knows nothing after a power cut, and meets two other processes.
+        world.restart(2, PowerCut);
+        world.split(&[&[2, 3, 4]]);
+        world.start(3);
+        world.start(4);
+        world.commit(3, 1)
+    });
+}
+
+#[test]
+fn nobody_founds_beside_a_member_with_a_journal() {
+    needs(Rule::FoundOnlyWithoutJournal, "Changed", || {
+        let mut world = World::journal(1, 2, |host, setup| setup.settings.name = ["b", "a"][host].into())?;
+        world.start(1);
+        world.run(TIMEOUT)?;
+        world.conclude()
+    });
+}
+
+#[test]
+fn a_journal_of_another_founding_is_refused() {
+    needs(Rule::FoundingsNeverMerge, "Merged", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [stranger, ..] = world.roles::<3>();
+        world.commit(stranger, 3)?;
+        for host in 0..3 {
+            world.strike(host, Kill);
+        }
+        // The operator founds the group anew, and later puts one old directory back.
+        let old_disk = std::mem::replace(&mut world.setups[stranger].disk, crate::sim::disk::Disk::new(9));
+        world.workload.ledger = Default::default();
+        for host in 0..3 {
+            world.wipe(host);
+            world.start(host);
+        }
+        world.commit(stranger, 9)?;
+        world.strike(stranger, Kill);
+        world.setups[stranger].disk = old_disk;
+        world.setups[stranger].options.start = vcast_journal::job::Start::Index(1000);
+        world.start(stranger);
+        world.run(3 * TIMEOUT)?;
+        match &world.workload.stops[..] {
+            [(host, cause)] if *host == stranger && cause.starts_with("OtherJournal") => Ok(()),
+            stops => Err(format!("Merged: the stranger was not refused: {stops:?}")),
+        }
+    });
+}
+
+#[test]
+fn an_empty_directory_gets_no_vote_until_it_has_caught_up() {
+    needs(Rule::NewIdentityCatchesUp, "Hang", || {
+        let mut world = World::journal(1, 2, |host, setup| setup.options.standby = host == 1)?;
+        world.commit(0, 5)?;
+        world.stall_disk(1);
+        world.start(1);
+        world.run(TICK)?;
+        world.change_voter(0, 1, true);
+        world.run(TIMEOUT / 2)?;
+        world.commit(0, 5)?;
+        world.setups[1].disk.stall_until(Time(0));
+        world.restart(1, Kill);
+        world.change_voter(0, 1, true);
+        world.until("it votes", |world| world.voters() == [0, 1])?;
+        world.conclude()
+    });
+}
+
+#[test]
+fn a_second_process_with_one_identity_is_refused() {
+    needs(Rule::OneProcessPerIdentity, "Twins", || {
+        let mut world = World::journal(3, 4, |_, _| {})?;
+        let [original, copy] = [2, 3].map(|host| world.setups[host].disk.files.clone());
+        for name in original.names() {
+            copy.edit(&name, |file| *file = original.edit(&name, |file| file.clone()));
+        }
+        world.start(3);
+        world.run(TIMEOUT)?;
+        match &std::mem::take(&mut world.workload.stops)[..] {
+            [(3, cause)] if cause.starts_with("SameJournal") => world.conclude(),
+            stops => Err(format!("Twins: the copy was not refused: {stops:?}")),
+        }
+    });
+}
+
+/// A follower's copy of the latest messages rots, and only the leader has another.
+fn damage_at_the_only_other_copy(broken: Option<StoreRule>) -> Outcome {
+    let mut world = World::journal(3, 3, |_, setup| setup.broken = broken)?;
+    let [leader, follower, absent] = world.roles();
+    world.split(&[&[leader, follower]]);
+    for _ in 0..6 {
+        world.commit(leader, 1)?;
+    }
+    world.run(TIMEOUT / 4)?;
+    let sender = world.application(leader).id;
+    world.strike(leader, Kill);
+    world.strike(follower, Kill);
+    world.rot_message(follower, sender, 2);
+    world.start(follower);
+    world.heal();
+    world.attempt(absent)?;
+    world.run(2 * TIMEOUT)?;
+    world.start(leader);
+    world.conclude()
+}
+
+#[test]
+fn a_damaged_voter_does_not_pass_for_having_less() {
+    needs(Rule::DamageIsNotLess, "Changed", || damage_at_the_only_other_copy(None));
+}
+
+#[test]
+fn damage_below_a_mark_is_not_cut_as_a_torn_write() {
+    store_needs(StoreRule::DamageIsNotTorn, "Changed", damage_at_the_only_other_copy);
+}
+
+#[test]
+fn a_sender_goes_on_from_what_the_new_leader_has() {
+    needs(Rule::SendersKeepUncommitted, "Hang", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [leader, sender, _] = world.roles();
+        world.commit(sender, 2)?;
+        // The leader takes a message, and ends before anyone else has it.
+        world.network().filter = Some(Box::new(move |from, _, datagram| from == leader && has_data(datagram)));
+        world.send(sender, 1);
+        world.run(2 * BEAT)?;
+        world.strike(leader, Kill);
+        world.heal();
+        world.commit(sender, 2)?;
+        world.start(leader);
+        world.conclude()
+    });
+}
