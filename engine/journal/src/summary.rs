@@ -59,6 +59,8 @@ pub struct Roster {
     pub left: Vec<([u8; 16], Arc<str>)>,
     /// The latest identities that an operator has removed. They get no vote again by themselves.
     pub removed: Vec<Identity>,
+    /// The latest incarnations that an operator has evicted. They are not admitted again.
+    pub evicted: Vec<[u8; 16]>,
 }
 
 impl Roster {
@@ -68,7 +70,9 @@ impl Roster {
     }
 
     fn is_sound(&self) -> bool {
-        [self.members.len(), self.left.len(), self.removed.len()].iter().all(|&len| len <= MAX_MEMBERS)
+        [self.members.len(), self.left.len(), self.removed.len(), self.evicted.len()]
+            .iter()
+            .all(|&len| len <= MAX_MEMBERS)
             && usize::from(self.leader) < self.members.len()
             && self.founding.is_sound()
             && self

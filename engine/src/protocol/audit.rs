@@ -126,8 +126,6 @@ pub enum Rule {
     OutputResumes,
     /// A voter syncs its vote before it gives it.
     SyncVoteFirst,
-    /// A follower acknowledges nothing until a cut of its tail is synced.
-    SyncCutFirst,
     /// A follower counts toward a commit only with what it has synced.
     AcknowledgeOnlySynced,
     /// A journal's bytes and acknowledgements count only in the epoch that their datagram names.
@@ -142,7 +140,7 @@ pub enum Rule {
     AllFoundersSync,
     /// Nobody founds a journal while a member with one is present.
     FoundOnlyWithoutJournal,
-    /// A datagram of another founding counts for nothing.
+    /// A member whose journal is of another founding is refused.
     FoundingsNeverMerge,
     /// A new identity gets no vote until it has caught up.
     NewIdentityCatchesUp,

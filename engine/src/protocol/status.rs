@@ -23,6 +23,40 @@ pub struct GroupStatus {
     pub members: Vec<MemberStatus>,
     /// The latest few, oldest first.
     pub views: Vec<ViewStatus>,
+    pub journal: Option<JournalStatus>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct JournalStatus {
+    /// Whether it is on disk.
+    pub durable: bool,
+    pub epoch: u32,
+    pub leader: Option<String>,
+    /// The voters, and then the other members.
+    pub copies: Vec<CopyStatus>,
+    /// The oldest entry that is retained here, the newest, and the last that the application has been handed.
+    pub first_index: u64,
+    pub last_index: u64,
+    pub handed_index: u64,
+    pub snapshot_index: Option<u64>,
+    pub stored_bytes: u64,
+    pub unsynced_bytes: usize,
+    pub damaged_bytes: usize,
+    pub syncs: u64,
+    pub sync_total_us: u64,
+    pub sync_latest_us: u64,
+    pub sync_longest_us: u64,
+}
+
+/// One copy of a journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CopyStatus {
+    pub name: String,
+    pub voter: bool,
+    /// Whether its process is in the view.
+    pub present: bool,
+    /// By how many entries it is behind. Only the leader knows.
+    pub lag: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

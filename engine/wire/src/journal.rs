@@ -194,6 +194,8 @@ pub struct Follow {
     pub epoch: U32,
     /// The end of that record.
     pub position: U64,
+    /// The index of that record's last entry.
+    pub last_index: U64,
     /// It holds every byte before this.
     pub received: U64,
     /// Its ring has room up to here plus the ring's size.

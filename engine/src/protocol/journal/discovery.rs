@@ -136,7 +136,10 @@ impl Discovery {
             };
         }
         let gives_way = theirs.is_led && theirs.identity.is_some() && !ours.is_led;
-        let is_stranger = ours.established && theirs.established && ours.founding != theirs.founding;
+        let is_stranger = ours.established
+            && theirs.established
+            && ours.founding != theirs.founding
+            && obey(Rule::FoundingsNeverMerge);
         let warning = match difference(ours, theirs) {
             Some(difference) if gives_way => return Err(Refusal::Differs(difference)),
             Some(difference) => Warning::Differs(member.clone(), difference),

@@ -192,9 +192,6 @@ impl Follower {
             journal.change_vote(now, |vote| vote.claim = vote.claim.max(tip));
         }
         journal.cut(now, shared.unwrap_or_default().max(journal.committed));
-        if !obey(Rule::SyncCutFirst) {
-            self.standing = Standing::Prefix;
-        }
     }
 
     /// Asks the leader for a place to start from, unless that is under way. With `replace`, this journal is damaged
@@ -293,6 +290,7 @@ impl Follower {
             flags: flags.into_iter().filter(|&(_, is_set)| is_set).map(|(flag, _)| flag).sum(),
             epoch: journal.tip().epoch.into(),
             position: journal.summary.position.0.into(),
+            last_index: journal.summary.last_index.into(),
             received: journal.log.received.0.into(),
             freed: journal.log.freed().0.into(),
             synced: synced.0.into(),

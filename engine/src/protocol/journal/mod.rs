@@ -33,7 +33,7 @@ use std::sync::Arc;
 
 use vcast_journal::job::Opened;
 use vcast_journal::store::Handle;
-use vcast_wire::ids::{Position, Rank};
+use vcast_wire::ids::{Incarnation, Position, Rank};
 use vcast_wire::journal::JournalParams;
 use vcast_wire::key::Keyring;
 
@@ -43,7 +43,7 @@ use discovery::Discovery;
 use election::Election;
 pub use extension::{Access, Extension};
 use follower::Follower;
-use leader::{Leader, VoterChange};
+use leader::Leader;
 use leave::{Leave, Stage};
 pub use local::NewRecord;
 use local::{LocalJournal, Sizes};
@@ -75,6 +75,14 @@ enum Duty {
     Leading(Box<Leader>),
 }
 
+/// An operator's request that the member with `name` gain or lose its vote.
+struct VoterChange {
+    name: String,
+    add: bool,
+    /// For how many beats it has been made.
+    beats: u32,
+}
+
 /// A store that has just been opened.
 pub struct OpenStore {
     pub opened: Opened,
@@ -91,9 +99,9 @@ pub struct JournalMember {
     delivery: Delivery,
     mender: Mender,
     extension: Option<Box<dyn Extension>>,
+    store: Handle,
     leave: Option<Leave>,
-    /// The operator's change of the voters, and the beats for which it has been asked for.
-    voter_change: Option<(VoterChange, u32)>,
+    voter_change: Option<VoterChange>,
     /// The founding that the others were last told of.
     announced: Option<u64>,
     /// Beats without a leader.
@@ -159,7 +167,7 @@ impl JournalMember {
         app: AppPort,
         own: OwnMessages,
         options: JournalOptions,
-        OpenStore { opened, storage, .. }: OpenStore,
+        OpenStore { opened, storage, handle }: OpenStore,
         extension: Option<Box<dyn Extension>>,
     ) -> Result<Self, Refusal> {
         let (ring_size, stored_size) = (endpoint.settings.ring_size, opened.summary.roster.ring_size);
@@ -191,6 +199,7 @@ impl JournalMember {
             discovery: Discovery::default(),
             delivery: Delivery::new(&parts, extension.is_some())?,
             mender: Mender::default(),
+            store: handle,
             leave: None,
             voter_change: None,
             announced: None,
@@ -444,17 +453,17 @@ impl Role for JournalMember {
     }
 
     fn change_voter(&mut self, name: String, add: bool) {
-        self.voter_change = Some((VoterChange { name, add }, 0));
+        self.voter_change = Some(VoterChange { name, add, beats: 0 });
     }
 }
 
 impl Duty {
     /// Whether it sends what is owed to the peer with `id`.
-    fn serves(&self, id: vcast_wire::ids::Incarnation) -> bool {
+    fn serves(&self, id: Incarnation) -> bool {
         match self {
             Self::None => false,
             Self::Following(follower) => follower.leader == id,
-            Self::Leading(leader) => leader.synced_at(id).is_some(),
+            Self::Leading(leader) => leader.last_index_at(id).is_some(),
         }
     }
 }

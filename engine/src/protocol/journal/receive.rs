@@ -6,7 +6,7 @@ use vcast_wire::ids::ViewId;
 use vcast_wire::journal::{Directions, JournalMessage};
 
 use super::follower::Follower;
-use super::leader::VoterChange;
+use super::leader::Change;
 use super::{Duty, JournalMember};
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::link::{Route, Source};
@@ -63,7 +63,7 @@ impl JournalMember {
         let was_gone = peer.is_gone();
         (peer.quiet, peer.closed) = (0, false);
         let is_ours = peer.greeting.founding == founding && founding == Some(label.lineage.0);
-        let is_counted = (is_ours || !obey(Rule::FoundingsNeverMerge)) && !peer.is_shadowed;
+        let is_counted = is_ours && !peer.is_shadowed;
         self.parts.peers.changed |= was_gone;
         if !is_counted {
             return Standing::Foreign;
@@ -110,6 +110,10 @@ impl JournalMember {
                 let (echo, last_index) = (hello.challenge, parts.journal.summary.last_index);
                 let directions = JournalMessage::Directions(Directions { echo, params: parts.params, last_index });
                 parts.endpoint.link.post(Route::one(&hello.profile.address), &Control::Journal(directions));
+            }
+            Control::Inquiry(inquiry) => self.on_inquiry(&inquiry, source),
+            Control::Evict(eviction) if standing == Standing::Current && matches!(self.duty, Duty::Leading(_)) => {
+                self.on_evict(eviction);
             }
             Control::Journal(JournalMessage::Greeting(greeting)) => {
                 if let Err(refusal) = self.discovery.on_greeting(parts, source, &greeting, self.leaderless) {
@@ -169,7 +173,7 @@ impl JournalMember {
             (JournalMessage::ChangeVoter { name, add, number }, Duty::Leading(leader))
                 if number == parts.journal.summary.roster.number =>
             {
-                leader.ask(VoterChange { name, add });
+                leader.ask(Change::Voter { name, add });
             }
             _ => {}
         }

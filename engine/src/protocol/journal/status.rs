@@ -1,7 +1,15 @@
-//! What a member of a journaled group shows to an operator.
+//! What a member of a journaled group shows to an operator, and answers to an inquirer.
 
-use super::JournalMember;
-use crate::protocol::status::{GroupStatus, State};
+use vcast_journal::summary::{Identity, RosterMember};
+use vcast_wire::control::{Control, new_member};
+use vcast_wire::ids::{Incarnation, LineageId, ViewId, ViewNumber};
+use vcast_wire::inquiry::{Account, Eviction, Inquiry, Listed, Listing, Obstacle};
+
+use super::leader::Change;
+use super::timing::BEATS_TO_REPORT;
+use super::{Duty, JournalMember};
+use crate::protocol::link::{Route, Source};
+use crate::protocol::status::{CopyStatus, GroupStatus, JournalStatus, State, ViewStatus};
 use crate::protocol::time::Time;
 
 impl JournalMember {
@@ -16,8 +24,145 @@ impl JournalMember {
         };
         group.obstacle = self.obstacle().map(|warning| ("founders".into(), warning.to_string()));
         (group.refusing, group.contacts) = (parts.endpoint.link.refusing(now), parts.peers.all().count());
+        let roster = &self.delivery.summary().roster;
+        let names = |joined_only: bool| {
+            let members = roster.members.iter().filter(|member| member.joined || !joined_only);
+            members.map(|member| member.name.to_string()).collect()
+        };
+        status.views.extend((roster.number > 0).then(|| ViewStatus {
+            lineage: LineageId(roster.founding.id).to_string(),
+            number: roster.number,
+            members: names(false),
+            joined: names(true),
+            left: roster.left.iter().map(|(_, name)| name.to_string()).collect(),
+        }));
+        status.journal = Some(self.journal_status());
         if let Some(extension) = &self.extension {
             extension.show(now, status);
+        }
+    }
+
+    fn journal_status(&self) -> JournalStatus {
+        let (journal, store) = (&self.parts.journal, self.store.status());
+        let (members, voters) = (&journal.summary.roster.members, journal.voters());
+        let copy = |identity: Identity, name: &str| {
+            let member = members.iter().find(|member| member.identity == identity);
+            let (voter, lag) = (voters.place_of(identity).is_some(), member.and_then(|member| self.lag_of(member)));
+            CopyStatus { name: name.into(), voter, present: member.is_some(), lag }
+        };
+        let others = members.iter().filter(|member| voters.place_of(member.identity).is_none());
+        let copies = voters.voters.iter().map(|voter| copy(voter.identity, &voter.name));
+        JournalStatus {
+            durable: self.parts.params.durable,
+            epoch: journal.epoch(),
+            leader: self.leader().map(|leader| leader.name.to_string()),
+            copies: copies.chain(others.map(|member| copy(member.identity, &member.name))).collect(),
+            first_index: store.first_index,
+            last_index: journal.summary.last_index,
+            handed_index: self.delivery.summary().last_index,
+            snapshot_index: store.snapshot_index,
+            stored_bytes: store.bytes,
+            unsynced_bytes: journal.summary.position - journal.synced,
+            damaged_bytes: journal.damage.as_ref().map_or(0, |damage| damage.end - damage.start),
+            syncs: store.syncs.count,
+            sync_total_us: store.syncs.total.as_micros() as u64,
+            sync_latest_us: store.syncs.latest.as_micros() as u64,
+            sync_longest_us: store.syncs.longest.as_micros() as u64,
+        }
+    }
+
+    fn leader(&self) -> Option<&RosterMember> {
+        let roster = &self.parts.journal.summary.roster;
+        roster.members.get(usize::from(roster.leader)).filter(|_| self.parts.is_led)
+    }
+
+    /// By how many entries `member` is behind. Only the leader knows.
+    fn lag_of(&self, member: &RosterMember) -> Option<u64> {
+        let Duty::Leading(leader) = &self.duty else { return None };
+        let (last, id) = (self.parts.journal.summary.last_index, Incarnation(member.incarnation));
+        Some(if id == self.parts.endpoint.id { 0 } else { last.saturating_sub(leader.last_index_at(id)?) })
+    }
+
+    pub(super) fn on_inquiry(&mut self, inquiry: &Inquiry, source: &Source) {
+        let summary = &self.parts.journal.summary;
+        if self.parts.options.is_listener()
+            || summary.roster.number == 0
+            || inquiry.group != self.parts.endpoint.settings.group
+        {
+            return;
+        }
+        // An eviction is not reported before it is certain, so the inquirer must ask again.
+        if summary.roster_end > self.parts.journal.committed && self.parts.is_led {
+            return;
+        }
+        let mut account = Account::new(inquiry, self.view_id(), self.parts.is_led);
+        account.listing = inquiry.wants_listing.then(|| self.listing());
+        if let Some(eviction) = inquiry.eviction.filter(|eviction| eviction.view == account.view) {
+            account.obstacle = self.obstacle_to(eviction);
+            if account.obstacle.is_none() {
+                self.on_evict(eviction);
+            }
+        }
+        self.parts.endpoint.link.answer(inquiry, source, account);
+    }
+
+    fn view_id(&self) -> ViewId {
+        let roster = &self.parts.journal.summary.roster;
+        ViewId { lineage: LineageId(roster.founding.id), number: ViewNumber(roster.number) }
+    }
+
+    /// Passes `eviction` to the leader. The member loses its vote too.
+    pub(super) fn on_evict(&mut self, eviction: Eviction) {
+        let (is_current, label) = (eviction.view == self.view_id(), self.parts.label());
+        match &mut self.duty {
+            Duty::Leading(leader) if is_current => leader.ask(Change::Evict(eviction.member.0)),
+            Duty::Following(follower) => {
+                if let Some(address) = self.parts.peers.get(follower.leader).map(|leader| leader.address()) {
+                    self.parts.endpoint.link.post_in(label, Route::one(&address), &Control::Evict(eviction));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn obstacle_to(&self, eviction: Eviction) -> Option<Obstacle> {
+        let roster = &self.parts.journal.summary.roster;
+        let voting = roster.members.iter().filter(|member| roster.founding.place_of(member.identity).is_some());
+        let others = voting.clone().filter(|member| member.incarnation != eviction.member.0).count();
+        let is_needed = others < voting.count() && 2 * others < roster.founding.voters.len();
+        if self.parts.is_led { is_needed.then_some(Obstacle::NeededForQuorum) } else { Some(Obstacle::NoQuorum) }
+    }
+
+    fn listing(&self) -> Listing {
+        let (parts, roster) = (&self.parts, &self.parts.journal.summary.roster);
+        let listed = |member: &RosterMember| {
+            let (id, lag) = (Incarnation(member.incarnation), self.lag_of(member));
+            // Only the leader hears every member all the time.
+            let is_silent = lag.is_some() && parts.peers.get(id).is_some_and(|peer| peer.quiet > 2 * BEATS_TO_REPORT);
+            Listed {
+                member: new_member(id, &member.name),
+                address: member.address,
+                reachable: !is_silent,
+                has_state: true,
+                syncing: false,
+                unread_bytes: 0,
+                stuck_ms: 0,
+                holds_back: false,
+                voter: Some(roster.founding.place_of(member.identity).is_some()),
+                lag,
+            }
+        };
+        Listing {
+            members: roster.members.iter().map(listed).collect(),
+            token_holder: None,
+            leader: self.leader().map(|leader| Incarnation(leader.incarnation)),
+            floor: (roster.founding.voters.len() / 2 + 1) as u8,
+            evicted: roster
+                .evicted
+                .iter()
+                .map(|&incarnation| Incarnation(incarnation))
+                .filter(|_| parts.is_led)
+                .collect(),
         }
     }
 }

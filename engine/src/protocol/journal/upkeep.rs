@@ -6,11 +6,11 @@ use vcast_wire::control::new_member;
 use vcast_wire::ids::Incarnation;
 use vcast_wire::journal::{Greeting, JournalMessage};
 
-use super::leader::Leader;
+use super::leader::{Change, Leader};
 use super::leave::Stage;
 use super::peers::as_voter;
 use super::timing::{BEATS_TO_FAIL, BEATS_TO_LEAVE, BEATS_TO_REPORT};
-use super::{Duty, JournalMember, founding};
+use super::{Duty, JournalMember, VoterChange, founding};
 use crate::protocol::notice::Notice;
 use crate::protocol::report::{Blocked, Reason, Refusal, Warning};
 use crate::protocol::time::Time;
@@ -194,21 +194,22 @@ impl JournalMember {
 
     /// Repeats the operator's change of the voters, until a view has made it.
     fn press_voter_change(&mut self) {
-        let Some((change, beats)) = &mut self.voter_change else { return };
+        let Some(VoterChange { name, add, beats }) = &mut self.voter_change else { return };
         let (label, parts) = (self.parts.label(), &mut self.parts);
-        let summary = &parts.journal.summary;
+        let (summary, name, add) = (&parts.journal.summary, name.clone(), *add);
+        let is_made = summary.roster.founding.voters.iter().any(|voter| *voter.name == *name) == add;
         *beats += 1;
-        if change.is_made(&summary.roster.founding) && summary.roster_end <= parts.journal.committed {
+        if is_made && summary.roster_end <= parts.journal.committed {
             self.voter_change = None;
         } else if *beats > BEATS_TO_LEAVE {
-            parts.app.notices.warn(Warning::VotersUnchanged(change.name.clone()));
+            parts.app.notices.warn(Warning::VotersUnchanged(name));
             self.voter_change = None;
         } else if let Duty::Leading(leader) = &mut self.duty {
-            leader.ask(change.clone());
+            leader.ask(Change::Voter { name, add });
         } else if let Duty::Following(follower) = &self.duty
             && let Some(leader) = parts.peers.get(follower.leader)
         {
-            let (name, add, number) = (change.name.clone(), change.add, summary.roster.number);
+            let number = summary.roster.number;
             leader.tell(&mut parts.endpoint.link, label, JournalMessage::ChangeVoter { name, add, number });
         }
     }
@@ -226,7 +227,13 @@ impl JournalMember {
             Duty::Following(follower) => follower.is_current(journal),
             duty => matches!(duty, Duty::Leading(_)),
         };
-        if is_current && self.parts.own.is_admitted && journal.summary.progress_of(self.parts.endpoint.id.0).is_none() {
+        let roster = &journal.summary.roster;
+        if roster.evicted.contains(&self.parts.endpoint.id.0) && journal.summary.roster_end <= journal.committed {
+            self.finish(Some(Reason::Evicted));
+        } else if is_current
+            && self.parts.own.is_admitted
+            && journal.summary.progress_of(self.parts.endpoint.id.0).is_none()
+        {
             self.finish(Some(Reason::Missed));
         }
     }

@@ -6,12 +6,17 @@ mod rules;
 use std::time::Duration;
 
 use vcast_journal::disk::Crash;
-use vcast_wire::chunk::Chunk;
+use vcast_wire::burst::Burst;
+use vcast_wire::chunk::{Chunk, Fragment, Tag};
 use vcast_wire::control::Control;
+use vcast_wire::ids::ViewId;
 use vcast_wire::journal::JournalMessage;
+use vcast_wire::sealer::Sealer;
 
 use super::{Setup, TIMEOUT, World};
+use crate::protocol::settings::group_hash;
 use crate::protocol::time::Time;
+use crate::sim::network::{Datagram, address};
 use crate::sim::{Host, Outcome, TICK};
 
 /// The period of a leader's heartbeats.
@@ -96,6 +101,16 @@ impl World {
         let (files, head) = (&self.setups[host].disk.files, [sender, number].map(u64::to_le_bytes).concat());
         let rot = |file: &mut Vec<u8>| file.windows(head.len()).position(|bytes| bytes == head).map(|at| file[at] ^= 1);
         assert!(files.names().iter().any(|name| files.edit(name, rot).is_some()), "the message is not on that disk");
+    }
+
+    /// Sends `message` to `host`, from a process outside the group.
+    fn tell(&mut self, host: Host, message: &Control) {
+        let (mut buffer, mut sealer, now) = ([0; 1000], Sealer::new(None, [9; 16]), self.now());
+        let mut burst = Burst::new(&mut buffer, &mut sealer, group_hash("g"), ViewId::default(), 1000);
+        burst.put(Tag::Control, &Fragment { message: now.0.into(), index: 0, count: 1 }, &message.encode());
+        let len = burst.finish();
+        let datagram = Datagram { from: address(99, 1), to: address(host, 1), bytes: buffer[..len].into() };
+        self.network().inject(now, host, &datagram);
     }
 
     fn change_voter(&mut self, at: Host, voter: Host, add: bool) {

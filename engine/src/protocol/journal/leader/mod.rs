@@ -20,7 +20,7 @@ use quorum::Quorum;
 use remote::Remote;
 use transfer::Transfer;
 use transmit::Audience;
-pub use views::VoterChange;
+pub use views::Change;
 
 use super::connection::TAIL;
 use super::local::{LocalJournal, NewRecord};
@@ -56,7 +56,8 @@ pub struct Leader {
     watchdog: Watchdog,
     /// Whether the next view is to be planned again.
     review: bool,
-    asked: Option<VoterChange>,
+    /// What an operator has asked for since the last beat. A request is repeated until it is met.
+    asked: Option<Change>,
     /// For how many more beats it waits for a successor, appending nothing.
     handing_over: u32,
     /// When the successor is next told to take over.

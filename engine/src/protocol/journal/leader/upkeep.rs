@@ -2,13 +2,13 @@
 
 use vcast_journal::record::{Kind, encode};
 use vcast_journal::summary::Roster;
-use vcast_wire::ids::Position;
+use vcast_wire::ids::{Incarnation, Position};
 use vcast_wire::journal::{Follow, JournalMessage};
 
 use super::Leader;
 use super::quorum::Quorum;
 use super::remote::Remote;
-use super::views::{self, Present, VoterChange};
+use super::views::{self, Change, Present};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::journal::local::NewRecord;
 use crate::protocol::journal::parts::Parts;
@@ -43,8 +43,11 @@ impl Leader {
         }
         let (journal, voters) = (&parts.journal, parts.journal.voters());
         let is_voter = voters.place_of(journal.identity).is_some();
-        let is_dismissed =
-            self.asked.as_ref().is_some_and(|change| !change.add && change.name == parts.endpoint.settings.name);
+        let is_dismissed = match self.asked.take_if(|_| !self.review) {
+            Some(Change::Voter { name, add }) => !add && is_voter && name == parts.endpoint.settings.name,
+            Some(Change::Evict(incarnation)) => incarnation == parts.endpoint.id.0,
+            None => false,
+        };
         let is_slow = journal.committed - journal.synced > journal.sizes.near && self.settling == 0;
         if is_slow || is_dismissed || (!is_voter && journal.committed >= journal.summary.roster_end) {
             self.settling = BEATS_TO_FAIL;
@@ -55,7 +58,7 @@ impl Leader {
         2 * (heard.count() + usize::from(is_voter)) > voters.voters.len()
     }
 
-    pub fn ask(&mut self, change: VoterChange) {
+    pub fn ask(&mut self, change: Change) {
         (self.asked, self.review) = (Some(change), true);
     }
 
@@ -69,8 +72,8 @@ impl Leader {
             self.remotes.entry(peer.id()).or_insert_with(Remote::new);
         }
         if let Some(next) = self.next_view(parts) {
-            let appended = parts.journal.append(parts.endpoint.date(now), NewRecord::entry(Kind::View, &encode(&next)));
-            self.asked.take_if(|_| appended);
+            // If there is no room, the next review tries again.
+            parts.journal.append(parts.endpoint.date(now), NewRecord::entry(Kind::View, &encode(&next)));
         }
         if !self.quorum.is_for(&parts.journal) {
             self.quorum = Quorum::new(&mut parts.journal, &mut self.flow, self.round);
@@ -101,7 +104,7 @@ impl Leader {
         let present = self.present(parts);
         let mut next = views::with_members(&base, &present);
         if !is_first {
-            views::change_voters(&mut next, &present, self.asked.as_ref(), parts.params.durable);
+            views::change(&mut next, &base, &present, self.asked.as_ref(), parts.params.durable);
         }
         (is_first || views::differs(last, &next)).then_some(next)
     }
@@ -129,7 +132,7 @@ impl Leader {
             let (standby, leaving) = (peer.greeting.standby, remote.report.is(Follow::LEAVING));
             Some(Present { incarnation, voter: peer.as_voter()?, standby, leaving, caught_up })
         });
-        me.into_iter().chain(others).collect()
+        me.into_iter().chain(others.filter(|one| !journal.summary.roster.evicted.contains(&one.incarnation))).collect()
     }
 
     /// Stops appending, until a voter that holds the whole journal has taken over or none seems to.
@@ -176,8 +179,8 @@ impl Leader {
         is_known
     }
 
-    /// How far the follower with `id` has synced the journal.
-    pub fn synced_at(&self, id: vcast_wire::ids::Incarnation) -> Option<Position> {
-        self.remotes.get(&id).map(Remote::synced)
+    /// The index of the last entry of the follower with `id`, if it is one.
+    pub fn last_index_at(&self, id: Incarnation) -> Option<u64> {
+        self.remotes.get(&id).map(|remote| remote.report.last_index.get())
     }
 }

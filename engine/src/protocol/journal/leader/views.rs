@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use vcast_journal::summary::{Founding, Identity, Roster, RosterMember, Voter};
 use vcast_wire::ids::MAX_MEMBERS;
+use vcast_wire::inquiry::MAX_EVICTED;
 
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 
@@ -17,17 +18,13 @@ pub struct Present {
     pub caught_up: bool,
 }
 
-/// An operator's change of the voters.
+/// What an operator asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct VoterChange {
-    pub name: String,
-    pub add: bool,
-}
-
-impl VoterChange {
-    pub fn is_made(&self, voters: &Founding) -> bool {
-        voters.voters.iter().any(|voter| *voter.name == *self.name) == self.add
-    }
+pub enum Change {
+    /// That the member with `name` gain its vote, or lose it.
+    Voter { name: String, add: bool },
+    /// That the member with this incarnation leave for good, and lose its vote.
+    Evict([u8; 16]),
 }
 
 /// `base` is the latest view with the voters that count. The first of those `present` is the leader.
@@ -57,49 +54,97 @@ pub fn with_members(base: &Roster, present: &[Present]) -> Roster {
     next
 }
 
-/// Adds or removes at most one voter. A journal that is not `durable` ends with its process.
-pub fn change_voters(next: &mut Roster, present: &[Present], asked: Option<&VoterChange>, durable: bool) {
-    let voters = &next.founding;
-    let is_voter = |one: &Present| voters.place_of(one.voter.identity).is_some();
-    let is_ready =
-        |one: &&Present| !is_voter(one) && !one.leaving && (one.caught_up || !obey(Rule::NewIdentityCatchesUp));
-    let has_name = |name: &str| voters.voters.iter().find(|voter| *voter.name == *name);
-    let volunteers =
-        || present.iter().filter(is_ready).filter(|one| !one.standby && !next.removed.contains(&one.voter.identity));
-
-    let asked = asked.filter(|change| !change.is_made(voters));
-    let appointed =
-        asked.and_then(|change| present.iter().filter(is_ready).find(|one| *one.voter.name == *change.name));
-    let dismissed = asked.and_then(|change| has_name(&change.name));
-    let replaced = volunteers().find_map(|one| has_name(&one.voter.name));
-    let departing = present.iter().find(|one| one.leaving && !durable && is_voter(one)).map(|one| &one.voter);
-    // Of several, the newest member is the likeliest to have come for the vacancy.
-    let volunteer =
-        volunteers().filter(|one| has_name(&one.voter.name).is_none()).max_by_key(|one| next.rank_of(one.incarnation));
-    let can_spare = |voter: &&Voter| {
-        let others = present.iter().filter(|one| is_voter(one) && one.voter.identity != voter.identity).count();
-        present[0].voter.identity != voter.identity && 2 * others >= voters.voters.len()
+/// Makes the change that is `asked` for, or else one that is due. Either adds or removes at most one voter.
+/// `next` follows `base`. A journal that is not `durable` ends with its process.
+pub fn change(next: &mut Roster, base: &Roster, present: &[Present], asked: Option<&Change>, durable: bool) {
+    let plan = Plan { voters: next.founding.clone(), present };
+    let is_made = match asked {
+        Some(Change::Voter { name, add: true }) => plan.appoint(next, name),
+        Some(Change::Voter { name, add: false }) => plan.named(name).is_some_and(|voter| plan.dismiss(next, voter)),
+        Some(&Change::Evict(incarnation)) => plan.evict(next, base, incarnation),
+        None => false,
     };
-
-    if let Some(identity) = dismissed.filter(can_spare).map(|voter| voter.identity) {
-        remove(next, identity);
-        next.size = next.size.saturating_sub(1).max(1);
-        next.removed.truncate(MAX_MEMBERS - 1);
-        next.removed.insert(0, identity);
-    } else if let Some(identity) = replaced.or(departing).filter(can_spare).map(|voter| voter.identity) {
+    if is_made {
+        return;
+    }
+    let is_willing = |one: &&Present| !one.standby && !base.removed.contains(&one.voter.identity);
+    let volunteers = || plan.ready().filter(is_willing);
+    let replaced = volunteers().find_map(|one| plan.named(&one.voter.name));
+    let ending = present.iter().find(|one| one.leaving && !durable && plan.is_voter(one)).map(|one| one.voter.identity);
+    // Of several, the newest member is the likeliest to have come for the vacancy.
+    let newcomers = volunteers().filter(|one| plan.named(&one.voter.name).is_none());
+    let newest = newcomers.max_by_key(|one| next.rank_of(one.incarnation));
+    if let Some(identity) = replaced.or(ending).filter(|&identity| plan.can_spare(identity)) {
         reach(Mark::VoterReplaced);
-        remove(next, identity);
-    } else if let Some(one) = appointed.or(volunteer.filter(|_| voters.voters.len() < next.size.into())).cloned()
-        && voters.voters.len() < MAX_MEMBERS
-    {
-        next.removed.retain(|&identity| identity != one.voter.identity);
-        next.founding.voters.push(one.voter);
-        next.size = next.size.max(next.founding.voters.len() as u8);
+        next.founding.voters.retain(|voter| voter.identity != identity);
+    } else if let Some(one) = newest.filter(|_| plan.voters.voters.len() < next.size.into()) {
+        next.founding.voters.push(one.voter.clone());
     }
 }
 
-fn remove(next: &mut Roster, identity: Identity) {
-    next.founding.voters.retain(|voter| voter.identity != identity);
+/// The voters before a change, and the members that are present.
+struct Plan<'a> {
+    voters: Founding,
+    present: &'a [Present],
+}
+
+impl Plan<'_> {
+    fn is_voter(&self, one: &Present) -> bool {
+        self.voters.place_of(one.voter.identity).is_some()
+    }
+
+    fn named(&self, name: &str) -> Option<Identity> {
+        self.voters.voters.iter().find(|voter| *voter.name == *name).map(|voter| voter.identity)
+    }
+
+    /// The members that could become voters now.
+    fn ready(&self) -> impl Iterator<Item = &Present> {
+        let has_caught_up = |one: &Present| one.caught_up || !obey(Rule::NewIdentityCatchesUp);
+        self.present.iter().filter(move |one| !self.is_voter(one) && !one.leaving && has_caught_up(one))
+    }
+
+    /// Whether the leader and a majority of the other voters would be present without the voter with `identity`.
+    fn can_spare(&self, identity: Identity) -> bool {
+        let others = self.present.iter().filter(|one| self.is_voter(one) && one.voter.identity != identity);
+        self.present[0].voter.identity != identity && 2 * others.count() >= self.voters.voters.len()
+    }
+
+    fn appoint(&self, next: &mut Roster, name: &str) -> bool {
+        let has_room = self.named(name).is_none() && self.voters.voters.len() < MAX_MEMBERS;
+        let Some(one) = self.ready().find(|one| *one.voter.name == *name && has_room) else { return false };
+        next.removed.retain(|&identity| identity != one.voter.identity);
+        next.founding.voters.push(one.voter.clone());
+        next.size = next.size.max(next.founding.voters.len() as u8);
+        true
+    }
+
+    fn dismiss(&self, next: &mut Roster, identity: Identity) -> bool {
+        let can_spare = self.can_spare(identity);
+        if can_spare {
+            next.founding.voters.retain(|voter| voter.identity != identity);
+            next.size = next.size.saturating_sub(1).max(1);
+            next.removed.truncate(MAX_MEMBERS - 1);
+            next.removed.insert(0, identity);
+        }
+        can_spare
+    }
+
+    /// An evicted voter leaves a vacancy, which another member fills, or its own next process.
+    fn evict(&self, next: &mut Roster, base: &Roster, incarnation: [u8; 16]) -> bool {
+        let Some(at) = self.present.iter().position(|one| one.incarnation == incarnation).filter(|&at| at > 0) else {
+            return false;
+        };
+        let (mut others, one) = (self.present.to_vec(), &self.present[at]);
+        if self.is_voter(one) && !self.can_spare(one.voter.identity) {
+            return false;
+        }
+        others.remove(at);
+        *next = with_members(base, &others);
+        next.founding.voters.retain(|voter| voter.identity != one.voter.identity);
+        next.evicted.truncate(MAX_EVICTED - 1);
+        next.evicted.insert(0, incarnation);
+        true
+    }
 }
 
 /// Whether `next` says anything that `last` does not.

@@ -2,6 +2,8 @@
 
 use vcast_journal::disk::Crash::{Kill, PowerCut};
 use vcast_journal::job::Start;
+use vcast_wire::control::Control;
+use vcast_wire::inquiry::{Eviction, Inquiry, Response};
 
 use super::{BEAT, Setup, TIMEOUT, World};
 use crate::protocol::time::Time;
@@ -231,4 +233,23 @@ fn members_that_leave_together_all_have_their_messages_committed() -> Outcome {
     assert!(world.workload.stops.is_empty() && world.now() < Time(0) + TIMEOUT / 2, "{:?}", world.now());
     assert_eq!(world.workload.ledger.counts().0, 3);
     Ok(())
+}
+
+#[test]
+fn an_evicted_leader_is_told_and_a_follower_takes_its_vote() -> Outcome {
+    let mut world = World::journal(3, 4, |_, _| {})?;
+    let [leader, asked, other] = world.roles();
+    world.start(3);
+    world.settle_all()?;
+    let member = world.view(leader).ok_or("no view")?.me().incarnation();
+    world.until("the leader has stopped", |world| {
+        let view = world.view(asked).map(View::id).unwrap_or_default();
+        let eviction = Some(Eviction { view, member, response: Response::Answers });
+        let inquiry = Inquiry { group: "g".into(), reply_to: 1, nonce: 1, wants_listing: true, eviction };
+        world.tell(asked, &Control::Inquiry(inquiry.into()));
+        !world.workload.stops.is_empty()
+    })?;
+    assert_eq!(std::mem::take(&mut world.workload.stops), [(leader, "Evicted".into())]);
+    world.until("the vacancy is filled", |world| world.voters() == [asked, other, 3])?;
+    world.conclude()
 }

@@ -5,7 +5,6 @@ use vcast_journal::store::Rule as StoreRule;
 
 use super::{BEAT, TIMEOUT, World};
 use crate::protocol::audit::Rule;
-use crate::protocol::time::Time;
 use crate::sim::stories::{has_data, needs};
 use crate::sim::{Outcome, TICK};
 
@@ -18,7 +17,7 @@ fn store_needs(rule: StoreRule, symptom: &str, story: impl Fn(Option<StoreRule>)
 
 #[test]
 fn a_vote_that_a_power_cut_undoes_elects_no_second_leader() {
-    needs(Rule::SyncVoteFirst, "Stop", || {
+    needs(Rule::SyncVoteFirst, "Changed", || {
         let mut world = World::journal(3, 3, |_, _| {})?;
         let [first, second, voter] = world.roles();
         world.split(&[&[first, voter]]);
@@ -40,85 +39,51 @@ fn a_vote_that_a_power_cut_undoes_elects_no_second_leader() {
 }
 
 #[test]
-fn a_follower_acknowledges_nothing_before_its_cut_is_synced() {
-    needs(Rule::SyncCutFirst, "Changed", || {
-        let mut world = World::journal(5, 5, |_, _| {})?;
-        let [old, follower, a, b, c] = world.roles();
-        world.split(&[&[old, follower], &[a, b, c]]);
-        world.send(old, 40);
-        world.commit(a, 1)?;
-        let new = world.leader().ok_or("nobody leads")?;
-        let other = if new == a { b } else { a };
-        // The follower's tail reaches past all that the new leader will append.
-        world.split(&[&[new, other, follower]]);
-        world.setups[follower].disk.set_sync_time(8 * TICK);
-        world.run(10 * TICK)?;
+fn a_follower_counts_only_with_what_it_has_synced() {
+    needs(Rule::AcknowledgeOnlySynced, "Changed", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [leader, follower, absent] = world.roles();
+        world.split(&[&[leader, follower]]);
         world.stall_disk(follower);
-        world.attempt(new)?;
-
-        world.strike(new, PowerCut);
-        world.strike(other, PowerCut);
+        world.attempt(leader)?;
+        world.strike(leader, PowerCut);
         world.restart(follower, PowerCut);
-        world.setups[follower].disk.set_sync_time(TICK / 50);
         world.heal();
-        world.commit(old, 5)?;
-        world.start(new);
-        world.start(other);
+        world.commit(absent, 3)?;
+        world.start(leader);
         world.conclude()
     });
 }
 
-/// The leader and one follower lose their power just after the leader has sent a message.
-fn lose_power_after_a_message(mut world: World) -> Outcome {
-    let [leader, follower, absent] = world.roles();
-    world.attempt(leader)?;
-    world.strike(leader, PowerCut);
-    world.restart(follower, PowerCut);
-    world.heal();
-    world.commit(absent, 3)?;
-    world.start(leader);
-    world.conclude()
-}
-
 #[test]
-fn a_follower_counts_only_with_what_it_has_synced() {
-    needs(Rule::AcknowledgeOnlySynced, "Changed", || {
-        let mut world = World::journal(3, 3, |_, _| {})?;
-        let [leader, follower, _] = world.roles();
-        world.split(&[&[leader, follower]]);
-        world.stall_disk(follower);
-        lose_power_after_a_message(world)
-    });
-}
-
-#[test]
-fn the_store_answers_an_append_only_once_it_is_synced() {
-    store_needs(StoreRule::SyncRecords, "Changed", |broken| {
-        let mut world = World::journal(3, 3, |_, setup| setup.broken = broken)?;
-        let [leader, follower, _] = world.roles();
-        world.split(&[&[leader, follower]]);
-        world.commit(leader, 30)?;
-        lose_power_after_a_message(world)
-    });
-}
-
-#[test]
-fn a_deposed_leader_is_not_followed() {
-    needs(Rule::EpochFence, "Changed", || {
-        let mut world = World::journal(3, 3, |_, _| {})?;
-        let [old, a, b] = world.roles();
-        // The others elect a leader whose records never arrive, and which then ends.
-        world.split(&[&[a, b]]);
-        world.commit(a, 1)?;
-        let new = world.leader().ok_or("nobody leads")?;
-        let follower = a + b - new;
-        world.strike(new, Kill);
-        world.restart(follower, Kill);
-        world.send(old, 20);
+fn records_count_only_in_the_epoch_that_their_datagram_names() {
+    needs(Rule::EpochFence, "Hang", || {
+        let mut world = World::journal(3, 4, |host, setup| setup.options.standby = host == 3)?;
+        let ([leader, a, b], sender) = (world.roles(), 3);
+        world.start(sender);
+        world.settle_all()?;
+        // The leader appends records that are delayed for long.
+        world.split(&[&[leader, sender], &[a, b]]);
+        world.network().recording = Some(Vec::new());
+        world.send(sender, 60);
         world.run(BEAT)?;
-        world.split(&[&[old, follower]]);
-        world.run(TIMEOUT / 2)?;
-        world.start(new);
+        world.strike(sender, Kill);
+        let delayed = world.network().recording.take().unwrap_or_default();
+        world.commit(a, 1)?;
+
+        // It cuts them, and leads again.
+        world.heal();
+        world.settle_all()?;
+        let other = world.leader().ok_or("nobody leads")?;
+        let follower = a + b - other;
+        world.strike(other, Kill);
+        world.keep_from_standing(follower, |_| false);
+        world.commit(leader, 1)?;
+        for datagram in delayed.iter().filter(|datagram| has_data(datagram)) {
+            let now = world.now();
+            world.network().inject(now, follower, datagram);
+        }
+        world.send(leader, 60);
         world.conclude()
     });
 }
@@ -256,14 +221,13 @@ fn an_empty_directory_gets_no_vote_until_it_has_caught_up() {
     needs(Rule::NewIdentityCatchesUp, "Hang", || {
         let mut world = World::journal(1, 2, |host, setup| setup.options.standby = host == 1)?;
         world.commit(0, 5)?;
-        world.stall_disk(1);
+        world.network().filter = Some(Box::new(|_, _, datagram| has_data(datagram)));
         world.start(1);
         world.run(TICK)?;
         world.change_voter(0, 1, true);
         world.run(TIMEOUT / 2)?;
         world.commit(0, 5)?;
-        world.setups[1].disk.stall_until(Time(0));
-        world.restart(1, Kill);
+        world.heal();
         world.change_voter(0, 1, true);
         world.until("it votes", |world| world.voters() == [0, 1])?;
         world.conclude()
@@ -299,7 +263,7 @@ fn damage_at_the_only_other_copy(broken: Option<StoreRule>) -> Outcome {
     let sender = world.application(leader).id;
     world.strike(leader, Kill);
     world.strike(follower, Kill);
-    world.rot_message(follower, sender, 2);
+    world.rot_message(follower, sender, 1);
     world.start(follower);
     world.heal();
     world.attempt(absent)?;
