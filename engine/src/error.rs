@@ -103,6 +103,9 @@ pub enum Error {
     /// Only a journaled group has snapshots and voters.
     #[error("this group has no journal; join it with Founders(n).journal(directory)")]
     NoJournal,
+    /// A replica or a replay has stopped, because of its machine or what the journal holds.
+    #[error(transparent)]
+    Halted(#[from] crate::Halt),
     /// A journal's directory cannot be used.
     #[error(transparent)]
     Journal(#[from] vcast_journal::Error),

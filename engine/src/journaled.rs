@@ -9,6 +9,7 @@ use vcast_journal::job::Start;
 use vcast_journal::store::{self, Handle, Options};
 
 use crate::protocol::journal::JournalOptions;
+use crate::protocol::sessions;
 use crate::runtime::NewStore;
 use crate::{Error, Founders, Group, Join};
 
@@ -48,6 +49,7 @@ pub struct Journaled {
     version: u32,
     retain_bytes: Option<u64>,
     retain_for: Option<Duration>,
+    pub(crate) session_timeout: Duration,
 }
 
 impl Founders {
@@ -69,6 +71,7 @@ impl Founders {
             version: 0,
             retain_bytes: None,
             retain_for: None,
+            session_timeout: sessions::DEFAULT_TIMEOUT,
         }
     }
 }
@@ -111,6 +114,17 @@ impl Journaled {
     /// Deletes this member's entries once they are this old.
     pub fn retain_for(self, age: Duration) -> Self {
         Self { retain_for: Some(age), ..self }
+    }
+
+    /// For a [replica](crate::Node::replicate): while it leads, it closes a session whose client has been silent for
+    /// this long. The default is 10 s.
+    pub fn session_timeout(self, session_timeout: Duration) -> Self {
+        Self { session_timeout, ..self }
+    }
+
+    /// A replica always starts from its newest snapshot.
+    pub(crate) fn for_replica(self) -> Self {
+        Self { from: None, stateful: true, ..self }
     }
 
     /// Opens the store. The state of a member that `needs_snapshots` is its newest snapshot and all entries after that.
@@ -226,9 +240,6 @@ impl Group {
 
     fn change_voter(&self, name: &str, add: bool) -> Result<(), Error> {
         self.store()?;
-        let (shared, name) = (self.outbox.shared().clone(), name.to_owned());
-        self.core
-            .call(move |engine| engine.roster.role(&shared).map(|role| role.change_voter(name, add)))?
-            .ok_or(Error::Closed)
+        self.core.change_voter(self.outbox.shared(), name, add)
     }
 }

@@ -33,6 +33,7 @@
 //!
 //! A [`Node`] owns the sockets and the engine, a [`Group`] sends, and [`Events`] receives.
 //! A [`Service`] answers its members and [`Client`]s, and a [`Listener`] follows a group from outside.
+//! A [`Replica`] runs a [`Machine`] on a journal, a [`Session`] calls it, and [`testing`] tries it under faults.
 //! A [`Topic`] serves an audience that is too large or too unsteady for a group.
 //! By default a node uses only loopback, and admits only its own user: see [`Builder`] and [`Config`] for real networks.
 //! The feature `tokio` adds `_async` forms of the calls that wait.
@@ -53,14 +54,19 @@ mod journaled;
 mod node;
 mod pipeline;
 mod protocol;
+mod replay;
+mod replica;
 mod runtime;
 mod service;
 mod session;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;
+#[cfg(not(any(test, feature = "sim")))]
+mod sim;
 mod state;
 #[cfg_attr(not(feature = "internals"), allow(dead_code, unused_imports, reason = "only the tools read the file"))]
 mod stats;
+pub mod testing;
 mod topic;
 mod user_key;
 
@@ -76,11 +82,14 @@ pub use node::{Builder, Node};
 pub use pipeline::{CommandClaim, Pipeline};
 pub use protocol::app::{Push, Subscription};
 pub use protocol::counters::Counters;
+pub use protocol::replica::{Context, Divergence, Halt, Input, Machine, SessionId, TooManyTimers};
 pub use protocol::report::{
     Answer, Blocked, CallId, Departure, Difference, Fate, Gap, GroupId, InquiryError, MemberInfo, Membership, NoReply,
     Reason, Received, Refusal, Reply, Request, Ticket, Token, View, Warning,
 };
 pub use protocol::topic::Start;
+pub use replay::{Replayed, replay};
+pub use replica::{Replica, Stopper};
 pub use runtime::{NodeCounters, NodeInfo};
 pub use service::{Client, Listener, Service};
 pub use session::{Call, Session};

@@ -11,8 +11,8 @@ use crate::protocol::app::{CallQueue, CallTable, ClientBoundary, ClientPort, Dom
 use crate::protocol::{Errand, Participant, Purpose};
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
 use crate::{
-    Client, Config, ConfigError, Error, Events, Group, HowToJoin, Join, Listen, Listener, Membership, Pipeline,
-    Service, Session, Start, Topic, TransportKind,
+    Client, Config, ConfigError, Error, Events, Group, HowToJoin, Join, Journaled, Listen, Listener, Machine,
+    Membership, Pipeline, Replica, Service, Session, Start, Topic, TransportKind,
 };
 
 /// Makes a [`Node`]. For the settings that have no method here, start from a [`Config`].
@@ -191,6 +191,48 @@ impl Node {
         };
         let call_queue = self.attach(group, purpose)?;
         Ok(Listener::new(self.core.clone(), group, call_queue))
+    }
+
+    /// Starts a replica of `machine`, which is in its first state, and returns at once. The machine is brought up to date
+    /// from the newest snapshot and the journal as the replica [runs](Replica::run).
+    ///
+    /// ```
+    /// use std::io::{self, Read, Write};
+    /// use vcast::{Context, Founders, Input, Machine, Node};
+    ///
+    /// struct Counter(u64);
+    ///
+    /// impl Machine for Counter {
+    ///     fn apply(&mut self, cx: &mut Context, input: Input) {
+    ///         if let Input::Command { .. } = input {
+    ///             self.0 += 1;
+    ///             cx.reply(self.0.to_string().as_bytes());
+    ///         }
+    ///     }
+    ///
+    ///     fn save(&self, to: &mut dyn Write) -> io::Result<()> {
+    ///         write!(to, "{}", self.0)
+    ///     }
+    ///
+    ///     fn load(from: &mut dyn Read) -> io::Result<Self> {
+    ///         io::read_to_string(from)?.parse().map(Self).map_err(io::Error::other)
+    ///     }
+    /// }
+    ///
+    /// # let name = &format!("counter-{}", std::process::id());
+    /// let (node, _events) = Node::builder().spawn()?;
+    /// let mut replica = node.replicate(name, Founders(1).journal_in_memory(), Counter(0))?;
+    /// std::thread::spawn(move || replica.run());
+    ///
+    /// let (client, _events) = Node::builder().spawn()?;
+    /// assert_eq!(client.session(name)?.call(b"next").wait()?, b"1");
+    /// # Ok::<(), vcast::Error>(())
+    /// ```
+    pub fn replicate<M: Machine>(&self, group: &str, how: Journaled, machine: M) -> Result<Replica<M>, Error> {
+        let (name, session_timeout) = (group.to_owned(), how.session_timeout);
+        let (options, store) = how.for_replica().open(group, true)?;
+        let driver = self.core.call(move |engine| engine.replicate(name, options, store, session_timeout))??;
+        Ok(Replica::new(self.core.clone(), group, driver, machine))
     }
 
     /// Opens a session with the replicas of `group`, and returns at once. Calls wait for a leader.

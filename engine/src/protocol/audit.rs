@@ -150,6 +150,16 @@ pub enum Rule {
     DamageIsNotLess,
     /// A sender keeps its messages until they are committed, and sends them again to each new leader.
     SendersKeepUncommitted,
+    /// A replica's snapshot has its sessions.
+    SnapshotKeepsSessions,
+    /// It has their unacknowledged replies and pushes.
+    SnapshotKeepsOutput,
+    /// It has the timers.
+    SnapshotKeepsTimers,
+    /// A session ends by an entry of the journal, and never by a replica's own clock.
+    ExpiryByEntries,
+    /// A client whose session has ended is not given another in its place.
+    SessionsNeverReopen,
 }
 
 macro_rules! marks {

@@ -22,6 +22,7 @@ mod outsider;
 mod participant;
 mod path;
 mod refusals;
+pub mod replica;
 pub mod report;
 mod rings;
 mod role;

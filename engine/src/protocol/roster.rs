@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::app::Wakes;
-use super::app::{Cause, Domain, Fences, Inbox, Item, Shared};
+use super::app::{Cause, Domain, Fences, Inbox, Item, OwnQueue, Shared};
 use super::audit::{Mark, Rule, obey, reach};
 use super::coalescer::{self, Coalescer};
 use super::link::Outlet;
@@ -28,6 +28,8 @@ struct Slot {
     role: Box<dyn Role>,
     /// The inbox waits here until it is put on the event queue.
     inbox: Option<Box<Inbox>>,
+    /// Where the role's notices go, if not on the event queue.
+    own_queue: Option<OwnQueue>,
     /// When the slot next needs a turn, or `None` while it is active.
     rests_until: Option<Time>,
     /// When to look again whether the application still acts in the slot, or `None` if it does not.
@@ -38,8 +40,19 @@ impl Slot {
     fn pop(&mut self) -> Option<Item> {
         match self.inbox.take() {
             Some(inbox) => Some(Item::Opened(self.number, inbox)),
+            None if self.own_queue.is_some() => None,
             None => self.role.pop_notice().map(|notice| Item::Notice(self.number, notice)),
         }
+    }
+
+    /// Takes the wakes that are for the node. A slot with a queue of its own also fills that, and wakes its reader.
+    #[inline]
+    fn take_wakes(&mut self) -> Wakes {
+        let mut wakes = self.role.take_wakes();
+        if let Some(queue) = &mut self.own_queue {
+            queue.fill(|| self.role.pop_notice(), std::mem::take(&mut wakes.state));
+        }
+        wakes
     }
 
     fn is_fenced(&self) -> bool {
@@ -86,9 +99,25 @@ pub struct Roster {
 impl Roster {
     /// `hash` is what the datagrams for the role name. A role that has no events needs no inbox.
     pub fn add(&mut self, hash: u32, name: String, role: Box<dyn Role>, inbox: impl Into<Option<Inbox>>) {
+        self.insert(hash, name, role, inbox.into(), None);
+    }
+
+    /// Adds a role whose notices go to `queue`, whatever becomes of the node's events.
+    pub fn add_with_queue(&mut self, hash: u32, name: String, role: Box<dyn Role>, queue: OwnQueue) {
+        self.insert(hash, name, role, None, Some(queue));
+    }
+
+    fn insert(
+        &mut self,
+        hash: u32,
+        name: String,
+        role: Box<dyn Role>,
+        inbox: Option<Inbox>,
+        own_queue: Option<OwnQueue>,
+    ) {
         self.added = self.added.wrapping_add(1);
-        let (number, inbox) = (self.added, inbox.into().map(Box::new));
-        let slot = Slot { number, hash, name, role, inbox, rests_until: None, cools_at: None };
+        let (number, inbox) = (self.added, inbox.map(Box::new));
+        let slot = Slot { number, hash, name, role, inbox, own_queue, rests_until: None, cools_at: None };
         self.slots.insert(self.slots.partition_point(|slot| slot.hash < hash), slot);
         self.list_active();
     }
@@ -192,8 +221,10 @@ impl Roster {
     /// The slots that are of no use without a reader leave now.
     pub fn abandon(&mut self, panicked: bool) {
         self.abandoned = true;
-        for role in self.roles() {
-            role.abandon(panicked);
+        for index in 0..self.slots.len() {
+            if self.slots[index].own_queue.is_none() {
+                self.activate(index).abandon(panicked);
+            }
         }
     }
 
@@ -277,11 +308,10 @@ impl Roster {
             if had_room && coalescer.out.is_full() {
                 filled_by = Some(index);
             }
-            let (shared, wakes) = (slot.role.shared(), &mut self.wakes);
             if slot.cools_at.is_some_and(|at| at <= now) {
-                slot.cools_at = shared.activity.cool().then(|| now + COOLING);
+                slot.cools_at = slot.role.shared().activity.cool().then(|| now + COOLING);
             }
-            *wakes |= slot.role.take_wakes();
+            self.wakes |= slot.take_wakes();
             let gone = slot.role.is_done() && !slot.has_items();
             if gone {
                 any_gone = true;
@@ -335,7 +365,7 @@ impl Roster {
 
     pub fn take_wakes(&mut self) -> Wakes {
         for &index in &self.active {
-            self.wakes |= self.slots[index].role.take_wakes();
+            self.wakes |= self.slots[index].take_wakes();
         }
         std::mem::take(&mut self.wakes)
     }

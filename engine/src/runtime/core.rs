@@ -200,6 +200,13 @@ impl Core {
         (forced == Some(true)).then_some(()).ok_or(Error::NotBlocked)
     }
 
+    /// Asks that the member with `name` be given a vote in the journaled group of `shared`, or lose it.
+    pub fn change_voter(&self, shared: &Arc<Shared>, name: &str, add: bool) -> Result<(), Error> {
+        let (shared, name) = (shared.clone(), name.to_owned());
+        self.call(move |engine| engine.roster.role(&shared).map(|role| role.change_voter(name, add)))?
+            .ok_or(Error::Closed)
+    }
+
     /// The error for `len` bytes that were not sent, where `max` may be.
     pub fn refusal(&self, error: SendError, len: usize, max: usize) -> Error {
         match error {

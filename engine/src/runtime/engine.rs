@@ -181,11 +181,17 @@ impl Engine {
 
     /// Joins the role's multicast address and gives the role a slot. Only the end of a slot leaves that address.
     fn slot(&mut self, hash: u32, name: String, mut role: Box<dyn Role>, inbox: Inbox) -> Result<(), Error> {
+        self.connect(&mut *role)?;
+        self.roster.add(hash, name, role, inbox);
+        Ok(())
+    }
+
+    /// Lets a role that is about to get its slot find the others.
+    fn connect(&mut self, role: &mut dyn Role) -> Result<(), Error> {
         if let Some(group) = role.settings().multicast {
             self.transport.join(group.ip())?;
         }
         role.set_seeds(self.parts.seeds.clone());
-        self.roster.add(hash, name, role, inbox);
         Ok(())
     }
 

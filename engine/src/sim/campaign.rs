@@ -13,11 +13,12 @@ use super::groups::chaos;
 use super::groups::plan::Scope;
 use super::journal::{self, Ledger};
 use super::recorder::{Recorder, digest};
-use super::{calls, variable};
+use super::{calls, replicas, variable};
 use crate::protocol::audit::{BROKEN, Mark, REACHED, Rule};
 
 const DEFAULT_SEEDS: Range<u64> = 0..1500;
 const DEFAULT_JOURNAL_SEEDS: Range<u64> = 0..600;
+const DEFAULT_REPLICA_SEEDS: Range<u64> = 0..200;
 const DEFAULT_TOOLKIT_SEEDS: Range<u64> = 0..150;
 /// A campaign stops after this many seeds have failed.
 const MAX_FAILURES: usize = 20;
@@ -46,6 +47,14 @@ impl Totals {
             }
         }
         totals
+    }
+
+    fn of_replicas(ledger: replicas::Ledger) -> Self {
+        Self {
+            deliveries: ledger.list.len() as u64,
+            digest: digest(format!("{ledger:?}").as_bytes()),
+            ..Self::default()
+        }
     }
 
     fn of_journal(ledger: Ledger) -> Self {
@@ -87,6 +96,7 @@ impl Summary {
 fn attempt(seed: u64, scope: Scope) -> Result<Totals, String> {
     let run = || match scope {
         Scope { journal: true, .. } => journal::chaos::run(seed).map(Totals::of_journal),
+        Scope { replicas: true, .. } => replicas::chaos::run(seed).map(Totals::of_replicas),
         Scope { toolkit: true, .. } => calls::chaos::run(seed).map(|recorder| Totals::of_groups(seed, recorder)),
         _ => chaos::run(seed, scope).map(|recorder| Totals::of_groups(seed, recorder)),
     };
@@ -130,6 +140,7 @@ fn replay_command(seed: u64, scope: Scope) -> String {
     let kept: String = kept.into_iter().flatten().collect();
     let kept = kept + if scope.toolkit { "VCAST_TOOLKIT=true " } else { "" };
     let kept = kept + if scope.journal { "VCAST_JOURNAL=true " } else { "" };
+    let kept = kept + if scope.replicas { "VCAST_REPLICAS=true " } else { "" };
     format!("{kept}VCAST_SEEDS={seed} VCAST_TRACE=1 cargo test -p vcast --lib sim::campaign -- --nocapture")
 }
 
@@ -137,15 +148,17 @@ fn replay_command(seed: u64, scope: Scope) -> String {
 fn every_seed_keeps_the_guarantees_and_converges() {
     let chosen = variable("VCAST_SEEDS").map(|text: String| parse_seeds(&text).expect("VCAST_SEEDS is N or N..M"));
     let loss = variable("VCAST_LOSS").map(|percent: f64| percent / 100.0);
-    let [toolkit, journal] = ["VCAST_TOOLKIT", "VCAST_JOURNAL"].map(|name| variable(name).unwrap_or(false));
-    let scope = Scope { members: variable("VCAST_MEMBERS"), loss, toolkit, journal };
-    if chosen.is_some() || scope.members.is_some() || loss.is_some() || toolkit || journal {
+    let [toolkit, journal, replicas] =
+        ["VCAST_TOOLKIT", "VCAST_JOURNAL", "VCAST_REPLICAS"].map(|name| variable(name).unwrap_or(false));
+    let scope = Scope { members: variable("VCAST_MEMBERS"), loss, toolkit, journal, replicas };
+    if chosen.is_some() || scope.members.is_some() || loss.is_some() || toolkit || journal || replicas {
         return drop(report(chosen.unwrap_or(DEFAULT_SEEDS), scope));
     }
     let reached = [
         report(DEFAULT_SEEDS, scope),
         report(DEFAULT_TOOLKIT_SEEDS, Scope { toolkit: true, ..scope }),
         report(DEFAULT_JOURNAL_SEEDS, Scope { journal: true, ..scope }),
+        report(DEFAULT_REPLICA_SEEDS, Scope { replicas: true, ..scope }),
     ];
     let missed: Vec<_> =
         Mark::ALL.iter().filter(|mark| !reached.iter().any(|marks| marks.contains_key(mark))).collect();
@@ -180,7 +193,11 @@ fn random_faults_find_forged_icmp_and_failed_mappings_without_the_rules_against_
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
-        for scope in [Scope::default(), Scope { journal: true, ..Scope::default() }] {
+        for scope in [
+            Scope::default(),
+            Scope { journal: true, ..Scope::default() },
+            Scope { replicas: true, ..Scope::default() },
+        ] {
             assert_eq!(attempt(seed, scope), attempt(seed, scope));
         }
     }

@@ -8,11 +8,12 @@
 //! | `groups` | They are members of one group. The `stories` script single faults for them. |
 //! | `calls` | They are in overlapping groups, with calls, clients and listeners. |
 //! | `journal` | They are in a journaled group, each with a disk. |
+//! | `replicas` | They run a machine, or call it. This is the public test kit. |
 //! | [`topic`] | They publish and subscribe. |
 //! | [`tampering`] | Any of that, while a script changes their datagrams. |
 //!
 //! `docs/testing.md` says how to run more seeds, and how to trace one.
-#![cfg_attr(not(test), allow(dead_code, unused_macros, reason = "only the tests use every fault"))]
+#![cfg_attr(not(test), allow(dead_code, unused_imports, unused_macros, reason = "only the tests use every fault"))]
 
 /// Prints a line if `VCAST_TRACE` is at least `$level`.
 macro_rules! trace {
@@ -39,11 +40,14 @@ mod machine;
 mod network;
 #[cfg(test)]
 mod recorder;
+pub(crate) mod replicas;
 mod schedule;
 mod socket;
 #[cfg(test)]
 mod stories;
+#[cfg(any(test, feature = "sim"))]
 pub mod tampering;
+#[cfg(any(test, feature = "sim"))]
 pub mod topic;
 mod world;
 

@@ -11,6 +11,7 @@ mod journal_reader;
 mod membership;
 mod messages;
 mod refusals;
+mod replicas;
 mod support;
 mod topics;
 mod transfers;

@@ -66,6 +66,22 @@ impl Output {
         fits
     }
 
+    /// Writes whole frames.
+    #[inline]
+    pub fn append_frames(&mut self, frames: &[u8]) {
+        self.staged.extend_from_slice(frames);
+    }
+
+    /// The frames that have been written since the last flush.
+    #[inline]
+    pub fn staged(&self) -> &[u8] {
+        &self.staged
+    }
+
+    pub fn acknowledged(&self) -> Position {
+        self.acknowledged
+    }
+
     /// Takes in the `acknowledged` field of a record of the session. The next flush frees the bytes before it.
     #[inline]
     pub fn acknowledge(&mut self, to: Position) {

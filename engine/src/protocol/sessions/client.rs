@@ -171,7 +171,7 @@ impl SessionClient {
         let Some(leader) = &mut self.leader else { return };
         if leader.connection.is_none() {
             let known = self.commands.answered.position..=self.commands.admitted.position;
-            if self.name.is_some_and(|name| name != welcome.session)
+            if self.name.is_some_and(|name| name != welcome.session && obey(Rule::SessionsNeverReopen))
                 || welcome.commands.is_some_and(|position| !known.contains(&position))
             {
                 return;

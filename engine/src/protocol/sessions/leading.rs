@@ -17,6 +17,7 @@ use super::outputs::{Outputs, Standing};
 use super::queries::{Confirmation, next_run};
 use super::served::{Attached, Served};
 use crate::protocol::app::QueryRun;
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::endpoint::Endpoint;
 use crate::protocol::journal::{Access, NewRecord};
 use crate::protocol::link::{Link, Outlet, Source};
@@ -200,6 +201,7 @@ impl Leading {
     ) -> Result<Option<u64>, Denial> {
         let summary = cx.journal.summary();
         let is_full = self.served.len() >= MAX_SERVED;
+        let name = name.filter(|_| obey(Rule::SessionsNeverReopen));
         let (session, is_open) = match (name, known) {
             (Some(name), _) if name.founding != self.founding => return Err(Denial::Refounded),
             (Some(name), Some(known)) if name.index != known => return Ok(None),

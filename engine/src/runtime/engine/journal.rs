@@ -1,15 +1,22 @@
 //! Gives a journaled group its slot, and its store the threads that it needs.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use vcast_journal::store::{Handle, Options, Store};
 
 use super::Engine;
 use crate::Error;
-use crate::protocol::app::{Inbox, Outbox, Shared};
+use crate::protocol::app::{Inbox, Outbox, OwnQueue, RunnerPort, Shared};
 use crate::protocol::journal::{Extension, JournalMember, JournalOptions, OpenStore};
+use crate::protocol::replica::{Driver, Limits, Member, Runner};
+use crate::protocol::sessions::Sessions;
 use crate::protocol::settings::group_hash;
 use crate::runtime::storage::StoreThreads;
+
+/// By default, a replica saves a snapshot when its journal has grown by this much.
+const SNAPSHOT_EVERY: u64 = 256 << 20;
+const SNAPSHOT_EVERY_IN_MEMORY: u64 = 64 << 20;
 
 /// A store that has no member yet.
 pub enum NewStore {
@@ -29,6 +36,24 @@ impl Engine {
         self.check_reader(&member)?;
         self.slot(group_hash(&name), name, Box::new(member), inbox)?;
         Ok((outbox, handle))
+    }
+
+    pub fn replicate(
+        &mut self,
+        name: String,
+        options: JournalOptions,
+        store: NewStore,
+        session_timeout: Duration,
+    ) -> Result<Driver, Error> {
+        let (port, engine_port) = RunnerPort::new();
+        let sessions = Box::new(Sessions::new(engine_port, session_timeout));
+        let (mut member, outbox, inbox, handle) = self.journal_member(&name, options, store, Some(sessions))?;
+        self.connect(&mut member)?;
+        let (queue, notices) = OwnQueue::new();
+        self.roster.add_with_queue(group_hash(&name), name, Box::new(member), queue);
+        let snapshot_every = if options.durable { SNAPSHOT_EVERY } else { SNAPSHOT_EVERY_IN_MEMORY };
+        let runner = Runner::new(port, Limits::default(), options.version, snapshot_every);
+        Ok(Driver::new(runner, Member::new(inbox, notices, outbox), handle))
     }
 
     /// Makes a member of the journaled group `name`, which still needs a slot.

@@ -21,6 +21,7 @@ pub struct Scope {
     pub loss: Option<f64>,
     pub toolkit: bool,
     pub journal: bool,
+    pub replicas: bool,
 }
 
 /// Small groups reach the same branches as large ones, at a fraction of the cost.

@@ -1,0 +1,37 @@
+//! The settings of a simulated cluster.
+
+use std::time::Duration;
+
+use crate::protocol::replica::Limits;
+use crate::protocol::sessions::DEFAULT_TIMEOUT;
+use crate::sim::engine::Tuning;
+
+/// What all processes of a cluster are started with.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub replicas: usize,
+    pub ring_size: usize,
+    pub failure_timeout: Duration,
+    pub session_timeout: Duration,
+    pub snapshot_every: u64,
+    /// How long a machine takes to save.
+    pub save_time: Duration,
+    pub limits: Limits,
+    pub tuning: Tuning,
+}
+
+impl Plan {
+    /// The library's defaults, but for frequent snapshots.
+    pub fn new(replicas: usize) -> Self {
+        Self {
+            replicas,
+            ring_size: 2 << 20,
+            failure_timeout: Duration::from_millis(700),
+            session_timeout: DEFAULT_TIMEOUT,
+            snapshot_every: 16 << 10,
+            save_time: Duration::from_millis(5),
+            limits: Limits::default(),
+            tuning: Tuning::default(),
+        }
+    }
+}
