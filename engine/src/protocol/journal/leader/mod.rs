@@ -1,6 +1,7 @@
 //! The leader of an epoch: it appends its senders' runs, sends the journal to all, and finds what is committed.
 
 mod feed;
+mod pipeline;
 mod quorum;
 mod remote;
 mod transfer;
@@ -16,6 +17,7 @@ use vcast_wire::chunk::Chunk;
 use vcast_wire::ids::{Incarnation, Position, Ranks};
 use vcast_wire::journal::{Follow, JournalMessage};
 
+use pipeline::Pipeline;
 use quorum::Quorum;
 use remote::Remote;
 use transfer::Transfer;
@@ -43,6 +45,7 @@ pub struct Leader {
     start: Position,
     flow: Outflow,
     quorum: Quorum,
+    pipeline: Pipeline,
     remotes: BTreeMap<Incarnation, Remote>,
     audience: Audience,
     /// The latest round of confirmations, and the latest that has been sent.
@@ -88,6 +91,7 @@ impl Leader {
             start,
             flow: Outflow::new(start, AckTable::default()),
             quorum: Quorum::default(),
+            pipeline: Pipeline::new(start),
             remotes: BTreeMap::new(),
             audience: Audience::default(),
             round: 0,
@@ -115,7 +119,7 @@ impl Leader {
     pub fn append(&mut self, journal: &mut LocalJournal, date: u64, record: NewRecord<'_>) -> bool {
         let (end, sizes) = (journal.summary.position, journal.sizes);
         let is_far_ahead = end - self.flow.sent() >= 2 * sizes.run;
-        let has_room = end + record.body.len() - journal.committed.max(self.start) <= sizes.kept;
+        let has_room = end - journal.committed.max(self.start) < self.pipeline.limit(sizes);
         self.has_more |= is_far_ahead;
         self.handing_over == 0 && !is_far_ahead && has_room && journal.append(date, record)
     }
@@ -269,6 +273,7 @@ impl Leader {
             self.audience = Audience::new(&self.remotes, &self.quorum, parts);
         }
         let (journal, datagram) = (&mut parts.journal, self.audience.datagram);
+        self.pipeline.advance(now, journal.committed.max(self.start), journal.summary.position, journal.sizes);
         self.flow.advance(now, &journal.log, datagram);
         let end = journal.summary.position.min(self.flow.freed.get() + journal.sizes.ring);
         self.flow.take_up(&mut journal.log, end, self.audience.ceiling, datagram);
