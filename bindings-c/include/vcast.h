@@ -227,6 +227,9 @@ typedef enum vcast_outcome {
   VCAST_OUTCOME_TIMED_OUT = 2,
   // The caller departed, or no member can tell what became of a client's request. It was delivered at most once.
   VCAST_OUTCOME_IN_DOUBT = 3,
+  // The request never left the client, because no member was found before its time ran out or the client left.
+  // It was not delivered, and never will be.
+  VCAST_OUTCOME_NOT_SENT = 4,
 } vcast_outcome;
 
 // How much a line of the log matters.

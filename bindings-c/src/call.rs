@@ -45,6 +45,9 @@ pub enum vcast_outcome {
     VCAST_OUTCOME_TIMED_OUT = 2,
     /// The caller departed, or no member can tell what became of a client's request. It was delivered at most once.
     VCAST_OUTCOME_IN_DOUBT = 3,
+    /// The request never left the client, because no member was found before its time ran out or the client left.
+    /// It was not delivered, and never will be.
+    VCAST_OUTCOME_NOT_SENT = 4,
 }
 
 /// Says which request a reply is to. Copy it to reply later. This struct never grows.
@@ -126,30 +129,34 @@ impl KeptRequest {
     }
 }
 
+/// The latest answer. The next one uses the same memory.
+#[derive(Default)]
 pub(crate) struct KeptAnswer {
-    pub answer: vcast_answer,
-    // `answer` points into these.
-    _owner: Answer,
-    _repliers: Members,
-    _replies: Vec<vcast_bytes>,
+    /// The C form, and what it points into with the two fields below.
+    latest: Option<(vcast_answer, Answer)>,
+    repliers: Members,
+    replies: Vec<vcast_bytes>,
 }
 
 impl KeptAnswer {
-    pub fn new(from: Answer) -> Self {
-        let repliers = Members::new(from.replies.iter().map(|reply| &reply.from));
-        let replies: Vec<vcast_bytes> = from.replies.iter().map(|reply| reply.bytes[..].into()).collect();
+    pub fn keep(&mut self, from: Answer) -> &vcast_answer {
+        let Self { latest, repliers, replies } = self;
+        repliers.set(from.replies.iter().map(|reply| &reply.from));
+        replies.clear();
+        replies.extend(from.replies.iter().map(|reply| vcast_bytes::from(&reply.bytes[..])));
         let answer = vcast_answer {
             call: from.call.0,
             outcome: match from.outcome {
                 Outcome::Answered => vcast_outcome::VCAST_OUTCOME_ANSWERED,
                 Outcome::Failed => vcast_outcome::VCAST_OUTCOME_FAILED,
                 Outcome::TimedOut => vcast_outcome::VCAST_OUTCOME_TIMED_OUT,
+                Outcome::NotSent => vcast_outcome::VCAST_OUTCOME_NOT_SENT,
                 _ => vcast_outcome::VCAST_OUTCOME_IN_DOUBT,
             },
             reply_count: replies.len(),
             repliers: repliers.list.as_ptr(),
             replies: replies.as_ptr(),
         };
-        Self { answer, _owner: from, _repliers: repliers, _replies: replies }
+        &latest.insert((answer, from)).0
     }
 }

@@ -135,7 +135,7 @@ pub(crate) struct Latest {
     text: CString,
     members: Members,
     request: Option<KeptRequest>,
-    answer: Option<KeptAnswer>,
+    answer: KeptAnswer,
 }
 
 impl Latest {
@@ -149,7 +149,7 @@ impl Latest {
             text: CString::default(),
             members: Members::default(),
             request: None,
-            answer: None,
+            answer: KeptAnswer::default(),
         }
     }
 
@@ -196,7 +196,7 @@ impl Latest {
             Event::Request(request) => {
                 let index = self.find(request.view());
                 let (kept, order) = (&self.views[index], request.order().into());
-                self.members = Members::new([request.caller()]);
+                self.members.set([request.caller()]);
                 self.event = vcast_event {
                     view: &kept.view,
                     sender: self.members.list.as_ptr(),
@@ -206,9 +206,9 @@ impl Latest {
                 };
             }
             Event::Answer(answer) => {
-                self.start(VCAST_EVENT_ANSWER, &answer.group, "");
+                self.start_plain(VCAST_EVENT_ANSWER, &answer.group);
                 self.name(&answer.failed);
-                self.event.answer = &self.answer.insert(KeptAnswer::new(answer)).answer;
+                self.event.answer = self.answer.keep(answer);
             }
             Event::StateRequest(writer) => {
                 self.start(VCAST_EVENT_STATE_REQUEST, writer.group(), "");
@@ -220,7 +220,7 @@ impl Latest {
                 (event.state, event.state_complete) = (piece.bytes().into(), piece.is_last());
             }
             Event::Gap(gap) => {
-                self.members = Members::new([&gap.publisher]);
+                self.members.set([&gap.publisher]);
                 let sender = self.members.list.as_ptr();
                 let event = self.start(VCAST_EVENT_GAP, &gap.topic, &gap);
                 (event.sender, event.first_missed, event.missed_count) = (sender, gap.first, gap.count);
@@ -240,14 +240,23 @@ impl Latest {
         true
     }
 
+    /// Starts an event that has no text. That allocates nothing while the group stays the same.
+    fn start_plain(&mut self, kind: vcast_event_kind, group: &str) {
+        if self.group.as_bytes() != group.as_bytes() {
+            self.group = c_string(group);
+        }
+        self.event = vcast_event { text: c"".as_ptr(), ..vcast_event::blank(kind, self.group.as_ptr()) };
+    }
+
     fn start(&mut self, kind: vcast_event_kind, group: &str, text: impl Display) -> &mut vcast_event {
-        (self.group, self.text) = (c_string(group), c_string(text));
-        self.event = vcast_event { text: self.text.as_ptr(), ..vcast_event::blank(kind, self.group.as_ptr()) };
+        self.start_plain(kind, group);
+        self.text = c_string(text);
+        self.event.text = self.text.as_ptr();
         &mut self.event
     }
 
     fn name<'a>(&mut self, members: impl IntoIterator<Item = &'a Member>) {
-        self.members = Members::new(members);
+        self.members.set(members);
         (self.event.members, self.event.member_count) = (self.members.list.as_ptr(), self.members.list.len());
     }
 

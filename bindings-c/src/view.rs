@@ -1,6 +1,7 @@
 //! Views and members, laid out for C.
 
 use std::ffi::{CString, c_char};
+use std::ptr::null;
 
 use vcast::{Member, View};
 
@@ -46,18 +47,29 @@ pub struct vcast_view {
 #[derive(Default)]
 pub(crate) struct Members {
     pub list: Vec<vcast_member>,
-    _names: Vec<CString>,
+    /// The names, each with a NUL after it.
+    names: Vec<u8>,
 }
 
 impl Members {
     pub fn new<'a>(members: impl IntoIterator<Item = &'a Member>) -> Self {
-        let (list, _names) = (members.into_iter())
-            .map(|member| {
-                let name = c_string(member.name());
-                (vcast_member { name: name.as_ptr(), incarnation: member.incarnation().0, joined: false }, name)
-            })
-            .unzip();
-        Self { list, _names }
+        let mut new = Self::default();
+        new.set(members);
+        new
+    }
+
+    /// Replaces the members, in the same memory if they fit.
+    pub fn set<'a>(&mut self, members: impl IntoIterator<Item = &'a Member>) {
+        self.list.clear();
+        self.names.clear();
+        for member in members {
+            self.list.push(vcast_member { name: null(), incarnation: member.incarnation().0, joined: false });
+            self.names.extend(member.name().bytes().filter(|&byte| byte != 0));
+            self.names.push(0);
+        }
+        for (member, name) in self.list.iter_mut().zip(self.names.split(|&byte| byte == 0)) {
+            member.name = name.as_ptr().cast();
+        }
     }
 }
 

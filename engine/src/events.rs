@@ -111,7 +111,7 @@ impl Events {
             Next::State { last } => Event::State(StatePiece { group: &inbox.group, bytes: inbox.piece(), last }),
             Next::Gap(gap) => Event::Gap(*gap),
             Next::Request(request) => Event::Request(request),
-            Next::Answer(answer) => Event::Answer(*answer),
+            Next::Answer(answer) => Event::Answer(answer),
             Next::View(view) => Event::View(view),
             Next::StateRequest(source) => {
                 Event::StateRequest(StateWriter::new(self.core.clone(), inbox.group.clone(), source))

@@ -91,7 +91,7 @@ pub use protocol::topic::Start;
 pub use replay::{Replayed, replay};
 pub use replica::{Replica, Stopper};
 pub use runtime::{NodeCounters, NodeInfo};
-pub use service::{Client, Listener, Service};
+pub use service::{Client, Listener, PendingAnswer, Service};
 pub use session::{Call, Session};
 pub use state::StateWriter;
 pub use topic::Topic;

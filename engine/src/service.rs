@@ -1,12 +1,16 @@
 //! Requests and replies, and the processes that use a group without being in it.
 
 use std::fmt;
+use std::future::Future;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crate::protocol::app::{CallQueue, SendError};
+use crate::protocol::app::{CallQueue, Promise, SendError, Slot};
+use crate::protocol::report::may_be_undelivered;
 use crate::runtime::Core;
-use crate::{CallId, Collect, Counters, Error, GroupId, Order, Ticket, Token, group};
+use crate::{Answer, CallId, Collect, Counters, Error, GroupId, Order, Ticket, Token, group};
 
 #[derive(Clone)]
 struct Handle {
@@ -20,6 +24,63 @@ impl Handle {
     fn finish<T>(&self, len: usize, outcome: Result<T, SendError>) -> Result<T, Error> {
         self.core.hub.engine_bell.ring();
         outcome.map_err(|error| self.core.refusal(error, len, self.call_queue.max_len()))
+    }
+
+    fn ask(&self, order: Order, request: &[u8], collect: Collect, timeout: Duration) -> Result<PendingAnswer, Error> {
+        let (promise, slot) = Promise::new();
+        let call =
+            self.finish(request.len(), self.call_queue.call_with(order, request, collect, timeout, Some(promise)))?;
+        Ok(PendingAnswer { handle: self.clone(), call, slot })
+    }
+}
+
+/// The answer to a call that has been sent. Await it in a task of any runtime, or [`wait`](Self::wait) for it on a
+/// thread. Dropping it drops only the answer.
+///
+/// It fails only if the engine stops on an error. On an inline node, a task's call makes progress only while the node's
+/// thread runs the engine.
+#[must_use = "the answer is lost unless it is awaited or waited for"]
+pub struct PendingAnswer {
+    handle: Handle,
+    call: CallId,
+    slot: Arc<Slot<Option<Answer>>>,
+}
+
+impl PendingAnswer {
+    /// Which call it is the answer to.
+    pub fn call(&self) -> CallId {
+        self.call
+    }
+
+    fn take(&self, waker: Option<&Waker>) -> Option<Result<Answer, Error>> {
+        let Handle { core, call_queue, .. } = &self.handle;
+        let Some(answer) = self.slot.poll(waker)? else {
+            return Some(Err(core.hub.stopped().unwrap_or(Error::Closed)));
+        };
+        if may_be_undelivered(answer.outcome) {
+            core.hub.domain.losses.note_answer_told(&call_queue.shared);
+        }
+        Some(Ok(answer))
+    }
+
+    /// Waits for the answer, which comes by the call's time-out at the latest. A member must meanwhile read its
+    /// events on another thread, if its own reply is among those that the call needs.
+    pub fn wait(self) -> Result<Answer, Error> {
+        self.handle.core.block_on(Duration::MAX, |waker| self.take(waker)).unwrap_or(Err(Error::Closed))
+    }
+}
+
+impl Future for PendingAnswer {
+    type Output = Result<Answer, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.take(Some(cx.waker())).map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl fmt::Debug for PendingAnswer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PendingAnswer").field(&self.call).finish()
     }
 }
 
@@ -46,7 +107,7 @@ macro_rules! handle {
             }
 
             /// Starts to leave, after the requests so far. [`Event::Left`](crate::Event::Left) is the group's last event, and the
-            /// calls that are still open by then end as in doubt. Dropping the handle does not leave.
+            /// calls that are still open by then end as in doubt, or as not sent. Dropping the handle does not leave.
             pub fn leave(&self) {
                 self.0.core.leave(&self.0.call_queue.shared);
             }
@@ -110,6 +171,17 @@ impl Service {
         self.0.finish(request.len(), self.0.call_queue.call(order, request, collect, timeout))
     }
 
+    /// Like [`call`](Self::call), but the answer is given through the result, and is no event.
+    pub fn ask(
+        &self,
+        order: Order,
+        request: &[u8],
+        collect: Collect,
+        timeout: Duration,
+    ) -> Result<PendingAnswer, Error> {
+        self.0.ask(order, request, collect, timeout)
+    }
+
     /// Replies to a request, or returns [`Error::Full`].
     ///
     /// A second reply fails with [`Error::AlreadyReplied`], and one to another service's request with
@@ -155,6 +227,18 @@ impl Client {
     /// The size of the largest request: a little under half a ring.
     pub fn max_message(&self) -> usize {
         self.0.call_queue.max_len()
+    }
+
+    /// Like [`call`](Self::call), but the answer is given through the result, and is no event. A client that only
+    /// asks need not read its node's events.
+    pub fn ask(
+        &self,
+        order: Order,
+        request: &[u8],
+        collect: Collect,
+        timeout: Duration,
+    ) -> Result<PendingAnswer, Error> {
+        self.0.ask(order, request, collect, timeout)
     }
 
     /// Like [`Service::call`]. The request is delivered at most once, and in at least [`Order::Total`].

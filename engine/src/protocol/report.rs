@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use calls::Batch;
-pub use calls::{Answer, CallId, Reply, Request, Token};
+pub use calls::{Answer, CallId, Reply, Request, Token, may_be_undelivered};
 pub use group_id::GroupId;
 pub use journal_view::JournalView;
 pub use membership::{InquiryError, MemberInfo, Membership};

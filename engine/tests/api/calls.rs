@@ -178,3 +178,47 @@ fn a_second_reply_and_a_reply_through_another_service_are_refused() {
         assert_eq!(answer(&mut a.events).replies[0].bytes, b"first");
     }
 }
+
+#[test]
+fn a_request_that_never_left_says_so() {
+    let (node, mut events) = builder("client", &[]).spawn().unwrap();
+    let client = node.connect(&group_name()).unwrap();
+    client.call(Order::Safe, b"anybody?", Collect::First, Duration::from_millis(5)).unwrap();
+    assert_eq!(answer(&mut events).outcome, Outcome::NotSent);
+    let asked = client.ask(Order::Safe, b"anybody?", Collect::First, Duration::from_millis(5)).unwrap();
+    assert_eq!(asked.wait().unwrap().outcome, Outcome::NotSent);
+    node.try_close().expect("the application has been told of both calls");
+}
+
+#[test]
+fn awaited_answers_reach_their_own_calls_and_are_no_events() {
+    const CALLS: usize = 500;
+    let group = group_name();
+    let serving = servers::<2>(&group).map(|mut server| {
+        std::thread::spawn(move || {
+            for _ in 0..CALLS {
+                let request = request(&mut server.events);
+                server.service.reply(request.token(), &request.bytes().repeat(2)).unwrap();
+            }
+            server
+        })
+    });
+    let (node, mut events) = builder("client", &[]).spawn().unwrap();
+    let client = node.connect(&group).unwrap();
+    // The orders and sizes differ, so that the host must cut the requests into several runs.
+    let question = |number: usize| number.to_string().repeat(number % 7 * 100).into_bytes();
+    let order = |number: usize| if number % 50 < 40 { Order::Safe } else { Order::Total };
+    let asked: Vec<_> = (0..CALLS)
+        .map(|number| client.ask(order(number), &question(number), Collect::All, PATIENCE).unwrap())
+        .collect();
+    for (number, pending) in asked.into_iter().enumerate().rev() {
+        let answer = if number % 2 == 0 { pending.wait() } else { block_on(pending) }.unwrap();
+        assert_eq!((answer.outcome, answer.replies.len()), (Outcome::Answered, 2));
+        assert!(answer.replies.iter().all(|reply| reply.bytes == question(number).repeat(2)));
+        assert_ne!(answer.replies[0].from, answer.replies[1].from);
+    }
+    while let Some(event) = events.try_recv().unwrap() {
+        assert!(!matches!(event, Event::Answer(_)));
+    }
+    drop(serving.map(|thread| thread.join().unwrap()));
+}

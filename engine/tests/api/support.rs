@@ -1,4 +1,6 @@
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake};
 use std::time::Duration;
 
 use vcast::{Builder, Config, Error, Event, Events, Founders, Group, Join, Node, Order, Ticket, View};
@@ -70,4 +72,23 @@ pub fn found<const N: usize>(settings: &[(&str, &str)]) -> [Member; N] {
 
 pub fn names<'a>(members: impl Iterator<Item = &'a vcast::Member>) -> Vec<&'a str> {
     members.map(vcast::Member::name).collect()
+}
+
+/// Runs `future` on this thread, with no runtime.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Unpark(std::thread::Thread);
+
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    let (waker, mut future) = (Arc::new(Unpark(std::thread::current())).into(), std::pin::pin!(future));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => std::thread::park(),
+        }
+    }
 }

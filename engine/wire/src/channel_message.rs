@@ -1,16 +1,19 @@
 //! The heads of the frames that requests and replies travel in: a length, postcard, and then the user's bytes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::control::{Decision, Member};
 use super::form;
 use super::frame::Order;
 use super::ids::{Incarnation, Rank, ViewNumber};
 
-/// The most bytes in the head of a [`CallHeader`] frame.
+/// The most bytes that a [`CallHeader`] frame of one request or reply has beside those.
 pub const MAX_HEAD: usize = 160;
 
 /// Whose replies end a call.
@@ -50,6 +53,9 @@ pub enum Outcome {
     TimedOut,
     /// The caller departed, or no member can tell what became of a client's request. It was delivered at most once.
     InDoubt,
+    /// The request never left the client, because no member was found before its time ran out or the client left.
+    /// It was not delivered, and never will be.
+    NotSent,
 }
 
 /// Names a call among all callers.
@@ -86,17 +92,56 @@ pub struct Relayed {
     pub view: ViewNumber,
     /// The client's calls before this one have all ended.
     pub low: u64,
-    /// The request was delivered before, and only its replies are wanted.
+    /// The requests were delivered before, and only their replies are wanted.
     pub again: bool,
+}
+
+/// The start of each request in a relayed run.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[repr(C)]
+pub struct RelayedHead {
+    id: U64,
+    timeout: U32,
+    len: U32,
+    collect: u8,
+}
+
+const COLLECTS: [Collect; 4] = [Collect::First, Collect::Majority, Collect::All, Collect::Responsible];
+
+/// Adds a request to a relayed `run`.
+#[inline]
+pub fn write_relayed(run: &mut Vec<u8>, RequestHeader { id, collect, timeout }: RequestHeader, bytes: &[u8]) {
+    let head = RelayedHead {
+        id: id.into(),
+        timeout: timeout.into(),
+        len: (bytes.len() as u32).into(),
+        collect: collect as u8,
+    };
+    run.extend_from_slice(head.as_bytes());
+    run.extend_from_slice(bytes);
+}
+
+/// The requests of a relayed `run`, each with where its bytes are.
+pub fn read_relayed(run: &[u8]) -> impl Iterator<Item = (RequestHeader, Range<usize>)> + Clone {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (head, rest) = RelayedHead::ref_from_prefix(&run[end..]).ok()?;
+        let (start, len) = (run.len() - rest.len(), rest.get(..head.len.get() as usize)?.len());
+        let collect = *COLLECTS.get(usize::from(head.collect))?;
+        end = start + len;
+        Some((RequestHeader { id: head.id.get(), collect, timeout: head.timeout.get() }, start..end))
+    })
 }
 
 /// The head of a call's frame in a member's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum CallHeader {
-    /// A request.
-    Request(RequestHeader, Option<Relayed>),
+    /// A member's own request.
+    Request(RequestHeader),
     /// The reply of a responsible member, which also tells the others that they need not take over.
     Done(Key),
+    /// A run of a client's requests, each after a [`RelayedHead`].
+    Relayed(Relayed),
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]
     Unknown,
@@ -141,6 +186,8 @@ pub enum ChannelMessage {
     Flushing { waiting: u32 },
     /// To that client: each of its requests is stable, or its call has ended.
     Flushed,
+    /// Like `Collected`, from the member with this rank in the last view that the client was told of.
+    CollectedFrom(Rank),
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]
     Unknown,

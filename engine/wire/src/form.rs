@@ -112,4 +112,4 @@ macro_rules! form_of_enum {
 
 form_of_enum!(Order as OrderForm: Fifo, Causal, Total, Safe);
 form_of_enum!(Collect as CollectForm: First, Majority, All, Responsible);
-form_of_enum!(Outcome as OutcomeForm: Answered, Failed, TimedOut, InDoubt);
+form_of_enum!(Outcome as OutcomeForm: Answered, Failed, TimedOut, InDoubt, NotSent);

@@ -17,12 +17,13 @@ class Collect(IntEnum):
 
 
 class Outcome(IntEnum):
-    """How a call ended. Whatever the outcome, even FAILED, members may have carried out its request."""
+    """How a call ended. With any outcome but NOT_SENT, even FAILED, members may have carried out its request."""
 
     ANSWERED = 0
     FAILED = 1
     TIMED_OUT = 2
     IN_DOUBT = 3
+    NOT_SENT = 4
 
 
 @dataclass(frozen=True, slots=True)

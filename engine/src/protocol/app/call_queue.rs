@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use vcast_sync::lock;
 
+use super::answers::Promise;
 use super::outbox::{Outbox, SendError, Stability};
 use super::shared::Shared;
 use crate::protocol::report::{CallId, Ticket, Token};
@@ -25,8 +26,30 @@ pub struct Posted {
     pub order: Order,
     pub life: u32,
     pub weight: usize,
-    /// A client's request. A member's is in its log.
-    pub bytes: Vec<u8>,
+    /// Present if the answer is awaited, and so is no event.
+    pub promise: Option<Promise>,
+}
+
+/// Calls in one buffer, which goes back and forth between the application and the engine.
+#[derive(Default)]
+pub struct PostedCalls {
+    /// Each with the length of its request, if that is a client's. A member's is in its log.
+    calls: Vec<(Posted, usize)>,
+    bytes: Vec<u8>,
+}
+
+impl PostedCalls {
+    /// Hands each call and its request to `take`.
+    pub fn drain(&mut self, mut take: impl FnMut(Posted, &[u8])) {
+        let mut rest = &self.bytes[..];
+        for (call, len) in self.calls.drain(..) {
+            let (request, after) = rest.split_at(len);
+            take(call, request);
+            rest = after;
+        }
+        self.bytes.clear();
+        self.bytes.shrink_to(1 << 20);
+    }
 }
 
 /// Replies in one buffer, which goes back and forth between the application and the engine.
@@ -78,7 +101,7 @@ impl Replied {
 #[derive(Default)]
 struct PendingCalls {
     replied: Replied,
-    calls: Vec<Posted>,
+    calls: PostedCalls,
     replies: Replies,
     weight: usize,
     owed_event: bool,
@@ -144,29 +167,44 @@ impl CallQueue {
     }
 
     pub fn call(&self, order: Order, bytes: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, SendError> {
+        self.call_with(order, bytes, collect, timeout, None)
+    }
+
+    /// With a `promise`, the answer goes there and is no event.
+    #[inline]
+    pub fn call_with(
+        &self,
+        order: Order,
+        bytes: &[u8],
+        collect: Collect,
+        timeout: Duration,
+        promise: Option<Promise>,
+    ) -> Result<CallId, SendError> {
         self.check(bytes)?;
         if !self.shared.has_allowance() {
             return Err(SendError::Full);
         }
-        let timeout = u32::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(u32::MAX);
+        let millis =
+            timeout.as_secs().saturating_mul(1000).saturating_add(timeout.subsec_nanos().div_ceil(1_000_000).into());
+        let timeout = u32::try_from(millis).unwrap_or(u32::MAX);
         let next_header = || RequestHeader { id: self.calls_made.load(Relaxed) + 1, collect, timeout };
         let weight = weight(bytes);
         if self.outbox.is_none() {
             let mut pending = lock(&self.pending);
             let header = next_header();
-            self.post(&mut pending, Posted { header, order, life: 0, weight, bytes: bytes.to_vec() })?;
+            self.post(&mut pending, Posted { header, order, life: 0, weight, promise }, bytes)?;
             return Ok(CallId(header.id));
         }
         self.with_outbox(|outbox| {
             let header = next_header();
-            outbox.send_call(order, &CallHeader::Request(header, None), bytes, |life| {
-                self.post(&mut lock(&self.pending), Posted { header, order, life, weight, bytes: Vec::new() })
+            outbox.send_call(order, &CallHeader::Request(header), bytes, |life| {
+                self.post(&mut lock(&self.pending), Posted { header, order, life, weight, promise }, &[])
             })?;
             Ok(CallId(header.id))
         })
     }
 
-    fn post(&self, pending: &mut PendingCalls, call: Posted) -> Result<(), SendError> {
+    fn post(&self, pending: &mut PendingCalls, call: Posted, request: &[u8]) -> Result<(), SendError> {
         // The engine's last look is under the lock of `pending`, and after the closing.
         if self.shared.is_closed() {
             return Err(SendError::Closed);
@@ -176,7 +214,8 @@ impl CallQueue {
         if self.outbox.is_none() {
             self.shared.unended_calls.fetch_add(1, Release);
         }
-        pending.calls.push(call);
+        pending.calls.calls.push((call, request.len()));
+        pending.calls.bytes.extend_from_slice(request);
         self.has_calls.store(true, Release);
         self.shared.activity.mark_active();
         Ok(())
@@ -210,13 +249,14 @@ impl CallQueue {
         Ok(())
     }
 
-    pub fn take_calls(&self) -> Vec<Posted> {
+    /// Exchanges the calls for `none`.
+    pub fn take_calls(&self, none: &mut PostedCalls) {
         if !self.has_calls.load(Acquire) && !self.shared.is_closed() {
-            return Vec::new();
+            return;
         }
         let mut pending = lock(&self.pending);
         self.has_calls.store(false, Release);
-        std::mem::take(&mut pending.calls)
+        std::mem::swap(&mut pending.calls, none);
     }
 
     pub fn has_replies(&self) -> bool {

@@ -12,6 +12,7 @@ use vcast_wire::session::split_output;
 use super::domain::Domain;
 use super::outbox::SendError;
 use super::requests::{ClientBoundary, Consumer, RequestKind, Requests, SessionState};
+use super::slot::Slot;
 use crate::protocol::report::{Answered, Fate, NoReply, Received};
 
 /// A session ends if the pushes that are unread take more memory than this.
@@ -60,32 +61,8 @@ impl From<Replied> for Subscription {
 /// How a call has ended.
 pub type Verdict = Result<Replied, (Fate, NoReply)>;
 
-#[derive(Default)]
-struct Awaited {
-    verdict: Option<Verdict>,
-    waker: Option<Waker>,
-}
-
 /// Where one call's reply is left.
-#[derive(Default)]
-pub struct ReplySlot(Mutex<Awaited>);
-
-impl ReplySlot {
-    /// Takes the reply, or else has `waker` woken when it comes.
-    pub fn poll(&self, waker: Option<&Waker>) -> Option<Verdict> {
-        let mut awaited = lock(&self.0);
-        if awaited.verdict.is_none() {
-            awaited.waker = waker.cloned();
-        }
-        awaited.verdict.take()
-    }
-
-    fn fill(&self, verdict: Verdict, wakers: &mut Vec<Waker>) {
-        let mut awaited = lock(&self.0);
-        awaited.verdict = Some(verdict);
-        wakers.extend(awaited.waker.take());
-    }
-}
+pub type ReplySlot = Slot<Verdict>;
 
 struct Table {
     requests: Requests,
@@ -114,7 +91,7 @@ impl Table {
             Received::Other => return,
         };
         if let Some(slot) = slots.pop_front() {
-            slot.fill(verdict, wakers);
+            wakers.extend(slot.fill(verdict));
         }
         wakers.append(&mut self.wanting_room);
     }
@@ -219,10 +196,10 @@ impl Consumer for CallTable {
         wakers.append(&mut table.wanting_push);
         if let Some(ending) = self.state.ending.get() {
             for (slot, number) in table.commands.drain(..).zip(table.answered.commands + 1..) {
-                slot.fill(Err((ending.fate_of(number), ending.cause)), &mut wakers);
+                wakers.extend(slot.fill(Err((ending.fate_of(number), ending.cause))));
             }
             for slot in table.queries.drain(..) {
-                slot.fill(Err((Fate::NotDone, ending.cause)), &mut wakers);
+                wakers.extend(slot.fill(Err((Fate::NotDone, ending.cause))));
             }
         }
         drop(guard);

@@ -6,13 +6,16 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use vcast_ringbuf::Reader;
 
+use super::answers::Answers;
 use super::backlog::Backlog;
 use super::notice::{Installed, Notice, Run};
 use super::readers::Readers;
 use super::shared::Shared;
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
-use crate::protocol::report::{Answer, Blocked, Departure, Gap, GroupId, Refusal, Request, View, Warning};
+use crate::protocol::report::{
+    Answer, Blocked, Departure, Gap, GroupId, Refusal, Request, View, Warning, may_be_undelivered,
+};
 use crate::protocol::settings::Settings;
 use vcast_wire::control::Member;
 use vcast_wire::frame::{self, Kind, PREFIX_LEN};
@@ -27,7 +30,7 @@ pub enum Next {
         last: bool,
     },
     Request(Request),
-    Answer(Box<Answer>),
+    Answer(Answer),
     View(View),
     Gap(Box<Gap>),
     StateRequest(Box<StateSource>),
@@ -90,6 +93,10 @@ pub struct Inbox {
     current: Option<Current>,
     /// Those of the current run that have not been handed.
     requests: std::vec::IntoIter<Request>,
+    /// The run of answers that is being handed over.
+    answers: Option<Box<Answers>>,
+    /// Whether an answer has made room for a call that was refused, so that `Writable` comes next.
+    owes_writable: bool,
     state: State,
     /// Whether this life's state has been handed over. The backlog may also hold the end of the life before.
     was_handed_state: bool,
@@ -115,6 +122,8 @@ impl Inbox {
             view: None,
             current: None,
             requests: Default::default(),
+            answers: None,
+            owes_writable: false,
             state: State::Complete,
             was_handed_state: false,
             urgent: None,
@@ -191,6 +200,11 @@ impl Inbox {
         if let Some(request) = self.requests.next() {
             return Some(Next::Request(request));
         }
+        if self.answers.is_some()
+            && let Some(next) = self.next_answer()
+        {
+            return Some(next);
+        }
         if self.has_messages() {
             self.renumber();
             // An application that is slow over a long run must not pass for one that reads nothing.
@@ -233,6 +247,21 @@ impl Inbox {
             }
         }
         None
+    }
+
+    fn next_answer(&mut self) -> Option<Next> {
+        if std::mem::take(&mut self.owes_writable) {
+            return Some(Next::Writable);
+        }
+        let Some(answer) = self.answers.as_mut()?.pop(&self.group) else {
+            self.answers = None;
+            return None;
+        };
+        if may_be_undelivered(answer.outcome) {
+            self.shared.activity.domain.losses.note_answer_told(&self.shared);
+        }
+        self.owes_writable = self.shared.return_allowance(answer.weight);
+        Some(Next::Answer(answer))
     }
 
     fn note_caught_up(&mut self) {
@@ -393,14 +422,9 @@ impl Inbox {
                 self.requests = requests.into_iter();
                 Next::Request(self.requests.next()?)
             }
-            Notice::Answer(answer) => {
-                if answer.leaves_doubt() {
-                    self.shared.activity.domain.losses.note_answer_told(&self.shared);
-                }
-                if self.shared.return_allowance(answer.weight) {
-                    self.live.push_front(Notice::Writable);
-                }
-                Next::Answer(answer)
+            Notice::Answers(answers) => {
+                self.answers = Some(answers);
+                return self.next_answer();
             }
             Notice::Writable => {
                 self.shared.writable_queued.store(false, Release);
@@ -417,6 +441,9 @@ impl Inbox {
 
 impl Drop for Inbox {
     fn drop(&mut self) {
+        if let Some(answers) = self.answers.take() {
+            Notice::Answers(answers).discard(&self.shared);
+        }
         for notice in self.live.drain(..) {
             notice.discard(&self.shared);
         }

@@ -69,7 +69,7 @@ impl Losses {
     }
 
     /// Notes that the application is being handed such an answer.
-    pub(super) fn note_answer_told(&self, client: &Arc<Shared>) {
+    pub fn note_answer_told(&self, client: &Arc<Shared>) {
         let mut unreported = lock(&self.0);
         if !unreported.closing
             && let Some(index) = unreported.answers_of(client)

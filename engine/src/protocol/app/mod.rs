@@ -1,6 +1,7 @@
 //! The half of the protocol that runs on the application's threads: writing messages and
 //! stamps into the member's log, and reading the runs that the engine has queued.
 
+mod answers;
 mod backlog;
 mod call_queue;
 mod call_table;
@@ -19,9 +20,11 @@ mod readers;
 mod requests;
 mod runner_port;
 mod shared;
+mod slot;
 mod source;
 
-pub use call_queue::{CallQueue, Posted, Replies, weight};
+pub use answers::{Conclusion, Promise, ReplyList};
+pub use call_queue::{CallQueue, Posted, PostedCalls, Replies, weight};
 pub use call_table::{CallTable, Push, Replied, ReplySlot, Subscription};
 pub use client_port::ClientPort;
 pub use domain::{Cause, Domain, Fences};
@@ -36,4 +39,5 @@ pub use readers::Readers;
 pub use requests::{ClientBoundary, Consumer, RequestDraft, RequestKind, SessionState};
 pub use runner_port::{Change, EnginePort, QueryRun, RunnerPort};
 pub use shared::{Life, OwnLog, Shared};
+pub use slot::Slot;
 pub use source::{Recipient, StateSource, Transfer};

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 
 use vcast_ringbuf::Reader;
 
+use super::answers::Answers;
 use super::readers::Readers;
 use super::shared::{OwnLog, Shared};
 use super::source::StateSource;
-use crate::protocol::report::{Answer, Blocked, Departure, Gap, Refusal, Request, View, Warning};
+use crate::protocol::report::{Blocked, Departure, Gap, Refusal, Request, View, Warning};
 use vcast_wire::frame::Order;
 use vcast_wire::ids::{Position, Rank, ViewId, ViewNumber};
 
@@ -53,7 +54,7 @@ pub enum Notice {
     Skip(Box<Skip>),
     /// With the run that they were in, unless they are taken over.
     Requests(Option<Run>, Vec<Request>),
-    Answer(Box<Answer>),
+    Answers(Box<Answers>),
     View(Box<Installed>),
     Following(Box<Following>),
     StateRequest(Box<StateSource>),
@@ -77,14 +78,14 @@ impl Notice {
 
     /// Drops a notice that nobody will read. An answer still makes room for another call.
     pub fn discard(self, shared: &Shared) {
-        if let Self::Answer(answer) = self {
-            shared.return_allowance(answer.weight);
+        if let Self::Answers(answers) = self {
+            shared.return_allowance(answers.weight());
         }
     }
 
     /// Whether rings or allowances bound how many there can be.
     fn is_bounded(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Requests(..) | Self::Answer(_))
+        matches!(self, Self::Run(_) | Self::Requests(..) | Self::Answers(_))
     }
 }
 
@@ -139,6 +140,14 @@ impl Notices {
     pub fn push(&mut self, notice: Notice) {
         self.others += usize::from(!notice.is_bounded());
         self.queue.push_back(notice);
+    }
+
+    /// The run of answers at the end of the queue, which is started if need be.
+    pub(super) fn answers(&mut self) -> Option<&mut Answers> {
+        if !matches!(self.queue.back(), Some(Notice::Answers(_))) {
+            self.push(Notice::Answers(Box::default()));
+        }
+        if let Some(Notice::Answers(answers)) = self.queue.back_mut() { Some(answers) } else { None }
     }
 
     pub fn warn(&mut self, warning: Warning) {

@@ -8,7 +8,7 @@ use vcast_ringbuf::Reader;
 use vcast_wire::ids::{Position, ViewId};
 
 use super::notice::{Notice, Notices};
-use super::{Life, Loss, OwnLog, Shared};
+use super::{Conclusion, Life, Loss, OwnLog, Promise, ReplyList, Shared};
 use crate::protocol::report::{Departure, Reason, Ticket};
 use crate::protocol::rings::ring;
 
@@ -80,6 +80,19 @@ impl AppPort {
         let caught_up = || self.shared.caught_up.load(Acquire) == self.life.number.wrapping_add(1);
         let taken = &self.notices.taken;
         (taken.view == view && (!taken.had_state || caught_up())).then_some(&taken.positions)
+    }
+
+    /// Gives the application the end of a call: through its promise if it has one, or else as an event.
+    #[inline]
+    pub fn answer(&mut self, conclusion: Conclusion, replies: &mut ReplyList, promise: Option<Promise>) {
+        if let Some(promise) = promise {
+            if self.shared.return_allowance(conclusion.weight) {
+                self.announce_writable();
+            }
+            promise.fulfil(&self.group, conclusion, replies);
+        } else if let Some(answers) = self.notices.answers() {
+            answers.push(conclusion, replies);
+        }
     }
 
     pub fn announce_writable(&mut self) {

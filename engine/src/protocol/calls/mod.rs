@@ -2,25 +2,31 @@
 //! it, but that of a responsible member goes in its log, so that all agree on whether the work is done.
 
 mod collector;
+mod numbered;
 mod records;
 mod relay;
+mod spares;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use collector::Collector;
+use collector::Collector;
+pub use numbered::Numbered;
 use records::{Record, Records, responsible};
 pub use relay::Relay;
+pub use spares::Spares;
 
-use super::app::{AppPort, CallQueue, Replies};
+use super::app::{AppPort, CallQueue, PostedCalls, Replies};
 use super::audit::{Mark, Rule, obey, reach};
 use super::channel::Peers;
 use super::endpoint::Endpoint;
 use super::notice::{Notice, Run};
 use super::report::{Batch, GroupView, Reply, Request, Token, View};
 use super::time::Time;
-use vcast_wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
+use vcast_wire::channel_message::{
+    self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader, read_relayed,
+};
 use vcast_wire::control::Member;
 use vcast_wire::frame;
 use vcast_wire::ids::Incarnation;
@@ -38,6 +44,8 @@ pub struct CallServer {
     /// The clients' calls whose frames this member wrote and has now seen delivered, each with its attempt.
     pub relayed: Vec<(Key, u32)>,
     serials: Serials,
+    /// The buffer that is exchanged for the application's calls. It is empty between those times.
+    posted: PostedCalls,
 }
 
 /// Numbers the requests that a member is handed, through all its lives.
@@ -53,33 +61,33 @@ impl Serials {
 
 impl CallServer {
     pub fn new(call_queue: Arc<CallQueue>) -> Self {
-        let (collector, records, replies, relayed, serials) = Default::default();
-        Self { call_queue, collector, records, replies, relayed, serials }
+        let (collector, records, replies, relayed, serials, posted) = Default::default();
+        Self { call_queue, collector, records, replies, relayed, serials, posted }
     }
 
     /// Opens the calls that the application has made. Their frames are committed only after they are posted.
     pub fn take_calls(&mut self, now: Time, app: &AppPort) {
-        for call in self.call_queue.take_calls() {
-            self.collector.open(now, &app.group, OWN, call.header, call.weight);
+        self.call_queue.take_calls(&mut self.posted);
+        self.posted.drain(|call, _| {
+            self.collector.open(now, OWN, call.header, call.weight, call.promise);
             if call.life != app.life.number {
                 self.collector.end(Key { caller: OWN, id: call.header.id }, Outcome::InDoubt);
             }
-        }
+        });
     }
 
     /// Times calls out, and gives the application the answers to its own.
     pub fn answer(&mut self, now: Time, app: &mut AppPort) {
         self.collector.expire(now);
-        for (_, answer) in self.collector.ended.extract_if(.., |(caller, _)| *caller == OWN) {
-            app.notices.push(Notice::Answer(answer));
-        }
+        self.collector
+            .drain(|caller| caller == OWN, |_, conclusion, replies, promise| app.answer(conclusion, replies, promise));
     }
 
     pub fn end_life(&mut self, now: Time, app: &mut AppPort) {
         self.take_calls(now, app);
         self.collector.abandon(|_| true);
         self.answer(now, app);
-        *self = Self { serials: self.serials, ..Self::new(self.call_queue.clone()) };
+        (self.collector, self.records, self.replies, self.relayed) = Default::default();
     }
 
     pub fn tick(&mut self, now: Time) {
@@ -93,10 +101,9 @@ impl CallServer {
     /// Puts the application's replies on their way, and collects those that have come.
     pub fn exchange(&mut self, endpoint: &Endpoint, app: &mut AppPort, view: &GroupView, peers: &mut Peers) {
         for channel in &mut peers.channels {
-            let mut from = None;
+            let Some(from) = channel.has_messages().then(|| channel.peer().clone()) else { continue };
             while let Some((ChannelMessage::Reply(key), bytes, _)) = channel.take_message() {
-                let bytes = bytes.to_vec();
-                self.collect(endpoint, key, from.get_or_insert_with(|| channel.peer().clone()), bytes);
+                self.collect(endpoint, key, &from, bytes);
             }
         }
         if self.replies.first().is_none() && self.call_queue.take_replies(&mut self.replies) {
@@ -115,7 +122,7 @@ impl CallServer {
     fn send(&mut self, endpoint: &Endpoint, view: &GroupView, peers: &mut Peers, key: Key, bytes: &[u8]) -> bool {
         let contact = self.records.client(key.caller).map(|client| client.contact.1);
         match contact.unwrap_or(key.caller) {
-            to if to == endpoint.id => self.collect(endpoint, key, view.me(), bytes.to_vec()),
+            to if to == endpoint.id => self.collect(endpoint, key, view.me(), bytes),
             to => match peers.channel(&view.decision, to, endpoint) {
                 Some(channel) if channel.is_backed_up() => return false,
                 Some(channel) => channel.post(&ChannelMessage::Reply(key), bytes),
@@ -123,20 +130,13 @@ impl CallServer {
             },
         }
         if contact.is_some() {
-            self.remember(endpoint, key, view.me(), bytes);
+            self.records.on_reply(key, view.me(), bytes, endpoint.settings.backlog);
         }
         true
     }
 
-    fn collect(&mut self, endpoint: &Endpoint, key: Key, from: &Member, bytes: Vec<u8>) {
+    fn collect(&mut self, endpoint: &Endpoint, key: Key, from: &Member, bytes: &[u8]) {
         self.collector.on_reply(own(endpoint, key), from, bytes);
-    }
-
-    fn remember(&mut self, endpoint: &Endpoint, key: Key, from: &Member, bytes: &[u8]) {
-        if let Some(record) = self.records.remove(key).filter(|_| self.records.client(key.caller).is_some()) {
-            let reply = record.reply.or_else(|| Some(Reply { from: from.clone(), bytes: bytes.to_vec() }));
-            self.records.insert(key, Record { work: None, reply, ..record }, endpoint.settings.backlog);
-        }
     }
 
     /// Takes in the `frames` of a run of calls, and returns the requests among them that are to be handed over.
@@ -163,7 +163,7 @@ impl CallServer {
         while let Some((_, body, after)) = frame::split(rest) {
             rest = after;
             match channel_message::decode(body) {
-                Some((CallHeader::Request(header, None), bytes)) => {
+                Some((CallHeader::Request(header), bytes)) => {
                     let (all, end) =
                         (own.get_or_insert_with(|| batch(sender.clone(), frames)), frames.len() - rest.len());
                     requests.push(self.admit(
@@ -175,21 +175,24 @@ impl CallServer {
                         end - bytes.len()..end,
                     ));
                 }
-                Some((CallHeader::Request(header, Some(relayed)), bytes)) => {
-                    if self.on_relayed(endpoint, app, view, sender.incarnation(), header.id, &relayed) {
-                        requests.push(self.admit(
-                            now,
-                            endpoint,
-                            (view, sender),
-                            header,
-                            batch(relayed.client, bytes),
-                            0..bytes.len(),
-                        ));
+                Some((CallHeader::Relayed(relayed), run)) => {
+                    if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
+                        continue;
+                    }
+                    let (delivered, mut all) = (self.on_relayed(endpoint, sender.incarnation(), &relayed, run), None);
+                    for (header, bytes) in read_relayed(run) {
+                        if header.id > delivered && !relayed.again {
+                            let all = all.get_or_insert_with(|| batch(relayed.client.clone(), run)).clone();
+                            requests.push(self.admit(now, endpoint, (view, sender), header, all, bytes));
+                        } else {
+                            let key = Key { caller: relayed.client.incarnation(), id: header.id };
+                            self.on_retry(endpoint, app, view, sender.incarnation(), key);
+                        }
                     }
                 }
                 Some((CallHeader::Done(key), bytes)) => {
-                    self.remember(endpoint, key, sender, bytes);
-                    self.collect(endpoint, key, sender, bytes.to_vec());
+                    self.records.on_reply(key, sender, bytes, endpoint.settings.backlog);
+                    self.collect(endpoint, key, sender, bytes);
                 }
                 Some((CallHeader::Unknown, _)) => {}
                 None => app.shared.tally.malformed.add(1),
@@ -198,39 +201,34 @@ impl CallServer {
         requests
     }
 
-    /// Returns whether the request is new. For one that is not, the replies go to its new contact.
-    fn on_relayed(
-        &mut self,
-        endpoint: &Endpoint,
-        app: &AppPort,
-        view: &GroupView,
-        contact: Incarnation,
-        id: u64,
-        relayed: &Relayed,
-    ) -> bool {
-        let (key, contact) = (Key { caller: relayed.client.incarnation(), id }, (relayed.attempt, contact));
-        if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
-            return false;
+    /// Notes a `run` of requests that `contact` has relayed. Returns the client's latest request that is not new.
+    fn on_relayed(&mut self, endpoint: &Endpoint, contact: Incarnation, relayed: &Relayed, run: &[u8]) -> u64 {
+        let caller = relayed.client.incarnation();
+        let keys = read_relayed(run).map(|(header, _)| Key { caller, id: header.id });
+        if contact == endpoint.id {
+            self.relayed.extend(keys.clone().map(|key| (key, relayed.attempt)));
         }
-        self.relayed.extend((contact.1 == endpoint.id).then_some((key, relayed.attempt)));
         // A retry says nothing of the client's later requests, so it is no way to learn of a client.
-        let known = !relayed.again || self.records.client(key.caller).is_some() || !obey(Rule::RetryTeachesNothing);
-        if known && self.records.on_relayed(key, contact, relayed.low, relayed.view) && !relayed.again {
-            return true;
+        let known = !relayed.again || self.records.client(caller).is_some() || !obey(Rule::RetryTeachesNothing);
+        match keys.max_by_key(|key| key.id).filter(|_| known) {
+            Some(last) => self.records.on_relayed(last, (relayed.attempt, contact), relayed.low, relayed.view),
+            None => u64::MAX,
         }
+    }
+
+    /// Has the replies to a request that was delivered before go to the client's new `contact`.
+    fn on_retry(&mut self, endpoint: &Endpoint, app: &AppPort, view: &GroupView, contact: Incarnation, key: Key) {
         reach(Mark::RetryRecognised);
         let Some(Record { asked, reply, .. }) = self.records.get(key) else {
-            self.collector.end(key, Outcome::InDoubt);
-            return false;
+            return self.collector.end(key, Outcome::InDoubt);
         };
         if let Some(Reply { from, bytes }) = reply {
-            self.collector.on_reply(key, from, bytes.clone());
-            if from.incarnation() == endpoint.id && contact.1 != endpoint.id {
+            self.collector.on_reply(key, from, bytes);
+            if from.incarnation() == endpoint.id && contact != endpoint.id {
                 self.replies.push(Token { key, life: app.life.id, shared: false, serial: 0 }, bytes);
             }
         }
         self.collector.on_delivery(key, asked, &view.decision);
-        false
     }
 
     fn admit(
@@ -248,7 +246,8 @@ impl CallServer {
         let request = Request { batch, bytes, id, collect, responsible, takeover: false, serial: self.serials.next() };
         let for_client = key.caller != sender.incarnation();
         if shared || for_client {
-            let (expires, work) = (now + Duration::from_millis(timeout.into()), shared.then(|| request.moved_to(view)));
+            let (expires, work) =
+                (now + Duration::from_millis(timeout.into()), shared.then(|| Box::new(request.moved_to(view))));
             self.records.insert(
                 key,
                 Record { asked: view.decision.clone(), expires, work, reply: None },
@@ -278,6 +277,14 @@ impl CallServer {
         if !taken.is_empty() {
             app.notices.push(Notice::Requests(None, taken));
         }
+    }
+}
+
+impl Drop for CallServer {
+    /// Nobody may wait for ever for a call that the engine never took.
+    fn drop(&mut self) {
+        self.call_queue.shared.close();
+        self.call_queue.take_calls(&mut self.posted);
     }
 }
 

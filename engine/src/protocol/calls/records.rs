@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::numbered::CallMap;
+use super::spares::Spares;
 use crate::protocol::report::{Reply, Request};
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::Key;
-use vcast_wire::control::Decision;
+use vcast_wire::control::{Decision, Member};
 use vcast_wire::ids::{Incarnation, Rank, ViewNumber};
 
 /// How many clients are remembered. The one that has been quiet longest goes first.
@@ -19,7 +21,7 @@ pub struct Record {
     pub asked: Arc<Decision>,
     pub expires: Time,
     /// The request, while it is shared work that nobody has answered.
-    pub work: Option<Request>,
+    pub work: Option<Box<Request>>,
     /// For a client: this member's reply, or the responsible member's.
     pub reply: Option<Reply>,
 }
@@ -49,7 +51,8 @@ pub fn responsible(key: Key, asked: &Decision, view: &Decision) -> Option<Rank> 
 
 #[derive(Default)]
 pub struct Records {
-    records: BTreeMap<Key, Record>,
+    records: CallMap<Record>,
+    spares: Spares,
     size: usize,
     clients: BTreeMap<Incarnation, Client>,
     by_use: BTreeMap<u64, Incarnation>,
@@ -60,42 +63,70 @@ pub struct Records {
 
 impl Records {
     pub fn get(&self, key: Key) -> Option<&Record> {
-        self.records.get(&key)
+        self.records.get(key)
     }
 
     /// Keeps `record` unless that takes more than `limit` bytes in all. Without it, a takeover or a retry fails.
     pub fn insert(&mut self, key: Key, record: Record, limit: usize) {
-        self.remove(key);
         if self.size + record.size() <= limit {
             self.size += record.size();
-            self.records.insert(key, record);
+            if let Some(old) = self.records.of(key.caller).insert(key.id, record) {
+                self.forget(old);
+            }
         }
     }
 
-    pub fn remove(&mut self, key: Key) -> Option<Record> {
-        self.records.remove(&key).inspect(|record| self.size -= record.size())
+    fn forget(&mut self, record: Record) {
+        self.size -= record.size();
+        if let Some(reply) = record.reply {
+            self.spares.give_back(reply.bytes);
+        }
+    }
+
+    fn remove(&mut self, key: Key) {
+        if let Some(record) = self.records.remove(key) {
+            self.forget(record);
+        }
+    }
+
+    /// Notes that the call has had a reply, which ends any shared work. That of a client is kept for a retry, if it is
+    /// the first, and does not take the records over `limit` bytes.
+    pub fn on_reply(&mut self, key: Key, from: &Member, bytes: &[u8], limit: usize) {
+        let Some(record) = self.records.get_mut(key) else { return };
+        self.size -= record.size();
+        record.work = None;
+        record.reply.get_or_insert_with(|| Reply { from: from.clone(), bytes: self.spares.copy(bytes) });
+        self.size += record.size();
+        if self.size > limit || !self.clients.contains_key(&key.caller) {
+            self.remove(key);
+        }
     }
 
     pub fn expire(&mut self, now: Time) {
-        self.records.retain(|_, record| record.expires > now);
-        self.size = self.records.values().map(Record::size).sum();
+        let expired = self.records.iter().filter(|(_, record)| record.expires <= now);
+        for key in expired.map(|(key, _)| key).collect::<Vec<_>>() {
+            self.remove(key);
+        }
+        self.records.trim();
+        if self.size == 0 {
+            self.spares = Spares::default();
+        }
     }
 
     /// The shared work that is not done, each with the view that it was delivered in.
     pub fn work(&mut self) -> impl Iterator<Item = (&mut Request, &Decision)> {
-        self.records.values_mut().filter_map(|record| Some((record.work.as_mut()?, &*record.asked)))
+        self.records.values_mut().filter_map(|record| Some((record.work.as_deref_mut()?, &*record.asked)))
     }
 
     pub fn client(&self, id: Incarnation) -> Option<&Client> {
         self.clients.get(&id)
     }
 
-    /// Notes that `contact` relayed a request in `view`, and that the client's calls before `low` have ended.
-    /// Returns whether the request is new.
-    pub fn on_relayed(&mut self, key: Key, contact: (u32, Incarnation), low: u64, view: ViewNumber) -> bool {
-        let ended = Key { id: 0, ..key }..Key { id: low, ..key };
-        while let Some((&old, _)) = self.records.range(ended.clone()).next() {
-            self.remove(old);
+    /// Notes that `contact` relayed the requests up to `key` in `view`, and that the client's calls before `low` have
+    /// ended. Returns the latest of its requests that had been delivered before.
+    pub fn on_relayed(&mut self, key: Key, contact: (u32, Incarnation), low: u64, view: ViewNumber) -> u64 {
+        while let Some(id) = self.records.of(key.caller).first().filter(|&id| id < low) {
+            self.remove(Key { id, ..key });
         }
         let before = self.clients.get(&key.caller).copied().unwrap_or(Client { last: 0, contact, used: 0 });
         self.uses += 1;
@@ -109,6 +140,6 @@ impl Records {
             self.clients.remove(&oldest);
             self.since = Some(view.next());
         }
-        key.id > before.last
+        before.last
     }
 }

@@ -4,17 +4,22 @@
 //! from before that view, if it was there, and all members of the view see every copy in it, in one order.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::CallServer;
-use crate::protocol::app::{CallQueue, Outbox, weight};
+use super::spares::Spares;
+use crate::protocol::app::{CallQueue, Conclusion, Outbox, ReplyList, weight};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::channel::Channel;
-use crate::protocol::report::{Answer, GroupView};
+use crate::protocol::report::GroupView;
 use crate::protocol::time::Time;
-use vcast_wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader};
-use vcast_wire::control::Member;
+use vcast_wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader, write_relayed};
+use vcast_wire::control::{Decision, Member};
 use vcast_wire::frame::Order;
 use vcast_wire::ids::ViewNumber;
+
+/// A frame takes no more requests once it has this many bytes.
+const RUN_LEN: usize = 32 << 10;
 
 struct Waiting {
     header: RequestHeader,
@@ -33,6 +38,11 @@ pub struct Relay {
     /// What the client's open calls and those requests take of its allowance.
     weight: usize,
     flush: Option<Flush>,
+    /// The last view that the client has been told of.
+    told: Arc<Decision>,
+    spares: Spares,
+    /// The frame that is being written.
+    run: Vec<u8>,
 }
 
 /// A client that is leaving waits to hear that its requests are stable.
@@ -45,12 +55,22 @@ struct Flush {
 }
 
 impl Relay {
-    pub fn new(client: Member, attempt: u32) -> Self {
-        Self { client, attempt, waiting: VecDeque::new(), written: 0, weight: 0, flush: None }
+    pub fn new(client: Member, attempt: u32, told: Arc<Decision>) -> Self {
+        Self {
+            client,
+            attempt,
+            waiting: VecDeque::new(),
+            written: 0,
+            weight: 0,
+            flush: None,
+            told,
+            spares: Spares::default(),
+            run: Vec::new(),
+        }
     }
 
     /// Takes the client's new requests, as long as it reads its answers and stays within its allowance.
-    pub fn take(&mut self, now: Time, channel: &mut Channel, call_server: &mut CallServer, view: &GroupView) {
+    pub fn take(&mut self, now: Time, channel: &mut Channel, call_server: &mut CallServer) {
         while self.weight < 2 * CallQueue::ALLOWANCE
             && !channel.is_backed_up()
             && let Some((note, bytes, _)) = channel.take_message()
@@ -62,8 +82,9 @@ impl Relay {
                 continue;
             };
             self.weight += 2 * weight(bytes);
-            call_server.collector.open(now, &view.group, self.client.incarnation(), header, weight(bytes));
-            self.waiting.push_back(Waiting { header, order: order.max(Order::Total), low, first, bytes: bytes.into() });
+            call_server.collector.open(now, self.client.incarnation(), header, weight(bytes), None);
+            let bytes = self.spares.copy(bytes);
+            self.waiting.push_back(Waiting { header, order: order.max(Order::Total), low, first, bytes });
         }
     }
 
@@ -71,30 +92,41 @@ impl Relay {
         self.written < self.waiting.len()
     }
 
+    /// Writes the requests that wait, in one frame for each run of them.
     pub fn write(&mut self, outbox: &mut Outbox, call_server: &mut CallServer, view: &GroupView) {
-        while let Some(&Waiting { header, order, low, first, ref bytes }) = self.waiting.get(self.written) {
-            let (key, known) = (
-                Key { caller: self.client.incarnation(), id: header.id },
-                call_server.records.client(self.client.incarnation()),
-            );
-            let witnessed = |(founded, number)| {
-                founded == view.decision.lineage.founded
-                    && call_server.records.since.is_some_and(|since| since <= number)
-            };
-            let again = known.is_some_and(|client| client.last >= header.id);
-            if !(known.is_some() || first.is_none_or(witnessed)) || bytes.len() > call_server.call_queue.max_len() {
+        let caller = self.client.incarnation();
+        let (known, since) = (call_server.records.client(caller).copied(), call_server.records.since);
+        let max_len = call_server.call_queue.max_len();
+        let witnessed =
+            |(founded, number)| founded == view.decision.lineage.founded && since.is_some_and(|since| since <= number);
+        let can_relay = |request: &Waiting| {
+            (known.is_some() || request.first.is_none_or(witnessed)) && request.bytes.len() <= max_len
+        };
+        let is_retry = |request: &Waiting| known.is_some_and(|client| client.last >= request.header.id);
+        while let Some(first) = self.waiting.get(self.written) {
+            if !can_relay(first) {
                 reach(Mark::RetryInDoubt);
-                call_server.collector.end(key, Outcome::InDoubt);
-                self.weight = self.weight.saturating_sub(weight(bytes));
+                call_server.collector.end(Key { caller, id: first.header.id }, Outcome::InDoubt);
+                self.weight = self.weight.saturating_sub(weight(&first.bytes));
                 self.waiting.remove(self.written);
                 continue;
             }
+            let (order, again, mut count) = (first.order, is_retry(first), 0);
+            self.run.clear();
+            for request in self.waiting.range(self.written..) {
+                let fits = self.run.len() + request.bytes.len() <= RUN_LEN.min(max_len);
+                if count > 0 && !(fits && can_relay(request) && (request.order, is_retry(request)) == (order, again)) {
+                    break;
+                }
+                write_relayed(&mut self.run, request.header, if again { &[] } else { &request.bytes });
+                count += 1;
+            }
             let (client, attempt, view) = (self.client.clone(), self.attempt, view.decision.id().number);
-            let head = CallHeader::Request(header, Some(Relayed { client, attempt, view, low, again }));
-            if outbox.send_call(order, &head, if again { &[] } else { bytes }, |_| Ok(())).is_err() {
+            let head = CallHeader::Relayed(Relayed { client, attempt, view, low: first.low, again });
+            if outbox.send_call(order, &head, &self.run, |_| Ok(())).is_err() {
                 return;
             }
-            self.written += 1;
+            self.written += count;
         }
     }
 
@@ -103,14 +135,16 @@ impl Relay {
         if (attempt == self.attempt || !obey(Rule::RelayKnowsItsAttempt))
             && self.written > 0
             && self.waiting.front().is_some_and(|waiting| waiting.header.id == id)
+            && let Some(waiting) = self.waiting.pop_front()
         {
             self.written -= 1;
-            self.weight =
-                self.weight.saturating_sub(self.waiting.pop_front().map_or(0, |waiting| weight(&waiting.bytes)));
+            self.weight = self.weight.saturating_sub(weight(&waiting.bytes));
+            self.spares.give_back(waiting.bytes);
         }
     }
 
-    pub fn on_view(&mut self) {
+    pub fn on_view(&mut self, view: &GroupView) {
+        self.told = view.decision.clone();
         if std::mem::take(&mut self.written) > 0 {
             reach(Mark::RelayedAgain);
         }
@@ -131,11 +165,16 @@ impl Relay {
         }
     }
 
-    pub fn on_answer(&mut self, channel: &mut Channel, answer: Answer) {
-        self.weight = self.weight.saturating_sub(answer.weight);
-        for reply in answer.replies {
-            channel.post(&ChannelMessage::Collected(reply.from), &reply.bytes);
+    pub fn on_answer(&mut self, channel: &mut Channel, conclusion: Conclusion, replies: &ReplyList) {
+        let Conclusion { call, outcome, failed, weight } = conclusion;
+        self.weight = self.weight.saturating_sub(weight);
+        for (from, bytes) in replies.iter() {
+            let rank = self.told.rank_of(from.incarnation());
+            channel.post(
+                &rank.map_or_else(|| ChannelMessage::Collected(from.clone()), ChannelMessage::CollectedFrom),
+                bytes,
+            );
         }
-        channel.post(&ChannelMessage::Ended { id: answer.call.0, outcome: answer.outcome, failed: answer.failed }, &[]);
+        channel.post(&ChannelMessage::Ended { id: call.0, outcome, failed }, &[]);
     }
 }

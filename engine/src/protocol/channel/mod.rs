@@ -162,6 +162,11 @@ impl Channel {
         self.sending[MESSAGES].as_ref().is_none_or(|sending| sending.acked() == self.tail() && !self.is_backed_up())
     }
 
+    /// Whether any bytes of messages have arrived that have not been taken.
+    pub fn has_messages(&self) -> bool {
+        self.receiving[MESSAGES].as_ref().is_some_and(|pipe| pipe.taken < pipe.log.received)
+    }
+
     /// Takes the next message, with its bytes and where they end.
     pub fn take_message(&mut self) -> Option<(ChannelMessage, &[u8], Position)> {
         let pipe = self.receiving[MESSAGES].as_mut()?;

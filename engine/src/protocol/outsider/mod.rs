@@ -312,7 +312,7 @@ impl Outsider {
                         cx.app.notices.push(Notice::Run(run(Rank(0), Order::Fifo, ViewNumber(0))));
                     }
                 }
-                (note, Some(caller)) => caller.on_message(note, bytes),
+                (note, Some(caller)) => caller.on_message(note, bytes, host.view.as_deref(), &mut cx.app),
                 _ => cx.app.shared.tally.malformed.add(1),
             }
         }

@@ -165,9 +165,7 @@ pub struct Answer {
     pub(crate) weight: usize,
 }
 
-impl Answer {
-    /// Whether the request may not have reached the group.
-    pub(crate) fn leaves_doubt(&self) -> bool {
-        matches!(self.outcome, Outcome::TimedOut | Outcome::InDoubt)
-    }
+/// Whether the request of a call that ended so may not have reached the group.
+pub fn may_be_undelivered(outcome: Outcome) -> bool {
+    matches!(outcome, Outcome::TimedOut | Outcome::InDoubt | Outcome::NotSent)
 }

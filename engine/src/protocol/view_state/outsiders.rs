@@ -93,9 +93,13 @@ impl Outsiders {
                 if let Some(call_server) = &mut cx.call_server {
                     // The client sends its open calls again.
                     call_server.collector.abandon(|key| key.caller == id);
-                    call_server.collector.ended.retain(|(caller, _)| *caller != id);
+                    call_server.collector.ended.retain(|ended| ended.caller != id);
                 }
-                OutsiderKind::Client(Relay::new(new_member(id, who.member.name()), attachment.attempt))
+                OutsiderKind::Client(Relay::new(
+                    new_member(id, who.member.name()),
+                    attachment.attempt,
+                    view.decision.clone(),
+                ))
             }
             None => OutsiderKind::Listener([(queued, Position(0))].into()),
         };
@@ -176,7 +180,7 @@ impl Outsiders {
         for Outsider { channel, kind, .. } in &mut self.outsiders {
             channel.post(&ChannelMessage::View(view.decision.clone()), &[]);
             if let OutsiderKind::Client(relay) = kind {
-                relay.on_view();
+                relay.on_view(view);
             }
         }
     }
@@ -192,7 +196,7 @@ impl Outsiders {
     pub fn relay(&mut self, now: Time, view: &GroupView, call_server: &mut CallServer) {
         self.retry = None;
         for (relay, channel) in self.relays() {
-            relay.take(now, channel, call_server, view);
+            relay.take(now, channel, call_server);
         }
         if self.relays().any(|(relay, _)| relay.has_unwritten()) {
             let call_queue = call_server.call_queue.clone();
@@ -211,18 +215,33 @@ impl Outsiders {
 
     /// Tells each relay and its client what has become of their calls.
     pub fn conclude(&mut self, call_server: &mut CallServer) {
+        // Both lists come in runs of one client, so the last relay is tried before any search.
+        let mut place = 0;
         for (key, attempt) in call_server.relayed.drain(..) {
-            for (relay, _) in self.relays() {
-                if relay.client.incarnation() == key.caller {
-                    relay.on_delivery(key.id, attempt);
+            if let Some((relay, _)) = self.relay_of(key.caller, &mut place) {
+                relay.on_delivery(key.id, attempt);
+            }
+        }
+        call_server.collector.drain(
+            |caller| caller != OWN,
+            |caller, conclusion, replies, _| {
+                if let Some((relay, channel)) = self.relay_of(caller, &mut place) {
+                    relay.on_answer(channel, conclusion, replies);
                 }
-            }
+            },
+        );
+    }
+
+    /// The relay of `client`. `place` is where to look first, and becomes where it is.
+    #[inline]
+    fn relay_of(&mut self, client: Incarnation, place: &mut usize) -> Option<(&mut Relay, &mut Channel)> {
+        if !self.outsiders.get(*place).is_some_and(|outsider| outsider.is_client(client)) {
+            *place = self.outsiders.iter().position(|outsider| outsider.is_client(client))?;
         }
-        for (caller, answer) in call_server.collector.ended.extract_if(.., |(caller, _)| *caller != OWN) {
-            if let Some((relay, channel)) = self.relays().find(|(relay, _)| relay.client.incarnation() == caller) {
-                relay.on_answer(channel, *answer);
-            }
-        }
+        let Outsider { channel, kind: OutsiderKind::Client(relay), .. } = &mut self.outsiders[*place] else {
+            return None;
+        };
+        Some((relay, channel))
     }
 
     /// Answers the clients that are leaving. Of this member's life, `queued` runs are delivered and `stable` are stable.

@@ -45,6 +45,8 @@ pub struct Ledger {
     /// Every call made while this is set must be answered, unless a view comes between.
     pub healed: bool,
     pub unanswered: Option<Id>,
+    /// The calls that ended as not sent.
+    unsent: Vec<Id>,
     /// The view that each member's engine is in, while it is in one.
     standings: BTreeMap<(usize, MemberId), Arc<Decision>>,
     /// For each member, the causes whose effects it has been handed already.
@@ -168,7 +170,7 @@ impl Ledger {
     }
 
     pub fn on_answer(&mut self, id: Id, outgoing: Outgoing, answer: &Answer) -> Outcome {
-        use crate::Outcome::{Answered, TimedOut};
+        use crate::Outcome::{Answered, NotSent, TimedOut};
         let (collect, soon) = outgoing.call.expect("it was a call");
         let (replies, from) = (answer.replies.len(), answer.replies.iter().map(|reply| reply.from.incarnation()));
         let genuine = answer.replies.iter().all(|reply| reply.bytes == Self::reply(id, reply.from.name()).as_bytes());
@@ -180,6 +182,7 @@ impl Ledger {
             other => unreachable!("no workload asks for {other:?}"),
         };
         self.unanswered = self.unanswered.or((self.healed && answer.outcome != Answered).then_some(id));
+        self.unsent.extend((answer.outcome == NotSent).then_some(id));
         let fits = (answer.outcome != Answered || enough) && (answer.outcome != TimedOut || soon);
         require(genuine && fits && from.collect::<BTreeSet<_>>().len() == replies, || {
             format!("Answer: {id} got {answer:?}")
@@ -190,6 +193,8 @@ impl Ledger {
     pub fn judge(self) -> Result<Recorder, String> {
         self.recorders.iter().try_for_each(|recorder| recorder.judge(false))?;
         require(self.unanswered.is_none(), || format!("Answer: {:?} failed in a healthy group", self.unanswered))?;
+        let delivered = self.unsent.iter().find(|id| self.asked.contains_key(id));
+        require(delivered.is_none(), || format!("Answer: {delivered:?} ended as not sent, and was delivered"))?;
         for &(view, id) in &self.listened {
             let survivors = self.passages.get(&(view, (view.0, view.1 + 1)));
             require(survivors.is_none_or(|all| all.contains(&id)), || format!("Listener: the group never had {id}"))?;

@@ -1,0 +1,180 @@
+//! Tables of calls. Calls are numbered in order and mostly end in order, so a queue holds them without allocating.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use vcast_wire::channel_message::Key;
+use vcast_wire::ids::Incarnation;
+
+/// One caller's calls, by number.
+pub struct Numbered<T> {
+    /// In the order of their numbers. A call that has been removed leaves a hole, but never at the front.
+    entries: VecDeque<(u64, Option<T>)>,
+    holes: usize,
+}
+
+impl<T> Default for Numbered<T> {
+    fn default() -> Self {
+        Self { entries: VecDeque::new(), holes: 0 }
+    }
+}
+
+impl<T> Numbered<T> {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The lowest number.
+    pub fn first(&self) -> Option<u64> {
+        self.entries.front().map(|&(id, _)| id)
+    }
+
+    /// Where `id` is, or else where it would go.
+    #[inline]
+    fn place(&self, id: u64) -> Result<usize, usize> {
+        let (Some(&(first, _)), Some(&(last, _))) = (self.entries.front(), self.entries.back()) else {
+            return Err(0);
+        };
+        if id < first || id > last {
+            return Err(if id < first { 0 } else { self.entries.len() });
+        }
+        // The latest calls usually have no number missing among them.
+        match (self.entries.len() - 1).checked_sub((last - id) as usize) {
+            Some(guess) if self.entries[guess].0 == id => Ok(guess),
+            _ => self.entries.binary_search_by_key(&id, |&(other, _)| other),
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, id: u64) -> Option<&T> {
+        self.entries[self.place(id).ok()?].1.as_ref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, id: u64) -> Option<&mut T> {
+        let place = self.place(id).ok()?;
+        self.entries[place].1.as_mut()
+    }
+
+    /// Returns what `value` replaces.
+    #[inline]
+    pub fn insert(&mut self, id: u64, value: T) -> Option<T> {
+        match self.place(id) {
+            Ok(place) => {
+                let old = self.entries[place].1.replace(value);
+                self.holes -= usize::from(old.is_none());
+                return old;
+            }
+            Err(place) if place == self.entries.len() => self.entries.push_back((id, Some(value))),
+            Err(place) => self.entries.insert(place, (id, Some(value))),
+        }
+        None
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: u64) -> Option<T> {
+        let place = self.place(id).ok()?;
+        let value = self.entries[place].1.take()?;
+        self.holes += 1;
+        while self.entries.front().is_some_and(|(_, value)| value.is_none()) {
+            self.entries.pop_front();
+            self.holes -= 1;
+        }
+        // A call that stays open for long must not keep the holes behind it.
+        if self.holes > 64 + self.entries.len() / 2 {
+            self.entries.retain(|(_, value)| value.is_some());
+            self.holes = 0;
+        }
+        Some(value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
+        self.entries.iter().filter_map(|(id, value)| Some((*id, value.as_ref()?)))
+    }
+
+    /// The calls from the number `from` on.
+    pub fn iter_mut_from(&mut self, from: u64) -> impl Iterator<Item = (u64, &mut T)> {
+        let (Ok(start) | Err(start)) = self.place(from);
+        self.entries.range_mut(start..).filter_map(|(id, value)| Some((*id, value.as_mut()?)))
+    }
+}
+
+/// The calls of any callers, in the order of their keys.
+pub struct CallMap<T>(BTreeMap<Incarnation, Numbered<T>>);
+
+impl<T> Default for CallMap<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T> CallMap<T> {
+    #[inline]
+    pub fn get(&self, key: Key) -> Option<&T> {
+        self.0.get(&key.caller)?.get(key.id)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+        self.0.get_mut(&key.caller)?.get_mut(key.id)
+    }
+
+    /// The calls of one caller.
+    #[inline]
+    pub fn of(&mut self, caller: Incarnation) -> &mut Numbered<T> {
+        self.0.entry(caller).or_default()
+    }
+
+    #[inline]
+    pub fn remove(&mut self, key: Key) -> Option<T> {
+        self.0.get_mut(&key.caller)?.remove(key.id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
+        self.0.iter().flat_map(|(&caller, calls)| calls.iter().map(move |(id, value)| (Key { caller, id }, value)))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.values_mut().flat_map(|calls| calls.iter_mut_from(0).map(|(_, value)| value))
+    }
+
+    /// Frees the queues of the callers that have no calls.
+    pub fn trim(&mut self) {
+        self.0.retain(|_, calls| !calls.is_empty());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_queue_of_calls_agrees_with_a_map(steps in vec((any::<bool>(), 0..200u64), 0..600)) {
+            let (mut queue, mut map) = (Numbered::default(), BTreeMap::new());
+            for (step, (inserts, id)) in steps.into_iter().enumerate() {
+                if inserts {
+                    prop_assert_eq!(queue.insert(id, step), map.insert(id, step));
+                } else {
+                    prop_assert_eq!(queue.remove(id), map.remove(&id));
+                }
+                prop_assert_eq!(queue.first(), map.keys().next().copied());
+                prop_assert_eq!(queue.iter_mut_from(id).next().map(|(id, _)| id), map.range(id..).next().map(|(&id, _)| id));
+            }
+            prop_assert!(queue.iter().eq(map.iter().map(|(&id, step)| (id, step))));
+        }
+    }
+
+    #[test]
+    fn a_call_that_stays_open_keeps_no_trace_of_the_later_ones() {
+        let mut queue = Numbered::default();
+        queue.insert(0, ());
+        for id in 1..10_000 {
+            queue.insert(id, ());
+            queue.remove(id);
+        }
+        assert!(queue.entries.len() < 200 && queue.get(0).is_some());
+    }
+}
