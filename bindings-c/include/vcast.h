@@ -4,6 +4,7 @@
 // Generated from bindings-c/src by bindings-c/scripts/header. docs/c.md has the conventions in full:
 //
 // - A call returns VCAST_OK or an error, which vcast_last_error() describes. Outputs are written only on success.
+// - A call that fails also sets errno, to a number for vcast_error_text().
 // - No pointer may be NULL unless its function says so. The *_free functions accept NULL.
 // - Strings are UTF-8 and end in NUL. The library keeps no pointer to a string or buffer that it is given.
 // - Any threads may share a vcast_node or a vcast_service. Every other handle is for one thread at a time.
@@ -572,6 +573,12 @@ enum vcast_result vcast_node_counters(const struct vcast_node *node,
 // The string is valid until this thread calls this again, or exits.
 const char *vcast_last_error(void);
 
+// Like vcast_last_error(), on any thread: `number` is the errno that the failed call left.
+//
+// It returns the text's length, and writes as much of it as fits in `capacity` bytes with a NUL. `text` may be NULL,
+// to ask only for the length. The texts of the process's latest 4,096 errors are kept, and any other is "".
+size_t vcast_error_text(int number, char *text, size_t capacity);
+
 // Gives the next event or batch of messages, or VCAST_ERROR_TIMED_OUT if there is none within the time-out.
 //
 // `*event` and all that it points to are read-only, and valid until the next call of this function, whatever that
@@ -721,6 +728,13 @@ enum vcast_result vcast_node_join(const struct vcast_node *node,
 
 // Runs one duty cycle of an inline node, on its own thread, pausing for at most the time-out if it is idle.
 enum vcast_result vcast_node_poll(const struct vcast_node *node, int64_t timeout_ns);
+
+// Lets an event loop wait for room or for stability. It gives an eventfd, and has it written once: when room is next
+// made or a message becomes stable, or as soon as the node has stopped.
+//
+// Call this, try again with a time-out of 0, and then wait until the descriptor is readable. Read it to clear it.
+// It is always the same one, and belongs to the node: never close it.
+enum vcast_result vcast_node_watch(const struct vcast_node *node, int *fd);
 
 // Tells what the node chose and was granted. That is valid until the node is freed.
 enum vcast_result vcast_node_info(const struct vcast_node *node, const struct vcast_info **info);

@@ -1,10 +1,11 @@
 //! Error codes, and each thread's latest message.
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_int};
 
 use vcast::{Error, InquiryError};
 
+use crate::error_text;
 use crate::pointer::c_string;
 
 /// How a call ended. The numbers never change; treat one that you do not know as a failure.
@@ -118,8 +119,21 @@ thread_local! {
     static LATEST: RefCell<LatestError> = RefCell::default();
 }
 
-/// The code of an error whose cause has been left for [`vcast_last_error`].
-pub(crate) struct Failure(pub vcast_result);
+/// An error whose cause has been left for [`vcast_last_error`] and [`error_text::vcast_error_text`].
+pub(crate) struct Failure {
+    code: vcast_result,
+    number: c_int,
+}
+
+impl Failure {
+    /// Sets `errno`, so it must be the last thing that a call does.
+    #[cold]
+    pub fn report(self) -> vcast_result {
+        // SAFETY: every thread has an `errno` for as long as it runs.
+        unsafe { libc::__errno_location().write(self.number) };
+        self.code
+    }
+}
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
@@ -128,10 +142,10 @@ impl<E: Into<Cause>> From<E> for Failure {
     #[inline(never)]
     fn from(cause: E) -> Self {
         let cause = cause.into();
-        let code = cause.code();
+        let failure = Self { code: cause.code(), number: error_text::record(&cause) };
         // A thread that is exiting may have lost its slot, and then gets only the code.
         LATEST.try_with(|latest| latest.borrow_mut().cause = Some(cause)).ok();
-        Self(code)
+        failure
     }
 }
 

@@ -9,6 +9,7 @@ mod call;
 mod config;
 mod counters;
 mod error;
+mod error_text;
 mod event;
 mod events;
 mod fork;

@@ -1,7 +1,8 @@
 //! `vcast_node`.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_int};
 use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 
 use vcast::{Builder, Founders, Join, Node};
 
@@ -144,6 +145,19 @@ pub unsafe extern "C" fn vcast_node_join(
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_node_poll(node: Option<&vcast_node>, timeout_ns: i64) -> vcast_result {
     guard(|| Ok(vcast_node::get(node)?.poll(timeout(timeout_ns))?))
+}
+
+/// Lets an event loop wait for room or for stability. It gives an eventfd, and has it written once: when room is next
+/// made or a message becomes stable, or as soon as the node has stopped.
+///
+/// Call this, try again with a time-out of 0, and then wait until the descriptor is readable. Read it to clear it.
+/// It is always the same one, and belongs to the node: never close it.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_node_watch(node: Option<&vcast_node>, fd: Option<&mut MaybeUninit<c_int>>) -> vcast_result {
+    guard(|| {
+        required(fd, "fd")?.write(vcast_node::get(node)?.watch()?.as_raw_fd());
+        Ok(())
+    })
 }
 
 /// Tells what the node chose and was granted. That is valid until the node is freed.

@@ -10,7 +10,7 @@ use crate::error::{Cause, Failure, Result, vcast_result};
 pub(crate) fn guard(body: impl FnOnce() -> Result) -> vcast_result {
     match catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(explain(payload))) {
         Ok(()) => vcast_result::VCAST_OK,
-        Err(Failure(code)) => code,
+        Err(failure) => failure.report(),
     }
 }
 

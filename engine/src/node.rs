@@ -132,6 +132,19 @@ impl Node {
         Builder::default()
     }
 
+    /// Gives an eventfd, and has it written once: when room is next made or a message becomes stable, or as soon as
+    /// the node has stopped. It is for the C ABI, and is not part of the API.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub fn watch(&self) -> Result<std::os::fd::BorrowedFd<'_>, Error> {
+        let hub = &self.core.hub;
+        let fd = hub.watch.request()?;
+        if hub.stopped().is_some() {
+            hub.watch.fire();
+        }
+        Ok(fd)
+    }
+
     /// Starts to join or found `group`, and returns at once. The first event of the group is its
     /// view, and messages sent before that wait for it.
     pub fn join(&self, group: &str, how: impl Into<HowToJoin>) -> Result<Group, Error> {

@@ -2,6 +2,8 @@
 #define _POSIX_C_SOURCE 200809L
 #include "harness.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,6 +38,30 @@ void test_config(void) {
   self.group = NULL;
   stop(&self);
   CHECK(unlink(path) == 0);
+}
+
+static void *fail_elsewhere(void *number) {
+  NO_NULL(vcast_key_file_create(NULL));
+  *(int *)number = errno;
+  return NULL;
+}
+
+void test_error_text(void) {
+  const char expected[] = "path is NULL; pass a valid pointer";
+  char text[64];
+  int number;
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, fail_elsewhere, &number) == 0 && pthread_join(thread, NULL) == 0);
+  NO_NULL(vcast_config_new(NULL));
+  CHECK(vcast_error_text(number, text, sizeof text) == strlen(expected) && !strcmp(text, expected));
+  CHECK(vcast_error_text(number, text, 5) == strlen(expected) && !strcmp(text, "path"));
+  CHECK(vcast_error_text(number, NULL, 0) == strlen(expected));
+  CHECK(vcast_error_text(ETIMEDOUT, text, sizeof text) > 0 && !strcmp(text, "timed out"));
+
+  // A number that has been displaced never gives another error's text.
+  for (int i = 0; i < 4096; i++) NO_NULL(vcast_config_new(NULL));
+  CHECK(vcast_error_text(number, text, sizeof text) == 0 && !*text);
+  CHECK(vcast_error_text(-1, text, sizeof text) == 0);
 }
 
 static void null_with_config(void) {

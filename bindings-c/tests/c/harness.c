@@ -57,10 +57,12 @@ int main(void) {
   RUN(test_null_pointers);
   RUN(test_bad_values);
   RUN(test_wrong_states);
+  RUN(test_error_text);
   RUN(test_fork);
   RUN(test_log);
   RUN(test_claim_and_batch);
   RUN(test_back_pressure);
+  RUN(test_watch);
   RUN(test_descriptor);
   RUN(test_close_ends_a_wait);
   RUN(test_close_delivers_or_fails);

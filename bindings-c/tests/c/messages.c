@@ -4,6 +4,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <unistd.h>
 
 static uint64_t counter(const vcast_counter *counters, size_t count, const char *name) {
   size_t i = 0;
@@ -75,6 +76,34 @@ void test_back_pressure(void) {
   CHECK(received == sent);
   OK(vcast_group_send(self.group, VCAST_ORDER_FIFO, payload, sizeof payload, PATIENCE, NULL));
   stop(&self);
+}
+
+static void await_progress(int fd) {
+  struct pollfd watched = {.fd = fd, .events = POLLIN};
+  uint64_t count;
+  CHECK(poll(&watched, 1, 60000) == 1 && read(fd, &count, sizeof count) == sizeof count);
+}
+
+void test_watch(void) {
+  member first = start("a", VCAST_MODE_THREAD, 2, 0);
+  vcast_ticket ticket;
+  int fd;
+  OK(vcast_group_send(first.group, VCAST_ORDER_FIFO, "early", 5, 0, &ticket));
+  OK(vcast_node_watch(first.node, &fd));
+  EXPECT(VCAST_ERROR_TIMED_OUT, vcast_group_wait_stable(first.group, &ticket, 0));
+  member second = start("b", VCAST_MODE_THREAD, 2, 0);
+  do {
+    await_progress(fd);
+    OK(vcast_node_watch(first.node, &fd));
+  } while (vcast_group_wait_stable(first.group, &ticket, 0) == VCAST_ERROR_TIMED_OUT);
+  OK(vcast_group_wait_stable(first.group, &ticket, 0));
+
+  OK(vcast_node_close(first.node));
+  await_progress(fd);
+  OK(vcast_node_watch(first.node, &fd));
+  await_progress(fd);
+  stop(&first);
+  stop(&second);
 }
 
 static const vcast_event *poll_for(member *self, vcast_event_kind kind) {

@@ -13,6 +13,7 @@ use crossbeam_utils::CachePadded;
 use vcast_ringbuf::{Doorbell, Fence};
 
 use super::engine::Engine;
+use super::watch::Watch;
 use crate::Error;
 use crate::protocol::app::{Domain, Item};
 use crate::protocol::counters::Counter;
@@ -20,19 +21,29 @@ use crate::protocol::counters::Counter;
 pub type Command = Box<dyn FnOnce(&mut Engine) + Send>;
 
 /// Wakes any number of threads and tasks that wait for one kind of change. It costs no lock while none does.
-#[derive(Default)]
 pub struct Signal {
     threads: vcast_sync::Signal,
     #[cfg(feature = "tokio")]
     tasks: tokio::sync::Notify,
+    watch: Arc<Watch>,
 }
 
 impl Signal {
+    fn new(watch: &Arc<Watch>) -> Self {
+        Self {
+            threads: vcast_sync::Signal::default(),
+            #[cfg(feature = "tokio")]
+            tasks: tokio::sync::Notify::new(),
+            watch: watch.clone(),
+        }
+    }
+
     pub fn notify(&self) {
         if self.threads.notify() {
             #[cfg(feature = "tokio")]
             self.tasks.notify_waiters();
         }
+        self.watch.fire();
     }
 
     /// Returns what `check` finds, or else sleeps until a change or the `timeout`.
@@ -97,6 +108,9 @@ pub struct Hub {
     pub events_bell: Doorbell,
     pub room: Signal,
     pub stable: Signal,
+    /// Fired by both signals.
+    #[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "only the C ABI watches"))]
+    pub watch: Arc<Watch>,
     commands: SyncSender<Command>,
     pub has_commands: CachePadded<AtomicBool>,
     /// How many items the engine has queued.
@@ -123,12 +137,14 @@ impl Wake for Hub {
 impl Hub {
     pub fn new() -> io::Result<(Self, Receiver<Command>)> {
         let (commands, receiver) = sync_channel(256);
+        let watch = Arc::default();
         let hub = Self {
             domain: Arc::new(Domain::new(Fence::asymmetric())),
             engine_bell: Doorbell::asymmetric()?,
             events_bell: Doorbell::new()?,
-            room: Signal::default(),
-            stable: Signal::default(),
+            room: Signal::new(&watch),
+            stable: Signal::new(&watch),
+            watch,
             commands,
             has_commands: CachePadded::default(),
             queued: CachePadded::default(),

@@ -11,6 +11,7 @@ mod resolver;
 #[allow(dead_code, reason = "the journaled group is its user")]
 pub(crate) mod storage;
 mod upkeep;
+mod watch;
 
 pub(crate) use self::core::{Core, Mode};
 pub use engine::NewStore;
