@@ -75,7 +75,7 @@ def test_a_forked_child_gets_forked_where_another_thread_held_a_lock(alone):
     held, done = threading.Event(), threading.Event()
 
     def hold() -> None:
-        with alone.group._handle.lock, alone.events._lock:
+        with alone.group._handle.lock, alone.events._backlog.lock:
             held.set()
             done.wait()
 

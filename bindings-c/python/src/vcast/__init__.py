@@ -12,7 +12,8 @@ handed the same views of its membership at the same points among those messages:
                 break
 """
 
-from ._calls import Answer, Collect, Outcome, Reply, Request
+from ._backlog import Notice
+from ._calls import Answer, Collect, Outcome, Reply, Request, Unanswered
 from ._errors import (
     Cancelled,
     Closed,
@@ -27,7 +28,7 @@ from ._errors import (
     TooLarge,
     WrongState,
 )
-from ._events import Event, Events, Notice
+from ._events import Event, Events
 from ._group import Group
 from ._log import forward_log
 from ._membership import MemberInfo, Membership
@@ -95,6 +96,7 @@ __all__ = [
     "TimedOut",
     "TooLarge",
     "Topic",
+    "Unanswered",
     "View",
     "Writable",
     "WrongState",

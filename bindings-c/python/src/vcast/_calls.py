@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from ._errors import InDoubt
 from ._values import Member, OfGroup, Order, View
 
 
@@ -67,3 +68,14 @@ class Answer(OfGroup):
     outcome: Outcome
     replies: tuple[Reply, ...]
     failed: tuple[Member, ...]
+
+
+class Unanswered(InDoubt):
+    """A call ended without the replies that it asked for. `answer` has its outcome, and the replies so far."""
+
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer)
+        self.answer = answer
+
+    def __str__(self) -> str:
+        return f"the call ended as {self.answer.outcome.name}, with {len(self.answer.replies)} replies"

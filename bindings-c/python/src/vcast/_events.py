@@ -1,23 +1,19 @@
 """The receiving side of a node."""
 
 import asyncio
-import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
-from ctypes import byref, c_char_p, c_int, c_void_p
 from typing import TypeVar
 
-from . import _decode, _native
-from ._calls import Answer, Request
-from ._errors import Closed, Error, Refused, TimedOut
+from ._arguments import Seconds
+from ._backlog import Backlog, Notice
+from ._errors import Closed, Refused, TimedOut
 from ._fork import renew_after_fork
-from ._native import EventKind
-from ._state import StateRequest
-from ._values import Batch, Blocked, Excluded, Gap, GroupWarning, Left, Message, Reason, StatePiece, View, Writable
-from ._waiting import Room, settle, wait
+from ._tasks import settle
+from ._values import Batch, Message
+from ._waiting import wait
 
-Notice = View | StateRequest | StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap | Request | Answer
 Event = Message | Notice
 
 T = TypeVar("T")
@@ -30,35 +26,28 @@ class Events:
     up the senders, and in the end is excluded.
     """
 
-    def __init__(self, handle: _native.Handle, room: Room) -> None:
-        self._handle, self._room = handle, room
-        self._views: dict[bytes, View] = {}
+    def __init__(self, backlog: Backlog) -> None:
         # An event passes through these three places. A signal handler can raise after any call, and other threads can
         # run there too, so each move takes the event from one place and puts it in the next with no call in between.
-        self._uncopied = c_void_p()
+        self._backlog = backlog
         self._fetched: Batch | Notice | None = None
         # The events that are being handed over one at a time.
         self._unread: deque[Event] = deque()
-        # The writer of an uncopied state request, which C gives only once.
-        self._writer = _native.Handle("state_writer")
         self._watcher = asyncio.Lock()
-        # Not re-entrant: a signal handler that received would free the event that is being copied.
-        self._lock = threading.Lock()
         renew_after_fork(self)
 
     def _after_fork(self) -> None:
         """The events that were fetched are the parent's."""
-        self._watcher, self._lock = asyncio.Lock(), threading.Lock()
-        self._uncopied.value, self._fetched = None, None
+        self._watcher, self._fetched = asyncio.Lock(), None
         self._unread.clear()
 
-    def recv(self, timeout: float | None = None) -> Event:
+    def recv(self, timeout: Seconds | None = None) -> Event:
         """The next event. Raises TimedOut, Refused, or Closed after the last event of a closed node."""
         while True:
             if (event := self._take_event(wait(self._peek_event, timeout))) is not None:
                 return event
 
-    def recv_batch(self, timeout: float | None = None) -> Batch | Notice:
+    def recv_batch(self, timeout: Seconds | None = None) -> Batch | Notice:
         """Like `recv`, but takes many messages at once. This is the fastest way to receive."""
         while True:
             if (batch := self._take_batch(wait(self._peek_batch, timeout))) is not None:
@@ -108,12 +97,15 @@ class Events:
     def fileno(self) -> int:
         """A descriptor for select or poll, never to be read or closed.
 
-        It promises a wake-up only after a receive with a timeout of 0 has raised TimedOut.
+        It promises a wake-up only after a receive with a timeout of 0 has raised TimedOut. From now on, waits
+        for answers and views leave the receiving to you.
         """
-        fd = c_int()
-        with self._lock:
-            _native.events_fd(self._handle, byref(fd))
-        return fd.value
+        self._backlog.is_watched_by_application = True
+        return self._descriptor()
+
+    def _descriptor(self) -> int:
+        with self._backlog.lock:
+            return self._backlog.descriptor()
 
     async def _when_ready(self, attempt: Callable[[int], T]) -> T:
         if self._unread or self._fetched is not None:
@@ -121,18 +113,19 @@ class Events:
                 return attempt(0)
         # A loop keeps only one reader for a descriptor.
         async with self._watcher:
-            loop, fd = asyncio.get_running_loop(), self.fileno()
+            loop, fd = asyncio.get_running_loop(), self._descriptor()
             # Other tasks get a turn between batches, however busy the group is.
             await asyncio.sleep(0)
             while True:
-                with suppress(TimedOut):
-                    return attempt(0)
-                readable: asyncio.Future[None] = loop.create_future()
-                loop.add_reader(fd, settle, readable)
-                try:
-                    await readable
-                finally:
-                    loop.remove_reader(fd)
+                # A task that reads ahead can clear the descriptor before the loop has seen it.
+                with self._backlog.added.next() as readable:
+                    with suppress(TimedOut):
+                        return attempt(0)
+                    loop.add_reader(fd, settle, readable)
+                    try:
+                        await readable
+                    finally:
+                        loop.remove_reader(fd)
 
     def _take_event(self, event: Event) -> Event | None:
         """Takes the event that was peeked at, unless another thread has."""
@@ -150,7 +143,7 @@ class Events:
 
     def _peek_event(self, nanoseconds: int) -> Event:
         """Returns the next event, and leaves it first in `_unread`."""
-        with self._lock:
+        with self._backlog.lock:
             while not self._unread:
                 batch = self._fetch(nanoseconds)
                 events: list[Event] = list(batch) if isinstance(batch, Batch) else [batch]
@@ -161,7 +154,7 @@ class Events:
 
     def _peek_batch(self, nanoseconds: int) -> Batch | Notice:
         """Returns the next batch, and leaves it in `_fetched`."""
-        with self._lock:
+        with self._backlog.lock:
             while rest := list(self._unread):
                 first = rest[0]
                 if isinstance(first, Message):
@@ -174,46 +167,16 @@ class Events:
             return self._fetch(nanoseconds)
 
     def _fetch(self, nanoseconds: int) -> Batch | Notice:
-        """Fills `_fetched`. Needs the lock, which keeps the next call from freeing the event while it is copied."""
+        """Fills `_fetched`. Needs the lock."""
         if self._fetched is not None:
             return self._fetched
-        if not self._uncopied:
-            try:
-                _native.events_recv(self._handle, nanoseconds, byref(self._uncopied))
-            except TimedOut:
-                raise
-            except Error as error:
-                if isinstance(error, Refused):
-                    self._explain(error)
-                self._room.announce()
-                raise
-        event = self._copy(_native.Event.from_address(self._uncopied.value or 0))
-        writer = _native.Handle("state_writer") if isinstance(event, StateRequest) else self._writer
-        self._uncopied.value, self._fetched, self._writer = None, event, writer
+        events = self._backlog.events
+        if not events:
+            self._backlog.fill(nanoseconds)
+        event = events[0]
+        if isinstance(event, Refused):
+            del events[0]
+            raise event
+        self._fetched = event
+        del events[0]
         return event
-
-    def _explain(self, error: Refused) -> None:
-        group, reason = c_char_p(), c_int()
-        _native.events_refusal(self._handle, byref(group), byref(reason))
-        error.group, error.reason = (group.value or b"").decode(), Reason(reason.value)
-
-    def _copy(self, event: _native.Event) -> Batch | Notice:
-        if event.kind in (EventKind.MESSAGES, EventKind.REQUEST):
-            view, raw = self._views.get(event.group), event.view[0]
-            # A group that was left and joined again can have events of both lives in the queue.
-            if view is None or view.number != raw.number or view.lineage != raw.lineage:
-                view = self._views[event.group] = _decode.view(event)
-            return _decode.batch(event, view) if event.kind == EventKind.MESSAGES else _decode.request(event, view)
-        self._room.announce()
-        if event.kind == EventKind.ANSWER:
-            return _decode.answer(event)
-        if event.kind == EventKind.VIEW:
-            view = self._views[event.group] = _decode.view(event)
-            return view
-        if event.kind == EventKind.STATE_REQUEST:
-            if not self._writer:
-                _native.events_take_writer(self._handle, self._writer.output)
-            return StateRequest(event.group.decode(), _decode.members(event.members[:1])[0], self._writer, self._room)
-        if event.kind == EventKind.LEFT:
-            self._views.pop(event.group, None)
-        return _decode.report(event)

@@ -10,6 +10,7 @@ from enum import IntEnum, IntFlag
 from pathlib import Path
 from typing import Any
 
+from ._arguments import wrong_type
 from ._errors import InvalidArgument, from_code
 from ._fork import renew_after_fork
 
@@ -195,6 +196,7 @@ node_join = _fallible("node_join", _p, c_char_p, u32, u32, _p)
 node_publish = _fallible("node_publish", _p, c_char_p, _p)
 node_subscribe = _fallible("node_subscribe", _p, c_char_p, u32, _p)
 node_poll = _fallible("node_poll", _p, c_int64)
+node_watch = _fallible("node_watch", _p, _p)
 node_info = _fallible("node_info", _p, _p)
 node_counters = _fallible("node_counters", _p, _p, c_size_t, _p)
 node_close = _fallible("node_close", _p)
@@ -262,7 +264,9 @@ class Handle:
     __del__ = free
 
 
-def c_string(text: str | bytes) -> bytes:
+def c_string(text: str | bytes, name: str = "the name") -> bytes:
+    if not isinstance(text, str | bytes):
+        raise wrong_type(name, text, "pass a str")
     encoded = text.encode() if isinstance(text, str) else text
     if 0 in encoded:
         raise InvalidArgument(f"{text!r} holds a NUL; remove it")

@@ -2,26 +2,37 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from itertools import compress
+from numbers import Real
+from typing import TypeVar
 
 from . import _closing, _native
+from ._arguments import Seconds, integer, nanoseconds, wrong_type
+from ._backlog import Backlog
 from ._errors import InvalidArgument
 from ._events import Events
 from ._group import Group
 from ._membership import Membership, copy_membership
 from ._native import Handle, JoinFlag, c_string
+from ._room import Room
 from ._service import Client, Listener, Service
 from ._topic import Topic
-from ._waiting import Room, to_nanoseconds
 
 FilePath = str | os.PathLike[str]
-Setting = FilePath | bool | int | timedelta | Sequence[str] | None
+Setting = FilePath | bool | float | timedelta | Sequence[str] | None
 
-_LONGEST_POLL = 0.1
+P = TypeVar("P", bound=Group | Client | Listener)
+
+_LONGEST_POLL_NS = 100_000_000
+# The names of the settings that are durations end in one of these.
+_DURATIONS = ("_timeout", "_time", "_age", "_interval", "_delay")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,16 +53,19 @@ class Node:
 
     Settings come from the file `config` or the text `toml`, then from variables such as VCAST_NAME,
     and then from keywords that are not None, such as `name="pricer-1"` or `ring_size="8 MiB"`.
+    A duration can be a number of seconds.
     With `inline`, the engine has no thread, and runs only while the thread that made the node receives, waits or polls.
     """
 
     def __init__(
         self, *, config: FilePath | None = None, toml: str | None = None, inline: bool = False, **settings: Setting
     ) -> None:
-        self._handle, self._room, events = Handle("node"), Room(), Handle("events")
+        self._handle, events = Handle("node"), Handle("events")
         _native.node_open(_configure(config, toml, settings), bool(inline), self._handle.output, events.output)
-        self._inline = inline
-        self.events = Events(events, self._room)
+        self._inline, self._room = inline, Room(self._handle)
+        self._backlog = Backlog(events, self._room)
+        self._room.events = weakref.ref(self._backlog)
+        self.events = Events(self._backlog)
         self.info = _info(self._handle)
         _closing.close_later(self._handle, self._room)
 
@@ -73,32 +87,39 @@ class Node:
         it goes on without a quorum, and one side's history is discarded when the two meet. With
         `independent`, causal order does not hold between it and the node's other groups.
         """
-        flags, group = _flags(founders, state, send_only, available, independent), Handle("group")
-        _native.node_join(self._handle, c_string(name), founders, flags, group.output)
-        return Group(name, group, self._room)
+        flags, founders = _flags(state, send_only, available, independent), integer("founders", founders, 32)
+        return self._enter(Group, "group", _native.node_join, name, founders, flags)
 
     def serve(
         self, name: str, *, founders: int, state: bool = False, available: bool = False, independent: bool = False
     ) -> Service:
         """Like `join`, for a group whose members all answer requests."""
-        flags, service = _flags(founders, state, False, available, independent), Handle("service")
-        _native.node_serve(self._handle, c_string(name), founders, flags, service.output)
-        return Service(name, service, self._room)
+        flags, founders = _flags(state, False, available, independent), integer("founders", founders, 32)
+        return self._enter(Service, "service", _native.node_serve, name, founders, flags)
 
     def connect(self, name: str) -> Client:
         """Starts to look for a member of a service, and returns at once. Calls wait for one."""
-        client = Handle("service")
-        _native.node_connect(self._handle, c_string(name), client.output)
-        return Client(name, client, self._room)
+        client = self._enter(Client, "service", _native.node_connect, name)
+        self._backlog.clients.add(name)
+        return client
 
     def listen(self, name: str, *, state: bool = False) -> Listener:
         """Follows a group from outside: a view, with `state` the state as of then, and every later message and view.
 
         After an Excluded, which says that it has missed some, it starts again in the same way.
         """
-        listener = Handle("service")
-        _native.node_listen(self._handle, c_string(name), bool(state), listener.output)
-        return Listener(name, listener, self._room)
+        return self._enter(Listener, "service", _native.node_listen, name, bool(state))
+
+    def _enter(
+        self, wrap: Callable[[str, Handle, Room], P], kind: str, start: Callable[..., None], name: str, *arguments: int
+    ) -> P:
+        handle = Handle(kind)
+        first_view = self._backlog.expect_view(
+            name, partial(start, self._handle, c_string(name), *arguments, handle.output)
+        )
+        part = wrap(name, handle, self._room)
+        part._first_view = first_view
+        return part
 
     def publish(self, name: str) -> Topic:
         """Opens a topic only to publish to it. The node is handed none of its messages."""
@@ -115,23 +136,25 @@ class Node:
         _native.node_subscribe(self._handle, c_string(name), bool(history), topic.output)
         return Topic(name, topic, self._room)
 
-    def members(self, group: str, *, timeout: float = 3) -> Membership:
+    def members(self, group: str, *, timeout: Seconds = 3) -> Membership:
         """Asks a group for its members and their condition, without joining it. Raises TimedOut if none answers."""
         membership = Handle("membership")
-        _native.node_members(self._handle, c_string(group), to_nanoseconds(timeout), membership.output)
+        _native.node_members(self._handle, c_string(group), nanoseconds("the timeout", timeout), membership.output)
         return copy_membership(membership)
 
-    def evict(self, group: str, name: str, *, timeout: float = 10) -> None:
+    def evict(self, group: str, name: str, *, timeout: Seconds = 10) -> None:
         """Has a group go on without the member called `name`, which is handed Excluded and Left, and stays out.
 
         It raises InvalidArgument if there is no such member, and WrongState if the group would be left without a
         quorum or below its floor. After TimedOut the eviction may still happen.
         """
-        _native.node_evict(self._handle, c_string(group), c_string(name), to_nanoseconds(timeout))
+        _native.node_evict(self._handle, c_string(group), c_string(name), nanoseconds("the timeout", timeout))
 
-    def poll(self, timeout: float = 0) -> None:
+    def poll(self, timeout: Seconds = 0) -> None:
         """Runs one duty cycle of an inline node, pausing for at most `timeout` if it is idle."""
-        _native.node_poll(self._handle, int(min(max(timeout, 0), _LONGEST_POLL) * 1e9))
+        # A deadline that has passed gives a negative time-out.
+        timeout = max(timeout, 0) if isinstance(timeout, float | int) else timeout
+        _native.node_poll(self._handle, min(nanoseconds("the timeout", timeout), _LONGEST_POLL_NS))
 
     def counters(self) -> dict[str, int]:
         """The counters that belong to no group."""
@@ -170,39 +193,38 @@ def create_key_file(path: FilePath) -> None:
     _native.key_file_create(c_string(os.fsencode(path)))
 
 
-def _flags(founders: int, *wanted: bool) -> int:
+def _flags(*wanted: bool) -> int:
     """`wanted` is in the order of JoinFlag."""
-    if not 0 <= founders < 1 << 32:
-        raise InvalidArgument(f"{founders} founders cannot be; give the group's full size")
     return sum(compress(list(JoinFlag), wanted))
 
 
 def _configure(path: FilePath | None, toml: str | None, settings: dict[str, Setting]) -> Handle:
     config = Handle("config")
     if path is None:
-        _native.config_from_toml(c_string(toml or ""), config.output)
+        _native.config_from_toml(c_string(toml or "", "toml"), config.output)
     elif toml is None:
         _native.config_load(c_string(os.fsencode(path)), config.output)
     else:
         raise InvalidArgument("config and toml are both given; give one")
     for key, value in settings.items():
         if value is not None:
-            _native.config_set(config, c_string(key), c_string(_plain_text(value)))
+            _native.config_set(config, c_string(key), c_string(_plain_text(key, value)))
     return config
 
 
-def _plain_text(value: Setting) -> str:
+def _plain_text(key: str, value: object) -> str:
     match value:
         case bool():
             return str(value).lower()
-        case timedelta():
-            return f"{value // timedelta(microseconds=1)}us"
         case str() | os.PathLike():
             return os.fspath(value)
-        case Sequence():
+        case Real() | timedelta() if key.endswith(_DURATIONS) or isinstance(value, timedelta):
+            return f"{nanoseconds(key, value)}ns"
+        case Sequence() if all(isinstance(item, str) for item in value):
             return ",".join(value)
-        case _:
+        case Real() | IPv4Address() | IPv6Address() | IPv4Network() | IPv6Network():
             return str(value)
+    raise wrong_type(key, value, "pass a str, a number, a bool, a path or a list of str")
 
 
 def _info(node: Handle) -> NodeInfo:

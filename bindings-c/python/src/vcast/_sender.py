@@ -7,18 +7,14 @@ from itertools import accumulate, islice
 from typing import ClassVar, TypeVar
 
 from . import _native
+from ._arguments import Data, Seconds, as_bytes, wrong_type
+from ._room import Room
 from ._values import Order, Ticket
-from ._waiting import Room, wait_for_room
+from ._waiting import wait_for_room
 
-Data = bytes | bytearray | memoryview
 S = TypeVar("S", bound="Sender")
 
 _MOST_PER_CALL = 4096
-
-
-def as_bytes(data: Data) -> bytes:
-    """Only exact bytes can neither change during a call nor misstate their length."""
-    return data if type(data) is bytes else memoryview(data).tobytes()
 
 
 class Sender:
@@ -35,7 +31,7 @@ class Sender:
         self._calls.max_message(handle, byref(size))
         self.max_message = size.value
 
-    def _send(self, data: Data, timeout: float | None, *order: Order) -> Ticket:
+    def _send(self, data: Data, timeout: Seconds | None, *order: Order) -> Ticket:
         message, ticket = as_bytes(data), _native.Ticket()
 
         def attempt(nanoseconds: int) -> None:
@@ -45,7 +41,9 @@ class Sender:
         wait_for_room(attempt, timeout)
         return Ticket(ticket.life, ticket.sequence)
 
-    def _send_many(self, messages: Sequence[Data], timeout: float | None, *order: Order) -> int:
+    def _send_many(self, messages: Sequence[Data], timeout: Seconds | None, *order: Order) -> int:
+        if isinstance(messages, str | bytes | bytearray | memoryview):
+            raise wrong_type("messages", messages, "pass a list of messages, or call send")
         chosen = list(map(as_bytes, islice(messages, _MOST_PER_CALL)))
         block, sent = b"".join(chosen), c_size_t()
         # An array of vcast_bytes. On Linux, pointers and sizes are both unsigned longs.

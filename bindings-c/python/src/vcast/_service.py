@@ -1,20 +1,24 @@
 """Members that answer requests, and the processes that use a group without being in it."""
 
+import math
 from ctypes import byref, c_uint64, sizeof
+from functools import partial
 from typing import TypeVar
 
 from . import _native
-from ._calls import Collect, Request
+from ._arguments import Data, Seconds, as_bytes, choice, instance, nanoseconds
+from ._backlog import Expected
+from ._calls import Answer, Collect, Outcome, Request, Unanswered
 from ._errors import InvalidArgument
-from ._sender import Data, as_bytes
+from ._room import Room
 from ._tickets import Tickets
 from ._values import Order, Ticket
-from ._waiting import Room, to_nanoseconds
+from ._views import FirstView
 
 P = TypeVar("P", bound="_Part")
 
 
-class _Part:
+class _Part(FirstView):
     def __init__(self, name: str, handle: _native.Handle, room: Room) -> None:
         self._handle, self._room = handle, room
         self.name, self.id = name, _native.id_of(name)
@@ -22,6 +26,7 @@ class _Part:
     def leave(self) -> None:
         """Starts to leave. Left is the group's last event, and the calls still open by then end as in doubt."""
         _native.service_leave(self._handle)
+        self._expect_no_view()
 
     def counters(self) -> dict[str, int]:
         """The group's counters at this node."""
@@ -44,15 +49,35 @@ class Listener(_Part):
 class Client(_Part):
     """Calls a service through one of its members, and through another if that one fails."""
 
-    def call(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.SAFE) -> int:
+    def call(self, data: Data, collect: Collect, *, timeout: Seconds, order: Order = Order.SAFE) -> int:
         """Multicasts a request, or raises Full. Returns the number that its Answer will have, within `timeout`."""
-        request, call, nanoseconds = as_bytes(data), c_uint64(), to_nanoseconds(timeout)
-        _native.service_call(self._handle, order, request, len(request), collect, nanoseconds, byref(call))
+        order, collect = choice("order", order, Order), choice("collect", collect, Collect)
+        request, call, limit = as_bytes(data), c_uint64(), nanoseconds("the timeout", timeout)
+        _native.service_call(self._handle, order, request, len(request), collect, limit, byref(call))
         return call.value
 
-    async def call_async(self, data: Data, collect: Collect, *, timeout: float, order: Order = Order.SAFE) -> int:
-        """Like `call`, but waits for room. Another task or thread must be receiving events meanwhile."""
+    async def call_async(self, data: Data, collect: Collect, *, timeout: Seconds, order: Order = Order.SAFE) -> int:
+        """Like `call`, but waits for room."""
         return await self._room.retry(lambda: self.call(data, collect, timeout=timeout, order=order))
+
+    def ask(self, data: Data, collect: Collect, *, timeout: Seconds, order: Order = Order.SAFE) -> Answer:
+        """Calls, and returns the answer, which is then no event. Raises Full, or Unanswered for any other outcome."""
+        return _answered(self._room.backlog().wait(self._expect(data, collect, timeout, order), math.inf))
+
+    async def ask_async(self, data: Data, collect: Collect, *, timeout: Seconds, order: Order = Order.SAFE) -> Answer:
+        """Like `ask`, for asyncio. It waits for room before the time-out starts."""
+        expected = await self._room.retry(partial(self._expect, data, collect, timeout, order))
+        return _answered(await self._room.backlog().wait_async(expected))
+
+    def _expect(self, data: Data, collect: Collect, timeout: Seconds, order: Order) -> Expected[Answer]:
+        call = partial(self.call, data, collect, timeout=timeout, order=order)
+        return self._room.backlog().expect_answer(self.name, call)
+
+
+def _answered(answer: Answer) -> Answer:
+    if answer.outcome != Outcome.ANSWERED:
+        raise Unanswered(answer)
+    return answer
 
 
 class Service(Client, Tickets):
@@ -60,14 +85,22 @@ class Service(Client, Tickets):
 
     def reply(self, request: Request, data: Data) -> None:
         """Replies, or raises Full. A second reply raises WrongState, and a foreign request InvalidArgument."""
-        token, reply = as_bytes(request.token), as_bytes(data)
+        token, reply = as_bytes(instance("request", request, Request).token), as_bytes(data)
         if len(token) != sizeof(_native.Token):
             raise InvalidArgument("that request has no token; pass one that an event gave")
         _native.service_reply(self._handle, token, reply, len(reply))
 
+    async def reply_async(self, request: Request, data: Data) -> None:
+        """Like `reply`, but waits for room."""
+        await self._room.retry(partial(self.reply, request, data))
+
+    async def send_async(self, data: Data, order: Order = Order.TOTAL) -> Ticket:
+        """Like `send`, but waits for room."""
+        return await self._room.retry(partial(self.send, data, order))
+
     def send(self, data: Data, order: Order = Order.TOTAL) -> Ticket:
         """Multicasts a plain message, or raises Full."""
-        message, ticket = as_bytes(data), _native.Ticket()
+        message, order, ticket = as_bytes(data), choice("order", order, Order), _native.Ticket()
         _native.service_send_with_ticket(self._handle, order, message, len(message), byref(ticket))
         return Ticket(ticket.life, ticket.sequence)
 

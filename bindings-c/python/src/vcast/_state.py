@@ -4,10 +4,11 @@ from ctypes import byref, c_size_t
 from functools import partial
 
 from . import _native
+from ._arguments import Data, as_bytes
 from ._errors import WrongState
-from ._sender import Data, as_bytes
+from ._room import Room
 from ._values import Member
-from ._waiting import Room, wait_for_room
+from ._waiting import wait_for_room
 
 _PIECE = 64 << 10
 
@@ -41,7 +42,7 @@ class StateRequest:
             done += wait_for_room(partial(self._write_some, state, done), None)
 
     async def write_async(self, data: Data) -> None:
-        """Like `write`. Another task or thread must be receiving events meanwhile."""
+        """Like `write`, for asyncio."""
         state, done = as_bytes(data), 0
         while done < len(state):
             done += await self._room.retry(partial(self._write_some, state, done, 0))

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ._sender import Data, Sender
+from ._arguments import Data, Seconds
+from ._sender import Sender
 from ._values import Ticket
 
 
@@ -13,7 +14,7 @@ class Topic(Sender, kind="topic"):
     messages in order, with a Gap in the place of any that it missed.
     """
 
-    def send(self, data: Data, *, timeout: float | None = None) -> Ticket:
+    def send(self, data: Data, *, timeout: Seconds | None = None) -> Ticket:
         """Publishes a message, or raises Full if the `topic_rate` setting leaves no room within `timeout`.
 
         At a node that subscribes, its own unread messages take up that room too, as in a group.
@@ -21,10 +22,10 @@ class Topic(Sender, kind="topic"):
         """
         return self._send(data, timeout)
 
-    def send_many(self, messages: Sequence[Data], *, timeout: float | None = None) -> int:
+    def send_many(self, messages: Sequence[Data], *, timeout: Seconds | None = None) -> int:
         """Publishes the first few of `messages`, and returns how many. It waits and raises only for the first."""
         return self._send_many(messages, timeout)
 
     async def send_async(self, data: Data) -> Ticket:
-        """Publishes a message once there is room. Another task or thread must be receiving events meanwhile."""
+        """Publishes a message once there is room. If it is cancelled, nothing was sent."""
         return await self._room.retry(lambda: self.send(data, timeout=0))

@@ -1,0 +1,289 @@
+"""Takes events from the library, and keeps those that were read ahead for the application.
+
+A task or thread that waits for an answer or a view must not depend on another to receive, so it reads events itself.
+"""
+
+import asyncio
+import copy
+import os
+import select
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from ctypes import byref, c_char_p, c_int, c_void_p
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from . import _decode, _native
+from ._calls import Answer, Request
+from ._errors import Error, Refused, TimedOut, from_code
+from ._fork import renew_after_fork
+from ._native import EventKind
+from ._room import Room
+from ._state import StateRequest
+from ._tasks import PAUSE, SharedReader, Signal, wake
+from ._values import Batch, Blocked, Excluded, Gap, GroupWarning, Left, Reason, StatePiece, View, Writable
+
+Notice = View | StateRequest | StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap | Request | Answer
+
+T = TypeVar("T")
+
+# Reading ahead stops at this many bytes. An event is taken to need so much besides its data, and a message so much.
+_LIMIT = 64 << 20
+_EVENT_OVERHEAD = 512
+_MESSAGE_OVERHEAD = 48
+# From this length of the backlog on, a client's views and warnings are dropped.
+_MOST_CLIENT_NOTICES = 1024
+_MOST_PER_TURN = 256
+
+
+class Expected(Generic[T]):
+    """Something that an event will bring."""
+
+    def __init__(self) -> None:
+        self.result: T | Error | None = None
+        self.wakers: set[Callable[[], object]] = set()
+
+    def give(self, result: T | Error) -> None:
+        self.result = result
+        for waker in self.wakers.copy():
+            waker()
+
+
+class _Bell:
+    """Wakes a thread in `poll`. Its descriptor stays open for as long as anybody can ring it."""
+
+    def __init__(self) -> None:
+        self.fd = os.eventfd(0)
+        weakref.finalize(self, os.close, self.fd)
+
+    def ring(self) -> None:
+        os.eventfd_write(self.fd, 1)
+
+
+class Backlog:
+    def __init__(self, handle: _native.Handle, room: Room) -> None:
+        self._handle, self._room = handle, room
+        self._views: dict[bytes, View] = {}
+        # A signal handler can raise after any call, and other threads can run there too, so each move of an event takes
+        # it from one place and puts it in the next with no call in between.
+        self._uncopied = c_void_p()
+        self.events: deque[Batch | Notice | Refused] = deque()
+        # The writer of an uncopied state request, which C gives only once.
+        self._writer = _native.Handle("state_writer")
+        # The sizes of the events that were read ahead, and their sum. Those that have been taken since go out lazily.
+        self._sizes: deque[int] = deque()
+        self._size = 0
+        # A loop keeps only one reader for a descriptor, and a receiving task uses the original.
+        self._copied_fd = -1
+        # The error that follows the last event, once a waiter has met it.
+        self._end: Error | None = None
+        self.added = Signal()
+        self._reader = SharedReader()
+        # A program that waits on the descriptor would miss the events that were read ahead.
+        self.is_watched_by_application = False
+        self._first_views: weakref.WeakValueDictionary[str, Expected[View]] = weakref.WeakValueDictionary()
+        self.clients: set[str] = set()
+        # Two calls share a key if a group is joined again before its old answers have been read.
+        self._calls: dict[tuple[str, int], deque[Expected[Answer]]] = {}
+        # This keeps an event from being dispatched between the call that causes it and the listing of its waiter.
+        self._waiters_lock = threading.RLock()
+        # Not re-entrant: a signal handler that received would free the event that is being copied.
+        self.lock = threading.Lock()
+        renew_after_fork(self)
+
+    def _after_fork(self) -> None:
+        """The events that were fetched are the parent's."""
+        self.lock, self._waiters_lock, self._reader = threading.Lock(), threading.RLock(), SharedReader()
+        self._uncopied.value = None
+        self.events.clear()
+
+    def fill(self, nanoseconds: int) -> None:
+        """Reads until `events` holds one, or raises TimedOut. Needs the lock."""
+        deadline = time.monotonic_ns() + nanoseconds
+        self._read(nanoseconds)
+        while not self.events:
+            self._read(max(deadline - time.monotonic_ns(), 0))
+
+    def _read(self, nanoseconds: int) -> None:
+        """Reads one event into `events`, unless a waiter takes it. Needs the lock, or the event could be freed."""
+        if not self._uncopied:
+            try:
+                _native.events_recv(self._handle, nanoseconds, byref(self._uncopied))
+            except TimedOut:
+                raise
+            except Refused as refusal:
+                self._explain(refusal)
+                self.events.append(refusal.with_traceback(None))
+                self._room.progress.announce()
+                return
+            except Error as error:
+                self._stop(error)
+                raise
+        event = self._copy(_native.Event.from_address(self._uncopied.value or 0))
+        kept = (event,) if type(event) is Batch or self._dispatch(event) else ()
+        writer = _native.Handle("state_writer") if isinstance(event, StateRequest) else self._writer
+        self._uncopied.value, self._writer = None, writer
+        self.events += kept
+
+    def _explain(self, refusal: Refused) -> None:
+        group, reason = c_char_p(), c_int()
+        _native.events_refusal(self._handle, byref(group), byref(reason))
+        refusal.group, refusal.reason = (group.value or b"").decode(), Reason(reason.value)
+        self._end_join(refusal.group, copy.copy(refusal))
+
+    def _end_join(self, group: str, result: View | Refused) -> None:
+        with self._waiters_lock:
+            if (expected := self._first_views.get(group)) and expected.result is None:
+                expected.give(result)
+
+    def _stop(self, error: Error) -> None:
+        # A copy has no traceback, which would keep this object alive.
+        self._end = end = from_code(error.code, str(error))
+        self._room.progress.announce()
+        with self._waiters_lock:
+            calls = [call for waiting in self._calls.values() for call in waiting]
+            self._calls.clear()
+        waiters: list[Expected[Any]] = [*calls, *self._first_views.values()]
+        for expected in waiters:
+            if expected.result is None:
+                expected.give(end)
+
+    def _copy(self, event: _native.Event) -> Batch | Notice:
+        if event.kind in (EventKind.MESSAGES, EventKind.REQUEST):
+            view, raw = self._views.get(event.group), event.view[0]
+            # A group that was left and joined again can have events of both lives in the queue.
+            if view is None or view.number != raw.number or view.lineage != raw.lineage:
+                view = self._views[event.group] = _decode.view(event)
+            return _decode.batch(event, view) if event.kind == EventKind.MESSAGES else _decode.request(event, view)
+        if event.kind == EventKind.ANSWER:
+            return _decode.answer(event)
+        self._room.progress.announce()
+        if event.kind == EventKind.VIEW:
+            view = self._views[event.group] = _decode.view(event)
+            return view
+        if event.kind == EventKind.STATE_REQUEST:
+            if not self._writer:
+                _native.events_take_writer(self._handle, self._writer.output)
+            return StateRequest(event.group.decode(), _decode.members(event.members[:1])[0], self._writer, self._room)
+        if event.kind == EventKind.LEFT:
+            self._views.pop(event.group, None)
+        return _decode.report(event)
+
+    def _dispatch(self, event: Batch | Notice) -> bool:
+        """Tells the waiters of an event, and returns whether it is for the application."""
+        if isinstance(event, Answer):
+            key = event.group, event.call
+            with self._waiters_lock:
+                if not (waiting := self._calls.get(key)):
+                    return True
+                waiting[0].give(event)
+                waiting.popleft()
+                if not waiting:
+                    del self._calls[key]
+            return False
+        if isinstance(event, View):
+            self._end_join(event.group, event)
+        if isinstance(event, Left):
+            self.clients.discard(event.group)
+        # A program that only asks need never receive, and must not fill the backlog by that.
+        is_routine = isinstance(event, View | GroupWarning | Blocked | Writable) and event.group in self.clients
+        return not (is_routine and len(self.events) >= _MOST_CLIENT_NOTICES)
+
+    def expect_view(self, group: str, join: Callable[[], None]) -> Expected[View]:
+        expected: Expected[View] = Expected()
+        with self._waiters_lock:
+            join()
+            self._first_views[group] = expected
+        return expected
+
+    def expect_answer(self, group: str, call: Callable[[], int]) -> Expected[Answer]:
+        """Makes a call, whose answer will then be no event."""
+        expected: Expected[Answer] = Expected()
+        with self._waiters_lock:
+            self._calls.setdefault((group, call()), deque()).append(expected)
+        return expected
+
+    def _read_ahead(self) -> int | None:
+        """Reads what is there, up to the first event for the application.
+
+        Returns the descriptor to wait on. It returns None if it cannot read, as when another thread is receiving or the
+        backlog is full, since the descriptor then stays readable.
+        """
+        if self.is_watched_by_application or self._end or not self.lock.acquire(blocking=False):
+            return None
+        try:
+            while len(self._sizes) > len(self.events):
+                self._size -= self._sizes.popleft()
+            if self._size >= _LIMIT:
+                return None
+            if self._copied_fd < 0:
+                self._copied_fd = os.dup(self.descriptor())
+                weakref.finalize(self, os.close, self._copied_fd).atexit = False
+            before = len(self.events)
+            # A time-out ends the turn, and the waiters have been told of any other error.
+            with suppress(Error):
+                for _ in range(_MOST_PER_TURN):
+                    self._read(0)
+                    if len(self.events) > before:
+                        self._sizes.append(_size_of(self.events[-1]))
+                        self._size += self._sizes[-1]
+                        self.added.announce()
+                        break
+            return self._copied_fd
+        finally:
+            self.lock.release()
+
+    def _outcome(self, expected: Expected[T]) -> T | None:
+        result = self._end if expected.result is None else expected.result
+        if isinstance(result, Error):
+            raise copy.copy(result)
+        return result
+
+    def wait(self, expected: Expected[T], deadline: float) -> T:
+        bell = _Bell()
+        expected.wakers.add(bell.ring)
+        try:
+            while (result := self._outcome(expected)) is None:
+                watched = select.poll()
+                watched.register(bell.fd, select.POLLIN)
+                if (fd := self._read_ahead()) is not None:
+                    watched.register(fd, select.POLLIN)
+                left = deadline - time.monotonic()
+                if left <= 0 and expected.result is None:
+                    raise from_code(TimedOut.code, "timed out")
+                watched.poll(min(max(left, 0), PAUSE) * 1000)
+            return result
+        finally:
+            expected.wakers.discard(bell.ring)
+
+    async def wait_async(self, expected: Expected[T]) -> T:
+        given: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        waker = partial(wake, given)
+        expected.wakers.add(waker)
+        try:
+            with self.reading_ahead():
+                while (result := self._outcome(expected)) is None:
+                    await given
+                return result
+        finally:
+            expected.wakers.discard(waker)
+
+    def reading_ahead(self) -> AbstractContextManager[None]:
+        """Has the running loop read events for as long as any of its tasks is inside."""
+        return self._reader.use(self._read_ahead)
+
+    def descriptor(self) -> int:
+        """Needs the lock."""
+        fd = c_int()
+        _native.events_fd(self._handle, byref(fd))
+        return fd.value
+
+
+def _size_of(event: Batch | Notice | Refused) -> int:
+    if isinstance(event, Batch):
+        return _EVENT_OVERHEAD + sum(map(len, event.payloads)) + _MESSAGE_OVERHEAD * len(event.payloads)
+    return _EVENT_OVERHEAD + (len(event.data) if isinstance(event, Request | StatePiece) else 0)

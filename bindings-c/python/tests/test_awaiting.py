@@ -1,0 +1,136 @@
+"""Waits for answers, stability, room and first views, which need nobody else to receive."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from conftest import PATIENCE, Member
+from test_asyncio import run
+
+import vcast
+from vcast import Collect
+
+Join = Callable[..., Member]
+
+
+@pytest.fixture
+def echoes() -> Iterator[str]:
+    """The name of a service that echoes every request but an empty one."""
+    name = f"python-{os.urandom(8).hex()}"
+    with vcast.Node(name="server", failure_timeout=2) as node:
+        service = node.serve(name, founders=1)
+
+        async def serve() -> None:
+            async for event in node.events:
+                if isinstance(event, vcast.Request) and event.data:
+                    await service.reply_async(event, event.data)
+
+        threading.Thread(target=asyncio.run, args=(serve(),), daemon=True).start()
+        yield name
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_more_tasks_than_calls_may_be_open_get_their_own_answers(echoes: str, inline: bool) -> None:
+    sent = [b"%d" % number for number in range(4200)]
+
+    async def main() -> list[vcast.Answer]:
+        async with vcast.Node(inline=inline, failure_timeout=2) as node:
+            client = node.connect(echoes)
+            return await asyncio.gather(*(client.ask_async(data, Collect.ALL, timeout=PATIENCE) for data in sent))
+
+    assert [answer.replies[0].data for answer in run(main())] == sent
+
+
+@pytest.mark.parametrize("receives", [False, True])
+def test_threads_ask_with_and_without_a_receiver(echoes: str, receives: bool) -> None:
+    sent = [b"%d" % number for number in range(100)]
+    with ThreadPoolExecutor(5) as pool, vcast.Node(failure_timeout=2) as node:
+        client = node.connect(echoes)
+        events = pool.submit(list, node.events) if receives else None
+        answers = pool.map(lambda data: client.ask(data, Collect.FIRST, timeout=PATIENCE), sent)
+        assert [answer.replies[0].data for answer in answers] == sent
+        with pytest.raises(vcast.Unanswered, match="TIMED_OUT") as raised:
+            client.ask(b"", Collect.FIRST, timeout=0.01)
+        assert raised.value.answer.replies == ()
+    kinds = [type(event) for event in (events.result() if events else node.events)]
+    assert vcast.View in kinds and vcast.Answer not in kinds
+
+
+def test_a_task_asks_the_service_that_another_task_of_its_node_runs(alone: Member) -> None:
+    service = alone.node.serve(f"{alone.group.name}-service", founders=1)
+
+    async def serve() -> None:
+        async for event in alone.events:
+            if isinstance(event, vcast.Request):
+                await service.reply_async(event, event.data.upper())
+
+    async def main() -> None:
+        server = asyncio.create_task(serve())
+        for _ in range(50):
+            assert (await service.ask_async(b"a", Collect.ALL, timeout=PATIENCE)).replies[0].data == b"A"
+        server.cancel()
+
+    run(main())
+
+
+def test_a_task_waits_for_the_first_view_and_for_stability(join: Join) -> None:
+    first = join("a", founders=2)
+    ticket = first.group.send(b"early")
+    with pytest.raises(vcast.TimedOut):
+        first.group.wait_joined(0.01)
+
+    async def main() -> vcast.View:
+        waits = asyncio.gather(first.group.wait_joined_async(), first.group.wait_stable_async(ticket))
+        await asyncio.sleep(0.02)
+        assert not waits.done()
+        join("b", founders=2)
+        return (await waits)[0]
+
+    view = run(main())
+    assert len(view.members) == 2 and first.group.is_stable(ticket)
+    assert first.group.wait_joined(0) == view == first.next(vcast.View)
+    assert first.next(vcast.Message).data == b"early"
+
+
+def test_a_wait_for_the_first_view_ends_with_a_refusal_or_a_close(alone: Member, join: Join) -> None:
+    refused = join("b", founders=2, available=True)
+    with pytest.raises(vcast.Refused) as raised:
+        refused.group.wait_joined(PATIENCE)
+    assert raised.value.reason == vcast.Reason.DIFFERS
+    with pytest.raises(vcast.Refused):
+        refused.next(vcast.View)
+
+    lonely = alone.node.join(f"{alone.group.name}-lonely", founders=2)
+    threading.Timer(0.02, alone.node.close).start()
+    with pytest.raises(vcast.Closed):
+        lonely.wait_joined(PATIENCE)
+
+
+def test_one_task_sends_many_rings_and_then_receives_them(alone: Member) -> None:
+    sent = [bytes([number]) * 4000 for number in range(100)]
+
+    async def main() -> None:
+        for message in sent:
+            await alone.group.send_async(message)
+
+    run(main())
+    assert [alone.next(vcast.Message).data for _ in sent] == sent
+
+
+def test_reading_ahead_is_bounded(alone: Member, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(vcast._backlog, "_LIMIT", 100_000)
+    sent = 0
+
+    async def main() -> None:
+        nonlocal sent
+        while sent < 200:
+            await asyncio.wait_for(alone.group.send_async(bytes(4000)), 0.5)
+            sent += 1
+
+    with pytest.raises(asyncio.TimeoutError):
+        run(main())
+    for _ in range(sent):
+        alone.next(vcast.Message)
