@@ -8,7 +8,7 @@
   <properties>
     <work>target</work>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <checkstyle.config.location>../../../bindings-c/examples/java/checkstyle.xml</checkstyle.config.location>
+    <checkstyle.config.location>../../../bindings-c/java/checkstyle.xml</checkstyle.config.location>
   </properties>
   <dependencies>
     <dependency><groupId>org.jgroups</groupId><artifactId>jgroups</artifactId><version>5.5.7.Final</version></dependency>

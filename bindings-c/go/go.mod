@@ -1,0 +1,3 @@
+module vcast.example/vcast
+
+go 1.21

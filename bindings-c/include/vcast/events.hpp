@@ -1,0 +1,260 @@
+// The events. All but Messages own their data.
+#pragma once
+
+#include <atomic>
+#include <iterator>
+#include <optional>
+#include <variant>
+
+#include "handle.hpp"
+#include "values.hpp"
+
+namespace vcast {
+
+/// What an event that has a line for people starts with.
+struct Notice {
+  std::string group;
+  std::string text;
+};
+
+/// A numbered list of members, who have all been handed the same messages before it.
+struct View : Notice {
+  /// The unbroken sequence of views that this one belongs to.
+  std::uint64_t lineage = 0;
+  std::uint32_t number = 0;
+  /// The members, oldest first.
+  std::vector<Member> members;
+  std::vector<Member> joined;
+  std::vector<Member> left;
+  /// This node's index in `members`. A client or listener has none.
+  std::optional<std::size_t> rank;
+  /// Whether this node has just joined, and the group's state comes next.
+  bool state_follows = false;
+  /// The fewest members with the group's state that failures may leave.
+  std::size_t floor = 0;
+  /// Whether this view starts a lineage that may lack safe messages which other members have delivered.
+  bool history_may_be_lost = false;
+};
+
+/// There is no quorum. A view or an exclusion ends this.
+struct Blocked : Notice {
+  std::vector<Member> unreachable;
+};
+
+/// The end of a membership. This member's messages after `last_stable` are in doubt, and are not sent again.
+struct Departure : Notice {
+  Reason reason;
+  Ticket last_stable;
+};
+
+/// This member is out of the group, and joins again as a new member.
+struct Excluded : Departure {};
+
+/// This member has left, gracefully if the reason is none. No event of the group follows.
+struct Left : Departure {};
+
+/// Something that an operator should know.
+struct Warning : Notice {
+  Reason reason;
+};
+
+/// Messages of a topic were missed for good. A publisher counts its messages from 1.
+struct Gap : Notice {
+  Member publisher;
+  std::uint64_t first;
+  std::uint64_t count;
+};
+
+/// A send that found no room is worth trying again.
+struct Writable {
+  std::string group;
+};
+
+/// The next piece of the group's state. The last is empty.
+struct StatePiece {
+  std::string group;
+  std::string data;
+  bool last;
+};
+
+/// A request that was delivered. Pass it to Service::reply(), now or later, if it is `mine`.
+struct Request {
+  std::string group;
+  std::string data;
+  Member caller;
+  Order order;
+  Collect collect;
+  /// Under Collect::responsible, the member that is to reply.
+  std::optional<Member> responsible;
+  bool mine;
+  /// Whether a member that has departed may have done part of the work.
+  bool takeover;
+  vcast_token token;
+};
+
+struct Reply {
+  Member sender;
+  std::string data;
+};
+
+/// The end of a call. Each call has exactly one.
+struct Answer {
+  std::string group;
+  /// The number that Client::call() gave.
+  std::uint64_t call;
+  Outcome outcome;
+  std::vector<Reply> replies;
+  /// The members that departed before they replied.
+  std::vector<Member> failed;
+};
+
+/// A joiner needs the state as it is now, before any later event is applied.
+///
+/// Writing waits for the joiner, so move the request to another thread with a snapshot of a large state.
+/// If it is destroyed unfinished, the joiner is excluded and tries again.
+class StateRequest {
+public:
+  std::string group;
+  Member joiner;
+
+  StateRequest(const vcast_event &event, detail::Handle<vcast_state_writer> writer)
+      : group(event.group), joiner(detail::member(*event.members)), writer_(std::move(writer)) {}
+
+  /// Writes all of `state`. Throws ErrorCode::cancelled if the joiner or this member has departed.
+  void write(Bytes state) {
+    while (!state.empty()) state.remove_prefix(write_some(state, forever));
+  }
+
+  /// Writes the start of `state`, and returns how many bytes that is: 0 if there is no room within the time-out.
+  std::size_t write_some(Bytes state, Timeout timeout) {
+    std::size_t written = 0;
+    const vcast_result result =
+        writer_.call(vcast_state_writer_write, state.data(), state.size(), timeout.nanoseconds(), &written);
+    return detail::succeeded(result, VCAST_ERROR_FULL) ? written : 0;
+  }
+
+  /// Marks the end of the state.
+  void finish() { detail::check(writer_.call(vcast_state_writer_finish)); }
+
+private:
+  detail::Handle<vcast_state_writer> writer_;
+};
+
+namespace detail {
+
+/// A node's events. A Messages shares it, so that its bytes outlive the node.
+struct Queue {
+  Handle<vcast_events> handle = Handle<vcast_events>::empty(vcast_events_free);
+  /// How many receives have begun. Each ends the life of the event before it.
+  std::atomic<std::uint64_t> receives{0};
+};
+
+inline View view(const vcast_event &event) {
+  const vcast_view &raw = *event.view;
+  View copy;
+  copy.group = event.group;
+  copy.text = event.text;
+  copy.lineage = raw.lineage;
+  copy.number = raw.number;
+  copy.members = members(raw.members, raw.member_count);
+  for (std::size_t i = 0; i < raw.member_count; i++) {
+    if (raw.members[i].joined) copy.joined.push_back(copy.members[i]);
+  }
+  copy.left = members(raw.left, raw.left_count);
+  if (raw.rank < raw.member_count) copy.rank = raw.rank;
+  copy.state_follows = raw.state_follows;
+  copy.floor = raw.floor;
+  copy.history_may_be_lost = raw.history_may_be_lost;
+  return copy;
+}
+
+} // namespace detail
+
+/// One or more messages with one sender, order and view. It is a range of Bytes.
+///
+/// The messages are read in place, so they and the names last until the node's next receive. After that, any call
+/// here throws.
+class Messages {
+public:
+  class iterator {
+  public:
+    using iterator_category = std::input_iterator_tag;
+    using value_type = Bytes;
+    using difference_type = std::ptrdiff_t;
+    using pointer = void;
+    using reference = Bytes;
+
+    iterator(const Messages &messages, const vcast_bytes *at) : messages_(&messages), at_(at) {}
+
+    Bytes operator*() const {
+      messages_->require_current();
+      return detail::bytes(*at_);
+    }
+
+    iterator &operator++() {
+      ++at_;
+      return *this;
+    }
+
+    iterator operator++(int) { return {*messages_, at_++}; }
+    bool operator==(const iterator &other) const { return at_ == other.at_; }
+    bool operator!=(const iterator &other) const { return at_ != other.at_; }
+
+  private:
+    const Messages *messages_;
+    const vcast_bytes *at_;
+  };
+
+  Messages(const vcast_event &event, std::shared_ptr<const detail::Queue> queue)
+      : event_(&event), queue_(std::move(queue)), receive_(queue_->receives) {}
+
+  iterator begin() const { return {*this, event().messages}; }
+  iterator end() const { return {*this, event().messages + size()}; }
+  std::size_t size() const { return event().message_count; }
+
+  Bytes operator[](std::size_t i) const {
+    if (i >= size()) throw std::out_of_range("the batch has no such message");
+    return detail::bytes(event().messages[i]);
+  }
+
+  std::string_view group() const { return event().group; }
+  std::string_view sender_name() const { return event().sender->name; }
+  Member sender() const { return detail::member(*event().sender); }
+  /// The sender's index in the view's members.
+  std::size_t sender_rank() const { return event().sender_rank; }
+  Order order() const { return static_cast<Order>(event().order); }
+  /// A copy of the view that the messages are delivered in.
+  View view() const { return detail::view(event()); }
+  /// The number of the last view that the sender had been handed when it sent them, or 0 for none.
+  std::uint32_t sent_in() const { return event().sent_in; }
+
+private:
+  [[noreturn, gnu::cold, gnu::noinline]] static void throw_stale() {
+    throw Error(ErrorCode::state, "these messages ended with the next receive; copy what you need before it");
+  }
+
+  void require_current() const {
+    if (!queue_ || queue_->receives.load(std::memory_order_relaxed) != receive_) throw_stale();
+  }
+
+  const vcast_event &event() const {
+    require_current();
+    return *event_;
+  }
+
+  const vcast_event *event_;
+  std::shared_ptr<const detail::Queue> queue_;
+  std::uint64_t receive_;
+};
+
+/// Later versions may add alternatives, so give a visitor a catch-all.
+using Event = std::variant<Messages, View, StateRequest, StatePiece, Writable, Blocked, Excluded, Left, Warning, Gap,
+                           Request, Answer>;
+
+/// Makes a visitor for std::visit out of lambdas.
+template <class... Lambdas> struct Overloaded : Lambdas... {
+  using Lambdas::operator()...;
+};
+template <class... Lambdas> Overloaded(Lambdas...) -> Overloaded<Lambdas...>;
+
+} // namespace vcast

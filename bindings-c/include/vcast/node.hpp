@@ -1,0 +1,122 @@
+// A node: one engine, one queue of events, and any number of groups.
+#pragma once
+
+#include "config.hpp"
+#include "receive.hpp"
+#include "senders.hpp"
+#include "service.hpp"
+
+namespace vcast {
+
+/// What a node chose and was granted.
+struct NodeInfo {
+  std::string name;
+  std::string interface;
+  std::string address;
+  std::string transport;
+  std::size_t socket_buffer;
+  std::size_t max_datagram;
+  bool multicast;
+};
+
+/// A process's presence on the network. Its destructor closes it, but only close() tells whether that lost anything.
+class Node {
+public:
+  explicit Node(const Config &config = Config(), Mode mode = Mode::thread) {
+    detail::check(config.handle_.call(vcast_node_open, detail::number(mode), node_.output(), queue_->handle.output()));
+  }
+
+  Node(Node &&) noexcept = default;
+
+  Node &operator=(Node other) noexcept {
+    std::swap(node_, other.node_);
+    std::swap(queue_, other.queue_);
+    return *this;
+  }
+
+  ~Node() {
+    if (node_) vcast_node_close(node_.get());
+  }
+
+  /// Starts to join or found a group, and returns at once. Messages sent before its first view wait for that.
+  ///
+  /// `founders` is how many processes must meet before they found a group that does not exist yet: give its full
+  /// size, or 1 to say "create it".
+  Group join(const std::string &name, std::uint32_t founders, JoinFlag flags = {}) {
+    return Group(open(vcast_group_free, vcast_node_join, name, founders, detail::number(flags)));
+  }
+
+  /// Like join(), for a group whose members all answer requests.
+  Service serve(const std::string &name, std::uint32_t founders, JoinFlag flags = {}) {
+    return Service(open(vcast_service_free, vcast_node_serve, name, founders, detail::number(flags)));
+  }
+
+  /// Starts to look for a member of a service, and returns at once. Calls wait for one.
+  Client connect(const std::string &name) { return Client(open(vcast_service_free, vcast_node_connect, name)); }
+
+  /// Follows a group from outside: a view, optionally the state as of then, and every later message and view.
+  Listener listen(const std::string &name, bool with_state = false) {
+    return Listener(open(vcast_service_free, vcast_node_listen, name, with_state));
+  }
+
+  /// Opens a topic only to publish to it.
+  Topic publish(const std::string &name) { return Topic(open(vcast_topic_free, vcast_node_publish, name)); }
+
+  /// Subscribes to a topic. The handle can publish too, and the node is handed its own messages.
+  Topic subscribe(const std::string &name, Start start = Start::live) {
+    return Topic(open(vcast_topic_free, vcast_node_subscribe, name, detail::number(start)));
+  }
+
+  /// Waits for the next event of any group. Throws Refused, or ErrorCode::closed after the last event of a closed node.
+  /// Receive on one thread at a time, since a receive ends the life of the Messages before it.
+  Event receive() { return *receive(forever); }
+
+  /// The next event, if there is one within the time-out.
+  std::optional<Event> receive(Timeout timeout) { return events().call(detail::receive, &queue_, timeout); }
+
+  /// A descriptor for poll() or epoll, never to be read or closed. When it is readable, call receive(no_wait) until
+  /// that gives nothing.
+  int fd() {
+    int descriptor = -1;
+    detail::check(events().call(vcast_events_fd, &descriptor));
+    return descriptor;
+  }
+
+  /// Runs one duty cycle of an inline node, pausing for at most the time-out if it is idle.
+  void poll(Timeout timeout = no_wait) { detail::check(vcast_node_poll(node_.get(), timeout.nanoseconds())); }
+
+  NodeInfo info() const {
+    const vcast_info *raw = nullptr;
+    detail::check(vcast_node_info(node_.get(), &raw));
+    return {raw->name,          raw->interface,    raw->address,  raw->transport,
+            raw->socket_buffer, raw->max_datagram, raw->multicast};
+  }
+
+  /// The counters that belong to no group.
+  Counters counters() const {
+    return detail::counters([this](auto... rest) { return vcast_node_counters(node_.get(), rest...); });
+  }
+
+  /// Leaves every group, after the messages sent so far, and stops. Any thread may call it, any number of times.
+  ///
+  /// It ends the waits of other threads, and the events up to then can still be read. It throws ErrorCode::in_doubt
+  /// if a message may not have reached its group.
+  void close() { detail::check(vcast_node_close(node_.get())); }
+
+private:
+  template <class Raw, class Make, class... Arguments>
+  detail::Handle<Raw> open(void (*free)(Raw *), Make make, const std::string &name, Arguments... arguments) {
+    return detail::Handle<Raw>::make(free, make, node_.get(), detail::c_string(name), arguments...);
+  }
+
+  const detail::Handle<vcast_events> &events() const {
+    // This throws if the node was moved from.
+    node_.get();
+    return queue_->handle;
+  }
+
+  detail::Handle<vcast_node> node_ = detail::Handle<vcast_node>::empty(vcast_node_free);
+  std::shared_ptr<detail::Queue> queue_ = std::make_shared<detail::Queue>();
+};
+
+} // namespace vcast
