@@ -9,7 +9,8 @@ type Config struct {
 	File string
 	// TOML is the text of such a file. Give at most one of the two.
 	TOML string
-	// Settings are applied after that, as plain text: "4 MiB", "700ms", "true", "a,b:27500".
+	// Settings are applied after that and after variables such as VCAST_NAME. They are plain text:
+	// "4 MiB", "700ms", "true", "a,b:27500".
 	Settings map[string]string
 }
 

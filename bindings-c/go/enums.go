@@ -129,6 +129,8 @@ const (
 	ReasonStateNotGiven Reason = 133
 	// Departure: this member left without reading its state. The group has its messages.
 	ReasonStateUnread Reason = 134
+	// Departure: another process had this member evicted. It does not join again by itself.
+	ReasonEvicted Reason = 140
 	// Warning: a member is holding up the group.
 	ReasonSlowMember Reason = 200
 	// Warning: multicast does not reach a member.
@@ -227,6 +229,8 @@ func (value Reason) String() string {
 		return "state not given"
 	case ReasonStateUnread:
 		return "state unread"
+	case ReasonEvicted:
+		return "evicted"
 	case ReasonSlowMember:
 		return "slow member"
 	case ReasonMulticastLost:

@@ -78,7 +78,7 @@ type Blocked struct {
 	Unreachable []Member
 }
 
-// Excluded says that this member is out of the group, and joins again as a new member.
+// Excluded says that this member is out of the group, and joins again as a new member unless it was evicted.
 type Excluded struct {
 	Header
 	Reason Reason

@@ -264,6 +264,19 @@ func TestACallEndsInDoubtWhenItsCallerLeaves(t *testing.T) {
 	s.expect(err, vcast.OutcomeInDoubt)
 }
 
+func TestAMemberIsListedAndEvicted(t *testing.T) {
+	s := newScene(t)
+	first, second := s.open("a"), s.open("b")
+	must(first.Join(s.group, 2))
+	must(second.Join(s.group, 2))
+	view := next[*vcast.View](s, second)
+	listed := must(first.Members(s.ctx, s.group))
+	s.equal(listed.Members[1].Member, view.Members[1])
+	s.equal(listed.Members[0].Address, first.Info().Address)
+	s.expect(first.Evict(s.ctx, s.group, "b"), nil)
+	s.equal(next[*vcast.Left](s, second).Reason, vcast.ReasonEvicted)
+}
+
 func TestATopicReplaysItsHistory(t *testing.T) {
 	s := newScene(t)
 	topic := must(s.open("a").Publish(s.group))

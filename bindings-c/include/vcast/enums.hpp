@@ -83,6 +83,8 @@ enum class Reason : std::uint32_t {
   state_not_given = 133,
   /// Departure: this member left without reading its state. The group has its messages.
   state_unread = 134,
+  /// Departure: another process had this member evicted. It does not join again by itself.
+  evicted = 140,
   /// Warning: a member is holding up the group.
   slow_member = 200,
   /// Warning: multicast does not reach a member.

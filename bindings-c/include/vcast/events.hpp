@@ -47,7 +47,7 @@ struct Departure : Notice {
   Ticket last_stable;
 };
 
-/// This member is out of the group, and joins again as a new member.
+/// This member is out of the group, and joins again as a new member unless it was evicted.
 struct Excluded : Departure {};
 
 /// This member has left, gracefully if the reason is none. No event of the group follows.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config.hpp"
+#include "membership.hpp"
 #include "receive.hpp"
 #include "senders.hpp"
 #include "service.hpp"
@@ -84,6 +85,17 @@ public:
 
   /// Runs one duty cycle of an inline node, pausing for at most the time-out if it is idle.
   void poll(Timeout timeout = no_wait) { detail::check(vcast_node_poll(node_.get(), timeout.nanoseconds())); }
+
+  /// Asks a group for its members and their condition, without joining it. Throws ErrorCode::timed_out if none answers.
+  Membership members(const std::string &group, Timeout timeout) {
+    return detail::membership(open(vcast_membership_free, vcast_node_members, group, timeout.nanoseconds()).get());
+  }
+
+  /// Has a group go on without the named member, which does not join again by itself, and waits for that view.
+  void evict(const std::string &group, const std::string &member, Timeout timeout) {
+    detail::check(
+        vcast_node_evict(node_.get(), detail::c_string(group), detail::c_string(member), timeout.nanoseconds()));
+  }
 
   NodeInfo info() const {
     const vcast_info *raw = nullptr;

@@ -64,7 +64,7 @@ inline const char *c_string(const std::string &text) {
 
 inline Bytes bytes(vcast_bytes raw) { return {reinterpret_cast<const char *>(raw.data), raw.len}; }
 
-inline Member member(const vcast_member &raw) {
+template <class Raw> Member member(const Raw &raw) {
   Member copy{raw.name};
   std::copy_n(raw.incarnation, copy.incarnation.size(), copy.incarnation.begin());
   return copy;

@@ -134,6 +134,18 @@ TEST(Group, ARefusalNamesItsGroup) {
   }
 }
 
+TEST(Group, AMemberIsListedAndEvicted) {
+  vcast::Node first = open("a"), second = open("b");
+  first.join(group_name(), 2);
+  second.join(group_name(), 2);
+  const auto view = next<vcast::View>(second);
+  const vcast::Membership listed = first.members(group_name(), patience);
+  EXPECT_EQ(listed.members.at(1).member, view.members.at(1));
+  EXPECT_EQ(listed.members.at(0).address, first.info().address);
+  first.evict(group_name(), "b", patience);
+  EXPECT_EQ(next<vcast::Left>(second).reason, vcast::Reason::evicted);
+}
+
 TEST(Service, AnswersAClientAndFeedsAListener) {
   vcast::Node server = open("a"), caller = open("b"), follower = open("c");
   vcast::Service service = server.serve(group_name(), 1);

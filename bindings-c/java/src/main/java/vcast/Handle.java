@@ -2,7 +2,9 @@ package vcast;
 
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
 
@@ -14,6 +16,8 @@ final class Handle {
 
   private final ReentrantLock lock = new ReentrantLock();
   private final LongConsumer free;
+  /** Calls that any threads may make at once hold this for reading, and the freeing holds it for writing. */
+  private final ReadWriteLock sharing = new ReentrantReadWriteLock();
   private long address;
 
   /** One of the C functions that give counters. */
@@ -49,6 +53,19 @@ final class Handle {
     }
   }
 
+  /** Calls a C function that waits and that any threads may call at once. It must bring its own scratch. */
+  long callShared(LongUnaryOperator function) {
+    sharing.readLock().lock();
+    try {
+      if (address == 0) {
+        throw VcastException.closed();
+      }
+      return function.applyAsLong(address);
+    } finally {
+      sharing.readLock().unlock();
+    }
+  }
+
   /** Calls a C function that writes one word to {@link #output}, and returns the word. */
   long get(LongUnaryOperator function) {
     return call(object -> {
@@ -74,7 +91,9 @@ final class Handle {
       try {
         last.accept(object);
       } finally {
+        sharing.writeLock().lock();
         address = 0;
+        sharing.writeLock().unlock();
         free.accept(object);
       }
     });

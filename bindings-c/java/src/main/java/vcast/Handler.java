@@ -35,7 +35,7 @@ public interface Handler {
   /** Learns that there is no quorum. A view or an exclusion ends this. */
   default void onBlocked(String group, List<Member> unreachable, String text) {}
 
-  /** Learns that this member is out of the group. The node now joins again as a new member. */
+  /** Learns that this member is out of the group. The node joins again as a new member, unless it was evicted. */
   default void onExcluded(Departure departure) {}
 
   /** Learns that this member has left. No event of the group follows. */

@@ -13,9 +13,12 @@ import java.util.stream.LongStream;
  */
 public record Member(String name, UUID incarnation) {
   static Member at(long address) {
-    ByteBuffer incarnation = ByteBuffer.wrap(Posix.bytes(Native.getMemberIncarnation(address), 16));
-    String name = Posix.string(Native.getMemberName(address));
-    return new Member(name, new UUID(incarnation.getLong(), incarnation.getLong()));
+    return of(Native.getMemberName(address), Native.getMemberIncarnation(address));
+  }
+
+  static Member of(long nameAddress, long incarnationAddress) {
+    ByteBuffer incarnation = ByteBuffer.wrap(Posix.bytes(incarnationAddress, 16));
+    return new Member(Posix.string(nameAddress), new UUID(incarnation.getLong(), incarnation.getLong()));
   }
 
   static LongStream addresses(long first, long count) {

@@ -17,7 +17,6 @@ import java.util.function.LongConsumer;
 public final class Node implements AutoCloseable {
   final Calls calls = new Calls();
   final Progress progress;
-  private final long address;
   private final Handle handle;
   private final Receiver receiver;
   private final NodeInfo info;
@@ -43,8 +42,7 @@ public final class Node implements AutoCloseable {
     try (Scratch output = new Scratch()) {
       long first = output.address();
       VcastException.check(settings.call(raw -> Native.nodeOpen(raw, mode, first, first + Long.BYTES)));
-      address = output.getLong(0);
-      handle = new Handle(address, Native::nodeFree);
+      handle = new Handle(output.getLong(0), Native::nodeFree);
       receiver = new Receiver(this, new Handle(output.getLong(Long.BYTES), Native::eventsFree));
     } finally {
       settings.close();
@@ -145,6 +143,28 @@ public final class Node implements AutoCloseable {
     return receiver.poll(Objects.requireNonNull(handler), Sender.nanoseconds(timeout));
   }
 
+  /** Asks a group for its members and their condition, without joining it. An interrupt does not end the wait. */
+  public Membership members(String group, Duration timeout) {
+    long limit = Sender.nanoseconds(timeout);
+    try (Scratch name = new Scratch(); Scratch output = new Scratch()) {
+      long result = handle.callShared(node -> Native.nodeMembers(node, name.put(group), limit, output.address()));
+      VcastException.check(result);
+      return Membership.take(output.getLong(0));
+    }
+  }
+
+  /**
+   * Has a group go on without the named member, which does not join again by itself, and waits for that view.
+   * An interrupt does not end the wait. After {@link ErrorCode#TIMED_OUT} the eviction may still happen.
+   */
+  public void evict(String group, String member, Duration timeout) {
+    long limit = Sender.nanoseconds(timeout);
+    try (Scratch name = new Scratch(); Scratch other = new Scratch()) {
+      long result = handle.callShared(node -> Native.nodeEvict(node, name.put(group), other.put(member), limit));
+      VcastException.check(result);
+    }
+  }
+
   public NodeInfo info() {
     return info;
   }
@@ -176,8 +196,8 @@ public final class Node implements AutoCloseable {
       }
       return;
     }
-    // This takes no lock, because the leave may depend on a handler that is using the node. Only what follows frees it.
-    long result = Native.nodeClose(address);
+    // The leave may depend on a handler that is using the node.
+    long result = handle.callShared(Native::nodeClose);
     progress.stop();
     handle.close();
     if (thread == null) {

@@ -156,6 +156,20 @@ class GroupTest extends Scene {
   }
 
   @Test
+  void aMemberIsListedAndEvicted() throws Exception {
+    Recorder evicted = new Recorder();
+    Node first = open("a", new Recorder());
+    first.join(name, 2);
+    open("b", evicted).join(name, 2);
+    View view = evicted.next(View.class);
+    Membership listed = first.members(name, PATIENCE);
+    assertEquals(view.members(), listed.members().stream().map(Membership.MemberInfo::member).toList());
+    assertEquals(first.info().address(), listed.members().get(0).address());
+    first.evict(name, "b", PATIENCE);
+    assertEquals(Reason.EVICTED, evicted.next(Departure.class).reason());
+  }
+
+  @Test
   void aTopicReplaysItsHistory() throws Exception {
     Topic topic = keep(Node.open(config("a"))).publish(name);
     assertEquals(1, topic.sendWithTicket(ByteBuffer.wrap("tick".getBytes())).sequence());
