@@ -367,6 +367,9 @@ const (
 	OutcomeTimedOut Outcome = 2
 	// The caller departed, or no member can tell what became of a client's request. It was delivered at most once.
 	OutcomeInDoubt Outcome = 3
+	// The request never left the client, because no member was found before its time ran out or the client left. It
+	// was not delivered, and never will be.
+	OutcomeNotSent Outcome = 4
 )
 
 func (value Outcome) String() string {
@@ -379,6 +382,8 @@ func (value Outcome) String() string {
 		return "timed out"
 	case OutcomeInDoubt:
 		return "in doubt"
+	case OutcomeNotSent:
+		return "not sent"
 	}
 	return strconv.FormatUint(uint64(value), 10)
 }

@@ -182,6 +182,9 @@ enum class Outcome : std::uint32_t {
   timed_out = 2,
   /// The caller departed, or no member can tell what became of a client's request. It was delivered at most once.
   in_doubt = 3,
+  /// The request never left the client, because no member was found before its time ran out or the client left. It
+  /// was not delivered, and never will be.
+  not_sent = 4,
 };
 
 /// How much a line of the log matters.
