@@ -86,7 +86,8 @@ fn a_hung_application_is_shown_though_it_holds_nobody_back() {
     sender.mark();
     let list = await_list(&group, |list| list["details"][0]["stuck_ms"].as_u64() >= Some(1000));
     assert_eq!((&list["details"][0]["holds_back"], &list["details"][1]["stuck_ms"]), (&json!(false), &json!(0)));
-    assert!(said(&ask(&format!("members {group}"))).contains("has read nothing for"));
+    // The other member may give this list, and its figure is a heartbeat older.
+    until("the note", || said(&ask(&format!("members {group}"))).contains("has read nothing for"));
 }
 
 #[test]
