@@ -10,15 +10,6 @@ from ._errors import Error, Full, TimedOut
 
 T = TypeVar("T")
 
-_LONGEST_TIMEOUT = 1e9
-
-
-def to_nanoseconds(timeout: float) -> int:
-    """A time-out in seconds, for a call to C that keeps the time itself."""
-    if not timeout >= 0:
-        raise InvalidArgument(f"the timeout is {timeout}; give 0 or more seconds")
-    return int(min(timeout, _LONGEST_TIMEOUT) * 1e9)
-
 
 def deadline_after(timeout: Seconds | None) -> float:
     return math.inf if timeout is None else time.monotonic() + seconds("the timeout", timeout)
