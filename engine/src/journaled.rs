@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use vcast_journal::disk::Files;
@@ -10,7 +11,7 @@ use vcast_journal::store::{self, Handle, Options};
 
 use crate::protocol::journal::JournalOptions;
 use crate::protocol::sessions;
-use crate::runtime::NewStore;
+use crate::runtime::{Core, NewStore};
 use crate::{Error, Founders, Group, Join};
 
 /// How a node takes part in a journaled group. Start from [`Founders::journal`].
@@ -176,28 +177,32 @@ impl From<Journaled> for HowToJoin {
 
 /// Takes an application's state, through [`io::Write`]. A drop discards it.
 #[must_use = "nothing is kept without `finish`"]
-pub struct SnapshotWriter(store::SnapshotWriter);
+pub struct SnapshotWriter {
+    writer: store::SnapshotWriter,
+    store: Handle,
+    index: u64,
+    core: Arc<Core>,
+}
 
 impl SnapshotWriter {
-    /// Makes the snapshot durable. It first waits until this member's own files hold the snapshot's entry, which the
-    /// engine must be running for: an inline node's thread calls this only once the writer [is ready](Self::is_ready).
+    /// Makes the snapshot durable, once this member's own files hold its entry. Fails with [`Error::TimedOut`] if they
+    /// do not within a minute.
     pub fn finish(self) -> Result<(), Error> {
-        Ok(self.0.finish()?)
-    }
-
-    /// Whether this member's own files hold the snapshot's entry.
-    pub fn is_ready(&self) -> bool {
-        self.0.is_ready()
+        let is_stored = || self.store.wait_for_commit(self.index, Some(Duration::ZERO)).map_err(Error::from);
+        let check = || is_stored().map(|is_stored| is_stored.then_some(())).transpose();
+        // No signal tells of the store's progress, and an inline engine must run meanwhile.
+        self.core.wait_for(&self.core.hub.stable, Duration::from_secs(60), Duration::from_millis(1), check)?;
+        Ok(self.writer.finish()?)
     }
 }
 
 impl io::Write for SnapshotWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes)
+        self.writer.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.writer.flush()
     }
 }
 
@@ -217,7 +222,8 @@ impl Group {
     /// `index`, which the application has been handed. Two snapshots are kept, and the entries before the older one
     /// are deleted.
     pub fn save_snapshot(&self, index: u64) -> Result<SnapshotWriter, Error> {
-        Ok(SnapshotWriter(self.store()?.save_snapshot(index)?))
+        let store = self.store()?.clone();
+        Ok(SnapshotWriter { writer: store.save_snapshot(index)?, store, index, core: self.core.clone() })
     }
 
     /// Says that the application keeps its own state durably up to the entry with `index`, so that this member may

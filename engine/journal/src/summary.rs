@@ -129,6 +129,14 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Whether it is within the limits, as one that was folded from records is.
+    pub fn is_sound(&self) -> bool {
+        let is_empty = self.roster.members.is_empty() && self.position == Position(0);
+        (is_empty || self.roster.is_sound())
+            && self.senders.len() == self.roster.members.len()
+            && self.position.0.max(self.last_index) < 1 << 62
+    }
+
     /// The epoch and the end of the last record.
     #[inline]
     pub fn tip(&self) -> Tip {

@@ -7,6 +7,7 @@ mod closing;
 mod groups;
 mod handles;
 mod inquiries;
+mod journal;
 mod journal_reader;
 mod membership;
 mod messages;

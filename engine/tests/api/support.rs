@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake};
 use std::time::Duration;
 
-use vcast::{Builder, Config, Error, Event, Events, Founders, Group, Join, Node, Order, Ticket, View};
+use vcast::{Builder, Config, Error, Event, Events, Founders, Group, HowToJoin, Node, Order, Ticket, View};
 
 /// Long enough for a machine that is busy with other things.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -36,7 +36,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(started: Result<(Node, Events), Error>, group: &str, how: impl Into<Join>) -> Self {
+    pub fn new(started: Result<(Node, Events), Error>, group: &str, how: impl Into<HowToJoin>) -> Self {
         let (node, events) = started.unwrap();
         Self { group: node.join(group, how).unwrap(), events, node }
     }

@@ -130,7 +130,7 @@ impl Election {
     /// Starts the next epoch, and votes for this member in it.
     pub fn stand_in_earnest(&mut self, now: Time, journal: &mut LocalJournal) {
         let me = journal.identity;
-        journal.change_vote(now, |vote| (vote.epoch, vote.voted_for) = (vote.epoch.saturating_add(1), Some(me)));
+        journal.change_vote(|vote| (vote.epoch, vote.voted_for) = (vote.epoch.saturating_add(1), Some(me)));
         self.begin(now, journal, true);
         self.count_epoch();
     }
@@ -155,9 +155,9 @@ impl Election {
     }
 
     /// Gives `candidate` this epoch's vote if it may have it.
-    pub fn on_vote(&mut self, now: Time, journal: &mut LocalJournal, candidate: Identity, tip: Tip) {
+    pub fn on_vote(&mut self, journal: &mut LocalJournal, candidate: Identity, tip: Tip) {
         if journal.vote().voted_for.is_none() && is_up_to_date(journal, tip) {
-            journal.change_vote(now, |vote| vote.voted_for = Some(candidate));
+            journal.change_vote(|vote| vote.voted_for = Some(candidate));
             (self.quiet, self.defers, self.campaign) = (0, true, None);
         }
         if journal.vote().voted_for == Some(candidate) {

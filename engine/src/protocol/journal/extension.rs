@@ -70,7 +70,8 @@ impl Access<'_> {
     /// Appends a record, unless this member does not lead or the journal has no room for it now. The extension is
     /// advanced again when there is more room.
     pub fn append(&mut self, record: NewRecord<'_>) -> bool {
-        self.leader.as_mut().is_some_and(|leader| leader.append(self.journal, self.date, record))
+        self.leader.as_mut().is_some_and(|leader| leader.is_open(self.journal))
+            && self.journal.append(self.date, record)
     }
 
     /// Asks the voters to confirm this leader's epoch, and returns the number of that round.

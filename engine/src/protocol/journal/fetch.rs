@@ -1,6 +1,6 @@
 //! A follower's request for a place to start from. It receives the leader's transfer, and stores its snapshot.
 
-use vcast_journal::job::{Base, Found, ReadJob, Start};
+use vcast_journal::job::{Base, Found, ReadJob, Snapshot, Start};
 use vcast_journal::record::decode;
 use vcast_wire::frame;
 use vcast_wire::ids::Position;
@@ -40,11 +40,11 @@ impl Fetch {
     pub fn pipe_for(&mut self, position: Position, journal: &LocalJournal) -> Option<&mut ReceivingPipe> {
         let (number, latest) =
             (position.0 >> TRANSFER_BITS, self.pipe.as_ref().map(|pipe| pipe.taken.0 >> TRANSFER_BITS));
-        if Some(number) > latest {
+        if Some(number) > latest && position < Position(1 << 62) {
             let (pipe, _) = ReceivingPipe::starting_at(Position(number << TRANSFER_BITS), journal.sizes.near).ok()?;
             *self = Self { pipe: Some(pipe), ..Self::new(self.request, self.start, self.replaces) };
         }
-        self.pipe.as_mut().filter(|_| Some(number) >= latest)
+        self.pipe.as_mut().filter(|pipe| pipe.taken.0 >> TRANSFER_BITS == number)
     }
 
     /// Returns the transfer once it is whole, if it `may_end` now.
@@ -62,7 +62,7 @@ impl Fetch {
             let bytes = pipe.log.read(pipe.taken, pipe.taken + (len - self.head.len()));
             self.head.extend_from_slice(bytes.first().and(Some(bytes))?);
             pipe.taken += bytes.len();
-            self.base = frame::split(&self.head).and_then(|(_, body, _)| decode(body));
+            self.base = frame::split(&self.head).and_then(|(_, body, _)| decode(body)).filter(is_sound);
         }
         let Some(snapshot) = &self.base.as_ref()?.snapshot else { return Some(true) };
         if let Some(storing) = &self.storing {
@@ -89,4 +89,9 @@ impl Fetch {
     pub fn deadline(&self) -> Time {
         self.pipe.as_ref().map_or(Time::NEVER, ReceivingPipe::deadline)
     }
+}
+
+fn is_sound(base: &Base) -> bool {
+    let is_sound = |snapshot: &Snapshot| snapshot.summary.is_sound() && snapshot.index < 1 << 62;
+    base.summary.is_sound() && base.snapshot.iter().all(is_sound)
 }

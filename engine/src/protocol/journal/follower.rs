@@ -108,7 +108,7 @@ impl Follower {
                     pipe.log.insert(now, from, bytes);
                 }
             }
-            Chunk::Data { log, from, bytes } => {
+            Chunk::Data { log: log @ (LIVE | FEED), from, bytes } => {
                 if log == FEED {
                     self.feed_quiet = 0;
                 }
@@ -189,7 +189,7 @@ impl Follower {
         });
         if shared.is_none() {
             // The journals last agreed longer ago than they remember, so the cut may take acknowledged records.
-            journal.change_vote(now, |vote| vote.claim = vote.claim.max(tip));
+            journal.change_vote(|vote| vote.claim = vote.claim.max(tip));
         }
         journal.cut(now, shared.unwrap_or_default().max(journal.committed));
     }
@@ -261,7 +261,7 @@ impl Follower {
         let summary = snapshot.map_or(base.summary, |snapshot| snapshot.summary);
         if replaces {
             let claim = Tip { epoch: journal.epoch(), position: self.leader_sent };
-            journal.change_vote(now, |vote| vote.claim = vote.claim.max(claim));
+            journal.change_vote(|vote| vote.claim = vote.claim.max(claim));
         }
         if replaces || (summary.position > journal.summary.position && journal.knows_end()) {
             journal.reset(now, summary);

@@ -199,14 +199,15 @@ impl LocalJournal {
         self.vote.founding.as_ref().filter(|pledged| pledged.id != named.id).unwrap_or(named)
     }
 
-    /// Changes the vote, and has it synced.
-    pub fn change_vote(&mut self, now: Time, change: impl FnOnce(&mut Vote)) {
+    /// Changes the vote. Changes in one cycle share a sync.
+    pub fn change_vote(&mut self, change: impl FnOnce(&mut Vote)) {
         change(&mut self.vote);
         self.is_vote_changed = true;
-        self.save_vote(now);
     }
 
-    fn save_vote(&mut self, now: Time) {
+    /// Has the store sync the vote, if that has changed.
+    #[inline]
+    pub fn save_vote(&mut self, now: Time) {
         if self.is_vote_changed && !self.is_saving && !self.is_reopening {
             self.submit_append(now);
             self.storage.write(now, WriteJob::SaveVote(self.vote.clone()));
@@ -324,6 +325,7 @@ impl LocalJournal {
 
     /// Removes the uncommitted records from `to` on.
     pub fn cut(&mut self, now: Time, to: Position) {
+        self.save_vote(now);
         self.submit_append(now);
         self.storage.write(now, WriteJob::Cut(to));
         (self.is_unsettled, self.is_reopening) = (true, true);
@@ -331,6 +333,7 @@ impl LocalJournal {
 
     /// Removes all records, and goes on from the committed `summary`.
     pub fn reset(&mut self, now: Time, summary: Summary) {
+        self.save_vote(now);
         self.storage.write(now, WriteJob::Reset(Box::new(summary)));
         (self.is_unsettled, self.is_reopening, self.damage) = (true, true, None);
     }
@@ -371,12 +374,10 @@ impl LocalJournal {
                     if !self.is_vote_changed {
                         self.saved_founding = self.founding();
                     }
-                    self.save_vote(now);
                 }
                 Done::Opened(opened) => {
                     self.on_opened(*opened, self.committed);
                     self.start_ring(now, false);
-                    self.save_vote(now);
                 }
                 Done::Repaired(_) => {}
                 Done::Read(_, found) => {
@@ -399,6 +400,7 @@ impl LocalJournal {
     }
 
     pub fn deadline(&self) -> Time {
-        self.flush_due().min(self.storage.deadline())
+        let can_save = self.is_vote_changed && !self.is_saving && !self.is_reopening;
+        if can_save { Time(0) } else { self.flush_due().min(self.storage.deadline()) }
     }
 }

@@ -22,6 +22,7 @@ mod own;
 mod parts;
 mod peers;
 mod receive;
+mod scrub;
 mod status;
 mod storage;
 mod timing;
@@ -52,8 +53,8 @@ use own::OwnMessages;
 pub use parts::JournalOptions;
 use parts::Parts;
 use peers::Peers;
+use scrub::Scrubber;
 pub use storage::{InMemory, Storage};
-pub use uplink::first_run;
 
 use super::app::{AppPort, Domain, Inbox, Outbox, Shared};
 use super::endpoint::Endpoint;
@@ -98,6 +99,7 @@ pub struct JournalMember {
     discovery: Discovery,
     delivery: Delivery,
     mender: Mender,
+    scrubber: Scrubber,
     extension: Option<Box<dyn Extension>>,
     store: Handle,
     leave: Option<Leave>,
@@ -114,7 +116,6 @@ pub struct JournalMember {
     traffic: Stagnation,
     /// How far the journal was committed when the store was last pruned.
     pruned_at: Position,
-    now: Time,
     next_beat: Time,
     done: bool,
 }
@@ -199,6 +200,7 @@ impl JournalMember {
             discovery: Discovery::default(),
             delivery: Delivery::new(&parts, extension.is_some())?,
             mender: Mender::default(),
+            scrubber: Scrubber::default(),
             store: handle,
             leave: None,
             voter_change: None,
@@ -208,7 +210,6 @@ impl JournalMember {
             uncommitted_damage: 0,
             traffic: Stagnation::default(),
             pruned_at: Position(0),
-            now,
             next_beat: now,
             done: false,
             parts,
@@ -354,18 +355,19 @@ impl Role for JournalMember {
         if self.done {
             return;
         }
-        self.now = now;
         self.parts.journal.poll(now);
         if now >= self.next_beat {
             self.beat(now);
         }
         if !self.parts.journal.is_established() {
-            self.choose_founding(now);
+            self.choose_founding();
         }
         if matches!(&self.duty, Duty::Following(follower) if self.parts.peers.get(follower.leader).is_none()) {
             self.duty = Duty::None;
+            self.election.on_leader_lost();
         }
         self.advance_election(now);
+        self.parts.journal.save_vote(now);
         self.replicate(now);
         self.deliver(now);
         self.mender.advance(&mut self.parts);

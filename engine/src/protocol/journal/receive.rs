@@ -25,7 +25,7 @@ impl JournalMember {
     /// Returns whether the datagram carried a log's bytes.
     #[inline]
     pub(super) fn on_datagram(&mut self, now: Time, label: ViewId, source: &Source, body: &[u8]) -> bool {
-        let standing = self.note_sender(now, label, source);
+        let standing = self.note_sender(label, source);
         let mut has_data = false;
         if standing == Standing::Foreign
             && let Some(extension) = &mut self.extension
@@ -57,7 +57,7 @@ impl JournalMember {
 
     /// Notes that a peer has been heard, and moves on to its epoch if that is later.
     #[inline]
-    fn note_sender(&mut self, now: Time, label: ViewId, source: &Source) -> Standing {
+    fn note_sender(&mut self, label: ViewId, source: &Source) -> Standing {
         let (founding, epoch) = (self.parts.journal.founding(), self.parts.journal.epoch());
         let Some(peer) = self.parts.peers.get_mut(source.sender) else { return Standing::Foreign };
         let was_gone = peer.is_gone();
@@ -69,7 +69,7 @@ impl JournalMember {
             return Standing::Foreign;
         }
         if label.number.0 > epoch {
-            self.parts.journal.change_vote(now, |vote| (vote.epoch, vote.voted_for) = (label.number.0, None));
+            self.parts.journal.change_vote(|vote| (vote.epoch, vote.voted_for) = (label.number.0, None));
             self.election.on_new_epoch();
             self.duty = Duty::None;
         }
@@ -139,7 +139,7 @@ impl JournalMember {
             _ if !is_current => {}
             (JournalMessage::Canvass { binding: true, tip, .. }, _) => {
                 if let Some(candidate) = identity {
-                    self.election.on_vote(now, &mut parts.journal, candidate, tip);
+                    self.election.on_vote(&mut parts.journal, candidate, tip);
                 }
             }
             (JournalMessage::Canvass { tip, first, .. }, duty) => {

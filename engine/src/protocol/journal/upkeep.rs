@@ -59,6 +59,9 @@ impl JournalMember {
         self.check_for_dead_ends();
         if self.parts.beats.is_multiple_of(BEATS_TO_FAIL) {
             self.prune(now);
+            if self.parts.params.durable {
+                self.scrubber.step(now, &mut self.parts.journal);
+            }
         }
     }
 
@@ -76,7 +79,7 @@ impl JournalMember {
     }
 
     /// Pledges an empty journal to the founding that it should belong to, and tells the others once that is synced.
-    pub(super) fn choose_founding(&mut self, now: Time) {
+    pub(super) fn choose_founding(&mut self) {
         let me = self.parts.greeting();
         if std::mem::replace(&mut self.announced, me.founding) != me.founding {
             self.discovery.announce(&mut self.parts);
@@ -85,7 +88,7 @@ impl JournalMember {
         let listening = if self.parts.options.founders == 1 { BEATS_TO_FAIL / 2 } else { 0 };
         let pledged = self.parts.journal.vote().founding.as_ref();
         if let Some(founding) = founding::choose(&me, pledged, &self.present(), self.discovery.listened >= listening) {
-            self.parts.journal.change_vote(now, |vote| vote.founding = Some(founding));
+            self.parts.journal.change_vote(|vote| vote.founding = Some(founding));
             self.election.on_leader_lost();
             self.duty = Duty::None;
         }
@@ -243,7 +246,7 @@ impl JournalMember {
         let me = as_voter(&self.parts.greeting()).filter(|_| self.is_blocked() && self.parts.journal.knows_end());
         let Some(me) = me else { return false };
         let founding = Founding { id: self.parts.endpoint.random(), voters: vec![me] };
-        self.parts.journal.change_vote(self.now, |vote| (vote.founding, vote.claim) = (Some(founding), Tip::default()));
+        self.parts.journal.change_vote(|vote| (vote.founding, vote.claim) = (Some(founding), Tip::default()));
         self.parts.app.notices.warn(Warning::EntriesMayBeLost { last_index: self.parts.journal.summary.last_index });
         self.election.on_leader_lost();
         self.duty = Duty::None;

@@ -28,7 +28,7 @@ use super::connection::TAIL;
 use super::local::{LocalJournal, NewRecord};
 use super::names::{TRANSFER, UPLINK};
 use super::parts::Parts;
-use super::uplink::{Run, first_run};
+use super::uplink::first_run;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::channel::ReceivingPipe;
 use crate::protocol::link::Source;
@@ -114,14 +114,13 @@ impl Leader {
         leader
     }
 
-    /// Appends a sender's record, unless enough already waits to be sent or committed.
+    /// Whether a sender's record may be appended now. None may while enough waits to be sent or committed.
     #[inline]
-    pub fn append(&mut self, journal: &mut LocalJournal, date: u64, record: NewRecord<'_>) -> bool {
+    pub fn is_open(&mut self, journal: &LocalJournal) -> bool {
         let (end, sizes) = (journal.summary.position, journal.sizes);
         let is_far_ahead = end - self.flow.sent() >= 2 * sizes.run;
-        let has_room = end - journal.committed.max(self.start) < self.pipeline.limit(sizes);
         self.has_more |= is_far_ahead;
-        self.handing_over == 0 && !is_far_ahead && has_room && journal.append(date, record)
+        self.handing_over == 0 && !is_far_ahead && end - journal.committed.max(self.start) < self.pipeline.limit(sizes)
     }
 
     /// Returns a round that starts after this call.
@@ -132,7 +131,7 @@ impl Leader {
     }
 
     pub fn confirmed(&self) -> u64 {
-        self.quorum.confirmed()
+        self.quorum.confirmed().min(self.round)
     }
 
     /// Takes in a chunk of this epoch from a follower.
@@ -211,32 +210,24 @@ impl Leader {
 
     /// Appends the runs that wait, one from each sender in turn.
     fn take_runs(&mut self, date: u64, parts: &mut Parts) {
-        let roster = parts.journal.summary.roster.clone();
-        let (members, most) = (roster.members.len(), parts.journal.sizes.run);
-        let mut idle = 0;
-        while idle < members {
+        let journal = &mut parts.journal;
+        let (members, mut idle) = (journal.summary.senders.len(), 0);
+        while idle < members && self.is_open(journal) {
             let rank = self.turn % members;
-            let (sender, sent) =
-                (Incarnation(roster.members[rank].incarnation), parts.journal.summary.senders[rank].sent);
-            let mut intake = self.remotes.get_mut(&sender).and_then(|remote| remote.intake.take());
-            let log =
-                if sender == parts.endpoint.id { parts.own.log() } else { intake.as_ref().map(|intake| &intake.log) };
-            let run = log.and_then(|log| first_run(log.read_committed(sent), most));
-            let record = |Run { frames, count, len }| NewRecord {
-                count,
-                sender: rank as u64,
-                sent: sent + len,
-                ..NewRecord::entry(Kind::Messages, frames)
-            };
-            let appended = run.map(|run| self.append(&mut parts.journal, date, record(run)));
-            if let Some((remote, mut pipe)) = self.remotes.get_mut(&sender).zip(intake.take()) {
-                pipe.taken = parts.journal.summary.senders[rank].sent;
-                remote.intake = Some(pipe);
-            }
-            match appended {
-                Some(false) => return,
-                Some(true) => idle = 0,
-                None => idle += 1,
+            let sender = Incarnation(journal.summary.roster.members[rank].incarnation);
+            let intake = self.remotes.get_mut(&sender).and_then(|remote| remote.intake.as_mut());
+            let log = if sender == parts.endpoint.id { parts.own.log() } else { intake.as_ref().map(|pipe| &pipe.log) };
+            let sent = journal.summary.senders[rank].sent;
+            idle += 1;
+            if let Some(run) = log.and_then(|log| first_run(log.read_committed(sent), journal.sizes.run)) {
+                let (count, sent, entry) = (run.count, sent + run.len, NewRecord::entry(Kind::Messages, run.frames));
+                if !journal.append(date, NewRecord { count, sender: rank as u64, sent, ..entry }) {
+                    return;
+                }
+                if let Some(pipe) = intake {
+                    pipe.taken = sent;
+                }
+                idle = 0;
             }
             self.turn = rank + 1;
         }
