@@ -144,7 +144,7 @@ pub struct RunOptions {
     #[arg(long, value_parser = value_parser!(u8).range(1..))]
     senders: Option<u8>,
     /// The first member that sends, counting from 0, which holds vcast's token
-    #[arg(long, value_name = "INDEX", default_value_t = 0, conflicts_with = "ping")]
+    #[arg(long, value_name = "INDEX", default_value_t = 0)]
     first_sender: u8,
     /// Bytes in a message, such as 64 or 1KiB
     #[arg(long, default_value = "64", value_parser = parse_size)]
@@ -196,7 +196,7 @@ pub struct RunOptions {
     /// Under --rate, how many messages fall due at once
     #[arg(long, value_name = "MESSAGES", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     pub burst: u32,
-    /// Time the round trip of a message and its answer between the first two members
+    /// Time the round trip of a message and its answer between two members: --first-sender and the next
     #[arg(long, conflicts_with = "rate")]
     pub ping: bool,
     /// How long to measure, after the warm-up
@@ -213,7 +213,7 @@ pub struct RunOptions {
 impl RunOptions {
     pub fn members(&self) -> usize {
         let default = if self.ping {
-            2
+            usize::from(self.first_sender) + 2
         } else if self.machines.is_empty() {
             3
         } else {

@@ -45,6 +45,7 @@ fn vcast_verifies() {
         "--mode inline --size 0 --order fifo",
         "--mode inline --size 1MiB --order safe --transport socket",
         "--mode inline --ping",
+        "--ping --first-sender 1",
         "--api c --size 100 --mixed",
         "--api c --mode inline --rate 1000",
         "--rate 1000 --burst 10 --order causal --unicast",

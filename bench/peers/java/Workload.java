@@ -55,11 +55,13 @@ final class Workload {
 
   /** Sends the next ping or answer, if it is due. A peer may call this from the thread that delivers. */
   synchronized boolean ping() throws Exception {
-    int own = assignment.index();
-    if (peer == null || stopped || own > 1 || sent.get() >= tally.from(1 - own) + 1 - own) {
+    int asker = assignment.options().firstSender();
+    boolean asks = assignment.index() == asker;
+    if (peer == null || stopped || !assignment.sends()
+        || sent.get() >= (asks ? tally.from(asker + 1) + 1 : tally.from(asker))) {
       return false;
     }
-    if (own == 0) {
+    if (asks) {
       tally.pingedAt = System.nanoTime();
     }
     long number = sent.getAndIncrement();

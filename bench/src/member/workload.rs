@@ -76,10 +76,11 @@ impl<S: System> Member<'_, S> {
         if !options.ping {
             return u64::MAX;
         }
-        let heard = self.tally.delivered[1 - index] / pieces;
-        if index == 1 {
-            return heard * pieces;
+        let asker = options.sending().start;
+        if index != asker {
+            return self.tally.delivered[asker] / pieces * pieces;
         }
+        let heard = self.tally.delivered[asker + 1] / pieces;
         if heard == self.pings {
             if self.pings > 0 {
                 self.tally.record_since(self.pinged_at, 1);
