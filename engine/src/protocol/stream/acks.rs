@@ -33,7 +33,7 @@ impl Acks {
         Self { list: Vec::with_capacity(inflows.len()), inflows, unacknowledged: 0, due: Time::NEVER, heartbeats: 0 }
     }
 
-    fn members(&self) -> usize {
+    pub fn members(&self) -> usize {
         self.inflows.len() - 1
     }
 

@@ -4,7 +4,7 @@ use std::io;
 
 use vcast_ringbuf::Reader;
 
-use super::{Acks, Cursor, Gate, Streams};
+use super::{Acks, Cursor, Dialogue, Gate, Streams};
 use crate::protocol::app::AppPort;
 use crate::protocol::log::{AckTable, Log, Outflow};
 use crate::protocol::rings::RingReserve;
@@ -102,6 +102,7 @@ impl Streams {
             own_flow,
             order_flow: Outflow::new(Position(0), AckTable::new(members, Ranks::of(me), |_| Position(0))),
             acks: Acks::new(sizes.chain([(me != token_holder).then_some(settings.order_log_size)])),
+            dialogue: Dialogue::default(),
             gate,
             buffer: others.map(|rank| view.members[rank].profile.buffer as usize).min().unwrap_or(settings.buffer),
             senders: members - 1,

@@ -2,6 +2,7 @@
 
 mod acks;
 mod causal;
+mod dialogue;
 mod flush;
 mod gate;
 mod handover;
@@ -16,6 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use acks::Acks;
 use causal::{Cursor, Scheduler};
+use dialogue::Dialogue;
 use gate::Gate;
 pub use gate::Stable;
 pub use handover::{Before, Kept};
@@ -51,6 +53,7 @@ pub struct Streams {
     /// Sends the order log, at the token holder. Only the size of its ring limits it, and no window.
     order_flow: Outflow,
     acks: Acks,
+    dialogue: Dialogue,
     gate: Gate,
     /// The bytes that the smallest of the receivers' sockets holds.
     buffer: usize,

@@ -60,7 +60,8 @@ impl Streams {
     /// Whether there is something for all members now, other than `least` bytes of this member's log.
     pub fn has_news(&self, now: Time, least: usize) -> bool {
         let orders = self.me == self.token_holder && self.order_flow.unsent(&self.logs[self.order_log()]) > 0;
-        orders || self.acks.deadline() <= now || self.own_flow.unsent(self.own()) > least
+        let orders_wait = self.dialogue.expects_answer() && self.acks.rides_along();
+        (orders && !orders_wait) || self.acks.deadline() <= now || self.own_flow.unsent(self.own()) > least
     }
 
     /// Writes acknowledgements, sets-order and as much of this member's log as fits.
@@ -71,11 +72,16 @@ impl Streams {
         if heartbeat || self.acks.deadline() <= now || self.acks.rides_along() {
             burst.put_list(Tag::Acks, Rank(0), self.acks.for_group(&self.logs, heartbeat));
         }
+        let (order_log, mut order_bytes) = (self.order_log(), 0);
         if self.me == self.token_holder {
-            let log = self.order_log();
-            self.tally.order_bytes.add(self.order_flow.write_data(now, log, &self.logs[log], burst));
+            order_bytes = self.order_flow.write_data(now, order_log, &self.logs[order_log], burst);
+            self.tally.order_bytes.add(order_bytes);
         }
-        self.tally.log_bytes.add(self.own_flow.write_data(now, self.me, &self.logs[self.me], burst));
+        let log_bytes = self.own_flow.write_data(now, self.me, &self.logs[self.me], burst);
+        self.tally.log_bytes.add(log_bytes);
+        if self.acks.members() == 2 {
+            self.dialogue.note_burst(now, order_bytes > 0, log_bytes > 0);
+        }
     }
 
     /// Says how far this member has transmitted, which reveals a lost tail.

@@ -83,8 +83,8 @@ impl ViewState {
             }
             least = SHORT_BURST;
         }
-        if least == 0 {
-            // Nothing waits to leave. One page at a time, since something may arrive.
+        if least == 0 && cx.app.notices.is_empty() {
+            // Nothing waits to leave or to be read. One page at a time, since something may arrive.
             self.streams.logs.iter().any(Log::prefault);
         }
     }
