@@ -67,23 +67,40 @@ impl Doorbell {
         })
     }
 
-    /// A doorbell for frequent rings and rare sleeps.
-    ///
-    /// While the sleeper is awake, [`ring`](Self::ring) costs only a load. In exchange,
-    /// [`arm`](Self::arm) interrupts every running thread of the process with `membarrier(2)`.
-    /// Where the kernel refuses that, this is the same as [`new`](Self::new).
+    /// A doorbell for frequent rings and rare sleeps, on a [`Fence::asymmetric`] of its own.
     ///
     /// # Errors
     /// If the kernel refuses an eventfd.
     pub fn asymmetric() -> io::Result<Self> {
-        Ok(Self { fence: Fence::asymmetric(), ..Self::new()? })
+        Self::with_fence(Fence::asymmetric())
+    }
+
+    /// A doorbell on which [`ring`](Self::ring) takes the light side of `fence`, and [`arm`](Self::arm) the heavy one.
+    ///
+    /// # Errors
+    /// If the kernel refuses an eventfd.
+    pub fn with_fence(fence: Fence) -> io::Result<Self> {
+        Ok(Self { fence, ..Self::new()? })
     }
 
     /// Wakes the sleeper if it is armed. Only the first ring of an arming makes a system call.
     #[inline]
     pub fn ring(&self) {
+        self.ring_unless(|| false);
+    }
+
+    /// Like [`ring`](Self::ring), but where that would wake the sleeper, `stand_in` is called first. If it returns
+    /// true, it has done the work in the sleeper's place, and the sleeper stays armed.
+    #[inline]
+    pub fn ring_unless(&self, stand_in: impl FnOnce() -> bool) {
         self.fence.light();
-        if self.state.load(Relaxed) == ARMED {
+        if self.state.load(Relaxed) != ARMED {
+            return;
+        }
+        if stand_in() {
+            // Beside that work, the ringer's fences cost nothing worth saving.
+            self.fence.restart_count();
+        } else {
             self.wake();
         }
     }
@@ -95,6 +112,11 @@ impl Doorbell {
             // A ring might now go unseen, so the caller must not sleep.
             self.wake();
         }
+    }
+
+    /// Whether it is armed, and nobody has rung since.
+    pub fn is_armed(&self) -> bool {
+        self.state.load(Relaxed) == ARMED
     }
 
     /// Ends a sleep and clears the descriptor. Makes a system call only if there was a ring.

@@ -25,6 +25,7 @@ mod doorbell;
 mod eventfd;
 mod fence;
 mod fork;
+#[cfg_attr(loom, path = "membarrier_model.rs")]
 mod membarrier;
 mod mirror;
 mod ring;

@@ -1,8 +1,6 @@
 //! Explores the interleavings and reorderings of the shipping index and doorbell logic.
 //!
 //! `RUSTFLAGS="--cfg loom" cargo test -p vcast-ringbuf --test loom --target-dir target/loom`
-//!
-//! Loom cannot model `membarrier`, so the asymmetric doorbell's fence is not covered here.
 #![cfg(loom)]
 
 use std::time::Duration;
@@ -12,7 +10,7 @@ use loom::sync::Arc;
 use loom::sync::atomic::AtomicBool;
 use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread;
-use vcast_ringbuf::{Doorbell, Reader, Writer, ring};
+use vcast_ringbuf::{Doorbell, Fence, Reader, Writer, ring};
 
 /// Loom cannot see mapped memory. This is accessed whenever the ring's bytes would be, so that loom
 /// reports any two accesses that the indices fail to order.
@@ -113,5 +111,72 @@ fn racing_ringers_neither_lose_a_wake_up_nor_leave_the_descriptor_readable() {
         ringers.into_iter().for_each(|ringer| ringer.join().unwrap());
         bell.disarm();
         assert!(bell.wait(Some(Duration::ZERO)).is_err(), "still readable");
+    });
+}
+
+/// Here one light fence is enough to make the next one free, so the mode changes both ways among these rounds.
+#[test]
+fn one_side_of_an_asymmetric_fence_sees_the_other_while_its_mode_changes() {
+    for starts_uneven in [false, true] {
+        loom::model(move || {
+            let fence = Fence::asymmetric();
+            if starts_uneven {
+                fence.light();
+            }
+            let flags = Arc::new([[false; 2]; 2].map(|round| round.map(AtomicBool::new)));
+            let (light_fence, light_flags) = (fence.clone(), flags.clone());
+            let light = thread::spawn(move || {
+                light_flags.each_ref().map(|[light, heavy]| {
+                    light.store(true, Relaxed);
+                    light_fence.light();
+                    heavy.load(Relaxed)
+                })
+            });
+            let heavy_saw = flags.each_ref().map(|[light, heavy]| {
+                heavy.store(true, Relaxed);
+                assert!(fence.heavy());
+                light.load(Relaxed)
+            });
+            let light_saw = light.join().unwrap();
+            assert!((light_saw[0] || heavy_saw[0]) && (light_saw[1] || heavy_saw[1]));
+        });
+    }
+}
+
+#[test]
+fn a_third_thread_that_changes_the_mode_breaks_no_pair_of_fences() {
+    let changes: [(bool, fn(&Fence)); 2] = [(false, Fence::light), (true, |fence| _ = fence.heavy())];
+    for (starts_uneven, change) in changes {
+        loom::model(move || {
+            let shared = Arc::new((Fence::asymmetric(), AtomicBool::new(false), AtomicBool::new(false)));
+            if starts_uneven {
+                shared.0.light();
+            }
+            let (changer, ringer) = (shared.clone(), shared.clone());
+            thread::spawn(move || change(&changer.0));
+            let light = thread::spawn(move || {
+                ringer.1.store(true, Relaxed);
+                ringer.0.light();
+                ringer.2.load(Relaxed)
+            });
+            shared.2.store(true, Relaxed);
+            shared.0.heavy();
+            let heavy_saw = shared.1.load(Relaxed);
+            assert!(light.join().unwrap() || heavy_saw);
+        });
+    }
+}
+
+#[test]
+fn a_ringer_that_stands_in_leaves_the_sleeper_armed_for_the_next() {
+    loom::model(|| {
+        let shared = Arc::new((Doorbell::asymmetric().unwrap(), AtomicBool::new(false)));
+        let ringer = shared.clone();
+        thread::spawn(move || {
+            ringer.0.ring_unless(|| true);
+            ringer.1.store(true, Relaxed);
+            ringer.0.ring();
+        });
+        sleep_until(&shared.0, || shared.1.load(Relaxed));
     });
 }

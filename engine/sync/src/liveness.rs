@@ -59,7 +59,7 @@ impl Liveness {
     /// A group at rest.
     pub fn new(all: &Activations) -> Self {
         let state = CachePadded::new(AtomicU8::new(RESTING));
-        Self { state, activated_at: AtomicU64::new(0), cooling_since: AtomicU64::new(0), fence: all.fence }
+        Self { state, activated_at: AtomicU64::new(0), cooling_since: AtomicU64::new(0), fence: all.fence.clone() }
     }
 
     /// Follows any store that the engine or another group's sender must notice.

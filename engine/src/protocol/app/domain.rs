@@ -55,8 +55,8 @@ impl Domain {
     pub fn new(fence: Fence) -> Self {
         let (groups, topics, digests_spent, state_bytes, transfers, losses) = Default::default();
         Self {
+            activations: Activations::new(fence.clone()),
             fence,
-            activations: Activations::new(fence),
             groups,
             topics,
             digests_spent,

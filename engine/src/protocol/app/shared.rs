@@ -78,7 +78,7 @@ impl Shared {
             life_id: AtomicU32::new(0),
             life_ids: Mutex::default(),
             next_log: Mutex::new(None),
-            claim: ClaimGate::new(domain.fence),
+            claim: ClaimGate::new(domain.fence.clone()),
             writable_queued: AtomicBool::new(false),
             caught_up: AtomicU32::new(0),
             backlog_reads: AtomicU64::new(0),
