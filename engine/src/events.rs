@@ -159,10 +159,23 @@ impl Events {
             return Ok(Some(next));
         }
         let start = (!timeout.is_zero()).then(Instant::now);
+        let mut wait = None;
+        match core.shared_engine() {
+            Some(shared) if timeout.is_zero() => shared.glance(),
+            Some(shared) => wait = Some(shared.begin_wait(timeout)),
+            None => {}
+        }
         loop {
             let left = start.map_or(timeout, |start| timeout.saturating_sub(start.elapsed()));
             let (stopped, bell) = (core.hub.stopped(), &core.hub.events_bell);
             let driven = core.drive(|engine| engine.turn(left, &mut || false)).is_some();
+            if let Some(wait) = &mut wait {
+                wait.turn();
+            }
+            let mut spins = || match &mut wait {
+                Some(wait) => wait.spins(core.busy_poll),
+                None => start.is_some_and(|start| core.spins(start)),
+            };
             let mut next = inboxes.next(&core.hub);
             if next.is_none()
                 && left.is_zero()
@@ -173,12 +186,15 @@ impl Events {
                 if next.is_some() || core.hub.stopped().is_some() {
                     bell.ring();
                 }
-            } else if next.is_none() && !driven && !left.is_zero() && !start.is_some_and(|start| core.spins(start)) {
+            } else if next.is_none() && !driven && !left.is_zero() && !spins() {
                 bell.disarm();
                 bell.arm();
                 next = inboxes.next(&core.hub);
                 if next.is_none() && core.hub.stopped().is_none() {
-                    bell.wait(Some(left.min(Duration::from_secs(3600))))?;
+                    match &mut wait {
+                        Some(wait) => wait.sleep()?,
+                        None => bell.wait(Some(left.min(Duration::from_secs(3600))))?,
+                    }
                 }
                 // With a poller, the descriptor stays readable until a call finds nothing.
                 if core.poller.get().is_some() { bell.ring() } else { bell.disarm() }

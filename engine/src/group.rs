@@ -32,7 +32,7 @@ pub struct Group {
 #[must_use = "nothing is sent without a commit"]
 pub struct Claim<'a> {
     draft: Draft<'a>,
-    hub: &'a Hub,
+    core: &'a Core,
 }
 
 impl Claim<'_> {
@@ -40,7 +40,7 @@ impl Claim<'_> {
     #[inline]
     pub fn commit(self) -> Ticket {
         let ticket = self.draft.commit();
-        self.hub.engine_bell.ring();
+        self.core.dispatch();
         ticket
     }
 }
@@ -70,7 +70,7 @@ impl Group {
         self.outbox.max_message()
     }
 
-    /// Multicasts `message`, or returns [`Error::Full`]. It never waits.
+    /// Multicasts `message`, or returns [`Error::Full`]. It never waits, but may make the system call that sends it.
     #[inline]
     pub fn send(&mut self, order: Order, message: &[u8]) -> Result<Ticket, Error> {
         let mut claim = self.claim(order, message.len())?;
@@ -125,7 +125,7 @@ impl Group {
 
     #[inline(always)]
     pub(crate) fn lend(&mut self, reservation: Reservation) -> Result<Claim<'_>, Error> {
-        Ok(Claim { draft: self.outbox.draft(reservation).map_err(|_| Error::Full)?, hub: &self.core.hub })
+        Ok(Claim { draft: self.outbox.draft(reservation).map_err(|_| Error::Full)?, core: &self.core })
     }
 
     /// Returns a whole claim: given a slot or an error, the caller would store every claim's pointer byte by byte.

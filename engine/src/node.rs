@@ -76,7 +76,8 @@ impl Builder {
         self
     }
 
-    /// Pins the engine's thread to `core`. Inline, that is the calling thread.
+    /// Pins the engine's thread to `core`. Inline, that is the calling thread. Unlike an unpinned engine, a pinned one
+    /// never runs on the threads that send or receive.
     pub fn pin(mut self, core: usize) -> Self {
         self.config.pin = Some(core);
         self

@@ -22,7 +22,7 @@ struct Handle {
 
 impl Handle {
     fn finish<T>(&self, len: usize, outcome: Result<T, SendError>) -> Result<T, Error> {
-        self.core.hub.engine_bell.ring();
+        self.core.dispatch();
         outcome.map_err(|error| self.core.refusal(error, len, self.call_queue.max_len()))
     }
 

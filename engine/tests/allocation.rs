@@ -40,9 +40,15 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn messages_allocate_nothing() {
-    let name = format!("allocation-{}", std::process::id());
-    let mut members = [Node::builder().spawn(), Node::builder().spawn()].map(|started| {
-        let (node, events) = started.unwrap();
+    count_allocations(None);
+    count_allocations(Some(core_affinity::get_core_ids().unwrap()[0].id));
+}
+
+/// `pin` is the engines' core. Without one, the application's thread also runs some of their timers.
+fn count_allocations(pin: Option<usize>) {
+    let name = format!("allocation-{}-{}", std::process::id(), pin.is_some());
+    let mut members = [(); 2].map(|()| {
+        let (node, events) = pin.map_or(Node::builder(), |core| Node::builder().pin(core)).spawn().unwrap();
         (node.join(&name, Founders(2)).unwrap(), events)
     });
     let mut exchange = || {
@@ -69,7 +75,7 @@ fn messages_allocate_nothing() {
     let unclean = (0..ROUNDS).filter(|_| exchange() > 0).count() as u64;
     let (elapsed, here) = (start.elapsed(), ALLOCATIONS_HERE.get() - before);
     println!("{unclean} of {ROUNDS} rounds allocated in {elapsed:?}, and the application's thread {here} times");
-    assert!(here <= QUEUE_GROWTH, "sending or receiving allocates");
+    assert!(here <= QUEUE_GROWTH || pin.is_none(), "sending or receiving allocates");
     let timers = (elapsed.as_secs_f64() * TIMERS_PER_SECOND).ceil() as u64;
     assert!(unclean <= QUEUE_GROWTH + timers, "the engine allocates more often than its timers explain");
 }

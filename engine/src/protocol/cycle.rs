@@ -46,10 +46,14 @@ pub trait EventQueue {
 pub struct Work {
     /// Whether anything arrived.
     pub received: bool,
+    /// How many datagrams arrived.
+    pub datagrams: usize,
     /// Whether there was anything new for the application to read.
     pub published: bool,
-    /// Whether bytes of a log were received, or sent for the first time. More are then likely to follow soon.
-    pub moved_data: bool,
+    /// Whether bytes of a log were received. More are then likely to follow soon.
+    pub received_data: bool,
+    /// Whether bytes of a log were sent for the first time.
+    pub sent_data: bool,
     /// The datagrams that were dropped as too short, or not vcast's.
     pub malformed: usize,
     /// The datagrams that were dropped as belonging to no group or topic of this node.
@@ -76,8 +80,20 @@ pub fn run(
 ) -> io::Result<Work> {
     let mut work = Work::default();
     work.received = transport.receive(|arrival| dispatch(roster, now, arrival, &mut work))?;
+    respond(roster, now, transport, events, work)
+}
+
+/// The part of a cycle that follows its arrivals, of which `work` tells.
+#[inline]
+pub fn respond(
+    roster: &mut Roster,
+    now: Time,
+    transport: &mut impl Transport,
+    events: &mut impl EventQueue,
+    mut work: Work,
+) -> io::Result<Work> {
     roster.advance(now);
-    work.moved_data |= roster.transmit(now, transport);
+    work.sent_data = roster.transmit(now, transport);
     transport.flush()?;
     while let Some(group) = roster.pop_vacated() {
         transport.leave(group);
@@ -89,9 +105,10 @@ pub fn run(
 /// Gives an arrival to the role that it is for.
 #[inline]
 fn dispatch(roster: &mut Roster, now: Time, arrival: Arrival<'_>, work: &mut Work) {
+    work.datagrams += usize::from(matches!(arrival, Arrival::Datagram { .. }));
     match arrival {
         Arrival::Datagram { from, multicast, bytes } => match peek_group(bytes).map(|hash| roster.addressee(hash)) {
-            Some(Some(role)) => work.moved_data |= role.receive(now, from, multicast, bytes),
+            Some(Some(role)) => work.received_data |= role.receive(now, from, multicast, bytes),
             Some(None) => work.foreign += 1,
             None => work.malformed += 1,
         },

@@ -9,7 +9,7 @@ use std::thread::{JoinHandle, Thread, ThreadId};
 use std::time::{Duration, Instant};
 
 use vcast_ringbuf::ParentOnly;
-use vcast_transport::spawn_thread;
+use vcast_transport::{current_thread, spawn_thread};
 
 use super::engine::{Engine, Parts};
 use super::hub::{Hub, Signal};
@@ -17,11 +17,12 @@ use super::name::Name;
 use super::network::{self, NodeInfo};
 use super::poller::Poller;
 use super::resolver;
+use super::stand_in::SharedEngine;
 use super::upkeep::{self, Task};
 use crate::protocol::app::{Item, Loss, SendError, Shared};
 use crate::protocol::settings::{TICKS_TO_LEAVE, TICKS_TO_SUSPECT};
 use crate::user_key::UserKey;
-use crate::{Config, Error, Keyring};
+use crate::{Config, Error, Keyring, TransportKind};
 
 const QUEUE_LEN: usize = 4096;
 /// How long an application's thread stays awake for the engine's.
@@ -34,12 +35,13 @@ pub enum Mode {
 }
 
 enum Driver {
-    Thread(Mutex<Option<JoinHandle<()>>>),
-    /// Only the owner ever takes the lock.
-    Inline {
-        owner: ThreadId,
-        engine: Box<Mutex<Option<Engine>>>,
+    Thread {
+        thread: Mutex<Option<JoinHandle<()>>>,
+        /// The engine, if the application's threads may run it too.
+        shared: Option<Arc<SharedEngine>>,
     },
+    /// Only the owner ever takes the lock.
+    Inline { owner: ThreadId, engine: Box<Mutex<Option<Engine>>> },
 }
 
 /// The part of a node that every handle holds. The last one to go closes it.
@@ -48,7 +50,7 @@ pub struct Core {
     pub info: NodeInfo,
     pub poller: OnceLock<Poller>,
     pub ring_size: usize,
-    busy_poll: bool,
+    pub busy_poll: bool,
     /// How long a leave waits without progress.
     leave_timeout: Duration,
     driver: ParentOnly<Driver>,
@@ -76,11 +78,6 @@ impl Wake for Unpark {
     }
 }
 
-fn current_thread() -> Option<ThreadId> {
-    thread_local!(static ID: ThreadId = std::thread::current().id());
-    ID.try_with(|id| *id).ok()
-}
-
 impl Core {
     pub fn start(config: Config, mode: Mode) -> Result<(Self, rtrb::Consumer<Item>), Error> {
         config.validate()?;
@@ -106,16 +103,22 @@ impl Core {
             let (engine, info) = open(parts)?;
             (Driver::Inline { owner: std::thread::current().id(), engine: Box::new(Mutex::new(Some(engine))) }, info)
         } else {
-            let (tell, told) = sync_channel(1);
+            // A pinned engine is meant to keep its work on its core, and AF_XDP needs its thread's privileges.
+            let is_shared = parts.config.pin.is_none() && parts.config.transport != TransportKind::Xdp;
+            let shared = is_shared.then(|| SharedEngine::new(hub.clone())).transpose()?.map(Arc::new);
+            let ((tell, told), lender) = (sync_channel(1), shared.clone());
             let thread = spawn_thread("vcast-engine", move || match open(parts) {
                 Ok((mut engine, info)) => {
                     tell.send(Ok(info)).ok();
+                    if let Some(lender) = lender {
+                        return lender.run(engine);
+                    }
                     let outcome = engine.run();
                     engine.stop(outcome);
                 }
                 Err(error) => drop(tell.send(Err(error))),
             })?;
-            (Driver::Thread(Mutex::new(Some(thread))), told.recv().unwrap_or(Err(Error::Closed))?)
+            (Driver::Thread { thread: Mutex::new(Some(thread)), shared }, told.recv().unwrap_or(Err(Error::Closed))?)
         };
         let (driver, upkeep) = (ParentOnly::new(driver), ParentOnly::new(upkeep));
         Ok((
@@ -135,6 +138,25 @@ impl Core {
             }
             _ => None,
         }
+    }
+
+    /// The engine, if it has a thread for which the application's threads may stand in.
+    pub fn shared_engine(&self) -> Option<&SharedEngine> {
+        match &*self.driver {
+            Driver::Thread { shared, .. } if !self.driver.is_inherited() => shared.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Follows a commit. If the engine sleeps, this thread sends the message itself, or else wakes the engine.
+    #[inline]
+    pub fn dispatch(&self) {
+        self.hub.engine_bell.ring_unless(|| self.send_here());
+    }
+
+    #[cold]
+    fn send_here(&self) -> bool {
+        self.shared_engine().is_some_and(SharedEngine::send)
     }
 
     /// Has the engine look again. An inline one on this thread does that before it sleeps anyway,
@@ -240,6 +262,9 @@ impl Core {
             let (stopped, left) = (self.hub.stopped(), timeout.saturating_sub(start.elapsed()));
             let mut found = check().or(stopped.map(Err));
             if found.is_none() {
+                if let Some(shared) = self.shared_engine() {
+                    shared.recall();
+                }
                 let driven = self.drive(|engine| {
                     engine.turn(left.min(slice), &mut || {
                         found = check();
@@ -266,6 +291,9 @@ impl Core {
         let mut found = poll(None);
         if found.is_some() || (timeout.is_zero() && !self.is_inline()) || self.driver.is_inherited() {
             return found;
+        }
+        if let Some(shared) = self.shared_engine() {
+            shared.recall();
         }
         let (start, mut drove) = (Instant::now(), false);
         loop {
@@ -301,7 +329,7 @@ impl Core {
         }
         let first = self.hub.domain.losses.begin_close();
         match &*self.driver {
-            Driver::Thread(thread) => {
+            Driver::Thread { thread, .. } => {
                 self.hub.post(Engine::close);
                 // The lock is held throughout, so that a second close waits too.
                 let mut thread = thread.lock().unwrap_or_else(PoisonError::into_inner);

@@ -4,6 +4,7 @@ mod adapters;
 mod host;
 mod journal;
 mod monitor;
+mod spin;
 
 use std::io;
 use std::net::SocketAddr;
@@ -11,16 +12,18 @@ use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use self::adapters::Events;
 use self::host::Host;
 pub use self::journal::NewStore;
 use self::monitor::Monitor;
+use self::spin::Spin;
 use super::hub::{Command, Hub};
 use super::name::Name;
 use super::network::{self, NodeInfo};
 use crate::protocol::app::{CallQueue, ClientBoundary, Inbox, Item, Outbox};
+use crate::protocol::cycle::Work;
 use crate::protocol::roster::Roster;
 use crate::protocol::seeds::Seeds;
 use crate::protocol::sessions::SessionClient;
@@ -33,9 +36,7 @@ use crate::{Config, Error, Join, Keyring, Start};
 use nix::time::{ClockId, clock_gettime};
 use vcast_transport::{Interface, SEND_RETRY, Transport};
 
-/// How long after the last message the engine stays awake.
-const SPIN: Duration = Duration::from_micros(60);
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// What an engine starts with.
 pub struct Parts {
@@ -57,15 +58,13 @@ pub struct Engine {
     monitor: Monitor,
     host: Host,
     closing: bool,
-    origin: Instant,
     /// When the latest cycle ran.
     now: Time,
-    awake_until: Time,
+    spin: Spin,
 }
 
 impl Engine {
     pub fn new(parts: Parts, transport: Box<dyn Transport>, info: NodeInfo) -> Self {
-        let (origin, now) = (Instant::now(), Time(0));
         let mut roster = Roster::default();
         roster.domain = parts.hub.domain.clone();
         Self {
@@ -76,14 +75,13 @@ impl Engine {
             monitor: Monitor::new(),
             host: Host::default(),
             closing: false,
-            origin,
-            now,
-            awake_until: now,
+            now: Time(0),
+            spin: Spin::default(),
         }
     }
 
     fn clock(&self) -> Time {
-        Time(0) + self.origin.elapsed()
+        self.parts.hub.clock()
     }
 
     /// `take` says what the application gets of the member's sending side.
@@ -136,7 +134,7 @@ impl Engine {
     fn host_clock(&self) -> Option<Duration> {
         UserKey::for_node(&self.parts.config, &self.parts.interface)?;
         let now = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).ok()?);
-        now.checked_sub(self.origin.elapsed())
+        now.checked_sub(self.clock() - Time(0))
     }
 
     /// Publishes to a topic and, with a `start`, subscribes.
@@ -168,7 +166,7 @@ impl Engine {
         }
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut settings =
-            network::settings(&self.parts.config, &self.info, name, date.saturating_sub(self.origin.elapsed()));
+            network::settings(&self.parts.config, &self.info, name, date.saturating_sub(self.clock() - Time(0)));
         settings.host_addresses = self.parts.interface.host_addresses.clone();
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| io::Error::other(error.to_string()))?;
@@ -256,6 +254,11 @@ impl Engine {
         self.closing && self.roster.is_done()
     }
 
+    /// When the latest cycle ran.
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
     pub fn since_last_cycle(&self) -> Duration {
         self.clock() - self.now
     }
@@ -271,8 +274,14 @@ impl Engine {
 
     /// Runs the commands that wait, and one duty cycle. Returns whether the next must follow at once.
     pub fn cycle(&mut self) -> io::Result<bool> {
+        let commanded = self.attend();
+        Ok(self.exchange()?.needs_another_cycle() || commanded)
+    }
+
+    /// Does what only the engine's own thread may: commands, the counters file, and the care of the host.
+    /// Returns whether there were commands.
+    pub fn attend(&mut self) -> bool {
         let hub = &self.parts.hub;
-        hub.tally.cycles.add(1);
         let commanded = hub.has_commands.load(Relaxed) && hub.has_commands.swap(false, AcqRel);
         while commanded && let Ok(command) = self.parts.commands.try_recv() {
             command(self);
@@ -280,18 +289,69 @@ impl Engine {
         self.now = self.clock();
         self.watch();
         self.tend_host();
+        commanded
+    }
 
+    /// Runs one duty cycle on any thread, without [`attend`](Self::attend).
+    pub fn cycle_as_stand_in(&mut self) -> io::Result<Work> {
+        self.now = self.clock();
+        self.exchange()
+    }
+
+    /// The same, but receives nothing.
+    pub fn send_as_stand_in(&mut self) -> io::Result<Work> {
+        self.now = self.clock();
+        let Parts { hub, queue, .. } = &mut self.parts;
+        let events = &mut Events { queue, hub };
+        let work = cycle::respond(&mut self.roster, self.now, &mut self.transport, events, Work::default())?;
+        self.account(work);
+        Ok(work)
+    }
+
+    /// Runs one duty cycle. The clock has just been read.
+    pub fn exchange(&mut self) -> io::Result<Work> {
         let Parts { hub, queue, .. } = &mut self.parts;
         let work = cycle::run(&mut self.roster, self.now, &mut self.transport, &mut Events { queue, hub })?;
+        self.account(work);
+        Ok(work)
+    }
+
+    #[inline]
+    fn account(&mut self, work: Work) {
+        let hub = &self.parts.hub;
+        hub.tally.cycles.add(1);
         let send_errors = self.host.earlier_send_errors + self.transport.send_errors();
         hub.tally.send_errors.add((send_errors - hub.tally.send_errors.get()) as usize);
         hub.tally.malformed.add(work.malformed);
         hub.tally.foreign.add(work.foreign);
-        if work.moved_data {
-            self.now = self.clock();
-            self.awake_until = self.now + SPIN;
+        if work.sent_data || work.received_data {
+            self.now = hub.clock();
+            self.spin.note(self.now, work.sent_data, work.received_data);
         }
-        Ok(work.needs_another_cycle() || commanded)
+    }
+
+    /// Whether whoever runs the engine should go on doing so, although the latest cycle found nothing.
+    pub fn stays_awake(&self) -> bool {
+        self.polls_busily() || self.spin.lasts(self.now)
+    }
+
+    pub fn polls_busily(&self) -> bool {
+        self.parts.config.busy_poll
+    }
+
+    /// When bytes of a log were last sent or received.
+    pub fn last_message(&self) -> Time {
+        self.spin.last_message
+    }
+
+    /// Whether only the engine's own thread can go on: it closes, or it waits for room in the transport.
+    pub fn needs_own_thread(&self) -> bool {
+        self.closing || self.transport.is_full()
+    }
+
+    /// When the next cycle is due, unless a datagram or the application comes first.
+    pub fn deadline(&self) -> Time {
+        self.roster.deadline(self.now)
     }
 
     /// How long the engine can be left alone, unless a datagram or the application comes first.
@@ -308,7 +368,7 @@ impl Engine {
         if self.cycle()? || limit.is_zero() {
             return Ok(());
         }
-        if self.parts.config.busy_poll || self.now < self.awake_until {
+        if self.stays_awake() {
             // Without a core of its own, a spinner may be keeping out the thread that it waits for.
             match self.parts.config.pin {
                 Some(_) => std::hint::spin_loop(),
@@ -334,6 +394,11 @@ impl Engine {
         while !self.is_closed() {
             self.turn(LONGEST_SLEEP, &mut || false)?;
         }
+        self.finish()
+    }
+
+    /// Sends what is still queued.
+    pub fn finish(&mut self) -> io::Result<()> {
         self.transport.flush()?;
         while self.transport.is_full() {
             std::thread::sleep(SEND_RETRY);

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Wake;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use vcast_ringbuf::{Doorbell, Fence};
@@ -17,6 +17,7 @@ use super::watch::Watch;
 use crate::Error;
 use crate::protocol::app::{Domain, Item};
 use crate::protocol::counters::Counter;
+use crate::protocol::time::Time;
 
 pub type Command = Box<dyn FnOnce(&mut Engine) + Send>;
 
@@ -104,6 +105,8 @@ pub struct Progress {
 
 pub struct Hub {
     pub domain: Arc<Domain>,
+    /// When the node's clock showed 0.
+    origin: Instant,
     pub engine_bell: Doorbell,
     pub events_bell: Doorbell,
     pub room: Signal,
@@ -138,9 +141,12 @@ impl Hub {
     pub fn new() -> io::Result<(Self, Receiver<Command>)> {
         let (commands, receiver) = sync_channel(256);
         let watch = Arc::default();
+        // With one fence for both, each sleep of the engine keeps a lightly loaded node from ever interrupting threads.
+        let fence = Fence::asymmetric();
         let hub = Self {
-            domain: Arc::new(Domain::new(Fence::asymmetric())),
-            engine_bell: Doorbell::asymmetric()?,
+            domain: Arc::new(Domain::new(fence.clone())),
+            origin: Instant::now(),
+            engine_bell: Doorbell::with_fence(fence)?,
             events_bell: Doorbell::new()?,
             room: Signal::new(&watch),
             stable: Signal::new(&watch),
@@ -154,6 +160,12 @@ impl Hub {
             rest: Mutex::default(),
         };
         Ok((hub, receiver))
+    }
+
+    /// The node's clock.
+    #[inline]
+    pub fn clock(&self) -> Time {
+        Time(0) + self.origin.elapsed()
     }
 
     /// Has the engine run `command` in its next cycle, unless it has stopped.

@@ -1,5 +1,6 @@
 //! Runs the protocol over a transport: on a thread of its own, or inline on the application's.
 
+mod attendance;
 mod core;
 mod engine;
 mod hub;
@@ -8,10 +9,12 @@ pub(crate) mod network;
 mod poller;
 mod queue;
 mod resolver;
+mod stand_in;
 #[allow(dead_code, reason = "the journaled group is its user")]
 pub(crate) mod storage;
 mod upkeep;
 mod watch;
+mod watchlist;
 
 pub(crate) use self::core::{Core, Mode};
 pub use engine::NewStore;

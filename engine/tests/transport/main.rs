@@ -193,18 +193,20 @@ fn a_port_is_exclusive_until_dropped(bed: Bed) {
     }
 }
 
-fn another_thread_gets_service_or_an_error(bed: Bed) {
+fn another_thread_can_take_a_turn(bed: Bed) {
     let (mut a, mut b, _) = bed.pair();
     a.receive();
-    b.say(b"x", a.address);
-    let to = b.address;
-    let moved = thread::spawn(move || {
-        a.queue(b"x", 1, &[to]);
-        a.transport.receive(&mut |_| {})
-    });
-    match moved.join().unwrap() {
-        Ok(arrivals) => assert!(arrivals == 1 && bed.kind != TransportKind::Uring),
-        Err(error) => assert!(error.to_string().contains("thread that opened it")),
+    for _ in 0..2 {
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                b.say(b"to another thread", a.address);
+                assert_eq!(a.hear(1), [Heard::Unicast(b.address, b"to another thread".to_vec())]);
+                a.say(b"from another thread", b.address);
+                assert_eq!(b.hear(1), [Heard::Unicast(a.address, b"from another thread".to_vec())]);
+            });
+        });
+        b.say(b"to its own", a.address);
+        assert_eq!(a.hear(1), [Heard::Unicast(b.address, b"to its own".to_vec())]);
     }
 }
 
@@ -245,7 +247,7 @@ conformance!(
     wait_ends_on_time_out_wake_or_arrival,
     descriptors_are_ready_while_there_is_something_to_receive,
     a_port_is_exclusive_until_dropped,
-    another_thread_gets_service_or_an_error,
+    another_thread_can_take_a_turn,
 );
 
 #[test]

@@ -20,6 +20,7 @@ use super::{TransportError, TransportKind, message, setup};
 
 /// Each failed attempt consumes one pending ICMP error, and more may come in meanwhile.
 const SEND_ATTEMPTS: usize = 4;
+const READS_PER_SOCKET: usize = 64;
 const ERRORS_PER_RECEIVE: usize = 64;
 /// How much of the datagram that an ICMP error quotes is passed on.
 const QUOTE_BYTES: usize = 128;
@@ -243,6 +244,38 @@ impl Endpoint {
         // A peer that does not answer ARP raises this error many times at once, and fails sends to others too.
         let is_about_another = error == Errno::EHOSTUNREACH && setup::has_route(&self.interface, to);
         (!is_about_another).then(|| (to, error.into()))
+    }
+
+    /// Receives as [`Transport::receive`](super::Transport::receive) does, with plain system calls.
+    pub(super) fn receive_now(&mut self, buffer: &mut [u8], sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
+        let [multicast, unicast] = self.poll(Duration::ZERO)?;
+        let mut arrivals = self.memberships.receive(sink);
+        if multicast || unicast {
+            arrivals += self.drain(true, buffer, sink);
+        }
+        if unicast {
+            arrivals += self.drain(false, buffer, sink);
+        }
+        Ok(arrivals + self.report_closed_ports(sink))
+    }
+
+    fn drain(&mut self, multicast: bool, buffer: &mut [u8], sink: &mut dyn FnMut(Arrival<'_>)) -> usize {
+        let socket = if multicast { &self.multicast } else { &self.unicast };
+        let mut arrivals = 0;
+        for _ in 0..READS_PER_SOCKET {
+            match message::receive(socket, buffer, 0) {
+                Ok((len, meta)) => {
+                    if let Some(arrival) = meta.arrival(&mut buffer[..len], multicast) {
+                        sink(arrival);
+                        arrivals += 1;
+                    }
+                }
+                Err(Errno::EAGAIN) => break,
+                // An ICMP error about something sent earlier.
+                Err(_) => self.errors_queued = true,
+            }
+        }
+        arrivals
     }
 
     /// Works off the error queue, which keeps the socket ready and uses up its buffer until then.

@@ -33,7 +33,7 @@ use std::time::Duration;
 pub use error::TransportError;
 pub use interface::Interface;
 pub use kind::{TransportKind, kind_by_name};
-pub use sys::{epoll, spawn_thread};
+pub use sys::{current_thread, epoll, spawn_thread};
 pub use unbound::Unbound;
 pub use watch::{Change, InterfaceWatch};
 
@@ -172,7 +172,7 @@ pub trait Transport: Send {
     fn socket_drops(&mut self) -> u64;
 }
 
-/// Opens a transport, on the thread that will drive it: io_uring fails on any other.
+/// Opens a transport, on the thread that will mostly drive it and that will drop it: only that one uses io_uring.
 ///
 /// `wake` ends a [`Transport::wait`] for as long as it is readable. It is never read here.
 pub fn open(options: &Options, wake: BorrowedFd<'_>) -> Result<Box<dyn Transport>, TransportError> {

@@ -5,13 +5,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use nix::errno::Errno;
-
 use super::endpoint::Endpoint;
-use super::message::{self, PAYLOAD_BYTES};
+use super::message::PAYLOAD_BYTES;
 use super::{Arrival, BURST_BYTES, Info, Transport, TransportError};
-
-const READS_PER_SOCKET: usize = 64;
 
 pub(super) struct SocketTransport {
     endpoint: Endpoint,
@@ -22,26 +18,6 @@ pub(super) struct SocketTransport {
 impl SocketTransport {
     pub(super) fn new(endpoint: Endpoint) -> Self {
         Self { endpoint, outgoing: vec![0; BURST_BYTES].into(), incoming: vec![0; PAYLOAD_BYTES].into() }
-    }
-
-    fn drain(&mut self, multicast: bool, sink: &mut dyn FnMut(Arrival<'_>)) -> usize {
-        let endpoint = &mut self.endpoint;
-        let socket = if multicast { &endpoint.multicast } else { &endpoint.unicast };
-        let mut arrivals = 0;
-        for _ in 0..READS_PER_SOCKET {
-            match message::receive(socket, &mut self.incoming, 0) {
-                Ok((len, meta)) => {
-                    if let Some(arrival) = meta.arrival(&mut self.incoming[..len], multicast) {
-                        sink(arrival);
-                        arrivals += 1;
-                    }
-                }
-                Err(Errno::EAGAIN) => break,
-                // An ICMP error about something sent earlier.
-                Err(_) => endpoint.errors_queued = true,
-            }
-        }
-        arrivals
     }
 }
 
@@ -84,15 +60,7 @@ impl Transport for SocketTransport {
     }
 
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
-        let [multicast, unicast] = self.endpoint.poll(Duration::ZERO)?;
-        let mut arrivals = self.endpoint.memberships.receive(sink);
-        if multicast || unicast {
-            arrivals += self.drain(true, sink);
-        }
-        if unicast {
-            arrivals += self.drain(false, sink);
-        }
-        Ok(arrivals + self.endpoint.report_closed_ports(sink))
+        self.endpoint.receive_now(&mut self.incoming, sink)
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr;
-use std::thread::JoinHandle;
+use std::thread::{JoinHandle, ThreadId};
 use std::time::Duration;
 
 use libc::{__c_anonymous_ifr_ifru as Argument, c_int, c_ulong};
@@ -46,6 +46,13 @@ pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
     let thread = std::thread::Builder::new().name(name.to_owned()).spawn(work);
     before.thread_set_mask()?;
     thread
+}
+
+/// The calling thread, at less cost than [`std::thread::current`].
+#[inline]
+pub fn current_thread() -> Option<ThreadId> {
+    thread_local!(static ID: ThreadId = std::thread::current().id());
+    ID.try_with(|id| *id).ok()
 }
 
 /// Sets an option whose value is an `int`.

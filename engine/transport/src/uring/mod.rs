@@ -3,6 +3,8 @@
 //! The ring defers its work, so a datagram stays in its socket until `receive` asks for it, and
 //! `receive` hands over all that it took. The sockets alone therefore tell whether there is
 //! anything to receive, which the ring's descriptor does not: deferred work wakes no poller.
+//!
+//! Only the thread that made the ring may enter it. Any other thread reaches the same sockets with plain system calls.
 
 mod inbox;
 mod outbox;
@@ -17,6 +19,7 @@ pub(super) use ring::Ring;
 use ring::{MULTICAST, UNICAST};
 
 use super::endpoint::Endpoint;
+use super::message::PAYLOAD_BYTES;
 use super::{Arrival, Info, Transport, TransportError};
 
 /// How often one `receive` may refill a socket's buffers.
@@ -25,11 +28,13 @@ const ROUNDS_PER_SOCKET: usize = 16;
 pub(super) struct UringTransport {
     ring: Ring,
     endpoint: Endpoint,
+    /// What other threads than the ring's receive into.
+    incoming: Box<[u8]>,
 }
 
 impl UringTransport {
     pub(super) fn new(ring: Ring, endpoint: Endpoint) -> Self {
-        Self { ring, endpoint }
+        Self { ring, endpoint, incoming: vec![0; PAYLOAD_BYTES].into() }
     }
 
     /// For callers that cannot report an error: the sends stay queued, so the next `flush` will.
@@ -88,12 +93,12 @@ impl Transport for UringTransport {
             self.make_room();
             self.endpoint.set_loop(local);
         }
-        let singly = len > segment && !self.endpoint.info.gso;
+        let plainly = (len > segment && !self.endpoint.info.gso) || !self.ring.is_of_this_thread();
         for &to in to {
             if !self.ring.memory.outbox.can_queue() {
                 self.make_room();
             }
-            if singly || !self.endpoint.is_clear(to) {
+            if plainly || !self.endpoint.is_clear(to) {
                 self.make_room();
                 self.endpoint.send_now(self.ring.memory.outbox.staged(len), segment, to);
             } else if !self.ring.queue(&self.endpoint, len, segment, to) {
@@ -108,6 +113,9 @@ impl Transport for UringTransport {
     }
 
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize> {
+        if !self.ring.is_of_this_thread() {
+            return self.endpoint.receive_now(&mut self.incoming, sink);
+        }
         self.endpoint.resume();
         self.ring.exchange(&mut self.endpoint, &[MULTICAST, UNICAST])?;
         let multicast = self.drain(MULTICAST, sink)? + self.endpoint.memberships.receive(sink);

@@ -4,6 +4,7 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
+use std::thread::ThreadId;
 
 use io_uring::types::{CancelBuilder, Timespec};
 use io_uring::{EnterFlags, IoUring, squeue};
@@ -13,6 +14,7 @@ use vcast_ringbuf::ParentOnly;
 use super::inbox::Inbox;
 use super::outbox::{Outbox, SENDS};
 use crate::endpoint::Endpoint;
+use crate::sys::current_thread;
 
 /// Indices of the inboxes, and the user data of their requests. Sends are numbered after them.
 pub(super) const MULTICAST: usize = 0;
@@ -30,6 +32,7 @@ pub(super) struct Memory {
 
 pub(crate) struct Ring {
     uring: ParentOnly<IoUring>,
+    maker: Option<ThreadId>,
     /// Freed only once the kernel is known to have finished with it.
     pub(super) memory: ManuallyDrop<Memory>,
 }
@@ -53,12 +56,18 @@ impl Ring {
             inboxes: [Inbox::new(MULTICAST as u16)?, Inbox::new(UNICAST as u16)?],
             outbox: Outbox::new()?,
         });
-        let ring = Self { uring, memory };
+        let ring = Self { uring, maker: current_thread(), memory };
         for inbox in &ring.memory.inboxes {
             // SAFETY: `drop` leaks an inbox that is still armed.
             unsafe { inbox.register(&ring.uring.submitter())? };
         }
         Ok(ring)
+    }
+
+    /// Whether the kernel lets the calling thread enter the ring.
+    #[inline]
+    pub(super) fn is_of_this_thread(&self) -> bool {
+        self.maker == current_thread()
     }
 
     /// Queues the staged burst for one destination, if there is room.
@@ -68,8 +77,9 @@ impl Ring {
     }
 
     /// Submits the queued sends, which complete within the call. Receives nothing.
+    /// On another thread than the ring's, they stay queued.
     pub(super) fn flush(&mut self, endpoint: &mut Endpoint) -> io::Result<()> {
-        if self.memory.outbox.is_idle() {
+        if self.memory.outbox.is_idle() || !self.is_of_this_thread() {
             return Ok(());
         }
         self.enter(endpoint, EnterFlags::empty())
@@ -122,10 +132,6 @@ impl Ring {
         match error.raw_os_error().map(Errno::from_raw) {
             // What was not submitted stays queued for the next call.
             Some(Errno::EINTR | Errno::EAGAIN | Errno::EBUSY) => Ok(()),
-            Some(Errno::EEXIST) => Err(io::Error::other(
-                "an io_uring transport works only on the thread that opened it; \
-                 stay on that thread, or choose the socket transport",
-            )),
             _ => Err(error),
         }
     }
