@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"math/rand"
 	"os"
 	"runtime/pprof"
@@ -327,4 +328,24 @@ func TestGoroutinesCloseHandlesThatOthersUse(t *testing.T) {
 			s.expect(err, vcast.ErrClosed)
 		})
 	})
+}
+
+type lineWriter chan string
+
+func (lines lineWriter) Write(line []byte) (int, error) {
+	select {
+	case lines <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func TestTheLogReachesSlog(t *testing.T) {
+	s := newSceneAlone(t)
+	lines := make(lineWriter, 100)
+	slog.SetDefault(slog.New(slog.NewTextHandler(lines, nil)))
+	s.expect(vcast.ForwardLog(), nil)
+	s.open("logged")
+	for !strings.Contains(<-lines, "logged") {
+	}
 }

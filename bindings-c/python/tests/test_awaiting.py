@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from types import FrameType
 
 import pytest
 from conftest import PATIENCE, Member
@@ -134,3 +136,26 @@ def test_reading_ahead_is_bounded(alone: Member, monkeypatch: pytest.MonkeyPatch
         run(main())
     for _ in range(sent):
         alone.next(vcast.Message)
+
+
+def test_interrupts_during_a_wait_leave_the_events_readable(join: Join) -> None:
+    lonely, interrupts = join(founders=2), 0
+
+    def interrupt(_signal: int, frame: FrameType | None) -> None:
+        if frame and frame.f_code.co_filename == vcast._backlog.__file__:
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
+    try:
+        while interrupts < 1000:
+            try:
+                lonely.group.wait_joined(0)
+            except KeyboardInterrupt:
+                interrupts += 1
+            except vcast.TimedOut:
+                pass
+            assert not lonely.events._backlog.lock.locked()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

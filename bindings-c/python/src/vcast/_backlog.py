@@ -213,29 +213,36 @@ class Backlog:
         Returns the descriptor to wait on. It returns None if it cannot read, as when another thread is receiving or the
         backlog is full, since the descriptor then stays readable.
         """
-        if self.is_watched_by_application or self._end or not self.lock.acquire(blocking=False):
+        if self.is_watched_by_application or self._end:
             return None
+        acquired: list[bool] = []
         try:
-            while len(self._sizes) > len(self.events):
-                self._size -= self._sizes.popleft()
-            if self._size >= _LIMIT:
-                return None
-            if self._copied_fd < 0:
-                self._copied_fd = os.dup(self.descriptor())
-                weakref.finalize(self, os.close, self._copied_fd).atexit = False
-            before = len(self.events)
-            # A time-out ends the turn, and the waiters have been told of any other error.
-            with suppress(Error):
-                for _ in range(_MOST_PER_TURN):
-                    self._read(0)
-                    if len(self.events) > before:
-                        self._sizes.append(_size_of(self.events[-1]))
-                        self._size += self._sizes[-1]
-                        self.added.announce()
-                        break
-            return self._copied_fd
+            # One call both takes the lock and records that, so no signal handler can raise in between.
+            acquired.extend(map(self.lock.acquire, [False]))
+            return self._read_ahead_locked() if acquired[0] else None
         finally:
-            self.lock.release()
+            if acquired == [True]:
+                self.lock.release()
+
+    def _read_ahead_locked(self) -> int | None:
+        while len(self._sizes) > len(self.events):
+            self._size -= self._sizes.popleft()
+        if self._size >= _LIMIT:
+            return None
+        if self._copied_fd < 0:
+            self._copied_fd = os.dup(self.descriptor())
+            weakref.finalize(self, os.close, self._copied_fd).atexit = False
+        before = len(self.events)
+        # A time-out ends the turn, and the waiters have been told of any other error.
+        with suppress(Error):
+            for _ in range(_MOST_PER_TURN):
+                self._read(0)
+                if len(self.events) > before:
+                    self._sizes.append(_size_of(self.events[-1]))
+                    self._size += self._sizes[-1]
+                    self.added.announce()
+                    break
+        return self._copied_fd
 
     def _outcome(self, expected: Expected[T]) -> T | None:
         result = self._end if expected.result is None else expected.result
