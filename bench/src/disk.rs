@@ -12,6 +12,7 @@ use clap::Args;
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 
 use crate::options::parse_delay;
+use crate::probe::{self, Probe};
 use crate::scratch::{self, Scratch};
 
 const SLOW_SYNC: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/slow_sync.so"));
@@ -59,6 +60,11 @@ impl Disk {
     /// The space that the largest journal of the first `members` takes.
     pub fn most_used(&self, members: usize) -> Result<u64> {
         (0..members).try_fold(0, |most, member| Ok(scratch::allocated(&self.directory(member))?.max(most)))
+    }
+
+    /// Measures the disk itself. There is no result where the file system has no direct writes.
+    pub fn probe(&self, members: usize) -> Result<Option<Probe>> {
+        probe::measure(self.scratch.path(), members)
     }
 
     /// Gives the command that starts a member this disk's sync time.

@@ -10,6 +10,7 @@ mod member;
 mod members;
 mod options;
 mod plot;
+mod probe;
 mod run;
 mod scenario;
 mod scratch;
@@ -44,6 +45,8 @@ enum Command {
     Pause(drill::pause::Options),
     /// Measure a state transfer under load
     Transfer(drill::transfer::Options),
+    /// Measure the replay of a journal, and the restart of its group
+    Restart(drill::restart::Options),
     /// Measure topics, and reproduce the results of the Bimodal Multicast paper
     Topic(topic::Options),
     /// Measure many groups, a gateway, calls or listeners, each beside a plain group
@@ -57,7 +60,7 @@ enum Command {
     /// One process of `topic idle`
     #[command(hide = true)]
     IdleTopicMember,
-    /// One member of `pause` or `transfer`
+    /// One member of `pause`, `transfer` or `restart`
     #[command(hide = true)]
     DrillMember,
     /// One member of a run, driven over standard input and output
@@ -88,6 +91,10 @@ fn main() -> Result<()> {
         }
         Command::Transfer(options) => {
             let summary = drill::transfer::measure(&options)?;
+            print(&summary, options.json).and(verify(&summary.faults))
+        }
+        Command::Restart(options) => {
+            let summary = drill::restart::measure(&options)?;
             print(&summary, options.json).and(verify(&summary.faults))
         }
         Command::Topic(options) => print(&topic::measure(&options)?, options.json),

@@ -70,6 +70,7 @@ fn run(options: &RunOptions) -> Result<Summary> {
     options.latency.apply(&network)?;
     let on_disk = options.journal == Some(JournalKind::Disk);
     let disk = on_disk.then(|| Disk::create(&options.disk, false)).transpose()?;
+    let probe = disk.as_ref().map(|disk| disk.probe(count)).transpose()?.flatten();
     let shares_driver = options.network == Topology::Host && options.system == SystemName::Aeron;
     let shared = shares_driver.then(|| Scratch::create(Path::new("/dev/shm"))).transpose()?;
     let directory = |member| match &disk {
@@ -91,7 +92,7 @@ fn run(options: &RunOptions) -> Result<Summary> {
     };
     let mut summary = lead(members, options, NOTICE, flow)?;
     if let Some(disk) = &disk {
-        summary.add_disk(disk.most_used(count)?);
+        summary.add_disk(disk.most_used(count)?, probe);
     }
     Ok(summary)
 }

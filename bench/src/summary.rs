@@ -10,6 +10,7 @@ use vcast_transport::TransportKind;
 
 use crate::control::{Report, Traffic};
 use crate::options::{JournalKind, RunOptions, SystemName, Topology};
+use crate::probe::Probe;
 
 /// An empty histogram of nanoseconds, good to three digits.
 pub fn histogram() -> Histogram<u64> {
@@ -75,6 +76,8 @@ pub struct Summary {
     disk_bytes: Option<u64>,
     #[serde(default)]
     payload_bytes: f64,
+    #[serde(flatten)]
+    probe: Option<Probe>,
     pub idle_cpu_percent: Option<f64>,
     /// This and the next two are shares of all bytes sent.
     pub ordering_percent: Option<f64>,
@@ -109,6 +112,7 @@ impl Summary {
             tcp_bytes_per_s: None,
             share_percent: None,
             latency: Percentiles::of(reports.iter().flat_map(|report| &report.latencies))?,
+            probe: None,
             disk_bytes: None,
             payload_bytes: (sent.iter().sum::<u64>() as f64 * options.sizes().mean()).round(),
             rss_bytes: reports.iter().map(|report| report.rss_bytes).max().unwrap_or(0),
@@ -129,7 +133,8 @@ impl Summary {
         self.share_percent = Some(percent(self.bytes_per_s as u64, (self.bytes_per_s + bytes_per_s) as u64));
     }
 
-    pub fn add_disk(&mut self, bytes: u64) {
+    pub fn add_disk(&mut self, bytes: u64, probe: Option<Probe>) {
+        self.probe = probe;
         self.disk_bytes = Some(bytes);
     }
 
@@ -184,6 +189,8 @@ impl fmt::Display for Summary {
             ("p99", self.latency.p99_us, 1, "µs"),
             ("p99.9", self.latency.p999_us, 1, "µs"),
             ("disk", self.disk_bytes.map(|bytes| bytes as f64 / self.payload_bytes), 3, "times the payload"),
+            ("raw sync", self.probe.map(|probe| probe.sync_us), 1, "µs"),
+            ("raw disk", self.probe.map(|probe| probe.disk_ceiling_bytes_per_s / 1e6), 1, "MB/s for each member"),
             ("idle", self.idle_cpu_percent, 2, "% of a core"),
             ("ordering", self.ordering_percent, 3, "% of bytes"),
             ("repair", self.repair_percent, 3, "% of bytes"),

@@ -46,6 +46,7 @@ fn vcast_verifies() {
         "--mode inline --size 1MiB --order safe --transport socket",
         "--mode inline --ping",
         "--ping --first-sender 1",
+        "--network host",
         "--api c --size 100 --mixed",
         "--api c --mode inline --rate 1000",
         "--rate 1000 --burst 10 --order causal --unicast",

@@ -3,12 +3,12 @@
 use std::iter;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use vcast::{Messages, View};
 
 use super::JOINER;
-use crate::load::{Source, member_name, payload};
+use crate::load::{Source, member_index, payload};
 
 /// What a member saw since the previous interval ended.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -19,6 +19,9 @@ pub struct Interval {
     pub longest_gap: Duration,
     /// The size of the view at the end.
     pub members: usize,
+    /// In a journaled group, the member that leads at the end, and the index of the next entry.
+    pub leader: Option<usize>,
+    pub next_index: Option<u64>,
 }
 
 /// The count of the messages of one view, and a hash of their order.
@@ -41,6 +44,8 @@ pub struct History {
     pub views: Vec<ViewDigest>,
     /// The index of each member of the view, by rank.
     indices: Vec<usize>,
+    leader: Option<usize>,
+    next_index: Option<u64>,
     senders: [Progress; JOINER + 1],
     message_size: usize,
     interval: Interval,
@@ -61,6 +66,8 @@ impl History {
         Self {
             views: Vec::new(),
             indices: Vec::new(),
+            leader: None,
+            next_index: None,
             senders: Default::default(),
             message_size,
             interval: Interval::default(),
@@ -69,10 +76,23 @@ impl History {
         }
     }
 
-    pub fn enter(&mut self, view: &View) {
-        let index = |member: &vcast::Member| (0..=JOINER).find(|&index| member_name(index) == member.name());
-        self.indices = view.members().filter_map(index).collect();
+    pub fn enter(&mut self, view: &View) -> Result<()> {
+        self.indices = view.members().filter_map(|member| member_index(member.name())).collect();
+        self.leader = view.leader().and_then(|leader| member_index(leader.name()));
+        // A member that resumes is first handed a view from before its first entry.
+        if !self.views.is_empty() {
+            self.count_entries(view.index(), 1)?;
+        }
         self.views.push(ViewDigest { view: view.number(), messages: 0, hash: 0 });
+        Ok(())
+    }
+
+    /// Checks that entries from index `first` on are the next in the journal, if there is one.
+    fn count_entries(&mut self, first: Option<u64>, count: u64) -> Result<()> {
+        let Some(first) = first else { return Ok(()) };
+        let next = self.next_index.replace(first + count).unwrap_or(first);
+        ensure!(first == next, "entry {first} came in the place of entry {next}");
+        Ok(())
     }
 
     /// Checks a run. An empty message is its sender's last.
@@ -80,17 +100,23 @@ impl History {
         let sender = self.indices[run.rank()];
         let digest = self.views.last_mut().context("a message came before the first view")?;
         let progress = &mut self.senders[sender];
+        let mut run = run.peekable();
+        let first_index = run.peek().and_then(|message| message.index());
         let mut messages = run.map(|message| message.bytes()).peekable();
+        let mut count = 0;
         if let Some(&first_word) = messages.peek().and_then(|bytes| bytes.first_chunk()) {
             let first = progress.next.unwrap_or_else(|| payload::number(sender, first_word));
             let numbered = iter::from_fn(|| messages.next_if(|bytes| !bytes.is_empty()));
             let checked = Source::fixed(sender, self.message_size).verify(first, digest.hash, numbered)?;
             progress.next = Some(checked.next);
             digest.hash = checked.order_hash;
-            digest.messages += checked.next - first;
-            self.interval.delivered += checked.next - first;
+            count = checked.next - first;
+            digest.messages += count;
+            self.interval.delivered += count;
         }
-        progress.finished |= messages.next().is_some();
+        let is_last = messages.next().is_some();
+        progress.finished |= is_last;
+        self.count_entries(first_index, count + u64::from(is_last))?;
         let now = Instant::now();
         self.interval.longest_gap = self.interval.longest_gap.max(now - self.last_delivery);
         self.last_delivery = now;
@@ -98,7 +124,7 @@ impl History {
     }
 
     pub fn all_finished(&self) -> bool {
-        self.indices.iter().all(|&index| self.senders[index].finished)
+        !self.indices.is_empty() && self.indices.iter().all(|&index| self.senders[index].finished)
     }
 
     pub fn end_interval(&mut self) -> Interval {
@@ -107,6 +133,8 @@ impl History {
             elapsed: now - std::mem::replace(&mut self.interval_began, now),
             longest_gap: interval.longest_gap.max(now - self.last_delivery),
             members: self.indices.len(),
+            leader: self.leader,
+            next_index: self.next_index,
             ..interval
         }
     }

@@ -5,10 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use vcast::{Batch, Error, Event, Events, Founders, Group, Order};
+use vcast::{Batch, Error, Event, Events, Founders, Group, Listen, Node, Order};
 
 use super::history::{History, Outcome};
-use super::{FOUNDERS, Instruction, JOINER, Workload, state};
+use super::{FOUNDERS, Instruction, JOINER, Role, Workload, state};
 use crate::clock;
 use crate::control::{self, Input, Parent};
 use crate::load::{self, Schedule, Source, peak_rss};
@@ -35,7 +35,11 @@ struct Member {
     index: usize,
     load: Workload,
     schedule: Schedule,
-    group: Group,
+    /// A listener has none.
+    group: Option<Group>,
+    _node: Node,
+    /// Whether the member has restarted, and has yet to deliver a message.
+    resumes: bool,
     phase: Phase,
     history: History,
     sent: u64,
@@ -47,8 +51,8 @@ struct Member {
 
 pub fn serve() -> Result<()> {
     let parent = Parent::connect();
-    let Instruction::Join { index, load, state } = parent.read()? else { bail!("expected Join") };
-    let (mut member, mut events) = Member::join(index, load, state)?;
+    let Instruction::Join { index, load, role } = parent.read()? else { bail!("expected Join") };
+    let (mut member, mut events) = Member::join(index, load, role)?;
     while member.phase != Phase::Left {
         match parent.poll()? {
             Input::Line(instruction) => member.on_instruction(instruction)?,
@@ -60,21 +64,30 @@ pub fn serve() -> Result<()> {
 }
 
 impl Member {
-    fn join(index: usize, load: Workload, state: Option<u64>) -> Result<(Self, Events)> {
+    fn join(index: usize, load: Workload, role: Role) -> Result<(Self, Events)> {
         let mut config = load::config(index);
         config.transport = load.transport;
         let (node, events) = load.mode.start_node(config)?;
-        let founders = Founders(FOUNDERS);
+        let (founders, name) = (Founders(FOUNDERS), "bench");
+        let group = match &role {
+            Role::Plain { state: None } => Some(node.join(name, founders)?),
+            Role::Plain { state: Some(_) } => Some(node.join(name, founders.with_state())?),
+            Role::Journaled { directory } => Some(node.join(name, load::journaled(FOUNDERS, directory.as_deref()))?),
+            Role::Resuming { directory, from } => Some(node.join(name, founders.journal(directory).from(*from))?),
+            Role::Listener => node.listen(name, Listen::From(1)).map(|_| None)?,
+        };
         let member = Self {
             index,
             load,
-            group: node.join("bench", if state.is_some() { founders.with_state() } else { founders.into() })?,
+            phase: if group.is_some() { Phase::Joining } else { Phase::Draining },
+            group,
+            _node: node,
+            resumes: matches!(role, Role::Resuming { .. }),
             schedule: Schedule::default(),
-            phase: Phase::Joining,
             history: History::new(load.size),
             sent: 0,
             view: 0,
-            state_size: state.unwrap_or(0),
+            state_size: if let Role::Plain { state: Some(size) } = role { size } else { 0 },
             state_read: 0,
             donated: false,
         };
@@ -86,7 +99,7 @@ impl Member {
             Instruction::Join { .. } => bail!("already joined"),
             Instruction::EndInterval => control::write(io::stdout(), &self.history.end_interval())?,
             Instruction::Leave => {
-                self.group.leave();
+                self.group.as_mut().context("a listener cannot leave")?.leave();
                 self.phase = Phase::Leaving;
             }
             Instruction::Finish => self.phase = Phase::Finishing,
@@ -99,7 +112,12 @@ impl Member {
         let end = clock::now() + TURN;
         while let Some(batch) = events.recv_batch(std::mem::take(&mut timeout))? {
             match batch {
-                Batch::Messages(run) => self.history.take(run)?,
+                Batch::Messages(run) => {
+                    self.history.take(run)?;
+                    if std::mem::take(&mut self.resumes) {
+                        control::write(io::stdout(), &())?;
+                    }
+                }
                 Batch::Event(event) => self.on_event(event)?,
             }
             if clock::now() > end {
@@ -116,8 +134,9 @@ impl Member {
 
     /// Sends what is due, and returns how long the member may then wait.
     fn send(&mut self, now: Duration) -> Result<Duration> {
+        let Some(group) = &mut self.group else { return Ok(TICK) };
         if self.phase == Phase::Finishing {
-            match self.group.send(Order::Total, &[]) {
+            match group.send(Order::Total, &[]) {
                 Ok(_) => self.phase = Phase::Draining,
                 Err(Error::Full) => {}
                 Err(error) => return Err(error.into()),
@@ -128,7 +147,7 @@ impl Member {
         }
         let numbers = (self.sent..self.schedule.due_by(now)).take(TURN_BYTES.div_ceil(self.load.size));
         let source = Source::fixed(self.index, self.load.size);
-        let count = source.send(numbers, |message| message.commit(self.group.claim(Order::Total, message.len)?))?;
+        let count = source.send(numbers, |message| message.commit(group.claim(Order::Total, message.len)?))?;
         self.sent += count;
         Ok(self.schedule.wait(now, count, self.sent).min(TICK))
     }
@@ -136,7 +155,7 @@ impl Member {
     fn on_event(&mut self, event: Event<'_>) -> Result<()> {
         match event {
             Event::View(view) => {
-                self.history.enter(&view);
+                self.history.enter(&view)?;
                 self.view = view.number();
                 if self.phase == Phase::Joining && !view.state_follows() {
                     self.start()?;
@@ -171,6 +190,6 @@ impl Member {
     fn start(&mut self) -> Result<()> {
         self.phase = Phase::Sending;
         self.schedule = Schedule::new(clock::now(), Duration::ZERO, Duration::MAX, self.load.rate);
-        control::write(io::stdout(), &())
+        if self.resumes { Ok(()) } else { control::write(io::stdout(), &()) }
     }
 }

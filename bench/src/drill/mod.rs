@@ -1,11 +1,14 @@
-//! Measurements of a group whose membership changes under load: `pause` and `transfer`.
+//! Measurements of a group whose members fail, join and leave under load: `pause`, `transfer` and `restart`.
 
 mod cluster;
 mod history;
 pub mod member;
 pub mod pause;
+pub mod restart;
 mod state;
 pub mod transfer;
+
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
@@ -46,11 +49,24 @@ fn parse_message_size(text: &str) -> Result<usize> {
     Ok(size)
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+enum Role {
+    /// A member of a plain group, whose state has this size.
+    Plain { state: Option<u64> },
+    /// A member of a journaled group, which is in memory if it has no directory.
+    Journaled { directory: Option<PathBuf> },
+    /// Such a member, whose application has all entries before `from`.
+    Resuming { directory: PathBuf, from: u64 },
+    /// A listener to a journaled group, from its first entry.
+    Listener,
+}
+
 /// What the benchmark tells a member, one JSON value a line.
 #[derive(Serialize, Deserialize)]
 enum Instruction {
-    /// Answered with `null`, once the member has its first view and its state.
-    Join { index: usize, load: Workload, state: Option<u64> },
+    /// Answered with `null`, once the member has its first view and its state. A member that resumes answers once it
+    /// has a message, and a listener answers only as if to `Finish`.
+    Join { index: usize, load: Workload, role: Role },
     /// Answered with an [`history::Interval`].
     EndInterval,
     /// Not answered. The member exits once it has left.

@@ -1,32 +1,46 @@
-//! `pause`: how long delivery stops when the membership changes.
+//! `pause`: how long delivery stops when a member fails, pauses, joins or leaves.
 
 use std::time::Duration;
 use std::{fmt, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Keeping};
 use super::history::{Interval, disagreements};
-use super::{Instruction, JOINER, Workload};
+use super::{FOUNDERS, Instruction, JOINER, Workload};
 use crate::compare::median;
+use crate::disk::{Disk, DiskOptions};
 use crate::members::PATIENCE;
-use crate::options::parse_seconds;
+use crate::options::{JournalKind, parse_seconds};
 
 const TOKEN_HOLDER: usize = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 enum Change {
-    /// The token holder gets SIGKILL
+    /// The token holder or leader gets SIGKILL
     Kill,
-    /// The switch drops all to and from the token holder's host
+    /// The switch drops all to and from the host of the token holder or leader
     Silence,
     /// A fourth member joins
     Join,
-    /// The token holder leaves gracefully
+    /// The token holder or leader leaves gracefully
     Leave,
+    /// Under --journal, the leader is stopped for --seconds
+    PauseLeader,
+    /// Under --journal, a follower is stopped for --seconds
+    PauseFollower,
+    /// Under --journal disk, a follower's syncs do not end for --seconds
+    StallDisk,
+}
+
+impl Change {
+    /// Whether the member that it strikes goes on afterwards.
+    fn passes(self) -> bool {
+        matches!(self, Self::PauseLeader | Self::PauseFollower | Self::StallDisk)
+    }
 }
 
 #[derive(Args)]
@@ -42,6 +56,11 @@ pub struct Options {
     seconds: Option<Duration>,
     #[command(flatten)]
     load: Workload,
+    /// Make it a journaled group, in memory or synced to disk
+    #[arg(long)]
+    journal: Option<JournalKind>,
+    #[command(flatten)]
+    disk: DiskOptions,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -60,6 +79,7 @@ pub struct Summary {
     event: Change,
     #[serde(flatten)]
     load: Workload,
+    journal: Option<JournalKind>,
     pause_ms: Gaps,
     quiet_ms: Gaps,
     verified: bool,
@@ -67,42 +87,72 @@ pub struct Summary {
 }
 
 pub fn measure(options: &Options) -> Result<Summary> {
+    let (event, on_disk) = (options.event, options.journal == Some(JournalKind::Disk));
+    ensure!(options.journal.is_some() || !event.passes(), "this --event needs --journal");
+    ensure!(on_disk || event != Change::StallDisk, "--event stall-disk needs --journal disk");
+    ensure!(on_disk || options.disk.sync_time.is_none(), "--sync-time needs --journal disk");
     let (mut pauses, mut quiets, mut faults) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..options.rounds {
         let (quiet, pause) = round(options, &mut faults)?;
         quiets.push(longest_gap(&quiet));
         pauses.push(longest_gap(&pause));
     }
-    let (event, load, verified) = (options.event, options.load, faults.is_empty());
-    Ok(Summary { event, load, pause_ms: Gaps::new(pauses), quiet_ms: Gaps::new(quiets), verified, faults })
+    let (load, verified) = (options.load, faults.is_empty());
+    Ok(Summary {
+        event,
+        load,
+        journal: options.journal,
+        pause_ms: Gaps::new(pauses),
+        quiet_ms: Gaps::new(quiets),
+        verified,
+        faults,
+    })
 }
 
 /// Returns the survivors' quiet intervals, and those with the event.
 fn round(options: &Options, faults: &mut Vec<String>) -> Result<(Vec<Interval>, Vec<Interval>)> {
     let event = options.event;
     let length = options.seconds.unwrap_or(Duration::from_secs(if event == Change::Silence { 2 } else { 1 }));
-    let (survivors, next_view): (&[_], &[_]) =
-        if event == Change::Join { (&[0, 1, 2], &[0, 1, 2, JOINER]) } else { (&[1, 2], &[1, 2]) };
-
-    let mut cluster = Cluster::found(options.load, None)?;
-    let quiet = cluster.quiet_interval(survivors, length)?;
-    match event {
-        Change::Kill => cluster.member(TOKEN_HOLDER).process.kill()?,
-        Change::Silence => cluster.network.isolate(TOKEN_HOLDER)?,
-        Change::Join => cluster.join(JOINER)?,
-        Change::Leave => cluster.member(TOKEN_HOLDER).tell(&Instruction::Leave)?,
+    let keeping = match options.journal {
+        None => Keeping::State(None),
+        Some(JournalKind::Memory) => Keeping::JournalInMemory,
+        Some(JournalKind::Disk) => Keeping::JournalOn(Disk::create(&options.disk, event == Change::StallDisk)?),
+    };
+    let mut cluster = Cluster::found(options.load, keeping)?;
+    let founders: Vec<usize> = (0..FOUNDERS).collect();
+    let quiet = cluster.quiet_interval(&founders, length)?;
+    let leader = quiet[0].leader.unwrap_or(TOKEN_HOLDER);
+    let victim = match event {
+        Change::Join => JOINER,
+        Change::PauseFollower | Change::StallDisk => (leader + 1) % FOUNDERS,
+        Change::Kill | Change::Silence | Change::Leave | Change::PauseLeader => leader,
+    };
+    let survivors: Vec<usize> = founders.iter().copied().filter(|&index| index != victim).collect();
+    let mut last_view = survivors.clone();
+    if event == Change::Join || event.passes() {
+        last_view.push(victim);
     }
+
+    match event {
+        Change::Kill => cluster.member(victim).process.kill()?,
+        Change::Silence => cluster.network.isolate(victim)?,
+        Change::Join => cluster.join(victim)?,
+        Change::Leave => cluster.member(victim).tell(&Instruction::Leave)?,
+        Change::PauseLeader | Change::PauseFollower => cluster.member(victim).pause(length)?,
+        Change::StallDisk => cluster.disk().context("there is no disk")?.stall(victim, length)?,
+    }
+    // A member that goes on catches up in this time.
     thread::sleep(length);
-    let pause = cluster.end_interval(survivors)?;
+    let pause = cluster.end_interval(&survivors)?;
     ensure!(
-        pause.iter().all(|interval| interval.members == next_view.len()),
+        pause.iter().all(|interval| interval.members == last_view.len()),
         "the view had not changed {length:?} after the event; raise --seconds"
     );
     if event == Change::Join {
         cluster.member(JOINER).hear::<()>("joining", PATIENCE)?;
     }
-    faults.extend(disagreements(&cluster.finish(next_view)?));
-    Ok((quiet, pause))
+    faults.extend(disagreements(&cluster.finish(&last_view)?));
+    Ok((survivors.iter().map(|&index| quiet[index]).collect(), pause))
 }
 
 fn longest_gap(intervals: &[Interval]) -> f64 {
@@ -119,8 +169,8 @@ impl Gaps {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "longest gap in delivery at the survivors, over {} rounds", self.pause_ms.rounds.len())?;
-        for (name, gaps) in [(&*format!("{:?}", self.event).to_lowercase(), &self.pause_ms), ("quiet", &self.quiet_ms)]
-        {
+        let event = self.event.to_possible_value().expect("none is skipped");
+        for (name, gaps) in [(event.get_name(), &self.pause_ms), ("quiet", &self.quiet_ms)] {
             writeln!(f, "{name:<11} median {:.1} ms, worst {:.1} ms", gaps.median, gaps.worst)?;
         }
         writeln!(f, "{:<11} {}", "verified", if self.verified { "yes" } else { "NO" })

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use serde::Serialize;
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Keeping};
 use super::history::{Interval, disagreements};
 use super::{JOINER, Workload};
 use crate::members::PATIENCE;
@@ -51,7 +51,7 @@ pub struct Summary {
 
 pub fn measure(options: &Options) -> Result<Summary> {
     let (state_bytes, founders) = (options.state.as_u64(), &[0, 1, 2]);
-    let mut cluster = Cluster::found(options.load, Some(state_bytes))?;
+    let mut cluster = Cluster::found(options.load, Keeping::State(Some(state_bytes)))?;
     options.latency.apply(&cluster.network)?;
     let before = cluster.quiet_interval(founders, options.seconds)?;
     let began = Instant::now();

@@ -8,10 +8,11 @@ mod schedule;
 mod source;
 
 use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use vcast::Config;
+use vcast::{Config, Founders, Journaled};
 
 pub use schedule::Schedule;
 pub use source::Source;
@@ -72,9 +73,22 @@ pub trait Worker {
     }
 }
 
-/// Views are sorted by name, so these names make the founders' ranks their indices.
+/// A plain group's views are sorted by name, so these names make its founders' ranks their indices.
 pub fn member_name(index: usize) -> String {
     format!("member-{index:03}")
+}
+
+/// The inverse of [`member_name`].
+pub fn member_index(name: &str) -> Option<usize> {
+    name.strip_prefix("member-")?.parse().ok()
+}
+
+/// A journaled group of `founders`, on disk if there is a `directory`.
+pub fn journaled(founders: usize, directory: Option<&Path>) -> Journaled {
+    match directory {
+        Some(directory) => Founders(founders).journal(directory),
+        None => Founders(founders).journal_in_memory(),
+    }
 }
 
 /// The configuration of an unsealed node on a test host.

@@ -137,7 +137,7 @@ impl<'a> Cluster<'a> {
         let deadline = clock::now() + PATIENCE;
         while clock::now() < deadline {
             let ahead = self.ask((replica + 1) % REPLICAS, Instruction::Report)?.state.applied;
-            let caught_up = |status: &Status| status.votes && status.state.applied >= ahead;
+            let caught_up = |status: &Status| status.caught_up && status.state.applied >= ahead;
             thread::sleep(POLL);
             if caught_up(&self.ask(replica, Instruction::Report)?) {
                 return Ok(());
@@ -149,11 +149,11 @@ impl<'a> Cluster<'a> {
     fn save_snapshots(&mut self) -> Result<()> {
         let mut before = Vec::new();
         for replica in 0..REPLICAS {
-            before.push(self.ask(replica, Instruction::Snapshot)?.snapshots);
+            before.push(self.ask(replica, Instruction::Snapshot)?.snapshot_index);
         }
         for (replica, before) in before.into_iter().enumerate() {
-            let status = self.poll(replica, PATIENCE, |status| status.snapshots > before)?;
-            ensure!(status.snapshots > before, "replica {replica} saved no snapshot");
+            let status = self.poll(replica, PATIENCE, |status| status.snapshot_index > before)?;
+            ensure!(status.snapshot_index > before, "replica {replica} saved no snapshot");
         }
         Ok(())
     }

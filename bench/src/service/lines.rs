@@ -29,7 +29,7 @@ pub struct Assignment {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Instruction {
     Report,
-    /// Asks all replicas for a snapshot, and does not wait for it.
+    /// Asks for a snapshot, and does not wait for it.
     Snapshot,
 }
 
@@ -37,9 +37,10 @@ pub enum Instruction {
 #[serde(default)]
 pub struct Status {
     pub leads: bool,
-    pub votes: bool,
-    /// How many snapshots this process has saved.
-    pub snapshots: u64,
+    /// Whether the replica has applied all that came before it joined.
+    pub caught_up: bool,
+    /// The last entry that the replica's newest snapshot includes.
+    pub snapshot_index: Option<u64>,
     pub state: State,
 }
 

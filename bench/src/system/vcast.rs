@@ -4,14 +4,17 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use vcast::{Batch, Config, Event, Events, Founders, Group, Node, Order};
+use vcast::{Batch, Config, Event, Events, Founders, Group, Node, Order, View};
 
 use super::{Shape, System, messages_per_turn};
 use crate::clock;
 use crate::control::{Assignment, Traffic};
 use crate::load::{self, FOUNDING, Source};
 use crate::member::Tally;
-use crate::options::{OrderName, Topology};
+use crate::options::{JournalKind, OrderName, Topology};
+
+/// How much of its journal a member keeps on disk.
+const RETAINED: u64 = 4 << 30;
 
 /// How many batches the application reads before it turns to writing. A ping is answered at once.
 pub(super) fn batches_per_turn(assignment: &Assignment) -> usize {
@@ -22,6 +25,8 @@ pub struct Vcast {
     group: Group,
     events: Events,
     _node: Node,
+    /// The index of each member, by rank.
+    indices: Vec<usize>,
     source: Source,
     order: Order,
     turn: usize,
@@ -33,16 +38,25 @@ impl Vcast {
     pub fn open(assignment: &Assignment) -> Result<Self> {
         let options = &assignment.options;
         let (node, mut events) = options.mode.start_node(config(assignment)?)?;
-        let group = node.join("bench", Founders(options.members()))?;
+        let journaled = || load::journaled(options.members(), assignment.directory.as_deref());
+        let group = match options.journal {
+            None => node.join("bench", Founders(options.members()))?,
+            Some(JournalKind::Memory) => node.join("bench", journaled())?,
+            Some(JournalKind::Disk) => node.join("bench", journaled().retain_bytes(RETAINED))?,
+        };
         let deadline = clock::now() + FOUNDING;
-        loop {
+        let indices = loop {
             let left = deadline.checked_sub(clock::now()).context("the group did not form")?;
             match events.recv_batch(left)? {
-                Some(Batch::Event(Event::View(_))) => break,
+                Some(Batch::Event(Event::View(view))) if view.members().len() == options.members() => {
+                    break indices(&view)?;
+                }
+                // A journaled group starts with a majority of its founders.
+                Some(Batch::Event(Event::View(_))) if options.journal.is_some() => {}
                 Some(Batch::Event(event)) => expect_harmless(&event)?,
                 _ => {}
             }
-        }
+        };
         let order = match options.order {
             OrderName::Fifo => Order::Fifo,
             OrderName::Causal => Order::Causal,
@@ -53,12 +67,17 @@ impl Vcast {
             group,
             events,
             _node: node,
+            indices,
             source: Source { sender: assignment.index, sizes: options.sizes() },
             order,
             turn: messages_per_turn(options.sizes()),
             batches: batches_per_turn(assignment),
         })
     }
+}
+
+fn indices(view: &View) -> Result<Vec<usize>> {
+    view.members().map(|member| load::member_index(member.name()).context("a stranger is in the group")).collect()
 }
 
 pub(super) fn config(assignment: &Assignment) -> Result<Config> {
@@ -104,7 +123,11 @@ impl System for Vcast {
     fn receive(&mut self, mut timeout: Duration, tally: &mut Tally) -> Result<()> {
         for _ in 0..self.batches {
             match self.events.recv_batch(std::mem::take(&mut timeout))? {
-                Some(Batch::Messages(run)) => tally.take_run(run.rank(), run.map(|message| message.bytes())),
+                Some(Batch::Messages(run)) => {
+                    tally.take_run(self.indices[run.rank()], run.map(|message| message.bytes()))
+                }
+                // In a journaled group a new leader brings a view, and costs only time.
+                Some(Batch::Event(Event::View(view))) if view.index().is_some() => self.indices = indices(&view)?,
                 Some(Batch::Event(event)) => expect_harmless(&event)?,
                 None => break,
             }
