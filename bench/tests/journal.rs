@@ -55,12 +55,24 @@ fn a_follower_with_a_stalled_disk_catches_up() {
 #[test]
 #[ignore = "needs user namespaces and ip"]
 fn every_kind_of_client_checks_its_replies() {
-    for flags in ["--requests calls", "--requests calls --api c --size 1KiB --open 10"] {
+    for flags in [
+        "--journal disk --clients 5",
+        "--requests queries --mode inline",
+        "--rate 1000 --open 1",
+        "--requests calls",
+        "--requests calls --api c --size 1KiB --open 10",
+    ] {
         let result = verified(&format!("service --seconds 0.5 {flags}"));
         for name in ["per_s", "p50_us", "p99_us", "longest_gap_ms"] {
             assert!(figure(&result, name) > 0.0, "{result}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs user namespaces and ip"]
+fn no_command_is_lost_or_doubled_when_the_leader_is_killed() {
+    verified("service --journal disk --event kill-leader --rate 1000 --seconds 3");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use vcast::Config;
 
 use super::lines::{Assignment, Instruction, Status};
 use super::options::Requests;
-use super::{REPLICAS, caller, calls, clients};
+use super::{REPLICAS, caller, calls, clients, replicas};
 use crate::control::{self, Input, Parent};
 use crate::load;
 use crate::options::Api;
@@ -52,7 +52,9 @@ fn serve_as(assignment: &Assignment, parent: &Parent) -> Result<()> {
         (Requests::Calls, Api::Rust) => clients::serve(calls::Caller::open(assignment)?, assignment, parent),
         (Requests::Calls, Api::C) if is_replica => serve_replica(caller::Server::open(assignment)?, parent),
         (Requests::Calls, Api::C) => clients::serve(caller::Caller::open(assignment)?, assignment, parent),
-        _ => bail!("vcast has no replicas yet; use --requests calls"),
+        (_, Api::Rust) if is_replica => serve_replica(replicas::Replica::open(assignment)?, parent),
+        (_, Api::Rust) => clients::serve(replicas::Sessions::open(assignment)?, assignment, parent),
+        (_, Api::C) => bail!("--api c needs --requests calls"),
     }
 }
 

@@ -9,6 +9,7 @@ mod lines;
 mod machine;
 pub mod member;
 mod options;
+mod replicas;
 mod summary;
 
 use std::time::Duration;
