@@ -62,7 +62,7 @@ fn every_kind_of_client_checks_its_replies() {
         "--requests calls",
         "--requests calls --api c --size 1KiB --open 10",
     ] {
-        let result = verified(&format!("service --seconds 0.5 {flags}"));
+        let result = verified(&format!("service --warm-up 0 --seconds 0.5 {flags}"));
         for name in ["per_s", "p50_us", "p99_us", "longest_gap_ms"] {
             assert!(figure(&result, name) > 0.0, "{result}");
         }
@@ -72,7 +72,7 @@ fn every_kind_of_client_checks_its_replies() {
 #[test]
 #[ignore = "needs user namespaces and ip"]
 fn no_command_is_lost_or_doubled_when_the_leader_is_killed() {
-    verified("service --journal disk --event kill-leader --rate 1000 --seconds 3");
+    verified("service --journal disk --event kill-leader --rate 1000 --warm-up 0 --seconds 3");
 }
 
 #[test]

@@ -14,6 +14,8 @@ use crate::system::peer;
 
 /// Unless told otherwise, the clients share this many hosts.
 const CLIENT_HOSTS: usize = 2;
+/// Seconds. A replica reuses its segments, as it does in its steady state, only after its second snapshot.
+const WARM_UP: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -99,7 +101,7 @@ pub struct Options {
     /// How long to measure, after the warm-up
     #[arg(long, default_value_t = 3.0)]
     seconds: f64,
-    /// How long to run before measuring [default: 0.25, or 10 on a JVM]
+    /// How long to run before measuring [default: 3, or 10 on a JVM]
     #[arg(long, value_name = "SECONDS")]
     warm_up: Option<f64>,
     /// Print one JSON object
@@ -131,7 +133,7 @@ impl Options {
     }
 
     pub fn warm_up(&self) -> Duration {
-        Duration::from_secs_f64(self.warm_up.unwrap_or(self.system.warm_up()))
+        Duration::from_secs_f64(self.warm_up.unwrap_or(self.system.warm_up().max(WARM_UP)))
     }
 
     pub fn duration(&self) -> Duration {
