@@ -11,6 +11,7 @@ mod hosts;
 mod journal;
 mod limits;
 mod members;
+mod power_cuts;
 mod refusals;
 mod support;
 mod surroundings;

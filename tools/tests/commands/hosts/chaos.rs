@@ -6,7 +6,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
-use std::{env, mem, thread};
+use std::{mem, thread};
 
 use fastrand::Rng;
 use vcast_testnet::Signal;
@@ -39,10 +39,6 @@ struct Chaos {
     /// The outputs of the processes that ended in this round.
     ended: Vec<Vec<u8>>,
     faults: Vec<String>,
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
 }
 
 #[test]

@@ -26,6 +26,11 @@ pub fn vcast(arguments: &str) -> Command {
     command
 }
 
+/// A number from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
+
 /// A group name that no other run on this machine has.
 pub fn unique_group() -> String {
     format!("test-{:x}", fastrand::u64(..))
