@@ -63,13 +63,15 @@ impl Feeder {
         self.next_index += count as u64;
     }
 
-    /// Returns how long the append took.
+    /// Returns how long the answer took.
     fn append(&mut self) -> Duration {
         let (to, before, start) = (Position(self.ring.committed()), processor_time(), Instant::now());
-        self.store
-            .writer
-            .write([WriteJob::Append { to, committed: to }], |done| assert!(matches!(done, Done::Synced(_))));
-        let took = start.elapsed();
+        let mut took = Duration::ZERO;
+        let jobs = [WriteJob::Append { to, committed: to }, WriteJob::Prune { keep_from: to, now: 0 }];
+        self.store.writer.write(jobs, |done| {
+            assert!(matches!(done, Done::Synced(_)));
+            took = start.elapsed();
+        });
         self.busy += processor_time() - before;
         took
     }
@@ -118,6 +120,23 @@ fn three_under_load(root: &Path, bytes: usize) {
     println!("disk use: {:.3} times the payload", feeders[0].store.handle.status().bytes as f64 / payload);
 }
 
+/// The same once the retention deletes as fast as the journals grow.
+fn three_with_retention(root: &Path, bytes: usize) {
+    let mut feeders = ["d", "e", "f"].map(|name| Feeder::new(&root.join(name)));
+    let mut rate = 0.0;
+    for _warm_up_and_measure in 0..2 {
+        let start = Instant::now();
+        std::thread::scope(|scope| {
+            for feeder in &mut feeders {
+                feeder.store.handle.release(u64::MAX);
+                scope.spawn(move || feeder.load(bytes / 4, 64));
+            }
+        });
+        rate = (bytes / 4) as f64 / 1e6 / start.elapsed().as_secs_f64();
+    }
+    println!("three stores that delete, 1024 KiB a sync: {rate:.0} MB/s each");
+}
+
 fn reading(directory: &Path) {
     let start = Instant::now();
     let mut store = open_store(directory);
@@ -135,6 +154,12 @@ fn reading(directory: &Path) {
     }
     println!("serving records, 1 MiB a job: {:.0} MB/s", from.0 as f64 / 1e6 / start.elapsed().as_secs_f64());
 
+    for cache in ["cold", "warm"] {
+        replay(directory, cache);
+    }
+}
+
+fn replay(directory: &Path, cache: &str) {
     let (start, mut messages) = (Instant::now(), 0u64);
     let mut replay = Archive::open(Files::new(directory)).unwrap().replay(Some(2)).unwrap();
     while let Some(record) = replay.next_record().unwrap() {
@@ -143,7 +168,10 @@ fn reading(directory: &Path) {
             (messages, rest) = (messages + u64::from(message[MESSAGE - 1] == 7), after);
         }
     }
-    println!("offline replay: {:.1} M messages a second", messages as f64 / 1e6 / start.elapsed().as_secs_f64());
+    println!(
+        "offline replay, {cache}: {:.1} M messages a second",
+        messages as f64 / 1e6 / start.elapsed().as_secs_f64()
+    );
 }
 
 fn main() {
@@ -152,5 +180,6 @@ fn main() {
     let mebibytes: usize = arguments.next().map_or(512, |size| size.parse().expect("the size is a number of MiB"));
     lone_messages(&root.path().join("lone"));
     three_under_load(root.path(), mebibytes << 20);
+    three_with_retention(root.path(), mebibytes << 20);
     reading(&root.path().join("a"));
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Output;
+use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -35,9 +35,15 @@ impl Ledger {
         Self { group: unique_group(), root: tempfile::tempdir().unwrap() }
     }
 
-    /// Runs `vcast` among the directories.
+    /// `vcast`, among the directories.
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = vcast(arguments);
+        command.current_dir(&self.root).env(COUNTERS, self.root.path().join("where-counters-are"));
+        command
+    }
+
     fn run(&self, arguments: &str, input: &str) -> Output {
-        run(vcast(arguments).current_dir(&self.root), input.as_bytes())
+        run(&mut self.command(arguments), input.as_bytes())
     }
 
     /// Runs the group's only voter to the end of `input`.
@@ -46,7 +52,7 @@ impl Ledger {
     }
 
     fn member(&self, name: &str) -> Member {
-        Member::local(&self.group, name, &format!("--founders 3 --journal {}", self.root.path().join(name).display()))
+        Member::start(self.command(""), &self.group, name, &format!("--founders 3 --journal {name}"))
     }
 
     fn first_segment(&self, name: &str) -> PathBuf {
@@ -140,6 +146,20 @@ fn a_voter_is_replaced_from_a_backup() {
 }
 
 #[test]
+fn a_group_that_has_lost_every_disk_goes_on_from_a_backup_once_it_is_forced() {
+    let ledger = Ledger::new();
+    succeeds(ledger.alone("--journal lost", "one\ntwo\n"));
+    succeeds(ledger.run("journal backup lost backup", ""));
+    succeeds(ledger.run("journal restore backup ada", ""));
+    let mut ada = Member::start(ledger.command(""), &ledger.group, "ada", "--founders 1 --journal ada");
+    until("the force", || ledger.run(&format!("force {} --yes", ledger.group), "").status.success());
+    ada.feed("three\n");
+    ada.end_input();
+    assert!(ada.wait().success());
+    assert_eq!(succeeds(ledger.run("journal show ada", "")), b"one\ntwo\nthree\n");
+}
+
+#[test]
 fn a_directory_that_cannot_be_used_is_refused_with_its_cause() {
     let ledger = Ledger::new();
     let holder = ledger.member("held");
@@ -168,5 +188,5 @@ fn doctor_times_the_syncs_and_leaves_nothing_behind() {
     let ledger = Ledger::new();
     let said = String::from_utf8(succeeds(ledger.run("doctor --journal new/place --json", ""))).unwrap();
     assert!(["journal", "sync", "disk-space"].iter().all(|topic| said.contains(&format!(r#""topic":"{topic}""#))));
-    assert_eq!(fs::read_dir(&ledger.root).unwrap().count(), 0);
+    assert!(fs::read_dir(&ledger.root).unwrap().all(|entry| entry.unwrap().file_name() == "where-counters-are"));
 }

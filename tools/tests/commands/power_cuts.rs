@@ -97,7 +97,7 @@ impl Cluster {
         // So little is retained that segments are often made and deleted.
         let flags = format!("--founders 3 --journal {directory} --from {from} --retain-bytes 6MiB");
         let mut command = vcast(&format!("cat {} --json --name {} {flags}", self.group, NAMES[place]));
-        command.env("VCAST_COUNTERS_DIR", self.images[place].file.with_extension("counters"));
+        command.env(COUNTERS, self.images[place].file.with_extension("counters"));
         Member::watch(command, NAMES[place])
     }
 

@@ -144,8 +144,9 @@ impl Disk for Files {
         let (path, creates) = (self.path.join(name), access == Access::Create);
         let syncs_writes = access == Access::Update;
         let file = open_direct(|flags| {
+            let flags = if access == Access::ReadCached { 0 } else { flags };
             let mut options = OpenOptions::new();
-            options.read(true).write(access != Access::Read).create(creates).truncate(creates).mode(0o600);
+            options.read(true).write(creates || syncs_writes).create(creates).truncate(creates).mode(0o600);
             options.custom_flags(flags | if syncs_writes { O_DSYNC } else { 0 }).open(&path)
         })?;
         Ok(Box::new(RealFile { file, syncs_writes, timer: self.timer.clone() }))
@@ -189,9 +190,9 @@ struct RealFile {
 
 impl File for RealFile {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut filled = 0;
+        let mut filled = 0_usize;
         // Only the end of the file leaves a part of a sector, and direct I/O could not go on from there.
-        while filled < buffer.len() && filled % SECTOR == 0 {
+        while filled < buffer.len() && filled.is_multiple_of(SECTOR) {
             match self.file.read_at(&mut buffer[filled..], offset + filled as u64) {
                 Ok(0) => break,
                 Ok(len) => filled += len,

@@ -11,8 +11,6 @@ use crate::locked;
 #[derive(Default)]
 pub struct Memory {
     files: Mutex<BTreeMap<String, MemoryFile>>,
-    /// The memory of a removed file. The next file takes it over, and so is spared the page faults.
-    spare: Mutex<Vec<u8>>,
 }
 
 #[derive(Clone)]
@@ -48,8 +46,7 @@ impl Disk for Memory {
 
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>> {
         if access == Access::Create {
-            let bytes = std::mem::take(&mut *locked(&self.spare));
-            locked(&self.files).insert(name.into(), MemoryFile(Arc::new(Mutex::new(bytes))));
+            locked(&self.files).insert(name.into(), MemoryFile(Arc::default()));
         }
         Ok(Box::new(self.find(name)?))
     }
@@ -62,11 +59,7 @@ impl Disk for Memory {
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        let file = locked(&self.files).remove(name).ok_or(ErrorKind::NotFound)?;
-        if let Some(Ok(mut bytes)) = Arc::into_inner(file.0).map(Mutex::into_inner) {
-            bytes.clear();
-            *locked(&self.spare) = bytes;
-        }
+        locked(&self.files).remove(name).ok_or(ErrorKind::NotFound)?;
         Ok(())
     }
 

@@ -19,6 +19,8 @@ pub type Lock = Box<dyn Send + Sync>;
 pub enum Access {
     /// Reading.
     Read,
+    /// Reading through the system's cache, which reads ahead and serves a second reading. It may be out of date.
+    ReadCached,
     /// Reading and writing a file that exists.
     Update,
     /// Writing a new, empty file, which replaces any other of that name.

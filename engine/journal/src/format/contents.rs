@@ -37,7 +37,7 @@ impl Contents {
                 Some(Name::Vote) => has_vote_file = true,
                 Some(Name::Segment(segment)) => segments.push(segment),
                 Some(Name::Snapshot(snapshot)) => contents.snapshots.push(snapshot),
-                Some(Name::Unfinished) => contents.leftovers.push(name),
+                Some(Name::Temporary) => contents.leftovers.push(name),
                 None if name == LOST_AND_FOUND => {}
                 None => return Err(Error::Foreign { directory: directory.disk.describe(), file: name }.into()),
             }

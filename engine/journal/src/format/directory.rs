@@ -19,6 +19,8 @@ pub struct Directory {
     /// Whether a sector that the disk cannot read counts as damage, rather than as a failure. It must not where the end
     /// of the journal is sought, since it would pass for a write that was never done.
     pub skips_unreadable: bool,
+    /// How files are opened to be read.
+    pub access: Access,
     /// The memory of the last reading, for the next.
     spare: Arc<Mutex<Buffer>>,
 }
@@ -27,7 +29,7 @@ impl Directory {
     pub fn new(disk: Arc<dyn Disk>, block_len: usize) -> Self {
         let sector = disk.sector();
         let block_len = block_len.next_multiple_of(sector);
-        Self { disk, sector, salt: 0, block_len, skips_unreadable: false, spare: Arc::default() }
+        Self { disk, sector, salt: 0, block_len, skips_unreadable: false, access: Access::Read, spare: Arc::default() }
     }
 
     pub fn place(&self, file: u64) -> Place {
@@ -49,7 +51,7 @@ impl Directory {
     /// Opens a file to read its blocks.
     pub fn blocks(&self, name: &str, place: Place) -> io::Result<Blocks> {
         Ok(Blocks {
-            file: self.disk.open(name, Access::Read)?,
+            file: self.disk.open(name, self.access)?,
             size: self.disk.size(name)?,
             place,
             read_len: self.block_len + self.sector,

@@ -51,13 +51,19 @@ pub fn unfinished(number: u64) -> String {
     format!("{UNFINISHED}{number}")
 }
 
+/// The name of a deleted segment's file, until a new segment is written over it.
+pub fn spare(number: u64) -> String {
+    format!("spare-{number}")
+}
+
 /// What a name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name {
     Vote,
     Segment(Segment),
     Snapshot(SnapshotName),
-    Unfinished,
+    /// An unfinished or a spare file, which holds nothing that counts.
+    Temporary,
 }
 
 impl Name {
@@ -80,7 +86,8 @@ impl Name {
                 let snapshot = SnapshotName { index, position: Position(position) };
                 (Self::Snapshot(snapshot), snapshot.name())
             }
-            (_, &[number]) => (Self::Unfinished, unfinished(number)),
+            ("spare", &[number]) => (Self::Temporary, spare(number)),
+            (_, &[number]) => (Self::Temporary, unfinished(number)),
             _ => return None,
         };
         (spelled == name).then_some(parsed)

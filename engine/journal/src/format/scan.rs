@@ -62,7 +62,8 @@ impl Scan {
         let (step, mut high) = (self.blocks.read_len as u64, self.blocks.size);
         while self.cursor.position < position && high.saturating_sub(self.cursor.offset) > 2 * step {
             let middle = self.cursor.offset + (high - self.cursor.offset) / step / 2 * step;
-            match self.blocks.find(middle..high)? {
+            // A long stretch without a header is most likely room that has not been used yet.
+            match self.blocks.find(middle..high.min(middle + 16 * step))? {
                 Some(block) if block.header.start() <= position => self.cursor = cursor_at(&block),
                 _ => high = middle,
             }

@@ -11,6 +11,7 @@ use super::block::{Cursor, Marks};
 use super::directory::{Block, Directory};
 use super::names::Segment;
 use super::scan::{Gap, Item, Scan, cursor_at};
+use crate::disk::Access;
 use crate::record::{Record, Records, decode};
 use crate::summary::{Summary, Tip};
 
@@ -51,10 +52,19 @@ impl Segment {
         Ok(Scan::new(directory.blocks(&self.name(), directory.place(self.number))?, self.start.position))
     }
 
+    /// Fails with [`io::ErrorKind::NotFound`] if it has been deleted. Its file may then have been written over while it
+    /// was read, which is no damage.
+    pub fn check_retained(&self, directory: &Directory) -> io::Result<()> {
+        directory.disk.size(&self.name()).map(drop)
+    }
+
     /// Its label, unless both copies are damaged.
     pub fn label(&self, directory: &Directory) -> io::Result<Option<Label>> {
         let mut blocks = self.scan(directory)?.blocks;
         let label = blocks.label(0)?.and_then(|block| decode::<Label>(blocks.payload(&block)));
+        if label.is_none() {
+            self.check_retained(directory)?;
+        }
         Ok(label.filter(|label| Self::after(&label.summary, self.number) == *self))
     }
 
@@ -121,6 +131,7 @@ pub struct Walk {
     pub rest: Range<Position>,
     /// How much is read at once.
     pub read_len: usize,
+    /// Where an earlier walk ended.
     pub bookmark: Option<Bookmark>,
     /// The place of the segment that is being read, and its scan.
     scan: Option<(usize, Scan)>,
@@ -152,7 +163,6 @@ impl Walk {
             let mut gap = match scan.next()? {
                 Some(Item::Data(block)) if block.header.end().position > from => {
                     let (start, end) = (block.header.start(), block.header.end().position.min(end));
-                    self.bookmark = Some(Bookmark { file: segment.number, cursor: cursor_at(&block) });
                     (self.current, self.rest.start) = (Some((block, from - start..end - start)), end);
                     return Ok(Step::Records);
                 }
@@ -160,6 +170,12 @@ impl Walk {
                 Some(_) => continue,
                 None => Gap { start: scan.cursor, end, chain: None, room: u64::MAX, block: None },
             };
+            // Only the disk itself can tell damage.
+            if std::mem::replace(&mut self.directory.access, Access::Read) == Access::ReadCached {
+                self.scan = None;
+                continue;
+            }
+            segment.check_retained(&self.directory)?;
             gap.clip(end);
             self.rest.start = gap.end;
             return Ok(Step::Gap(segment, gap));
@@ -175,6 +191,13 @@ impl Walk {
         }
         scan.blocks.read_len = self.read_len;
         Ok(scan)
+    }
+
+    /// Where another walk can start that goes on from `position`, which lies in the latest block or at its end.
+    pub fn bookmark_for(&self, position: Position) -> Option<Bookmark> {
+        let ((place, scan), (block, _)) = (self.scan.as_ref()?, self.current.as_ref()?);
+        let cursor = if scan.cursor.position == position { scan.cursor } else { cursor_at(block) };
+        Some(Bookmark { file: self.segments[*place].number, cursor })
     }
 
     /// The records that the last step came to.

@@ -70,9 +70,8 @@ impl Archive {
 
 /// Returns the summary at the end.
 fn copy_records(target: &Directory, mut replay: Replay, options: &Options) -> io::Result<Summary> {
-    let options = &Options { prefill_len: 0, ..options.clone() };
     let start_segment = |number, follows, summary: &Summary| {
-        Appender::create(target, number, &Label { follows, summary: summary.clone() }, summary.position)
+        Appender::create(target, number, &Label { follows, summary: summary.clone() }, summary.position, None)
     };
     // All of the copy is synced and committed by the time that it counts.
     let push = |appender: &mut Appender, records: &[u8], end: Tip| {
@@ -90,7 +89,7 @@ fn copy_records(target: &Directory, mut replay: Replay, options: &Options) -> io
         let (number, cursor) = (appender.segment.number, appender.batch.cursor);
         let is_full = cursor.offset >= options.segment_len as u64;
         if is_full || appender.batch.size() >= 4 * READ_AHEAD * target.block_len {
-            appender.flush(options)?;
+            appender.flush(target, options)?;
         }
         if is_full {
             let follows = Follows::Segment { number, chain: cursor.chain };
@@ -101,6 +100,6 @@ fn copy_records(target: &Directory, mut replay: Replay, options: &Options) -> io
     for records in [&block[..], &[]] {
         push(&mut appender, records, replay.summary().tip());
     }
-    appender.flush(options)?;
+    appender.flush(target, options)?;
     Ok(replay.summary().clone())
 }

@@ -12,7 +12,7 @@ pub use replay::{Replay, StateReader};
 pub use verify::{Damage, Report};
 
 use crate::Error;
-use crate::disk::Disk;
+use crate::disk::{Access, Disk};
 use crate::format::contents::Contents;
 use crate::format::directory::Directory;
 use crate::format::names::SnapshotName;
@@ -90,7 +90,8 @@ impl Archive {
 
     /// Reads the records that follow `summary`, such as a snapshot's.
     pub fn replay_after(&self, summary: Summary) -> Replay {
-        let (directory, extent) = (self.files.for_reading(), self.files.extent());
+        let (mut directory, extent) = (self.files.for_reading(), self.files.extent());
+        directory.access = Access::ReadCached;
         Replay::new(Walk::new(&directory, &extent.segments, summary.position..extent.committed), directory, summary)
     }
 

@@ -76,13 +76,17 @@ impl Archive {
         }
         let segments = self.files.extent().segments;
         for (place, segment) in segments.iter().enumerate() {
+            let found = checker.report.damage.len();
             let checked = match segments.get(place + 1) {
                 Some(next) => checker.segment(segment, next.start.position, 0),
                 None => checker.segment(segment, self.tail.end.position, self.tail.cursor.offset),
             };
-            match checked {
+            match checked.and_then(|()| segment.check_retained(&checker.directory)) {
                 // A running member has deleted it meanwhile.
-                Err(error) if error.kind() == ErrorKind::NotFound => checker.summary = None,
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    checker.report.damage.truncate(found);
+                    (checker.summary, checker.gap) = (None, None);
+                }
                 checked => checked?,
             }
         }

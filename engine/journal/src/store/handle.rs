@@ -17,7 +17,7 @@ pub struct Status {
     pub committed_index: u64,
     /// The last entry that the newest snapshot includes.
     pub snapshot_index: Option<u64>,
-    /// The size of the segments and the snapshots.
+    /// The size of all files but the votes.
     pub bytes: u64,
     /// The syncs since the store was opened.
     pub syncs: Syncs,

@@ -97,7 +97,7 @@ fn sync_what_is_found(disk: &dyn Disk, contents: &Contents) -> io::Result<()> {
 fn create(directory: &mut Directory, options: &Options, segments: &mut Vec<Segment>) -> io::Result<VoteFile> {
     directory.salt = options.salt;
     let label = Label { follows: Follows::Nothing, summary: Summary::default() };
-    segments.push(Appender::create(directory, 1, &label, label.summary.position)?.segment);
+    segments.push(Appender::create(directory, 1, &label, label.summary.position, None)?.segment);
     directory.disk.sync()?;
     Ok(options.first_vote())
 }

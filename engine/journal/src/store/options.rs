@@ -54,7 +54,7 @@ pub struct Options {
     pub block_len: usize,
     /// The size at which a write ends, and is synced.
     pub write_len: usize,
-    /// How far small writes are preceded by zeros, so that their syncs change no metadata.
+    /// The most zeros that are written at once ahead of small writes, so that their syncs change no metadata.
     pub prefill_len: usize,
     /// The rule to break, in a test.
     pub broken: Option<Rule>,
@@ -89,7 +89,13 @@ impl Options {
     pub fn simulated(group: &str, seed: u64) -> Self {
         let mut random = [0; 24];
         fastrand::Rng::with_seed(seed).fill(&mut random);
-        Self { segment_len: 8 * KIB, block_len: 512, write_len: 4 * KIB, prefill_len: 512, ..Self::new(group, random) }
+        Self {
+            segment_len: 8 * KIB,
+            block_len: 512,
+            write_len: 4 * KIB,
+            prefill_len: 16 * KIB,
+            ..Self::new(group, random)
+        }
     }
 
     /// What the vote's files of a new store hold.

@@ -79,10 +79,12 @@ impl Reader {
         }
         let (directory, len) = (self.shared.for_reading(), len.min(LONGEST_READ).min(extent.end - from));
         let mut walk = Walk::new(&directory, &extent.segments, from..extent.end);
-        walk.read_len = len + len / 16 + 2 * directory.block_len;
+        walk.read_len = (len + len / 16).max(directory.block_len);
         walk.bookmark = self.take_bookmark(from, |file| file < file_number(0));
         let mut bytes = Vec::with_capacity(len);
-        while bytes.len() < len.max(1) {
+        // It ends with a block where it can, so that the next job does not read that block again.
+        let enough = if from + len == extent.end { len } else { len.saturating_sub(directory.block_len).max(len / 2) };
+        while bytes.len() < enough.max(1) {
             match walk.step()? {
                 Step::Records => {}
                 Step::Gap(_, gap) if bytes.is_empty() => return Ok(Found::Damaged(gap.range())),
@@ -101,7 +103,7 @@ impl Reader {
                 break;
             }
         }
-        if let Some(mark) = walk.bookmark {
+        if let Some(mark) = walk.bookmark_for(from + bytes.len()) {
             self.leave_bookmark(from + bytes.len(), mark);
         }
         // Nothing is found if no record starts where the job says that one does.

@@ -7,15 +7,28 @@ use vcast_wire::ids::Position;
 
 use super::Rule;
 use super::shared::Shared;
-use crate::format::names::Segment;
+use crate::format::names::{Segment, spare};
 
 /// How many segments one job deletes at most, since appends wait meanwhile.
-const DELETIONS: usize = 8;
+const DELETIONS: usize = 32;
+/// How many files of deleted segments are kept to be written over. That is faster than to free their blocks and take new
+/// ones, and its syncs change no metadata.
+const SPARES: usize = 4;
+/// For how many microseconds they are kept, so that a journal that grows slowly gives the room back.
+const SPARE_LIFE: u64 = 10_000_000;
+
+struct Spare {
+    name: String,
+    size: u64,
+    since: u64,
+}
 
 #[derive(Default)]
 pub struct Retention {
     /// The number of the segment whose label was read last, and the time of the last record before that segment.
     time_before: Option<(u64, u64)>,
+    /// Oldest first.
+    spares: Vec<Spare>,
 }
 
 impl Retention {
@@ -35,11 +48,37 @@ impl Retention {
             Arc::make_mut(&mut state.segments).remove(0);
             state.older_bytes = state.older_bytes.saturating_sub(size);
             drop(state);
-            disk.remove(&oldest.name())?;
+            if self.spares.len() < SPARES {
+                let name = spare(oldest.number);
+                disk.rename(&oldest.name(), &name)?;
+                self.spares.push(Spare { name, size, since: now });
+            } else {
+                disk.remove(&oldest.name())?;
+            }
             // Otherwise a power cut could undo this removal and not the next, which would leave a hole.
             disk.sync()?;
         }
         shared.drop_useless_snapshots()
+    }
+
+    /// The name of a file that a new segment may be written over.
+    pub fn take_spare(&mut self) -> Option<String> {
+        self.spares.pop().map(|spare| spare.name)
+    }
+
+    pub fn spare_bytes(&self) -> u64 {
+        self.spares.iter().map(|spare| spare.size).sum()
+    }
+
+    pub fn expire_spares(&mut self, shared: &Shared, now: u64) -> io::Result<()> {
+        for spare in self.spares.extract_if(.., |spare| now.abs_diff(spare.since) >= SPARE_LIFE) {
+            shared.directory.disk.remove(&spare.name)?;
+        }
+        Ok(())
+    }
+
+    pub fn drop_spares(&mut self, shared: &Shared) -> io::Result<()> {
+        self.spares.drain(..).try_for_each(|spare| shared.directory.disk.remove(&spare.name))
     }
 
     fn has_successor(&self, shared: &Shared) -> io::Result<bool> {

@@ -27,7 +27,10 @@ pub struct State {
     pub segments: Arc<Vec<Segment>>,
     /// The size of the segments before the newest.
     pub older_bytes: u64,
+    /// The size of the blocks in the newest.
     pub newest_bytes: u64,
+    /// The room that is taken for blocks to come.
+    pub unused_bytes: u64,
     /// How far records may be read.
     pub end: Position,
     pub committed: Position,
@@ -50,9 +53,12 @@ pub struct State {
 }
 
 impl State {
-    /// The size of the segments and the snapshots.
+    /// The size of all files but the votes.
     pub fn bytes(&self) -> u64 {
-        self.older_bytes + self.newest_bytes + self.snapshots.values().map(|snapshot| snapshot.size).sum::<u64>()
+        self.older_bytes
+            + self.newest_bytes
+            + self.unused_bytes
+            + self.snapshots.values().map(|snapshot| snapshot.size).sum::<u64>()
     }
 }
 

@@ -88,7 +88,10 @@ impl Writer {
     /// Ends in good order: one more block marks the last records as synced. A mere drop writes nothing, like a crash.
     pub fn close(mut self) {
         if self.shared.state().failure.is_none() && self.damage.is_none() {
-            self.mark().and_then(|()| self.appender.trim()).ok();
+            self.mark()
+                .and_then(|()| self.appender.trim())
+                .and_then(|()| self.retention.drop_spares(&self.shared))
+                .ok();
         }
     }
 
@@ -121,7 +124,15 @@ impl Writer {
             }
         }
         self.append(append, answer)?;
-        prune.map_or(Ok(()), |(keep_from, now)| self.prune(keep_from, now))
+        if let Some((keep_from, now)) = prune {
+            self.prune(keep_from, now)?;
+        }
+        if self.damage.is_none() {
+            // All is answered, so this is the time at which it is least likely that anybody waits.
+            self.appender.prefill(&self.shared.options)?;
+            self.shared.state().unused_bytes = self.unused_bytes();
+        }
+        Ok(())
     }
 
     pub(super) fn opened(&self) -> Opened {
@@ -132,6 +143,10 @@ impl Writer {
             committed: self.commit.position,
             damage: self.damage.clone(),
         }
+    }
+
+    fn unused_bytes(&self) -> u64 {
+        self.appender.size.saturating_sub(self.appender.batch.cursor.offset) + self.retention.spare_bytes()
     }
 
     fn marks(&self) -> Marks {
@@ -214,7 +229,7 @@ impl Writer {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.appender.flush(&self.shared.options)?;
+        self.appender.flush(&self.shared.directory, &self.shared.options)?;
         (self.synced, self.is_idle) = (self.summary.tip(), false);
         self.publish();
         Ok(())
@@ -225,7 +240,7 @@ impl Writer {
         let mut state = self.shared.state();
         state.end = self.summary.position.max(self.commit.position);
         (state.committed, state.committed_index) = (self.commit.position, self.commit.index);
-        state.newest_bytes = self.appender.size;
+        (state.newest_bytes, state.unused_bytes) = (self.appender.batch.cursor.offset, self.unused_bytes());
         let last = state.checkpoints.back().map_or(Position(0), |last| last.position);
         if self.summary.position - last >= CHECKPOINT_BLOCKS * self.shared.directory.block_len {
             if state.checkpoints.len() == CHECKPOINTS {
@@ -255,10 +270,15 @@ impl Writer {
         if !options.obeys(Rule::SegmentsCarrySenders) {
             label.summary.senders.fill(Default::default());
         }
-        let next = Appender::create(&shared.directory, self.appender.segment.number + 1, &label, self.commit.position)?;
+        let (number, spare) = (self.appender.segment.number + 1, self.retention.take_spare());
+        let next = Appender::create(&shared.directory, number, &label, self.commit.position, spare.as_deref())?;
         let syncs = options.obeys(if follows == Follows::Cut { Rule::SyncCut } else { Rule::SyncDirectory });
         if syncs {
             disk.sync()?;
+        }
+        // A segment that ends early would keep much of what its file held before, which has been released.
+        if self.appender.batch.cursor.offset < options.full_segment() && syncs {
+            self.appender.trim()?;
         }
         let mut state = shared.state();
         let kept = state.segments.partition_point(|old| follows != Follows::Nothing && old.start.position < position);
@@ -361,7 +381,8 @@ impl Writer {
                 self.roll()?;
             }
         }
-        self.retention.prune(&self.shared, keep_from, now)
+        self.retention.prune(&self.shared, keep_from, now)?;
+        self.retention.expire_spares(&self.shared, now)
     }
 }
 

@@ -150,7 +150,7 @@ fn nothing_is_written_after_a_failed_sync() {
 
 #[test]
 fn an_append_costs_one_sync_and_a_vote_two() {
-    let mut rig = Rig::on(SimulatedDisk::new(1).mount(), options());
+    let mut rig = Rig::on(SimulatedDisk::new(1).mount(), Options { prefill_len: 0, ..options() });
     let before = rig.store.handle.status().syncs.count;
     for _ in 0..5 {
         rig.history.messages(1, 200);

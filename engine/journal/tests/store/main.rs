@@ -6,4 +6,5 @@ mod directories;
 mod offline;
 mod retention;
 mod rig;
+mod samples;
 mod tampering;

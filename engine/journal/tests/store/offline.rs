@@ -34,8 +34,13 @@ fn a_replay_starts_at_any_retained_entry_and_stops_at_the_commit_mark() {
     for index in [None, Some(100), Some(182), Some(u64::MAX)] {
         assert_eq!(rig.replay(&archive, index).unwrap(), committed);
     }
+    let mut replay = archive.replay(None).unwrap();
+    replay.next_record().unwrap();
     rig.store.handle.release(150);
     rig.prune(0);
+    rig.fill(60, 400);
+    while replay.next_record().is_ok() {}
+    assert!(matches!(replay.next_record(), Err(Error::Overtaken { .. })), "a file that is reused is not damaged");
     assert!(matches!(rig.replay(&archive, None), Err(Error::Overtaken { .. })));
 }
 

@@ -43,6 +43,8 @@ fn two_snapshots_are_kept_and_records_are_deleted_only_behind_the_older() {
 fn the_retention_keeps_at_least_what_it_names() {
     let (_, mut rig) = filled(Options { retain_bytes: Some(20_000), ..options() });
     rig.prune(0);
+    // The spare files are gone a minute later.
+    rig.prune(60_000_000);
     assert!((20_000..27_000).contains(&rig.store.handle.status().bytes));
 
     let (_, mut rig) = filled(Options { retain_for: Some(Duration::from_millis(50)), ..options() });
@@ -102,4 +104,20 @@ fn a_blank_store_takes_a_snapshot_from_a_peer() {
     let mut rig = rig.restart(&disk, Crash::PowerCut, options());
     assert_eq!(rig.opened().summary, snapshot.summary);
     assert_eq!((rig.base(Start::Snapshot).snapshot, rig.state(150, 999)), (Some(snapshot), Some(state)));
+}
+
+#[test]
+fn new_segments_are_written_over_deleted_ones_and_a_spare_file_is_soon_removed() {
+    let (disk, mut rig) = filled(Options { retain_bytes: Some(20_000), ..options() });
+    rig.prune(0);
+    let spares = named(&disk, "spare").len();
+    rig.fill(12, 400);
+    assert!((1..spares).contains(&named(&disk, "spare").len()));
+    let oldest = rig.base(Start::Oldest).summary.position;
+    assert_eq!(rig.compare(oldest..rig.synced, 1000), []);
+    rig.prune(60_000_000);
+    rig.prune(120_000_000);
+    assert_eq!(named(&disk, "spare"), [""; 0]);
+    let rig = rig.restart(&disk, Crash::PowerCut, options());
+    assert_eq!(rig.synced, rig.history.end());
 }

@@ -64,11 +64,15 @@ impl History {
     }
 
     /// Starts a new epoch.
-    pub fn view(&mut self) {
+    pub fn view_of(&mut self, roster: &Roster) {
         self.epoch += 1;
+        self.push(Kind::View, 1, &encode(roster));
+    }
+
+    fn view(&mut self) {
         let (identity, address) = (Identity([1; 16]), "127.0.0.1:1".parse().unwrap());
         let member = RosterMember { incarnation: [1; 16], name: "ann".into(), identity, address, joined: false };
-        self.push(Kind::View, 1, &encode(&Roster { number: self.epoch, members: vec![member], ..Roster::default() }));
+        self.view_of(&Roster { number: self.epoch + 1, members: vec![member], ..Roster::default() });
     }
 
     /// Adds a record of `count` entries, with a body that depends on its place.

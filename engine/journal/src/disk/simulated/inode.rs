@@ -33,11 +33,11 @@ impl Change {
 pub struct Inode {
     pub durable: Vec<u8>,
     pub unsynced: Vec<Change>,
-    /// The end of the first write, which in a segment holds both copies of the summary.
+    /// The end of the write at its start, which in a segment holds both copies of the summary.
     pub head_end: usize,
     /// Whether a fault has struck that write.
     pub is_head_damaged: bool,
-    /// The start of the furthest whole write that was synced.
+    /// The start of the furthest whole write that was synced, other than of zeros.
     pub last_write: usize,
 }
 
@@ -61,11 +61,14 @@ impl Inode {
     pub fn sync(&mut self) {
         for change in self.unsynced.drain(..) {
             change.apply(&mut self.durable);
-            if let Change::Write { offset, bytes } = change {
-                self.last_write = self.last_write.max(offset);
-                if offset == 0 {
-                    self.head_end = bytes.len();
+            match change {
+                Change::Write { offset: 0, bytes } => {
+                    (self.head_end, self.is_head_damaged, self.last_write) = (bytes.len(), false, 0);
                 }
+                Change::Write { offset, bytes } if bytes.iter().any(|&byte| byte != 0) => {
+                    self.last_write = self.last_write.max(offset);
+                }
+                _ => {}
             }
         }
     }

@@ -330,7 +330,7 @@ impl File for SimulatedFile {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (state, offset) = (self.mount.operate()?, offset as usize);
-        if offset % state.sector != 0 || bytes.len() % state.sector != 0 {
+        if !offset.is_multiple_of(state.sector) || !bytes.len().is_multiple_of(state.sector) {
             return Err(ErrorKind::InvalidInput.into());
         }
         let room = state.capacity.map_or(usize::MAX, |capacity| capacity.saturating_sub(state.used()) as usize);
