@@ -13,6 +13,7 @@ mod membership;
 mod messages;
 mod refusals;
 mod replicas;
+mod sessions;
 mod stand_ins;
 mod support;
 mod topics;

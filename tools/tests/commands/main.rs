@@ -1,5 +1,6 @@
 //! The `vcast` command, as real processes on loopback and on test hosts.
 
+mod call;
 mod cat;
 mod check;
 mod demo;

@@ -91,7 +91,7 @@ impl SessionClient {
         seed: [u8; 32],
         ClientBoundary { state, commands, queries, consumer }: ClientBoundary,
     ) -> Self {
-        let search = Search::new(now, settings.multicast.take());
+        let search = Search::new(now, settings.multicast.take().into_iter().chain([settings.address]).collect());
         let app = AppPort::new(&settings.group, state.shared.clone());
         let mut endpoint = Endpoint::new(settings, keys, seed, &app);
         Self {
@@ -354,7 +354,6 @@ impl Role for SessionClient {
         }
         self.hand_over(now, if self.closing.is_some() { Output::LIMIT } else { UNREAD });
         if self.has_overflowed {
-            self.app.shared.close();
             self.leave();
         }
         self.advance_closing(now);

@@ -24,10 +24,8 @@ use crate::protocol::link::{Link, Outlet, Source};
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Time;
 
-/// The most sessions that may be open.
-pub const MAX_SESSIONS: usize = 10_000;
-/// The most that a leader keeps track of, with those that have lately closed.
-const MAX_SERVED: usize = 16 * MAX_SESSIONS;
+/// The most sessions that a leader keeps track of, with those that have lately closed.
+const MAX_SERVED: usize = 1 << 18;
 /// How many ticks a session's time-out spans.
 pub const TICKS: u32 = 16;
 /// A cookie is good in the period in which it was made, and in the next.
@@ -54,6 +52,7 @@ pub struct Leading {
     pub epoch: u32,
     founding: u64,
     timeout: Duration,
+    max_sessions: usize,
     /// What cookies are derived from.
     secret: [u64; 2],
     served: BTreeMap<u64, Served>,
@@ -75,7 +74,13 @@ pub struct Leading {
 
 impl Leading {
     /// Takes over the sessions that the journal has open. Each gets a full time-out to come back.
-    pub fn new(epoch: u32, timeout: Duration, journal: &Access<'_>, endpoint: &mut Endpoint) -> Self {
+    pub fn new(
+        epoch: u32,
+        timeout: Duration,
+        max_sessions: usize,
+        journal: &Access<'_>,
+        endpoint: &mut Endpoint,
+    ) -> Self {
         let (mut served, mut by_client) = (BTreeMap::new(), BTreeMap::new());
         for (&index, session) in &journal.summary().sessions {
             let mut entry = Served::new(Incarnation(session.client), true);
@@ -87,6 +92,7 @@ impl Leading {
             epoch,
             founding: journal.summary().roster.founding.id,
             timeout,
+            max_sessions,
             secret: [endpoint.random(), endpoint.random()],
             served,
             by_client,
@@ -210,7 +216,9 @@ impl Leading {
             (Some(name), None) if summary.sessions.contains_key(&name.index) => return Ok(None),
             // A session never reopens. Its client is told how it ended.
             (Some(name), None) => (name.index, false),
-            (None, None) if summary.sessions.len() >= MAX_SESSIONS || is_full => return Err(Denial::TooManySessions),
+            (None, None) if summary.sessions.len() >= self.max_sessions || is_full => {
+                return Err(Denial::TooManySessions);
+            }
             (None, None) if cx.journal.append(NewRecord::entry(Kind::Open, &client.0)) => {
                 (cx.journal.summary().last_index, true)
             }

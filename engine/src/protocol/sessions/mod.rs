@@ -18,4 +18,4 @@ mod search;
 mod served;
 
 pub use client::SessionClient;
-pub use replica::{DEFAULT_TIMEOUT, Sessions};
+pub use replica::{DEFAULT_TIMEOUT, MAX_SESSIONS, Sessions};

@@ -20,6 +20,8 @@ use crate::protocol::time::Time;
 
 /// How long a client may be silent before its session is closed, unless the application says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The most sessions that may be open.
+pub const MAX_SESSIONS: usize = 10_000;
 /// The most greetings that are taken in one cycle.
 const MAX_GREETINGS: usize = 4096;
 /// The most voters that a client is told of, which fit in any datagram.
@@ -28,6 +30,7 @@ const MAX_VOTERS: usize = 16;
 pub struct Sessions {
     port: Arc<EnginePort>,
     timeout: Duration,
+    max_sessions: usize,
     outputs: Outputs,
     leading: Option<Leading>,
     directory: Directory,
@@ -50,10 +53,11 @@ pub struct Sessions {
 
 impl Sessions {
     /// A session is closed once its client has been silent for `timeout`.
-    pub fn new(port: Arc<EnginePort>, timeout: Duration) -> Self {
+    pub fn new(port: Arc<EnginePort>, timeout: Duration, max_sessions: usize) -> Self {
         Self {
             port,
             timeout,
+            max_sessions,
             outputs: Outputs::default(),
             leading: None,
             directory: Directory::default(),
@@ -77,7 +81,7 @@ impl Sessions {
             return false;
         }
         self.port.set_leads(epoch);
-        self.leading = epoch.map(|epoch| Leading::new(epoch, self.timeout, journal, endpoint));
+        self.leading = epoch.map(|epoch| Leading::new(epoch, self.timeout, self.max_sessions, journal, endpoint));
         self.leading.is_some()
     }
 

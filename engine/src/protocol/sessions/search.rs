@@ -20,8 +20,9 @@ const HEARTBEAT_GRID: Duration = Duration::from_millis(50);
 
 pub struct Search {
     pub seeds: SeedScan,
-    /// The group's multicast address. A client sends to it, and never joins it.
-    rendezvous: Option<SocketAddr>,
+    /// The group's multicast address, which a client sends to and never joins; and the node's own address, because
+    /// the node may itself be a replica, and does not hear its own multicast.
+    rendezvous: Vec<SocketAddr>,
     /// The latest view that a replica has told of, and its voters.
     pub view: u32,
     voters: Vec<SocketAddr>,
@@ -36,7 +37,7 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(now: Time, rendezvous: Option<SocketAddr>) -> Self {
+    pub fn new(now: Time, rendezvous: Vec<SocketAddr>) -> Self {
         Self {
             seeds: SeedScan::default(),
             rendezvous,
@@ -105,7 +106,7 @@ impl Search {
     pub fn greet(&mut self, now: Time, date: Duration, leader: Option<SocketAddr>) -> Vec<SocketAddr> {
         let mut to: Vec<_> = leader.into_iter().chain(self.voters.iter().copied()).collect();
         if to.is_empty() || self.is_lost() {
-            to.extend(self.rendezvous);
+            to.extend(&self.rendezvous);
             to.extend(self.seeds.search());
         }
         to.sort_unstable();

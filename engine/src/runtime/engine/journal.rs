@@ -10,7 +10,7 @@ use crate::Error;
 use crate::protocol::app::{Inbox, Outbox, OwnQueue, RunnerPort, Shared};
 use crate::protocol::journal::{Extension, JournalMember, JournalOptions, OpenStore};
 use crate::protocol::replica::{Driver, Limits, Member, Runner};
-use crate::protocol::sessions::Sessions;
+use crate::protocol::sessions::{MAX_SESSIONS, Sessions};
 use crate::protocol::settings::group_hash;
 use crate::runtime::storage::StoreThreads;
 
@@ -46,7 +46,7 @@ impl Engine {
         session_timeout: Duration,
     ) -> Result<Driver, Error> {
         let (port, engine_port) = RunnerPort::new();
-        let sessions = Box::new(Sessions::new(engine_port, session_timeout));
+        let sessions = Box::new(Sessions::new(engine_port, session_timeout, MAX_SESSIONS));
         let (mut member, outbox, inbox, handle) = self.journal_member(&name, options, store, Some(sessions))?;
         self.connect(&mut member)?;
         let (queue, notices) = OwnQueue::new();

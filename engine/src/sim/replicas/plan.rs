@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::protocol::replica::Limits;
-use crate::protocol::sessions::DEFAULT_TIMEOUT;
+use crate::protocol::sessions::{DEFAULT_TIMEOUT, MAX_SESSIONS};
 use crate::sim::engine::Tuning;
 
 /// What all processes of a cluster are started with.
@@ -13,6 +13,7 @@ pub struct Plan {
     pub ring_size: usize,
     pub failure_timeout: Duration,
     pub session_timeout: Duration,
+    pub max_sessions: usize,
     pub snapshot_every: u64,
     /// How long a machine takes to save.
     pub save_time: Duration,
@@ -28,6 +29,7 @@ impl Plan {
             ring_size: 2 << 20,
             failure_timeout: Duration::from_millis(700),
             session_timeout: DEFAULT_TIMEOUT,
+            max_sessions: MAX_SESSIONS,
             snapshot_every: 16 << 10,
             save_time: Duration::from_millis(5),
             limits: Limits::default(),

@@ -84,7 +84,7 @@ impl<M: Machine> Service<M> {
             ..JournalOptions::default()
         };
         let (port, engine_port) = RunnerPort::new();
-        let sessions = Box::new(Sessions::new(engine_port, session_timeout));
+        let sessions = Box::new(Sessions::new(engine_port, session_timeout, self.plan.max_sessions));
         let (domain, seed) = (&engine.roster.domain, seed(rng));
         let (mut role, outbox, inbox) =
             JournalMember::new(Time(0), settings, options, store, Some(sessions), domain, None, seed)

@@ -1,5 +1,6 @@
 //! Scripted faults for replicas and their clients.
 
+mod clients;
 mod kit;
 mod service;
 
