@@ -66,7 +66,7 @@ fn replicas_reply_to_commands_and_queries_and_top_counts_them() {
 
     let _session = node.session(&group).unwrap();
     until("top shows the session", || {
-        let report = String::from_utf8(run(&mut vcast("top --once --interval 50ms"), b"").stdout).unwrap();
+        let report = said(&run(&mut vcast("top --once --interval 100ms"), b""));
         report.split(&group).skip(1).any(|after| after.lines().nth(1).is_some_and(|line| line.contains("1 session, ")))
     });
     stopper.stop();
