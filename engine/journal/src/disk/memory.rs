@@ -2,10 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::{Access, Disk, File, Lock, Syncs, read_from, write_to};
+use memmap2::{Advice, MmapMut};
+
+use super::{Access, Disk, File, Lock, Syncs};
 use crate::locked;
+
+/// The size of a huge page.
+const CHUNK: usize = 2 << 20;
 
 /// A directory in memory.
 #[derive(Default)]
@@ -14,7 +20,40 @@ pub struct Memory {
 }
 
 #[derive(Clone)]
-struct MemoryFile(Arc<Mutex<Vec<u8>>>);
+struct MemoryFile(Arc<Mutex<Chunks>>);
+
+/// A file's bytes, and zeros after them.
+#[derive(Default)]
+struct Chunks {
+    chunks: Vec<MmapMut>,
+    len: usize,
+}
+
+impl Chunks {
+    fn grow(&mut self, len: usize) -> io::Result<()> {
+        while self.chunks.len() * CHUNK < len {
+            let chunk = MmapMut::map_anon(CHUNK)?;
+            // A large file is spared most of its page faults, where the kernel agrees, and a small one stays small.
+            if !self.chunks.is_empty() {
+                chunk.advise(Advice::HugePage).ok();
+            }
+            self.chunks.push(chunk);
+        }
+        self.len = self.len.max(len);
+        Ok(())
+    }
+
+    /// Visits the parts of `len` bytes at `offset`, each with its place among those bytes.
+    fn visit(&mut self, offset: usize, len: usize, mut visit: impl FnMut(&mut [u8], Range<usize>)) {
+        let mut done = 0;
+        while done < len {
+            let rest = &mut self.chunks[(offset + done) / CHUNK][(offset + done) % CHUNK..];
+            let size = rest.len().min(len - done);
+            visit(&mut rest[..size], done..done + size);
+            done += size;
+        }
+    }
+}
 
 impl Memory {
     fn find(&self, name: &str) -> io::Result<MemoryFile> {
@@ -41,7 +80,7 @@ impl Disk for Memory {
     }
 
     fn size(&self, name: &str) -> io::Result<u64> {
-        Ok(locked(&self.find(name)?.0).len() as u64)
+        Ok(locked(&self.find(name)?.0).len as u64)
     }
 
     fn open(&self, name: &str, access: Access) -> io::Result<Box<dyn File>> {
@@ -74,23 +113,47 @@ impl Disk for Memory {
 
 impl File for MemoryFile {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(read_from(&locked(&self.0), offset, buffer))
+        let (mut file, offset) = (locked(&self.0), offset as usize);
+        let len = buffer.len().min(file.len.saturating_sub(offset));
+        file.visit(offset, len, |part, place| buffer[place].copy_from_slice(part));
+        Ok(len)
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut file = locked(&self.0);
-        let more = (offset as usize + bytes.len()).saturating_sub(file.len());
-        file.try_reserve(more)?;
-        write_to(&mut file, offset as usize, bytes);
+        let (mut file, offset) = (locked(&self.0), offset as usize);
+        file.grow(offset + bytes.len())?;
+        file.visit(offset, bytes.len(), |part, place| part.copy_from_slice(&bytes[place]));
         Ok(())
     }
 
     fn truncate(&self, len: u64) -> io::Result<()> {
-        locked(&self.0).truncate(len as usize);
+        let (mut file, len) = (locked(&self.0), len as usize);
+        file.grow(len)?;
+        let stale = file.len.min(len.next_multiple_of(CHUNK)) - len;
+        file.visit(len, stale, |part, _| part.fill(0));
+        file.chunks.truncate(len.div_ceil(CHUNK));
+        file.len = len;
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_read_written_and_truncated_across_its_chunks() {
+        let (file, start) = (Memory::default().open("file", Access::Create).unwrap(), CHUNK as u64 - 2);
+        let mut buffer = [9; 8];
+        file.write(start, b"abcde").unwrap();
+        assert_eq!((file.read(start - 1, &mut buffer).unwrap(), &buffer[..6]), (6, &b"\0abcde"[..]));
+        file.truncate(start + 1).unwrap();
+        assert_eq!(file.read(start + 5, &mut buffer).unwrap(), 0);
+        file.write(start + 4, b"z").unwrap();
+        assert_eq!((file.read(start, &mut buffer).unwrap(), &buffer[..5]), (5, &b"a\0\0\0z"[..]));
     }
 }

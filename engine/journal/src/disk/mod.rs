@@ -81,21 +81,3 @@ pub trait File: Send + Sync {
         self.sync()
     }
 }
-
-/// Reads from a file that is held as `bytes`.
-fn read_from(bytes: &[u8], offset: u64, buffer: &mut [u8]) -> usize {
-    let rest = bytes.get(offset as usize..).unwrap_or_default();
-    let len = rest.len().min(buffer.len());
-    buffer[..len].copy_from_slice(&rest[..len]);
-    len
-}
-
-/// Writes to a file that is held as `file`.
-fn write_to(file: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
-    if file.len() < offset {
-        file.resize(offset, 0);
-    }
-    let (over, past) = bytes.split_at(bytes.len().min(file.len() - offset));
-    file[offset..offset + over.len()].copy_from_slice(over);
-    file.extend_from_slice(past);
-}

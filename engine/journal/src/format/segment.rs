@@ -65,7 +65,7 @@ impl Segment {
         if label.is_none() {
             self.check_retained(directory)?;
         }
-        Ok(label.filter(|label| Self::after(&label.summary, self.number) == *self))
+        Ok(label.filter(|label| label.summary.is_sound() && Self::after(&label.summary, self.number) == *self))
     }
 
     /// Reads the newest segment to tell a torn write from damage. The caller may know that it is `synced` so far.

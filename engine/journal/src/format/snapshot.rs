@@ -40,7 +40,8 @@ impl SnapshotName {
             match scan.next()? {
                 Some(Item::Data(_)) => {}
                 Some(Item::Label(block)) if scan.blocks.check(&block)? => {
-                    let label = decode::<Snapshot>(scan.blocks.payload(&block));
+                    let label =
+                        decode::<Snapshot>(scan.blocks.payload(&block)).filter(|label| label.summary.is_sound());
                     return Ok(label.filter(|label| Self::of(label) == *self && label.len == scan.cursor.position.0));
                 }
                 _ => return Ok(None),

@@ -15,7 +15,7 @@ use crate::record::encode;
 
 /// Zeros go ahead of the writes while these average at most this many sectors. Larger ones pay for a change of metadata
 /// with less than it would cost to write everything twice.
-const SMALL_WRITE: usize = 3;
+const SMALL_WRITE: usize = 2;
 /// An append may have to wait for zeros, so only as many are written at once as take about the time of a sync: this many
 /// for each of its microseconds, and at least a sixteenth of the most.
 const ZEROS_PER_MICROSECOND: usize = 512;

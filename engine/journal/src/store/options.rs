@@ -56,6 +56,8 @@ pub struct Options {
     pub write_len: usize,
     /// The most zeros that are written at once ahead of small writes, so that their syncs change no metadata.
     pub prefill_len: usize,
+    /// The most room that the files of deleted segments keep, for new segments to be written over.
+    pub spare_len: usize,
     /// The rule to break, in a test.
     pub broken: Option<Rule>,
 }
@@ -74,6 +76,7 @@ impl Options {
             block_len: 128 * KIB,
             write_len: 8 * MIB,
             prefill_len: MIB,
+            spare_len: 160 * MIB,
             broken: None,
         }
     }
@@ -81,7 +84,9 @@ impl Options {
     /// The options for [`Memory`](crate::disk::Memory), which retains 256 MiB.
     pub fn in_memory(group: &str, random: [u8; 24]) -> Self {
         let retain_bytes = Some(256 * MIB as u64);
-        Self { retain_bytes, segment_len: 8 * MIB, write_len: 256 * KIB, prefill_len: 0, ..Self::new(group, random) }
+        // The last write of a segment then still fits in whole huge pages.
+        let segment_len = 15 * MIB;
+        Self { retain_bytes, segment_len, write_len: 256 * KIB, prefill_len: 0, ..Self::new(group, random) }
     }
 
     /// The options for a [`SimulatedDisk`](crate::disk::SimulatedDisk), with which a few records fill a segment.
@@ -94,6 +99,7 @@ impl Options {
             block_len: 512,
             write_len: 4 * KIB,
             prefill_len: 16 * KIB,
+            spare_len: 32 * KIB,
             ..Self::new(group, random)
         }
     }

@@ -11,12 +11,11 @@ use crate::format::names::{Segment, spare};
 
 /// How many segments one job deletes at most, since appends wait meanwhile.
 const DELETIONS: usize = 32;
-/// How many files of deleted segments are kept to be written over. That is faster than to free their blocks and take new
-/// ones, and its syncs change no metadata.
-const SPARES: usize = 4;
-/// For how many microseconds they are kept, so that a journal that grows slowly gives the room back.
+/// For how many microseconds a spare file is kept, so that a journal that grows slowly gives the room back.
 const SPARE_LIFE: u64 = 10_000_000;
 
+/// The file of a deleted segment. To write over it is faster than to free its blocks and take new ones, and changes no
+/// metadata.
 struct Spare {
     name: String,
     size: u64,
@@ -48,7 +47,7 @@ impl Retention {
             Arc::make_mut(&mut state.segments).remove(0);
             state.older_bytes = state.older_bytes.saturating_sub(size);
             drop(state);
-            if self.spares.len() < SPARES {
+            if self.spare_bytes() + size <= shared.options.spare_len as u64 {
                 let name = spare(oldest.number);
                 disk.rename(&oldest.name(), &name)?;
                 self.spares.push(Spare { name, size, since: now });

@@ -5,7 +5,15 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use crate::disk::write_to;
+/// Writes to a file that is held as `file`.
+fn write_to(file: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
+    if file.len() < offset {
+        file.resize(offset, 0);
+    }
+    let (over, past) = bytes.split_at(bytes.len().min(file.len() - offset));
+    file[offset..offset + over.len()].copy_from_slice(over);
+    file.extend_from_slice(past);
+}
 
 pub enum Change {
     Write {

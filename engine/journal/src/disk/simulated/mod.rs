@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use fastrand::Rng;
 
 use self::inode::{Change, Inode};
-use super::{Access, Disk, File, Lock, Syncs, read_from};
+use super::{Access, Disk, File, Lock, Syncs};
 use crate::format::names::{Name, VOTES};
 use crate::locked;
 
@@ -325,7 +325,7 @@ struct SimulatedFile {
 impl File for SimulatedFile {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let _alive = self.mount.alive()?;
-        Ok(read_from(&locked(&self.inode).contents(), offset, buffer))
+        io::Read::read(&mut locked(&self.inode).contents().get(offset as usize..).unwrap_or_default(), buffer)
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
