@@ -2,7 +2,9 @@
 
 pub use crate::config::{setting_variables, split_peer};
 pub use crate::protocol::link::MIN_DATAGRAM;
-pub use crate::protocol::status::{GroupStatus, GroupSummary, MemberStatus, PeerTally, State, Totals, ViewStatus, Way};
+pub use crate::protocol::status::{
+    CopyStatus, GroupStatus, GroupSummary, JournalStatus, MemberStatus, PeerTally, State, Totals, ViewStatus, Way,
+};
 pub use crate::runtime::network::{choose_interface, load_keys, open};
 pub use crate::stats::{DIRECTORY_VARIABLE, Directory, NodeStatus, NodeSummary, StatsFile, clock};
 pub use crate::user_key::UserKey;

@@ -68,6 +68,39 @@ groups:
         annotations:
           summary: "{{ $labels.node }} has a lasting finding about {{ $labels.topic }}"
           description: "`vcast top` on its host gives the cause and the fix."
+      - alert: VcastJournalDamaged
+        expr: vcast_journal_damaged_bytes > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The journal of {{ $labels.node }} in {{ $labels.group }} is damaged"
+          description: "Keep the other members up, so that it can be mended, and check the disk."
+      - alert: VcastVoterAway
+        expr: max by (group, member) (vcast_journal_member_voter - vcast_journal_member_present) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The voter {{ $labels.member }} of {{ $labels.group }} is away"
+          description: "Restart or replace it before another fails."
+      - alert: VcastVoterLagging
+        expr: vcast_finding{topic="voter-lag"} == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "A voter of {{ $labels.group }} is far behind"
+          description: "`vcast top` at {{ $labels.node }} names it. Check its disk and its links."
+      - alert: VcastSlowSyncs
+        expr: rate(vcast_journal_sync_seconds_total[5m]) / rate(vcast_journal_syncs_total[5m]) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The disk of {{ $labels.node }} syncs slowly"
+          description: "Give the journal a faster disk, or one that nothing else writes to."
+      - alert: VcastFrequentElections
+        expr: max by (group) (changes(vcast_journal_epoch[15m])) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.group }} keeps changing its leader"
+          description: "Check the voters' hosts for pauses, and their links for loss."
       - alert: VcastMetricsMissing
         expr: absent(vcast_node_age_seconds)
         for: 5m

@@ -1,4 +1,4 @@
-# Three members of the group `orders`. Make the key first:
+# Three members of the journaled group `orders`. Make the key first:
 #   vcast keygen cluster.key && kubectl create secret generic orders-key --from-file cluster.key
 apiVersion: v1
 kind: Service
@@ -56,7 +56,7 @@ spec:
         - name: member
           # Put your own program here. It takes the same variables.
           image: vcast:0.1.0
-          command: [vcast, cat, orders, --founders, "3", --stay]
+          command: [vcast, cat, orders, --founders, "3", --stay, --journal, /var/lib/vcast/orders, --retain-bytes, 8GiB]
           env:
             - name: VCAST_NAME
               valueFrom:
@@ -73,7 +73,7 @@ spec:
             - { name: VCAST_COUNTERS_DIR, value: /run/vcast/counters }
           ports:
             - { name: vcast, containerPort: 27401, protocol: UDP }
-          # A rolling update goes on only once this member is in a view, and has the state.
+          # A rolling update goes on only once this member is in a view again.
           readinessProbe:
             exec:
               command: [sh, -c, 'vcast members orders | grep -Eq "^$VCAST_NAME +running "']
@@ -114,7 +114,7 @@ spec:
         - name: run
           emptyDir: { medium: Memory, sizeLimit: 16Mi }
   volumeClaimTemplates:
-    # For what a member keeps across restarts.
+    # For the journal.
     - metadata:
         name: data
       spec:

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use vcast::inspect::{GroupStatus, State};
+use vcast::inspect::{GroupStatus, JournalStatus, State};
 
 use crate::nodes::{self, Node, Place};
 use crate::text::{note, say};
@@ -39,14 +39,17 @@ pub fn run(options: &Options) -> Result<()> {
     let blocked: Vec<_> = members.iter().filter(|(_, status)| status.group.state == State::Blocked).collect();
     let &&(node, before) =
         blocked.first().with_context(|| format!("{group} is not blocked here, so there is nothing to force"))?;
-    ensure!(
-        members.iter().all(|(_, other)| other.members.is_empty() || side(other, true) == side(before, true)),
-        "the members of {group} on this host are on different sides; choose one with --name"
-    );
-    let view = before.views.last().context("the member has no view")?;
-
-    note(format_args!("{} will go on as {group}, without {}", side(before, true), side(before, false)));
-    note("if those still run, the group splits, and all that this side does from now on may be discarded");
+    if let Some(journal) = &before.journal {
+        ensure!(members.len() == 1, "{group} has several members on this host; choose the one to go on with --name");
+        warn_of_journal(&node.status.node.name, group, journal);
+    } else {
+        ensure!(
+            members.iter().all(|(_, other)| other.members.is_empty() || side(other, true) == side(before, true)),
+            "the members of {group} on this host are on different sides; choose one with --name"
+        );
+        note(format_args!("{} will go on as {group}, without {}", side(before, true), side(before, false)));
+        note("if those still run, the group splits, and all that this side does from now on may be discarded");
+    }
     if !options.yes {
         ensure!(io::stdin().is_terminal(), "there is no terminal to confirm on; give --yes");
         note("to confirm that they are gone for good, type the group's name:");
@@ -54,26 +57,46 @@ pub fn run(options: &Options) -> Result<()> {
         ensure!(answer.is_some_and(|answer| answer.trim() == group.trim()), "not confirmed, so nothing was done");
     }
 
-    node.stats_file.force(before.group.slot, view.number).context("cannot write to the member's counters file")?;
+    let view = before.views.last().map_or(0, |view| view.number);
+    node.stats_file.force(before.group.slot, view).context("cannot write to the member's counters file")?;
     let start = Instant::now();
     while start.elapsed() < PATIENCE {
         let nodes = nodes::read(&directory)?.all;
         let now = nodes.iter().find(|other| other.file == node.file).and_then(|node| member_status(node, group));
         let now = now.context("the member has ended")?;
-        match now.views.last() {
-            Some(next) if next.lineage != view.lineage => {
-                say(format_args!("{group} goes on in lineage {} with {}", next.lineage, next.members.join(", ")));
-                return Ok(());
-            }
-            _ if matches!(now.group.state, State::Blocked | State::Flushing) => {}
-            _ => bail!("{group} is no longer blocked, so it was not forced; see `vcast top`"),
+        if let Some(outcome) = outcome(&node.status.node.name, before, now) {
+            say(format_args!("{group} goes on {outcome}"));
+            return Ok(());
         }
+        let still_waits = match &now.journal {
+            Some(journal) => journal.leader.as_ref().is_none_or(|leader| *leader == node.status.node.name),
+            None => matches!(now.group.state, State::Blocked | State::Flushing),
+        };
+        ensure!(still_waits, "{group} is no longer blocked, so it was not forced; see `vcast top`");
     }
     ensure!(
         node.stats_file.take_force().is_none(),
         "the member's engine does not run, so nothing was done; see `vcast top`"
     );
     bail!("the member was told, but has no new view yet; see `vcast top`")
+}
+
+/// Says what forcing the journal of the member `name` may cost.
+fn warn_of_journal(name: &str, group: &str, journal: &JournalStatus) {
+    let others = journal.voters().filter(|&voter| voter != name).collect::<Vec<_>>().join(", ");
+    note(format_args!("{name} will go on as the only voter of {group}, from its entry {}", journal.last_index));
+    note(format_args!("later entries that {others} hold are lost, even if they were committed, and all sessions end"));
+    note("they can join again only with empty directories; if several are left, force the one with the latest entry");
+}
+
+/// How the member `name` goes on, if it has been forced between the two readings.
+fn outcome(name: &str, before: &GroupStatus, now: &GroupStatus) -> Option<String> {
+    if let (Some(before), Some(now)) = (&before.journal, &now.journal) {
+        let is_forced = now.leader.as_deref() == Some(name) && !now.voters().eq(before.voters());
+        return is_forced.then(|| format!("from entry {}, with {name} as its leader", before.last_index));
+    }
+    let (view, next) = (before.views.last()?, now.views.last()?);
+    (next.lineage != view.lineage).then(|| format!("in lineage {} with {}", next.lineage, next.members.join(", ")))
 }
 
 fn member_status<'a>(node: &'a Node, group: &str) -> Option<&'a GroupStatus> {

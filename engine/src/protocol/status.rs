@@ -48,6 +48,13 @@ pub struct JournalStatus {
     pub sync_longest_us: u64,
 }
 
+#[cfg(feature = "internals")]
+impl JournalStatus {
+    pub fn voters(&self) -> impl Iterator<Item = &str> {
+        self.copies.iter().filter(|copy| copy.voter).map(|copy| &*copy.name)
+    }
+}
+
 /// One copy of a journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CopyStatus {
@@ -97,7 +104,7 @@ pub struct GroupSummary {
     pub counters: Totals,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ViewStatus {
     pub lineage: String,
     pub number: u32,

@@ -12,6 +12,7 @@ use vcast_wire::fragments::Assembler;
 use vcast_wire::gossip::{Gossip, RawMark};
 use vcast_wire::header::{HEADER_LEN, Header, MAGIC, VERSION};
 use vcast_wire::ids::Ranks;
+use vcast_wire::journal::{Follow, JournalMessage};
 use vcast_wire::sealer::{Reject, Sealer};
 use vcast_wire::session::SessionMessage;
 use zerocopy::FromBytes;
@@ -88,7 +89,14 @@ impl Decoder {
                 Ok(Chunk::Control(fragment, bytes)) => {
                     let whole = self.assembler.add(Incarnation(header.sender), fragment, bytes);
                     let Some(whole) = whole else { continue };
-                    Control::decode(&whole).map(|message| self.control(header, &message))
+                    Control::decode(&whole).map(|message| match message {
+    Control::Journal(JournalMessage::Copy { from, offset, bytes }) => {
+        let payload = self.with_payload.then(|| Inert(&bytes).to_string());
+        ("copy".into(), json!({ "from": from, "offset": offset, "bytes": bytes.len(), "payload": payload }))
+    }
+    Control::Journal(message) => self.control(header, &message),
+    message => self.control(header, &message),
+})
                 }
                 Ok(Chunk::Gossip(bytes)) => Gossip::decode(bytes).map(|message| self.control(header, &message)),
                 Ok(Chunk::Session(bytes)) => SessionMessage::decode(bytes).map(|message| self.control(header, &message)),
@@ -127,8 +135,8 @@ impl Decoder {
         };
         if let Some(group) = details["group"].as_str().filter(|_| self.groups.len() < MAX_NAMES) {
             self.groups.insert(header.group.get(), group.to_owned());
-            // The datagrams to a session's client name a hash of its own.
-            if let Some(hash) = details["hash"].as_u64() {
+            // The datagrams to a session's client, or to an inquirer, name a hash of its own.
+            if let Some(hash) = details["hash"].as_u64().or(details["reply_to"].as_u64()) {
                 self.groups.insert(hash as u32, group.to_owned());
             }
         }
@@ -149,7 +157,7 @@ impl Decoder {
                 // A list of positions can look like an incarnation too.
                 match id(field).filter(|_| !["cut", "received"].contains(&key.as_str())) {
                     Some(id) => *field = self.name(id).into(),
-                    None if ["lineage", "id"].contains(&key.as_str()) && field.is_u64() => {
+                    None if ["lineage", "founding", "id"].contains(&key.as_str()) && field.is_u64() => {
                         *field = format!("{:016x}", field.as_u64().unwrap_or_default()).into();
                     }
                     None => self.name_members(field),
@@ -206,8 +214,28 @@ fn describe(chunk: Chunk<'_>, datagram: usize, with_payload: bool) -> (String, V
                 "forced": status.is(Status::FORCED), "settled": status.is(Status::SETTLED),
                 "silent": ranks(status.silent.get()), "unheard": ranks(status.unheard.get()),
                 "idle": status.is(Status::IDLE), "awaiting": status.is(Status::AWAITING), "wants": status.wants.get(),
+                "unread": status.reading.unread.get(), "stuck_ms": status.reading.stuck_ms.get(),
+                "holds_back": status.reading.holds_back != 0,
             });
             ("status", details)
+        }
+        Chunk::Lead(lead) => {
+            let details = json!({
+                "asks": lead.asks != 0, "committed": lead.committed.get(), "sent": lead.sent.get(),
+                "round": lead.round.get(), "oldest": lead.oldest.get(),
+            });
+            ("lead", details)
+        }
+        Chunk::Follow(follow) => {
+            let details = json!({
+                "matched": follow.is(Follow::MATCHED), "matching": follow.is(Follow::MATCHING),
+                "multicast": follow.is(Follow::MULTICAST), "behind": follow.is(Follow::BEHIND),
+                "leaving": follow.is(Follow::LEAVING), "admitted": follow.is(Follow::ADMITTED),
+                "tip": follow.tip(), "last_index": follow.last_index.get(), "received": follow.received.get(),
+                "freed": follow.freed.get(), "synced": follow.synced.get(), "committed": follow.committed.get(),
+                "round": follow.round.get(), "request": follow.request.get(), "start": follow.start.get(),
+            });
+            ("follow", details)
         }
         Chunk::Ping(time) => ("ping", json!({ "time": time })),
         Chunk::Pong(pong) => ("pong", json!({ "time": pong.ping.get(), "largest_probe": pong.probe_size.get() })),

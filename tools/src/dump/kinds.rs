@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use vcast_wire::chunk::Tag;
 use vcast_wire::control::Control;
 use vcast_wire::gossip::Gossip;
+use vcast_wire::journal::JournalMessage;
 use vcast_wire::session::SessionMessage;
 use zerocopy::TryFromBytes;
 
@@ -18,9 +19,18 @@ pub fn all() -> Vec<String> {
     // These chunks are shown as the messages that they carry.
     let chunks =
         tags.filter(|tag| !matches!(tag, Tag::Control | Tag::Gossip | Tag::Session)).map(|tag| format!("{tag:?}"));
-    let others = [variants::<Control>(), variants::<Gossip>(), variants::<SessionMessage>(), &FAULTS].concat();
+    let others = [
+        variants::<Control>(),
+        variants::<JournalMessage>(),
+        variants::<Gossip>(),
+        variants::<SessionMessage>(),
+        &FAULTS,
+    ]
+    .concat();
     let mut kinds: Vec<_> =
         chunks.chain(others.into_iter().map(str::to_owned)).map(|kind| kind.to_lowercase()).collect();
+    // A journal's message is shown as itself, and not as the control message that carries it.
+    kinds.retain(|kind| kind != "journal");
     kinds.sort();
     kinds.dedup();
     kinds

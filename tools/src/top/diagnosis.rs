@@ -2,6 +2,7 @@
 
 use vcast::inspect::{State, Way};
 
+use super::journal::Journal;
 use super::report::{Group, Member, Node};
 use crate::finding::Finding;
 use crate::finding::Level::{Fail, Note, Warn};
@@ -45,6 +46,10 @@ pub fn of_group(node: &Node, group: &mut Group) {
     let unreachable = names(group.members.iter().filter(|member| !member.state.reachable));
     group.waiting_for = match group.state.state {
         State::Joining => Some(joining_for(node, group, &mut findings)),
+        State::Blocked if group.journal.is_some() => {
+            findings.extend(group.journal.as_ref().map(Journal::no_leader));
+            Some("a leader".to_owned())
+        }
         State::Blocked => {
             let missing = unreachable.unwrap_or_default();
             let fix = "reconnect or restart them; if they are gone for good, run `vcast force` on this group";
@@ -72,6 +77,7 @@ pub fn of_group(node: &Node, group: &mut Group) {
         findings
             .push(Warn.of("gaps", text).fix("make its application read faster, or keep more history; check for loss"));
     }
+    findings.extend(group.journal.iter().flat_map(Journal::findings));
     findings.extend(stuck_readers(group));
     findings.extend(losses(group));
     findings.extend(paths(node, group));

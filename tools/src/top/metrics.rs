@@ -11,7 +11,7 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use tiny_http::{Header, Response, Server};
-use vcast::inspect::{State, Way};
+use vcast::inspect::{JournalStatus, State, Way};
 
 use super::report::{Group, Node, Report};
 use crate::finding::Finding;
@@ -107,6 +107,38 @@ impl Families {
         }
     }
 
+    fn journal(&mut self, labels: &Labels, journal: &JournalStatus) {
+        let longest_sync = journal.sync_longest_us as f64 / 1e6;
+        for (counter, name, help, value) in [
+            (false, "journal_has_leader", "1 if this node knows a leader", journal.leader.is_some().into()),
+            (false, "journal_epoch", "Rises with each election", journal.epoch.into()),
+            (false, "journal_first_index", "The oldest entry that is retained", journal.first_index as f64),
+            (false, "journal_last_index", "The newest entry", journal.last_index as f64),
+            (false, "journal_handed_index", "The last entry handed to the application", journal.handed_index as f64),
+            (false, "journal_stored_bytes", "What the journal takes up", journal.stored_bytes as f64),
+            (false, "journal_unsynced_bytes", "What waits for a sync", journal.unsynced_bytes as f64),
+            (false, "journal_damaged_bytes", "What waits to be mended", journal.damaged_bytes as f64),
+            (false, "journal_longest_sync_seconds", "The longest sync so far", longest_sync),
+            (true, "journal_syncs", "Syncs", journal.syncs as f64),
+            (true, "journal_sync_seconds", "The time that they took", journal.sync_total_us as f64 / 1e6),
+        ] {
+            self.add(counter, name, help, labels, value);
+        }
+        for copy in &journal.copies {
+            let labels = &with(labels, "member", &copy.name);
+            for (name, help, is_so) in [
+                ("journal_member_leader", "1 if it leads", journal.leader.as_ref() == Some(&copy.name)),
+                ("journal_member_voter", "1 if it votes", copy.voter),
+                ("journal_member_present", "1 if its process is in the view", copy.present),
+            ] {
+                self.add(false, name, help, labels, is_so.into());
+            }
+            if let Some(lag) = copy.lag {
+                self.add(false, "journal_member_lag_entries", "How far it is behind the leader", labels, lag as f64);
+            }
+        }
+    }
+
     fn group(&mut self, labels: &Labels, group: &Group) {
         let state = &group.state;
         for (name, &value) in &state.counters {
@@ -115,7 +147,11 @@ impl Families {
         let view = group.view.as_ref().map_or(0, |view| view.number);
         for (name, help, value) in [
             ("group_view", "The number of the view, or 0", view.into()),
-            ("group_members", "The members of the view", group.members.len() as f64),
+            (
+                "group_members",
+                "The members of the view",
+                group.view.as_ref().map_or(0, |view| view.members.len()) as f64,
+            ),
             ("group_joining", "1 while it looks for its group", (state.state == State::Joining).into()),
             ("group_blocked", "1 without a quorum", (state.state == State::Blocked).into()),
             ("group_window_bytes", "What may be in flight", state.window_bytes as f64),
@@ -127,6 +163,9 @@ impl Families {
             self.add(false, "group_sessions", "The sessions that are open", labels, sessions as f64);
         }
         self.findings(labels, &group.findings);
+        if let Some(journal) = &group.journal {
+            self.journal(labels, &journal.state);
+        }
         for member in &group.members {
             let (state, labels) = (&member.state, &with(labels, "member", &member.state.name));
             let holds_back = group.held_back_by.as_ref() == Some(&state.name);

@@ -1,6 +1,7 @@
 //! `vcast top`: the nodes of this host, for people, scripts and Prometheus.
 
 mod diagnosis;
+mod journal;
 mod metrics;
 mod report;
 mod screen;

@@ -8,6 +8,7 @@ use vcast::inspect::{
 };
 
 use super::diagnosis;
+use super::journal::Journal;
 use crate::finding::{Finding, Level};
 use crate::nodes::Nodes;
 
@@ -52,6 +53,7 @@ pub struct Group {
     pub held_back_by: Option<String>,
     pub findings: Vec<Finding>,
     pub members: Vec<Member>,
+    pub journal: Option<Journal>,
 }
 
 #[derive(Serialize)]
@@ -151,6 +153,10 @@ impl Group {
             held_back_by: None,
             findings: Vec::new(),
             members: members.collect(),
+            journal: after
+                .journal
+                .as_ref()
+                .map(|now| Journal::new(before.journal.as_ref().unwrap_or(now), now, seconds)),
         }
     }
 

@@ -15,6 +15,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Cell, Paragraph, RenderDirection, Row, Sparkline, Table, TableState, Wrap};
 use ratatui::{DefaultTerminal, Frame};
 
+use super::journal::{COPY_TITLES, Journal};
 use super::report::{Group, Node, Report};
 use super::tables::{self, GROUP_TITLES, MEMBER_TITLES};
 use crate::finding::Level;
@@ -142,7 +143,9 @@ impl Screen {
         let (area, total) = (frame.area(), self.report.groups().count());
         let chosen = self.groups.selected().unwrap_or(0).min(total.saturating_sub(1));
         self.groups.select(Some(chosen));
-        let members = self.report.groups().nth(chosen).map_or(0, |(_, group)| group.members.len());
+        let members = self.report.groups().nth(chosen).map_or(0, |(_, group)| {
+            group.journal.as_ref().map_or(group.members.len(), |journal| journal.state.copies.len())
+        });
         self.first_member = self.first_member.min(members.saturating_sub(1));
         let share = |rows: usize| Length((rows.max(1) + 3).min(usize::from(area.height) / 3) as u16);
         let charts = Length(if area.height >= 28 { 6 } else { 0 });
@@ -186,16 +189,30 @@ impl Screen {
         }
     }
 
-    fn draw_members(&self, frame: &mut Frame<'_>, area: Rect, node: &Node, group: &Group) {
+    fn member_table(&self, area: Rect, group: &Group) -> Table<'static> {
         let rows = group.members.iter().skip(self.first_member).map(|member| {
             let holds_back = group.held_back_by.as_ref() == Some(&member.state.name);
             let level = if member.state.reachable { holds_back.then_some(Level::Warn) } else { Some(Level::Fail) };
             (tables::member_row(group, member), colour(level))
         });
-        let table = table(&MEMBER_TITLES, rows.collect(), if area.width >= WIDE { &[9] } else { &[1, 4, 6, 8, 9] });
+        table(&MEMBER_TITLES, rows.collect(), if area.width >= WIDE { &[9] } else { &[1, 4, 6, 8, 9] })
+    }
+
+    fn copy_table(&self, journal: &Journal) -> Table<'static> {
+        let copies = journal.state.copies.iter().skip(self.first_member);
+        let rows = copies.map(|copy| (journal.row(copy), colour((!copy.present).then_some(Level::Warn))));
+        table(&COPY_TITLES, rows.collect(), &[])
+    }
+
+    fn draw_members(&self, frame: &mut Frame<'_>, area: Rect, node: &Node, group: &Group) {
+        let table = match &group.journal {
+            Some(journal) => self.copy_table(journal),
+            None => self.member_table(area, group),
+        };
         let title = format!("{} as seen by {}", inert(&group.state.name), tables::node_line(node));
-        let sessions = tables::sessions_line(group).map(|line| format!(" {line} ")).unwrap_or_default();
-        frame.render_widget(table.block(panel(title).title_bottom(sessions)), area);
+        let lines = [group.journal.as_ref().map(Journal::line), tables::sessions_line(group)];
+        let footer: String = lines.iter().flatten().map(|line| format!(" {line} ")).collect();
+        frame.render_widget(table.block(panel(title).title_bottom(footer)), area);
     }
 
     fn draw_findings(&self, frame: &mut Frame<'_>, area: Rect) {

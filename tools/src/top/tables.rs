@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use vcast::inspect::Way;
 
+use super::journal::COPY_TITLES;
 use super::report::{Group, Member, Node, Report};
 use crate::table;
 use crate::text::{amount, bytes, count, inert, micros, percent};
@@ -100,6 +101,11 @@ pub fn plain(report: &Report) -> String {
             }
             let members: Vec<_> = group.members.iter().map(|member| member_row(group, member)).collect();
             table::write(&mut out, 4, &MEMBER_TITLES, &members);
+            if let Some(journal) = &group.journal {
+                writeln!(out, "    {}", journal.line()).ok();
+                let copies: Vec<_> = journal.state.copies.iter().map(|copy| journal.row(copy)).collect();
+                table::write(&mut out, 4, &COPY_TITLES, &copies);
+            }
         }
         out.push('\n');
     }

@@ -17,7 +17,7 @@ const MAX_LINEAGES: usize = 1 << 16;
 #[derive(Default)]
 struct Seen {
     view: u32,
-    blocked: u32,
+    blocked: Option<u32>,
 }
 
 pub struct Trigger {
@@ -58,13 +58,14 @@ impl Trigger {
     fn changes(&mut self, nodes: &Nodes) -> Vec<Command> {
         let mut commands = self.new_views(nodes);
         for status in groups(nodes).filter(|status| status.group.state == State::Blocked) {
-            let Some(view) = status.views.last() else { continue };
+            // A member of a journaled group can be blocked before it is handed any view.
+            let view = status.views.last().cloned().unwrap_or_default();
             let seen = self.seen.entry((status.group.name.clone(), view.lineage.clone())).or_default();
-            if view.number > seen.blocked {
-                seen.blocked = view.number;
+            if Some(view.number) > seen.blocked {
+                seen.blocked = Some(view.number);
                 let unreachable = status.members.iter().filter(|member| !member.reachable);
                 let unreachable: Vec<_> = unreachable.map(|member| &*member.name).collect();
-                let view = ViewStatus { joined: Vec::new(), left: Vec::new(), ..view.clone() };
+                let view = ViewStatus { joined: Vec::new(), left: Vec::new(), ..view };
                 commands.push(self.command("blocked", &status.group.name, &view, &unreachable));
             }
         }

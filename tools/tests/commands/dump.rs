@@ -4,8 +4,11 @@ use std::process::Output;
 
 use etherparse::PacketBuilder;
 use vcast_wire::burst::Burst;
+use vcast_wire::chunk::Tag;
 use vcast_wire::ids::{Position, Rank, ViewId};
+use vcast_wire::journal::{Follow, Lead};
 use vcast_wire::sealer::Sealer;
+use zerocopy::FromZeros;
 
 use crate::support::*;
 
@@ -138,5 +141,20 @@ fn bad_captures_are_explained_and_what_is_good_in_them_is_shown() {
         (0..3).for_each(|_| damaged[rng.usize(..200)] = rng.u8(..));
         let output = dump("", &damaged);
         assert!(matches!(output.status.code(), Some(0 | 1)), "{}", said(&output));
+    }
+}
+
+#[test]
+fn the_messages_and_chunks_of_a_journal_are_decoded() {
+    let (group, directory) = (unique_group(), tempfile::tempdir().unwrap());
+    let greeting = first_datagram(&group, &format!("--journal {}", directory.path().join("journal").display()));
+    let (mut buffer, mut sealer) = ([0; 1000], Sealer::new(None, [1; 16]));
+    let mut burst = Burst::new(&mut buffer, &mut sealer, 1, ViewId::default(), 1000);
+    burst.put(Tag::Lead, &Lead { committed: 77.into(), ..Lead::new_zeroed() }, &[]);
+    burst.put(Tag::Follow, &Follow { flags: Follow::MATCHED, synced: 88.into(), ..Follow::new_zeroed() }, &[]);
+    let len = burst.finish();
+    let text = said(&dump("--only greeting,lead,follow", &pcap(ETHERNET, 65535, &[&greeting, &buffer[..len]])));
+    for phrase in [&*format!("{group}/0 ada greeting"), "committed=77", "matched", "synced=88"] {
+        assert!(text.contains(phrase), "no {phrase:?} in {text}");
     }
 }

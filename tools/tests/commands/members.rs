@@ -107,3 +107,25 @@ fn a_member_s_own_settings_find_it_by_unicast_and_another_key_does_not() {
     let stranger = format!("evict {group} a {flags} --timeout 300ms --key-file {}", other_key.display());
     assert_refused(&vcast(&stranger).output().unwrap(), &["no member answers", "key"]);
 }
+
+#[test]
+fn a_journal_s_leader_is_listed_and_evicted() {
+    let (group, root) = (unique_group(), tempfile::tempdir().unwrap());
+    let flags = |name| format!("--founders 3 --set failure_timeout=3s --journal {}", root.path().join(name).display());
+    let mut members = Vec::from(["a", "b", "c"].map(|name| Member::local(&group, name, &flags(name))));
+    await_view(&members);
+    exchange(&members, 10, 10);
+    let list = await_list(&group, |list| all_run(list) && list["leader"].is_string());
+    assert!(list["details"].as_array().unwrap().iter().all(|member| member["voter"] == true), "{list:#}");
+
+    await_list(&group, |list| list["details"].as_array().unwrap().iter().all(|member| member["lag"].is_u64()));
+
+    let leader = list["leader"].as_str().unwrap();
+    let output = ask(&format!("evict {group} {leader}"));
+    assert!(output.status.success(), "{}", said(&output));
+    let mut evicted = members.remove(members.iter().position(|member| member.name == leader).unwrap());
+    assert_eq!(evicted.wait().code(), Some(1));
+    evicted.await_note("was evicted");
+    exchange(&members, 10, 10);
+    await_list(&group, |list| list["members"].as_array().unwrap().len() == 2 && list["leader"] != leader);
+}

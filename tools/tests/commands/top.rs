@@ -45,6 +45,11 @@ impl Host {
         await_report(|| self.vcast(""), test)
     }
 
+    /// A member of a journaled group, with a directory named after it.
+    fn voter(&self, name: &str) -> Member {
+        Member::start(self.vcast(""), &self.group, name, &format!("--founders 3 --journal {name}"))
+    }
+
     fn files(&self) -> Vec<fs::DirEntry> {
         fs::read_dir(self.directory.path().join("counters")).unwrap().map(Result::unwrap).collect()
     }
@@ -175,6 +180,7 @@ fn every_metric_of_the_alerts_and_the_dashboard_is_served() {
     let host = Host::new();
     let members = [host.member("a", 2), host.member("b", 2)];
     await_view(&members);
+    let _journaled = Member::start(host.vcast(""), &unique_group(), "d", "--founders 1 --journal d");
     // A process that waits for founders has a finding.
     let _waiting = Member::start(host.vcast(""), &unique_group(), "c", "--founders 2");
     let (_top, line) = host.start(&["top", "--interval", "100ms", "--prometheus", "0"]);
@@ -288,6 +294,40 @@ fn force_needs_a_lost_quorum_and_a_confirmation() {
         assert_eq!(process.wait().unwrap().success(), answer != "y");
     }
     exchange(&members[..1], 1, 1);
+}
+
+#[test]
+fn a_journal_shows_its_voters_and_can_be_forced_after_a_restart() {
+    let host = Host::new();
+    let mut members = ["a", "b", "c"].map(|name| host.voter(name));
+    await_view(&members);
+    exchange(&members, 9, 10);
+    // Views are entries too.
+    let last_index = |report: &Value| report["nodes"][0]["groups"][0]["journal"]["last_index"].as_u64().unwrap();
+    host.report(|report| last_index(report) > 30);
+    until("the journal's rows", || {
+        let text = said(&host.vcast("top --once --interval 100ms").output().unwrap());
+        ["entries 1 to ", "on disk", "leader", "voter"].iter().all(|phrase| text.contains(phrase))
+    });
+    let (mut top, mut terminal) = host.on_terminal("top", 160, 40);
+    read_until(&mut terminal, "epoch");
+    terminal.write_all(b"q").unwrap();
+    read_until(&mut terminal, "\x1b[?1049l");
+    assert!(top.wait().unwrap().success());
+
+    members[2].signal(Signal::SIGKILL);
+    host.report(|report| has_finding(report, "the voter c is away"));
+    for member in &mut members[..2] {
+        member.signal(Signal::SIGKILL);
+        member.wait();
+    }
+    let survivor = [host.voter("a")];
+    let entry = format!("entry {}", last_index(&host.report(|report| has_finding(report, "fail quorum: no leader"))));
+    let force = format!("force {}", host.group);
+    assert_refused(&run(&mut host.vcast(&force), b""), &["only voter", &entry, "are lost", "--yes"]);
+    let output = run(&mut host.vcast(&format!("{force} --yes")), b"");
+    assert!(output.status.success() && said(&output).contains(&format!("goes on from {entry}")), "{}", said(&output));
+    exchange(&survivor, 1, 1);
 }
 
 #[test]

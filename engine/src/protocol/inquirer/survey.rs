@@ -36,6 +36,7 @@ pub struct Known {
     pub listing: Listing,
     /// What its sender had against the eviction.
     pub obstacle: Option<Obstacle>,
+    sender: Incarnation,
     authority: Authority,
     /// When this view was first listed, and when last.
     since: Time,
@@ -71,8 +72,9 @@ impl Survey {
             return is_best_yet;
         };
         let since = self.known.as_ref().filter(|known| known.view == account.view).map(|known| known.since);
-        let (view, obstacle) = (account.view, account.obstacle);
-        self.known = Some(Known { view, listing, obstacle, authority, since: since.unwrap_or(now), heard: now });
+        let (view, obstacle, sender) = (account.view, account.obstacle, source.sender);
+        self.known =
+            Some(Known { view, listing, obstacle, sender, authority, since: since.unwrap_or(now), heard: now });
         since.is_none()
     }
 
@@ -89,9 +91,14 @@ impl Survey {
         self.respondents.contains_key(&member)
     }
 
-    /// The member to ask for the listing in `round`. Those that know best take turns.
+    /// The member to ask for the listing in `round`. Only a journal's leader knows how far the others lag, so it is
+    /// asked if it answers. Otherwise those that know best take turns.
     pub fn guide(&self, round: u32) -> Option<SocketAddr> {
         let best = self.best_authority()?;
+        let leader = self.known.as_ref().and_then(|known| self.respondents.get(&known.listing.leader?));
+        if let Some(leader) = leader.filter(|leader| leader.authority == best) {
+            return Some(leader.address);
+        }
         let guides: Vec<_> = self.respondents.values().filter(|respondent| respondent.authority == best).collect();
         Some(guides[round as usize % guides.len()].address)
     }
@@ -106,7 +113,9 @@ impl Survey {
     pub fn is_complete(&self, now: Time) -> bool {
         self.known.as_ref().is_some_and(|known| {
             let all_answer = known.listing.members.iter().all(|listed| self.answers(listed.member.incarnation()));
-            Some(known.authority) >= self.best_authority() && (all_answer || now - known.since >= PATIENCE)
+            let is_from_leader = known.listing.leader.is_none_or(|leader| leader == known.sender);
+            Some(known.authority) >= self.best_authority()
+                && ((all_answer && is_from_leader) || now - known.since >= PATIENCE)
         })
     }
 
