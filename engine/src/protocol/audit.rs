@@ -42,6 +42,12 @@ pub enum Rule {
     StateKeepsQuorum,
     /// A joiner spills runs and frees its rings while its state arrives.
     JoinerSpills,
+    /// A sender's window does not wait for a receiver that has fallen silent.
+    WindowLeavesLaggards,
+    /// Such a laggard stays one until it is within a window of the rest.
+    LaggardStaysUntilNear,
+    /// A sender leaves a laggard enough of its link to gain.
+    LaggardGains,
     /// A joiner whose transfer failed is given the next donor.
     DonorsRotate,
     /// An ICMP error counts only if it quotes a datagram that was sent to that address.
@@ -192,6 +198,10 @@ marks! {
     LeaveAwaitedView,
     /// A window shrank.
     Congested,
+    /// A window went on without a silent receiver.
+    Laggard,
+    /// A member entered a flush while it had a laggard.
+    LaggardInFlush,
     /// A proposer adopted an accepted proposal.
     AdoptedProposal,
     /// A ballot lost to a higher one.

@@ -60,6 +60,12 @@ impl Retry {
     }
 }
 
+/// How long to wait before the next probe of a peer that has been silent for `silence`. Unlike a doubling wait, this
+/// adds only a quarter to the time that it takes to notice a change.
+pub fn probe_interval(silence: Duration, longest: Duration) -> Duration {
+    (silence / 4).max(Duration::from_millis(1)).min(longest)
+}
+
 /// Fires while something is awaited and makes no progress.
 #[derive(Clone, Copy, Debug)]
 pub struct Watchdog {

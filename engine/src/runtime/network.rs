@@ -162,7 +162,7 @@ pub fn settings(config: &Config, info: &NodeInfo, group: &str, epoch: Duration) 
         buffer: 2 * info.socket_buffer,
         max_datagram: info.max_datagram,
         ring_size: config.ring_size,
-        order_log_size: config.ring_size.min(256 << 10),
+        order_log_size: config.ring_size.min(256 << 10).max(config.ring_size / 8),
         backlog: config.backlog,
         failure_timeout: config.failure_timeout,
         slow_timeout: config.slow_timeout,

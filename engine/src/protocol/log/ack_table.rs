@@ -46,6 +46,11 @@ impl AckTable {
         self.positions[member]
     }
 
+    /// The furthest position that all of `members` have reached.
+    pub fn least_of(&self, members: Ranks) -> Position {
+        members.iter().map(|member| self.positions[member]).min().unwrap_or(EXEMPT)
+    }
+
     /// Notes that `member` has reached `to`. No position ever moves back.
     #[inline]
     pub fn raise(&mut self, member: Rank, to: Position) {

@@ -5,6 +5,7 @@
 //! So do any loss behind a standing queue, and [too long a queue](super::queueing) of its own making.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::queueing::{Queueing, Verdict};
 use crate::protocol::audit::{Mark, reach};
@@ -57,6 +58,8 @@ pub struct Window {
     counted: Position,
     undo: Option<Undo>,
     queueing: Queueing,
+    /// The smoothed time from a send to its acknowledgement.
+    round_trip: Duration,
     /// When a loss was last reported. The acknowledgements of earlier sends wait for its repair.
     last_loss: Time,
     /// While the base round trip is measured: the bytes that may be in flight.
@@ -77,6 +80,7 @@ impl Window {
             lost_in_round: 0,
             counted: start,
             queueing: Queueing::new(),
+            round_trip: Duration::ZERO,
             last_loss: Time(0),
             undo: None,
             draining: None,
@@ -96,6 +100,10 @@ impl Window {
 
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        self.round_trip
     }
 
     /// Whether it has held something back, and most of it is still in flight.
@@ -132,14 +140,19 @@ impl Window {
     /// The receivers that the window waits for hold the log up to `to`.
     pub fn acknowledged(&mut self, now: Time, to: Position, datagram: usize) {
         self.acked = self.acked.max(to.min(self.sent));
+        let mut newest = None;
         while let Some(&flight) = self.flights.front().filter(|flight| flight.end <= self.acked) {
             self.flights.pop_front();
+            newest = Some(flight.sent_at);
             if flight.drained && self.draining.take().is_some() {
                 self.queueing.on_drained(now, now - flight.sent_at);
             }
             if flight.sent_at >= self.last_loss {
                 self.queueing.on_ack(now, now - flight.sent_at);
             }
+        }
+        if let Some(sent_at) = newest {
+            self.round_trip = (7 * self.round_trip + (now - sent_at)) / 8;
         }
         if let Some(undo) = self.undo.take_if(|undo| undo.lost_end <= self.acked)
             && now < undo.until

@@ -4,7 +4,7 @@ use vcast_wire::frame::{self, Kind};
 use vcast_wire::ids::{Position, Rank, ViewNumber};
 
 use super::{Cursor, Deliver, Stable, Streams};
-use crate::protocol::audit::{Rule, obey};
+use crate::protocol::audit::{Mark, Rule, obey, reach};
 
 impl Streams {
     /// Stops taking, scheduling and acknowledging until the next view. Returns how far each log is
@@ -12,6 +12,9 @@ impl Streams {
     pub fn wedge(&mut self) -> (Vec<Position>, ViewNumber) {
         let seen = self.wedged.unwrap_or_else(|| self.take_whole_frames());
         self.wedged = Some(seen);
+        if !self.laggards.lagging().is_empty() {
+            reach(Mark::LaggardInFlush);
+        }
         if !obey(Rule::FenceHoldsInFlush) {
             self.logs[self.me].received = self.own().committed();
         }

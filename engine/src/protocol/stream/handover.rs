@@ -4,7 +4,7 @@ use std::io;
 
 use vcast_ringbuf::Reader;
 
-use super::{Acks, Cursor, Dialogue, Gate, Streams};
+use super::{Acks, Cursor, Dialogue, Gate, Laggards, Streams};
 use crate::protocol::app::AppPort;
 use crate::protocol::log::{AckTable, Log, Outflow};
 use crate::protocol::rings::RingReserve;
@@ -89,6 +89,7 @@ impl Streams {
 
         let sizes = Rank::all(members).map(|rank| (rank != me).then_some(settings.ring_size));
         let others = Rank::all(members).filter(|&rank| rank != me);
+        let acks = Acks::new(sizes.chain([(me != token_holder).then_some(settings.order_log_size)]));
         let streams = Self {
             view: view.id().number,
             me,
@@ -101,7 +102,8 @@ impl Streams {
             cursors,
             own_flow,
             order_flow: Outflow::new(Position(0), AckTable::new(members, Ranks::of(me), |_| Position(0))),
-            acks: Acks::new(sizes.chain([(me != token_holder).then_some(settings.order_log_size)])),
+            laggards: Laggards::new(members, me, settings.tick(), acks.delay()),
+            acks,
             dialogue: Dialogue::default(),
             gate,
             buffer: others.map(|rank| view.members[rank].profile.buffer as usize).min().unwrap_or(settings.buffer),

@@ -6,6 +6,7 @@ mod dialogue;
 mod flush;
 mod gate;
 mod handover;
+mod laggards;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use dialogue::Dialogue;
 use gate::Gate;
 pub use gate::Stable;
 pub use handover::{Before, Kept};
+use laggards::Laggards;
 
 use super::app::Life;
 use super::audit::{Mark, Rule, obey, reach};
@@ -52,6 +54,8 @@ pub struct Streams {
     own_flow: Outflow,
     /// Sends the order log, at the token holder. Only the size of its ring limits it, and no window.
     order_flow: Outflow,
+    /// The receivers that this member does not wait for, as a sender or as the token holder.
+    laggards: Laggards,
     acks: Acks,
     dialogue: Dialogue,
     gate: Gate,
@@ -122,15 +126,22 @@ impl Streams {
             }
         } else if writer != self.me {
             log.held.raise(peer, received);
-        } else if rank == self.me {
-            self.own_flow.on_ack(log, peer, ack);
         } else {
-            self.order_flow.on_ack(log, peer, ack);
+            if received > log.held.of(peer) {
+                self.laggards.note_answer(peer);
+            }
+            let flow = if rank == self.me { &mut self.own_flow } else { &mut self.order_flow };
+            flow.on_ack(log, peer, ack);
         }
     }
 
     pub fn on_nak(&mut self, now: Time, peer: Rank, log: Rank, ranges: &[Missing], datagram: usize) {
-        if log == self.me && !self.is_wedged() && self.own_flow.on_nak(now, &self.logs[log], peer, ranges, datagram) {
+        if self.writer_of(log) == self.me {
+            self.laggards.note_answer(peer);
+        }
+        // A laggard has lost what overflowed its socket, which says nothing of the network.
+        let counts = log == self.me && !self.is_wedged() && !self.laggards.lagging().has(peer);
+        if counts && self.own_flow.on_nak(now, &self.logs[log], peer, ranges, datagram) {
             self.tally.congestion_events.add(1);
         }
         if !obey(Rule::FetchIsNotAck)
@@ -141,6 +152,7 @@ impl Streams {
     }
 
     pub fn tick(&mut self) {
+        self.laggards.tick();
         self.heard_last = self.me;
         let lately = (std::mem::take(&mut self.heard_from) - Ranks::of(self.order_log())).len();
         self.senders = lately.max(self.senders * 3 / 4);
@@ -165,7 +177,8 @@ impl Streams {
         for log in &mut self.logs {
             log.fetch.advance(now);
         }
-        self.own_flow.advance(now, &self.logs[me], datagram);
+        self.laggards.readmit(&self.logs[me].held, self.own_flow.window.size());
+        self.own_flow.window.acknowledged(now, self.laggards.followed(&self.logs[me].held), datagram);
         if me == self.token_holder {
             self.order_flow.advance(now, &self.logs[order_log], datagram);
         }
@@ -221,7 +234,9 @@ impl Streams {
             let senders = self.senders.max(self.heard_from.len()).min(others).max(1);
             // The kernel charges a datagram about twice its bytes.
             let ceiling = self.buffer / 2 / senders;
-            self.own_flow.take_up(&mut self.logs[self.me], committed, ceiling, datagram);
+            let window = self.own_flow.window.size().max(2 * datagram);
+            let end = committed.min(self.laggards.limit(&self.own().held, self.ring_size, window));
+            self.own_flow.take_up(&mut self.logs[self.me], end, ceiling, datagram);
         }
     }
 

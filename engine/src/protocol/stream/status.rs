@@ -26,14 +26,17 @@ impl Streams {
         let (own, held) = (self.own(), &self.own().held);
         let wanted = self.life.room.wanted().saturating_sub(self.ring_size as u64);
         let needed = Position(wanted.max(own.committed().0.saturating_sub(self.nearly_full() as u64)));
+        let last_at = |position: Position| held.behind(self.own_flow.sent().min(position + 1));
         if self.is_wedged() {
             (Ranks::NONE, Ranks::NONE)
         } else if own.freed() < needed && needed <= held.get() {
             let mut readers = self.own_flow.freed.behind(needed);
             readers.set(self.me, own.consumed() < needed && needed <= self.cursors[self.me].run_end);
             (readers, Ranks::NONE)
-        } else if held.get() < needed || (own.committed() > own.received && self.own_flow.window.is_full()) {
-            (Ranks::NONE, held.behind(self.own_flow.sent().min(held.get() + 1)))
+        } else if held.get() < needed {
+            (Ranks::NONE, last_at(held.get()))
+        } else if own.committed() > own.received && self.own_flow.window.is_full() {
+            (Ranks::NONE, last_at(self.laggards.followed(held)) - self.laggards.lagging())
         } else {
             (Ranks::NONE, Ranks::NONE)
         }
@@ -41,7 +44,7 @@ impl Streams {
 
     /// The bytes that may be in flight, and those that are.
     pub fn window_use(&self) -> (usize, usize) {
-        (self.own_flow.window.size(), self.own_flow.sent() - self.own().held.get())
+        (self.own_flow.window.size(), self.own_flow.sent() - self.laggards.followed(&self.own().held))
     }
 
     /// The bytes of this member's log that `member` has not acknowledged, and those that it has not read.

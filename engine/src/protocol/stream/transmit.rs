@@ -9,6 +9,20 @@ use super::Streams;
 use crate::protocol::time::{Pace, Time};
 
 impl Streams {
+    /// Times the silences of this member's receivers, and makes laggards of them if the rest are a quorum.
+    /// Returns the silent ones that are to be pinged.
+    #[inline]
+    pub fn watch_receivers(&mut self, now: Time, is_quorum: impl Fn(Ranks) -> bool) -> Ranks {
+        let (own, order_log) = (&self.logs[self.me], &self.logs[self.order_log()]);
+        let is_owed = own.held.get() < self.own_flow.sent() || order_log.held.get() < self.order_flow.sent();
+        let round_trip = self.own_flow.window.round_trip();
+        if !self.laggards.watch(now, is_owed && !self.is_wedged(), round_trip) {
+            return Ranks::NONE;
+        }
+        let awaited = self.own_flow.awaited(own) | self.order_flow.awaited(order_log);
+        self.laggards.look(now, awaited, &own.held, round_trip, is_quorum)
+    }
+
     /// The members whose acknowledgements are overdue, each time that they are.
     pub fn overdue(&mut self, now: Time, pace: Pace) -> Ranks {
         let (own, order_log) = (&self.logs[self.me], &self.logs[self.order_log()]);
@@ -17,30 +31,36 @@ impl Streams {
         let needed = Position(self.life.room.wanted().saturating_sub(self.ring_size as u64));
         let order_needed = Position((order_sent + Entry::LEN).0.saturating_sub(self.order_log_size as u64));
         let unstable = self.gate.waiting_for().filter(|_| self.gate.is_holding() || self.gate.has_own());
-        let waits = !self.own_flow.window.is_idle()
+        let waits = own.held.get() < self.own_flow.sent()
             || order_log.held.get() < order_sent
             || unstable.is_some()
             || self.own_flow.freed.get() < needed
             || self.order_flow.freed.get() < order_needed;
-        let positions = [own.held.get(), self.own_flow.freed.get(), order_log.held.get().min(order_sent)];
+        // A laggard must not make the wait for the others' acknowledgements look long.
+        let [own_held, order_held] = [own, order_log].map(|log| self.laggards.followed(&log.held));
+        let positions = [own_held, self.own_flow.freed.get(), order_held.min(order_sent)];
         let progress = positions.iter().fold(self.gate.stable_runs, |sum, position| sum.wrapping_add(position.0));
         let pace = Pace { first: pace.first + self.acks.delay(), ..pace };
         if !self.watchdog.fires(now, (waits && !self.is_wedged()).then_some(progress), pace) {
             return Ranks::NONE;
         }
-        self.tally.tail_probes.add(1);
         let gating =
             unstable.map(|needs| self.logs[needs.log].held.behind(needs.to) | order_log.held.behind(needs.order_log));
-        self.own_flow.awaited(own)
+        let awaited = self.own_flow.awaited(own)
             | self.order_flow.awaited(order_log)
             | self.own_flow.freed.behind(needed)
             | self.order_flow.freed.behind(order_needed)
-            | gating.unwrap_or_default()
+            | gating.unwrap_or_default();
+        // The silent ones are pinged at a pace of their own.
+        let overdue = awaited - self.laggards.silent();
+        self.tally.tail_probes.add((!overdue.is_empty()).into());
+        overdue
     }
 
     /// The members that have acknowledged nothing of this member's log for several probes.
     pub fn long_overdue(&self) -> Ranks {
-        if self.watchdog.is_desperate() { self.own_flow.awaited(self.own()) } else { Ranks::NONE }
+        let awaited = self.own_flow.awaited(self.own());
+        if self.watchdog.is_desperate() { awaited } else { awaited & self.laggards.long_silent() }
     }
 
     /// The time until which news that every member hears may wait for more.
@@ -49,7 +69,7 @@ impl Streams {
     }
 
     pub fn deadline(&self) -> Time {
-        self.acks.deadline().min(self.watchdog.retry.at)
+        self.acks.deadline().min(self.watchdog.retry.at).min(self.laggards.deadline())
     }
 
     /// How far this member's log has been transmitted.

@@ -216,11 +216,12 @@ impl ViewState {
     }
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
+        let silent = self.streams.watch_receivers(now, |rest| self.detector.quorum.is_met_by(rest));
         self.advance_traffic(now, cx);
         if self.streams.is_misordered() {
             return Some(Ending::Quit(Reason::Inconsistent));
         }
-        let overdue = self.streams.overdue(now, self.paths.pace());
+        let overdue = silent | self.streams.overdue(now, self.paths.pace());
         self.pings = self.pings | ((overdue | self.advance_barrier(now, cx)) - self.detector.silent);
         if self.lasting.peers.donor().is_some_and(Channel::is_aborted) {
             self.exit(Some(Reason::DonorLost), Position(0));
