@@ -415,3 +415,10 @@ pub enum Warning {
     #[error("cannot map a ring for a publisher ({0}); lower retention, or raise the process's memory limits")]
     NoMemory(String),
 }
+
+impl Warning {
+    /// Whether it must not wait behind the state that a joiner is receiving.
+    pub(super) fn is_about_arriving_state(&self) -> bool {
+        matches!(self, Self::SlowDonor { .. })
+    }
+}

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use vcast_ringbuf::Reader;
 
 use super::answers::Answers;
-use super::backlog::Backlog;
-use super::notice::{Installed, Notice, Run};
-use super::readers::Readers;
+use super::backlog::{Charge, RunCopy, Spilled};
+use super::notice::{IncomingState, Installed, Notice, Run};
+use super::readers::ViewReaders;
 use super::shared::Shared;
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
@@ -60,7 +60,7 @@ impl<'a> Origin<'a> {
 struct Current {
     run: Run,
     /// Its bytes, if they come from the backlog and not the ring.
-    copy: Vec<u8>,
+    copy: Option<RunCopy>,
     /// How many of them have been handed.
     offset: usize,
     /// How many of those the run's index has been moved past.
@@ -80,14 +80,14 @@ pub struct Inbox {
     pub group: Arc<str>,
     id: GroupId,
     shared: Arc<Shared>,
-    backlog_limit: usize,
     wake_every: usize,
-    /// Notices whose runs are still in the rings. They come after the backlog.
-    live: VecDeque<Notice>,
-    backlog: Backlog,
-    /// The logs of the view at the front of `live`.
-    readers: Readers,
-    readers_view: Option<View>,
+    notices: VecDeque<Notice>,
+    /// How many of those, from the front, have waited for the state or for the backlog.
+    late: usize,
+    /// Keeps the engine spilling until the application asks for the event after its state.
+    loading: Option<Charge>,
+    /// The logs of the view at the front of `notices`. There are none while the engine spills.
+    readers: ViewReaders,
     /// The view that the application was last handed.
     view: Option<View>,
     current: Option<Current>,
@@ -102,7 +102,7 @@ pub struct Inbox {
     was_handed_state: bool,
     /// A warning about the state that is arriving, which is of no use behind that state.
     urgent: Option<Box<Warning>>,
-    /// How many runs at the front of `live` the vector time already covers.
+    /// How many runs at the front of `notices` the vector time already covers.
     published: usize,
     unannounced: usize,
 }
@@ -113,12 +113,11 @@ impl Inbox {
             group: settings.group.as_str().into(),
             id: GroupId::of(&settings.group),
             shared,
-            backlog_limit: settings.backlog,
             wake_every: settings.ring_size / 16,
-            live: VecDeque::new(),
-            backlog: Backlog::new(0),
-            readers: Readers::default(),
-            readers_view: None,
+            notices: VecDeque::new(),
+            late: 0,
+            loading: None,
+            readers: ViewReaders::default(),
             view: None,
             current: None,
             requests: Default::default(),
@@ -134,16 +133,22 @@ impl Inbox {
 
     pub fn accept(&mut self, notice: Notice) {
         match (notice, &self.state) {
-            (Notice::Warning(warning), State::Arriving(..)) if matches!(*warning, Warning::SlowDonor { .. }) => {
+            (Notice::Warning(warning), State::Arriving(..)) if warning.is_about_arriving_state() => {
                 self.urgent = Some(warning);
             }
-            (notice, _) => self.live.push_back(notice),
+            (notice, state) => {
+                let is_late = matches!(state, State::Arriving(..)) || (self.late > 0 && matches!(notice, Notice::Spilled(_)));
+                self.notices.push_back(notice);
+                if is_late {
+                    self.late = self.notices.len();
+                }
+            }
         }
     }
 
     /// Whether state or backlog comes before the notices accepted now.
     pub fn is_catching_up(&self) -> bool {
-        matches!(self.state, State::Arriving(..)) || !self.backlog.is_empty()
+        matches!(self.state, State::Arriving(..)) || self.late > 0
     }
 
     /// Whether the engine should look again, because rings were freed or it may rejoin.
@@ -167,9 +172,9 @@ impl Inbox {
     pub fn messages(&mut self) -> Option<(Origin<'_>, &[u8], &mut usize)> {
         self.renumber();
         let Current { run, copy, offset, .. } = self.current.as_mut()?;
-        let bytes = match copy.is_empty() {
-            true => self.readers.get(run.log)?.read(run.from.0 + *offset as u64, run.to.0)?,
-            false => copy.get(*offset..)?,
+        let bytes = match copy {
+            None => self.readers.get(run.log)?.read(run.from.0 + *offset as u64, run.to.0)?,
+            Some(copy) => copy.frames.get(*offset..)?,
         };
         Some((Origin { view: self.view.as_ref()?, run, group: self.id }, bytes, offset))
     }
@@ -208,7 +213,7 @@ impl Inbox {
         if self.has_messages() {
             self.renumber();
             // An application that is slow over a long run must not pass for one that reads nothing.
-            if let Some(Current { run, offset, .. }) = self.current.as_ref().filter(|current| current.copy.is_empty()) {
+            if let Some(Current { run, offset, .. }) = self.current.as_ref().filter(|current| current.copy.is_none()) {
                 self.release(run.log, run.from + *offset);
             } else {
                 self.shared.backlog_reads.fetch_add(1, Relaxed);
@@ -220,15 +225,12 @@ impl Inbox {
                 self.note_handed(&run);
                 self.shared.publish();
             }
-            if copy.is_empty() {
-                self.release(run.log, run.to);
-            }
+            self.free(&run, copy);
         }
         if self.is_catching_up() {
             if let Some(warning) = self.urgent.take() {
                 return Some(Next::Warning(warning));
             }
-            self.spill();
             let piece = self.next_piece();
             self.note_caught_up();
             if piece.is_some() {
@@ -236,13 +238,16 @@ impl Inbox {
             }
         }
         while !matches!(self.state, State::Arriving(..)) {
-            let late = self.backlog.pop();
-            if late.is_some() {
-                self.shared.backlog_reads.fetch_add(1, Relaxed);
+            if self.loading.take().is_some() {
+                self.unannounced = self.wake_every;
+            }
+            let mut notice = self.notices.pop_front()?;
+            self.readers.follow(&mut notice);
+            if self.late > 0 {
+                self.late -= 1;
                 self.note_caught_up();
             }
-            let (notice, copy) = late.or_else(|| Some((self.pop_live()?, Vec::new())))?;
-            if let Some(next) = self.hand(notice, copy) {
+            if let Some(next) = self.hand(notice, None) {
                 return Some(next);
             }
         }
@@ -272,45 +277,22 @@ impl Inbox {
         }
     }
 
+    /// Frees the bytes of a run, in the ring or in the backlog.
+    #[inline]
+    fn free(&mut self, run: &Run, copy: Option<RunCopy>) {
+        let Some(copy) = copy else {
+            return self.release(run.log, run.to);
+        };
+        self.shared.backlog_reads.fetch_add(1, Relaxed);
+        // The engine may be waiting for the backlog to empty, with runs that do not fit.
+        let may_be_last = !matches!(self.notices.front(), Some(Notice::Spilled(_)));
+        self.unannounced += if may_be_last { self.wake_every } else { copy.charge.bytes() };
+    }
+
     fn release(&mut self, log: Rank, to: Position) {
         if let Some(reader) = self.readers.get_mut(log) {
             self.unannounced += to - Position(reader.released());
             reader.release(to.0);
-        }
-    }
-
-    fn pop_live(&mut self) -> Option<Notice> {
-        let mut notice = self.live.pop_front()?;
-        match &mut notice {
-            Notice::View(installed) => self.adopt_readers(&installed.view, &mut installed.readers),
-            Notice::Following(following) => self.adopt_readers(&following.publishers, &mut following.readers),
-            Notice::Excluded(_) | Notice::Left(_) => (self.readers, self.readers_view) = (Readers::default(), None),
-            _ => {}
-        }
-        Some(notice)
-    }
-
-    fn adopt_readers(&mut self, view: &View, readers: &mut Readers) {
-        let old = std::mem::replace(&mut self.readers, std::mem::take(readers));
-        if let Some(old_view) = self.readers_view.replace(view.clone()) {
-            self.readers.inherit(view, old, &old_view);
-        }
-    }
-
-    /// Copies live runs into the backlog, which frees the rings so that the group runs on.
-    fn spill(&mut self) {
-        while obey(Rule::JoinerSpills)
-            && let Some(front) = self.live.front()
-        {
-            let run = front.run();
-            if run.is_some_and(|run| run.index != 0) || !self.backlog.has_room(run.map_or(0, |run| run.to - run.from)) {
-                break;
-            }
-            let copy = run.and_then(|run| self.readers.get(run.log)?.read(run.from.0, run.to.0).map(<[u8]>::to_vec));
-            run.inspect(|run| self.release(run.log, run.to));
-            if let Some(notice) = self.pop_live() {
-                self.backlog.push(notice, copy.unwrap_or_default());
-            }
         }
     }
 
@@ -355,13 +337,13 @@ impl Inbox {
 
     /// Moves the vector time over `run` and the runs that wait right behind it. Saying more than
     /// was handed is harmless, and an application that answers each message needs fewer stamps.
-    fn publish_ahead(&mut self, run: &Run, from_backlog: bool) {
+    fn publish_ahead(&mut self, run: &Run) {
         if self.published > 0 {
             self.published -= 1;
             return;
         }
         self.note_handed(run);
-        while !from_backlog && let Some(Notice::Run(ahead)) = self.live.get(self.published) {
+        while let Some(Notice::Run(ahead)) = self.notices.get(self.published) {
             self.note_handed(ahead);
             self.published += 1;
         }
@@ -369,19 +351,17 @@ impl Inbox {
         self.shared.activity.handed();
     }
 
-    fn hand(&mut self, notice: Notice, copy: Vec<u8>) -> Option<Next> {
+    fn hand(&mut self, notice: Notice, copy: Option<RunCopy>) -> Option<Next> {
         let lost = matches!(self.state, State::Lost);
         if let Some(run) = notice.run() {
             // A journal has one order, so its messages need no stamps.
             if !lost && run.index == 0 && obey(Rule::PublishBeforeHandover) {
-                self.publish_ahead(&run, !copy.is_empty());
+                self.publish_ahead(&run);
             }
             let (len, requests) =
                 (run.to - run.from, if let Notice::Requests(_, all) = &notice { Some(all) } else { None });
             if lost || len == 0 || requests.is_some_and(Vec::is_empty) {
-                if copy.is_empty() {
-                    self.release(run.log, run.to);
-                }
+                self.free(&run, copy);
                 return None;
             }
             self.current = Some(Current { run, copy, numbered: 0, offset: if requests.is_some() { len } else { 0 } });
@@ -392,6 +372,11 @@ impl Inbox {
         Some(match notice {
             Notice::View(_) | Notice::StateRequest(_) | Notice::Requests(..) if lost => return None,
             Notice::Run(_) => Next::Messages,
+            Notice::Spilled(spilled) => {
+                let Spilled { notice, copy } = *spilled;
+                return self.hand(notice, Some(copy));
+            }
+            Notice::Live(_) => return None,
             Notice::Skip(skip) => {
                 self.release(skip.log, skip.to);
                 Next::Gap(Box::new(skip.gap?))
@@ -402,9 +387,9 @@ impl Inbox {
             }
             Notice::View(installed) => {
                 let Installed { view, state, .. } = *installed;
-                if let Some(reader) = state {
+                if let Some(IncomingState { reader, charge }) = state {
                     self.state = State::Arriving(reader, 0);
-                    self.backlog = Backlog::new(self.backlog_limit);
+                    (self.loading, self.late) = (Some(charge), self.notices.len());
                 }
                 self.shared.enter_view(self.shared.life(), view.id().number, view.members().len() + 1);
                 self.view = Some(view.clone());
@@ -444,7 +429,7 @@ impl Drop for Inbox {
         if let Some(answers) = self.answers.take() {
             Notice::Answers(answers).discard(&self.shared);
         }
-        for notice in self.live.drain(..) {
+        for notice in self.notices.drain(..) {
             notice.discard(&self.shared);
         }
     }

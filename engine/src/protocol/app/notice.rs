@@ -5,9 +5,11 @@ use std::collections::VecDeque;
 use vcast_ringbuf::Reader;
 
 use super::answers::Answers;
-use super::readers::Readers;
+use super::backlog::{Backlog, Charge, Spilled};
+use super::readers::{Readers, ViewReaders};
 use super::shared::{OwnLog, Shared};
 use super::source::StateSource;
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::report::{Blocked, Departure, Gap, Refusal, Request, View, Warning};
 use vcast_wire::frame::Order;
 use vcast_wire::ids::{Position, Rank, ViewId, ViewNumber};
@@ -31,7 +33,14 @@ pub struct Run {
 pub struct Installed {
     pub view: View,
     pub readers: Readers,
-    pub state: Option<Reader>,
+    pub state: Option<IncomingState>,
+}
+
+/// The state that follows a view.
+pub struct IncomingState {
+    pub reader: Reader,
+    /// The engine spills runs at least until the application drops this.
+    pub charge: Charge,
 }
 
 /// A topic's new list of publishers, with the application's reader of the log that is new in it.
@@ -51,6 +60,9 @@ pub struct Skip {
 /// One item of the queue.
 pub enum Notice {
     Run(Run),
+    Spilled(Box<Spilled>),
+    /// The engine has stopped spilling, and the runs after this are in the rings.
+    Live(Box<ViewReaders>),
     Skip(Box<Skip>),
     /// With the run that they were in, unless they are taken over.
     Requests(Option<Run>, Vec<Request>),
@@ -83,9 +95,9 @@ impl Notice {
         }
     }
 
-    /// Whether rings or allowances bound how many there can be.
+    /// Whether rings, the backlog or allowances bound how many there can be.
     fn is_bounded(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Requests(..) | Self::Answers(_))
+        matches!(self, Self::Run(_) | Self::Spilled(_) | Self::Live(_) | Self::Requests(..) | Self::Answers(_))
     }
 }
 
@@ -111,6 +123,7 @@ impl Taken {
                     *order_log = end;
                 }
             }
+            Notice::Spilled(spilled) => self.note(&spilled.notice),
             Notice::View(installed) => {
                 self.view = installed.view.id();
                 self.positions = vec![Position(0); installed.view.members().len() + 1];
@@ -129,7 +142,9 @@ impl Taken {
 #[derive(Default)]
 pub struct Notices {
     queue: VecDeque<Notice>,
-    /// How many of them nothing else bounds.
+    /// While there is a backlog, notices pass through it on their way to the queue.
+    backlog: Option<Backlog>,
+    /// How many notices nothing else bounds.
     others: usize,
     pub taken: Taken,
 }
@@ -139,15 +154,57 @@ impl Notices {
 
     pub fn push(&mut self, notice: Notice) {
         self.others += usize::from(!notice.is_bounded());
-        self.queue.push_back(notice);
+        let ends_life = matches!(notice, Notice::Excluded(_) | Notice::Left(_) | Notice::Refused(_));
+        if ends_life {
+            self.close_backlog();
+        }
+        // This warning is about the state, and would be of no use behind a backlog that waits for that.
+        let is_urgent = matches!(&notice, Notice::Warning(warning) if warning.is_about_arriving_state());
+        match &mut self.backlog {
+            Some(backlog) if !is_urgent => {
+                backlog.push(notice);
+                self.spill();
+            }
+            _ => self.queue.push_back(notice),
+        }
+    }
+
+    /// Spills the runs that follow, up to `backlog` bytes, until the application has loaded `state` and caught up.
+    /// The next notice must be the view that carries what this returns.
+    pub fn expect_state(&mut self, state: Reader, backlog: usize) -> IncomingState {
+        self.close_backlog();
+        let (backlog, charge) = Backlog::new(backlog);
+        self.backlog = obey(Rule::JoinerSpills).then_some(backlog);
+        IncomingState { reader: state, charge }
+    }
+
+    /// Spills what the backlog has room for by now, if there is one.
+    #[inline]
+    pub fn spill(&mut self) {
+        let Some(backlog) = &mut self.backlog else { return };
+        if backlog.is_read() {
+            return self.close_backlog();
+        }
+        self.queue.extend(std::iter::from_fn(|| backlog.pop()));
+    }
+
+    fn close_backlog(&mut self) {
+        if let Some(backlog) = self.backlog.take() {
+            self.queue.extend(backlog.close());
+        }
     }
 
     /// The run of answers at the end of the queue, which is started if need be.
     pub(super) fn answers(&mut self) -> Option<&mut Answers> {
-        if !matches!(self.queue.back(), Some(Notice::Answers(_))) {
+        if !matches!(self.last_mut(), Some(Notice::Answers(_))) {
             self.push(Notice::Answers(Box::default()));
         }
-        if let Some(Notice::Answers(answers)) = self.queue.back_mut() { Some(answers) } else { None }
+        if let Some(Notice::Answers(answers)) = self.last_mut() { Some(answers) } else { None }
+    }
+
+    /// The latest notice, unless the runtime has taken it.
+    fn last_mut(&mut self) -> Option<&mut Notice> {
+        self.backlog.as_mut().and_then(Backlog::last_mut).or(self.queue.back_mut())
     }
 
     pub fn warn(&mut self, warning: Warning) {

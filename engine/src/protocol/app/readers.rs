@@ -2,6 +2,7 @@
 
 use vcast_ringbuf::Reader;
 
+use super::notice::Notice;
 use crate::protocol::report::View;
 use vcast_wire::ids::Rank;
 
@@ -22,7 +23,7 @@ impl Default for Readers {
 impl Readers {
     /// The reader of the ring that holds the messages of `sender`.
     #[inline]
-    pub(super) fn get(&self, sender: Rank) -> Option<&Reader> {
+    fn get(&self, sender: Rank) -> Option<&Reader> {
         match self {
             Self::Logs(readers) => readers.get(sender.index())?.as_ref(),
             Self::Channel(reader) => reader.as_ref(),
@@ -30,7 +31,7 @@ impl Readers {
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, sender: Rank) -> Option<&mut Reader> {
+    fn get_mut(&mut self, sender: Rank) -> Option<&mut Reader> {
         match self {
             Self::Logs(readers) => readers.get_mut(sender.index())?.as_mut(),
             Self::Channel(reader) => reader.as_mut(),
@@ -38,7 +39,7 @@ impl Readers {
     }
 
     /// Takes over those of the `old` readers whose rings go on from `old_view` into `view`.
-    pub(super) fn inherit(&mut self, view: &View, old: Self, old_view: &View) {
+    fn inherit(&mut self, view: &View, old: Self, old_view: &View) {
         match (self, old) {
             (Self::Logs(readers), Self::Logs(old)) => {
                 for (sender, reader) in old_view.members().zip(old) {
@@ -49,6 +50,44 @@ impl Readers {
             }
             (Self::Channel(reader @ None), Self::Channel(old)) => *reader = old,
             _ => {}
+        }
+    }
+}
+
+/// The readers of the logs of one view, which move on as the notices go by.
+#[derive(Default)]
+pub struct ViewReaders {
+    readers: Readers,
+    view: Option<View>,
+}
+
+impl ViewReaders {
+    #[inline]
+    pub(super) fn get(&self, sender: Rank) -> Option<&Reader> {
+        self.readers.get(sender)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, sender: Rank) -> Option<&mut Reader> {
+        self.readers.get_mut(sender)
+    }
+
+    /// Takes the readers that `notice` brings, and drops those of the logs that it ends.
+    #[inline]
+    pub(super) fn follow(&mut self, notice: &mut Notice) {
+        match notice {
+            Notice::View(installed) => self.adopt(&installed.view, &mut installed.readers),
+            Notice::Following(following) => self.adopt(&following.publishers, &mut following.readers),
+            Notice::Live(readers) => *self = std::mem::take(readers),
+            Notice::Excluded(_) | Notice::Left(_) => *self = Self::default(),
+            _ => {}
+        }
+    }
+
+    fn adopt(&mut self, view: &View, readers: &mut Readers) {
+        let old = std::mem::replace(&mut self.readers, std::mem::take(readers));
+        if let Some(old_view) = self.view.replace(view.clone()) {
+            self.readers.inherit(view, old, &old_view);
         }
     }
 }

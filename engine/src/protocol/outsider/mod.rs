@@ -300,6 +300,7 @@ impl Outsider {
                         let place =
                             Place::Outside { me: Arc::new(cx.endpoint.member()), state_follows: state.is_some() };
                         let view = View::of_group(GroupView { group: cx.app.group.clone(), decision, place });
+                        let state = state.map(|state| cx.app.notices.expect_state(state, cx.endpoint.settings.backlog));
                         cx.app.notices.push(Notice::View(Box::new(Installed {
                             view,
                             readers: Readers::Channel(messages),
@@ -418,6 +419,7 @@ impl Role for Outsider {
         if now >= self.next_tick && !self.done {
             self.tick(now);
         }
+        self.cx.app.notices.spill();
         self.take_messages();
         if let Some(caller) = self.caller.as_mut().filter(|_| !self.done) {
             let host = self.host.as_mut().and_then(|host| Some((&mut host.channel, host.view.as_deref()?)));

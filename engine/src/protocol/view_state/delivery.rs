@@ -85,6 +85,7 @@ impl ViewState {
 
     /// Takes up the logs and the channels.
     pub(super) fn advance_traffic(&mut self, now: Time, cx: &mut Context) {
+        cx.app.notices.spill();
         let (view, outsiders, peers) = (&self.handed, &mut self.lasting.outsiders, &mut self.lasting.peers);
         if let Some(call_server) = cx.call_server.as_mut().filter(|_| self.lasting.exit.is_none()) {
             outsiders.relay(now, view, call_server);

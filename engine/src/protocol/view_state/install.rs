@@ -84,6 +84,7 @@ impl ViewState {
         let (state, sources) =
             lasting.peers.install(&view, me, cx.identity.failed_transfers, &cx.endpoint, &cx.app, &mut cx.rings)?;
         let handed = GroupView { group: cx.app.group.clone(), decision: view.clone(), place: Place::Member(me) };
+        let state = state.map(|state| cx.app.notices.expect_state(state, cx.endpoint.settings.backlog));
         cx.app.notices.push(Notice::View(Box::new(Installed {
             view: View::of_group(handed.clone()),
             readers: Readers::Logs(readers),
