@@ -177,6 +177,8 @@ typedef enum vcast_reason {
   VCAST_REASON_HISTORY_MAY_BE_LOST = 283,
   // Warning: still waiting to join, though the others answer.
   VCAST_REASON_NOT_ADMITTED = 284,
+  // Warning: this member keeps being excluded, so it waits before it joins again.
+  VCAST_REASON_FLAPPING = 285,
   // Warning: this host refuses to send, as when its firewall forbids that.
   VCAST_REASON_SEND_FAILED = 260,
   // Warning: the interface's address has changed, and the node has followed it.

@@ -90,6 +90,8 @@ pub enum vcast_reason {
     VCAST_REASON_HISTORY_MAY_BE_LOST = 283,
     /// Warning: still waiting to join, though the others answer.
     VCAST_REASON_NOT_ADMITTED = 284,
+    /// Warning: this member keeps being excluded, so it waits before it joins again.
+    VCAST_REASON_FLAPPING = 285,
 
     /// Warning: this host refuses to send, as when its firewall forbids that.
     VCAST_REASON_SEND_FAILED = 260,
@@ -151,6 +153,7 @@ impl From<&Warning> for vcast_reason {
             Warning::Outgrown { .. } => VCAST_REASON_OUTGROWN,
             Warning::HistoryMayBeLost => VCAST_REASON_HISTORY_MAY_BE_LOST,
             Warning::NotAdmitted => VCAST_REASON_NOT_ADMITTED,
+            Warning::Flapping { .. } => VCAST_REASON_FLAPPING,
             Warning::NoHost => VCAST_REASON_NO_HOST,
             Warning::GroupBlocked => VCAST_REASON_GROUP_BLOCKED,
             Warning::Differs(..) => VCAST_REASON_DIFFERS,

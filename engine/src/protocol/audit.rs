@@ -52,6 +52,12 @@ pub enum Rule {
     DonorsRotate,
     /// An ICMP error counts only if it quotes a datagram that was sent to that address.
     IcmpQuotesSent,
+    /// A member tests a peer's port if another has found it closed.
+    ClosedPortIsShared,
+    /// A client whose host does not answer asks the other members about it.
+    OutsiderAsksOthers,
+    /// A member that keeps being excluded waits longer each time before it joins again.
+    FlappingMemberWaits,
     /// A view has no more joiners than each of its members has mapped rings for.
     ReserveBeforeConsent,
     /// A view's order log takes the ring of the view before the last.

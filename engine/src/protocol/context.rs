@@ -34,6 +34,7 @@ impl Context {
         if departure.reason == Some(Reason::DonorLost) {
             self.identity.failed_transfers = self.identity.failed_transfers.saturating_add(1);
         }
+        self.identity.probation.on_departure(departure.reason);
         self.identity.previous = Some(self.endpoint.id);
         self.endpoint.reincarnate();
         self.app.next_life(departure, self.endpoint.settings.ring_size)

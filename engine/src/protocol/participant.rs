@@ -253,7 +253,10 @@ impl Participant {
                     self.start(decision);
                 }
             }
-            Phase::Running(view_state) => view_state.tick(now, cx, &mut self.contacts, paused),
+            Phase::Running(view_state) => {
+                cx.identity.probation.tick_as_member();
+                view_state.tick(now, cx, &mut self.contacts, paused);
+            }
             Phase::Leaver(leaver) if leaver.outcome().is_none() => leaver.tick(&mut cx.endpoint),
             _ => {}
         }

@@ -344,6 +344,11 @@ pub enum Warning {
     Listening(Duration),
     #[error("waiting to rejoin: no member answers; check the network, or restart this process if the group is gone")]
     AwaitingRejoin,
+    #[error(
+        "this member has been excluded {exclusions} times in a row, so it rejoins only after {wait:.1?} in touch with \
+         the group; check its link, and for pauses of this process"
+    )]
+    Flapping { exclusions: u32, wait: Duration },
     #[error("waiting to join: the others answer, but no view admits this process; see `vcast top` at the members")]
     NotAdmitted,
     #[error(

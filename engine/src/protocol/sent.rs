@@ -38,6 +38,11 @@ impl SentDatagrams {
         }
     }
 
+    /// Forgets all datagrams, so that no late error about them is believed.
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
     /// Whether `quote` is the start of a datagram that was sent to `to`. Each datagram counts once.
     pub fn take(&mut self, to: SocketAddr, quote: &[u8]) -> bool {
         let wanted = digest(to, quote);

@@ -97,6 +97,8 @@ pub struct Status {
     pub unheard: U128,
     /// The position that its application needs room up to, or 0.
     pub wants: U64,
+    /// The silent members whose hosts have told it that their ports are closed.
+    pub closed: U128,
     /// How its application keeps up.
     pub reading: Reading,
 }

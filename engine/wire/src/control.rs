@@ -464,6 +464,7 @@ pub struct Hello {
     #[serde(with = "form")]
     pub absent: Vec<Member>,
     /// From a joiner: those of them whose process it knows to have ended.
+    /// To a client or listener: its host, if that is not in the view.
     #[serde(with = "form")]
     pub ended: Vec<Incarnation>,
 }

@@ -213,6 +213,7 @@ fn describe(chunk: Chunk<'_>, datagram: usize, with_payload: bool) -> (String, V
                 "leaving": status.is(Status::LEAVING), "stalling": status.is(Status::STALLING),
                 "forced": status.is(Status::FORCED), "settled": status.is(Status::SETTLED),
                 "silent": ranks(status.silent.get()), "unheard": ranks(status.unheard.get()),
+                "closed": ranks(status.closed.get()),
                 "idle": status.is(Status::IDLE), "awaiting": status.is(Status::AWAITING), "wants": status.wants.get(),
                 "unread": status.reading.unread.get(), "stuck_ms": status.reading.stuck_ms.get(),
                 "holds_back": status.reading.holds_back != 0,

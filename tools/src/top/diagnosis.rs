@@ -97,6 +97,7 @@ fn joining_for(node: &Node, group: &Group, findings: &mut Vec<Finding>) -> Strin
         "quorum" => ("quorum", "the group to regain its quorum"),
         "config" => ("config", "founders with the same settings"),
         "memory" => ("memory", "a member to get memory"),
+        "flapping" => ("flapping", "its link to stay up"),
         _ => ("contact", "all members to answer"),
     };
     // A node that refuses the datagrams of others, as for a wrong key, is not alone.

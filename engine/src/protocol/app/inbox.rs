@@ -389,7 +389,7 @@ impl Inbox {
                 let Installed { view, state, .. } = *installed;
                 if let Some(IncomingState { reader, charge }) = state {
                     self.state = State::Arriving(reader, 0);
-                    (self.loading, self.late) = (Some(charge), self.notices.len());
+                    (self.loading, self.late) = (charge, self.notices.len());
                 }
                 self.shared.enter_view(self.shared.life(), view.id().number, view.members().len() + 1);
                 self.view = Some(view.clone());

@@ -39,8 +39,8 @@ pub struct Installed {
 /// The state that follows a view.
 pub struct IncomingState {
     pub reader: Reader,
-    /// The engine spills runs at least until the application drops this.
-    pub charge: Charge,
+    /// The engine spills runs at least until the application drops this. A journal's runs wait in its files instead.
+    pub charge: Option<Charge>,
 }
 
 /// A topic's new list of publishers, with the application's reader of the log that is new in it.
@@ -175,7 +175,7 @@ impl Notices {
         self.close_backlog();
         let (backlog, charge) = Backlog::new(backlog);
         self.backlog = obey(Rule::JoinerSpills).then_some(backlog);
-        IncomingState { reader: state, charge }
+        IncomingState { reader: state, charge: Some(charge) }
     }
 
     /// Spills what the backlog has room for by now, if there is one.

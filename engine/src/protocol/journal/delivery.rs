@@ -19,7 +19,7 @@ use super::loading::Loading;
 use super::local::Reading;
 use super::parts::Parts;
 use crate::protocol::app::{AppPort, Readers};
-use crate::protocol::notice::{Installed, Notice, Run};
+use crate::protocol::notice::{IncomingState, Installed, Notice, Run};
 use crate::protocol::report::{JournalView, Refusal, View};
 use crate::protocol::rings::ring;
 use crate::protocol::time::Time;
@@ -261,6 +261,7 @@ impl Outlet {
         let (state_index, state) = state.unzip();
         let view = JournalView::new(app.group.clone(), &self.summary, self.me.clone(), state_index, is_forced);
         let (view, readers) = (View::of_journal(view), Readers::Channel(self.reader.take()));
+        let state = state.map(|reader| IncomingState { reader, charge: None });
         app.notices.push(Notice::View(Box::new(Installed { view, readers, state })));
         app.shared.tally.views.add(1);
         self.has_view = true;

@@ -11,7 +11,7 @@ use crate::protocol::link::Route;
 use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use vcast_wire::control::{
-    Addressee, Control, GroupParams, Health, Hello, Joining, NameHash, Profile, Running, Standing, ViewMember,
+    Addressee, Attachment, Control, GroupParams, Health, Hello, Joining, NameHash, Profile, Running, Standing, ViewMember,
     Whereabouts,
 };
 use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Ranks};
@@ -191,6 +191,11 @@ impl Contacts {
         let mut hello =
             Hello { echo: Some(theirs.challenge), asks: unproved, ..self.hello(endpoint, identity, standing) };
         hello.absent = self.restarts.absent_beside(&theirs.profile);
+        if let Standing::Outsider(Attachment { host: Some(host), .. }) = theirs.standing
+            && members.iter().all(|member| member.profile.member.incarnation() != host)
+        {
+            hello.ended = vec![host];
+        }
         if theirs.asks_addresses {
             let (members, contacts) = (members.iter().map(|member| &member.profile), self.table.values());
             let known = members.chain(contacts.map(|contact| &contact.profile));

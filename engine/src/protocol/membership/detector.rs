@@ -1,8 +1,12 @@
 //! Failure detection. Time is counted in ticks that this member ran, so its own pause accuses no one.
 
+use std::time::Duration;
+
+use super::port_check::{Finding, PortCheck};
 use super::quorum::Quorum;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::settings::TICKS_TO_SUSPECT;
+use crate::protocol::time::Time;
 use vcast_wire::chunk::Status;
 use vcast_wire::control::Health;
 use vcast_wire::ids::{Rank, Ranks};
@@ -21,10 +25,10 @@ const TICKS_UNANSWERED: u32 = 10;
 enum Port {
     #[default]
     Open,
-    Reported,
-    /// Pinged since the report.
-    Probed,
+    Reported(PortCheck),
     Closed,
+    /// Another process has the peer's address, or has followed it.
+    Replaced,
 }
 
 /// What is known of one peer. Any datagram from it clears the evidence against it,
@@ -35,6 +39,8 @@ pub struct Watch {
     /// Ticks since the first ping that it has not answered.
     unanswered: Option<u32>,
     port: Port,
+    /// Whether the report about its port came to this member, and not through another.
+    first_hand: bool,
     accusing: u32,
     status: Status,
     /// The counter of the datagram with that status.
@@ -44,7 +50,8 @@ pub struct Watch {
 impl Watch {
     /// What still holds in the next view.
     pub fn carried(&self) -> Self {
-        Self { quiet: self.quiet, unanswered: self.unanswered, port: self.port, ..Self::default() }
+        let Self { quiet, unanswered, port, first_hand, .. } = *self;
+        Self { quiet, unanswered, port, first_hand, ..Self::default() }
     }
 
     fn ignores_pings(&self) -> bool {
@@ -64,6 +71,8 @@ pub struct Detector {
     /// The peers that this member does not hear.
     pub silent: Ranks,
     accusers: Ranks,
+    /// The peers whose ports are being tested.
+    reported: Ranks,
     /// Ticks since this member was last paused, or entered its lineage.
     pub steady: u32,
     ticks: u32,
@@ -71,7 +80,8 @@ pub struct Detector {
 
 impl Detector {
     pub fn new(me: Rank, watches: Vec<Watch>, quorum: Quorum, steady: u32) -> Self {
-        let mut detector = Self { me, watches, quorum, silent: Ranks::NONE, accusers: Ranks::NONE, steady, ticks: 0 };
+        let (silent, accusers, reported) = Default::default();
+        let mut detector = Self { me, watches, quorum, silent, accusers, reported, steady, ticks: 0 };
         for peer in detector.others().iter() {
             detector.judge(peer);
         }
@@ -94,8 +104,8 @@ impl Detector {
 
     fn judge(&mut self, peer: Rank) {
         let watch = &self.watches[peer];
-        // A host on the path can forge ICMP, so a closed port counts only at a peer that is quiet as well.
-        let closed = watch.port == Port::Closed && watch.quiet > self.heartbeat_of(peer);
+        let closed = watch.port == Port::Closed || (watch.port == Port::Replaced && watch.quiet > self.heartbeat_of(peer));
+        self.reported.set(peer, matches!(watch.port, Port::Reported(_)));
         if closed && !self.silent.has(peer) {
             reach(Mark::FastSuspicion);
         }
@@ -114,13 +124,21 @@ impl Detector {
             // Its silence explains the missing pongs.
             watch.unanswered = watch.unanswered.map(|_| 0);
         }
-        (watch.quiet, watch.port) = (0, Port::Open);
+        watch.quiet = 0;
+        match &mut watch.port {
+            Port::Reported(check) => check.heard(),
+            port => *port = Port::Open,
+        }
         self.acquit(peer)
     }
 
-    /// Notes a pong. Returns whether the peer was suspected until now.
-    pub fn answered(&mut self, peer: Rank) -> bool {
-        self.watches[peer].unanswered = None;
+    /// Notes the answer to a `ping` of that time. Returns whether the peer was suspected until now.
+    pub fn answered(&mut self, peer: Rank, ping: Time) -> bool {
+        let watch = &mut self.watches[peer];
+        watch.unanswered = None;
+        if matches!(watch.port, Port::Reported(check) if check.is_refuted_by(ping)) {
+            watch.port = Port::Open;
+        }
         self.acquit(peer)
     }
 
@@ -149,19 +167,56 @@ impl Detector {
         Some(std::mem::replace(&mut watch.status, *status))
     }
 
-    /// Returns whether a ping should confirm the report.
-    pub fn on_port_closed(&mut self, peer: Rank) -> bool {
-        let port = &mut self.watches[peer].port;
-        *port = if matches!(port, Port::Open | Port::Reported) { Port::Reported } else { Port::Closed };
-        let confirm = *port == Port::Reported;
-        self.judge(peer);
-        confirm
+    /// Starts to test a report that the peer's port is closed. It is `first_hand` unless another member made it.
+    pub fn on_port_closed(&mut self, peer: Rank, first_hand: bool) {
+        let watch = &mut self.watches[peer];
+        watch.first_hand = first_hand || (watch.first_hand && watch.port != Port::Open);
+        if matches!(watch.port, Port::Open | Port::Replaced) && !self.silent.has(peer) {
+            watch.port = Port::Reported(PortCheck::default());
+            self.reported.set(peer, true);
+        }
+    }
+
+    /// Takes the tests of reported ports further. `round_trip` gives the shortest one to a peer.
+    /// Returns the peers to ping.
+    #[inline]
+    pub fn check_ports(&mut self, now: Time, tick: Duration, round_trip: impl Fn(Rank) -> Duration) -> Ranks {
+        let mut pings = Ranks::NONE;
+        for peer in self.reported.iter() {
+            let port = &mut self.watches[peer].port;
+            if let Port::Reported(check) = port {
+                match check.advance(now, round_trip(peer), tick) {
+                    Finding::Wait => {}
+                    Finding::Ping => pings.set(peer, true),
+                    Finding::Closed => *port = Port::Closed,
+                    Finding::Open => *port = Port::Open,
+                }
+            }
+            self.judge(peer);
+        }
+        pings
+    }
+
+    /// When a test of a port next needs a turn.
+    pub fn deadline(&self) -> Time {
+        let due = |peer: Rank| match self.watches[peer].port {
+            Port::Reported(check) => check.deadline(),
+            _ => Time::NEVER,
+        };
+        self.reported.iter().map(due).min().unwrap_or(Time::NEVER)
+    }
+
+    /// The peers whose hosts have told this member that their ports are closed, and that have been silent since.
+    pub fn closed(&self) -> Ranks {
+        self.silent.filter(|peer| self.watches[peer].port == Port::Closed && self.watches[peer].first_hand)
     }
 
     /// Another process has proved that it took the peer's place.
     pub fn on_replaced(&mut self, peer: Rank) {
-        self.watches[peer].port = Port::Closed;
-        self.judge(peer);
+        if self.watches[peer].port == Port::Open {
+            self.watches[peer].port = Port::Replaced;
+            self.judge(peer);
+        }
     }
 
     /// Suspects the peer as if its time had run out. Its next datagram clears it.
@@ -172,11 +227,7 @@ impl Detector {
     }
 
     pub fn pinged(&mut self, peer: Rank) {
-        let watch = &mut self.watches[peer];
-        watch.unanswered.get_or_insert(0);
-        if watch.port == Port::Reported {
-            watch.port = Port::Probed;
-        }
+        self.watches[peer].unanswered.get_or_insert(0);
     }
 
     /// Returns the peers that should be pinged: those that have missed a heartbeat, or owe a pong.
@@ -283,18 +334,38 @@ mod tests {
         Detector::new(Rank(1), vec![Watch::default(); 3], Quorum::of_holders(3), 0)
     }
 
+    const TICK: Duration = Duration::from_millis(25);
+
+    /// Runs the tests of ports at each of these milliseconds.
+    fn check_ports(detector: &mut Detector, millis: std::ops::Range<u64>) {
+        for millis in millis {
+            detector.check_ports(Time(millis * 1_000_000), TICK, |_| Duration::ZERO);
+        }
+    }
+
     #[test]
-    fn a_closed_port_counts_only_once_confirmed_and_at_a_quiet_peer() {
+    fn one_report_of_a_closed_port_is_enough_even_if_the_peers_last_datagram_follows_it() {
         let (mut detector, peer) = (trio(), Rank(0));
-        assert!(detector.on_port_closed(peer));
-        detector.pinged(peer);
-        assert!(!detector.on_port_closed(peer));
+        detector.on_port_closed(peer, true);
+        check_ports(&mut detector, 1..3);
+        detector.heard(peer);
+        detector.answered(peer, Time(0));
+        check_ports(&mut detector, 3..6);
         assert!(detector.trusted().has(peer));
-        detector.tick(false);
-        detector.tick(false);
-        assert_eq!((detector.silent, detector.coordinator()), (Ranks::of(peer), Rank(1)));
+        check_ports(&mut detector, 6..7);
+        assert_eq!((detector.closed(), detector.coordinator()), (Ranks::of(peer), Rank(1)));
         assert!(detector.heard(peer));
         assert_eq!(detector.coordinator(), peer);
+    }
+
+    #[test]
+    fn an_answer_to_a_later_ping_refutes_a_closed_port() {
+        let (mut detector, peer) = (trio(), Rank(0));
+        detector.on_port_closed(peer, true);
+        check_ports(&mut detector, 1..2);
+        detector.answered(peer, Time(1_000_000));
+        check_ports(&mut detector, 2..100);
+        assert_eq!((detector.silent, detector.deadline()), (Ranks::NONE, Time::NEVER));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use vcast_wire::control::{GroupParams, Profile};
 use vcast_wire::ids::Incarnation;
 
+use super::probation::Probation;
 use crate::protocol::endpoint::Endpoint;
 use crate::protocol::settings::{MemberOptions, Settings};
 
@@ -18,6 +19,7 @@ pub struct Identity {
     pub failed_transfers: u32,
     /// How many members the group had when this process was last in it, or 0.
     pub former_size: u8,
+    pub probation: Probation,
 }
 
 impl Identity {
@@ -30,7 +32,8 @@ impl Identity {
     /// A client needs a `service`, and a listener may want state.
     pub fn of_outsider(settings: &Settings, service: bool, stateful: bool) -> Self {
         let params = GroupParams { ring_size: settings.ring_size as u32, available: false, service, min_members: None };
-        Self { founders: 0, stateful, params, previous: None, failed_transfers: 0, former_size: 0 }
+        let probation = Probation::default();
+        Self { founders: 0, stateful, params, previous: None, failed_transfers: 0, former_size: 0, probation }
     }
 
     pub fn profile(&self, endpoint: &Endpoint) -> Profile {

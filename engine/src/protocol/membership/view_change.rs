@@ -79,6 +79,13 @@ impl ViewChange {
         }
     }
 
+    /// Repeats this member's request at once, if it has made one.
+    pub fn hurry(&mut self) {
+        if let Some(proposer) = self.proposer.as_mut().filter(|proposer| !proposer.retry.is_idle()) {
+            proposer.retry.at = Time(0);
+        }
+    }
+
     /// Gives up this member's ballot, if it has one.
     pub fn stand_down(&mut self) {
         self.proposer = None;

@@ -81,6 +81,10 @@ impl Caller {
         }
     }
 
+    pub fn has_open_calls(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     pub fn has_retries(&self) -> bool {
         self.open.iter().any(|(_, open)| open.first.is_some())
     }

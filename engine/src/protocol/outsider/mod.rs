@@ -1,6 +1,7 @@
 //! A client or a listener: a process outside the view, with a channel to one member of it.
 
 mod caller;
+mod host_watch;
 
 use std::io;
 use std::net::SocketAddr;
@@ -9,9 +10,11 @@ use std::sync::Arc;
 use vcast_ringbuf::Reader;
 
 use caller::Caller;
+use host_watch::{HostWatch, PING_TICKS, Step};
 
 use super::app::AppPort;
 use super::app::{CallQueue, Domain, Inbox, Readers, Shared};
+use super::audit::{Rule, obey};
 use super::channel::Channel;
 use super::context::Context;
 use super::endpoint::Endpoint;
@@ -29,15 +32,12 @@ use super::time::Time;
 use vcast_wire::channel_message::ChannelMessage;
 use vcast_wire::chunk::{Chunk, Chunks};
 use vcast_wire::control::{
-    Attachment, Control, Decision, Dismissal, GroupParams, Hello, NameHash, Standing, Whereabouts,
+    Attachment, Control, Decision, Dismissal, GroupParams, Hello, NameHash, Running, Standing, Whereabouts,
 };
 use vcast_wire::frame::Order;
 use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Rank, ViewId, ViewNumber};
 use vcast_wire::journal::{Directions, JournalMessage, Start};
 use vcast_wire::key::Keyring;
-
-/// Ticks of silence after which the host is pinged.
-const PING_TICKS: u32 = 3;
 
 struct Host {
     channel: Channel,
@@ -45,8 +45,9 @@ struct Host {
     readers: (Option<Reader>, Option<Reader>),
     /// The last view that it told of.
     view: Option<Arc<Decision>>,
-    /// Ticks since its port was reported closed, if it has not been heard since.
-    closed: Option<u32>,
+    watch: HostWatch,
+    /// The member that was last asked whether the host is still in the view.
+    asked: Rank,
 }
 
 /// Why a process attaches to a group from outside.
@@ -131,13 +132,39 @@ impl Outsider {
             return self.search(standing);
         };
         host.channel.tick(&mut self.cx.app.notices);
-        host.closed = host.closed.map(|ticks| ticks + 1);
-        host.channel.ping |= host.view.is_some() && (host.channel.quiet >= PING_TICKS || host.closed.is_some());
+        host.channel.ping |= host.view.is_some() && host.channel.quiet >= PING_TICKS;
         let patience = if host.view.is_some() { TICKS_TO_SUSPECT } else { RECENT };
-        if host.channel.quiet >= patience || host.closed > Some(1) {
+        if host.channel.quiet >= patience {
             self.lose_host(Reason::HostLost);
         } else if host.view.is_none() {
             self.contacts.greet_one(standing, host.channel.path.address, &mut self.cx.endpoint, &self.cx.identity);
+        } else if host.channel.quiet > PING_TICKS + 1 {
+            self.ask_about_host();
+        }
+    }
+
+    fn watch_host(&mut self, now: Time) {
+        let Some(Host { channel, view, watch, .. }) = &mut self.host else { return };
+        let has_open_calls = view.is_some() && self.caller.as_ref().is_some_and(Caller::has_open_calls);
+        match watch.advance(now, has_open_calls, channel.path.least_round_trip(), self.cx.endpoint.settings.tick()) {
+            Step::Wait => {}
+            Step::Ping => channel.ping = true,
+            Step::PingAndAskOthers => {
+                channel.ping = true;
+                self.ask_about_host();
+            }
+            Step::GiveUp => self.lose_host(Reason::HostLost),
+        }
+    }
+
+    /// Greets the next of the other members, whose answer says if the host is no longer in the view.
+    fn ask_about_host(&mut self) {
+        let standing = self.standing();
+        let Some(Host { channel, view: Some(view), asked, .. }) = &mut self.host else { return };
+        let others = view.ranks().filter(|rank| view.member(rank) != channel.peer());
+        if let Some(next) = others.after(*asked).filter(|_| obey(Rule::OutsiderAsksOthers)) {
+            *asked = next;
+            self.contacts.greet_one(standing, view.members[next].profile.address, &mut self.cx.endpoint, &self.cx.identity);
         }
     }
 
@@ -150,6 +177,24 @@ impl Outsider {
         if self.homeless < backoff {
             return;
         }
+        if !self.choose_host() {
+            self.contacts.search(standing, &mut self.cx.endpoint, &self.cx.identity);
+        }
+        if self.homeless == backoff + 3 * TICKS_TO_SUSPECT {
+            self.cx.app.notices.warn(Warning::NoHost);
+        }
+    }
+
+    /// Whether an outsider that has lost its host need not wait for more answers before it chooses the next.
+    fn has_heard_from_all(&self, running: &Running) -> bool {
+        let answers = self.contacts.running().filter(|(contact, _)| contact.unanswered <= RECENT).count();
+        let lists_lost_host = running.view() == self.told;
+        let may_choose = !self.cx.app.is_dormant() && self.homeless >= self.cx.identity.transfer_backoff();
+        may_choose && running.lineage.id == self.told.lineage && answers + usize::from(lists_lost_host) >= running.size.into()
+    }
+
+    /// Attaches to one of the members that have answered. Returns whether any is willing.
+    fn choose_host(&mut self) -> bool {
         // With calls to retry, the oldest member is the likeliest to know what became of them.
         let (retries, lot) = (self.caller.as_ref().is_some_and(Caller::has_retries), self.cx.endpoint.random());
         let willing = self.contacts.running().filter(|(contact, running)| {
@@ -160,17 +205,11 @@ impl Outsider {
             let turn = lot.wrapping_add(running.rank.0.into()) % u64::from(running.size.max(1));
             (running.lineage, failed, if retries { running.rank.0.into() } else { turn })
         });
-        match chosen.map(|(contact, running)| (Channel::new(&contact.profile, &self.cx.endpoint), running.size)) {
-            Some((channel, members)) => {
-                if let Err(error) = self.attach(channel, members.into()) {
-                    self.stop(Notice::Refused(Box::new(error.into())));
-                }
-            }
-            None => self.contacts.search(standing, &mut self.cx.endpoint, &self.cx.identity),
+        let Some((contact, running)) = chosen else { return false };
+        if let Err(error) = self.attach(Channel::new(&contact.profile, &self.cx.endpoint), running.size.into()) {
+            self.stop(Notice::Refused(Box::new(error.into())));
         }
-        if self.homeless == backoff + 3 * TICKS_TO_SUSPECT {
-            self.cx.app.notices.warn(Warning::NoHost);
-        }
+        true
     }
 
     /// Asks one of a group's `members` to be the host.
@@ -184,7 +223,8 @@ impl Outsider {
             .then(|| channel.expect_state(self.cx.endpoint.member(), failed_rounds))
             .transpose()?;
         let address = channel.path.address;
-        self.host = Some(Host { channel, readers: (messages, state), view: None, closed: None });
+        let (readers, watch) = ((messages, state), HostWatch::default());
+        self.host = Some(Host { channel, readers, view: None, watch, asked: Rank::OLDEST });
         let standing = self.standing();
         self.contacts.greet_one(standing, address, &mut self.cx.endpoint, &self.cx.identity);
         Ok(())
@@ -223,6 +263,14 @@ impl Outsider {
         if hello.group != self.cx.endpoint.settings.group || self.contacts.record(hello, counter) != Proof::Answer {
             return;
         }
+        if let Some(Host { channel, view: Some(view), .. }) = &self.host {
+            let is_later = running.lineage.id == view.lineage.id && running.number > view.id().number;
+            if is_later && hello.ended.contains(&channel.peer().incarnation()) {
+                self.take_messages();
+                self.lose_host(Reason::HostLost);
+            }
+            return;
+        }
         let (ours, theirs) = (self.cx.identity.params, hello.params);
         let needed = GroupParams { ring_size: ours.ring_size, ..theirs };
         let differs = if ours.service && !theirs.service {
@@ -243,6 +291,8 @@ impl Outsider {
         {
             let standing = self.standing();
             self.contacts.answer(hello, standing, true, &[], &mut self.cx.endpoint, &self.cx.identity);
+        } else if self.host.is_none() && self.has_heard_from_all(&running) {
+            self.choose_host();
         }
     }
 
@@ -393,7 +443,11 @@ impl Role for Outsider {
                     }
                 }
                 (chunk, Some(host)) => {
-                    (data, host.closed) = (data || matches!(chunk, Chunk::Data { .. }), None);
+                    data |= matches!(chunk, Chunk::Data { .. });
+                    host.watch.heard(data);
+                    if let Chunk::Pong(pong) = chunk {
+                        host.watch.on_pong(Time(pong.ping.get()));
+                    }
                     host.channel.on_chunk(now, &mut self.cx.app, source.len, chunk);
                 }
                 _ => {}
@@ -411,7 +465,7 @@ impl Role for Outsider {
         if let Some(host) = &mut self.host
             && host.channel.path.address == address
         {
-            host.closed.get_or_insert(0);
+            host.watch.on_port_closed();
         }
     }
 
@@ -429,6 +483,7 @@ impl Role for Outsider {
                 self.finish_leave((!delivered).then_some(reason));
             }
         }
+        self.watch_host(now);
         let Some(host) = &mut self.host else { return };
         host.channel.advance(now, &mut self.cx.app);
         if host.channel.has_state() {
@@ -444,8 +499,8 @@ impl Role for Outsider {
     }
 
     fn deadline(&self, now: Time) -> Time {
-        let timers =
-            self.host.iter().map(|host| host.channel.deadline(now)).chain(self.caller.iter().map(Caller::deadline));
+        let host = self.host.iter().map(|host| host.channel.deadline(now).min(host.watch.deadline()));
+        let timers = host.chain(self.caller.iter().map(Caller::deadline));
         match () {
             () if !self.cx.endpoint.link.is_idle() => now,
             () if self.done => Time::NEVER,

@@ -31,6 +31,8 @@ pub struct Joiner {
     pub readers: [Reader; 2],
     joining: Joining,
     ticks: u32,
+    /// The latest of those ticks in which it stayed out of its own accord.
+    probation_ends: u32,
     /// The founding that this process proposes, and who backs it.
     proposing: Option<(Arc<Decision>, Ranks)>,
     /// The proposer whose founding this process backs, and for how many more ticks.
@@ -45,7 +47,7 @@ impl Joiner {
         let (founders, former_size) = (cx.identity.founders, cx.identity.former_size);
         let joining =
             Joining { founders, former_size, started: cx.endpoint.date(now), would_found: false, ready: None };
-        Self { readers, joining, ticks: 0, proposing: None, backing: None, courted: None, told: None }
+        Self { readers, joining, ticks: 0, probation_ends: 0, proposing: None, backing: None, courted: None, told: None }
     }
 
     pub fn standing(&self) -> Standing {
@@ -78,6 +80,14 @@ impl Joiner {
         }
     }
 
+    /// Says why a member that keeps being excluded stays out of a group that runs without it.
+    fn probation(cx: &Context, contacts: &Contacts) -> Option<Warning> {
+        let wait = cx.endpoint.settings.tick() * cx.identity.probation.wait()?;
+        let (group, _) = Self::target(contacts)?;
+        let exclusions = cx.identity.probation.exclusions();
+        (group.health != Health::Blocked).then_some(Warning::Flapping { exclusions, wait })
+    }
+
     /// Returns whether the others should hear of a change.
     fn reconsider(&mut self, cx: &mut Context, contacts: &mut Contacts) -> bool {
         let (target, before) = (Self::target(contacts), self.joining);
@@ -86,6 +96,7 @@ impl Joiner {
         self.joining.ready =
             reachable.filter(|_| self.ticks >= cx.identity.transfer_backoff()).map(|(best, _)| best.view());
         self.joining.ready.take_if(|view| Self::out_of_memory(contacts, *view).is_some());
+        self.joining.ready.take_if(|_| Self::probation(cx, contacts).is_some());
         if let Some(view) = self.joining.ready
             && !self.court(view)
         {
@@ -110,6 +121,7 @@ impl Joiner {
     /// Returns a founding view that all its members back.
     pub fn tick(&mut self, now: Time, cx: &mut Context, contacts: &mut Contacts) -> Option<Arc<Decision>> {
         self.backing = self.backing.and_then(|(proposer, ticks)| Some((proposer, ticks.checked_sub(1)?)));
+        cx.identity.probation.tick_as_joiner(Self::target(contacts).is_some());
         let period = 1 + (contacts.len() as u32 / 16).min(5);
         if self.reconsider(cx, contacts) || self.ticks.is_multiple_of(period) {
             contacts.search(self.standing(), &mut cx.endpoint, &cx.identity);
@@ -121,7 +133,10 @@ impl Joiner {
         if listening > LONG_LISTENING && cx.identity.previous.is_none() && self.told.is_none() {
             cx.app.notices.warn(self.told.insert(Warning::Listening(listening)).clone());
         }
-        if self.ticks >= PATIENCE && self.ticks.is_multiple_of(RECENT) {
+        if let Some(warning) = Self::probation(cx, contacts) {
+            self.probation_ends = self.ticks;
+            self.tell(cx, warning);
+        } else if self.ticks >= PATIENCE && self.ticks.is_multiple_of(RECENT) {
             self.explain(cx, contacts);
         }
         self.propose(now, cx, contacts)
@@ -142,7 +157,8 @@ impl Joiner {
                 Some(Warning::CannotReachAll { answering, size: best.size.into() })
             }
             Some((best, _)) => Self::out_of_memory(contacts, best.view())
-                .map(|member| Warning::NoMemoryAt(member.profile.member.clone())),
+                .map(|member| Warning::NoMemoryAt(member.profile.member.clone()))
+                .or_else(|| Self::probation(cx, contacts)),
             None if differs.is_some() => differs,
             None if present < needed => Some(Warning::TooFewFounders { present, needed }),
             None => (present < cx.identity.former_size.into()).then_some(Warning::AwaitingRejoin),
@@ -150,9 +166,16 @@ impl Joiner {
     }
 
     fn explain(&mut self, cx: &mut Context, contacts: &Contacts) {
-        let overdue = self.ticks >= 2 * PATIENCE + cx.identity.transfer_backoff();
+        let overdue = self.ticks - self.probation_ends >= 2 * PATIENCE + cx.identity.transfer_backoff();
         let obstacle = Self::obstacle(cx, contacts).or(overdue.then_some(Warning::NotAdmitted));
-        if let Some(warning) = obstacle.filter(|warning| self.told.as_ref() != Some(warning)) {
+        if let Some(warning) = obstacle {
+            self.tell(cx, warning);
+        }
+    }
+
+    /// Warns the application, unless that was the last thing it was told.
+    fn tell(&mut self, cx: &mut Context, warning: Warning) {
+        if self.told.as_ref() != Some(&warning) {
             cx.app.notices.warn(self.told.insert(warning).clone());
         }
     }

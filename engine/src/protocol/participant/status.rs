@@ -29,6 +29,7 @@ fn cause(obstacle: &Warning) -> &'static str {
         Warning::GroupBlocked => "quorum",
         Warning::Differs(..) => "config",
         Warning::NoMemoryAt(_) => "memory",
+        Warning::Flapping { .. } => "flapping",
         _ => "contact",
     }
 }

@@ -48,6 +48,7 @@ pub struct Path {
     pub bursts: Bursts,
     pub tally: PeerTally,
     rtt: Option<RoundTrip>,
+    least_rtt: Option<Duration>,
     /// When the latest ping that has been answered was sent.
     last_answered: Time,
     /// Whether both ends use multicast.
@@ -85,6 +86,7 @@ impl Path {
             bursts: Bursts::default(),
             tally: PeerTally::default(),
             rtt: None,
+            least_rtt: None,
             last_answered: Time(0),
             multicast: false,
             fallen_back: false,
@@ -134,6 +136,7 @@ impl Path {
         // A straggler would lengthen every time-out for dozens of round trips. A path that has become longer delays
         // later pings too, so they do not overtake.
         let is_straggler = pinged < self.last_answered && sample > 2 * self.timeout();
+        self.least_rtt = Some(self.least_rtt.map_or(sample, |least| least.min(sample)));
         self.last_answered = self.last_answered.max(pinged.min(now));
         if !(is_straggler && obey(Rule::StragglersAreNoSamples)) {
             self.rtt = Some(match self.rtt {
@@ -184,6 +187,11 @@ impl Path {
 
     pub fn round_trip(&self) -> Option<Duration> {
         self.rtt.map(|rtt| rtt.mean)
+    }
+
+    /// The shortest round trip so far, which no load or pause has lengthened. It is zero until one is known.
+    pub fn least_round_trip(&self) -> Duration {
+        self.least_rtt.unwrap_or_default()
     }
 
     pub fn way(&self) -> Way {

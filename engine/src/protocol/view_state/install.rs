@@ -107,6 +107,10 @@ impl ViewState {
             .link
             .sealer
             .keep(&view.members.iter().map(|member| member.profile.member.incarnation().0).collect::<Vec<_>>());
+        if view.members.iter().any(|member| member.joined) {
+            // A joiner's port really was closed before it started.
+            cx.endpoint.link.sent.clear();
+        }
         cx.app.shared.tally.views.add(1);
         cx.app.wakes.room = true;
         lasting.history.truncate(DECISIONS_KEPT - 1);

@@ -23,6 +23,7 @@ use leave::Exit;
 use moves::Move;
 use outsiders::Outsiders;
 
+use super::audit::{Rule, obey};
 use super::channel::{Channel, Peers};
 use super::context::Context;
 use super::link::Source;
@@ -155,7 +156,7 @@ impl ViewState {
             Chunk::Status(status) => self.on_status(cx, peer, source.counter, status),
             Chunk::Ping(time) => self.repairs.ping(peer, time),
             Chunk::Pong(pong) => {
-                self.review |= self.detector.answered(peer);
+                self.review |= self.detector.answered(peer, Time(pong.ping.get()));
                 if let Some(warning) = self.paths.on_pong(now, peer, pong) {
                     cx.app.notices.warn(warning);
                 }
@@ -182,6 +183,14 @@ impl ViewState {
         if let Some(warning) = self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me)) {
             cx.app.notices.warn(warning);
         }
+        let closed = Ranks(status.closed.get() & !before.closed.get()) & self.detector.others();
+        for gone in closed.iter().filter(|_| obey(Rule::ClosedPortIsShared)) {
+            self.detector.on_port_closed(gone, false);
+        }
+        if before.silent != status.silent {
+            // The peer may have ignored this member's ballot, while it still trusted an older coordinator.
+            self.change.hurry();
+        }
         if (before.flags, before.silent) != (status.flags, status.silent) {
             self.review = true;
             self.barrier
@@ -196,11 +205,14 @@ impl ViewState {
 
     pub fn on_port_closed(&mut self, address: SocketAddr) {
         if let Some(peer) = self.detector.others().iter().find(|&peer| self.paths.to[peer].address == address) {
-            if self.detector.on_port_closed(peer) {
-                self.pings.set(peer, true);
-            }
-            self.review = true;
+            self.detector.on_port_closed(peer, true);
         }
+    }
+
+    fn check_ports(&mut self, now: Time, cx: &Context) {
+        let (silent, tick) = (self.detector.silent, cx.endpoint.settings.tick());
+        self.pings = self.pings | self.detector.check_ports(now, tick, |peer| self.paths.to[peer].least_round_trip());
+        self.review |= self.detector.silent != silent;
     }
 
     #[cfg(test)]
@@ -216,6 +228,9 @@ impl ViewState {
     }
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, contacts: &Contacts) -> Option<Ending> {
+        if self.detector.deadline() <= now {
+            self.check_ports(now, cx);
+        }
         let silent = self.streams.watch_receivers(now, |rest| self.detector.quorum.is_met_by(rest));
         self.advance_traffic(now, cx);
         if self.streams.is_misordered() {
@@ -261,6 +276,7 @@ impl ViewState {
             flags: flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum(),
             silent: self.detector.silent.0.into(),
             unheard: self.paths.unheard.0.into(),
+            closed: self.detector.closed().0.into(),
             wants: cx.app.life.room.wanted().into(),
             reading: self.lasting.reading,
         };
