@@ -137,7 +137,8 @@ impl Inbox {
                 self.urgent = Some(warning);
             }
             (notice, state) => {
-                let is_late = matches!(state, State::Arriving(..)) || (self.late > 0 && matches!(notice, Notice::Spilled(_)));
+                let is_late =
+                    matches!(state, State::Arriving(..)) || (self.late > 0 && matches!(notice, Notice::Spilled(_)));
                 self.notices.push_back(notice);
                 if is_late {
                     self.late = self.notices.len();

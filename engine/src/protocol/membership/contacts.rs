@@ -11,8 +11,8 @@ use crate::protocol::link::Route;
 use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use vcast_wire::control::{
-    Addressee, Attachment, Control, GroupParams, Health, Hello, Joining, NameHash, Profile, Running, Standing, ViewMember,
-    Whereabouts,
+    Addressee, Attachment, Control, GroupParams, Health, Hello, Joining, NameHash, Profile, Running, Standing,
+    ViewMember, Whereabouts,
 };
 use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Ranks};
 

@@ -104,7 +104,8 @@ impl Detector {
 
     fn judge(&mut self, peer: Rank) {
         let watch = &self.watches[peer];
-        let closed = watch.port == Port::Closed || (watch.port == Port::Replaced && watch.quiet > self.heartbeat_of(peer));
+        let closed =
+            watch.port == Port::Closed || (watch.port == Port::Replaced && watch.quiet > self.heartbeat_of(peer));
         self.reported.set(peer, matches!(watch.port, Port::Reported(_)));
         if closed && !self.silent.has(peer) {
             reach(Mark::FastSuspicion);

@@ -164,7 +164,12 @@ impl Outsider {
         let others = view.ranks().filter(|rank| view.member(rank) != channel.peer());
         if let Some(next) = others.after(*asked).filter(|_| obey(Rule::OutsiderAsksOthers)) {
             *asked = next;
-            self.contacts.greet_one(standing, view.members[next].profile.address, &mut self.cx.endpoint, &self.cx.identity);
+            self.contacts.greet_one(
+                standing,
+                view.members[next].profile.address,
+                &mut self.cx.endpoint,
+                &self.cx.identity,
+            );
         }
     }
 
@@ -190,7 +195,9 @@ impl Outsider {
         let answers = self.contacts.running().filter(|(contact, _)| contact.unanswered <= RECENT).count();
         let lists_lost_host = running.view() == self.told;
         let may_choose = !self.cx.app.is_dormant() && self.homeless >= self.cx.identity.transfer_backoff();
-        may_choose && running.lineage.id == self.told.lineage && answers + usize::from(lists_lost_host) >= running.size.into()
+        may_choose
+            && running.lineage.id == self.told.lineage
+            && answers + usize::from(lists_lost_host) >= running.size.into()
     }
 
     /// Attaches to one of the members that have answered. Returns whether any is willing.

@@ -47,7 +47,16 @@ impl Joiner {
         let (founders, former_size) = (cx.identity.founders, cx.identity.former_size);
         let joining =
             Joining { founders, former_size, started: cx.endpoint.date(now), would_found: false, ready: None };
-        Self { readers, joining, ticks: 0, probation_ends: 0, proposing: None, backing: None, courted: None, told: None }
+        Self {
+            readers,
+            joining,
+            ticks: 0,
+            probation_ends: 0,
+            proposing: None,
+            backing: None,
+            courted: None,
+            told: None,
+        }
     }
 
     pub fn standing(&self) -> Standing {

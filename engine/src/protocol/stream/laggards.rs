@@ -55,8 +55,12 @@ impl Laggards {
     /// Receivers may hold an acknowledgement back for `ack_delay`.
     pub fn new(members: usize, me: Rank, tick: Duration, ack_delay: Duration) -> Self {
         // Nothing is known of the paths yet, so the sender starts out patient.
-        let receiver =
-            Receiver { silence: Duration::ZERO, ping_at: Duration::ZERO, normal_silence: tick, stopped_at: Position(0) };
+        let receiver = Receiver {
+            silence: Duration::ZERO,
+            ping_at: Duration::ZERO,
+            normal_silence: tick,
+            stopped_at: Position(0),
+        };
         Self {
             receivers: vec![receiver; members],
             others: Ranks::all(members) - Ranks::of(me),

@@ -28,7 +28,12 @@ impl ViewState {
             .iter()
             .map(|log| log.fetch.deadline())
             .chain(self.channels().map(|channel| channel.deadline(now)));
-        let timers = [self.streams.deadline(), self.lasting.outsiders.deadline(), self.barrier.deadline(), self.detector.deadline()];
+        let timers = [
+            self.streams.deadline(),
+            self.lasting.outsiders.deadline(),
+            self.barrier.deadline(),
+            self.detector.deadline(),
+        ];
         fetches.chain(timers).fold(self.change.deadline(now), Time::min)
     }
 

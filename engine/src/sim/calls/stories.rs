@@ -421,3 +421,40 @@ fn a_clients_close_waits_for_as_long_as_its_requests_are_being_delivered() -> Ou
     assert!(world.now() - start > 2 * TICKS_TO_LEAVE * TICK);
     Ok(())
 }
+
+/// The client's host is killed during a call, and its machine sends `errors` ICMP errors.
+fn a_client_fails_over_promptly(errors: u32) -> Outcome {
+    let part = |host| if host == CLIENT { Part::Client } else { Part::Member };
+    let mut setups: Vec<_> = (0..4).map(|host| Setup::new(host, vec![(A, part(host), 3, false)])).collect();
+    for setup in &mut setups {
+        setup.settings.failure_timeout = crate::Config::default().failure_timeout;
+    }
+    let mut world = World::with_setups(setups, Rng::with_seed(1));
+    world.network().cuts.extend([(CLIENT, 1), (CLIENT, 2)]);
+    world.start_all();
+    world.until("the client talks to the first member", |world| world.agrees())?;
+    world.network().heal();
+    world.run(100 * TICK)?;
+
+    let killed = world.now();
+    world.crash(0, false);
+    world.network().ports[0].errors_left = Some(errors);
+    world.say(1, A, Fifo)?;
+    world.run(TICK)?;
+    world.send(CLIENT, A, Outgoing { order: Safe, len: 0, call: Some((crate::Collect::All, false)) });
+    world.until("the call ends", |world| world.handles().all(|handle| handle.is_drained()))?;
+    let pause = world.now() - killed;
+    (pause <= 12 * TICK).then_some(()).ok_or(format!("Slow: the pause was {pause:?}"))?;
+    world.end()
+}
+
+#[test]
+fn a_client_that_is_sent_an_icmp_error_fails_over_promptly() -> Outcome {
+    crate::protocol::audit::BROKEN.set(Some(Rule::OutsiderAsksOthers));
+    a_client_fails_over_promptly(u32::MAX)
+}
+
+#[test]
+fn a_client_that_is_sent_no_icmp_error_learns_from_the_other_members_that_its_host_has_gone() {
+    needs(Rule::OutsiderAsksOthers, "Slow", || a_client_fails_over_promptly(1));
+}

@@ -46,6 +46,8 @@ pub struct Behaviour {
     pub writing: Duration,
     /// The longest that it takes over an event.
     pub reading: Duration,
+    /// How long it takes to load a state that it has read.
+    pub loading: Duration,
     pub state_len: usize,
     /// The chance that as a donor it gives up.
     pub abort: f64,
@@ -67,6 +69,7 @@ impl Default for Behaviour {
             abandon,
             writing: Duration::ZERO,
             reading: Duration::ZERO,
+            loading: Duration::ZERO,
             state_len: 99,
             abort,
             mute: 0.0,
@@ -277,9 +280,11 @@ impl Application {
             && now >= self.busy_until
             && let Some(next) = engine.next_event()
         {
+            let loading =
+                if matches!(next, Next::State { last: true }) { self.behaviour.loading } else { Duration::ZERO };
             rang |= self.handle(now, next, engine.inbox(), recorder);
             rang |= self.send(now, recorder);
-            self.busy_until = now + self.rng.span(self.behaviour.reading);
+            self.busy_until = now + self.rng.span(self.behaviour.reading) + loading;
         }
         // Stability is not an event, so it has a place in the history only when no event is pending.
         if !engine.has_events() && self.has_state() {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::World;
 use super::plan::{self, Scope};
+use super::{World, pace};
 use crate::Refusal;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
@@ -26,6 +26,8 @@ enum Fault {
     /// The receiving thread panics.
     DropEvents,
     Pause,
+    /// The victim is paused briefly, amid messages that it falls behind on, and then another member goes.
+    Lag,
     Stall,
     /// Processes can map no more rings, while another one restarts.
     ExhaustMemory,
@@ -53,6 +55,7 @@ const HARMFUL: &[Fault] = &[
     SlowJoin,
     DropEvents,
     Pause,
+    Lag,
     Stall,
     ExhaustMemory,
     Isolate,
@@ -98,6 +101,11 @@ struct Chaos {
 /// Runs `seed`, and returns what the applications saw.
 pub fn run(seed: u64, scope: Scope) -> Result<Recorder, String> {
     let mut world = plan::world(seed, scope);
+    if scope.loss.is_none() && pace::suits(&world) && world.rng.chance(0.08) {
+        pace::run(&mut world)?;
+        world.workload.recorder.judge(true)?;
+        return Ok(world.workload.recorder);
+    }
     let rng = &mut world.rng;
     let harmless = scope.loss.is_some() || rng.chance(0.1);
     let mut faults = if scope.loss.is_some() { vec![Flood] } else { HARMLESS.to_vec() };
@@ -272,6 +280,7 @@ impl Chaos {
             Crash => {
                 let silent = self.world.rng.chance(0.35);
                 self.world.crash(victim, silent);
+                self.world.network().ports[victim].errors_left = self.world.rng.pick(&[None, Some(1), Some(6)]);
                 self.world.network().lose_in_flight(victim);
                 self.plan_end(Action::Start(victim));
             }
@@ -297,6 +306,14 @@ impl Chaos {
                 self.plan_end(Action::Start(victim));
             }
             Pause => self.world.pause(victim, span),
+            Lag => {
+                self.world.pause(victim, 10 * TICK);
+                for step in 0..4 {
+                    self.plan(step * 2 * TICK, Action::Strike(Flood, victim));
+                }
+                let (fault, other) = (self.world.rng.pick(&[Crash, Leave]), self.victim(Some(victim)));
+                self.plan_within(14 * TICK, Action::Strike(fault, other));
+            }
             Stall => self.world.stall(victim, 2 * span),
             ExhaustMemory => {
                 let until = self.world.now() + 3 * span;

@@ -2,6 +2,7 @@
 
 pub mod application;
 pub mod chaos;
+mod pace;
 pub mod plan;
 mod world;
 

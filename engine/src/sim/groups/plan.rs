@@ -57,6 +57,7 @@ fn behaviour(rng: &mut Rng, members: usize, ring_size: usize) -> Behaviour {
         abandon: rng.pick(&[0.0, 0.2]),
         writing: Duration::ZERO,
         reading: rng.pick(&[Duration::ZERO, Duration::ZERO, Duration::ZERO, TICK / 20, TICK / 2]),
+        loading: TICK * rng.pick(&[0, 0, 3, 15]),
         state_len: rng.pick(&[0, 100, ring_size, 3 * ring_size]),
         abort: rng.pick(&[0.0, 0.0, 0.1]),
         mute: rng.pick(&[0.0, 0.0, 0.0, 0.3, 1.0]),

@@ -33,6 +33,12 @@ impl World {
         self.running().map(|(_, application)| application.seen.views).sum()
     }
 
+    /// How many messages of the process on `sender` the one on `host` has been handed.
+    pub fn handed(&self, host: Host, sender: Host) -> u64 {
+        let sender = self.application(sender).me;
+        self.seen(host).latest.get(&sender).copied().unwrap_or(0)
+    }
+
     pub fn leave(&mut self, host: Host) {
         self.with(host, |process| {
             process.engine.roster.domain.losses.begin_close();

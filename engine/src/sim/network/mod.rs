@@ -215,7 +215,7 @@ impl Network {
         }
         let port = &mut self.ports[to];
         if !datagram.to.ip().is_multicast() && port.listening != Some(datagram.to) {
-            if port.reports_closed && !self.loses(to, from) {
+            if port.sends_error() && !self.loses(to, from) {
                 let error = Arrival::PortClosed { to: datagram.to, quote: datagram.bytes.clone() };
                 self.schedule(transit.start + 2 * transit.latency, from, error);
             }

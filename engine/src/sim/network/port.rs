@@ -68,6 +68,8 @@ pub struct Port {
     pub listening: Option<SocketAddr>,
     /// Whether the host answers datagrams for a closed port.
     pub reports_closed: bool,
+    /// How many more of those answers it sends, if they are limited.
+    pub errors_left: Option<u32>,
     pub blocks_multicast: bool,
     pub blocks_unicast: bool,
     /// Only hosts on the same side reach each other. Unlike cuts, sides cost nothing in a large network.
@@ -89,6 +91,13 @@ pub struct Port {
 }
 
 impl Port {
+    /// Whether the host answers one more datagram for a closed port.
+    pub(super) fn sends_error(&mut self) -> bool {
+        let is_allowed = self.reports_closed && self.errors_left != Some(0);
+        self.errors_left = self.errors_left.map(|left| left.saturating_sub(1));
+        is_allowed
+    }
+
     /// When `len` bytes have left the host, unless the queue of its uplink is full.
     pub(super) fn cross_uplink(&mut self, now: Time, len: usize) -> Option<Time> {
         self.uplink.as_mut().map_or(Some(now), |link| link.cross(now, len))

@@ -2,6 +2,7 @@
 
 mod broken_peers;
 mod donors;
+mod failover;
 mod floor;
 mod inquiries;
 mod latency;
@@ -9,6 +10,7 @@ mod lineages;
 mod membership;
 mod memory;
 mod network;
+mod pace;
 mod paths;
 mod rules;
 mod scale;
@@ -79,12 +81,6 @@ impl World {
 
     fn await_view(&mut self, hosts: &[Host]) -> Outcome {
         self.until(&format!("{hosts:?} are in one view"), |world| world.agree(hosts))
-    }
-
-    /// How many messages of the process on `sender` the one on `host` has been handed.
-    fn handed(&self, host: Host, sender: Host) -> u64 {
-        let sender = self.application(sender).me;
-        self.seen(host).latest.get(&sender).copied().unwrap_or(0)
     }
 
     /// Sends a short message, and lets it spread as far as it can.
