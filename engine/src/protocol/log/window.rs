@@ -47,6 +47,7 @@ pub struct Window {
     acked: Position,
     flights: VecDeque<Flight>,
     size: usize,
+    pub may_grow: bool,
     /// The window doubles each round until the first full queue.
     starting: bool,
     /// Whether the window held anything back in this round.
@@ -73,6 +74,7 @@ impl Window {
             acked: start,
             flights: VecDeque::with_capacity(1024),
             size: INITIAL,
+            may_grow: true,
             starting: true,
             limited: false,
             round_end: start,
@@ -167,7 +169,7 @@ impl Window {
     fn end_round(&mut self, now: Time, datagram: usize) {
         let limited = std::mem::take(&mut self.limited);
         match self.queueing.end_round(now, limited) {
-            Verdict::Fits if limited => {
+            Verdict::Fits if limited && self.may_grow => {
                 self.calm_rounds += 1;
                 // Slowly at first, near the size that overflowed, and then faster.
                 let step = datagram * (1 + self.calm_rounds * self.calm_rounds / 32) / 2;

@@ -15,6 +15,8 @@ use crate::protocol::time::{Time, probe_interval};
 /// No shorter silence makes a laggard, since a healthy host may take this long to wake a thread.
 const MIN_PATIENCE: Duration = Duration::from_millis(1);
 const PATIENT_ROUND_TRIPS: u32 = 3;
+/// A laggard that is catching up is given up on again only after this many ticks, since its repairs may be queued.
+const PATIENT_TICKS: u32 = 4;
 /// A silence is measured in this many steps. Only steps that ran count, so a sender's own pause makes no laggard.
 const LOOKS: u32 = 4;
 /// A laggard must gain at least one byte in this many that it acknowledges.
@@ -44,6 +46,8 @@ pub struct Laggards {
     /// The receivers that have given a sign since the last call of `watch`, and since the last tick.
     answered: Ranks,
     answered_in_tick: Ranks,
+    /// Those of them that have asked for repairs.
+    asked_in_tick: Ranks,
     /// The time of the next look, and how long after the last one that is.
     next_look: Time,
     step: Duration,
@@ -69,6 +73,7 @@ impl Laggards {
             quiet: Ranks::NONE,
             answered: Ranks::NONE,
             answered_in_tick: Ranks::NONE,
+            asked_in_tick: Ranks::NONE,
             next_look: Time::NEVER,
             step: Duration::ZERO,
             min_patience: MIN_PATIENCE.min(tick) + ack_delay,
@@ -93,10 +98,16 @@ impl Laggards {
         self.next_look
     }
 
-    /// Notes that `peer` has acknowledged new bytes, or has asked for missing ones.
+    /// Notes that `peer` has acknowledged new bytes.
     #[inline]
     pub fn note_answer(&mut self, peer: Rank) {
         self.answered.set(peer, true);
+    }
+
+    /// Notes that `peer` has asked for missing bytes.
+    pub fn note_request(&mut self, peer: Rank) {
+        self.note_answer(peer);
+        self.asked_in_tick.set(peer, true);
     }
 
     /// The position in `table` that all receivers but the laggards have reached.
@@ -179,7 +190,9 @@ impl Laggards {
             self.end_silence(peer, round_trip);
         }
         for peer in self.quiet.iter() {
-            let patience = self.patience(peer, round_trip);
+            let is_catching_up = (self.lagging - self.silent).has(peer);
+            let least = if is_catching_up { PATIENT_TICKS * self.tick } else { Duration::ZERO };
+            let patience = self.patience(peer, round_trip).max(least);
             let receiver = &mut self.receivers[peer];
             receiver.silence += self.step;
             if receiver.silence >= patience && receiver.silence >= receiver.ping_at {
@@ -207,11 +220,13 @@ impl Laggards {
         pings
     }
 
-    /// Forgets a little of the silences of those receivers that answer.
+    /// Forgets a little of the silences of those receivers that answer. One that is losing datagrams falls silent
+    /// whenever a repair waits in a queue, so its silences are remembered for longer.
     pub fn tick(&mut self) {
+        let asked = std::mem::take(&mut self.asked_in_tick);
         for peer in std::mem::take(&mut self.answered_in_tick).iter() {
             let normal = &mut self.receivers[peer].normal_silence;
-            *normal -= *normal / 8;
+            *normal -= *normal / if asked.has(peer) { 32 } else { 8 };
         }
     }
 }

@@ -137,7 +137,7 @@ impl Streams {
 
     pub fn on_nak(&mut self, now: Time, peer: Rank, log: Rank, ranges: &[Missing], datagram: usize) {
         if self.writer_of(log) == self.me {
-            self.laggards.note_answer(peer);
+            self.laggards.note_request(peer);
         }
         // A laggard has lost what overflowed its socket, which says nothing of the network.
         let counts = log == self.me && !self.is_wedged() && !self.laggards.lagging().has(peer);
@@ -178,6 +178,8 @@ impl Streams {
             log.fetch.advance(now);
         }
         self.laggards.readmit(&self.logs[me].held, self.own_flow.window.size());
+        // What the others can take says nothing of a laggard's link, which the window will soon serve again.
+        self.own_flow.window.may_grow = self.laggards.lagging().is_empty();
         self.own_flow.window.acknowledged(now, self.laggards.followed(&self.logs[me].held), datagram);
         if me == self.token_holder {
             self.order_flow.advance(now, &self.logs[order_log], datagram);

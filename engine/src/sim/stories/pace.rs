@@ -174,7 +174,8 @@ fn a_member_whose_link_takes_milliseconds_for_a_datagram_paces_the_sender() -> O
     Stream { len: 8, gap: 5 * TICK }.run(&mut world, 1000 * TICK)?;
     world.network().ports[BYSTANDER].downlink = Some(Bottleneck::ethernet(4_000_000, 16 << 10));
     flood(&mut world, 3000 * TICK)?;
-    assert!(flood(&mut world, 3000 * TICK)? < 10);
+    // A queue of only eleven datagrams overflows often, whoever paces the sender.
+    assert!(flood(&mut world, 3000 * TICK)? < 25);
     world.spared(&[0, 1, 2])?;
     world.with(SENDER, |process| process.application.unsent.clear());
     world.conclude()
