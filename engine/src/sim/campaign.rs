@@ -178,9 +178,8 @@ fn report(seeds: Range<u64>, scope: Scope) -> BTreeMap<Mark, u64> {
 }
 
 #[test]
-fn random_faults_find_forged_icmp_and_failed_mappings_without_the_rules_against_them() {
-    let rules =
-        [(Rule::IcmpQuotesSent, "Churn:"), (Rule::ReuseOrderLog, "Exit:"), (Rule::ReserveBeforeConsent, "Exit:")];
+fn random_faults_find_failed_mappings_without_the_rules_against_them() {
+    let rules = [(Rule::ReuseOrderLog, "Exit:"), (Rule::ReserveBeforeConsent, "Exit:")];
     for (rule, symptom) in rules {
         BROKEN.set(Some(rule));
         let shows = |seed: &u64| attempt(*seed, Scope::default()).is_err_and(|error| error.starts_with(symptom));

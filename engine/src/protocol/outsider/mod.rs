@@ -20,7 +20,7 @@ use super::context::Context;
 use super::endpoint::Endpoint;
 use super::journal::{JournalMember, JournalOptions};
 use super::link::{Outlet, Route};
-use super::membership::contacts::{Contacts, Proof, RECENT};
+use super::membership::contacts::{Contact, Contacts, Proof, RECENT};
 use super::membership::identity::Identity;
 use super::notice::{Installed, Notice, Run};
 use super::report::{Difference, GroupView, Place, Reason, Refusal, View, Warning};
@@ -67,6 +67,7 @@ pub struct Outsider {
     /// None in a listener.
     caller: Option<Caller>,
     host: Option<Host>,
+    lost_host: Option<Incarnation>,
     /// The last view that the application was told of.
     told: ViewId,
     next_tick: Time,
@@ -104,6 +105,7 @@ impl Outsider {
             contacts,
             caller,
             host: None,
+            lost_host: None,
             told,
             next_tick: now,
             homeless: 0,
@@ -192,12 +194,13 @@ impl Outsider {
 
     /// Whether an outsider that has lost its host need not wait for more answers before it chooses the next.
     fn has_heard_from_all(&self, running: &Running) -> bool {
-        let answers = self.contacts.running().filter(|(contact, _)| contact.unanswered <= RECENT).count();
+        let is_other = |contact: &Contact| Some(contact.profile.member.incarnation()) != self.lost_host;
+        let answers = self.contacts.running().filter(|(contact, _)| contact.unanswered <= RECENT && is_other(contact));
         let lists_lost_host = running.view() == self.told;
         let may_choose = !self.cx.app.is_dormant() && self.homeless >= self.cx.identity.transfer_backoff();
         may_choose
             && running.lineage.id == self.told.lineage
-            && answers + usize::from(lists_lost_host) >= running.size.into()
+            && answers.count() + usize::from(lists_lost_host) >= running.size.into()
     }
 
     /// Attaches to one of the members that have answered. Returns whether any is willing.
@@ -247,6 +250,7 @@ impl Outsider {
             }
             self.failed_donors.push(channel.peer().incarnation());
         }
+        self.lost_host = Some(channel.peer().incarnation());
         self.contacts.forget(channel.peer().incarnation());
         self.contacts
             .remember(Whereabouts { address: channel.path.address, name: NameHash::of(channel.peer().name()) });

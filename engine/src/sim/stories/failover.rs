@@ -48,6 +48,17 @@ fn a_port_that_is_closed_for_a_moment_costs_no_member_its_place() -> Outcome {
     world.conclude()
 }
 
+#[test]
+fn forged_icmp_errors_do_not_exclude_a_member_that_is_paused_for_a_moment() {
+    needs(Rule::IcmpQuotesSent, "Churn", || {
+        let mut world = World::group(3)?;
+        world.network().forged_closed = Some(2);
+        world.pause(2, TIMEOUT / 2);
+        world.keeps_its_views(2 * TIMEOUT)?;
+        world.conclude()
+    });
+}
+
 /// Cuts member 2 off for one and a half time-outs, and then lets it be for as long.
 fn flap(world: &mut World) -> Outcome {
     world.network().partition(&[2]);

@@ -139,7 +139,10 @@ fn a_cut_never_splits_a_message_of_a_member_that_goes_on() {
     needs(Rule::ReportWholeFrames, "Hang", || {
         let mut world = World::group_with(3, 3, narrow_window)?;
         world.crash(2, false);
+        world.intercept(|_, _, datagram| has_data(datagram));
         world.send(1, Fifo, 30_000);
+        world.until("the sender is wedged", |world| world.application(1).member.flushing)?;
+        world.network().heal();
         world.await_view(&[0, 1])?;
         world.conclude()
     });
