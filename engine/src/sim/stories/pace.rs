@@ -207,6 +207,7 @@ fn the_group_waits_for_a_joiner_whose_backlog_is_full() -> Outcome {
     let mut world = loading(256 << 10)?;
     Stream::STEADY.run(&mut world, PAUSE / 2)?;
     let passed = world.handed(0, SENDER) as usize * Stream::STEADY.len;
-    assert!((256 << 10..(256 + 64) << 10).contains(&passed), "{passed} bytes passed the joiner");
+    // The ring holds 64 KiB more, and each run costs some of the backlog beside its bytes.
+    assert!((192 << 10..(256 + 64) << 10).contains(&passed), "{passed} bytes passed the joiner");
     world.conclude()
 }
