@@ -177,6 +177,8 @@ const (
 	ReasonHistoryMayBeLost Reason = 283
 	// Warning: still waiting to join, though the others answer.
 	ReasonNotAdmitted Reason = 284
+	// Warning: this member keeps being excluded, so it waits before it joins again.
+	ReasonFlapping Reason = 285
 	// Warning: this host refuses to send, as when its firewall forbids that.
 	ReasonSendFailed Reason = 260
 	// Warning: the interface's address has changed, and the node has followed it.
@@ -277,6 +279,8 @@ func (value Reason) String() string {
 		return "history may be lost"
 	case ReasonNotAdmitted:
 		return "not admitted"
+	case ReasonFlapping:
+		return "flapping"
 	case ReasonSendFailed:
 		return "send failed"
 	case ReasonAddressChanged:

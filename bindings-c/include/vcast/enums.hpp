@@ -131,6 +131,8 @@ enum class Reason : std::uint32_t {
   history_may_be_lost = 283,
   /// Warning: still waiting to join, though the others answer.
   not_admitted = 284,
+  /// Warning: this member keeps being excluded, so it waits before it joins again.
+  flapping = 285,
   /// Warning: this host refuses to send, as when its firewall forbids that.
   send_failed = 260,
   /// Warning: the interface's address has changed, and the node has followed it.
