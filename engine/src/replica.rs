@@ -1,11 +1,12 @@
 //! One replica of a machine.
 
 use std::io::{self, Read};
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::protocol::app::{Next, Shared};
-use crate::protocol::replica::{Driver, Member, Piece, Progress};
+use crate::protocol::replica::{Driver, Member, Misuse, Piece, Progress};
 use crate::runtime::Core;
 use crate::{Divergence, Error, Machine};
 
@@ -28,7 +29,8 @@ pub struct Replica<M> {
     driver: Driver,
     stopper: Stopper,
     group: Arc<str>,
-    /// The divergence that was logged last.
+    /// The kind of misuse and the divergence that were logged last.
+    misused: Option<Discriminant<Misuse>>,
     logged: Option<Divergence>,
     has_stopped: bool,
 }
@@ -50,7 +52,7 @@ impl Stopper {
 impl<M: Machine> Replica<M> {
     pub(crate) fn new(core: Arc<Core>, group: &str, driver: Driver, machine: M) -> Self {
         let stopper = Stopper { core, shared: driver.member.shared().clone() };
-        Self { machine, driver, stopper, group: group.into(), logged: None, has_stopped: false }
+        Self { machine, driver, stopper, group: group.into(), misused: None, logged: None, has_stopped: false }
     }
 
     /// Runs the machine until the replica is [stopped](Self::stopper), or its node is closed.
@@ -125,7 +127,9 @@ impl<M: Machine> Replica<M> {
     }
 
     fn log_faults(&mut self) {
-        if let Some(misuse) = self.driver.runner.take_misuse() {
+        if let Some(misuse) = self.driver.runner.take_misuse()
+            && self.misused.replace(discriminant(&misuse)) != Some(discriminant(&misuse))
+        {
             tracing::error!("{}: {misuse}", self.group);
         }
         if let Some(divergence) = self.divergence().filter(|&found| self.logged.as_ref() != Some(found)) {

@@ -132,5 +132,5 @@ fn publish(roster: &mut Roster, events: &mut impl EventQueue) -> bool {
     }
     let wakes = roster.take_wakes();
     events.wake(wakes, pushed);
-    pushed > 0 || discarded || wakes.state
+    roster.fill_own_queues() || pushed > 0 || discarded || wakes.state
 }

@@ -45,12 +45,12 @@ impl Slot {
         }
     }
 
-    /// Takes the wakes that are for the node. A slot with a queue of its own also fills that, and wakes its reader.
+    /// Takes the wakes that are for the node. One that is for the reader of its own queue is left with that.
     #[inline]
     fn take_wakes(&mut self) -> Wakes {
         let mut wakes = self.role.take_wakes();
         if let Some(queue) = &mut self.own_queue {
-            queue.fill(|| self.role.pop_notice(), std::mem::take(&mut wakes.state));
+            queue.has_news |= std::mem::take(&mut wakes.state);
         }
         wakes
     }
@@ -60,7 +60,7 @@ impl Slot {
     }
 
     fn has_items(&self) -> bool {
-        self.inbox.is_some() || self.role.has_notices()
+        self.inbox.is_some() || self.role.has_notices() || self.own_queue.as_ref().is_some_and(|queue| queue.has_news)
     }
 }
 
@@ -368,6 +368,18 @@ impl Roster {
             self.wakes |= self.slots[index].take_wakes();
         }
         std::mem::take(&mut self.wakes)
+    }
+
+    /// Moves notices to the queues of the slots that have their own. Returns whether any reader has something new.
+    #[inline]
+    pub fn fill_own_queues(&mut self) -> bool {
+        let mut has_news = false;
+        for &index in &self.active {
+            if let Slot { own_queue: Some(queue), role, .. } = &mut self.slots[index] {
+                has_news |= queue.fill(|| role.pop_notice());
+            }
+        }
+        has_news
     }
 
     pub fn deadline(&self, now: Time) -> Time {

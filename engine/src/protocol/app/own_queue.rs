@@ -14,6 +14,8 @@ const CAPACITY: usize = 1024;
 pub struct OwnQueue {
     notices: Producer<Notice>,
     reader: Arc<Mutex<Option<Waker>>>,
+    /// Whether the reader has something new, and has not been woken for it.
+    pub has_news: bool,
 }
 
 /// The application's end.
@@ -25,23 +27,27 @@ pub struct OwnQueueReader {
 impl OwnQueue {
     pub fn new() -> (Self, OwnQueueReader) {
         let ((producer, consumer), waker) = (RingBuffer::new(CAPACITY), Arc::<Mutex<_>>::default());
-        (Self { notices: producer, reader: waker.clone() }, OwnQueueReader { notices: consumer, waker })
+        (
+            Self { notices: producer, reader: waker.clone(), has_news: false },
+            OwnQueueReader { notices: consumer, waker },
+        )
     }
 
-    /// Takes notices from `pop` while there is room. Wakes the reader if there were any, or if it `must`.
+    /// Takes notices from `pop` while there is room. Returns whether the reader has something new, and then wakes it.
     #[inline]
-    pub fn fill(&mut self, mut pop: impl FnMut() -> Option<Notice>, mut must: bool) {
-        if self.notices.is_abandoned() {
-            while pop().is_some() {}
+    pub fn fill(&mut self, mut pop: impl FnMut() -> Option<Notice>) -> bool {
+        while self.notices.is_abandoned() && pop().is_some() {
+            self.has_news = true;
         }
         while !self.notices.is_full()
             && let Some(notice) = pop()
         {
-            must |= self.notices.push(notice).is_ok();
+            self.has_news |= self.notices.push(notice).is_ok();
         }
-        if must {
+        if self.has_news {
             self.wake();
         }
+        std::mem::take(&mut self.has_news)
     }
 
     fn wake(&self) {

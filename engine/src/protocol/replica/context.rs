@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crc_fast::{CrcAlgorithm, Digest};
 use serde::{Deserialize, Serialize};
+use vcast_wire::ids::Position;
 use vcast_wire::session::{CloseReason, Closure, MAX_OUTPUT, OutputKind};
 
 use super::timers::{Timers, mix};
@@ -48,12 +49,14 @@ pub enum Misuse {
 pub struct Limits {
     /// The bytes that a session may leave unacknowledged.
     pub backlog: usize,
+    /// The bytes that all sessions together may. Past that, the one that is furthest behind is closed.
+    pub total_backlog: usize,
     pub timers: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { backlog: Output::LIMIT, timers: Context::MAX_TIMERS }
+        Self { backlog: Output::LIMIT, total_backlog: 16 * Output::LIMIT, timers: Context::MAX_TIMERS }
     }
 }
 
@@ -70,6 +73,8 @@ pub struct SessionState {
 pub struct Session {
     pub output: Output,
     pub state: SessionState,
+    /// Its part of the context's `backlog`.
+    counted: usize,
     /// Whether it is in the list of those to flush.
     is_touched: bool,
     /// Whether it ends after the current input. It takes no more pushes.
@@ -77,10 +82,6 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(output: Output, state: SessionState) -> Self {
-        Self { output, state, is_touched: false, is_closing: false }
-    }
-
     /// Adds the staged output to the CRC. The caller must flush it next.
     fn sum_staged(&mut self) {
         self.state.crc = extend_crc(self.state.crc, self.output.staged());
@@ -136,6 +137,8 @@ pub struct Context {
     /// The sessions that end before the next input.
     pub(super) closing: VecDeque<(u64, CloseReason)>,
     pub(super) misuse: Option<Misuse>,
+    /// The unacknowledged bytes of all sessions that are not closing.
+    backlog: usize,
     /// The ids of the sessions that have been written to or acknowledged since the last flush.
     touched: Vec<u64>,
     /// The frames of the publications that the subscribers have not been given yet.
@@ -241,6 +244,7 @@ impl Context {
             owed: Owed::Nothing,
             closing: VecDeque::new(),
             misuse: None,
+            backlog: 0,
             touched: Vec::new(),
             feed: Vec::new(),
             limits,
@@ -254,16 +258,54 @@ impl Context {
     }
 
     #[inline]
-    pub(super) fn touch(&mut self, place: usize) {
+    fn touch(&mut self, place: usize) {
         let session = &mut self.sessions[place];
         if !std::mem::replace(&mut session.is_touched, true) {
             self.touched.push(session.output.session());
         }
     }
 
+    /// Adds a session, whose id is greater than any other.
+    pub(super) fn add_session(&mut self, output: Output, state: SessionState) {
+        let counted = output.backlog();
+        self.backlog += counted;
+        self.sessions.push(Session { output, state, counted, is_touched: false, is_closing: false });
+    }
+
+    /// Forgets all sessions, before those of a snapshot are added.
+    pub(super) fn clear_sessions(&mut self) {
+        self.port.reset();
+        (self.sessions, self.touched, self.backlog) = Default::default();
+    }
+
+    #[inline]
+    pub(super) fn acknowledge(&mut self, place: usize, to: Position) {
+        self.sessions[place].output.acknowledge(to);
+        self.touch(place);
+        self.count_backlog(place);
+    }
+
+    #[inline]
+    fn count_backlog(&mut self, place: usize) -> usize {
+        let session = &mut self.sessions[place];
+        let backlog = if session.is_closing { 0 } else { session.output.backlog() };
+        self.backlog = self.backlog + backlog - std::mem::replace(&mut session.counted, backlog);
+        backlog
+    }
+
+    /// Follows each write to a session's output.
     #[inline]
     fn check_backlog(&mut self, place: usize) {
-        if self.sessions[place].output.backlog() > self.limits.backlog {
+        if self.count_backlog(place) > self.limits.backlog || self.backlog > self.limits.total_backlog {
+            self.close_furthest_behind();
+        }
+    }
+
+    #[cold]
+    fn close_furthest_behind(&mut self) {
+        while let Some(place) = (0..self.sessions.len()).max_by_key(|&place| self.sessions[place].counted)
+            && (self.sessions[place].counted > self.limits.backlog || self.backlog > self.limits.total_backlog)
+        {
             self.begin_close(place, CloseReason::FellBehind);
         }
     }
@@ -278,6 +320,7 @@ impl Context {
         let session = &mut self.sessions[place];
         if !std::mem::replace(&mut session.is_closing, true) {
             self.closing.push_back((session.output.session(), reason));
+            self.count_backlog(place);
         }
     }
 

@@ -89,6 +89,7 @@ impl Driver {
                 }
                 state @ Some(Next::State { .. }) => {
                     self.member.next = state;
+                    self.runner.expect_snapshot();
                     Progress::Load
                 }
                 Some(event) => Progress::Event(event),

@@ -18,7 +18,7 @@ mod tests;
 mod timers;
 mod turns;
 
-pub use context::{Context, Limits, SessionId, TooManyTimers};
+pub use context::{Context, Limits, Misuse, SessionId, TooManyTimers};
 pub use divergence::Divergence;
 pub use driver::{Driver, Progress};
 pub use halt::Halt;

@@ -10,7 +10,7 @@ use vcast_wire::frame::{self, PREFIX_LEN};
 use vcast_wire::ids::Position;
 use vcast_wire::session::{CloseReason, SUBSCRIBE};
 
-use super::context::{Context, Limits, Misuse, Owed, Session, SessionId, SessionState};
+use super::context::{Context, Limits, Misuse, Owed, SessionId, SessionState};
 use super::divergence::Checkpoints;
 use super::halt::Halt;
 use super::machine::{Input, Machine};
@@ -20,6 +20,8 @@ use crate::protocol::app::RunnerPort;
 
 /// Replicas compare their digests this many microseconds after the first input that they have not compared.
 const CHECK_AFTER: u64 = 1_000_000;
+/// A replica that has replayed this many bytes, and has not caught up yet, would rather that another led.
+const LONG_REPLAY: u64 = 1 << 20;
 /// A replica reports no more digests while this many of its notes wait to be sent.
 const MAX_NOTES: usize = 16;
 
@@ -60,6 +62,8 @@ pub struct Runner {
     is_present: bool,
     /// Whether this replica leads in that view, and another voter is there.
     is_needed: bool,
+    /// Whether this replica has begun to load a snapshot.
+    has_loaded: bool,
     pub saver: Saver,
     pub checkpoints: Checkpoints,
     /// What this replica has yet to send to the others.
@@ -78,6 +82,7 @@ impl Runner {
             me: None,
             is_present: false,
             is_needed: false,
+            has_loaded: false,
             saver: Saver::new(snapshot_every),
             checkpoints: Checkpoints::default(),
             notes: VecDeque::new(),
@@ -122,6 +127,11 @@ impl Runner {
             self.saver.on_new_life();
             self.find_own_place();
         }
+    }
+
+    /// Learns that a snapshot will replace its state, which may take long.
+    pub fn expect_snapshot(&mut self) {
+        (self.has_loaded, self.is_present) = (true, false);
     }
 
     pub(super) fn find_own_place(&mut self) {
@@ -238,8 +248,7 @@ impl Runner {
         if record.kind() == Some(Kind::Commands)
             && let Some(place) = self.cx.find(header.sender.get())
         {
-            self.cx.sessions[place].output.acknowledge(Position(header.acknowledged.get()));
-            self.cx.touch(place);
+            self.cx.acknowledge(place, Position(header.acknowledged.get()));
         }
         if record.next_index() <= self.agreed.applied + 1 {
             return Ok(false);
@@ -256,7 +265,7 @@ impl Runner {
             Some(Kind::Commands) => self.find_sender(record),
             Some(Kind::Open) => {
                 let output = self.cx.port.open(self.cx.index);
-                self.cx.sessions.push(Session::new(output, SessionState::default()));
+                self.cx.add_session(output, SessionState::default());
                 return Ok(Some(Input::Opened { session: SessionId(self.cx.index) }));
             }
             Some(Kind::Close) => {
@@ -346,6 +355,7 @@ impl Runner {
         }
         let deadlines = [self.cx.timers.first(), self.agreed.check_due, self.saver.deadline()];
         self.cx.port.set_next_timer(deadlines.into_iter().flatten().min());
-        self.cx.port.set_yields(self.saver.yields());
+        let is_far_behind = !self.is_present && (self.has_loaded || self.saver.unsaved > LONG_REPLAY);
+        self.cx.port.set_yields(self.saver.yields() || is_far_behind);
     }
 }

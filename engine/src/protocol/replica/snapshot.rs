@@ -121,15 +121,14 @@ impl Runner {
     }
 
     fn set_own_state(&mut self, head: Head, outputs: Vec<Vec<u8>>) {
-        self.cx.flush();
-        self.cx.port.reset();
-        self.cx.sessions.clear();
+        self.cx.clear_sessions();
         for (SavedSession { id, state, mut acknowledged, .. }, mut rest) in head.sessions.into_iter().zip(outputs) {
             if !obey(Rule::SnapshotKeepsOutput) {
                 acknowledged += std::mem::take(&mut rest).len();
             }
             if obey(Rule::SnapshotKeepsSessions) {
-                self.cx.sessions.push(Session::new(self.cx.port.restore(id, acknowledged, rest), state));
+                let output = self.cx.port.restore(id, acknowledged, rest);
+                self.cx.add_session(output, state);
             }
         }
         self.cx.timers = Timers::default();

@@ -8,7 +8,6 @@ use vcast_wire::frame::{PREFIX_LEN, Prefix};
 use vcast_wire::session::{MAX_OUTPUT, OutputKind, REQUEST, SUBSCRIBE, split_output};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::context::Misuse;
 use super::*;
 use crate::protocol::app::RunnerPort;
 
@@ -188,6 +187,20 @@ fn a_session_that_falls_behind_or_is_closed_has_no_further_command_applied() {
 }
 
 #[test]
+fn when_all_sessions_together_are_too_far_behind_the_furthest_is_closed() {
+    let mut closed = Vec::new();
+    let limits = Limits { total_backlog: 100, ..Limits::default() };
+    let mut bench = Bench::new(limits, |cx: &mut Context, input: Input<'_>| match input {
+        Input::Command { bytes: b"flood", .. } => cx.push(SessionId(1), &[0; 60]),
+        Input::Command { .. } => cx.reply(&[0; 20]),
+        Input::Closed { session } => closed.push((session, cx.index())),
+        _ => {}
+    });
+    bench.send(2, &["flood", "ask", "ask", "ask", "ask"]).unwrap();
+    assert_eq!(closed, [(SessionId(1), 5)]);
+}
+
+#[test]
 fn a_subscriber_gets_a_snapshot_and_then_every_later_publication() {
     let mut bench = Bench::new(Limits::default(), |cx: &mut Context, input: Input<'_>| match input {
         Input::Command { bytes, .. } => _ = cx.publish(bytes),
@@ -240,6 +253,26 @@ fn the_digest_follows_the_output_and_not_the_flushes() {
     };
     assert_eq!(digest("b", false), digest("b", true));
     assert_ne!(digest("b", false), digest("c", false));
+}
+
+/// Replicas of different releases compare digests, and load each other's snapshots.
+#[test]
+fn the_digest_and_the_snapshot_keep_their_format() {
+    let mut bench = Bench::new(Limits::default(), |cx: &mut Context, input: Input<'_>| {
+        if let Input::Command { bytes, .. } = input {
+            cx.reply(bytes);
+            cx.publish(bytes);
+            cx.schedule(7, at(9)).unwrap();
+            cx.close(SessionId(2));
+        }
+    });
+    bench.send(1, &["a"]).unwrap();
+    let mut snapshot = Vec::new();
+    bench.runner.save(&bench.machine, &mut snapshot).unwrap();
+    let text: String = snapshot.iter().map(|byte| format!("{byte:02x}")).collect();
+    let expected = "7265706c6963610130000000000000000300000000000000000000000001c0843d000001acc0c2f60db3cf9dbec8acfac0\
+                    62010101b2e3bde4010000050109071000000061";
+    assert_eq!((bench.runner.digest(), &*text), (10_837_146_820_279_690_238, expected));
 }
 
 #[test]

@@ -22,6 +22,8 @@ use crate::protocol::time::Time;
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most sessions that may be open.
 pub const MAX_SESSIONS: usize = 10_000;
+/// A replica hands over at most this often in `failure_timeout`, since after a full restart none may want to lead.
+const HANDOVERS_PER_TIMEOUT: u32 = 4;
 /// The most greetings that are taken in one cycle.
 const MAX_GREETINGS: usize = 4096;
 /// The most voters that a client is told of, which fit in any datagram.
@@ -42,7 +44,10 @@ pub struct Sessions {
     next_tick: Time,
     /// When the leader must append an entry for the runner's first timer.
     timer_due: Time,
-    /// When the leader next tries to hand over, while the runner wants that.
+    /// The time of the last such entry in this epoch.
+    ticked_at: u64,
+    /// Whether this replica leads though its runner would rather not, and when it may next try to hand over.
+    yields: bool,
     next_handover: Time,
     /// How many sessions the journal has open.
     open: usize,
@@ -67,7 +72,9 @@ impl Sessions {
             runs: Vec::new(),
             next_tick: Time(0),
             timer_due: Time::NEVER,
-            next_handover: Time::NEVER,
+            ticked_at: 0,
+            yields: false,
+            next_handover: Time(0),
             open: 0,
             connections: 0,
             commands: 0,
@@ -82,6 +89,7 @@ impl Sessions {
         }
         self.port.set_leads(epoch);
         self.leading = epoch.map(|epoch| Leading::new(epoch, self.timeout, self.max_sessions, journal, endpoint));
+        self.ticked_at = 0;
         self.leading.is_some()
     }
 
@@ -138,17 +146,18 @@ impl Sessions {
     fn serve_runner(&mut self, now: Time, journal: &mut Access<'_>, endpoint: &Endpoint) {
         self.timer_due = Time::NEVER;
         let leads = self.leading.is_some();
-        if let Some(due) = self.port.next_timer().filter(|&due| leads && due > journal.summary().time) {
-            match due.saturating_sub(endpoint.date(now)) {
-                0 => _ = journal.append(NewRecord::entry(Kind::Service, &[])),
+        // The journal's latest time does not tell whether an entry has it: a record may only acknowledge.
+        if let Some(due) = self.port.next_timer().filter(|&due| leads && due > self.ticked_at) {
+            match due.saturating_sub(endpoint.date(now).max(journal.summary().time)) {
+                0 if journal.append(NewRecord::entry(Kind::Service, &[])) => self.ticked_at = journal.summary().time,
+                0 => {}
                 wait => self.timer_due = now + Duration::from_micros(wait),
             }
         }
-        if !(leads && self.port.yields()) {
-            self.next_handover = Time::NEVER;
-        } else if self.next_handover == Time::NEVER || self.next_handover <= now {
+        self.yields = leads && self.port.yields();
+        if self.yields && self.next_handover <= now {
             journal.hand_over();
-            self.next_handover = now + endpoint.settings.failure_timeout;
+            self.next_handover = now + endpoint.settings.failure_timeout / HANDOVERS_PER_TIMEOUT;
         }
     }
 }
@@ -223,7 +232,7 @@ impl Extension for Sessions {
             return now;
         }
         let sessions = self.leading.as_ref().map_or(Time::NEVER, Leading::deadline);
-        sessions.min(self.next_tick).min(self.timer_due).min(self.next_handover)
+        sessions.min(self.next_tick).min(self.timer_due).min(if self.yields { self.next_handover } else { Time::NEVER })
     }
 
     fn show(&self, _now: Time, status: &mut GroupStatus) {

@@ -24,7 +24,11 @@ fn plan(rng: &mut Rng) -> Plan {
         session_timeout: defaults.failure_timeout * rng.pick(&[1, 2, 14]),
         snapshot_every: rng.pick(&[4 << 10, 16 << 10, u64::MAX]),
         save_time: TICK * rng.pick(&[0, 5, 200]),
-        limits: Limits { backlog: rng.pick(&[1 << 10, 64 << 20]), ..Limits::default() },
+        limits: Limits {
+            backlog: rng.pick(&[1 << 10, 64 << 20]),
+            total_backlog: rng.pick(&[2 << 10, 1 << 30, 1 << 30]),
+            ..Limits::default()
+        },
         tuning: Tuning { lag: TICK / rng.pick(&[200, 20, 2]), interleaved: rng.bool(), ..Tuning::default() },
         ..defaults
     }

@@ -383,8 +383,10 @@ impl<M: Machine> Cluster<M> {
         if self.excuse_stop(host) {
             return;
         }
-        if let Some(cause) = cause {
-            self.fail(Failure::Internal(format!("replica {host} stopped: {cause}")));
+        match cause {
+            Some(cause) => self.fail(Failure::Internal(format!("replica {host} stopped: {cause}"))),
+            // Only a rolling restart makes a replica leave.
+            None => self.start(host),
         }
     }
 }

@@ -10,7 +10,7 @@ use vcast_journal::record::{decode, encode};
 use super::client::{History, Told};
 use super::{Client, Cluster, Failure};
 use crate::protocol::app::RequestKind;
-use crate::protocol::replica::{Context, Input, Machine, SessionId};
+use crate::protocol::replica::{Context, Halt, Input, Machine, SessionId};
 use crate::protocol::report::Fate;
 
 /// Appends a value, which no other command has, to the list. The reply is the list's length.
@@ -105,6 +105,7 @@ impl From<Failure> for String {
         let symptom = match failure {
             Failure::TimedOut(_) => "Hang",
             Failure::NoReply { .. } => "NoReply",
+            Failure::Halted(Halt::Diverged { .. }) => "Diverged",
             _ => "Failure",
         };
         format!("{symptom}: {failure}")

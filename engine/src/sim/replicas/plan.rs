@@ -15,7 +15,7 @@ pub struct Plan {
     pub session_timeout: Duration,
     pub max_sessions: usize,
     pub snapshot_every: u64,
-    /// How long a machine takes to save.
+    /// How long a machine takes to save, or to load.
     pub save_time: Duration,
     pub limits: Limits,
     pub tuning: Tuning,

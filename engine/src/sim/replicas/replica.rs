@@ -1,5 +1,7 @@
 //! A simulated replica's application. It does what [`Replica`](crate::Replica) does, but never waits.
 
+use std::time::Duration;
+
 use super::auditor::Auditor;
 use super::failure::Failure;
 use super::plan::Plan;
@@ -15,6 +17,8 @@ pub struct ReplicaApplication<M> {
     pub driver: Driver,
     plan: Plan,
     last_turn: Time,
+    /// How long the machine takes to load.
+    pub load_time: Duration,
     /// The machine does nothing before this time.
     pub busy_until: Time,
     /// When it next needs a turn.
@@ -34,6 +38,7 @@ impl<M: Machine> ReplicaApplication<M> {
             driver,
             plan,
             last_turn: now,
+            load_time: plan.save_time,
             busy_until,
             deadline,
             arriving: None,
@@ -78,7 +83,7 @@ impl<M: Machine> ReplicaApplication<M> {
                     self.driver.save(&self.machine, || {})?;
                     self.busy_until = now + self.plan.save_time;
                 }
-                Progress::Load => self.arriving = Some(Vec::new()),
+                Progress::Load => (self.arriving, self.busy_until) = (Some(Vec::new()), now + self.load_time),
                 Progress::Event(Next::Left(_)) => self.end = Some(None),
                 Progress::Event(Next::Refused(refusal)) => match *refusal {
                     Refusal::JournalFailed(cause) => self.end = Some(Some(cause)),

@@ -2,6 +2,7 @@
 
 mod clients;
 mod kit;
+mod rules;
 mod service;
 
 use std::time::Duration;

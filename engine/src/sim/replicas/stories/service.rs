@@ -47,6 +47,26 @@ fn a_blank_replica_starts_from_a_snapshot_and_can_then_lead() -> Outcome {
 }
 
 #[test]
+fn a_replica_that_is_still_loading_does_not_keep_the_lead() -> Outcome {
+    for offset in [1, 2] {
+        let (mut cluster, client, _) = ledger(plan())?;
+        (0..3).try_for_each(|replica| cluster.snapshot(replica))?;
+        let leader = cluster.leader()?;
+        let loading = (leader + offset) % 3;
+        cluster.kill(loading);
+        cluster.start(loading);
+        cluster.with_replica(loading, |replica| replica.load_time = 5 * SESSION_TIMEOUT);
+        cluster.advance(500 * TICK)?;
+        cluster.kill(leader);
+        let start = cluster.world.now();
+        cluster.call(client, &append(2))?;
+        assert!(cluster.world.now() - start < 200 * TICK);
+        cluster.judge()?;
+    }
+    Ok(())
+}
+
+#[test]
 fn damaged_snapshots_give_way_to_the_older_one_or_a_peer_s() -> Outcome {
     for damaged in [1, 2] {
         let (mut cluster, client, _) = ledger(plan())?;
@@ -68,6 +88,24 @@ fn damaged_snapshots_give_way_to_the_older_one_or_a_peer_s() -> Outcome {
         assert!(cluster.replica(0).unwrap().has_loaded);
     }
     Ok(())
+}
+
+#[test]
+fn a_timer_fires_though_the_last_record_with_its_time_has_no_entry() -> Outcome {
+    let (mut cluster, client, leader) = ledger(plan())?;
+    cluster.advance(2000 * TICK)?;
+    // The leader's machine sets the timer only after it is due, and after the client has acknowledged a late reply.
+    cluster.deafen(client);
+    cluster.send(client, &append(2));
+    cluster.advance(2000 * TICK / 3)?;
+    let until = cluster.world.now() + 2000 * TICK;
+    cluster.with_replica(leader, |replica| replica.busy_until = until);
+    cluster.send(client, &encode(&Append { value: 3, reminder: Some(TICK), ..Append::default() }));
+    cluster.advance(10 * TICK)?;
+    cluster.heal();
+    cluster.advance(2100 * TICK)?;
+    assert_eq!(cluster.machine(leader).unwrap().reminders, []);
+    cluster.judge()
 }
 
 #[test]
