@@ -1,5 +1,10 @@
 //! The examples run, and pass their own checks. `cargo test` builds them beside the tests.
 
+#[path = "../examples/exchange/book.rs"]
+mod book;
+#[path = "../examples/exchange/tests.rs"]
+mod exchange;
+
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
@@ -40,9 +45,27 @@ fn chat_fails_if_its_line_reaches_nobody() {
 }
 
 #[test]
-fn kv_agrees_after_a_kill_and_a_return() {
+fn kv_keeps_every_write_through_kills() {
     let text = output(start("kv"));
-    assert!(text.contains("with a state of 5000 writes") && text.contains("3 replicas agree: 8000 writes"), "{text}");
+    assert!(text.contains("all 3000 writes are there"), "{text}");
+}
+
+#[test]
+fn exchange_reports_each_trade_once_through_kills() {
+    let text = output(start("exchange"));
+    assert!(text.contains("adds up to 2000") && text.contains("cancelled when it disconnected"), "{text}");
+}
+
+#[test]
+fn locks_elects_each_worker_in_turn() {
+    let text = output(start("locks"));
+    assert!(text.contains("3 workers led one after the other"), "{text}");
+}
+
+#[test]
+fn state_transfer_gives_the_joiner_the_sum() {
+    let text = output(start("state_transfer"));
+    assert!(text.contains("both have the sum 5100"), "{text}");
 }
 
 #[test]
