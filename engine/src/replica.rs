@@ -176,7 +176,7 @@ impl<M> Replica<M> {
     }
 
     /// Makes a snapshot due whenever the journal has grown by `bytes`, and by twice the size of the last snapshot.
-    /// The default is 256 MiB on disk, and 64 MiB in memory. The journal is kept back to the snapshot before the last.
+    /// The default is 64 MiB. The journal is kept back to the snapshot before the last.
     pub fn snapshot_every(&mut self, bytes: u64) -> &mut Self {
         self.driver.runner.saver.every = bytes.max(LEAST_SNAPSHOT_SPACING);
         self

@@ -124,6 +124,6 @@ impl Output {
 
 #[inline]
 pub(super) fn write_frame(log: &mut Vec<u8>, kind: OutputKind, body: &[u8]) {
-    log.extend_from_slice(&kind.prefix(body.len()));
+    log.extend(kind.prefix(body.len()));
     log.extend_from_slice(body);
 }

@@ -171,7 +171,7 @@ impl Context {
 
     /// Answers the current command or subscription. A second reply is dropped, and logged as an error.
     /// In place of a reply of over 1 MiB, the client is told that its command was done and its reply too large.
-    #[inline]
+    #[inline(always)]
     pub fn reply(&mut self, bytes: &[u8]) {
         match std::mem::replace(&mut self.owed, Owed::Nothing) {
             Owed::Reply => {

@@ -15,8 +15,7 @@ use crate::protocol::settings::group_hash;
 use crate::runtime::storage::StoreThreads;
 
 /// By default, a replica saves a snapshot when its journal has grown by this much.
-const SNAPSHOT_EVERY: u64 = 256 << 20;
-const SNAPSHOT_EVERY_IN_MEMORY: u64 = 64 << 20;
+const SNAPSHOT_EVERY: u64 = 64 << 20;
 
 /// A store that has no member yet.
 pub enum NewStore {
@@ -51,8 +50,7 @@ impl Engine {
         self.connect(&mut member)?;
         let (queue, notices) = OwnQueue::new();
         self.roster.add_with_queue(group_hash(&name), name, Box::new(member), queue);
-        let snapshot_every = if options.durable { SNAPSHOT_EVERY } else { SNAPSHOT_EVERY_IN_MEMORY };
-        let runner = Runner::new(port, Limits::default(), options.version, snapshot_every);
+        let runner = Runner::new(port, Limits::default(), options.version, SNAPSHOT_EVERY);
         Ok(Driver::new(runner, Member::new(inbox, notices, outbox), handle))
     }
 
