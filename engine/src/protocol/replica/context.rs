@@ -170,7 +170,7 @@ impl Context {
     }
 
     /// Answers the current command or subscription. A second reply is dropped, and logged as an error.
-    /// In place of a reply of over 1 MiB, the client is told that its command was done and its reply too large.
+    /// In place of a reply of over 16 MiB, the client is told that its command was done and its reply too large.
     #[inline(always)]
     pub fn reply(&mut self, bytes: &[u8]) {
         match std::mem::replace(&mut self.owed, Owed::Nothing) {
@@ -184,7 +184,7 @@ impl Context {
     }
 
     /// Sends `bytes` to a session's client, in order with its replies. Nothing happens if the session has ended.
-    /// A push of over 1 MiB closes the session.
+    /// A push of over 16 MiB closes the session.
     pub fn push(&mut self, session: SessionId, bytes: &[u8]) {
         let Some(place) = self.find(session.0).filter(|&place| !self.sessions[place].is_closing) else { return };
         if self.sessions[place].output.push(bytes) {
@@ -196,7 +196,7 @@ impl Context {
     }
 
     /// Adds `bytes` to the service's feed, and returns their number there. The first is 1.
-    /// A publication of over 1 MiB closes the sessions of the subscribers.
+    /// A publication of over 16 MiB closes the sessions of the subscribers.
     pub fn publish(&mut self, bytes: &[u8]) -> u64 {
         self.totals.published += 1;
         if !write_numbered(&mut self.feed, OutputKind::Published, self.totals.published, bytes) {
