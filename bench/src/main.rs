@@ -43,6 +43,8 @@ enum Command {
     Sweep(compare::sweep::Options),
     /// Measure how long delivery stops when a member fails, joins or leaves
     Pause(drill::pause::Options),
+    /// Measure the latency of two senders while a third member is paused again and again
+    Bystander(drill::bystander::Options),
     /// Measure a state transfer under load
     Transfer(drill::transfer::Options),
     /// Measure the replay of a journal, and the restart of its group
@@ -60,7 +62,7 @@ enum Command {
     /// One process of `topic idle`
     #[command(hide = true)]
     IdleTopicMember,
-    /// One member of `pause`, `transfer` or `restart`
+    /// One member or client of `pause`, `bystander`, `transfer` or `restart`
     #[command(hide = true)]
     DrillMember,
     /// One member of a run, driven over standard input and output
@@ -87,6 +89,10 @@ fn main() -> Result<()> {
         }
         Command::Pause(options) => {
             let summary = drill::pause::measure(&options)?;
+            print(&summary, options.json).and(verify(&summary.faults))
+        }
+        Command::Bystander(options) => {
+            let summary = drill::bystander::measure(&options)?;
             print(&summary, options.json).and(verify(&summary.faults))
         }
         Command::Transfer(options) => {

@@ -1,4 +1,4 @@
-//! `pause` and `transfer`, as their users run them.
+//! `pause`, `bystander` and `transfer`, as their users run them.
 
 use std::process::{Command, Stdio};
 
@@ -24,8 +24,22 @@ fn survivors_agree_after_each_event() {
 
 #[test]
 #[ignore = "needs user namespaces and ip"]
+fn clients_outlive_the_token_holder() {
+    let result = verified("pause --rounds 1 --quiet 0.1 --seconds 2 --event kill --unicast --clients 3 --rate 1000");
+    assert!(result["client_pause_ms"]["worst"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+#[ignore = "needs user namespaces and ip"]
+fn a_paused_bystander_stays_in_the_view() {
+    let result = verified("bystander --rate 1000 --rounds 1 --seconds 0.1 --set failure_timeout=3s");
+    assert!(result["paused"]["p99_us"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
+#[ignore = "needs user namespaces and ip"]
 fn state_arrives_whole_under_load() {
-    let result = verified("transfer --state 33MB --seconds 0.2");
+    let result = verified("transfer --state 33MB --loading 0.2 --seconds 0.2");
     assert_eq!(result["state_bytes"], 33_000_000);
     assert!(result["joiner_rss_bytes"].as_u64().unwrap() > 0);
 }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use vcast_testnet::Network;
 
 use super::history::{Interval, Outcome};
-use super::{FOUNDERS, Instruction, JOINER, Role, Workload};
+use super::{Cast, FOUNDERS, Instruction, JOINER, Role, Workload};
 use crate::disk::Disk;
 use crate::members::{Child, Members, PATIENCE};
 
@@ -28,19 +28,28 @@ pub struct Cluster {
     pub network: Network,
     load: Workload,
     keeping: Keeping,
+    cast: Cast,
+    /// When each founder's schedule starts.
+    starts: Vec<Duration>,
 }
 
 impl Cluster {
-    /// Returns once the founders are under load. The joiner's process runs, and has no node yet.
-    pub fn found(load: Workload, keeping: Keeping) -> Result<Self> {
+    /// Returns once the founders are under load and the clients are calling. The joiner's process has no node yet.
+    pub(super) fn found(load: &Workload, keeping: Keeping, cast: Cast) -> Result<Self> {
         let network = load.network.build(JOINER + 1, load.transport)?;
-        let mut cluster = Self { members: Members(Vec::new()), network, load, keeping };
+        let (members, load) = (Members(Vec::new()), load.clone());
+        let mut cluster = Self { members, network, load, keeping, cast, starts: Vec::new() };
         cluster.spawn()?;
         for index in 0..FOUNDERS {
             cluster.join(index)?;
         }
         for index in 0..FOUNDERS {
-            cluster.member(index).hear::<()>("founding", PATIENCE)?;
+            let start = cluster.member(index).hear("founding", PATIENCE)?;
+            cluster.starts.push(start);
+        }
+        for index in cluster.clients() {
+            cluster.join(index)?;
+            cluster.member(index).hear::<()>("connecting", PATIENCE)?;
         }
         thread::sleep(WARM_UP);
         Ok(cluster)
@@ -59,9 +68,22 @@ impl Cluster {
         self.members.0.clear();
     }
 
-    /// Starts a process on each host.
+    /// Starts a process on each host, and those of the clients.
     pub fn spawn(&mut self) -> Result<()> {
-        self.members = Members::with_disk("drill-member", &self.network, 0..=JOINER, self.disk())?;
+        let hosts = (0..=JOINER + self.cast.clients).map(|index| index.min(JOINER));
+        self.members = Members::with_disk("drill-member", &self.network, hosts, self.disk())?;
+        Ok(())
+    }
+
+    pub fn clients(&self) -> Vec<usize> {
+        (JOINER + 1..=JOINER + self.cast.clients).collect()
+    }
+
+    /// Has these members time the messages of the other founders.
+    pub fn time_messages(&mut self, indices: &[usize]) -> Result<()> {
+        for &index in indices {
+            self.members.0[index].tell(&Instruction::Time(self.starts.clone()))?;
+        }
         Ok(())
     }
 
@@ -74,7 +96,14 @@ impl Cluster {
     }
 
     pub(super) fn join_as(&mut self, index: usize, role: Role) -> Result<()> {
-        self.members.0[index].tell(&Instruction::Join { index, load: self.load, role })
+        let founders = (0..FOUNDERS).map(|host| self.network.ipv4(host)).collect();
+        self.members.0[index].tell(&Instruction::Join {
+            index,
+            load: self.load.clone(),
+            role,
+            cast: self.cast,
+            founders,
+        })
     }
 
     fn ask<T: DeserializeOwned>(&mut self, indices: &[usize], what: &Instruction, phase: &str) -> Result<Vec<T>> {
@@ -98,6 +127,7 @@ impl Cluster {
 
     /// Ends the load. The members must be those of the view.
     pub fn finish(&mut self, indices: &[usize]) -> Result<Vec<Outcome>> {
+        self.members.0.truncate(JOINER + 1);
         self.ask(indices, &Instruction::Finish, "delivering")
     }
 }

@@ -1,17 +1,22 @@
 //! What was delivered to a member in each view, and the gaps between deliveries.
 
 use std::iter;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 use vcast::{Messages, View};
 
 use super::JOINER;
-use crate::load::{Source, member_index, payload};
+use crate::load::{Schedule, Source, member_index, payload};
+use crate::{clock, summary};
+
+/// This many messages of a run are all charged the latency of the first, so that timing costs little at high rates.
+const TIMED_TOGETHER: usize = 8;
 
 /// What a member saw since the previous interval ended.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Interval {
     pub elapsed: Duration,
     pub delivered: u64,
@@ -22,6 +27,40 @@ pub struct Interval {
     /// In a journaled group, the member that leads at the end, and the index of the next entry.
     pub leader: Option<usize>,
     pub next_index: Option<u64>,
+    /// The nanoseconds that the others' messages took, and how many took so long.
+    pub latencies: Vec<(u64, u64)>,
+}
+
+/// Counts deliveries, and times the gaps between them.
+pub struct Stopwatch {
+    interval: Interval,
+    began: Duration,
+    last_delivery: Duration,
+}
+
+impl Stopwatch {
+    pub fn new() -> Self {
+        let now = clock::now();
+        Self { interval: Interval::default(), began: now, last_delivery: now }
+    }
+
+    /// Notes `messages` that are delivered now, and returns the time.
+    pub fn count(&mut self, messages: u64) -> Duration {
+        let now = clock::now();
+        self.interval.delivered += messages;
+        self.interval.longest_gap = self.interval.longest_gap.max(now - self.last_delivery);
+        self.last_delivery = now;
+        now
+    }
+
+    pub fn end_interval(&mut self) -> Interval {
+        let (interval, now) = (std::mem::take(&mut self.interval), clock::now());
+        Interval {
+            elapsed: now - std::mem::replace(&mut self.began, now),
+            longest_gap: interval.longest_gap.max(now - self.last_delivery),
+            ..interval
+        }
+    }
 }
 
 /// The count of the messages of one view, and a hash of their order.
@@ -48,9 +87,8 @@ pub struct History {
     next_index: Option<u64>,
     senders: [Progress; JOINER + 1],
     message_size: usize,
-    interval: Interval,
-    interval_began: Instant,
-    last_delivery: Instant,
+    stopwatch: Stopwatch,
+    latencies: Histogram<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,11 +96,12 @@ struct Progress {
     /// The number of the sender's next message. A joiner learns it from the first message that it is given.
     next: Option<u64>,
     finished: bool,
+    /// When its messages are due, if they are timed.
+    schedule: Option<Schedule>,
 }
 
 impl History {
     pub fn new(message_size: usize) -> Self {
-        let now = Instant::now();
         Self {
             views: Vec::new(),
             indices: Vec::new(),
@@ -70,10 +109,14 @@ impl History {
             next_index: None,
             senders: Default::default(),
             message_size,
-            interval: Interval::default(),
-            interval_began: now,
-            last_delivery: now,
+            stopwatch: Stopwatch::new(),
+            latencies: summary::histogram(),
         }
+    }
+
+    /// Times the messages of `sender` from now on.
+    pub fn time(&mut self, sender: usize, schedule: Schedule) {
+        self.senders[sender].schedule = Some(schedule);
     }
 
     pub fn enter(&mut self, view: &View) -> Result<()> {
@@ -102,24 +145,27 @@ impl History {
         let progress = &mut self.senders[sender];
         let mut run = run.peekable();
         let first_index = run.peek().and_then(|message| message.index());
+        let mut numbers = 0..0;
         let mut messages = run.map(|message| message.bytes()).peekable();
-        let mut count = 0;
         if let Some(&first_word) = messages.peek().and_then(|bytes| bytes.first_chunk()) {
             let first = progress.next.unwrap_or_else(|| payload::number(sender, first_word));
             let numbered = iter::from_fn(|| messages.next_if(|bytes| !bytes.is_empty()));
             let checked = Source::fixed(sender, self.message_size).verify(first, digest.hash, numbered)?;
             progress.next = Some(checked.next);
             digest.hash = checked.order_hash;
-            count = checked.next - first;
-            digest.messages += count;
-            self.interval.delivered += count;
+            digest.messages += checked.next - first;
+            numbers = first..checked.next;
         }
-        let is_last = messages.next().is_some();
+        let (count, is_last) = (numbers.end - numbers.start, messages.next().is_some());
         progress.finished |= is_last;
+        let now = self.stopwatch.count(count);
+        if let Some(schedule) = &progress.schedule {
+            for number in numbers.clone().step_by(TIMED_TOGETHER) {
+                let nanos = now.saturating_sub(schedule.due_at(number)).as_nanos() as u64;
+                self.latencies.saturating_record_n(nanos, (numbers.end - number).min(TIMED_TOGETHER as u64));
+            }
+        }
         self.count_entries(first_index, count + u64::from(is_last))?;
-        let now = Instant::now();
-        self.interval.longest_gap = self.interval.longest_gap.max(now - self.last_delivery);
-        self.last_delivery = now;
         Ok(())
     }
 
@@ -128,16 +174,21 @@ impl History {
     }
 
     pub fn end_interval(&mut self) -> Interval {
-        let (interval, now) = (std::mem::take(&mut self.interval), Instant::now());
+        let latencies = summary::recorded(&self.latencies);
+        self.latencies.reset();
         Interval {
-            elapsed: now - std::mem::replace(&mut self.interval_began, now),
-            longest_gap: interval.longest_gap.max(now - self.last_delivery),
             members: self.indices.len(),
             leader: self.leader,
             next_index: self.next_index,
-            ..interval
+            latencies,
+            ..self.stopwatch.end_interval()
         }
     }
+}
+
+/// The longest gap at any member or client.
+pub fn longest_gap_ms(intervals: &[Interval]) -> f64 {
+    intervals.iter().map(|interval| interval.longest_gap).max().unwrap_or_default().as_micros() as f64 / 1e3
 }
 
 /// Where members disagree with the first, which is a founder. A joiner has only the later views.

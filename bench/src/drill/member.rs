@@ -5,13 +5,13 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use vcast::{Batch, Error, Event, Events, Founders, Group, Listen, Node, Order};
+use vcast::{Batch, Config, Error, Event, Events, Founders, Group, Listen, Node, Order, Service};
 
 use super::history::{History, Outcome};
-use super::{FOUNDERS, Instruction, JOINER, Role, Workload, state};
+use super::{Cast, FOUNDERS, GROUP, Instruction, JOINER, Role, Workload, client, state};
 use crate::clock;
 use crate::control::{self, Input, Parent};
-use crate::load::{self, Schedule, Source, peak_rss};
+use crate::load::{self, Schedule, Source, payload, peak_rss};
 
 /// The longest sleep between looks for an instruction.
 const TICK: Duration = Duration::from_millis(2);
@@ -31,28 +31,39 @@ enum Phase {
     Finished,
 }
 
+/// A group that has clients must be a service.
+enum Handle {
+    Plain(Group),
+    Serving(Service),
+    Listening,
+}
+
 struct Member {
     index: usize,
     load: Workload,
     schedule: Schedule,
-    /// A listener has none.
-    group: Option<Group>,
+    cast: Cast,
+    handle: Handle,
     _node: Node,
     /// Whether the member has restarted, and has yet to deliver a message.
     resumes: bool,
+    state_size: u64,
     phase: Phase,
     history: History,
     sent: u64,
     view: u32,
-    state_size: u64,
     state_read: u64,
     donated: bool,
 }
 
 pub fn serve() -> Result<()> {
     let parent = Parent::connect();
-    let Instruction::Join { index, load, role } = parent.read()? else { bail!("expected Join") };
-    let (mut member, mut events) = Member::join(index, load, role)?;
+    let Instruction::Join { index, load, role, cast, founders } = parent.read()? else { bail!("expected Join") };
+    let config = load.config(index, &founders)?;
+    if index > JOINER {
+        return client::run(&parent, config);
+    }
+    let (mut member, mut events) = Member::join(index, load, role, cast, config)?;
     while member.phase != Phase::Left {
         match parent.poll()? {
             Input::Line(instruction) => member.on_instruction(instruction)?,
@@ -64,27 +75,31 @@ pub fn serve() -> Result<()> {
 }
 
 impl Member {
-    fn join(index: usize, load: Workload, role: Role) -> Result<(Self, Events)> {
-        let mut config = load::config(index);
-        config.transport = load.transport;
+    fn join(index: usize, load: Workload, role: Role, cast: Cast, config: Config) -> Result<(Self, Events)> {
         let (node, events) = load.mode.start_node(config)?;
-        let (founders, name) = (Founders(FOUNDERS), "bench");
-        let group = match &role {
-            Role::Plain { state: None } => Some(node.join(name, founders)?),
-            Role::Plain { state: Some(_) } => Some(node.join(name, founders.with_state())?),
-            Role::Journaled { directory } => Some(node.join(name, load::journaled(FOUNDERS, directory.as_deref()))?),
-            Role::Resuming { directory, from } => Some(node.join(name, founders.journal(directory).from(*from))?),
-            Role::Listener => node.listen(name, Listen::From(1)).map(|_| None)?,
+        let founders = Founders(FOUNDERS);
+        let handle = match &role {
+            Role::Plain { .. } if cast.clients > 0 => Handle::Serving(node.serve(GROUP, founders)?),
+            Role::Plain { state: None } => Handle::Plain(node.join(GROUP, founders)?),
+            Role::Plain { state: Some(_) } => Handle::Plain(node.join(GROUP, founders.with_state())?),
+            Role::Journaled { directory } => {
+                Handle::Plain(node.join(GROUP, load::journaled(FOUNDERS, directory.as_deref()))?)
+            }
+            Role::Resuming { directory, from } => {
+                Handle::Plain(node.join(GROUP, founders.journal(directory).from(*from))?)
+            }
+            Role::Listener => node.listen(GROUP, Listen::From(1)).map(|_| Handle::Listening)?,
         };
         let member = Self {
             index,
-            load,
-            phase: if group.is_some() { Phase::Joining } else { Phase::Draining },
-            group,
+            cast,
+            phase: if matches!(handle, Handle::Listening) { Phase::Draining } else { Phase::Joining },
+            handle,
             _node: node,
             resumes: matches!(role, Role::Resuming { .. }),
             schedule: Schedule::default(),
             history: History::new(load.size),
+            load,
             sent: 0,
             view: 0,
             state_size: if let Role::Plain { state: Some(size) } = role { size } else { 0 },
@@ -98,8 +113,17 @@ impl Member {
         match instruction {
             Instruction::Join { .. } => bail!("already joined"),
             Instruction::EndInterval => control::write(io::stdout(), &self.history.end_interval())?,
+            Instruction::Time(starts) => {
+                for (sender, start) in starts.into_iter().enumerate().filter(|&(sender, _)| sender != self.index) {
+                    self.history.time(sender, Schedule { start, ..self.schedule });
+                }
+            }
             Instruction::Leave => {
-                self.group.as_mut().context("a listener cannot leave")?.leave();
+                match &mut self.handle {
+                    Handle::Plain(group) => group.leave(),
+                    Handle::Serving(service) => service.leave(),
+                    Handle::Listening => bail!("a listener cannot leave"),
+                }
                 self.phase = Phase::Leaving;
             }
             Instruction::Finish => self.phase = Phase::Finishing,
@@ -134,20 +158,36 @@ impl Member {
 
     /// Sends what is due, and returns how long the member may then wait.
     fn send(&mut self, now: Duration) -> Result<Duration> {
-        let Some(group) = &mut self.group else { return Ok(TICK) };
         if self.phase == Phase::Finishing {
-            match group.send(Order::Total, &[]) {
+            let sent = match &mut self.handle {
+                Handle::Plain(group) => group.send(Order::Total, &[]),
+                Handle::Serving(service) => service.send(Order::Total, &[]),
+                Handle::Listening => return Ok(TICK),
+            };
+            match sent {
                 Ok(_) => self.phase = Phase::Draining,
                 Err(Error::Full) => {}
                 Err(error) => return Err(error.into()),
             }
         }
-        if self.phase != Phase::Sending || self.index == JOINER {
+        if self.phase != Phase::Sending || self.index >= self.cast.senders {
             return Ok(TICK);
         }
         let numbers = (self.sent..self.schedule.due_by(now)).take(TURN_BYTES.div_ceil(self.load.size));
         let source = Source::fixed(self.index, self.load.size);
-        let count = source.send(numbers, |message| message.commit(group.claim(Order::Total, message.len)?))?;
+        let count = match &mut self.handle {
+            Handle::Plain(group) => {
+                source.send(numbers, |message| message.commit(group.claim(Order::Total, message.len)?))?
+            }
+            Handle::Serving(service) => {
+                let mut bytes = vec![0; self.load.size];
+                source.send(numbers, |message| {
+                    payload::write(&mut bytes, message.seed);
+                    service.send(Order::Total, &bytes).map(drop)
+                })?
+            }
+            Handle::Listening => 0,
+        };
         self.sent += count;
         Ok(self.schedule.wait(now, count, self.sent).min(TICK))
     }
@@ -159,6 +199,11 @@ impl Member {
                 self.view = view.number();
                 if self.phase == Phase::Joining && !view.state_follows() {
                     self.start()?;
+                }
+            }
+            Event::Request(request) => {
+                if let Handle::Serving(service) = &self.handle {
+                    service.reply(request.token(), b"reply")?;
                 }
             }
             Event::StateRequest(writer) => {
@@ -173,6 +218,7 @@ impl Member {
                 self.state_read += piece.bytes().len() as u64;
                 if piece.is_last() {
                     ensure!(self.state_read == self.state_size, "the state ended after {} bytes", self.state_read);
+                    thread::sleep(self.cast.loading);
                     self.start()?;
                 }
             }
@@ -190,6 +236,6 @@ impl Member {
     fn start(&mut self) -> Result<()> {
         self.phase = Phase::Sending;
         self.schedule = Schedule::new(clock::now(), Duration::ZERO, Duration::MAX, self.load.rate);
-        if self.resumes { Ok(()) } else { control::write(io::stdout(), &()) }
+        if self.resumes { Ok(()) } else { control::write(io::stdout(), &self.schedule.start) }
     }
 }

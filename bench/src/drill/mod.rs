@@ -1,5 +1,8 @@
-//! Measurements of a group whose members fail, join and leave under load: `pause`, `transfer` and `restart`.
+//! Measurements of a group whose members fail, pause, join and leave under load: `pause`, `bystander`, `transfer` and
+//! `restart`.
 
+pub mod bystander;
+mod client;
 mod cluster;
 mod history;
 pub mod member;
@@ -8,24 +11,28 @@ pub mod restart;
 mod state;
 pub mod transfer;
 
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
 use serde::{Deserialize, Serialize};
 use vcast_transport::TransportKind;
 
+use crate::load;
 use crate::options::{Mode, NetworkName, parse_size};
 
+const GROUP: &str = "bench";
 /// Members 0 to 2 found the group and send. Member 0 is the oldest, and so holds the token.
 const FOUNDERS: usize = 3;
 /// The member that joins later. It sends no load, so that the load stays the same.
 const JOINER: usize = FOUNDERS;
 
 /// The `Total` messages that keep the group busy.
-#[derive(Clone, Copy, Debug, Args, Serialize, Deserialize)]
+#[derive(Clone, Debug, Args, Serialize, Deserialize)]
 pub struct Workload {
-    /// Messages a second from each founder [default: as many as it can]
+    /// Messages a second from each sender [default: as many as it can]
     #[arg(long, value_name = "PER_SECOND", value_parser = value_parser!(u64).range(1..=1_000_000_000))]
     rate: Option<u64>,
     /// Bytes in a message, at least 8
@@ -41,6 +48,43 @@ pub struct Workload {
     #[arg(long, default_value = "auto")]
     #[serde(with = "vcast_transport::kind_by_name")]
     transport: TransportKind,
+    /// Use no multicast
+    #[arg(long)]
+    unicast: bool,
+    /// Any other setting of vcast, such as failure_timeout=100ms
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl Workload {
+    /// The configuration of a member or client. Without multicast, it finds the group at `founders`.
+    fn config(&self, index: usize, founders: &[Ipv4Addr]) -> Result<vcast::Config> {
+        let mut config = load::config(index);
+        config.transport = self.transport;
+        if self.unicast {
+            config.multicast = false;
+            config.peers = founders.iter().map(ToString::to_string).collect();
+        }
+        load::apply_settings(&mut config, &self.set)?;
+        Ok(config)
+    }
+}
+
+/// Who does what in a drill.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Cast {
+    /// How many of the founders send, from the first.
+    senders: usize,
+    /// How long the joiner takes to load its state.
+    loading: Duration,
+    /// How many clients call the group. They share the joiner's host, and their indices follow the joiner's.
+    clients: usize,
+}
+
+impl Default for Cast {
+    fn default() -> Self {
+        Self { senders: FOUNDERS, loading: Duration::ZERO, clients: 0 }
+    }
 }
 
 fn parse_message_size(text: &str) -> Result<usize> {
@@ -64,9 +108,12 @@ enum Role {
 /// What the benchmark tells a member, one JSON value a line.
 #[derive(Serialize, Deserialize)]
 enum Instruction {
-    /// Answered with `null`, once the member has its first view and its state. A member that resumes answers once it
-    /// has a message, and a listener answers only as if to `Finish`.
-    Join { index: usize, load: Workload, role: Role },
+    /// Answered with the start of the member's schedule, once it has its first view and has loaded its state. A member
+    /// that resumes answers with `null` once it has a message, and a client once it has a reply. A listener answers only
+    /// as if to `Finish`.
+    Join { index: usize, load: Workload, role: Role, cast: Cast, founders: Vec<Ipv4Addr> },
+    /// Not answered. From now on the member times the others' messages, whose schedules have these starts.
+    Time(Vec<Duration>),
     /// Answered with an [`history::Interval`].
     EndInterval,
     /// Not answered. The member exits once it has left.

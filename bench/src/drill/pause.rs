@@ -8,8 +8,8 @@ use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
 use super::cluster::{Cluster, Keeping};
-use super::history::{Interval, disagreements};
-use super::{FOUNDERS, Instruction, JOINER, Workload};
+use super::history::{disagreements, longest_gap_ms};
+use super::{Cast, FOUNDERS, Instruction, JOINER, Workload};
 use crate::compare::median;
 use crate::disk::{Disk, DiskOptions};
 use crate::members::PATIENCE;
@@ -54,6 +54,15 @@ pub struct Options {
     /// The length of the quiet stretch, and of the one that starts with the event [default: 1, or 2 for silence]
     #[arg(long, value_parser = parse_seconds)]
     seconds: Option<Duration>,
+    /// The length of the quiet stretch alone, in which nobody may be excluded [default: --seconds]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    quiet: Option<Duration>,
+    /// How many clients call the group from one other host, each with one call at a time
+    #[arg(long, default_value_t = 0, value_parser = value_parser!(u8).range(..=64))]
+    clients: u8,
+    /// The percentage of packets that the switch drops at random
+    #[arg(long, value_name = "PERCENT", default_value_t = 0.0)]
+    loss: f64,
     #[command(flatten)]
     load: Workload,
     /// Make it a journaled group, in memory or synced to disk
@@ -82,8 +91,16 @@ pub struct Summary {
     journal: Option<JournalKind>,
     pause_ms: Gaps,
     quiet_ms: Gaps,
+    client_pause_ms: Option<Gaps>,
     verified: bool,
     pub faults: Vec<String>,
+}
+
+/// The longest gaps of one round, in milliseconds.
+struct Round {
+    quiet: f64,
+    pause: f64,
+    at_clients: f64,
 }
 
 pub fn measure(options: &Options) -> Result<Summary> {
@@ -91,26 +108,24 @@ pub fn measure(options: &Options) -> Result<Summary> {
     ensure!(options.journal.is_some() || !event.passes(), "this --event needs --journal");
     ensure!(on_disk || event != Change::StallDisk, "--event stall-disk needs --journal disk");
     ensure!(on_disk || options.disk.sync_time.is_none(), "--sync-time needs --journal disk");
-    let (mut pauses, mut quiets, mut faults) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..options.rounds {
-        let (quiet, pause) = round(options, &mut faults)?;
-        quiets.push(longest_gap(&quiet));
-        pauses.push(longest_gap(&pause));
-    }
-    let (load, verified) = (options.load, faults.is_empty());
+    ensure!(options.clients == 0 || options.journal.is_none(), "--clients call a plain group; leave out --journal");
+    ensure!((0.0..100.0).contains(&options.loss), "--loss must be at least 0 and below 100");
+    let mut faults = Vec::new();
+    let rounds = (0..options.rounds).map(|_| round(options, &mut faults)).collect::<Result<Vec<_>>>()?;
+    let gaps = |of: fn(&Round) -> f64| Gaps::new(rounds.iter().map(of).collect());
     Ok(Summary {
         event,
-        load,
         journal: options.journal,
-        pause_ms: Gaps::new(pauses),
-        quiet_ms: Gaps::new(quiets),
-        verified,
+        load: options.load.clone(),
+        pause_ms: gaps(|round| round.pause),
+        quiet_ms: gaps(|round| round.quiet),
+        client_pause_ms: (options.clients > 0).then(|| gaps(|round| round.at_clients)),
+        verified: faults.is_empty(),
         faults,
     })
 }
 
-/// Returns the survivors' quiet intervals, and those with the event.
-fn round(options: &Options, faults: &mut Vec<String>) -> Result<(Vec<Interval>, Vec<Interval>)> {
+fn round(options: &Options, faults: &mut Vec<String>) -> Result<Round> {
     let event = options.event;
     let length = options.seconds.unwrap_or(Duration::from_secs(if event == Change::Silence { 2 } else { 1 }));
     let keeping = match options.journal {
@@ -118,9 +133,15 @@ fn round(options: &Options, faults: &mut Vec<String>) -> Result<(Vec<Interval>, 
         Some(JournalKind::Memory) => Keeping::JournalInMemory,
         Some(JournalKind::Disk) => Keeping::JournalOn(Disk::create(&options.disk, event == Change::StallDisk)?),
     };
-    let mut cluster = Cluster::found(options.load, keeping)?;
+    let mut cluster =
+        Cluster::found(&options.load, keeping, Cast { clients: options.clients.into(), ..Cast::default() })?;
+    if options.loss > 0.0 {
+        cluster.network.lose(options.loss)?;
+    }
     let founders: Vec<usize> = (0..FOUNDERS).collect();
-    let quiet = cluster.quiet_interval(&founders, length)?;
+    let quiet = cluster.quiet_interval(&founders, options.quiet.unwrap_or(length))?;
+    let clients = cluster.clients();
+    cluster.end_interval(&clients)?;
     let leader = quiet[0].leader.unwrap_or(TOKEN_HOLDER);
     let victim = match event {
         Change::Join => JOINER,
@@ -144,19 +165,17 @@ fn round(options: &Options, faults: &mut Vec<String>) -> Result<(Vec<Interval>, 
     // A member that goes on catches up in this time.
     thread::sleep(length);
     let pause = cluster.end_interval(&survivors)?;
+    let at_clients = cluster.end_interval(&clients)?;
     ensure!(
         pause.iter().all(|interval| interval.members == last_view.len()),
         "the view had not changed {length:?} after the event; raise --seconds"
     );
     if event == Change::Join {
-        cluster.member(JOINER).hear::<()>("joining", PATIENCE)?;
+        cluster.member(JOINER).hear::<Duration>("joining", PATIENCE)?;
     }
     faults.extend(disagreements(&cluster.finish(&last_view)?));
-    Ok((survivors.iter().map(|&index| quiet[index]).collect(), pause))
-}
-
-fn longest_gap(intervals: &[Interval]) -> f64 {
-    intervals.iter().map(|interval| interval.longest_gap).max().unwrap_or_default().as_micros() as f64 / 1e3
+    let quiet: Vec<_> = quiet.into_iter().enumerate().filter(|&(index, _)| index != victim).map(|(_, it)| it).collect();
+    Ok(Round { quiet: longest_gap_ms(&quiet), pause: longest_gap_ms(&pause), at_clients: longest_gap_ms(&at_clients) })
 }
 
 impl Gaps {
@@ -170,7 +189,10 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "longest gap in delivery at the survivors, over {} rounds", self.pause_ms.rounds.len())?;
         let event = self.event.to_possible_value().expect("none is skipped");
-        for (name, gaps) in [(event.get_name(), &self.pause_ms), ("quiet", &self.quiet_ms)] {
+        let at_clients = self.client_pause_ms.as_ref().map(|gaps| ("at clients", gaps));
+        for (name, gaps) in
+            [(event.get_name(), &self.pause_ms), ("quiet", &self.quiet_ms)].into_iter().chain(at_clients)
+        {
             writeln!(f, "{name:<11} median {:.1} ms, worst {:.1} ms", gaps.median, gaps.worst)?;
         }
         writeln!(f, "{:<11} {}", "verified", if self.verified { "yes" } else { "NO" })

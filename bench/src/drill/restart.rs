@@ -12,7 +12,7 @@ use vcast::{Batch, Event, JournalReader, Listen};
 
 use super::cluster::{Cluster, Keeping};
 use super::history::{History, Outcome, ViewDigest, disagreements};
-use super::{FOUNDERS, JOINER, Role, Workload};
+use super::{Cast, FOUNDERS, JOINER, Role, Workload};
 use crate::clock;
 use crate::disk::{Disk, DiskOptions};
 use crate::members::PATIENCE;
@@ -57,8 +57,8 @@ pub struct Summary {
 
 pub fn measure(options: &Options) -> Result<Summary> {
     ensure!(options.history <= ByteSize::gib(6), "the most --history is 6GiB");
-    let (load, founders) = (options.load, Vec::from_iter(0..FOUNDERS));
-    let mut cluster = Cluster::found(load, Keeping::JournalOn(Disk::create(&options.disk, false)?))?;
+    let (load, founders) = (&options.load, Vec::from_iter(0..FOUNDERS));
+    let mut cluster = Cluster::found(load, Keeping::JournalOn(Disk::create(&options.disk, false)?), Cast::default())?;
     let live_per_s = fill(&mut cluster, options.history.as_u64() / load.size as u64)?;
     let mut outcomes = cluster.finish(&founders)?;
     let messages: u64 = outcomes[0].views.iter().map(|view| view.messages).sum();
@@ -98,7 +98,7 @@ pub fn measure(options: &Options) -> Result<Summary> {
         cluster.member(index).hear::<()>("restarting", PATIENCE)?;
     }
     Ok(Summary {
-        load,
+        load: load.clone(),
         restart_ms: (clock::now() - began).as_micros() as f64 / 1e3,
         messages,
         payload_bytes: messages * load.size as u64,
@@ -119,7 +119,7 @@ fn fill(cluster: &mut Cluster, messages: u64) -> Result<f64> {
     let (mut delivered, mut elapsed) = (0, Duration::ZERO);
     while elapsed.is_zero() || warm_up + delivered < messages {
         thread::sleep(FILL_POLL);
-        let interval = cluster.end_interval(&[0])?[0];
+        let interval = cluster.end_interval(&[0])?.remove(0);
         ensure!(interval.longest_gap < PATIENCE, "the group has stopped committing");
         delivered += interval.delivered;
         elapsed += interval.elapsed;
