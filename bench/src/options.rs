@@ -205,6 +205,9 @@ pub struct RunOptions {
     /// How long to run before measuring [default: 0.25, or 10 on a JVM]
     #[arg(long, value_name = "SECONDS")]
     warm_up: Option<f64>,
+    /// After the load, rest this long, and then measure idleness for as long [default: 0.05, and then 0.3]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    pub idle: Option<Duration>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,

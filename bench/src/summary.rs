@@ -79,6 +79,7 @@ pub struct Summary {
     #[serde(flatten)]
     probe: Option<Probe>,
     pub idle_cpu_percent: Option<f64>,
+    idle_total_percent: Option<f64>,
     /// This and the next two are shares of all bytes sent.
     pub ordering_percent: Option<f64>,
     pub repair_percent: Option<f64>,
@@ -116,6 +117,7 @@ impl Summary {
             disk_bytes: None,
             payload_bytes: (sent.iter().sum::<u64>() as f64 * options.sizes().mean()).round(),
             rss_bytes: reports.iter().map(|report| report.rss_bytes).max().unwrap_or(0),
+            idle_total_percent: reports.iter().map(|report| Some(100.0 * report.idle_cpu?)).sum(),
             idle_cpu_percent: reports.iter().filter_map(|r| r.idle_cpu).reduce(f64::max).map(|cpu| cpu * 100.0),
             ordering_percent: share(|traffic| traffic.ordering),
             repair_percent: share(|traffic| traffic.repair),
@@ -192,6 +194,7 @@ impl fmt::Display for Summary {
             ("raw sync", self.probe.map(|probe| probe.sync_us), 1, "µs"),
             ("raw disk", self.probe.map(|probe| probe.disk_ceiling_bytes_per_s / 1e6), 1, "MB/s for each member"),
             ("idle", self.idle_cpu_percent, 2, "% of a core"),
+            ("all idle", self.idle_total_percent, 2, "% of a core"),
             ("ordering", self.ordering_percent, 3, "% of bytes"),
             ("repair", self.repair_percent, 3, "% of bytes"),
             ("control", self.control_percent, 3, "% of bytes"),

@@ -35,6 +35,13 @@ impl Shadow {
     }
 }
 
+/// Explores the interleavings with at most three preemptions, where all of them would take minutes.
+fn bounded_model(story: impl Fn() + Send + Sync + 'static) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound.get_or_insert(3);
+    model.check(story);
+}
+
 fn sleep_until(bell: &Doorbell, mut done: impl FnMut() -> bool) {
     while !done() {
         bell.arm();
@@ -95,9 +102,7 @@ fn a_sleeping_reader_misses_no_commit() {
 
 #[test]
 fn racing_ringers_neither_lose_a_wake_up_nor_leave_the_descriptor_readable() {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound.get_or_insert(3);
-    model.check(|| {
+    bounded_model(|| {
         let shared = Arc::new((Doorbell::new().unwrap(), [false; 2].map(AtomicBool::new)));
         let ringers = [0, 1].map(|me| {
             let shared = shared.clone();
@@ -118,7 +123,7 @@ fn racing_ringers_neither_lose_a_wake_up_nor_leave_the_descriptor_readable() {
 #[test]
 fn one_side_of_an_asymmetric_fence_sees_the_other_while_its_mode_changes() {
     for starts_uneven in [false, true] {
-        loom::model(move || {
+        bounded_model(move || {
             let fence = Fence::asymmetric();
             if starts_uneven {
                 fence.light();
@@ -145,15 +150,14 @@ fn one_side_of_an_asymmetric_fence_sees_the_other_while_its_mode_changes() {
 
 #[test]
 fn a_third_thread_that_changes_the_mode_breaks_no_pair_of_fences() {
-    let changes: [(bool, fn(&Fence)); 2] = [(false, Fence::light), (true, |fence| _ = fence.heavy())];
-    for (starts_uneven, change) in changes {
-        loom::model(move || {
+    for starts_uneven in [false, true] {
+        bounded_model(move || {
             let shared = Arc::new((Fence::asymmetric(), AtomicBool::new(false), AtomicBool::new(false)));
             if starts_uneven {
                 shared.0.light();
             }
             let (changer, ringer) = (shared.clone(), shared.clone());
-            thread::spawn(move || change(&changer.0));
+            thread::spawn(move || if starts_uneven { _ = changer.0.heavy() } else { changer.0.light() });
             let light = thread::spawn(move || {
                 ringer.1.store(true, Relaxed);
                 ringer.0.light();
@@ -169,7 +173,7 @@ fn a_third_thread_that_changes_the_mode_breaks_no_pair_of_fences() {
 
 #[test]
 fn a_ringer_that_stands_in_leaves_the_sleeper_armed_for_the_next() {
-    loom::model(|| {
+    bounded_model(|| {
         let shared = Arc::new((Doorbell::asymmetric().unwrap(), AtomicBool::new(false)));
         let ringer = shared.clone();
         thread::spawn(move || {

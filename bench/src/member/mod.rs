@@ -101,7 +101,11 @@ impl<'a, S: System> Member<'a, S> {
             msgs_per_s,
             unsent,
             traffic: self.system.traffic().zip(self.warm_traffic).map(|(now, warm)| now.since(warm)),
-            idle_cpu: if idles { Some(self.idle_cpu(SETTLE, IDLE)?) } else { None },
+            idle_cpu: if idles {
+                Some(self.idle_cpu(options.idle.unwrap_or(SETTLE), options.idle.unwrap_or(IDLE))?)
+            } else {
+                None
+            },
             rss_bytes: peak_rss("self")? + self.system.daemon_rss(),
             ..self.tally.report()
         };

@@ -44,6 +44,10 @@ pub enum Rule {
     JoinerSpills,
     /// A sender's window does not wait for a receiver that has fallen silent.
     WindowLeavesLaggards,
+    /// The token holder of a large view announces the members that are behind apart from the rest.
+    StragglersStandApart,
+    /// A member that misses the token holder's heartbeats multicasts its own again.
+    RelayNeedsTokenHolder,
     /// Such a laggard stays one until it is within a window of the rest.
     LaggardStaysUntilNear,
     /// A sender leaves a laggard enough of its link to gain.

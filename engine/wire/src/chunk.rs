@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unali
 
 use super::frame::Entry;
 use super::gossip::{Announce, RawMark};
-use super::ids::{Position, Rank};
+use super::ids::{Position, Rank, Ranks};
 use super::journal::{Follow, Lead};
 
 /// What a chunk holds. A zero in place of a tag ends the body; the rest is padding.
@@ -42,6 +42,10 @@ pub enum Tag {
     Lead,
     /// In a journaled group: a [`Follow`].
     Follow,
+    /// From the token holder: a set of members, then [`Ack`]s that stand for each of them but the log's writer.
+    Gathered,
+    /// From the token holder: the members whose relayed heartbeats it has had since its last such chunk.
+    Heard,
 }
 
 /// The start of every chunk.
@@ -101,6 +105,8 @@ pub struct Status {
     pub closed: U128,
     /// How its application keeps up.
     pub reading: Reading,
+    /// 1 if its heartbeats go only to the token holder, which passes them on as [`Tag::Heard`].
+    pub relayed: u8,
 }
 
 /// How a member's application keeps up. Only operators use this.
@@ -188,6 +194,8 @@ pub enum Chunk<'a> {
     Probe(&'a Probe),
     Control(&'a Fragment, &'a [u8]),
     Queued(&'a [Entry]),
+    Gathered { members: Ranks, acks: &'a [Ack] },
+    Heard(Ranks),
     Announce(&'a Announce, &'a [u8]),
     Marks(&'a [RawMark]),
     Gossip(&'a [u8]),
@@ -251,6 +259,11 @@ fn parse(tag: Tag, log: Rank, body: &[u8]) -> Option<Chunk<'_>> {
         Tag::Pong => Chunk::Pong(Pong::ref_from_prefix(body).ok()?.0),
         Tag::Probe => Chunk::Probe(Probe::ref_from_prefix(body).ok()?.0),
         Tag::Queued => Chunk::Queued(FromBytes::ref_from_bytes(body).ok()?),
+        Tag::Gathered => {
+            let (members, acks) = U128::read_from_prefix(body).ok()?;
+            Chunk::Gathered { members: Ranks(members.get()), acks: FromBytes::ref_from_bytes(acks).ok()? }
+        }
+        Tag::Heard => Chunk::Heard(Ranks(U128::read_from_prefix(body).ok()?.0.get())),
         Tag::Announce => Announce::ref_from_prefix(body).map(|(head, name)| Chunk::Announce(head, name)).ok()?,
         Tag::Marks => Chunk::Marks(FromBytes::ref_from_bytes(body).ok()?),
         Tag::Gossip => Chunk::Gossip(body),

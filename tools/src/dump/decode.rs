@@ -217,6 +217,7 @@ fn describe(chunk: Chunk<'_>, datagram: usize, with_payload: bool) -> (String, V
                 "idle": status.is(Status::IDLE), "awaiting": status.is(Status::AWAITING), "wants": status.wants.get(),
                 "unread": status.reading.unread.get(), "stuck_ms": status.reading.stuck_ms.get(),
                 "holds_back": status.reading.holds_back != 0,
+                "relayed": status.relayed != 0,
             });
             ("status", details)
         }
@@ -244,6 +245,11 @@ fn describe(chunk: Chunk<'_>, datagram: usize, with_payload: bool) -> (String, V
         Chunk::Queued(entries) => {
             ("queued", entries.iter().map(|entry| json!({ "log": entry.log(), "to": entry.to() })).collect())
         }
+        Chunk::Gathered { members, acks } => {
+            let entry = |ack: &Ack| json!({ "log": ack.log, "received": ack.received.get(), "freed": ack.freed.get() });
+            ("gathered", json!({ "members": ranks(members.0), "acks": acks.iter().map(entry).collect::<Value>() }))
+        }
+        Chunk::Heard(members) => ("heard", json!({ "members": ranks(members.0) })),
         Chunk::Marks(marks) => ("marks", json!(marks.iter().map(RawMark::get).collect::<Vec<_>>())),
         other => return by_debug(&other),
     };

@@ -63,6 +63,16 @@ impl AckTable {
         }
     }
 
+    /// Notes that each of `members` has reached `to`.
+    pub fn raise_all(&mut self, members: Ranks, to: Position) {
+        if to > self.reached || self.spared > 0 {
+            for member in members.iter() {
+                self.positions[member] = self.positions[member].max(to);
+            }
+            self.settle();
+        }
+    }
+
     /// Moves `reached` from one member's position to the next, while a quorum is past it.
     fn settle(&mut self) {
         while self.reached < EXEMPT && self.is_quorum_past(self.reached) {

@@ -85,6 +85,11 @@ impl Fetch {
         }
     }
 
+    /// Whether nothing is missing, and nothing is due.
+    pub fn is_idle(&self) -> bool {
+        self.gaps.is_empty() && self.deadline() == Time::NEVER
+    }
+
     /// When a request or a ping is next due.
     pub fn deadline(&self) -> Time {
         let waiting = self.answers[0].map_or(self.retry.at, |answer| answer.due);

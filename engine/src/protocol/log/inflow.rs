@@ -35,11 +35,22 @@ impl Inflow {
         self.acknowledgeable(log) - self.received
     }
 
+    /// Whether a quarter of the writer's ring waits to be acknowledged.
+    pub fn is_pressing(&self, log: &Log) -> bool {
+        self.unacknowledged(log) > 2 * self.step
+    }
+
+    /// Whether the application's reading alone can bring about [`has_new_room`](Self::has_new_room).
+    #[inline]
+    pub fn may_get_new_room(&self, log: &Log) -> bool {
+        log.received - self.freed > self.step
+    }
+
     /// Whether enough room has been freed to tell the writer.
     #[inline]
     pub fn has_new_room(&self, log: &Log) -> bool {
         // The first test spares most calls a look at the application's cache line.
-        log.received - self.freed > self.step && log.freed() - self.freed > self.step
+        self.may_get_new_room(log) && log.freed() - self.freed > self.step
     }
 
     /// An acknowledgement that not everyone will hear, and that therefore does not count as sent.

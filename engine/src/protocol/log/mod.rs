@@ -102,6 +102,11 @@ impl Log {
         self.buffer.release(to.min(self.held.get()));
     }
 
+    /// Whether the engine has given up every byte that it has received.
+    pub fn is_released(&self) -> bool {
+        self.buffer.floor() >= self.received
+    }
+
     pub fn trim(&self) {
         self.buffer.trim();
     }

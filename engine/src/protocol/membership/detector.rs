@@ -17,6 +17,10 @@ const TICKS_ACCUSED: u32 = 3;
 /// The most ticks between heartbeats.
 const SLOWEST_HEARTBEAT: u32 = 4;
 
+/// A peer whose heartbeats are relayed is pinged after this many quiet ticks. Their way is longer, and if the token
+/// holder fails, the peer must have time to notice that and to multicast again.
+const TICKS_UNVOUCHED: u32 = 13;
+
 /// A peer that is heard but has answered no ping for this many ticks shows a fault of unicast alone.
 const TICKS_UNANSWERED: u32 = 10;
 
@@ -232,7 +236,7 @@ impl Detector {
     }
 
     /// Returns the peers that should be pinged: those that have missed a heartbeat, or owe a pong.
-    pub fn tick(&mut self, paused: bool) -> Ranks {
+    pub fn tick(&mut self, paused: bool, token_holder: Rank) -> Ranks {
         self.steady = if paused { 0 } else { self.steady.saturating_add(1) };
         self.ticks = self.ticks.wrapping_add(1);
         let mut unicast_fails = false;
@@ -248,10 +252,34 @@ impl Detector {
             self.doubt_unicast();
         }
         self.others().filter(|peer| {
-            let Watch { quiet, unanswered, .. } = self.watches[peer];
-            let overdue = quiet > self.heartbeat_of(peer) + 1 || unanswered > Some(1);
+            let overdue = self.has_missed_heartbeat(peer, token_holder) || self.watches[peer].unanswered > Some(1);
             overdue && (!self.silent.has(peer) || self.ticks.is_multiple_of(4))
         })
+    }
+
+    pub fn has_missed_heartbeat(&self, peer: Rank, token_holder: Rank) -> bool {
+        let watch = &self.watches[peer];
+        if watch.status.relayed != 0 && self.me != token_holder {
+            watch.quiet >= TICKS_UNVOUCHED
+        } else {
+            watch.quiet > self.heartbeat_of(peer) + 1
+        }
+    }
+
+    /// The peers that last said that their heartbeats go to the token holder alone.
+    pub fn relayed(&self) -> Ranks {
+        self.others().filter(|peer| self.status(peer).relayed != 0)
+    }
+
+    /// Counts the token holder's word for `peers` as their heartbeats. It outweighs no evidence against a peer, and
+    /// does not count for one whose status this member may have missed.
+    pub fn vouch_for(&mut self, peers: Ranks) {
+        for peer in ((peers & self.others()) - self.silent).iter() {
+            let watch = &mut self.watches[peer];
+            if watch.status.relayed != 0 && watch.port == Port::Open {
+                watch.quiet = 0;
+            }
+        }
     }
 
     /// The fault may be this member's own. All peers are put to the same test, so that it then finds itself
@@ -374,7 +402,7 @@ mod tests {
         let mut detector = trio();
         detector.steady = 100;
         assert_eq!(detector.health(), Health::Quorate);
-        detector.tick(true);
+        detector.tick(true, Rank(0));
         assert_eq!((detector.trusted().len(), detector.health()), (3, Health::Unsure));
     }
 }

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use super::gatherer::Gatherer;
+use super::live::LiveLogs;
 use crate::protocol::log::{Inflow, Log};
 use crate::protocol::time::Time;
 use vcast_wire::chunk::Ack;
-use vcast_wire::ids::Rank;
+use vcast_wire::ids::{Position, Rank};
 
-/// Every member hears every acknowledgement, so both limits grow with the view.
+/// Each round of acknowledgements takes a datagram from every member, so both limits grow with the view.
 const BYTES_PER_MEMBER: usize = 16 << 10;
 const DELAY_PER_MEMBER: Duration = Duration::from_micros(25);
 /// In a view this small, acknowledgements ride along with anything else that is sent.
+/// In a larger one they go to the token holder alone, which gathers them.
 const SMALL_VIEW: usize = 8;
 /// In a view of more than this, each heartbeat repeats only one in `REPEAT_TURNS` of the entries.
 const LARGE_VIEW: usize = 16;
@@ -42,6 +45,15 @@ impl Acks {
         DELAY_PER_MEMBER * self.members() as u32
     }
 
+    pub fn are_gathered(&self) -> bool {
+        self.members() > SMALL_VIEW
+    }
+
+    /// The longest that it takes, besides round trips, until a sender hears of an acknowledgement.
+    pub fn longest_delay(&self) -> Duration {
+        self.delay() + if self.are_gathered() { Gatherer::added_delay(self.delay()) } else { Duration::ZERO }
+    }
+
     pub fn patience(&self, now: Time) -> Time {
         if self.members() <= SMALL_VIEW { now } else { now + self.delay() }
     }
@@ -55,9 +67,11 @@ impl Acks {
     }
 
     #[inline]
-    pub fn note_received(&mut self, now: Time, bytes: usize) {
+    pub fn note_received(&mut self, now: Time, rank: Rank, log: &Log, bytes: usize) {
         self.unacknowledged += bytes;
-        if self.unacknowledged >= BYTES_PER_MEMBER * self.members() {
+        // A gathered acknowledgement is cheap, so it does not wait until a sender has used up its ring.
+        let is_pressing = self.are_gathered() && self.inflows[rank].as_ref().is_some_and(|it| it.is_pressing(log));
+        if is_pressing || self.unacknowledged >= BYTES_PER_MEMBER * self.members() {
             self.due = now;
         } else if self.due == Time::NEVER {
             self.due = now + self.delay();
@@ -72,11 +86,24 @@ impl Acks {
     }
 
     /// Looks for room that senders should hear of.
-    pub fn note_freed(&mut self, now: Time, logs: &[Log]) {
-        let has_new_room = |(inflow, log): (&Option<Inflow>, _)| inflow.as_ref().is_some_and(|it| it.has_new_room(log));
-        if self.due == Time::NEVER && self.inflows.iter().zip(logs).any(has_new_room) {
+    pub fn note_freed(&mut self, now: Time, logs: &[Log], live: LiveLogs) {
+        let has_new_room =
+            |rank: Rank| self.inflows[rank].as_ref().is_some_and(|it| it.has_new_room(&logs[rank.index()]));
+        if self.due == Time::NEVER && live.iter().any(has_new_room) {
             self.due = now + self.delay();
         }
+    }
+
+    /// Whether no room that the application frees in `log` would be worth telling.
+    pub fn is_settled(&self, rank: Rank, log: &Log) -> bool {
+        self.inflows[rank].as_ref().is_none_or(|inflow| !inflow.may_get_new_room(log))
+    }
+
+    /// Counts a heartbeat, and returns which logs' entries it repeats.
+    pub fn next_repeats(&mut self) -> impl Fn(Rank) -> bool + use<> {
+        self.heartbeats += 1;
+        let (heartbeats, turns) = (self.heartbeats, if self.members() > LARGE_VIEW { REPEAT_TURNS } else { 1 });
+        move |log| (heartbeats + log.index()).is_multiple_of(turns)
     }
 
     /// Acknowledges nothing that arrives from now on.
@@ -88,11 +115,10 @@ impl Acks {
 
     /// The entries for all members: those that changed, and in a `heartbeat` the others again.
     pub fn for_group(&mut self, logs: &[Log], heartbeat: bool) -> &[Ack] {
-        self.heartbeats += usize::from(heartbeat);
-        let turns = if self.members() > LARGE_VIEW { REPEAT_TURNS } else { 1 };
+        let repeats = heartbeat.then(|| self.next_repeats());
         self.list.clear();
         for (rank, inflow, log) in received_logs(&mut self.inflows, logs) {
-            let is_repeated = heartbeat && (self.heartbeats + rank.index()).is_multiple_of(turns);
+            let is_repeated = log.received > Position(0) && repeats.as_ref().is_some_and(|repeats| repeats(rank));
             if is_repeated || inflow.unacknowledged(log) > 0 || inflow.has_new_room(log) {
                 self.list.push(inflow.take_ack(rank, log));
             }
@@ -101,10 +127,14 @@ impl Acks {
         &self.list
     }
 
-    /// Every entry, for one member that asked.
+    /// The entry of every log that has been written to, for one member that asked.
     pub fn for_peer(&mut self, logs: &[Log]) -> &[Ack] {
         self.list.clear();
-        self.list.extend(received_logs(&mut self.inflows, logs).map(|(rank, inflow, log)| inflow.peek_ack(rank, log)));
+        for (rank, inflow, log) in received_logs(&mut self.inflows, logs) {
+            if log.received > Position(0) {
+                self.list.push(inflow.peek_ack(rank, log));
+            }
+        }
         &self.list
     }
 }

@@ -6,7 +6,7 @@ use crate::protocol::counters::Tally;
 use crate::protocol::log::Log;
 use crate::protocol::notice::Run;
 use vcast_wire::frame::{self, Entry, Kind, Order, PREFIX_LEN};
-use vcast_wire::ids::{Position, Rank, ViewNumber};
+use vcast_wire::ids::{Position, Rank, Ranks, ViewNumber};
 
 /// How far the frames of one log have come on their way to the application.
 #[derive(Clone, Copy)]
@@ -39,6 +39,8 @@ pub struct Scheduler<'a> {
     /// Both are by rank, with the order log last.
     pub logs: &'a mut Vec<Log>,
     pub cursors: &'a mut Vec<Cursor>,
+    /// The members' logs that may have something to schedule.
+    pub live: Ranks,
     pub gate: &'a mut Gate,
     pub view: ViewNumber,
     pub me: Rank,
@@ -53,7 +55,7 @@ impl Scheduler<'_> {
     }
 
     pub fn member_logs(&self) -> impl Iterator<Item = Rank> + use<> {
-        Rank::all(self.logs.len() - 1)
+        self.live.iter()
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use vcast_wire::frame::{self, Kind};
 use vcast_wire::ids::{Position, Rank, ViewNumber};
 
-use super::{Cursor, Deliver, Stable, Streams};
+use super::{Cursor, Deliver, LiveLogs, Stable, Streams};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 
 impl Streams {
@@ -11,7 +11,7 @@ impl Streams {
     /// held, and the view in this member's last stamp.
     pub fn wedge(&mut self) -> (Vec<Position>, ViewNumber) {
         let seen = self.wedged.unwrap_or_else(|| self.take_whole_frames());
-        self.wedged = Some(seen);
+        (self.wedged, self.live) = (Some(seen), LiveLogs::all(self.acks.members()));
         if !self.laggards.lagging().is_empty() {
             reach(Mark::LaggardInFlush);
         }
@@ -47,6 +47,7 @@ impl Streams {
     /// Starts to fetch what is missing up to `cut`, each log from `source(log)`.
     pub fn pursue(&mut self, cut: &[Position], source: impl Fn(Rank) -> Rank) {
         for (log, &end) in Rank::all(self.logs.len()).zip(cut) {
+            self.live.add(log);
             if self.writer_of(log) != self.me && self.logs[log].expect(end) && source(log) != self.me {
                 self.logs[log].fetch.switch_to(source(log));
             }

@@ -4,7 +4,7 @@ use std::io;
 
 use vcast_ringbuf::Reader;
 
-use super::{Acks, Cursor, Dialogue, Gate, Laggards, Streams};
+use super::{Acks, Cursor, Dialogue, Gate, Gatherer, Laggards, LiveLogs, Streams};
 use crate::protocol::app::AppPort;
 use crate::protocol::log::{AckTable, Log, Outflow};
 use crate::protocol::rings::RingReserve;
@@ -102,7 +102,10 @@ impl Streams {
             cursors,
             own_flow,
             order_flow: Outflow::new(Position(0), AckTable::new(members, Ranks::of(me), |_| Position(0))),
-            laggards: Laggards::new(members, me, settings.tick(), acks.delay()),
+            laggards: Laggards::new(members, me, settings.tick(), acks.longest_delay()),
+            live: LiveLogs::all(members),
+            gatherer: (me == token_holder && acks.are_gathered())
+                .then(|| Gatherer::new(members, me, acks.delay(), settings.ring_size)),
             acks,
             dialogue: Dialogue::default(),
             gate,

@@ -5,8 +5,10 @@ mod causal;
 mod dialogue;
 mod flush;
 mod gate;
+mod gatherer;
 mod handover;
 mod laggards;
+mod live;
 mod status;
 #[cfg(test)]
 mod tests;
@@ -21,8 +23,10 @@ use causal::{Cursor, Scheduler};
 use dialogue::Dialogue;
 use gate::Gate;
 pub use gate::Stable;
+use gatherer::Gatherer;
 pub use handover::{Before, Kept};
 use laggards::Laggards;
+use live::LiveLogs;
 
 use super::app::Life;
 use super::audit::{Mark, Rule, obey, reach};
@@ -56,7 +60,11 @@ pub struct Streams {
     order_flow: Outflow,
     /// The receivers that this member does not wait for, as a sender or as the token holder.
     laggards: Laggards,
+    /// The logs that a cycle attends to. In the others, all has been scheduled, released and acknowledged.
+    live: LiveLogs,
     acks: Acks,
+    /// At the token holder of a large view.
+    gatherer: Option<Gatherer>,
     dialogue: Dialogue,
     gate: Gate,
     /// The bytes that the smallest of the receivers' sockets holds.
@@ -75,6 +83,10 @@ pub struct Streams {
 impl Streams {
     pub fn order_log(&self) -> Rank {
         Rank(self.logs.len() as u8 - 1)
+    }
+
+    pub fn token_holder(&self) -> Rank {
+        self.token_holder
     }
 
     fn writer_of(&self, log: Rank) -> Rank {
@@ -101,14 +113,38 @@ impl Streams {
     #[inline]
     pub fn on_data(&mut self, now: Time, log: Rank, from: Position, bytes: &[u8]) {
         if log <= self.order_log() && self.writer_of(log) != self.me {
+            self.live.add(log);
             let held = &mut self.logs[log];
             let before = held.received;
             held.insert(now, from, bytes);
             if held.received > before {
-                self.acks.note_received(now, held.received - before);
+                self.acks.note_received(now, log, held, held.received - before);
                 if std::mem::replace(&mut self.heard_last, log) != log {
                     self.heard_from.set(log, true);
                 }
+            }
+        }
+    }
+
+    pub fn on_acks(&mut self, now: Time, peer: Rank, acks: &[Ack]) {
+        for ack in acks {
+            self.on_ack(peer, ack);
+        }
+        if let Some(gatherer) = &mut self.gatherer {
+            gatherer.note(now, peer, acks);
+        }
+    }
+
+    /// Takes in the token holder's word that each of `members` has acknowledged as much as `acks`.
+    pub fn on_gathered(&mut self, members: Ranks, acks: &[Ack]) {
+        let members = (members & Ranks::all(self.acks.members())) - Ranks::of(self.me);
+        for ack in acks {
+            if Rank(ack.log) == self.me {
+                for peer in members.iter() {
+                    self.on_ack(peer, ack);
+                }
+            } else if let Some(log) = self.logs.get_mut(usize::from(ack.log)) {
+                log.held.raise_all(members, Position(ack.received.get()));
             }
         }
     }
@@ -123,6 +159,7 @@ impl Streams {
             // A writer's entry for its own log says how far it has transmitted.
             if log.expect(received) {
                 reach(Mark::TailFound);
+                self.live.add(rank);
             }
         } else if writer != self.me {
             log.held.raise(peer, received);
@@ -153,15 +190,29 @@ impl Streams {
 
     pub fn tick(&mut self) {
         self.laggards.tick();
+        self.live = self.live.filter(|log| log == self.me || self.is_wedged() || !self.is_at_rest(log));
         self.heard_last = self.me;
         let lately = (std::mem::take(&mut self.heard_from) - Ranks::of(self.order_log())).len();
         self.senders = lately.max(self.senders * 3 / 4);
+    }
+
+    /// Whether only a datagram about this copy of a log can give a cycle anything to do for it.
+    fn is_at_rest(&self, rank: Rank) -> bool {
+        let log = &self.logs[rank];
+        log.fetch.is_idle() && log.is_released() && self.acks.is_settled(rank, log)
+    }
+
+    /// The logs that may have gaps.
+    #[inline]
+    pub fn live_logs(&self) -> impl Iterator<Item = &Log> {
+        self.live.iter().map(|log| &self.logs[log])
     }
 
     fn scheduler(&mut self) -> Scheduler<'_> {
         Scheduler {
             logs: &mut self.logs,
             cursors: &mut self.cursors,
+            live: self.live.member_logs(),
             gate: &mut self.gate,
             view: self.view,
             me: self.me,
@@ -174,8 +225,8 @@ impl Streams {
     /// Returns which of this member's messages are stable, if more are than before.
     pub fn advance(&mut self, now: Time, datagram: usize, deliver: impl Deliver) -> Option<Stable> {
         let (me, order_log) = (self.me, self.order_log());
-        for log in &mut self.logs {
-            log.fetch.advance(now);
+        for log in self.live.iter() {
+            self.logs[log].fetch.advance(now);
         }
         self.laggards.readmit(&self.logs[me].held, self.own_flow.window.size());
         // What the others can take says nothing of a laggard's link, which the window will soon serve again.
@@ -203,13 +254,24 @@ impl Streams {
             self.acks.hurry(now);
         }
         self.release();
-        self.acks.note_freed(now, &self.logs);
+        self.acks.note_freed(now, &self.logs, self.live);
+        self.gather(now);
         // A flush takes the log up too, as far as the next frame boundary, so this does not belong in `take`.
         let moved = self.life.taken.load(Relaxed) != self.own().received.0;
         if moved && (obey(Rule::FlushMakesRoom) || self.own().received != taken_before) {
             self.life.taken.store(self.own().received.0, Relaxed);
         }
         (self.gate.stable.messages != before).then_some(self.gate.stable)
+    }
+
+    /// At the token holder of a large view, adds its own acknowledgements to the others', and looks for stragglers.
+    fn gather(&mut self, now: Time) {
+        if let Some(gatherer) = &mut self.gatherer {
+            gatherer.advance(now);
+            if self.acks.deadline() <= now || gatherer.is_due(now) {
+                gatherer.note(now, self.me, self.acks.for_group(&self.logs, false));
+            }
+        }
     }
 
     fn deliver(&mut self, mut deliver: impl Deliver) {
@@ -243,7 +305,7 @@ impl Streams {
     }
 
     fn release(&mut self) {
-        for log in Rank::all(self.logs.len()) {
+        for log in self.live.iter() {
             let mut to = self.cursors[log].passed();
             if self.writer_of(log) == self.me {
                 // The writer's ring is as large as the copies, so it must have no room that they lack.

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use vcast_wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
-use vcast_wire::ids::{Position, Rank, ViewNumber};
+use vcast_wire::ids::{Position, Rank, Ranks, ViewNumber};
 
 use super::{Cursor, Gate, Scheduler};
 use crate::protocol::counters::Tally;
@@ -36,7 +36,7 @@ impl Member {
 
     fn scheduler(&mut self) -> Scheduler<'_> {
         let Self { logs, cursors, gate, tally } = self;
-        Scheduler { logs, cursors, gate, tally, view: VIEW, me: Rank(u8::MAX), moved: false }
+        Scheduler { logs, cursors, live: Ranks::all(SENDERS), gate, tally, view: VIEW, me: Rank(u8::MAX), moved: false }
     }
 
     fn append(&mut self, log: usize, bytes: &[u8]) {

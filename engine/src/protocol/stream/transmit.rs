@@ -1,11 +1,13 @@
 //! What a member sends of its view's logs, and whose acknowledgements it asks for.
 
+use std::time::Duration;
+
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::Tag;
 use vcast_wire::frame::Entry;
 use vcast_wire::ids::{Position, Rank, Ranks};
 
-use super::Streams;
+use super::{Gatherer, Streams};
 use crate::protocol::time::{Pace, Time};
 
 impl Streams {
@@ -40,7 +42,7 @@ impl Streams {
         let [own_held, order_held] = [own, order_log].map(|log| self.laggards.followed(&log.held));
         let positions = [own_held, self.own_flow.freed.get(), order_held.min(order_sent)];
         let progress = positions.iter().fold(self.gate.stable_runs, |sum, position| sum.wrapping_add(position.0));
-        let pace = Pace { first: pace.first + self.acks.delay(), ..pace };
+        let pace = Pace { first: pace.first + self.usual_wait(), ..pace };
         if !self.watchdog.fires(now, (waits && !self.is_wedged()).then_some(progress), pace) {
             return Ranks::NONE;
         }
@@ -57,6 +59,27 @@ impl Streams {
         overdue
     }
 
+    /// How long acknowledgements may take beyond a round trip. In a large view the slowest of many members decides.
+    pub fn usual_wait(&self) -> Duration {
+        let measured = if self.are_acks_gathered() { 2 * self.own_flow.window.round_trip() } else { Duration::ZERO };
+        self.acks.longest_delay().max(measured)
+    }
+
+    /// Whether acknowledgements go to the token holder alone.
+    pub fn are_acks_gathered(&self) -> bool {
+        self.acks.are_gathered()
+    }
+
+    /// Whether acknowledgements are due at the token holder.
+    pub fn has_report(&self, now: Time) -> bool {
+        self.acks.are_gathered() && self.gatherer.is_none() && self.acks.deadline() <= now
+    }
+
+    /// Writes the acknowledgements for the token holder.
+    pub fn write_report(&mut self, burst: &mut Burst<'_>, heartbeat: bool) {
+        burst.put_list(Tag::Acks, Rank(0), self.acks.for_group(&self.logs, heartbeat));
+    }
+
     /// The members that have acknowledged nothing of this member's log for several probes.
     pub fn long_overdue(&self) -> Ranks {
         let awaited = self.own_flow.awaited(self.own());
@@ -69,7 +92,8 @@ impl Streams {
     }
 
     pub fn deadline(&self) -> Time {
-        self.acks.deadline().min(self.watchdog.retry.at).min(self.laggards.deadline())
+        let gathering = self.gatherer.as_ref().map_or(Time::NEVER, Gatherer::deadline);
+        self.acks.deadline().min(gathering).min(self.watchdog.retry.at).min(self.laggards.deadline())
     }
 
     /// How far this member's log has been transmitted.
@@ -81,7 +105,11 @@ impl Streams {
     pub fn has_news(&self, now: Time, least: usize) -> bool {
         let orders = self.me == self.token_holder && self.order_flow.unsent(&self.logs[self.order_log()]) > 0;
         let orders_wait = self.dialogue.expects_answer() && self.acks.rides_along();
-        (orders && !orders_wait) || self.acks.deadline() <= now || self.own_flow.unsent(self.own()) > least
+        let acknowledges = match &self.gatherer {
+            Some(gatherer) => gatherer.is_due(now),
+            None => !self.acks.are_gathered() && self.acks.deadline() <= now,
+        };
+        (orders && !orders_wait) || acknowledges || self.own_flow.unsent(self.own()) > least
     }
 
     /// Writes acknowledgements, sets-order and as much of this member's log as fits.
@@ -89,7 +117,14 @@ impl Streams {
         if heartbeat {
             self.write_tails(burst);
         }
-        if heartbeat || self.acks.deadline() <= now || self.acks.rides_along() {
+        if let Some(gatherer) = &mut self.gatherer {
+            if heartbeat {
+                gatherer.note(now, self.me, self.acks.for_group(&self.logs, false));
+                gatherer.announce(burst, self.acks.next_repeats());
+            } else if gatherer.is_due(now) {
+                gatherer.announce(burst, |_| false);
+            }
+        } else if !self.acks.are_gathered() && (heartbeat || self.acks.deadline() <= now || self.acks.rides_along()) {
             burst.put_list(Tag::Acks, Rank(0), self.acks.for_group(&self.logs, heartbeat));
         }
         let (order_log, mut order_bytes) = (self.order_log(), 0);
@@ -112,5 +147,8 @@ impl Streams {
 
     pub fn write_all_acks(&mut self, burst: &mut Burst<'_>) {
         burst.put_list(Tag::Acks, Rank(0), self.acks.for_peer(&self.logs));
+        if let Some(gatherer) = &mut self.gatherer {
+            gatherer.repeat(burst);
+        }
     }
 }

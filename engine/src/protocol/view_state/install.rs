@@ -137,6 +137,7 @@ impl ViewState {
             forced: false,
             evicting: Ranks::NONE,
             status: Status::default(),
+            relay: super::Relay::default(),
             heartbeat_due: true,
             pings: Ranks::NONE,
             size_probes: Ranks::NONE,

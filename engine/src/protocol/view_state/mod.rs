@@ -9,6 +9,7 @@ mod install;
 mod leave;
 mod moves;
 mod outsiders;
+mod relay;
 mod slow;
 mod status;
 mod tick;
@@ -22,6 +23,7 @@ use barrier::CausalBarrier;
 use leave::Exit;
 use moves::Move;
 use outsiders::Outsiders;
+use relay::Relay;
 
 use super::audit::{Rule, obey};
 use super::channel::{Channel, Peers};
@@ -115,6 +117,7 @@ pub struct ViewState {
 
     status: Status,
     heartbeat_due: bool,
+    relay: Relay,
     pings: Ranks,
     size_probes: Ranks,
     /// The peer whose turn it was to be probed.
@@ -144,11 +147,12 @@ impl ViewState {
     pub fn on_chunk(&mut self, now: Time, cx: &mut Context, peer: Rank, source: &Source, chunk: Chunk<'_>) {
         match chunk {
             Chunk::Data { log, from, bytes } => self.streams.on_data(now, log, from, bytes),
-            Chunk::Acks(acks) => {
-                for ack in acks {
-                    self.streams.on_ack(peer, ack);
-                }
+            Chunk::Acks(acks) => self.streams.on_acks(now, peer, acks),
+            Chunk::Gathered { members, acks } if peer == self.streams.token_holder() => {
+                self.streams.on_gathered(members, acks)
             }
+            Chunk::Heard(members) if peer == self.streams.token_holder() => self.on_heard(members),
+            Chunk::Gathered { .. } | Chunk::Heard(_) => {}
             Chunk::Nak { log, ranges } => {
                 self.streams.on_nak(now, peer, log, ranges, self.paths.datagram);
                 self.repairs.request(peer, log, ranges);
@@ -180,6 +184,7 @@ impl ViewState {
         let Some(before) = self.detector.on_status(peer, counter, status) else {
             return;
         };
+        self.note_heartbeat(peer, status);
         if let Some(warning) = self.paths.on_verdict(peer, !Ranks(status.unheard.get()).has(self.me)) {
             cx.app.notices.warn(warning);
         }
@@ -237,6 +242,7 @@ impl ViewState {
             return Some(Ending::Quit(Reason::Inconsistent));
         }
         let overdue = silent | self.streams.overdue(now, self.paths.pace());
+        let overdue = self.thin_out(now, overdue - self.detector.silent);
         self.pings = self.pings | ((overdue | self.advance_barrier(now, cx)) - self.detector.silent);
         if self.lasting.peers.donor().is_some_and(Channel::is_aborted) {
             self.exit(Some(Reason::DonorLost), Position(0));
@@ -272,14 +278,16 @@ impl ViewState {
             (Status::IDLE, self.is_idle()),
             (Status::AWAITING, self.lasting.awaiting > 0),
         ];
-        let status = Status {
+        let mut status = Status {
             flags: flags.iter().filter(|(_, set)| *set).map(|(flag, _)| flag).sum(),
             silent: self.detector.silent.0.into(),
             unheard: self.paths.unheard.0.into(),
             closed: self.detector.closed().0.into(),
             wants: cx.app.life.room.wanted().into(),
             reading: self.lasting.reading,
+            relayed: 0,
         };
+        status.relayed = self.relay.review(&status);
         // That a member is wedged matters only if its ballot is lost, so it waits for a heartbeat.
         let urgent = |status: &Status| (status.flags & !Status::WEDGED, status.silent, status.unheard);
         self.heartbeat_due |= urgent(&status) != urgent(&self.status);

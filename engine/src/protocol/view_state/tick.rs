@@ -16,6 +16,8 @@ const SLOW_TICKS: u32 = 8;
 const IDLE_TICKS: u32 = 40;
 /// Its rings give their memory back after this many.
 const TRIM_TICKS: u32 = 128;
+/// In a view of more members than this, each pings and probes as seldom as an idle one.
+const SELDOM_PROBED_VIEW: usize = 16;
 /// The most doubtful paths that are probed in one tick.
 const MAX_PROBED: usize = 16;
 
@@ -26,8 +28,9 @@ impl ViewState {
         self.watch_stillness();
         let ticks = self.lasting.ticks;
         let slow = ticks.is_multiple_of(if self.is_idle() { 4 * SLOW_TICKS } else { SLOW_TICKS });
-        self.heartbeat_due |= ticks.is_multiple_of(self.detector.heartbeat(&self.status));
-        self.pings = self.pings | self.detector.tick(paused);
+        self.pings = self.pings | self.detector.tick(paused, self.streams.token_holder());
+        self.tick_heartbeat();
+        self.excuse_relayed_peers();
         self.paths.tick(|peer| self.detector.heartbeat_of(peer));
         self.streams.tick();
         self.tick_traffic(now, cx, slow);
@@ -36,7 +39,8 @@ impl ViewState {
         let absent = if self.detector.is_blocked() { self.detector.silent } else { Ranks::NONE };
         contacts.restarts.absent = absent.iter().map(|peer| self.view.members[peer].profile.clone()).collect();
         cx.rings.tick(self.streams.is_wedged(), |joiner| self.view.rank_of(joiner).is_some());
-        self.plan_size_probes(slow);
+        let probes_seldom = self.view.members.len() > SELDOM_PROBED_VIEW;
+        self.plan_size_probes(slow && (!probes_seldom || ticks.is_multiple_of(4 * SLOW_TICKS)));
         if slow && self.detector.coordinator() == self.me {
             contacts.beacon(self.running(cx), &self.view.members, self.detector.silent, &mut cx.endpoint, &cx.identity);
         }
@@ -81,7 +85,7 @@ impl ViewState {
             self.paths.to[peer].bursts.suspect();
         }
         let unsure = peers.filter(|peer| self.paths.to[peer].is_unsure());
-        let doubtful = unsure | unrepaired | (self.streams.long_overdue() & peers);
+        let doubtful = unsure | unrepaired | self.thin_out_probes(self.streams.long_overdue() & peers);
         for peer in doubtful.iter().take(MAX_PROBED) {
             self.size_probes.set(peer, true);
         }

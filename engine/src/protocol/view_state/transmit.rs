@@ -17,15 +17,15 @@ const SHORT_BURST: usize = 32 << 10;
 impl ViewState {
     /// When there is next something to do, unless a datagram or the application comes first.
     pub fn deadline(&self, now: Time, cx: &Context) -> Time {
-        let owes = !(self.pings | self.size_probes | self.repairs.owed).is_empty()
+        let owes = self.has_report(now)
+            || !(self.pings | self.size_probes | self.repairs.owed).is_empty()
             || self.previous.as_ref().is_some_and(|previous| !previous.retired.is_idle());
         if owes || self.has_queued_more(cx) || self.review || self.heartbeat_due || self.streams.has_news(now, 0) {
             return now;
         }
         let fetches = self
             .streams
-            .logs
-            .iter()
+            .live_logs()
             .map(|log| log.fetch.deadline())
             .chain(self.channels().map(|channel| channel.deadline(now)));
         let timers = [
@@ -48,13 +48,16 @@ impl ViewState {
             self.pings.set(peer, true);
         }
         let mut peers = self.pings | self.repairs.owed;
-        for log in self.streams.logs.iter().filter(|log| log.fetch.deadline() <= now) {
+        for log in self.streams.live_logs().filter(|log| log.fetch.deadline() <= now) {
             peers.set(log.fetch.source, true);
         }
         for peer in (peers - Ranks::of(self.me)).iter() {
             self.transmit_to(now, cx, out, peer);
         }
         self.transmit_to_all(now, cx, out);
+        if self.has_report(now) {
+            self.transmit_report(cx, out);
+        }
         let mut sent_data = self.streams.own_transmitted() > sent;
         for channel in self.channels_mut() {
             sent_data |= channel.transmit(now, &mut cx.endpoint.link, out);
@@ -79,6 +82,7 @@ impl ViewState {
                 let heartbeat = std::mem::take(&mut self.heartbeat_due);
                 if heartbeat {
                     burst.put(Tag::Status, &self.status, &[]);
+                    self.relay.write_heard(burst);
                 }
                 self.barrier.write_news(burst, heartbeat);
                 self.streams.write_news(now, burst, heartbeat);
@@ -90,7 +94,7 @@ impl ViewState {
         }
         if least == 0 && cx.app.notices.is_empty() {
             // Nothing waits to leave or to be read. One page at a time, since something may arrive.
-            self.streams.logs.iter().any(Log::prefault);
+            self.streams.live_logs().any(Log::prefault);
         }
     }
 

@@ -4,6 +4,7 @@ mod broken_peers;
 mod donors;
 mod failover;
 mod floor;
+mod gathering;
 mod inquiries;
 mod latency;
 mod lineages;
