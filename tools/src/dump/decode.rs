@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use serde::Serialize;
 use serde_json::{Value, json};
 use vcast::{Incarnation, Keyring};
-use vcast_wire::chunk::{Chunk, Chunks, Status};
+use vcast_wire::chunk::{Ack, Chunk, Chunks, Status};
 use vcast_wire::control::Control;
 use vcast_wire::fragments::Assembler;
 use vcast_wire::gossip::{Gossip, RawMark};
