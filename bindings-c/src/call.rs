@@ -112,15 +112,10 @@ impl KeptRequest {
     /// `members` are those of the request's view.
     pub fn new(from: Request, members: &Members) -> Self {
         let (caller, call, life, kind) = from.token().to_parts();
-        let responsible = from.responsible().map(|member| member.incarnation().0);
         let request = vcast_request {
             bytes: from.bytes().into(),
             token: vcast_token { caller, call, life, kind },
-            responsible: members
-                .list
-                .iter()
-                .find(|member| Some(member.incarnation) == responsible)
-                .map_or(null(), from_ref),
+            responsible: from.responsible_rank().and_then(|rank| members.list.get(rank)).map_or(null(), from_ref),
             collect: COLLECTS[from.collect() as usize].0,
             mine: from.is_mine(),
             takeover: from.is_takeover(),

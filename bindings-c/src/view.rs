@@ -47,8 +47,9 @@ pub struct vcast_view {
 #[derive(Default)]
 pub(crate) struct Members {
     pub list: Vec<vcast_member>,
-    /// The names, each with a NUL after it.
+    /// The names, each with a NUL after it, and where each starts.
     names: Vec<u8>,
+    starts: Vec<usize>,
 }
 
 impl Members {
@@ -62,13 +63,15 @@ impl Members {
     pub fn set<'a>(&mut self, members: impl IntoIterator<Item = &'a Member>) {
         self.list.clear();
         self.names.clear();
+        self.starts.clear();
         for member in members {
             self.list.push(vcast_member { name: null(), incarnation: member.incarnation().0, joined: false });
-            self.names.extend(member.name().bytes().filter(|&byte| byte != 0));
+            self.starts.push(self.names.len());
+            self.names.extend_from_slice(member.name().as_bytes());
             self.names.push(0);
         }
-        for (member, name) in self.list.iter_mut().zip(self.names.split(|&byte| byte == 0)) {
-            member.name = name.as_ptr().cast();
+        for (member, &start) in self.list.iter_mut().zip(&self.starts) {
+            member.name = self.names[start..].as_ptr().cast();
         }
     }
 }

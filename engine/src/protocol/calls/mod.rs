@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use collector::Collector;
 pub use numbered::Numbered;
-use records::{Record, Records, responsible};
+use records::{Record, Records, Stage, responsible};
 pub use relay::Relay;
 pub use spares::Spares;
 
@@ -22,7 +22,7 @@ use super::audit::{Mark, Rule, obey, reach};
 use super::channel::Peers;
 use super::endpoint::Endpoint;
 use super::notice::{Notice, Run};
-use super::report::{Batch, GroupView, Reply, Request, Token, View};
+use super::report::{Batch, GroupView, Request, Token, View};
 use super::time::Time;
 use vcast_wire::channel_message::{
     self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader, read_relayed,
@@ -179,6 +179,7 @@ impl CallServer {
                     if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
                         continue;
                     }
+                    requests.reserve(read_relayed(run).count());
                     let (delivered, mut all) = (self.on_relayed(endpoint, sender.incarnation(), &relayed, run), None);
                     for (header, bytes) in read_relayed(run) {
                         if header.id > delivered && !relayed.again {
@@ -219,10 +220,11 @@ impl CallServer {
     /// Has the replies to a request that was delivered before go to the client's new `contact`.
     fn on_retry(&mut self, endpoint: &Endpoint, app: &AppPort, view: &GroupView, contact: Incarnation, key: Key) {
         reach(Mark::RetryRecognised);
-        let Some(Record { asked, reply, .. }) = self.records.get(key) else {
+        let Some(Record { asked, stage, .. }) = self.records.get(key) else {
             return self.collector.end(key, Outcome::InDoubt);
         };
-        if let Some(Reply { from, bytes }) = reply {
+        if let Stage::Replied(rank, bytes) = stage {
+            let from = asked.member(*rank);
             self.collector.on_reply(key, from, bytes);
             if from.incarnation() == endpoint.id && contact != endpoint.id {
                 self.replies.push(Token { key, life: app.life.id, shared: false, serial: 0 }, bytes);
@@ -246,13 +248,10 @@ impl CallServer {
         let request = Request { batch, bytes, id, collect, responsible, takeover: false, serial: self.serials.next() };
         let for_client = key.caller != sender.incarnation();
         if shared || for_client {
-            let (expires, work) =
-                (now + Duration::from_millis(timeout.into()), shared.then(|| Box::new(request.moved_to(view))));
-            self.records.insert(
-                key,
-                Record { asked: view.decision.clone(), expires, work, reply: None },
-                endpoint.settings.backlog,
-            );
+            let expires = now + Duration::from_millis(timeout.into());
+            let stage = if shared { Stage::Work(request.clone()) } else { Stage::Asked };
+            let record = Record { asked: view.decision.clone(), expires, is_for_client: for_client, stage };
+            self.records.insert(key, record, endpoint.settings.backlog);
         }
         if sender.incarnation() == endpoint.id || for_client {
             self.collector.on_delivery(own(endpoint, key), &view.decision, &view.decision);

@@ -1,6 +1,7 @@
 //! Tables of calls. Calls are numbered in order and mostly end in order, so a queue holds them without allocating.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cell::Cell;
+use std::collections::VecDeque;
 
 use vcast_wire::channel_message::Key;
 use vcast_wire::ids::Incarnation;
@@ -99,52 +100,75 @@ impl<T> Numbered<T> {
 }
 
 /// The calls of any callers, in the order of their keys.
-pub struct CallMap<T>(BTreeMap<Incarnation, Numbered<T>>);
+pub struct CallMap<T> {
+    /// In the order of the callers.
+    callers: Vec<(Incarnation, Numbered<T>)>,
+    /// Calls come in runs of one caller, so the place of the last is tried before any search.
+    last: Cell<usize>,
+}
 
 impl<T> Default for CallMap<T> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self { callers: Vec::new(), last: Cell::new(0) }
     }
 }
 
 impl<T> CallMap<T> {
+    /// Where `caller` is, or else where it would go.
+    #[inline]
+    fn place(&self, caller: Incarnation) -> Result<usize, usize> {
+        if self.callers.get(self.last.get()).is_none_or(|(last, _)| *last != caller) {
+            self.last.set(self.callers.binary_search_by_key(&caller, |&(other, _)| other)?);
+        }
+        Ok(self.last.get())
+    }
+
     #[inline]
     pub fn get(&self, key: Key) -> Option<&T> {
-        self.0.get(&key.caller)?.get(key.id)
+        self.callers[self.place(key.caller).ok()?].1.get(key.id)
     }
 
     #[inline]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        self.0.get_mut(&key.caller)?.get_mut(key.id)
+        let place = self.place(key.caller).ok()?;
+        self.callers[place].1.get_mut(key.id)
     }
 
     /// The calls of one caller.
     #[inline]
     pub fn of(&mut self, caller: Incarnation) -> &mut Numbered<T> {
-        self.0.entry(caller).or_default()
+        let place = self.place(caller).unwrap_or_else(|place| {
+            self.callers.insert(place, (caller, Numbered::default()));
+            place
+        });
+        &mut self.callers[place].1
     }
 
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<T> {
-        self.0.get_mut(&key.caller)?.remove(key.id)
+        let place = self.place(key.caller).ok()?;
+        self.callers[place].1.remove(key.id)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
-        self.0.iter().flat_map(|(&caller, calls)| calls.iter().map(move |(id, value)| (Key { caller, id }, value)))
+        let keyed = |caller| move |(id, value)| (Key { caller, id }, value);
+        self.callers.iter().flat_map(move |(caller, calls)| calls.iter().map(keyed(*caller)))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.0.values_mut().flat_map(|calls| calls.iter_mut_from(0).map(|(_, value)| value))
+        self.callers.iter_mut().flat_map(|(_, calls)| calls.iter_mut_from(0).map(|(_, value)| value))
     }
 
     /// Frees the queues of the callers that have no calls.
     pub fn trim(&mut self) {
-        self.0.retain(|_, calls| !calls.is_empty());
+        self.callers.retain(|(_, calls)| !calls.is_empty());
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use proptest::collection::vec;
     use proptest::prelude::*;
 

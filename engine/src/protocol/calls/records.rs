@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::numbered::CallMap;
 use super::spares::Spares;
-use crate::protocol::report::{Reply, Request};
+use crate::protocol::report::Request;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::Key;
 use vcast_wire::control::{Decision, Member};
@@ -16,20 +16,32 @@ const MAX_CLIENTS: usize = 65_536;
 /// What a record costs beside its bytes.
 const OVERHEAD: usize = 512;
 
+/// How far a call has come.
+pub enum Stage {
+    /// This member has not replied.
+    Asked,
+    /// It is shared work that nobody has answered.
+    Work(Request),
+    /// For a client: this member's reply, or the responsible member's, with that member's rank in the request's view.
+    Replied(Rank, Vec<u8>),
+}
+
 pub struct Record {
     /// The view that the request was delivered in.
     pub asked: Arc<Decision>,
     pub expires: Time,
-    /// The request, while it is shared work that nobody has answered.
-    pub work: Option<Box<Request>>,
-    /// For a client: this member's reply, or the responsible member's.
-    pub reply: Option<Reply>,
+    pub is_for_client: bool,
+    pub stage: Stage,
 }
 
 impl Record {
     fn size(&self) -> usize {
-        let (work, reply) = (self.work.as_ref(), self.reply.as_ref());
-        OVERHEAD + work.map_or(0, |work| work.bytes().len()) + reply.map_or(0, |reply| reply.bytes.len())
+        OVERHEAD
+            + match &self.stage {
+                Stage::Asked => 0,
+                Stage::Work(request) => request.bytes.len(),
+                Stage::Replied(_, bytes) => bytes.len(),
+            }
     }
 }
 
@@ -45,6 +57,9 @@ pub struct Client {
 /// The first of the members of `asked`, in an order that depends only on the call, that is in `view`.
 pub fn responsible(key: Key, asked: &Decision, view: &Decision) -> Option<Rank> {
     let start = key.id.wrapping_add(key.caller.0[0].into()).checked_rem(asked.members.len() as u64)?;
+    if std::ptr::eq(asked, view) {
+        return Some(Rank(start as u8));
+    }
     let (before, after) = asked.members.split_at(start as usize);
     after.iter().chain(before).find_map(|member| view.rank_of(member.profile.member.incarnation()))
 }
@@ -78,8 +93,8 @@ impl Records {
 
     fn forget(&mut self, record: Record) {
         self.size -= record.size();
-        if let Some(reply) = record.reply {
-            self.spares.give_back(reply.bytes);
+        if let Stage::Replied(_, bytes) = record.stage {
+            self.spares.give_back(bytes);
         }
     }
 
@@ -93,11 +108,16 @@ impl Records {
     /// the first, and does not take the records over `limit` bytes.
     pub fn on_reply(&mut self, key: Key, from: &Member, bytes: &[u8], limit: usize) {
         let Some(record) = self.records.get_mut(key) else { return };
+        if matches!(record.stage, Stage::Replied(..)) {
+            return;
+        }
+        let Some(rank) = record.asked.rank_of(from.incarnation()).filter(|_| record.is_for_client) else {
+            return self.remove(key);
+        };
         self.size -= record.size();
-        record.work = None;
-        record.reply.get_or_insert_with(|| Reply { from: from.clone(), bytes: self.spares.copy(bytes) });
+        record.stage = Stage::Replied(rank, self.spares.copy(bytes));
         self.size += record.size();
-        if self.size > limit || !self.clients.contains_key(&key.caller) {
+        if self.size > limit {
             self.remove(key);
         }
     }
@@ -107,6 +127,10 @@ impl Records {
         for key in expired.map(|(key, _)| key).collect::<Vec<_>>() {
             self.remove(key);
         }
+        // Work that is done at once shares the bytes of its run. Work that lasts must not keep them all.
+        for (work, _) in self.work() {
+            work.detach();
+        }
         self.records.trim();
         if self.size == 0 {
             self.spares = Spares::default();
@@ -115,7 +139,10 @@ impl Records {
 
     /// The shared work that is not done, each with the view that it was delivered in.
     pub fn work(&mut self) -> impl Iterator<Item = (&mut Request, &Decision)> {
-        self.records.values_mut().filter_map(|record| Some((record.work.as_deref_mut()?, &*record.asked)))
+        self.records.values_mut().filter_map(|record| match &mut record.stage {
+            Stage::Work(request) => Some((request, &*record.asked)),
+            _ => None,
+        })
     }
 
     pub fn client(&self, id: Incarnation) -> Option<&Client> {

@@ -75,21 +75,29 @@ impl fmt::Debug for Request {
 impl Request {
     /// A copy for `view` that does not keep the rest of its run alive.
     pub(in crate::protocol) fn moved_to(&self, view: &GroupView) -> Self {
-        let batch = Batch {
-            view: View::of_group(view.clone()),
-            caller: self.caller().clone(),
-            bytes: self.bytes().into(),
-            ..*self.batch
-        };
+        self.copy_for(View::of_group(view.clone()))
+    }
+
+    /// Lets go of the rest of its run.
+    pub(in crate::protocol) fn detach(&mut self) {
+        if self.bytes.len() < self.batch.bytes.len() {
+            *self = self.copy_for(self.view().clone());
+        }
+    }
+
+    fn copy_for(&self, view: View) -> Self {
+        let batch = Batch { view, caller: self.caller().clone(), bytes: self.bytes().into(), ..*self.batch };
         Self { bytes: 0..self.bytes.len(), batch: Arc::new(batch), ..*self }
     }
 
     /// What was asked.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.batch.bytes[self.bytes.clone()]
     }
 
     /// The member or client that asked.
+    #[inline]
     pub fn caller(&self) -> &Member {
         &self.batch.caller
     }
@@ -100,16 +108,19 @@ impl Request {
     }
 
     /// The view that it is handed over in, which also names the group.
+    #[inline]
     pub fn view(&self) -> &View {
         &self.batch.view
     }
 
     /// The order that it was delivered in.
+    #[inline]
     pub fn order(&self) -> Order {
         self.batch.order
     }
 
     /// Whose replies the caller waits for.
+    #[inline]
     pub fn collect(&self) -> Collect {
         self.collect
     }
@@ -119,18 +130,28 @@ impl Request {
         self.responsible.map(|rank| self.view().member(rank))
     }
 
+    /// The rank of that member, for other languages.
+    #[cfg(feature = "internals")]
+    #[inline]
+    pub fn responsible_rank(&self) -> Option<usize> {
+        self.responsible.map(Rank::index)
+    }
+
     /// Whether this member should reply: always, unless another is responsible.
+    #[inline]
     pub fn is_mine(&self) -> bool {
         self.responsible.is_none_or(|rank| rank.index() == self.view().rank())
     }
 
     /// Whether it is handed over a second time, because this member has become responsible for it.
     /// The one before it may have done any part of the work.
+    #[inline]
     pub fn is_takeover(&self) -> bool {
         self.takeover
     }
 
     /// What [`Service::reply`](crate::Service::reply) needs.
+    #[inline]
     pub fn token(&self) -> Token {
         let key = Key { caller: self.caller().incarnation(), id: self.id };
         Token { key, life: self.batch.life, shared: self.collect == Collect::Responsible, serial: self.serial }

@@ -51,6 +51,24 @@ fn a_new_leader_calls_a_client_that_only_listens() -> Outcome {
     cluster.judge()
 }
 
+#[test]
+fn a_leader_that_has_only_just_restarted_calls_it_too() -> Outcome {
+    let (mut cluster, client, leader) = ledger(Plan::new(3))?;
+    let subscriber = cluster.client();
+    cluster.subscribe(subscriber)?;
+    cluster.advance(TICK)?;
+    for follower in [1, 2].map(|step| (leader + step) % 3) {
+        cluster.kill(follower);
+        cluster.start(follower);
+        cluster.settle()?;
+    }
+    cluster.kill(leader);
+    cluster.call(client, &append(2))?;
+    cluster.advance(TICK)?;
+    assert_eq!(cluster.pushes(subscriber).last().and_then(|push| push.sequence), Some(2));
+    cluster.judge()
+}
+
 /// Puts `client` behind a NAT, which lets in only the hosts that it has sent to through its current port. Returns that port.
 fn hide_behind_nat(cluster: &mut Cluster<Ledger>, client: Client) -> std::rc::Rc<Cell<u16>> {
     let (port, inside) = (std::rc::Rc::new(Cell::new(40_000)), cluster.world.port(client.0).listening.unwrap());
