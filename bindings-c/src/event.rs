@@ -132,6 +132,8 @@ pub(crate) struct Latest {
     messages: [vcast_bytes; BATCH],
     views: Vec<KeptView>,
     group: CString,
+    /// The name of the group of the latest event that was no message, and its id.
+    hashed: (String, u64),
     text: CString,
     members: Members,
     request: Option<KeptRequest>,
@@ -146,6 +148,7 @@ impl Latest {
             messages: [vcast_bytes::from(&[][..]); BATCH],
             views: Vec::new(),
             group: CString::default(),
+            hashed: Default::default(),
             text: CString::default(),
             members: Members::default(),
             request: None,
@@ -181,7 +184,11 @@ impl Latest {
 
     /// Takes any other event, and tells whether C has a form of it.
     pub fn show(&mut self, event: Event<'_>) -> bool {
-        let group_id = event.group_id().into();
+        // Calls come by the million, so the name is hashed only when the group changes.
+        if self.hashed.0 != event.group() {
+            self.hashed = (event.group().to_owned(), event.group_id().into());
+        }
+        let group_id = self.hashed.1;
         let has_form = self.convert(event);
         self.event.group_id = group_id;
         has_form

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use vcast_journal::record::Kind;
+use vcast_journal::summary::Roster;
 use vcast_wire::chunk::{Chunk, Chunks};
 use vcast_wire::ids::ViewId;
 use vcast_wire::session::{Greeting, SessionMessage};
@@ -49,11 +50,17 @@ pub struct Sessions {
     /// Whether this replica leads though its runner would rather not, and when it may next try to hand over.
     yields: bool,
     next_handover: Time,
-    /// How many sessions the journal has open.
+    /// The number of the journal's latest view, and how many sessions it has open.
+    view: u32,
     open: usize,
     /// The connections, commands and queries that this replica has had as a leader.
     connections: u64,
     commands: u64,
+}
+
+fn voters(roster: &Roster) -> SessionMessage {
+    let addresses = roster.founding.voters.iter().take(MAX_VOTERS).map(|voter| voter.address).collect();
+    SessionMessage::Voters { view: roster.number, addresses }
 }
 
 impl Sessions {
@@ -75,6 +82,7 @@ impl Sessions {
             ticked_at: 0,
             yields: false,
             next_handover: Time(0),
+            view: 0,
             open: 0,
             connections: 0,
             commands: 0,
@@ -136,8 +144,17 @@ impl Sessions {
                 self.directory.note(source.sender, to, now + self.timeout);
             }
             if greeting.view < roster.number {
-                let addresses = roster.founding.voters.iter().take(MAX_VOTERS).map(|voter| voter.address).collect();
-                self.letters.post(to, SessionMessage::Voters { view: roster.number, addresses });
+                self.letters.post(to, voters(roster));
+            }
+        }
+    }
+
+    /// Has a leader tell its clients of each new view. They then greet the voters, of which some may not know them.
+    fn announce_view(&mut self, journal: &Access<'_>) {
+        let roster = &journal.summary().roster;
+        if std::mem::replace(&mut self.view, roster.number) != roster.number && self.leading.is_some() {
+            for (_, to) in self.directory.iter() {
+                self.letters.post(to, voters(roster));
             }
         }
     }
@@ -210,6 +227,7 @@ impl Extension for Sessions {
             leading.advance(cx);
         }
         self.greetings.clear();
+        self.announce_view(journal);
         self.serve_runner(now, journal, endpoint);
         self.open = journal.summary().sessions.len();
         if !self.runs.is_empty() {

@@ -13,8 +13,8 @@ const GREETINGS: Pace = Pace { first: Duration::from_millis(10), longest: Durati
 const PATIENCE: Duration = Duration::from_millis(30);
 /// After this many unanswered greetings, the voters may have moved.
 const VOTERS_ONLY: u32 = 3;
-/// How many heartbeats a session's time-out spans.
-const HEARTBEATS: u32 = 5;
+/// How many heartbeats a session's time-out spans. One that is lost is repeated at once.
+const HEARTBEATS: u32 = 3;
 /// Heartbeats leave at multiples of this on the wall clock, so that those of many clients wake a replica once.
 const HEARTBEAT_GRID: Duration = Duration::from_millis(50);
 
@@ -56,12 +56,10 @@ impl Search {
         self.retry = Retry { at: now, attempts: 0 };
     }
 
+    /// A new view may have a replica that has restarted, and knows no client. So it is followed by a heartbeat.
     pub fn on_voters(&mut self, now: Time, view: u32, voters: Vec<SocketAddr>) {
         if view > self.view {
-            if voters != self.voters {
-                self.next_heartbeat = now;
-            }
-            (self.view, self.voters) = (view, voters);
+            (self.view, self.voters, self.next_heartbeat) = (view, voters, now);
         }
     }
 

@@ -196,7 +196,7 @@ fn an_idle_session_costs_a_datagram_to_each_replica_now_and_then_and_no_entry() 
     let own = cluster.world.port(client.0).listening.unwrap();
     let recorded = cluster.world.network().recording.take().unwrap();
     let datagrams = recorded.iter().filter(|datagram| datagram.from == own || datagram.to == own).count();
-    assert!((16..=24).contains(&datagrams), "{datagrams}");
+    assert!((12..=16).contains(&datagrams), "{datagrams}");
     assert_eq!(applied(&cluster), before);
     Ok(())
 }
