@@ -91,8 +91,10 @@ fn warn_of_journal(name: &str, group: &str, journal: &JournalStatus) {
 
 /// How the member `name` goes on, if it has been forced between the two readings.
 fn outcome(name: &str, before: &GroupStatus, now: &GroupStatus) -> Option<String> {
+    let is_refounded = before.views.last().map(|view| &view.lineage) != now.views.last().map(|view| &view.lineage);
     if let (Some(before), Some(now)) = (&before.journal, &now.journal) {
-        let is_forced = now.leader.as_deref() == Some(name) && !now.voters().eq(before.voters());
+        // A lone voter that was restored from a backup has the name of the one that it replaces.
+        let is_forced = now.leader.as_deref() == Some(name) && (is_refounded || !now.voters().eq(before.voters()));
         return is_forced.then(|| format!("from entry {}, with {name} as its leader", before.last_index));
     }
     let (view, next) = (before.views.last()?, now.views.last()?);

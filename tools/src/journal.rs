@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
-use vcast::{Batch, Event, JournalReader, Listen};
+use vcast::{Batch, Event, JournalError, JournalReader, Listen};
 use vcast_journal::disk::Files;
 use vcast_journal::offline::{Archive, Purpose};
 use vcast_journal::store;
@@ -12,6 +12,9 @@ use vcast_journal::store;
 use crate::cat::Output;
 use crate::json::{self, Line};
 use crate::text::{bytes, count, note, record_output, say};
+
+/// A running member may delete its oldest entries just before they are copied.
+const ATTEMPTS: usize = 5;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -180,7 +183,14 @@ fn copy(from: &Path, to: &Path, purpose: Purpose) -> Result<()> {
     ensure!(!is_inside, "{} lies within the journal's own directory; name one outside it", to.display());
     let mut random = [0; 24];
     getrandom::fill(&mut random).map_err(|error| anyhow!("the system gives no random numbers: {error}"))?;
-    let last = archive.copy_to(Files::new(to), purpose, &store::Options::new(archive.group(), random))?;
+    let options = store::Options::new(archive.group(), random);
+    let mut copied = archive.copy_to(Files::new(to), purpose, &options);
+    for _ in 1..ATTEMPTS {
+        if let Err(JournalError::Overtaken { .. }) = copied {
+            copied = Archive::open(Files::new(from))?.copy_to(Files::new(to), purpose, &options);
+        }
+    }
+    let last = copied?;
     let (group, to) = (archive.group(), to.display());
     match purpose {
         Purpose::Backup => note(format_args!("{to} is a backup of {group} up to entry {last}")),

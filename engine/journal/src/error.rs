@@ -43,9 +43,9 @@ pub enum Error {
     NotEmpty { directory: String },
     /// The directory may not be written, or read.
     #[error(
-        "the journal in {directory} cannot be used: {source}; check its owner, its permissions and how it is mounted"
+        "the journal in {directory} cannot be used: {cause}; check its owner, its permissions and how it is mounted"
     )]
-    Denied { directory: String, source: io::Error },
+    Denied { directory: String, cause: io::Error },
     /// There is no room for more.
     #[error("the disk of the journal in {directory} is full; nothing is lost: make room, and start again")]
     Full { directory: String },
@@ -66,23 +66,23 @@ pub enum Error {
     Misused { directory: String, what: String },
     /// A read, a write or a sync failed.
     #[error(
-        "the journal in {directory} cannot be read or written: {source}; check the path and the disk, and start again"
+        "the journal in {directory} cannot be read or written: {cause}; check the path and the disk, and start again"
     )]
-    Io { directory: String, source: io::Error },
+    Io { directory: String, cause: io::Error },
 }
 
 impl Error {
     /// Names the cause of a failure in `directory`.
-    pub fn from_io(directory: String, source: io::Error) -> Self {
-        let source = match source.downcast::<Self>() {
+    pub fn from_io(directory: String, cause: io::Error) -> Self {
+        let cause = match cause.downcast::<Self>() {
             Ok(error) => return error,
-            Err(source) => source,
+            Err(cause) => cause,
         };
-        match source.kind() {
+        match cause.kind() {
             ErrorKind::WouldBlock => Self::Locked { directory },
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Self::Full { directory },
-            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Self::Denied { directory, source },
-            _ => Self::Io { directory, source },
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Self::Denied { directory, cause },
+            _ => Self::Io { directory, cause },
         }
     }
 }
@@ -91,7 +91,7 @@ impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         let kind = match &error {
             Error::Full { .. } => ErrorKind::StorageFull,
-            Error::Denied { source, .. } | Error::Io { source, .. } => source.kind(),
+            Error::Denied { cause, .. } | Error::Io { cause, .. } => cause.kind(),
             _ => ErrorKind::Other,
         };
         Self::new(kind, error)

@@ -55,8 +55,8 @@ impl Archive {
             return Err(missing.into());
         };
         let tail = newest.tail(&directory, Tip::default())?;
-        let committed = tail.marks.committed.max(contents.segments[0].start.position);
         let files = Shared::new(directory, options.clone(), contents)?;
+        let committed = tail.marks.committed.max(files.extent().segments[0].start.position);
         files.state().committed = committed;
         Ok(Self { files, vote, tail })
     }

@@ -83,14 +83,22 @@ pub struct Extent {
 impl Shared {
     pub fn new(directory: Directory, options: Options, contents: Contents) -> io::Result<Self> {
         let mut state = State::default();
-        for segment in &contents.segments {
-            state.older_bytes += state.newest_bytes;
-            state.newest_bytes = directory.disk.size(&segment.name())?;
+        let mut segments = Vec::new();
+        for segment in contents.segments.iter().rev() {
+            match directory.disk.size(&segment.name()) {
+                Ok(size) if segments.is_empty() => state.newest_bytes = size,
+                Ok(size) => state.older_bytes += size,
+                // The member that runs beside an offline reader has deleted it meanwhile, and all older ones.
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !segments.is_empty() => break,
+                Err(error) => return Err(error),
+            }
+            segments.push(*segment);
         }
+        segments.reverse();
         for name in contents.snapshots {
             state.snapshots.insert(name, StoredSnapshot { size: directory.disk.size(&name.name())?, label: None });
         }
-        state.segments = Arc::new(contents.segments);
+        state.segments = Arc::new(segments);
         Ok(Self { directory, options, state: Mutex::new(state), changed: Condvar::new(), naming: Mutex::new(()) })
     }
 
