@@ -172,6 +172,8 @@ pub enum Rule {
     SnapshotKeepsOutput,
     /// It has the timers.
     SnapshotKeepsTimers,
+    /// A timer that is due gets an entry to fire at, even if a record without entries has its time.
+    TimersGetEntries,
     /// A session ends by an entry of the journal, and never by a replica's own clock.
     ExpiryByEntries,
     /// A client whose session has ended is not given another in its place.

@@ -87,6 +87,8 @@ pub struct EnginePort {
     next_timer: AtomicU64,
     yields: AtomicBool,
     queries_answered: Counter,
+    /// The last entry that the runner has applied.
+    applied: AtomicU64,
 }
 
 impl EnginePort {
@@ -107,6 +109,16 @@ impl EnginePort {
 
     pub fn queries_answered(&self) -> u64 {
         self.queries_answered.get()
+    }
+
+    /// Whether the runner has yet to take queries, or to apply the entry at `index`.
+    pub fn is_behind(&self, index: u64) -> bool {
+        self.applied.load(Relaxed) < index || self.queries.has_items.load(Relaxed)
+    }
+
+    /// A number that changes whenever the runner gets anything done.
+    pub fn progress(&self) -> u64 {
+        self.applied.load(Relaxed).wrapping_add(self.queries_answered())
     }
 
     /// Whether this replica should let another lead.
@@ -140,6 +152,7 @@ impl RunnerPort {
             leads: AtomicU32::new(0),
             next_timer: AtomicU64::new(u64::MAX),
             yields: AtomicBool::new(false),
+            applied: AtomicU64::new(0),
             queries_answered: Counter::default(),
         });
         let (changes, queries, answer) = Default::default();
@@ -241,6 +254,7 @@ impl RunnerPort {
     /// the caller must mark the group active and ring the engine's bell. At a follower it seldom does.
     #[must_use]
     pub fn publish(&mut self, applied: u64) -> bool {
+        self.engine.applied.store(applied, Relaxed);
         if self.changes.is_empty() {
             return false;
         }

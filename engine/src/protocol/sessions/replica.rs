@@ -13,11 +13,12 @@ use super::leading::{Cycle, Leading, TICKS};
 use super::letters::{Directory, Letters, Whereabouts};
 use super::outputs::Outputs;
 use crate::protocol::app::{AppPort, Change, EnginePort, QueryRun};
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::endpoint::Endpoint;
 use crate::protocol::journal::{Access, Extension, NewRecord};
 use crate::protocol::link::{Outlet, Source};
 use crate::protocol::status::GroupStatus;
-use crate::protocol::time::Time;
+use crate::protocol::time::{Stall, Time};
 
 /// How long a client may be silent before its session is closed, unless the application says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,6 +51,8 @@ pub struct Sessions {
     /// Whether this replica leads though its runner would rather not, and when it may next try to hand over.
     yields: bool,
     next_handover: Time,
+    /// For how long the runner has done nothing, though it had work.
+    stall: Stall,
     /// The number of the journal's latest view, and how many sessions it has open.
     view: u32,
     open: usize,
@@ -81,6 +84,7 @@ impl Sessions {
             timer_due: Time::NEVER,
             ticked_at: 0,
             yields: false,
+            stall: Stall::default(),
             next_handover: Time(0),
             view: 0,
             open: 0,
@@ -159,19 +163,20 @@ impl Sessions {
         }
     }
 
-    /// Appends the passing of time if a timer needs it, and hands over if the runner wants that.
+    /// Appends the passing of time if a timer needs it, and hands over if the runner wants that or hangs.
     fn serve_runner(&mut self, now: Time, journal: &mut Access<'_>, endpoint: &Endpoint) {
         self.timer_due = Time::NEVER;
         let leads = self.leading.is_some();
         // The journal's latest time does not tell whether an entry has it: a record may only acknowledge.
-        if let Some(due) = self.port.next_timer().filter(|&due| leads && due > self.ticked_at) {
+        let ticked_at = if obey(Rule::TimersGetEntries) { self.ticked_at } else { journal.summary().time };
+        if let Some(due) = self.port.next_timer().filter(|&due| leads && due > ticked_at) {
             match due.saturating_sub(endpoint.date(now).max(journal.summary().time)) {
                 0 if journal.append(NewRecord::entry(Kind::Service, &[])) => self.ticked_at = journal.summary().time,
                 0 => {}
                 wait => self.timer_due = now + Duration::from_micros(wait),
             }
         }
-        self.yields = leads && self.port.yields();
+        self.yields = leads && (self.port.yields() || self.stall.has_lasted(endpoint.settings.slow_timeout / 5));
         if self.yields && self.next_handover <= now {
             journal.hand_over();
             self.next_handover = now + endpoint.settings.failure_timeout / HANDOVERS_PER_TIMEOUT;
@@ -208,6 +213,8 @@ impl Extension for Sessions {
             self.next_tick = now + self.timeout / TICKS;
             self.outputs.expire(now);
             self.directory.expire(now);
+            let is_awaited = self.port.is_behind(journal.summary().last_index);
+            self.stall.tick(self.timeout / TICKS, is_awaited, self.port.progress());
         }
         if let Some(leading) = &mut self.leading {
             let Self { outputs, letters, runs, connections, commands, .. } = self;

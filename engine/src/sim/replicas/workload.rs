@@ -27,6 +27,8 @@ use crate::sim::{Host, Outcome};
 
 /// The date at which every cluster starts: the first second of 2030.
 const FIRST_DATE: Duration = Duration::from_secs(1_893_456_000);
+/// The library's default.
+const SLOW_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum Setup {
     Replica { disk: Disk, version: u32, skew: Duration },
@@ -118,7 +120,13 @@ impl<M: Machine> Workload for Service<M> {
 
     fn start(&mut self, now: Time, host: Host, setup: &Setup, mut rng: Rng) -> Result<Process<Self>, String> {
         let Plan { ring_size, failure_timeout, tuning, .. } = self.plan;
-        let mut settings = Settings { ring_size, failure_timeout, epoch: self.date(now), ..engine::settings(host) };
+        let mut settings = Settings {
+            ring_size,
+            failure_timeout,
+            slow_timeout: SLOW_TIMEOUT,
+            epoch: self.date(now),
+            ..engine::settings(host)
+        };
         self.histories.resize_with(self.histories.len().max(host + 1), History::default);
         match setup {
             Setup::Replica { disk, version, skew } => {

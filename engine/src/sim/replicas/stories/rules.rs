@@ -119,3 +119,22 @@ fn a_replica_that_was_paused_expires_no_session_by_its_own_clock() {
         cluster.judge()
     });
 }
+
+#[test]
+fn a_timer_fires_though_the_last_record_with_its_time_has_no_entry() {
+    needs(Rule::TimersGetEntries, "Hang", || {
+        let (mut cluster, client, leader) = ledger(plan())?;
+        let other = cluster.client();
+        cluster.call(other, &append(2))?;
+        // The leader's machine sets the timer only after the other client's acknowledgement is in the journal.
+        let until = cluster.world.now() + 200 * TICK;
+        cluster.with_replica(leader, |replica| replica.busy_until = until);
+        let reminder = Some(Duration::from_micros(1));
+        cluster.send(client, &encode(&Append { value: 4, reminder, ..Append::default() }));
+        cluster.advance(300 * TICK)?;
+        let has_fired = |cluster: &Cluster<Ledger>| cluster.machine(leader)?.reminders.is_empty().then_some(());
+        // A reply is acknowledged by a record without entries, so nothing else will bring the timer one.
+        cluster.until("the timer fires", has_fired)?;
+        cluster.judge()
+    });
+}

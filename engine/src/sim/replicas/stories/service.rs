@@ -91,21 +91,18 @@ fn damaged_snapshots_give_way_to_the_older_one_or_a_peer_s() -> Outcome {
 }
 
 #[test]
-fn a_timer_fires_though_the_last_record_with_its_time_has_no_entry() -> Outcome {
-    let (mut cluster, client, leader) = ledger(plan())?;
-    cluster.advance(2000 * TICK)?;
-    // The leader's machine sets the timer only after it is due, and after the client has acknowledged a late reply.
-    cluster.deafen(client);
-    cluster.send(client, &append(2));
-    cluster.advance(2000 * TICK / 3)?;
-    let until = cluster.world.now() + 2000 * TICK;
-    cluster.with_replica(leader, |replica| replica.busy_until = until);
-    cluster.send(client, &encode(&Append { value: 3, reminder: Some(TICK), ..Append::default() }));
-    cluster.advance(10 * TICK)?;
-    cluster.heal();
-    cluster.advance(2100 * TICK)?;
-    assert_eq!(cluster.machine(leader).unwrap().reminders, []);
-    cluster.judge()
+fn a_leader_whose_machine_hangs_hands_over() -> Outcome {
+    for kind in [RequestKind::Command, RequestKind::Query] {
+        let (mut cluster, client, leader) = ledger(plan())?;
+        cluster.advance(1500 * TICK)?;
+        let start = cluster.world.now();
+        cluster.with_replica(leader, |replica| replica.busy_until = start + 4000 * TICK);
+        let pending = cluster.request(client, kind, &append(2));
+        cluster.wait(pending)?;
+        assert!(cluster.world.now() - start < 2500 * TICK);
+        cluster.judge()?;
+    }
+    Ok(())
 }
 
 #[test]
