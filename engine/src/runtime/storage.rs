@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
 
 use vcast_journal::job::{Done, ReadJob, WriteJob};
 use vcast_journal::store::{Reader, Writer};
@@ -92,33 +91,43 @@ struct Threads {
     writes: Arc<Jobs<WriteJob>>,
     reads: Arc<Jobs<(u64, ReadJob)>>,
     answers: Arc<Answers>,
-    running: Vec<JoinHandle<()>>,
+    /// How many of the two threads still hold the directory.
+    holding: Arc<AtomicUsize>,
 }
 
-impl Drop for Threads {
-    fn drop(&mut self) {
+impl Threads {
+    fn close(&self) {
         self.writes.change(|waiting| waiting.is_closed = true);
         self.reads.change(|waiting| {
             waiting.jobs.clear();
             waiting.is_closed = true;
         });
-        for thread in self.running.drain(..) {
-            thread.join().ok();
-        }
     }
 }
 
-/// A store on threads of its own. A drop waits for the queued writes, and then the directory is free.
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// A store on threads of its own. They are never joined, since a disk can hang.
 pub struct StoreThreads(ParentOnly<Threads>);
 
 impl StoreThreads {
     /// The threads call `wake` after each answer.
     pub fn start(mut writer: Writer, mut reader: Reader, wake: impl Fn() + Send + Sync + 'static) -> io::Result<Self> {
         let answers = Answers { queue: Mutex::default(), has_any: AtomicBool::new(false), wake: Box::new(wake) };
-        let mut threads = Threads { writes: Jobs::new(), reads: Jobs::new(), answers: answers.into(), running: vec![] };
+        let holding = Arc::new(AtomicUsize::new(2));
+        let threads = Threads { writes: Jobs::new(), reads: Jobs::new(), answers: answers.into(), holding };
+        let (holding, answers) = (threads.holding.clone(), threads.answers.clone());
+        let let_go = move || {
+            holding.fetch_sub(1, Release);
+            (answers.wake)();
+        };
 
-        let (writes, answers) = (threads.writes.clone(), threads.answers.clone());
-        threads.running.push(spawn_thread("vcast-append", move || {
+        let (writes, answers, writer_lets_go) = (threads.writes.clone(), threads.answers.clone(), let_go.clone());
+        spawn_thread("vcast-append", move || {
             let mut batch = VecDeque::new();
             while let Some(mut waiting) = writes.wait() {
                 std::mem::swap(&mut batch, &mut waiting.jobs);
@@ -126,14 +135,17 @@ impl StoreThreads {
                 writer.write(batch.drain(..), |done| answers.push(done));
             }
             writer.close();
-        })?);
+            writer_lets_go();
+        })?;
 
         let (reads, answers) = (threads.reads.clone(), threads.answers.clone());
-        threads.running.push(spawn_thread("vcast-read", move || {
+        spawn_thread("vcast-read", move || {
             while let Some((tag, job)) = reads.wait().and_then(|mut waiting| waiting.jobs.pop_front()) {
                 answers.push(reader.read(tag, job));
             }
-        })?);
+            drop(reader);
+            let_go();
+        })?;
         Ok(Self(ParentOnly::new(threads)))
     }
 
@@ -166,6 +178,11 @@ impl Storage for StoreThreads {
     fn poll(&mut self, _: Time) -> Option<Done> {
         self.0.answers.pop()
     }
+
+    fn close(&mut self) -> bool {
+        self.0.close();
+        self.0.holding.load(Acquire) == 0
+    }
 }
 
 /// Queues `job` in place of one that it makes needless, so that a stalled disk does not make the queue grow.
@@ -195,11 +212,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn answers_wake_the_engine_and_a_drop_finishes_the_writes_and_frees_the_directory() {
+    fn answers_wake_the_engine_and_a_close_finishes_the_writes_and_frees_the_directory() {
         let directory = tempfile::tempdir().unwrap();
         let open = || open(Files::new(&directory), Options::new("orders", [1; 24]));
         let (store, (wake, woken), now) = (open().unwrap(), channel(), Time::NEVER);
-        let mut threads = StoreThreads::start(store.writer, store.reader, move || wake.send(()).unwrap()).unwrap();
+        let mut threads = StoreThreads::start(store.writer, store.reader, move || _ = wake.send(())).unwrap();
         threads.read(now, 5, ReadJob::Base(Start::Oldest));
         woken.recv_timeout(Duration::from_secs(60)).unwrap();
         assert!(matches!(threads.poll(now), Some(Done::Read(5, Found::Base(_)))));
@@ -207,7 +224,9 @@ mod tests {
         for epoch in 1..=3 {
             threads.write(now, WriteJob::SaveVote(Vote { epoch, ..Vote::default() }));
         }
-        drop(threads);
+        while !threads.close() {
+            woken.recv_timeout(Duration::from_secs(60)).unwrap();
+        }
         assert_eq!(open().unwrap().opened.vote.epoch, 3);
     }
 

@@ -40,8 +40,10 @@ pub struct Delivery {
     phase: Phase,
     start: Start,
     outlet: Outlet,
-    /// Whether there is more to hand over once the notices have been taken, and whether that waits for the ring.
+    /// Whether there is more to hand over once the notices have been taken.
     has_more: bool,
+    has_notices: bool,
+    /// Whether it waits for the application to read.
     pub is_full: bool,
 }
 
@@ -72,6 +74,7 @@ impl Delivery {
             start: parts.options.start,
             outlet,
             has_more: false,
+            has_notices: false,
             is_full: false,
         })
     }
@@ -123,8 +126,10 @@ impl Delivery {
             }
         }
         let Phase::Running(cursor) = &mut self.phase else { return Ok(()) };
-        if !parts.app.notices.is_empty() {
-            self.has_more = cursor.position < limit;
+        let had_notices = std::mem::replace(&mut self.has_notices, !parts.app.notices.is_empty());
+        if self.has_notices {
+            // Notices that outlast a cycle wait for room in the queue of events.
+            (self.has_more, self.is_full) = (cursor.position < limit, had_notices);
             return Ok(());
         }
         let Ok(bytes) = cursor.peek(now, &mut parts.journal, limit) else {

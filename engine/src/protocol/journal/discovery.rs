@@ -29,6 +29,8 @@ pub struct Discovery {
     unknown: Vec<SocketAddr>,
     /// Beats for which the seeds have been complete.
     pub listened: u32,
+    /// For how many more beats it repeats that its address has changed.
+    pub moving: u32,
     /// The last warning about another process, which is not repeated.
     warned: Option<Warning>,
 }
@@ -50,11 +52,15 @@ impl Discovery {
     /// This process has had no leader for `leaderless` beats.
     pub fn beat(&mut self, parts: &mut Parts, leaderless: u32, leads: bool) {
         self.listened = self.listened.saturating_add(self.seeds.is_complete().into());
+        self.moving = self.moving.saturating_sub(1);
         let mut to = std::mem::take(&mut self.unknown);
         let period = if leaderless < BEATS_TO_FAIL && !parts.is_led { BEATS_TO_SEARCH } else { BEATS_TO_REPORT };
         if parts.beats.is_multiple_of(period) {
             self.backoff.tick(parts.peers.all().filter(|peer| peer.quiet <= period).map(|peer| peer.address()));
-            let sought = if parts.is_led { self.missing(parts, leads) } else { self.everyone(parts) };
+            let roster = &parts.journal.summary.roster;
+            let listed = roster.rank_of(parts.endpoint.id.0).map(|rank| roster.members[rank].address);
+            let has_moved = self.moving > 0 || listed.is_some_and(|address| address != parts.endpoint.settings.address);
+            let sought = if parts.is_led && !has_moved { self.missing(parts, leads) } else { self.everyone(parts) };
             to.extend(sought.into_iter().filter(|&address| self.backoff.admit(address)));
         }
         greet(parts, to);

@@ -1,7 +1,7 @@
 //! How a layer above the journal takes part in a member's cycle.
 
 use vcast_journal::summary::Summary;
-use vcast_wire::ids::{Position, ViewId};
+use vcast_wire::ids::ViewId;
 
 use super::leader::Leader;
 use super::local::{LocalJournal, NewRecord};
@@ -44,22 +44,9 @@ impl Access<'_> {
         self.leader.is_some().then(|| self.journal.epoch())
     }
 
-    /// The latest epoch that this member has heard of.
-    pub fn epoch(&self) -> u32 {
-        self.journal.epoch()
-    }
-
-    pub fn founding(&self) -> Option<u64> {
-        self.journal.founding()
-    }
-
     /// The journal at its end, which may not be committed.
     pub fn summary(&self) -> &Summary {
         &self.journal.summary
-    }
-
-    pub fn committed(&self) -> Position {
-        self.journal.committed
     }
 
     /// The most bytes of frames that a record should have, unless it has only one.

@@ -10,17 +10,9 @@ use super::names::TRANSFER_BITS;
 use crate::protocol::channel::ReceivingPipe;
 use crate::protocol::time::Time;
 
-/// A whole transfer, whose snapshot is synced.
-pub struct Fetched {
-    pub base: Base,
-    pub replaces: bool,
-}
-
 pub struct Fetch {
     pub request: u32,
     pub start: Start,
-    /// Whether the journal gives way to what is fetched, even if it goes further.
-    pub replaces: bool,
     /// The latest transfer. The leader starts another if its store fails it.
     pub pipe: Option<ReceivingPipe>,
     /// The bytes of the first frame, which can be larger than the pipe.
@@ -32,8 +24,8 @@ pub struct Fetch {
 }
 
 impl Fetch {
-    pub fn new(request: u32, start: Start, replaces: bool) -> Self {
-        Self { request, start, replaces, pipe: None, head: Vec::new(), base: None, stored: None, storing: None }
+    pub fn new(request: u32, start: Start) -> Self {
+        Self { request, start, pipe: None, head: Vec::new(), base: None, stored: None, storing: None }
     }
 
     /// The pipe of the transfer that `position` is in, unless a later one has begun.
@@ -42,16 +34,16 @@ impl Fetch {
             (position.0 >> TRANSFER_BITS, self.pipe.as_ref().map(|pipe| pipe.taken.0 >> TRANSFER_BITS));
         if Some(number) > latest && position < Position(1 << 62) {
             let (pipe, _) = ReceivingPipe::starting_at(Position(number << TRANSFER_BITS), journal.sizes.near).ok()?;
-            *self = Self { pipe: Some(pipe), ..Self::new(self.request, self.start, self.replaces) };
+            *self = Self { pipe: Some(pipe), ..Self::new(self.request, self.start) };
         }
         self.pipe.as_mut().filter(|pipe| pipe.taken.0 >> TRANSFER_BITS == number)
     }
 
-    /// Returns the transfer once it is whole, if it `may_end` now.
-    pub fn advance(&mut self, now: Time, journal: &mut LocalJournal, may_end: bool) -> Option<Fetched> {
+    /// Returns the transfer once it is whole and its snapshot is synced, if it `may_end` now.
+    pub fn advance(&mut self, now: Time, journal: &mut LocalJournal, may_end: bool) -> Option<Base> {
         let is_whole = self.take(now, journal) == Some(true) && may_end;
         self.pipe.as_mut()?.advance(now);
-        Some(Fetched { base: self.base.take_if(|_| is_whole)?, replaces: self.replaces })
+        self.base.take_if(|_| is_whole)
     }
 
     /// Takes what has arrived. Returns whether the transfer is whole.
@@ -68,7 +60,7 @@ impl Fetch {
         if let Some(storing) = &self.storing {
             if !matches!(storing.try_recv().ok()?, Found::Stored) {
                 // A new number makes the leader start again.
-                *self = Self::new(self.request.wrapping_add(1 << 16), self.start, self.replaces);
+                *self = Self::new(self.request.wrapping_add(1 << 16), self.start);
                 return None;
             }
             self.storing = None;

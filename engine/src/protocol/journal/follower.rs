@@ -9,7 +9,7 @@ use vcast_wire::ids::{Incarnation, Position, Rank};
 use vcast_wire::journal::{Follow, Lead};
 
 use super::connection::{Content, TAIL, Turn};
-use super::fetch::{Fetch, Fetched};
+use super::fetch::Fetch;
 use super::local::LocalJournal;
 use super::names::{FEED, LIVE, TRANSFER, UPLINK};
 use super::own::OwnMessages;
@@ -55,6 +55,8 @@ pub struct Follower {
     fetch: Option<Fetch>,
     fetches: u32,
     pub leaving: bool,
+    /// Whether this journal is to give way to what is fetched, because nobody retains what is damaged in it.
+    pub is_beyond_repair: bool,
 }
 
 impl Follower {
@@ -79,6 +81,7 @@ impl Follower {
             fetch: None,
             fetches: 0,
             leaving: false,
+            is_beyond_repair: false,
         }
     }
 
@@ -194,12 +197,11 @@ impl Follower {
         journal.cut(now, shared.unwrap_or_default().max(journal.committed));
     }
 
-    /// Asks the leader for a place to start from, unless that is under way. With `replace`, this journal is damaged
-    /// beyond repair and gives way to it.
-    pub fn fetch(&mut self, start: Start, replace: bool) {
-        if self.fetch.as_ref().is_none_or(|fetch| replace && !fetch.replaces) {
+    /// Asks the leader for a place to start from, unless that is under way.
+    pub fn fetch(&mut self, start: Start) {
+        if self.fetch.is_none() {
             self.fetches += 1;
-            self.fetch = Some(Fetch::new(self.fetches, start, replace));
+            self.fetch = Some(Fetch::new(self.fetches, start));
         }
     }
 
@@ -237,7 +239,7 @@ impl Follower {
             let lag = self.leader_sent - journal.log.received;
             self.is_behind = lag > journal.sizes.near / if self.is_behind { 2 } else { 1 };
             if journal.summary.position < self.oldest {
-                self.fetch(Start::Snapshot, false);
+                self.fetch(Start::Snapshot);
             }
         }
         journal.flush(now);
@@ -250,17 +252,17 @@ impl Follower {
         let journal = &mut parts.journal;
         // A claim must reach the store before the reset that makes it necessary.
         let is_idle = journal.is_idle();
-        let Some(Fetched { base, replaces }) =
-            self.fetch.as_mut().and_then(|fetch| fetch.advance(now, journal, is_idle))
-        else {
+        let Some(base) = self.fetch.as_mut().and_then(|fetch| fetch.advance(now, journal, is_idle)) else {
             return false;
         };
         self.fetch = None;
-        // A listener serves nobody, so it needs no record that the snapshot includes.
-        let snapshot = base.snapshot.filter(|_| parts.options.is_listener() && parts.options.stateful);
+        // The oldest records may have been deleted during a long transfer, and this application needs none of them.
+        let snapshot = base.snapshot.filter(|_| parts.options.start == Start::Snapshot);
         let summary = snapshot.map_or(base.summary, |snapshot| snapshot.summary);
+        let replaces =
+            self.is_beyond_repair && journal.damage.as_ref().is_some_and(|damage| damage.start < summary.position);
         if replaces {
-            let claim = Tip { epoch: journal.epoch(), position: self.leader_sent };
+            let claim = Tip { epoch: journal.epoch(), position: self.leader_sent }.max(journal.tip());
             journal.change_vote(|vote| vote.claim = vote.claim.max(claim));
         }
         if replaces || (summary.position > journal.summary.position && journal.knows_end()) {

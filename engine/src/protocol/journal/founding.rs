@@ -20,10 +20,12 @@ pub fn choose(me: &Greeting, pledged: Option<&Founding>, others: &[&Greeting], h
     }
     let willing = others.iter().copied().chain([me]).filter(|greeting| !greeting.standby);
     let mut voters: Vec<_> = willing.filter_map(as_voter).collect();
-    // An absent founder may hold records of the pledged founding.
-    let is_present =
-        |founder: &Voter| voters.iter().any(|voter| voter.identity == founder.identity || voter.name == founder.name);
-    let is_free = pledged.is_none_or(|founding| founding.voters.iter().all(is_present));
+    // Absent founders may have committed records of the pledged founding, unless a majority is here without any.
+    let is_here = |founder: &&Voter| voters.iter().any(|voter| voter.identity == founder.identity);
+    let has_successor = |founder: &Voter| is_here(&founder) || voters.iter().any(|voter| voter.name == founder.name);
+    let is_free = pledged.is_none_or(|Founding { voters: founders, .. }| {
+        2 * founders.iter().filter(is_here).count() > founders.len() || founders.iter().all(has_successor)
+    });
     voters.sort_by(|one, other| one.name.cmp(&other.name));
     voters.truncate(me.profile.founders.into());
     let founding = Founding { id: name_for(&voters), voters };

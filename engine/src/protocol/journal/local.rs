@@ -14,7 +14,7 @@ use vcast_ringbuf::Writer;
 use vcast_wire::ids::{Position, Rank};
 use zerocopy::IntoBytes;
 
-use super::storage::{Closed, Storage};
+use super::storage::Storage;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::log::Log;
 use crate::protocol::report::Refusal;
@@ -394,9 +394,9 @@ impl LocalJournal {
         }
     }
 
-    /// Lets the store finish its writes, and go.
-    pub fn close(&mut self) {
-        self.storage = Box::new(Closed);
+    /// Has the store finish its writes and give up its directory. Returns whether it has.
+    pub fn close(&mut self) -> bool {
+        self.storage.close()
     }
 
     pub fn deadline(&self) -> Time {

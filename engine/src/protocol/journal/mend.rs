@@ -10,6 +10,7 @@ use vcast_wire::journal::JournalMessage;
 
 use super::local::Reading;
 use super::parts::Parts;
+use super::peers::Peer;
 use super::timing::{BEATS_TO_FAIL, BEATS_TO_SUSPECT};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::report::Warning;
@@ -28,6 +29,8 @@ struct Collection {
     quiet: u32,
     /// The peer that is asked.
     source: Option<Incarnation>,
+    /// The peers that no longer retain the range.
+    gone_at: Vec<Incarnation>,
 }
 
 impl Collection {
@@ -51,25 +54,24 @@ pub struct Mender {
     service: Option<Service>,
     /// The records that were last served, and where they start. A large one takes many answers.
     served: (Position, Vec<u8>),
-    /// A peer that no longer retains what is damaged here.
-    pub gone_at: Option<Incarnation>,
 }
 
 impl Mender {
     /// Asks for the damaged records, and asks the next peer if the last has not answered.
     pub fn beat(&mut self, parts: &mut Parts) {
         let Some(range) = parts.journal.damage.clone().filter(|range| range.end <= parts.journal.committed) else {
-            (self.collection, self.gone_at) = (None, None);
+            self.collection = None;
             return;
         };
         self.collection.take_if(|collection| collection.range != range);
         let collection = self.collection.get_or_insert_with(|| {
             parts.app.notices.warn(Warning::JournalDamaged { bytes: range.end - range.start });
-            Collection { range, bytes: Vec::new(), whole: 0, quiet: 0, source: None }
+            Collection { range, bytes: Vec::new(), whole: 0, quiet: 0, source: None, gone_at: Vec::new() }
         });
-        if collection.quiet.is_multiple_of(2 * BEATS_TO_SUSPECT) {
-            let others =
-                parts.peers.all().filter(|peer| peer.greeting.identity.is_some() && !peer.closed).map(|peer| peer.id());
+        collection.gone_at.retain(|&id| parts.peers.get(id).is_some());
+        if collection.quiet.is_multiple_of(2 * BEATS_TO_SUSPECT) || collection.source.is_none() {
+            let members = parts.peers.all().filter(|peer| peer.greeting.identity.is_some() && !peer.closed);
+            let others = members.map(|peer| peer.id()).filter(|id| !collection.gone_at.contains(id));
             collection.source = others.clone().filter(|&id| Some(id) > collection.source).min().or(others.min());
         }
         collection.quiet += 1;
@@ -80,6 +82,17 @@ impl Mender {
         if let Some(peer) = collection.source.and_then(|id| parts.peers.get(id)) {
             peer.tell(&mut parts.endpoint.link, label, collection.want());
         }
+    }
+
+    /// Whether every other voter, and every other member that this one knows, has deleted the damaged records.
+    pub fn is_hopeless(&self, parts: &Parts) -> bool {
+        let Some(Collection { gone_at, .. }) = &self.collection else { return false };
+        let (journal, peers) = (&parts.journal, &parts.peers);
+        let mut voters = journal.voters().voters.iter().filter(|voter| voter.identity != journal.identity);
+        let has_deleted = |peer: &Peer| gone_at.contains(&peer.id());
+        !gone_at.is_empty()
+            && peers.members().all(has_deleted)
+            && voters.all(|voter| !journal.knows_end() || peers.holder(voter.identity).is_some_and(has_deleted))
     }
 
     pub fn on_copy(
@@ -101,7 +114,9 @@ impl Mender {
             return;
         }
         if bytes.is_empty() {
-            self.gone_at = Some(peer);
+            collection.gone_at.retain(|&id| id != peer);
+            collection.gone_at.push(peer);
+            collection.source = None;
             return;
         }
         collection.bytes.extend_from_slice(bytes);

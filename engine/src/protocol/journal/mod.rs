@@ -29,12 +29,13 @@ mod timing;
 mod upkeep;
 mod uplink;
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use vcast_journal::job::Opened;
 use vcast_journal::store::Handle;
-use vcast_wire::ids::{Incarnation, Position, Rank};
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Position, Rank};
 use vcast_wire::journal::JournalParams;
 use vcast_wire::key::Keyring;
 
@@ -55,13 +56,14 @@ use parts::Parts;
 use peers::Peers;
 use scrub::Scrubber;
 pub use storage::{InMemory, Storage};
+use timing::BEATS_TO_LEAVE;
 
 use super::app::{AppPort, Domain, Inbox, Outbox, Shared};
 use super::endpoint::Endpoint;
 use super::link::Outlet;
 use super::log::Log;
 use super::notice::Notice;
-use super::report::{Difference, Reason, Refusal};
+use super::report::{Difference, Reason, Refusal, Warning};
 use super::role::Role;
 use super::seeds::{SeedScan, Seeds};
 use super::settings::Settings;
@@ -103,7 +105,8 @@ pub struct JournalMember {
     extension: Option<Box<dyn Extension>>,
     store: Handle,
     leave: Option<Leave>,
-    voter_change: Option<VoterChange>,
+    /// They are made in this order.
+    voter_changes: VecDeque<VoterChange>,
     /// The founding that the others were last told of.
     announced: Option<u64>,
     /// Beats without a leader.
@@ -118,6 +121,8 @@ pub struct JournalMember {
     pruned_at: Position,
     next_beat: Time,
     done: bool,
+    /// The notice that ends this life, and the time after which it no longer waits for the store.
+    last_notice: Option<(Notice, Time)>,
 }
 
 impl JournalMember {
@@ -203,7 +208,7 @@ impl JournalMember {
             scrubber: Scrubber::default(),
             store: handle,
             leave: None,
-            voter_change: None,
+            voter_changes: VecDeque::new(),
             announced: None,
             leaderless: 0,
             snapshot_wait: 0,
@@ -212,6 +217,7 @@ impl JournalMember {
             pruned_at: Position(0),
             next_beat: now,
             done: false,
+            last_notice: None,
             parts,
             extension,
         })
@@ -223,16 +229,12 @@ impl JournalMember {
         let (parts, handed) = (&mut self.parts, self.delivery.summary().position);
         match &mut self.duty {
             Duty::Following(follower) => {
-                // A listener keeps no more than its application is about to read.
-                let paces = parts.options.is_listener() && self.delivery.is_full;
-                if parts.options.is_listener() && !parts.journal.is_established() && !follower.has_fetched() {
-                    follower.fetch(parts.options.start, false);
+                let (is_listener, ring) = (parts.options.is_listener(), parts.journal.sizes.ring);
+                if is_listener && !parts.journal.is_established() && !follower.has_fetched() {
+                    follower.fetch(parts.options.start);
                 }
-                if follower.advance(
-                    now,
-                    parts,
-                    if paces { handed + parts.journal.sizes.near } else { Position(u64::MAX) },
-                ) {
+                // A listener keeps no more than its application is about to read.
+                if follower.advance(now, parts, if is_listener { handed + ring } else { Position(u64::MAX) }) {
                     self.delivery.look_again();
                 }
             }
@@ -285,10 +287,15 @@ impl JournalMember {
 
     fn stop(&mut self, last: Notice) {
         if !std::mem::replace(&mut self.done, true) {
-            // The application may open the directory again as soon as it has read the notice.
-            self.parts.journal.close();
             self.delivery.close();
             self.parts.app.shared.close();
+            self.last_notice = Some((last, self.next_beat + self.parts.beat * BEATS_TO_LEAVE));
+        }
+    }
+
+    /// Holds the last notice back until the directory is free, since the application may then open that again.
+    fn advance_stop(&mut self, now: Time) {
+        if let Some((last, _)) = self.last_notice.take_if(|(_, limit)| self.parts.journal.close() || now >= *limit) {
             self.parts.app.notices.push(last);
         }
     }
@@ -328,6 +335,7 @@ impl Role for JournalMember {
     }
 
     fn on_address_changed(&mut self) {
+        self.discovery.moving = BEATS_TO_LEAVE;
         self.discovery.announce(&mut self.parts);
     }
 
@@ -353,7 +361,7 @@ impl Role for JournalMember {
 
     fn advance(&mut self, now: Time) {
         if self.done {
-            return;
+            return self.advance_stop(now);
         }
         self.parts.journal.poll(now);
         if now >= self.next_beat {
@@ -378,6 +386,7 @@ impl Role for JournalMember {
             Some(refusal) => self.refuse(refusal),
             None => self.advance_leave(),
         }
+        self.advance_stop(now);
     }
 
     fn transmit(&mut self, now: Time, out: &mut dyn Outlet) -> bool {
@@ -396,7 +405,9 @@ impl Role for JournalMember {
             peer.connection.transmit(now, label, &mut parts.endpoint.link, out, &mut Nothing);
         }
         // A leader's own write can wait until its records are on their way, which is the longer path.
-        parts.journal.flush(now);
+        if !self.done {
+            parts.journal.flush(now);
+        }
         has_sent
     }
 
@@ -405,7 +416,7 @@ impl Role for JournalMember {
         if !parts.endpoint.link.is_idle() {
             return now;
         } else if self.done {
-            return Time::NEVER;
+            return self.last_notice.as_ref().map_or(Time::NEVER, |&(_, limit)| limit);
         } else if parts.peers.all().any(|peer| peer.connection.is_owing()) || parts.own.has_news() {
             return now;
         }
@@ -443,7 +454,7 @@ impl Role for JournalMember {
     }
 
     fn is_done(&self) -> bool {
-        self.done && self.parts.endpoint.link.is_idle()
+        self.done && self.last_notice.is_none() && self.parts.endpoint.link.is_idle()
     }
 
     fn show(&self, now: Time, status: &mut GroupStatus) {
@@ -455,7 +466,11 @@ impl Role for JournalMember {
     }
 
     fn change_voter(&mut self, name: String, add: bool) {
-        self.voter_change = Some(VoterChange { name, add, beats: 0 });
+        if self.voter_changes.len() < MAX_MEMBERS {
+            self.voter_changes.push_back(VoterChange { name, add, beats: 0 });
+        } else {
+            self.parts.app.notices.warn(Warning::VotersUnchanged(name));
+        }
     }
 }
 

@@ -31,6 +31,7 @@ impl Scrubber {
             Some(Ok(Found::Bytes(records))) => self.next += records.len(),
             Some(Ok(Found::Base(base))) => self.next = base.summary.position,
             Some(Ok(Found::Gone)) => is_gone = true,
+            Some(Ok(Found::Damaged(range))) if journal.damage.is_none() => self.next = range.end,
             Some(Err(_)) => return,
             _ => {}
         }

@@ -21,6 +21,11 @@ pub trait Storage: Send {
     fn deadline(&self) -> Time {
         Time::NEVER
     }
+
+    /// Has the store finish its writes and give up its directory. Returns whether it has.
+    fn close(&mut self) -> bool {
+        true
+    }
 }
 
 /// Does each job at once. That suits only a store in memory, which waits for nothing.
@@ -51,18 +56,5 @@ impl Storage for InMemory {
 
     fn deadline(&self) -> Time {
         if self.answers.is_empty() { Time::NEVER } else { Time(0) }
-    }
-}
-
-/// Takes the place of a store that has been let go.
-pub struct Closed;
-
-impl Storage for Closed {
-    fn write(&mut self, _now: Time, _job: WriteJob) {}
-
-    fn read(&mut self, _now: Time, _tag: u64, _job: ReadJob) {}
-
-    fn poll(&mut self, _now: Time) -> Option<Done> {
-        None
     }
 }

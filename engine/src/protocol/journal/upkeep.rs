@@ -17,6 +17,8 @@ use crate::protocol::time::Time;
 
 /// The application is told what an unfounded group waits for after this many beats.
 const BEATS_TO_EXPLAIN: u32 = 3 * BEATS_TO_FAIL;
+/// A leader keeps at most this many times `ring_size` for the followers that are catching up.
+const RINGS_FOR_LAGGARDS: usize = 128;
 /// A member without a vote stands for election only after this many time-outs.
 const TIMEOUTS_WITHOUT_VOTE: u32 = 4;
 
@@ -69,7 +71,11 @@ impl JournalMember {
     pub(super) fn prune(&mut self, now: Time) {
         let parts = &mut self.parts;
         let waits = parts.params.durable || parts.options.is_listener();
-        let keep_from = if waits { self.delivery.summary().position } else { parts.journal.committed };
+        let mut keep_from = if waits { self.delivery.summary().position } else { parts.journal.committed };
+        if let Duty::Leading(leader) = &self.duty {
+            let longest = parts.journal.committed.back(RINGS_FOR_LAGGARDS * parts.journal.sizes.near);
+            keep_from = keep_from.min(leader.needed_from().max(longest));
+        }
         parts.journal.prune(now, keep_from, parts.endpoint.date(now));
         self.pruned_at = parts.journal.committed;
     }
@@ -185,28 +191,41 @@ impl JournalMember {
         if is_due && self.snapshot_wait == 1 + BEATS_TO_EXPLAIN {
             self.parts.app.notices.warn(Warning::NoSnapshot);
         }
+        let (is_hopeless, journal) = (self.mender.is_hopeless(&self.parts), &mut self.parts.journal);
+        let handed = self.delivery.summary().position;
+        let is_in_the_way =
+            !journal.knows_end() || journal.damage.as_ref().is_some_and(|damage| damage.contains(&handed));
         match &mut self.duty {
-            Duty::Following(follower) if self.mender.gone_at == Some(follower.leader) => {
-                follower.fetch(Start::Snapshot, true)
+            Duty::Following(follower) => {
+                follower.is_beyond_repair = is_hopeless && is_in_the_way;
+                if is_due || follower.is_beyond_repair {
+                    follower.fetch(Start::Snapshot);
+                }
             }
-            Duty::Following(follower) if is_due => follower.fetch(Start::Snapshot, false),
-            Duty::Leading(leader) if is_due || self.mender.gone_at.take().is_some() => leader.hand_over(),
+            // A follower may be waiting for the damaged records, and another leader would tell it that they are gone.
+            Duty::Leading(leader) if is_due || is_hopeless => leader.hand_over(),
             _ => {}
+        }
+        if is_hopeless && !is_in_the_way {
+            // The records around the damage are worth more than a journal without a hole.
+            journal.damage = None;
+            self.parts.app.notices.warn(Warning::NoGoodCopy);
         }
     }
 
     /// Repeats the operator's change of the voters, until a view has made it.
     fn press_voter_change(&mut self) {
-        let Some(VoterChange { name, add, beats }) = &mut self.voter_change else { return };
+        let is_current = self.is_current();
+        let Some(VoterChange { name, add, beats }) = self.voter_changes.front_mut() else { return };
         let (label, parts) = (self.parts.label(), &mut self.parts);
         let (summary, name, add) = (&parts.journal.summary, name.clone(), *add);
         let is_made = summary.roster.founding.voters.iter().any(|voter| *voter.name == *name) == add;
         *beats += 1;
-        if is_made && summary.roster_end <= parts.journal.committed {
-            self.voter_change = None;
+        if is_current && is_made && summary.roster_end <= parts.journal.committed {
+            self.voter_changes.pop_front();
         } else if *beats > BEATS_TO_LEAVE {
             parts.app.notices.warn(Warning::VotersUnchanged(name));
-            self.voter_change = None;
+            self.voter_changes.pop_front();
         } else if let Duty::Leading(leader) = &mut self.duty {
             leader.ask(Change::Voter { name, add });
         } else if let Duty::Following(follower) = &self.duty
@@ -217,8 +236,17 @@ impl JournalMember {
         }
     }
 
+    /// Whether this member knows of nothing committed that it lacks.
+    fn is_current(&self) -> bool {
+        match &self.duty {
+            Duty::Following(follower) => follower.is_current(&self.parts.journal),
+            duty => matches!(duty, Duty::Leading(_)),
+        }
+    }
+
     /// Stops a member that would otherwise wait for ever.
     fn check_for_dead_ends(&mut self) {
+        let is_current = self.is_current();
         let journal = &mut self.parts.journal;
         let is_uncommitted = journal.damage.as_ref().is_some_and(|damage| damage.end > journal.committed);
         self.uncommitted_damage = if is_uncommitted { self.uncommitted_damage + 1 } else { 0 };
@@ -226,10 +254,6 @@ impl JournalMember {
             let cause = "records that are not committed yet cannot be read back; check the disk, and start again";
             journal.failure.get_or_insert(Refusal::JournalFailed(cause.into()));
         }
-        let is_current = match &self.duty {
-            Duty::Following(follower) => follower.is_current(journal),
-            duty => matches!(duty, Duty::Leading(_)),
-        };
         let roster = &journal.summary.roster;
         if roster.evicted.contains(&self.parts.endpoint.id.0) && journal.summary.roster_end <= journal.committed {
             self.finish(Some(Reason::Evicted));

@@ -135,6 +135,13 @@ impl Application {
         self.sent.partition_point(is_stable) as u64
     }
 
+    /// Lets its store delete all that it has been handed.
+    pub fn release(&self) {
+        if let Some((_, store)) = &self.member {
+            store.release(self.next_index - 1);
+        }
+    }
+
     /// Whether all that it was to send is stable.
     pub fn is_idle(&self) -> bool {
         self.quota == 0 && self.stable() == self.sent.len() as u64

@@ -14,8 +14,9 @@ use crate::protocol::channel::{ReceivingPipe, SendingPipe};
 use crate::protocol::journal::connection::{Connection, Content, Turn};
 use crate::protocol::journal::local::LocalJournal;
 use crate::protocol::journal::names::{FEED, LIVE, TRANSFER, UPLINK};
+use crate::protocol::journal::timing::BEATS_TO_FAIL;
 use crate::protocol::log::Log;
-use crate::protocol::time::Time;
+use crate::protocol::time::{Stagnation, Time};
 
 pub struct Remote {
     /// Its latest report, and the counter of that datagram.
@@ -31,6 +32,7 @@ pub struct Remote {
     pub intake: Option<ReceivingPipe>,
     /// Beats for which it has not heard the multicast that it should.
     pub beats_unheard: u32,
+    stagnation: Stagnation,
 }
 
 impl Remote {
@@ -44,6 +46,7 @@ impl Remote {
             transfer: None,
             intake: None,
             beats_unheard: 0,
+            stagnation: Stagnation::default(),
         }
     }
 
@@ -128,6 +131,18 @@ impl Remote {
 
     fn pipes(&self) -> impl Iterator<Item = &SendingPipe> {
         self.feed.iter().map(|feed| &feed.pipe).chain(self.transfer.iter().map(|transfer| &transfer.pipe))
+    }
+
+    pub fn beat(&mut self) {
+        self.transfer.take_if(|transfer| transfer.has_failed);
+        let transferred = self.transfer.as_ref().map_or(0, |transfer| transfer.pipe.acked().0);
+        self.stagnation.tick(self.report.received.get().wrapping_add(transferred));
+    }
+
+    /// From where on it needs the journal, if it is making progress. During a transfer that is not known yet.
+    pub fn needed_from(&self) -> Option<Position> {
+        let is_known = self.is_matched() && self.transfer.is_none();
+        (self.stagnation.ticks < BEATS_TO_FAIL).then(|| if is_known { self.report.tip().position } else { Position(0) })
     }
 
     pub fn is_stuck(&self) -> bool {

@@ -30,7 +30,7 @@ impl Leader {
         let is_stuck = self.watchdog.is_desperate() && !self.flow.window.is_idle();
         for peer in parts.peers.all_mut().filter(|peer| !peer.is_gone()) {
             let Some(remote) = self.remotes.get_mut(&peer.id()) else { continue };
-            remote.transfer.take_if(|transfer| transfer.has_failed);
+            remote.beat();
             // A follower that has fallen silent may have ended, which its host would say.
             peer.connection.ping |= peer.quiet > BEATS_TO_REPORT && peer.quiet.is_multiple_of(BEATS_TO_REPORT);
             peer.connection.tick(is_stuck || remote.is_stuck());
@@ -177,6 +177,11 @@ impl Leader {
         let is_known = self.remotes.values().all(|remote| remote.report.committed.get() >= position.0);
         self.asks |= !is_known;
         is_known
+    }
+
+    /// From where on the followers that are making progress need the journal.
+    pub fn needed_from(&self) -> Position {
+        self.remotes.values().filter_map(Remote::needed_from).min().unwrap_or(Position(u64::MAX))
     }
 
     /// The index of the last entry of the follower with `id`, if it is one.

@@ -253,3 +253,97 @@ fn an_evicted_leader_is_told_and_a_follower_takes_its_vote() -> Outcome {
     world.until("the vacancy is filled", |world| world.voters() == [asked, other, 3])?;
     world.conclude()
 }
+
+#[test]
+fn damage_that_the_leader_has_deleted_is_repaired_by_a_member_that_keeps_more() -> Outcome {
+    let mut world = World::journal(3, 3, |_, setup| setup.behaviour.padding = 300)?;
+    let [leader, damaged, _] = world.roles();
+    world.commit(leader, 600)?;
+    let sender = world.application(leader).id;
+    world.with(leader, |process| process.application.release());
+    world.run(2 * TIMEOUT)?;
+    world.strike(damaged, Kill);
+    world.rot_message(damaged, sender, 3);
+    world.start(damaged);
+    world.settle_all()?;
+    assert_eq!(world.application(damaged).arrivals.len(), 600);
+    world.conclude()
+}
+
+#[test]
+fn a_listener_that_reads_nothing_takes_only_a_few_rings_and_then_gets_all() -> Outcome {
+    let mut world = World::journal(3, 4, |_, setup| (setup.tuning.queue, setup.behaviour.gap) = (4, TICK / 20))?;
+    (world.setups[3].options.founders, world.setups[3].options.start) = (0, Start::Index(1));
+    world.start(3);
+    world.settle_all()?;
+    world.with(3, |process| process.application.reads_from = Time::NEVER);
+    world.commit(0, 3000)?;
+    let status = world.processes[3].as_ref().ok_or("it has stopped")?.engine.roster.show(Time(0));
+    assert!(status[0].journal.as_ref().is_some_and(|journal| journal.last_index < 500), "{status:?}");
+    world.with(3, |process| process.application.reads_from = Time(0));
+    world.conclude()
+}
+
+#[test]
+fn a_blank_member_catches_up_while_retention_deletes_under_load() -> Outcome {
+    let mut world = World::journal(3, 4, |_, setup| {
+        (setup.retain_bytes, setup.behaviour.padding, setup.behaviour.gap) = (Some(32 << 10), 600, TICK / 20);
+    })?;
+    world.send(0, 1 << 20);
+    world.run(2 * TIMEOUT)?;
+    world.setups[3].disk.set_sync_time(2 * TICK);
+    world.start(3);
+    world.run(TIMEOUT / 2)?;
+    world.setups[3].disk.set_sync_time(TICK / 50);
+    world.until("it has caught up", |world| {
+        !world.workload.stops.is_empty() || world.application(3).next_index + 20 > world.workload.ledger.last_index()
+    })?;
+    world.stop_sending(0);
+    world.conclude()
+}
+
+#[test]
+fn changes_of_the_voters_that_are_asked_for_together_are_all_made() -> Outcome {
+    let mut world = World::journal(3, 4, |_, _| {})?;
+    let [leader, kept, removed] = world.roles();
+    world.start(3);
+    world.change_voter(3, removed, false);
+    world.change_voter(3, 3, true);
+    let mut wanted = [leader, kept, 3];
+    wanted.sort();
+    world.until("both are made", |world| world.voters() == wanted)?;
+    world.conclude()
+}
+
+#[test]
+fn a_founder_that_returns_under_another_name_before_the_founding_is_no_obstacle() -> Outcome {
+    let mut world = World::of(4, 3, |_, _| {});
+    world.stall_disk(2);
+    for host in 0..3 {
+        world.start(host);
+    }
+    world.run(TIMEOUT / 2)?;
+    world.strike(2, Kill);
+    world.start(3);
+    world.conclude()
+}
+
+#[test]
+fn a_member_whose_first_word_of_its_new_address_is_lost_is_still_reached() -> Outcome {
+    let mut world = World::journal(3, 3, |_, _| {})?;
+    let [leader, moved, _] = world.roles();
+    let address = crate::sim::network::address(moved, 2);
+    world.network().partition(&[moved]);
+    world.network().ports[moved].listening = Some(address);
+    world.with(moved, |process| {
+        process.engine.address = address;
+        for role in process.engine.roster.roles() {
+            role.parts_mut().0.settings.address = address;
+            role.on_address_changed();
+        }
+        process.engine.ring();
+    });
+    world.send(leader, 5);
+    world.run(2 * BEAT)?;
+    world.conclude()
+}

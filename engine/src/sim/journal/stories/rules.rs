@@ -123,11 +123,13 @@ fn a_majority_commits_no_entry_of_an_earlier_epoch_by_itself() {
 #[test]
 fn the_voters_change_one_at_a_time() {
     needs(Rule::OneChangeAtATime, "Changed", || {
-        let mut world = World::journal(3, 3, |_, _| {})?;
-        let [leader, a, b] = world.roles();
-        world.split(&[&[a, b]]);
-        for voter in [a, b] {
-            world.change_voter(leader, voter, false);
+        let mut world = World::journal(3, 4, |host, setup| setup.options.standby = host == 3)?;
+        let ([leader, a, b], standby) = (world.roles(), 3);
+        world.start(standby);
+        world.settle_all()?;
+        world.split(&[&[leader, standby], &[a, b]]);
+        for (operator, voter) in [(leader, a), (standby, b)] {
+            world.change_voter(operator, voter, false);
             world.run(3 * BEAT)?;
         }
         world.attempt(leader)?;
