@@ -104,8 +104,11 @@ impl ViewState {
         let streams = &mut self.streams;
         let mut counted = path.tally;
         // Requests, pings and pongs must cross a path that loses bursts, or that would never be found out.
-        let out = &mut Splitter { out, singly: path.bursts.are_lost || !self.repairs.owes_bytes(peer) };
-        cx.endpoint.link.burst(out, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
+        // The same goes for a path that has shrunk, and a pong in a large view has many acknowledgements with it.
+        let has_repairs = self.repairs.owes_bytes(peer);
+        let out = &mut Splitter { out, singly: path.bursts.are_lost || !has_repairs };
+        let size = if has_repairs { path.mtu.size } else { MIN_DATAGRAM };
+        cx.endpoint.link.burst(out, (self.view.id(), Route::one(&path.address), size), |burst| {
             let (repaired, ping) = self.repairs.serve(peer, burst, |log| streams.logs.get(log.index()));
             tally.repair_bytes.add(repaired);
             counted.repair_bytes += repaired as u64;

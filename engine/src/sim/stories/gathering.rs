@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::Config;
+use crate::protocol::link::MIN_DATAGRAM;
 
 const MEMBERS: usize = 12;
 const SENDER: Host = 1;
@@ -125,5 +126,22 @@ fn relayed_heartbeats_change_no_view_under_loss() -> Outcome {
     let mut world = resting()?;
     world.network().noise.loss = 0.1;
     world.keeps_its_views(30 * TIMEOUT)?;
+    world.conclude()
+}
+
+#[test]
+fn pongs_with_many_acknowledgements_fit_a_path_that_has_shrunk() -> Outcome {
+    const MEMBERS: usize = 16;
+    let mut world = World::group(MEMBERS)?;
+    for host in 0..MEMBERS {
+        world.say(host, Order::Total)?;
+    }
+    let pongs = world.tap(false, |from, _, datagram| from == 0 && datagram.has(|it| matches!(it, Chunk::Pong(_))));
+    // A sender that hears no announcement asks the token holder.
+    world.pause(0, 4 * TICK);
+    world.send(SENDER, Order::Safe, 8);
+    world.run(8 * TICK)?;
+    assert!(!pongs.borrow().is_empty());
+    assert_eq!(count(&pongs, |_, _, datagram| datagram.bytes.len() > MIN_DATAGRAM), 0);
     world.conclude()
 }
