@@ -135,6 +135,8 @@ fn a_listener_that_stops_reading_holds_nobody_up_and_catches_up_by_state() {
     // Far more than the rings hold, and the host does not wait for the listener to read it.
     give(&mut host, &[1; 1 << 20]);
     assert_eq!(take(&mut events), [1; 1 << 20]);
+    // Until it asks for more, the listener counts as loading, and its backlog would take all that follows.
+    assert!(events.try_recv().unwrap().is_none());
     for _ in 0..2000 {
         host.group.send_wait(Order::Total, &[0; 1000], PATIENCE).unwrap();
         host.message();
