@@ -161,7 +161,7 @@ impl Events {
         let start = (!timeout.is_zero()).then(Instant::now);
         let mut wait = None;
         match core.shared_engine() {
-            Some(shared) if timeout.is_zero() => shared.glance(),
+            Some(shared) if timeout.is_zero() => _ = shared.glance(),
             Some(shared) => wait = Some(shared.begin_wait(timeout)),
             None => {}
         }

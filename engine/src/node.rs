@@ -270,7 +270,7 @@ impl Node {
         make: impl FnOnce(&Arc<Domain>, usize, Waker) -> io::Result<(T, ClientBoundary)>,
     ) -> Result<T, Error> {
         check_name("group", group)?;
-        let (handle, boundary) = make(&self.core.hub.domain, self.core.ring_size, self.core.hub.clone().into())?;
+        let (handle, boundary) = make(&self.core.hub.domain, self.core.ring_size, self.core.dispatcher())?;
         let name = group.to_owned();
         self.core.call(move |engine| engine.open_session(name, boundary))??;
         Ok(handle)

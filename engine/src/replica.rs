@@ -265,7 +265,7 @@ impl Read for Pieces<'_> {
 #[inline]
 fn wake_engine(core: &Core, member: &mut Member) {
     if member.take_wake() {
-        core.ring_unless_driving();
+        if core.is_inline() { core.ring_unless_driving() } else { core.dispatch() }
     }
 }
 

@@ -78,6 +78,22 @@ impl Wake for Unpark {
     }
 }
 
+/// Does what [`Core::dispatch`] does, without keeping the node open.
+struct Dispatcher {
+    hub: Arc<Hub>,
+    shared: ParentOnly<Arc<SharedEngine>>,
+}
+
+impl Wake for Dispatcher {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.hub.engine_bell.ring_unless(|| !self.shared.is_inherited() && self.shared.send());
+    }
+}
+
 impl Core {
     pub fn start(config: Config, mode: Mode) -> Result<(Self, rtrb::Consumer<Item>), Error> {
         config.validate()?;
@@ -152,6 +168,16 @@ impl Core {
     #[inline]
     pub fn dispatch(&self) {
         self.hub.engine_bell.ring_unless(|| self.send_here());
+    }
+
+    /// A waker that [dispatches](Self::dispatch).
+    pub fn dispatcher(&self) -> Waker {
+        match &*self.driver {
+            Driver::Thread { shared: Some(shared), .. } => {
+                Arc::new(Dispatcher { hub: self.hub.clone(), shared: ParentOnly::new(shared.clone()) }).into()
+            }
+            _ => self.hub.clone().into(),
+        }
     }
 
     #[cold]
@@ -289,10 +315,16 @@ impl Core {
     /// which must be woken when it may find something.
     pub fn block_on<T>(&self, timeout: Duration, mut poll: impl FnMut(Option<&Waker>) -> Option<T>) -> Option<T> {
         let mut found = poll(None);
-        if found.is_some() || (timeout.is_zero() && !self.is_inline()) || self.driver.is_inherited() {
+        if found.is_some() || self.driver.is_inherited() {
             return found;
         }
+        if timeout.is_zero() && !self.is_inline() {
+            return self.shared_engine().is_some_and(SharedEngine::glance).then(|| poll(None)).flatten();
+        }
         if let Some(shared) = self.shared_engine() {
+            if let Some(outcome) = shared.block_on(timeout, self.busy_poll, &mut poll) {
+                return outcome;
+            }
             shared.recall();
         }
         let (start, mut drove) = (Instant::now(), false);

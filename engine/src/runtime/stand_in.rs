@@ -1,7 +1,8 @@
 //! Lets the application's threads run cycles while the engine's thread sleeps, which saves a wake-up each way.
 //!
 //! The engine is under a lock, which its own thread holds except while it sleeps. A *stand-in* is a thread that has
-//! just committed a message, or that waits for events. It only ever tries the lock. Nothing is left undone, because:
+//! just committed a message, or a *receiver*: one that waits for events, for a reply, or for a replica's work. It only
+//! ever tries the lock. Nothing is left undone, because:
 //!
 //! - The engine's doorbell stays armed throughout its sleep, whatever stand-ins do.
 //! - A stand-in that cannot finish, or that a datagram has woken and that cannot get the lock, rings that doorbell.
@@ -15,9 +16,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
+use vcast_ringbuf::Doorbell;
 
 use super::attendance::{Attendance, Presence, STANDBY};
 use super::engine::{self, Engine};
@@ -52,14 +55,37 @@ pub struct SharedEngine {
     /// It is empty until the engine's thread has started, and after it has stopped.
     state: CachePadded<Mutex<Option<State>>>,
     engine_list: Watchlist,
-    receiver_list: Watchlist,
-    /// The deadline on the receiver's list.
-    receiver_timer: AtomicU64,
+    /// For the thread that receives events, and for one that waits for a session, a call or a replica's work.
+    receiver_seat: Seat,
+    caller_seat: Seat,
+    /// It is locked by the thread in the caller's seat, and its waker rings the doorbell.
+    caller_bell: Mutex<Arc<CallerBell>>,
     attendance: CachePadded<Attendance>,
     /// The thread that has waited for events since the last message, and whose next is therefore no part of a burst.
     waiter: AtomicUsize,
     /// A hint that the engine's thread has been awake for [`BUSY_AFTER`].
     is_busy: AtomicBool,
+}
+
+/// What one waiting thread sleeps on.
+struct Seat {
+    list: Watchlist,
+    /// The deadline on that list.
+    timer: AtomicU64,
+}
+
+impl Seat {
+    fn new(bell: &Doorbell) -> io::Result<Self> {
+        Ok(Self { list: Watchlist::new(bell.as_fd())?, timer: AtomicU64::new(Time::NEVER.0) })
+    }
+}
+
+struct CallerBell(Doorbell);
+
+impl Wake for CallerBell {
+    fn wake(self: Arc<Self>) {
+        self.0.ring();
+    }
 }
 
 struct State {
@@ -92,11 +118,13 @@ impl Drop for DropEngine<'_> {
 /// The engine's own thread.
 impl SharedEngine {
     pub fn new(hub: Arc<Hub>) -> io::Result<Self> {
+        let caller_bell = Doorbell::new()?;
         Ok(Self {
             state: CachePadded::default(),
             engine_list: Watchlist::new(hub.engine_bell.as_fd())?,
-            receiver_list: Watchlist::new(hub.events_bell.as_fd())?,
-            receiver_timer: AtomicU64::new(Time::NEVER.0),
+            receiver_seat: Seat::new(&hub.events_bell)?,
+            caller_seat: Seat::new(&caller_bell)?,
+            caller_bell: Mutex::new(Arc::new(CallerBell(caller_bell))),
             attendance: CachePadded::new(Attendance::new()),
             waiter: AtomicUsize::new(0),
             is_busy: AtomicBool::new(false),
@@ -163,10 +191,11 @@ impl SharedEngine {
         Ok(())
     }
 
-    /// The receiver's list comes first, so that a datagram wakes a waiting receiver rather than the engine's thread.
+    /// The seats come first, so that a datagram wakes a waiting thread rather than the engine's thread.
     fn watch(&self, fds: Vec<BorrowedFd<'_>>) -> io::Result<()> {
         for fd in fds {
-            self.receiver_list.share(fd)?;
+            self.caller_seat.list.share(fd)?;
+            self.receiver_seat.list.share(fd)?;
             self.engine_list.share(fd)?;
         }
         Ok(())
@@ -352,24 +381,31 @@ impl SharedEngine {
         }
     }
 
-    /// Runs a cycle for a receiver that will not wait, if the engine's thread relies on it.
+    /// Runs a cycle for a receiver that will not wait, if the engine's thread relies on it. Returns whether it did.
     #[inline]
-    pub fn glance(&self) {
-        if self.attendance.is_prompt() {
-            let done = self.stand_in(1, |state| Ok(state.standby_until.is_none() || self.cycle(state)?));
-            if done == Some(false) {
+    pub fn glance(&self) -> bool {
+        let cycle = |state: &mut State| {
+            if state.standby_until.is_some() && !self.cycle(state)? {
                 self.hub.engine_bell.ring();
             }
-        }
+            Ok(state.standby_until.is_some())
+        };
+        self.attendance.is_prompt() && self.stand_in(1, cycle) == Some(true)
     }
 
     /// Begins the receiver's wait for events, which lasts at most `timeout`.
     pub fn begin_wait(&self, timeout: Duration) -> Wait<'_> {
+        self.wait_in(&self.receiver_seat, &self.hub.events_bell, timeout)
+    }
+
+    fn wait_in<'a>(&'a self, seat: &'a Seat, bell: &'a Doorbell, timeout: Duration) -> Wait<'a> {
         let now = self.hub.clock();
         self.attendance.arrive(now);
         self.waiter.store(Hub::this_thread(), Relaxed);
         Wait {
             shared: self,
+            seat,
+            bell,
             end: now + timeout,
             deadline: Time::NEVER,
             has_stood_in: false,
@@ -378,11 +414,41 @@ impl SharedEngine {
             locked_out_at: now,
         }
     }
+
+    /// Does what [`Core::block_on`](super::Core::block_on) does, as a receiver does. Returns `None` if another thread
+    /// has the caller's seat, or the kernel refuses the sleep: the caller must then wait in the ordinary way.
+    pub fn block_on<T>(
+        &self,
+        timeout: Duration,
+        busy_poll: bool,
+        poll: &mut impl FnMut(Option<&Waker>) -> Option<T>,
+    ) -> Option<Option<T>> {
+        let caller_bell = self.caller_bell.try_lock().ok()?;
+        let bell = &caller_bell.0;
+        let mut wait = self.wait_in(&self.caller_seat, bell, timeout);
+        loop {
+            wait.turn();
+            let mut found = poll(None);
+            let has_ended = self.hub.clock() >= wait.end;
+            if found.is_none() && !has_ended && !wait.spins(busy_poll) {
+                bell.arm();
+                found = poll(Some(&caller_bell.clone().into()));
+                let slept = if found.is_none() { wait.sleep() } else { Ok(()) };
+                bell.disarm();
+                slept.ok()?;
+            }
+            if found.is_some() || has_ended {
+                return Some(found);
+            }
+        }
+    }
 }
 
 /// The receiver, while it waits for events. Dropping this hands the engine back.
 pub struct Wait<'a> {
     shared: &'a SharedEngine,
+    seat: &'a Seat,
+    bell: &'a Doorbell,
     end: Time,
     /// The engine's next deadline, if its own thread would sleep past that.
     deadline: Time,
@@ -442,7 +508,7 @@ impl Wait<'_> {
         spins
     }
 
-    /// Sleeps until the events' doorbell, which is armed, rings, or until there is a cycle to run.
+    /// Sleeps until its doorbell, which is armed, rings, or until there is a cycle to run.
     pub fn sleep(&mut self) -> io::Result<()> {
         let (shared, hub) = (self.shared, &*self.shared.hub);
         // A datagram that this thread could not take would end a sleep on the sockets at once.
@@ -459,7 +525,7 @@ impl Wait<'_> {
         let slept = if listens {
             self.sleep_on_sockets()
         } else {
-            hub.events_bell.wait(Some((self.end - hub.clock()).min(LONGEST_SLEEP)))
+            self.bell.wait(Some((self.end - hub.clock()).min(LONGEST_SLEEP)))
         };
         shared.attendance.set(Presence::Spinning);
         self.locked_out_at = hub.clock();
@@ -468,10 +534,10 @@ impl Wait<'_> {
 
     fn sleep_on_sockets(&self) -> io::Result<()> {
         let (shared, deadline) = (self.shared, self.deadline.min(self.end));
-        if shared.receiver_timer.swap(deadline.0, Relaxed) != deadline.0 {
-            shared.receiver_list.wake_after(deadline - shared.hub.clock())?;
+        if self.seat.timer.swap(deadline.0, Relaxed) != deadline.0 {
+            self.seat.list.wake_after(deadline - shared.hub.clock())?;
         }
-        shared.receiver_list.sleep()
+        self.seat.list.sleep()
     }
 }
 

@@ -140,7 +140,11 @@ impl CallTable {
         let slot = Arc::<ReplySlot>::default();
         // The engine closes the session before it settles the open calls under this lock, so none is left behind.
         let mut table = lock(&self.table);
-        match table.requests.send(kind, bytes) {
+        let written = table.requests.draft(kind, bytes.len()).map(|mut draft| {
+            draft.body.copy_from_slice(bytes);
+            draft.commit_quietly()
+        });
+        match written {
             Ok(_) if kind == RequestKind::Query => table.queries.push_back(slot.clone()),
             Ok(_) => table.commands.push_back(slot.clone()),
             Err(error) => {
@@ -148,6 +152,8 @@ impl CallTable {
                 return Err(error);
             }
         }
+        drop(table);
+        self.state.wake_engine();
         Ok(slot)
     }
 

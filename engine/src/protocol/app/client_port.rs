@@ -99,7 +99,9 @@ impl ClientPort {
         let mut unread = lock(&self.handover.unread);
         std::mem::swap(&mut unread.frames, &mut self.frames);
         self.handover.has_frames.store(false, Relaxed);
-        if std::mem::take(&mut unread.refused) {
+        let was_refused = std::mem::take(&mut unread.refused);
+        drop(unread);
+        if was_refused {
             self.requests.state.wake_engine();
         }
         true

@@ -26,7 +26,7 @@ pub struct SessionState {
 }
 
 impl SessionState {
-    /// Has the engine look at the session.
+    /// Has the engine look at the session. That may run it on this thread, so the caller must hold none of its locks.
     #[inline]
     pub fn wake_engine(&self) {
         self.shared.activity.mark_active();
@@ -87,9 +87,16 @@ impl RequestDraft<'_> {
     /// Hands the request to the engine, and returns its number.
     #[inline]
     pub fn commit(self) -> u64 {
+        let (state, number) = (self.state, self.commit_quietly());
+        state.wake_engine();
+        number
+    }
+
+    /// The same, but the caller wakes the engine.
+    #[inline]
+    pub fn commit_quietly(self) -> u64 {
         *self.count += 1;
         self.body.commit();
-        self.state.wake_engine();
         *self.count
     }
 }
