@@ -11,7 +11,7 @@ use vcast::{Answer, Builder, Client, Collect, Error, Event, Events, Node, Order,
 
 use crate::cat::input::{Input, Next};
 use crate::cat::output::Output;
-use crate::cat::relay::wait;
+use crate::cat::wait;
 use crate::options::NodeOptions;
 
 /// How long the search waits for one kind of group before it looks for the other.

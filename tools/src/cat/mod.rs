@@ -3,7 +3,7 @@
 mod endpoint;
 pub mod input;
 pub mod output;
-pub mod relay;
+mod relay;
 mod sender;
 pub mod topic;
 
@@ -19,6 +19,7 @@ use vcast::{Builder, Error, Founders, Join, Journaled, Listen, Node};
 use self::endpoint::Endpoint;
 use self::input::Input;
 pub use self::output::Output;
+pub use self::relay::wait;
 use self::relay::{Phase, Relay};
 use self::sender::Sender;
 use crate::json::Order;

@@ -14,7 +14,7 @@ use vcast_wire::session::{
 };
 
 use super::connection::{Connection, Logs, OUTPUT_ROOM, Peer, label, send_message};
-use super::flow::{Incoming, Outgoing};
+use super::flow::{FIRST_GRANT, Incoming, Outgoing};
 use super::request_log::RequestLog;
 use super::search::Search;
 use crate::protocol::app::{AppPort, ClientBoundary, Consumer, Output, SessionState};
@@ -176,10 +176,9 @@ impl SessionClient {
             {
                 return;
             }
-            let ring_size = self.endpoint.settings.ring_size;
             let outgoing = Logs {
-                session: Outgoing::new(COMMANDS, welcome.commands.unwrap_or(*known.end()), ring_size),
-                queries: Outgoing::new(QUERIES, self.queries.answered.position, ring_size),
+                session: Outgoing::new(COMMANDS, welcome.commands.unwrap_or(*known.end()), FIRST_GRANT),
+                queries: Outgoing::new(QUERIES, self.queries.answered.position, FIRST_GRANT),
             };
             let incoming = Logs {
                 session: Incoming::new(OUTPUT, self.output, OUTPUT_ROOM),

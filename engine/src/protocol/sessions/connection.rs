@@ -10,7 +10,7 @@ use vcast_wire::ids::{Incarnation, LineageId, Position, Rank, ViewId, ViewNumber
 use vcast_wire::session::{MAX_OUTPUT, SessionMessage};
 use zerocopy::little_endian::U64;
 
-use super::flow::{Incoming, Outgoing, TAIL};
+use super::flow::{GRANT, Incoming, Outgoing, TAIL};
 use crate::protocol::link::{Link, MIN_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::log::Repairs;
 use crate::protocol::path::Path;
@@ -142,7 +142,11 @@ impl Connection {
     }
 
     fn on_ack(&mut self, now: Time, ack: &Ack) {
-        if let Some(name) = ack.log.checked_sub(TAIL) {
+        if let Some(name) = ack.log.checked_sub(GRANT) {
+            if let Some(outgoing) = self.outgoing(Rank(name)) {
+                outgoing.room = ack.received.get() as usize;
+            }
+        } else if let Some(name) = ack.log.checked_sub(TAIL) {
             if let Some(incoming) = self.incoming(Rank(name)) {
                 incoming.on_tail(now, Position(ack.received.get()));
             }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Ack, Missing, Tag};
+use vcast_wire::frame::Prefix;
 use vcast_wire::ids::{Position, Rank};
 
 use crate::protocol::log::{Fetch, Tail, Window};
@@ -12,6 +13,11 @@ use crate::protocol::time::{Pace, Time, Watchdog};
 /// An acknowledgement whose log is a log's name plus this comes from the writer. It says how far the log has been
 /// transmitted, and asks for an acknowledgement at once.
 pub const TAIL: u8 = 4;
+/// One whose log is a name plus this comes from the leader. It says how many bytes the writer may send beyond those
+/// that have been taken.
+pub const GRANT: u8 = 8;
+/// What a client may send before its first grant.
+pub const FIRST_GRANT: usize = 16 << 10;
 /// Any other acknowledgement waits this long for a datagram to ride in.
 const ACK_DELAY: Duration = Duration::from_millis(1);
 
@@ -22,8 +28,8 @@ pub struct Outgoing {
     /// How far the receiver holds the log, and how far it has taken whole frames from it.
     pub held: Position,
     pub taken: Position,
-    /// How many bytes the receiver holds beyond what it has taken.
-    room: usize,
+    /// How many bytes may be sent beyond what the receiver has taken.
+    pub room: usize,
     /// The bytes before this may be sent.
     admitted: Position,
     /// Whether the window or the room is nearly used up.
@@ -113,6 +119,8 @@ pub struct Incoming {
     bytes: Tail,
     pub fetch: Fetch,
     room: usize,
+    /// At the leader: how much of that room the writer is to use, unless one frame needs more.
+    pub share: Option<usize>,
     /// What the last acknowledgement said had been taken.
     told_taken: Position,
     ack_due: Time,
@@ -121,7 +129,7 @@ pub struct Incoming {
 impl Incoming {
     pub fn new(name: Rank, start: Position, room: usize) -> Self {
         let (bytes, fetch) = (Tail::with(start, Vec::new()), Fetch::new(start, Rank(0)));
-        Self { name, bytes, fetch, room, told_taken: start, ack_due: Time::NEVER }
+        Self { name, bytes, fetch, room, share: None, told_taken: start, ack_due: Time::NEVER }
     }
 
     pub fn name(&self) -> Rank {
@@ -149,8 +157,11 @@ impl Incoming {
     /// Gives up the pending bytes before `to`.
     pub fn take(&mut self, now: Time, to: Position) {
         self.bytes.release(to.min(self.received()));
-        if self.taken() - self.told_taken > self.room / 8 {
+        if self.taken() - self.told_taken > self.share.unwrap_or(self.room).min(self.room) / 4 {
             self.ack_due = now;
+        } else if self.share.is_some() && !self.pending().is_empty() {
+            // The next frame may need a larger grant.
+            self.ack_due = self.ack_due.min(now + ACK_DELAY);
         }
     }
 
@@ -186,6 +197,10 @@ impl Incoming {
         if self.ack_due != Time::NEVER || self.told_taken != self.taken() {
             (self.ack_due, self.told_taken) = (Time::NEVER, self.taken());
             burst.put(Tag::Acks, &Ack::new(self.name, self.received(), self.taken()), &[]);
+            if let Some(share) = self.share {
+                let grant = share.max(Prefix::read(self.pending()).map_or(0, Prefix::frame_len)).min(self.room);
+                burst.put(Tag::Acks, &Ack::new(Rank(self.name.0 + GRANT), Position(grant as u64), Position(0)), &[]);
+            }
         }
     }
 

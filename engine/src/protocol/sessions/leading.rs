@@ -16,6 +16,7 @@ use super::letters::{Letters, Whereabouts};
 use super::outputs::{Outputs, Standing};
 use super::queries::{Confirmation, next_run};
 use super::served::{Attached, Served};
+use super::shares::Shares;
 use crate::protocol::app::QueryRun;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::endpoint::Endpoint;
@@ -68,6 +69,7 @@ pub struct Leading {
     confirmed: u64,
     /// The round that the last tick asked for.
     tick_round: u64,
+    shares: Shares,
     /// The first session to transmit for. It moves on when the transport fills, so that none is starved.
     first_to_send: u64,
 }
@@ -102,6 +104,7 @@ impl Leading {
             confirming: Vec::new(),
             confirmed: 0,
             tick_round: 0,
+            shares: Shares::default(),
             first_to_send: 0,
         }
     }
@@ -143,6 +146,9 @@ impl Leading {
         let mut has_data = false;
         for chunk in chunks {
             has_data |= attached.connection.on_chunk(now, source.len, chunk);
+        }
+        if has_data {
+            self.shares.note_busy(now, &mut served.busy_in);
         }
         served.hear(source.counter);
         self.touch(session);
@@ -326,7 +332,7 @@ impl Leading {
             };
             cx.letters.post(to, SessionMessage::Welcome(welcome));
         }
-        attached.advance(cx.now);
+        attached.advance(cx.now, self.shares.of(cx.settings.buffer));
 
         let incoming = &attached.connection.incoming;
         let max_frame = PREFIX_LEN + cx.settings.ring_size / 2;
@@ -386,9 +392,7 @@ impl Leading {
                 served.is_queued = true;
                 self.appending.push_back(session);
             }
-            if commands.deadline() <= cx.now {
-                self.touch(session);
-            }
+            self.touch(session);
         }
     }
 

@@ -16,6 +16,7 @@ mod replica;
 mod request_log;
 mod search;
 mod served;
+mod shares;
 
 pub use client::SessionClient;
 pub use replica::{DEFAULT_TIMEOUT, MAX_SESSIONS, Sessions};

@@ -75,7 +75,10 @@ impl Attached {
         self.output.as_ref().is_none_or(|log| self.connection.outgoing.session.held >= log.lock().end())
     }
 
-    pub fn advance(&mut self, now: Time) {
+    /// `share` is how many bytes of commands, and of queries, the client may have on their way.
+    pub fn advance(&mut self, now: Time, share: usize) {
+        let incoming = &mut self.connection.incoming;
+        (incoming.session.share, incoming.queries.share) = (Some(share), Some(share));
         self.queries.answers.release(self.connection.outgoing.queries.taken);
         let output = self.output.as_ref().map_or(Position(0), |log| log.lock().end());
         self.connection.advance(now, Logs { session: output, queries: self.queries.answers.end() });
@@ -111,6 +114,8 @@ pub struct Served {
     counter: u64,
     /// Ticks since the client was heard.
     pub quiet: u32,
+    /// The latest period in which it has sent requests.
+    pub busy_in: Option<u64>,
     /// Whether it is in the queue of those that have something to append.
     pub is_queued: bool,
     /// The connection whose queries the runner has.
@@ -128,6 +133,7 @@ impl Served {
             attempt: None,
             counter: 0,
             quiet: 0,
+            busy_in: None,
             is_queued: false,
             asked: None,
         }

@@ -186,6 +186,33 @@ fn large_commands_cross_a_lossy_path_that_takes_only_small_single_datagrams() ->
 }
 
 #[test]
+fn many_busy_clients_together_send_no_more_than_the_leaders_socket_holds() -> Outcome {
+    let (mut cluster, _, leader) = ledger(Plan { snapshot_every: u64::MAX, ..Plan::new(3) })?;
+    let (clients, mut values) = ([(); 12].map(|()| cluster.client()), 2..);
+    for client in clients {
+        cluster.session(client)?;
+    }
+    for (client, value) in clients.into_iter().zip(&mut values) {
+        cluster.call(client, &append(value))?;
+    }
+    for (client, value) in clients.into_iter().zip(&mut values) {
+        cluster.call(client, &append(value))?;
+    }
+    cluster.pause(leader, TICK / 4);
+    cluster.world.network().recording = Some(Vec::new());
+    for (client, value) in clients.repeat(30).into_iter().zip(values) {
+        cluster.send(client, &padded(value, 2000));
+    }
+    cluster.advance(TICK / 5)?;
+    let (recorded, to) = (cluster.world.network().recording.take().unwrap(), cluster.world.port(leader).listening);
+    let sent: usize = recorded.iter().filter(|sent| Some(sent.to) == to).map(|sent| sent.bytes.len()).sum();
+    let mut buffer = 0;
+    cluster.world.with(leader, |process| buffer = process.engine.roster.roles().next().unwrap().settings().buffer);
+    assert!((buffer / 8..buffer / 2).contains(&sent), "{sent} of {buffer}");
+    cluster.judge()
+}
+
+#[test]
 fn an_idle_session_costs_a_datagram_to_each_replica_now_and_then_and_no_entry() -> Outcome {
     let (mut cluster, client, leader) = ledger(Plan { snapshot_every: u64::MAX, ..Plan::new(3) })?;
     cluster.advance(Duration::from_secs(1))?;
