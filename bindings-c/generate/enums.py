@@ -5,8 +5,8 @@ import sys
 from header import NOTICE, ROOT, Enum, comment, enums, pascal_case
 
 # These have other forms in the libraries, such as a type for each kind of event.
-NOT_IN_CPP = {"event_kind", "input_kind"}
-NOT_IN_GO = NOT_IN_CPP | {"log_level", "mode"}
+NOT_IN_CPP = {"event_kind", "input_kind", "journal_option"}
+NOT_IN_GO = {"event_kind", "journal_option", "log_level", "mode", "output_kind"}
 CPP_KEYWORDS = {"inline", "default", "delete", "new"}
 
 
@@ -27,7 +27,7 @@ def cpp() -> str:
 def go_enum(enum: Enum) -> str:
     is_code = enum.name == "result"
     name = "Code" if is_code else pascal_case(enum.name)
-    prefix = "Err" if is_code else name.removesuffix("Flag")
+    prefix = "Err" if is_code else name.removesuffix("Flag").removesuffix("Kind")
     constants = cases = ""
     for each in enum.constants:
         if is_code and each.value == 0:

@@ -11,7 +11,7 @@ from pathlib import Path
 from header import NOTICE, Enum, Function, Struct, camel_case, comment, enums, functions, pascal_case, structs
 
 # These are plain constants of the class Native.
-INTERNAL_ENUMS = {"event_kind", "input_kind", "log_level", "mode"}
+INTERNAL_ENUMS = {"event_kind", "input_kind", "journal_option", "log_level", "mode", "output_kind"}
 
 
 @dataclass(frozen=True)

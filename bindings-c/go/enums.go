@@ -45,6 +45,12 @@ const (
 	ErrPanic Code = 17
 	// An error that has no code of its own.
 	ErrOther Code = 18
+	// A journal's directory or a snapshot cannot be used, or is damaged.
+	ErrJournal Code = 19
+	// A replica or a replay has stopped, because of its machine or what the journal holds.
+	ErrHalted Code = 20
+	// The session has ended for another cause than a close, and never reopens. Nothing was sent.
+	ErrSessionEnded Code = 21
 )
 
 func (value Code) String() string {
@@ -85,6 +91,12 @@ func (value Code) String() string {
 		return "panic"
 	case ErrOther:
 		return "other"
+	case ErrJournal:
+		return "journal"
+	case ErrHalted:
+		return "halted"
+	case ErrSessionEnded:
+		return "session ended"
 	}
 	return strconv.FormatUint(uint64(value), 10)
 }
@@ -193,6 +205,46 @@ const (
 	ReasonNoState Reason = 302
 	// Refusal or warning: a ring could not be mapped.
 	ReasonNoMemory Reason = 303
+	// Warning: damage was found in this member's journal, and is being repaired.
+	ReasonJournalDamaged Reason = 290
+	// Warning: no member with a good copy of a damaged part can be reached.
+	ReasonNoGoodCopy Reason = 291
+	// Warning: a snapshot is needed, and there is none.
+	ReasonNoSnapshot Reason = 292
+	// Warning: a change of the voters was asked for, and has not been made.
+	ReasonVotersUnchanged Reason = 293
+	// Warning: a journal was forced, and may have lost entries.
+	ReasonEntriesMayBeLost Reason = 294
+	// Refusal or warning: a journal is no part of the running group's history.
+	ReasonOtherJournal Reason = 310
+	// Refusal: a running process has a copy of this member's directory.
+	ReasonSameJournal Reason = 311
+	// Refusal: the next entry for the application has been deleted.
+	ReasonNotRetained Reason = 312
+	// Refusal: the journal's store has stopped, as on a full disk.
+	ReasonJournalFailed Reason = 313
+	// Refusal: the running group has a journal, and none was asked for.
+	ReasonHasJournal Reason = 314
+	// Refusal: an index was asked for, in a group that has no journal.
+	ReasonNoJournal Reason = 315
+	// Session: it or its node was closed.
+	ReasonSessionClosed Reason = 400
+	// Session: the replicas had not heard this client for its time-out.
+	ReasonSessionExpired Reason = 401
+	// Session: too many replies or pushes were left unread.
+	ReasonSessionFellBehind Reason = 402
+	// Session: the machine closed it.
+	ReasonSessionDismissed Reason = 403
+	// Session: the replicas closed it while they could not reach this client.
+	ReasonSessionForgotten Reason = 404
+	// Session: the replicas have started a new history.
+	ReasonSessionRefounded Reason = 405
+	// Session: the replicas have as many sessions as they may.
+	ReasonTooManySessions Reason = 406
+	// Session: no leader answered while it was closing.
+	ReasonNoLeader Reason = 407
+	// Session: the machine's reply is over 1 MiB.
+	ReasonReplyTooLarge Reason = 408
 )
 
 func (value Reason) String() string {
@@ -295,6 +347,46 @@ func (value Reason) String() string {
 		return "no state"
 	case ReasonNoMemory:
 		return "no memory"
+	case ReasonJournalDamaged:
+		return "journal damaged"
+	case ReasonNoGoodCopy:
+		return "no good copy"
+	case ReasonNoSnapshot:
+		return "no snapshot"
+	case ReasonVotersUnchanged:
+		return "voters unchanged"
+	case ReasonEntriesMayBeLost:
+		return "entries may be lost"
+	case ReasonOtherJournal:
+		return "other journal"
+	case ReasonSameJournal:
+		return "same journal"
+	case ReasonNotRetained:
+		return "not retained"
+	case ReasonJournalFailed:
+		return "journal failed"
+	case ReasonHasJournal:
+		return "has journal"
+	case ReasonNoJournal:
+		return "no journal"
+	case ReasonSessionClosed:
+		return "session closed"
+	case ReasonSessionExpired:
+		return "session expired"
+	case ReasonSessionFellBehind:
+		return "session fell behind"
+	case ReasonSessionDismissed:
+		return "session dismissed"
+	case ReasonSessionForgotten:
+		return "session forgotten"
+	case ReasonSessionRefounded:
+		return "session refounded"
+	case ReasonTooManySessions:
+		return "too many sessions"
+	case ReasonNoLeader:
+		return "no leader"
+	case ReasonReplyTooLarge:
+		return "reply too large"
 	}
 	return strconv.FormatUint(uint64(value), 10)
 }
@@ -388,6 +480,80 @@ func (value Outcome) String() string {
 		return "in doubt"
 	case OutcomeNotSent:
 		return "not sent"
+	}
+	return strconv.FormatUint(uint64(value), 10)
+}
+
+// InputKind: What a machine is asked to do. Ignore kinds that you do not know.
+type InputKind uint32
+
+// The values of InputKind.
+const (
+	// A client's command. Answer it with vcast_context_reply(), or else its reply is empty.
+	InputCommand InputKind = 1
+	// A client subscribes to the feed. The reply is the snapshot that it starts from.
+	InputSubscribed InputKind = 2
+	// A client has opened a session.
+	InputOpened InputKind = 3
+	// A session has ended, and never reopens.
+	InputClosed InputKind = 4
+	// A timer is due, and is no longer scheduled.
+	InputTimer InputKind = 5
+	// Every voter now runs this version of the application, or a later one.
+	InputVersion InputKind = 6
+	// A question, at the leader only. Change nothing, and answer with vcast_context_reply().
+	InputQuery InputKind = 7
+	// Write the whole state with vcast_context_write(). Sessions and timers are saved by the library.
+	InputSave InputKind = 8
+	// Replace the state with what vcast_context_read() gives. If a read fails, keep the old state, and fail too.
+	InputLoad InputKind = 9
+)
+
+func (value InputKind) String() string {
+	switch value {
+	case InputCommand:
+		return "command"
+	case InputSubscribed:
+		return "subscribed"
+	case InputOpened:
+		return "opened"
+	case InputClosed:
+		return "closed"
+	case InputTimer:
+		return "timer"
+	case InputVersion:
+		return "version"
+	case InputQuery:
+		return "query"
+	case InputSave:
+		return "save"
+	case InputLoad:
+		return "load"
+	}
+	return strconv.FormatUint(uint64(value), 10)
+}
+
+// Fate: What became of a command.
+type Fate uint32
+
+// The values of Fate.
+const (
+	// It was applied, once.
+	FateDone Fate = 0
+	// It was not applied, and never will be. It is safe to send it again in another session.
+	FateNotDone Fate = 1
+	// It may have been applied, or may yet be.
+	FateUnknown Fate = 2
+)
+
+func (value Fate) String() string {
+	switch value {
+	case FateDone:
+		return "done"
+	case FateNotDone:
+		return "not done"
+	case FateUnknown:
+		return "unknown"
 	}
 	return strconv.FormatUint(uint64(value), 10)
 }

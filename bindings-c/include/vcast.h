@@ -62,6 +62,12 @@ typedef enum vcast_result {
   VCAST_ERROR_PANIC = 17,
   // An error that has no code of its own.
   VCAST_ERROR_OTHER = 18,
+  // A journal's directory or a snapshot cannot be used, or is damaged.
+  VCAST_ERROR_JOURNAL = 19,
+  // A replica or a replay has stopped, because of its machine or what the journal holds.
+  VCAST_ERROR_HALTED = 20,
+  // The session has ended for another cause than a close, and never reopens. Nothing was sent.
+  VCAST_ERROR_SESSION_ENDED = 21,
 } vcast_result;
 
 // What an event is. Ignore kinds that you do not know.
@@ -193,6 +199,46 @@ typedef enum vcast_reason {
   VCAST_REASON_NO_STATE = 302,
   // Refusal or warning: a ring could not be mapped.
   VCAST_REASON_NO_MEMORY = 303,
+  // Warning: damage was found in this member's journal, and is being repaired.
+  VCAST_REASON_JOURNAL_DAMAGED = 290,
+  // Warning: no member with a good copy of a damaged part can be reached.
+  VCAST_REASON_NO_GOOD_COPY = 291,
+  // Warning: a snapshot is needed, and there is none.
+  VCAST_REASON_NO_SNAPSHOT = 292,
+  // Warning: a change of the voters was asked for, and has not been made.
+  VCAST_REASON_VOTERS_UNCHANGED = 293,
+  // Warning: a journal was forced, and may have lost entries.
+  VCAST_REASON_ENTRIES_MAY_BE_LOST = 294,
+  // Refusal or warning: a journal is no part of the running group's history.
+  VCAST_REASON_OTHER_JOURNAL = 310,
+  // Refusal: a running process has a copy of this member's directory.
+  VCAST_REASON_SAME_JOURNAL = 311,
+  // Refusal: the next entry for the application has been deleted.
+  VCAST_REASON_NOT_RETAINED = 312,
+  // Refusal: the journal's store has stopped, as on a full disk.
+  VCAST_REASON_JOURNAL_FAILED = 313,
+  // Refusal: the running group has a journal, and none was asked for.
+  VCAST_REASON_HAS_JOURNAL = 314,
+  // Refusal: an index was asked for, in a group that has no journal.
+  VCAST_REASON_NO_JOURNAL = 315,
+  // Session: it or its node was closed.
+  VCAST_REASON_SESSION_CLOSED = 400,
+  // Session: the replicas had not heard this client for its time-out.
+  VCAST_REASON_SESSION_EXPIRED = 401,
+  // Session: too many replies or pushes were left unread.
+  VCAST_REASON_SESSION_FELL_BEHIND = 402,
+  // Session: the machine closed it.
+  VCAST_REASON_SESSION_DISMISSED = 403,
+  // Session: the replicas closed it while they could not reach this client.
+  VCAST_REASON_SESSION_FORGOTTEN = 404,
+  // Session: the replicas have started a new history.
+  VCAST_REASON_SESSION_REFOUNDED = 405,
+  // Session: the replicas have as many sessions as they may.
+  VCAST_REASON_TOO_MANY_SESSIONS = 406,
+  // Session: no leader answered while it was closing.
+  VCAST_REASON_NO_LEADER = 407,
+  // Session: the machine's reply is over 1 MiB.
+  VCAST_REASON_REPLY_TOO_LARGE = 408,
 } vcast_reason;
 
 // How a message is ordered against the others. Each keeps the promises of those before it.
@@ -247,6 +293,56 @@ typedef enum vcast_log_level {
   VCAST_LOG_DEBUG = 4,
 } vcast_log_level;
 
+// What a machine is asked to do. Ignore kinds that you do not know.
+typedef enum vcast_input_kind {
+  // A client's command. Answer it with vcast_context_reply(), or else its reply is empty.
+  VCAST_INPUT_COMMAND = 1,
+  // A client subscribes to the feed. The reply is the snapshot that it starts from.
+  VCAST_INPUT_SUBSCRIBED = 2,
+  // A client has opened a session.
+  VCAST_INPUT_OPENED = 3,
+  // A session has ended, and never reopens.
+  VCAST_INPUT_CLOSED = 4,
+  // A timer is due, and is no longer scheduled.
+  VCAST_INPUT_TIMER = 5,
+  // Every voter now runs this version of the application, or a later one.
+  VCAST_INPUT_VERSION = 6,
+  // A question, at the leader only. Change nothing, and answer with vcast_context_reply().
+  VCAST_INPUT_QUERY = 7,
+  // Write the whole state with vcast_context_write(). Sessions and timers are saved by the library.
+  VCAST_INPUT_SAVE = 8,
+  // Replace the state with what vcast_context_read() gives. If a read fails, keep the old state, and fail too.
+  VCAST_INPUT_LOAD = 9,
+} vcast_input_kind;
+
+// What a session has received. Ignore kinds that you do not know.
+typedef enum vcast_output_kind {
+  // The reply to a command, which is done. Replies come in the order of their commands.
+  VCAST_OUTPUT_REPLY = 1,
+  // The answer to a query. Answers come in the order of their queries.
+  VCAST_OUTPUT_ANSWER = 2,
+  // A message that the machine has pushed to this session.
+  VCAST_OUTPUT_PUSH = 3,
+  // The reply to a subscription: a snapshot of the feed. Every later publication follows.
+  VCAST_OUTPUT_SUBSCRIBED = 4,
+  // A message that the machine has published.
+  VCAST_OUTPUT_PUBLISHED = 5,
+  // Stands for the reply to a command that will have none.
+  VCAST_OUTPUT_NO_REPLY = 6,
+  // Stands for the answer to a query that will have none.
+  VCAST_OUTPUT_NO_ANSWER = 7,
+} vcast_output_kind;
+
+// What became of a command.
+typedef enum vcast_fate {
+  // It was applied, once.
+  VCAST_FATE_DONE = 0,
+  // It was not applied, and never will be. It is safe to send it again in another session.
+  VCAST_FATE_NOT_DONE = 1,
+  // It may have been applied, or may yet be.
+  VCAST_FATE_UNKNOWN = 2,
+} vcast_fate;
+
 // Where a node's engine runs.
 typedef enum vcast_mode {
   // On a thread of its own.
@@ -276,8 +372,33 @@ typedef enum vcast_start {
   VCAST_START_HISTORY = 1,
 } vcast_start;
 
+// An option of a `vcast_journal`. The value 0 changes nothing.
+typedef enum vcast_journal_option {
+  // The index of the entry to start at, in place of the oldest that is retained.
+  VCAST_JOURNAL_FROM = 0,
+  // With 1, starts with the newest snapshot, in VCAST_EVENT_STATE.
+  VCAST_JOURNAL_STATE = 1,
+  // With 1, is handed views but no messages.
+  VCAST_JOURNAL_SEND_ONLY = 2,
+  // With 1, founds nothing, and takes a vote only when it is added as a voter.
+  VCAST_JOURNAL_STANDBY = 3,
+  // The version of this member's application.
+  VCAST_JOURNAL_VERSION = 4,
+  // Deletes this member's oldest entries once the newer ones take this many bytes.
+  VCAST_JOURNAL_RETAIN_BYTES = 5,
+  // Deletes this member's entries once they are this many nanoseconds old.
+  VCAST_JOURNAL_RETAIN_NS = 6,
+  // For a replica: the nanoseconds for which a client may be silent before its session is closed.
+  VCAST_JOURNAL_SESSION_TIMEOUT_NS = 7,
+  // For a replica: by how many bytes the journal grows before a snapshot is due.
+  VCAST_JOURNAL_SNAPSHOT_BYTES = 8,
+} vcast_journal_option;
+
 // A node's settings, as in docs/configuration.md. With the defaults, no packet leaves the machine.
 typedef struct vcast_config vcast_config;
+
+// What a machine may do during one call. It is valid only during that call, on its thread.
+typedef struct vcast_context vcast_context;
 
 // The events of all of a node's groups, in one queue. For one thread at a time.
 //
@@ -288,16 +409,34 @@ typedef struct vcast_events vcast_events;
 // Sends to one group. For one thread at a time.
 typedef struct vcast_group vcast_group;
 
+// How a node takes part in a journaled group, as in docs/journal.md. For one thread at a time.
+typedef struct vcast_journal vcast_journal;
+
 // A group's latest view and the condition of its members.
 typedef struct vcast_membership vcast_membership;
 
 // A process's presence on the network: the sockets and the engine. Any threads may share it.
 typedef struct vcast_node vcast_node;
 
+// Reads a journal's files, with no node and no network. Its member may be running. For one thread at a time.
+typedef struct vcast_reader vcast_reader;
+
+// One replica of a machine. Any threads may share it, and one at a time may run it.
+//
+// It needs nobody to read the node's events, and logs its warnings.
+typedef struct vcast_replica vcast_replica;
+
 // A member of a group that answers requests, a client of one, or a listener to any group. Any threads may share it.
 typedef struct vcast_service vcast_service;
 
-// Streams the group's state to a joiner, which pulls it as fast as it can read. For one thread at a time.
+// A client's session with the replicas of a machine. For one thread at a time.
+//
+// Each command is applied exactly once, in the order of sending, through any change of leader and any restart of the
+// replicas. The session retries by itself, and needs nobody to read the node's events.
+typedef struct vcast_session vcast_session;
+
+// Streams the group's state to a joiner, which pulls it as fast as it can read, or to a journal's snapshot. For one
+// thread at a time.
 //
 // Take a snapshot before applying the next event. Writing waits for the joiner, so hand a large state to another
 // thread, or write with a time-out of 0 between events.
@@ -349,6 +488,16 @@ typedef struct vcast_view {
   size_t floor;
   // Whether this view starts a lineage that may lack `Safe` messages which other members have delivered.
   bool history_may_be_lost;
+  // In a journaled group, the index of the entry that this view is. Otherwise 0.
+  uint64_t index;
+  // In a journaled group, the index of the last entry in the state that follows. Otherwise 0.
+  uint64_t state_index;
+  // The leader's index in `members`, or `member_count` if there is none.
+  size_t leader_rank;
+  // In a journaled group, the names of the voters, whether or not they are among the members just now.
+  const char *const *voters;
+  // How many there are.
+  size_t voter_count;
 } vcast_view;
 
 // Bytes that belong to someone else. This struct never grows.
@@ -457,6 +606,8 @@ typedef struct vcast_event {
   const struct vcast_answer *answer;
   // Stands for `group`, and is cheaper to compare. See vcast_group_id().
   uint64_t group_id;
+  // MESSAGES: in a journaled group, the index of the first. Each of the others has one more.
+  uint64_t index;
 } vcast_event;
 
 // Takes a line of the log, which is valid only during the call.
@@ -530,6 +681,61 @@ typedef struct vcast_info {
   // Whether it uses multicast.
   bool multicast;
 } vcast_info;
+
+// One call of a machine. Fields that its kind does not use are zero, as are the last three in a query, save or load.
+typedef struct vcast_input {
+  // What it is.
+  enum vcast_input_kind kind;
+  // COMMAND, SUBSCRIBED, OPENED and CLOSED: the session. No other session ever has its number.
+  uint64_t session;
+  // COMMAND and QUERY: what was sent.
+  struct vcast_bytes bytes;
+  // TIMER: its id.
+  uint64_t timer;
+  // The index of the entry.
+  uint64_t index;
+  // Its time in microseconds of the Unix epoch, which is the same at every replica and never goes back.
+  uint64_t time_us;
+  // The latest version that every voter runs, or 0.
+  uint32_t version;
+} vcast_input;
+
+// A deterministic state machine. Every replica is given the same inputs in the same order, so what it does must follow
+// from those alone. It must not throw or longjmp.
+//
+// It returns 0, or anything else to stop its replica with VCAST_ERROR_HALTED. That will stop every other replica at
+// the same entry, so answer a bad command with a reply that says so.
+typedef int (*vcast_machine)(void *user, struct vcast_context *context, const struct vcast_input *input);
+
+// How far a replica had come at the end of its latest step. This struct never grows.
+typedef struct vcast_replica_status {
+  // The last entry that has been applied.
+  uint64_t index;
+  // The last entry that its newest snapshot includes, or 0.
+  uint64_t snapshot_index;
+  // An entry by which some replicas were found to differ, or 0. The log names them.
+  uint64_t diverged_at;
+  // Whether it leads, and so serves the clients.
+  bool leader;
+  // Whether it has applied all that came before it joined. In a rolling restart, wait for that.
+  bool caught_up;
+} vcast_replica_status;
+
+// One thing that a session has received. This struct never grows.
+typedef struct vcast_output {
+  // What the machine sent. For NO_REPLY and NO_ANSWER, a line for people with the cause.
+  struct vcast_bytes bytes;
+  // The number of the command, subscription or query, or 0.
+  uint64_t number;
+  // PUBLISHED: its number in the feed. SUBSCRIBED: that of the last publication that the snapshot covers.
+  uint64_t sequence;
+  // What it is.
+  enum vcast_output_kind kind;
+  // NO_REPLY and NO_ANSWER: what became of the request. A query is never done.
+  enum vcast_fate fate;
+  // NO_REPLY and NO_ANSWER: why.
+  enum vcast_reason reason;
+} vcast_output;
 
 #ifdef __cplusplus
 extern "C" {
@@ -673,6 +879,40 @@ enum vcast_result vcast_group_force(struct vcast_group *group);
 // Frees the handle, and abandons any claim. The node stays in the group.
 void vcast_group_free(struct vcast_group *group);
 
+// Describes a journal whose first voters are `founders` processes. This member's copy will lie in `directory`, which
+// is created if need be. If that is NULL it is kept in memory, and lasts while a majority of the voters stay up.
+enum vcast_result vcast_journal_new(const char *directory, uint32_t founders, struct vcast_journal **journal);
+
+// Sets a `vcast_journal_option`.
+enum vcast_result vcast_journal_set(struct vcast_journal *journal, uint32_t option, uint64_t value);
+
+// Frees the description. Groups and replicas that were started with it have their own copy.
+void vcast_journal_free(struct vcast_journal *journal);
+
+// Like vcast_node_join(), for a journaled group. A message is delivered, with its index, once a majority of the voters
+// have synced it. It gives VCAST_ERROR_JOURNAL if the directory cannot be used.
+enum vcast_result vcast_node_join_journal(const struct vcast_node *node,
+                                          const char *name,
+                                          const struct vcast_journal *journal,
+                                          struct vcast_group **group);
+
+// Starts to store the application's state, which includes the entries up to `index`, with this member's journal.
+//
+// Writes to this writer wait for the disk, whatever their time-out, and so does the finish, which makes the snapshot
+// durable. Two snapshots are kept, and the entries before the older one are deleted.
+enum vcast_result vcast_group_save_snapshot(struct vcast_group *group,
+                                            uint64_t index,
+                                            struct vcast_state_writer **writer);
+
+// Says that the application keeps its own state durably up to `index`, so that this member may delete those entries.
+enum vcast_result vcast_group_release(struct vcast_group *group, uint64_t index);
+
+// Asks that the member with `name` become a further voter, once it has caught up. A view tells when it has.
+enum vcast_result vcast_group_add_voter(struct vcast_group *group, const char *name);
+
+// Asks that the voter with `name` lose its vote, whether or not it is running.
+enum vcast_result vcast_group_remove_voter(struct vcast_group *group, const char *name);
+
 // Sends the lines of all nodes, up to the `vcast_log_level` `max_level`, to `callback`. Without one, vcast is silent.
 //
 // `callback` and `context` may be NULL. When this returns, the callback before it has finished and is not called again.
@@ -684,6 +924,34 @@ enum vcast_result vcast_set_log(vcast_log_callback callback, void *context, uint
 // The engine's thread writes too, so make a pipe or socket non-blocking; a line that does not fit is then dropped.
 // Keep `fd` open until the log is set again.
 enum vcast_result vcast_set_log_fd(int fd, uint32_t max_level);
+
+// Answers the current command, subscription or query. Reply once, with at most 1 MiB.
+enum vcast_result vcast_context_reply(struct vcast_context *context, const void *data, size_t len);
+
+// Sends at most 1 MiB to a session's client, in order with its replies. Nothing happens if the session has ended.
+enum vcast_result vcast_context_push(struct vcast_context *context, uint64_t session, const void *data, size_t len);
+
+// Adds at most 1 MiB to the service's feed. `sequence` may be NULL; it gets their number there, from 1.
+enum vcast_result vcast_context_publish(struct vcast_context *context,
+                                        const void *data,
+                                        size_t len,
+                                        uint64_t *sequence);
+
+// Sets the timer `id`, in place of any that has that id. It fires once, at `time_us` or after.
+// This gives VCAST_ERROR_STATE if 4,000,000 are set already.
+enum vcast_result vcast_context_schedule(struct vcast_context *context, uint64_t id, uint64_t time_us);
+
+// Cancels the timer `id`. `was_set` may be NULL.
+enum vcast_result vcast_context_cancel(struct vcast_context *context, uint64_t id, bool *was_set);
+
+// Ends a session after the current input. Its client is told, and none of its later commands is applied.
+enum vcast_result vcast_context_close(struct vcast_context *context, uint64_t session);
+
+// Writes all of `len` bytes of the state, during VCAST_INPUT_SAVE.
+enum vcast_result vcast_context_write(struct vcast_context *context, const void *data, size_t len);
+
+// Reads the next `*len` bytes of the state, up to `capacity`, during VCAST_INPUT_LOAD. At its end that is 0.
+enum vcast_result vcast_context_read(struct vcast_context *context, void *data, size_t capacity, size_t *len);
 
 // Asks a group for its members and their condition, without joining it. The node may be a member too.
 //
@@ -753,6 +1021,72 @@ enum vcast_result vcast_node_close(const struct vcast_node *node);
 // Frees the handle. Freeing the last of a node's handles closes it, and can only log a failure of that.
 void vcast_node_free(struct vcast_node *node);
 
+// Opens a member's directory or a backup. It starts at the entry `from`, or at the oldest if that is 0, or else with
+// `with_state` at the newest snapshot. It ends where the files are marked as committed now.
+enum vcast_result vcast_reader_open(const char *directory,
+                                    uint64_t from,
+                                    bool with_state,
+                                    struct vcast_reader **reader);
+
+// Gives the next view, piece of state or batch of messages, which is valid until the next call or the free.
+// It gives VCAST_ERROR_CLOSED at the end, and VCAST_ERROR_JOURNAL at any damage.
+enum vcast_result vcast_reader_next(struct vcast_reader *reader, const struct vcast_event **event);
+
+// Frees the handle.
+void vcast_reader_free(struct vcast_reader *reader);
+
+// Starts a replica, and returns at once. Its machine must be in its first state, and is brought up to date from the
+// newest snapshot and the journal as the replica runs.
+enum vcast_result vcast_node_replicate(const struct vcast_node *node,
+                                       const char *name,
+                                       const struct vcast_journal *journal,
+                                       struct vcast_replica **replica);
+
+// Runs `machine` on this thread until the replica is stopped, or its node is closed. `user` is passed on to it.
+//
+// It gives VCAST_ERROR_HALTED if the machine fails or diverges, and VCAST_ERROR_REFUSED if the replica cannot be in
+// its group, or its disk fails. The replica has then left.
+enum vcast_result vcast_replica_run(const struct vcast_replica *replica, vcast_machine machine, void *user);
+
+// Like vcast_replica_run(), but waits at most the time-out for work, and does one batch of it. Call it all the time.
+// It gives VCAST_ERROR_CLOSED once the replica has stopped.
+enum vcast_result vcast_replica_step(const struct vcast_replica *replica,
+                                     vcast_machine machine,
+                                     void *user,
+                                     int64_t timeout_ns);
+
+// Has the replica hand over if it leads, and leave its group. vcast_replica_run() then returns.
+enum vcast_result vcast_replica_stop(const struct vcast_replica *replica);
+
+// Tells how far the replica has come.
+enum vcast_result vcast_replica_get_status(const struct vcast_replica *replica, struct vcast_replica_status *status);
+
+// Has the replica save a snapshot at its next turn.
+enum vcast_result vcast_replica_request_snapshot(const struct vcast_replica *replica);
+
+// Like vcast_group_add_voter().
+enum vcast_result vcast_replica_add_voter(const struct vcast_replica *replica, const char *name);
+
+// Like vcast_group_remove_voter().
+enum vcast_result vcast_replica_remove_voter(const struct vcast_replica *replica, const char *name);
+
+// Like vcast_group_force(). The sessions of the old founding end.
+enum vcast_result vcast_replica_force(const struct vcast_replica *replica);
+
+// Frees the handle, which must not be running, and leaves the group. The replica keeps its vote.
+void vcast_replica_free(struct vcast_replica *replica);
+
+// Applies the committed entries in a replica's directory to `machine`, offline, up to the index `until`.
+//
+// `index` gets the last entry that was applied. `diverged_at` gets 0, or an entry by which the machine had not done
+// what a majority of the replicas did. Both may be NULL.
+enum vcast_result vcast_replay(const char *directory,
+                               uint64_t until,
+                               vcast_machine machine,
+                               void *user,
+                               uint64_t *index,
+                               uint64_t *diverged_at);
+
 // Like vcast_node_join(), for a group whose members all answer requests.
 enum vcast_result vcast_node_serve(const struct vcast_node *node,
                                    const char *name,
@@ -769,6 +1103,12 @@ enum vcast_result vcast_node_listen(const struct vcast_node *node,
                                     const char *name,
                                     bool with_state,
                                     struct vcast_service **listener);
+
+// Like vcast_node_listen(), for the views and messages of a journaled group from the entry with this index on.
+enum vcast_result vcast_node_listen_from(const struct vcast_node *node,
+                                         const char *name,
+                                         uint64_t index,
+                                         struct vcast_service **listener);
 
 // Multicasts a request in a `vcast_order`, or gives VCAST_ERROR_FULL. It never waits.
 //
@@ -820,6 +1160,53 @@ enum vcast_result vcast_service_force(const struct vcast_service *service);
 // Frees the handle. The node stays in the group.
 void vcast_service_free(struct vcast_service *service);
 
+// Opens a session with the replicas of a group, and returns at once. Commands wait for a leader.
+enum vcast_result vcast_node_session(const struct vcast_node *node, const char *name, struct vcast_session **session);
+
+// Sends a command, and never waits. `number` may be NULL; it gets the command's number, which counts from 1.
+//
+// It gives VCAST_ERROR_FULL if the commands that have no reply fill a ring: receive, and then try again.
+enum vcast_result vcast_session_send(struct vcast_session *session, const void *data, size_t len, uint64_t *number);
+
+// Sends the first `*sent` of `count` commands, and fails only for the first. `number` may be NULL; it gets that of
+// the last command sent, if `count` is not 0.
+enum vcast_result vcast_session_send_batch(struct vcast_session *session,
+                                           const struct vcast_bytes *commands,
+                                           size_t count,
+                                           size_t *sent,
+                                           uint64_t *number);
+
+// Like vcast_session_send(), for a question that changes nothing and is not written to the journal. Its answer
+// reflects every command whose reply had been given by now. Queries have numbers of their own.
+enum vcast_result vcast_session_query(struct vcast_session *session, const void *data, size_t len, uint64_t *number);
+
+// Subscribes to what the machine publishes. That is a command, whose reply is VCAST_OUTPUT_SUBSCRIBED.
+enum vcast_result vcast_session_subscribe(struct vcast_session *session, uint64_t *number);
+
+// Gives one or more outputs, or VCAST_ERROR_TIMED_OUT. They are valid until the next call of this function, or the
+// free. Their bytes follow each other in one block.
+//
+// When the session ends, each open command and query gets its output. After those this gives VCAST_ERROR_CLOSED if
+// the session or its node was closed, and otherwise VCAST_ERROR_SESSION_ENDED.
+enum vcast_result vcast_session_recv(struct vcast_session *session,
+                                     int64_t timeout_ns,
+                                     const struct vcast_output **outputs,
+                                     size_t *count);
+
+// Gives a descriptor for poll() or epoll. Once vcast_session_recv() has found nothing, it becomes readable when there
+// is more. It belongs to the session: never read or close it. For an inline node, wait on vcast_events_fd() too.
+enum vcast_result vcast_session_fd(struct vcast_session *session, int *fd);
+
+// Waits until the session is open, and gives the number that the machine knows it by. Commands need not wait for this.
+enum vcast_result vcast_session_wait_open(struct vcast_session *session, int64_t timeout_ns, uint64_t *id);
+
+// Starts to close the session, once the commands and queries so far have been answered. It gives up after four times
+// `failure_timeout` without progress. Go on receiving until that fails.
+enum vcast_result vcast_session_leave(struct vcast_session *session);
+
+// Frees the handle. That closes the session, after the commands that were sent.
+void vcast_session_free(struct vcast_session *session);
+
 // Writes the first `*written` of `len` bytes, or gives VCAST_ERROR_FULL if there is no room within the time-out.
 enum vcast_result vcast_state_writer_write(struct vcast_state_writer *writer,
                                            const void *data,
@@ -827,7 +1214,7 @@ enum vcast_result vcast_state_writer_write(struct vcast_state_writer *writer,
                                            int64_t timeout_ns,
                                            size_t *written);
 
-// Marks the end of the state. It never waits, and the writer must still be freed.
+// Marks the end of the state. It waits only for a snapshot's disk, and the writer must still be freed.
 enum vcast_result vcast_state_writer_finish(struct vcast_state_writer *writer);
 
 // Frees the handle. If the state was not finished, the joiner is excluded and tries again.

@@ -50,6 +50,12 @@ pub enum vcast_result {
     VCAST_ERROR_PANIC = 17,
     /// An error that has no code of its own.
     VCAST_ERROR_OTHER = 18,
+    /// A journal's directory or a snapshot cannot be used, or is damaged.
+    VCAST_ERROR_JOURNAL = 19,
+    /// A replica or a replay has stopped, because of its machine or what the journal holds.
+    VCAST_ERROR_HALTED = 20,
+    /// The session has ended for another cause than a close, and never reopens. Nothing was sent.
+    VCAST_ERROR_SESSION_ENDED = 21,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,6 +70,8 @@ pub(crate) enum Cause {
     State(&'static str),
     #[error("this handle belongs to the process that forked this one; open a new node here")]
     Forked,
+    #[error("cannot write or read a snapshot: {0}; check the disk")]
+    Snapshot(std::io::Error),
     #[error("internal error ({0}); free the handle, and report this as a bug in vcast")]
     Panic(String),
 }
@@ -76,6 +84,7 @@ impl Cause {
             Self::Argument(_) => VCAST_ERROR_ARGUMENT,
             Self::State(_) => VCAST_ERROR_STATE,
             Self::Forked => VCAST_ERROR_FORKED,
+            Self::Snapshot(_) => VCAST_ERROR_JOURNAL,
             Self::Panic(_) => VCAST_ERROR_PANIC,
             Self::Library(error) => match error {
                 Error::Full => VCAST_ERROR_FULL,
@@ -98,6 +107,13 @@ impl Cause {
                 },
                 Error::Config(_) | Error::CoreUnavailable { .. } | Error::UnreachablePeer { .. } => VCAST_ERROR_CONFIG,
                 Error::Key(_) | Error::KeyRequired(_) => VCAST_ERROR_KEY,
+                Error::NoJournal => VCAST_ERROR_STATE,
+                Error::Journal(_) => VCAST_ERROR_JOURNAL,
+                Error::Halted(_) => VCAST_ERROR_HALTED,
+                Error::SessionEnded(cause) | Error::NoReply { cause, .. } => match cause {
+                    vcast::NoReply::Closed => VCAST_ERROR_CLOSED,
+                    _ => VCAST_ERROR_SESSION_ENDED,
+                },
                 Error::Transport(_) => VCAST_ERROR_TRANSPORT,
                 Error::System(_) => VCAST_ERROR_SYSTEM,
                 Error::Failed(_) => VCAST_ERROR_FAILED,

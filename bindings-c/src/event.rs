@@ -93,6 +93,8 @@ pub struct vcast_event {
     pub answer: *const vcast_answer,
     /// Stands for `group`, and is cheaper to compare. See vcast_group_id().
     pub group_id: u64,
+    /// MESSAGES: in a journaled group, the index of the first. Each of the others has one more.
+    pub index: u64,
 }
 
 use vcast_event_kind::*;
@@ -121,6 +123,7 @@ impl vcast_event {
             request: null(),
             answer: null(),
             group_id: 0,
+            index: 0,
         }
     }
 }
@@ -162,10 +165,11 @@ impl Latest {
         let kept = &self.views[index];
         let (sender_rank, order, sent_in) = (run.rank(), run.order().into(), run.sent_in());
         let group_id = run.group_id().into();
-        let mut message_count = 0;
+        let (mut message_count, mut last_index) = (0, None);
         // The slots come first in the zip, so that no message is taken without one.
         for (slot, message) in self.messages.iter_mut().zip(run) {
             *slot = message.bytes().into();
+            last_index = message.index();
             message_count += 1;
         }
         self.event = vcast_event {
@@ -177,6 +181,7 @@ impl Latest {
             order,
             sent_in,
             group_id,
+            index: last_index.map_or(0, |last| last + 1 - message_count as u64),
             ..vcast_event::blank(VCAST_EVENT_MESSAGES, kept.group.as_ptr())
         };
         message_count > 0

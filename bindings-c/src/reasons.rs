@@ -1,6 +1,6 @@
 //! Numbers for the reasons of departures, warnings and refusals.
 
-use vcast::{Reason, Refusal, Warning};
+use vcast::{NoReply, Reason, Refusal, Warning};
 
 /// Why something happened, for programs. The text that comes with it says the same for people, with the remedy.
 #[repr(C)]
@@ -107,6 +107,46 @@ pub enum vcast_reason {
     VCAST_REASON_NO_STATE = 302,
     /// Refusal or warning: a ring could not be mapped.
     VCAST_REASON_NO_MEMORY = 303,
+    /// Warning: damage was found in this member's journal, and is being repaired.
+    VCAST_REASON_JOURNAL_DAMAGED = 290,
+    /// Warning: no member with a good copy of a damaged part can be reached.
+    VCAST_REASON_NO_GOOD_COPY = 291,
+    /// Warning: a snapshot is needed, and there is none.
+    VCAST_REASON_NO_SNAPSHOT = 292,
+    /// Warning: a change of the voters was asked for, and has not been made.
+    VCAST_REASON_VOTERS_UNCHANGED = 293,
+    /// Warning: a journal was forced, and may have lost entries.
+    VCAST_REASON_ENTRIES_MAY_BE_LOST = 294,
+    /// Refusal or warning: a journal is no part of the running group's history.
+    VCAST_REASON_OTHER_JOURNAL = 310,
+    /// Refusal: a running process has a copy of this member's directory.
+    VCAST_REASON_SAME_JOURNAL = 311,
+    /// Refusal: the next entry for the application has been deleted.
+    VCAST_REASON_NOT_RETAINED = 312,
+    /// Refusal: the journal's store has stopped, as on a full disk.
+    VCAST_REASON_JOURNAL_FAILED = 313,
+    /// Refusal: the running group has a journal, and none was asked for.
+    VCAST_REASON_HAS_JOURNAL = 314,
+    /// Refusal: an index was asked for, in a group that has no journal.
+    VCAST_REASON_NO_JOURNAL = 315,
+    /// Session: it or its node was closed.
+    VCAST_REASON_SESSION_CLOSED = 400,
+    /// Session: the replicas had not heard this client for its time-out.
+    VCAST_REASON_SESSION_EXPIRED = 401,
+    /// Session: too many replies or pushes were left unread.
+    VCAST_REASON_SESSION_FELL_BEHIND = 402,
+    /// Session: the machine closed it.
+    VCAST_REASON_SESSION_DISMISSED = 403,
+    /// Session: the replicas closed it while they could not reach this client.
+    VCAST_REASON_SESSION_FORGOTTEN = 404,
+    /// Session: the replicas have started a new history.
+    VCAST_REASON_SESSION_REFOUNDED = 405,
+    /// Session: the replicas have as many sessions as they may.
+    VCAST_REASON_TOO_MANY_SESSIONS = 406,
+    /// Session: no leader answered while it was closing.
+    VCAST_REASON_NO_LEADER = 407,
+    /// Session: the machine's reply is over 1 MiB.
+    VCAST_REASON_REPLY_TOO_LARGE = 408,
 }
 
 use vcast_reason::*;
@@ -154,6 +194,12 @@ impl From<&Warning> for vcast_reason {
             Warning::HistoryMayBeLost => VCAST_REASON_HISTORY_MAY_BE_LOST,
             Warning::NotAdmitted => VCAST_REASON_NOT_ADMITTED,
             Warning::Flapping { .. } => VCAST_REASON_FLAPPING,
+            Warning::JournalDamaged { .. } => VCAST_REASON_JOURNAL_DAMAGED,
+            Warning::NoGoodCopy => VCAST_REASON_NO_GOOD_COPY,
+            Warning::NoSnapshot => VCAST_REASON_NO_SNAPSHOT,
+            Warning::VotersUnchanged(_) => VCAST_REASON_VOTERS_UNCHANGED,
+            Warning::EntriesMayBeLost { .. } => VCAST_REASON_ENTRIES_MAY_BE_LOST,
+            Warning::OtherJournal(_) => VCAST_REASON_OTHER_JOURNAL,
             Warning::NoHost => VCAST_REASON_NO_HOST,
             Warning::GroupBlocked => VCAST_REASON_GROUP_BLOCKED,
             Warning::Differs(..) => VCAST_REASON_DIFFERS,
@@ -175,10 +221,34 @@ impl From<&Refusal> for vcast_reason {
     fn from(refusal: &Refusal) -> Self {
         match refusal {
             Refusal::NameTaken { .. } => VCAST_REASON_NAME_TAKEN,
+            Refusal::OtherJournal { .. } => VCAST_REASON_OTHER_JOURNAL,
+            Refusal::SameJournal { .. } => VCAST_REASON_SAME_JOURNAL,
+            Refusal::NotRetained { .. } => VCAST_REASON_NOT_RETAINED,
+            Refusal::JournalFailed(_) => VCAST_REASON_JOURNAL_FAILED,
+            Refusal::HasJournal => VCAST_REASON_HAS_JOURNAL,
+            Refusal::NoJournal => VCAST_REASON_NO_JOURNAL,
             Refusal::GroupFull => VCAST_REASON_GROUP_FULL,
-            Refusal::Differs(_) | Refusal::NotAService => VCAST_REASON_DIFFERS,
+            Refusal::Differs(_) | Refusal::JournalDiffers(_) | Refusal::NotAService => VCAST_REASON_DIFFERS,
             Refusal::NoState { .. } => VCAST_REASON_NO_STATE,
             Refusal::NoMemory(_) => VCAST_REASON_NO_MEMORY,
+            _ => VCAST_REASON_OTHER,
+        }
+    }
+}
+
+impl From<NoReply> for vcast_reason {
+    fn from(cause: NoReply) -> Self {
+        match cause {
+            NoReply::Closed => VCAST_REASON_SESSION_CLOSED,
+            NoReply::Expired => VCAST_REASON_SESSION_EXPIRED,
+            NoReply::FellBehind => VCAST_REASON_SESSION_FELL_BEHIND,
+            NoReply::Dismissed => VCAST_REASON_SESSION_DISMISSED,
+            NoReply::Forgotten => VCAST_REASON_SESSION_FORGOTTEN,
+            NoReply::Refounded => VCAST_REASON_SESSION_REFOUNDED,
+            NoReply::TooManySessions => VCAST_REASON_TOO_MANY_SESSIONS,
+            NoReply::Unreachable => VCAST_REASON_NO_LEADER,
+            NoReply::TooLarge => VCAST_REASON_REPLY_TOO_LARGE,
+            NoReply::RingSize(_) => VCAST_REASON_DIFFERS,
             _ => VCAST_REASON_OTHER,
         }
     }

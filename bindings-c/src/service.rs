@@ -91,6 +91,18 @@ pub unsafe extern "C" fn vcast_node_listen(
     unsafe { open(node, name, listener, |node, name| Ok(Part::Listener(node.listen(name, what)?))) }
 }
 
+/// Like vcast_node_listen(), for the views and messages of a journaled group from the entry with this index on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vcast_node_listen_from(
+    node: Option<&vcast_node>,
+    name: *const c_char,
+    index: u64,
+    listener: Option<&mut MaybeUninit<Box<vcast_service>>>,
+) -> vcast_result {
+    // SAFETY: the caller passes NULL or a C string.
+    unsafe { open(node, name, listener, |node, name| Ok(Part::Listener(node.listen(name, Listen::From(index))?))) }
+}
+
 /// Multicasts a request in a `vcast_order`, or gives VCAST_ERROR_FULL. It never waits.
 ///
 /// One VCAST_EVENT_ANSWER follows, with the number in `*call`, once the replies that the `vcast_collect` names have

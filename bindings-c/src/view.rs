@@ -41,6 +41,16 @@ pub struct vcast_view {
     pub floor: usize,
     /// Whether this view starts a lineage that may lack `Safe` messages which other members have delivered.
     pub history_may_be_lost: bool,
+    /// In a journaled group, the index of the entry that this view is. Otherwise 0.
+    pub index: u64,
+    /// In a journaled group, the index of the last entry in the state that follows. Otherwise 0.
+    pub state_index: u64,
+    /// The leader's index in `members`, or `member_count` if there is none.
+    pub leader_rank: usize,
+    /// In a journaled group, the names of the voters, whether or not they are among the members just now.
+    pub voters: *const *const c_char,
+    /// How many there are.
+    pub voter_count: usize,
 }
 
 /// An array of members, and the names that it points to.
@@ -82,6 +92,8 @@ pub(crate) struct KeptView {
     pub view: vcast_view,
     pub members: Members,
     _left: Members,
+    _voter_names: Vec<CString>,
+    _voters: Vec<*const c_char>,
 }
 
 impl KeptView {
@@ -90,6 +102,10 @@ impl KeptView {
         for member in &mut members.list {
             member.joined = from.joined().any(|joiner| joiner.incarnation().0 == member.incarnation);
         }
+        let voter_names: Vec<CString> = from.voters().map(c_string).collect();
+        let voters: Vec<*const c_char> = voter_names.iter().map(|name| name.as_ptr()).collect();
+        let leader = from.leader().map(|leader| leader.incarnation().0);
+        let leader_rank = members.list.iter().position(|member| Some(member.incarnation) == leader);
         let view = vcast_view {
             lineage: from.lineage().0,
             number: from.number(),
@@ -101,8 +117,13 @@ impl KeptView {
             left_count: left.list.len(),
             floor: from.floor(),
             history_may_be_lost: from.history_may_be_lost(),
+            index: from.index().unwrap_or(0),
+            state_index: from.state_index().unwrap_or(0),
+            leader_rank: leader_rank.unwrap_or(members.list.len()),
+            voters: voters.as_ptr(),
+            voter_count: voters.len(),
         };
-        Self { group: c_string(from.group()), view, members, _left: left }
+        Self { group: c_string(from.group()), view, members, _left: left, _voter_names: voter_names, _voters: voters }
     }
 
     pub fn is(&self, view: &View) -> bool {

@@ -232,3 +232,19 @@ impl fmt::Debug for CommandClaim<'_> {
         f.debug_struct("CommandClaim").field("len", &self.len()).finish()
     }
 }
+
+/// What the C ABI needs besides. It is not part of the API.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+impl Pipeline {
+    /// Starts what [`close`](Self::close) waits for.
+    pub fn leave(&mut self) {
+        self.inner.core.leave(&self.inner.state.shared);
+    }
+
+    /// Whether there is anything to receive. Unlike a receive that finds nothing, it leaves the descriptor as it is.
+    #[inline]
+    pub fn has_received(&mut self) -> bool {
+        self.port.is_ready()
+    }
+}

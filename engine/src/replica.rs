@@ -49,6 +49,19 @@ impl Stopper {
     }
 }
 
+/// What the C ABI needs in order to operate a replica while another thread runs it. It is not part of the API.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+impl Stopper {
+    pub fn change_voter(&self, name: &str, add: bool) -> Result<(), Error> {
+        self.core.change_voter(&self.shared, name, add)
+    }
+
+    pub fn force(&self) -> Result<(), Error> {
+        self.core.force(&self.shared)
+    }
+}
+
 impl<M: Machine> Replica<M> {
     pub(crate) fn new(core: Arc<Core>, group: &str, driver: Driver, machine: M) -> Self {
         let stopper = Stopper { core, shared: driver.member.shared().clone() };

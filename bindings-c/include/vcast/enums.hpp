@@ -45,6 +45,12 @@ enum class ErrorCode : std::uint32_t {
   panic = 17,
   /// An error that has no code of its own.
   other = 18,
+  /// A journal's directory or a snapshot cannot be used, or is damaged.
+  journal = 19,
+  /// A replica or a replay has stopped, because of its machine or what the journal holds.
+  halted = 20,
+  /// The session has ended for another cause than a close, and never reopens. Nothing was sent.
+  session_ended = 21,
 };
 
 /// Why something happened, for programs. The text that comes with it says the same for people, with the remedy.
@@ -147,6 +153,46 @@ enum class Reason : std::uint32_t {
   no_state = 302,
   /// Refusal or warning: a ring could not be mapped.
   no_memory = 303,
+  /// Warning: damage was found in this member's journal, and is being repaired.
+  journal_damaged = 290,
+  /// Warning: no member with a good copy of a damaged part can be reached.
+  no_good_copy = 291,
+  /// Warning: a snapshot is needed, and there is none.
+  no_snapshot = 292,
+  /// Warning: a change of the voters was asked for, and has not been made.
+  voters_unchanged = 293,
+  /// Warning: a journal was forced, and may have lost entries.
+  entries_may_be_lost = 294,
+  /// Refusal or warning: a journal is no part of the running group's history.
+  other_journal = 310,
+  /// Refusal: a running process has a copy of this member's directory.
+  same_journal = 311,
+  /// Refusal: the next entry for the application has been deleted.
+  not_retained = 312,
+  /// Refusal: the journal's store has stopped, as on a full disk.
+  journal_failed = 313,
+  /// Refusal: the running group has a journal, and none was asked for.
+  has_journal = 314,
+  /// Refusal: an index was asked for, in a group that has no journal.
+  no_journal = 315,
+  /// Session: it or its node was closed.
+  session_closed = 400,
+  /// Session: the replicas had not heard this client for its time-out.
+  session_expired = 401,
+  /// Session: too many replies or pushes were left unread.
+  session_fell_behind = 402,
+  /// Session: the machine closed it.
+  session_dismissed = 403,
+  /// Session: the replicas closed it while they could not reach this client.
+  session_forgotten = 404,
+  /// Session: the replicas have started a new history.
+  session_refounded = 405,
+  /// Session: the replicas have as many sessions as they may.
+  too_many_sessions = 406,
+  /// Session: no leader answered while it was closing.
+  no_leader = 407,
+  /// Session: the machine's reply is over 1 MiB.
+  reply_too_large = 408,
 };
 
 /// How a message is ordered against the others. Each keeps the promises of those before it.
@@ -199,6 +245,34 @@ enum class LogLevel : std::uint32_t {
   info = 3,
   /// Details for vcast's developers.
   debug = 4,
+};
+
+/// What a session has received. Ignore kinds that you do not know.
+enum class OutputKind : std::uint32_t {
+  /// The reply to a command, which is done. Replies come in the order of their commands.
+  reply = 1,
+  /// The answer to a query. Answers come in the order of their queries.
+  answer = 2,
+  /// A message that the machine has pushed to this session.
+  push = 3,
+  /// The reply to a subscription: a snapshot of the feed. Every later publication follows.
+  subscribed = 4,
+  /// A message that the machine has published.
+  published = 5,
+  /// Stands for the reply to a command that will have none.
+  no_reply = 6,
+  /// Stands for the answer to a query that will have none.
+  no_answer = 7,
+};
+
+/// What became of a command.
+enum class Fate : std::uint32_t {
+  /// It was applied, once.
+  done = 0,
+  /// It was not applied, and never will be. It is safe to send it again in another session.
+  not_done = 1,
+  /// It may have been applied, or may yet be.
+  unknown = 2,
 };
 
 /// Where a node's engine runs.

@@ -56,5 +56,7 @@ void test_members_and_eviction(void);
 void test_calls(void);
 void test_listener(void);
 void test_topic_messages_and_gaps(void);
+void test_journal(void);
+void test_replica(void);
 
 #endif

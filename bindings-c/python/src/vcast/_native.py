@@ -65,6 +65,11 @@ class View(Structure):
         ("left_count", c_size_t),
         ("floor", c_size_t),
         ("history_may_be_lost", c_bool),
+        ("index", u64),
+        ("state_index", u64),
+        ("leader_rank", c_size_t),
+        ("voters", POINTER(c_char_p)),
+        ("voter_count", c_size_t),
     )
 
 
@@ -116,6 +121,7 @@ class Event(Structure):
         ("request", POINTER(Request)),
         ("answer", POINTER(Answer)),
         ("group_id", u64),
+        ("index", u64),
     )
 
 
