@@ -39,3 +39,31 @@ static inline enum vcast_result service_reply(vcast_service *service, vcast_toke
 static inline enum vcast_result state_write(vcast_state_writer *writer, const uint8_t *data, size_t len, size_t *written) {
   return vcast_state_writer_write(writer, data, len, 0, written);
 }
+
+static inline enum vcast_result session_send(vcast_session *session, const uint8_t *data, size_t len, uint64_t *number) {
+  return vcast_session_send(session, data, len, number);
+}
+
+static inline enum vcast_result session_query(vcast_session *session, const uint8_t *data, size_t len, uint64_t *number) {
+  return vcast_session_query(session, data, len, number);
+}
+
+static inline enum vcast_result context_reply(vcast_context *context, const uint8_t *data, size_t len) {
+  return vcast_context_reply(context, data, len);
+}
+
+static inline enum vcast_result context_push(vcast_context *context, uint64_t session, const uint8_t *data, size_t len) {
+  return vcast_context_push(context, session, data, len);
+}
+
+static inline enum vcast_result context_publish(vcast_context *context, const uint8_t *data, size_t len, uint64_t *number) {
+  return vcast_context_publish(context, data, len, number);
+}
+
+static inline enum vcast_result context_write(vcast_context *context, const uint8_t *data, size_t len) {
+  return vcast_context_write(context, data, len);
+}
+
+static inline enum vcast_result context_read(vcast_context *context, uint8_t *data, size_t capacity, size_t *len) {
+  return vcast_context_read(context, data, capacity, len);
+}

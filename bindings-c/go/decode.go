@@ -52,6 +52,8 @@ func (d *decoder) view(event *C.vcast_event) *View {
 		Left:             members(raw.left, raw.left_count),
 		Rank:             -1,
 		StateFollows:     bool(raw.state_follows),
+		Index:            uint64(raw.index),
+		StateIndex:       uint64(raw.state_index),
 		Floor:            int(raw.floor),
 		HistoryMayBeLost: bool(raw.history_may_be_lost),
 	}
@@ -62,6 +64,12 @@ func (d *decoder) view(event *C.vcast_event) *View {
 	}
 	if raw.rank < raw.member_count {
 		view.Rank = int(raw.rank)
+	}
+	if raw.leader_rank < raw.member_count {
+		view.Leader = &view.Members[raw.leader_rank]
+	}
+	for _, name := range unsafe.Slice(raw.voters, raw.voter_count) {
+		view.Voters = append(view.Voters, C.GoString(name))
 	}
 	if len(d.views) == mostCachedViews {
 		clear(d.views)
@@ -94,6 +102,7 @@ func (d *decoder) messages(event *C.vcast_event) item {
 		Sender: view.Members[event.sender_rank],
 		Order:  Order(event.order),
 		View:   view,
+		Index:  uint64(event.index),
 		SentIn: uint32(event.sent_in),
 	}}
 }

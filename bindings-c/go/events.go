@@ -50,6 +50,12 @@ type View struct {
 	Floor int
 	// HistoryMayBeLost says that this view starts a lineage that may lack safe messages which others have delivered.
 	HistoryMayBeLost bool
+	// In a journaled group, Index is the entry that this view is, and StateIndex the last in the state that follows.
+	Index, StateIndex uint64
+	// Leader is nil but in a journaled group.
+	Leader *Member
+	// Voters names a journal's voters, whether or not they are among the members just now.
+	Voters []string
 }
 
 // Messages are one or more messages with one sender, order and view.
@@ -63,6 +69,8 @@ type Messages struct {
 	View *View
 	// SentIn is the number of the last view that the sender had been handed when it sent them, or 0 for none.
 	SentIn uint32
+	// Index is that of the first in a journaled group, and otherwise 0. Each of the others has one more.
+	Index uint64
 }
 
 // Gap says that messages of a topic were missed for good. A publisher counts its messages from 1.

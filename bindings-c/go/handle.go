@@ -10,7 +10,7 @@ import (
 	"unsafe"
 )
 
-// handle guards a C object, to which T points. No call on one waits, so the mutex is never held for long.
+// handle guards a C object, to which T points. No call on one waits for the network.
 type handle[T any] struct {
 	node  *Node
 	mutex sync.Mutex
@@ -33,6 +33,15 @@ func (h *handle[T]) use(call func(T) (uint32, error)) error {
 		return errClosed
 	}
 	return check(call(h.raw))
+}
+
+// useWith is like use, for a call that takes a string.
+func (h *handle[T]) useWith(text string, call func(T, *C.char) (uint32, error)) error {
+	cText, err := cString(text)
+	if err != nil {
+		return err
+	}
+	return h.use(func(raw T) (uint32, error) { return call(raw, cText) })
 }
 
 func (h *handle[T]) release() {

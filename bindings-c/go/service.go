@@ -71,12 +71,15 @@ func (node *Node) Connect(name string) (*Client, error) {
 // Listen follows a group from outside: a view, optionally the state as of then, and every later message and view.
 // After an [Excluded], which says that it has missed some, it starts again in the same way.
 func (node *Node) Listen(name string, withState bool) (*Listener, error) {
-	listener := new(Listener)
-	err := listener.open(node, name, func(raw *C.vcast_node, name *C.char, made **C.vcast_service) (uint32, error) {
+	return node.listen(name, func(raw *C.vcast_node, name *C.char, made **C.vcast_service) (uint32, error) {
 		result, errno := C.vcast_node_listen(raw, name, C.bool(withState), made)
 		return result, errno
 	})
-	if err != nil {
+}
+
+func (node *Node) listen(name string, call func(*C.vcast_node, *C.char, **C.vcast_service) (uint32, error)) (*Listener, error) {
+	listener := new(Listener)
+	if err := listener.open(node, name, call); err != nil {
 		return nil, err
 	}
 	return listener, nil

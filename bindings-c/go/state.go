@@ -9,13 +9,23 @@ import (
 )
 
 // StateRequest says that a joiner needs the state as it is now, before any later event is applied.
-// It is an [io.WriteCloser]: write the state, call Finish, and close it.
+// It is a [StateWriter]. If it is closed unfinished, the joiner is excluded and tries again.
 //
 // Writing waits for the joiner, so hand the request to another goroutine with a snapshot of a large state.
 type StateRequest struct {
 	Header
 	Joiner Member
-	writer handle[*C.vcast_state_writer]
+	StateWriter
+}
+
+// StateWriter takes the group's state, for a joiner or a journal's snapshot. It is an [io.WriteCloser]: write the
+// state, call Finish, and close it.
+type StateWriter struct {
+	handle handle[*C.vcast_state_writer]
+}
+
+func (writer *StateWriter) adopt(node *Node, raw *C.vcast_state_writer) {
+	writer.handle.adopt(node, raw, func(raw *C.vcast_state_writer) { C.vcast_state_writer_free(raw) })
 }
 
 func takeStateRequest(node *Node, event *C.vcast_event, events *C.vcast_events) item {
@@ -25,17 +35,17 @@ func takeStateRequest(node *Node, event *C.vcast_event, events *C.vcast_events) 
 		return item{err: err}
 	}
 	request := &StateRequest{Header: header(event), Joiner: member(event.members)}
-	request.writer.adopt(node, raw, func(raw *C.vcast_state_writer) { C.vcast_state_writer_free(raw) })
+	request.adopt(node, raw)
 	return item{event: request}
 }
 
 // Write writes all of data. It fails with [ErrCancelled] if the joiner or this member has departed.
-func (request *StateRequest) Write(data []byte) (int, error) {
-	return request.WriteContext(context.Background(), data)
+func (writer *StateWriter) Write(data []byte) (int, error) {
+	return writer.WriteContext(context.Background(), data)
 }
 
 // WriteContext is Write with a context.
-func (request *StateRequest) WriteContext(ctx context.Context, data []byte) (int, error) {
+func (writer *StateWriter) WriteContext(ctx context.Context, data []byte) (int, error) {
 	done := 0
 	var written C.size_t
 	writeSome := func(raw *C.vcast_state_writer) (uint32, error) {
@@ -44,25 +54,25 @@ func (request *StateRequest) WriteContext(ctx context.Context, data []byte) (int
 		return result, errno
 	}
 	for ; done < len(data); done += int(written) {
-		if err := request.writer.node.retry(ctx, ErrFull, func() error { return request.writer.use(writeSome) }); err != nil {
+		if err := writer.handle.node.retry(ctx, ErrFull, func() error { return writer.handle.use(writeSome) }); err != nil {
 			return done, err
 		}
 	}
 	return done, nil
 }
 
-// Finish marks the end of the state, and closes the request.
-func (request *StateRequest) Finish() error {
-	defer request.Close()
-	return request.writer.use(func(raw *C.vcast_state_writer) (uint32, error) {
+// Finish marks the end of the state, makes a snapshot durable, and closes the writer.
+func (writer *StateWriter) Finish() error {
+	defer writer.Close()
+	return writer.handle.use(func(raw *C.vcast_state_writer) (uint32, error) {
 		result, errno := C.vcast_state_writer_finish(raw)
 		return result, errno
 	})
 }
 
-// Close gives up, unless the state was finished: the joiner is excluded and tries again.
-func (request *StateRequest) Close() error {
-	request.writer.release()
+// Close gives up, unless the state was finished.
+func (writer *StateWriter) Close() error {
+	writer.handle.release()
 	return nil
 }
 
@@ -72,6 +82,8 @@ func (request *StateRequest) Close() error {
 type State struct {
 	Header
 	node *Node
+	// file takes the place of all the rest in a journal that is read offline.
+	file io.Reader
 	// The queue's mutex guards the rest.
 	unread []byte
 	// end is what a read returns once nothing is unread.
@@ -92,6 +104,9 @@ func (state *State) Read(into []byte) (int, error) {
 
 // ReadContext is Read with a context.
 func (state *State) ReadContext(ctx context.Context, into []byte) (count int, err error) {
+	if state.file != nil {
+		return state.file.Read(into)
+	}
 	q := state.node.queue
 	failure := q.await(ctx, &q.added, func() bool {
 		for len(state.unread) == 0 && state.end == nil {

@@ -6,8 +6,7 @@
 #include <optional>
 #include <variant>
 
-#include "handle.hpp"
-#include "values.hpp"
+#include "state.hpp"
 
 namespace vcast {
 
@@ -34,6 +33,12 @@ struct View : Notice {
   std::size_t floor = 0;
   /// Whether this view starts a lineage that may lack safe messages which other members have delivered.
   bool history_may_be_lost = false;
+  /// In a journaled group: the entry that this view is, and the last entry in the state that follows. Otherwise 0.
+  std::uint64_t index = 0;
+  std::uint64_t state_index = 0;
+  std::optional<Member> leader;
+  /// The names of a journal's voters, whether or not they are among the members just now.
+  std::vector<std::string> voters;
 };
 
 /// There is no quorum. A view or an exclusion ends this.
@@ -112,39 +117,20 @@ struct Answer {
 ///
 /// Writing waits for the joiner, so move the request to another thread with a snapshot of a large state.
 /// If it is destroyed unfinished, the joiner is excluded and tries again.
-class StateRequest {
+class StateRequest : public StateWriter {
 public:
   std::string group;
   Member joiner;
 
   StateRequest(const vcast_event &event, detail::Handle<vcast_state_writer> writer)
-      : group(event.group), joiner(detail::member(*event.members)), writer_(std::move(writer)) {}
-
-  /// Writes all of `state`. Throws ErrorCode::cancelled if the joiner or this member has departed.
-  void write(Bytes state) {
-    while (!state.empty()) state.remove_prefix(write_some(state, forever));
-  }
-
-  /// Writes the start of `state`, and returns how many bytes that is: 0 if there is no room within the time-out.
-  std::size_t write_some(Bytes state, Timeout timeout) {
-    std::size_t written = 0;
-    const vcast_result result =
-        writer_.call(vcast_state_writer_write, state.data(), state.size(), timeout.nanoseconds(), &written);
-    return detail::succeeded(result, VCAST_ERROR_FULL) ? written : 0;
-  }
-
-  /// Marks the end of the state.
-  void finish() { detail::check(writer_.call(vcast_state_writer_finish)); }
-
-private:
-  detail::Handle<vcast_state_writer> writer_;
+      : StateWriter(std::move(writer)), group(event.group), joiner(detail::member(*event.members)) {}
 };
 
 namespace detail {
 
-/// A node's events. A Messages shares it, so that its bytes outlive the node.
-struct Queue {
-  Handle<vcast_events> handle = Handle<vcast_events>::empty(vcast_events_free);
+/// Keeps alive the C object that a Messages points into.
+struct Lease {
+  std::shared_ptr<void> owner;
   /// How many receives have begun. Each ends the life of the event before it.
   std::atomic<std::uint64_t> receives{0};
 };
@@ -165,6 +151,10 @@ inline View view(const vcast_event &event) {
   copy.state_follows = raw.state_follows;
   copy.floor = raw.floor;
   copy.history_may_be_lost = raw.history_may_be_lost;
+  copy.index = raw.index;
+  copy.state_index = raw.state_index;
+  if (raw.leader_rank < raw.member_count) copy.leader = copy.members[raw.leader_rank];
+  copy.voters.assign(raw.voters, raw.voters + raw.voter_count);
   return copy;
 }
 
@@ -205,8 +195,8 @@ public:
     const vcast_bytes *at_;
   };
 
-  Messages(const vcast_event &event, std::shared_ptr<const detail::Queue> queue)
-      : event_(&event), queue_(std::move(queue)), receive_(queue_->receives) {}
+  Messages(const vcast_event &event, std::shared_ptr<const detail::Lease> lease)
+      : event_(&event), lease_(std::move(lease)), receive_(lease_->receives) {}
 
   iterator begin() const { return {*this, event().messages}; }
   iterator end() const { return {*this, event().messages + size()}; }
@@ -217,6 +207,8 @@ public:
     return detail::bytes(event().messages[i]);
   }
 
+  /// In a journaled group, the index of the first. Each of the others has one more.
+  std::uint64_t index() const { return event().index; }
   std::string_view group() const { return event().group; }
   std::string_view sender_name() const { return event().sender->name; }
   Member sender() const { return detail::member(*event().sender); }
@@ -234,7 +226,7 @@ private:
   }
 
   void require_current() const {
-    if (!queue_ || queue_->receives.load(std::memory_order_relaxed) != receive_) throw_stale();
+    if (!lease_ || lease_->receives.load(std::memory_order_relaxed) != receive_) throw_stale();
   }
 
   const vcast_event &event() const {
@@ -243,7 +235,7 @@ private:
   }
 
   const vcast_event *event_;
-  std::shared_ptr<const detail::Queue> queue_;
+  std::shared_ptr<const detail::Lease> lease_;
   std::uint64_t receive_;
 };
 

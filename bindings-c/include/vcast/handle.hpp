@@ -28,6 +28,7 @@ public:
 
   Raw **output() { return &owner().raw; }
   Handle share() const { return Handle(owner_); }
+  std::shared_ptr<void> keep_alive() const { return owner_; }
   explicit operator bool() const noexcept { return owner_ != nullptr; }
 
   /// The object, for a function that any threads may call at once.

@@ -2,10 +2,13 @@
 #pragma once
 
 #include "config.hpp"
+#include "journal.hpp"
 #include "membership.hpp"
 #include "receive.hpp"
+#include "replica.hpp"
 #include "senders.hpp"
 #include "service.hpp"
+#include "session.hpp"
 
 namespace vcast {
 
@@ -24,14 +27,16 @@ struct NodeInfo {
 class Node {
 public:
   explicit Node(const Config &config = Config(), Mode mode = Mode::thread) {
-    detail::check(config.handle_.call(vcast_node_open, detail::number(mode), node_.output(), queue_->handle.output()));
+    detail::check(config.handle_.call(vcast_node_open, detail::number(mode), node_.output(), events_.output()));
+    lease_->owner = events_.keep_alive();
   }
 
   Node(Node &&) noexcept = default;
 
   Node &operator=(Node other) noexcept {
     std::swap(node_, other.node_);
-    std::swap(queue_, other.queue_);
+    std::swap(events_, other.events_);
+    std::swap(lease_, other.lease_);
     return *this;
   }
 
@@ -47,6 +52,19 @@ public:
     return Group(open(vcast_group_free, vcast_node_join, name, founders, detail::number(flags)));
   }
 
+  /// Like join(), for a journaled group. The founders are its first voters.
+  Group join(const std::string &name, std::uint32_t founders, const Journal &journal) {
+    return Group(open(vcast_group_free, vcast_node_join_journal, name, detail::describe(journal, founders).get()));
+  }
+
+  /// Starts a replica of a machine. Call Replica::run() next.
+  Replica replicate(const std::string &name, std::uint32_t founders, const Journal &journal) {
+    return Replica(open(vcast_replica_free, vcast_node_replicate, name, detail::describe(journal, founders).get()));
+  }
+
+  /// Opens a session with the replicas of a group, and returns at once. Commands wait for a leader.
+  Session session(const std::string &name) { return Session(open(vcast_session_free, vcast_node_session, name)); }
+
   /// Like join(), for a group whose members all answer requests.
   Service serve(const std::string &name, std::uint32_t founders, JoinFlag flags = {}) {
     return Service(open(vcast_service_free, vcast_node_serve, name, founders, detail::number(flags)));
@@ -58,6 +76,11 @@ public:
   /// Follows a group from outside: a view, optionally the state as of then, and every later message and view.
   Listener listen(const std::string &name, bool with_state = false) {
     return Listener(open(vcast_service_free, vcast_node_listen, name, with_state));
+  }
+
+  /// Follows a journaled group from outside, from the entry with this index on.
+  Listener listen_from(const std::string &name, std::uint64_t index) {
+    return Listener(open(vcast_service_free, vcast_node_listen_from, name, index));
   }
 
   /// Opens a topic only to publish to it.
@@ -73,13 +96,13 @@ public:
   Event receive() { return *receive(forever); }
 
   /// The next event, if there is one within the time-out.
-  std::optional<Event> receive(Timeout timeout) { return events().call(detail::receive, &queue_, timeout); }
+  std::optional<Event> receive(Timeout timeout) { return events_.call(detail::receive, &lease_, timeout); }
 
   /// A descriptor for poll() or epoll, never to be read or closed. When it is readable, call receive(no_wait) until
   /// that gives nothing.
   int fd() {
     int descriptor = -1;
-    detail::check(events().call(vcast_events_fd, &descriptor));
+    detail::check(events_.call(vcast_events_fd, &descriptor));
     return descriptor;
   }
 
@@ -121,14 +144,9 @@ private:
     return detail::Handle<Raw>::make(free, make, node_.get(), detail::c_string(name), arguments...);
   }
 
-  const detail::Handle<vcast_events> &events() const {
-    // This throws if the node was moved from.
-    node_.get();
-    return queue_->handle;
-  }
-
   detail::Handle<vcast_node> node_ = detail::Handle<vcast_node>::empty(vcast_node_free);
-  std::shared_ptr<detail::Queue> queue_ = std::make_shared<detail::Queue>();
+  detail::Handle<vcast_events> events_ = detail::Handle<vcast_events>::empty(vcast_events_free);
+  std::shared_ptr<detail::Lease> lease_ = std::make_shared<detail::Lease>();
 };
 
 } // namespace vcast

@@ -57,14 +57,14 @@ inline std::optional<Event> copy(const vcast_event &event, vcast_events *events)
   throw Refused(text, group, static_cast<Reason>(reason));
 }
 
-inline std::optional<Event> receive(vcast_events *events, const std::shared_ptr<Queue> *queue, Timeout timeout) {
+inline std::optional<Event> receive(vcast_events *events, const std::shared_ptr<Lease> *lease, Timeout timeout) {
   for (;;) {
     const vcast_event *event = nullptr;
-    (*queue)->receives++;
+    (*lease)->receives++;
     const vcast_result result = vcast_events_recv(events, timeout.nanoseconds(), &event);
     if (result == VCAST_ERROR_REFUSED) throw_refusal(events);
     if (!succeeded(result, VCAST_ERROR_TIMED_OUT)) return std::nullopt;
-    if (event->kind == VCAST_EVENT_MESSAGES) return Messages(*event, *queue);
+    if (event->kind == VCAST_EVENT_MESSAGES) return Messages(*event, *lease);
     if (std::optional<Event> known = copy(*event, events)) return known;
   }
 }

@@ -3,8 +3,7 @@
 
 #include <optional>
 
-#include "handle.hpp"
-#include "values.hpp"
+#include "state.hpp"
 
 namespace vcast {
 namespace detail {
@@ -162,6 +161,25 @@ public:
 
   /// Makes this side of a lost quorum go on in a new lineage. Use it only if the others are gone for good.
   void force() { detail::check(handle_.call(vcast_group_force)); }
+
+  /// Starts to store the application's state, which includes the entries up to `index`, with this member's journal.
+  StateWriter save_snapshot(std::uint64_t index) {
+    auto writer = detail::Handle<vcast_state_writer>::empty(vcast_state_writer_free);
+    detail::check(handle_.call(vcast_group_save_snapshot, index, writer.output()));
+    return StateWriter(std::move(writer));
+  }
+
+  /// Says that the application keeps its own state durably up to `index`, so that those entries may be deleted.
+  void release(std::uint64_t index) { detail::check(handle_.call(vcast_group_release, index)); }
+
+  /// Asks that a member of a journaled group become a further voter. A view tells when it has.
+  void add_voter(const std::string &name) {
+    detail::check(handle_.call(vcast_group_add_voter, detail::c_string(name)));
+  }
+
+  void remove_voter(const std::string &name) {
+    detail::check(handle_.call(vcast_group_remove_voter, detail::c_string(name)));
+  }
 
 private:
   friend class Node;

@@ -10,7 +10,8 @@ from vcast import _native
 
 HEADER = Path(__file__).parents[2] / "include" / "vcast.h"
 ENUMS = {"ORDER": vcast.Order, "REASON": vcast.Reason, "EVENT": _native.EventKind, "JOIN": _native.JoinFlag}
-ENUMS |= {"COLLECT": vcast.Collect, "OUTCOME": vcast.Outcome}
+ENUMS |= {"COLLECT": vcast.Collect, "OUTCOME": vcast.Outcome, "FATE": vcast.Fate}
+ENUMS |= {"JOURNAL": _native.JournalOption, "INPUT": _native.InputKind, "OUTPUT": _native.OutputKind}
 
 
 def snake_case(name: str) -> str:
@@ -28,7 +29,12 @@ def claims():
             yield f"sizeof((({c_name} *)0)->{field}) == {ctypes.sizeof(kind)}"
     for prefix, enum in ENUMS.items():
         yield from (f"VCAST_{prefix}_{name} == {int(value)}" for name, value in enum.__members__.items())
-    renamed = {"INVALID_ARGUMENT": "ARGUMENT", "WRONG_STATE": "STATE", "CONFIG_ERROR": "CONFIG"}
+    renamed = {
+        "INVALID_ARGUMENT": "ARGUMENT",
+        "WRONG_STATE": "STATE",
+        "CONFIG_ERROR": "CONFIG",
+        "JOURNAL_ERROR": "JOURNAL",
+    }
     for error in vcast.Error.__subclasses__():
         name = snake_case(error.__name__).upper()
         yield f"VCAST_ERROR_{renamed.get(name, name)} == {error.code}"

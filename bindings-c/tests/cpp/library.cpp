@@ -2,9 +2,11 @@
 #include <vcast.hpp>
 
 #include <cstring>
+#include <filesystem>
 #include <future>
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <thread>
 #include <unistd.h>
 
 namespace {
@@ -179,6 +181,87 @@ TEST(Topic, ReplaysItsHistoryThroughADescriptor) {
     event = subscriber.receive(vcast::no_wait);
   }
   EXPECT_EQ(std::get<vcast::Messages>(*event)[0], "tick");
+}
+
+class Files : public testing::Test {
+protected:
+  ~Files() override { std::filesystem::remove_all(directory); }
+  const std::string directory = testing::TempDir() + group_name();
+};
+
+TEST_F(Files, AJournalNumbersItsMessagesAndKeepsASnapshot) {
+  vcast::Node node = open("a");
+  vcast::Group group = node.join(group_name(), 1, vcast::Journal(directory));
+  const auto view = next<vcast::View>(node);
+  EXPECT_EQ(view.leader->name + view.voters.at(0), "aa");
+  group.send("one");
+  EXPECT_EQ(next<vcast::Messages>(node).index(), 2u);
+  vcast::StateWriter snapshot = group.save_snapshot(2);
+  snapshot.write("state");
+  snapshot.finish();
+  node.close();
+
+  vcast::JournalReader restored(directory, 0, true), all(directory);
+  EXPECT_EQ(std::get<vcast::View>(restored.next().value()).state_index, 2u);
+  EXPECT_EQ(std::get<vcast::StatePiece>(restored.next().value()).data, "state");
+  all.next();
+  EXPECT_EQ(std::get<vcast::Messages>(all.next().value())[0], "one");
+}
+
+struct Notes : vcast::Machine {
+  void on_command(vcast::Context &context, vcast::SessionId session, vcast::Bytes command) override {
+    if (command == "fail") throw std::domain_error("as asked");
+    if (command == "dismiss") context.close(session);
+    text += command;
+    context.publish(command);
+    context.schedule(session, context.now() + 1ms);
+    context.reply("noted");
+  }
+
+  void on_timer(vcast::Context &context, std::uint64_t session) override { context.push(session, "later"); }
+  std::string query(vcast::Bytes) const override { return text; }
+  void save(std::ostream &to) const override { to << text << std::string(200'000, ' '); }
+  void load(std::istream &from) override { from >> text; }
+
+  std::string text;
+};
+
+TEST_F(Files, AReplicaServesASessionAndIsRestored) {
+  vcast::Node client = open("b");
+  vcast::Session session = client.session(group_name());
+  {
+    vcast::Node node = open("a");
+    vcast::Replica replica = node.replicate(group_name(), 1, vcast::Journal(directory));
+    Notes notes;
+    auto running = std::async(std::launch::async, [&] { replica.run(notes); });
+    session.subscribe();
+    EXPECT_EQ(session.call("one"), "noted");
+    EXPECT_EQ(session.receive(patience)->kind, vcast::OutputKind::subscribed);
+    EXPECT_EQ(session.receive(patience)->sequence, 1u);
+    EXPECT_EQ(session.receive(patience)->data, "later");
+    replica.request_snapshot();
+    while (replica.status().snapshot_index == 0) std::this_thread::sleep_for(10ms);
+    replica.stop();
+  }
+  Notes replayed, restored;
+  vcast::replay(directory, replayed);
+  EXPECT_EQ(replayed.text, "one");
+
+  vcast::Node node = open("a");
+  vcast::Replica replica = node.replicate(group_name(), 1, vcast::Journal(directory));
+  auto running = std::async(std::launch::async, [&] { replica.run(restored); });
+  EXPECT_EQ(session.query(""), "one");
+  session.call("dismiss");
+  EXPECT_EQ(code_of([&] { session.call("late"); }), ErrorCode::session_ended);
+  vcast::Session other = node.session(group_name());
+  other.try_send("fail");
+  try {
+    running.get();
+    FAIL();
+  } catch (const vcast::Error &error) {
+    EXPECT_EQ(error.code(), ErrorCode::halted);
+    EXPECT_THROW(std::rethrow_if_nested(error), std::domain_error);
+  }
 }
 
 TEST(Lifetimes, MessagesEndWithTheNextReceive) {

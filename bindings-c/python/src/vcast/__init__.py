@@ -19,23 +19,32 @@ from ._errors import (
     Closed,
     ConfigError,
     Error,
+    Fate,
     Forked,
     Full,
+    Halted,
     InDoubt,
     InvalidArgument,
+    JournalError,
+    NoReply,
     Refused,
+    SessionEnded,
     TimedOut,
     TooLarge,
     WrongState,
 )
 from ._events import Event, Events
 from ._group import Group
+from ._journal import Journal, read_journal
 from ._log import forward_log
+from ._machine import Context, Machine
 from ._membership import MemberInfo, Membership
 from ._native import version as __version__
 from ._node import Node, NodeInfo, create_key_file
+from ._replica import Replayed, Replica, ReplicaStatus, replay
 from ._service import Client, Listener, Service
-from ._state import StateRequest
+from ._session import Push, Session
+from ._state import StateRequest, StateWriter
 from ._topic import Topic
 from ._values import (
     Batch,
@@ -63,35 +72,49 @@ __all__ = [
     "Closed",
     "Collect",
     "ConfigError",
+    "Context",
     "Error",
     "Event",
     "Events",
     "Excluded",
+    "Fate",
     "Forked",
     "Full",
     "Gap",
     "Group",
     "GroupWarning",
+    "Halted",
     "InDoubt",
     "InvalidArgument",
+    "Journal",
+    "JournalError",
     "Left",
     "Listener",
+    "Machine",
     "Member",
     "MemberInfo",
     "Membership",
     "Message",
+    "NoReply",
     "Node",
     "NodeInfo",
     "Notice",
     "Order",
     "Outcome",
+    "Push",
     "Reason",
     "Refused",
+    "Replayed",
+    "Replica",
+    "ReplicaStatus",
     "Reply",
     "Request",
     "Service",
+    "Session",
+    "SessionEnded",
     "StatePiece",
     "StateRequest",
+    "StateWriter",
     "Ticket",
     "TimedOut",
     "TooLarge",
@@ -103,4 +126,6 @@ __all__ = [
     "__version__",
     "create_key_file",
     "forward_log",
+    "read_journal",
+    "replay",
 ]

@@ -1,6 +1,7 @@
 """Checks what callers pass, since ctypes would wrap a number around or name an argument only by its position."""
 
 import operator
+import os
 from datetime import timedelta
 from enum import IntEnum
 from numbers import Real
@@ -9,6 +10,7 @@ from typing import SupportsIndex, TypeVar
 from ._errors import InvalidArgument
 
 Data = bytes | bytearray | memoryview
+FilePath = str | os.PathLike[str]
 Seconds = float | timedelta
 
 T = TypeVar("T")

@@ -53,7 +53,7 @@ class Expected(Generic[T]):
             waker()
 
 
-class _Bell:
+class Bell:
     """Wakes a thread in `poll`. Its descriptor stays open for as long as anybody can ring it."""
 
     def __init__(self) -> None:
@@ -251,7 +251,7 @@ class Backlog:
         return result
 
     def wait(self, expected: Expected[T], deadline: float) -> T:
-        bell = _Bell()
+        bell = Bell()
         expected.wakers.add(bell.ring)
         try:
             while (result := self._outcome(expected)) is None:

@@ -37,7 +37,8 @@ def batch(event: _native.Event, view: View) -> Batch:
     block = string_at(first, spans[-2] + spans[-1] - first)
     words = iter(spans.tolist())
     payloads = [block[(start := address - first) : start + size] for address, size in zip(words, words, strict=True)]
-    return Batch(payloads, Origin(view, view.members[event.sender_rank], _ORDERS[event.order], event.sent_in))
+    origin = Origin(view, view.members[event.sender_rank], _ORDERS[event.order], event.sent_in)
+    return Batch(payloads, origin, event.index or None)
 
 
 def view(event: _native.Event) -> View:
@@ -57,6 +58,10 @@ def view(event: _native.Event) -> View:
         state_follows=raw.state_follows,
         floor=raw.floor,
         history_may_be_lost=raw.history_may_be_lost,
+        index=raw.index or None,
+        state_index=raw.state_index or None,
+        leader=everyone[raw.leader_rank] if raw.leader_rank < len(everyone) else None,
+        voters=tuple(name.decode() for name in raw.voters[: raw.voter_count]),
     )
 
 

@@ -1,5 +1,7 @@
 """The exceptions, one for each error that a program may want to tell from the rest."""
 
+from enum import IntEnum
+
 from ._values import Reason
 
 
@@ -75,6 +77,43 @@ class Forked(Error):
     """The object was made before a fork, and this is the child."""
 
     code = 16
+
+
+class JournalError(Error):
+    """A journal's directory or a snapshot cannot be used, or is damaged."""
+
+    code = 19
+
+
+class Halted(Error):
+    """A replica or a replay has stopped, because of its machine or what the journal holds."""
+
+    code = 20
+
+
+class SessionEnded(Error):
+    """The session has ended for another cause than a close, and never reopens."""
+
+    code = 21
+
+
+class Fate(IntEnum):
+    """What became of a command. One that is NOT_DONE is safe to send again in another session."""
+
+    DONE = 0
+    NOT_DONE = 1
+    UNKNOWN = 2
+
+
+class NoReply(SessionEnded):
+    """A command or query will have no reply. The session goes on only if the reason is REPLY_TOO_LARGE."""
+
+    def __init__(self, message: str, fate: Fate, reason: Reason) -> None:
+        super().__init__(message, fate, reason)
+        self.fate, self.reason = fate, reason
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}

@@ -158,7 +158,8 @@ class Events:
             while rest := list(self._unread):
                 first = rest[0]
                 if isinstance(first, Message):
-                    batch: Batch | Notice = Batch([m.data for m in rest if isinstance(m, Message)], first._origin)
+                    payloads = [m.data for m in rest if isinstance(m, Message)]
+                    batch: Batch | Notice = Batch(payloads, first._origin, first.index)
                 else:
                     batch = first
                 if self._unread and self._unread[0] is first:

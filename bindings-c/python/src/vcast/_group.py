@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from ctypes import byref
 
 from . import _native
-from ._arguments import Data, Seconds, choice
+from ._arguments import Data, Seconds, choice, integer
 from ._sender import Sender
+from ._state import StateWriter
 from ._tickets import Tickets
 from ._values import Order, Ticket
 from ._views import FirstView
@@ -43,3 +44,28 @@ class Group(Sender, Tickets, FirstView, kind="group"):
         """Makes this side of a lost quorum go on in a new lineage. Use it only if the others are gone for good."""
         with self._handle.lock:
             _native.group_force(self._handle)
+
+    def save_snapshot(self, index: int) -> StateWriter:
+        """Starts to store the application's state, which includes the entries up to `index`, with this journal.
+
+        Two snapshots are kept, and the entries before the older one are deleted.
+        """
+        writer = _native.Handle("state_writer")
+        with self._handle.lock:
+            _native.group_save_snapshot(self._handle, integer("index", index, 64), writer.output)
+        return StateWriter(writer, self._room)
+
+    def release(self, index: int) -> None:
+        """Says that the application keeps its own state durably up to `index`, so that those entries may be deleted."""
+        with self._handle.lock:
+            _native.group_release(self._handle, integer("index", index, 64))
+
+    def add_voter(self, name: str) -> None:
+        """Asks that a member of a journaled group become a further voter, once it has caught up. A view tells when."""
+        with self._handle.lock:
+            _native.group_add_voter(self._handle, _native.c_string(name))
+
+    def remove_voter(self, name: str) -> None:
+        """Asks that a voter lose its vote, whether or not it is running."""
+        with self._handle.lock:
+            _native.group_remove_voter(self._handle, _native.c_string(name))

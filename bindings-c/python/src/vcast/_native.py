@@ -37,6 +37,40 @@ class JoinFlag(IntFlag):
     INDEPENDENT = 8
 
 
+class JournalOption(IntEnum):
+    FROM = 0
+    STATE = 1
+    SEND_ONLY = 2
+    STANDBY = 3
+    VERSION = 4
+    RETAIN_BYTES = 5
+    RETAIN_NS = 6
+    SESSION_TIMEOUT_NS = 7
+    SNAPSHOT_BYTES = 8
+
+
+class InputKind(IntEnum):
+    COMMAND = 1
+    SUBSCRIBED = 2
+    OPENED = 3
+    CLOSED = 4
+    TIMER = 5
+    VERSION = 6
+    QUERY = 7
+    SAVE = 8
+    LOAD = 9
+
+
+class OutputKind(IntEnum):
+    REPLY = 1
+    ANSWER = 2
+    PUSH = 3
+    SUBSCRIBED = 4
+    PUBLISHED = 5
+    NO_REPLY = 6
+    NO_ANSWER = 7
+
+
 class Bytes(Structure):
     _fields_ = (("data", c_void_p), ("len", c_size_t))
 
@@ -167,6 +201,41 @@ class MembershipInfo(Structure):
     )
 
 
+class Input(Structure):
+    _fields_ = (
+        ("kind", c_int),
+        ("session", u64),
+        ("bytes", Bytes),
+        ("timer", u64),
+        ("index", u64),
+        ("time_us", u64),
+        ("version", u32),
+    )
+
+
+class Output(Structure):
+    _fields_ = (
+        ("bytes", Bytes),
+        ("number", u64),
+        ("sequence", u64),
+        ("kind", c_int),
+        ("fate", c_int),
+        ("reason", c_int),
+    )
+
+
+class ReplicaStatus(Structure):
+    _fields_ = (
+        ("index", u64),
+        ("snapshot_index", u64),
+        ("diverged_at", u64),
+        ("leader", c_bool),
+        ("caught_up", c_bool),
+    )
+
+
+Machine = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
+
 _library = ctypes.CDLL(str(Path(__file__).with_name("libvcast.so")))
 
 
@@ -228,6 +297,41 @@ events_take_writer = _fallible("events_take_writer", _p, _p)
 events_refusal = _fallible("events_refusal", _p, _p, _p)
 state_writer_write = _fallible("state_writer_write", _p, c_char_p, c_size_t, c_int64, _p)
 state_writer_finish = _fallible("state_writer_finish", _p)
+journal_new = _fallible("journal_new", c_char_p, u32, _p)
+journal_set = _fallible("journal_set", _p, u32, u64)
+node_join_journal = _fallible("node_join_journal", _p, c_char_p, _p, _p)
+node_listen_from = _fallible("node_listen_from", _p, c_char_p, u64, _p)
+group_save_snapshot = _fallible("group_save_snapshot", _p, u64, _p)
+group_release = _fallible("group_release", _p, u64)
+group_add_voter = _fallible("group_add_voter", _p, c_char_p)
+group_remove_voter = _fallible("group_remove_voter", _p, c_char_p)
+reader_open = _fallible("reader_open", c_char_p, u64, c_bool, _p)
+reader_next = _fallible("reader_next", _p, _p)
+node_replicate = _fallible("node_replicate", _p, c_char_p, _p, _p)
+replica_step = _fallible("replica_step", _p, Machine, _p, c_int64)
+replica_stop = _fallible("replica_stop", _p)
+replica_get_status = _fallible("replica_get_status", _p, _p)
+replica_request_snapshot = _fallible("replica_request_snapshot", _p)
+replica_add_voter = _fallible("replica_add_voter", _p, c_char_p)
+replica_remove_voter = _fallible("replica_remove_voter", _p, c_char_p)
+replica_force = _fallible("replica_force", _p)
+replay = _fallible("replay", c_char_p, u64, Machine, _p, _p, _p)
+context_reply = _fallible("context_reply", _p, c_char_p, c_size_t)
+context_push = _fallible("context_push", _p, u64, c_char_p, c_size_t)
+context_publish = _fallible("context_publish", _p, c_char_p, c_size_t, _p)
+context_schedule = _fallible("context_schedule", _p, u64, u64)
+context_cancel = _fallible("context_cancel", _p, u64, _p)
+context_close = _fallible("context_close", _p, u64)
+context_write = _fallible("context_write", _p, c_char_p, c_size_t)
+context_read = _fallible("context_read", _p, _p, c_size_t, _p)
+node_session = _fallible("node_session", _p, c_char_p, _p)
+session_send = _fallible("session_send", _p, c_char_p, c_size_t, _p)
+session_send_batch = _fallible("session_send_batch", _p, _p, c_size_t, _p, _p)
+session_query = _fallible("session_query", _p, c_char_p, c_size_t, _p)
+session_subscribe = _fallible("session_subscribe", _p, _p)
+session_recv = _fallible("session_recv", _p, c_int64, _p, _p)
+session_fd = _fallible("session_fd", _p, _p)
+session_leave = _fallible("session_leave", _p)
 
 
 class SenderCalls:

@@ -14,18 +14,21 @@ from numbers import Real
 from typing import TypeVar
 
 from . import _closing, _native
-from ._arguments import Seconds, integer, nanoseconds, wrong_type
+from ._arguments import FilePath, Seconds, instance, integer, nanoseconds, wrong_type
 from ._backlog import Backlog
 from ._errors import InvalidArgument
 from ._events import Events
 from ._group import Group
+from ._journal import Journal, describe
+from ._machine import Machine
 from ._membership import Membership, copy_membership
 from ._native import Handle, JoinFlag, c_string
+from ._replica import Replica
 from ._room import Room
 from ._service import Client, Listener, Service
+from ._session import Session
 from ._topic import Topic
 
-FilePath = str | os.PathLike[str]
 Setting = FilePath | bool | float | timedelta | Sequence[str] | None
 
 P = TypeVar("P", bound=Group | Client | Listener)
@@ -78,6 +81,7 @@ class Node:
         send_only: bool = False,
         available: bool = False,
         independent: bool = False,
+        journal: Journal | None = None,
     ) -> Group:
         """Starts to join or found a group, and returns at once. Messages sent before its first view wait for that.
 
@@ -86,7 +90,15 @@ class Node:
         and gives it to later joiners. With `send_only`, it is handed no messages. With `available`,
         it goes on without a quorum, and one side's history is discarded when the two meet. With
         `independent`, causal order does not hold between it and the node's other groups.
+
+        With a `journal`, the group has one numbered history, its founders are its first voters, and its state is
+        its newest snapshot.
         """
+        if journal is not None:
+            if available:
+                raise InvalidArgument("a journaled group needs a majority; do not make it available")
+            how = describe(instance("journal", journal, Journal), founders, state=state, send_only=send_only)
+            return self._enter(Group, "group", _native.node_join_journal, name, how)
         flags, founders = _flags(state, send_only, available, independent), integer("founders", founders, 32)
         return self._enter(Group, "group", _native.node_join, name, founders, flags)
 
@@ -97,21 +109,46 @@ class Node:
         flags, founders = _flags(state, False, available, independent), integer("founders", founders, 32)
         return self._enter(Service, "service", _native.node_serve, name, founders, flags)
 
+    def replicate(self, name: str, machine: Machine, *, founders: int, journal: Journal) -> Replica:
+        """Starts a replica of a machine that is in its first state, and returns at once. Call its `run` next."""
+        if not isinstance(machine, Machine):
+            raise wrong_type("machine", machine, "pass a Machine")
+        replica, how = Handle("replica"), describe(instance("journal", journal, Journal), founders)
+        _native.node_replicate(self._handle, c_string(name), how, replica.output)
+        return Replica(name, replica, self._room, machine)
+
+    def session(self, name: str) -> Session:
+        """Opens a session with the replicas of a group, and returns at once. Commands wait for a leader."""
+        session = Handle("session")
+        _native.node_session(self._handle, c_string(name), session.output)
+        drive = partial(_native.node_poll, self._handle, _LONGEST_POLL_NS // 100) if self._inline else None
+        return Session(name, session, self._room, drive)
+
     def connect(self, name: str) -> Client:
         """Starts to look for a member of a service, and returns at once. Calls wait for one."""
         client = self._enter(Client, "service", _native.node_connect, name)
         self._backlog.clients.add(name)
         return client
 
-    def listen(self, name: str, *, state: bool = False) -> Listener:
+    def listen(self, name: str, *, state: bool = False, start: int | None = None) -> Listener:
         """Follows a group from outside: a view, with `state` the state as of then, and every later message and view.
 
         After an Excluded, which says that it has missed some, it starts again in the same way.
+        In a journaled group, it can instead `start` at the entry with that index.
         """
+        if start is not None:
+            if state:
+                raise InvalidArgument("state and start are both given; give one")
+            return self._enter(Listener, "service", _native.node_listen_from, name, integer("start", start, 64))
         return self._enter(Listener, "service", _native.node_listen, name, bool(state))
 
     def _enter(
-        self, wrap: Callable[[str, Handle, Room], P], kind: str, start: Callable[..., None], name: str, *arguments: int
+        self,
+        wrap: Callable[[str, Handle, Room], P],
+        kind: str,
+        start: Callable[..., None],
+        name: str,
+        *arguments: int | Handle,
     ) -> P:
         handle = Handle(kind)
         first_view = self._backlog.expect_view(

@@ -17,6 +17,27 @@ S = TypeVar("S", bound="Sender")
 _MOST_PER_CALL = 4096
 
 
+class Spans:
+    """An array of vcast_bytes for the next few of some messages."""
+
+    def __init__(self, messages: Sequence[Data], start: int = 0) -> None:
+        if isinstance(messages, str | bytes | bytearray | memoryview):
+            raise wrong_type("messages", messages, "pass a list of messages, or send one by itself")
+        end = start + _MOST_PER_CALL
+        chosen = list(
+            map(as_bytes, messages[start:end] if isinstance(messages, list) else islice(messages, start, end))
+        )
+        self._block = b"".join(chosen)
+        # On Linux, pointers and sizes are both unsigned longs.
+        lengths = array("L", map(len, chosen))
+        self._spans = lengths * 2
+        self._spans[0::2] = array("L", accumulate(lengths, initial=cast(c_char_p(self._block), c_void_p).value or 0))[
+            :-1
+        ]
+        self._spans[1::2] = lengths
+        self.address, self.count = self._spans.buffer_info()[0], len(chosen)
+
+
 class Sender:
     _calls: ClassVar[_native.SenderCalls]
 
@@ -42,20 +63,11 @@ class Sender:
         return Ticket(ticket.life, ticket.sequence)
 
     def _send_many(self, messages: Sequence[Data], timeout: Seconds | None, *order: Order) -> int:
-        if isinstance(messages, str | bytes | bytearray | memoryview):
-            raise wrong_type("messages", messages, "pass a list of messages, or call send")
-        chosen = list(map(as_bytes, islice(messages, _MOST_PER_CALL)))
-        block, sent = b"".join(chosen), c_size_t()
-        # An array of vcast_bytes. On Linux, pointers and sizes are both unsigned longs.
-        lengths = array("L", map(len, chosen))
-        spans = lengths * 2
-        spans[0::2] = array("L", accumulate(lengths, initial=cast(c_char_p(block), c_void_p).value or 0))[:-1]
-        spans[1::2] = lengths
+        spans, sent = Spans(messages), c_size_t()
 
         def attempt(nanoseconds: int) -> None:
             with self._handle.lock:
-                first, _ = spans.buffer_info()
-                self._calls.send_batch(self._handle, *order, first, len(chosen), nanoseconds, byref(sent), None)
+                self._calls.send_batch(self._handle, *order, spans.address, spans.count, nanoseconds, byref(sent), None)
 
         wait_for_room(attempt, timeout)
         return sent.value

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import repeat
+from itertools import count, repeat
 from typing import NamedTuple
 
 
@@ -136,6 +136,11 @@ class View(_Described):
     state_follows: bool
     floor: int  # the fewest members with the state that failures may leave
     history_may_be_lost: bool
+    # The rest is for journaled groups.
+    index: int | None = None  # the entry that this view is
+    state_index: int | None = None  # the last entry in the state that follows
+    leader: Member | None = None
+    voters: tuple[str, ...] = ()  # whether or not they are among the members just now
 
 
 @dataclass(frozen=True, slots=True)
@@ -241,6 +246,22 @@ class Message(_Delivered):
     data: bytes
     _origin: Origin = field(repr=False)
 
+    @property
+    def index(self) -> int | None:
+        """In a journaled group, the index of the entry that it is."""
+        return None
+
+
+@dataclass(slots=True)
+class _Entry(Message):
+    """Only a journal's messages pay for an index."""
+
+    _index: int
+
+    @property
+    def index(self) -> int:
+        return self._index
+
 
 @dataclass(slots=True)
 class Batch(_Delivered):
@@ -248,6 +269,9 @@ class Batch(_Delivered):
 
     payloads: list[bytes]
     _origin: Origin = field(repr=False)
+    index: int | None = None  # that of the first, in a journaled group
 
     def __iter__(self) -> Iterator[Message]:
+        if self.index:
+            return map(_Entry, self.payloads, repeat(self._origin), count(self.index))
         return map(Message, self.payloads, repeat(self._origin))

@@ -36,3 +36,39 @@ JNIEXPORT jint Java_vcast_Posix_awaitAndRead(JNIEnv *env, jclass type, jint fd, 
   poll(&watched, 1, -1);
   return read(fd, (void *)to, capacity);
 }
+
+JNIEXPORT void Java_vcast_Posix_await(JNIEnv *env, jclass type, jint fd) {
+  struct pollfd watched = {.fd = fd, .events = POLLIN};
+  poll(&watched, 1, -1);
+}
+
+typedef struct upcall {
+  JNIEnv *env;
+  jobject target;
+  jmethodID method;
+} upcall;
+
+static upcall upcall_to(JNIEnv *env, jobject target) {
+  return (upcall){env, target, (*env)->GetMethodID(env, (*env)->GetObjectClass(env, target), "call", "(JJ)I")};
+}
+
+static int call_java(void *user, vcast_context *context, const vcast_input *input) {
+  const upcall *call = user;
+  JNIEnv *env = call->env;
+  // An exception that is pending, such as a stack overflow, is thrown when the native method returns.
+  if ((*env)->ExceptionCheck(env)) return 1;
+  const jint status = (*env)->CallIntMethod(env, call->target, call->method, (jlong)context, (jlong)input);
+  return (*env)->ExceptionCheck(env) ? 1 : status;
+}
+
+JNIEXPORT jlong Java_vcast_MachineCall_step(JNIEnv *env, jobject self, jlong replica, jlong timeout) {
+  upcall call = upcall_to(env, self);
+  return with_errno(vcast_replica_step((vcast_replica *)replica, call_java, &call, timeout));
+}
+
+JNIEXPORT jlong Java_vcast_MachineCall_replay(JNIEnv *env, jobject self, jlong directory, jlong until, jlong index,
+                                              jlong diverged_at) {
+  upcall call = upcall_to(env, self);
+  return with_errno(
+      vcast_replay((const char *)directory, until, call_java, &call, (uint64_t *)index, (uint64_t *)diverged_at));
+}

@@ -70,6 +70,30 @@ public final class Group extends Part {
     VcastException.check(handle.call(Native::groupForce));
   }
 
+  /**
+   * Starts to store the application's state, which includes the entries up to an index, with this member's journal.
+   * The writer's finish makes it durable. Two snapshots are kept, and the entries before the older one are deleted.
+   */
+  public StateWriter saveSnapshot(long index) {
+    long writer = handle.get(group -> Native.groupSaveSnapshot(group, index, handle.output.address()));
+    return new StateWriter(node, node.adopt(writer, Native::stateWriterFree), name(), null);
+  }
+
+  /** Says that the application keeps its own state durably up to an index, so that those entries may be deleted. */
+  public void release(long index) {
+    VcastException.check(handle.call(group -> Native.groupRelease(group, index)));
+  }
+
+  /** Asks that a member of a journaled group become a further voter, once it has caught up. A view tells when. */
+  public void addVoter(String member) {
+    handle.callWith(member, Native::groupAddVoter);
+  }
+
+  /** Asks that a voter lose its vote, whether or not it is running. */
+  public void removeVoter(String member) {
+    handle.callWith(member, Native::groupRemoveVoter);
+  }
+
   @Override
   long leave(long object) {
     claim.revoke(object);

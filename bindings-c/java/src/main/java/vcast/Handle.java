@@ -5,6 +5,7 @@ import java.util.Map;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.function.LongBinaryOperator;
 import java.util.function.LongConsumer;
 import java.util.function.LongUnaryOperator;
 
@@ -72,6 +73,11 @@ final class Handle {
       VcastException.check(function.applyAsLong(object));
       return output.getLong(0);
     });
+  }
+
+  /** Calls a C function that takes the object and a string. */
+  void callWith(String text, LongBinaryOperator function) {
+    VcastException.check(call(object -> function.applyAsLong(object, input.put(text))));
   }
 
   void callIfOpen(LongConsumer action) {

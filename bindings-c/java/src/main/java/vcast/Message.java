@@ -11,6 +11,7 @@ public final class Message {
   private Member sender;
   private Order order;
   private int sentIn;
+  private long firstIndex;
 
   Message() {}
 
@@ -19,6 +20,7 @@ public final class Message {
     sender = view.members().get((int) Native.getEventSenderRank(event));
     order = Order.of(Native.getEventOrder(event));
     sentIn = (int) Native.getEventSentIn(event);
+    firstIndex = Native.getEventIndex(event);
     batch.fill(Native.getEventMessages(event), Native.getEventMessageCount(event));
   }
 
@@ -38,6 +40,11 @@ public final class Message {
   /** Returns the message as UTF-8 text. */
   public String text() {
     return new String(bytes(), UTF_8);
+  }
+
+  /** Returns the index of the entry that it is in a journaled group, and otherwise 0. */
+  public long index() {
+    return firstIndex == 0 ? 0 : firstIndex + batch.position();
   }
 
   public String group() {

@@ -7,8 +7,10 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.LongConsumer;
+import java.util.function.LongFunction;
 
 /**
  * A process's presence on the network: one engine, one stream of events, and any number of groups.
@@ -95,6 +97,30 @@ public final class Node implements AutoCloseable {
         (node, text, output) -> Native.nodeJoin(node, text, founders, combine(flags), output));
   }
 
+  /** Joins a journaled group, whose founders are its first voters. */
+  public Group join(String name, int founders, Journal journal) {
+    return open(name, Native::groupFree, group -> new Group(this, group, name),
+        (node, text, output) -> journal.lend(founders, how -> Native.nodeJoinJournal(node, text, how, output)));
+  }
+
+  /** Starts a replica of a machine that is in its first state. Call {@link Replica#run} next. */
+  public Replica replicate(String name, int founders, Journal journal, Machine machine) {
+    MachineCall call = new MachineCall(machine);
+    return open(name, replica -> new Replica(this, replica, call),
+        (node, text, output) -> journal.lend(founders, how -> Native.nodeReplicate(node, text, how, output)));
+  }
+
+  /** Opens a session with the replicas of a group, and returns at once. It ignores the machine's pushes. */
+  public Session session(String name) {
+    return session(name, push -> { });
+  }
+
+  /** Opens a session that hands the machine's pushes and publications to a consumer. If that throws, it closes. */
+  public Session session(String name, Consumer<Push> onPush) {
+    Objects.requireNonNull(onPush);
+    return open(name, session -> new Session(session, onPush), Native::nodeSession);
+  }
+
   /** Like {@link #join}, for a group whose members all answer requests. */
   public Service serve(String name, int founders, JoinFlag... flags) {
     Function<Handle, Service> register = made -> {
@@ -118,6 +144,12 @@ public final class Node implements AutoCloseable {
   public Listener listen(String name, boolean withState) {
     return open(name, Native::serviceFree, listener -> new Listener(this, listener, name),
         (node, text, output) -> Native.nodeListen(node, text, withState ? 1 : 0, output));
+  }
+
+  /** Follows a journaled group from outside, from the entry with this index on. */
+  public Listener listenFrom(String name, long index) {
+    return open(name, Native::serviceFree, listener -> new Listener(this, listener, name),
+        (node, text, output) -> Native.nodeListenFrom(node, text, index, output));
   }
 
   /** Opens a topic only to publish to it. The node is handed none of its messages. */
@@ -252,12 +284,16 @@ public final class Node implements AutoCloseable {
     return all;
   }
 
-  /** The node's lock is held throughout, so that neither a close nor a request can come in between. */
   private <T> T open(String name, LongConsumer free, Function<Handle, T> wrap, Opener opener) {
+    return open(name, object -> wrap.apply(adopt(object, free)), opener);
+  }
+
+  /** The node's lock is held throughout, so that neither a close nor a request can come in between. */
+  private <T> T open(String name, LongFunction<T> wrap, Opener opener) {
     long node = handle.enter();
     try {
       VcastException.check(opener.open(node, handle.input.put(name), handle.output.address()));
-      return wrap.apply(adopt(handle.output.getLong(0), free));
+      return wrap.apply(handle.output.getLong(0));
     } finally {
       handle.exit();
     }

@@ -26,6 +26,9 @@ final class Posix {
   /** Waits until a descriptor is readable. Returns how many bytes it read, which after a signal can be -1. */
   static native int awaitAndRead(int fd, long to, int capacity);
 
+  /** Waits until a descriptor is readable, or a signal comes. */
+  static native void await(int fd);
+
   static byte[] bytes(long address, long length) {
     byte[] copy = new byte[Math.toIntExact(length)];
     if (length > 0) {

@@ -40,18 +40,26 @@ final class Receiver {
         return 0;
       }
       int count = event == MESSAGES ? message.batch.remaining() : 1;
+      handOver(event, handler);
+      return count;
+    } finally {
+      turn.unlock();
+    }
+  }
+
+  void handOver(Consumer<Handler> event, Handler handler) {
+    try {
+      event.accept(handler);
+    } catch (RuntimeException error) {
+      handler.onError(error);
+    }
+    while (message.batch.remaining() > 0) {
+      message.batch.advance();
       try {
-        event.accept(handler);
-        while (message.batch.remaining() > 0) {
-          message.batch.advance();
-          handler.onMessage(message);
-        }
+        handler.onMessage(message);
       } catch (RuntimeException error) {
         handler.onError(error);
       }
-      return count - message.batch.remaining();
-    } finally {
-      turn.unlock();
     }
   }
 
@@ -80,12 +88,7 @@ final class Receiver {
       if (!VcastException.succeeded(result, ErrorCode.TIMED_OUT)) {
         return null;
       }
-      long event = events.output.getLong(0);
-      if (Native.getEventKind(event) != Native.EVENT_MESSAGES) {
-        return copy(object, event);
-      }
-      message.fill(event, views.find(event));
-      return MESSAGES;
+      return copy(object, events.output.getLong(0));
     } finally {
       events.exit();
     }
@@ -100,7 +103,12 @@ final class Receiver {
     };
   }
 
-  private Consumer<Handler> copy(long object, long event) {
+  /** Views, messages and states, which are all that a journal's files have, need neither the node nor the events. */
+  Consumer<Handler> copy(long object, long event) {
+    if (Native.getEventKind(event) == Native.EVENT_MESSAGES) {
+      message.fill(event, views.find(event));
+      return MESSAGES;
+    }
     String group = Posix.string(Native.getEventGroup(event));
     String text = Posix.string(Native.getEventText(event));
     Reason reason = Reason.of(Native.getEventReason(event));

@@ -6,8 +6,8 @@ import java.nio.ByteBuffer;
 import java.util.Objects;
 
 /**
- * Streams the group's state to a joiner. Write it, call {@link #finish}, and only then close it or any stream around
- * it: a close without a finish gives up, and the joiner is excluded and tries again.
+ * Streams the group's state to a joiner, or to a journal's snapshot. Write it, call {@link #finish}, and only then
+ * close it or any stream around it: a close without a finish gives up, and a joiner is excluded and tries again.
  *
  * <p>Writing waits for the joiner, so hand the writer to another thread with a snapshot of a large state. A write
  * throws an {@link IOException} if the joiner or this member has departed.
@@ -31,6 +31,7 @@ public final class StateWriter extends OutputStream {
     return group;
   }
 
+  /** Returns the member that the state is for, or null for a snapshot. */
   public Member joiner() {
     return joiner;
   }

@@ -1,0 +1,170 @@
+"""Journaled groups, replicas and sessions."""
+
+import asyncio
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import BinaryIO
+
+import pytest
+from conftest import PATIENCE, Member
+from test_asyncio import run
+
+import vcast
+
+
+@pytest.fixture
+def name() -> str:
+    return f"python-{os.urandom(8).hex()}"
+
+
+class Notes(vcast.Machine):
+    def __init__(self) -> None:
+        self.notes: list[bytes] = []
+        self.kept: vcast.Context | None = None
+
+    def on_command(self, context: vcast.Context, session: int, command: bytes) -> None:
+        self.kept = context
+        self.notes.append(command)
+        context.reply(b"%d" % len(self.notes))
+        if command == b"fail":
+            raise LookupError("as asked")
+        if command == b"remind":
+            context.schedule(0, context.now)
+            assert context.cancel(0)
+            context.schedule(session, context.now + 0.001)
+            context.publish(command)
+        if command == b"dismiss":
+            context.close(session)
+
+    def on_subscribed(self, context: vcast.Context, session: int) -> None:
+        context.reply(b"so far")
+
+    def on_timer(self, context: vcast.Context, timer: int) -> None:
+        context.push(timer, b"reminder")
+
+    def query(self, question: bytes) -> bytes:
+        return self.notes[int(question)]
+
+    def save(self, to: BinaryIO) -> None:
+        pickle.dump(self.notes, to)
+
+    def load(self, source: BinaryIO) -> None:
+        self.notes = pickle.load(source)
+
+
+@pytest.fixture
+def replica(name: str, tmp_path: Path) -> Iterator[vcast.Replica]:
+    with ThreadPoolExecutor() as pool, vcast.Node(name="a", ring_size="64 KiB") as node:
+        replica = node.replicate(name, Notes(), founders=1, journal=vcast.Journal(tmp_path))
+        running = pool.submit(replica.run)
+        yield replica
+    running.result()
+
+
+def test_a_journal_numbers_its_messages_and_keeps_a_snapshot(name: str, tmp_path: Path) -> None:
+    with vcast.Node(name="a") as node, vcast.Node() as outsider:
+        member = Member(node, node.join(name, founders=1, journal=vcast.Journal(tmp_path)))
+        view = member.next(vcast.View)
+        assert (view.index, view.leader, view.voters) == (1, view.me, ("a",))
+        member.group.send_many([b"one", b"two"])
+        assert [member.next(vcast.Message).index for _ in range(2)] == [2, 3]
+        with member.group.save_snapshot(2) as snapshot:
+            snapshot.write(b"state")
+        listener = Member(outsider, outsider.listen(name, start=3))
+        listener.next(vcast.View)
+        assert listener.next(vcast.Message).data == b"two"
+        with pytest.raises(vcast.JournalError), vcast.Node() as intruder:
+            intruder.join(name, founders=1, journal=vcast.Journal(tmp_path))
+    events = list(vcast.read_journal(tmp_path, state=True))
+    assert events[0].state_index == 2
+    assert [event.data for event in events if not isinstance(event, vcast.View)] == [b"state", b"", b"two"]
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_a_session_calls_queries_and_is_pushed_to(replica: vcast.Replica, inline: bool) -> None:
+    with vcast.Node(ring_size="64 KiB", inline=inline) as node, node.session(replica.name) as session:
+        assert session.subscribe(timeout=PATIENCE) == (b"so far", 0)
+        assert session.call(b"remind") == b"1"
+        assert sorted(session.next_push(PATIENCE) for _ in range(2)) == [(b"remind", 1), (b"reminder", 0)]
+        assert session.query(b"0") == b"remind"
+        assert session.call_many([bytes(100)] * 5000) == [b"%d" % count for count in range(2, 5002)]
+        assert run(session.call_async(b"")) == b"5002"
+    with pytest.raises(vcast.Closed):
+        session.call(b"")
+    with pytest.raises(vcast.WrongState):
+        replica.machine.kept.reply(b"late")
+
+
+def test_threads_and_tasks_share_a_session(replica: vcast.Replica) -> None:
+    with vcast.Node(ring_size="64 KiB") as node, node.session(replica.name) as session, ThreadPoolExecutor(3) as pool:
+
+        async def tasks() -> list[bytes]:
+            return await asyncio.gather(*(session.call_async(bytes(1000)) for _ in range(200)))
+
+        with pytest.raises(vcast.TimedOut):
+            session.call(b"abandoned", timeout=0)
+        threads = pool.map(session.call, [b""] * 100)
+        assert sorted(map(int, [*run(tasks()), *threads])) == list(range(2, 302))
+        assert not session._replies and not session._abandoned
+
+
+def test_a_command_after_a_dismissal_is_not_done(replica: vcast.Replica) -> None:
+    with vcast.Node(ring_size="64 KiB") as node:
+        session = node.session(replica.name)
+        with pytest.raises(vcast.NoReply) as raised:
+            session.call_many([b"dismiss", b"too late"])
+        assert (raised.value.fate, raised.value.reason) == (vcast.Fate.NOT_DONE, vcast.Reason.SESSION_DISMISSED)
+        with pytest.raises(vcast.SessionEnded):
+            session.next_push(PATIENCE)
+
+
+def test_a_machine_is_restored_and_replayed_and_its_exception_halts_it(name: str, tmp_path: Path) -> None:
+    journal, big = vcast.Journal(tmp_path), os.urandom(200_000)
+    with ThreadPoolExecutor() as pool, vcast.Node() as client:
+        session = client.session(name)
+        with vcast.Node(name="a") as node:
+            replica = node.replicate(name, Notes(), founders=1, journal=journal)
+            running = pool.submit(replica.run)
+            session.call(big)
+            replica.request_snapshot()
+            while not replica.status().snapshot_index:
+                time.sleep(0.01)
+            replica.stop()
+            running.result()
+        del replica, running
+        replayed = Notes()
+        assert vcast.replay(tmp_path, replayed).diverged_at == 0 and replayed.notes == [big]
+
+        with vcast.Node(name="a") as node:
+            running = pool.submit(node.replicate(name, Notes(), founders=1, journal=journal).run)
+            assert session.query(b"0") == big
+            failing = pool.submit(session.call, b"fail")
+            with pytest.raises(vcast.Halted, match="at entry") as raised:
+                running.result()
+        assert isinstance(raised.value.__cause__, LookupError)
+        with pytest.raises(vcast.SessionEnded):
+            session.close()
+        assert failing.exception().fate == vcast.Fate.UNKNOWN
+
+
+def test_ctrl_c_ends_a_run_between_inputs(name: str) -> None:
+    class Interrupted(Notes):
+        def on_command(self, context: vcast.Context, session: int, command: bytes) -> None:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            super().on_command(context, session, command)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with ThreadPoolExecutor() as pool, vcast.Node() as node:
+        replica = node.replicate(name, Interrupted(), founders=1, journal=vcast.Journal(None))
+        reply = pool.submit(node.session(name).call, b"note")
+        with pytest.raises(KeyboardInterrupt):
+            replica.run()
+        assert replica.machine.notes == [b"note"]
+        pool.submit(replica.run)
+        assert reply.result() == b"1"
