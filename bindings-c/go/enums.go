@@ -243,7 +243,7 @@ const (
 	ReasonTooManySessions Reason = 406
 	// Session: no leader answered while it was closing.
 	ReasonNoLeader Reason = 407
-	// Session: the machine's reply is over 1 MiB.
+	// Session: the machine's reply is over the limit.
 	ReasonReplyTooLarge Reason = 408
 )
 

@@ -72,7 +72,7 @@ func (cx *Context) must(call func(*C.vcast_context) (uint32, error)) {
 	}
 }
 
-// Reply answers the current command or subscription, once, with at most 1 MiB.
+// Reply answers the current command or subscription, once.
 func (cx *Context) Reply(data []byte) {
 	cx.must(func(raw *C.vcast_context) (uint32, error) {
 		result, errno := C.context_reply(raw, first(data), C.size_t(len(data)))

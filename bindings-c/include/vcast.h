@@ -237,7 +237,7 @@ typedef enum vcast_reason {
   VCAST_REASON_TOO_MANY_SESSIONS = 406,
   // Session: no leader answered while it was closing.
   VCAST_REASON_NO_LEADER = 407,
-  // Session: the machine's reply is over 1 MiB.
+  // Session: the machine's reply is over the limit.
   VCAST_REASON_REPLY_TOO_LARGE = 408,
 } vcast_reason;
 
@@ -925,13 +925,13 @@ enum vcast_result vcast_set_log(vcast_log_callback callback, void *context, uint
 // Keep `fd` open until the log is set again.
 enum vcast_result vcast_set_log_fd(int fd, uint32_t max_level);
 
-// Answers the current command, subscription or query. Reply once, with at most 1 MiB.
+// Answers the current command, subscription or query. Reply once.
 enum vcast_result vcast_context_reply(struct vcast_context *context, const void *data, size_t len);
 
-// Sends at most 1 MiB to a session's client, in order with its replies. Nothing happens if the session has ended.
+// Sends bytes to a session's client, in order with its replies. Nothing happens if the session has ended.
 enum vcast_result vcast_context_push(struct vcast_context *context, uint64_t session, const void *data, size_t len);
 
-// Adds at most 1 MiB to the service's feed. `sequence` may be NULL; it gets their number there, from 1.
+// Adds bytes to the service's feed. `sequence` may be NULL; it gets their number there, from 1.
 enum vcast_result vcast_context_publish(struct vcast_context *context,
                                         const void *data,
                                         size_t len,

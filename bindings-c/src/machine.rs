@@ -158,7 +158,7 @@ fn applying<'a>(context: Option<&'a mut vcast_context<'_>>) -> Result<&'a mut Co
     }
 }
 
-/// Answers the current command, subscription or query. Reply once, with at most 1 MiB.
+/// Answers the current command, subscription or query. Reply once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vcast_context_reply(
     context: Option<&mut vcast_context<'_>>,
@@ -176,7 +176,7 @@ pub unsafe extern "C" fn vcast_context_reply(
     })
 }
 
-/// Sends at most 1 MiB to a session's client, in order with its replies. Nothing happens if the session has ended.
+/// Sends bytes to a session's client, in order with its replies. Nothing happens if the session has ended.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vcast_context_push(
     context: Option<&mut vcast_context<'_>>,
@@ -191,7 +191,7 @@ pub unsafe extern "C" fn vcast_context_push(
     })
 }
 
-/// Adds at most 1 MiB to the service's feed. `sequence` may be NULL; it gets their number there, from 1.
+/// Adds bytes to the service's feed. `sequence` may be NULL; it gets their number there, from 1.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vcast_context_publish(
     context: Option<&mut vcast_context<'_>>,

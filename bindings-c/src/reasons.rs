@@ -145,7 +145,7 @@ pub enum vcast_reason {
     VCAST_REASON_TOO_MANY_SESSIONS = 406,
     /// Session: no leader answered while it was closing.
     VCAST_REASON_NO_LEADER = 407,
-    /// Session: the machine's reply is over 1 MiB.
+    /// Session: the machine's reply is over the limit.
     VCAST_REASON_REPLY_TOO_LARGE = 408,
 }
 

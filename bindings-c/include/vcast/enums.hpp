@@ -191,7 +191,7 @@ enum class Reason : std::uint32_t {
   too_many_sessions = 406,
   /// Session: no leader answered while it was closing.
   no_leader = 407,
-  /// Session: the machine's reply is over 1 MiB.
+  /// Session: the machine's reply is over the limit.
   reply_too_large = 408,
 };
 

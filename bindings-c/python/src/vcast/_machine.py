@@ -50,7 +50,7 @@ class Context:
         return self._field("version")
 
     def reply(self, data: Data) -> None:
-        """Answers the current command or subscription, once, with at most 1 MiB."""
+        """Answers the current command or subscription, once."""
         reply = as_bytes(data)
         _native.context_reply(self._raw(), reply, len(reply))
 

@@ -53,7 +53,7 @@ public final class Context {
     return (int) Native.getInputVersion(entry);
   }
 
-  /** Answers the current command or subscription, once, with at most 1 MiB. */
+  /** Answers the current command or subscription, once. */
   public void reply(byte[] reply) {
     long raw = require();
     int length = input.put(reply);
