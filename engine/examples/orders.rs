@@ -1,4 +1,4 @@
-//! The first program of the README. Run it twice, and stop or restart either copy.
+//! The first program of `docs/rust.md`. Run it twice, and stop or restart either copy.
 
 use std::time::Duration;
 use vcast::{Event, Founders, Node, Order};

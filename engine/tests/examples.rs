@@ -2,10 +2,14 @@
 
 #[path = "../examples/exchange/book.rs"]
 mod book;
+#[allow(dead_code, reason = "only its test in the kit runs here")]
+#[path = "../examples/counter.rs"]
+mod counter;
 #[path = "../examples/exchange/tests.rs"]
 mod exchange;
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
@@ -44,6 +48,53 @@ fn chat_fails_if_its_line_reaches_nobody() {
     assert!(!chat.wait().unwrap().success());
 }
 
+/// These are the steps of the tutorial.
+#[test]
+fn counter_goes_on_through_a_kill_and_a_full_restart() {
+    // A key of its own keeps this group apart from any other of the same name.
+    let directory = tempfile::tempdir().unwrap();
+    let key_file = directory.path().join("key");
+    vcast::Keyring::create(&key_file).unwrap();
+    let counter = || {
+        let mut counter = command("counter");
+        counter.current_dir(&directory).env("VCAST_KEY_FILE", &key_file);
+        counter
+    };
+    let start_all = || Vec::from(["a", "b", "c"].map(|name| Process::spawn(counter().arg(name)).unwrap()));
+    let next = || output(counter().spawn().unwrap());
+
+    let mut replicas = start_all();
+    assert_eq!(next(), "1\n");
+    drop(replicas.remove(0));
+    assert_eq!(next(), "2\n");
+    drop(replicas);
+    let _replicas = start_all();
+    assert_eq!(next(), "3\n");
+}
+
+#[test]
+fn cache_forgets_only_the_key_that_changed() {
+    let text = output(start("cache"));
+    assert!(text.contains("has forgotten ACME, and keeps 1 other key"), "{text}");
+}
+
+#[test]
+fn the_introductory_pages_quote_the_examples() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    let read = |path: &str| std::fs::read_to_string(root.join(path)).unwrap();
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let examples = ["cache", "counter", "locks/main", "orders"].map(|name| read(&format!("engine/examples/{name}.rs")));
+    let code = words(&examples.concat());
+    for page in ["README.md", "docs/recipes.md", "docs/rust.md", "docs/tutorial.md"] {
+        let text = read(page);
+        let blocks: Vec<_> = text.split("```").filter_map(|block| block.strip_prefix("rust\n")).collect();
+        assert!(!blocks.is_empty(), "{page} has no Rust");
+        for paragraph in blocks.iter().flat_map(|block| block.split("\n\n")) {
+            assert!(code.contains(&words(paragraph)), "no example has this code of {page}:\n{paragraph}");
+        }
+    }
+}
+
 #[test]
 fn kv_keeps_every_write_through_kills() {
     let text = output(start("kv"));
@@ -80,7 +131,7 @@ fn two_groups_shows_no_effect_before_its_cause() {
     assert!(text.contains("each of 200 invoices came after its order"), "{text}");
 }
 
-/// A running copy of the README's first program.
+/// A running copy of the example `orders`.
 struct Orders {
     process: Process,
     lines: Receiver<String>,
@@ -102,9 +153,7 @@ impl Orders {
 }
 
 #[test]
-fn the_readme_program_prints_text_and_survives_a_restart_of_either_copy() {
-    let (_, program) = include_str!("../examples/orders.rs").split_once("\n\n").unwrap();
-    assert!(include_str!("../../README.md").contains(program));
+fn orders_prints_text_and_survives_a_restart_of_either_copy() {
     let mut copies = [Orders::start(), Orders::start()];
     copies[0].await_order_of(copies[1].process.id());
     // The second and the third to stop are the older of the two, without which the other has no quorum.
