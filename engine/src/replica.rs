@@ -3,7 +3,11 @@
 use std::io::{self, Read};
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
+use std::sync::mpsc::{TryRecvError, sync_channel};
 use std::time::Duration;
+
+use vcast_journal::store::SnapshotWriter;
+use vcast_transport::spawn_thread;
 
 use crate::protocol::app::{Next, Shared};
 use crate::protocol::replica::{Driver, Member, Misuse, Piece, Progress};
@@ -97,6 +101,7 @@ impl<M: Machine> Replica<M> {
             wake_engine(core, &mut driver.member);
             (has_work || core.hub.stopped().is_some()).then_some(())
         });
+        driver.finish_snapshot(|writer| finish(core, writer))?;
         let stopped = core.hub.stopped();
         let progress = driver.step(&mut self.machine, |_, _| {})?;
         wake_engine(core, &mut driver.member);
@@ -165,12 +170,12 @@ impl<M> Replica<M> {
 
     /// Whether this replica leads, and so serves the clients. That may be out of date at once.
     pub fn is_leader(&self) -> bool {
-        self.driver.runner.leads()
+        !self.has_stopped && self.driver.runner.leads()
     }
 
     /// Whether this replica has applied all that came before it joined. In a rolling restart, wait for that.
     pub fn is_caught_up(&self) -> bool {
-        self.driver.runner.is_present()
+        !self.has_stopped && self.driver.runner.is_present()
     }
 
     /// The latest replicas that were found to differ from the others, if any were.
@@ -279,6 +284,21 @@ impl Read for Pieces<'_> {
 fn wake_engine(core: &Core, member: &mut Member) {
     if member.take_wake() {
         if core.is_inline() { core.ring_unless_driving() } else { core.dispatch() }
+    }
+}
+
+/// Makes a snapshot durable. An inline engine runs on meanwhile, since the syncs may take long.
+fn finish(core: &Core, writer: SnapshotWriter) -> io::Result<()> {
+    if !core.is_inline() {
+        return Ok(writer.finish()?);
+    }
+    let (tell, told) = sync_channel(1);
+    spawn_thread("vcast-snapshot", move || drop(tell.send(writer.finish())))?;
+    loop {
+        let poll = || Some(told.try_recv()).filter(|told| !matches!(told, Err(TryRecvError::Empty)));
+        if let Some(finished) = core.block_on(STORE_POLL, |_| poll()) {
+            return Ok(finished.map_err(io::Error::other)??);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use vcast::{Context, Error, Founders, Halt, Input, Journaled, Machine, Node, Session, Stopper};
+use vcast::{Context, Error, Founders, Halt, Input, Journaled, Machine, NoReply, Node, Session, Stopper};
 
 use crate::support::{PATIENCE, builder, group_name};
 
@@ -17,6 +17,7 @@ struct Tally {
     was_loaded: bool,
 }
 
+const LARGEST: usize = 16 << 20;
 const BALLAST: u64 = 300 << 10;
 
 impl Machine for Tally {
@@ -25,6 +26,10 @@ impl Machine for Tally {
             Input::Command { bytes: b"poison", .. } => panic!("no antidote"),
             Input::Command { session, bytes: b"remind" } => {
                 cx.schedule(session.0, cx.now() + Duration::from_millis(20)).unwrap()
+            }
+            Input::Command { session, bytes: b"last" } => {
+                cx.publish(&vec![0; LARGEST]);
+                cx.close(session);
             }
             Input::Command { .. } => {
                 self.indices.push(cx.index());
@@ -35,7 +40,8 @@ impl Machine for Tally {
         }
     }
 
-    fn query(&self, _: &[u8], reply: &mut Vec<u8>) {
+    fn query(&self, question: &[u8], reply: &mut Vec<u8>) {
+        assert_ne!(question, b"poison");
         reply.extend(self.indices.len().to_le_bytes());
     }
 
@@ -74,6 +80,7 @@ impl Running {
                     tell.send(()).ok();
                 }
             }
+            assert!(!replica.is_caught_up() && !replica.is_leader());
             node.close();
             Ok((replica.machine().indices.len(), replica.machine().was_loaded))
         });
@@ -159,6 +166,8 @@ fn a_panic_stops_the_replica_and_a_replay_reaches_the_entry_before() {
     let (_node, session) = client(&group);
     let calls: Vec<_> = (0..5).map(|_| session.send(b"count").unwrap()).collect();
     calls.into_iter().for_each(|call| drop(call.wait().unwrap()));
+    assert!(matches!(session.query(b"poison").wait(), Err(Error::NoReply { cause: NoReply::QueryFailed, .. })));
+    assert_eq!(session.query(b"").wait().unwrap(), 5_usize.to_le_bytes());
     drop(session.send(b"poison").unwrap());
     let Err(Error::Halted(Halt::Panicked { index, message })) = replica.thread.join().unwrap() else { panic!() };
     assert_eq!(message, "no antidote");
@@ -169,4 +178,15 @@ fn a_panic_stops_the_replica_and_a_replay_reaches_the_entry_before() {
     assert_eq!((before.index, before.machine.indices.len(), before.diverged_at), (index - 1, 5, None));
     assert_eq!(replay(before.machine.indices[2]).unwrap().machine.indices, before.machine.indices[..3]);
     assert!(matches!(replay(u64::MAX), Err(Error::Halted(Halt::Panicked { index: again, .. })) if again == index));
+}
+
+#[test]
+fn the_largest_publication_reaches_a_subscriber_that_is_closed_right_after_it() {
+    let group = group_name();
+    let replica = Running::start("a", &group, Founders(1).journal_in_memory(), false);
+    let (_node, session) = client(&group);
+    session.subscribe().unwrap();
+    session.call(b"last").wait_timeout(PATIENCE).unwrap();
+    assert_eq!(session.next_push(PATIENCE).unwrap().bytes.len(), LARGEST);
+    replica.stop();
 }

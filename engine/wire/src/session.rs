@@ -45,6 +45,8 @@ pub enum OutputKind {
     Subscribed,
     /// The 8-byte number of a publication, and then its bytes.
     Published,
+    /// Stands for the answer to a query over which the machine panicked.
+    FailedAnswer,
     /// Any of the kinds that are left for later releases. Readers pass over it.
     Unknown,
 }
@@ -71,6 +73,7 @@ pub fn split_output(bytes: &[u8]) -> Option<(OutputKind, &[u8], &[u8])> {
         4 => OutputKind::OversizedAnswer,
         5 => OutputKind::Subscribed,
         6 => OutputKind::Published,
+        7 => OutputKind::FailedAnswer,
         _ => OutputKind::Unknown,
     };
     Some((kind, body, rest))

@@ -225,7 +225,8 @@ impl RunnerPort {
     }
 
     /// Has `query` answer the queries that wait for no entry after `applied`. Returns how many there were.
-    pub fn answer_queries(&mut self, applied: u64, mut query: impl FnMut(&[u8], &mut Vec<u8>)) -> usize {
+    /// `query` returns whether it could answer.
+    pub fn answer_queries(&mut self, applied: u64, mut query: impl FnMut(&[u8], &mut Vec<u8>) -> bool) -> usize {
         self.engine.queries.take(&mut self.queries);
         let mut count = 0;
         for run in self.queries.extract_if(.., |run| run.index <= applied || !obey(Rule::QueriesAwaitApplied)) {
@@ -234,8 +235,9 @@ impl RunnerPort {
                 && let Some((_, question, after)) = frame::split(rest)
             {
                 self.answer.clear();
-                query(question, &mut self.answer);
-                if self.answer.len() <= MAX_OUTPUT {
+                if !query(question, &mut self.answer) {
+                    write_frame(&mut answers, OutputKind::FailedAnswer, &[]);
+                } else if self.answer.len() <= MAX_OUTPUT {
                     write_frame(&mut answers, OutputKind::Answer, &self.answer);
                 } else {
                     write_frame(&mut answers, OutputKind::OversizedAnswer, &[]);

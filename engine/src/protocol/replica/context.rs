@@ -42,6 +42,8 @@ pub enum Misuse {
         "the machine's push, publication or feed snapshot at entry {0} is over the limit of {MAX_OUTPUT} bytes, so the sessions that it was for were closed; split it"
     )]
     TooLarge(u64),
+    #[error("the machine panicked over a query after entry {0}, whose client was told so")]
+    QueryPanicked(u64),
 }
 
 /// Bounds on the replicated state. They decide what a machine is told, so all replicas have the same.
@@ -228,6 +230,7 @@ impl Context {
 
     /// Ends a session after the current input. Its client is told, and none of its later commands is applied.
     pub fn close(&mut self, session: SessionId) {
+        self.distribute();
         if let Some(place) = self.find(session.0) {
             self.begin_close(place, CloseReason::Dismissed);
         }

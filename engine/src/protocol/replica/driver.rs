@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use vcast_journal::record::{Record, Records};
 use vcast_journal::store::{Handle, SnapshotWriter};
 
+use super::context::Misuse;
 use super::halt::Halt;
 use super::machine::Machine;
 use super::member::Member;
@@ -61,7 +62,7 @@ impl Driver {
         (self.runner.saver.is_requested, self.is_asked) = (true, true);
     }
 
-    /// Whether a step is needed soon, though nothing will wake the runner.
+    /// Whether [`finish_snapshot`](Self::finish_snapshot) and a step are needed soon, though nothing will wake the runner.
     pub fn must_poll(&self) -> bool {
         self.unfinished.is_some()
     }
@@ -97,12 +98,18 @@ impl Driver {
             };
         }
         self.is_asked = false;
-        self.finish_snapshot()?;
         self.runner.flush();
         let applied = self.runner.applied();
-        let port = self.runner.port();
-        let answered =
-            Halt::catch(applied, || port.answer_queries(applied, |asked, reply| machine.query(asked, reply)))?;
+        // A query changes nothing, and its client would ask each next leader too. So its panic stops no replica.
+        let mut has_panicked = false;
+        let answered = self.runner.port().answer_queries(applied, |question, reply| {
+            let is_answered = Halt::catch(applied, || machine.query(question, reply)).is_ok();
+            has_panicked |= !is_answered;
+            is_answered
+        });
+        if has_panicked {
+            self.runner.context().misuse = Some(Misuse::QueryPanicked(applied));
+        }
         self.publish();
         match (self.runner.checkpoints.outvoted_at, progress) {
             (Some(index), _) => Err(Halt::Diverged { index }),
@@ -157,10 +164,11 @@ impl Driver {
         self.unless_leaving(written.map(drop))
     }
 
+    /// Makes the snapshot that has been written durable, once the store is ready. `finish` must finish the writer.
     #[inline]
-    fn finish_snapshot(&mut self) -> Result<(), Halt> {
+    pub fn finish_snapshot(&mut self, finish: impl FnOnce(SnapshotWriter) -> io::Result<()>) -> Result<(), Halt> {
         if let Some((writer, index)) = self.unfinished.take_if(|(writer, _)| writer.is_ready()) {
-            self.unless_leaving(writer.finish().map_err(|error| Halt::Save { index, cause: error.into() }))?;
+            self.unless_leaving(finish(writer).map_err(|cause| Halt::Save { index, cause }))?;
             self.runner.notes.push_back(Note::Saved);
         }
         Ok(())

@@ -10,7 +10,7 @@ pub enum Halt {
     /// The machine panicked.
     #[error("the machine panicked at entry {index} ({message}); replay the journal up to there to find the cause")]
     Panicked {
-        /// The entry that it was applying. For a query, a save or a load, it is the last that had been applied.
+        /// The entry that it was applying. For a save or a load, it is the last that had been applied.
         index: u64,
         /// What the panic said.
         message: String,

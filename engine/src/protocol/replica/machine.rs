@@ -16,6 +16,7 @@ pub trait Machine {
     fn apply(&mut self, cx: &mut Context, input: Input<'_>);
 
     /// Answers a question by appending to `reply`, which is empty. Only the leader is asked.
+    /// A panic here fails only this query.
     fn query(&self, question: &[u8], reply: &mut Vec<u8>) {
         let _ = (question, reply);
     }

@@ -25,7 +25,8 @@ impl fmt::Display for Fate {
     }
 }
 
-/// Why a command or query has no reply. Every cause but [`TooLarge`](Self::TooLarge) is the end of the session.
+/// Why a command or query has no reply. Every cause but [`TooLarge`](Self::TooLarge) and
+/// [`QueryFailed`](Self::QueryFailed) is the end of the session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each is described by its message")]
@@ -50,6 +51,8 @@ pub enum NoReply {
     Unreachable,
     #[error("the machine's reply is over the limit of {MAX_OUTPUT} bytes; have it reply in parts")]
     TooLarge,
+    #[error("the machine panicked over this query; see the leader's log")]
+    QueryFailed,
 }
 
 impl From<CloseReason> for NoReply {
@@ -175,6 +178,9 @@ impl Answered {
             }
             OutputKind::OversizedAnswer => {
                 Received::NoAnswer { number: next(&mut self.queries), cause: NoReply::TooLarge }
+            }
+            OutputKind::FailedAnswer => {
+                Received::NoAnswer { number: next(&mut self.queries), cause: NoReply::QueryFailed }
             }
             OutputKind::Unknown => Received::Other,
         }

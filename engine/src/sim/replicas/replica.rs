@@ -67,6 +67,7 @@ impl<M: Machine> ReplicaApplication<M> {
 
     fn work(&mut self, now: Time, mut auditor: Option<&mut Auditor<M>>) -> Result<(), Failure> {
         while now >= self.busy_until && self.end.is_none() && self.load()? {
+            self.driver.finish_snapshot(|writer| Ok(writer.finish()?))?;
             let mut audit = Ok(());
             let progress = self.driver.step(&mut self.machine, |runner, record| {
                 if let Some(auditor) = auditor.as_mut().filter(|_| audit.is_ok()) {
