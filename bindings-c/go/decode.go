@@ -3,7 +3,11 @@ package vcast
 // #include <vcast.h>
 import "C"
 
-import "unsafe"
+import (
+	"slices"
+	"sync"
+	"unsafe"
+)
 
 const mostCachedViews = 1024
 
@@ -78,27 +82,41 @@ func (d *decoder) view(event *C.vcast_event) *View {
 	return view
 }
 
-// copyBatch copies messages that lie in one block, all at once. It also returns the block's size.
-func copyBatch(start *C.vcast_bytes, count C.size_t) ([][]byte, int) {
+// batch is the memory of one Messages.
+type batch struct {
+	block []byte
+	data  [][]byte
+}
+
+// recycled holds the batches that applications have given back.
+var recycled = sync.Pool{New: func() any { return new(batch) }}
+
+// copyBatch copies messages that lie in one block, all at once.
+func copyBatch(start *C.vcast_bytes, count C.size_t) *batch {
 	spans := unsafe.Slice(start, count)
 	base, last := uintptr(unsafe.Pointer(start.data)), spans[len(spans)-1]
 	size := uintptr(unsafe.Pointer(last.data)) - base + uintptr(last.len)
-	block := copyBytes(C.vcast_bytes{data: start.data, len: C.size_t(size)})
-	data := make([][]byte, len(spans))
+	copied := recycled.Get().(*batch)
+	block := append(copied.block[:0], unsafe.Slice((*byte)(start.data), size)...)
+	data := slices.Grow(copied.data[:0], len(spans))[:len(spans)]
 	for i, span := range spans {
 		from := uintptr(unsafe.Pointer(span.data)) - base
 		to := from + uintptr(span.len)
 		data[i] = block[from:to:to]
 	}
-	return data, len(block) + len(data)*int(unsafe.Sizeof(block))
+	copied.block, copied.data = block, data
+	return copied
 }
+
+func (b *batch) size() int { return cap(b.block) + cap(b.data)*int(unsafe.Sizeof(b.block)) }
 
 func (d *decoder) messages(event *C.vcast_event) item {
 	view := d.view(event)
-	data, size := copyBatch(event.messages, event.message_count)
-	return item{size: size, event: &Messages{
+	copied := copyBatch(event.messages, event.message_count)
+	return item{size: copied.size(), event: &Messages{
 		Header: Header{Group: view.Group},
-		Data:   data,
+		Data:   copied.data,
+		batch:  copied,
 		Sender: view.Members[event.sender_rank],
 		Order:  Order(event.order),
 		View:   view,

@@ -71,6 +71,16 @@ type Messages struct {
 	SentIn uint32
 	// Index is that of the first in a journaled group, and otherwise 0. Each of the others has one more.
 	Index uint64
+	batch *batch
+}
+
+// Recycle lets later messages reuse the memory of Data, which it sets to nil. Keep no part of Data beyond this call.
+// It is optional, and spares a busy receiver the garbage collector.
+func (messages *Messages) Recycle() {
+	if messages.batch != nil {
+		recycled.Put(messages.batch)
+	}
+	messages.Data, messages.batch = nil, nil
 }
 
 // Gap says that messages of a topic were missed for good. A publisher counts its messages from 1.

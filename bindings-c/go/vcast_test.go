@@ -131,6 +131,8 @@ func TestOneGoroutineSendsManyRingsAndThenReceivesThem(t *testing.T) {
 			s.equal(bytes.Equal(data, message.bytes[:]), true)
 			n++
 		}
+		messages.Recycle()
+		messages.Recycle()
 	}
 	s.equal(next[*vcast.Left](s, node).Reason, vcast.ReasonNone)
 	_, err = node.Recv(s.ctx)

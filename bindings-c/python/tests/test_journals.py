@@ -95,6 +95,7 @@ def test_a_session_calls_queries_and_is_pushed_to(replica: vcast.Replica, inline
         assert session.query(b"0") == b"remind"
         assert session.call_many([bytes(100)] * 5000) == [b"%d" % count for count in range(2, 5002)]
         assert run(session.call_async(b"")) == b"5002"
+        assert run(session.call_many_async([bytes(100)] * 2000))[-1] == b"7002"
     with pytest.raises(vcast.Closed):
         session.call(b"")
     with pytest.raises(vcast.WrongState):

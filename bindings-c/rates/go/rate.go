@@ -39,6 +39,7 @@ func main() {
 				}
 				number++
 			}
+			messages.Recycle()
 		}
 	}
 	if wrong != 0 {

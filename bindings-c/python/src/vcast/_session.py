@@ -106,7 +106,16 @@ class Session:
                 self._wait(0, partial(self._send_batch, spans, keys), deadline)
             if keys:
                 self._wait(keys[-1], lambda: self._replies.get(keys[-1]), deadline)
-            return [reply if type(reply) is bytes else _plain(reply) for reply in self._take(keys)]
+            return _all_plain(self._take(keys))
+
+    async def call_many_async(self, commands: Sequence[Data]) -> list[bytes]:
+        keys: list[int] = []
+        with self._abandoning(keys):
+            while len(keys) < len(commands):
+                await self._wait_async(0, partial(self._send_batch, Spans(commands, len(keys)), keys))
+            if keys:
+                await self._wait_async(keys[-1], lambda: self._replies.get(keys[-1]))
+            return _all_plain(self._take(keys))
 
     def next_push(self, timeout: Seconds | None = None) -> Push:
         """The next push or publication. After the last it raises Closed or SessionEnded.
@@ -309,6 +318,10 @@ def _plain(reply: bytes | Push | NoReply) -> bytes:
     if isinstance(reply, NoReply):
         raise reply
     return reply.data if isinstance(reply, Push) else reply
+
+
+def _all_plain(replies: list[bytes | Push | NoReply]) -> list[bytes]:
+    return [reply if type(reply) is bytes else _plain(reply) for reply in replies]
 
 
 def _snapshot(reply: bytes | Push | NoReply) -> Push:
