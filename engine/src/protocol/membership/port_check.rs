@@ -11,7 +11,8 @@ use crate::protocol::time::Time;
 const SILENT_PINGS: u32 = 3;
 /// The report is dropped after this many pings, if the peer keeps being heard.
 const MAX_PINGS: u32 = 16;
-const MIN_INTERVAL: Duration = Duration::from_millis(1);
+/// Pings are at least this share of a tick apart, which is 1 ms by default.
+const PINGS_PER_TICK: u32 = 25;
 
 /// What a check asks for or has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +57,7 @@ impl PortCheck {
             Finding::Open
         } else {
             self.first_ping.get_or_insert(now);
-            self.due = now + round_trip.max(MIN_INTERVAL).min(tick);
+            self.due = now + round_trip.max(tick / PINGS_PER_TICK).min(tick);
             self.pings += 1;
             self.silent_pings += 1;
             Finding::Ping

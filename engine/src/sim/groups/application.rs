@@ -371,10 +371,13 @@ impl Application {
                 self.me = recorder.enrol(self.member.incarnation, &self.settings.name, self.options.send_only);
             }
             Next::Left(departure) => {
-                let reported = self.outbox.shared().activity.domain.losses.take().is_some();
+                let losses = &self.outbox.shared().activity.domain.losses;
+                let reported = losses.take().is_some();
+                // An application that has not begun to close is told by the event itself.
+                let is_told = reported || (!losses.is_closing() && departure.reason == Some(Reason::Evicted));
                 let lost = departure.last_stable.sequence < recorder.count(self.me);
                 let lost = lost || departure.reason == Some(Reason::StateNotGiven);
-                assert!(reported || !lost, "the close succeeds, though a message may be lost");
+                assert!(is_told || !lost, "the close succeeds, though a message may be lost");
                 let clean = !lost && self.open.is_none() && self.seen.exclusions.is_empty();
                 assert!(!(reported && clean), "the close fails, though every message is stable");
                 self.depart(now, &departure, recorder);
