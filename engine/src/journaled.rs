@@ -146,7 +146,7 @@ impl Journaled {
         files.retain_bytes = self.retain_bytes.or(files.retain_bytes);
         (files.retain_for, files.needs_snapshots) = (self.retain_for, needs_snapshots);
         let store = match &self.directory {
-            Some(directory) => NewStore::OnDisk(store::open(Files::new(directory), files)?),
+            Some(directory) => NewStore::OnDisk(Box::new(store::open(Files::new(directory), files)?)),
             None => NewStore::InMemory(files),
         };
         Ok((options, store))

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use nix::poll::PollTimeout;
 use serde::Serialize;
-use vcast::{Answer, Builder, Client, Collect, Error, Event, Events, Node, Order, Outcome, Pipeline, Received};
+use vcast::{
+    Answer, Builder, Client, Collect, Error, Event, Events, Node, Order, Outcome, Pipeline, Received, Refusal,
+};
 
 use crate::cat::input::{Input, Next};
 use crate::cat::output::Output;
@@ -16,8 +18,6 @@ use crate::options::NodeOptions;
 
 /// How long the search waits for one kind of group before it looks for the other.
 const LOOK: Duration = Duration::from_millis(2);
-/// A group that is no service may still be one of replicas, which are given this long to say so.
-const AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -99,7 +99,7 @@ pub fn run(options: &Options) -> Result<()> {
 /// Looks for replicas and for a service at once, and keeps whichever answers.
 fn find(node: &Node, events: &mut Events, options: &Options) -> Result<Callee> {
     let (mut pipeline, client) = (node.pipeline(&options.group)?, node.connect(&options.group)?);
-    let (start, mut refusal) = (Instant::now(), None);
+    let start = Instant::now();
     loop {
         match pipeline.wait_open(LOOK) {
             Ok(_) => {
@@ -111,14 +111,10 @@ fn find(node: &Node, events: &mut Events, options: &Options) -> Result<Callee> {
         }
         match events.try_recv() {
             Ok(Some(Event::View(_))) => return Ok(Callee::Service(client, BTreeMap::new())),
-            Ok(_) => {}
-            Err(error) => refusal = Some((error, Instant::now())),
+            Ok(_) | Err(Error::Refused { refusal: Refusal::HasReplicas, .. }) => {}
+            Err(error) => return Err(error.into()),
         }
-        let is_late = start.elapsed() >= options.timeout;
-        if let Some((error, _)) = refusal.take_if(|(_, since)| is_late || since.elapsed() >= AFTER_REFUSAL) {
-            return Err(error.into());
-        }
-        if is_late {
+        if start.elapsed() >= options.timeout {
             bail!(
                 "neither a service nor the leader of any replicas answers as {}; check that it runs, and the key, \
                  --interface and --peers",

@@ -43,6 +43,9 @@ pub enum Line {
     Message {
         from: String,
         order: Option<Order>,
+        /// Only in a journaled group.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        index: Option<u64>,
         #[serde(flatten)]
         body: Body,
     },

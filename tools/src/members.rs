@@ -66,6 +66,9 @@ pub fn list(options: &ListOptions) -> Result<()> {
     for line in text.lines() {
         say(line);
     }
+    if !membership.absent_voters.is_empty() {
+        say(format_args!("absent voters: {}", inert(&membership.absent_voters.join(", "))));
+    }
     Ok(())
 }
 
@@ -131,6 +134,7 @@ struct Report<'a> {
     members: Vec<&'a str>,
     token_holder: Option<&'a str>,
     leader: Option<&'a str>,
+    absent_voters: &'a [String],
     details: Vec<Details<'a>>,
 }
 
@@ -175,6 +179,7 @@ impl<'a> Report<'a> {
             members: members.iter().map(name).collect(),
             token_holder: members.iter().find(|info| info.holds_token).map(name),
             leader: members.iter().find(|info| info.leader).map(name),
+            absent_voters: &membership.absent_voters,
             details: members.iter().map(details).collect(),
         }
     }

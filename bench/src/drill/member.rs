@@ -32,6 +32,7 @@ enum Phase {
 }
 
 /// A group that has clients must be a service.
+#[allow(clippy::large_enum_variant, reason = "a process has one")]
 enum Handle {
     Plain(Group),
     Serving(Service),

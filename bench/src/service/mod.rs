@@ -51,8 +51,8 @@ pub fn measure(options: &Options) -> Result<Summary> {
         event_s = Some((over - warm - BEFORE_EVENT).as_secs_f64());
     }
     clock::sleep_until(end);
-    let share = |(before, after): (Option<(u32, Duration)>, Option<(u32, Duration)>)| {
-        let ((process, before), (same_process, after)) = before.zip(after)?;
+    let share = |(before, after): (Option<(u32, Duration)>, Option<_>)| {
+        let ((process, before), (same_process, after)): (_, (u32, Duration)) = before.zip(after)?;
         (process == same_process).then(|| 100.0 * (after - before).div_duration_f64(options.duration()))
     };
     let cpu_percent = cpu_before.into_iter().zip(cluster.cpu_used()).map(share).collect();

@@ -203,10 +203,10 @@ impl Participant {
             (Control::Installed(view), Phase::Leaver(leaver)) if view == leaver.decision.id() => {
                 leaver.confirm(source.sender)
             }
-            (Control::Journal(JournalMessage::Directions(directions)), Phase::Joining(_)) => {
-                if self.contacts.is_challenge(directions.echo) {
-                    self.refuse(Refusal::HasJournal);
-                }
+            (Control::Journal(JournalMessage::Directions(directions)), Phase::Joining(_))
+                if self.contacts.is_challenge(directions.echo) =>
+            {
+                self.refuse(Refusal::for_journal(directions.params));
             }
             (Control::Dismissed(_), Phase::Running(view_state)) => view_state.on_goodbye(cx, source),
             (Control::Inquiry(inquiry), Phase::Running(view_state)) if inquiry.group == cx.endpoint.settings.group => {

@@ -23,6 +23,7 @@ pub use view::{GroupView, Place, Publishers, View};
 
 use vcast_wire::control::{GroupParams, Health, Member, Profile, Running};
 use vcast_wire::ids::MAX_MEMBERS;
+use vcast_wire::journal::JournalParams;
 
 /// Names a message that this node sent. Later messages have greater tickets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -244,10 +245,13 @@ pub enum Refusal {
         others: usize,
     },
     /// The running group has a journal, and this process asked for a group without one.
-    #[error(
-        "the running group has a journal; join it with one too (--journal), or listen, or open a session to its replicas"
-    )]
+    #[error("the running group has a journal, and takes no calls; join it with a journal too (--journal), or listen")]
     HasJournal,
+    /// The running group's members are replicas, and this process is neither one nor a session.
+    #[error(
+        "the running group's members are replicas of a machine; open a session to them (`vcast call`), or use `replicate`"
+    )]
+    HasReplicas,
     /// A listener asked to start at an index, in a group that has none.
     #[error("the running group has no journal, so its messages have no index to start from; listen without one")]
     NoJournal,
@@ -289,6 +293,11 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// The refusal of a process that took a journaled group with `params` for one without a journal.
+    pub(super) fn for_journal(params: JournalParams) -> Self {
+        if params.replicas { Self::HasReplicas } else { Self::HasJournal }
+    }
+
     /// The refusal of a process that wants state, if `member` says that its settled group has none.
     pub(super) fn for_lack_of_state(wants_state: bool, member: &Profile, group: &Running) -> Option<Self> {
         (wants_state && group.health == Health::Quorate && !group.stateful).then(|| Self::NoState {
@@ -383,6 +392,10 @@ pub enum Warning {
          the leader has one; start a member that has, or restore a backup"
     )]
     NoSnapshot,
+    #[error(
+        "waiting for entry {index}: the journal ends at {last}, and the entries between will be skipped; check the index"
+    )]
+    NotReached { index: u64, last: u64 },
     #[error(
         "the vote of {0:?} was not changed; a new voter must be running and caught up, and a majority must remain present"
     )]

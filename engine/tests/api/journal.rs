@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use tempfile::{TempDir, tempdir};
-use vcast::{Error, Event, Events, Founders, JournalError, Journaled, Listen, Order, Refusal};
+use vcast::{Error, Event, Events, Founders, JournalError, Journaled, Listen, Order, Refusal, Warning};
 
 use crate::support::{Member, PATIENCE, builder, group_name, until};
 
@@ -111,4 +111,28 @@ fn what_does_not_fit_a_running_journal_is_refused() {
     let (node, _events) = builder("a", &[("ring_size", "4 MiB")]).spawn().unwrap();
     let resized = node.join(&group, Founders(1).journal(&directory));
     assert!(matches!(resized, Err(Error::Refused { refusal: Refusal::JournalDiffers(_), .. })), "{resized:?}");
+}
+
+#[test]
+fn an_absent_voter_is_listed_and_can_be_evicted() {
+    let (group, directories) = (group_name(), [(); 3].map(|()| tempdir().unwrap()));
+    let mut members = voters(&group, &directories);
+    members[2].view();
+    members[2].node.try_close().unwrap();
+    members[0]
+        .until(|event| matches!(event, Event::View(view) if view.members().all(|one| one.name() != "c")).then_some(()));
+    assert_eq!(members[0].node.members(&group, PATIENCE).unwrap().absent_voters, ["c"]);
+    members[0].node.evict(&group, "c", PATIENCE).unwrap();
+    members[1].until(|event| matches!(event, Event::View(view) if view.voters().eq(["a", "b"])).then_some(()));
+}
+
+#[test]
+fn a_member_that_starts_past_the_end_is_warned_and_then_starts_there() {
+    let mut member = start("a", &group_name(), Founders(1).journal_in_memory().from(4));
+    let warning = member.until(|event| if let Event::Warning { warning, .. } = event { Some(warning) } else { None });
+    assert_eq!((warning, member.view().index()), (Warning::NotReached { index: 4, last: 1 }, Some(1)));
+    for message in [b"2", b"3", b"4"] {
+        member.group.send(Order::Total, message).unwrap();
+    }
+    assert_eq!(read(&mut member.events, 1), [(4, "4".into())]);
 }

@@ -92,7 +92,8 @@ impl Account {
         let is_sound = |listing: &Listing| {
             listing.members.len() <= MAX_MEMBERS
                 && listing.evicted.len() <= MAX_EVICTED
-                && listing.members.iter().all(|listed| is_name(listed.member.name()))
+                && listing.absent_voters.len() <= MAX_MEMBERS
+                && listing.evictable().all(|member| is_name(member.name()))
         };
         is_name(&self.version) && self.listing.iter().all(is_sound)
     }
@@ -115,9 +116,19 @@ pub struct Listing {
     /// The members that were evicted lately. An eviction is complete once its member is here.
     #[serde(with = "form")]
     pub evicted: Vec<Incarnation>,
+    /// A journal's voters that have no process in the view. Each has its identity in place of an incarnation.
+    #[serde(with = "form")]
+    pub absent_voters: Vec<Member>,
 }
 
 record!(Listing);
+
+impl Listing {
+    /// The members, and then the absent voters.
+    pub fn evictable(&self) -> impl Iterator<Item = &Member> + Clone {
+        self.members.iter().map(|listed| &listed.member).chain(&self.absent_voters)
+    }
+}
 
 /// One member in a [`Listing`].
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -49,7 +49,12 @@ impl Output {
     /// Takes messages from the run until the buffer is full.
     pub fn messages(&mut self, run: Messages<'_>) -> io::Result<()> {
         let from = run.sender().name();
-        let line = || Line::Message { from: from.to_owned(), order: Some(run.order().into()), body: Body::default() };
+        let line = || Line::Message {
+            from: from.to_owned(),
+            order: Some(run.order().into()),
+            index: None,
+            body: Body::default(),
+        };
         let template = self.is_json().then(|| Template::new(&line())).transpose()?;
         for message in run {
             if let Some(template) = &template {

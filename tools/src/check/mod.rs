@@ -1,6 +1,7 @@
 //! `vcast check`: judges the outputs of `cat --json`.
 
 mod identity;
+mod journal;
 mod transcript;
 
 use std::fs::File;
@@ -8,7 +9,7 @@ use std::io::BufReader;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use vcast_check::{History, Record, Violation};
+use vcast_check::{History, Record};
 
 pub use self::transcript::Transcripts;
 use crate::json::Order;
@@ -29,7 +30,7 @@ pub struct Options {
 }
 
 pub struct Verdict {
-    pub violations: Vec<Violation>,
+    pub violations: Vec<String>,
     /// How much was checked.
     pub extent: String,
 }
@@ -46,11 +47,19 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 pub fn judge(transcripts: Transcripts, quiet_end: bool) -> Result<Verdict> {
+    if !transcripts.journal.is_empty() {
+        ensure!(
+            transcripts.lives.is_empty(),
+            "only some of the outputs are of a journaled group; check each group alone"
+        );
+        return Ok(Verdict { extent: transcripts.journal.extent(), violations: transcripts.journal.violations });
+    }
     let (mut histories, names) = identity::resolve(transcripts)?;
     ensure!(!histories.is_empty(), "there is no view to check; give the outputs of `vcast cat --json`");
     vcast_check::number_messages(&mut histories);
     let options = vcast_check::Options { quiet_end, names, ..Default::default() };
-    Ok(Verdict { violations: vcast_check::check(&histories, &options), extent: extent(&histories) })
+    let violations = vcast_check::check(&histories, &options).iter().map(ToString::to_string).collect();
+    Ok(Verdict { violations, extent: extent(&histories) })
 }
 
 fn extent(histories: &[History]) -> String {

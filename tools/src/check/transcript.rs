@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use vcast_check::{MemberId, MessageId, Record};
 
+use super::journal::Journal;
 use crate::json::{self, Line, Order};
 
 /// The largest message, at six bytes of escape for each, and the other fields.
@@ -29,6 +30,8 @@ pub const STRANGER: MemberId = MemberId(u32::MAX);
 /// The outputs of a group's members.
 pub struct Transcripts {
     pub(super) lives: Vec<Life>,
+    /// The lines that have an index, which belong to no life.
+    pub(super) journal: Journal,
     assumed: Order,
     hasher: RandomState,
 }
@@ -36,7 +39,7 @@ pub struct Transcripts {
 impl Transcripts {
     /// Messages that name no order are taken to have `assumed`.
     pub fn new(assumed: Order) -> Self {
-        Self { lives: Vec::new(), assumed, hasher: RandomState::new() }
+        Self { lives: Vec::new(), journal: Journal::default(), assumed, hasher: RandomState::new() }
     }
 
     /// Adds one output. Returns false if its last line was cut off, as by a kill.
@@ -68,6 +71,14 @@ impl Transcripts {
     fn add(&mut self, life: &mut Life, line: Line) -> Result<()> {
         let ends = matches!(line, Line::Excluded(_) | Line::Left(_));
         let record = match line {
+            Line::View(json::View { index: Some(index), lineage, number, members, .. }) => {
+                self.journal.add(&life.file, index, self.hasher.hash_one((lineage, number, members)), false);
+                return Ok(());
+            }
+            Line::Message { index: Some(index), from, body, .. } => {
+                self.journal.add(&life.file, index, self.hasher.hash_one((from, body.into_bytes()?)), true);
+                return Ok(());
+            }
             Line::View(view) => {
                 ensure!(!view.members.is_empty(), "a view has no members");
                 // A restarted process may have appended to the file.
@@ -79,7 +90,7 @@ impl Transcripts {
                 life.views.push(view);
                 record
             }
-            Line::Message { from, order, body } => {
+            Line::Message { from, order, body, .. } => {
                 let rank = life.views.last().and_then(|view| view.rank(&from));
                 Record::Delivered {
                     id: MessageId { sender: rank.map_or(STRANGER, |rank| MemberId(rank as u32)), seq: 0 },

@@ -121,8 +121,7 @@ impl Inquirer {
     /// knowing that it must stay out.
     fn eviction(&self, now: Time) -> Option<Eviction> {
         let (name, known) = (self.evict.as_ref()?, self.survey.known.as_ref()?);
-        let listed = known.listing.members.iter().find(|listed| listed.member.name() == name)?;
-        let member = listed.member.incarnation();
+        let member = known.listing.evictable().find(|member| member.name() == name)?.incarnation();
         let response = if self.survey.answers(member) {
             Response::Answers
         } else if self.survey.is_complete(now) {
@@ -143,7 +142,7 @@ impl Inquirer {
             return None;
         }
         let Some(name) = &self.evict else { return Some(Ok(())) };
-        let members = known.listing.members.iter().map(|listed| &listed.member);
+        let members = known.listing.evictable();
         let Some(member) = members.clone().find(|member| member.name() == name) else {
             let members = members.map(ToString::to_string).collect();
             return Some(Err(InquiryError::NoSuchMember { name: name.clone(), members }));

@@ -140,6 +140,7 @@ impl Survey {
             }
         };
         Some(Membership {
+            absent_voters: known.listing.absent_voters.iter().map(ToString::to_string).collect(),
             lineage: known.view.lineage,
             number: known.view.number.0,
             has_quorum: known.has_quorum(),

@@ -20,7 +20,7 @@ use super::local::Reading;
 use super::parts::Parts;
 use crate::protocol::app::{AppPort, Readers};
 use crate::protocol::notice::{IncomingState, Installed, Notice, Run};
-use crate::protocol::report::{JournalView, Refusal, View};
+use crate::protocol::report::{JournalView, Refusal, View, Warning};
 use crate::protocol::rings::ring;
 use crate::protocol::time::Time;
 
@@ -92,6 +92,19 @@ impl Delivery {
     pub fn look_again(&mut self) {
         if self.awaits_snapshot() {
             self.phase = Phase::Planning(None, Time(0));
+        }
+    }
+
+    /// Tells an application that starts past the end of the journal so, and hands it the latest view meanwhile.
+    /// The journal is `committed` up to the end that the group knows of.
+    pub fn tell_if_ahead(&mut self, committed: Position, app: &mut AppPort) {
+        let (has_all, outlet) = (committed > Position(0) && self.has_reached(committed), &mut self.outlet);
+        let (index, last) = (outlet.next_index, outlet.summary.last_index);
+        if has_all && index > last + 1 && !outlet.has_view {
+            if outlet.reader.is_some() {
+                app.notices.warn(Warning::NotReached { index, last });
+            }
+            outlet.hand_view(None, false, app);
         }
     }
 
@@ -210,6 +223,7 @@ impl Outlet {
             self.summary.apply(&record).map_err(|error| Refusal::JournalFailed(error.to_string()))?;
             len += record.bytes.len();
             if !is_wanted {
+                self.has_view &= !is_view;
                 continue;
             }
             if is_view && !(self.takes_records && self.has_view) {

@@ -180,7 +180,7 @@ fn difference(ours: &Greeting, theirs: &Greeting) -> Option<Difference> {
         [
             ("ring_size", params.ring_size.to_string()),
             ("the journal", if params.durable { "on disk" } else { "in memory" }.into()),
-            ("the joining call", if params.replicas { "`replicate`" } else { "`join`" }.into()),
+            ("the kind of member", if params.replicas { "a replica of a machine" } else { "a plain member" }.into()),
         ]
     };
     let compared = if ours.identity.is_some() && theirs.identity.is_some() { usize::MAX } else { 1 };

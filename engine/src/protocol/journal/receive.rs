@@ -164,18 +164,20 @@ impl JournalMember {
             (JournalMessage::Match { tip, end }, Duty::Following(follower)) if follower.leader == sender => {
                 follower.on_match(now, &mut parts.journal, tip, end);
             }
-            (JournalMessage::TakeOver, Duty::Following(follower)) if follower.leader == sender => {
-                if self.can_stand() {
-                    self.election.stand_in_earnest(now, &mut self.parts.journal);
-                    self.duty = Duty::None;
-                }
-            }
+            (JournalMessage::TakeOver, Duty::Following(follower)) if follower.leader == sender => self.take_over(now),
             (JournalMessage::ChangeVoter { name, add, number }, Duty::Leading(leader))
                 if number == parts.journal.summary.roster.number =>
             {
                 leader.ask(Change::Voter { name, add });
             }
             _ => {}
+        }
+    }
+
+    fn take_over(&mut self, now: Time) {
+        if self.can_stand() {
+            self.election.stand_in_earnest(now, &mut self.parts.journal);
+            self.duty = Duty::None;
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a member of a journaled group shows to an operator, and answers to an inquirer.
 
-use vcast_journal::summary::{Identity, RosterMember};
+use vcast_journal::summary::{Identity, RosterMember, Voter};
 use vcast_wire::control::{Control, new_member};
 use vcast_wire::ids::{Incarnation, LineageId, ViewId, ViewNumber};
 use vcast_wire::inquiry::{Account, Eviction, Inquiry, Listed, Listing, Obstacle};
@@ -152,7 +152,10 @@ impl JournalMember {
                 lag,
             }
         };
+        let is_absent = |voter: &&Voter| roster.members.iter().all(|member| member.identity != voter.identity);
+        let absent = roster.founding.voters.iter().filter(is_absent);
         Listing {
+            absent_voters: absent.map(|voter| new_member(Incarnation(voter.identity.0), &voter.name)).collect(),
             members: roster.members.iter().map(listed).collect(),
             token_holder: None,
             leader: self.leader().map(|leader| Incarnation(leader.incarnation)),

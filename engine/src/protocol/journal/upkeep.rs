@@ -55,6 +55,9 @@ impl JournalMember {
         self.mender.beat(parts);
         parts.beats = parts.beats.wrapping_add(1);
         self.explain();
+        if self.is_current() && !self.parts.app.notices.is_overflowing() {
+            self.delivery.tell_if_ahead(self.parts.journal.committed, &mut self.parts.app);
+        }
         self.seek_snapshot();
         self.press_voter_change();
         self.beat_leave();

@@ -317,7 +317,7 @@ impl Outsider {
             return;
         }
         let start = match self.purpose {
-            Purpose::Client => return self.stop(Notice::Refused(Box::new(Refusal::HasJournal))),
+            Purpose::Client => return self.stop(Notice::Refused(Box::new(Refusal::for_journal(directions.params)))),
             Purpose::Listener { with_state: true } => Start::Snapshot,
             Purpose::Listener { with_state: false } => Start::Index(directions.last_index.saturating_add(1)),
             Purpose::ListenerFrom(index) => Start::Index(index),

@@ -21,6 +21,8 @@ pub struct Membership {
     pub floor: usize,
     /// The members, oldest first.
     pub members: Vec<MemberInfo>,
+    /// In a journaled group, the names of the voters that are not among them.
+    pub absent_voters: Vec<String>,
 }
 
 /// The condition of one member, as of its latest heartbeat.

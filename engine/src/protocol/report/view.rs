@@ -175,8 +175,10 @@ impl View {
 
     /// The fewest members with the group's state that failures may leave: below it, the group blocks.
     /// A delivered `Safe` message survives unless that many, or all that have the state, lose their memory.
+    /// In a journaled group it is a majority of the voters.
     pub fn floor(&self) -> usize {
-        self.decision().map_or(0, |decision| decision.sizing.floor.into())
+        let majority = self.journal().map_or(0, |view| view.voters.len() / 2 + 1);
+        self.decision().map_or(majority, |decision| decision.sizing.floor.into())
     }
 
     /// Whether this view starts a lineage that may lack `Safe` messages which other members have delivered.

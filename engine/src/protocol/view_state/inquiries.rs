@@ -79,6 +79,7 @@ impl ViewState {
             leader: None,
             floor: self.view.sizing.floor,
             evicted: self.view.evicted.clone(),
+            absent_voters: Vec::new(),
         }
     }
 }

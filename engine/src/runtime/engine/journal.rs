@@ -20,7 +20,7 @@ const SNAPSHOT_EVERY: u64 = 64 << 20;
 /// A store that has no member yet.
 pub enum NewStore {
     /// It was opened on the application's thread, since that can take a while.
-    OnDisk(Store),
+    OnDisk(Box<Store>),
     InMemory(Options),
 }
 
@@ -66,7 +66,8 @@ impl Engine {
         let group = Arc::new(OnceLock::<Arc<Shared>>::new());
         let store = match store {
             NewStore::InMemory(options) => OpenStore::in_memory(options)?,
-            NewStore::OnDisk(Store { opened, writer, reader, handle }) => {
+            NewStore::OnDisk(store) => {
+                let Store { opened, writer, reader, handle } = *store;
                 let (hub, group) = (self.parts.hub.clone(), group.clone());
                 let wake = move || {
                     if let Some(shared) = group.get() {

@@ -131,16 +131,16 @@ impl Plan<'_> {
 
     /// An evicted voter leaves a vacancy, which another member fills, or its own next process.
     fn evict(&self, next: &mut Roster, base: &Roster, incarnation: [u8; 16]) -> bool {
-        let Some(at) = self.present.iter().position(|one| one.incarnation == incarnation).filter(|&at| at > 0) else {
-            return false;
-        };
-        let (mut others, one) = (self.present.to_vec(), &self.present[at]);
-        if self.is_voter(one) && !self.can_spare(one.voter.identity) {
+        let at = self.present.iter().position(|one| one.incarnation == incarnation);
+        // A voter that is absent is named by its identity.
+        let identity = at.map_or(Identity(incarnation), |at| self.present[at].voter.identity);
+        let is_voter = self.voters.place_of(identity).is_some();
+        if at == Some(0) || (at.is_none() && !is_voter) || (is_voter && !self.can_spare(identity)) {
             return false;
         }
-        others.remove(at);
+        let others: Vec<_> = self.present.iter().filter(|one| one.incarnation != incarnation).cloned().collect();
         *next = with_members(base, &others);
-        next.founding.voters.retain(|voter| voter.identity != one.voter.identity);
+        next.founding.voters.retain(|voter| voter.identity != identity);
         next.evicted.truncate(MAX_EVICTED - 1);
         next.evicted.insert(0, incarnation);
         true
