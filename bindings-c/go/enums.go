@@ -215,6 +215,8 @@ const (
 	ReasonVotersUnchanged Reason = 293
 	// Warning: a journal was forced, and may have lost entries.
 	ReasonEntriesMayBeLost Reason = 294
+	// Warning: the index to start from is past the end of the journal.
+	ReasonNotReached Reason = 295
 	// Refusal or warning: a journal is no part of the running group's history.
 	ReasonOtherJournal Reason = 310
 	// Refusal: a running process has a copy of this member's directory.
@@ -357,6 +359,8 @@ func (value Reason) String() string {
 		return "voters unchanged"
 	case ReasonEntriesMayBeLost:
 		return "entries may be lost"
+	case ReasonNotReached:
+		return "not reached"
 	case ReasonOtherJournal:
 		return "other journal"
 	case ReasonSameJournal:

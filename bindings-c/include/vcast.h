@@ -209,6 +209,8 @@ typedef enum vcast_reason {
   VCAST_REASON_VOTERS_UNCHANGED = 293,
   // Warning: a journal was forced, and may have lost entries.
   VCAST_REASON_ENTRIES_MAY_BE_LOST = 294,
+  // Warning: the index to start from is past the end of the journal.
+  VCAST_REASON_NOT_REACHED = 295,
   // Refusal or warning: a journal is no part of the running group's history.
   VCAST_REASON_OTHER_JOURNAL = 310,
   // Refusal: a running process has a copy of this member's directory.

@@ -117,6 +117,8 @@ pub enum vcast_reason {
     VCAST_REASON_VOTERS_UNCHANGED = 293,
     /// Warning: a journal was forced, and may have lost entries.
     VCAST_REASON_ENTRIES_MAY_BE_LOST = 294,
+    /// Warning: the index to start from is past the end of the journal.
+    VCAST_REASON_NOT_REACHED = 295,
     /// Refusal or warning: a journal is no part of the running group's history.
     VCAST_REASON_OTHER_JOURNAL = 310,
     /// Refusal: a running process has a copy of this member's directory.
@@ -196,6 +198,7 @@ impl From<&Warning> for vcast_reason {
             Warning::Flapping { .. } => VCAST_REASON_FLAPPING,
             Warning::JournalDamaged { .. } => VCAST_REASON_JOURNAL_DAMAGED,
             Warning::NoGoodCopy => VCAST_REASON_NO_GOOD_COPY,
+            Warning::NotReached { .. } => VCAST_REASON_NOT_REACHED,
             Warning::NoSnapshot => VCAST_REASON_NO_SNAPSHOT,
             Warning::VotersUnchanged(_) => VCAST_REASON_VOTERS_UNCHANGED,
             Warning::EntriesMayBeLost { .. } => VCAST_REASON_ENTRIES_MAY_BE_LOST,
@@ -225,7 +228,7 @@ impl From<&Refusal> for vcast_reason {
             Refusal::SameJournal { .. } => VCAST_REASON_SAME_JOURNAL,
             Refusal::NotRetained { .. } => VCAST_REASON_NOT_RETAINED,
             Refusal::JournalFailed(_) => VCAST_REASON_JOURNAL_FAILED,
-            Refusal::HasJournal => VCAST_REASON_HAS_JOURNAL,
+            Refusal::HasJournal | Refusal::HasReplicas => VCAST_REASON_HAS_JOURNAL,
             Refusal::NoJournal => VCAST_REASON_NO_JOURNAL,
             Refusal::GroupFull => VCAST_REASON_GROUP_FULL,
             Refusal::Differs(_) | Refusal::JournalDiffers(_) | Refusal::NotAService => VCAST_REASON_DIFFERS,

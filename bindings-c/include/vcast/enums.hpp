@@ -163,6 +163,8 @@ enum class Reason : std::uint32_t {
   voters_unchanged = 293,
   /// Warning: a journal was forced, and may have lost entries.
   entries_may_be_lost = 294,
+  /// Warning: the index to start from is past the end of the journal.
+  not_reached = 295,
   /// Refusal or warning: a journal is no part of the running group's history.
   other_journal = 310,
   /// Refusal: a running process has a copy of this member's directory.
