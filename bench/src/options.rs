@@ -309,7 +309,6 @@ impl RunOptions {
             self.network != Topology::Host || !self.unicast,
             "--network host has default settings; leave out --unicast"
         );
-        ensure!(self.journal.is_none() || self.api == Api::Rust, "--journal needs --api rust");
         let on_disk = self.journal == Some(JournalKind::Disk);
         ensure!(
             self.journal.is_none() || matches!(self.system, SystemName::Vcast | SystemName::AeronCluster),

@@ -30,7 +30,7 @@ fn figure(result: &Value, name: &str) -> f64 {
 #[test]
 #[ignore = "needs user namespaces and ip"]
 fn a_journaled_group_verifies_and_waits_for_slow_syncs() {
-    assert!(figure(&verified("run --journal memory --seconds 0.5"), "msgs_per_s") > 0.0);
+    assert!(figure(&verified("run --journal memory --api c --seconds 0.5"), "msgs_per_s") > 0.0);
     let result = verified("run --journal disk --sync-time 20ms --rate 100 --seconds 0.5");
     assert!(figure(&result, "p50_us") >= 20_000.0, "{result}");
     assert!(figure(&result, "disk_bytes") > figure(&result, "payload_bytes"), "{result}");
@@ -59,6 +59,7 @@ fn every_kind_of_client_checks_its_replies() {
         "--journal disk --clients 5",
         "--requests queries --mode inline",
         "--rate 1000 --open 1",
+        "--api c --clients 3",
         "--requests calls",
         "--requests calls --api c --size 1KiB --open 10",
     ] {

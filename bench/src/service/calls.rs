@@ -66,8 +66,8 @@ impl Replica for Server {
         Ok(())
     }
 
-    fn status(&self) -> Status {
-        Status { state: self.state, ..Status::default() }
+    fn status(&self) -> Result<Status> {
+        Ok(Status { state: self.state, ..Status::default() })
     }
 }
 

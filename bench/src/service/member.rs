@@ -22,7 +22,7 @@ pub trait Replica {
     /// Applies a bounded number of requests. If there is none, waits up to `timeout`.
     fn step(&mut self, timeout: Duration) -> Result<()>;
 
-    fn status(&self) -> Status;
+    fn status(&self) -> Result<Status>;
 
     fn request_snapshot(&mut self) -> Result<()> {
         bail!("this replica has no snapshots")
@@ -54,7 +54,8 @@ fn serve_as(assignment: &Assignment, parent: &Parent) -> Result<()> {
         (Requests::Calls, Api::C) => clients::serve(caller::Caller::open(assignment)?, assignment, parent),
         (_, Api::Rust) if is_replica => serve_replica(replicas::Replica::open(assignment)?, parent),
         (_, Api::Rust) => clients::serve(replicas::Sessions::open(assignment)?, assignment, parent),
-        (_, Api::C) => bail!("--api c needs --requests calls"),
+        (_, Api::C) if is_replica => serve_replica(caller::Replica::open(assignment)?, parent),
+        (_, Api::C) => clients::serve(caller::Sessions::open(assignment)?, assignment, parent),
     }
 }
 
@@ -63,9 +64,9 @@ fn serve_replica(mut replica: impl Replica, parent: &Parent) -> Result<()> {
     loop {
         match parent.poll()? {
             Input::Empty => replica.step(TICK)?,
-            Input::Line(Instruction::Report) => control::write(io::stdout(), &replica.status())?,
+            Input::Line(Instruction::Report) => control::write(io::stdout(), &replica.status()?)?,
             Input::Line(Instruction::Snapshot) => {
-                control::write(io::stdout(), &replica.status())?;
+                control::write(io::stdout(), &replica.status()?)?;
                 replica.request_snapshot()?;
             }
             Input::Closed => return replica.stop(),

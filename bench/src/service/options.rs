@@ -167,6 +167,14 @@ impl Options {
             ensure!(!on_disk && self.event.is_none(), "a plain group serves calls; leave out --journal and --event");
             ensure!(self.client_hosts() == self.clients(), "a node has one connection; give --client-hosts for all");
         }
+        if self.api == Api::C {
+            ensure!(self.state == 0, "--state needs --api rust");
+            let alone = self.client_hosts() == self.clients();
+            ensure!(
+                alone || self.mode == Mode::Thread,
+                "--api c with --mode inline needs --client-hosts for all clients"
+            );
+        }
         if self.system.is_peer() {
             ensure!(
                 self.api == Api::Rust && self.requests == Requests::Commands && self.event.is_none() && self.state == 0,

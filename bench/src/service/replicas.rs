@@ -100,10 +100,10 @@ impl member::Replica for Replica {
         Ok(())
     }
 
-    fn status(&self) -> Status {
+    fn status(&self) -> Result<Status> {
         let tally = self.replica.machine();
         let (leads, caught_up) = (self.replica.is_leader(), self.replica.is_caught_up());
-        Status { leads, caught_up, snapshot_index: self.replica.snapshot_index(), state: tally.state }
+        Ok(Status { leads, caught_up, snapshot_index: self.replica.snapshot_index(), state: tally.state })
     }
 
     fn request_snapshot(&mut self) -> Result<()> {

@@ -1,6 +1,7 @@
 // The application of vcast.rs and source.rs, in C. It reaches vcast only through vcast.h.
 #define _DEFAULT_SOURCE
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -18,6 +19,8 @@ typedef struct caller {
   vcast_node *node;
   vcast_events *events;
   vcast_group *group;
+  // NULL for a plain group.
+  vcast_journal *journal;
   size_t own;
   sizes sizes;
   uint32_t order;
@@ -35,8 +38,13 @@ typedef struct tally {
 
 static size_t size_of(sizes sizes, uint64_t value) { return sizes.most >> (value >> 60 & sizes.mask); }
 
+// A plain group's ranks are its members' indices. A journaled group's need not be, so there the name tells.
+static size_t sender_of(const vcast_event *batch) {
+  return batch->index == 0 ? batch->sender_rank : strtoul(batch->sender->name + strlen("member-"), NULL, 10);
+}
+
 static void take(const vcast_event *batch, sizes sizes, tally *tally) {
-  const size_t sender = batch->sender_rank, count = batch->message_count;
+  const size_t sender = sender_of(batch), count = batch->message_count;
   const vcast_bytes *messages = batch->messages;
   const uint64_t first = tally->delivered[sender];
   uint64_t hash = tally->order_hash, corrupt = 0;
@@ -52,23 +60,34 @@ static void take(const vcast_event *batch, sizes sizes, tally *tally) {
   for (size_t i = 0; tally->time_delivery && i < count; i++) tally->time_delivery(tally->context, sender, first + i);
 }
 
-// Nobody fails in a run, so a change of membership spoils it.
+// Nobody fails in a run, so a change of membership spoils it. In a journaled group a new leader brings a view, and
+// costs only time.
 static const char *notice(const vcast_event *event) {
+  if (event->kind == VCAST_EVENT_VIEW && event->view->index != 0) return NULL;
   if (event->kind == VCAST_EVENT_WARNING) fprintf(stderr, "warning: %s\n", event->text);
   return event->kind == VCAST_EVENT_WARNING || event->kind == VCAST_EVENT_WRITABLE ? NULL : event->text;
 }
 
 // Each of the following returns NULL, or what went wrong.
 
+const char *caller_journal(caller *self, const char *directory, uint32_t members, uint64_t retained) {
+  if (vcast_journal_new(directory, members, &self->journal) ||
+      (directory && vcast_journal_set(self->journal, VCAST_JOURNAL_RETAIN_BYTES, retained))) {
+    return vcast_last_error();
+  }
+  return NULL;
+}
+
 const char *caller_open(caller *self, const vcast_config *config, bool is_inline, uint32_t members, int64_t seconds) {
   const time_t deadline = time(NULL) + seconds;
   const vcast_event *event;
   if (vcast_node_open(config, is_inline ? VCAST_MODE_INLINE : VCAST_MODE_THREAD, &self->node, &self->events) ||
-      vcast_node_join(self->node, "bench", members, 0, &self->group)) {
+      (self->journal ? vcast_node_join_journal(self->node, "bench", self->journal, &self->group)
+                     : vcast_node_join(self->node, "bench", members, 0, &self->group))) {
     return vcast_last_error();
   }
   while (time(NULL) < deadline && vcast_events_recv(self->events, INT64_C(1000000000) * seconds, &event) == VCAST_OK) {
-    if (event->kind == VCAST_EVENT_VIEW) return NULL;
+    if (event->kind == VCAST_EVENT_VIEW && event->view->member_count == members) return NULL;
     if (notice(event)) return event->text;
   }
   return "the group did not form";
@@ -116,6 +135,7 @@ uint64_t caller_counter(const caller *self, const char *name) {
 
 void caller_close(caller *self) {
   vcast_group_free(self->group);
+  vcast_journal_free(self->journal);
   vcast_events_free(self->events);
   vcast_node_free(self->node);
 }

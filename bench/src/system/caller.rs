@@ -2,13 +2,15 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr::{self, null_mut};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use vcast_c::vcast_config;
 
-use super::vcast::{batches_per_turn, config};
+use super::vcast::{RETAINED, batches_per_turn, config};
 use super::{Shape, System, messages_per_turn};
 use crate::control::{Assignment, Traffic};
 use crate::load::FOUNDING;
@@ -18,7 +20,7 @@ use crate::options::Mode;
 
 #[repr(C)]
 pub struct Caller {
-    handles: [*mut c_void; 3],
+    handles: [*mut c_void; 4],
     own: usize,
     sizes: Sizes,
     order: u32,
@@ -49,7 +51,13 @@ impl Outcome {
     }
 }
 
+/// A member's directory as a C string.
+pub fn c_directory(directory: Option<&Path>) -> Result<Option<CString>> {
+    Ok(directory.map(|path| CString::new(path.as_os_str().as_bytes())).transpose()?)
+}
+
 unsafe extern "C" {
+    fn caller_journal(caller: &mut Caller, directory: *const c_char, members: u32, retained: u64) -> Outcome;
     fn caller_open(caller: &mut Caller, config: *const c_void, inline: bool, members: u32, seconds: i64) -> Outcome;
     fn caller_send(caller: &Caller, first: u64, count: u64, sent: &mut u64) -> Outcome;
     fn caller_receive(caller: &Caller, timeout_ns: i64, tally: &mut CTally) -> Outcome;
@@ -64,7 +72,7 @@ impl Caller {
         // `OrderName` lists the orders as `vcast_order` does.
         let order = options.order as u32;
         let mut caller = Self {
-            handles: [null_mut(); 3],
+            handles: [null_mut(); 4],
             own: assignment.index,
             sizes: options.sizes(),
             turn: messages_per_turn(options.sizes()),
@@ -72,6 +80,12 @@ impl Caller {
             batches: batches_per_turn(assignment),
         };
         let (inline, members) = (options.mode == Mode::Inline, options.members() as u32);
+        if options.journal.is_some() {
+            let directory = c_directory(assignment.directory.as_deref())?;
+            let directory = directory.as_ref().map_or(ptr::null(), |path| path.as_ptr());
+            // SAFETY: the directory is NULL or a C string.
+            unsafe { caller_journal(&mut caller, directory, members, RETAINED) }.check()?;
+        }
         // SAFETY: the pointer is to a `vcast_config`.
         unsafe { caller_open(&mut caller, ptr::from_ref(&config).cast(), inline, members, FOUNDING.as_secs() as i64) }
             .check()?;
@@ -104,8 +118,8 @@ impl System for Caller {
             time_delivery: tally.schedule.rate.and(Some(time_delivery)),
             context: ptr::from_mut(tally).cast(),
         };
-        // SAFETY: the handles are open. `delivered` has an entry for each rank of the founding view, and any other
-        // view ends the run. `time_delivery` does not touch it.
+        // SAFETY: the handles are open. `delivered` has an entry for each member of the founding view, and nobody
+        // else can join. `time_delivery` does not touch it.
         let outcome = unsafe { caller_receive(self, timeout.as_nanos() as i64, &mut shared) };
         (tally.corrupt, tally.order_hash) = (shared.corrupt, shared.order_hash);
         outcome.check()

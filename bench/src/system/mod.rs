@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use self::vcast::Vcast;
-pub use caller::{Caller, Outcome};
+pub use caller::{Caller, Outcome, c_directory};
 pub use raw::Raw;
 
 use crate::control::Traffic;

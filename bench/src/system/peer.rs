@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::ffi::{CString, c_char, c_int};
 use std::net::IpAddr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -18,7 +17,7 @@ use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
 
-use super::{Shape, System, messages_per_turn};
+use super::{Shape, System, c_directory, messages_per_turn};
 use crate::control::Assignment;
 use crate::load::payload::{self, Sizes};
 use crate::load::peak_rss;
@@ -95,7 +94,7 @@ impl Native {
     pub fn open(assignment: &Assignment) -> Result<Self> {
         let options = &assignment.options;
         // Members on one host meet in a directory under the machine's `/dev/shm`.
-        let shared = assignment.directory.as_ref().map(|path| CString::new(path.as_os_str().as_bytes())).transpose()?;
+        let shared = c_directory(assignment.directory.as_deref())?;
         match shared {
             Some(_) => env::set_current_dir(installed(options.system)?)?,
             None => enter(options.system)?,

@@ -14,7 +14,7 @@ use crate::member::Tally;
 use crate::options::{JournalKind, OrderName, Topology};
 
 /// How much of its journal a member keeps on disk.
-const RETAINED: u64 = 4 << 30;
+pub(super) const RETAINED: u64 = 4 << 30;
 
 /// How many batches the application reads before it turns to writing. A ping is answered at once.
 pub(super) fn batches_per_turn(assignment: &Assignment) -> usize {
