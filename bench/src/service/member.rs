@@ -1,6 +1,8 @@
 //! One process of `service`: a replica, or the clients of a host.
 
 use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -40,6 +42,10 @@ pub fn serve() -> Result<()> {
     let assignment: Assignment = serde_json::from_str(&line)?;
     if assignment.options.system.is_peer() {
         match peer::become_java(assignment.options.system, "Service", &line)? {}
+    }
+    if assignment.options.python && assignment.index >= REPLICAS {
+        let error = Command::new("python3").args(["-c", include_str!("client.py"), &line]).exec();
+        return Err(error).context("cannot start python3");
     }
     serve_as(&assignment, &Parent::connect()).with_context(|| format!("member {}", assignment.index))
 }

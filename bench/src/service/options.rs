@@ -65,6 +65,9 @@ pub struct Options {
     /// The language that calls vcast
     #[arg(long, default_value = "rust")]
     pub api: Api,
+    /// Make the client a Python program, which sends --open commands at a time; `python3` must find the vcast package
+    #[arg(long, conflicts_with_all = ["system", "clients", "requests", "rate"])]
+    pub python: bool,
     /// Whether vcast's engine has a thread of its own
     #[arg(long, default_value = "thread")]
     pub mode: Mode,
@@ -167,6 +170,7 @@ impl Options {
             ensure!(!on_disk && self.event.is_none(), "a plain group serves calls; leave out --journal and --event");
             ensure!(self.client_hosts() == self.clients(), "a node has one connection; give --client-hosts for all");
         }
+        ensure!(!self.python || self.open > 0, "--python needs --open above 0");
         if self.api == Api::C {
             ensure!(self.state == 0, "--state needs --api rust");
             let alone = self.client_hosts() == self.clients();
