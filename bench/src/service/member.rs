@@ -44,7 +44,9 @@ pub fn serve() -> Result<()> {
         match peer::become_java(assignment.options.system, "Service", &line)? {}
     }
     if assignment.options.python && assignment.index >= REPLICAS {
-        let error = Command::new("python3").args(["-c", include_str!("client.py"), &line]).exec();
+        // To the benchmark this variable names its peers' directory, but a node would take it for its `peers` setting.
+        let error =
+            Command::new("python3").args(["-c", include_str!("client.py"), &line]).env_remove("VCAST_PEERS").exec();
         return Err(error).context("cannot start python3");
     }
     serve_as(&assignment, &Parent::connect()).with_context(|| format!("member {}", assignment.index))
