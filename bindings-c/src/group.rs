@@ -126,19 +126,12 @@ pub unsafe extern "C" fn vcast_group_send_batch(
 ) -> vcast_result {
     guard(|| {
         let (group, order, sent) = (vcast_group::get(group)?, values::order(order)?, required(sent, "sent")?);
-        let mut done = 0;
-        // SAFETY: the caller passes NULL or `count` items.
-        for message in unsafe { pointer::slice(messages, count, "messages") }? {
-            // SAFETY: each has NULL or `len` bytes.
-            let message = unsafe { pointer::slice(message.data, message.len, "a message's data") };
-            match message.and_then(|bytes| Ok(send(group, order, bytes, if done == 0 { timeout_ns } else { 0 })?)) {
-                Ok(last) => offer(ticket.as_deref_mut(), last.into()),
-                Err(failure) if done == 0 => return Err(failure),
-                Err(_) => break,
-            }
-            done += 1;
-        }
-        sent.write(done);
+        let send_one = |done, bytes: &[u8]| {
+            offer(ticket.as_deref_mut(), send(group, order, bytes, if done == 0 { timeout_ns } else { 0 })?.into());
+            Ok(())
+        };
+        // SAFETY: the caller passes NULL or `count` items, each with NULL or `len` bytes.
+        sent.write(unsafe { values::send_each(messages, count, "messages", send_one) }?);
         Ok(())
     })
 }

@@ -14,7 +14,7 @@ use crate::node::vcast_node;
 use crate::output::{Outputs, vcast_output};
 use crate::panic::{free, guard};
 use crate::pointer::{self, offer, required};
-use crate::values::{timeout, vcast_bytes};
+use crate::values::{self, timeout, vcast_bytes};
 
 /// A client's session with the replicas of a machine. For one thread at a time.
 ///
@@ -95,19 +95,12 @@ pub unsafe extern "C" fn vcast_session_send_batch(
 ) -> vcast_result {
     guard(|| {
         let (pipeline, sent) = (&mut client(session)?.pipeline, required(sent, "sent")?);
-        let mut done = 0;
-        // SAFETY: the caller passes NULL or `count` items.
-        for command in unsafe { pointer::slice(commands, count, "commands") }? {
-            // SAFETY: each has NULL or `len` bytes.
-            let command = unsafe { pointer::slice(command.data, command.len, "a command's data") };
-            match command.and_then(|bytes| Ok(pipeline.send(bytes)?)) {
-                Ok(last) => offer(number.as_deref_mut(), last),
-                Err(failure) if done == 0 => return Err(failure),
-                Err(_) => break,
-            }
-            done += 1;
-        }
-        sent.write(done);
+        let send = |_, bytes: &[u8]| {
+            offer(number.as_deref_mut(), pipeline.send(bytes)?);
+            Ok(())
+        };
+        // SAFETY: the caller passes NULL or `count` items, each with NULL or `len` bytes.
+        sent.write(unsafe { values::send_each(commands, count, "commands", send) }?);
         Ok(())
     })
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use vcast::{Order, Ticket};
 
 use crate::error::{Cause, Failure, Result};
+use crate::pointer;
 
 /// The time-out that never runs out. Any negative one means the same.
 pub const VCAST_FOREVER: i64 = -1;
@@ -71,6 +72,32 @@ impl From<&[u8]> for vcast_bytes {
     fn from(bytes: &[u8]) -> Self {
         Self { data: bytes.as_ptr(), len: bytes.len() }
     }
+}
+
+/// Passes messages to `send`, each with how many came before it, until one fails. Returns how many did not, and fails
+/// only for the first.
+///
+/// # Safety
+/// `messages` is NULL or points to `count` items, each of which has NULL or `len` bytes.
+#[inline(always)]
+pub(crate) unsafe fn send_each(
+    messages: *const vcast_bytes,
+    count: usize,
+    name: &'static str,
+    mut send: impl FnMut(usize, &[u8]) -> Result,
+) -> Result<usize> {
+    // SAFETY: the caller vouches for the array.
+    for (done, message) in unsafe { pointer::slice(messages, count, name) }?.iter().enumerate() {
+        // SAFETY: the caller vouches for each item's bytes.
+        match unsafe { pointer::slice(message.data, message.len, "a message's data") }
+            .and_then(|bytes| send(done, bytes))
+        {
+            Ok(()) => {}
+            Err(failure) if done == 0 => return Err(failure),
+            Err(_) => return Ok(done),
+        }
+    }
+    Ok(count)
 }
 
 /// Names a message that this node sent. Later messages have greater tickets. This struct never grows.
