@@ -96,7 +96,7 @@ impl Cause {
                 Error::Refused { .. } => VCAST_ERROR_REFUSED,
                 Error::Founders(_) | Error::SendOnly | Error::NameCollision(..) => VCAST_ERROR_ARGUMENT,
                 Error::ForeignTicket | Error::ForeignToken => VCAST_ERROR_ARGUMENT,
-                Error::AlreadyReplied => VCAST_ERROR_STATE,
+                Error::AlreadyReplied | Error::CallEnded => VCAST_ERROR_STATE,
                 Error::AlreadyJoined(_) | Error::NotBlocked | Error::EventsDropped | Error::NotInline => {
                     VCAST_ERROR_STATE
                 }

@@ -46,6 +46,9 @@ pub enum Error {
         /// Why it has no reply.
         cause: NoReply,
     },
+    /// A session's call was waited for again after it had ended.
+    #[error("this call has already given its outcome; keep that, or make a new call")]
+    CallEnded,
     /// The session has ended, and never reopens.
     #[error(transparent)]
     SessionEnded(NoReply),

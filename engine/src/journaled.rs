@@ -12,7 +12,7 @@ use vcast_journal::store::{self, Handle, Options};
 use crate::protocol::journal::JournalOptions;
 use crate::protocol::sessions;
 use crate::runtime::{Core, NewStore};
-use crate::{Error, Founders, Group, Join};
+use crate::{ConfigError, Error, Founders, Group, Join};
 
 /// How a node takes part in a journaled group. Start from [`Founders::journal`].
 ///
@@ -118,7 +118,7 @@ impl Journaled {
     }
 
     /// For a [replica](crate::Node::replicate): while it leads, it closes a session whose client has been silent for
-    /// this long. The default is 10 s.
+    /// this long. The default is 10 s, and the least is 100 ms.
     pub fn session_timeout(self, session_timeout: Duration) -> Self {
         Self { session_timeout, ..self }
     }
@@ -132,6 +132,11 @@ impl Journaled {
     pub(crate) fn open(&self, group: &str, needs_snapshots: bool) -> Result<(JournalOptions, NewStore), Error> {
         let Self { founders, stateful, send_only, standby, version, .. } = *self;
         Join { stateful, send_only, ..Founders(founders).into() }.check(group)?;
+        if self.session_timeout < sessions::MIN_TIMEOUT {
+            let (given, least) = (self.session_timeout, sessions::MIN_TIMEOUT);
+            let message = format!("a session_timeout of {given:?} would close live sessions; give at least {least:?}");
+            return Err(ConfigError::new(message).into());
+        }
         let start = match self.from {
             Some(index) => Start::Index(index.max(1)),
             None if stateful => Start::Snapshot,

@@ -108,13 +108,13 @@ impl Session {
     /// Sends `command` and gives its reply, once the call is awaited or [waited for](Call::wait). It waits for room
     /// if the open commands fill a ring.
     pub fn call<'a>(&'a self, command: &'a [u8]) -> Call<'a> {
-        Call { session: self, kind: RequestKind::Command, bytes: command, slot: None }
+        Call { session: self, kind: RequestKind::Command, bytes: command, stage: Stage::Unsent }
     }
 
     /// Like [`call`](Self::call), for a question that changes nothing and is not written to the journal. The answer
     /// reflects every command, of any session, whose reply had been given when the query was sent.
     pub fn query<'a>(&'a self, question: &'a [u8]) -> Call<'a> {
-        Call { session: self, kind: RequestKind::Query, bytes: question, slot: None }
+        Call { session: self, kind: RequestKind::Query, bytes: question, stage: Stage::Unsent }
     }
 
     /// Sends `command` now, or returns [`Error::Full`]. Its reply can be taken later, so that many commands are
@@ -122,7 +122,7 @@ impl Session {
     pub fn send(&self, command: &[u8]) -> Result<Call<'_>, Error> {
         let kind = RequestKind::Command;
         let slot = self.calls.send(kind, command, None).map_err(|error| self.refusal(error, command.len()))?;
-        Ok(Call { session: self, kind, bytes: &[], slot: Some(slot) })
+        Ok(Call { session: self, kind, bytes: &[], stage: Stage::Sent(slot) })
     }
 
     fn refusal(&self, error: SendError, len: usize) -> Error {
@@ -130,7 +130,7 @@ impl Session {
     }
 
     fn subscription(&self) -> Call<'_> {
-        Call { session: self, kind: RequestKind::Subscription, bytes: &[], slot: None }
+        Call { session: self, kind: RequestKind::Subscription, bytes: &[], stage: Stage::Unsent }
     }
 
     /// Subscribes to what the machine publishes, and waits for its snapshot. Every later publication follows as a
@@ -189,25 +189,37 @@ pub struct Call<'a> {
     session: &'a Session,
     kind: RequestKind,
     bytes: &'a [u8],
-    /// Present once the request has been sent.
-    slot: Option<Arc<ReplySlot>>,
+    stage: Stage,
+}
+
+enum Stage {
+    Unsent,
+    Sent(Arc<ReplySlot>),
+    /// The outcome has been taken.
+    Ended,
 }
 
 impl Call<'_> {
     /// Sends the request if that has not been done, and takes the reply if that has come.
     fn advance(&mut self, waker: Option<&Waker>) -> Option<Result<Replied, Error>> {
-        let slot = match &self.slot {
-            Some(slot) => slot,
-            None => match self.session.calls.send(self.kind, self.bytes, waker) {
-                Ok(slot) => self.slot.insert(slot),
+        if !self.is_sent() {
+            match self.session.calls.send(self.kind, self.bytes, waker) {
+                Ok(slot) => self.stage = Stage::Sent(slot),
                 Err(SendError::Full) => return None,
                 Err(error) => return Some(Err(self.session.refusal(error, self.bytes.len()))),
-            },
-        };
-        Some(slot.poll(waker)?.map_err(|(fate, cause)| {
+            }
+        }
+        let Stage::Sent(slot) = &self.stage else { return Some(Err(Error::CallEnded)) };
+        let outcome = slot.poll(waker)?;
+        self.stage = Stage::Ended;
+        Some(outcome.map_err(|(fate, cause)| {
             self.session.inner.state.note_told();
             Error::NoReply { fate, cause }
         }))
+    }
+
+    fn is_sent(&self) -> bool {
+        !matches!(self.stage, Stage::Unsent)
     }
 
     /// Waits for the reply.
@@ -216,9 +228,16 @@ impl Call<'_> {
     }
 
     /// Waits for the reply, or fails with [`Error::TimedOut`]. The call then goes on, and can be waited for again.
+    ///
+    /// It fails with [`Error::Full`] instead if the session had no room for the request in all that time. Nothing has
+    /// then been sent, and another wait tries again. A wait after the call has ended fails with [`Error::CallEnded`].
     pub fn wait_timeout(&mut self, timeout: Duration) -> Result<Vec<u8>, Error> {
         let reply = self.session.inner.core.block_on(timeout, |waker| self.advance(waker));
-        Ok(reply.ok_or(Error::TimedOut)??.bytes)
+        match reply {
+            Some(reply) => Ok(reply?.bytes),
+            None if self.is_sent() => Err(Error::TimedOut),
+            None => Err(Error::Full),
+        }
     }
 }
 
@@ -232,6 +251,6 @@ impl Future for Call<'_> {
 
 impl fmt::Debug for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("kind", &self.kind).field("sent", &self.slot.is_some()).finish()
+        f.debug_struct("Call").field("kind", &self.kind).field("sent", &self.is_sent()).finish()
     }
 }

@@ -19,7 +19,7 @@ impl ConfigError {
         self.line
     }
 
-    pub(super) fn new(message: impl Into<String>) -> Self {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { file: None, line: None, message: message.into() }
     }
 

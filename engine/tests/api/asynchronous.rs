@@ -3,6 +3,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 use vcast::{Builder, Error, Event, Events, Founders, Node, Order};
 
+use crate::sessions::Replicas;
 use crate::support::{Member, PATIENCE, builder, found, group_name};
 
 const SMALL: &[(&str, &str)] = &[("ring_size", "64 KiB"), ("failure_timeout", "10s")];
@@ -94,5 +95,26 @@ fn a_task_gives_a_state_larger_than_the_ring() {
             }
         }
         assert!(got == state);
+    });
+}
+
+#[test]
+fn tasks_await_the_calls_of_a_shared_session() {
+    let replicas = Replicas::start(1);
+    let (node, _events) = builder("client", SMALL).spawn().unwrap();
+    let session = node.session(&replicas.group).unwrap();
+    run(async {
+        // Together the commands are more than a ring, so some tasks wait for room.
+        let tasks = [1, 2, 3, 4, 5, 6].map(|byte: u8| {
+            let session = session.clone();
+            tokio::spawn(async move {
+                let bytes = vec![byte; 20_000];
+                assert!(session.call(&bytes).await.unwrap() == bytes);
+                assert!(session.query(&bytes).await.unwrap() == bytes);
+            })
+        });
+        for task in tasks {
+            task.await.unwrap();
+        }
     });
 }

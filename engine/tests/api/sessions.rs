@@ -51,13 +51,13 @@ impl Machine for Echo {
 const SMALL: &[(&str, &str)] = &[("ring_size", "64 KiB")];
 
 /// Replicas that run until this is dropped.
-struct Replicas {
-    group: String,
+pub struct Replicas {
+    pub group: String,
     running: Vec<(Node, Stopper, JoinHandle<()>)>,
 }
 
 impl Replicas {
-    fn start(count: usize) -> Self {
+    pub fn start(count: usize) -> Self {
         let group = group_name();
         let start = |index| {
             let (node, _) = builder(&format!("r{index}"), SMALL).spawn().unwrap();
@@ -237,4 +237,28 @@ fn a_descriptor_or_one_wait_tells_which_pipeline_has_something() {
         assert!(is_readable(patience));
         assert_eq!(block_on(pipeline.recv_async()).unwrap(), Received::Reply { number, bytes: b"ping" });
     }
+}
+
+#[test]
+fn a_wait_that_ends_without_a_reply_says_whether_the_command_was_sent() {
+    let (node, _events) = builder("client", &[SMALL[0], ("failure_timeout", "50 ms")]).spawn().unwrap();
+    let session = node.session(&group_name()).unwrap();
+    let largest = vec![7; session.max_message()];
+    assert!(matches!(session.call(&largest).wait_timeout(Duration::ZERO), Err(Error::TimedOut)));
+    assert!(matches!(session.call(&largest).wait_timeout(Duration::ZERO), Err(Error::Full)));
+}
+
+#[test]
+fn a_wait_after_the_reply_fails() {
+    let replicas = Replicas::start(1);
+    let session = node().session(&replicas.group).unwrap();
+    let mut call = session.call(b"once");
+    assert_eq!(call.wait_timeout(PATIENCE).unwrap(), b"once");
+    assert!(matches!(call.wait_timeout(PATIENCE), Err(Error::CallEnded)));
+}
+
+#[test]
+fn a_session_timeout_that_no_client_could_meet_is_refused() {
+    let how = Founders(1).journal_in_memory().session_timeout(Duration::ZERO);
+    assert!(matches!(node().replicate(&group_name(), how, Echo), Err(Error::Config(_))));
 }

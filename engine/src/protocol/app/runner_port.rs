@@ -4,7 +4,7 @@
 //! their answers, and what the runner wants the leader to append.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Mutex};
 
 use vcast_sync::lock;
@@ -16,8 +16,37 @@ use super::output::{Output, SharedLog, write_frame};
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::counters::Counter;
 
-/// The runner answers no more of a run of queries once their answers are this large.
-const ANSWERS_AT_ONCE: usize = 256 << 10;
+/// A run of queries ends once its answers are this large, and so does a batch of runs. The runner then applies commands.
+pub const ANSWERS_AT_ONCE: usize = 256 << 10;
+/// A batch also ends after this many queries.
+const QUERIES_AT_ONCE: usize = 4096;
+/// No query is answered while this many bytes of answers, of all sessions, have yet to reach their clients.
+const TOTAL_ANSWERS: usize = 128 << 20;
+
+/// Bytes of answers, which count towards [`TOTAL_ANSWERS`] until this is dropped.
+pub struct Charge {
+    total: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Charge {
+    fn new(total: &Arc<AtomicUsize>, bytes: usize) -> Self {
+        total.fetch_add(bytes, SeqCst);
+        Self { total: total.clone(), bytes }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.bytes, SeqCst);
+    }
+}
+
+/// The answers to a run of queries.
+pub struct Answers {
+    pub frames: Vec<u8>,
+    pub charge: Charge,
+}
 
 /// What the runner tells the engine.
 pub enum Change {
@@ -32,7 +61,7 @@ pub enum Change {
         session: u64,
         connection: u64,
         to: Position,
-        answers: Vec<u8>,
+        answers: Answers,
     },
     /// The changes so far are all that follow from the entries up to this index.
     Applied(u64),
@@ -82,6 +111,10 @@ pub struct EnginePort {
     changes: Mailbox<Change>,
     /// At most one run for each connection.
     queries: Mailbox<QueryRun>,
+    /// Whether the runner has put off queries that were ready.
+    has_deferred: AtomicBool,
+    /// The sum of all charges.
+    answer_bytes: Arc<AtomicUsize>,
     /// The epoch that this replica leads, or 0.
     leads: AtomicU32,
     next_timer: AtomicU64,
@@ -111,9 +144,24 @@ impl EnginePort {
         self.queries_answered.get()
     }
 
-    /// Whether the runner has yet to take queries, or to apply the entry at `index`.
+    fn has_room_for_answers(&self) -> bool {
+        self.answer_bytes.load(SeqCst) < TOTAL_ANSWERS
+    }
+
+    /// Whether the runner can go on with queries that it has put off. It must then be woken.
+    #[inline]
+    pub fn can_resume_queries(&self) -> bool {
+        self.has_deferred.load(SeqCst) && self.has_room_for_answers()
+    }
+
+    #[inline]
+    fn has_queries(&self) -> bool {
+        self.queries.has_items.load(Acquire) || self.can_resume_queries()
+    }
+
+    /// Whether the runner has yet to answer queries, or to apply the entry at `index`.
     pub fn is_behind(&self, index: u64) -> bool {
-        self.applied.load(Relaxed) < index || self.queries.has_items.load(Relaxed)
+        self.applied.load(Relaxed) < index || self.has_queries()
     }
 
     /// A number that changes whenever the runner gets anything done.
@@ -149,6 +197,8 @@ impl RunnerPort {
         let engine = Arc::new(EnginePort {
             changes: Mailbox::new(),
             queries: Mailbox::new(),
+            has_deferred: AtomicBool::new(false),
+            answer_bytes: Arc::default(),
             leads: AtomicU32::new(0),
             next_timer: AtomicU64::new(u64::MAX),
             yields: AtomicBool::new(false),
@@ -218,36 +268,51 @@ impl RunnerPort {
         }
     }
 
-    /// Whether the engine has left queries since they were last looked at. It sets `Wakes::state` when it does.
+    /// Whether there may be queries that can be answered. The engine sets `Wakes::state` when it makes that so.
     #[inline]
     pub fn has_queries(&self) -> bool {
-        self.engine.queries.has_items.load(Acquire)
+        self.engine.has_queries()
     }
 
-    /// Has `query` answer the queries that wait for no entry after `applied`. Returns how many there were.
+    /// Has `query` answer a batch of the queries that wait for no entry after `applied`. Returns how many it answered.
     /// `query` returns whether it could answer.
     pub fn answer_queries(&mut self, applied: u64, mut query: impl FnMut(&[u8], &mut Vec<u8>) -> bool) -> usize {
         self.engine.queries.take(&mut self.queries);
-        let mut count = 0;
-        for run in self.queries.extract_if(.., |run| run.index <= applied || !obey(Rule::QueriesAwaitApplied)) {
-            let (mut rest, mut answers) = (&run.frames[..], Vec::with_capacity(run.frames.len()));
-            while answers.len() < ANSWERS_AT_ONCE
+        if self.queries.is_empty() {
+            return 0;
+        }
+        let is_ready = |run: &QueryRun| run.index <= applied || !obey(Rule::QueriesAwaitApplied);
+        let (mut count, mut bytes) = (0, 0);
+        let mut runs = self.queries.extract_if(.., |run| is_ready(run));
+        while count < QUERIES_AT_ONCE
+            && bytes < ANSWERS_AT_ONCE
+            && self.engine.has_room_for_answers()
+            && let Some(run) = runs.next()
+        {
+            let (mut rest, mut frames) = (&run.frames[..], Vec::with_capacity(run.frames.len()));
+            while count < QUERIES_AT_ONCE
+                && frames.len() < ANSWERS_AT_ONCE
                 && let Some((_, question, after)) = frame::split(rest)
             {
                 self.answer.clear();
                 if !query(question, &mut self.answer) {
-                    write_frame(&mut answers, OutputKind::FailedAnswer, &[]);
+                    write_frame(&mut frames, OutputKind::FailedAnswer, &[]);
                 } else if self.answer.len() <= MAX_OUTPUT {
-                    write_frame(&mut answers, OutputKind::Answer, &self.answer);
+                    write_frame(&mut frames, OutputKind::Answer, &self.answer);
                 } else {
-                    write_frame(&mut answers, OutputKind::OversizedAnswer, &[]);
+                    write_frame(&mut frames, OutputKind::OversizedAnswer, &[]);
+                    bytes += self.answer.len();
                     self.answer = Vec::new();
                 }
                 (rest, count) = (after, count + 1);
             }
+            bytes += frames.len();
+            let answers = Answers { charge: Charge::new(&self.engine.answer_bytes, frames.len()), frames };
             let to = run.end.back(rest.len());
             self.changes.push(Change::Answered { session: run.session, connection: run.connection, to, answers });
         }
+        drop(runs);
+        self.engine.has_deferred.store(self.queries.iter().any(is_ready), SeqCst);
         self.engine.queries_answered.add(count);
         count
     }
@@ -264,5 +329,55 @@ impl RunnerPort {
         self.changes.push(Change::Applied(applied));
         self.engine.changes.put(&mut self.changes);
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A port at which each of `sessions` has left a run of `queries`.
+    fn asked(sessions: u64, queries: usize) -> (RunnerPort, Arc<EnginePort>) {
+        let (runner, engine) = RunnerPort::new();
+        let mut frames = Vec::new();
+        for _ in 0..queries {
+            write_frame(&mut frames, OutputKind::Answer, b"?");
+        }
+        let end = Position(frames.len() as u64);
+        let run = |session| QueryRun { session, connection: session, index: 0, end, frames: frames.clone() };
+        engine.ask(&mut (0..sessions).map(run).collect());
+        (runner, engine)
+    }
+
+    #[test]
+    fn many_queries_are_answered_in_batches() {
+        let (mut runner, _engine) = asked(8, QUERIES_AT_ONCE / 4);
+        for _ in 0..2 {
+            assert!(runner.has_queries());
+            assert_eq!(runner.answer_queries(0, |_, _| true), QUERIES_AT_ONCE);
+        }
+        assert!(!runner.has_queries());
+    }
+
+    #[test]
+    fn queries_wait_while_the_answers_of_all_sessions_are_too_many() {
+        let (fitting, dump) = (TOTAL_ANSWERS / MAX_OUTPUT, vec![0; MAX_OUTPUT]);
+        let (mut runner, engine) = asked(fitting as u64 + 1, 1);
+        let answer = |runner: &mut RunnerPort| {
+            runner.answer_queries(0, |_, answer| {
+                answer.extend_from_slice(&dump);
+                true
+            })
+        };
+        for _ in 0..fitting {
+            assert_eq!(answer(&mut runner), 1);
+        }
+        assert_eq!(answer(&mut runner), 0);
+        assert!(!runner.has_queries() && !engine.is_behind(0));
+
+        assert!(runner.publish(0));
+        engine.take_changes(&mut Vec::new());
+        assert!(engine.can_resume_queries() && runner.has_queries());
+        assert_eq!(answer(&mut runner), 1);
     }
 }

@@ -9,12 +9,13 @@ use vcast_wire::frame::PREFIX_LEN;
 use vcast_wire::ids::{Incarnation, Position};
 use vcast_wire::key::Keyring;
 use vcast_wire::session::{
-    ANSWERS, COMMANDS, Challenge, Denial, Greeting, OUTPUT, QUERIES, SessionMessage, SessionName, Welcome,
+    ANSWERS, COMMANDS, Challenge, Denial, Greeting, MAX_OUTPUT, OUTPUT, QUERIES, SessionMessage, SessionName, Welcome,
     measure_output,
 };
 
 use super::connection::{Connection, Logs, OUTPUT_ROOM, Peer, label, send_message};
 use super::flow::{FIRST_GRANT, Incoming, Outgoing};
+use super::queries::ANSWERS_ROOM;
 use super::request_log::RequestLog;
 use super::search::Search;
 use crate::protocol::app::{AppPort, ClientBoundary, Consumer, Output, SessionState};
@@ -33,8 +34,6 @@ use crate::protocol::time::Time;
 const UNREAD: usize = 1 << 20;
 /// The replies to the open commands should stay under this, or a client that reads would count as falling behind.
 const EXPECTED_OUTPUT: usize = Output::LIMIT / 4;
-/// What a reply is taken to weigh before any has been seen.
-const FIRST_REPLY_LEN: usize = 256 << 10;
 /// After this many unanswered greetings, which take about two seconds, the log says so.
 const GREETINGS_TO_WARN: u32 = 12;
 
@@ -69,7 +68,7 @@ pub struct SessionClient {
     queries: RequestLog,
     /// The end of the output that has been handed over.
     output: Position,
-    /// The bytes of output that a command has lately caused.
+    /// The bytes of output that a command has lately caused. Until a reply has been seen, it is the most possible.
     reply_len: usize,
     name: Option<SessionName>,
     attempt: u32,
@@ -103,7 +102,7 @@ impl SessionClient {
             commands: RequestLog::new(commands),
             queries: RequestLog::new(queries),
             output: Position(0),
-            reply_len: FIRST_REPLY_LEN,
+            reply_len: MAX_OUTPUT,
             name: None,
             attempt: 0,
             leader: None,
@@ -182,7 +181,7 @@ impl SessionClient {
             };
             let incoming = Logs {
                 session: Incoming::new(OUTPUT, self.output, OUTPUT_ROOM),
-                queries: Incoming::new(ANSWERS, Position(0), OUTPUT_ROOM),
+                queries: Incoming::new(ANSWERS, Position(0), ANSWERS_ROOM),
             };
             let peer = Peer { id: leader.id, address: leader.address, buffer: welcome.buffer };
             let label = label(leader.challenge.cookie, self.attempt);

@@ -17,7 +17,7 @@ use crate::protocol::path::Path;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Time;
 
-/// How much output, and how many bytes of answers, a client holds beyond what it has taken: the largest frame.
+/// How much output a client holds beyond what it has taken: the largest frame.
 pub const OUTPUT_ROOM: usize = PREFIX_LEN + size_of::<u64>() + MAX_OUTPUT;
 /// The most in flight in one log.
 const MAX_IN_FLIGHT: usize = 1 << 20;

@@ -6,6 +6,7 @@ use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Ack, Missing, Tag};
 use vcast_wire::frame::Prefix;
 use vcast_wire::ids::{Position, Rank};
+use vcast_wire::session::ANSWERS;
 
 use crate::protocol::log::{Fetch, Tail, Window};
 use crate::protocol::time::{Pace, Time, Watchdog};
@@ -76,7 +77,9 @@ impl Outgoing {
         self.window.acknowledged(now, self.held, datagram);
         self.admitted = self.admitted.max(self.window.admit(end.min(self.taken + self.room), ceiling, datagram));
         self.is_pressed = self.admitted < end || self.admitted - self.held > self.window.size() / 2;
-        let progress = (self.held < end).then_some(self.held.0.wrapping_add(self.taken.0));
+        // More queries are answered only once answers have been taken, so the news of that must not be lost.
+        let awaited = if self.name == ANSWERS { self.taken } else { self.held };
+        let progress = (awaited < end).then_some(self.held.0.wrapping_add(self.taken.0));
         self.watchdog.fires(now, progress, Pace { first: pace.first + 2 * ACK_DELAY, ..pace })
     }
 
@@ -159,8 +162,8 @@ impl Incoming {
         self.bytes.release(to.min(self.received()));
         if self.taken() - self.told_taken > self.share.unwrap_or(self.room).min(self.room) / 4 {
             self.ack_due = now;
-        } else if self.share.is_some() && !self.pending().is_empty() {
-            // The next frame may need a larger grant.
+        } else if self.taken() != self.told_taken {
+            // The writer may be waiting for this, or for the larger grant that the next frame needs.
             self.ack_due = self.ack_due.min(now + ACK_DELAY);
         }
     }

@@ -17,7 +17,7 @@ use super::outputs::{Outputs, Standing};
 use super::queries::{Confirmation, next_run};
 use super::served::{Attached, Served};
 use super::shares::Shares;
-use crate::protocol::app::QueryRun;
+use crate::protocol::app::{Answers, QueryRun};
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::endpoint::Endpoint;
 use crate::protocol::journal::{Access, NewRecord};
@@ -62,6 +62,8 @@ pub struct Leading {
     due: BTreeMap<u64, Time>,
     /// The sessions that have something to append, in the order of their turns.
     appending: VecDeque<u64>,
+    /// The greetings of the clients whose sessions the journal had no room to open.
+    opening: BTreeMap<Incarnation, (Source, Greeting)>,
     /// The sessions that are to be closed.
     closing: BTreeMap<u64, CloseReason>,
     /// The sessions whose queries wait for a confirmation, and the latest round that has been confirmed.
@@ -100,6 +102,7 @@ impl Leading {
             by_client,
             due: BTreeMap::new(),
             appending: VecDeque::new(),
+            opening: BTreeMap::new(),
             closing: BTreeMap::new(),
             confirming: Vec::new(),
             confirmed: 0,
@@ -173,9 +176,15 @@ impl Leading {
         if !is_connected && !is_fresh(period) && !is_fresh(period.wrapping_sub(1)) {
             return self.challenge(cx, client, to, Some(greeting.attempt));
         }
+        self.opening.remove(&client);
         let session = match self.find_session(cx, client, known, greeting.session) {
             Ok(Some(session)) => session,
-            Ok(None) => return,
+            Ok(None) => {
+                if greeting.session.is_none() && self.opening.len() < self.max_sessions {
+                    self.opening.insert(client, (*source, greeting.clone()));
+                }
+                return;
+            }
             Err(denial) => return cx.letters.post(to, SessionMessage::Denied { attempt: greeting.attempt, denial }),
         };
         let Some(served) = self.served.get_mut(&session) else { return };
@@ -236,12 +245,12 @@ impl Leading {
     }
 
     /// Takes the runner's answers to the queries of `connection` up to `to`.
-    pub fn on_answered(&mut self, now: Time, session: u64, connection: u64, to: Position, mut answers: Vec<u8>) {
+    pub fn on_answered(&mut self, now: Time, session: u64, connection: u64, to: Position, answers: Answers) {
         let Some(served) = self.served.get_mut(&session) else { return };
         served.asked.take_if(|asked| *asked == connection);
         if let Some(attached) = served.attached.as_mut().filter(|attached| attached.serial == connection) {
             attached.connection.incoming.queries.take(now, to);
-            attached.queries.answers.take_from(&mut answers);
+            attached.queries.add_answers(answers);
         }
         self.touch(session);
     }
@@ -290,6 +299,9 @@ impl Leading {
     }
 
     pub fn advance(&mut self, cx: &mut Cycle<'_, '_>) {
+        // Runs take all the room that the journal has, so closes and openings go before them.
+        self.append_closes(cx);
+        self.append_openings(cx);
         let confirmed = cx.journal.confirmed();
         if std::mem::replace(&mut self.confirmed, confirmed) != confirmed {
             for session in self.confirming.drain(..) {
@@ -300,7 +312,6 @@ impl Leading {
         due.retain(|&session, &mut at| at > cx.now || self.take_turn(cx, session));
         self.due = due;
         self.append_runs(cx);
-        self.append_closes(cx);
     }
 
     /// Moves one session on. Returns whether it has a connection.
@@ -340,6 +351,7 @@ impl Leading {
         if first_len(incoming.session.pending()).max(first_len(incoming.queries.pending())) > max_frame {
             // No client of this library sends such a frame.
             self.closing.entry(session).or_insert(CloseReason::Dismissed);
+            self.append_closes(cx);
             return true;
         }
         let has_news = !incoming.session.pending().is_empty()
@@ -393,6 +405,16 @@ impl Leading {
                 self.appending.push_back(session);
             }
             self.touch(session);
+        }
+    }
+
+    /// Takes up the greetings that wait, until one has to wait again.
+    fn append_openings(&mut self, cx: &mut Cycle<'_, '_>) {
+        while let Some((client, (source, greeting))) = self.opening.pop_first() {
+            self.on_greeting(cx, &source, &greeting);
+            if self.opening.contains_key(&client) {
+                return;
+            }
         }
     }
 

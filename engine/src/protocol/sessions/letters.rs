@@ -53,29 +53,39 @@ impl Letters {
     }
 }
 
+/// What a client's latest greeting said.
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    /// The counter of the greeting's datagram.
+    pub counter: u64,
+    /// Absent if the client is closing its session.
+    pub whereabouts: Option<Whereabouts>,
+    pub expiry: Time,
+}
+
 /// The clients that have lately greeted this replica. If it comes to lead, it invites them at once.
 #[derive(Default)]
 pub struct Directory {
-    clients: BTreeMap<Incarnation, (Whereabouts, Time)>,
+    clients: BTreeMap<Incarnation, Sighting>,
 }
 
 impl Directory {
-    /// Keeps `client` until `expiry`.
-    pub fn note(&mut self, client: Incarnation, whereabouts: Whereabouts, expiry: Time) {
-        if self.clients.len() < LIMIT || self.clients.contains_key(&client) {
-            self.clients.insert(client, (whereabouts, expiry));
+    /// Keeps `sighting` until its expiry, unless it is no later than the last, as a replayed one is.
+    pub fn note(&mut self, client: Incarnation, sighting: Sighting) {
+        let is_wanted = match self.clients.get(&client) {
+            Some(last) => sighting.counter > last.counter,
+            None => self.clients.len() < LIMIT,
+        };
+        if is_wanted {
+            self.clients.insert(client, sighting);
         }
     }
 
-    pub fn forget(&mut self, client: Incarnation) {
-        self.clients.remove(&client);
-    }
-
     pub fn expire(&mut self, now: Time) {
-        self.clients.retain(|_, (_, expiry)| *expiry > now);
+        self.clients.retain(|_, sighting| sighting.expiry > now);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Incarnation, Whereabouts)> {
-        self.clients.iter().map(|(&client, &(whereabouts, _))| (client, whereabouts))
+        self.clients.iter().filter_map(|(&client, sighting)| Some((client, sighting.whereabouts?)))
     }
 }

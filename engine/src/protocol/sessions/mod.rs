@@ -19,4 +19,4 @@ mod served;
 mod shares;
 
 pub use client::SessionClient;
-pub use replica::{DEFAULT_TIMEOUT, MAX_SESSIONS, Sessions};
+pub use replica::{DEFAULT_TIMEOUT, MAX_SESSIONS, MIN_TIMEOUT, Sessions};

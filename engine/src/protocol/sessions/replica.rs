@@ -10,7 +10,7 @@ use vcast_wire::ids::ViewId;
 use vcast_wire::session::{Greeting, SessionMessage};
 
 use super::leading::{Cycle, Leading, TICKS};
-use super::letters::{Directory, Letters, Whereabouts};
+use super::letters::{Directory, Letters, Sighting, Whereabouts};
 use super::outputs::Outputs;
 use crate::protocol::app::{AppPort, Change, EnginePort, QueryRun};
 use crate::protocol::audit::{Rule, obey};
@@ -22,10 +22,14 @@ use crate::protocol::time::{Stall, Time};
 
 /// How long a client may be silent before its session is closed, unless the application says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The shortest time-out. A client must be able to send a few heartbeats within it.
+pub const MIN_TIMEOUT: Duration = Duration::from_millis(100);
 /// The most sessions that may be open.
 pub const MAX_SESSIONS: usize = 10_000;
 /// A replica hands over at most this often in `failure_timeout`, since after a full restart none may want to lead.
 const HANDOVERS_PER_TIMEOUT: u32 = 4;
+/// The runner's progress is looked at this often in `slow_timeout`, or at each tick if those are more frequent.
+const STALL_CHECKS: u32 = 20;
 /// The most greetings that are taken in one cycle.
 const MAX_GREETINGS: usize = 4096;
 /// The most voters that a client is told of, which fit in any datagram.
@@ -53,6 +57,7 @@ pub struct Sessions {
     next_handover: Time,
     /// For how long the runner has done nothing, though it had work.
     stall: Stall,
+    next_stall_check: Time,
     /// The number of the journal's latest view, and how many sessions it has open.
     view: u32,
     open: usize,
@@ -85,6 +90,7 @@ impl Sessions {
             ticked_at: 0,
             yields: false,
             stall: Stall::default(),
+            next_stall_check: Time(0),
             next_handover: Time(0),
             view: 0,
             open: 0,
@@ -142,11 +148,8 @@ impl Sessions {
         let roster = &journal.summary().roster;
         for (source, greeting) in &self.greetings {
             let to = Whereabouts { address: source.address, hash: greeting.hash };
-            if greeting.closing {
-                self.directory.forget(source.sender);
-            } else {
-                self.directory.note(source.sender, to, now + self.timeout);
-            }
+            let (whereabouts, expiry) = ((!greeting.closing).then_some(to), now + self.timeout);
+            self.directory.note(source.sender, Sighting { counter: source.counter, whereabouts, expiry });
             if greeting.view < roster.number {
                 self.letters.post(to, voters(roster));
             }
@@ -213,8 +216,12 @@ impl Extension for Sessions {
             self.next_tick = now + self.timeout / TICKS;
             self.outputs.expire(now);
             self.directory.expire(now);
+        }
+        if now >= self.next_stall_check {
+            let period = (endpoint.settings.slow_timeout / STALL_CHECKS).min(self.timeout / TICKS);
+            self.next_stall_check = now + period;
             let is_awaited = self.port.is_behind(journal.summary().last_index);
-            self.stall.tick(self.timeout / TICKS, is_awaited, self.port.progress());
+            self.stall.tick(period, is_awaited, self.port.progress());
         }
         if let Some(leading) = &mut self.leading {
             let Self { outputs, letters, runs, connections, commands, .. } = self;
@@ -241,6 +248,8 @@ impl Extension for Sessions {
             self.port.ask(&mut self.runs);
             app.wakes.state = true;
         }
+        // This cycle may have freed the answers that held the runner back.
+        app.wakes.state |= self.port.can_resume_queries();
     }
 
     fn transmit(&mut self, now: Time, endpoint: &mut Endpoint, out: &mut dyn Outlet) -> bool {
@@ -257,7 +266,8 @@ impl Extension for Sessions {
             return now;
         }
         let sessions = self.leading.as_ref().map_or(Time::NEVER, Leading::deadline);
-        sessions.min(self.next_tick).min(self.timer_due).min(if self.yields { self.next_handover } else { Time::NEVER })
+        let periodic = self.next_tick.min(self.next_stall_check);
+        sessions.min(periodic).min(self.timer_due).min(if self.yields { self.next_handover } else { Time::NEVER })
     }
 
     fn show(&self, _now: Time, status: &mut GroupStatus) {

@@ -8,7 +8,7 @@ use vcast_wire::session::{ANSWERS, COMMANDS, Greeting, OUTPUT, QUERIES};
 use super::connection::{Connection, Logs, OUTPUT_ROOM, Peer, label};
 use super::flow::{Incoming, Outgoing};
 use super::letters::Whereabouts;
-use super::queries::Queries;
+use super::queries::{ANSWERS_ROOM, Queries};
 use crate::protocol::app::SharedLog;
 use crate::protocol::link::{Link, Outlet};
 use crate::protocol::settings::Settings;
@@ -36,7 +36,7 @@ impl Attached {
     pub fn new(serial: u64, peer: &Peer, greeting: &Greeting, start: Option<Position>, settings: &Settings) -> Self {
         let outgoing = Logs {
             session: Outgoing::new(OUTPUT, greeting.output, OUTPUT_ROOM),
-            queries: Outgoing::new(ANSWERS, Position(0), OUTPUT_ROOM),
+            queries: Outgoing::new(ANSWERS, Position(0), ANSWERS_ROOM),
         };
         let incoming = Logs {
             session: Incoming::new(COMMANDS, start.unwrap_or_default(), settings.ring_size),
@@ -79,7 +79,7 @@ impl Attached {
     pub fn advance(&mut self, now: Time, share: usize) {
         let incoming = &mut self.connection.incoming;
         (incoming.session.share, incoming.queries.share) = (Some(share), Some(share));
-        self.queries.answers.release(self.connection.outgoing.queries.taken);
+        self.queries.release_answers(&self.connection.outgoing.queries);
         let output = self.output.as_ref().map_or(Position(0), |log| log.lock().end());
         self.connection.advance(now, Logs { session: output, queries: self.queries.answers.end() });
     }

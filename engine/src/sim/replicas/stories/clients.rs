@@ -1,6 +1,7 @@
 //! The way between a client and the replicas: its gaps, its addresses, and what must not disturb it.
 
 use std::cell::Cell;
+use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 
 use super::*;
@@ -240,5 +241,99 @@ fn one_session_too_many_is_refused_and_its_commands_are_not_done() -> Outcome {
     cluster.close(second)?;
     let fourth = cluster.client();
     cluster.call(fourth, &append(5))?;
+    cluster.judge()
+}
+
+/// Answers each query with 200 KiB.
+#[derive(Default)]
+struct Verbose;
+
+impl Machine for Verbose {
+    fn apply(&mut self, _: &mut Context, _: Input<'_>) {}
+
+    fn query(&self, _: &[u8], reply: &mut Vec<u8>) {
+        reply.extend_from_slice(&vec![0; 200 << 10]);
+    }
+
+    fn save(&self, _: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn load(_: &mut dyn Read) -> io::Result<Self> {
+        Ok(Self)
+    }
+}
+
+#[test]
+fn queries_go_on_when_a_client_reads_again_even_if_its_acknowledgement_is_lost() -> Outcome {
+    for is_lost in [false, true] {
+        let mut cluster = Cluster::new(1, 1, Verbose::default);
+        let client = cluster.client();
+        cluster.session(client)?;
+        cluster.with_client(client, |client| client.is_reading = false);
+        let queries = [(); 20].map(|()| cluster.send_query(client, b"dump"));
+        cluster.advance(500 * TICK)?;
+        if is_lost {
+            cluster.partition(&[], &[client]);
+        }
+        cluster.with_client(client, |client| client.is_reading = true);
+        cluster.advance(10 * TICK)?;
+        cluster.heal();
+        for query in queries {
+            assert_eq!(cluster.wait(query)?.len(), 200 << 10);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn sessions_close_and_open_while_busy_clients_fill_the_journal() -> Outcome {
+    let (mut cluster, idle, _) = ledger(plan())?;
+    let (clients, mut calls) = ([(); 8].map(|()| cluster.client()), Vec::new());
+    for (client, value) in clients.repeat(60).into_iter().zip(2..) {
+        calls.push(cluster.send(client, &padded(value, 1000)));
+    }
+    cluster.wait(calls[40])?;
+    cluster.close(idle)?;
+    let late = cluster.client();
+    cluster.session(late)?;
+    let ended = calls.iter().filter(|&&call| cluster.has_ended(call)).count();
+    assert!(ended < calls.len() / 2, "{ended} commands went first");
+    cluster.judge()
+}
+
+#[test]
+fn a_session_that_has_seen_no_reply_has_one_command_open() -> Outcome {
+    let (mut cluster, _, leader) = ledger(plan())?;
+    let client = cluster.client();
+    cluster.session(client)?;
+    cluster.deafen(client);
+    for value in 2..7 {
+        cluster.send(client, &append(value));
+    }
+    cluster.advance(20 * TICK)?;
+    assert_eq!(cluster.machine(leader).unwrap().list, [1, 2]);
+    cluster.judge()
+}
+
+#[test]
+fn a_replayed_greeting_does_not_hide_a_client_from_a_new_leader() -> Outcome {
+    let (mut cluster, client, leader) = ledger(Plan::new(3))?;
+    cluster.world.network().recording = Some(Vec::new());
+    let subscriber = cluster.client();
+    cluster.subscribe(subscriber)?;
+    cluster.advance(TICK)?;
+    let (own, now) = (cluster.world.port(subscriber.0).listening.unwrap(), cluster.world.now());
+    let recorded = cluster.world.network().recording.take().unwrap();
+    for datagram in recorded.iter().filter(|datagram| datagram.from == own) {
+        for replica in cluster.replicas() {
+            cluster.world.network().inject(now, replica, &Datagram { from: address(99, 1), ..datagram.clone() });
+        }
+    }
+    cluster.advance(TICK)?;
+    cluster.kill(leader);
+    cluster.call(client, &append(2))?;
+    cluster.advance(TICK)?;
+    assert_eq!(cluster.pushes(subscriber).last().and_then(|push| push.sequence), Some(2));
     cluster.judge()
 }

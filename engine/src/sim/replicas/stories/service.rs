@@ -92,8 +92,9 @@ fn damaged_snapshots_give_way_to_the_older_one_or_a_peer_s() -> Outcome {
 
 #[test]
 fn a_leader_whose_machine_hangs_hands_over() -> Outcome {
-    for kind in [RequestKind::Command, RequestKind::Query] {
-        let (mut cluster, client, leader) = ledger(plan())?;
+    let cases = [(RequestKind::Command, 1), (RequestKind::Query, 1), (RequestKind::Command, 600)];
+    for (kind, factor) in cases {
+        let (mut cluster, client, leader) = ledger(Plan { session_timeout: factor * SESSION_TIMEOUT, ..plan() })?;
         cluster.advance(1500 * TICK)?;
         let start = cluster.world.now();
         cluster.with_replica(leader, |replica| replica.busy_until = start + 4000 * TICK);
