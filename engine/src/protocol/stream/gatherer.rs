@@ -204,13 +204,13 @@ impl Gatherer {
         self.due = Time::NEVER;
     }
 
-    /// Repeats all that has been announced, for one member that asked.
-    pub fn repeat(&mut self, burst: &mut Burst<'_>) {
+    /// Repeats what has been announced of the logs that `is_repeated` picks, for one member that asked.
+    pub fn repeat(&mut self, burst: &mut Burst<'_>, is_repeated: impl Fn(Rank) -> bool) {
         for (tier, members) in self.tiers().into_iter().enumerate() {
             self.list.clear();
             for (rank, log) in Rank::all(self.logs.len()).zip(&self.logs) {
                 let Progress { received, freed } = log.announced[tier];
-                if received > Position(0) && !(members & log.receivers).is_empty() {
+                if is_repeated(rank) && received > Position(0) && !(members & log.receivers).is_empty() {
                     self.list.push(Ack::new(rank, received, freed));
                 }
             }

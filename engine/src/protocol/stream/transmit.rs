@@ -10,6 +10,9 @@ use vcast_wire::ids::{Position, Rank, Ranks};
 use super::{Gatherer, Streams};
 use crate::protocol::time::{Pace, Time};
 
+/// The token holder repeats its announcements of all logs in a pong, if no more than this many are in use.
+const SHORT_REPEAT: usize = 8;
+
 impl Streams {
     /// Times the silences of this member's receivers, and makes laggards of them if the rest are a quorum.
     /// Returns the silent ones that are to be pinged.
@@ -145,10 +148,15 @@ impl Streams {
         burst.put_list(Tag::Acks, Rank(0), &tails[..if self.me == self.token_holder { 2 } else { 1 }]);
     }
 
-    pub fn write_all_acks(&mut self, burst: &mut Burst<'_>) {
-        burst.put_list(Tag::Acks, Rank(0), self.acks.for_peer(&self.logs));
-        if let Some(gatherer) = &mut self.gatherer {
-            gatherer.repeat(burst);
+    /// Writes the acknowledgements that go with a pong to `peer`. Every sender of a large view may be pinging its token
+    /// holder, whose answer therefore covers only the logs that `peer` is likely to wait for.
+    pub fn write_acks_for(&mut self, peer: Rank, burst: &mut Burst<'_>) {
+        let awaited = [peer, self.order_log()];
+        let acks = self.acks.for_peer(&self.logs);
+        let Some(gatherer) = &mut self.gatherer else { return burst.put_list(Tag::Acks, Rank(0), acks) };
+        if let Some(ack) = acks.iter().find(|ack| Rank(ack.log) == peer) {
+            burst.put(Tag::Acks, ack, &[]);
         }
+        gatherer.repeat(burst, |log| awaited.contains(&log) || acks.len() <= SHORT_REPEAT);
     }
 }

@@ -4,6 +4,8 @@
 //! token holder's own heartbeats say whom it has heard. At any doubt the member multicasts again, and a peer that is
 //! not vouched for is pinged, so the token holder's word can delay a suspicion and never cause one.
 
+use std::time::Duration;
+
 use zerocopy::little_endian::U128;
 
 use super::ViewState;
@@ -22,6 +24,8 @@ const CALM_TICKS: u32 = 32;
 const VOUCH_TICKS: u32 = 2;
 /// If the acknowledgements of more members than this are overdue, the cause is likely one that they share.
 const CROWD: usize = 4;
+/// A crowd that stays overdue is probed once in this many ticks.
+const CROWD_TICKS: u32 = 4;
 
 #[derive(Default)]
 pub struct Relay {
@@ -37,6 +41,7 @@ pub struct Relay {
     /// The last member of a crowd to be pinged, and when the next may be.
     pinged: Option<Rank>,
     pings_resume: Time,
+    crowd_wait: Duration,
 }
 
 impl Relay {
@@ -140,7 +145,12 @@ impl ViewState {
         if now < self.relay.pings_resume {
             return Ranks::NONE;
         }
-        self.relay.pings_resume = now + self.streams.usual_wait();
+        // While a crowd stays overdue, the wait doubles. All senders may be doing the same to one token holder.
+        let (relay, longest) = (&mut self.relay, CROWD_TICKS * self.paths.pace().longest);
+        let has_lasted = now < relay.pings_resume + relay.crowd_wait.max(longest / 2);
+        let doubled = if has_lasted { (2 * relay.crowd_wait).min(longest) } else { Duration::ZERO };
+        relay.crowd_wait = doubled.max(self.streams.usual_wait());
+        relay.pings_resume = now + relay.crowd_wait;
         self.heartbeat_due = true;
         let mut pings = Ranks::of(self.streams.token_holder()) - Ranks::of(self.me);
         for _ in 0..CROWD {

@@ -113,7 +113,7 @@ impl ViewState {
             tally.repair_bytes.add(repaired);
             counted.repair_bytes += repaired as u64;
             if let Some(ping) = ping {
-                streams.write_all_acks(burst);
+                streams.write_acks_for(peer, burst);
                 self.barrier.write(burst);
                 burst.put(Tag::Pong, &path.pong(ping), &[]);
             }

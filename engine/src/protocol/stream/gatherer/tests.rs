@@ -52,7 +52,7 @@ proptest! {
                 gatherer.note(now, Rank(member as u8), &[Ack::new(Rank(log as u8), progress.received, progress.freed)]);
             }
             gatherer.advance(now);
-            listen(&mut known, |burst| gatherer.repeat(burst));
+            listen(&mut known, |burst| gatherer.repeat(burst, |_| true));
             if gatherer.is_due(now) {
                 listen(&mut known, |burst| gatherer.announce(burst, |_| false));
             }
