@@ -9,7 +9,12 @@ fn bench(line: &str) -> Output {
     eprintln!("{line}");
     let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_vcast-bench"));
-    command.env("VCAST_PEERS", "/nowhere").args(line.split(' ')).arg("--json").arg("--directory").arg(directory.path());
+    command
+        .env("VCAST_BENCH_PEERS", "/nowhere")
+        .args(line.split(' '))
+        .arg("--json")
+        .arg("--directory")
+        .arg(directory.path());
     let output = command.output().unwrap();
     assert_eq!(directory.path().read_dir().unwrap().count(), 0);
     output

@@ -6,7 +6,7 @@ use serde_json::Value;
 use vcast_testnet::{Network, Process, Profile, sandboxed};
 
 fn bench<'a>(args: impl IntoIterator<Item = &'a str>) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_vcast-bench")).env("VCAST_PEERS", "/nowhere").args(args).output().unwrap()
+    Command::new(env!("CARGO_BIN_EXE_vcast-bench")).env("VCAST_BENCH_PEERS", "/nowhere").args(args).output().unwrap()
 }
 
 fn json(output: &Output) -> Value {

@@ -45,8 +45,7 @@ pub fn serve() -> Result<()> {
     }
     if assignment.options.python && assignment.index >= REPLICAS {
         // To the benchmark this variable names its peers' directory, but a node would take it for its `peers` setting.
-        let error =
-            Command::new("python3").args(["-c", include_str!("client.py"), &line]).env_remove("VCAST_PEERS").exec();
+        let error = Command::new("python3").args(["-c", include_str!("client.py"), &line]).exec();
         return Err(error).context("cannot start python3");
     }
     serve_as(&assignment, &Parent::connect()).with_context(|| format!("member {}", assignment.index))

@@ -26,12 +26,12 @@ use crate::options::SystemName;
 
 /// The directory that has this peer's driver.
 pub fn installed(system: SystemName) -> Result<PathBuf> {
-    let prefix = match env::var_os("VCAST_PEERS") {
+    let prefix = match env::var_os("VCAST_BENCH_PEERS") {
         Some(prefix) => std::path::absolute(prefix)?,
-        None => env::current_exe()?.ancestors().nth(2).context("set VCAST_PEERS")?.join("peers"),
+        None => env::current_exe()?.ancestors().nth(2).context("set VCAST_BENCH_PEERS")?.join("peers"),
     };
     let file = prefix.join(if system.is_java() { "java/Member.class".into() } else { format!("{system}.so") });
-    ensure!(file.exists(), "there is no {}; run bench/peers/install, or set VCAST_PEERS", file.display());
+    ensure!(file.exists(), "there is no {}; run bench/peers/install, or set VCAST_BENCH_PEERS", file.display());
     Ok(prefix)
 }
 
