@@ -60,7 +60,10 @@ pub fn run(world: &mut World) -> Outcome {
 }
 
 fn pause_a_bystander(world: &mut World) -> Outcome {
-    let is_bystander = |&host: &Host| world.seen(host).view.as_ref().is_some_and(|view| view.rank() > 0);
+    let is_bystander = |&host: &Host| {
+        let view = world.seen(host).view.as_ref();
+        view.is_some_and(|view| view.decision().is_some_and(|it| it.token_holder().index() != view.rank()))
+    };
     let bystanders: Vec<_> = world.hosts().filter(is_bystander).collect();
     let victim = world.rng.pick(&bystanders);
     let smallest_buffer = world.setups.iter().map(|setup| setup.settings.buffer).min().unwrap_or(0);
