@@ -51,6 +51,8 @@ const (
 	ErrHalted Code = 20
 	// The session has ended for another cause than a close, and never reopens. Nothing was sent.
 	ErrSessionEnded Code = 21
+	// The machine failed over a query. The session goes on.
+	ErrQueryFailed Code = 22
 )
 
 func (value Code) String() string {
@@ -97,6 +99,8 @@ func (value Code) String() string {
 		return "halted"
 	case ErrSessionEnded:
 		return "session ended"
+	case ErrQueryFailed:
+		return "query failed"
 	}
 	return strconv.FormatUint(uint64(value), 10)
 }
@@ -247,6 +251,8 @@ const (
 	ReasonNoLeader Reason = 407
 	// Session: the machine's reply is over the limit.
 	ReasonReplyTooLarge Reason = 408
+	// Session: the machine failed over this query. The session goes on.
+	ReasonQueryFailed Reason = 409
 )
 
 func (value Reason) String() string {
@@ -391,6 +397,8 @@ func (value Reason) String() string {
 		return "no leader"
 	case ReasonReplyTooLarge:
 		return "reply too large"
+	case ReasonQueryFailed:
+		return "query failed"
 	}
 	return strconv.FormatUint(uint64(value), 10)
 }

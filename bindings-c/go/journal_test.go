@@ -63,7 +63,12 @@ func (n *notes) Apply(cx *vcast.Context, input vcast.Input) {
 	}
 }
 
-func (n *notes) Query([]byte) []byte { return n.text }
+func (n *notes) Query(question []byte) []byte {
+	if len(question) > 0 {
+		panic("bad question")
+	}
+	return n.text
+}
 
 func (n *notes) Save(to io.Writer) error {
 	_, err := to.Write(n.text)
@@ -82,6 +87,8 @@ func TestAReplicaServesASessionAndIsRestored(t *testing.T) {
 	running, stop := context.WithCancel(s.ctx)
 	go func() { ended <- replica.Run(running) }()
 
+	_, err := session.Query(s.ctx, []byte("fail"))
+	s.expect(err, vcast.ErrQueryFailed)
 	must(session.Subscribe(s.ctx))
 	must(session.Call(s.ctx, []byte("remind")))
 	s.equal(must(session.NextPush(s.ctx)).Sequence, uint64(1))
@@ -105,7 +112,7 @@ func TestAReplicaServesASessionAndIsRestored(t *testing.T) {
 	go func() { ended <- replica.Run(s.ctx) }()
 	s.equal(bytes.Equal(must(session.Query(s.ctx, nil)), replayed.text), true)
 	must(session.Call(s.ctx, []byte("dismiss")))
-	_, err := session.NextPush(s.ctx)
+	_, err = session.NextPush(s.ctx)
 	s.expect(err, vcast.ErrSessionEnded)
 	s.expect(session.Close(), vcast.ErrSessionEnded)
 

@@ -7,6 +7,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"log/slog"
 	"runtime/cgo"
 	"runtime/debug"
 	"sync"
@@ -20,7 +21,8 @@ type Machine interface {
 	// Apply applies one input. A panic stops the replica, and will stop every other at the same entry, so answer a bad
 	// command with a reply that says so.
 	Apply(cx *Context, input Input)
-	// Query answers a question, and changes nothing. Only the leader is asked.
+	// Query answers a question, and changes nothing. Only the leader is asked. A panic fails only that query, and
+	// goes to slog's default logger.
 	Query(question []byte) []byte
 	// Save writes the whole state. Sessions and timers are saved by the library.
 	Save(to io.Writer) error
@@ -174,8 +176,15 @@ func vcastGoMachine(handle C.uintptr_t, context *C.vcast_context, input unsafe.P
 	call.cx.set(context)
 	defer func() {
 		call.cx.set(nil)
-		if cause := recover(); cause != nil {
-			call.failure, status = fmt.Errorf("panic: %v\n%s", cause, debug.Stack()), 1
+		cause := recover()
+		if cause == nil {
+			return
+		}
+		status = 1
+		if (*C.vcast_input)(input).kind == C.VCAST_INPUT_QUERY {
+			slog.Warn("the machine failed a query", "panic", cause, "stack", string(debug.Stack()))
+		} else {
+			call.failure = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
 	if call.failure = call.dispatch((*C.vcast_input)(input)); call.failure != nil {

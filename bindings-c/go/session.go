@@ -37,7 +37,8 @@ type Push struct {
 	Sequence uint64
 }
 
-// NoReplyError says that a command or query will have no reply, and whether it was done.
+// NoReplyError says that a command or query will have no reply, and whether it was done. The session goes on
+// only if the reason is [ReasonReplyTooLarge] or [ReasonQueryFailed].
 type NoReplyError struct {
 	Fate   Fate
 	Reason Reason
@@ -45,6 +46,17 @@ type NoReplyError struct {
 }
 
 func (err *NoReplyError) Error() string { return "vcast: " + err.text }
+
+// Unwrap returns [ErrTooLarge], [ErrQueryFailed] or [ErrSessionEnded].
+func (err *NoReplyError) Unwrap() error {
+	switch err.Reason {
+	case ReasonReplyTooLarge:
+		return ErrTooLarge
+	case ReasonQueryFailed:
+		return ErrQueryFailed
+	}
+	return ErrSessionEnded
+}
 
 // Pending is a request that has been sent.
 type Pending struct {

@@ -68,6 +68,8 @@ typedef enum vcast_result {
   VCAST_ERROR_HALTED = 20,
   // The session has ended for another cause than a close, and never reopens. Nothing was sent.
   VCAST_ERROR_SESSION_ENDED = 21,
+  // The machine failed over a query. The session goes on.
+  VCAST_ERROR_QUERY_FAILED = 22,
 } vcast_result;
 
 // What an event is. Ignore kinds that you do not know.
@@ -241,6 +243,8 @@ typedef enum vcast_reason {
   VCAST_REASON_NO_LEADER = 407,
   // Session: the machine's reply is over the limit.
   VCAST_REASON_REPLY_TOO_LARGE = 408,
+  // Session: the machine failed over this query. The session goes on.
+  VCAST_REASON_QUERY_FAILED = 409,
 } vcast_reason;
 
 // How a message is ordered against the others. Each keeps the promises of those before it.
@@ -706,7 +710,8 @@ typedef struct vcast_input {
 // from those alone. It must not throw or longjmp.
 //
 // It returns 0, or anything else to stop its replica with VCAST_ERROR_HALTED. That will stop every other replica at
-// the same entry, so answer a bad command with a reply that says so.
+// the same entry, so answer a bad command with a reply that says so. For VCAST_INPUT_QUERY, anything but 0 fails only
+// that query, with VCAST_REASON_QUERY_FAILED.
 typedef int (*vcast_machine)(void *user, struct vcast_context *context, const struct vcast_input *input);
 
 // How far a replica had come at the end of its latest step. This struct never grows.
@@ -926,6 +931,9 @@ enum vcast_result vcast_set_log(vcast_log_callback callback, void *context, uint
 // The engine's thread writes too, so make a pipe or socket non-blocking; a line that does not fit is then dropped.
 // Keep `fd` open until the log is set again.
 enum vcast_result vcast_set_log_fd(int fd, uint32_t max_level);
+
+// Adds a warning to the log, such as why a machine failed a query. The log's callback must not call it.
+enum vcast_result vcast_log_warning(const char *line);
 
 // Answers the current command, subscription or query. Reply once.
 enum vcast_result vcast_context_reply(struct vcast_context *context, const void *data, size_t len);

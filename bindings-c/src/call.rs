@@ -5,6 +5,7 @@ use std::ptr::{from_ref, null};
 use vcast::{Answer, Collect, Outcome, Request, Token};
 
 use crate::error::Result;
+use crate::pointer::first;
 use crate::values::{unknown, vcast_bytes};
 use crate::view::{Members, vcast_member};
 
@@ -149,8 +150,8 @@ impl KeptAnswer {
                 _ => vcast_outcome::VCAST_OUTCOME_IN_DOUBT,
             },
             reply_count: replies.len(),
-            repliers: repliers.list.as_ptr(),
-            replies: replies.as_ptr(),
+            repliers: first(&repliers.list),
+            replies: first(replies),
         };
         &latest.insert((answer, from)).0
     }

@@ -56,6 +56,8 @@ pub enum vcast_result {
     VCAST_ERROR_HALTED = 20,
     /// The session has ended for another cause than a close, and never reopens. Nothing was sent.
     VCAST_ERROR_SESSION_ENDED = 21,
+    /// The machine failed over a query. The session goes on.
+    VCAST_ERROR_QUERY_FAILED = 22,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -112,6 +114,8 @@ impl Cause {
                 Error::Halted(_) => VCAST_ERROR_HALTED,
                 Error::SessionEnded(cause) | Error::NoReply { cause, .. } => match cause {
                     vcast::NoReply::Closed => VCAST_ERROR_CLOSED,
+                    vcast::NoReply::TooLarge => VCAST_ERROR_TOO_LARGE,
+                    vcast::NoReply::QueryFailed => VCAST_ERROR_QUERY_FAILED,
                     _ => VCAST_ERROR_SESSION_ENDED,
                 },
                 Error::Transport(_) => VCAST_ERROR_TRANSPORT,

@@ -7,7 +7,7 @@ use std::ptr::null;
 use vcast::{Departure, Event, Member, Messages, StateWriter, View};
 
 use crate::call::{KeptAnswer, KeptRequest, vcast_answer, vcast_request};
-use crate::pointer::c_string;
+use crate::pointer::{c_string, first};
 use crate::reasons::vcast_reason;
 use crate::values::{vcast_bytes, vcast_order, vcast_ticket};
 use crate::view::{KeptView, Members, vcast_member, vcast_view};
@@ -168,7 +168,7 @@ impl Latest {
         let (mut message_count, mut last_index) = (0, None);
         // The slots come first in the zip, so that no message is taken without one.
         for (slot, message) in self.messages.iter_mut().zip(run) {
-            *slot = message.bytes().into();
+            *slot = vcast_bytes::in_block(message.bytes());
             last_index = message.index();
             message_count += 1;
         }
@@ -269,7 +269,7 @@ impl Latest {
 
     fn name<'a>(&mut self, members: impl IntoIterator<Item = &'a Member>) {
         self.members.set(members);
-        (self.event.members, self.event.member_count) = (self.members.list.as_ptr(), self.members.list.len());
+        (self.event.members, self.event.member_count) = (first(&self.members.list), self.members.list.len());
     }
 
     fn depart(&mut self, kind: vcast_event_kind, departure: &Departure) {

@@ -10,7 +10,7 @@ use tracing::{Event, Level, Metadata, Subscriber};
 
 use crate::error::{Cause, vcast_result};
 use crate::panic::guard;
-use crate::pointer::c_string;
+use crate::pointer::{self, c_string};
 use crate::values::unknown;
 
 /// How much a line of the log matters.
@@ -124,4 +124,15 @@ pub unsafe extern "C" fn vcast_set_log_fd(fd: c_int, max_level: u32) -> vcast_re
     };
     // SAFETY: `write` may run on any thread, and takes its context as a number.
     unsafe { vcast_set_log(Some(write), std::ptr::without_provenance_mut(fd), max_level) }
+}
+
+/// Adds a warning to the log, such as why a machine failed a query. The log's callback must not call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vcast_log_warning(line: *const c_char) -> vcast_result {
+    guard(|| {
+        // SAFETY: the caller passes NULL or a C string.
+        let line = unsafe { pointer::path(line, "line") }?;
+        tracing::warn!("{}", line.display());
+        Ok(())
+    })
 }

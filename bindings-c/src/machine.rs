@@ -70,7 +70,8 @@ enum Task<'a> {
 /// from those alone. It must not throw or longjmp.
 ///
 /// It returns 0, or anything else to stop its replica with VCAST_ERROR_HALTED. That will stop every other replica at
-/// the same entry, so answer a bad command with a reply that says so.
+/// the same entry, so answer a bad command with a reply that says so. For VCAST_INPUT_QUERY, anything but 0 fails only
+/// that query, with VCAST_REASON_QUERY_FAILED.
 pub type vcast_machine = Option<
     unsafe extern "C" fn(user: *mut c_void, context: *mut vcast_context<'_>, input: *const vcast_input) -> c_int,
 >;
@@ -100,9 +101,9 @@ impl Callback {
         }
     }
 
-    /// The runner halts at a panic. This one is resumed, so that no hook prints it.
+    /// A panic halts the runner, or fails a query. This one is resumed, so that no hook prints it.
     #[inline]
-    fn call_or_halt(&self, task: Task<'_>, input: &vcast_input) {
+    fn call_or_unwind(&self, task: Task<'_>, input: &vcast_input) {
         if let Err(error) = self.call(task, input) {
             std::panic::resume_unwind(Box::new(error.to_string()));
         }
@@ -130,11 +131,11 @@ impl Machine for Callback {
         };
         let time_us = cx.now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
         let input = vcast_input { index: cx.index(), time_us, version: cx.version(), ..input };
-        self.call_or_halt(Task::Apply(cx), &input);
+        self.call_or_unwind(Task::Apply(cx), &input);
     }
 
     fn query(&self, question: &[u8], reply: &mut Vec<u8>) {
-        self.call_or_halt(Task::Query(reply), &blank(VCAST_INPUT_QUERY, question));
+        self.call_or_unwind(Task::Query(reply), &blank(VCAST_INPUT_QUERY, question));
     }
 
     fn save(&self, to: &mut dyn Write) -> io::Result<()> {

@@ -80,7 +80,7 @@ impl vcast_membership {
             number: from.number,
             has_quorum: from.has_quorum,
             floor: from.floor,
-            members: pointers.as_ptr(),
+            members: pointer::first(&pointers),
             member_count: pointers.len(),
         };
         Self { info, _pointers: pointers, _members: members, _texts: texts }

@@ -2,6 +2,7 @@
 
 use vcast::{Fate, NoReply, Received};
 
+use crate::pointer;
 use crate::reasons::vcast_reason;
 use crate::values::vcast_bytes;
 
@@ -120,10 +121,10 @@ impl Outputs {
 
     /// Points each output at its copy in the block, which will now move no more.
     pub fn finish(&mut self) -> &[vcast_output] {
-        let mut rest = &self.block[..];
+        let mut next = pointer::first(&self.block);
         for output in &mut self.list {
-            let (own, others) = rest.split_at(output.bytes.len);
-            (output.bytes, rest) = (own.into(), others);
+            output.bytes.data = next;
+            next = next.wrapping_add(output.bytes.len);
         }
         &self.list
     }

@@ -71,6 +71,15 @@ pub(crate) unsafe fn text<'a>(string: *const c_char, name: &'static str) -> Resu
     bytes.to_str().ok_or_else(|| Cause::Argument(format!("{name} is not UTF-8; convert it")).into())
 }
 
+/// The address of an array, for C. An empty slice may dangle at an address such as 1, and Go's runtime aborts if it
+/// finds that on a stack. So every empty array gets the address of a static.
+#[inline]
+pub(crate) fn first<T>(items: &[T]) -> *const T {
+    static NOTHING: u128 = 0;
+    const { assert!(align_of::<T>() <= align_of::<u128>()) };
+    if items.is_empty() { (&raw const NOTHING).cast() } else { items.as_ptr() }
+}
+
 /// Text for C, which a NUL must not cut short.
 pub(crate) fn c_string(text: impl Display) -> CString {
     CString::new(text.to_string().replace('\0', "\u{fffd}")).unwrap_or_default()

@@ -149,6 +149,8 @@ pub enum vcast_reason {
     VCAST_REASON_NO_LEADER = 407,
     /// Session: the machine's reply is over the limit.
     VCAST_REASON_REPLY_TOO_LARGE = 408,
+    /// Session: the machine failed over this query. The session goes on.
+    VCAST_REASON_QUERY_FAILED = 409,
 }
 
 use vcast_reason::*;
@@ -251,6 +253,7 @@ impl From<NoReply> for vcast_reason {
             NoReply::TooManySessions => VCAST_REASON_TOO_MANY_SESSIONS,
             NoReply::Unreachable => VCAST_REASON_NO_LEADER,
             NoReply::TooLarge => VCAST_REASON_REPLY_TOO_LARGE,
+            NoReply::QueryFailed => VCAST_REASON_QUERY_FAILED,
             NoReply::RingSize(_) => VCAST_REASON_DIFFERS,
             _ => VCAST_REASON_OTHER,
         }

@@ -148,7 +148,7 @@ pub extern "C" fn vcast_session_recv(
     guard(|| {
         let (outputs, count) = (required(outputs, "outputs")?, required(count, "count")?);
         let received = client(session)?.receive(timeout(timeout_ns))?;
-        outputs.write(received.as_ptr());
+        outputs.write(pointer::first(received));
         count.write(received.len());
         Ok(())
     })

@@ -70,7 +70,15 @@ pub struct vcast_bytes {
 impl From<&[u8]> for vcast_bytes {
     #[inline]
     fn from(bytes: &[u8]) -> Self {
-        Self { data: bytes.as_ptr(), len: bytes.len() }
+        Self { data: pointer::first(bytes), len: bytes.len() }
+    }
+}
+
+impl vcast_bytes {
+    /// Points at one part of a batch, which keeps its place in the batch's block even if it is empty.
+    #[inline]
+    pub(crate) fn in_block(part: &[u8]) -> Self {
+        Self { data: part.as_ptr(), len: part.len() }
     }
 }
 

@@ -5,7 +5,7 @@ use std::ptr::null;
 
 use vcast::{Member, View};
 
-use crate::pointer::c_string;
+use crate::pointer::{c_string, first};
 
 /// One life of a named process in a group. This struct never grows.
 #[repr(C)]
@@ -111,16 +111,16 @@ impl KeptView {
             number: from.number(),
             state_follows: from.state_follows(),
             rank: from.rank(),
-            members: members.list.as_ptr(),
+            members: first(&members.list),
             member_count: members.list.len(),
-            left: left.list.as_ptr(),
+            left: first(&left.list),
             left_count: left.list.len(),
             floor: from.floor(),
             history_may_be_lost: from.history_may_be_lost(),
             index: from.index().unwrap_or(0),
             state_index: from.state_index().unwrap_or(0),
             leader_rank: leader_rank.unwrap_or(members.list.len()),
-            voters: voters.as_ptr(),
+            voters: first(&voters),
             voter_count: voters.len(),
         };
         Self { group: c_string(from.group()), view, members, _left: left, _voter_names: voter_names, _voters: voters }

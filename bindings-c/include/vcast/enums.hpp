@@ -51,6 +51,8 @@ enum class ErrorCode : std::uint32_t {
   halted = 20,
   /// The session has ended for another cause than a close, and never reopens. Nothing was sent.
   session_ended = 21,
+  /// The machine failed over a query. The session goes on.
+  query_failed = 22,
 };
 
 /// Why something happened, for programs. The text that comes with it says the same for people, with the remedy.
@@ -195,6 +197,8 @@ enum class Reason : std::uint32_t {
   no_leader = 407,
   /// Session: the machine's reply is over the limit.
   reply_too_large = 408,
+  /// Session: the machine failed over this query. The session goes on.
+  query_failed = 409,
 };
 
 /// How a message is ordered against the others. Each keeps the promises of those before it.

@@ -1,6 +1,7 @@
 // What a user writes in order to run replicas: a deterministic state machine.
 #pragma once
 
+#include <cstdio>
 #include <exception>
 #include <istream>
 #include <ostream>
@@ -60,7 +61,7 @@ private:
 };
 
 /// What it does must follow from its inputs alone. An exception stops its replica, and will stop every other at the same
-/// entry, so answer a bad command with a reply that says so.
+/// entry, so answer a bad command with a reply that says so. One from query() is logged, and fails only that query.
 class Machine {
 public:
   virtual ~Machine() = default;
@@ -74,7 +75,7 @@ public:
   /// Every voter now runs this version of the application, or a later one.
   virtual void on_version(Context &, std::uint32_t) {}
   virtual std::string query(Bytes) const { return {}; }
-  /// Writes the whole state. Sessions and timers are saved by the library.
+  /// Writes the whole state. Sessions and timers are saved by the library. To leave the stream failed is like throwing.
   virtual void save(std::ostream &to) const = 0;
   /// Replaces the state with what save() wrote. If reading throws, it must leave the state as it was.
   virtual void load(std::istream &from) = 0;
@@ -122,9 +123,14 @@ public:
     auto &self = *static_cast<MachineCall *>(user);
     try {
       self.dispatch(context, *input);
+      self.failure_ = nullptr;
       return 0;
     } catch (...) {
-      self.failure_ = std::current_exception();
+      if (input->kind == VCAST_INPUT_QUERY) {
+        log_failed_query();
+      } else {
+        self.failure_ = std::current_exception();
+      }
       return 1;
     }
   }
@@ -141,6 +147,19 @@ public:
   }
 
 private:
+  /// Logs the exception that is being handled.
+  static void log_failed_query() noexcept {
+    char line[1024] = "the machine failed a query";
+    try {
+      throw;
+    } catch (const std::exception &error) {
+      std::snprintf(line, sizeof line, "the machine failed a query: %s", error.what());
+    } catch (...) {
+      // Any other exception has no text.
+    }
+    vcast_log_warning(line);
+  }
+
   void dispatch(vcast_context *raw, const vcast_input &input) {
     Context context(raw, input);
     switch (input.kind) {
@@ -162,6 +181,10 @@ private:
     stream.exceptions(std::ios::badbit);
     if (kind == VCAST_INPUT_LOAD) return machine_.load(stream);
     machine_.save(stream);
+    if (stream.fail()) {
+      throw Error(ErrorCode::state, "save() left its stream failed, so later writes were dropped; "
+                                    "note that inserting an empty streambuf fails a stream");
+    }
     buffer.pubsync();
   }
 

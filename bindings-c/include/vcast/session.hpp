@@ -19,17 +19,22 @@ struct Output {
   Reason reason;
 };
 
-/// A command or query will have no reply.
+/// A command or query will have no reply. The session goes on unless the code is ErrorCode::session_ended.
 class NoReply : public Error {
 public:
   explicit NoReply(const Output &output)
-      : Error(output.reason == Reason::reply_too_large ? ErrorCode::too_large : ErrorCode::session_ended, output.data),
-        fate_(output.fate), reason_(output.reason) {}
+      : Error(code_for(output.reason), output.data), fate_(output.fate), reason_(output.reason) {}
 
   Fate fate() const noexcept { return fate_; }
   Reason reason() const noexcept { return reason_; }
 
 private:
+  static ErrorCode code_for(Reason reason) {
+    if (reason == Reason::reply_too_large) return ErrorCode::too_large;
+    if (reason == Reason::query_failed) return ErrorCode::query_failed;
+    return ErrorCode::session_ended;
+  }
+
   Fate fate_;
   Reason reason_;
 };

@@ -169,3 +169,45 @@ def test_ctrl_c_ends_a_run_between_inputs(name: str) -> None:
         assert replica.machine.notes == [b"note"]
         pool.submit(replica.run)
         assert reply.result() == b"1"
+
+
+def test_a_failed_query_is_logged_and_fails_alone(replica: vcast.Replica, caplog: pytest.LogCaptureFixture) -> None:
+    with vcast.Node(ring_size="64 KiB") as node, node.session(replica.name) as session:
+        with pytest.raises(vcast.NoReply) as raised:
+            session.query(b"7")
+        assert raised.value.reason == vcast.Reason.QUERY_FAILED and raised.value.code != vcast.SessionEnded.code
+        assert "IndexError" in caplog.text
+        assert session.call(b"") == b"1"
+
+
+def test_an_exit_in_a_query_ends_the_run(name: str) -> None:
+    class Exiting(Notes):
+        def query(self, question: bytes) -> bytes:
+            raise SystemExit
+
+    with ThreadPoolExecutor() as pool, vcast.Node() as node:
+        replica = node.replicate(name, Exiting(), founders=1, journal=vcast.Journal(None))
+        answer = pool.submit(node.session(name).query, b"")
+        with pytest.raises(SystemExit):
+            replica.run()
+        assert answer.exception(PATIENCE).reason == vcast.Reason.QUERY_FAILED
+        pool.submit(replica.run)
+
+
+def test_a_replay_runs_old_and_new_signal_handlers_between_inputs(name: str, tmp_path: Path) -> None:
+    class Signalling(Notes):
+        def on_command(self, context: vcast.Context, session: int, command: bytes) -> None:
+            signal.raise_signal(signal.SIGINT)
+            super().on_command(context, session, command)
+
+    with ThreadPoolExecutor() as pool, vcast.Node(name="a") as node:
+        pool.submit(node.replicate(name, Notes(), founders=1, journal=vcast.Journal(tmp_path)).run)
+        with node.session(name) as session:
+            session.call_many([b"one", b"two", b"three"])
+    # The first Ctrl-C only arms the second.
+    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler))
+    machine = Signalling()
+    with pytest.raises(KeyboardInterrupt):
+        vcast.replay(tmp_path, machine)
+    assert machine.notes == [b"one", b"two"]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

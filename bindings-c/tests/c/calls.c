@@ -1,6 +1,9 @@
 // Services, clients and listeners.
 #include "harness.h"
 
+// Go's runtime aborts at a pointer into the first page, even that of an empty array.
+static bool is_real(const void *pointer) { return (uintptr_t)pointer >= 4096; }
+
 void test_calls(void) {
   member server = open_node("server", VCAST_MODE_THREAD), caller = open_node("caller", VCAST_MODE_THREAD);
   vcast_service *service, *client;
@@ -29,8 +32,11 @@ void test_calls(void) {
   CHECK(!strcmp(event->answer->repliers[0].name, "server"));
 
   OK(vcast_service_call(client, VCAST_ORDER_TOTAL, NULL, 0, VCAST_COLLECT_ALL, 1000000, NULL));
-  CHECK(next(&caller, VCAST_EVENT_ANSWER)->answer->outcome == VCAST_OUTCOME_TIMED_OUT);
-  CHECK(next(&server, VCAST_EVENT_REQUEST)->request->bytes.len == 0);
+  event = next(&caller, VCAST_EVENT_ANSWER);
+  CHECK(event->answer->outcome == VCAST_OUTCOME_TIMED_OUT && event->member_count == 0 && is_real(event->members));
+  event = next(&server, VCAST_EVENT_REQUEST);
+  CHECK(event->request->bytes.len == 0 && is_real(event->request->bytes.data));
+  CHECK(is_real(event->view->left) && is_real(event->view->voters));
 
   vcast_ticket ticket;
   uint64_t group_id;

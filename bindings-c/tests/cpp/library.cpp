@@ -1,11 +1,13 @@
 // The C++ library, on loopback. CI builds this with AddressSanitizer.
 #include <vcast.hpp>
 
+#include <atomic>
 #include <cstring>
 #include <filesystem>
 #include <future>
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <sstream>
 #include <thread>
 #include <unistd.h>
 
@@ -262,6 +264,29 @@ TEST_F(Files, AReplicaServesASessionAndIsRestored) {
     EXPECT_EQ(error.code(), ErrorCode::halted);
     EXPECT_THROW(std::rethrow_if_nested(error), std::domain_error);
   }
+}
+
+TEST_F(Files, AFailedQueryFailsAloneAndAFailedSaveHalts) {
+  struct Faulty : Notes {
+    std::string query(vcast::Bytes) const override { throw std::domain_error("bad question"); }
+    void save(std::ostream &to) const override { to << std::stringstream().rdbuf() << text; }
+  } faulty;
+  static std::atomic<bool> is_logged;
+  const auto watch = [](void *, vcast_log_level, const char *line) {
+    if (std::strstr(line, "bad question")) is_logged = true;
+  };
+  vcast_set_log(watch, nullptr, VCAST_LOG_WARNING);
+  vcast::Node node = open("a");
+  vcast::Replica replica = node.replicate(group_name(), 1, vcast::Journal(directory));
+  auto running = std::async(std::launch::async, [&] { replica.run(faulty); });
+  vcast::Session session = node.session(group_name());
+  EXPECT_EQ(code_of([&] { session.query(""); }), ErrorCode::query_failed);
+  EXPECT_TRUE(is_logged);
+  EXPECT_EQ(session.call("one"), "noted");
+  replica.request_snapshot();
+  if (running.wait_for(patience) == std::future_status::timeout) replica.stop();
+  EXPECT_EQ(code_of([&] { running.get(); }), ErrorCode::halted);
+  EXPECT_EQ(replica.status().snapshot_index, 0u);
 }
 
 TEST(Lifetimes, MessagesEndWithTheNextReceive) {

@@ -105,12 +105,17 @@ class Fate(IntEnum):
     UNKNOWN = 2
 
 
+# The codes of the failures that a session survives.
+_SURVIVED = {Reason.REPLY_TOO_LARGE: TooLarge.code, Reason.QUERY_FAILED: 22}
+
+
 class NoReply(SessionEnded):
-    """A command or query will have no reply. The session goes on only if the reason is REPLY_TOO_LARGE."""
+    """A command or query will have no reply. The session goes on only after REPLY_TOO_LARGE or QUERY_FAILED."""
 
     def __init__(self, message: str, fate: Fate, reason: Reason) -> None:
         super().__init__(message, fate, reason)
         self.fate, self.reason = fate, reason
+        self.code = _SURVIVED.get(reason, SessionEnded.code)
 
     def __str__(self) -> str:
         return str(self.args[0])

@@ -1,6 +1,7 @@
 """What a user writes in order to run replicas: a deterministic state machine."""
 
 import io
+import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -85,7 +86,7 @@ class Machine(ABC):
     """What it does must follow from its inputs alone: no clock, no random numbers, and not the order of a set.
 
     An exception stops its replica, and will stop every other at the same entry, so answer a bad command with a reply
-    that says so.
+    that says so. One from `query` fails only that query, and goes to the logger "vcast".
     """
 
     @abstractmethod
@@ -146,32 +147,46 @@ class _Snapshot(io.RawIOBase):
 class MachineCall:
     """Lends a machine to the C ABI, and carries what it raises around that."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine, self._context = machine, Context()
-        self._failure: BaseException | None = None
+    def __init__(self, machine: Machine, before_input: Callable[[], None] | None = None) -> None:
+        self._machine, self._context, self._before_input = machine, Context(), before_input
+        self._failure: Exception | None = None
+        # This is what is no fault of the machine, such as SystemExit, and comes out of `run` as it is.
+        self._interruption: BaseException | None = None
 
     def run(self, call: Callable[[Any], None]) -> None:
         """`call` is given the vcast_machine."""
         try:
             call(_native.Machine(self._call))
         except Halted as halted:
-            if self._failure and not isinstance(self._failure, Exception):
-                raise self._failure from None
             raise halted from self._failure
         finally:
             self._context._thread = None
+            if self._interruption is not None:
+                raise self._interruption from None
 
     def _call(self, _user: None, address: int, input_address: int) -> int:
+        try:
+            if self._before_input:
+                self._before_input()
+            return self._apply(address, _native.Input.from_address(input_address))
+        except BaseException as interruption:
+            self._interruption = interruption
+            return 1
+
+    def _apply(self, address: int, raw: _native.Input) -> int:
         context = self._context
         try:
-            context._address, context._input = address, _native.Input.from_address(input_address)
-            context._thread = threading.get_ident()
-            self._dispatch(context, context._input)
-        except BaseException as error:
-            self._failure = error
+            context._address, context._input, context._thread = address, raw, threading.get_ident()
+            self._dispatch(context, raw)
+        except Exception as error:
+            if raw.kind == InputKind.QUERY:
+                logging.getLogger("vcast").warning("the machine failed a query", exc_info=True)
+            else:
+                self._failure = error
             return 1
         finally:
             context._thread = None
+        self._failure = None
         return 0
 
     def _dispatch(self, context: Context, raw: _native.Input) -> None:

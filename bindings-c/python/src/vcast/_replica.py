@@ -44,28 +44,40 @@ def _signals_deferred() -> Iterator[Callable[[], None]]:
     ctypes would swallow an exception that a handler raised on the way into a machine, which would then miss an input.
     """
     caught: list[int] = []
+    handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
 
     def defer(number: int, _frame: FrameType | None) -> None:
         caught.append(number)
 
-    def handle_caught() -> None:
-        while caught:
-            number = caught.pop(0)
-            handlers[number](number, None)
+    def install() -> None:
+        for number in map(int, signal.valid_signals()):
+            if callable(handler := signal.getsignal(number)) and handler is not defer:
+                handlers[number] = handler
+                signal.signal(number, defer)
 
-    handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
-    try:
-        if threading.current_thread() is threading.main_thread():
-            for number in map(int, signal.valid_signals()):
-                if callable(handler := signal.getsignal(number)):
-                    handlers[number] = handler
-                    signal.signal(number, defer)
-        yield handle_caught
-    finally:
+    def restore_and_handle() -> None:
         for number, handler in handlers.items():
             if signal.getsignal(number) is defer:
                 signal.signal(number, handler)
-        handle_caught()
+        while caught:
+            number = caught.pop(0)
+            if callable(current := signal.getsignal(number)):
+                current(number, None)
+
+    def handle_caught() -> None:
+        # A handler may install others, which must be deferred too.
+        if caught:
+            try:
+                restore_and_handle()
+            finally:
+                install()
+
+    try:
+        if threading.current_thread() is threading.main_thread():
+            install()
+        yield handle_caught
+    finally:
+        restore_and_handle()
 
 
 class Replica:
@@ -123,6 +135,7 @@ def replay(directory: FilePath, machine: Machine, *, until: int = 2**64 - 1) -> 
         raise wrong_type("machine", machine, "pass a Machine")
     path, last = c_string(os.fsencode(directory)), integer("until", until, 64)
     index, diverged_at = c_uint64(), c_uint64()
-    with _signals_deferred():
-        MachineCall(machine).run(lambda call: _native.replay(path, last, call, None, byref(index), byref(diverged_at)))
+    with _signals_deferred() as handle_signals:
+        call = MachineCall(machine, before_input=handle_signals)
+        call.run(lambda raw: _native.replay(path, last, raw, None, byref(index), byref(diverged_at)))
     return Replayed(index.value, diverged_at.value)

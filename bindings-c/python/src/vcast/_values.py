@@ -89,6 +89,7 @@ class Reason(IntEnum):
     TOO_MANY_SESSIONS = 406
     NO_LEADER = 407
     REPLY_TOO_LARGE = 408
+    QUERY_FAILED = 409
 
 
 class Ticket(NamedTuple):

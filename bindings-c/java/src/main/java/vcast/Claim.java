@@ -2,6 +2,7 @@ package vcast;
 
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.function.LongBinaryOperator;
 import java.util.function.LongUnaryOperator;
 
@@ -77,7 +78,7 @@ public final class Claim implements AutoCloseable {
       }
       bufferAddress = Posix.addressOf(buffer);
     }
-    buffer.clear().limit(length);
+    buffer.order(ByteOrder.BIG_ENDIAN).clear().limit(length);
   }
 
   private void requireOpen() {

@@ -10,7 +10,9 @@ import java.nio.ByteBuffer;
  * random numbers, or depend on identity hash codes.
  *
  * <p>An exception stops its replica, and will stop every other at the same entry, so answer a bad command with a reply
- * that says so. Contexts, buffers and streams are valid only until the method returns.
+ * that says so. One from {@link #query} fails only that query, and goes to the logger "vcast".
+ *
+ * <p>Contexts, buffers and streams are valid only until the method returns.
  */
 public interface Machine {
   /** Applies a client's command. Answer it with {@link Context#reply}, or else its reply is empty. */

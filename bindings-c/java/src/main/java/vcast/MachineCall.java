@@ -40,9 +40,14 @@ final class MachineCall {
     context.begin(rawContext, input);
     try {
       dispatch(input);
+      failure = null;
       return 0;
     } catch (Throwable thrown) {
-      failure = thrown;
+      if (Native.getInputKind(input) == Native.INPUT_QUERY) {
+        System.getLogger("vcast").log(System.Logger.Level.WARNING, "the machine failed a query", thrown);
+      } else {
+        failure = thrown;
+      }
       return 1;
     } finally {
       context.end();

@@ -22,6 +22,7 @@ public final class Node implements AutoCloseable {
   private final Handle handle;
   private final Receiver receiver;
   private final NodeInfo info;
+  private final boolean isInline;
   /** The C objects that came from the node, and have not been freed. */
   private final Set<Handle> handles = ConcurrentHashMap.newKeySet();
   private final Map<String, Service> services = new ConcurrentHashMap<>();
@@ -49,6 +50,7 @@ public final class Node implements AutoCloseable {
     } finally {
       settings.close();
     }
+    isInline = mode == Native.MODE_INLINE;
     progress = new Progress(handle);
     info = NodeInfo.at(handle.get(node -> Native.nodeInfo(node, handle.output.address())));
     thread = handler == null ? null : new Thread(() -> receiveAll(handler), "vcast-events");
@@ -76,6 +78,7 @@ public final class Node implements AutoCloseable {
   /**
    * Like {@link #openPolled}, but the engine has no thread either. It runs while the opening thread, which must be a
    * platform thread, polls or waits. If that pauses for {@code failure_timeout}, the member is taken for dead.
+   * Such a node cannot open a {@link Session}.
    */
   public static Node openInline(Config config) {
     return new Node(config, Native.MODE_INLINE, null);
@@ -118,6 +121,10 @@ public final class Node implements AutoCloseable {
   /** Opens a session that hands the machine's pushes and publications to a consumer. If that throws, it closes. */
   public Session session(String name, Consumer<Push> onPush) {
     Objects.requireNonNull(onPush);
+    if (isInline) {
+      throw new VcastException(ErrorCode.STATE,
+          "an inline node's engine would stand still while a session is waited for; use Node.open or Node.openPolled");
+    }
     return open(name, session -> new Session(session, onPush), Native::nodeSession);
   }
 
@@ -218,12 +225,15 @@ public final class Node implements AutoCloseable {
    * <p>It waits for a group's first view if messages wait for that, and then for the group to confirm the leave, each
    * for up to four times {@code failure_timeout} without progress. It also waits until the node's own thread has handed
    * over the last events, unless that thread is the caller. The unread events of a polled node are discarded.
+   * A second close waits for the first.
    */
   @Override
   public void close() {
     boolean isOwnThread = Thread.currentThread() == thread;
     if (isClosing.getAndSet(true)) {
-      if (thread != null && !isOwnThread) {
+      if (thread == null) {
+        stopped.join();
+      } else if (!isOwnThread) {
         Progress.awaitEnd(thread);
       }
       return;
@@ -232,13 +242,11 @@ public final class Node implements AutoCloseable {
     long result = handle.callShared(Native::nodeClose);
     progress.stop();
     handle.close();
+    stopped.complete(null);
     if (thread == null) {
       finishClose();
-    } else {
-      stopped.complete(null);
-      if (!isOwnThread) {
-        Progress.awaitEnd(thread);
-      }
+    } else if (!isOwnThread) {
+      Progress.awaitEnd(thread);
     }
     VcastException.check(result);
   }
@@ -248,7 +256,7 @@ public final class Node implements AutoCloseable {
       while (true) {
         receiver.poll(handler, Progress.FOREVER);
       }
-    } catch (RuntimeException | Error error) {
+    } catch (Throwable error) {
       if (!(isClosing.get() && error instanceof VcastException known && known.code() == ErrorCode.CLOSED)) {
         failure = error;
         throw error;

@@ -83,7 +83,8 @@ final class Scratch implements AutoCloseable {
 
   /** Shows some of the bytes in a read-only buffer, which is the same one each time until the memory moves. */
   ByteBuffer show(int start, int length) {
-    return readOnly.limit(start + length).position(start);
+    // The last reader may have changed the byte order.
+    return readOnly.order(ByteOrder.BIG_ENDIAN).limit(start + length).position(start);
   }
 
   @Override

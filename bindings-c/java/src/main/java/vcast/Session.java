@@ -31,7 +31,7 @@ public final class Session implements AutoCloseable {
   private int waitingForRoom;
   private final CompletableFuture<Void> ended = new CompletableFuture<>();
   /** What ended the session, unless a close did. */
-  private volatile RuntimeException failure;
+  private volatile Throwable failure;
 
   private record Open(CompletableFuture<?> future, Consumer<Push> complete) {}
 
@@ -142,7 +142,11 @@ public final class Session implements AutoCloseable {
       if (end.code() != ErrorCode.CLOSED && failure == null) {
         failure = end;
       }
+    } catch (Throwable error) {
+      failure = error;
     } finally {
+      // A failure may have come in the middle of a batch.
+      handOvers.forEach(Runnable::run);
       finish();
     }
   }
@@ -180,7 +184,7 @@ public final class Session implements AutoCloseable {
     if (failure == null) {
       try {
         onPush.accept(push);
-      } catch (RuntimeException error) {
+      } catch (Throwable error) {
         failure = error;
         close();
       }

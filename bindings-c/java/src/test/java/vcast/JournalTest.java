@@ -47,6 +47,9 @@ class JournalTest extends Scene {
 
     @Override
     public byte[] query(ByteBuffer question) {
+      if (question.hasRemaining()) {
+        throw new IllegalArgumentException("as asked");
+      }
       return text.toByteArray();
     }
 
@@ -86,6 +89,28 @@ class JournalTest extends Scene {
     assertEquals(2, recorder.next(View.class).stateIndex());
     assertEquals(ByteBuffer.wrap("state".getBytes()), recorder.next(ByteBuffer.class));
     assertEquals("3two", recorder.next(String.class));
+  }
+
+  @Test
+  void aQueryFailsAloneAndAConsumerThatFailsEndsItsSession(@TempDir Path directory) {
+    Node node = keep(Node.open(config("a")));
+    onThread(node.replicate(name, 1, Journal.in(directory), new Notes())::run);
+    Session session = node.session(name, push -> {
+      throw new AssertionError("as asked");
+    });
+    var noReply = (NoReplyException) assertThrows(CompletionException.class, session.query(new byte[1])::join)
+        .getCause();
+    assertEquals(List.of(ErrorCode.QUERY_FAILED, Reason.QUERY_FAILED), List.of(noReply.code(), noReply.reason()));
+    session.subscribe().join();
+    session.call("remind".getBytes()).join();
+    assertInstanceOf(AssertionError.class, assertThrows(CompletionException.class, session.ended()::join).getCause());
+  }
+
+  @Test
+  void anInlineNodeRefusesASession() {
+    try (Node node = Node.openInline(config("a"))) {
+      assertFails(ErrorCode.STATE, () -> node.session(name));
+    }
   }
 
   @Test

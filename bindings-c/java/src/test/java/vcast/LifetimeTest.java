@@ -6,6 +6,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CancellationException;
@@ -42,6 +43,39 @@ class LifetimeTest extends Scene {
     claimed.putLong(1);
     assertFails(ErrorCode.CLOSED, claim::commit);
     claim.close();
+  }
+
+  @Test
+  void reusedBuffersForgetTheirByteOrder() {
+    Node node = keep(Node.openPolled(config("a")));
+    Group group = node.join(name, 1);
+    for (int i = 0; i < 2; i++) {
+      try (Claim claim = group.claim(Order.TOTAL, Integer.BYTES)) {
+        assertEquals(ByteOrder.BIG_ENDIAN, claim.buffer().order());
+        claim.buffer().putInt(1).order(ByteOrder.LITTLE_ENDIAN);
+        claim.commit();
+      }
+    }
+    List<Integer> read = new ArrayList<>();
+    while (read.size() < 2) {
+      node.poll(message -> {
+        read.add(message.data().getInt());
+        message.data().order(ByteOrder.LITTLE_ENDIAN);
+      }, PATIENCE);
+    }
+    assertEquals(List.of(1, 1), read);
+  }
+
+  @Test
+  void everyCloseOfAPolledNodeWaits() {
+    Node node = Node.openPolled(config("a"));
+    // The message holds up the close until the group has been founded.
+    node.join(name, 1).send(new byte[1]);
+    Runnable close = () -> {
+      node.close();
+      assertFails(ErrorCode.CLOSED, node::counters);
+    };
+    CompletableFuture.allOf(onThread(close), onThread(close)).join();
   }
 
   @RepeatedTest(6)
