@@ -164,6 +164,10 @@ pub enum Rule {
     OneProcessPerIdentity,
     /// A voter that has lost records to damage does not pass for one that never had them.
     DamageIsNotLess,
+    /// A leader hands over if a follower waits for records that are damaged there, and deleted elsewhere.
+    DamagedLeaderHandsOver,
+    /// A sender forgets where the journal held its messages when the journal is cut.
+    CutIsNotStable,
     /// A sender keeps its messages until they are committed, and sends them again to each new leader.
     SendersKeepUncommitted,
     /// A replica's snapshot has its sessions.

@@ -76,6 +76,8 @@ pub struct LocalJournal {
     pub damage: Option<Range<Position>>,
     /// Whether the end of the journal is unknown, because the store is cutting it or has found it damaged.
     is_unsettled: bool,
+    /// How often records have been removed from its end. In memory that starts and ends within one cycle.
+    pub removals: u64,
     /// Why the member must stop.
     pub failure: Option<Refusal>,
     vote: Vote,
@@ -110,6 +112,7 @@ impl LocalJournal {
             sizes,
             damage: None,
             is_unsettled: false,
+            removals: 0,
             failure: None,
             vote: opened.vote.clone(),
             is_saving: false,
@@ -328,6 +331,7 @@ impl LocalJournal {
         self.save_vote(now);
         self.submit_append(now);
         self.storage.write(now, WriteJob::Cut(to));
+        self.removals += 1;
         (self.is_unsettled, self.is_reopening) = (true, true);
     }
 
@@ -335,6 +339,7 @@ impl LocalJournal {
     pub fn reset(&mut self, now: Time, summary: Summary) {
         self.save_vote(now);
         self.storage.write(now, WriteJob::Reset(Box::new(summary)));
+        self.removals += 1;
         (self.is_unsettled, self.is_reopening, self.damage) = (true, true, None);
     }
 

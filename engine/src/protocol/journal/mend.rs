@@ -95,6 +95,12 @@ impl Mender {
             && voters.all(|voter| !journal.knows_end() || peers.holder(voter.identity).is_some_and(has_deleted))
     }
 
+    /// The end of damaged records that a peer has deleted, once in each time-out for which no other has supplied them.
+    pub fn overdue(&self) -> Option<Position> {
+        let Collection { range, quiet, gone_at, .. } = self.collection.as_ref()?;
+        (!gone_at.is_empty() && quiet.is_multiple_of(BEATS_TO_FAIL)).then_some(range.end)
+    }
+
     pub fn on_copy(
         &mut self,
         now: Time,

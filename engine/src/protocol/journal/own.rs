@@ -23,6 +23,8 @@ pub struct OwnMessages {
     pub pipe: Option<SendingPipe>,
     /// What the uncommitted journal holds of the log, up to each of some positions.
     appended: VecDeque<(Position, Progress)>,
+    /// The journal's [`removals`](LocalJournal::removals) when `appended` was last brought up to date.
+    removals: u64,
     pub committed: Progress,
     /// Whether it has been in a committed view. It sends nothing before, so a leader that does not know it can tell
     /// a new member from one that has been forgotten.
@@ -41,6 +43,7 @@ impl OwnMessages {
         Self {
             pipe,
             appended: VecDeque::new(),
+            removals: 0,
             committed: Progress::default(),
             is_admitted: false,
             is_newly_admitted: false,
@@ -77,6 +80,10 @@ impl OwnMessages {
         app: &mut AppPort,
     ) {
         let Some(pipe) = &mut self.pipe else { return };
+        // Other records take the positions of those that are removed.
+        if std::mem::replace(&mut self.removals, journal.removals) != journal.removals && obey(Rule::CutIsNotStable) {
+            self.appended.clear();
+        }
         let (end, latest) = (journal.summary.position, self.appended.back().map_or(self.committed, |&(_, last)| last));
         let known = journal.summary.progress_of(me.0).filter(|progress| progress.sent <= pipe.log.committed());
         let (progress, is_new) = (known.unwrap_or_default(), !self.is_admitted && self.appended.is_empty());

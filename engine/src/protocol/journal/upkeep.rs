@@ -11,6 +11,7 @@ use super::leave::Stage;
 use super::peers::as_voter;
 use super::timing::{BEATS_TO_FAIL, BEATS_TO_LEAVE, BEATS_TO_REPORT};
 use super::{Duty, JournalMember, VoterChange, founding};
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::notice::Notice;
 use crate::protocol::report::{Blocked, Reason, Refusal, Warning};
 use crate::protocol::time::Time;
@@ -198,6 +199,7 @@ impl JournalMember {
         let handed = self.delivery.summary().position;
         let is_in_the_way =
             !journal.knows_end() || journal.damage.as_ref().is_some_and(|damage| damage.contains(&handed));
+        let overdue = self.mender.overdue().filter(|_| obey(Rule::DamagedLeaderHandsOver));
         match &mut self.duty {
             Duty::Following(follower) => {
                 follower.is_beyond_repair = is_hopeless && is_in_the_way;
@@ -207,6 +209,8 @@ impl JournalMember {
             }
             // A follower may be waiting for the damaged records, and another leader would tell it that they are gone.
             Duty::Leading(leader) if is_due || is_hopeless => leader.hand_over(),
+            // A follower that waits for them never says that it has deleted them, so they never look hopeless.
+            Duty::Leading(leader) if overdue.is_some_and(|end| leader.has_follower_before(end)) => leader.hand_over(),
             _ => {}
         }
         if is_hopeless && !is_in_the_way {

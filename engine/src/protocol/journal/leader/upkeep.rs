@@ -184,6 +184,11 @@ impl Leader {
         self.remotes.values().filter_map(Remote::needed_from).min().unwrap_or(Position(u64::MAX))
     }
 
+    /// Whether the journal of a follower ends before `position`.
+    pub fn has_follower_before(&self, position: Position) -> bool {
+        self.remotes.values().any(|remote| remote.report.tip().position < position)
+    }
+
     /// The index of the last entry of the follower with `id`, if it is one.
     pub fn last_index_at(&self, id: Incarnation) -> Option<u64> {
         self.remotes.get(&id).map(|remote| remote.report.last_index.get())

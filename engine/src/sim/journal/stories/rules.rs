@@ -301,3 +301,38 @@ fn a_sender_goes_on_from_what_the_new_leader_has() {
         world.conclude()
     });
 }
+
+#[test]
+fn a_follower_does_not_wait_for_ever_for_records_whose_last_copy_is_damaged() {
+    needs(Rule::DamagedLeaderHandsOver, "Hang", || {
+        let mut world = World::journal(3, 3, |_, setup| setup.behaviour.padding = 300)?;
+        let [leader, forgetful, behind] = world.roles();
+        world.setups[forgetful].retain_bytes = Some(8 << 10);
+        world.restart(forgetful, Kill);
+        world.settle_all()?;
+        world.split(&[&[leader, forgetful]]);
+        world.commit(leader, 2000)?;
+        world.run(2 * TIMEOUT)?;
+        world.rot_message(leader, world.application(leader).id, 5);
+        world.heal();
+        world.until("the follower is told that the records are gone", |world| {
+            world.workload.stops.iter().any(|(host, cause)| *host == behind && cause.starts_with("NotRetained"))
+        })
+    });
+}
+
+#[test]
+fn messages_that_are_cut_are_not_stable_when_their_positions_are_committed() {
+    needs(Rule::CutIsNotStable, "Lost", || {
+        let mut world = World::journal(3, 3, |_, setup| setup.options.durable = false)?;
+        let [deposed, a, b] = world.roles();
+        world.split(&[&[a, b]]);
+        world.send(deposed, 2);
+        world.commit(a, 50)?;
+        world.heal();
+        world.network().filter = Some(Box::new(move |from, _, datagram| from == deposed && has_data(datagram)));
+        world.run(TIMEOUT / 2)?;
+        world.strike(deposed, Kill);
+        world.conclude()
+    });
+}
