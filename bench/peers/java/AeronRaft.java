@@ -26,7 +26,7 @@ final class AeronRaft extends AeronNode implements Peer {
     this.tally = tally;
     scratch = new UnsafeBuffer(ByteBuffer.allocateDirect(Math.max(Integer.BYTES, payload.most())));
     Assignment.Options options = assignment.options();
-    AeronSettings.tune(options.ping() || options.rate() != null, options.size(), options.loss() > 0);
+    AeronSettings.tune(options.ping() || options.rate() != null, options.ping(), options.size(), options.loss() > 0);
     AeronSettings.locate(assignment.addresses());
     AeronSettings.beNode(own, assignment.address(), options.members(), assignment.directory());
     launch();

@@ -11,11 +11,14 @@ final class AeronSettings {
 
   private AeronSettings() { }
 
-  /** Under a timed workload latency counts, and not throughput. */
-  static void tune(boolean timed, int size, boolean lossy) {
-    Member.prefer("idle", timed ? "Yielding" : "Backoff");
-    Member.prefer("threads", timed ? 1 : 4);
-    Member.prefer("term", size > 128 << 10 ? "16m" : timed ? "2m" : "8m");
+  /**
+   * Agents that are `eager` yield and never sleep, and have smaller buffers. One thread for a node is quickest for
+   * `oneAtATime`, but cannot keep up with a load.
+   */
+  static void tune(boolean eager, boolean oneAtATime, int size, boolean lossy) {
+    Member.prefer("idle", eager ? "Yielding" : "Backoff");
+    Member.prefer("threads", oneAtATime ? 1 : 4);
+    Member.prefer("term", size > 128 << 10 ? "16m" : eager ? "2m" : "8m");
     Member.prefer("aeron.threading.mode", "INVOKER");
     Member.prefer("aeron.driver.async.executor.enabled", false);
     Member.prefer("aeron.archive.threading.mode", "INVOKER");
@@ -23,12 +26,12 @@ final class AeronSettings {
     Member.prefer("aeron.archive.control.mtu.length", 1408);
     Member.prefer("aeron.term.buffer.length", System.getProperty("term"));
     Member.prefer("aeron.ipc.term.buffer.length", System.getProperty("term"));
-    Member.prefer("aeron.rcv.initial.window.length", timed ? "1m" : "2m");
+    Member.prefer("aeron.rcv.initial.window.length", eager ? "1m" : "2m");
     Member.prefer("aeron.socket.so_rcvbuf", "4m");
     Member.prefer("aeron.socket.so_sndbuf", "4m");
     Member.prefer("aeron.cluster.ingress.fragment.limit", 1024);
     Member.prefer("aeron.cluster.log.fragment.limit", 4096);
-    if (timed) {
+    if (eager) {
       // One call of epoll is quicker than a read of each socket.
       Member.prefer("org.agrona.transport.iteration.threshold", 0);
     }

@@ -20,7 +20,9 @@ final class Service {
     Assignment assignment = Parent.JSON.fromJson(arguments[0], Assignment.class);
     Options options = assignment.options();
     Member.set(options.set());
-    AeronSettings.tune(options.rate() != null || options.open() == 1, options.size(), false);
+    boolean oneAtATime = options.open() == 1 && options.clients() == 1;
+    boolean eager = oneAtATime || options.rate() != null;
+    AeronSettings.tune(eager, oneAtATime, options.size(), false);
     AeronSettings.locate(assignment.addresses().subList(0, REPLICAS));
     if (assignment.index() >= REPLICAS) {
       new AeronClients(assignment).serve(parent);
