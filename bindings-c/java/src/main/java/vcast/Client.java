@@ -23,7 +23,7 @@ public sealed class Client extends Part permits Service {
    * within the same time-out.
    */
   public final CompletableFuture<Answer> call(Order order, byte[] request, Collect collect, Duration timeout) {
-    CompletableFuture<Answer> future = new CompletableFuture<>();
+    CompletableFuture<Answer> future = new GuardedFuture<>(node.thread);
     long limit = Sender.nanoseconds(timeout);
     long start = System.nanoTime();
     VcastException.check(node.progress.retry(ErrorCode.FULL, limit, slice -> handle.call(service -> {

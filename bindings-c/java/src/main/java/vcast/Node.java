@@ -31,7 +31,7 @@ public final class Node implements AutoCloseable {
   private final CompletableFuture<Void> stopped = new CompletableFuture<>();
   private final CompletableFuture<Void> closed = new CompletableFuture<>();
   /** The node's own thread, or null if it is polled. */
-  private final Thread thread;
+  final Thread thread;
   /** What ended the node's own thread, if a close did not. */
   private volatile Throwable failure;
 

@@ -15,9 +15,9 @@ import java.util.function.Consumer;
  * through any change of leader and any restart of the replicas. The session retries by itself, so a future ends only
  * with its reply, or with a {@link NoReplyException}, which says whether the command was done.
  *
- * <p>The session's thread completes the futures and hands over the pushes, in the machine's order, so neither may wait
- * for a future. A request waits for room if the open ones fill a ring; on that thread it fails with
- * {@link ErrorCode#FULL}.
+ * <p>The session's thread completes the futures and hands over the pushes, in the machine's order, so a wait for a
+ * future fails there with {@link ErrorCode#STATE}. A request waits for room if the open ones fill a ring; on that
+ * thread it fails with {@link ErrorCode#FULL}.
  */
 public final class Session implements AutoCloseable {
   private final Handle handle;
@@ -65,7 +65,7 @@ public final class Session implements AutoCloseable {
 
   /** Subscribes to the machine's feed, and gives its snapshot. Every later publication follows as a push. */
   public CompletableFuture<Push> subscribe() {
-    CompletableFuture<Push> snapshot = new CompletableFuture<>();
+    CompletableFuture<Push> snapshot = new GuardedFuture<>(thread);
     send((session, data, length, number) -> Native.sessionSubscribe(session, number), new byte[0], commands,
         new Open(snapshot, snapshot::complete));
     return snapshot;
@@ -93,7 +93,7 @@ public final class Session implements AutoCloseable {
   }
 
   private CompletableFuture<byte[]> ask(RequestFunction function, byte[] bytes, Queue<Open> open) {
-    CompletableFuture<byte[]> future = new CompletableFuture<>();
+    CompletableFuture<byte[]> future = new GuardedFuture<>(thread);
     send(function, bytes, open, new Open(future, reply -> future.complete(reply.data())));
     return future;
   }

@@ -107,6 +107,18 @@ class JournalTest extends Scene {
   }
 
   @Test
+  void aWaitOnTheSessionsThreadFailsAndTheSessionGoesOn(@TempDir Path directory) {
+    Node node = keep(Node.open(config("a")));
+    Replica replica = node.replicate(name, 1, Journal.in(directory), new Notes());
+    Session session = node.session(name);
+    var nested = session.call("x".getBytes()).thenApply(reply -> session.call(reply).join());
+    onThread(replica::run);
+    var refusal = (VcastException) assertThrows(CompletionException.class, nested::join).getCause();
+    assertEquals(ErrorCode.STATE, refusal.code());
+    assertEquals("3", new String(session.call("x".getBytes()).join()));
+  }
+
+  @Test
   void anInlineNodeRefusesASession() {
     try (Node node = Node.openInline(config("a"))) {
       assertFails(ErrorCode.STATE, () -> node.session(name));
