@@ -162,7 +162,7 @@ const char *service_check_answers(process *self, int64_t timeout_ns, size_t clie
 }
 
 static int load(state *into, vcast_context *context) {
-  state loaded;
+  state loaded = {0};
   size_t len = 0;
   for (size_t at = 0; at < sizeof loaded; at += len) {
     if (vcast_context_read(context, (uint8_t *)&loaded + at, sizeof loaded - at, &len) || len == 0) return 1;

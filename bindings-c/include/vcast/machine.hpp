@@ -127,7 +127,7 @@ public:
       return 0;
     } catch (...) {
       if (input->kind == VCAST_INPUT_QUERY) {
-        log_failed_query();
+        log_failed_query(std::current_exception());
       } else {
         self.failure_ = std::current_exception();
       }
@@ -147,11 +147,10 @@ public:
   }
 
 private:
-  /// Logs the exception that is being handled.
-  static void log_failed_query() noexcept {
+  static void log_failed_query(std::exception_ptr failure) noexcept {
     char line[1024] = "the machine failed a query";
     try {
-      throw;
+      std::rethrow_exception(failure);
     } catch (const std::exception &error) {
       std::snprintf(line, sizeof line, "the machine failed a query: %s", error.what());
     } catch (...) {
