@@ -81,7 +81,7 @@ fn new_fields_of_a_head_do_not_pass_for_the_users_bytes() {
 #[test]
 fn a_new_chunk_and_new_fields_of_a_chunk_are_skipped() {
     let chunk = |tag: u8, body: &[u8]| [&[tag, 0, body.len() as u8, 0], body].concat();
-    let known = [Tag::Status, Tag::Ping, Tag::Pong, Tag::Probe].map(|tag| chunk(tag as u8, &[1; 60]));
+    let known = [Tag::Status, Tag::Ping, Tag::Pong, Tag::Probe].map(|tag| chunk(tag as u8, &[1; 200]));
     let body = [chunk(NEW_VARIANT, NEW_FIELD), known.join(&chunk(255, &[])[..]), chunk(64, NEW_FIELD)].concat();
     let chunks: Vec<_> = Chunks(&body).map(Result::unwrap).collect();
     assert!(matches!(
