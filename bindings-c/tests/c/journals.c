@@ -65,12 +65,12 @@ void test_journal(void) {
   remove_directory(directory);
 }
 
-// It echoes each command, and then pushes from a timer. It fails at "fail".
+// It echoes each command, and after "two" pushes from a timer. It fails at "fail".
 static int echo(void *commands, vcast_context *context, const vcast_input *input) {
   if (input->kind == VCAST_INPUT_COMMAND) {
     ++*(int *)commands;
     OK(vcast_context_reply(context, input->bytes.data, input->bytes.len));
-    OK(vcast_context_schedule(context, input->session, input->time_us + 1000));
+    if (holds(input->bytes, "two")) OK(vcast_context_schedule(context, input->session, input->time_us + 1000));
     EXPECT(VCAST_ERROR_STATE, vcast_context_write(context, "", 0));
     return holds(input->bytes, "fail");
   }
