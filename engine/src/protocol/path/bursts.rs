@@ -10,7 +10,7 @@ use vcast_wire::chunk::Pong;
 /// The bytes of a probing burst. A path that takes these takes the least window and the least repair.
 const PROBE_BYTES: usize = 8 << 10;
 
-/// While bursts are in doubt, a burst of probes follows the single ones of each [round](super::Mtu).
+/// While bursts are in doubt, a burst of probes follows the single one of the same size in each [round](super::Mtu).
 /// It has passed if any of its datagrams arrives, which tells a lost burst from a short queue.
 #[derive(Default)]
 pub struct Bursts {
@@ -36,10 +36,13 @@ impl Bursts {
         self.misses > 0 && !self.are_lost
     }
 
-    /// Returns the time to put in this round's burst, if it is to have one.
-    pub fn start_round(&mut self, now: Time) -> Option<Time> {
-        self.in_round = std::mem::take(&mut self.suspected) || self.misses > 0;
-        self.in_round.then(|| *self.series.get_or_insert(now))
+    /// Gives this round a burst, if it is to have one. `send` takes the time to put in it, and says whether it left.
+    pub fn start_round(&mut self, now: Time, send: impl FnOnce(Time) -> bool) {
+        let series = self.series.unwrap_or(now);
+        self.in_round = (self.suspected || self.misses > 0) && send(series);
+        if self.in_round {
+            (self.suspected, self.series) = (false, Some(series));
+        }
     }
 
     /// How many datagrams of `size` a probing burst has.

@@ -156,8 +156,11 @@ impl Path {
     }
 
     /// Sends a round of probes, which a ping must follow.
+    ///
+    /// The outlet may fill up part of the way, and a probe that never left must not pass for a lost one. So the probes
+    /// whose loss counts against the path go first, and are expected back only if they have left.
     pub fn probe_sizes(&mut self, now: Time, link: &mut Link, out: &mut dyn Outlet, view: ViewId) {
-        if self.mtu.is_probing() {
+        if self.mtu.is_probing() || out.buffer().is_none() {
             return;
         }
         let mut send = |time: Time, size: usize, count: usize| {
@@ -167,13 +170,13 @@ impl Path {
                     burst.put(Tag::Probe, &probe, &[]);
                     burst.pad();
                 }
-            });
+            })
         };
-        for size in self.mtu.start_round(now) {
+        let other_sizes = self.mtu.start_round(now);
+        send(self.mtu.series, self.mtu.size, 1);
+        self.bursts.start_round(now, |series| send(series, self.mtu.size, Bursts::probe_count(self.mtu.size)));
+        for size in other_sizes {
             send(self.mtu.series, size, 1);
-        }
-        if let Some(series) = self.bursts.start_round(now) {
-            send(series, self.mtu.size, Bursts::probe_count(self.mtu.size));
         }
     }
 

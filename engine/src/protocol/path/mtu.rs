@@ -57,18 +57,17 @@ impl Mtu {
         self.confirmed
     }
 
-    /// Starts a round, and returns the sizes to probe. There are none while a round is open: new ones
+    /// Starts a round, and returns the sizes to probe besides the current one. No round may be open: new probes
     /// would keep a slow pong from ever counting, and could crowd the ping out of a short queue.
     pub fn start_round(&mut self, now: Time) -> impl Iterator<Item = usize> + use<> {
-        let fresh = self.round.is_none();
-        if fresh && (self.rounds == 0 || !self.is_unsure()) {
+        if self.rounds == 0 || !self.is_unsure() {
             self.series = now;
         }
-        self.round.get_or_insert(now);
+        self.round = Some(now);
         let (size, largest, down, up) =
             (self.size, self.largest, self.misses > 0, self.rounds < 3 || self.rounds.is_multiple_of(4));
         let ladder = LADDER.into_iter().filter(move |&rung| rung < largest).chain([largest]);
-        ladder.filter(move |&rung| fresh && (rung == size || (down && rung < size) || (up && rung > size)))
+        ladder.filter(move |&rung| (down && rung < size) || (up && rung > size))
     }
 
     /// Returns whether the size had to shrink.
@@ -98,7 +97,7 @@ mod tests {
     use super::*;
 
     fn round(mtu: &mut Mtu, time: u64, path: usize) {
-        let arrived = mtu.start_round(Time(time)).filter(|&size| size <= path).max();
+        let arrived = mtu.start_round(Time(time)).chain([mtu.size]).filter(|&size| size <= path).max();
         let probe = arrived.map_or(0, |_| mtu.series.0).into();
         mtu.on_pong(&Pong {
             ping: time.into(),
@@ -128,7 +127,7 @@ mod tests {
     fn probes_that_every_ping_overtakes_still_count() {
         let (mut mtu, mut arrived) = (Mtu::new(1472), (0, 0));
         for time in 1..50 {
-            let largest = mtu.start_round(Time(time)).max().unwrap() as u16;
+            let largest = mtu.start_round(Time(time)).chain([mtu.size]).max().unwrap() as u16;
             let pong =
                 Pong { ping: time.into(), probe: arrived.0.into(), probe_size: arrived.1.into(), ..Pong::default() };
             assert!(!mtu.on_pong(&pong));

@@ -277,3 +277,15 @@ fn a_large_group_forms_and_gives_state_where_every_path_loses_bursts() -> Outcom
     world.spared(&Vec::from_iter(0..16))?;
     world.conclude()
 }
+
+#[test]
+fn probes_that_a_full_transport_never_sent_do_not_count_against_the_path() -> Outcome {
+    let mut world = World::group_with(2, 2, |setup| setup.tuning.bursts = 3)?;
+    world.network().noise.loss = 0.1;
+    for _ in 0..1000 {
+        world.send(0, Order::Fifo, 100);
+        world.keeps_its_views(TICK)?;
+    }
+    assert_eq!(world.seen(0).warnings, []);
+    world.conclude()
+}
