@@ -3,10 +3,9 @@
 use std::io::{self, Read};
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
-use std::sync::mpsc::{TryRecvError, sync_channel};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+use std::time::{Duration, Instant};
 
-use vcast_journal::store::SnapshotWriter;
 use vcast_transport::spawn_thread;
 
 use crate::protocol::app::{Next, Shared};
@@ -36,6 +35,8 @@ pub struct Replica<M> {
     /// The kind of misuse and the divergence that were logged last.
     misused: Option<Discriminant<Misuse>>,
     logged: Option<Divergence>,
+    /// The index of the snapshot that another thread makes durable, and where that tells the outcome.
+    finishing: Option<(u64, Receiver<io::Result<()>>)>,
     has_stopped: bool,
 }
 
@@ -69,7 +70,16 @@ impl Stopper {
 impl<M: Machine> Replica<M> {
     pub(crate) fn new(core: Arc<Core>, group: &str, driver: Driver, machine: M) -> Self {
         let stopper = Stopper { core, shared: driver.member.shared().clone() };
-        Self { machine, driver, stopper, group: group.into(), misused: None, logged: None, has_stopped: false }
+        Self {
+            machine,
+            driver,
+            stopper,
+            group: group.into(),
+            misused: None,
+            logged: None,
+            finishing: None,
+            has_stopped: false,
+        }
     }
 
     /// Runs the machine until the replica is [stopped](Self::stopper), or its node is closed.
@@ -92,7 +102,7 @@ impl<M: Machine> Replica<M> {
 
     fn work(&mut self, timeout: Duration) -> Result<(), Error> {
         let (core, driver) = (&*self.stopper.core, &mut self.driver);
-        let timeout = if driver.must_poll() { timeout.min(STORE_POLL) } else { timeout };
+        let timeout = if driver.must_poll() || self.finishing.is_some() { timeout.min(STORE_POLL) } else { timeout };
         core.block_on(timeout, |waker| {
             if let Some(waker) = waker {
                 driver.member.register(waker);
@@ -101,7 +111,8 @@ impl<M: Machine> Replica<M> {
             wake_engine(core, &mut driver.member);
             (has_work || core.hub.stopped().is_some()).then_some(())
         });
-        driver.finish_snapshot(|writer| finish(core, writer))?;
+        self.finish_snapshot()?;
+        let (core, driver) = (&*self.stopper.core, &mut self.driver);
         let stopped = core.hub.stopped();
         let progress = driver.step(&mut self.machine, |_, _| {})?;
         wake_engine(core, &mut driver.member);
@@ -116,12 +127,34 @@ impl<M: Machine> Replica<M> {
                 None => {}
             },
             Progress::Worked => {}
-            Progress::Save => driver.save(&self.machine, || breathe(core))?,
+            Progress::Save => {
+                let start = Instant::now();
+                driver.save(&self.machine, || breathe(core), || start.elapsed())?;
+            }
             Progress::Load => self.load()?,
             Progress::Event(event) => self.on_event(event)?,
         }
         self.log_faults();
         Ok(())
+    }
+
+    /// Has another thread make the snapshot that was saved durable, since its syncs would hold up the clients.
+    #[inline]
+    fn finish_snapshot(&mut self) -> Result<(), Error> {
+        if let Some((writer, index)) = self.driver.take_unfinished() {
+            let (tell, told) = sync_channel(1);
+            spawn_thread("vcast-snapshot", move || drop(tell.send(writer.finish().map_err(Into::into))))?;
+            self.finishing = Some((index, told));
+        }
+        let Some((index, told)) = &self.finishing else { return Ok(()) };
+        let outcome = match told.try_recv() {
+            Ok(outcome) => outcome,
+            Err(TryRecvError::Empty) => return Ok(()),
+            Err(lost) => Err(io::Error::other(lost)),
+        };
+        let index = *index;
+        self.finishing = None;
+        Ok(self.driver.on_snapshot_finished(index, outcome)?)
     }
 
     fn load(&mut self) -> Result<(), Error> {
@@ -284,21 +317,6 @@ impl Read for Pieces<'_> {
 fn wake_engine(core: &Core, member: &mut Member) {
     if member.take_wake() {
         if core.is_inline() { core.ring_unless_driving() } else { core.dispatch() }
-    }
-}
-
-/// Makes a snapshot durable. An inline engine runs on meanwhile, since the syncs may take long.
-fn finish(core: &Core, writer: SnapshotWriter) -> io::Result<()> {
-    if !core.is_inline() {
-        return Ok(writer.finish()?);
-    }
-    let (tell, told) = sync_channel(1);
-    spawn_thread("vcast-snapshot", move || drop(tell.send(writer.finish())))?;
-    loop {
-        let poll = || Some(told.try_recv()).filter(|told| !matches!(told, Err(TryRecvError::Empty)));
-        if let Some(finished) = core.block_on(STORE_POLL, |_| poll()) {
-            return Ok(finished.map_err(io::Error::other)??);
-        }
     }
 }
 

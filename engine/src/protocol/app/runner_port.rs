@@ -119,6 +119,7 @@ pub struct EnginePort {
     leads: AtomicU32,
     next_timer: AtomicU64,
     yields: AtomicBool,
+    is_saving: AtomicBool,
     queries_answered: Counter,
     /// The last entry that the runner has applied.
     applied: AtomicU64,
@@ -175,6 +176,12 @@ impl EnginePort {
         self.yields.load(Acquire)
     }
 
+    /// Whether the runner is busy with a snapshot.
+    #[inline]
+    pub fn is_saving(&self) -> bool {
+        self.is_saving.load(Relaxed)
+    }
+
     /// When the first timer is due, in microseconds of the Unix epoch.
     #[inline]
     pub fn next_timer(&self) -> Option<u64> {
@@ -202,6 +209,7 @@ impl RunnerPort {
             leads: AtomicU32::new(0),
             next_timer: AtomicU64::new(u64::MAX),
             yields: AtomicBool::new(false),
+            is_saving: AtomicBool::new(false),
             applied: AtomicU64::new(0),
             queries_answered: Counter::default(),
         });
@@ -266,6 +274,13 @@ impl RunnerPort {
         if self.engine.yields.swap(yields, Release) != yields {
             self.changes.push(Change::Applied(self.published));
         }
+    }
+
+    /// The replica hands over if this stays set for long. The engine needs no waking, since whatever waits for the
+    /// runner passes through it.
+    #[inline]
+    pub fn set_saving(&mut self, is_saving: bool) {
+        self.engine.is_saving.store(is_saving, Relaxed);
     }
 
     /// Whether there may be queries that can be answered. The engine sets `Wakes::state` when it makes that so.

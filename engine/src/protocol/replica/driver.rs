@@ -1,6 +1,7 @@
 //! Connects a runner to its engine: reads the member's notices, and sends what the runner has to say.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use vcast_journal::record::{Record, Records};
 use vcast_journal::store::{Handle, SnapshotWriter};
@@ -62,7 +63,7 @@ impl Driver {
         (self.runner.saver.is_requested, self.is_asked) = (true, true);
     }
 
-    /// Whether [`finish_snapshot`](Self::finish_snapshot) and a step are needed soon, though nothing will wake the runner.
+    /// Whether [`take_unfinished`](Self::take_unfinished) is to be tried soon, though nothing will wake the runner.
     pub fn must_poll(&self) -> bool {
         self.unfinished.is_some()
     }
@@ -150,9 +151,15 @@ impl Driver {
         self.member.wakes_engine |= self.runner.port().publish(applied);
     }
 
-    /// Writes a snapshot. `breathe` is called every so often meanwhile.
-    pub fn save(&mut self, machine: &impl Machine, breathe: impl FnMut()) -> Result<(), Halt> {
+    /// Writes a snapshot. `breathe` is called every so often meanwhile, and `took` at the end, for the time so far.
+    pub fn save(
+        &mut self,
+        machine: &impl Machine,
+        breathe: impl FnMut(),
+        took: impl FnOnce() -> Duration,
+    ) -> Result<(), Halt> {
         let index = self.runner.applied();
+        self.runner.port().set_saving(true);
         let writer = self.store.save_snapshot(index).map_err(|error| Halt::Save { index, cause: error.into() });
         let written = writer.and_then(|writer| {
             let mut writer = Breathing(writer, breathe);
@@ -160,17 +167,20 @@ impl Driver {
             self.unfinished = Some((writer.0, index));
             Ok(len)
         });
-        self.runner.saver.on_written(*written.as_ref().unwrap_or(&0));
+        self.runner.saver.on_written(*written.as_ref().unwrap_or(&0), took());
         self.unless_leaving(written.map(drop))
     }
 
-    /// Makes the snapshot that has been written durable, once the store is ready. `finish` must finish the writer.
+    /// The snapshot that has been written and its index, once the store is ready for it. The caller must finish it,
+    /// and pass the outcome to [`on_snapshot_finished`](Self::on_snapshot_finished).
     #[inline]
-    pub fn finish_snapshot(&mut self, finish: impl FnOnce(SnapshotWriter) -> io::Result<()>) -> Result<(), Halt> {
-        if let Some((writer, index)) = self.unfinished.take_if(|(writer, _)| writer.is_ready()) {
-            self.unless_leaving(finish(writer).map_err(|cause| Halt::Save { index, cause }))?;
-            self.runner.notes.push_back(Note::Saved);
-        }
+    pub fn take_unfinished(&mut self) -> Option<(SnapshotWriter, u64)> {
+        self.unfinished.take_if(|(writer, _)| writer.is_ready())
+    }
+
+    pub fn on_snapshot_finished(&mut self, index: u64, outcome: io::Result<()>) -> Result<(), Halt> {
+        self.unless_leaving(outcome.map_err(|cause| Halt::Save { index, cause }))?;
+        self.runner.notes.push_back(Note::Saved);
         Ok(())
     }
 

@@ -356,6 +356,7 @@ impl Runner {
         let deadlines = [self.cx.timers.first(), self.agreed.check_due, self.saver.deadline()];
         self.cx.port.set_next_timer(deadlines.into_iter().flatten().min());
         let is_far_behind = !self.is_present && (self.has_loaded || self.saver.unsaved > LONG_REPLAY);
+        self.cx.port.set_saving(false);
         self.cx.port.set_yields(self.saver.yields() || is_far_behind);
     }
 }

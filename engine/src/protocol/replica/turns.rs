@@ -1,6 +1,7 @@
 //! When a replica saves a snapshot. Replicas take turns, so that one is always free to serve the clients.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use vcast_journal::summary::Roster;
@@ -13,6 +14,8 @@ const LONGEST_TURN: u64 = 600_000_000;
 const PATIENCE: u64 = 1_000_000;
 /// A replica applies at least this many times its snapshot's size before it saves again.
 const SPACING: u64 = 2;
+/// A save that takes less than this delays the clients less than a change of leader would.
+const QUICK_SAVE: Duration = Duration::from_millis(2);
 
 /// Who waits to save. It is replicated state.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -78,12 +81,14 @@ pub struct Saver {
     /// How many bytes of records have been applied since the last snapshot.
     pub unsaved: u64,
     snapshot_len: u64,
+    /// Whether the last save was quick. The replica then keeps the lead during the next.
+    is_quick: bool,
     phase: Phase,
 }
 
 impl Saver {
     pub fn new(every: u64) -> Self {
-        Self { every, is_requested: false, unsaved: 0, snapshot_len: 0, phase: Phase::Waiting }
+        Self { every, is_requested: false, unsaved: 0, snapshot_len: 0, is_quick: false, phase: Phase::Waiting }
     }
 
     /// Forgets the notes that are on their way, which are lost with the replica's life.
@@ -92,10 +97,11 @@ impl Saver {
     }
 
     pub fn on_loaded(&mut self, len: u64) {
-        (self.unsaved, self.snapshot_len, self.phase) = (0, len, Phase::Waiting);
+        (self.unsaved, self.snapshot_len, self.is_quick, self.phase) = (0, len, false, Phase::Waiting);
     }
 
-    pub fn on_written(&mut self, len: u64) {
+    pub fn on_written(&mut self, len: u64, took: Duration) {
+        self.is_quick = took < QUICK_SAVE;
         (self.unsaved, self.snapshot_len, self.phase, self.is_requested) = (0, len, Phase::CatchingUp, false);
     }
 
@@ -122,7 +128,7 @@ impl Saver {
                 self.phase = Phase::Asking;
                 Some(Note::WantsTurn)
             }
-            Phase::Yielding(until) if !is_needed || now >= until => {
+            Phase::Yielding(until) if !is_needed || self.is_quick || now >= until => {
                 self.phase = Phase::Ready;
                 Some(Note::Saving)
             }
@@ -143,7 +149,7 @@ impl Saver {
 
     /// Whether this replica should not lead.
     pub fn yields(&self) -> bool {
-        matches!(self.phase, Phase::Yielding(_) | Phase::Ready | Phase::CatchingUp)
+        !self.is_quick && matches!(self.phase, Phase::Yielding(_) | Phase::Ready | Phase::CatchingUp)
     }
 
     /// When the journal needs an entry for this to advance.

@@ -28,6 +28,8 @@ pub const MIN_TIMEOUT: Duration = Duration::from_millis(100);
 pub const MAX_SESSIONS: usize = 10_000;
 /// A replica hands over at most this often in `failure_timeout`, since after a full restart none may want to lead.
 const HANDOVERS_PER_TIMEOUT: u32 = 4;
+/// A leader that has begun to save without handing over does so after this long.
+const LONGEST_SAVE: Duration = Duration::from_millis(5);
 /// The runner's progress is looked at this often in `slow_timeout`, or at each tick if those are more frequent.
 const STALL_CHECKS: u32 = 20;
 /// The most greetings that are taken in one cycle.
@@ -55,6 +57,8 @@ pub struct Sessions {
     /// Whether this replica leads though its runner would rather not, and when it may next try to hand over.
     yields: bool,
     next_handover: Time,
+    /// When the save that this leader's runner is busy with becomes too long.
+    save_overdue: Time,
     /// For how long the runner has done nothing, though it had work.
     stall: Stall,
     next_stall_check: Time,
@@ -92,6 +96,7 @@ impl Sessions {
             stall: Stall::default(),
             next_stall_check: Time(0),
             next_handover: Time(0),
+            save_overdue: Time::NEVER,
             view: 0,
             open: 0,
             connections: 0,
@@ -179,7 +184,11 @@ impl Sessions {
                 wait => self.timer_due = now + Duration::from_micros(wait),
             }
         }
-        self.yields = leads && (self.port.yields() || self.stall.has_lasted(endpoint.settings.slow_timeout / 5));
+        self.save_overdue =
+            if leads && self.port.is_saving() { self.save_overdue.min(now + LONGEST_SAVE) } else { Time::NEVER };
+        let is_stalled = self.stall.has_lasted(endpoint.settings.slow_timeout / 5)
+            || (self.save_overdue <= now && obey(Rule::LongSaveHandsOver));
+        self.yields = leads && (self.port.yields() || is_stalled);
         if self.yields && self.next_handover <= now {
             journal.hand_over();
             self.next_handover = now + endpoint.settings.failure_timeout / HANDOVERS_PER_TIMEOUT;
@@ -267,7 +276,12 @@ impl Extension for Sessions {
         }
         let sessions = self.leading.as_ref().map_or(Time::NEVER, Leading::deadline);
         let periodic = self.next_tick.min(self.next_stall_check);
-        sessions.min(periodic).min(self.timer_due).min(if self.yields { self.next_handover } else { Time::NEVER })
+        let handover = match self.save_overdue {
+            _ if self.yields => self.next_handover,
+            overdue if overdue > now => overdue,
+            _ => Time::NEVER,
+        };
+        sessions.min(periodic).min(self.timer_due).min(handover)
     }
 
     fn show(&self, _now: Time, status: &mut GroupStatus) {

@@ -24,6 +24,7 @@ fn plan(rng: &mut Rng) -> Plan {
         session_timeout: defaults.failure_timeout * rng.pick(&[1, 2, 14]),
         snapshot_every: rng.pick(&[4 << 10, 16 << 10, u64::MAX]),
         save_time: TICK * rng.pick(&[0, 5, 200]),
+        has_quick_saves: rng.bool(),
         limits: Limits {
             backlog: rng.pick(&[1 << 10, 64 << 20]),
             total_backlog: rng.pick(&[2 << 10, 1 << 30, 1 << 30]),

@@ -17,6 +17,8 @@ pub struct Plan {
     pub snapshot_every: u64,
     /// How long a machine takes to save, or to load.
     pub save_time: Duration,
+    /// Whether about half of the saves take no time.
+    pub has_quick_saves: bool,
     pub limits: Limits,
     pub tuning: Tuning,
 }
@@ -32,6 +34,7 @@ impl Plan {
             max_sessions: MAX_SESSIONS,
             snapshot_every: 16 << 10,
             save_time: Duration::from_millis(5),
+            has_quick_saves: false,
             limits: Limits::default(),
             tuning: Tuning::default(),
         }

@@ -67,7 +67,9 @@ impl<M: Machine> ReplicaApplication<M> {
 
     fn work(&mut self, now: Time, mut auditor: Option<&mut Auditor<M>>) -> Result<(), Failure> {
         while now >= self.busy_until && self.end.is_none() && self.load()? {
-            self.driver.finish_snapshot(|writer| Ok(writer.finish()?))?;
+            if let Some((writer, index)) = self.driver.take_unfinished() {
+                self.driver.on_snapshot_finished(index, writer.finish().map_err(Into::into))?;
+            }
             let mut audit = Ok(());
             let progress = self.driver.step(&mut self.machine, |runner, record| {
                 if let Some(auditor) = auditor.as_mut().filter(|_| audit.is_ok()) {
@@ -81,8 +83,10 @@ impl<M: Machine> ReplicaApplication<M> {
             match progress? {
                 Progress::Idle => break,
                 Progress::Save => {
-                    self.driver.save(&self.machine, || {})?;
-                    self.busy_until = now + self.plan.save_time;
+                    let is_quick = self.plan.has_quick_saves && self.driver.runner.applied().is_multiple_of(2);
+                    let took = if is_quick { Duration::ZERO } else { self.plan.save_time };
+                    self.driver.save(&self.machine, || {}, || took)?;
+                    self.busy_until = now + took;
                 }
                 Progress::Load => (self.arriving, self.busy_until) = (Some(Vec::new()), now + self.load_time),
                 Progress::Event(Next::Left(_)) => self.end = Some(None),

@@ -3,7 +3,9 @@
 use std::io::{self, Read, Write};
 
 use super::*;
+use crate::protocol::audit::Rule;
 use crate::protocol::replica::Limits;
+use crate::sim::stories::needs;
 
 fn padded(value: u64) -> Vec<u8> {
     encode(&Append { value, padding: vec![0; 1000], ..Append::default() })
@@ -27,6 +29,40 @@ fn clients_do_not_notice_slow_snapshots_and_the_journal_stays_bounded() -> Outco
         assert!(status.first_index > 250, "{status:?}");
     }
     cluster.judge()
+}
+
+#[test]
+fn a_leader_whose_saves_are_quick_keeps_the_lead() -> Outcome {
+    let (mut cluster, client, _) = ledger(Plan { snapshot_every: 32 << 10, save_time: Duration::ZERO, ..plan() })?;
+    let mut settled_leader = None;
+    for value in 2..400 {
+        cluster.call(client, &padded(value))?;
+        cluster.advance(2 * TICK)?;
+        if value > 100 {
+            let leader = cluster.leader()?;
+            assert_eq!(*settled_leader.get_or_insert(leader), leader);
+        }
+    }
+    assert!(cluster.running().all(|replica| replica.driver.store.status().first_index > 250));
+    cluster.judge()
+}
+
+#[test]
+fn a_leader_hands_over_during_a_save_that_turns_out_slow() {
+    needs(Rule::LongSaveHandsOver, "Slow", || {
+        let erratic = Plan { snapshot_every: 32 << 10, save_time: 100 * TICK, has_quick_saves: true, ..plan() };
+        let (mut cluster, client, _) = ledger(erratic)?;
+        for value in 2..800 {
+            let start = cluster.world.now();
+            cluster.call(client, &padded(value))?;
+            let took = cluster.world.now() - start;
+            if took > 12 * TICK {
+                return Err(format!("Slow: a call took {took:?}"));
+            }
+            cluster.advance(10 * TICK)?;
+        }
+        cluster.judge()
+    });
 }
 
 #[test]
