@@ -120,6 +120,8 @@ pub enum Rule {
     WedgedPeersBlock,
     /// A pong that later ones have long overtaken is no sample of the round trip.
     StragglersAreNoSamples,
+    /// A joiner does not go on greeting by unicast a process whose multicast it hears.
+    CrowdsGreetByMulticast,
     /// A channel between members takes only what was sent in the lineage of its receiver.
     ChannelsKeepLineage,
     /// A relay does not take the delivery of a client's earlier attempt for that of the current one.

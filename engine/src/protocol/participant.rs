@@ -227,7 +227,7 @@ impl Participant {
         match &mut self.phase {
             Phase::Joining(_) if matches!(hello.standing, Standing::Outsider(_)) => {}
             Phase::Joining(joiner) => {
-                let proof = contacts.record(hello, source.counter);
+                let proof = contacts.record(hello, source);
                 let verdict = joiner.on_hello(cx, contacts, hello, proof);
                 // A joiner's multicast is answered once. Its later ones show that it is still there.
                 let obliged = !source.multicast || hello.profile.member.name() == cx.endpoint.settings.name;

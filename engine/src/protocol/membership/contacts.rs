@@ -1,13 +1,14 @@
 //! The processes of the group that are outside this one's view, each proved alive by a challenge.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::SocketAddr;
 
 use super::backoff::Backoff;
 use super::identity::Identity;
 use super::restarts::Restarts;
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::endpoint::Endpoint;
-use crate::protocol::link::Route;
+use crate::protocol::link::{Route, Source};
 use crate::protocol::seeds::SeedScan;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use vcast_wire::control::{
@@ -19,6 +20,8 @@ use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Ranks};
 const MAX_CONTACTS: usize = 4 * MAX_MEMBERS;
 /// A contact that has answered within this many ticks is known to be reachable both ways.
 pub const RECENT: u32 = TICKS_TO_SUSPECT / 2;
+/// One search greets at most this many of the contacts that have fallen quiet, besides those that it greets anyway.
+const MAX_GUIDES: usize = 16;
 /// One beacon in this many also goes to a further port of each seed host.
 const BEACONS_PER_FURTHER_PORT: u32 = 8;
 
@@ -29,6 +32,8 @@ pub struct Contact {
     /// The members that it knows to have ended on its host.
     pub ended: Vec<Incarnation>,
     counter: u64,
+    /// Whether its multicast has arrived.
+    multicasts: bool,
     /// Ticks since it was heard, and since it answered.
     pub quiet: u32,
     pub unanswered: u32,
@@ -82,10 +87,11 @@ impl Contacts {
         } else if self.ticks.is_multiple_of(RECENT) {
             self.challenges = [endpoint.random(), self.challenges[0]];
         }
+        let patience = TICKS_TO_SUSPECT + 3 * self.crowding();
         self.table.retain(|_, contact| {
             contact.quiet += 1;
             contact.unanswered = contact.unanswered.saturating_add(1);
-            contact.quiet < TICKS_TO_SUSPECT
+            contact.quiet < patience
         });
         self.greetings.tick(self.table.values().map(|contact| contact.profile.address));
     }
@@ -130,13 +136,22 @@ impl Contacts {
         self.challenges.contains(&echo)
     }
 
-    /// Records a greeting that came in a datagram with `counter`.
-    pub fn record(&mut self, hello: &Hello, counter: u64) -> Proof {
-        let id = hello.profile.member.incarnation();
+    /// Records a greeting.
+    pub fn record(&mut self, hello: &Hello, source: &Source) -> Proof {
+        let (id, counter) = (hello.profile.member.incarnation(), source.counter);
         let answers = self.is_answer(hello);
         if answers && self.table.len() < MAX_CONTACTS {
             let (profile, standing, params) = (hello.profile.clone(), hello.standing, hello.params);
-            let contact = Contact { profile, standing, params, ended: Vec::new(), counter: 0, quiet: 0, unanswered: 0 };
+            let contact = Contact {
+                profile,
+                standing,
+                params,
+                ended: Vec::new(),
+                counter: 0,
+                multicasts: false,
+                quiet: 0,
+                unanswered: 0,
+            };
             self.table.entry(id).or_insert(contact);
         }
         let Some(contact) = self.table.get_mut(&id).filter(|contact| counter > contact.counter) else {
@@ -144,6 +159,7 @@ impl Contacts {
         };
         (contact.standing, contact.counter, contact.quiet) = (hello.standing, counter, 0);
         contact.profile.address = hello.profile.address;
+        contact.multicasts |= source.multicast;
         contact.ended.clone_from(&hello.ended);
         if !answers {
             return Proof::Newer;
@@ -204,25 +220,48 @@ impl Contacts {
         endpoint.link.post(Route::one(&theirs.profile.address), &Control::Hello(Box::new(hello)));
     }
 
+    /// The ticks between two searches of a joiner, which are more in a crowd.
+    pub fn search_period(&self) -> u32 {
+        1 + (self.table.len() as u32 / 16).min(5) + self.crowding()
+    }
+
+    /// The ticks that a large founding adds to that, so that the greetings that each founder hears stay few.
+    fn crowding(&self) -> u32 {
+        let founders = self.table.len().min(MAX_MEMBERS) as u32;
+        if self.running().next().is_some() { 0 } else { founders.saturating_sub(32) / 4 }
+    }
+
     /// Greets everyone that may be listening: by multicast, at the seeds, where they have been,
     /// and at the contacts that none of these seems to reach.
+    ///
+    /// Each greeting by unicast is answered. If a crowd that is late with its greetings sent those from all to all, the
+    /// load would keep it late. So few contacts are singled out at once, and none for longer than it stays quiet.
     pub fn search(&mut self, standing: Standing, endpoint: &mut Endpoint, identity: &Identity) {
         let found = self.running().any(|(_, running)| running.health == Health::Quorate);
         let seeds = if found { self.seeds.usual() } else { self.seeds.search() };
         let hello = Hello { asks: true, ..self.hello(endpoint, identity, standing) };
+        let overdue = RECENT / 2 + self.search_period();
         let unreached = self.table.values().filter(|contact| match contact.standing {
             Standing::Running(_) => contact.unanswered > RECENT / 2,
-            _ => contact.quiet > RECENT / 2,
+            _ => contact.quiet >= overdue,
         });
+        let mut unreached: Vec<_> = unreached.collect();
+        let turn = (self.ticks as usize).wrapping_mul(MAX_GUIDES) % unreached.len().max(1);
+        unreached.rotate_left(turn);
+        unreached.truncate(MAX_GUIDES);
         // Any member can tell where the others are.
         let ready = matches!(standing, Standing::Joining(Joining { ready: Some(_), .. }));
         let members = self.running().filter(|_| !ready).map(|(contact, _)| contact);
         let member = members.clone().nth(self.ticks as usize % members.count().max(1));
-        let guides: BTreeMap<_, _> = (unreached.chain(member).map(|contact| contact.profile.whereabouts()))
+        let guides: BTreeMap<_, _> = (unreached.into_iter().chain(member).map(|contact| contact.profile.whereabouts()))
             .filter(|guide| !seeds.contains(&guide.address))
             .map(|guide| (guide.address, guide))
             .collect();
-        let is_new = |address: &SocketAddr| !guides.contains_key(address) && !seeds.contains(address);
+        let in_touch = self.table.values().filter(|contact| contact.multicasts && obey(Rule::CrowdsGreetByMulticast));
+        let in_touch: BTreeSet<_> = in_touch.map(|contact| contact.profile.address).collect();
+        let is_new = |address: &SocketAddr| {
+            !guides.contains_key(address) && !seeds.contains(address) && !in_touch.contains(address)
+        };
         self.greet(endpoint, hello.clone(), endpoint.settings.multicast.into_iter());
         let others: Vec<_> = self.remembered.iter().copied().filter(|known| is_new(&known.address)).collect();
         self.greet_by_name(endpoint, &hello, others.into_iter());

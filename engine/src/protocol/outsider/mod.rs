@@ -19,7 +19,7 @@ use super::channel::Channel;
 use super::context::Context;
 use super::endpoint::Endpoint;
 use super::journal::{JournalMember, JournalOptions};
-use super::link::{Outlet, Route};
+use super::link::{Outlet, Route, Source};
 use super::membership::contacts::{Contact, Contacts, Proof, RECENT};
 use super::membership::identity::Identity;
 use super::notice::{Installed, Notice, Run};
@@ -269,9 +269,9 @@ impl Outsider {
         self.next_tick = Time(0);
     }
 
-    fn on_hello(&mut self, hello: &Hello, counter: u64) {
+    fn on_hello(&mut self, hello: &Hello, source: &Source) {
         let Standing::Running(running) = hello.standing else { return };
-        if hello.group != self.cx.endpoint.settings.group || self.contacts.record(hello, counter) != Proof::Answer {
+        if hello.group != self.cx.endpoint.settings.group || self.contacts.record(hello, source) != Proof::Answer {
             return;
         }
         if let Some(Host { channel, view: Some(view), .. }) = &self.host {
@@ -438,7 +438,7 @@ impl Role for Outsider {
             match (chunk, self.host.as_mut().filter(on_channel)) {
                 (Chunk::Control(fragment, bytes), host) => {
                     match self.cx.endpoint.link.assemble(&source, fragment, bytes) {
-                        Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, source.counter),
+                        Some(Control::Hello(hello)) if !self.done => self.on_hello(&hello, &source),
                         Some(Control::Journal(JournalMessage::Directions(directions))) => {
                             self.on_directions(now, address, &directions);
                         }

@@ -31,6 +31,7 @@ pub struct Joiner {
     pub readers: [Reader; 2],
     joining: Joining,
     ticks: u32,
+    since_search: u32,
     /// The latest of those ticks in which it stayed out of its own accord.
     probation_ends: u32,
     /// The founding that this process proposes, and who backs it.
@@ -51,6 +52,7 @@ impl Joiner {
             readers,
             joining,
             ticks: 0,
+            since_search: 0,
             probation_ends: 0,
             proposing: None,
             backing: None,
@@ -131,8 +133,9 @@ impl Joiner {
     pub fn tick(&mut self, now: Time, cx: &mut Context, contacts: &mut Contacts) -> Option<Arc<Decision>> {
         self.backing = self.backing.and_then(|(proposer, ticks)| Some((proposer, ticks.checked_sub(1)?)));
         cx.identity.probation.tick_as_joiner(Self::target(contacts).is_some());
-        let period = 1 + (contacts.len() as u32 / 16).min(5);
-        if self.reconsider(cx, contacts) || self.ticks.is_multiple_of(period) {
+        self.since_search += 1;
+        if self.reconsider(cx, contacts) || self.since_search >= contacts.search_period() {
+            self.since_search = 0;
             contacts.search(self.standing(), &mut cx.endpoint, &cx.identity);
         }
         // The group may run behind a name that is still being looked up, unless all its founders are here.

@@ -151,7 +151,7 @@ impl ViewState {
                 .notices
                 .warn(Warning::NoMemoryFor { joiner: hello.profile.member.clone(), cause: error.to_string() });
         }
-        let proof = contacts.record(hello, source.counter);
+        let proof = contacts.record(hello, source);
         self.answer_hello(cx, contacts, hello, &self.view.members);
         self.review |= proof != Proof::None;
         if proof == Proof::Answer {

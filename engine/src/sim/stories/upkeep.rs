@@ -38,6 +38,26 @@ fn measure(world: &mut World, work: impl FnOnce(&mut World) -> Outcome) -> Resul
 }
 
 #[test]
+fn a_crowd_of_founders_calms_down_after_its_greetings_were_late() {
+    needs(Rule::CrowdsGreetByMulticast, "Storm", || {
+        const PRESENT: usize = 32;
+        let mut world = World::of(PRESENT + 1, PRESENT + 1, |setup| setup.settings.ring_size = 64 << 10);
+        (0..PRESENT).for_each(|host| world.start(host));
+        world.run(20 * TICK)?;
+        world.network().ports.iter_mut().for_each(|port| port.blocks_multicast = true);
+        world.run(15 * TICK)?;
+        world.network().ports.iter_mut().for_each(|port| port.blocks_multicast = false);
+        world.run(10 * TICK)?;
+        let (waiting, _) = measure(&mut world, |world| world.run(10 * TICK))?;
+        if waiting.sent > 10 * PRESENT {
+            return Err(format!("Storm: {} datagrams in 10 ticks", waiting.sent));
+        }
+        world.start(PRESENT);
+        world.await_view(&Vec::from_iter(0..=PRESENT))
+    });
+}
+
+#[test]
 fn idling_and_changing_the_view_take_few_datagrams() -> Outcome {
     let (members, defaults) = (crate::sim::variable("VCAST_MEMBERS").unwrap_or(16), Config::default());
     let all: Vec<_> = (0..members).collect();
