@@ -65,6 +65,7 @@ impl Network {
     pub fn slow_link(&self, host: usize, bits_per_second: u64) -> io::Result<()> {
         // The bucket must hold a timer tick's worth, or the rate is never reached.
         let burst = (bits_per_second / 8 / 250).max(16 << 10);
+        self.slowed.lock().expect("no holder panics").insert(host);
         self.on_both_ends(host, |end| {
             format!("tc qdisc replace dev {end} root tbf rate {bits_per_second}bit burst {burst} latency 20ms")
         })
@@ -121,7 +122,8 @@ impl Network {
     pub fn heal(&self) -> io::Result<()> {
         self.end_delay()?;
         self.switch.run("nft flush ruleset")?;
-        (0..self.hosts.len()).try_for_each(|host| {
+        let slowed = std::mem::take(&mut *self.slowed.lock().expect("no holder panics"));
+        slowed.into_iter().try_for_each(|host| {
             self.on_both_ends(host, |end| {
                 format!("if tc qdisc show dev {end} | grep -q tbf; then tc qdisc del dev {end} root; fi")
             })

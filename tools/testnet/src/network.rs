@@ -1,5 +1,6 @@
 //! The switch and its hosts.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -49,6 +50,8 @@ pub struct Network {
     pub(crate) switch: Namespace,
     pub(crate) hosts: Vec<Namespace>,
     pub(crate) relay: Mutex<Option<Relay>>,
+    /// The hosts whose links have been slowed since the last healing.
+    pub(crate) slowed: Mutex<BTreeSet<usize>>,
 }
 
 impl Network {
@@ -69,7 +72,7 @@ impl Network {
         if hosts > MAX_HOSTS {
             return Err(io::Error::other(format!("a test network has at most {MAX_HOSTS} hosts")));
         }
-        let mut network = Self { switch, hosts: Vec::new(), relay: Mutex::new(None) };
+        let mut network = Self { switch, hosts: Vec::new(), relay: Mutex::new(None), slowed: Mutex::default() };
         network.switch.run(SWITCH)?;
         for _ in 0..hosts {
             network.add_host(profile)?;

@@ -11,6 +11,7 @@ mod members;
 mod moves;
 mod ports;
 mod sealing;
+mod soak;
 mod transports;
 mod tune;
 

@@ -1,6 +1,7 @@
 //! Starting `vcast`, and waiting for what it prints.
 
 mod findings;
+mod image;
 mod member;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use findings::*;
+pub use image::{Image, isolate_mounts, system};
 pub use member::{Log, Member};
 
 pub const VCAST: &str = env!("CARGO_BIN_EXE_vcast");
