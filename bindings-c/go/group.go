@@ -89,6 +89,9 @@ func (group *Group) WaitStable(ctx context.Context, ticket Ticket) error {
 }
 
 func waitStable[T any](ctx context.Context, h *handle[T], ticket Ticket, call func(T, *C.vcast_ticket) (uint32, error)) error {
+	if ticket == (Ticket{}) {
+		return &Error{ErrArgument, "the ticket is zero; pass one from a Send that succeeded"}
+	}
 	wanted := C.vcast_ticket{life: C.uint32_t(ticket.Life), sequence: C.uint64_t(ticket.Sequence)}
 	return h.node.retry(ctx, ErrTimedOut, func() error {
 		return h.use(func(raw T) (uint32, error) { return call(raw, &wanted) })

@@ -125,3 +125,32 @@ func TestAReplicaServesASessionAndIsRestored(t *testing.T) {
 	var noReply *vcast.NoReplyError
 	s.equal(errors.As(err, &noReply) && noReply.Fate == vcast.FateUnknown, true)
 }
+
+// repeater replies twice, and pushes what became of the second reply.
+type repeater struct{ notes }
+
+func (*repeater) Apply(cx *vcast.Context, input vcast.Input) {
+	if input.Kind == vcast.InputCommand && cx.Reply([]byte("first")) == nil {
+		if err := cx.Reply([]byte("second")); errors.Is(err, vcast.ErrState) {
+			cx.Push(input.Session, []byte(err.Error()))
+		}
+	}
+}
+
+func TestANilMachineAZeroTicketAndASecondReplyAreRefused(t *testing.T) {
+	s := newScene(t)
+	node := s.open("a")
+	_, err := node.Replicate(s.group, 1, vcast.Journal{InMemory: true}, nil)
+	s.expect(err, vcast.ErrArgument)
+	_, err = vcast.Replay(t.TempDir(), nil, 1)
+	s.expect(err, vcast.ErrArgument)
+
+	service := must(node.Serve(s.group+"-plain", 1))
+	s.expect(service.WaitStable(s.ctx, vcast.Ticket{}), vcast.ErrArgument)
+	s.expect(service.Reply(s.ctx, nil, nil), vcast.ErrArgument)
+
+	go must(node.Replicate(s.group, 1, vcast.Journal{InMemory: true}, new(repeater))).Run(s.ctx)
+	session := must(node.Session(s.group))
+	s.equal(string(must(session.Call(s.ctx, nil))), "first")
+	s.equal(strings.Contains(string(must(session.NextPush(s.ctx)).Data), "reply once"), true)
+}

@@ -51,12 +51,14 @@ type Input struct {
 type Context struct {
 	mutex sync.Mutex
 	raw   *C.vcast_context
+	// owesReply says that the current input takes a reply, and has had none.
+	owesReply bool
 }
 
-func (cx *Context) set(raw *C.vcast_context) {
+func (cx *Context) set(raw *C.vcast_context, owesReply bool) {
 	cx.mutex.Lock()
 	defer cx.mutex.Unlock()
-	cx.raw = raw
+	cx.raw, cx.owesReply = raw, owesReply
 }
 
 func (cx *Context) use(call func(*C.vcast_context) (uint32, error)) error {
@@ -74,12 +76,19 @@ func (cx *Context) must(call func(*C.vcast_context) (uint32, error)) {
 	}
 }
 
-// Reply answers the current command or subscription, once.
-func (cx *Context) Reply(data []byte) {
+// Reply answers the current command or subscription. A second reply, or one to any other input, is dropped and logged,
+// and fails with [ErrState].
+func (cx *Context) Reply(data []byte) error {
+	var wasOwed bool
 	cx.must(func(raw *C.vcast_context) (uint32, error) {
+		wasOwed, cx.owesReply = cx.owesReply, false
 		result, errno := C.context_reply(raw, first(data), C.size_t(len(data)))
 		return result, errno
 	})
+	if !wasOwed {
+		return &Error{ErrState, "no reply is owed; reply once, to a command or a subscription"}
+	}
+	return nil
 }
 
 // Push sends data to a session's client, in order with its replies. Nothing happens if the session has ended.
@@ -173,15 +182,16 @@ func withMachine(machine Machine, run func(handle C.uintptr_t) (uint32, error)) 
 //export vcastGoMachine
 func vcastGoMachine(handle C.uintptr_t, context *C.vcast_context, input unsafe.Pointer) (status C.int) {
 	call := cgo.Handle(handle).Value().(*machineCall)
-	call.cx.set(context)
+	kind := InputKind((*C.vcast_input)(input).kind)
+	call.cx.set(context, kind == InputCommand || kind == InputSubscribed || kind == InputQuery)
 	defer func() {
-		call.cx.set(nil)
+		call.cx.set(nil, false)
 		cause := recover()
 		if cause == nil {
 			return
 		}
 		status = 1
-		if (*C.vcast_input)(input).kind == C.VCAST_INPUT_QUERY {
+		if kind == InputQuery {
 			slog.Warn("the machine failed a query", "panic", cause, "stack", string(debug.Stack()))
 		} else {
 			call.failure = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
@@ -196,7 +206,7 @@ func vcastGoMachine(handle C.uintptr_t, context *C.vcast_context, input unsafe.P
 func (call *machineCall) dispatch(input *C.vcast_input) error {
 	switch kind := InputKind(input.kind); kind {
 	case InputQuery:
-		call.cx.Reply(call.machine.Query(copyBytes(input.bytes)))
+		return call.cx.Reply(call.machine.Query(copyBytes(input.bytes)))
 	case InputSave:
 		buffered := bufio.NewWriterSize(snapshot{&call.cx}, 64<<10)
 		if err := call.machine.Save(buffered); err != nil {

@@ -24,6 +24,8 @@ import (
 	"sync/atomic"
 )
 
+var errNilMachine = &Error{ErrArgument, "the machine is nil; pass one that is in its first state"}
+
 // Replica is one replica of a machine. It needs nobody to call [Node.Recv], and logs its warnings.
 type Replica struct {
 	handle  handle[*C.vcast_replica]
@@ -44,6 +46,9 @@ type ReplicaStatus struct {
 
 // Replicate starts a replica of a machine that is in its first state. Call [Replica.Run] next.
 func (node *Node) Replicate(name string, founders int, journal Journal, machine Machine) (*Replica, error) {
+	if machine == nil {
+		return nil, errNilMachine
+	}
 	described, err := journal.describe(founders)
 	if err != nil {
 		return nil, err
@@ -158,6 +163,9 @@ type Replayed struct {
 // Replay applies the committed entries in a replica's directory to a machine, offline, up to the index until.
 // With math.MaxUint64, that is all of them.
 func Replay(directory string, machine Machine, until uint64) (Replayed, error) {
+	if machine == nil {
+		return Replayed{}, errNilMachine
+	}
 	path, err := cString(directory)
 	if err != nil {
 		return Replayed{}, err

@@ -152,6 +152,9 @@ func timeLeft(ctx context.Context) C.int64_t {
 
 // Reply replies to a request. A second reply fails with [ErrState].
 func (service *Service) Reply(ctx context.Context, request *Request, reply []byte) error {
+	if request == nil {
+		return &Error{ErrArgument, "the request is nil; pass one that Recv gave"}
+	}
 	return service.handle.node.retry(ctx, ErrFull, func() error {
 		return service.handle.use(func(raw *C.vcast_service) (uint32, error) {
 			result, errno := C.service_reply(raw, request.token, first(reply), C.size_t(len(reply)))

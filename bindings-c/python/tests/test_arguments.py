@@ -52,6 +52,12 @@ def test_a_wrong_type_is_named(alone: Member, mistake: Callable[[Member], object
         mistake(alone)
 
 
+@pytest.mark.parametrize("journal", [None, vcast.Journal(None)])
+def test_negative_founders_are_named(alone: Member, journal: vcast.Journal | None) -> None:
+    with pytest.raises(vcast.InvalidArgument, match="-1 founders cannot be; give the group's full size"):
+        alone.node.join("g", founders=-1, journal=journal)
+
+
 def test_a_number_does_not_wrap_around(alone: Member) -> None:
     with pytest.raises(vcast.InvalidArgument):
         alone.group.send(b"", 2**32 + 2)

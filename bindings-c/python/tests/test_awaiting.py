@@ -159,3 +159,9 @@ def test_interrupts_during_a_wait_leave_the_events_readable(join: Join) -> None:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+def test_an_awaited_call_that_never_left_says_so() -> None:
+    with vcast.Node() as node, pytest.raises(vcast.Unanswered) as raised:
+        run(node.connect("a-service-that-nobody-runs").ask_async(b"", Collect.FIRST, timeout=0.01))
+    assert raised.value.answer.outcome == vcast.Outcome.NOT_SENT

@@ -6,8 +6,9 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -211,3 +212,57 @@ def test_a_replay_runs_old_and_new_signal_handlers_between_inputs(name: str, tmp
         vcast.replay(tmp_path, machine)
     assert machine.notes == [b"one", b"two"]
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_close_that_finds_no_leader_does_not_replace_the_exception_of_its_block(
+    name: str, caplog: pytest.LogCaptureFixture
+) -> None:
+    with vcast.Node(failure_timeout="100ms") as node:
+        with pytest.raises(vcast.TimedOut), node.session(name) as session:
+            session.call(b"anybody?", timeout=0.01)
+        assert "no leader answered" in caplog.text
+        with pytest.raises(vcast.SessionEnded), node.session(name) as session, suppress(vcast.TimedOut):
+            session.call(b"anybody?", timeout=0.01)
+
+
+def skip_to(node: vcast.Node, is_wanted: Callable[[vcast.Event], bool]) -> None:
+    while not is_wanted(node.events.recv(PATIENCE)):
+        pass
+
+
+def has_voters(*names: str) -> Callable[[vcast.Event], bool]:
+    return lambda event: isinstance(event, vcast.View) and event.voters == names
+
+
+def test_voters_are_added_and_removed_and_a_lost_majority_is_forced(name: str, tmp_path: Path) -> None:
+    with vcast.Node(name="a") as node, vcast.Node(name="b") as other:
+        group = node.join(name, founders=1, journal=vcast.Journal(tmp_path / "a"))
+        other.join(name, founders=1, journal=vcast.Journal(tmp_path / "b", standby=True))
+        skip_to(node, lambda event: isinstance(event, vcast.View) and len(event.members) == 2)
+        with pytest.raises(vcast.WrongState):
+            group.force()
+        for change, voters in [(group.add_voter, "ab"), (group.remove_voter, "a"), (group.add_voter, "ab")]:
+            change("b")
+            skip_to(node, has_voters(*voters))
+        other.close()
+        skip_to(node, lambda event: isinstance(event, vcast.Blocked))
+        group.force()
+        skip_to(node, lambda event: has_voters("a")(event) and event.history_may_be_lost)
+        group.wait_stable(group.send(b"alone"), timeout=PATIENCE)
+
+
+def test_released_entries_are_deleted(name: str, tmp_path: Path) -> None:
+    with vcast.Node(name="a") as node:
+        member = Member(node, node.join(name, founders=1, journal=vcast.Journal(tmp_path)))
+        member.next(vcast.View)
+        # That is more than one segment holds.
+        for _ in range(40):
+            member.group.send(bytes(1_000_000), timeout=PATIENCE)
+            last = member.next(vcast.Message).index
+        assert next(vcast.read_journal(tmp_path)).index == 1
+        member.group.release(last)
+        deadline = time.monotonic() + PATIENCE
+        with pytest.raises(vcast.JournalError, match="no longer retained"):
+            while time.monotonic() < deadline:
+                vcast.read_journal(tmp_path, start=2)
+                time.sleep(0.01)

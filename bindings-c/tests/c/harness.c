@@ -74,6 +74,7 @@ int main(void) {
   RUN(test_listener);
   RUN(test_topic_messages_and_gaps);
   RUN(test_journal);
+  RUN(test_voters);
   RUN(test_replica);
   return 0;
 }

@@ -57,6 +57,7 @@ void test_calls(void);
 void test_listener(void);
 void test_topic_messages_and_gaps(void);
 void test_journal(void);
+void test_voters(void);
 void test_replica(void);
 
 #endif

@@ -65,6 +65,53 @@ void test_journal(void) {
   remove_directory(directory);
 }
 
+static const vcast_event *skip_to(member *self, vcast_event_kind kind) {
+  const vcast_event *event;
+  do OK(vcast_events_recv(self->events, PATIENCE, &event));
+  while (event->kind != kind);
+  return event;
+}
+
+static void await_voters(member *self, size_t count) {
+  while (skip_to(self, VCAST_EVENT_VIEW)->view->voter_count != count) continue;
+}
+
+void test_voters(void) {
+  char own_directory[] = "/tmp/vcast-journal-XXXXXX", directory[] = "/tmp/vcast-journal-XXXXXX";
+  vcast_journal *founding = journal_in(mkdtemp(own_directory)), *standing_by = journal_in(mkdtemp(directory));
+  member self = open_node("a", VCAST_MODE_THREAD), other = open_node("b", VCAST_MODE_THREAD);
+  OK(vcast_journal_set(standing_by, VCAST_JOURNAL_STANDBY, 1));
+  OK(vcast_node_join_journal(self.node, group_name(), founding, &self.group));
+  OK(vcast_node_join_journal(other.node, group_name(), standing_by, &other.group));
+  while (skip_to(&self, VCAST_EVENT_VIEW)->view->member_count != 2) continue;
+  EXPECT(VCAST_ERROR_STATE, vcast_group_force(self.group));
+  EXPECT(VCAST_ERROR_NULL, vcast_group_add_voter(self.group, NULL));
+  OK(vcast_group_add_voter(self.group, "b"));
+  await_voters(&self, 2);
+  OK(vcast_group_remove_voter(self.group, "b"));
+  await_voters(&self, 1);
+  OK(vcast_group_add_voter(self.group, "b"));
+  await_voters(&self, 2);
+  OK(vcast_group_release(self.group, 1));
+
+  // A voter on disk keeps its vote when it leaves, and so takes the majority with it.
+  stop(&other);
+  skip_to(&self, VCAST_EVENT_BLOCKED);
+  OK(vcast_group_force(self.group));
+  const vcast_view *view = skip_to(&self, VCAST_EVENT_VIEW)->view;
+  CHECK(view->history_may_be_lost && view->voter_count == 1 && !strcmp(view->voters[0], "a"));
+  stop(&self);
+  vcast_journal_free(founding);
+  vcast_journal_free(standing_by);
+  remove_directory(own_directory);
+  remove_directory(directory);
+
+  self = start("plain", VCAST_MODE_THREAD, 1, 0);
+  EXPECT(VCAST_ERROR_STATE, vcast_group_release(self.group, 1));
+  EXPECT(VCAST_ERROR_STATE, vcast_group_remove_voter(self.group, "plain"));
+  stop(&self);
+}
+
 // It echoes each command, and after "two" pushes from a timer. It fails at "fail".
 static int echo(void *commands, vcast_context *context, const vcast_input *input) {
   if (input->kind == VCAST_INPUT_COMMAND) {

@@ -38,6 +38,12 @@ def integer(name: str, value: object, bits: int) -> int:
     return number
 
 
+def founder_count(value: object) -> int:
+    if isinstance(value, SupportsIndex) and not 0 <= operator.index(value) < 1 << 32:
+        raise InvalidArgument(f"{value} founders cannot be; give the group's full size, which is at least 1")
+    return integer("founders", value, 32)
+
+
 def choice(name: str, value: object, kind: type[E]) -> E:
     if type(value) is kind:
         return value

@@ -7,7 +7,7 @@ from ctypes import POINTER, byref
 from dataclasses import KW_ONLY, dataclass
 
 from . import _decode, _native
-from ._arguments import FilePath, Seconds, integer, nanoseconds
+from ._arguments import FilePath, Seconds, founder_count, integer, nanoseconds
 from ._errors import Closed
 from ._native import EventKind, Handle, JournalOption, c_string
 from ._values import Message, StatePiece, View
@@ -31,7 +31,7 @@ class Journal:
 def describe(journal: Journal, founders: int, *, state: bool = False, send_only: bool = False) -> Handle:
     handle = Handle("journal")
     directory = None if journal.directory is None else c_string(os.fsencode(journal.directory))
-    _native.journal_new(directory, integer("founders", founders, 32), handle.output)
+    _native.journal_new(directory, founder_count(founders), handle.output)
     for option, value in {
         JournalOption.FROM: integer("start", journal.start, 64),
         JournalOption.STATE: bool(state),

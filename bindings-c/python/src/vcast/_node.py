@@ -14,7 +14,7 @@ from numbers import Real
 from typing import TypeVar
 
 from . import _closing, _native
-from ._arguments import FilePath, Seconds, instance, integer, nanoseconds, wrong_type
+from ._arguments import FilePath, Seconds, founder_count, instance, integer, nanoseconds, wrong_type
 from ._backlog import Backlog
 from ._errors import InvalidArgument
 from ._events import Events
@@ -99,14 +99,14 @@ class Node:
                 raise InvalidArgument("a journaled group needs a majority; do not make it available")
             how = describe(instance("journal", journal, Journal), founders, state=state, send_only=send_only)
             return self._enter(Group, "group", _native.node_join_journal, name, how)
-        flags, founders = _flags(state, send_only, available, independent), integer("founders", founders, 32)
+        flags, founders = _flags(state, send_only, available, independent), founder_count(founders)
         return self._enter(Group, "group", _native.node_join, name, founders, flags)
 
     def serve(
         self, name: str, *, founders: int, state: bool = False, available: bool = False, independent: bool = False
     ) -> Service:
         """Like `join`, for a group whose members all answer requests."""
-        flags, founders = _flags(state, False, available, independent), integer("founders", founders, 32)
+        flags, founders = _flags(state, False, available, independent), founder_count(founders)
         return self._enter(Service, "service", _native.node_serve, name, founders, flags)
 
     def replicate(self, name: str, machine: Machine, *, founders: int, journal: Journal) -> Replica:

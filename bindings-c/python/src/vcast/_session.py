@@ -1,6 +1,7 @@
 """A client's session with the replicas of a machine."""
 
 import asyncio
+import logging
 import math
 import select
 import threading
@@ -141,8 +142,14 @@ class Session:
     def __enter__(self) -> "Session":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _kind: object, raised: BaseException | None, _traceback: object) -> None:
+        try:
+            self.close()
+        except SessionEnded as error:
+            if raised is None:
+                raise
+            # The block's own exception is what its caller handles, and often has the same cause.
+            logging.getLogger("vcast").warning("%s: %s", self.name, error)
 
     def __repr__(self) -> str:
         return f"<vcast.Session {self.name!r}>"
