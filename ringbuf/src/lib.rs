@@ -19,12 +19,14 @@
 //! ```
 //!
 //! Rings never block. A thread that wants to sleep until one moves uses a [`Doorbell`].
+//! Between processes, a [`lane`] has a doorbell of its own.
 
 mod doorbell;
 #[cfg_attr(loom, path = "eventfd_model.rs")]
 mod eventfd;
 mod fence;
 mod fork;
+pub mod lane;
 #[cfg_attr(loom, path = "membarrier_model.rs")]
 mod membarrier;
 mod mirror;

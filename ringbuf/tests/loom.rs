@@ -6,10 +6,11 @@
 use std::time::Duration;
 
 use loom::cell::UnsafeCell;
-use loom::sync::Arc;
-use loom::sync::atomic::AtomicBool;
 use loom::sync::atomic::Ordering::Relaxed;
+use loom::sync::atomic::{AtomicBool, AtomicU64};
+use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread;
+use vcast_ringbuf::lane::{LaneReader, LaneWriter, Pushed, Ringer, Sleeper};
 use vcast_ringbuf::{Doorbell, Fence, Reader, Writer, ring};
 
 /// Loom cannot see mapped memory. This is accessed whenever the ring's bytes would be, so that loom
@@ -183,4 +184,93 @@ fn a_ringer_that_stands_in_leaves_the_sleeper_armed_for_the_next() {
         });
         sleep_until(&shared.0, || shared.1.load(Relaxed));
     });
+}
+
+#[test]
+fn what_an_entry_of_a_lane_refers_to_is_read_after_its_push_and_reused_after_its_free() {
+    loom::model(|| {
+        let (lane, shadow) = (Arc::new(([AtomicU64::new(0)], AtomicU64::new(0))), Shadow::default());
+        let writing = {
+            let (lane, shadow) = (lane.clone(), shadow.clone());
+            thread::spawn(move || {
+                let ((slots, freed), mut writer) = (&*lane, LaneWriter::default());
+                for _ in 0..3 {
+                    writer.refresh(freed).unwrap();
+                    if writer.has_room(slots) {
+                        shadow.0.with_mut(|_| ());
+                        writer.push(slots, writer.pushed());
+                    }
+                }
+            })
+        };
+        let ((slots, freed), mut reader, mut expected) = (&*lane, LaneReader::default(), 0);
+        for _ in 0..3 {
+            if let Some(entry) = reader.peek(slots).unwrap() {
+                assert_eq!(entry, expected);
+                shadow.0.with(|_| ());
+                reader.free(freed);
+                expected += 1;
+            }
+        }
+        writing.join().unwrap();
+    });
+}
+
+/// What the writers of one reader's lanes share with it.
+#[derive(Default)]
+struct Lanes {
+    slots: [[AtomicU64; 2]; 2],
+    sleeps: AtomicU64,
+    /// These two stand in for the eventfd.
+    is_rung: Mutex<bool>,
+    ringing: Condvar,
+}
+
+/// Each writer pushes as many entries as `counts` says. A lost wake-up is a deadlock, which loom reports.
+fn no_entry_is_slept_through(counts: &'static [usize]) {
+    bounded_model(move || {
+        let lanes = Arc::new(Lanes::default());
+        for (index, &count) in counts.iter().enumerate() {
+            let lanes = lanes.clone();
+            thread::spawn(move || {
+                let (mut writer, mut ringer) = (LaneWriter::default(), Ringer::default());
+                for _ in 0..count {
+                    writer.push(&lanes.slots[index], 0);
+                    if ringer.must_ring(Pushed::fence(), &lanes.sleeps) {
+                        *lanes.is_rung.lock().unwrap() = true;
+                        lanes.ringing.notify_all();
+                    }
+                }
+            });
+        }
+        let (mut readers, mut sleeper, freed) = (<[LaneReader; 2]>::default(), Sleeper::default(), AtomicU64::new(0));
+        let mut unread: usize = counts.iter().sum();
+        while unread > 0 {
+            *lanes.is_rung.lock().unwrap() = false;
+            sleeper.arm(&lanes.sleeps);
+            match (0..counts.len()).find(|&index| readers[index].peek(&lanes.slots[index]).unwrap().is_some()) {
+                Some(index) => {
+                    readers[index].free(&freed);
+                    unread -= 1;
+                }
+                None => {
+                    let mut is_rung = lanes.is_rung.lock().unwrap();
+                    while !*is_rung {
+                        is_rung = lanes.ringing.wait(is_rung).unwrap();
+                    }
+                }
+            }
+            sleeper.disarm(&lanes.sleeps);
+        }
+    });
+}
+
+#[test]
+fn a_reader_of_lanes_sleeps_through_no_entry_of_one_writer() {
+    no_entry_is_slept_through(&[2]);
+}
+
+#[test]
+fn a_reader_of_lanes_sleeps_through_no_entry_of_two_writers() {
+    no_entry_is_slept_through(&[1, 1]);
 }

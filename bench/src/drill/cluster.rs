@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
 use vcast_testnet::Network;
 
@@ -11,6 +11,7 @@ use super::history::{Interval, Outcome};
 use super::{Cast, FOUNDERS, Instruction, JOINER, Role, Workload};
 use crate::disk::Disk;
 use crate::members::{Child, Members, PATIENCE};
+use crate::options::Topology;
 
 const WARM_UP: Duration = Duration::from_millis(300);
 
@@ -36,6 +37,10 @@ pub struct Cluster {
 impl Cluster {
     /// Returns once the founders are under load and the clients are calling. The joiner's process has no node yet.
     pub(super) fn found(load: &Workload, keeping: Keeping, cast: Cast) -> Result<Self> {
+        ensure!(
+            load.network != Topology::Host || !load.unicast,
+            "--network host has default settings; leave out --unicast"
+        );
         let network = load.network.build(JOINER + 1, load.transport)?;
         let (members, load) = (Members(Vec::new()), load.clone());
         let mut cluster = Self { members, network, load, keeping, cast, starts: Vec::new() };
@@ -70,7 +75,7 @@ impl Cluster {
 
     /// Starts a process on each host, and those of the clients.
     pub fn spawn(&mut self) -> Result<()> {
-        let hosts = (0..=JOINER + self.cast.clients).map(|index| index.min(JOINER));
+        let hosts = (0..=JOINER + self.cast.clients).map(|index| self.load.network.host_of(index.min(JOINER)));
         self.members = Members::with_disk("drill-member", &self.network, hosts, self.disk())?;
         Ok(())
     }
@@ -96,7 +101,7 @@ impl Cluster {
     }
 
     pub(super) fn join_as(&mut self, index: usize, role: Role) -> Result<()> {
-        let founders = (0..FOUNDERS).map(|host| self.network.ipv4(host)).collect();
+        let founders = (0..FOUNDERS).map(|index| self.network.ipv4(self.load.network.host_of(index))).collect();
         self.members.0[index].tell(&Instruction::Join {
             index,
             load: self.load.clone(),

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use vcast_transport::TransportKind;
 
 use crate::load;
-use crate::options::{Mode, NetworkName, parse_size};
+use crate::options::{Mode, Topology, parse_size};
 
 const GROUP: &str = "bench";
 /// Members 0 to 2 found the group and send. Member 0 is the oldest, and so holds the token.
@@ -41,9 +41,9 @@ pub struct Workload {
     /// Whether vcast's engine has a thread of its own
     #[arg(long, default_value = "thread")]
     mode: Mode,
-    /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
+    /// Whether bursts cross the switch whole (offload) or as single datagrams (wire), or all members share one host
     #[arg(long, default_value = "offload")]
-    network: NetworkName,
+    network: Topology,
     /// auto, uring, socket or xdp
     #[arg(long, default_value = "auto")]
     #[serde(with = "vcast_transport::kind_by_name")]
@@ -60,6 +60,9 @@ impl Workload {
     /// The configuration of a member or client. Without multicast, it finds the group at `founders`.
     fn config(&self, index: usize, founders: &[Ipv4Addr]) -> Result<vcast::Config> {
         let mut config = load::config(index);
+        if self.network == Topology::Host {
+            (config.interface, config.insecure) = (None, false);
+        }
         config.transport = self.transport;
         if self.unicast {
             config.multicast = false;

@@ -13,7 +13,7 @@ use super::{Cast, FOUNDERS, Instruction, JOINER, Workload};
 use crate::compare::median;
 use crate::disk::{Disk, DiskOptions};
 use crate::members::PATIENCE;
-use crate::options::{JournalKind, parse_seconds};
+use crate::options::{JournalKind, Topology, parse_seconds};
 
 const TOKEN_HOLDER: usize = 0;
 
@@ -110,6 +110,10 @@ pub fn measure(options: &Options) -> Result<Summary> {
     ensure!(on_disk || options.disk.sync_time.is_none(), "--sync-time needs --journal disk");
     ensure!(options.clients == 0 || options.journal.is_none(), "--clients call a plain group; leave out --journal");
     ensure!((0.0..100.0).contains(&options.loss), "--loss must be at least 0 and below 100");
+    ensure!(
+        options.load.network != Topology::Host || (options.loss == 0.0 && event != Change::Silence),
+        "--loss and --event silence need the switch; leave out --network host"
+    );
     let mut faults = Vec::new();
     let rounds = (0..options.rounds).map(|_| round(options, &mut faults)).collect::<Result<Vec<_>>>()?;
     let gaps = |of: fn(&Round) -> f64| Gaps::new(rounds.iter().map(of).collect());

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use super::cluster::{Cluster, Keeping};
 use super::history::{Interval, disagreements, longest_gap_ms};
 use super::{Cast, JOINER, Workload};
 use crate::members::PATIENCE;
-use crate::options::{Latency, parse_seconds};
+use crate::options::{Latency, Topology, parse_seconds};
 
 /// A transfer slower than this, in bytes a second, is taken to be stuck.
 const SLOWEST: u64 = 4 << 20;
@@ -56,6 +56,10 @@ pub struct Summary {
 }
 
 pub fn measure(options: &Options) -> Result<Summary> {
+    ensure!(
+        options.load.network != Topology::Host || options.latency.is_zero(),
+        "--delay and --jitter need the switch; leave out --network host"
+    );
     let (state_bytes, founders) = (options.state.as_u64(), &[0, 1, 2]);
     let loading = options.loading.unwrap_or_default();
     let cast = Cast { loading, ..Cast::default() };

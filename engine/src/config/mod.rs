@@ -65,6 +65,9 @@ pub struct Config {
     pub insecure: bool,
     /// How datagrams reach the kernel.
     pub transport: TransportKind,
+    /// Reach this user's nodes on this host through shared memory, unless `transport` names one outright.
+    /// Turn it off to see their datagrams in a packet capture. Default: true.
+    pub shared_memory: bool,
     /// The core to pin the engine to.
     pub pin: Option<usize>,
     /// Spin when idle, rather than sleep.
@@ -114,6 +117,7 @@ impl Default for Config {
             key_file: None,
             insecure: false,
             transport: TransportKind::Auto,
+            shared_memory: true,
             pin: None,
             busy_poll: false,
             token_priority: 0,

@@ -60,6 +60,7 @@ settings! {
     ));
     insecure: values::flag, any;
     transport: values::transport, any;
+    shared_memory: values::flag, any;
     pin: |text| values::parse::<usize>(text, "the number of a core, counted from 0"), any;
     busy_poll: values::flag, any;
     token_priority: |text| values::parse::<u8>(text, "a whole number from 0 to 255"), any;

@@ -83,6 +83,14 @@ impl Outlet for Coalescer<'_> {
         }
     }
 
+    fn private_buffer(&mut self, route: Route<'_>) -> Option<&mut [u8]> {
+        self.out.private_buffer(route)
+    }
+
+    fn send_private(&mut self, len: usize, segment: usize) {
+        self.out.send_private(len, segment);
+    }
+
     fn send_singly(&mut self, len: usize, segment: usize, route: Route<'_>) {
         pass_on(&mut Splitter { out: self.out, singly: true }, &self.staged[..len], segment, route);
     }

@@ -5,17 +5,19 @@ use std::net::SocketAddr;
 
 use super::Wakes;
 use super::app::Item;
-use super::link::Outlet;
+use super::link::{Datagram, Outlet};
 use super::roster::Roster;
 use super::time::Time;
 use vcast_wire::sealer::peek_group;
 
 /// Something that the network has for a node.
 pub enum Arrival<'a> {
-    /// One datagram, which is decrypted in place.
-    Datagram { from: SocketAddr, multicast: bool, bytes: &'a mut [u8] },
+    /// One datagram.
+    Datagram { from: SocketAddr, multicast: bool, datagram: Datagram<'a> },
     /// An ICMP "port unreachable", with what it quotes of a datagram for `to`.
     PortClosed { to: SocketAddr, quote: &'a [u8] },
+    /// This host's own word that the node at this address has closed its port.
+    PeerClosed(SocketAddr),
 }
 
 /// The network, as a cycle uses it. No call may block.
@@ -107,12 +109,15 @@ pub fn respond(
 fn dispatch(roster: &mut Roster, now: Time, arrival: Arrival<'_>, work: &mut Work) {
     work.datagrams += usize::from(matches!(arrival, Arrival::Datagram { .. }));
     match arrival {
-        Arrival::Datagram { from, multicast, bytes } => match peek_group(bytes).map(|hash| roster.addressee(hash)) {
-            Some(Some(role)) => work.received_data |= role.receive(now, from, multicast, bytes),
-            Some(None) => work.foreign += 1,
-            None => work.malformed += 1,
-        },
+        Arrival::Datagram { from, multicast, datagram } => {
+            match peek_group(datagram.bytes()).map(|hash| roster.addressee(hash)) {
+                Some(Some(role)) => work.received_data |= role.receive(now, from, multicast, datagram),
+                Some(None) => work.foreign += 1,
+                None => work.malformed += 1,
+            }
+        }
         Arrival::PortClosed { to, quote } => roster.on_port_closed(to, quote),
+        Arrival::PeerClosed(address) => roster.on_peer_closed(address),
     }
 }
 

@@ -10,7 +10,7 @@ use vcast_wire::ids::{Incarnation, Ranks, ViewId};
 use vcast_wire::key::Keyring;
 
 use super::app::AppPort;
-use super::link::{Link, Route, Source};
+use super::link::{Datagram, Link, Route, Source};
 use super::report::Warning;
 use super::settings::Settings;
 use super::time::{Pace, Retry, Time};
@@ -68,7 +68,7 @@ impl Endpoint {
         now: Time,
         address: SocketAddr,
         multicast: bool,
-        datagram: &'a mut [u8],
+        datagram: Datagram<'a>,
         app: &mut AppPort,
     ) -> Option<(ViewId, Source, &'a [u8])> {
         self.link.open(now, address, multicast, datagram, |warning| app.notices.warn(warning))

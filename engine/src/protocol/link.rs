@@ -19,7 +19,7 @@ use vcast_wire::header::HEADER_LEN;
 use vcast_wire::ids::{Incarnation, LineageId, MAX_MEMBERS, ViewId, ViewNumber};
 use vcast_wire::inquiry::{Account, Inquiry};
 use vcast_wire::key::Keyring;
-use vcast_wire::sealer::{MAX_TRAILER_LEN, Sealer};
+use vcast_wire::sealer::{MAX_TRAILER_LEN, Sealer, open_private};
 
 /// A datagram that any IP path takes.
 pub const MIN_DATAGRAM: usize = 548;
@@ -36,6 +36,13 @@ pub trait Outlet {
     }
     /// Sends the start of that buffer as datagrams of `segment` bytes.
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>);
+
+    /// A buffer for a burst of [private](Datagram::Private) datagrams, if all whom `route` reaches can be sent those.
+    fn private_buffer(&mut self, _route: Route<'_>) -> Option<&mut [u8]> {
+        None
+    }
+    /// Sends the start of that buffer along that route.
+    fn send_private(&mut self, _len: usize, _segment: usize) {}
 
     /// A buffer for the next piece of a burst that has begun to leave. Being full does not withhold it.
     fn buffer_for_rest(&mut self) -> Option<&mut [u8]> {
@@ -73,6 +80,32 @@ impl Outlet for Splitter<'_> {
             self.out.send_singly(len, segment, route);
         } else {
             self.out.send(len, segment, route);
+        }
+    }
+
+    fn private_buffer(&mut self, route: Route<'_>) -> Option<&mut [u8]> {
+        self.out.private_buffer(route)
+    }
+
+    fn send_private(&mut self, len: usize, segment: usize) {
+        self.out.send_private(len, segment);
+    }
+}
+
+/// A datagram that has arrived, and has not been checked yet.
+pub enum Datagram<'a> {
+    /// It ends in a tag or a checksum, and is decrypted in place.
+    Sealed(&'a mut [u8]),
+    /// It came through shared memory from a process that has proved its key, and needs neither.
+    Private(&'a [u8]),
+}
+
+impl Datagram<'_> {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Sealed(bytes) => bytes,
+            Self::Private(bytes) => bytes,
         }
     }
 }
@@ -172,11 +205,15 @@ impl Link {
         now: Time,
         address: SocketAddr,
         multicast: bool,
-        datagram: &'a mut [u8],
+        datagram: Datagram<'a>,
         warn: impl FnOnce(Warning),
     ) -> Option<(ViewId, Source, &'a [u8])> {
-        let len = datagram.len();
-        let (header, body) = match self.sealer.open(datagram) {
+        let len = datagram.bytes().len();
+        let opened = match datagram {
+            Datagram::Sealed(bytes) => self.sealer.open(bytes),
+            Datagram::Private(bytes) => open_private(bytes),
+        };
+        let (header, body) = match opened {
             Ok(opened) => opened,
             Err(reject) => {
                 if let Some(warning) = self.refusals.record(now, address, reject, &self.tally) {
@@ -205,15 +242,26 @@ impl Link {
         (view, route, segment): (ViewId, Route<'_>, usize),
         fill: impl FnOnce(&mut Burst<'_>),
     ) -> bool {
-        let Some(buffer) = out.buffer() else {
+        let (buffer, is_private) = match out.private_buffer(route) {
+            Some(buffer) => (Some(buffer), true),
+            None => (out.buffer(), false),
+        };
+        let Some(buffer) = buffer else {
             return false;
         };
         let mut burst = Burst::new(buffer, &mut self.sealer, self.group, view, segment);
+        if is_private {
+            burst.make_private();
+        }
         fill(&mut burst);
         let len = burst.finish();
         if len > 0 && !route.to.is_empty() {
-            self.sent.record(route.to, &buffer[..len]);
-            out.send(len, segment, route);
+            if is_private {
+                out.send_private(len, segment);
+            } else {
+                self.sent.record(route.to, &buffer[..len]);
+                out.send(len, segment, route);
+            }
             self.tally.datagrams_sent.add(len.div_ceil(segment) * route.to.len());
             self.tally.bytes_sent.add(len * route.to.len());
         }

@@ -16,7 +16,7 @@ use super::audit::{Rule, obey};
 use super::calls::CallServer;
 use super::context::Context;
 use super::endpoint::Endpoint;
-use super::link::{Outlet, Route, Source};
+use super::link::{Datagram, Outlet, Route, Source};
 use super::membership::contacts::Contacts;
 use super::membership::identity::Identity;
 use super::membership::leaver::Leaver;
@@ -407,7 +407,7 @@ impl Role for Participant {
         })
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         let Some((view, source, body)) = self.cx.endpoint.open(now, address, multicast, datagram, &mut self.cx.app)
         else {
             return false;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::app::{AppPort, Cause, Shared, Wakes};
 use super::audit::{Mark, Rule, obey, reach};
 use super::endpoint::Endpoint;
-use super::link::Outlet;
+use super::link::{Datagram, Outlet};
 use super::notice::Notice;
 use super::seeds::Seeds;
 use super::settings::Settings;
@@ -48,7 +48,7 @@ pub trait Role: Any + Send {
     fn on_address_changed(&mut self) {}
 
     /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool;
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool;
 
     /// Whether `quote`, from an ICMP error, is the start of a datagram that this role lately sent to `to`.
     fn take_sent(&mut self, to: SocketAddr, quote: &[u8]) -> bool {

@@ -158,9 +158,14 @@ impl Roster {
     pub fn on_port_closed(&mut self, to: SocketAddr, quote: &[u8]) {
         let sender = peek_group(quote).and_then(|hash| self.find(hash));
         if sender.is_some_and(|index| self.slots[index].role.take_sent(to, quote)) {
-            for role in self.roles() {
-                role.on_port_closed(to);
-            }
+            self.on_peer_closed(to);
+        }
+    }
+
+    /// Tells every role that nothing listens at `address` any more.
+    pub fn on_peer_closed(&mut self, address: SocketAddr) {
+        for role in self.roles() {
+            role.on_port_closed(address);
         }
     }
 

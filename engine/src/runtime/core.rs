@@ -59,8 +59,13 @@ pub struct Core {
 
 /// Makes the engine, on the thread that will drive it.
 fn open(parts: Parts) -> Result<(Engine, NodeInfo), Error> {
-    let (transport, info) =
-        network::open(&parts.config, &parts.name.text, &parts.interface, parts.hub.engine_bell.as_fd())?;
+    let (transport, info) = network::open(
+        &parts.config,
+        &parts.name.text,
+        &parts.interface,
+        parts.keys.as_ref(),
+        parts.hub.engine_bell.as_fd(),
+    )?;
     if let Some(id) = parts.config.pin
         && !(id < libc::CPU_SETSIZE as usize && core_affinity::set_for_current(core_affinity::CoreId { id }))
     {

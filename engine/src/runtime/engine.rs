@@ -19,6 +19,7 @@ use self::host::Host;
 pub use self::journal::NewStore;
 use self::monitor::Monitor;
 use self::spin::Spin;
+use super::credentials::NodeKeys;
 use super::hub::{Command, Hub};
 use super::name::Name;
 use super::network::{self, NodeInfo};
@@ -215,6 +216,7 @@ impl Engine {
 
     pub fn set_keys(&mut self, keys: Keyring) {
         self.roster.roles().for_each(|role| role.set_keys(&keys));
+        self.transport.set_credentials(Box::new(NodeKeys(Some(keys.clone()))));
         self.parts.keys = Some(keys);
     }
 
@@ -265,6 +267,11 @@ impl Engine {
 
     pub fn fds(&self) -> Vec<BorrowedFd<'_>> {
         self.transport.fds()
+    }
+
+    /// Must come between a cycle and any thread's sleep on those descriptors.
+    pub fn arm(&mut self) {
+        self.transport.arm();
     }
 
     /// The descriptors of a transport that has been opened since the last call.

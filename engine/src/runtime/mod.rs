@@ -2,6 +2,7 @@
 
 mod attendance;
 mod core;
+mod credentials;
 mod engine;
 mod hub;
 mod name;

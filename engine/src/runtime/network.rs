@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
+use super::credentials::NodeKeys;
 use crate::protocol::link::MIN_DATAGRAM;
 use crate::protocol::settings::{MemberOptions, Settings};
 use crate::protocol::topic::{Start, TopicConfig};
@@ -28,6 +29,8 @@ pub struct NodeInfo {
     pub local_address: SocketAddr,
     /// The transport in use; never `Auto`.
     pub transport: TransportKind,
+    /// Whether it reaches the nodes of its user on this host through shared memory.
+    pub shared_memory: bool,
     /// Whether it uses multicast.
     pub multicast: bool,
     /// The receive buffer that the kernel granted, in the units of the `socket_buffer` setting.
@@ -61,10 +64,11 @@ pub fn open(
     config: &Config,
     name: &str,
     interface: &Interface,
+    keys: Option<&Keyring>,
     wake: BorrowedFd<'_>,
 ) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
     let (transport, info) =
-        open_from(config, name, interface, config.port.unwrap_or(DEFAULT_PORT), PORT_PATIENCE, wake)?;
+        open_from(config, name, interface, keys, config.port.unwrap_or(DEFAULT_PORT), PORT_PATIENCE, wake)?;
     tracing::debug!(?config, "settings");
     tracing::info!(name = info.name, interface = info.interface, address = %info.address, transport = %info.transport, "node started");
     let (granted, asked) = (info.socket_buffer.min(transport.info().send_buffer / 2), config.socket_buffer);
@@ -90,9 +94,10 @@ pub fn reopen(
     config: &Config,
     before: &NodeInfo,
     interface: &Interface,
+    keys: Option<&Keyring>,
     wake: BorrowedFd<'_>,
 ) -> Result<(Box<dyn Transport>, NodeInfo), Error> {
-    open_from(config, &before.name, interface, before.local_address.port(), Duration::ZERO, wake)
+    open_from(config, &before.name, interface, keys, before.local_address.port(), Duration::ZERO, wake)
 }
 
 /// Takes `port`. Unless the settings name that port, the next that is free will do.
@@ -100,6 +105,7 @@ fn open_from(
     config: &Config,
     name: &str,
     interface: &Interface,
+    keys: Option<&Keyring>,
     port: u16,
     port_patience: Duration,
     wake: BorrowedFd<'_>,
@@ -115,7 +121,11 @@ fn open_from(
         dscp: config.dscp,
         socket_buffer: config.socket_buffer,
     };
-    let transport = vcast_transport::open(&options, wake)?;
+    let transport = if config.shared_memory && config.transport == TransportKind::Auto {
+        vcast_transport::open_shared(&options, wake, Box::new(NodeKeys(keys.cloned())))?
+    } else {
+        vcast_transport::open(&options, wake)?
+    };
     let granted = transport.info();
     let info = NodeInfo {
         name: name.to_owned(),
@@ -123,6 +133,7 @@ fn open_from(
         address: config.advertise.unwrap_or(granted.local),
         local_address: granted.local,
         transport: granted.kind,
+        shared_memory: transport.sharing().is_some(),
         multicast: config.multicast && interface.multicast,
         // The kernel doubles what it is asked for, to cover its overhead.
         socket_buffer: granted.receive_buffer / 2,

@@ -51,6 +51,7 @@ impl Poller {
             core.hub.engine_bell.disarm();
             core.hub.engine_bell.arm();
             let rest = if engine.cycle()? { Duration::ZERO } else { engine.rest() };
+            engine.arm();
             for fd in engine.take_new_fds() {
                 match self.epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0)) {
                     // This poller was made after the transport.

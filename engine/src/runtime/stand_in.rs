@@ -7,8 +7,9 @@
 //! - The engine's doorbell stays armed throughout its sleep, whatever stand-ins do.
 //! - A stand-in that cannot finish, or that a datagram has woken and that cannot get the lock, rings that doorbell.
 //! - A stand-in that leaves a deadline behind moves the engine's timer forward to it.
+//! - A cycle disarms the transport, so a stand-in that sleeps or leaves arms it again.
 //!
-//! A receiver that is [prompt](Attendance::is_prompt) is spared the last two: the engine's thread then wakes within
+//! A receiver that is [prompt](Attendance::is_prompt) is spared the last three: the engine's thread then wakes within
 //! [`STANDBY`] anyway. While messages flow to such a receiver, that thread *stands by*, and datagrams do not wake it.
 
 use std::io;
@@ -273,6 +274,8 @@ impl SharedEngine {
     /// Chooses between standing by and watching the sockets, and sets the time to wake.
     fn prepare_sleep(&self, state: &mut State) -> io::Result<()> {
         self.watch(state.engine.take_new_fds())?;
+        // Even during a standby, since the receiver may be asleep on the sockets.
+        state.engine.arm();
         self.is_busy.store(false, Relaxed);
         let (now, deadline) = (state.engine.now(), state.engine.deadline());
         let has_traffic = state.engine.polls_busily() || now - state.engine.last_message() < STANDBY_LINGER;
@@ -332,6 +335,7 @@ impl SharedEngine {
         let receiver_is_due = if is_receiver { self.attendance.is_prompt() } else { self.attendance.is_attending(now) };
         if receiver_is_due && state.engine.deadline() > now {
             if state.standby_until.is_none() {
+                state.engine.arm();
                 self.set_timer(state, state.timer.min(now + STANDBY))?;
             }
             return Ok(true);
@@ -348,6 +352,7 @@ impl SharedEngine {
         if state.is_unsettled || deadline <= state.engine.now() {
             return Ok(false);
         }
+        state.engine.arm();
         self.set_timer(state, state.timer.min(deadline))?;
         Ok(true)
     }
@@ -490,7 +495,11 @@ impl Wait<'_> {
             let deadline = state.engine.deadline();
             self.deadline =
                 if state.standby_until.is_some() || deadline < state.timer { deadline } else { Time::NEVER };
-            Ok(if deadline <= state.engine.now() { Turn::Again } else { Turn::Sleep })
+            if deadline <= state.engine.now() {
+                return Ok(Turn::Again);
+            }
+            state.engine.arm();
+            Ok(Turn::Sleep)
         });
     }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::Host;
 use super::network::{Arrival, Datagram, Network};
 use crate::protocol::cycle::{self, Transport};
-use crate::protocol::link::{Outlet, Route};
+use crate::protocol::link::{self, Outlet, Route};
 use crate::protocol::time::Time;
 
 /// The most bytes in one burst, as with the real transports.
@@ -79,7 +79,7 @@ impl Transport for Socket<'_> {
                     room -= bytes.len();
                     let copy = &mut self.buffer[..bytes.len()];
                     copy.copy_from_slice(&bytes);
-                    sink(cycle::Arrival::Datagram { from, multicast, bytes: copy });
+                    sink(cycle::Arrival::Datagram { from, multicast, datagram: link::Datagram::Sealed(copy) });
                 }
             }
             any = true;

@@ -32,6 +32,7 @@ pub struct NodeSummary {
     pub interface: String,
     pub address: SocketAddr,
     pub transport: String,
+    pub shared_with: Option<Vec<SocketAddr>>,
     pub multicast: bool,
     pub peers: usize,
     pub socket_buffer: usize,

@@ -13,7 +13,7 @@ use super::NodeStatus;
 use vcast_wire::sealer::checksum;
 
 const MAGIC: [u8; 7] = *b"vcastct";
-const VERSION: u8 = 4;
+const VERSION: u8 = 5;
 const WORD: usize = size_of::<u64>();
 
 /// The words at the start, in their order.
@@ -145,6 +145,7 @@ mod tests {
             send_buffer: 0,
             socket_buffer_asked: 0,
             max_datagram: 0,
+            shared_with: None,
             counters: Totals::new(),
         };
         let mut slot = GroupStatus::default();

@@ -28,6 +28,14 @@ impl Bed {
         }
     }
 
+    pub fn shared() -> Self {
+        Self { kind: TransportKind::Auto, network: None, ipv6: false }
+    }
+
+    pub fn shares_memory(&self) -> bool {
+        self.kind == TransportKind::Auto
+    }
+
     /// Two hosts that know each other's Ethernet address, so that even a first datagram is a raw frame.
     pub fn xdp() -> Self {
         let bed = Self::strangers();
@@ -95,7 +103,11 @@ impl Bed {
         let mut a = self.node(0);
         let group = SocketAddr::new(a.own_group(), a.transport.info().multicast_port);
         a.transport.join(group.ip()).unwrap();
-        (a, self.listener(1, self.kind, group), group)
+        let mut b = self.listener(1, self.kind, group);
+        if self.shares_memory() {
+            a.meet(&mut b);
+        }
+        (a, b, group)
     }
 
     pub fn listener(&self, host: usize, kind: TransportKind, group: SocketAddr) -> Node {

@@ -4,6 +4,7 @@ mod bed;
 mod buffers;
 mod hosts;
 mod node;
+mod shared;
 mod stacked;
 mod xdp;
 
@@ -19,7 +20,7 @@ use node::{Heard, Node, PATIENCE, options};
 
 fn bursts_arrive_whole_and_in_order(bed: Bed) {
     let (mut a, mut b, group) = bed.pair();
-    assert_eq!(a.transport.info().kind, bed.kind);
+    assert!(a.transport.info().kind == bed.kind || bed.shares_memory());
     let most = a.transport.info().max_datagram;
     assert_eq!(most, if bed.network.is_some() { 1472 } else { 8952 });
     for (len, segment) in [(1, 1), (5, 1400), (64, 1), (2801, 1400), (BURST_BYTES, 1472), (BURST_BYTES, most)] {
@@ -33,6 +34,7 @@ fn bursts_arrive_whole_and_in_order(bed: Bed) {
         assert_eq!(b.hear(expected.len()), expected);
     }
     assert_eq!(a.transport.send_errors(), 0);
+    assert_eq!(a.transport.sharing().map(|sharing| sharing.sent), bed.shares_memory().then_some(12));
 }
 
 fn long_queues_and_wide_fan_out_lose_nothing(bed: Bed) {
@@ -93,7 +95,8 @@ fn multicast_goes_first_and_starves_nothing(bed: Bed) {
         a.say(b"u", b.address);
         (0..flood).for_each(|_| a.say(b"m", group));
         let heard = b.receive();
-        assert_eq!(heard.last(), Some(&unicast));
+        // Shared memory keeps the order of sending.
+        assert_eq!(if bed.shares_memory() { heard.first() } else { heard.last() }, Some(&unicast));
         assert_eq!(heard.len() == flood + 1, whole);
     }
 }
@@ -225,6 +228,11 @@ macro_rules! conformance {
                 if let Some(bed) = Bed::loopback(TransportKind::Uring) {
                     super::$test(bed);
                 }
+            }
+
+            #[test]
+            fn shared() {
+                super::$test(Bed::shared());
             }
 
             #[test]

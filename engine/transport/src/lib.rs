@@ -1,4 +1,5 @@
 //! UDP in bursts, behind one trait: io_uring, plain sockets for where that is forbidden, and AF_XDP.
+//! [Shared memory](open_shared) takes its place between the nodes of one host.
 //!
 //! A node has two sockets. One is shared with the other nodes of its host and hears only the
 //! multicast addresses that it joined. The other is the node's own, and sends everything.
@@ -18,6 +19,7 @@ mod netlink;
 mod port;
 mod send_queue;
 mod setup;
+mod shared;
 mod socket;
 mod sys;
 mod unbound;
@@ -33,6 +35,7 @@ use std::time::Duration;
 pub use error::TransportError;
 pub use interface::Interface;
 pub use kind::{TransportKind, kind_by_name};
+pub use shared::{Credentials, Proof, Sharing, check_sharing, open_shared};
 pub use sys::{current_thread, epoll, spawn_thread};
 pub use unbound::Unbound;
 pub use watch::{Change, InterfaceWatch};
@@ -105,6 +108,19 @@ pub enum Arrival<'a> {
         /// The size of each but the last, which may be shorter. Never zero.
         segment: usize,
     },
+    /// The same, from a [private buffer](Transport::private_buffer) of a node that has proved its key.
+    Private {
+        /// The sender, without a scope id.
+        from: SocketAddr,
+        /// Whether they were sent to a multicast address.
+        multicast: bool,
+        /// The datagrams, end to end.
+        bytes: &'a [u8],
+        /// The size of each but the last, which may be shorter. Never zero.
+        segment: usize,
+    },
+    /// A node that shared memory with this one has closed or died. All that it had written there has arrived.
+    PeerClosed(SocketAddr),
     /// An ICMP "port unreachable" arrived. Anyone can forge one, so its quote has to be checked.
     PortClosed {
         /// Where it says that a datagram was going.
@@ -146,10 +162,19 @@ pub trait Transport: Send {
     /// loss, and counts in [`send_errors`](Transport::send_errors).
     fn send(&mut self, len: usize, segment: usize, to: &[SocketAddr], local: bool);
 
+    /// A buffer of [`BURST_BYTES`] in shared memory, if that reaches everyone who would hear a burst for `to`.
+    /// Only nodes that have proved their key can read it, so what is written there needs no seal or checksum.
+    fn private_buffer(&mut self, _to: &[SocketAddr]) -> Option<&mut [u8]> {
+        None
+    }
+
+    /// Queues the first `len` bytes of the buffer that the call before has returned, as datagrams of `segment` bytes.
+    fn send_private(&mut self, _len: usize, _segment: usize) {}
+
     /// Submits what is queued.
     fn flush(&mut self) -> io::Result<()>;
 
-    /// Flushes, then hands a bounded number of arrivals to `sink`, multicast before unicast.
+    /// Flushes, then hands a bounded number of arrivals to `sink`. No unicast overtakes earlier multicast.
     /// Returns how many there were.
     fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> io::Result<usize>;
 
@@ -157,8 +182,12 @@ pub trait Transport: Send {
     /// signal arrives, a full transport has room again, or `timeout` (plus the thread's timer slack) has passed.
     fn wait(&mut self, timeout: Duration) -> io::Result<()>;
 
-    /// For an outside `epoll`: one of these is ready whenever `receive` has something. A closed
-    /// port shows as `EPOLLERR`, which needs no asking for.
+    /// Must come between a `receive` and a sleep on the [descriptors](Transport::fds). Until it does, nodes that
+    /// share memory with this one take it to be awake, and make no system call for it.
+    fn arm(&mut self) {}
+
+    /// For an outside `epoll`: once the transport is [armed](Transport::arm), one of these is ready whenever
+    /// `receive` has something. A closed port shows as `EPOLLERR`, which needs no asking for.
     fn fds(&self) -> Vec<BorrowedFd<'_>>;
 
     /// How many bursts the kernel refused, counted per destination.
@@ -170,6 +199,17 @@ pub trait Transport: Send {
 
     /// How many packets the kernel dropped for want of room here. It asks the kernel.
     fn socket_drops(&mut self) -> u64;
+
+    /// Its use of shared memory, or `None` if it shares none with anyone.
+    fn sharing(&self) -> Option<Sharing> {
+        None
+    }
+
+    /// Stops sharing memory for good. The other nodes would otherwise take the transport's end for the node's.
+    fn stop_sharing(&mut self) {}
+
+    /// Stops sharing memory with the nodes met so far. They are met again if they accept these `credentials`.
+    fn set_credentials(&mut self, _credentials: Box<dyn Credentials>) {}
 }
 
 /// Opens a transport, on the thread that will mostly drive it and that will drop it: only that one uses io_uring.

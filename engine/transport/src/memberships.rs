@@ -144,9 +144,7 @@ impl Memberships {
 /// A new socket is in the network namespace of its thread, where the interface's index could name another interface.
 /// Kernels before 5.14 cannot tell, and pass.
 fn require_same_namespace(first: &Socket, extra: &Socket) -> io::Result<()> {
-    // SAFETY: any bits are a valid `u64`.
-    let namespace = |socket| unsafe { sys::get_option::<u64>(socket, libc::SOL_SOCKET, libc::SO_NETNS_COOKIE) }.ok();
-    if namespace(first) != namespace(extra) {
+    if sys::namespace(first) != sys::namespace(extra) {
         return Err(io::Error::other("this thread has left the network namespace in which it opened the node"));
     }
     Ok(())

@@ -93,6 +93,12 @@ pub(super) unsafe fn get_option<T>(socket: &Socket, level: c_int, name: c_int) -
     Ok(unsafe { value.assume_init() })
 }
 
+/// The cookie of a socket's network namespace. Kernels before 5.14 have none.
+pub(super) fn namespace(socket: &Socket) -> Option<u64> {
+    // SAFETY: any bits are a valid `u64`.
+    unsafe { get_option(socket, libc::SOL_SOCKET, libc::SO_NETNS_COOKIE) }.ok()
+}
+
 /// The packets that the kernel dropped at `socket`, those that its filter refused included. It wraps.
 pub(super) fn dropped(socket: &Socket) -> u32 {
     memory_info(socket)[libc::SK_MEMINFO_DROPS as usize]

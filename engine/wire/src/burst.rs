@@ -18,6 +18,7 @@ pub struct Burst<'a> {
     sealer: &'a mut Sealer,
     header: Header,
     segment: usize,
+    /// The length of each datagram's trailer, which is 0 only in a private burst.
     trailer: usize,
     /// Where the open datagram starts.
     start: usize,
@@ -35,6 +36,11 @@ impl<'a> Burst<'a> {
         let len = (buffer.len() / segment).min(MAX_SEGMENTS) * segment;
         let trailer = sealer.trailer_len();
         Self { buffer: &mut buffer[..len], sealer, header, segment, trailer, start: 0, end: HEADER_LEN }
+    }
+
+    /// Makes a burst that has no chunk yet one of [private](super::sealer) datagrams.
+    pub fn make_private(&mut self) {
+        self.trailer = 0;
     }
 
     /// The bytes of a log that a burst would take if it had no other chunk.
@@ -68,8 +74,13 @@ impl<'a> Burst<'a> {
 
     fn seal(&mut self) -> usize {
         let datagram = &mut self.buffer[self.start..self.end + self.trailer];
-        datagram[..HEADER_LEN].copy_from_slice(self.header.as_bytes());
-        self.sealer.seal(datagram);
+        if self.trailer == 0 {
+            self.sealer.number(&mut self.header);
+            datagram[..HEADER_LEN].copy_from_slice(self.header.as_bytes());
+        } else {
+            datagram[..HEADER_LEN].copy_from_slice(self.header.as_bytes());
+            self.sealer.seal(datagram);
+        }
         self.end + self.trailer
     }
 
@@ -138,6 +149,8 @@ impl<'a> Burst<'a> {
 #[cfg(test)]
 mod tests {
     use super::super::chunk::{Chunk, Chunks, Malformed};
+    use super::super::key::Keyring;
+    use super::super::sealer::open_private;
     use super::*;
 
     #[test]
@@ -163,6 +176,21 @@ mod tests {
             }
         }
         assert_eq!(read, log[..end - Position(1000)]);
+    }
+
+    #[test]
+    fn a_private_datagram_is_readable_in_place_and_is_refused_from_the_network() {
+        for keys in [None, Some(Keyring::from_bytes(&[[7; 32]]).unwrap())] {
+            let (mut buffer, mut sealer) = (vec![0; 600], Sealer::new(keys.as_ref(), [1; 16]));
+            let mut burst = Burst::new(&mut buffer, &mut sealer, 7, ViewId::default(), 600);
+            burst.make_private();
+            assert!(burst.put(Tag::Ping, &U64::new(9), &[]));
+            let len = burst.finish();
+            let (header, body) = open_private(&buffer[..len]).unwrap();
+            assert_eq!((header.counter.get(), header.sender), (1, [1; 16]));
+            assert!(matches!(Chunks(body).collect::<Vec<_>>()[..], [Ok(Chunk::Ping(9))]));
+            assert!(Sealer::new(keys.as_ref(), [2; 16]).open(&mut buffer[..len]).is_err());
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use zeroize::Zeroizing;
 
@@ -152,6 +153,23 @@ impl Keyring {
 /// The keys of `keyring`, the one that seals first.
 pub fn secrets(keyring: &Keyring) -> &[Secret] {
     keyring.secrets()
+}
+
+/// Shows that the caller holds the sealing key of `keyring`. A fresh `challenge` keeps the proof from being replayed.
+pub fn prove(keyring: &Keyring, challenge: &[u8]) -> [u8; 32] {
+    let mut proof = [0; 32];
+    proof.copy_from_slice(hmac::sign(&proof_key(&keyring.secrets()[0]), challenge).as_ref());
+    proof
+}
+
+/// Whether `proof` was made for `challenge` with any key of `keyring`.
+pub fn verify(keyring: &Keyring, challenge: &[u8], proof: &[u8; 32]) -> bool {
+    keyring.secrets().iter().any(|secret| hmac::verify(&proof_key(secret), challenge, proof).is_ok())
+}
+
+fn proof_key(secret: &Secret) -> hmac::Key {
+    let derived = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"vcast 1 proof"), secret);
+    hmac::Key::new(hmac::HMAC_SHA256, derived.as_ref())
 }
 
 /// A new key.

@@ -1,6 +1,7 @@
 //! What surrounds the body of every datagram: `Header | body | trailer`.
 //!
-//! The trailer is a CRC-32C without a key, and an AES-256-GCM tag with one.
+//! The trailer is a CRC-32C without a key, and an AES-256-GCM tag with one. A *private* datagram, which only
+//! crosses memory that is shared with holders of the key, has no trailer and is not encrypted.
 
 use zerocopy::FromBytes;
 
@@ -91,6 +92,16 @@ impl Sealer {
         }
     }
 
+    /// Completes the header of a private datagram. [`open`](Self::open) refuses such a one.
+    #[inline]
+    pub fn number(&mut self, header: &mut Header) {
+        self.counter = self.counter.saturating_add(1);
+        header.magic = MAGIC;
+        header.version = VERSION;
+        header.counter = self.counter.into();
+        header.sender = self.me;
+    }
+
     fn try_seal(&mut self, datagram: &mut [u8]) -> Option<()> {
         let covered_len = datagram.len().checked_sub(self.trailer_len())?;
         let (covered, trailer) = datagram.split_at_mut(covered_len);
@@ -163,6 +174,15 @@ impl Sealer {
             transmitter.key = derived;
         }
         Ok((header, body))
+    }
+}
+
+/// The header and body of a private datagram. The caller answers for where it came from.
+#[inline]
+pub fn open_private(datagram: &[u8]) -> Result<(&Header, &[u8]), Reject> {
+    match Header::ref_from_prefix(datagram) {
+        Ok((header, body)) if header.magic == MAGIC && header.version == VERSION => Ok((header, body)),
+        _ => Err(Reject::Malformed),
     }
 }
 

@@ -48,6 +48,7 @@ pub fn check(config: Config, report: &mut Report) -> Option<Host> {
                 .fix("run `vcast keygen FILE`, and give every member --key-file FILE"),
         });
     }
+    report.add(shared_memory(&config, &interface));
     let mut transport = open(&config, &interface, report)?;
     let group = join(&config, &interface, &mut *transport, report);
     let info = transport.info();
@@ -84,13 +85,32 @@ fn describe(interface: &Interface) -> Finding {
     }
 }
 
+/// Tells how a node would reach the others of this host.
+fn shared_memory(config: &Config, interface: &Interface) -> Finding {
+    let by_udp =
+        |level: Level, cause: &str| level.of("shared-memory", format!("{cause}, so nodes of this host use UDP"));
+    if !config.shared_memory {
+        return by_udp(Note, "it is turned off").fix("set shared_memory = true, unless you are capturing packets");
+    }
+    if config.transport != TransportKind::Auto {
+        return by_udp(Note, &format!("the transport {} is named outright", config.transport))
+            .fix("set transport = \"auto\"");
+    }
+    match vcast_transport::check_sharing(interface) {
+        Ok(()) => Level::Ok.of("shared-memory", "carries the datagrams between this user's nodes on this host"),
+        Err(error) => by_udp(Warn, &format!("it is unavailable ({error})")).fix(
+            "allow memfd_create and Unix sockets, mount /proc, and lift the limits of `ulimit -f` and `ulimit -v`",
+        ),
+    }
+}
+
 /// Opens io_uring if it can, and sockets if not. Never AF_XDP, which would attach a program.
 fn open(config: &Config, interface: &Interface, report: &mut Report) -> Option<Box<dyn Transport>> {
     let wake = report.require("transport", UnixDatagram::unbound())?;
     let attempt = |transport, port| {
         let mut config = config.clone();
         (config.transport, config.port) = (transport, port);
-        inspect::open(&config, "doctor", interface, wake.as_fd()).map(|(transport, _)| transport)
+        inspect::open(&config, "doctor", interface, None, wake.as_fd()).map(|(transport, _)| transport)
     };
     report.add(match attempt(TransportKind::Uring, Some(0)) {
         Err(Error::Transport(error @ TransportError::Uring(_))) => {

@@ -32,6 +32,13 @@ pub fn of_node(node: &Node) -> Vec<Finding> {
         let text = format!("its sockets overflow, and drop {} packets a second", amount(node.socket_drops_per_s));
         findings.push(Warn.of("socket-drops", text).fix("raise socket_buffer, or give the engine a core of its own"));
     }
+    if node.shared_drops_per_s > 0.0 {
+        let text = format!(
+            "it drops {} bursts a second for nodes of this host that are too far behind",
+            amount(node.shared_drops_per_s)
+        );
+        findings.push(Warn.of("shared-drops", text).fix("look for a node of this host that is stopped or stalls"));
+    }
     findings
 }
 

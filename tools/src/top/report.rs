@@ -30,6 +30,7 @@ pub struct Node {
     /// The time since the node's engine last wrote its status.
     pub age_s: f64,
     pub socket_drops_per_s: f64,
+    pub shared_drops_per_s: f64,
     /// The share of time for which the engine should have run and did not.
     pub stalled: f64,
     pub findings: Vec<Finding>,
@@ -60,6 +61,8 @@ pub struct Group {
 pub struct Member {
     #[serde(flatten)]
     pub state: MemberStatus,
+    /// Whether this node shares memory with the member.
+    pub shared_memory: bool,
     pub log_bytes_per_s: f64,
     pub repair_bytes_per_s: f64,
     /// The share of this node's bytes that the member asked for again, and the same the other way.
@@ -117,6 +120,7 @@ impl Node {
             state: after.node.clone(),
             age_s: clock().saturating_sub(after.taken).as_secs_f64(),
             socket_drops_per_s: rate("socket_drops"),
+            shared_drops_per_s: rate("shared_drops"),
             stalled: (rate("stalled_microseconds") / 1e6).min(1.0),
             findings: Vec::new(),
             groups: Vec::new(),
@@ -125,7 +129,7 @@ impl Node {
         for group_status in &after.groups {
             let earlier =
                 before.groups.iter().find(|other| other.group.slot == group_status.group.slot).unwrap_or(group_status);
-            let mut group = Group::new(earlier, group_status, seconds);
+            let mut group = Group::new(&after.node, earlier, group_status, seconds);
             diagnosis::of_group(&node, &mut group);
             node.groups.push(group);
         }
@@ -134,11 +138,11 @@ impl Node {
 }
 
 impl Group {
-    fn new(before: &GroupStatus, after: &GroupStatus, seconds: f64) -> Self {
+    fn new(node: &NodeSummary, before: &GroupStatus, after: &GroupStatus, seconds: f64) -> Self {
         let rise = |name| rise_of(name, &before.group.counters, &after.group.counters);
         let members = after.members.iter().map(|member| {
             let earlier = before.members.iter().find(|other| other.name == member.name).unwrap_or(member);
-            Member::new(earlier, member, rise("log_bytes") + rise("order_bytes"), seconds)
+            Member::new(node, earlier, member, rise("log_bytes") + rise("order_bytes"), seconds)
         });
         Self {
             state: after.group.clone(),
@@ -167,7 +171,7 @@ impl Group {
 
 impl Member {
     /// `sent` is what this node sent to all in that time.
-    fn new(before: &MemberStatus, after: &MemberStatus, sent: f64, seconds: f64) -> Self {
+    fn new(node: &NodeSummary, before: &MemberStatus, after: &MemberStatus, sent: f64, seconds: f64) -> Self {
         let (then, now) = (before.tally, after.tally);
         let (repaired, received) = (rise(then.repair_bytes, now.repair_bytes), rise(before.log_bytes, after.log_bytes));
         // Repairs get lost too, so each is one more attempt.
@@ -175,6 +179,7 @@ impl Member {
         let ticks = rise(then.ticks, now.ticks).max(1.0);
         Self {
             state: after.clone(),
+            shared_memory: node.shared_with.as_ref().is_some_and(|peers| peers.contains(&after.address)),
             log_bytes_per_s: received / seconds,
             repair_bytes_per_s: repaired / seconds,
             loss_to: loss(repaired, sent),

@@ -20,8 +20,11 @@ fn or_dash(cell: Option<String>) -> String {
 
 pub fn node_line(node: &Node) -> String {
     let (state, total) = (&node.state, |name| node.state.counters.get(name).copied().unwrap_or(0));
+    let peers = state.shared_with.as_ref().map_or(0, Vec::len);
+    let sharing =
+        if peers > 0 { format!(", memory shared with {}", count(peers as u64, "node")) } else { String::new() };
     inert(&format!(
-        "{}: pid {}, {} on {}, {}, {} buffer, {}, {}",
+        "{}: pid {}, {} on {}, {}{sharing}, {} buffer, {}, {}",
         state.name,
         state.pid,
         state.address,
@@ -70,6 +73,7 @@ pub fn member_row(group: &Group, member: &Member) -> Vec<String> {
     };
     let path = match state.path {
         Way::Local => "this node",
+        _ if member.shared_memory => "memory",
         Way::Multicast => "multicast",
         Way::Unicast => "unicast",
         Way::Fallback => "fallback",

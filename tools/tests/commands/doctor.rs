@@ -9,9 +9,20 @@ fn every_check_is_made_and_every_complaint_has_a_fix() {
     let output = vcast("doctor --json --set socket_buffer=32KiB --set busy_poll=true").output().unwrap();
     assert!(output.status.success(), "{}", said(&output));
     let found = json_lines(&output);
-    for topic in
-        ["interface", "key", "io_uring", "port", "multicast", "gso", "gro", "socket-buffer", "af_xdp", "memlock", "cpu"]
-    {
+    for topic in [
+        "interface",
+        "key",
+        "shared-memory",
+        "io_uring",
+        "port",
+        "multicast",
+        "gso",
+        "gro",
+        "socket-buffer",
+        "af_xdp",
+        "memlock",
+        "cpu",
+    ] {
         assert!(found.iter().any(|finding| finding["topic"] == topic), "{topic}");
     }
     assert!(found.iter().all(|finding| finding["level"] == "ok" || finding["fix"].is_string()), "{}", said(&output));

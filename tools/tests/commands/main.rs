@@ -14,6 +14,7 @@ mod limits;
 mod members;
 mod power_cuts;
 mod refusals;
+mod shared_memory;
 mod support;
 mod surroundings;
 mod top;

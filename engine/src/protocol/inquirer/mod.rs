@@ -16,7 +16,7 @@ use vcast_wire::key::Keyring;
 use self::survey::Survey;
 use super::app::{AppPort, Domain, Shared};
 use super::endpoint::Endpoint;
-use super::link::{Outlet, Route};
+use super::link::{Datagram, Outlet, Route};
 use super::notice::Notice;
 use super::report::{InquiryError, Membership};
 use super::role::Role;
@@ -188,7 +188,7 @@ impl Role for Inquirer {
         self.seeds = SeedScan::new(seeds);
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         let Some((_, source, body)) = self.endpoint.open(now, address, multicast, datagram, &mut self.app) else {
             return false;
         };

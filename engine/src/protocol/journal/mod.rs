@@ -60,7 +60,7 @@ use timing::BEATS_TO_LEAVE;
 
 use super::app::{AppPort, Domain, Inbox, Outbox, Shared};
 use super::endpoint::Endpoint;
-use super::link::Outlet;
+use super::link::{Datagram, Outlet};
 use super::log::Log;
 use super::notice::Notice;
 use super::report::{Difference, Reason, Refusal, Warning};
@@ -339,7 +339,7 @@ impl Role for JournalMember {
         self.discovery.announce(&mut self.parts);
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         let Parts { endpoint, app, .. } = &mut self.parts;
         match endpoint.open(now, address, multicast, datagram, app) {
             Some((label, source, body)) if !self.done => self.on_datagram(now, label, &source, body),

@@ -19,7 +19,7 @@ use super::channel::Channel;
 use super::context::Context;
 use super::endpoint::Endpoint;
 use super::journal::{JournalMember, JournalOptions};
-use super::link::{Outlet, Route, Source};
+use super::link::{Datagram, Outlet, Route, Source};
 use super::membership::contacts::{Contact, Contacts, Proof, RECENT};
 use super::membership::identity::Identity;
 use super::notice::{Installed, Notice, Run};
@@ -424,7 +424,7 @@ impl Role for Outsider {
         self.contacts.seeds = SeedScan::new(seeds);
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         // The group's multicast is not for an outsider, and is dropped before any work is spent on it.
         let opened = (!multicast && !self.done)
             .then(|| self.cx.endpoint.open(now, address, multicast, datagram, &mut self.cx.app));

@@ -21,7 +21,7 @@ use super::search::Search;
 use crate::protocol::app::{AppPort, ClientBoundary, Consumer, Output, SessionState};
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::endpoint::Endpoint;
-use crate::protocol::link::{Outlet, Source};
+use crate::protocol::link::{Datagram, Outlet, Source};
 use crate::protocol::notice::Notice;
 use crate::protocol::report::{Ending, NoReply};
 use crate::protocol::role::Role;
@@ -323,7 +323,7 @@ impl Role for SessionClient {
         self.search.restart(Time(0));
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         let warn = |warning| tracing::warn!("{}: {warning}", self.app.group);
         let Some((view, source, body)) = self.endpoint.link.open(now, address, multicast, datagram, warn) else {
             return false;

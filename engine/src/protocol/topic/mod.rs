@@ -50,7 +50,7 @@ use vcast_ringbuf::ring;
 
 use super::app::{AppPort, Domain, Inbox, Outbox, OwnLog, Shared};
 use super::endpoint::Endpoint;
-use super::link::Outlet;
+use super::link::{Datagram, Outlet};
 use super::notice::Notice;
 use super::report::Reason;
 use super::role::Role;
@@ -275,7 +275,7 @@ impl Role for Gossiper {
         }
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: &mut [u8]) -> bool {
+    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         if self.is_done() {
             return false;
         }

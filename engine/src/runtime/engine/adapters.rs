@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use crate::protocol::Wakes;
 use crate::protocol::app::Item;
 use crate::protocol::cycle::{self, EventQueue};
-use crate::protocol::link::{Outlet, Route};
+use crate::protocol::link::{Datagram, Outlet, Route};
 use crate::protocol::notice::Notice;
 use crate::runtime::hub::Hub;
 use vcast_transport::{Arrival, Transport};
@@ -28,6 +28,14 @@ impl Outlet for Box<dyn Transport> {
     fn send(&mut self, len: usize, segment: usize, route: Route<'_>) {
         Transport::send(&mut **self, len, segment, route.to, route.local);
     }
+
+    fn private_buffer(&mut self, route: Route<'_>) -> Option<&mut [u8]> {
+        Transport::private_buffer(&mut **self, route.to)
+    }
+
+    fn send_private(&mut self, len: usize, segment: usize) {
+        Transport::send_private(&mut **self, len, segment);
+    }
 }
 
 impl cycle::Transport for Box<dyn Transport> {
@@ -40,9 +48,15 @@ impl cycle::Transport for Box<dyn Transport> {
         let arrivals = Transport::receive(&mut **self, &mut |arrival| match arrival {
             Arrival::Datagrams { from, multicast, bytes, segment } => {
                 for bytes in bytes.chunks_mut(segment) {
-                    sink(cycle::Arrival::Datagram { from, multicast, bytes });
+                    sink(cycle::Arrival::Datagram { from, multicast, datagram: Datagram::Sealed(bytes) });
                 }
             }
+            Arrival::Private { from, multicast, bytes, segment } => {
+                for bytes in bytes.chunks(segment) {
+                    sink(cycle::Arrival::Datagram { from, multicast, datagram: Datagram::Private(bytes) });
+                }
+            }
+            Arrival::PeerClosed(address) => sink(cycle::Arrival::PeerClosed(address)),
             Arrival::PortClosed { to, quote } => sink(cycle::Arrival::PortClosed { to, quote }),
         })?;
         Ok(arrivals > 0)

@@ -80,8 +80,13 @@ impl Engine {
             self.replace_transport(Box::new(Unbound::new(self.transport.info().clone())));
         }
         let parts = &self.parts;
-        let (mut transport, info) =
-            network::reopen(&parts.config, &self.info, &parts.interface, parts.hub.engine_bell.as_fd())?;
+        let (mut transport, info) = network::reopen(
+            &parts.config,
+            &self.info,
+            &parts.interface,
+            parts.keys.as_ref(),
+            parts.hub.engine_bell.as_fd(),
+        )?;
         for group in self.roster.roles().filter_map(|role| role.settings().multicast) {
             transport.join(group.ip())?;
         }
@@ -102,6 +107,7 @@ impl Engine {
 
     fn replace_transport(&mut self, transport: Box<dyn Transport>) {
         self.host.earlier_send_errors += self.transport.send_errors();
+        self.transport.stop_sharing();
         self.transport = transport;
     }
 }

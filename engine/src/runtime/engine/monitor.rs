@@ -81,12 +81,15 @@ impl Engine {
 
     fn node_state(&mut self) -> NodeSummary {
         let (info, config, counters) = (&self.info, &self.parts.config, self.parts.hub.counters());
+        let sharing = self.transport.sharing();
+        let (shared_bursts, shared_drops) = sharing.as_ref().map_or((0, 0), |sharing| (sharing.sent, sharing.dropped));
         NodeSummary {
             name: info.name.clone(),
             pid: std::process::id(),
             interface: info.interface.clone(),
             address: info.address,
             transport: info.transport.to_string(),
+            shared_with: sharing.map(|sharing| sharing.peers),
             multicast: info.multicast,
             peers: config.peers.len(),
             socket_buffer: info.socket_buffer,
@@ -100,6 +103,8 @@ impl Engine {
                 ("foreign", counters.foreign),
                 ("send_errors", counters.send_errors),
                 ("socket_drops", self.transport.socket_drops()),
+                ("shared_bursts", shared_bursts),
+                ("shared_drops", shared_drops),
                 ("stalls", self.monitor.stalls),
                 ("stalled_microseconds", self.monitor.stalled.as_micros() as u64),
             ]),

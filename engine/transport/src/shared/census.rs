@@ -1,0 +1,177 @@
+//! Finds the multicast addresses whose listeners on this host are all peers.
+//!
+//! Each peer lists the addresses that it has joined, and the kernel counts the sockets that have. Where the two agree,
+//! multicast goes through shared memory. Where the kernel counts more, a *stranger* listens: another user's node, one that
+//! does not share or has not been met yet, or any other program. That address then gets UDP alone, which reaches the peers
+//! too. So nobody hears a datagram twice, and a stranger needs to know nothing of all this.
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::net::{IpAddr, Ipv6Addr};
+use std::time::Duration;
+
+use vcast_ringbuf::ParentOnly;
+
+use super::peer::Peer;
+use crate::Interface;
+use crate::sys::coarse_clock;
+
+/// A node that joins sends a datagram, which has the count taken again. A stranger that is silent waits for this period.
+const PERIOD: Duration = Duration::from_millis(250);
+/// The pause that a count earns, and that each address in it adds: some hundred times the work.
+const PAUSE: Duration = Duration::from_millis(1);
+const PAUSE_PER_ADDRESS: Duration = Duration::from_micros(20);
+/// After a quiet time, counts may follow each other at once until their pauses add up to this.
+const CREDIT: Duration = Duration::from_millis(100);
+/// Where counting is costly, the period is this many pauses.
+const PAUSES_PER_PERIOD: u32 = 25;
+
+pub(super) struct Census {
+    /// The kernel's list. It stays that of the namespace in which it was opened. Without it, all multicast is UDP.
+    kernel_list: Option<ParentOnly<File>>,
+    interface: u32,
+    is_ipv6: bool,
+    /// For each address without strangers, the indices of the peers that have joined it.
+    listeners: BTreeMap<IpAddr, Vec<usize>>,
+    /// The version of each peer's list at the last count, or `None` if that count no longer holds.
+    versions: Option<Vec<u64>>,
+    /// Whether a stranger may have joined since.
+    is_doubted: bool,
+    due: Duration,
+    not_before: Duration,
+}
+
+impl Census {
+    pub(super) fn new(interface: &Interface) -> Self {
+        Self {
+            kernel_list: open_kernel_list(interface).ok(),
+            interface: interface.index,
+            is_ipv6: interface.address.is_ipv6(),
+            listeners: BTreeMap::new(),
+            versions: None,
+            is_doubted: false,
+            due: Duration::ZERO,
+            not_before: Duration::ZERO,
+        }
+    }
+
+    /// Follows a change of the peers, or of this node's own addresses.
+    pub(super) fn forget(&mut self) {
+        self.versions = None;
+        self.listeners.clear();
+    }
+
+    /// Follows a datagram that came by UDP from this host.
+    #[inline]
+    pub(super) fn doubt(&mut self) {
+        self.is_doubted = true;
+    }
+
+    /// The indices of the `peers` that listen to `group`, if some do and nobody else on this host does.
+    /// `joined` are this node's own addresses.
+    #[inline]
+    pub(super) fn listeners(&mut self, group: IpAddr, peers: &[Peer], joined: &[IpAddr]) -> Option<&[usize]> {
+        let versions = peers.iter().map(|peer| peer.groups().version());
+        if self.versions.as_ref().is_some_and(|counted| !versions.eq(counted.iter().copied())) {
+            self.forget();
+        }
+        let now = coarse_clock();
+        let is_wanted =
+            self.versions.is_none() || now >= self.due || (self.is_doubted && self.listeners.contains_key(&group));
+        if is_wanted && now >= self.not_before {
+            self.count(now, peers, joined);
+        }
+        self.listeners.get(&group).map(Vec::as_slice)
+    }
+
+    #[cold]
+    fn count(&mut self, now: Duration, peers: &[Peer], joined: &[IpAddr]) {
+        self.versions = Some(peers.iter().map(|peer| peer.groups().version()).collect());
+        self.is_doubted = false;
+        self.listeners.clear();
+        let mut work = 0;
+        for (index, peer) in peers.iter().enumerate().filter(|(_, peer)| peer.hears_multicast) {
+            for group in peer.groups().read() {
+                let listeners = self.listeners.entry(group).or_default();
+                if listeners.last() != Some(&index) {
+                    listeners.push(index);
+                }
+                work += 1;
+            }
+        }
+        if !self.listeners.is_empty() {
+            let mut sockets = self.read_kernel_list().unwrap_or_default();
+            work = work / 8 + sockets.len();
+            for group in joined {
+                sockets.entry(*group).and_modify(|count| *count = count.saturating_sub(1));
+            }
+            self.listeners.retain(|group, listeners| sockets.get(group) == Some(&listeners.len()));
+        }
+        let pause = PAUSE + PAUSE_PER_ADDRESS * work as u32;
+        self.not_before = self.not_before.max(now.saturating_sub(CREDIT)) + pause;
+        self.due = now + PERIOD.max(PAUSES_PER_PERIOD * pause);
+    }
+
+    /// How many sockets have joined each address on the interface.
+    fn read_kernel_list(&self) -> io::Result<BTreeMap<IpAddr, usize>> {
+        let mut file: &File = self.kernel_list.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let mut bytes = Vec::with_capacity(4096);
+        file.rewind()?;
+        file.read_to_end(&mut bytes)?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(if self.is_ipv6 { parse_ipv6(&text, self.interface) } else { parse_ipv4(&text, self.interface) })
+    }
+}
+
+pub(super) fn open_kernel_list(interface: &Interface) -> io::Result<ParentOnly<File>> {
+    let path = if interface.address.is_ipv6() { "/proc/thread-self/net/igmp6" } else { "/proc/thread-self/net/igmp" };
+    ParentOnly::descriptor(|| File::open(path))
+}
+
+/// Each interface has a line, and then an indented one for each address, whose bytes are printed as a native integer.
+fn parse_ipv4(text: &str, interface: u32) -> BTreeMap<IpAddr, usize> {
+    let is_heading = |line: &&str| !line.starts_with('\t');
+    let is_wanted = |line: &str| line.split('\t').next().and_then(|index| index.parse().ok()) == Some(interface);
+    let parse = |line: &str| {
+        let mut fields = line.split_whitespace();
+        let group = u32::from_str_radix(fields.next()?, 16).ok()?;
+        Some((IpAddr::from(group.to_ne_bytes()), fields.next()?.parse().ok()?))
+    };
+    let lines = text.lines().skip_while(|line| !is_wanted(line)).skip(1);
+    lines.take_while(|line| !is_heading(line)).filter_map(parse).collect()
+}
+
+/// Each line has an interface's index and name, an address, and its count.
+fn parse_ipv6(text: &str, interface: u32) -> BTreeMap<IpAddr, usize> {
+    let parse = |line: &str| {
+        let mut fields = line.split_whitespace();
+        fields.next().filter(|index| index.parse() == Ok(interface))?;
+        let group = Ipv6Addr::from_bits(u128::from_str_radix(fields.nth(1)?, 16).ok()?);
+        Some((group.into(), fields.next()?.parse().ok()?))
+    };
+    text.lines().filter_map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_counts_of_one_interface_are_read_from_the_kernels_lists() {
+        let group = u32::from_ne_bytes([239, 255, 64, 1]);
+        let ipv4 = format!(
+            "Idx\tDevice    : Count Querier\tGroup    Users Timer\tReporter\n\
+             1\tlo        :     1      V3\n\t\t\t\t{group:08X}     3 0:00000000\t\t0\n\
+             4\teth0      :     1      V3\n\t\t\t\t{group:08X}    12 0:00000000\t\t0\n"
+        );
+        assert_eq!(parse_ipv4(&ipv4, 1), [([239, 255, 64, 1].into(), 3)].into());
+        assert_eq!(parse_ipv4(&ipv4, 4), [([239, 255, 64, 1].into(), 12)].into());
+        assert_eq!(parse_ipv4(&ipv4, 2), [].into());
+
+        let ipv6 = "1    lo              ff150000000000000000000076630001     1 0000000C 0\n\
+                    4    eth0            ff150000000000000000000076630001     2 00000004 0\n";
+        assert_eq!(parse_ipv6(ipv6, 4), [("ff15::7663:1".parse().unwrap(), 2)].into());
+    }
+}
