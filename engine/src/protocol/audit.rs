@@ -168,6 +168,12 @@ pub enum Rule {
     DamageIsNotLess,
     /// A leader hands over if a follower waits for records that are damaged there, and deleted elsewhere.
     DamagedLeaderHandsOver,
+    /// A leader tells a follower that its next records are gone until that asks for a transfer.
+    GoneIsRepeated,
+    /// A reader is not told that it starts past the journal's end on the word of a leader that may have been replaced.
+    EndIsProved,
+    /// A founder with an empty journal stands only once all founders have pledged, even if it has voted before.
+    EpochIsNoFounding,
     /// A sender forgets where the journal held its messages when the journal is cut.
     CutIsNotStable,
     /// A sender keeps its messages until they are committed, and sends them again to each new leader.

@@ -32,7 +32,8 @@ pub struct Discovery {
     /// For how many more beats it repeats that its address has changed.
     pub moving: u32,
     /// The last warning about another process, which is not repeated.
-    warned: Option<Warning>,
+    /// The latest warnings about processes that cannot be peers.
+    warned: VecDeque<Warning>,
 }
 
 impl Discovery {
@@ -155,8 +156,10 @@ impl Discovery {
             None if is_stranger => Warning::OtherJournal(member.clone()),
             None => return Ok(true),
         };
-        if self.warned.as_ref() != Some(&warning) {
-            parts.app.notices.warn(self.warned.insert(warning).clone());
+        if !self.warned.contains(&warning) {
+            self.warned.truncate(MAX_MEMBERS);
+            self.warned.push_front(warning.clone());
+            parts.app.notices.warn(warning);
         }
         Ok(false)
     }

@@ -111,6 +111,8 @@ pub struct JournalMember {
     announced: Option<u64>,
     /// Beats without a leader.
     leaderless: u32,
+    /// Beats for which it has had a leader without a break.
+    led: u32,
     /// Beats for which the application has waited for a snapshot.
     snapshot_wait: u32,
     /// Beats for which damaged records have not been committed.
@@ -211,6 +213,7 @@ impl JournalMember {
             voter_changes: VecDeque::new(),
             announced: None,
             leaderless: 0,
+            led: 0,
             snapshot_wait: 0,
             uncommitted_damage: 0,
             traffic: Stagnation::default(),

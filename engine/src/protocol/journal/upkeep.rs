@@ -52,11 +52,12 @@ impl JournalMember {
         self.election.beat(parts.endpoint.random());
         parts.is_led = !matches!(self.duty, Duty::None) && self.election.timeouts() == 0;
         self.leaderless = if parts.is_led { 0 } else { self.leaderless.saturating_add(1) };
+        self.led = if parts.is_led { self.led.saturating_add(1) } else { 0 };
         self.discovery.beat(parts, self.leaderless, matches!(self.duty, Duty::Leading(_)));
         self.mender.beat(parts);
         parts.beats = parts.beats.wrapping_add(1);
         self.explain();
-        if self.is_current() && !self.parts.app.notices.is_overflowing() {
+        if self.is_current() && self.is_leader_proved() && !self.parts.app.notices.is_overflowing() {
             self.delivery.tell_if_ahead(self.parts.journal.committed, &mut self.parts.app);
         }
         self.seek_snapshot();
@@ -111,9 +112,10 @@ impl JournalMember {
         let may_be_needed =
             journal.summary.roster_end > journal.committed && self.election.timeouts() >= TIMEOUTS_WITHOUT_VOTE;
         let reachable = self.parts.peers.of_voters(voters).filter(|peer| !peer.closed).count() + usize::from(is_voter);
+        // An epoch proves nothing, since it may be from a founding that this member was pledged to before.
         let is_founded = || {
             journal.is_established()
-                || journal.epoch() > 0
+                || (journal.epoch() > 0 && !obey(Rule::EpochIsNoFounding))
                 || founding::is_unanimous(voters, &self.parts.greeting(), &self.present())
         };
         (is_voter || (may_be_needed && !self.parts.options.is_listener()))
@@ -249,6 +251,12 @@ impl JournalMember {
             Duty::Following(follower) => follower.is_current(&self.parts.journal),
             duty => matches!(duty, Duty::Leading(_)),
         }
+    }
+
+    /// Whether its leader cannot have been replaced before this process started. That one has committed the view which
+    /// admits this member, or has lasted longer than a leader does without a majority.
+    fn is_leader_proved(&self) -> bool {
+        self.parts.own.is_admitted || self.led > 3 * BEATS_TO_FAIL || !obey(Rule::EndIsProved)
     }
 
     /// Stops a member that would otherwise wait for ever.

@@ -9,7 +9,7 @@ use zerocopy::FromZeros;
 
 use super::feed::Feed;
 use super::transfer::Transfer;
-use crate::protocol::audit::{Mark, reach};
+use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::channel::{ReceivingPipe, SendingPipe};
 use crate::protocol::journal::connection::{Connection, Content, Turn};
 use crate::protocol::journal::local::LocalJournal;
@@ -70,6 +70,9 @@ impl Remote {
         }
         (self.report, self.counter) = (*report, counter);
         self.transfer.take_if(|transfer| transfer.request != report.request.get());
+        // A follower that knew its next records to be gone would be asking for a transfer.
+        let is_unaware = report.tip().position < self.oldest && report.request.get() == 0;
+        self.is_owed_lead |= is_unaware && obey(Rule::GoneIsRepeated);
         let (received, ack) = (Position(report.received.get()), self.ack());
         // A follower goes back when it replaces a damaged journal.
         self.feed.take_if(|feed| !report.is(Follow::MATCHED) || received < feed.pipe.acked());

@@ -1,9 +1,17 @@
 //! Each story ends well, and fails when its rule is switched off.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use vcast_journal::disk::Crash::{Kill, PowerCut};
+use vcast_journal::job::Start;
 use vcast_journal::store::Rule as StoreRule;
+use vcast_wire::chunk::Chunk;
+use vcast_wire::control::Control;
+use vcast_wire::journal::JournalMessage;
 
 use super::{BEAT, TIMEOUT, World};
+use crate::Warning;
 use crate::protocol::audit::Rule;
 use crate::sim::stories::{has_data, needs};
 use crate::sim::{Outcome, TICK};
@@ -180,6 +188,41 @@ fn a_founding_counts_once_every_founder_has_synced_it() {
 }
 
 #[test]
+fn founders_that_have_voted_do_not_found_again_without_their_first_leader() {
+    needs(Rule::EpochIsNoFounding, "Hang", || {
+        let mut world = World::of(5, 5, |_, _| {});
+        // The first record stays at the first leader, and nobody learns that it has one.
+        let first_leader = Rc::new(Cell::new(None));
+        let writer = first_leader.clone();
+        world.network().filter = Some(Box::new(move |from, _, datagram| {
+            if has_data(datagram) {
+                writer.set(Some(from));
+            }
+            let greeting = match datagram.control() {
+                Some(Control::Journal(JournalMessage::Greeting(greeting))) => Some(greeting),
+                _ => None,
+            };
+            has_data(datagram) || greeting.is_some_and(|greeting| greeting.established)
+        }));
+        for host in 0..5 {
+            world.start(host);
+        }
+        world.until("one leads", |_| first_leader.get().is_some())?;
+        let others: Vec<_> = (0..5).filter(|&host| Some(host) != first_leader.get()).collect();
+        let replaced = others[0];
+        world.split(&[&others]);
+        world.network().filter = None;
+        world.wipe(replaced);
+        world.start(replaced);
+        world.run(2 * TIMEOUT)?;
+        world.heal();
+        world.run(2 * TIMEOUT)?;
+        world.until("all five run", |world| world.running().count() == 5)?;
+        world.conclude()
+    });
+}
+
+#[test]
 fn nobody_founds_beside_a_member_with_a_journal() {
     needs(Rule::FoundOnlyWithoutJournal, "Changed", || {
         let mut world = World::journal(1, 2, |host, setup| setup.settings.name = ["b", "a"][host].into())?;
@@ -318,6 +361,49 @@ fn a_follower_does_not_wait_for_ever_for_records_whose_last_copy_is_damaged() {
         world.until("the follower is told that the records are gone", |world| {
             world.workload.stops.iter().any(|(host, cause)| *host == behind && cause.starts_with("NotRetained"))
         })
+    });
+}
+
+#[test]
+fn a_blank_member_that_misses_the_word_that_records_are_gone_is_told_again() {
+    needs(Rule::GoneIsRepeated, "Hang", || {
+        let mut world = World::journal(3, 3, |_, setup| {
+            (setup.options.stateful, setup.options.start) = (true, Start::Snapshot);
+            (setup.behaviour.snapshot_every, setup.behaviour.padding) = (100, 300);
+        })?;
+        let [leader, _, replaced] = world.roles();
+        world.commit(leader, 1000)?;
+        world.run(2 * TIMEOUT)?;
+        world.network().filter = Some(Box::new(|_, _, datagram| {
+            datagram.has(|chunk| matches!(chunk, Chunk::Lead(lead) if lead.oldest.get() > 0))
+        }));
+        // The leader finds them gone only after it has probed the path, and so has nothing else to say.
+        world.setups[leader].disk.stall_until(world.now() + TIMEOUT / 2);
+        world.wipe(replaced);
+        world.start(replaced);
+        world.run(TIMEOUT)?;
+        world.network().filter = None;
+        world.until("it has a view", |world| world.application(replaced).view.is_some())?;
+        world.conclude()
+    });
+}
+
+#[test]
+fn a_deposed_leader_does_not_make_a_committed_index_seem_past_the_end() {
+    needs(Rule::EndIsProved, "Misled", || {
+        let mut world = World::journal(3, 4, |_, _| {})?;
+        let [deposed, a, b] = world.roles();
+        world.split(&[&[a, b], &[deposed, 3]]);
+        world.commit(a, 20)?;
+        world.setups[3].options.start = Start::Index(15);
+        world.start(3);
+        world.run(TIMEOUT / 2)?;
+        let warnings = &world.application(3).warnings;
+        if warnings.iter().any(|warning| matches!(warning, Warning::NotReached { .. })) {
+            return Err(format!("Misled: {warnings:?}"));
+        }
+        world.heal();
+        world.conclude()
     });
 }
 
