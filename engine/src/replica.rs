@@ -141,7 +141,9 @@ impl<M: Machine> Replica<M> {
     /// Has another thread make the snapshot that was saved durable, since its syncs would hold up the clients.
     #[inline]
     fn finish_snapshot(&mut self) -> Result<(), Error> {
-        if let Some((writer, index)) = self.driver.take_unfinished() {
+        if self.finishing.is_none()
+            && let Some((writer, index)) = self.driver.take_unfinished()
+        {
             let (tell, told) = sync_channel(1);
             spawn_thread("vcast-snapshot", move || drop(tell.send(writer.finish().map_err(Into::into))))?;
             self.finishing = Some((index, told));

@@ -172,8 +172,10 @@ pub enum Rule {
     GoneIsRepeated,
     /// A reader is not told that it starts past the journal's end on the word of a leader that may have been replaced.
     EndIsProved,
-    /// A founder with an empty journal stands only once all founders have pledged, even if it has voted before.
-    EpochIsNoFounding,
+    /// A founder that pledges itself anew drops its campaign and its vote.
+    VotesStayInTheirFounding,
+    /// A follower that has lost touch with its leader does not reuse the number of a request for a transfer.
+    RequestsAreNew,
     /// A sender forgets where the journal held its messages when the journal is cut.
     CutIsNotStable,
     /// A sender keeps its messages until they are committed, and sends them again to each new leader.

@@ -37,7 +37,7 @@ pub use own_queue::{OwnQueue, OwnQueueReader};
 pub use port::{AppPort, Wakes};
 pub use readers::Readers;
 pub use requests::{ClientBoundary, Consumer, RequestDraft, RequestKind, SessionState};
-pub use runner_port::{ANSWERS_AT_ONCE, Answers, Change, Charge, EnginePort, QueryRun, RunnerPort};
+pub use runner_port::{ANSWERS_AT_ONCE, Answers, Change, Charge, EnginePort, LONGEST_SAVE, QueryRun, RunnerPort};
 pub use shared::{Life, OwnLog, Shared};
 pub use slot::Slot;
 pub use source::{Recipient, StateSource, Transfer};

@@ -6,6 +6,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use vcast_sync::lock;
 use vcast_wire::frame;
@@ -16,6 +17,8 @@ use super::output::{Output, SharedLog, write_frame};
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::counters::Counter;
 
+/// A leader that has begun to save without handing over does so after this long.
+pub const LONGEST_SAVE: Duration = Duration::from_millis(5);
 /// A run of queries ends once its answers are this large, and so does a batch of runs. The runner then applies commands.
 pub const ANSWERS_AT_ONCE: usize = 256 << 10;
 /// A batch also ends after this many queries.

@@ -31,8 +31,7 @@ pub struct Discovery {
     pub listened: u32,
     /// For how many more beats it repeats that its address has changed.
     pub moving: u32,
-    /// The last warning about another process, which is not repeated.
-    /// The latest warnings about processes that cannot be peers.
+    /// The latest warnings about other processes, which are not repeated.
     warned: VecDeque<Warning>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use vcast_journal::summary::{Identity, Tip};
+use vcast_journal::summary::{Founding, Identity, Tip};
 use vcast_wire::journal::JournalMessage;
 
 use super::local::LocalJournal;
@@ -78,6 +78,22 @@ impl Election {
     /// The leader's process has ended, or it has stepped down. That counts as a time-out.
     pub fn on_leader_lost(&mut self) {
         (self.has_leader, self.timeouts) = (false, self.timeouts.max(1));
+    }
+
+    /// Pledges an empty journal to `founding`. Neither a campaign nor a vote of the founding before counts in it.
+    pub fn pledge(&mut self, journal: &mut LocalJournal, founding: Founding) {
+        let starts_afresh = obey(Rule::VotesStayInTheirFounding);
+        journal.change_vote(|vote| {
+            vote.founding = Some(founding);
+            // The member may return to the founding before, and must not then vote again in the same epoch.
+            if starts_afresh && vote.voted_for.take().is_some() {
+                vote.epoch = vote.epoch.saturating_add(1);
+            }
+        });
+        if starts_afresh {
+            (self.campaign, self.owed) = (None, None);
+        }
+        self.on_leader_lost();
     }
 
     /// Whether nothing speaks against a campaign now.

@@ -53,7 +53,10 @@ pub struct Follower {
     /// Fires while this journal is not committed to its end, which reveals a leader that has ended.
     watchdog: Watchdog,
     fetch: Option<Fetch>,
-    fetches: u32,
+    /// The number of its latest request, which is odd. It starts at random, since the leader may still be serving a
+    /// request that this member made before it lost touch.
+    request: u32,
+    has_fetched: bool,
     pub leaving: bool,
     /// Whether this journal is to give way to what is fetched, because nobody retains what is damaged in it.
     pub is_beyond_repair: bool,
@@ -79,7 +82,8 @@ impl Follower {
             report_due: now,
             watchdog: Watchdog::IDLE,
             fetch: None,
-            fetches: 0,
+            request: if obey(Rule::RequestsAreNew) { parts.endpoint.random() as u32 | 1 } else { 1 },
+            has_fetched: false,
             leaving: false,
             is_beyond_repair: false,
         }
@@ -90,7 +94,7 @@ impl Follower {
     }
 
     pub fn has_fetched(&self) -> bool {
-        self.fetches > 0
+        self.has_fetched
     }
 
     /// Whether it knows of nothing committed that it lacks.
@@ -200,8 +204,8 @@ impl Follower {
     /// Asks the leader for a place to start from, unless that is under way.
     pub fn fetch(&mut self, start: Start) {
         if self.fetch.is_none() {
-            self.fetches += 1;
-            self.fetch = Some(Fetch::new(self.fetches, start));
+            (self.request, self.has_fetched) = (self.request.wrapping_add(2), true);
+            self.fetch = Some(Fetch::new(self.request, start));
         }
     }
 

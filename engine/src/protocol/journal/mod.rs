@@ -84,6 +84,8 @@ struct VoterChange {
     add: bool,
     /// For how many beats it has been made.
     beats: u32,
+    /// Whether the voters have been seen without it.
+    was_due: bool,
 }
 
 /// A store that has just been opened.
@@ -470,7 +472,7 @@ impl Role for JournalMember {
 
     fn change_voter(&mut self, name: String, add: bool) {
         if self.voter_changes.len() < MAX_MEMBERS {
-            self.voter_changes.push_back(VoterChange { name, add, beats: 0 });
+            self.voter_changes.push_back(VoterChange { name, add, beats: 0, was_due: false });
         } else {
             self.parts.app.notices.warn(Warning::VotersUnchanged(name));
         }

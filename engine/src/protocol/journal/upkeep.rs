@@ -99,8 +99,7 @@ impl JournalMember {
         let listening = if self.parts.options.founders == 1 { BEATS_TO_FAIL / 2 } else { 0 };
         let pledged = self.parts.journal.vote().founding.as_ref();
         if let Some(founding) = founding::choose(&me, pledged, &self.present(), self.discovery.listened >= listening) {
-            self.parts.journal.change_vote(|vote| vote.founding = Some(founding));
-            self.election.on_leader_lost();
+            self.election.pledge(&mut self.parts.journal, founding);
             self.duty = Duty::None;
         }
     }
@@ -112,10 +111,10 @@ impl JournalMember {
         let may_be_needed =
             journal.summary.roster_end > journal.committed && self.election.timeouts() >= TIMEOUTS_WITHOUT_VOTE;
         let reachable = self.parts.peers.of_voters(voters).filter(|peer| !peer.closed).count() + usize::from(is_voter);
-        // An epoch proves nothing, since it may be from a founding that this member was pledged to before.
+        // A vote shows that some candidate has seen all founders pledge.
         let is_founded = || {
             journal.is_established()
-                || (journal.epoch() > 0 && !obey(Rule::EpochIsNoFounding))
+                || journal.vote().voted_for.is_some()
                 || founding::is_unanimous(voters, &self.parts.greeting(), &self.present())
         };
         (is_voter || (may_be_needed && !self.parts.options.is_listener()))
@@ -225,13 +224,17 @@ impl JournalMember {
     /// Repeats the operator's change of the voters, until a view has made it.
     fn press_voter_change(&mut self) {
         let is_current = self.is_current();
-        let Some(VoterChange { name, add, beats }) = self.voter_changes.front_mut() else { return };
+        let Some(VoterChange { name, add, beats, was_due }) = self.voter_changes.front_mut() else { return };
         let (label, parts) = (self.parts.label(), &mut self.parts);
         let (summary, name, add) = (&parts.journal.summary, name.clone(), *add);
         let is_made = summary.roster.founding.voters.iter().any(|voter| *voter.name == *name) == add;
         *beats += 1;
+        *was_due |= !is_made;
         if is_current && is_made && summary.roster_end <= parts.journal.committed {
-            self.voter_changes.pop_front();
+            // A change that was never due may only seem so, under a leader that has been replaced.
+            if *was_due || (*beats).min(self.led) > 2 * BEATS_TO_FAIL {
+                self.voter_changes.pop_front();
+            }
         } else if *beats > BEATS_TO_LEAVE {
             parts.app.notices.warn(Warning::VotersUnchanged(name));
             self.voter_changes.pop_front();

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use vcast_journal::summary::Roster;
 
 use super::note::{Incarnation, Note};
+use crate::protocol::app::LONGEST_SAVE;
 
 /// A turn passes on after this many microseconds, so that a replica that hangs does not make the journals grow.
 const LONGEST_TURN: u64 = 600_000_000;
@@ -83,12 +84,22 @@ pub struct Saver {
     snapshot_len: u64,
     /// Whether the last save was quick. The replica then keeps the lead during the next.
     is_quick: bool,
+    /// Whether it does so in this turn.
+    keeps_lead: bool,
     phase: Phase,
 }
 
 impl Saver {
     pub fn new(every: u64) -> Self {
-        Self { every, is_requested: false, unsaved: 0, snapshot_len: 0, is_quick: false, phase: Phase::Waiting }
+        Self {
+            every,
+            is_requested: false,
+            unsaved: 0,
+            snapshot_len: 0,
+            is_quick: false,
+            keeps_lead: false,
+            phase: Phase::Waiting,
+        }
     }
 
     /// Forgets the notes that are on their way, which are lost with the replica's life.
@@ -102,6 +113,7 @@ impl Saver {
 
     pub fn on_written(&mut self, len: u64, took: Duration) {
         self.is_quick = took < QUICK_SAVE;
+        self.keeps_lead &= took < LONGEST_SAVE;
         (self.unsaved, self.snapshot_len, self.phase, self.is_requested) = (0, len, Phase::CatchingUp, false);
     }
 
@@ -121,14 +133,14 @@ impl Saver {
     #[inline]
     pub fn advance(&mut self, now: u64, me: Incarnation, turns: &Turns, is_needed: bool) -> Option<Note> {
         if self.phase == Phase::Waiting && turns.queue.front() == Some(&me) {
-            self.phase = Phase::Yielding(now.saturating_add(PATIENCE));
+            (self.phase, self.keeps_lead) = (Phase::Yielding(now.saturating_add(PATIENCE)), self.is_quick);
         }
         match self.phase {
             Phase::Waiting if self.is_due(is_needed) && !turns.queue.contains(&me) => {
                 self.phase = Phase::Asking;
                 Some(Note::WantsTurn)
             }
-            Phase::Yielding(until) if !is_needed || self.is_quick || now >= until => {
+            Phase::Yielding(until) if !is_needed || self.keeps_lead || now >= until => {
                 self.phase = Phase::Ready;
                 Some(Note::Saving)
             }
@@ -149,7 +161,7 @@ impl Saver {
 
     /// Whether this replica should not lead.
     pub fn yields(&self) -> bool {
-        !self.is_quick && matches!(self.phase, Phase::Yielding(_) | Phase::Ready | Phase::CatchingUp)
+        !self.keeps_lead && matches!(self.phase, Phase::Yielding(_) | Phase::Ready | Phase::CatchingUp)
     }
 
     /// When the journal needs an entry for this to advance.

@@ -12,7 +12,7 @@ use vcast_wire::session::{Greeting, SessionMessage};
 use super::leading::{Cycle, Leading, TICKS};
 use super::letters::{Directory, Letters, Sighting, Whereabouts};
 use super::outputs::Outputs;
-use crate::protocol::app::{AppPort, Change, EnginePort, QueryRun};
+use crate::protocol::app::{AppPort, Change, EnginePort, LONGEST_SAVE, QueryRun};
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::endpoint::Endpoint;
 use crate::protocol::journal::{Access, Extension, NewRecord};
@@ -28,8 +28,6 @@ pub const MIN_TIMEOUT: Duration = Duration::from_millis(100);
 pub const MAX_SESSIONS: usize = 10_000;
 /// A replica hands over at most this often in `failure_timeout`, since after a full restart none may want to lead.
 const HANDOVERS_PER_TIMEOUT: u32 = 4;
-/// A leader that has begun to save without handing over does so after this long.
-const LONGEST_SAVE: Duration = Duration::from_millis(5);
 /// The runner's progress is looked at this often in `slow_timeout`, or at each tick if those are more frequent.
 const STALL_CHECKS: u32 = 20;
 /// The most greetings that are taken in one cycle.

@@ -14,7 +14,7 @@ use super::{BEAT, TIMEOUT, World};
 use crate::Warning;
 use crate::protocol::audit::Rule;
 use crate::sim::stories::{has_data, needs};
-use crate::sim::{Outcome, TICK};
+use crate::sim::{Host, Outcome, TICK};
 
 /// The same as [`needs`], for a rule of the store.
 fn store_needs(rule: StoreRule, symptom: &str, story: impl Fn(Option<StoreRule>) -> Outcome) {
@@ -187,28 +187,33 @@ fn a_founding_counts_once_every_founder_has_synced_it() {
     });
 }
 
+/// Starts all founders, and returns their first leader. Its record reaches nobody, and nobody learns that it has one.
+fn start_until_first_record(world: &mut World) -> Result<Host, String> {
+    let first_leader = Rc::new(Cell::new(None));
+    let writer = first_leader.clone();
+    world.network().filter = Some(Box::new(move |from, _, datagram| {
+        if has_data(datagram) {
+            writer.set(Some(from));
+        }
+        let greeting = match datagram.control() {
+            Some(Control::Journal(JournalMessage::Greeting(greeting))) => Some(greeting),
+            _ => None,
+        };
+        has_data(datagram) || greeting.is_some_and(|greeting| greeting.established)
+    }));
+    for host in world.hosts() {
+        world.start(host);
+    }
+    world.until("one leads", |_| first_leader.get().is_some())?;
+    Ok(first_leader.get().unwrap())
+}
+
 #[test]
 fn founders_that_have_voted_do_not_found_again_without_their_first_leader() {
-    needs(Rule::EpochIsNoFounding, "Hang", || {
+    needs(Rule::VotesStayInTheirFounding, "Hang", || {
         let mut world = World::of(5, 5, |_, _| {});
-        // The first record stays at the first leader, and nobody learns that it has one.
-        let first_leader = Rc::new(Cell::new(None));
-        let writer = first_leader.clone();
-        world.network().filter = Some(Box::new(move |from, _, datagram| {
-            if has_data(datagram) {
-                writer.set(Some(from));
-            }
-            let greeting = match datagram.control() {
-                Some(Control::Journal(JournalMessage::Greeting(greeting))) => Some(greeting),
-                _ => None,
-            };
-            has_data(datagram) || greeting.is_some_and(|greeting| greeting.established)
-        }));
-        for host in 0..5 {
-            world.start(host);
-        }
-        world.until("one leads", |_| first_leader.get().is_some())?;
-        let others: Vec<_> = (0..5).filter(|&host| Some(host) != first_leader.get()).collect();
+        let first_leader = start_until_first_record(&mut world)?;
+        let others: Vec<_> = (0..5).filter(|&host| host != first_leader).collect();
         let replaced = others[0];
         world.split(&[&others]);
         world.network().filter = None;
@@ -386,6 +391,59 @@ fn a_blank_member_that_misses_the_word_that_records_are_gone_is_told_again() {
         world.until("it has a view", |world| world.application(replaced).view.is_some())?;
         world.conclude()
     });
+}
+
+#[test]
+fn a_transfer_starts_again_after_its_follower_has_lost_touch() {
+    needs(Rule::RequestsAreNew, "Hang", || {
+        let mut world = World::journal(3, 4, |host, setup| {
+            (setup.options.stateful, setup.options.start) = (true, Start::Snapshot);
+            (setup.behaviour.snapshot_every, setup.behaviour.padding) = (100, 2000);
+            setup.options.founders = if host == 3 { 0 } else { 3 };
+        })?;
+        let [leader, ..] = world.roles::<3>();
+        world.commit(leader, 300)?;
+        // The listener gets only the start of its transfer, and then hears nothing for a while.
+        let mut pieces = 0;
+        world.network().filter = Some(Box::new(move |_, to, datagram| {
+            pieces += u32::from(to == 3 && has_data(datagram));
+            to == 3 && pieces > 1
+        }));
+        world.start(3);
+        world.run(3 * TIMEOUT)?;
+        world.network().filter = None;
+        world.until("the listener has a view", |world| world.application(3).view.is_some())?;
+        world.conclude()
+    });
+}
+
+#[test]
+fn a_majority_of_founders_goes_on_if_its_first_leader_dies_before_its_first_record() -> Outcome {
+    let mut world = World::of(3, 3, |_, _| {});
+    let first_leader = start_until_first_record(&mut world)?;
+    world.strike(first_leader, Kill);
+    world.network().filter = None;
+    let others: Vec<_> = world.running_hosts();
+    for &host in &others {
+        world.restart(host, Kill);
+    }
+    world.commit(others[0], 1)
+}
+
+#[test]
+fn a_change_of_voters_that_seems_made_under_a_deposed_leader_is_made_later() -> Outcome {
+    let mut world = World::journal(3, 4, |_, _| {})?;
+    let [deposed, a, b] = world.roles();
+    world.start(3);
+    world.settle_all()?;
+    world.split(&[&[a, b, 3]]);
+    world.change_voter(a, 3, true);
+    world.until("the voter is added", |world| world.voters().len() == 4)?;
+    world.change_voter(deposed, 3, false);
+    world.run(4 * BEAT)?;
+    world.heal();
+    world.until("the voter is removed", |world| world.voters().len() == 3)?;
+    world.conclude()
 }
 
 #[test]
