@@ -63,6 +63,12 @@ impl LaneWriter {
         self.freed = freed;
         Ok(freed)
     }
+
+    /// Takes back what all entries so far refer to, without waiting for the reader. It may be written again at once.
+    pub fn revoke(&self, revoked: &AtomicU64) {
+        revoked.store(self.pushed, Relaxed);
+        fence(Release);
+    }
 }
 
 /// The reading end.
@@ -87,6 +93,13 @@ impl LaneReader {
             1 => Ok(None),
             _ => Err(Corrupt),
         }
+    }
+
+    /// Whether the writer has `revoked` that entry. If not, what has been copied from it before this call is intact.
+    #[inline]
+    pub fn is_revoked(&self, revoked: &AtomicU64) -> bool {
+        fence(Acquire);
+        self.next < revoked.load(Relaxed)
     }
 
     /// Gives that entry, and what it refers to, back to the writer.

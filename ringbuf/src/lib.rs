@@ -54,6 +54,17 @@ pub fn prefetch(address: *const u8) {
     let _ = address;
 }
 
+/// Starts to take the line at `address` from other cores' caches, so that a later write need not wait for that.
+#[inline(always)]
+pub fn prefetch_for_writing(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the instruction accesses nothing and never faults. An x86-64 processor that lacks it ignores it.
+    unsafe {
+        std::arch::asm!("prefetchw [{0}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+    }
+    let _ = address;
+}
+
 /// Turns the C convention of -1 and `errno` into a `Result`.
 fn os_result(returned: libc::c_int) -> std::io::Result<libc::c_int> {
     match returned {

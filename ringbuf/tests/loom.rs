@@ -216,6 +216,26 @@ fn what_an_entry_of_a_lane_refers_to_is_read_after_its_push_and_reused_after_its
     });
 }
 
+#[test]
+fn a_copy_from_an_entry_is_intact_unless_that_is_found_revoked() {
+    loom::model(|| {
+        let lane = Arc::new(([AtomicU64::new(0)], AtomicU64::new(0), AtomicU64::new(0)));
+        let shared = lane.clone();
+        thread::spawn(move || {
+            let ((slots, revoked, bytes), mut writer) = (&*shared, LaneWriter::default());
+            bytes.store(1, Relaxed);
+            writer.push(slots, 0);
+            writer.revoke(revoked);
+            bytes.store(2, Relaxed);
+        });
+        let ((slots, revoked, bytes), reader) = (&*lane, LaneReader::default());
+        if reader.peek(slots).unwrap().is_some() {
+            let copy = bytes.load(Relaxed);
+            assert!(reader.is_revoked(revoked) || copy == 1);
+        }
+    });
+}
+
 /// What the writers of one reader's lanes share with it.
 #[derive(Default)]
 struct Lanes {

@@ -342,6 +342,19 @@ impl Engine {
         self.polls_busily() || self.spin.lasts(self.now)
     }
 
+    /// Watches shared memory for the answer to what has just been sent, as long as such answers come at once.
+    /// Returns whether something has arrived. A yield and an empty cycle would each take longer than that hop.
+    pub fn watch_for_answer(&mut self) -> bool {
+        let Some(until) = self.transport.peek_shared().and_then(|_| self.spin.begin_watch()) else { return false };
+        let mut has_arrived = false;
+        while !has_arrived && self.clock() < until {
+            std::hint::spin_loop();
+            has_arrived = self.transport.peek_shared() == Some(true);
+        }
+        self.spin.end_watch(has_arrived);
+        has_arrived
+    }
+
     pub fn polls_busily(&self) -> bool {
         self.parts.config.busy_poll
     }

@@ -490,7 +490,7 @@ impl Wait<'_> {
                 return Ok(Turn::Again);
             }
             if state.engine.stays_awake() {
-                return Ok(Turn::Spin);
+                return Ok(if state.engine.watch_for_answer() { Turn::Again } else { Turn::Spin });
             }
             let deadline = state.engine.deadline();
             self.deadline =

@@ -6,9 +6,11 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use vcast_transport::{BURST_BYTES, TransportKind};
 
 use crate::bed::Bed;
+use crate::hosts::FORKS;
 use crate::node::{Heard, Node, PATIENCE, Password};
 
 /// Sends one private datagram. Returns false if there is no way for that.
@@ -140,6 +142,76 @@ fn a_reader_that_has_stopped_holds_up_nobody_and_finds_its_oldest_bursts_intact(
     }
 }
 
+#[test]
+fn readers_that_stop_one_after_another_take_no_room_from_one_that_only_lags() {
+    let (mut a, mut lagging, _) = Bed::shared().pair();
+    let (from, payload) = (a.address, |number: u64| number.to_ne_bytes().repeat(BURST_BYTES / 8));
+    let bursts = |count| (0..count).map(|number| Heard::Private(from, payload(number))).collect::<Vec<_>>();
+    let mut stopped = [(); 5].map(|()| Bed::shared().node(0));
+    for node in &mut stopped {
+        a.meet(node);
+        (0..128).for_each(|number| assert!(whisper(&mut a, &payload(number), node.address)));
+    }
+    let dropped = a.transport.sharing().unwrap().dropped;
+    (0..100).for_each(|number| assert!(whisper(&mut a, &payload(number), lagging.address)));
+    assert_eq!(a.transport.sharing().unwrap().dropped, dropped);
+    assert!(lagging.hear(100) == bursts(100));
+
+    // The first to stop has lost its bursts, and is given none of what has taken their place.
+    assert!((0..3).all(|_| stopped[0].receive().is_empty()));
+    assert!(whisper(&mut a, &payload(0), stopped[0].address));
+    assert!(stopped[0].hear(1) == bursts(1));
+    assert!(stopped[4].hear(128) == bursts(128));
+}
+
+#[test]
+fn no_burst_overtakes_multicast_that_went_by_udp() {
+    let (mut a, mut b, group) = Bed::shared().pair();
+    let _stranger = Bed::shared().listener(0, TransportKind::Socket, group);
+    until(|| a.transport.private_buffer(&[group]).is_none());
+    for _ in 0..20 {
+        // It now looks at its UDP sockets only now and then.
+        (0..1000).for_each(|_| assert_eq!(b.transport.receive(&mut |_| {}).unwrap(), 0));
+        a.queue(b"first", 5, &[group]);
+        assert!(whisper(&mut a, b"second", b.address));
+        let expected = [Heard::Multicast(a.address, b"first".to_vec()), Heard::Private(a.address, b"second".to_vec())];
+        assert_eq!(b.hear(2), expected);
+    }
+}
+
+#[test]
+fn a_closing_is_reported_before_a_successor_at_that_address_is_heard() {
+    let _no_forks = FORKS.write();
+    let open = |port| {
+        Bed::shared().open(0, |options| {
+            // An address of its own, so that no other test can take the port in between.
+            options.interface.address = [127, 77, 1, 1].into();
+            (options.port, options.port_required) = (port, true);
+        })
+    };
+    let (mut a, mut b) = (Bed::shared().node(0), open(0).unwrap());
+    a.meet(&mut b);
+    let address = b.address;
+    drop(b);
+    let mut successor = open(address.port()).unwrap();
+    successor.say(b"back", a.address);
+    assert_eq!(a.hear(2), [Heard::Gone(address), Heard::Unicast(address, b"back".to_vec())]);
+}
+
+#[test]
+fn a_doorbell_that_is_closed_while_it_rings_wakes_nobody_any_more() {
+    let (mut a, mut b, _) = Bed::shared().pair();
+    let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
+    for fd in b.transport.fds() {
+        epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0)).unwrap();
+    }
+    let ready = || epoll.wait(&mut [EpollEvent::empty()], 0u8).unwrap();
+    b.receive();
+    assert!(whisper(&mut a, b"x", b.address) && ready() == 1);
+    b.transport.stop_sharing();
+    until(|| ready() == 0);
+}
+
 /// The line of `/proc/self/maps` for the shared memory of `node`, which has a peer at `peer`.
 fn own_mapping(node: &mut Node, peer: SocketAddr) -> (u64, String) {
     let inside = node.transport.private_buffer(&[peer]).unwrap().as_ptr() as u64;
@@ -176,7 +248,7 @@ fn a_peer_that_scribbles_on_its_memory_is_left_to_udp_and_harms_no_other() {
         let mut word = || match rng.u32(..200) {
             0 => rng.u64(..),
             1..4 => 1 << 56 | rng.u64(..1 << 56),
-            _ => 1 << 56 | rng.u64(..1 << 20) << 32 | rng.u64(1100..1 << 16) << 16 | rng.u64(1..65_000),
+            _ => 1 << 56 | rng.u64(..1 << 21) << 32 | rng.u64(1100..1 << 16) << 16 | rng.u64(1..65_000),
         };
         let junk: Vec<u8> = (0..16 << 10).flat_map(|_| word().to_ne_bytes()).collect();
         memory.write_all_at(&junk, start).unwrap();

@@ -182,6 +182,12 @@ pub trait Transport: Send {
     /// signal arrives, a full transport has room again, or `timeout` (plus the thread's timer slack) has passed.
     fn wait(&mut self, timeout: Duration) -> io::Result<()>;
 
+    /// Whether shared memory holds something to receive, or `None` if no node shares any with this one.
+    /// It only reads memory, so it suits a tight loop.
+    fn peek_shared(&self) -> Option<bool> {
+        None
+    }
+
     /// Must come between a `receive` and a sleep on the [descriptors](Transport::fds). Until it does, nodes that
     /// share memory with this one take it to be awake, and make no system call for it.
     fn arm(&mut self) {}

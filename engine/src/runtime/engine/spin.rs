@@ -8,6 +8,10 @@ use crate::protocol::time::Time;
 const USUAL: Duration = Duration::from_micros(60);
 /// How long it stays awake for the answer to what it has sent, if the last answer came that soon.
 const FOR_AN_ANSWER: Duration = Duration::from_micros(200);
+/// For how long after a send it may watch shared memory for the answer, without yielding.
+const WATCH: Duration = Duration::from_micros(20);
+/// Each watch that is in vain doubles the number of those that are left out, up to this.
+const MOST_SKIPPED: u32 = 1024;
 
 #[derive(Default)]
 pub struct Spin {
@@ -17,6 +21,11 @@ pub struct Spin {
     asked_at: Option<Time>,
     /// Whether the latest answer came within [`FOR_AN_ANSWER`].
     is_answered_soon: bool,
+    /// Whether something has been sent, and nobody has watched for its answer.
+    is_unwatched: bool,
+    /// How many watches are still to be left out, and how many the last one in vain has cost.
+    to_skip: u32,
+    penalty: u32,
 }
 
 impl Spin {
@@ -26,11 +35,34 @@ impl Spin {
         if received && let Some(asked_at) = self.asked_at.take() {
             self.is_answered_soon = now - asked_at < FOR_AN_ANSWER;
         }
+        self.is_unwatched = sent;
         if sent {
             let asked_at = *self.asked_at.get_or_insert(now);
             if self.is_answered_soon {
                 self.until = self.until.max(asked_at + FOR_AN_ANSWER);
             }
+        }
+    }
+
+    /// Until when to watch for the answer to the latest send, if that is worth it. The caller tells how it [ended](Self::end_watch).
+    pub fn begin_watch(&mut self) -> Option<Time> {
+        if !std::mem::take(&mut self.is_unwatched) {
+            return None;
+        }
+        if self.to_skip > 0 {
+            self.to_skip -= 1;
+            return None;
+        }
+        Some(self.last_message + WATCH)
+    }
+
+    /// A watch is in vain if the peer is slow or elsewhere, and also if it needs this very core.
+    pub fn end_watch(&mut self, is_answered: bool) {
+        if is_answered {
+            self.penalty /= 2;
+        } else {
+            self.penalty = (2 * self.penalty).clamp(1, MOST_SKIPPED);
+            self.to_skip = self.penalty;
         }
     }
 
@@ -60,5 +92,25 @@ mod tests {
         spin.note(at(1500), false, true);
         spin.note(at(2000), true, false);
         assert!(!spin.lasts(at(2100)));
+    }
+
+    #[test]
+    fn watches_that_are_in_vain_become_rare_and_resume_with_the_answers() {
+        let mut spin = Spin::default();
+        let mut watches = |is_answered| {
+            let mut count = 0;
+            for _ in 0..10_000 {
+                spin.note(at(0), true, false);
+                if spin.begin_watch().is_some() {
+                    spin.end_watch(is_answered);
+                    count += 1;
+                }
+                assert_eq!(spin.begin_watch(), None);
+            }
+            count
+        };
+        assert_eq!(watches(true), 10_000);
+        assert!(watches(false) < 25);
+        assert!(watches(true) >= 10_000 - MOST_SKIPPED);
     }
 }

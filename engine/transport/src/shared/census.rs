@@ -23,18 +23,33 @@ const PERIOD: Duration = Duration::from_millis(250);
 /// The pause that a count earns, and that each address in it adds: some hundred times the work.
 const PAUSE: Duration = Duration::from_millis(1);
 const PAUSE_PER_ADDRESS: Duration = Duration::from_micros(20);
+/// Reading this many addresses of a peer is as much work as counting one.
+const LISTED_PER_COUNTED: usize = 8;
 /// After a quiet time, counts may follow each other at once until their pauses add up to this.
 const CREDIT: Duration = Duration::from_millis(100);
 /// Where counting is costly, the period is this many pauses.
 const PAUSES_PER_PERIOD: u32 = 25;
+
+/// The listeners of one multicast address.
+#[derive(Default)]
+struct Audience {
+    /// The indices of the peers that have joined it.
+    peers: Vec<usize>,
+    /// Whether this node has too.
+    includes_me: bool,
+    /// Whether the kernel has counted just those.
+    is_known: bool,
+}
 
 pub(super) struct Census {
     /// The kernel's list. It stays that of the namespace in which it was opened. Without it, all multicast is UDP.
     kernel_list: Option<ParentOnly<File>>,
     interface: u32,
     is_ipv6: bool,
-    /// For each address without strangers, the indices of the peers that have joined it.
-    listeners: BTreeMap<IpAddr, Vec<usize>>,
+    /// What was last read from it. Counting again allocates nothing.
+    text: Vec<u8>,
+    /// The addresses that peers have joined.
+    audiences: BTreeMap<IpAddr, Audience>,
     /// The version of each peer's list at the last count, or `None` if that count no longer holds.
     versions: Option<Vec<u64>>,
     /// Whether a stranger may have joined since.
@@ -49,7 +64,8 @@ impl Census {
             kernel_list: open_kernel_list(interface).ok(),
             interface: interface.index,
             is_ipv6: interface.address.is_ipv6(),
-            listeners: BTreeMap::new(),
+            text: Vec::new(),
+            audiences: BTreeMap::new(),
             versions: None,
             is_doubted: false,
             due: Duration::ZERO,
@@ -60,7 +76,7 @@ impl Census {
     /// Follows a change of the peers, or of this node's own addresses.
     pub(super) fn forget(&mut self) {
         self.versions = None;
-        self.listeners.clear();
+        self.audiences.clear();
     }
 
     /// Follows a datagram that came by UDP from this host.
@@ -78,50 +94,73 @@ impl Census {
             self.forget();
         }
         let now = coarse_clock();
-        let is_wanted =
-            self.versions.is_none() || now >= self.due || (self.is_doubted && self.listeners.contains_key(&group));
+        let is_wanted = self.versions.is_none() || now >= self.due || (self.is_doubted && self.known(group).is_some());
         if is_wanted && now >= self.not_before {
             self.count(now, peers, joined);
         }
-        self.listeners.get(&group).map(Vec::as_slice)
+        self.known(group)
+    }
+
+    #[inline]
+    fn known(&self, group: IpAddr) -> Option<&[usize]> {
+        self.audiences.get(&group).filter(|audience| audience.is_known).map(|audience| &audience.peers[..])
     }
 
     #[cold]
     fn count(&mut self, now: Duration, peers: &[Peer], joined: &[IpAddr]) {
-        self.versions = Some(peers.iter().map(|peer| peer.groups().version()).collect());
-        self.is_doubted = false;
-        self.listeners.clear();
         let mut work = 0;
-        for (index, peer) in peers.iter().enumerate().filter(|(_, peer)| peer.hears_multicast) {
-            for group in peer.groups().read() {
-                let listeners = self.listeners.entry(group).or_default();
-                if listeners.last() != Some(&index) {
-                    listeners.push(index);
-                }
-                work += 1;
-            }
+        if self.versions.is_none() {
+            work += self.read_lists(peers, joined) / LISTED_PER_COUNTED;
         }
-        if !self.listeners.is_empty() {
-            let mut sockets = self.read_kernel_list().unwrap_or_default();
-            work = work / 8 + sockets.len();
-            for group in joined {
-                sockets.entry(*group).and_modify(|count| *count = count.saturating_sub(1));
+        self.is_doubted = false;
+        for audience in self.audiences.values_mut() {
+            audience.is_known = false;
+        }
+        if !self.audiences.is_empty() && self.read_kernel_list().is_ok() {
+            let text = String::from_utf8_lossy(&self.text);
+            let check = |(group, sockets): (IpAddr, usize)| {
+                work += 1;
+                if let Some(audience) = self.audiences.get_mut(&group) {
+                    audience.is_known = sockets == audience.peers.len() + usize::from(audience.includes_me);
+                }
+            };
+            if self.is_ipv6 {
+                parse_ipv6(&text, self.interface).for_each(check);
+            } else {
+                parse_ipv4(&text, self.interface).for_each(check);
             }
-            self.listeners.retain(|group, listeners| sockets.get(group) == Some(&listeners.len()));
         }
         let pause = PAUSE + PAUSE_PER_ADDRESS * work as u32;
         self.not_before = self.not_before.max(now.saturating_sub(CREDIT)) + pause;
         self.due = now + PERIOD.max(PAUSES_PER_PERIOD * pause);
     }
 
-    /// How many sockets have joined each address on the interface.
-    fn read_kernel_list(&self) -> io::Result<BTreeMap<IpAddr, usize>> {
+    /// Reads which addresses the peers have joined, and returns how many they list in all.
+    fn read_lists(&mut self, peers: &[Peer], joined: &[IpAddr]) -> usize {
+        self.versions = Some(peers.iter().map(|peer| peer.groups().version()).collect());
+        let mut listed = 0;
+        for (index, peer) in peers.iter().enumerate().filter(|(_, peer)| peer.hears_multicast) {
+            for group in peer.groups().read() {
+                let audience = self.audiences.entry(group).or_default();
+                if audience.peers.last() != Some(&index) {
+                    audience.peers.push(index);
+                }
+                listed += 1;
+            }
+        }
+        for group in joined {
+            if let Some(audience) = self.audiences.get_mut(group) {
+                audience.includes_me = true;
+            }
+        }
+        listed
+    }
+
+    fn read_kernel_list(&mut self) -> io::Result<usize> {
         let mut file: &File = self.kernel_list.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        let mut bytes = Vec::with_capacity(4096);
+        self.text.clear();
         file.rewind()?;
-        file.read_to_end(&mut bytes)?;
-        let text = String::from_utf8_lossy(&bytes);
-        Ok(if self.is_ipv6 { parse_ipv6(&text, self.interface) } else { parse_ipv4(&text, self.interface) })
+        file.read_to_end(&mut self.text)
     }
 }
 
@@ -130,28 +169,27 @@ pub(super) fn open_kernel_list(interface: &Interface) -> io::Result<ParentOnly<F
     ParentOnly::descriptor(|| File::open(path))
 }
 
-/// Each interface has a line, and then an indented one for each address, whose bytes are printed as a native integer.
-fn parse_ipv4(text: &str, interface: u32) -> BTreeMap<IpAddr, usize> {
-    let is_heading = |line: &&str| !line.starts_with('\t');
-    let is_wanted = |line: &str| line.split('\t').next().and_then(|index| index.parse().ok()) == Some(interface);
+/// How many sockets have joined each address. Each interface has a line, and then an indented one for each address, whose bytes are printed as a native integer.
+fn parse_ipv4(text: &str, interface: u32) -> impl Iterator<Item = (IpAddr, usize)> {
+    let is_wanted = move |line: &str| line.split('\t').next().and_then(|index| index.parse().ok()) == Some(interface);
     let parse = |line: &str| {
         let mut fields = line.split_whitespace();
         let group = u32::from_str_radix(fields.next()?, 16).ok()?;
         Some((IpAddr::from(group.to_ne_bytes()), fields.next()?.parse().ok()?))
     };
-    let lines = text.lines().skip_while(|line| !is_wanted(line)).skip(1);
-    lines.take_while(|line| !is_heading(line)).filter_map(parse).collect()
+    let lines = text.lines().skip_while(move |line| !is_wanted(line)).skip(1);
+    lines.take_while(|line| line.starts_with('\t')).filter_map(parse)
 }
 
 /// Each line has an interface's index and name, an address, and its count.
-fn parse_ipv6(text: &str, interface: u32) -> BTreeMap<IpAddr, usize> {
-    let parse = |line: &str| {
+fn parse_ipv6(text: &str, interface: u32) -> impl Iterator<Item = (IpAddr, usize)> {
+    let parse = move |line: &str| {
         let mut fields = line.split_whitespace();
         fields.next().filter(|index| index.parse() == Ok(interface))?;
         let group = Ipv6Addr::from_bits(u128::from_str_radix(fields.nth(1)?, 16).ok()?);
         Some((group.into(), fields.next()?.parse().ok()?))
     };
-    text.lines().filter_map(parse).collect()
+    text.lines().filter_map(parse)
 }
 
 #[cfg(test)]
@@ -166,12 +204,12 @@ mod tests {
              1\tlo        :     1      V3\n\t\t\t\t{group:08X}     3 0:00000000\t\t0\n\
              4\teth0      :     1      V3\n\t\t\t\t{group:08X}    12 0:00000000\t\t0\n"
         );
-        assert_eq!(parse_ipv4(&ipv4, 1), [([239, 255, 64, 1].into(), 3)].into());
-        assert_eq!(parse_ipv4(&ipv4, 4), [([239, 255, 64, 1].into(), 12)].into());
-        assert_eq!(parse_ipv4(&ipv4, 2), [].into());
+        assert!(parse_ipv4(&ipv4, 1).eq([([239, 255, 64, 1].into(), 3)]));
+        assert!(parse_ipv4(&ipv4, 4).eq([([239, 255, 64, 1].into(), 12)]));
+        assert!(parse_ipv4(&ipv4, 2).eq([]));
 
         let ipv6 = "1    lo              ff150000000000000000000076630001     1 0000000C 0\n\
                     4    eth0            ff150000000000000000000076630001     2 00000004 0\n";
-        assert_eq!(parse_ipv6(ipv6, 4), [("ff15::7663:1".parse().unwrap(), 2)].into());
+        assert!(parse_ipv6(ipv6, 4).eq([("ff15::7663:1".parse().unwrap(), 2)]));
     }
 }

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | Hello | At once, to a process of the same user | The node's address and interface, and a random challenge |
 //! | Proof | After a hello that fits | Both hellos, signed with the node's key |
-//! | Doorbell | After a proof that verifies | An eventfd |
+//! | Doorbell | After a proof that verifies | The socket that wakes the node |
 //! | Memory | Likewise | The memfd, and the lane in it that is the other's |
 //! | Ready | Once the other's memory is mapped | |
 #![forbid(unsafe_code)]
@@ -13,6 +13,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
 use socket2::Socket;
 use vcast_ringbuf::ParentOnly;
@@ -21,6 +22,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 use super::memory::{LAYOUT, PeerMemory};
 use super::peer::Peer;
 use super::{Credentials, MAX_PEERS, Proof, sys};
+use crate::sys::coarse_clock;
 
 const READY: u8 = 1;
 /// An address in text is never longer.
@@ -34,11 +36,13 @@ pub(super) struct Place {
     interface: u32,
     /// The cookie of the network namespace. A thread that runs the node may be in another.
     namespace: u64,
+    /// Other hosts have the same cookies.
+    boot: [u8; 32],
 }
 
 impl Place {
     pub(super) fn new(interface: u32, namespace: u64) -> Self {
-        Self { layout: LAYOUT, interface, namespace }
+        Self { layout: LAYOUT, interface, namespace, boot: sys::boot_id() }
     }
 }
 
@@ -71,8 +75,8 @@ enum Stage {
     Hello,
     Proof,
     Doorbell,
-    Memory { bell: ParentOnly<File> },
-    Ready { bell: ParentOnly<File>, memory: PeerMemory, lane: usize },
+    Memory { bell: ParentOnly<Socket> },
+    Ready { bell: ParentOnly<Socket>, memory: PeerMemory, lane: usize },
 }
 
 /// What the caller must decide on before a handshake goes further.
@@ -94,6 +98,7 @@ pub(super) struct Handshake {
     /// The other node's address, once it is known.
     pub(super) address: Option<SocketAddr>,
     pub(super) has_dialled: bool,
+    pub(super) started_at: Duration,
     own: Hello,
     other: Hello,
     stage: Stage,
@@ -115,7 +120,16 @@ impl Handshake {
         getrandom::fill(&mut own.challenge).map_err(|error| io::Error::other(error.to_string()))?;
         sys::send(&socket, own.as_bytes())?;
         let (has_dialled, other) = (dialled.is_some(), Hello::new_zeroed());
-        Ok(Self { socket, lane, address: dialled, has_dialled, own, other, stage: Stage::Hello })
+        Ok(Self {
+            socket,
+            lane,
+            address: dialled,
+            has_dialled,
+            started_at: coarse_clock(),
+            own,
+            other,
+            stage: Stage::Hello,
+        })
     }
 
     /// Whether the other node has proved its key.
@@ -159,7 +173,7 @@ impl Handshake {
                 Ok(None)
             }
             Stage::Memory { .. } => {
-                let (lane, file) = sys::receive_descriptor(&self.socket)?;
+                let (lane, file) = sys::receive_descriptor::<File>(&self.socket)?;
                 let (lane, memory) = (usize::from(lane), PeerMemory::map(&file)?);
                 match std::mem::replace(&mut self.stage, Stage::Doorbell) {
                     Stage::Memory { bell } if lane < MAX_PEERS => self.stage = Stage::Ready { bell, memory, lane },

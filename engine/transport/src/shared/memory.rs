@@ -17,7 +17,7 @@ use super::pool::POOL_BYTES;
 use super::{MAX_PEERS, sys};
 
 /// Changes whenever this layout or the handshake does. Nodes that differ in it use UDP.
-pub(super) const LAYOUT: u32 = 1;
+pub(super) const LAYOUT: u32 = 2;
 /// How many bursts may wait for one peer.
 const SLOTS: usize = 4096;
 /// How many multicast addresses a node lists. It hears any further ones by UDP.
@@ -35,6 +35,8 @@ pub(super) struct Alone(pub(super) AtomicU64);
 pub(super) struct Lane {
     /// How many entries of the peer's lane this node has read.
     pub(super) freed: Alone,
+    /// How many entries of this lane no longer hold.
+    pub(super) revoked: Alone,
     pub(super) slots: [AtomicU64; SLOTS],
 }
 

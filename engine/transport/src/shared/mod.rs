@@ -5,6 +5,7 @@
 //! [pool], and describes it in the *lane* of each peer that is to read it. Whatever goes wrong, UDP carries on.
 
 mod census;
+mod doorbell;
 mod handshake;
 mod memory;
 mod peer;
@@ -19,10 +20,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use nix::sys::epoll::{EpollEvent, EpollFlags};
-use nix::sys::eventfd::{EfdFlags, EventFd};
-use vcast_ringbuf::ParentOnly;
 
 use self::census::Census;
+use self::doorbell::Doorbell;
 use self::peers::Peers;
 use self::rendezvous::Rendezvous;
 use crate::endpoint::is_burst;
@@ -35,6 +35,8 @@ const MAX_PEERS: usize = 128;
 const QUIET_RECEIVES: usize = 256;
 /// A burst that is sent or received counts as this many receives, so that a busy node looks about as often as an idle one.
 const RECEIVES_PER_BURST: usize = 2;
+/// A burst that waits for UDP is handed over in the second round.
+const ROUNDS_PER_RECEIVE: usize = 2;
 
 /// A signature that only a holder of the key can make.
 pub type Proof = [u8; 32];
@@ -68,9 +70,8 @@ pub fn open_shared(
 ) -> Result<Box<dyn Transport>, TransportError> {
     let unshared = |error: io::Error| tracing::info!(%error, "cannot share memory; using UDP within this host too");
     let prepare = || {
-        let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
-        let (bell, sockets, any) = (ParentOnly::descriptor(|| Ok(EventFd::from_flags(flags)?))?, epoll()?, epoll()?);
-        for fd in [wake, bell.as_fd(), sockets.0.as_fd()] {
+        let (bell, sockets, any) = (Doorbell::new()?, epoll()?, epoll()?);
+        for fd in [wake, bell.fd(), sockets.0.as_fd()] {
             any.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0))?;
         }
         Ok((bell, sockets, any))
@@ -80,8 +81,9 @@ pub fn open_shared(
     };
     // So the UDP transport's sleep ends for shared memory too.
     let udp = crate::open(options, any.0.as_fd())?;
-    let peers = Rendezvous::new(udp.info(), options, sockets, credentials)
-        .and_then(|rendezvous| Peers::new(rendezvous, Census::new(&options.interface), bell));
+    let peers = Rendezvous::new(udp.info(), options, sockets, credentials).and_then(|rendezvous| {
+        Peers::new(rendezvous, Census::new(&options.interface), bell, udp.info().receive_buffer)
+    });
     let Ok(peers) = peers.map_err(unshared) else { return Ok(udp) };
     Ok(Box::new(SharedTransport {
         multicast_port: udp.info().multicast_port,
@@ -144,6 +146,33 @@ struct SharedTransport {
 #[inline]
 fn is_local(interface: &Interface, address: SocketAddr) -> bool {
     address.ip() == interface.address || interface.loopback || interface.host_addresses.contains(&address.ip())
+}
+
+/// Receives from `udp`, and takes note of the senders that are on this host.
+fn receive_udp(
+    udp: &mut dyn Transport,
+    interface: &Interface,
+    peers: &mut Peers,
+    unix_looks: &mut Looks,
+    sink: &mut dyn FnMut(Arrival<'_>),
+) -> io::Result<usize> {
+    let mut has_attended = false;
+    udp.receive(&mut |arrival| {
+        if let Arrival::Datagrams { from, .. } = arrival
+            && is_local(interface, from)
+        {
+            peers.doubt_census();
+            // The sender may have taken the address of a peer, whose death must be told first.
+            if !has_attended && peers.find(from).is_some() {
+                has_attended = true;
+                peers.attend(sink);
+            }
+            if peers.meet(from) {
+                unix_looks.record(true);
+            }
+        }
+        sink(arrival);
+    })
 }
 
 impl Transport for SharedTransport {
@@ -215,6 +244,12 @@ impl Transport for SharedTransport {
             peers.ring();
             self.udp.send(len, segment, &self.by_udp, local);
             self.udp_looks.record(true);
+            let loops_back = local || self.interface.loopback;
+            if loops_back && !peers.is_empty() && self.by_udp.iter().any(|to| to.ip().is_multicast()) {
+                // After an error the sends stay queued, and the next flush reports it.
+                let _ = self.udp.flush();
+                peers.note_udp();
+            }
         }
     }
 
@@ -259,24 +294,19 @@ impl Transport for SharedTransport {
         }
         // UDP comes first, since what a peer sent there is older than what is in its lane.
         let mut arrivals = 0;
-        if self.udp_looks.left == 0 || peers.is_empty() || !self.interface.loopback {
-            let (interface, unix_looks) = (&self.interface, &mut self.unix_looks);
-            arrivals = self.udp.receive(&mut |arrival| {
-                if let Arrival::Datagrams { from, .. } = arrival
-                    && is_local(interface, from)
-                {
-                    peers.doubt_census();
-                    if peers.meet(from) {
-                        unix_looks.record(true);
-                    }
-                }
-                sink(arrival);
-            })?;
-            self.udp_looks.record(arrivals > 0);
-        } else {
-            self.udp.flush()?;
+        for _ in 0..ROUNDS_PER_RECEIVE {
+            if self.udp_looks.left == 0 || peers.is_empty() || peers.waits_for_udp() || !self.interface.loopback {
+                let by_udp = receive_udp(&mut *self.udp, &self.interface, peers, &mut self.unix_looks, sink)?;
+                self.udp_looks.record(by_udp > 0);
+                arrivals += by_udp;
+            } else {
+                self.udp.flush()?;
+            }
+            arrivals += peers.receive(sink);
+            if !peers.waits_for_udp() {
+                break;
+            }
         }
-        arrivals += peers.receive(sink);
         // What has woken the node is answered first. Another receive follows one that finds something.
         if self.unix_looks.left == 0 && !(has_slept && arrivals > 0 && !is_new_tick) {
             let news = peers.attend(sink);
@@ -287,6 +317,10 @@ impl Transport for SharedTransport {
         self.udp_looks.pass(receives);
         self.unix_looks.pass(receives);
         Ok(arrivals)
+    }
+
+    fn peek_shared(&self) -> Option<bool> {
+        self.peers.as_ref().filter(|peers| !peers.is_empty()).map(Peers::is_ready)
     }
 
     fn arm(&mut self) {

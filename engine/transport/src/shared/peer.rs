@@ -1,14 +1,14 @@
 //! Another node of this host, and the two lanes that carry bursts to and from it.
 #![forbid(unsafe_code)]
 
-use std::fs::File;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::net::SocketAddr;
 
 use socket2::Socket;
 use vcast_ringbuf::ParentOnly;
 use vcast_ringbuf::lane::{Corrupt, LaneReader, LaneWriter, Pushed, Ringer};
 
+use super::doorbell;
 use super::memory::{Control, Groups, PeerMemory};
 use super::pool::{ALIGNMENT, Pins, Pool};
 use super::sys;
@@ -28,22 +28,25 @@ pub(super) struct Entry {
     pub(super) segment: usize,
     pub(super) multicast: bool,
     pub(super) private: bool,
+    /// Whether the writer has sent the reader something by UDP since the entry before, which must be received first.
+    pub(super) follows_udp: bool,
 }
 
 impl Entry {
     #[inline]
     fn pack(self) -> u64 {
-        let flags = u64::from(self.multicast) << 1 | u64::from(self.private);
-        ((self.offset / ALIGNMENT) as u64) << 34 | flags << 32 | (self.segment as u64) << 16 | self.len as u64
+        let flags = u64::from(self.follows_udp) << 2 | u64::from(self.multicast) << 1 | u64::from(self.private);
+        ((self.offset / ALIGNMENT) as u64) << 35 | flags << 32 | (self.segment as u64) << 16 | self.len as u64
     }
 
     #[inline]
     fn unpack(bits: u64) -> Self {
         Self {
-            offset: (bits >> 34) as usize * ALIGNMENT,
+            offset: (bits >> 35) as usize * ALIGNMENT,
             len: usize::from(bits as u16),
             segment: usize::from((bits >> 16) as u16),
             multicast: bits >> 33 & 1 == 1,
+            follows_udp: bits >> 34 & 1 == 1,
             private: bits >> 32 & 1 == 1,
         }
     }
@@ -59,7 +62,7 @@ pub(super) enum Parting {
 pub(super) struct Peer {
     pub(super) address: SocketAddr,
     pub(super) socket: ParentOnly<Socket>,
-    bell: ParentOnly<File>,
+    bell: ParentOnly<Socket>,
     memory: PeerMemory,
     /// The lane for it in this node's memory, and that for this node in its memory.
     pub(super) lane: usize,
@@ -72,6 +75,12 @@ pub(super) struct Peer {
     pub(super) hears_multicast: bool,
     /// Whether it has been sent something since its doorbell was last looked at.
     has_news: bool,
+    /// Whether UDP may have brought it something since the last entry.
+    pub(super) was_sent_udp: bool,
+    /// Whether its next entry has been held back, until UDP has been received.
+    pub(super) waits_for_udp: bool,
+    /// Whether its pins were taken away, and it has not caught up since. It is sent nothing meanwhile.
+    is_evicted: bool,
     /// Whether its memory has held what no node writes.
     pub(super) is_corrupt: bool,
 }
@@ -80,7 +89,7 @@ impl Peer {
     pub(super) fn new(
         address: SocketAddr,
         socket: ParentOnly<Socket>,
-        bell: ParentOnly<File>,
+        bell: ParentOnly<Socket>,
         memory: PeerMemory,
         [lane, its_lane]: [usize; 2],
         hears_multicast: bool,
@@ -98,6 +107,9 @@ impl Peer {
             pins: Pins::default(),
             hears_multicast,
             has_news: false,
+            was_sent_udp: true,
+            waits_for_udp: false,
+            is_evicted: false,
             is_corrupt: false,
         }
     }
@@ -115,11 +127,12 @@ impl Peer {
             if refresh {
                 peer.reclaim(pool);
             }
-            peer.writer.has_room(slots) && pool.pin(&mut peer.pins, until)
+            !peer.is_evicted && peer.writer.has_room(slots) && pool.pin(&mut peer.pins, until)
         };
         let is_admitted = admit(self, false) || admit(self, true);
         if is_admitted {
-            self.writer.push(slots, entry.pack());
+            let follows_udp = std::mem::take(&mut self.was_sent_udp);
+            self.writer.push(slots, Entry { follows_udp, ..entry }.pack());
             self.has_news = true;
         }
         is_admitted
@@ -128,17 +141,26 @@ impl Peer {
     /// Unpins what the peer has read.
     pub(super) fn reclaim(&mut self, pool: &mut Pool) {
         match self.writer.refresh(&self.memory.control().lanes[self.its_lane].freed.0) {
-            Ok(freed) => pool.release(&mut self.pins, freed),
+            Ok(freed) => {
+                pool.release(&mut self.pins, freed);
+                self.is_evicted &= freed < self.writer.pushed();
+            }
             Err(Corrupt) => self.is_corrupt = true,
         }
+    }
+
+    /// Unpins what the peer has not read, too.
+    pub(super) fn evict(&mut self, own: &Control, pool: &mut Pool) {
+        self.writer.revoke(&own.lanes[self.lane].revoked.0);
+        pool.release(&mut self.pins, u64::MAX);
+        self.is_evicted = true;
     }
 
     /// Wakes the peer if it sleeps, and has been sent something.
     #[inline]
     pub(super) fn ring(&mut self, pushed: Pushed) {
         if std::mem::take(&mut self.has_news) && self.ringer.must_ring(pushed, &self.memory.control().sleeps.0) {
-            // This fails only on a full counter, which is readable already.
-            let _ = (&*self.bell).write(&1u64.to_ne_bytes());
+            doorbell::ring(&self.bell);
         }
     }
 
@@ -148,7 +170,8 @@ impl Peer {
         self.reader.peek(&self.memory.control().lanes[self.its_lane].slots) != Ok(None)
     }
 
-    /// Hands over at most `limit` bursts, by way of `buffer`, and returns how many.
+    /// Hands over at most `limit` bursts, by way of `buffer`, and returns how many. It stops early at one that
+    /// [waits for UDP](Self::waits_for_udp), and hands that over in the next call.
     #[inline]
     pub(super) fn receive(
         &mut self,
@@ -159,7 +182,14 @@ impl Peer {
     ) -> usize {
         for count in 0..limit {
             let outcome = match self.reader.peek(&self.memory.control().lanes[self.its_lane].slots) {
-                Ok(Some(bits)) => self.deliver(Entry::unpack(bits), buffer, sink),
+                Ok(Some(bits)) => {
+                    let entry = Entry::unpack(bits);
+                    self.waits_for_udp = entry.follows_udp && !self.waits_for_udp;
+                    if self.waits_for_udp {
+                        return count;
+                    }
+                    self.deliver(entry, buffer, sink)
+                }
                 Ok(None) => return count,
                 Err(corrupt) => Err(corrupt),
             };
@@ -174,7 +204,7 @@ impl Peer {
 
     #[inline]
     fn deliver(&self, entry: Entry, buffer: &mut [u8], sink: &mut dyn FnMut(Arrival<'_>)) -> Result<(), Corrupt> {
-        let Entry { offset, len, segment, multicast, private } = entry;
+        let Entry { offset, len, segment, multicast, private, .. } = entry;
         if !is_burst(len, segment) {
             return Err(Corrupt);
         }
@@ -184,6 +214,9 @@ impl Peer {
             let bytes = &mut buffer[..piece.min(len - done)];
             if !self.memory.copy(offset + done, bytes) {
                 return Err(Corrupt);
+            }
+            if self.reader.is_revoked(&self.memory.control().lanes[self.its_lane].revoked.0) {
+                break;
             }
             done += bytes.len();
             sink(if private {

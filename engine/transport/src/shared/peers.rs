@@ -5,14 +5,14 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use nix::sys::eventfd::EventFd;
-use vcast_ringbuf::ParentOnly;
 use vcast_ringbuf::lane::{Pushed, Sleeper};
+use vcast_ringbuf::prefetch_for_writing;
 
 use super::census::Census;
+use super::doorbell::{self, Doorbell};
 use super::memory::OwnMemory;
 use super::peer::{Entry, Parting, Peer};
-use super::pool::Pool;
+use super::pool::{ALIGNMENT, Pool};
 use super::rendezvous::{Meeting, Rendezvous};
 use super::{Credentials, Sharing};
 use crate::{Arrival, BURST_BYTES};
@@ -23,6 +23,8 @@ const BURSTS_PER_PEER: usize = 64;
 const LAST_BURSTS: usize = 4096;
 /// A burst of this size wakes its readers at once, so that they work while the next is written.
 const LARGE_BURST: usize = 16 << 10;
+/// A burst with one short message fits in this.
+const SMALL_BURST: usize = 256;
 
 /// One reader of the next burst.
 #[derive(Clone, Copy)]
@@ -42,20 +44,27 @@ pub(super) struct Peers {
     joined: Vec<IpAddr>,
     memory: OwnMemory,
     pool: Pool,
+    receive_buffer: usize,
     recipients: Vec<Recipient>,
     /// Whether a burst has been published since the doorbells were last looked at.
     has_published: bool,
-    bell: ParentOnly<EventFd>,
+    bell: Doorbell,
     /// Whether any other node can ring the doorbell.
     is_bell_shared: bool,
     sleeper: Sleeper,
+    waits_for_udp: bool,
     incoming: Box<[u8]>,
     sent: u64,
     dropped: u64,
 }
 
 impl Peers {
-    pub(super) fn new(rendezvous: Rendezvous, census: Census, bell: ParentOnly<EventFd>) -> io::Result<Self> {
+    pub(super) fn new(
+        rendezvous: Rendezvous,
+        census: Census,
+        bell: Doorbell,
+        receive_buffer: usize,
+    ) -> io::Result<Self> {
         Ok(Self {
             list: Vec::new(),
             dismissed: Vec::new(),
@@ -63,12 +72,14 @@ impl Peers {
             census,
             joined: Vec::new(),
             memory: OwnMemory::new()?,
-            pool: Pool::new(),
+            pool: Pool::new(receive_buffer),
+            receive_buffer,
             recipients: Vec::new(),
             has_published: false,
             bell,
             is_bell_shared: false,
             sleeper: Sleeper::default(),
+            waits_for_udp: false,
             incoming: vec![0; BURST_BYTES].into(),
             sent: 0,
             dropped: 0,
@@ -81,7 +92,7 @@ impl Peers {
     }
 
     pub(super) fn fds(&self) -> [BorrowedFd<'_>; 2] {
-        [self.bell.as_fd(), self.rendezvous.fd()]
+        [self.bell.fd(), self.rendezvous.fd()]
     }
 
     pub(super) fn sharing(&self) -> Sharing {
@@ -89,7 +100,7 @@ impl Peers {
     }
 
     #[inline]
-    fn find(&self, address: SocketAddr) -> Option<usize> {
+    pub(super) fn find(&self, address: SocketAddr) -> Option<usize> {
         self.list.binary_search_by(|peer| peer.address.cmp(&address)).ok()
     }
 
@@ -133,7 +144,7 @@ impl Peers {
         for lane in ready {
             self.is_bell_shared = true;
             let is_peer = |address| is_known(&self.list, &self.dismissed, address);
-            match self.rendezvous.advance(lane, &self.memory, self.bell.as_fd(), is_peer) {
+            match self.rendezvous.advance(lane, &self.memory, self.bell.button.as_fd(), is_peer) {
                 Meeting::Pending => {}
                 Meeting::Met(peer) => {
                     tracing::debug!(address = %peer.address, "sharing memory with a local node");
@@ -157,7 +168,12 @@ impl Peers {
         self.census.forget();
         let mut arrivals = 0;
         if !peer.is_corrupt {
-            arrivals = peer.receive(self.memory.control(), LAST_BURSTS, &mut self.incoming, sink);
+            for _ in 0..LAST_BURSTS {
+                arrivals += peer.receive(self.memory.control(), LAST_BURSTS - arrivals, &mut self.incoming, sink);
+                if !peer.waits_for_udp {
+                    break;
+                }
+            }
             if parting == Parting::Closed {
                 sink(Arrival::PeerClosed(peer.address));
                 arrivals += 1;
@@ -201,7 +217,8 @@ impl Peers {
     pub(super) fn restart(&mut self, credentials: Box<dyn Credentials>) -> io::Result<()> {
         self.part_from_all();
         self.rendezvous.set_credentials(credentials);
-        (self.memory, self.pool, self.sleeper) = (OwnMemory::new()?, Pool::new(), Sleeper::default());
+        (self.memory, self.pool, self.sleeper) =
+            (OwnMemory::new()?, Pool::new(self.receive_buffer), Sleeper::default());
         self.memory.control().groups.publish(&self.joined, 0);
         Ok(())
     }
@@ -242,12 +259,27 @@ impl Peers {
             return None;
         }
         if !self.pool.has_room() {
-            for peer in self.list.iter_mut().filter(|peer| !peer.pins.is_empty()) {
-                peer.reclaim(&mut self.pool);
-            }
-            self.pool.open_block();
+            self.open_block();
         }
-        self.memory.pool_mut(self.pool.offset(), BURST_BYTES).filter(|_| self.pool.has_room())
+        self.memory.pool_mut(self.pool.offset(), BURST_BYTES)
+    }
+
+    fn open_block(&mut self) {
+        for peer in self.list.iter_mut().filter(|peer| !peer.pins.is_empty()) {
+            peer.reclaim(&mut self.pool);
+        }
+        while !self.pool.open_block()
+            && let Some(slowest) = self.list.iter_mut().chain(&mut self.dismissed).min_by_key(|peer| peer.pins.oldest())
+        {
+            slowest.evict(self.memory.control(), &mut self.pool);
+        }
+    }
+
+    /// Follows multicast that has left by UDP, and that peers may hear. What they are sent next must not overtake it.
+    pub(super) fn note_udp(&mut self) {
+        for peer in &mut self.list {
+            peer.was_sent_udp = true;
+        }
     }
 
     /// Passes the start of that buffer to the recipients. It has the shape of a burst.
@@ -255,7 +287,7 @@ impl Peers {
     pub(super) fn publish(&mut self, len: usize, segment: usize, private: bool) {
         let (offset, segment, mut is_kept) = (self.pool.offset(), segment.min(len), false);
         for Recipient { index, multicast } in self.recipients.drain(..) {
-            let entry = Entry { offset, len, segment, multicast, private };
+            let entry = Entry { offset, len, segment, multicast, private, follows_udp: false };
             if self.list[index].push(self.memory.control(), &mut self.pool, entry) {
                 is_kept = true;
                 self.sent += 1;
@@ -280,6 +312,12 @@ impl Peers {
             for peer in &mut self.list {
                 peer.ring(pushed);
             }
+            // The last readers of these lines still have them, and the next burst would wait to take them back.
+            if let Some(next) = self.memory.pool_mut(self.pool.offset(), SMALL_BURST) {
+                for line in next.chunks(ALIGNMENT) {
+                    prefetch_for_writing(line.as_ptr());
+                }
+            }
         }
     }
 }
@@ -292,12 +330,20 @@ impl Peers {
         self.list.iter().any(Peer::is_ready)
     }
 
+    /// Whether the last [`receive`](Self::receive) has held a burst back. The next must follow a receive from UDP.
+    #[inline]
+    pub(super) fn waits_for_udp(&self) -> bool {
+        self.waits_for_udp
+    }
+
     /// Hands over a bounded number of bursts, and returns how many.
     #[inline]
     pub(super) fn receive(&mut self, sink: &mut dyn FnMut(Arrival<'_>)) -> usize {
         let (mut arrivals, mut any_corrupt) = (0, false);
+        self.waits_for_udp = false;
         for peer in &mut self.list {
             arrivals += peer.receive(self.memory.control(), BURSTS_PER_PEER, &mut self.incoming, sink);
+            self.waits_for_udp |= peer.waits_for_udp;
             any_corrupt |= peer.is_corrupt;
         }
         if any_corrupt {
@@ -312,13 +358,11 @@ impl Peers {
             return;
         }
         if self.is_bell_shared {
-            // This fails only on a counter that is 0 already.
-            let _ = self.bell.read();
+            self.bell.clear();
         }
         self.sleeper.arm(&self.memory.control().sleeps.0);
         if self.is_ready() {
-            // This fails only on a full counter, which is readable already.
-            let _ = self.bell.write(1);
+            doorbell::ring(&self.bell.button);
         }
     }
 

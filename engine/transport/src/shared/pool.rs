@@ -3,28 +3,28 @@
 //! A burst is written once, however many peers read it. Bursts lie end to end in *blocks*, and each peer *pins* the blocks
 //! that it has yet to read from. The block that came free last is used next, so only as much memory is ever touched as was
 //! unread at one time. A peer that has pinned its share loses further bursts, as it would with a full socket.
+//! If several such peers use up the pool, the one that is furthest behind loses its pins.
 #![forbid(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 
-use super::MAX_PEERS;
 use crate::BURST_BYTES;
 
 /// Each burst starts a cache line.
 pub(super) const ALIGNMENT: usize = 64;
 const BLOCK_BYTES: usize = 128 << 10;
-/// The most blocks that one peer may pin. They hold at least the window that the default `socket_buffer` allows.
-const MOST_PINS: usize = 64;
-/// Once this many blocks are in use, each peer may pin only [`SURE_PINS`], for which there is always room.
-const CROWDED: usize = 2 * MOST_PINS;
-const SURE_PINS: usize = 2;
-const BLOCKS: usize = CROWDED + MAX_PEERS * SURE_PINS + 1;
+const BLOCKS: usize = 256;
+/// The bounds on how many blocks one peer may pin.
+const SHARES: RangeInclusive<usize> = 64..=192;
 pub(super) const POOL_BYTES: usize = BLOCKS * BLOCK_BYTES;
 
 struct Pin {
     block: usize,
     /// The block is free of the peer once that has freed this many entries.
     until: u64,
+    /// How many blocks had been opened before.
+    opening: u64,
 }
 
 /// The blocks that one peer has pinned, oldest first.
@@ -34,6 +34,11 @@ pub(super) struct Pins(VecDeque<Pin>);
 impl Pins {
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Orders peers by the age of their oldest pin, the oldest first.
+    pub(super) fn oldest(&self) -> u64 {
+        self.0.front().map_or(u64::MAX, |pin| pin.opening)
     }
 }
 
@@ -45,11 +50,16 @@ pub(super) struct Pool {
     /// The block that is being filled, and how many of its bytes are.
     open: usize,
     filled: usize,
+    openings: u64,
+    /// The most blocks that one peer may pin.
+    share: usize,
 }
 
 impl Pool {
-    pub(super) fn new() -> Self {
-        Self { pinned_by: vec![0; BLOCKS], free: (1..BLOCKS).rev().collect(), open: 0, filled: 0 }
+    /// A peer's share matches a socket with `receive_buffer`, and so holds the window that the protocol allows itself.
+    pub(super) fn new(receive_buffer: usize) -> Self {
+        let share = (receive_buffer / BLOCK_BYTES).clamp(*SHARES.start(), *SHARES.end());
+        Self { pinned_by: vec![0; BLOCKS], free: (1..BLOCKS).rev().collect(), open: 0, filled: 0, openings: 0, share }
     }
 
     /// Where the next burst goes.
@@ -64,14 +74,15 @@ impl Pool {
         self.filled + BURST_BYTES <= BLOCK_BYTES
     }
 
-    /// Makes room, at the start of a block that nobody pins.
-    pub(super) fn open_block(&mut self) {
+    /// Makes room, at the start of a block that nobody pins. Returns false if there is none.
+    pub(super) fn open_block(&mut self) -> bool {
         if self.pinned_by[self.open] > 0 {
-            // The limits on pins leave a block free.
-            let Some(block) = self.free.pop() else { return };
+            let Some(block) = self.free.pop() else { return false };
             self.open = block;
         }
         self.filled = 0;
+        self.openings += 1;
+        true
     }
 
     /// Keeps the next burst until the peer with these `pins` has freed `until` entries. Returns false if it may pin no more.
@@ -81,11 +92,10 @@ impl Pool {
             last.until = until;
             return true;
         }
-        let is_crowded = BLOCKS - self.free.len() > CROWDED;
-        if pins.0.len() >= if is_crowded { SURE_PINS } else { MOST_PINS } {
+        if pins.0.len() >= self.share {
             return false;
         }
-        pins.0.push_back(Pin { block: self.open, until });
+        pins.0.push_back(Pin { block: self.open, until, opening: self.openings });
         self.pinned_by[self.open] += 1;
         true
     }
@@ -126,7 +136,7 @@ mod tests {
 
     #[test]
     fn a_reader_that_keeps_up_is_served_from_two_blocks() {
-        let (mut pool, mut pins) = (Pool::new(), Pins::default());
+        let (mut pool, mut pins) = (Pool::new(0), Pins::default());
         for entry in 1..1000 {
             assert!(send(&mut pool, &mut pins, entry).unwrap() < 2 * BLOCK_BYTES);
             pool.release(&mut pins, entry - 1);
@@ -134,20 +144,17 @@ mod tests {
     }
 
     #[test]
-    fn stopped_readers_keep_their_bursts_and_leave_room_for_the_last_reader() {
-        let (mut pool, mut unread) = (Pool::new(), HashSet::new());
-        let mut stopped: Vec<Pins> = (1..MAX_PEERS).map(|_| Pins::default()).collect();
+    fn stopped_readers_keep_their_bursts_until_the_pool_is_used_up() {
+        let (mut pool, mut unread) = (Pool::new(0), HashSet::new());
+        let mut stopped = <[Pins; 4]>::default();
         for pins in &mut stopped {
-            for offset in (1..).map_while(|entry| send(&mut pool, pins, entry)) {
-                assert!(unread.insert(offset));
+            for entry in 1..=2 * *SHARES.start() as u64 {
+                assert!(unread.insert(send(&mut pool, pins, entry).unwrap()));
             }
         }
-        let mut pins = Pins::default();
-        for entry in 1..1000 {
-            assert!(!unread.contains(&send(&mut pool, &mut pins, entry).unwrap()));
-            pool.release(&mut pins, entry - 1);
-        }
-        stopped.iter_mut().chain([&mut pins]).for_each(|pins| pool.release(pins, u64::MAX));
-        assert_eq!(pool.free.len(), BLOCKS - 1);
+        assert!(!pool.open_block() && stopped.is_sorted_by_key(Pins::oldest));
+        pool.release(&mut stopped[0], u64::MAX);
+        assert_eq!(send(&mut pool, &mut stopped[1], u64::MAX), None);
+        assert!(send(&mut pool, &mut Pins::default(), 1).is_some());
     }
 }

@@ -23,6 +23,8 @@ use crate::{Info, Options};
 const REDIAL: Duration = Duration::from_secs(1);
 /// No more addresses than this are dialled within that time.
 const MOST_DIALLED: usize = 1024;
+/// A handshake in which the other end has proved nothing for this long gives way to the next.
+const PROOF_PATIENCE: Duration = Duration::from_secs(5);
 /// A node that is closing frees its UDP port a little before the name of its listener.
 const NAME_PATIENCE: Duration = Duration::from_millis(100);
 const NAME_RETRY: Duration = Duration::from_millis(1);
@@ -111,6 +113,7 @@ impl Rendezvous {
             }
         }
         self.dialled.insert(address, now);
+        self.abandon_overdue();
         if self.handshakes.iter().any(|handshake| handshake.address == Some(address)) {
             return false;
         }
@@ -152,6 +155,7 @@ impl Rendezvous {
     }
 
     fn accept(&mut self) {
+        self.abandon_overdue();
         // That is all that the listener's queue holds. A later connection is a new event.
         for _ in 0..=MAX_PEERS {
             let Ok(socket) = sys::accept(&self.listener) else { break };
@@ -202,6 +206,15 @@ impl Rendezvous {
         }
     }
 
+    fn abandon_overdue(&mut self) {
+        let now = coarse_clock();
+        let is_overdue = |it: &Handshake| !it.is_proved() && now > it.started_at + PROOF_PATIENCE;
+        while let Some(index) = self.handshakes.iter().position(is_overdue) {
+            let handshake = self.handshakes.swap_remove(index);
+            self.abandon(handshake);
+        }
+    }
+
     fn abandon(&mut self, handshake: Handshake) {
         // The other node may have finished, and must not take this for a death.
         let _ = sys::send(&handshake.socket, &[FAREWELL]);
@@ -219,11 +232,15 @@ impl Rendezvous {
 /// Fails unless a node that has so many `peers` can afford one more on `socket`. UDP works too, so sharing leaves the
 /// application half of its descriptors and most of its address space.
 pub(super) fn check_limits(socket: &impl AsFd, peers: usize) -> io::Result<()> {
+    // Only there does Rust promise that loading a 64-bit word does not write to it.
+    if cfg!(not(target_pointer_width = "64")) {
+        return Err(io::Error::other("this is not a 64-bit process"));
+    }
     let limits = sys::limits();
     if socket.as_fd().as_raw_fd() as u64 >= limits.descriptors / 2 {
         return Err(io::Error::other("the process is short of descriptors"));
     }
-    if (peers as u64 + 2) * MEMORY_BYTES as u64 > limits.address_space.min(usize::MAX as u64) / 8 {
+    if (peers as u64 + 2) * MEMORY_BYTES as u64 > limits.address_space / 8 {
         return Err(io::Error::other("the process is short of address space"));
     }
     Ok(())
@@ -233,6 +250,7 @@ pub(super) fn check_limits(socket: &impl AsFd, peers: usize) -> io::Result<()> {
 fn clear_lane(memory: &OwnMemory, lane: usize) {
     let lane = &memory.control().lanes[lane];
     lane.freed.0.store(0, Relaxed);
+    lane.revoked.0.store(0, Relaxed);
     for slot in lane.slots.iter().take_while(|slot| slot.load(Relaxed) != 0) {
         slot.store(0, Relaxed);
     }

@@ -1,8 +1,8 @@
 //! The system calls with which the nodes of a host meet.
 
-use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::{fs, io};
 
 use libc::{cmsghdr, iovec, msghdr};
 use nix::errno::Errno;
@@ -51,7 +51,24 @@ pub(super) fn name(node: SocketAddr) -> io::Result<SockAddr> {
 pub(super) fn is_of_this_user(socket: &Socket) -> io::Result<bool> {
     // SAFETY: a `ucred` is three integers.
     let peer = unsafe { get_option::<libc::ucred>(socket, libc::SOL_SOCKET, libc::SO_PEERCRED) }?;
-    Ok(peer.uid == nix::unistd::geteuid().as_raw())
+    Ok(peer.uid == nix::unistd::geteuid().as_raw() && !stands_for_many(peer.uid))
+}
+
+/// A user namespace shows all the users that it does not map as one, usually `nobody`.
+fn stands_for_many(uid: u32) -> bool {
+    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    let overflow = read("/proc/sys/kernel/overflowuid").trim().parse().unwrap_or(65_534);
+    uid == overflow && !read("/proc/self/uid_map").split_whitespace().eq(["0", "0", "4294967295"])
+}
+
+/// The random name of this run of the kernel, in text, or zeros if that cannot be read.
+pub(super) fn boot_id() -> [u8; 32] {
+    let mut id = [0; 32];
+    let text = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    for (slot, digit) in id.iter_mut().zip(text.into_iter().filter(u8::is_ascii_hexdigit)) {
+        *slot = digit;
+    }
+    id
 }
 
 /// A control message with one descriptor.
@@ -99,7 +116,7 @@ pub(super) fn send_descriptor(socket: &Socket, mut byte: u8, fd: BorrowedFd<'_>)
 }
 
 /// Receives such a message.
-pub(super) fn receive_descriptor(socket: &Socket) -> io::Result<(u8, ParentOnly<std::fs::File>)> {
+pub(super) fn receive_descriptor<T: AsFd + From<OwnedFd>>(socket: &Socket) -> io::Result<(u8, ParentOnly<T>)> {
     let mut byte = 0u8;
     let file = ParentOnly::descriptor(|| {
         let mut rights = Rights::empty();

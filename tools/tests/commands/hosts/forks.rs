@@ -15,7 +15,9 @@ fn holdings(pid: u32) -> BTreeSet<String> {
         .filter_map(|entry| Some(format!("{:?} {}", entry.file_name(), fs::read_link(entry.path()).ok()?.display())));
     let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
     let is_of_a_node = |name: &String| {
-        ["socket:", "anon_inode:", "vcast-ring", "vcast-counters"].iter().any(|kind| name.contains(kind))
+        ["socket:", "anon_inode:", "vcast-ring", "vcast-shared", "/igmp", "vcast-counters"]
+            .iter()
+            .any(|kind| name.contains(kind))
     };
     open.chain(maps.lines().map(str::to_owned)).filter(is_of_a_node).collect()
 }
@@ -86,6 +88,25 @@ fn a_forked_child_holds_no_socket_or_ring() {
         let site = Site::new(1);
         check(&site, TransportKind::Socket);
         check(&site, TransportKind::Uring);
+    });
+}
+
+#[test]
+#[ignore = "needs test hosts"]
+fn a_forked_child_holds_nothing_that_its_parent_shares_with_a_neighbour() {
+    sandboxed(|| {
+        let site = Site::new(1);
+        let before = holdings(std::process::id());
+        let start = |()| {
+            let (node, events) = site.on(0, || builder(TransportKind::Auto).spawn()).unwrap();
+            (node.join(GROUP, Founders(2)).unwrap(), events)
+        };
+        let nodes = [(); 2].map(start);
+        let is_of_a_peer = |name: &&String| name.contains("vcast-shared") && name.contains("r--s");
+        until("both to share", || holdings(std::process::id()).iter().filter(is_of_a_peer).count() == 2);
+        let (child, _nodes) = Child::fork(nodes);
+        let kept: Vec<_> = holdings(child.0 as u32).difference(&before).cloned().collect();
+        assert_eq!(kept, [""; 0]);
     });
 }
 

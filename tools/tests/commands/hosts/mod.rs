@@ -11,6 +11,7 @@ mod members;
 mod moves;
 mod ports;
 mod sealing;
+mod shared_memory;
 mod soak;
 mod transports;
 mod tune;
