@@ -424,6 +424,9 @@ typedef struct vcast_membership vcast_membership;
 // A process's presence on the network: the sockets and the engine. Any threads may share it.
 typedef struct vcast_node vcast_node;
 
+// The answer to a call of vcast_service_ask(), which may not have come yet. For one thread at a time.
+typedef struct vcast_pending vcast_pending;
+
 // Reads a journal's files, with no node and no network. Its member may be running. For one thread at a time.
 typedef struct vcast_reader vcast_reader;
 
@@ -1031,6 +1034,17 @@ enum vcast_result vcast_node_close(const struct vcast_node *node);
 // Frees the handle. Freeing the last of a node's handles closes it, and can only log a failure of that.
 void vcast_node_free(struct vcast_node *node);
 
+// Gives the answer as a VCAST_EVENT_ANSWER, which is valid until `pending` is freed. It comes by the call's own
+// time-out. If it has not come within `timeout_ns`, this gives VCAST_ERROR_TIMED_OUT, and the call goes on.
+//
+// A member must meanwhile read its events on another thread, if its own reply is among those that the call needs.
+enum vcast_result vcast_pending_wait(struct vcast_pending *pending,
+                                     int64_t timeout_ns,
+                                     const struct vcast_event **event);
+
+// Frees the handle. A call that is still open goes on, and only its answer is dropped.
+void vcast_pending_free(struct vcast_pending *pending);
+
 // Opens a member's directory or a backup. It starts at the entry `from`, or at the oldest if that is 0, or else with
 // `with_state` at the newest snapshot. It ends where the files are marked as committed now.
 enum vcast_result vcast_reader_open(const char *directory,
@@ -1131,6 +1145,16 @@ enum vcast_result vcast_service_call(const struct vcast_service *service,
                                      uint32_t collect,
                                      int64_t timeout_ns,
                                      uint64_t *call);
+
+// Like vcast_service_call(), but the answer is no event: vcast_pending_wait() gives it. A client that only asks need
+// not read its node's events.
+enum vcast_result vcast_service_ask(const struct vcast_service *service,
+                                    uint32_t order,
+                                    const void *data,
+                                    size_t len,
+                                    uint32_t collect,
+                                    int64_t timeout_ns,
+                                    struct vcast_pending **pending);
 
 // Replies to a request, or gives VCAST_ERROR_FULL. It never waits.
 //

@@ -135,6 +135,12 @@ pub(crate) struct KeptAnswer {
 }
 
 impl KeptAnswer {
+    /// Gives up the answer, to which nothing may point any more.
+    #[inline]
+    pub fn take(&mut self) -> Option<Answer> {
+        self.latest.take().map(|(_, answer)| answer)
+    }
+
     pub fn keep(&mut self, from: Answer) -> &vcast_answer {
         let Self { latest, repliers, replies } = self;
         repliers.set(from.replies.iter().map(|reply| &reply.from));

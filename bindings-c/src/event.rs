@@ -140,7 +140,7 @@ pub(crate) struct Latest {
     text: CString,
     members: Members,
     request: Option<KeptRequest>,
-    answer: KeptAnswer,
+    pub answer: KeptAnswer,
 }
 
 impl Latest {

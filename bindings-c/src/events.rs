@@ -33,6 +33,9 @@ struct Receiver {
 impl Receiver {
     fn receive(&mut self, timeout: Duration) -> Result {
         (self.latest.writer, self.refusal) = (None, None);
+        if let Some(answer) = self.latest.answer.take() {
+            self.events.recycle(answer);
+        }
         loop {
             let shown = match self.events.recv_batch(timeout) {
                 Ok(Some(Batch::Messages(run))) => self.latest.show_messages(run),

@@ -21,6 +21,7 @@ mod membership;
 mod node;
 mod output;
 mod panic;
+mod pending;
 mod pointer;
 mod reader;
 mod reasons;

@@ -11,6 +11,7 @@ use crate::error::{Cause, Result, vcast_result};
 use crate::fork::Local;
 use crate::node::{join, vcast_node};
 use crate::panic::{free, guard};
+use crate::pending::vcast_pending;
 use crate::pointer::{self, offer, required};
 use crate::values::{self, timeout, vcast_ticket};
 
@@ -126,6 +127,31 @@ pub unsafe extern "C" fn vcast_service_call(
             _ => member(service)?.call(order, request, collect, timeout),
         };
         offer(call, id?.0);
+        Ok(())
+    })
+}
+
+/// Like vcast_service_call(), but the answer is no event: vcast_pending_wait() gives it. A client that only asks need
+/// not read its node's events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn vcast_service_ask(
+    service: Option<&vcast_service>,
+    order: u32,
+    data: *const c_void,
+    len: usize,
+    collect: u32,
+    timeout_ns: i64,
+    pending: Option<&mut MaybeUninit<Box<vcast_pending>>>,
+) -> vcast_result {
+    guard(|| {
+        // SAFETY: the caller passes NULL or `len` bytes.
+        let (request, pending) = (unsafe { pointer::slice(data.cast(), len, "data") }?, required(pending, "pending")?);
+        let (order, collect, timeout) = (values::order(order)?, call::collect(collect)?, timeout(timeout_ns));
+        let answer = match part(service)? {
+            Part::Client(client) => client.ask(order, request, collect, timeout),
+            _ => member(service)?.ask(order, request, collect, timeout),
+        };
+        pending.write(Box::new(vcast_pending::new(answer?)));
         Ok(())
     })
 }

@@ -9,7 +9,7 @@ use nix::time::ClockId;
 
 use crate::protocol::app::{Item, Next};
 use crate::runtime::{Core, Poller, Receiver};
-use crate::{Batch, Error, Event, Messages, StatePiece, StateWriter};
+use crate::{Answer, Batch, Error, Event, Messages, StatePiece, StateWriter};
 
 /// An inline engine gets a cycle this often, even while there are events to hand over.
 const INLINE_TURN: Duration = Duration::from_micros(500);
@@ -130,6 +130,15 @@ impl Events {
     #[inline]
     fn messages(&mut self) -> Option<Messages<'_>> {
         self.inboxes.current()?.messages().map(Messages::new)
+    }
+
+    /// Takes back an answer that has been read, so that the next is made in its memory. With that, a call allocates
+    /// nothing. An answer that is simply dropped costs one allocation, and one for each of its replies.
+    #[inline]
+    pub fn recycle(&mut self, answer: Answer) {
+        if let Some(inbox) = self.inboxes.current() {
+            inbox.spare_answer = Some(answer);
+        }
     }
 
     /// A descriptor for `poll` or `epoll`. It is readable until a call here finds no event, and

@@ -21,6 +21,7 @@ struct Handle {
 }
 
 impl Handle {
+    #[inline]
     fn finish<T>(&self, len: usize, outcome: Result<T, SendError>) -> Result<T, Error> {
         self.core.dispatch();
         outcome.map_err(|error| self.core.refusal(error, len, self.call_queue.max_len()))
@@ -30,7 +31,7 @@ impl Handle {
         let (promise, slot) = Promise::new();
         let call =
             self.finish(request.len(), self.call_queue.call_with(order, request, collect, timeout, Some(promise)))?;
-        Ok(PendingAnswer { handle: self.clone(), call, slot })
+        Ok(PendingAnswer { handle: self.clone(), call, slot: Some(slot) })
     }
 }
 
@@ -43,7 +44,8 @@ impl Handle {
 pub struct PendingAnswer {
     handle: Handle,
     call: CallId,
-    slot: Arc<Slot<Option<Answer>>>,
+    /// It is absent once the answer has been taken.
+    slot: Option<Arc<Slot<Option<Answer>>>>,
 }
 
 impl PendingAnswer {
@@ -52,9 +54,12 @@ impl PendingAnswer {
         self.call
     }
 
-    fn take(&self, waker: Option<&Waker>) -> Option<Result<Answer, Error>> {
+    fn take(&mut self, waker: Option<&Waker>) -> Option<Result<Answer, Error>> {
         let Handle { core, call_queue, .. } = &self.handle;
-        let Some(answer) = self.slot.poll(waker)? else {
+        let Some(slot) = &self.slot else { return Some(Err(Error::CallEnded)) };
+        let answer = slot.poll(waker)?;
+        self.slot = None;
+        let Some(answer) = answer else {
             return Some(Err(core.hub.stopped().unwrap_or(Error::Closed)));
         };
         if may_be_undelivered(answer.outcome) {
@@ -65,15 +70,22 @@ impl PendingAnswer {
 
     /// Waits for the answer, which comes by the call's time-out at the latest. A member must meanwhile read its
     /// events on another thread, if its own reply is among those that the call needs.
-    pub fn wait(self) -> Result<Answer, Error> {
-        self.handle.core.block_on(Duration::MAX, |waker| self.take(waker)).unwrap_or(Err(Error::Closed))
+    pub fn wait(mut self) -> Result<Answer, Error> {
+        self.wait_timeout(Duration::MAX)
+    }
+
+    /// Like [`wait`](Self::wait), but fails with [`Error::TimedOut`] after `timeout`. The call then goes on, and can be
+    /// waited for again. A wait after the answer has been given fails with [`Error::CallEnded`].
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Result<Answer, Error> {
+        let core = self.handle.core.clone();
+        core.block_on(timeout, |waker| self.take(waker)).unwrap_or(Err(Error::TimedOut))
     }
 }
 
 impl Future for PendingAnswer {
     type Output = Result<Answer, Error>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.take(Some(cx.waker())).map_or(Poll::Pending, Poll::Ready)
     }
 }

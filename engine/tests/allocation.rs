@@ -1,12 +1,12 @@
-//! Once a group is warm, its messages allocate nothing. This counts for the whole process, so it
-//! is the only test here.
+//! Once a group is warm, its messages allocate nothing, and its calls only for each run of them. This counts for the
+//! whole process, so it is the only test here.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use vcast::{Event, Founders, Node, Order};
+use vcast::{Collect, Event, Founders, Node, Order, Outcome};
 
 const ROUNDS: u64 = 1000;
 /// A queue doubles when it first holds more than ever before, which scheduling can bring about in any round.
@@ -39,9 +39,10 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 #[test]
-fn messages_allocate_nothing() {
+fn neither_a_message_nor_a_call_allocates() {
     count_allocations(None);
     count_allocations(Some(core_affinity::get_core_ids().unwrap()[0].id));
+    count_allocations_of_calls();
 }
 
 /// `pin` is the engines' core. Without one, the application's thread also runs some of their timers.
@@ -78,4 +79,63 @@ fn count_allocations(pin: Option<usize>) {
     assert!(here <= QUEUE_GROWTH || pin.is_none(), "sending or receiving allocates");
     let timers = (elapsed.as_secs_f64() * TIMERS_PER_SECOND).ceil() as u64;
     assert!(unclean <= QUEUE_GROWTH + timers, "the engine allocates more often than its timers explain");
+}
+
+/// Counts at a client, its host and the other members. Their engines are inline, so that the length of a run does not
+/// depend on when threads are scheduled.
+fn count_allocations_of_calls() {
+    const CALLS: u64 = 2000;
+    const PATIENCE: Duration = Duration::from_secs(60);
+    let name = format!("allocation-{}-calls", std::process::id());
+    let start_node = || {
+        let mut config = vcast::Config::default();
+        // One thread runs all the engines, so each is silent for as long as the others take.
+        config.set("failure_timeout", "5s").unwrap();
+        vcast::Builder::from(config).inline().unwrap()
+    };
+    let mut servers = [(); 3].map(|()| {
+        let (node, events) = start_node();
+        (node.serve(&name, Founders(3)).unwrap(), events)
+    });
+    let (node, mut events) = start_node();
+    let client = node.connect(&name).unwrap();
+    let mut exchange = |collect| {
+        let (before, start, mut answered) = (ALLOCATIONS.load(Relaxed), Instant::now(), 0);
+        for _ in 0..CALLS {
+            client.call(Order::Safe, &[1; 32], collect, PATIENCE).unwrap();
+        }
+        while answered < CALLS {
+            assert!(start.elapsed() < PATIENCE);
+            for (service, events) in &mut servers {
+                while let Some(event) = events.try_recv().unwrap() {
+                    if let Event::Request(request) = event
+                        && request.is_mine()
+                    {
+                        service.reply(request.token(), request.bytes()).unwrap();
+                    }
+                }
+            }
+            while let Some(event) = events.try_recv().unwrap() {
+                if let Event::Answer(answer) = event {
+                    assert_eq!((answer.outcome, &answer.replies[0].bytes[..]), (Outcome::Answered, &[1; 32][..]));
+                    events.recycle(answer);
+                    answered += 1;
+                }
+            }
+        }
+        ALLOCATIONS.load(Relaxed) - before
+    };
+    for collect in [Collect::Responsible, Collect::First, Collect::All] {
+        // The first rounds give each cell of the mailboxes its buffer.
+        let fewest = (0..10).map(|_| exchange(collect)).min().unwrap();
+        println!("{CALLS} calls for {collect:?} allocated {fewest} times");
+        assert!(fewest < CALLS / 5, "a call allocates");
+    }
+    // No leave can be confirmed while this thread waits for it, unless the others have begun theirs.
+    client.leave();
+    servers.iter().for_each(|(service, _)| service.leave());
+    let mut staying: Vec<_> = servers.iter_mut().map(|(_, events)| events).chain([&mut events]).collect();
+    while !staying.is_empty() {
+        staying.retain_mut(|events| !matches!(events.try_recv().unwrap(), Some(Event::Left(_))));
+    }
 }

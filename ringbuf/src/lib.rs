@@ -1,4 +1,4 @@
-//! Mirror-mapped byte rings and a doorbell.
+//! Mirror-mapped byte rings, a mailbox and a doorbell.
 //!
 //! A [`ring`] holds a window of an endless byte stream, addressed by 64-bit position. Its memory
 //! is mapped twice in a row, so any range up to its capacity is one contiguous slice. One
@@ -19,7 +19,8 @@
 //! ```
 //!
 //! Rings never block. A thread that wants to sleep until one moves uses a [`Doorbell`].
-//! Between processes, a [`lane`] has a doorbell of its own.
+//! Between processes, a [`lane`] has a doorbell of its own. Several threads that must write without a lock use a
+//! [`mailbox()`].
 
 mod doorbell;
 #[cfg_attr(loom, path = "eventfd_model.rs")]
@@ -27,6 +28,7 @@ mod eventfd;
 mod fence;
 mod fork;
 pub mod lane;
+mod mailbox;
 #[cfg_attr(loom, path = "membarrier_model.rs")]
 mod membarrier;
 mod mirror;
@@ -35,12 +37,30 @@ mod ring;
 pub use doorbell::Doorbell;
 pub use fence::Fence;
 pub use fork::ParentOnly;
+pub use mailbox::{MailReader, Mailbox, PostError, mailbox};
 pub use ring::{Loan, Memory, Reader, Writer, ring};
 
 #[cfg(loom)]
-use loom::sync;
+use loom::{cell::UnsafeCell, sync, thread::yield_now};
 #[cfg(not(loom))]
-use std::sync;
+use std::{sync, thread::yield_now};
+
+/// The standard cell, with the methods of the one that loom watches.
+#[cfg(not(loom))]
+#[derive(Debug)]
+struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+#[cfg(not(loom))]
+impl<T> UnsafeCell<T> {
+    fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
+    #[inline]
+    fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
+    }
+}
 
 /// Starts to bring the line at `address` into this core's cache. It accesses nothing, so any address will do.
 #[inline(always)]

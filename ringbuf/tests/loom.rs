@@ -11,7 +11,7 @@ use loom::sync::atomic::{AtomicBool, AtomicU64};
 use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread;
 use vcast_ringbuf::lane::{LaneReader, LaneWriter, Pushed, Ringer, Sleeper};
-use vcast_ringbuf::{Doorbell, Fence, Reader, Writer, ring};
+use vcast_ringbuf::{Doorbell, Fence, Reader, Writer, mailbox, ring};
 
 /// Loom cannot see mapped memory. This is accessed whenever the ring's bytes would be, so that loom
 /// reports any two accesses that the indices fail to order.
@@ -293,4 +293,25 @@ fn a_reader_of_lanes_sleeps_through_no_entry_of_one_writer() {
 #[test]
 fn a_reader_of_lanes_sleeps_through_no_entry_of_two_writers() {
     no_entry_is_slept_through(&[1, 1]);
+}
+
+/// Three posts go through two cells, so one is used again, while the reader closes the mailbox.
+#[test]
+fn a_mailbox_hands_over_exactly_the_posts_that_it_accepted() {
+    bounded_model(|| {
+        let (mailbox, mut reader) = mailbox::<u8>(2);
+        let mailbox = Arc::new(mailbox);
+        let senders = [&[1, 2][..], &[3]].map(|values| {
+            let mailbox = mailbox.clone();
+            let post = move |&value: &u8| Some((mailbox.post(|cell| *cell = value).ok()?, value));
+            thread::spawn(move || values.iter().filter_map(post).collect::<Vec<_>>())
+        });
+        let mut taken = Vec::new();
+        reader.take(|number, value| taken.push((number, *value)));
+        reader.close();
+        while reader.take(|number, value| taken.push((number, *value))) {}
+        let mut accepted = senders.map(|sender| sender.join().unwrap()).concat();
+        accepted.sort_unstable();
+        assert_eq!(taken, accepted);
+    });
 }

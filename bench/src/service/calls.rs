@@ -100,6 +100,7 @@ impl Connections for Caller {
                 ensure!(answer.outcome == Outcome::Answered && answer.replies.len() == 1, "a call failed: {answer:?}");
                 // Calls are numbered from 1.
                 ledgers[0].check(answer.call.0 - 1, &answer.replies[0].bytes);
+                self.events.recycle(answer);
             }
         }
         Ok(())

@@ -38,6 +38,29 @@ void test_calls(void) {
   CHECK(event->request->bytes.len == 0 && is_real(event->request->bytes.data));
   CHECK(is_real(event->view->left) && is_real(event->view->voters));
 
+  vcast_pending *pending;
+  vcast_service *stray;
+  EXPECT(VCAST_ERROR_NULL, vcast_service_ask(client, VCAST_ORDER_SAFE, "ask", 3, VCAST_COLLECT_ALL, PATIENCE, NULL));
+  OK(vcast_service_ask(client, VCAST_ORDER_SAFE, "await", 5, VCAST_COLLECT_ALL, PATIENCE, &pending));
+  token = next(&server, VCAST_EVENT_REQUEST)->request->token;
+  EXPECT(VCAST_ERROR_TIMED_OUT, vcast_pending_wait(pending, 0, &event));
+  OK(vcast_service_reply(service, &token, "here", 4));
+  for (int time = 0; time < 2; time++) {
+    OK(vcast_pending_wait(pending, PATIENCE, &event));
+    CHECK(event->kind == VCAST_EVENT_ANSWER && event->answer->outcome == VCAST_OUTCOME_ANSWERED);
+    CHECK(event->answer->reply_count == 1 && holds(event->answer->replies[0], "here"));
+  }
+  vcast_pending_free(pending);
+
+  member lost = open_node("lost", VCAST_MODE_INLINE);
+  OK(vcast_node_connect(lost.node, "a-service-that-nobody-runs", &stray));
+  OK(vcast_service_ask(stray, VCAST_ORDER_SAFE, "ask", 3, VCAST_COLLECT_FIRST, 1000000, &pending));
+  OK(vcast_pending_wait(pending, PATIENCE, &event));
+  CHECK(event->answer->outcome == VCAST_OUTCOME_NOT_SENT);
+  vcast_pending_free(pending);
+  vcast_service_free(stray);
+  stop(&lost);
+
   vcast_ticket ticket;
   uint64_t group_id;
   OK(vcast_service_send_with_ticket(service, VCAST_ORDER_TOTAL, "plain", 5, &ticket));

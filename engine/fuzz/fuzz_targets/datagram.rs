@@ -9,7 +9,7 @@ use vcast_wire::control::Control;
 use vcast_wire::gossip::Gossip;
 use vcast_wire::header::HEADER_LEN;
 use vcast_wire::sealer::{Sealer, peek_group};
-use vcast_wire::{channel_message, frame};
+use vcast_wire::{channel_message, frame, runs};
 
 static KEYS: LazyLock<Keyring> = LazyLock::new(|| Keyring::from_bytes(&[[7; 32]]).unwrap());
 
@@ -68,6 +68,8 @@ fn gossip(bytes: &[u8]) {
 fn heads(body: &[u8]) {
     channel_message::decode::<channel_message::CallHeader>(body);
     channel_message::decode::<channel_message::ChannelMessage>(body);
+    runs::read_requests(body).for_each(drop);
+    runs::read_collected(u64::MAX - 1000, body).for_each(drop);
 }
 
 /// A run is as long as its frames, taken one by one.

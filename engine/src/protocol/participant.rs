@@ -96,9 +96,9 @@ impl Participant {
 
     /// Makes this a member of a service, which its options must say.
     pub fn serve(&mut self, outbox: Outbox) -> Arc<CallQueue> {
-        let call_queue =
-            Arc::new(CallQueue::new(self.cx.app.shared.clone(), Some(outbox), self.cx.endpoint.settings.ring_size));
-        self.cx.call_server = Some(Box::new(CallServer::new(call_queue.clone())));
+        let call_server = CallServer::new(outbox, self.cx.endpoint.settings.ring_size);
+        let call_queue = call_server.call_queue.clone();
+        self.cx.call_server = Some(Box::new(call_server));
         call_queue
     }
 
@@ -470,6 +470,7 @@ impl Role for Participant {
         }
         if let Some(call_server) = self.cx.call_server.as_mut().filter(|_| !matches!(self.phase, Phase::Done)) {
             call_server.take_calls(now, &self.cx.app);
+            call_server.take_replies(&mut self.cx.app);
             call_server.answer(now, &mut self.cx.app);
         }
     }

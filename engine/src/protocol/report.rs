@@ -12,8 +12,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use calls::Batch;
-pub use calls::{Answer, CallId, Reply, Request, Token, may_be_undelivered};
+pub use calls::{Answer, CallId, Reply, Request, RequestRun, Token, may_be_undelivered};
+pub(super) use calls::{Batch, responsible};
 pub use group_id::GroupId;
 pub use journal_view::JournalView;
 pub use membership::{InquiryError, MemberInfo, Membership};

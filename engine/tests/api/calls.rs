@@ -224,3 +224,56 @@ fn awaited_answers_reach_their_own_calls_and_are_no_events() {
     }
     drop(serving.map(|thread| thread.join().unwrap()));
 }
+
+#[test]
+fn responsible_replies_that_were_accepted_before_a_close_are_not_taken_over() {
+    const CALLS: usize = 2000;
+    let group = group_name();
+    let (node, mut events) = builder("leaver", &[]).inline().unwrap();
+    let leaver = node.serve(&group, Founders(2)).unwrap();
+    let (other, mut other_events) = builder("stayer", &[]).spawn().unwrap();
+    let stayer = other.serve(&group, Founders(2)).unwrap();
+    for _ in 0..CALLS {
+        stayer.call(Order::Safe, b"job", Collect::Responsible, PATIENCE).unwrap();
+    }
+    let jobs: Vec<_> = (0..CALLS).map(|_| request(&mut events)).filter(Request::is_mine).collect();
+    // An inline engine has taken none of these when the close begins, and they are more than it writes at once.
+    jobs.iter().for_each(|job| leaver.reply(job.token(), &[7; 1000]).unwrap());
+    node.try_close().unwrap();
+    assert!(matches!(leaver.send(Order::Fifo, b"late"), Err(Error::Closed)));
+    let mut answered = 0;
+    while answered < jobs.len() {
+        match other_events.recv_timeout(PATIENCE).unwrap().unwrap() {
+            Event::Request(request) => assert!(!request.is_takeover()),
+            Event::Answer(answer) => answered += answer.replies.len(),
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn threads_that_share_a_client_have_their_requests_delivered_in_the_order_of_their_numbers() {
+    const CALLS: u64 = 1000;
+    let group = group_name();
+    let [mut server] = servers(&group);
+    let (node, mut events) = builder("client", &[]).spawn().unwrap();
+    let client = node.connect(&group).unwrap();
+    let call = |text: String| (client.call(Order::Safe, text.as_bytes(), Collect::First, PATIENCE).unwrap(), text);
+    let make_calls = |thread| (0..CALLS).map(|number| call(format!("{thread} {number}"))).collect::<Vec<_>>();
+    let mut made = std::thread::scope(|scope| {
+        let threads = [0, 1, 2].map(|thread| scope.spawn(move || make_calls(thread)));
+        threads.map(|thread| thread.join().unwrap()).concat()
+    });
+    made.sort();
+    let requests: Vec<_> = made.iter().map(|_| request(&mut server.events)).collect();
+    assert!(
+        requests.iter().map(|r| (r.call(), r.bytes())).eq(made.iter().map(|(call, text)| (*call, text.as_bytes())))
+    );
+    // Replies in any order reach their own calls.
+    requests.iter().rev().for_each(|request| server.service.reply(request.token(), request.bytes()).unwrap());
+    for (call, text) in made.iter().rev() {
+        let answer = answer(&mut events);
+        assert_eq!((answer.call, &answer.replies[0].bytes[..], answer.replies.len()), (*call, text.as_bytes(), 1));
+        events.recycle(answer);
+    }
+}

@@ -1,12 +1,10 @@
-//! The heads of the frames that requests and replies travel in: a length, postcard, and then the user's bytes.
+//! The heads of the frames that requests and replies travel in: a length, postcard, and then the user's bytes
+//! or a [run](crate::runs).
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use zerocopy::little_endian::{U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::control::{Decision, Member};
 use super::form;
@@ -94,43 +92,8 @@ pub struct Relayed {
     pub low: u64,
     /// The requests were delivered before, and only their replies are wanted.
     pub again: bool,
-}
-
-/// The start of each request in a relayed run.
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
-#[repr(C)]
-pub struct RelayedHead {
-    id: U64,
-    timeout: U32,
-    len: U32,
-    collect: u8,
-}
-
-const COLLECTS: [Collect; 4] = [Collect::First, Collect::Majority, Collect::All, Collect::Responsible];
-
-/// Adds a request to a relayed `run`.
-#[inline]
-pub fn write_relayed(run: &mut Vec<u8>, RequestHeader { id, collect, timeout }: RequestHeader, bytes: &[u8]) {
-    let head = RelayedHead {
-        id: id.into(),
-        timeout: timeout.into(),
-        len: (bytes.len() as u32).into(),
-        collect: collect as u8,
-    };
-    run.extend_from_slice(head.as_bytes());
-    run.extend_from_slice(bytes);
-}
-
-/// The requests of a relayed `run`, each with where its bytes are.
-pub fn read_relayed(run: &[u8]) -> impl Iterator<Item = (RequestHeader, Range<usize>)> + Clone {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let (head, rest) = RelayedHead::ref_from_prefix(&run[end..]).ok()?;
-        let (start, len) = (run.len() - rest.len(), rest.get(..head.len.get() as usize)?.len());
-        let collect = *COLLECTS.get(usize::from(head.collect))?;
-        end = start + len;
-        Some((RequestHeader { id: head.id.get(), collect, timeout: head.timeout.get() }, start..end))
-    })
+    /// What the first request asks. The others ask alike, and have the next numbers.
+    pub header: RequestHeader,
 }
 
 /// The head of a call's frame in a member's log.
@@ -138,9 +101,9 @@ pub fn read_relayed(run: &[u8]) -> impl Iterator<Item = (RequestHeader, Range<us
 pub enum CallHeader {
     /// A member's own request.
     Request(RequestHeader),
-    /// The reply of a responsible member, which also tells the others that they need not take over.
+    /// A run of a responsible member's replies, from this call on. It also tells the others that they need not take over.
     Done(Key),
-    /// A run of a client's requests, each after a [`RelayedHead`].
+    /// A run of a client's requests.
     Relayed(Relayed),
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]
@@ -151,19 +114,19 @@ pub enum CallHeader {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the fields are those of the types above")]
 pub enum ChannelMessage {
-    /// To the member that collects a call's replies.
-    Reply(Key),
-    /// From a client. A retry has the founding date and the view of the first attempt.
-    Request {
+    /// A run of replies from this call on, to the member that collects them.
+    Replies(Key),
+    /// A run of requests, from a client. A retry has the founding date and the view of the first attempt.
+    Requests {
         header: RequestHeader,
         #[serde(with = "form")]
         order: Order,
         low: u64,
         first: Option<(u64, ViewNumber)>,
     },
-    /// To a client: one of the replies to the call that ends next.
-    Collected(#[serde(with = "form")] Member),
-    /// To a client.
+    /// To a client: a run of replies, from this call on. Those to one call are together, and come just before its end.
+    Collected { first: u64 },
+    /// To a client: the end of a call whose last reply has not said so.
     Ended {
         id: u64,
         #[serde(with = "form")]
@@ -186,8 +149,8 @@ pub enum ChannelMessage {
     Flushing { waiting: u32 },
     /// To that client: each of its requests is stable, or its call has ended.
     Flushed,
-    /// Like `Collected`, from the member with this rank in the last view that the client was told of.
-    CollectedFrom(Rank),
+    /// To a client: one reply to the call that ends next, from a member that is no longer in the view.
+    CollectedFrom(#[serde(with = "form")] Member),
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]
     Unknown,

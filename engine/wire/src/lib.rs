@@ -19,6 +19,7 @@ pub mod journal;
 pub mod key;
 pub mod record;
 mod replay;
+pub mod runs;
 mod seal;
 pub mod sealer;
 pub mod session;

@@ -9,19 +9,34 @@ use vcast_wire::control::Member;
 use super::slot::Slot;
 use crate::protocol::report::{Answer, CallId, Reply};
 
+/// An empty list of replies keeps at most this much memory.
+const KEPT_BYTES: usize = 1 << 20;
+
+/// Replies, each with the member that gave it.
+pub trait Replies<'a>: Iterator<Item = (&'a Member, &'a [u8])> {}
+
+impl<'a, T: Iterator<Item = (&'a Member, &'a [u8])>> Replies<'a> for T {}
+
+/// Where a reply of a list ends in its buffer, and its sender's place among the list's members.
+#[derive(Clone, Copy)]
+struct Entry {
+    end: usize,
+    from: usize,
+}
+
 /// Replies in one buffer, oldest first.
 #[derive(Default)]
 pub struct ReplyList {
-    /// Who each is from, and its length.
-    senders: VecDeque<(Member, usize)>,
+    /// The senders, each once.
+    members: Vec<Member>,
+    entries: Vec<Entry>,
     bytes: Vec<u8>,
-    /// Where the first starts.
-    start: usize,
 }
 
 impl ReplyList {
+    #[inline]
     pub fn len(&self) -> usize {
-        self.senders.len()
+        self.entries.len()
     }
 
     /// The bytes of its buffer.
@@ -29,42 +44,54 @@ impl ReplyList {
         self.bytes.capacity()
     }
 
+    #[inline]
+    fn place_of(&self, member: &Member) -> Option<usize> {
+        self.members.iter().position(|sender| sender.incarnation() == member.incarnation())
+    }
+
+    #[inline]
     pub fn has(&self, member: &Member) -> bool {
-        self.senders.iter().any(|(sender, _)| sender.incarnation() == member.incarnation())
+        self.place_of(member).is_some()
     }
 
+    #[inline]
     pub fn push(&mut self, from: &Member, bytes: &[u8]) {
-        self.senders.push_back((from.clone(), bytes.len()));
+        let from = self.place_of(from).unwrap_or_else(|| {
+            self.members.push(from.clone());
+            self.members.len() - 1
+        });
         self.bytes.extend_from_slice(bytes);
+        self.entries.push(Entry { end: self.bytes.len(), from });
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Member, &[u8])> {
-        let mut end = self.start;
-        self.senders.iter().map(move |(from, len)| {
-            end += len;
-            (from, &self.bytes[end - len..end])
+    /// Adds `replies`, and returns how many there were.
+    #[inline]
+    pub fn extend<'a>(&mut self, replies: impl Replies<'a>) -> usize {
+        let before = self.len();
+        replies.for_each(|(from, bytes)| self.push(from, bytes));
+        self.len() - before
+    }
+
+    /// The `count` replies that follow the first `skipped`.
+    #[inline]
+    pub fn range(&self, skipped: usize, count: usize) -> impl Replies<'_> + ExactSizeIterator {
+        let mut start = self.entries[..skipped].last().map_or(0, |entry| entry.end);
+        self.entries[skipped..skipped + count].iter().map(move |&Entry { end, from }| {
+            (&self.members[from], &self.bytes[std::mem::replace(&mut start, end)..end])
         })
     }
 
+    #[inline]
+    pub fn iter(&self) -> impl Replies<'_> {
+        self.range(0, self.len())
+    }
+
+    #[inline]
     pub fn clear(&mut self) {
-        self.senders.clear();
+        self.members.clear();
+        self.entries.clear();
         self.bytes.clear();
-        self.start = 0;
-    }
-
-    /// Moves all of `other` to the end.
-    fn append(&mut self, other: &mut Self) {
-        self.senders.extend(other.senders.drain(..));
-        self.bytes.extend_from_slice(&other.bytes[other.start..]);
-        other.clear();
-    }
-
-    fn take(&mut self, count: usize) -> Vec<Reply> {
-        let reply = |(from, len)| {
-            self.start += len;
-            Reply { from, bytes: self.bytes[self.start - len..self.start].to_vec() }
-        };
-        self.senders.drain(..count).map(reply).collect()
+        self.bytes.shrink_to(KEPT_BYTES);
     }
 }
 
@@ -78,9 +105,27 @@ pub struct Conclusion {
 }
 
 impl Conclusion {
-    fn into_answer(self, group: &Arc<str>, replies: Vec<Reply>) -> Answer {
+    /// Makes the answer, in the memory of a `spare` one if there is that.
+    #[inline]
+    fn into_answer<'a>(self, group: &Arc<str>, given: impl Replies<'a>, spare: Option<Answer>) -> Answer {
         let Self { call, outcome, failed, weight } = self;
-        Answer { group: group.clone(), call, outcome, replies, failed, weight }
+        let (spare_group, mut replies) = spare.map_or((None, Vec::new()), |spare| (Some(spare.group), spare.replies));
+        let mut count = 0;
+        for (from, bytes) in given {
+            match replies.get_mut(count) {
+                Some(reply) => {
+                    if reply.from.incarnation() != from.incarnation() {
+                        reply.from = from.clone();
+                    }
+                    bytes.clone_into(&mut reply.bytes);
+                }
+                None => replies.push(Reply { from: from.clone(), bytes: bytes.to_vec() }),
+            }
+            count += 1;
+        }
+        replies.truncate(count);
+        let group = spare_group.filter(|spare| Arc::ptr_eq(spare, group)).unwrap_or_else(|| group.clone());
+        Answer { group, call, outcome, replies, failed, weight }
     }
 }
 
@@ -90,18 +135,22 @@ pub struct Answers {
     /// Each with the number of its replies.
     conclusions: VecDeque<(Conclusion, usize)>,
     replies: ReplyList,
+    /// How many of those replies have been handed over.
+    handed: usize,
 }
 
 impl Answers {
-    /// Leaves `replies` empty.
-    pub(super) fn push(&mut self, conclusion: Conclusion, replies: &mut ReplyList) {
-        self.conclusions.push_back((conclusion, replies.len()));
-        self.replies.append(replies);
+    #[inline]
+    pub(super) fn push<'a>(&mut self, conclusion: Conclusion, replies: impl Replies<'a>) {
+        self.conclusions.push_back((conclusion, self.replies.extend(replies)));
     }
 
-    pub(super) fn pop(&mut self, group: &Arc<str>) -> Option<Answer> {
+    /// Takes the next answer, and for that the `spare` one.
+    #[inline]
+    pub(super) fn pop(&mut self, group: &Arc<str>, spare: &mut Option<Answer>) -> Option<Answer> {
         let (conclusion, count) = self.conclusions.pop_front()?;
-        Some(conclusion.into_answer(group, self.replies.take(count)))
+        self.handed += count;
+        Some(conclusion.into_answer(group, self.replies.range(self.handed - count, count), spare.take()))
     }
 
     /// What the calls took of the caller's allowance.
@@ -119,10 +168,8 @@ impl Promise {
         (Self(Some(slot.clone())), slot)
     }
 
-    /// Leaves `replies` empty.
-    pub(super) fn fulfil(mut self, group: &Arc<str>, conclusion: Conclusion, replies: &mut ReplyList) {
-        self.settle(Some(conclusion.into_answer(group, replies.take(replies.len()))));
-        replies.clear();
+    pub(super) fn fulfil<'a>(mut self, group: &Arc<str>, conclusion: Conclusion, replies: impl Replies<'a>) {
+        self.settle(Some(conclusion.into_answer(group, replies, None)));
     }
 
     fn settle(&mut self, answer: Option<Answer>) {

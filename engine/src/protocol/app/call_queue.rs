@@ -1,14 +1,17 @@
 //! Where the application leaves calls and replies for the engine. Any of its threads may.
+//!
+//! A client's call and a member's reply take no lock. A member's own call is a frame of its log, like a message, and so
+//! takes the lock of its outbox.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use vcast_ringbuf::{MailReader, Mailbox, PostError, mailbox};
 use vcast_sync::lock;
 
+use super::allowance::{Allowance, weight};
 use super::answers::Promise;
 use super::outbox::{Outbox, SendError, Stability};
 use super::shared::Shared;
@@ -16,124 +19,122 @@ use crate::protocol::report::{CallId, Ticket, Token};
 use vcast_wire::channel_message::{CallHeader, Collect, MAX_HEAD, RequestHeader};
 use vcast_wire::frame::Order;
 
-/// What a call or reply of `bytes` takes of an allowance.
-pub fn weight(bytes: &[u8]) -> usize {
-    1 + (bytes.len() >> 14)
-}
+/// A cell of a mailbox keeps its buffer for the next post if that is no larger than this.
+const KEPT_BYTES: usize = 1 << 10;
+/// How many requests later a second reply is still noticed.
+const REPLIES_REMEMBERED: usize = 1 << 16;
 
+/// A call that the application has made.
 pub struct Posted {
-    pub header: RequestHeader,
+    pub collect: Collect,
+    /// In milliseconds.
+    pub timeout: u32,
     pub order: Order,
     pub life: u32,
-    pub weight: usize,
+    /// The length of the request.
+    pub len: u32,
     /// Present if the answer is awaited, and so is no event.
     pub promise: Option<Promise>,
 }
 
-/// Calls in one buffer, which goes back and forth between the application and the engine.
-#[derive(Default)]
-pub struct PostedCalls {
-    /// Each with the length of its request, if that is a client's. A member's is in its log.
-    calls: Vec<(Posted, usize)>,
+/// A cell of a mailbox.
+struct Post<T> {
+    head: Option<T>,
     bytes: Vec<u8>,
 }
 
-impl PostedCalls {
-    /// Hands each call and its request to `take`.
-    pub fn drain(&mut self, mut take: impl FnMut(Posted, &[u8])) {
-        let mut rest = &self.bytes[..];
-        for (call, len) in self.calls.drain(..) {
-            let (request, after) = rest.split_at(len);
-            take(call, request);
-            rest = after;
+impl<T> Default for Post<T> {
+    fn default() -> Self {
+        Self { head: None, bytes: Vec::new() }
+    }
+}
+
+/// Returns the post's number, which counts from 1.
+#[inline]
+fn post<T>(mailbox: &Mailbox<Post<T>>, head: T, bytes: &[u8]) -> Result<u64, SendError> {
+    let posted = mailbox.post(|post| {
+        post.head = Some(head);
+        post.bytes.reserve_exact(bytes.len());
+        post.bytes.extend_from_slice(bytes);
+    });
+    match posted {
+        Ok(number) => Ok(number + 1),
+        Err(PostError::Full) => Err(SendError::Full),
+        Err(PostError::Closed) => Err(SendError::Closed),
+    }
+}
+
+/// The engine's end of a mailbox of calls or replies.
+pub struct Posts<T> {
+    reader: MailReader<Post<T>>,
+    shared: Arc<Shared>,
+}
+
+impl<T> Posts<T> {
+    /// Hands each new post to `take`, with its number and its bytes. Once the group is closed, none follows those.
+    #[inline]
+    pub fn drain(&mut self, mut take: impl FnMut(u64, T, &[u8])) {
+        if self.shared.is_closed() {
+            self.reader.close();
         }
-        self.bytes.clear();
-        self.bytes.shrink_to(1 << 20);
+        let mut read = |number, post: &mut Post<T>| {
+            if let Some(head) = post.head.take() {
+                take(number + 1, head, &post.bytes);
+            }
+            post.bytes.clear();
+            if post.bytes.capacity() > KEPT_BYTES {
+                post.bytes = Vec::new();
+            }
+        };
+        while self.reader.take(&mut read) {}
     }
 }
 
-/// Replies in one buffer, which goes back and forth between the application and the engine.
-#[derive(Default)]
-pub struct Replies {
-    waiting: VecDeque<(Token, Range<usize>)>,
-    bytes: Vec<u8>,
-}
-
-impl Replies {
-    pub fn push(&mut self, token: Token, bytes: &[u8]) {
-        self.waiting.push_back((token, self.bytes.len()..self.bytes.len() + bytes.len()));
-        self.bytes.extend_from_slice(bytes);
-    }
-
-    pub fn first(&self) -> Option<(Token, &[u8])> {
-        self.waiting.front().map(|(token, range)| (*token, &self.bytes[range.clone()]))
-    }
-
-    pub fn remove_first(&mut self) {
-        self.waiting.pop_front();
-        if self.waiting.is_empty() {
-            self.bytes.clear();
-            self.bytes.shrink_to(1 << 20);
-        }
+impl<T> Drop for Posts<T> {
+    /// Nobody may wait for ever for a call that the engine never took.
+    fn drop(&mut self) {
+        self.shared.close();
+        self.drain(|_, _, _| {});
     }
 }
 
-/// Which of the latest requests have been replied to.
-#[derive(Default)]
-struct Replied {
-    /// Each request has the place that its serial number leads to, and leaves one more than that number there.
-    places: Vec<u32>,
-}
-
-impl Replied {
-    const REMEMBERED: usize = 1 << 16;
-
-    /// Notes the reply to `token`, unless it has had one.
-    fn insert(&mut self, token: Token) -> Result<(), SendError> {
-        let (place, mark) = (token.serial as usize % Self::REMEMBERED, token.serial.wrapping_add(1));
-        if place >= self.places.len() {
-            self.places.resize(place + 1, 0);
-        }
-        if std::mem::replace(&mut self.places[place], mark) == mark { Err(SendError::AlreadyReplied) } else { Ok(()) }
-    }
-}
-
-#[derive(Default)]
-struct PendingCalls {
-    replied: Replied,
-    calls: PostedCalls,
-    replies: Replies,
-    weight: usize,
-    owed_event: bool,
+/// What only a member of a service has.
+struct Server {
+    /// The engine writes clients' requests and responsible replies through it too.
+    outbox: Mutex<Outbox>,
+    replies: Mailbox<Post<Token>>,
+    /// A request that has been replied to leaves one more than its serial number in the place that this leads to.
+    replied: Box<[AtomicU32]>,
 }
 
 pub struct CallQueue {
     pub shared: Arc<Shared>,
-    /// A member's. The engine writes clients' requests through it too.
-    outbox: Option<Mutex<Outbox>>,
-    pending: Mutex<PendingCalls>,
-    /// How many calls there have been. It changes under the outbox's lock, or in a client under that of `pending`.
-    calls_made: AtomicU64,
-    has_calls: AtomicBool,
-    has_replies: AtomicBool,
+    /// The allowance keeps it from filling. A post's number is that of its call.
+    calls: Mailbox<Post<Posted>>,
+    server: Option<Server>,
     max_len: usize,
 }
 
 impl CallQueue {
-    /// The weight of the calls that may be open at once, and of the replies that may wait for the engine.
-    pub const ALLOWANCE: usize = 4096;
+    fn new(shared: &Arc<Shared>, calls: Mailbox<Post<Posted>>, server: Option<Server>, ring_size: usize) -> Arc<Self> {
+        Arc::new(Self { shared: shared.clone(), calls, server, max_len: ring_size / 2 - MAX_HEAD })
+    }
 
-    pub fn new(shared: Arc<Shared>, outbox: Option<Outbox>, ring_size: usize) -> Self {
-        let (pending, calls_made, has_calls, has_replies) = Default::default();
-        Self {
-            shared,
-            outbox: outbox.map(Mutex::new),
-            pending,
-            calls_made,
-            has_calls,
-            has_replies,
-            max_len: ring_size / 2 - MAX_HEAD,
-        }
+    /// Also returns the engine's ends of the calls and of the replies.
+    pub fn of_member(outbox: Outbox, ring_size: usize) -> (Arc<Self>, Posts<Posted>, Posts<Token>) {
+        let shared = outbox.shared().clone();
+        let ((calls, call_reader), (replies, reply_reader)) = (mailbox(Allowance::LIMIT), mailbox(Allowance::LIMIT));
+        let replied = std::iter::repeat_with(AtomicU32::default).take(REPLIES_REMEMBERED).collect();
+        let server = Server { outbox: Mutex::new(outbox), replies, replied };
+        let queue = Self::new(&shared, calls, Some(server), ring_size);
+        (queue, Posts { reader: call_reader, shared: shared.clone() }, Posts { reader: reply_reader, shared })
+    }
+
+    /// Also returns the engine's end of the calls, unless this is a listener's, which makes none.
+    pub fn of_outsider(shared: &Arc<Shared>, is_client: bool, ring_size: usize) -> (Arc<Self>, Option<Posts<Posted>>) {
+        let (calls, reader) = mailbox(if is_client { Allowance::LIMIT } else { 1 });
+        let posted = is_client.then(|| Posts { reader, shared: shared.clone() });
+        (Self::new(shared, calls, None, ring_size), posted)
     }
 
     /// The size of the largest request or reply.
@@ -141,6 +142,7 @@ impl CallQueue {
         self.max_len
     }
 
+    #[inline]
     fn check(&self, bytes: &[u8]) -> Result<(), SendError> {
         match () {
             () if bytes.len() > self.max_len => Err(SendError::TooLarge),
@@ -151,7 +153,7 @@ impl CallQueue {
 
     /// Sends through a member's log. A refusal for lack of room is owed a `Writable` event.
     pub fn with_outbox<T>(&self, send: impl FnOnce(&mut Outbox) -> Result<T, SendError>) -> Result<T, SendError> {
-        let mut outbox = lock(self.outbox.as_ref().ok_or(SendError::Closed)?);
+        let mut outbox = lock(&self.server.as_ref().ok_or(SendError::Closed)?.outbox);
         send(&mut outbox).inspect_err(|&error| _ = (error == SendError::Full).then(|| outbox.expect_writable()))
     }
 
@@ -163,9 +165,10 @@ impl CallQueue {
 
     /// A client or listener has no log, so no ticket is its own.
     pub fn stability(&self, ticket: Ticket) -> Stability {
-        self.outbox.as_ref().map_or(Stability::Foreign, |outbox| lock(outbox).stability(ticket))
+        self.server.as_ref().map_or(Stability::Foreign, |server| lock(&server.outbox).stability(ticket))
     }
 
+    #[inline]
     pub fn call(&self, order: Order, bytes: &[u8], collect: Collect, timeout: Duration) -> Result<CallId, SendError> {
         self.call_with(order, bytes, collect, timeout, None)
     }
@@ -181,106 +184,73 @@ impl CallQueue {
         promise: Option<Promise>,
     ) -> Result<CallId, SendError> {
         self.check(bytes)?;
-        if !self.shared.has_allowance() {
-            return Err(SendError::Full);
-        }
         let millis =
             timeout.as_secs().saturating_mul(1000).saturating_add(timeout.subsec_nanos().div_ceil(1_000_000).into());
         let timeout = u32::try_from(millis).unwrap_or(u32::MAX);
-        let next_header = || RequestHeader { id: self.calls_made.load(Relaxed) + 1, collect, timeout };
-        let weight = weight(bytes);
-        if self.outbox.is_none() {
-            let mut pending = lock(&self.pending);
-            let header = next_header();
-            self.post(&mut pending, Posted { header, order, life: 0, weight, promise }, bytes)?;
-            return Ok(CallId(header.id));
+        let call = Posted { collect, timeout, order, life: 0, len: bytes.len() as u32, promise };
+        if self.server.is_some() {
+            return self.call_as_member(call, bytes);
+        }
+        self.post_call(call, bytes)
+    }
+
+    /// The call is posted before its frame is committed, so the engine knows of it when that is delivered.
+    fn call_as_member(&self, call: Posted, bytes: &[u8]) -> Result<CallId, SendError> {
+        if !self.shared.calls.take(0) {
+            return Err(SendError::Full);
         }
         self.with_outbox(|outbox| {
-            let header = next_header();
-            outbox.send_call(order, &CallHeader::Request(header), bytes, |life| {
-                self.post(&mut lock(&self.pending), Posted { header, order, life, weight, promise }, &[])
+            let header = RequestHeader { id: self.calls.count() + 1, collect: call.collect, timeout: call.timeout };
+            outbox.send_call(call.order, &CallHeader::Request(header), bytes, |life| {
+                self.post_call(Posted { life, ..call }, &[]).map(drop)
             })?;
             Ok(CallId(header.id))
         })
     }
 
-    fn post(&self, pending: &mut PendingCalls, call: Posted, request: &[u8]) -> Result<(), SendError> {
-        // The engine's last look is under the lock of `pending`, and after the closing.
-        if self.shared.is_closed() {
-            return Err(SendError::Closed);
+    #[inline]
+    fn post_call(&self, call: Posted, request: &[u8]) -> Result<CallId, SendError> {
+        let (weight, unended) = (weight(call.len as usize), &self.shared.unended_calls);
+        if !self.shared.calls.take(weight) {
+            return Err(SendError::Full);
         }
-        self.calls_made.store(call.header.id, Relaxed);
-        self.shared.open_calls.fetch_add(call.weight, SeqCst);
-        if self.outbox.is_none() {
-            self.shared.unended_calls.fetch_add(1, Release);
+        let is_client = self.server.is_none();
+        if is_client {
+            unended.fetch_add(1, Release);
         }
-        pending.calls.calls.push((call, request.len()));
-        pending.calls.bytes.extend_from_slice(request);
-        self.has_calls.store(true, Release);
+        let posted = post(&self.calls, call, request);
+        if posted.is_err() {
+            self.shared.calls.cancel(weight);
+            unended.fetch_sub(is_client.into(), Release);
+        }
         self.shared.activity.mark_active();
-        Ok(())
+        posted.map(CallId)
     }
 
     /// A reply to a request of an earlier life is dropped: its caller has been told that that member failed.
+    #[inline]
     pub fn reply(&self, token: Token, bytes: &[u8]) -> Result<(), SendError> {
         self.check(bytes)?;
+        let server = self.server.as_ref().ok_or(SendError::Closed)?;
         if token.life != self.shared.life_id() {
             return if self.shared.is_foreign(token.life) { Err(SendError::ForeignToken) } else { Ok(()) };
         }
-        if token.shared {
-            let first_reply = |_| lock(&self.pending).replied.insert(token);
-            return self.with_outbox(|outbox| {
-                outbox.send_call(Order::Causal, &CallHeader::Done(token.key), bytes, first_reply)
-            });
-        }
-        let mut pending = lock(&self.pending);
-        if self.shared.is_closed() {
-            return Err(SendError::Closed);
-        }
-        if pending.weight >= Self::ALLOWANCE {
-            pending.owed_event = true;
+        let weight = weight(bytes.len());
+        if !self.shared.replies.take(weight) {
             return Err(SendError::Full);
         }
-        pending.replied.insert(token)?;
-        pending.weight += weight(bytes);
-        pending.replies.push(token, bytes);
-        self.has_replies.store(true, Release);
+        let mark = token.serial.wrapping_add(1);
+        let posted = if server.replied[token.serial as usize % REPLIES_REMEMBERED].swap(mark, Relaxed) == mark {
+            Err(SendError::AlreadyReplied)
+        } else {
+            post(&server.replies, token, bytes)
+        };
         self.shared.activity.mark_active();
-        Ok(())
-    }
-
-    /// Exchanges the calls for `none`.
-    pub fn take_calls(&self, none: &mut PostedCalls) {
-        if !self.has_calls.load(Acquire) && !self.shared.is_closed() {
-            return;
-        }
-        let mut pending = lock(&self.pending);
-        self.has_calls.store(false, Release);
-        std::mem::swap(&mut pending.calls, none);
-    }
-
-    pub fn has_replies(&self) -> bool {
-        // The last look is under the lock, and after the closing, so that no reply is accepted behind it.
-        if self.shared.is_closed() {
-            return lock(&self.pending).replies.first().is_some();
-        }
-        self.has_replies.load(Acquire)
-    }
-
-    /// Exchanges the replies for `none`. Returns whether one was refused since the last time.
-    pub fn take_replies(&self, none: &mut Replies) -> bool {
-        if !self.has_replies() {
-            return false;
-        }
-        let mut pending = lock(&self.pending);
-        self.has_replies.store(false, Release);
-        std::mem::swap(&mut pending.replies, none);
-        pending.weight = 0;
-        std::mem::take(&mut pending.owed_event)
+        posted.map(drop).inspect_err(|_| self.shared.replies.cancel(weight))
     }
 
     /// The outbox, unless the application is using it.
     pub fn try_outbox(&self) -> Option<MutexGuard<'_, Outbox>> {
-        self.outbox.as_ref()?.try_lock().ok()
+        self.server.as_ref()?.outbox.try_lock().ok()
     }
 }

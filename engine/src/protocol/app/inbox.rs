@@ -1,6 +1,7 @@
 //! Turns a member's notices into what the application is handed, and keeps its vector time.
 
 use std::collections::VecDeque;
+use std::iter::Flatten;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -14,7 +15,7 @@ use super::shared::Shared;
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::report::{
-    Answer, Blocked, Departure, Gap, GroupId, Refusal, Request, View, Warning, may_be_undelivered,
+    Answer, Blocked, Departure, Gap, GroupId, Refusal, Request, RequestRun, View, Warning, may_be_undelivered,
 };
 use crate::protocol::settings::Settings;
 use vcast_wire::control::Member;
@@ -92,9 +93,11 @@ pub struct Inbox {
     view: Option<View>,
     current: Option<Current>,
     /// Those of the current run that have not been handed.
-    requests: std::vec::IntoIter<Request>,
+    requests: Flatten<std::vec::IntoIter<RequestRun>>,
     /// The run of answers that is being handed over.
     answers: Option<Box<Answers>>,
+    /// An answer that the application has finished with, in whose memory the next is made.
+    pub spare_answer: Option<Answer>,
     /// Whether an answer has made room for a call that was refused, so that `Writable` comes next.
     owes_writable: bool,
     state: State,
@@ -122,6 +125,7 @@ impl Inbox {
             current: None,
             requests: Default::default(),
             answers: None,
+            spare_answer: None,
             owes_writable: false,
             state: State::Complete,
             was_handed_state: false,
@@ -259,14 +263,14 @@ impl Inbox {
         if std::mem::take(&mut self.owes_writable) {
             return Some(Next::Writable);
         }
-        let Some(answer) = self.answers.as_mut()?.pop(&self.group) else {
+        let Some(answer) = self.answers.as_mut()?.pop(&self.group, &mut self.spare_answer) else {
             self.answers = None;
             return None;
         };
         if may_be_undelivered(answer.outcome) {
             self.shared.activity.domain.losses.note_answer_told(&self.shared);
         }
-        self.owes_writable = self.shared.return_allowance(answer.weight);
+        self.owes_writable = self.shared.calls.give_back(answer.weight);
         Some(Next::Answer(answer))
     }
 
@@ -405,7 +409,7 @@ impl Inbox {
                 Next::Excluded(departure)
             }
             Notice::Requests(_, requests) => {
-                self.requests = requests.into_iter();
+                self.requests = requests.into_iter().flatten();
                 Next::Request(self.requests.next()?)
             }
             Notice::Answers(answers) => {

@@ -1,6 +1,7 @@
 //! The half of the protocol that runs on the application's threads: writing messages and
 //! stamps into the member's log, and reading the runs that the engine has queued.
 
+mod allowance;
 mod answers;
 mod backlog;
 mod call_queue;
@@ -23,8 +24,9 @@ mod shared;
 mod slot;
 mod source;
 
-pub use answers::{Conclusion, Promise, ReplyList};
-pub use call_queue::{CallQueue, Posted, PostedCalls, Replies, weight};
+pub use allowance::{Allowance, weight};
+pub use answers::{Conclusion, Promise, Replies, ReplyList};
+pub use call_queue::{CallQueue, Posted, Posts};
 pub use call_table::{CallTable, Push, Replied, ReplySlot, Subscription};
 pub use client_port::ClientPort;
 pub use domain::{Cause, Domain, Fences};

@@ -10,7 +10,7 @@ use super::readers::{Readers, ViewReaders};
 use super::shared::{OwnLog, Shared};
 use super::source::StateSource;
 use crate::protocol::audit::{Rule, obey};
-use crate::protocol::report::{Blocked, Departure, Gap, Refusal, Request, View, Warning};
+use crate::protocol::report::{Blocked, Departure, Gap, Refusal, RequestRun, View, Warning};
 use vcast_wire::frame::Order;
 use vcast_wire::ids::{Position, Rank, ViewId, ViewNumber};
 
@@ -65,7 +65,7 @@ pub enum Notice {
     Live(Box<ViewReaders>),
     Skip(Box<Skip>),
     /// With the run that they were in, unless they are taken over.
-    Requests(Option<Run>, Vec<Request>),
+    Requests(Option<Run>, Vec<RequestRun>),
     Answers(Box<Answers>),
     View(Box<Installed>),
     Following(Box<Following>),
@@ -91,7 +91,7 @@ impl Notice {
     /// Drops a notice that nobody will read. An answer still makes room for another call.
     pub fn discard(self, shared: &Shared) {
         if let Self::Answers(answers) = self {
-            shared.return_allowance(answers.weight());
+            shared.calls.give_back(answers.weight());
         }
     }
 

@@ -97,6 +97,8 @@ pub struct Outbox {
     entries: Vec<Entry>,
     others: Watcher,
     head: Vec<u8>,
+    /// Set while the engine writes what the application had given it before the group was closed.
+    passes_close: bool,
 }
 
 impl Outbox {
@@ -123,6 +125,7 @@ impl Outbox {
             handed: Vec::new(),
             entries: Vec::new(),
             head: Vec::new(),
+            passes_close: false,
         }
     }
 
@@ -209,6 +212,19 @@ impl Outbox {
         sent
     }
 
+    /// Like [`send_call`](Self::send_call), for the engine, and even if the group has been closed since the application
+    /// gave it the bytes. The engine fixes the end of the log only after this.
+    pub fn send_accepted(&mut self, order: Order, header: &CallHeader, bytes: &[u8]) -> Result<(), SendError> {
+        self.passes_close = true;
+        let sent = self.send_call(order, header, bytes, |_| Ok(()));
+        self.passes_close = false;
+        if self.shared.is_closed() {
+            // The application's next claim must look at the gate again.
+            self.allowed = Position(0);
+        }
+        sent
+    }
+
     /// Where the bytes of the latest claim start.
     #[cfg(test)]
     pub fn claimed_at(&self) -> Position {
@@ -238,7 +254,7 @@ impl Outbox {
             self.version = version;
             self.stale_from = Some(Order::Fifo);
         }
-        if self.shared.is_closed() {
+        if self.shared.is_closed() && !self.passes_close {
             (self.allowed, self.flag) = (Position(0), ClaimGate::LOWERED);
             return Err(SendError::Closed);
         }

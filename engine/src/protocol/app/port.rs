@@ -8,7 +8,7 @@ use vcast_ringbuf::Reader;
 use vcast_wire::ids::{Position, ViewId};
 
 use super::notice::{Notice, Notices};
-use super::{Conclusion, Life, Loss, OwnLog, Promise, ReplyList, Shared};
+use super::{Conclusion, Life, Loss, OwnLog, Promise, Replies, Shared};
 use crate::protocol::report::{Departure, Reason, Ticket};
 use crate::protocol::rings::ring;
 
@@ -84,14 +84,23 @@ impl AppPort {
 
     /// Gives the application the end of a call: through its promise if it has one, or else as an event.
     #[inline]
-    pub fn answer(&mut self, conclusion: Conclusion, replies: &mut ReplyList, promise: Option<Promise>) {
+    pub fn answer<'a>(&mut self, conclusion: Conclusion, replies: impl Replies<'a>, promise: Option<Promise>) {
         if let Some(promise) = promise {
-            if self.shared.return_allowance(conclusion.weight) {
+            if self.shared.calls.give_back(conclusion.weight) {
                 self.announce_writable();
             }
             promise.fulfil(&self.group, conclusion, replies);
         } else if let Some(answers) = self.notices.answers() {
             answers.push(conclusion, replies);
+        }
+    }
+
+    /// Replies of this `weight` wait no longer.
+    #[inline]
+    pub fn note_replies_sent(&mut self, weight: usize) {
+        if weight > 0 && self.shared.replies.give_back(weight) {
+            self.wakes.room = true;
+            self.announce_writable();
         }
     }
 

@@ -1,7 +1,7 @@
 //! What a member's engine, sender and receiver tell each other outside the queue of notices.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use vcast_ringbuf::Writer;
 use vcast_sync::{ClaimGate, Epoch, Room, VectorTime, lock};
 
-use super::call_queue::CallQueue;
+use super::allowance::Allowance;
 use super::domain::{Activity, Domain, Fences};
 use crate::protocol::counters::Tally;
 use vcast_wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
@@ -61,9 +61,10 @@ pub struct Shared {
     pub caught_up: AtomicU32,
     /// Rises as the application reads that backlog, which frees no ring for the engine to see.
     pub backlog_reads: AtomicU64,
-    /// The weight of the calls whose answers have not been handed over, and whether one was refused for that.
-    pub open_calls: AtomicUsize,
-    call_refused: AtomicBool,
+    /// For the calls whose answers have not been handed over.
+    pub calls: Allowance,
+    /// For the replies that are not yet in a channel or the log.
+    pub replies: Allowance,
     /// How many of a client's calls the engine has not ended.
     pub unended_calls: AtomicUsize,
     pub activity: Activity,
@@ -82,8 +83,8 @@ impl Shared {
             writable_queued: AtomicBool::new(false),
             caught_up: AtomicU32::new(0),
             backlog_reads: AtomicU64::new(0),
-            open_calls: AtomicUsize::new(0),
-            call_refused: AtomicBool::new(false),
+            calls: Allowance::default(),
+            replies: Allowance::default(),
             unended_calls: AtomicUsize::new(0),
             activity: Activity::new(domain.clone(), causal),
             tally: Arc::default(),
@@ -149,10 +150,11 @@ impl Shared {
         self.activity.is_stable(self.life())
     }
 
-    /// Whether a message or a request still depends on the engine.
+    /// Whether a message, request or reply still depends on the engine.
     pub fn has_pending_sends(&self) -> bool {
-        !self.activity.is_retired()
-            && (self.claim.is_raised() || !self.is_stable() || self.unended_calls.load(Acquire) > 0)
+        // The replies are looked at first, because they become messages.
+        let has_calls = !self.replies.is_unused() || self.unended_calls.load(Acquire) > 0;
+        !self.activity.is_retired() && (has_calls || self.claim.is_raised() || !self.is_stable())
     }
 
     /// Moves the sender to the log of the next life.
@@ -170,21 +172,6 @@ impl Shared {
 
     pub fn take_next_log(&self) -> Option<OwnLog> {
         lock(&self.next_log).take()
-    }
-
-    /// Whether another call may be opened. If not, a `Writable` event follows an answer.
-    pub fn has_allowance(&self) -> bool {
-        let has_room = || self.open_calls.load(SeqCst) < CallQueue::ALLOWANCE;
-        has_room() || {
-            self.call_refused.store(true, SeqCst);
-            has_room()
-        }
-    }
-
-    /// Returns whether a call was refused for want of the allowance.
-    pub fn return_allowance(&self, weight: usize) -> bool {
-        self.open_calls.fetch_sub(weight, SeqCst);
-        self.call_refused.load(SeqCst) && self.call_refused.swap(false, SeqCst)
     }
 
     /// Refuses all further claims. One that was not refused is committed by now, or shows in `claim`.

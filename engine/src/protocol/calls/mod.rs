@@ -1,35 +1,39 @@
 //! Requests and replies. A request is a frame of its caller's log. A reply goes by channel to the member that collects
 //! it, but that of a responsible member goes in its log, so that all agree on whether the work is done.
+//!
+//! A client's requests travel and are remembered in *runs*: consecutive calls with one order, way to collect and
+//! time-out. Replies travel in runs for one caller.
 
 mod collector;
 mod numbered;
 mod records;
 mod relay;
+mod reply_queue;
 mod spares;
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use collector::Collector;
+pub use collector::Ended;
 pub use numbered::Numbered;
-use records::{Record, Records, Stage, responsible};
+use records::{Asked, Records, Remembered};
 pub use relay::Relay;
+use reply_queue::ReplyQueue;
 pub use spares::Spares;
 
-use super::app::{AppPort, CallQueue, PostedCalls, Replies};
+use super::app::{AppPort, CallQueue, Outbox, Posted, Posts, weight};
 use super::audit::{Mark, Rule, obey, reach};
 use super::channel::Peers;
 use super::endpoint::Endpoint;
 use super::notice::{Notice, Run};
-use super::report::{Batch, GroupView, Request, Token, View};
+use super::report::{Batch, GroupView, RequestRun, Token, View, responsible};
 use super::time::Time;
-use vcast_wire::channel_message::{
-    self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader, read_relayed,
-};
-use vcast_wire::control::Member;
-use vcast_wire::frame;
+use vcast_wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
+use vcast_wire::control::{Decision, Member};
+use vcast_wire::frame::{self, Order, measure_frames};
 use vcast_wire::ids::Incarnation;
+use vcast_wire::runs::{RUN_LEN, read_replies, write_request};
 
 /// Stands for this process among callers, since it may take a new incarnation before its first view.
 pub const OWN: Incarnation = Incarnation([0; 16]);
@@ -37,163 +41,170 @@ pub const OWN: Incarnation = Incarnation([0; 16]);
 /// The engine's side of a member's calls.
 pub struct CallServer {
     pub call_queue: Arc<CallQueue>,
+    posted_calls: Posts<Posted>,
+    posted_replies: Posts<Token>,
     pub collector: Collector,
     records: Records,
-    /// Replies that are on their way to a channel.
-    replies: Replies,
-    /// The clients' calls whose frames this member wrote and has now seen delivered, each with its attempt.
+    /// The replies that are on their way to a channel, and those that are on their way to this member's log.
+    direct_replies: ReplyQueue,
+    shared_replies: ReplyQueue,
+    /// The first call of each run of a client that this member wrote and has now seen delivered, with its attempt.
     pub relayed: Vec<(Key, u32)>,
-    serials: Serials,
-    /// The buffer that is exchanged for the application's calls. It is empty between those times.
-    posted: PostedCalls,
+    /// The serial number of the next request that this member is handed. It counts through all its lives.
+    serial: u32,
+    /// The view before the next.
+    view: Option<Arc<Decision>>,
+    /// Where the requests of a member, which each have a frame in its log, are gathered into a run.
+    gathered: Vec<u8>,
 }
 
-/// Numbers the requests that a member is handed, through all its lives.
-#[derive(Clone, Copy, Default)]
-struct Serials(u32);
+/// The frames of calls that are being delivered.
+pub struct Delivery<'a> {
+    pub now: Time,
+    pub endpoint: &'a Endpoint,
+    pub life: u32,
+    pub view: &'a GroupView,
+    pub run: &'a Run,
+}
 
-impl Serials {
-    fn next(&mut self) -> u32 {
-        self.0 = (self.0 + 1) % (1 << 31);
-        self.0
+impl Delivery<'_> {
+    /// The member whose log they are in.
+    fn sender(&self) -> &Member {
+        self.view.decision.member(self.run.log)
     }
 }
 
 impl CallServer {
-    pub fn new(call_queue: Arc<CallQueue>) -> Self {
-        let (collector, records, replies, relayed, serials, posted) = Default::default();
-        Self { call_queue, collector, records, replies, relayed, serials, posted }
+    pub fn new(outbox: Outbox, ring_size: usize) -> Self {
+        let (call_queue, posted_calls, posted_replies) = CallQueue::of_member(outbox, ring_size);
+        Self {
+            direct_replies: ReplyQueue::new(call_queue.max_len()),
+            shared_replies: ReplyQueue::new(call_queue.max_len()),
+            call_queue,
+            posted_calls,
+            posted_replies,
+            collector: Collector::default(),
+            records: Records::default(),
+            relayed: Vec::new(),
+            serial: 0,
+            view: None,
+            gathered: Vec::new(),
+        }
     }
 
     /// Opens the calls that the application has made. Their frames are committed only after they are posted.
     pub fn take_calls(&mut self, now: Time, app: &AppPort) {
-        self.call_queue.take_calls(&mut self.posted);
-        self.posted.drain(|call, _| {
-            self.collector.open(now, OWN, call.header, call.weight, call.promise);
-            if call.life != app.life.number {
-                self.collector.end(Key { caller: OWN, id: call.header.id }, Outcome::InDoubt);
+        self.posted_calls.drain(|id, Posted { collect, timeout, life, len, promise, .. }, _| {
+            self.collector.open(now, OWN, RequestHeader { id, collect, timeout }, [(weight(len as usize), promise)]);
+            if life != app.life.number {
+                self.collector.end(Key { caller: OWN, id }, Outcome::InDoubt);
             }
         });
+    }
+
+    /// Queues the replies that the application has given.
+    pub fn take_replies(&mut self, app: &mut AppPort) {
+        let mut dropped = 0;
+        self.posted_replies.drain(|_, token, bytes| {
+            if token.life != app.life.id {
+                dropped += weight(bytes.len());
+            } else if token.shared {
+                self.shared_replies.push(token.key, bytes, weight(bytes.len()));
+            } else {
+                self.direct_replies.push(token.key, bytes, weight(bytes.len()));
+            }
+        });
+        app.note_replies_sent(dropped);
     }
 
     /// Times calls out, and gives the application the answers to its own.
     pub fn answer(&mut self, now: Time, app: &mut AppPort) {
         self.collector.expire(now);
-        self.collector
-            .drain(|caller| caller == OWN, |_, conclusion, replies, promise| app.answer(conclusion, replies, promise));
+        for (Ended { conclusion, promise, .. }, replies) in self.collector.ended_own.drain() {
+            app.answer(conclusion, replies, promise);
+        }
     }
 
     pub fn end_life(&mut self, now: Time, app: &mut AppPort) {
         self.take_calls(now, app);
         self.collector.abandon(|_| true);
         self.answer(now, app);
-        (self.collector, self.records, self.replies, self.relayed) = Default::default();
+        self.take_replies(app);
+        app.note_replies_sent(self.direct_replies.clear() + self.shared_replies.clear());
+        (self.collector, self.records, self.relayed, self.view) = Default::default();
     }
 
     pub fn tick(&mut self, now: Time) {
         self.records.expire(now);
     }
 
+    /// Whether every reply that has been taken is in a channel, unless it is for the log.
     pub fn is_drained(&self) -> bool {
-        self.replies.first().is_none() && !self.call_queue.has_replies()
+        self.direct_replies.is_empty()
     }
 
-    /// Puts the application's replies on their way, and collects those that have come.
-    pub fn exchange(&mut self, endpoint: &Endpoint, app: &mut AppPort, view: &GroupView, peers: &mut Peers) {
-        for channel in &mut peers.channels {
-            let Some(from) = channel.has_messages().then(|| channel.peer().clone()) else { continue };
-            while let Some((ChannelMessage::Reply(key), bytes, _)) = channel.take_message() {
-                self.collect(endpoint, key, &from, bytes);
-            }
-        }
-        if self.replies.first().is_none() && self.call_queue.take_replies(&mut self.replies) {
-            app.announce_writable();
-        }
-        let mut replies = std::mem::take(&mut self.replies);
-        while let Some((token, bytes)) = replies.first()
-            && (token.life != app.life.id || self.send(endpoint, view, peers, token.key, bytes))
-        {
-            replies.remove_first();
-        }
-        self.replies = replies;
+    pub fn has_shared_replies(&self) -> bool {
+        !self.shared_replies.is_empty()
     }
 
-    /// Sends a reply to whoever collects it. Returns false if it must wait for room.
-    fn send(&mut self, endpoint: &Endpoint, view: &GroupView, peers: &mut Peers, key: Key, bytes: &[u8]) -> bool {
-        let contact = self.records.client(key.caller).map(|client| client.contact.1);
-        match contact.unwrap_or(key.caller) {
-            to if to == endpoint.id => self.collect(endpoint, key, view.me(), bytes),
-            to => match peers.channel(&view.decision, to, endpoint) {
-                Some(channel) if channel.is_backed_up() => return false,
-                Some(channel) => channel.post(&ChannelMessage::Reply(key), bytes),
-                None => {}
-            },
+    /// Takes the application's replies, and writes those that end shared work in the log, as far as that has room.
+    /// Returns false if the application is using the log, so that this must be tried again.
+    pub fn write_shared_replies(&mut self, app: &mut AppPort) -> bool {
+        self.take_replies(app);
+        if self.shared_replies.is_empty() {
+            return true;
         }
-        if contact.is_some() {
-            self.records.on_reply(key, view.me(), bytes, endpoint.settings.backlog);
-        }
+        let Some(mut outbox) = self.call_queue.try_outbox() else { return false };
+        let write = |first, run: &[u8]| outbox.send_accepted(Order::Causal, &CallHeader::Done(first), run).is_ok();
+        app.note_replies_sent(self.shared_replies.send(write));
         true
     }
 
-    fn collect(&mut self, endpoint: &Endpoint, key: Key, from: &Member, bytes: &[u8]) {
-        self.collector.on_reply(own(endpoint, key), from, bytes);
+    /// Puts the other replies on their way, and collects those that have come.
+    pub fn exchange(&mut self, endpoint: &Endpoint, app: &mut AppPort, view: &GroupView, peers: &mut Peers) {
+        self.take_replies(app);
+        let Self { collector, records, direct_replies, .. } = self;
+        for channel in &mut peers.channels {
+            let Some(from) = channel.has_messages().then(|| channel.peer().clone()) else { continue };
+            while let Some((ChannelMessage::Replies(first), run, _)) = channel.take_message() {
+                collect(collector, endpoint, first, &from, run);
+            }
+        }
+        app.note_replies_sent(direct_replies.send(|first, run| {
+            let contact = records.client(first.caller).map(|client| client.contact.1);
+            match contact.unwrap_or(first.caller) {
+                to if to == endpoint.id => collect(collector, endpoint, first, view.me(), run),
+                to => match peers.channel(&view.decision, to, endpoint) {
+                    Some(channel) if channel.is_backed_up() => return false,
+                    Some(channel) => channel.post(&ChannelMessage::Replies(first), run),
+                    None => {}
+                },
+            }
+            if contact.is_some() {
+                record(records, endpoint, first, view.me(), run);
+            }
+            true
+        }));
     }
 
     /// Takes in the `frames` of a run of calls, and returns the requests among them that are to be handed over.
-    pub fn on_run(
-        &mut self,
-        now: Time,
-        endpoint: &Endpoint,
-        app: &AppPort,
-        view: &GroupView,
-        run: &Run,
-        frames: &[u8],
-    ) -> Vec<Request> {
-        let (sender, mut requests, mut rest, mut own) = (view.decision.member(run.log), Vec::new(), frames, None);
-        let batch = |caller, bytes: &[u8]| {
-            Arc::new(Batch {
-                view: View::of_group(view.clone()),
-                caller,
-                order: run.order,
-                life: app.life.id,
-                bytes: bytes.into(),
-            })
-        };
-        self.take_calls(now, app);
-        while let Some((_, body, after)) = frame::split(rest) {
-            rest = after;
+    pub fn on_run(&mut self, delivery: &Delivery<'_>, app: &AppPort, mut frames: &[u8]) -> Vec<RequestRun> {
+        let (endpoint, sender, mut requests) = (delivery.endpoint, delivery.sender(), Vec::new());
+        self.take_calls(delivery.now, app);
+        while let Some((_, body, rest)) = frame::split(frames) {
+            frames = rest;
             match channel_message::decode(body) {
                 Some((CallHeader::Request(header), bytes)) => {
-                    let (all, end) =
-                        (own.get_or_insert_with(|| batch(sender.clone(), frames)), frames.len() - rest.len());
-                    requests.push(self.admit(
-                        now,
-                        endpoint,
-                        (view, sender),
-                        header,
-                        all.clone(),
-                        end - bytes.len()..end,
-                    ));
+                    let mut run = std::mem::take(&mut self.gathered);
+                    frames = gather(&mut run, header, bytes, frames);
+                    requests.push(self.admit(delivery, sender.clone(), header, &run));
+                    run.clear();
+                    self.gathered = run;
                 }
-                Some((CallHeader::Relayed(relayed), run)) => {
-                    if relayed.view != view.decision.id().number && obey(Rule::RelayInOneView) {
-                        continue;
-                    }
-                    requests.reserve(read_relayed(run).count());
-                    let (delivered, mut all) = (self.on_relayed(endpoint, sender.incarnation(), &relayed, run), None);
-                    for (header, bytes) in read_relayed(run) {
-                        if header.id > delivered && !relayed.again {
-                            let all = all.get_or_insert_with(|| batch(relayed.client.clone(), run)).clone();
-                            requests.push(self.admit(now, endpoint, (view, sender), header, all, bytes));
-                        } else {
-                            let key = Key { caller: relayed.client.incarnation(), id: header.id };
-                            self.on_retry(endpoint, app, view, sender.incarnation(), key);
-                        }
-                    }
-                }
-                Some((CallHeader::Done(key), bytes)) => {
-                    self.records.on_reply(key, sender, bytes, endpoint.settings.backlog);
-                    self.collect(endpoint, key, sender, bytes);
+                Some((CallHeader::Relayed(relayed), run)) => requests.extend(self.on_relayed(delivery, relayed, run)),
+                Some((CallHeader::Done(first), run)) => {
+                    record(&mut self.records, endpoint, first, sender, run);
+                    collect(&mut self.collector, endpoint, first, sender, run);
                 }
                 Some((CallHeader::Unknown, _)) => {}
                 None => app.shared.tally.malformed.add(1),
@@ -202,75 +213,92 @@ impl CallServer {
         requests
     }
 
-    /// Notes a `run` of requests that `contact` has relayed. Returns the client's latest request that is not new.
-    fn on_relayed(&mut self, endpoint: &Endpoint, contact: Incarnation, relayed: &Relayed, run: &[u8]) -> u64 {
-        let caller = relayed.client.incarnation();
-        let keys = read_relayed(run).map(|(header, _)| Key { caller, id: header.id });
-        if contact == endpoint.id {
-            self.relayed.extend(keys.clone().map(|key| (key, relayed.attempt)));
+    /// Takes in a `run` of a client's requests, and returns those that are new.
+    fn on_relayed(&mut self, delivery: &Delivery<'_>, relayed: Relayed, run: &[u8]) -> Option<RequestRun> {
+        let Relayed { client, attempt, view, low, again, header } = relayed;
+        if view != delivery.view.decision.id().number && obey(Rule::RelayInOneView) {
+            return None;
+        }
+        let (caller, contact) = (client.incarnation(), delivery.sender().incarnation());
+        let (len, count) = measure_frames(run, u64::MAX);
+        let last = Key { caller, id: header.id.checked_add(count.checked_sub(1)?)? };
+        if contact == delivery.endpoint.id {
+            self.relayed.push((Key { caller, id: header.id }, attempt));
         }
         // A retry says nothing of the client's later requests, so it is no way to learn of a client.
-        let known = !relayed.again || self.records.client(caller).is_some() || !obey(Rule::RetryTeachesNothing);
-        match keys.max_by_key(|key| key.id).filter(|_| known) {
-            Some(last) => self.records.on_relayed(last, (relayed.attempt, contact), relayed.low, relayed.view),
-            None => u64::MAX,
+        let known = !again || self.records.client(caller).is_some() || !obey(Rule::RetryTeachesNothing);
+        let delivered = if known { self.records.on_relayed(last, (attempt, contact), low, view) } else { last.id };
+        let last_retry = if again { last.id } else { delivered.min(last.id) };
+        for id in header.id..=last_retry {
+            self.on_retry(delivery, Key { caller, id });
         }
+        (last_retry < last.id).then(|| {
+            let id = header.id.max(last_retry + 1);
+            let (retries_len, _) = measure_frames(run, id - header.id);
+            self.admit(delivery, client, RequestHeader { id, ..header }, &run[retries_len..len])
+        })
     }
 
-    /// Has the replies to a request that was delivered before go to the client's new `contact`.
-    fn on_retry(&mut self, endpoint: &Endpoint, app: &AppPort, view: &GroupView, contact: Incarnation, key: Key) {
+    /// Has the replies to a request that was delivered before go to the member that has relayed it again.
+    fn on_retry(&mut self, delivery: &Delivery<'_>, key: Key) {
         reach(Mark::RetryRecognised);
-        let Some(Record { asked, stage, .. }) = self.records.get(key) else {
+        let Some(Remembered { asked, reply }) = self.records.get(key) else {
             return self.collector.end(key, Outcome::InDoubt);
         };
-        if let Stage::Replied(rank, bytes) = stage {
-            let from = asked.member(*rank);
+        if let Some((from, bytes)) = reply {
             self.collector.on_reply(key, from, bytes);
-            if from.incarnation() == endpoint.id && contact != endpoint.id {
-                self.replies.push(Token { key, life: app.life.id, shared: false, serial: 0 }, bytes);
+            let me = delivery.endpoint.id;
+            if from.incarnation() == me && delivery.sender().incarnation() != me {
+                self.direct_replies.push(key, bytes, 0);
             }
         }
-        self.collector.on_delivery(key, asked, &view.decision);
+        self.collector.on_delivery(key, asked, &delivery.view.decision);
     }
 
-    fn admit(
-        &mut self,
-        now: Time,
-        endpoint: &Endpoint,
-        (view, sender): (&GroupView, &Member),
-        header: RequestHeader,
-        batch: Arc<Batch>,
-        bytes: Range<usize>,
-    ) -> Request {
-        let RequestHeader { id, collect, timeout } = header;
-        let (key, shared) = (Key { caller: batch.caller.incarnation(), id }, collect == Collect::Responsible);
-        let responsible = shared.then(|| responsible(key, &view.decision, &view.decision)).flatten();
-        let request = Request { batch, bytes, id, collect, responsible, takeover: false, serial: self.serials.next() };
-        let for_client = key.caller != sender.incarnation();
-        if shared || for_client {
+    /// Notes a `run` of new requests, and returns them in the form in which they are handed over.
+    fn admit(&mut self, delivery: &Delivery<'_>, caller: Member, header: RequestHeader, run: &[u8]) -> RequestRun {
+        let &Delivery { now, endpoint, life, view, run: &Run { order, .. } } = delivery;
+        let RequestHeader { id: first, collect, timeout } = header;
+        let (is_shared, is_for_client) = (collect == Collect::Responsible, caller != *delivery.sender());
+        if is_shared || is_for_client {
             let expires = now + Duration::from_millis(timeout.into());
-            let stage = if shared { Stage::Work(request.clone()) } else { Stage::Asked };
-            let record = Record { asked: view.decision.clone(), expires, is_for_client: for_client, stage };
-            self.records.insert(key, record, endpoint.settings.backlog);
+            let asked =
+                Asked { view: view.decision.clone(), caller: caller.clone(), order, expires, is_for_client, is_shared };
+            self.records.insert(first, asked, run, endpoint.settings.backlog);
         }
-        if sender.incarnation() == endpoint.id || for_client {
-            self.collector.on_delivery(own(endpoint, key), &view.decision, &view.decision);
+        let (collected_as, (_, count)) = (own(endpoint, caller.incarnation()), measure_frames(run, u64::MAX));
+        if self.collector.has_calls_of(collected_as) {
+            for id in (first..=u64::MAX).take(count as usize) {
+                self.collector.on_delivery(Key { caller: collected_as, id }, &view.decision, &view.decision);
+            }
         }
-        request
+        let view = View::of_group(view.clone());
+        let batch = Batch { view, caller, order, collect, life, is_takeover: false, frames: run.into() };
+        RequestRun::new(batch, first, take_serials(&mut self.serial, count))
     }
 
     /// Follows the notice of `view`.
     pub fn on_view(&mut self, app: &mut AppPort, view: &GroupView) {
         self.records.since.get_or_insert(view.decision.id().number);
         self.collector.on_view(&view.decision);
+        let Some(before) = self.view.replace(view.decision.clone()) else { return };
         let mut taken = Vec::new();
-        for (work, asked) in self.records.work() {
-            let was_mine = work.is_mine();
-            *work =
-                Request { responsible: responsible(work.token().key, asked, &view.decision), ..work.moved_to(view) };
-            if work.is_mine() && !was_mine {
+        for (key, asked, request) in self.records.work() {
+            let is_mine_in = |later| responsible(key, &asked.view, later) == Some(view.me());
+            if is_mine_in(&view.decision) && !is_mine_in(&before) {
                 reach(Mark::TookOver);
-                taken.push(Request { takeover: true, serial: self.serials.next(), ..work.clone() });
+                let mut frames = Vec::new();
+                write_request(&mut frames, request);
+                let batch = Batch {
+                    view: View::of_group(view.clone()),
+                    caller: asked.caller.clone(),
+                    order: asked.order,
+                    collect: Collect::Responsible,
+                    life: app.life.id,
+                    is_takeover: true,
+                    frames: frames.into(),
+                };
+                taken.push(RequestRun::new(batch, key.id, take_serials(&mut self.serial, 1)));
             }
         }
         if !taken.is_empty() {
@@ -279,14 +307,45 @@ impl CallServer {
     }
 }
 
-impl Drop for CallServer {
-    /// Nobody may wait for ever for a call that the engine never took.
-    fn drop(&mut self) {
-        self.call_queue.shared.close();
-        self.call_queue.take_calls(&mut self.posted);
+/// Returns the first of the next `count` serial numbers.
+fn take_serials(next: &mut u32, count: u64) -> u32 {
+    std::mem::replace(next, next.wrapping_add(count as u32))
+}
+
+/// Makes a `run` of a member's request, and of those in the `frames` after it that can share its `header`.
+/// Returns the other frames.
+fn gather<'a>(run: &mut Vec<u8>, header: RequestHeader, request: &[u8], mut frames: &'a [u8]) -> &'a [u8] {
+    write_request(run, request);
+    let mut last = header.id;
+    while let Some((_, body, rest)) = frame::split(frames)
+        && let Some((CallHeader::Request(next), request)) = channel_message::decode(body)
+        && (Some(next.id), next.collect, next.timeout) == (last.checked_add(1), header.collect, header.timeout)
+        && run.len() + request.len() <= RUN_LEN
+    {
+        write_request(run, request);
+        (last, frames) = (next.id, rest);
+    }
+    frames
+}
+
+/// Gives the collector a `run` of replies.
+fn collect(collector: &mut Collector, endpoint: &Endpoint, first: Key, from: &Member, run: &[u8]) {
+    let caller = own(endpoint, first.caller);
+    if collector.has_calls_of(caller) {
+        for (id, bytes) in read_replies(first.id, run) {
+            collector.on_reply(Key { caller, id }, from, bytes);
+        }
     }
 }
 
-fn own(endpoint: &Endpoint, key: Key) -> Key {
-    if key.caller == endpoint.id { Key { caller: OWN, ..key } } else { key }
+/// Gives the records a `run` of replies.
+fn record(records: &mut Records, endpoint: &Endpoint, first: Key, from: &Member, run: &[u8]) {
+    for (id, bytes) in read_replies(first.id, run) {
+        records.on_reply(Key { id, ..first }, from, bytes, endpoint.settings.backlog);
+    }
+}
+
+/// What the collector knows `caller` by.
+fn own(endpoint: &Endpoint, caller: Incarnation) -> Incarnation {
+    if caller == endpoint.id { OWN } else { caller }
 }

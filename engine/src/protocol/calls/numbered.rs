@@ -6,16 +6,21 @@ use std::collections::VecDeque;
 use vcast_wire::channel_message::Key;
 use vcast_wire::ids::Incarnation;
 
-/// One caller's calls, by number.
+/// A queue is compacted once it has this many holes, and they are half of it. The calls that may be open at once leave
+/// fewer, in whatever order they end, so each stays where its number leads.
+const MANY_HOLES: usize = 8192;
+
+/// One caller's calls, or runs of them, by number.
 pub struct Numbered<T> {
     /// In the order of their numbers. A call that has been removed leaves a hole, but never at the front.
     entries: VecDeque<(u64, Option<T>)>,
     holes: usize,
+    found: usize,
 }
 
 impl<T> Default for Numbered<T> {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), holes: 0 }
+        Self { entries: VecDeque::new(), holes: 0, found: 0 }
     }
 }
 
@@ -24,9 +29,9 @@ impl<T> Numbered<T> {
         self.entries.is_empty()
     }
 
-    /// The lowest number.
-    pub fn first(&self) -> Option<u64> {
-        self.entries.front().map(|&(id, _)| id)
+    /// The one with the lowest number.
+    pub fn first_mut(&mut self) -> Option<(u64, &mut T)> {
+        self.iter_mut_from(0).next()
     }
 
     /// Where `id` is, or else where it would go.
@@ -45,9 +50,16 @@ impl<T> Numbered<T> {
         }
     }
 
+    /// The run that may hold `id`, with its number: the last that starts no later, unless that has been removed.
     #[inline]
-    pub fn get(&self, id: u64) -> Option<&T> {
-        self.entries[self.place(id).ok()?].1.as_ref()
+    pub fn at_or_before(&mut self, id: u64) -> Option<(u64, &mut T)> {
+        // Calls mostly end in order, so the last run that was found is tried before any search.
+        let starts_by = |place| self.entries.get(place).is_some_and(|&(first, _)| first <= id);
+        if !starts_by(self.found) || starts_by(self.found + 1) {
+            self.found = self.entries.partition_point(|&(first, _)| first <= id).checked_sub(1)?;
+        }
+        let (first, run) = &mut self.entries[self.found];
+        Some((*first, run.as_mut()?))
     }
 
     #[inline]
@@ -81,7 +93,7 @@ impl<T> Numbered<T> {
             self.holes -= 1;
         }
         // A call that stays open for long must not keep the holes behind it.
-        if self.holes > 64 + self.entries.len() / 2 {
+        if self.holes > MANY_HOLES.max(self.entries.len() / 2) {
             self.entries.retain(|(_, value)| value.is_some());
             self.holes = 0;
         }
@@ -123,9 +135,8 @@ impl<T> CallMap<T> {
         Ok(self.last.get())
     }
 
-    #[inline]
-    pub fn get(&self, key: Key) -> Option<&T> {
-        self.callers[self.place(key.caller).ok()?].1.get(key.id)
+    pub fn has_any_of(&self, caller: Incarnation) -> bool {
+        self.place(caller).is_ok_and(|place| !self.callers[place].1.is_empty())
     }
 
     #[inline]
@@ -184,7 +195,7 @@ mod tests {
                 } else {
                     prop_assert_eq!(queue.remove(id), map.remove(&id));
                 }
-                prop_assert_eq!(queue.first(), map.keys().next().copied());
+                prop_assert_eq!(queue.is_empty(), map.is_empty());
                 prop_assert_eq!(queue.iter_mut_from(id).next().map(|(id, _)| id), map.range(id..).next().map(|(&id, _)| id));
             }
             prop_assert!(queue.iter().eq(map.iter().map(|(&id, step)| (id, step))));
@@ -195,10 +206,10 @@ mod tests {
     fn a_call_that_stays_open_keeps_no_trace_of_the_later_ones() {
         let mut queue = Numbered::default();
         queue.insert(0, ());
-        for id in 1..10_000 {
+        for id in 1..100_000 {
             queue.insert(id, ());
             queue.remove(id);
         }
-        assert!(queue.entries.len() < 200 && queue.get(0).is_some());
+        assert!(queue.entries.len() <= MANY_HOLES + 1 && queue.get_mut(0).is_some());
     }
 }

@@ -1,48 +1,106 @@
 //! What every member remembers of requests: the shared work that is not done, and what clients may ask for again.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::numbered::CallMap;
 use super::spares::Spares;
-use crate::protocol::report::Request;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::Key;
 use vcast_wire::control::{Decision, Member};
+use vcast_wire::frame::{Order, PREFIX_LEN};
 use vcast_wire::ids::{Incarnation, Rank, ViewNumber};
+use vcast_wire::runs::read_requests;
 
 /// How many clients are remembered. The one that has been quiet longest goes first.
 const MAX_CLIENTS: usize = 65_536;
-/// What a record costs beside its bytes.
+/// What a record costs beside its calls and their bytes.
 const OVERHEAD: usize = 512;
 
 /// How far a call has come.
-pub enum Stage {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
     /// This member has not replied.
     Asked,
-    /// It is shared work that nobody has answered.
-    Work(Request),
-    /// For a client: this member's reply, or the responsible member's, with that member's rank in the request's view.
-    Replied(Rank, Vec<u8>),
+    /// It is shared work that nobody has answered. The call's bytes are its request.
+    Work,
+    /// For a client: the call's bytes are this member's reply, or the responsible member's. That member has this rank
+    /// in the request's view.
+    Replied(Rank),
+    /// The call has ended, or there was no room for its reply.
+    Forgotten,
 }
 
-pub struct Record {
-    /// The view that the request was delivered in.
-    pub asked: Arc<Decision>,
+#[derive(Clone, Copy)]
+struct Call {
+    stage: Stage,
+    /// Where its bytes are among those of its record.
+    start: usize,
+    len: u32,
+}
+
+impl Call {
+    const FORGOTTEN: Self = Self { stage: Stage::Forgotten, start: 0, len: 0 };
+
+    fn range(&self) -> Range<usize> {
+        self.start..self.start + self.len as usize
+    }
+}
+
+/// What the requests of a run have in common.
+pub struct Asked {
+    /// The view that they were delivered in.
+    pub view: Arc<Decision>,
+    pub caller: Member,
+    pub order: Order,
     pub expires: Time,
     pub is_for_client: bool,
-    pub stage: Stage,
+    pub is_shared: bool,
+}
+
+/// A run of calls.
+struct Record {
+    asked: Asked,
+    calls: Vec<Call>,
+    /// How many of them are not forgotten.
+    remembered: usize,
+    /// How many at the start the client has said have ended.
+    ended: usize,
+    bytes: Vec<u8>,
 }
 
 impl Record {
     fn size(&self) -> usize {
-        OVERHEAD
-            + match &self.stage {
-                Stage::Asked => 0,
-                Stage::Work(request) => request.bytes.len(),
-                Stage::Replied(_, bytes) => bytes.len(),
-            }
+        OVERHEAD + size_of_val(&self.calls[..]) + self.bytes.len()
     }
+
+    #[inline]
+    fn forget(&mut self, place: usize) {
+        let call = std::mem::replace(&mut self.calls[place], Call::FORGOTTEN);
+        self.remembered -= usize::from(call.stage != Stage::Forgotten);
+    }
+
+    /// Lets go of the bytes that no call needs any more, if they are most. Work that lasts must not keep its whole run.
+    fn compact(&mut self) {
+        let needed = self.calls.iter().map(|call| call.len as usize).sum();
+        if needed < self.bytes.len() / 2 {
+            let mut bytes = Vec::with_capacity(needed);
+            for call in &mut self.calls {
+                let start = bytes.len();
+                bytes.extend_from_slice(&self.bytes[call.range()]);
+                call.start = start;
+            }
+            self.bytes = bytes;
+        }
+    }
+}
+
+/// What is remembered of one call.
+pub struct Remembered<'a> {
+    /// The view that its request was delivered in.
+    pub asked: &'a Arc<Decision>,
+    pub reply: Option<(&'a Member, &'a [u8])>,
 }
 
 #[derive(Clone, Copy)]
@@ -54,20 +112,12 @@ pub struct Client {
     used: u64,
 }
 
-/// The first of the members of `asked`, in an order that depends only on the call, that is in `view`.
-pub fn responsible(key: Key, asked: &Decision, view: &Decision) -> Option<Rank> {
-    let start = key.id.wrapping_add(key.caller.0[0].into()).checked_rem(asked.members.len() as u64)?;
-    if std::ptr::eq(asked, view) {
-        return Some(Rank(start as u8));
-    }
-    let (before, after) = asked.members.split_at(start as usize);
-    after.iter().chain(before).find_map(|member| view.rank_of(member.profile.member.incarnation()))
-}
-
 #[derive(Default)]
 pub struct Records {
+    /// Each is under the key of its first call.
     records: CallMap<Record>,
-    spares: Spares,
+    spare_calls: Spares<Call>,
+    spare_bytes: Spares<u8>,
     size: usize,
     clients: BTreeMap<Incarnation, Client>,
     by_use: BTreeMap<u64, Incarnation>,
@@ -77,71 +127,97 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn get(&self, key: Key) -> Option<&Record> {
-        self.records.get(key)
+    pub fn get(&mut self, key: Key) -> Option<Remembered<'_>> {
+        let (first, Record { asked, calls, bytes, .. }) = self.records.of(key.caller).at_or_before(key.id)?;
+        let call = calls.get((key.id - first) as usize)?;
+        let reply = match call.stage {
+            Stage::Forgotten => return None,
+            Stage::Replied(rank) => Some((asked.view.member(rank), &bytes[call.range()])),
+            Stage::Asked | Stage::Work => None,
+        };
+        Some(Remembered { asked: &asked.view, reply })
     }
 
-    /// Keeps `record` unless that takes more than `limit` bytes in all. Without it, a takeover or a retry fails.
-    pub fn insert(&mut self, key: Key, record: Record, limit: usize) {
-        if self.size + record.size() <= limit {
-            self.size += record.size();
-            if let Some(old) = self.records.of(key.caller).insert(key.id, record) {
-                self.forget(old);
-            }
+    /// Remembers a `run` of requests, of which the first has the number `first`, unless that takes more than `limit`
+    /// bytes in all. Without a record, a takeover or a retry fails.
+    pub fn insert(&mut self, first: u64, asked: Asked, run: &[u8], limit: usize) {
+        let (mut calls, mut bytes) = (self.spare_calls.take(), self.spare_bytes.take());
+        if asked.is_shared {
+            bytes.extend_from_slice(run);
+            let mut end = 0;
+            calls.extend(read_requests(run).map(|request| {
+                end += PREFIX_LEN + request.len();
+                Call { stage: Stage::Work, start: end - request.len(), len: request.len() as u32 }
+            }));
+        } else {
+            calls.extend(read_requests(run).map(|_| Call { stage: Stage::Asked, start: 0, len: 0 }));
+        }
+        let caller = asked.caller.incarnation();
+        let record = Record { asked, remembered: calls.len(), ended: 0, calls, bytes };
+        self.size += record.size();
+        let unwanted = if self.size <= limit { self.records.of(caller).insert(first, record) } else { Some(record) };
+        if let Some(record) = unwanted {
+            self.free(record);
         }
     }
 
-    fn forget(&mut self, record: Record) {
+    fn free(&mut self, record: Record) {
         self.size -= record.size();
-        if let Stage::Replied(_, bytes) = record.stage {
-            self.spares.give_back(bytes);
-        }
+        self.spare_calls.give_back(record.calls);
+        self.spare_bytes.give_back(record.bytes);
     }
 
+    /// Removes the record whose first call has `key`.
     fn remove(&mut self, key: Key) {
         if let Some(record) = self.records.remove(key) {
-            self.forget(record);
+            self.free(record);
         }
     }
 
     /// Notes that the call has had a reply, which ends any shared work. That of a client is kept for a retry, if it is
     /// the first, and does not take the records over `limit` bytes.
+    #[inline]
     pub fn on_reply(&mut self, key: Key, from: &Member, bytes: &[u8], limit: usize) {
-        let Some(record) = self.records.get_mut(key) else { return };
-        if matches!(record.stage, Stage::Replied(..)) {
+        let Some((first, record)) = self.records.of(key.caller).at_or_before(key.id) else { return };
+        let place = (key.id - first) as usize;
+        if !record.calls.get(place).is_some_and(|call| matches!(call.stage, Stage::Asked | Stage::Work)) {
             return;
         }
-        let Some(rank) = record.asked.rank_of(from.incarnation()).filter(|_| record.is_for_client) else {
-            return self.remove(key);
-        };
-        self.size -= record.size();
-        record.stage = Stage::Replied(rank, self.spares.copy(bytes));
-        self.size += record.size();
-        if self.size > limit {
-            self.remove(key);
+        let is_kept = record.asked.is_for_client && self.size + bytes.len() <= limit;
+        if let Some(rank) = record.asked.view.rank_of(from.incarnation()).filter(|_| is_kept) {
+            record.calls[place] =
+                Call { stage: Stage::Replied(rank), start: record.bytes.len(), len: bytes.len() as u32 };
+            record.bytes.extend_from_slice(bytes);
+            self.size += bytes.len();
+        } else {
+            record.forget(place);
+            if record.remembered == 0 {
+                self.remove(Key { id: first, ..key });
+            }
         }
     }
 
     pub fn expire(&mut self, now: Time) {
-        let expired = self.records.iter().filter(|(_, record)| record.expires <= now);
+        let expired = self.records.iter().filter(|(_, record)| record.asked.expires <= now);
         for key in expired.map(|(key, _)| key).collect::<Vec<_>>() {
             self.remove(key);
         }
-        // Work that is done at once shares the bytes of its run. Work that lasts must not keep them all.
-        for (work, _) in self.work() {
-            work.detach();
+        self.size = 0;
+        for record in self.records.values_mut() {
+            record.compact();
+            self.size += record.size();
         }
         self.records.trim();
         if self.size == 0 {
-            self.spares = Spares::default();
+            (self.spare_calls, self.spare_bytes) = Default::default();
         }
     }
 
-    /// The shared work that is not done, each with the view that it was delivered in.
-    pub fn work(&mut self) -> impl Iterator<Item = (&mut Request, &Decision)> {
-        self.records.values_mut().filter_map(|record| match &mut record.stage {
-            Stage::Work(request) => Some((request, &*record.asked)),
-            _ => None,
+    /// The shared work that is not done, each with its request.
+    pub fn work(&self) -> impl Iterator<Item = (Key, &Asked, &[u8])> {
+        self.records.iter().flat_map(|(first, record)| {
+            let work = (first.id..=u64::MAX).zip(&record.calls).filter(|(_, call)| call.stage == Stage::Work);
+            work.map(move |(id, call)| (Key { id, ..first }, &record.asked, &record.bytes[call.range()]))
         })
     }
 
@@ -149,12 +225,23 @@ impl Records {
         self.clients.get(&id)
     }
 
+    /// Forgets the calls of a client before the one with `key`.
+    fn forget_before(&mut self, key: Key) {
+        while let Some((first, record)) = self.records.of(key.caller).first_mut() {
+            let ended = key.id.saturating_sub(first);
+            if ended < record.calls.len() as u64 {
+                (record.ended..ended as usize).for_each(|place| record.forget(place));
+                record.ended = record.ended.max(ended as usize);
+                return;
+            }
+            self.remove(Key { id: first, ..key });
+        }
+    }
+
     /// Notes that `contact` relayed the requests up to `key` in `view`, and that the client's calls before `low` have
     /// ended. Returns the latest of its requests that had been delivered before.
     pub fn on_relayed(&mut self, key: Key, contact: (u32, Incarnation), low: u64, view: ViewNumber) -> u64 {
-        while let Some(id) = self.records.of(key.caller).first().filter(|&id| id < low) {
-            self.remove(Key { id, ..key });
-        }
+        self.forget_before(Key { id: low, ..key });
         let before = self.clients.get(&key.caller).copied().unwrap_or(Client { last: 0, contact, used: 0 });
         self.uses += 1;
         self.by_use.remove(&before.used);

@@ -4,45 +4,50 @@
 //! from before that view, if it was there, and all members of the view see every copy in it, in one order.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::CallServer;
 use super::spares::Spares;
-use crate::protocol::app::{CallQueue, Conclusion, Outbox, ReplyList, weight};
+use crate::protocol::app::{Allowance, Conclusion, Outbox, Replies, weight};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::channel::Channel;
 use crate::protocol::report::GroupView;
 use crate::protocol::time::Time;
-use vcast_wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader, write_relayed};
+use vcast_wire::channel_message::{CallHeader, ChannelMessage, Key, Outcome, Relayed, RequestHeader};
 use vcast_wire::control::{Decision, Member};
-use vcast_wire::frame::Order;
+use vcast_wire::frame::{Order, PREFIX_LEN, measure_frames};
 use vcast_wire::ids::ViewNumber;
+use vcast_wire::runs::{Provenance, RUN_LEN, read_requests, reply_offset, write_collected, write_request};
 
-/// A frame takes no more requests once it has this many bytes.
-const RUN_LEN: usize = 32 << 10;
-
+/// A run of requests that has not been delivered.
 struct Waiting {
     header: RequestHeader,
+    ids: RangeInclusive<u64>,
     order: Order,
     low: u64,
     first: Option<(u64, ViewNumber)>,
-    bytes: Vec<u8>,
+    frames: Vec<u8>,
+    weight: usize,
 }
 
 pub struct Relay {
     pub client: Member,
     attempt: u32,
-    /// The requests that have not been delivered, and how many of them were written in this view.
+    /// The runs that have not been delivered, and how many of them were written in this view.
     waiting: VecDeque<Waiting>,
     written: usize,
-    /// What the client's open calls and those requests take of its allowance.
+    /// What the client's open calls and those runs take of its allowance.
     weight: usize,
     flush: Option<Flush>,
     /// The last view that the client has been told of.
     told: Arc<Decision>,
-    spares: Spares,
-    /// The frame that is being written.
-    run: Vec<u8>,
+    spares: Spares<u8>,
+    /// The run of replies that is being written for the client, and its first call.
+    collected: Vec<u8>,
+    first_collected: u64,
+    /// Only a lone reply makes that run longer than this.
+    run_len: usize,
 }
 
 /// A client that is leaving waits to hear that its requests are stable.
@@ -55,7 +60,7 @@ struct Flush {
 }
 
 impl Relay {
-    pub fn new(client: Member, attempt: u32, told: Arc<Decision>) -> Self {
+    pub fn new(client: Member, attempt: u32, told: Arc<Decision>, ring_size: usize) -> Self {
         Self {
             client,
             attempt,
@@ -65,26 +70,33 @@ impl Relay {
             flush: None,
             told,
             spares: Spares::default(),
-            run: Vec::new(),
+            collected: Vec::new(),
+            first_collected: 0,
+            run_len: RUN_LEN.min(ring_size / 2),
         }
     }
 
     /// Takes the client's new requests, as long as it reads its answers and stays within its allowance.
     pub fn take(&mut self, now: Time, channel: &mut Channel, call_server: &mut CallServer) {
-        while self.weight < 2 * CallQueue::ALLOWANCE
+        while self.weight < 2 * Allowance::LIMIT
             && !channel.is_backed_up()
-            && let Some((note, bytes, _)) = channel.take_message()
+            && let Some((note, run, _)) = channel.take_message()
         {
-            let ChannelMessage::Request { header, order, low, first } = note else {
+            let ChannelMessage::Requests { header, order, low, first } = note else {
                 if matches!(note, ChannelMessage::Flush) {
                     self.flush.get_or_insert_default();
                 }
                 continue;
             };
-            self.weight += 2 * weight(bytes);
-            call_server.collector.open(now, self.client.incarnation(), header, weight(bytes), None);
-            let bytes = self.spares.copy(bytes);
-            self.waiting.push_back(Waiting { header, order: order.max(Order::Total), low, first, bytes });
+            let (len, count) = measure_frames(run, Allowance::LIMIT as u64);
+            let Some(last) = count.checked_sub(1).and_then(|later| header.id.checked_add(later)) else { continue };
+            let weights = read_requests(&run[..len]).map(|request| weight(request.len()));
+            let weight = weights.clone().sum();
+            self.weight += 2 * weight;
+            call_server.collector.open(now, self.client.incarnation(), header, weights.map(|weight| (weight, None)));
+            let (ids, order, mut frames) = (header.id..=last, order.max(Order::Total), self.spares.take());
+            frames.extend_from_slice(&run[..len]);
+            self.waiting.push_back(Waiting { header, ids, order, low, first, frames, weight });
         }
     }
 
@@ -92,54 +104,51 @@ impl Relay {
         self.written < self.waiting.len()
     }
 
-    /// Writes the requests that wait, in one frame for each run of them.
+    /// Writes the runs that wait, each in one frame.
     pub fn write(&mut self, outbox: &mut Outbox, call_server: &mut CallServer, view: &GroupView) {
         let caller = self.client.incarnation();
         let (known, since) = (call_server.records.client(caller).copied(), call_server.records.since);
-        let max_len = call_server.call_queue.max_len();
+        let max_len = PREFIX_LEN + call_server.call_queue.max_len();
         let witnessed =
             |(founded, number)| founded == view.decision.lineage.founded && since.is_some_and(|since| since <= number);
-        let can_relay = |request: &Waiting| {
-            (known.is_some() || request.first.is_none_or(witnessed)) && request.bytes.len() <= max_len
-        };
-        let is_retry = |request: &Waiting| known.is_some_and(|client| client.last >= request.header.id);
-        while let Some(first) = self.waiting.get(self.written) {
-            if !can_relay(first) {
+        while let Some(run) = self.waiting.get(self.written) {
+            if !(known.is_some() || run.first.is_none_or(witnessed)) || run.frames.len() > max_len {
                 reach(Mark::RetryInDoubt);
-                call_server.collector.end(Key { caller, id: first.header.id }, Outcome::InDoubt);
-                self.weight = self.weight.saturating_sub(weight(&first.bytes));
-                self.waiting.remove(self.written);
+                run.ids.clone().for_each(|id| call_server.collector.end(Key { caller, id }, Outcome::InDoubt));
+                self.remove(self.written);
                 continue;
             }
-            let (order, again, mut count) = (first.order, is_retry(first), 0);
-            self.run.clear();
-            for request in self.waiting.range(self.written..) {
-                let fits = self.run.len() + request.bytes.len() <= RUN_LEN.min(max_len);
-                if count > 0 && !(fits && can_relay(request) && (request.order, is_retry(request)) == (order, again)) {
-                    break;
-                }
-                write_relayed(&mut self.run, request.header, if again { &[] } else { &request.bytes });
-                count += 1;
+            let again = known.is_some_and(|client| client.last >= *run.ids.end());
+            let mut blanks = Vec::new();
+            if again {
+                // The members have had these requests, so only their number matters.
+                run.ids.clone().for_each(|_| write_request(&mut blanks, &[]));
             }
             let (client, attempt, view) = (self.client.clone(), self.attempt, view.decision.id().number);
-            let head = CallHeader::Relayed(Relayed { client, attempt, view, low: first.low, again });
-            if outbox.send_call(order, &head, &self.run, |_| Ok(())).is_err() {
+            let head = CallHeader::Relayed(Relayed { client, attempt, view, low: run.low, again, header: run.header });
+            if outbox.send_call(run.order, &head, if again { &blanks } else { &run.frames }, |_| Ok(())).is_err() {
                 return;
             }
-            self.written += count;
+            self.written += 1;
         }
     }
 
-    /// One of this member's frames for the client was delivered. That of an earlier attempt brings no replies here.
+    fn remove(&mut self, place: usize) {
+        if let Some(run) = self.waiting.remove(place) {
+            self.weight = self.weight.saturating_sub(run.weight);
+            self.spares.give_back(run.frames);
+        }
+    }
+
+    /// This member's frame with the client's run from the call `id` on was delivered. That of an earlier attempt brings
+    /// no replies here.
     pub fn on_delivery(&mut self, id: u64, attempt: u32) {
         if (attempt == self.attempt || !obey(Rule::RelayKnowsItsAttempt))
             && self.written > 0
             && self.waiting.front().is_some_and(|waiting| waiting.header.id == id)
-            && let Some(waiting) = self.waiting.pop_front()
         {
             self.written -= 1;
-            self.weight = self.weight.saturating_sub(weight(&waiting.bytes));
-            self.spares.give_back(waiting.bytes);
+            self.remove(0);
         }
     }
 
@@ -154,7 +163,7 @@ impl Relay {
     /// A request that only this member has delivered can yet be lost with it.
     pub fn confirm_flush(&mut self, channel: &mut Channel, queued_runs: u64, stable_runs: u64) {
         let Some(flush) = &mut self.flush else { return };
-        let waiting = self.waiting.len();
+        let waiting = self.waiting.iter().map(|run| run.ids.clone().count()).sum();
         if waiting > 0 {
             if flush.told.replace(waiting) != Some(waiting) {
                 channel.post(&ChannelMessage::Flushing { waiting: waiting as u32 }, &[]);
@@ -165,16 +174,49 @@ impl Relay {
         }
     }
 
-    pub fn on_answer(&mut self, channel: &mut Channel, conclusion: Conclusion, replies: &ReplyList) {
-        let Conclusion { call, outcome, failed, weight } = conclusion;
+    /// Tells the client how a call has ended. [`post_collected`](Self::post_collected) must follow the last of these.
+    #[inline]
+    pub fn on_answer<'a>(
+        &mut self,
+        channel: &mut Channel,
+        Conclusion { call, outcome, failed, weight }: Conclusion,
+        mut replies: impl Replies<'a> + ExactSizeIterator,
+    ) {
         self.weight = self.weight.saturating_sub(weight);
-        for (from, bytes) in replies.iter() {
-            let rank = self.told.rank_of(from.incarnation());
-            channel.post(
-                &rank.map_or_else(|| ChannelMessage::Collected(from.clone()), ChannelMessage::CollectedFrom),
-                bytes,
-            );
+        let is_plain = outcome == Outcome::Answered && failed.is_empty();
+        while let Some((member, bytes)) = replies.next() {
+            let Some(from) = self.told.rank_of(member.incarnation()) else {
+                self.post_collected(channel);
+                channel.post(&ChannelMessage::CollectedFrom(member.clone()), bytes);
+                continue;
+            };
+            let ends_call = is_plain && replies.len() == 0;
+            self.add_collected(channel, call.0, Provenance { from, ends_call }, bytes);
+            if ends_call {
+                return;
+            }
         }
+        self.post_collected(channel);
         channel.post(&ChannelMessage::Ended { id: call.0, outcome, failed }, &[]);
+    }
+
+    #[inline]
+    fn add_collected(&mut self, channel: &mut Channel, id: u64, provenance: Provenance, bytes: &[u8]) {
+        let fits = !self.collected.is_empty() && self.collected.len() + bytes.len() <= self.run_len;
+        let offset = reply_offset(self.first_collected, id).filter(|_| fits).unwrap_or_else(|| {
+            self.post_collected(channel);
+            self.first_collected = id;
+            0
+        });
+        write_collected(&mut self.collected, offset, provenance, bytes);
+    }
+
+    /// Sends the run of replies that has been written.
+    pub fn post_collected(&mut self, channel: &mut Channel) {
+        if !self.collected.is_empty() {
+            channel.post(&ChannelMessage::Collected { first: self.first_collected }, &self.collected);
+            self.collected.clear();
+            self.collected.shrink_to(2 * RUN_LEN);
+        }
     }
 }

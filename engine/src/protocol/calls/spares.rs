@@ -1,30 +1,35 @@
-//! Buffers that are used again, so that a call allocates none.
+//! Buffers that are used again, so that a run of calls allocates none.
 
-/// Only small buffers are kept, and only this many bytes of them.
-const LARGEST: usize = 16 << 10;
+/// Only buffers that a run can fill are kept, and only this many bytes of them.
+const LARGEST: usize = 128 << 10;
 const KEPT: usize = 16 << 20;
 
-#[derive(Default)]
-pub struct Spares {
-    buffers: Vec<Vec<u8>>,
+pub struct Spares<T> {
+    buffers: Vec<Vec<T>>,
     bytes: usize,
 }
 
-impl Spares {
-    /// A buffer that holds `bytes`.
+impl<T> Default for Spares<T> {
+    fn default() -> Self {
+        Self { buffers: Vec::new(), bytes: 0 }
+    }
+}
+
+impl<T> Spares<T> {
+    /// An empty buffer.
     #[inline]
-    pub fn copy(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let mut buffer = self.buffers.pop().unwrap_or_default();
-        self.bytes -= buffer.capacity();
-        buffer.clear();
-        buffer.extend_from_slice(bytes);
+    pub fn take(&mut self) -> Vec<T> {
+        let buffer = self.buffers.pop().unwrap_or_default();
+        self.bytes -= buffer.capacity() * size_of::<T>();
         buffer
     }
 
     #[inline]
-    pub fn give_back(&mut self, buffer: Vec<u8>) {
-        if (1..=LARGEST).contains(&buffer.capacity()) && self.bytes < KEPT {
-            self.bytes += buffer.capacity();
+    pub fn give_back(&mut self, mut buffer: Vec<T>) {
+        let bytes = buffer.capacity() * size_of::<T>();
+        if (1..=LARGEST).contains(&bytes) && self.bytes < KEPT {
+            buffer.clear();
+            self.bytes += bytes;
             self.buffers.push(buffer);
         }
     }

@@ -1,12 +1,10 @@
 //! A client's calls. Each is kept until it ends, and is sent again to each new host.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
-use std::time::Duration;
 
-use crate::protocol::app::{AppPort, CallQueue, Conclusion, Posted, PostedCalls, ReplyList};
+use super::open_calls::{Closed, OpenCalls};
+use crate::protocol::app::{AppPort, Conclusion, Replies, ReplyList};
 use crate::protocol::audit::{Rule, obey};
-use crate::protocol::calls::{Numbered, Spares};
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
 use crate::protocol::report::{CallId, may_be_undelivered};
@@ -15,28 +13,14 @@ use crate::protocol::time::Time;
 use vcast_wire::channel_message::{ChannelMessage, Outcome, RequestHeader};
 use vcast_wire::control::{Decision, Member};
 use vcast_wire::frame::Order;
-use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Position, ViewNumber};
-
-/// A call that has not ended.
-struct Open {
-    call: Posted,
-    request: Vec<u8>,
-    deadline: Time,
-    /// The founding date and the view in which it was first sent, if it has been.
-    first: Option<(u64, ViewNumber)>,
-}
+use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Position};
+use vcast_wire::runs::read_collected;
 
 pub struct Caller {
     /// What members know the client by, through all its channels.
     pub id: Incarnation,
     pub attempt: u32,
-    call_queue: Arc<CallQueue>,
-    /// The buffer that is exchanged for the application's calls. It is empty between those times.
-    posted: PostedCalls,
-    open: Numbered<Open>,
-    spares: Spares,
-    /// No call times out before this.
-    earliest: Time,
+    open: OpenCalls,
     /// The first call that has not been sent on this channel.
     next: u64,
     /// Of the call that ends next.
@@ -64,21 +48,8 @@ struct Leave {
 }
 
 impl Caller {
-    pub fn new(call_queue: Arc<CallQueue>, id: Incarnation) -> Self {
-        let (posted, open, spares, replies) = Default::default();
-        Self {
-            id,
-            attempt: 0,
-            call_queue,
-            posted,
-            open,
-            spares,
-            earliest: Time::NEVER,
-            next: 0,
-            replies,
-            leave: None,
-            is_abandoned: false,
-        }
+    pub fn new(open: OpenCalls, id: Incarnation) -> Self {
+        Self { id, attempt: 0, open, next: 0, replies: ReplyList::default(), leave: None, is_abandoned: false }
     }
 
     pub fn has_open_calls(&self) -> bool {
@@ -86,7 +57,7 @@ impl Caller {
     }
 
     pub fn has_retries(&self) -> bool {
-        self.open.iter().any(|(_, open)| open.first.is_some())
+        self.open.any_was_sent()
     }
 
     pub fn on_host_lost(&mut self) {
@@ -120,18 +91,19 @@ impl Caller {
     /// `view` is the last that the host has told of.
     pub fn on_message(&mut self, note: ChannelMessage, bytes: &[u8], view: Option<&Decision>, app: &mut AppPort) {
         match note {
-            ChannelMessage::Collected(from) => self.collect(&from, bytes),
-            ChannelMessage::CollectedFrom(rank) => {
-                if let Some(from) = view.and_then(|view| view.members.get(rank.index())) {
-                    self.collect(&from.profile.member, bytes);
+            ChannelMessage::Collected { first } => {
+                for (id, provenance, reply) in read_collected(first, bytes) {
+                    let Some(from) = view.and_then(|view| view.members.get(provenance.from.index())) else { continue };
+                    let from = &from.profile.member;
+                    if provenance.ends_call {
+                        self.conclude(id, Outcome::Answered, Vec::new(), Some((from, reply)), app);
+                    } else {
+                        self.collect(from, reply);
+                    }
                 }
             }
-            ChannelMessage::Ended { id, outcome, failed } => {
-                let mut replies = std::mem::take(&mut self.replies);
-                self.end(id, outcome, failed, &mut replies, app);
-                replies.clear();
-                self.replies = replies;
-            }
+            ChannelMessage::CollectedFrom(from) => self.collect(&from, bytes),
+            ChannelMessage::Ended { id, outcome, failed } => self.conclude(id, outcome, failed, None, app),
             ChannelMessage::Flushing { waiting } => {
                 if let Some(leave) = &mut self.leave
                     && leave.fewest_waiting.is_none_or(|fewest| waiting < fewest)
@@ -154,27 +126,36 @@ impl Caller {
         }
     }
 
-    fn take_calls(&mut self, now: Time) {
-        self.call_queue.take_calls(&mut self.posted);
-        self.posted.drain(|call, request| {
-            let deadline = now + Duration::from_millis(call.header.timeout.into());
-            self.earliest = self.earliest.min(deadline);
-            self.open.insert(call.header.id, Open { call, request: self.spares.copy(request), deadline, first: None });
-        });
+    /// Ends a call with the replies that have been collected, and a `last` one.
+    #[inline]
+    fn conclude(
+        &mut self,
+        id: u64,
+        outcome: Outcome,
+        failed: Vec<Member>,
+        last: Option<(&Member, &[u8])>,
+        app: &mut AppPort,
+    ) {
+        if self.replies.len() == 0 {
+            return self.end(id, outcome, failed, last.into_iter(), app);
+        }
+        let mut replies = std::mem::take(&mut self.replies);
+        self.end(id, outcome, failed, replies.iter().chain(last), app);
+        replies.clear();
+        self.replies = replies;
     }
 
     /// Ends the calls whose deadlines are `until` or earlier. Those that have been sent get `outcome`.
     fn give_up(&mut self, until: Time, outcome: Outcome, app: &mut AppPort) {
-        let late = self.open.iter().filter(|(_, open)| open.deadline <= until);
-        for (id, was_sent) in late.map(|(id, open)| (id, open.first.is_some())).collect::<Vec<_>>() {
-            self.end(id, if was_sent { outcome } else { Outcome::NotSent }, Vec::new(), &mut ReplyList::default(), app);
+        for (id, was_sent) in self.open.take_late(until) {
+            let outcome = if was_sent { outcome } else { Outcome::NotSent };
+            self.end(id, outcome, Vec::new(), std::iter::empty(), app);
         }
-        self.earliest = self.open.iter().map(|(_, open)| open.deadline).min().unwrap_or(Time::NEVER);
     }
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, host: Option<(&mut Channel, &Decision)>) {
-        self.take_calls(now);
-        if self.earliest <= now {
+        self.open.take_posted(now);
+        if self.open.deadline() <= now {
             self.give_up(now, Outcome::TimedOut, &mut cx.app);
         }
         let Some((channel, view)) = host else { return };
@@ -184,17 +165,20 @@ impl Caller {
             (leave.most_acknowledged, leave.ticks) = (channel.acknowledged(), 0);
         }
         let (low, tick) = (self.open.first().unwrap_or(self.next), cx.endpoint.settings.tick());
-        for (id, Open { call, request, deadline, first }) in self.open.iter_mut_from(self.next) {
+        for (first, run) in self.open.runs_from(self.next) {
             if channel.is_backed_up() {
                 return;
             }
             // The host gives up a little sooner, so that the replies which it has by then still arrive.
-            let left = deadline.0.saturating_sub(now.0);
+            let left = run.deadline.0.saturating_sub(now.0);
             let timeout = (left - (left / 8).min(tick.as_nanos() as u64)).div_ceil(1_000_000) as u32;
-            let header = RequestHeader { timeout, ..call.header };
-            channel.post(&ChannelMessage::Request { header, order: call.order, low, first: *first }, request);
-            first.get_or_insert((view.lineage.founded, view.id().number));
-            self.next = id + 1;
+            for (place, frames) in run.stretches() {
+                let header = RequestHeader { id: first + place as u64, collect: run.collect, timeout };
+                channel
+                    .post(&ChannelMessage::Requests { header, order: run.order, low, first: run.first_sent }, frames);
+            }
+            run.first_sent.get_or_insert((view.lineage.founded, view.id().number));
+            self.next = first + run.len() as u64;
         }
         if let Some(leave) = self.leave.as_mut().filter(|leave| !leave.asked) {
             leave.asked = true;
@@ -203,25 +187,32 @@ impl Caller {
     }
 
     /// Gives the application the end of the call `id`, unless that has ended before.
-    fn end(&mut self, id: u64, outcome: Outcome, failed: Vec<Member>, replies: &mut ReplyList, app: &mut AppPort) {
-        let Some(Open { call, request, .. }) = self.open.remove(id) else { return };
-        self.spares.give_back(request);
+    #[inline]
+    fn end<'a>(
+        &mut self,
+        id: u64,
+        outcome: Outcome,
+        failed: Vec<Member>,
+        replies: impl Replies<'a>,
+        app: &mut AppPort,
+    ) {
+        let Some(Closed { order, weight, promise }) = self.open.end(id) else { return };
         // The calls that are abandoned when the client ends are judged by how it ends.
         if may_be_undelivered(outcome) && !self.is_abandoned {
             app.shared.activity.domain().losses.record_answer(&app.shared, &app.group);
         }
         if let Some(leave) = &mut self.leave {
             leave.in_doubt |= may_be_undelivered(outcome);
-            leave.unstable |= call.order != Order::Safe && obey(Rule::ClientLeavesWhenStable);
+            leave.unstable |= order != Order::Safe && obey(Rule::ClientLeavesWhenStable);
         }
         app.shared.unended_calls.fetch_sub(1, Release);
         app.wakes.stable |= self.leave.is_some();
-        app.answer(Conclusion { call: CallId(id), outcome, failed, weight: call.weight }, replies, call.promise);
+        app.answer(Conclusion { call: CallId(id), outcome, failed, weight }, replies, promise);
     }
 
     /// Ends the open calls, as in doubt if they have been sent. Returns whether there were any.
     pub fn abandon(&mut self, cx: &mut Context) -> bool {
-        self.take_calls(Time(0));
+        self.open.take_posted(Time(0));
         let had_calls = !self.open.is_empty();
         self.is_abandoned = true;
         self.give_up(Time::NEVER, Outcome::InDoubt, &mut cx.app);
@@ -229,14 +220,6 @@ impl Caller {
     }
 
     pub fn deadline(&self) -> Time {
-        self.earliest
-    }
-}
-
-impl Drop for Caller {
-    /// Nobody may wait for ever for a call that the engine never took.
-    fn drop(&mut self) {
-        self.call_queue.shared.close();
-        self.call_queue.take_calls(&mut self.posted);
+        self.open.deadline()
     }
 }

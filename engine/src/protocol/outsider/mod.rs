@@ -2,6 +2,7 @@
 
 mod caller;
 mod host_watch;
+mod open_calls;
 
 use std::io;
 use std::net::SocketAddr;
@@ -11,6 +12,7 @@ use vcast_ringbuf::Reader;
 
 use caller::Caller;
 use host_watch::{HostWatch, PING_TICKS, Step};
+use open_calls::OpenCalls;
 
 use super::app::AppPort;
 use super::app::{CallQueue, Domain, Inbox, Readers, Shared};
@@ -94,10 +96,11 @@ impl Outsider {
         let identity = Identity::of_outsider(&settings, purpose == Purpose::Client, with_state);
         let app = AppPort::new(&settings.group, Shared::new(domain, false));
         let mut cx = Context::new(Endpoint::new(settings, keys, seed, &app), app, identity);
-        let call_queue = Arc::new(CallQueue::new(cx.app.shared.clone(), None, cx.endpoint.settings.ring_size));
+        let is_client = purpose == Purpose::Client;
+        let (call_queue, posted) = CallQueue::of_outsider(&cx.app.shared, is_client, cx.endpoint.settings.ring_size);
         let inbox = Inbox::new(cx.app.shared.clone(), &cx.endpoint.settings);
-        let (mut contacts, caller) =
-            (Contacts::default(), cx.identity.params.service.then(|| Caller::new(call_queue.clone(), cx.endpoint.id)));
+        let caller = posted.map(|posted| Caller::new(OpenCalls::new(posted, call_queue.max_len()), cx.endpoint.id));
+        let mut contacts = Contacts::default();
         contacts.restart(&mut cx.endpoint);
         let told = ViewId::default();
         let outsider = Self {

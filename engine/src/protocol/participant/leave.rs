@@ -1,4 +1,5 @@
-//! What a leave waits for before the group hears of it: a claim that is open, and the first view.
+//! What a leave waits for before the group hears of it: a claim that is open, the first view, and replies that
+//! belong in the log.
 
 use super::{Participant, Phase};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
@@ -30,6 +31,13 @@ impl Participant {
         let needs_view = matches!(&self.phase, Phase::Joining(joiner) if joiner.readers[0].committed() > 0);
         if (claim_is_open || needs_view) && ticks <= TICKS_TO_LEAVE && obey(Rule::LeaveAwaitsSends) {
             return reach(if claim_is_open { Mark::LeaveAwaitedClaim } else { Mark::LeaveAwaitedView });
+        }
+        if let (Phase::Running(_), Some(call_server)) = (&self.phase, &mut self.cx.call_server) {
+            call_server.write_shared_replies(&mut self.cx.app);
+            let may_wait = ticks <= TICKS_TO_LEAVE && !self.panicked;
+            if call_server.has_shared_replies() && may_wait {
+                return;
+            }
         }
         self.leave = Some(Leave::Begun { missed_claim: claim_is_open });
         match &mut self.phase {

@@ -4,10 +4,10 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{GroupView, View};
+use super::View;
 use vcast_wire::channel_message::{Collect, Key, Outcome};
-use vcast_wire::control::Member;
-use vcast_wire::frame::Order;
+use vcast_wire::control::{Decision, Member};
+use vcast_wire::frame::{self, Order, PREFIX_LEN};
 use vcast_wire::ids::Rank;
 
 /// Names a call among those of one service or client. They count from 1.
@@ -44,26 +44,67 @@ impl Token {
     }
 }
 
-/// What a member's requests in one run have in common.
+/// The rank whose turn it is to be responsible for a call, in a view of `size` members.
+#[inline]
+fn turn(key: Key, size: usize) -> usize {
+    key.id.wrapping_add(key.caller.0[0].into()).checked_rem(size as u64).unwrap_or(0) as usize
+}
+
+/// The first of the members of `asked`, in an order that depends only on the call, that is in `view`.
+pub fn responsible<'a>(key: Key, asked: &'a Decision, view: &Decision) -> Option<&'a Member> {
+    let (before, after) = asked.members.split_at(turn(key, asked.members.len()));
+    let mut members = after.iter().chain(before).map(|member| &member.profile.member);
+    members.find(|member| view.rank_of(member.incarnation()).is_some())
+}
+
+/// What the requests of one run have in common.
 #[derive(Debug)]
 pub struct Batch {
     pub view: View,
     pub caller: Member,
     pub order: Order,
+    pub collect: Collect,
     pub life: u32,
-    pub bytes: Box<[u8]>,
+    pub is_takeover: bool,
+    pub frames: Box<[u8]>,
+}
+
+/// A run of requests that were delivered. Each becomes a [`Request`] only on the thread that reads it.
+#[derive(Clone)]
+pub struct RequestRun {
+    batch: Arc<Batch>,
+    /// Where the frame of the next request starts, and its numbers.
+    offset: usize,
+    id: u64,
+    serial: u32,
+}
+
+impl RequestRun {
+    pub(in crate::protocol) fn new(batch: Batch, id: u64, serial: u32) -> Self {
+        Self { batch: Arc::new(batch), offset: 0, id, serial }
+    }
+}
+
+impl Iterator for RequestRun {
+    type Item = Request;
+
+    #[inline]
+    fn next(&mut self) -> Option<Request> {
+        let (_, request, _) = frame::split(&self.batch.frames[self.offset..])?;
+        let bytes = self.offset + PREFIX_LEN..self.offset + PREFIX_LEN + request.len();
+        let (id, serial) = (self.id, self.serial % (1 << 31));
+        (self.offset, self.id, self.serial) = (bytes.end, id.wrapping_add(1), serial + 1);
+        Some(Request { batch: self.batch.clone(), bytes, id, serial })
+    }
 }
 
 /// A request that was delivered. It owns its bytes, so another thread can work on it.
 #[derive(Clone)]
 pub struct Request {
-    pub(in crate::protocol) batch: Arc<Batch>,
-    pub(in crate::protocol) bytes: Range<usize>,
-    pub(in crate::protocol) id: u64,
-    pub(in crate::protocol) collect: Collect,
-    pub(in crate::protocol) responsible: Option<Rank>,
-    pub(in crate::protocol) takeover: bool,
-    pub(in crate::protocol) serial: u32,
+    batch: Arc<Batch>,
+    bytes: Range<usize>,
+    id: u64,
+    serial: u32,
 }
 
 impl fmt::Debug for Request {
@@ -73,27 +114,10 @@ impl fmt::Debug for Request {
 }
 
 impl Request {
-    /// A copy for `view` that does not keep the rest of its run alive.
-    pub(in crate::protocol) fn moved_to(&self, view: &GroupView) -> Self {
-        self.copy_for(View::of_group(view.clone()))
-    }
-
-    /// Lets go of the rest of its run.
-    pub(in crate::protocol) fn detach(&mut self) {
-        if self.bytes.len() < self.batch.bytes.len() {
-            *self = self.copy_for(self.view().clone());
-        }
-    }
-
-    fn copy_for(&self, view: View) -> Self {
-        let batch = Batch { view, caller: self.caller().clone(), bytes: self.bytes().into(), ..*self.batch };
-        Self { bytes: 0..self.bytes.len(), batch: Arc::new(batch), ..*self }
-    }
-
     /// What was asked.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.batch.bytes[self.bytes.clone()]
+        &self.batch.frames[self.bytes.clone()]
     }
 
     /// The member or client that asked.
@@ -122,39 +146,41 @@ impl Request {
     /// Whose replies the caller waits for.
     #[inline]
     pub fn collect(&self) -> Collect {
-        self.collect
+        self.batch.collect
     }
 
     /// Under [`Collect::Responsible`], the member that is to reply. Every member finds the same one.
     pub fn responsible(&self) -> Option<&Member> {
-        self.responsible.map(|rank| self.view().member(rank))
+        self.responsible_rank().map(|rank| self.view().member(Rank(rank as u8)))
     }
 
-    /// The rank of that member, for other languages.
-    #[cfg(feature = "internals")]
+    /// The rank of that member. It is for the other languages, and is not part of the API.
+    #[doc(hidden)]
     #[inline]
     pub fn responsible_rank(&self) -> Option<usize> {
-        self.responsible.map(Rank::index)
+        let Batch { view, collect, is_takeover, .. } = &*self.batch;
+        let rank = || if *is_takeover { view.rank() } else { turn(self.token().key, view.members().len()) };
+        (*collect == Collect::Responsible).then(rank)
     }
 
     /// Whether this member should reply: always, unless another is responsible.
     #[inline]
     pub fn is_mine(&self) -> bool {
-        self.responsible.is_none_or(|rank| rank.index() == self.view().rank())
+        self.responsible_rank().is_none_or(|rank| rank == self.view().rank())
     }
 
     /// Whether it is handed over a second time, because this member has become responsible for it.
     /// The one before it may have done any part of the work.
     #[inline]
     pub fn is_takeover(&self) -> bool {
-        self.takeover
+        self.batch.is_takeover
     }
 
     /// What [`Service::reply`](crate::Service::reply) needs.
     #[inline]
     pub fn token(&self) -> Token {
         let key = Key { caller: self.caller().incarnation(), id: self.id };
-        Token { key, life: self.batch.life, shared: self.collect == Collect::Responsible, serial: self.serial }
+        Token { key, life: self.batch.life, shared: self.collect() == Collect::Responsible, serial: self.serial }
     }
 }
 

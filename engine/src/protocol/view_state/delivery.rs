@@ -3,7 +3,7 @@
 use super::ViewState;
 use super::outsiders::{Outsiders, remind};
 use crate::protocol::audit::{Rule, obey};
-use crate::protocol::calls::OWN;
+use crate::protocol::calls::{Delivery, OWN};
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
 use crate::protocol::link::Source;
@@ -24,7 +24,8 @@ fn deliver(now: Time, cx: &mut Context, view: &GroupView, outsiders: &mut Outsid
         if let Some(call_server) = &mut cx.call_server
             && Prefix::read(frames).is_some_and(|prefix| matches!(prefix.kind(), Kind::Call(_)))
         {
-            let requests = call_server.on_run(now, &cx.endpoint, &cx.app, view, &run, frames);
+            let delivery = Delivery { now, endpoint: &cx.endpoint, life: cx.app.life.id, view, run: &run };
+            let requests = call_server.on_run(&delivery, &cx.app, frames);
             outsiders.on_requests(number, &run, &requests);
             return cx.app.notices.push(Notice::Requests(Some(run), requests));
         }
@@ -88,7 +89,7 @@ impl ViewState {
         cx.app.notices.spill();
         let (view, outsiders, peers) = (&self.handed, &mut self.lasting.outsiders, &mut self.lasting.peers);
         if let Some(call_server) = cx.call_server.as_mut().filter(|_| self.lasting.exit.is_none()) {
-            outsiders.relay(now, view, call_server);
+            outsiders.write(now, view, call_server, &mut cx.app);
         }
         if let Some(stable) = self.streams.advance(now, self.paths.datagram, deliver(now, cx, view, outsiders)) {
             cx.app.note_stable(stable.messages, stable.end);

@@ -4,14 +4,14 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
-use crate::protocol::app::Recipient;
+use crate::protocol::app::{AppPort, Recipient};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::protocol::calls::{CallServer, OWN, Relay};
+use crate::protocol::calls::{CallServer, Ended, Relay};
 use crate::protocol::channel::{Channel, Giving};
 use crate::protocol::context::Context;
 use crate::protocol::link::Route;
 use crate::protocol::notice::{Notice, Run};
-use crate::protocol::report::{GroupView, Request};
+use crate::protocol::report::{GroupView, RequestRun};
 use crate::protocol::rings::ring;
 use crate::protocol::settings::TICKS_TO_SUSPECT;
 use crate::protocol::time::Time;
@@ -24,7 +24,7 @@ use vcast_wire::ids::{Incarnation, Position, ViewId};
 const MAX_OUTSIDERS: usize = 256;
 /// How many times its own ring of notes a listener may fall behind.
 const LISTENER_SLACK: usize = 4;
-/// How soon a relay looks again for an outbox that the application was using.
+/// How soon the engine looks again for an outbox that the application was using.
 const RETRY: Duration = Duration::from_micros(20);
 
 enum OutsiderKind {
@@ -93,12 +93,13 @@ impl Outsiders {
                 if let Some(call_server) = &mut cx.call_server {
                     // The client sends its open calls again.
                     call_server.collector.abandon(|key| key.caller == id);
-                    call_server.collector.ended.retain(|ended| ended.caller != id);
+                    self.conclude(call_server);
                 }
                 OutsiderKind::Client(Relay::new(
                     new_member(id, who.member.name()),
                     attachment.attempt,
                     view.decision.clone(),
+                    cx.endpoint.settings.ring_size,
                 ))
             }
             None => OutsiderKind::Listener([(queued, Position(0))].into()),
@@ -161,11 +162,11 @@ impl Outsiders {
     }
 
     /// To a listener, a request is a message.
-    pub fn on_requests(&mut self, number: u64, run: &Run, requests: &[Request]) {
+    pub fn on_requests(&mut self, number: u64, run: &Run, requests: &[RequestRun]) {
         if self.has_listeners() && !requests.is_empty() {
             let mut frames = Vec::new();
-            for bytes in requests.iter().map(Request::bytes) {
-                let start = frames.len();
+            for request in requests.iter().cloned().flatten() {
+                let (start, bytes) = (frames.len(), request.bytes());
                 frames.resize(start + PREFIX_LEN + bytes.len(), 0);
                 Prefix::new(Kind::Message(run.order), bytes.len()).write(&mut frames[start..]).copy_from_slice(bytes);
             }
@@ -192,9 +193,9 @@ impl Outsiders {
         })
     }
 
-    /// Multicasts the clients' new requests.
-    pub fn relay(&mut self, now: Time, view: &GroupView, call_server: &mut CallServer) {
-        self.retry = None;
+    /// Writes what the engine sends through this member's log: responsible replies, and the clients' new requests.
+    pub fn write(&mut self, now: Time, view: &GroupView, call_server: &mut CallServer, app: &mut AppPort) {
+        self.retry = (!call_server.write_shared_replies(app)).then(|| now + RETRY);
         for (relay, channel) in self.relays() {
             relay.take(now, channel, call_server);
         }
@@ -222,14 +223,16 @@ impl Outsiders {
                 relay.on_delivery(key.id, attempt);
             }
         }
-        call_server.collector.drain(
-            |caller| caller != OWN,
-            |caller, conclusion, replies, _| {
-                if let Some((relay, channel)) = self.relay_of(caller, &mut place) {
-                    relay.on_answer(channel, conclusion, replies);
-                }
-            },
-        );
+        let mut has_told = false;
+        for (Ended { caller, conclusion, .. }, replies) in call_server.collector.ended_for_clients.drain() {
+            if let Some((relay, channel)) = self.relay_of(caller, &mut place) {
+                relay.on_answer(channel, conclusion, replies);
+                has_told = true;
+            }
+        }
+        if has_told {
+            self.relays().for_each(|(relay, channel)| relay.post_collected(channel));
+        }
     }
 
     /// The relay of `client`. `place` is where to look first, and becomes where it is.

@@ -89,14 +89,15 @@ impl Application {
         }
     }
 
-    /// Plans a message or a call in one of its groups.
-    pub fn plan_anything(&mut self) {
+    /// Plans a message or a call in one of its groups, or if it `may_repeat` several like calls, which travel as a run.
+    pub fn plan_anything(&mut self, may_repeat: bool) {
         let rng = &mut self.rng;
         let group = self.handles[rng.usize(..self.handles.len())].group;
         let (order, len) = (rng.pick(ORDERS), rng.pick(&[0, 0, 100, 1800]));
         let call =
             rng.chance(0.4).then(|| (rng.pick(&[First, Majority, All, Responsible, Responsible]), rng.chance(0.15)));
-        self.plan(group, Outgoing { order, len, call });
+        let count = if call.is_some() && may_repeat { rng.pick(&[1, 1, 2, 5]) } else { 1 };
+        (0..count).for_each(|_| self.plan(group, Outgoing { order, len, call }));
     }
 
     pub fn call_everyone(&mut self) {
@@ -169,7 +170,7 @@ impl Application {
         handle.on_event(now, next, engine.inbox(), incarnation, &footprints, ledger)?;
         self.busy_until = now + self.rng.span(self.setup.reading);
         if chats {
-            self.plan_anything();
+            self.plan_anything(false);
         }
         Ok(())
     }

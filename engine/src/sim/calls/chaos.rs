@@ -51,7 +51,7 @@ fn bustle(world: &mut World, span: Duration) -> Outcome {
     for _ in 0..world.rng.usize(1..12) {
         let host = world.rng.usize(..HOSTS.len());
         for _ in 0..world.rng.pick(&[1, 1, 4, 12]) {
-            world.with(host, |process| process.application.plan_anything());
+            world.with(host, |process| process.application.plan_anything(true));
         }
         let pause = world.rng.span(span / 6);
         world.run(pause)?;

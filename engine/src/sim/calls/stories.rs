@@ -154,8 +154,9 @@ fn a_joiner_that_has_seen_one_retry_does_not_take_the_next_for_a_new_request() {
         world.until("the client talks to the last member", |world| world.agrees())?;
         // The calls stay open, because one member does not reply.
         world.stall(0, 200 * TICK);
-        for len in [0, 1800] {
-            world.send(4, A, Outgoing { order: Safe, len, call: Some((crate::Collect::All, false)) });
+        // Their orders differ, so that each is a run of its own.
+        for (order, len) in [(Order::Total, 0), (Safe, 1800)] {
+            world.send(4, A, Outgoing { order, len, call: Some((crate::Collect::All, false)) });
         }
         world.run(2 * TICK)?;
         world.network().cuts = only(4).collect();
