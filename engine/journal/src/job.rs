@@ -1,6 +1,7 @@
 //! What a member's protocol asks of its store, and what it is told. The store works on other threads.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use vcast_ringbuf::Reader;
@@ -102,7 +103,14 @@ pub struct Base {
     /// For [`Start::Snapshot`], the newest snapshot that is whole, and that the retained records reach back to.
     /// It may be past the end of the journal.
     pub snapshot: Option<Snapshot>,
+    /// Keep this for as long as that snapshot is being read.
+    #[serde(skip)]
+    pub hold: Hold,
 }
+
+/// While this lives, the store does not delete a snapshot for being out of date.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Hold(pub(crate) Option<Arc<Snapshot>>);
 
 /// The answer to a [`ReadJob`].
 #[derive(Debug)]

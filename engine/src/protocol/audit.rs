@@ -188,6 +188,8 @@ pub enum Rule {
     SnapshotKeepsTimers,
     /// A timer that is due gets an entry to fire at, even if a record without entries has its time.
     TimersGetEntries,
+    /// A snapshot is not deleted while the application loads it.
+    LoadingHoldsSnapshot,
     /// A leader hands over during a save that it expected to be quick, and that is not.
     LongSaveHandsOver,
     /// A session ends by an entry of the journal, and never by a replica's own clock.

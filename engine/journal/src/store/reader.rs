@@ -11,7 +11,7 @@ use super::shared::{Extent, Shared};
 use crate::disk::Lock;
 use crate::format::segment::{Bookmark, Step, Walk};
 use crate::format::snapshot::{file_number, read_state};
-use crate::job::{Base, Done, Found, ReadJob, Snapshot, Start};
+use crate::job::{Base, Done, Found, Hold, ReadJob, Snapshot, Start};
 use crate::record::Records;
 
 /// Enough for each member and listener that may be catching up.
@@ -119,17 +119,17 @@ impl Reader {
             Start::Oldest | Start::Snapshot => self.shared.oldest_summary(extent)?,
         };
         let Some(summary) = summary else { return Ok(Found::Later) };
-        let snapshot = if start == Start::Snapshot { self.newest_snapshot(summary.position)? } else { None };
-        Ok(Found::Base(Box::new(Base { summary, snapshot })))
+        let label = if start == Start::Snapshot { self.newest_snapshot(summary.position)? } else { None };
+        Ok(Found::Base(Box::new(Base { summary, snapshot: label.as_deref().cloned(), hold: Hold(label) })))
     }
 
     /// The newest whole snapshot that is not before `oldest`. Damaged ones are removed on the way.
-    fn newest_snapshot(&self, oldest: Position) -> io::Result<Option<Snapshot>> {
+    fn newest_snapshot(&self, oldest: Position) -> io::Result<Option<Arc<Snapshot>>> {
         loop {
             let newest = self.shared.state().snapshots.last_key_value().map(|(name, it)| (*name, it.label.clone()));
             let Some((name, label)) = newest.filter(|(name, _)| name.position >= oldest) else { return Ok(None) };
-            if let Some(label) = label {
-                return Ok(Some(Snapshot::clone(&label)));
+            if label.is_some() {
+                return Ok(label);
             }
             let Some(label) = unless_removed(name.check(&self.shared.for_reading()))? else {
                 self.shared.drop_snapshot(name)?;

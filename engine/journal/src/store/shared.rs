@@ -17,8 +17,14 @@ use crate::{Error, locked};
 
 pub struct StoredSnapshot {
     pub size: u64,
-    /// Its label, once this process has written or checked all of it.
+    /// Its label, once this process has written or checked all of it. Each reader's hold shares it.
     pub label: Option<Arc<Snapshot>>,
+}
+
+impl StoredSnapshot {
+    pub fn is_held(&self) -> bool {
+        self.label.as_ref().is_some_and(|label| Arc::strong_count(label) > 1)
+    }
 }
 
 #[derive(Default)]

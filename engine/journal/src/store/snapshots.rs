@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 
 use super::Handle;
-use super::shared::{Shared, StoredSnapshot};
+use super::shared::{Shared, State, StoredSnapshot};
 use crate::format::names::{SnapshotName, unfinished};
 use crate::format::snapshot::Draft;
 use crate::job::Snapshot;
@@ -122,29 +122,35 @@ impl Shared {
     }
 
     pub(super) fn drop_snapshot(&self, name: SnapshotName) -> io::Result<()> {
+        self.drop_chosen_snapshot(|_| Some(name)).map(drop)
+    }
+
+    /// Removes the snapshot that `choose` names, before any reader can take hold of it. Returns whether there was one.
+    fn drop_chosen_snapshot(&self, choose: impl FnOnce(&State) -> Option<SnapshotName>) -> io::Result<bool> {
         let _naming = locked(&self.naming);
         let mut state = self.state();
-        if state.is_closed || state.snapshots.remove(&name).is_none() {
-            return Ok(());
-        }
+        let chosen = choose(&state).filter(|name| !state.is_closed && state.snapshots.remove(name).is_some());
         drop(state);
-        match self.directory.disk.remove(&name.name()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            result => result,
+        match chosen.map(|name| self.directory.disk.remove(&name.name())) {
+            Some(Err(error)) if error.kind() != ErrorKind::NotFound => Err(error),
+            removal => Ok(removal.is_some()),
         }
     }
 
-    /// Removes all but the newest two, and those that the records no longer reach back to.
+    /// Removes all but the newest two, and those that the records no longer reach back to. One that a reader holds
+    /// stays until a later time.
     pub(super) fn drop_useless_snapshots(&self) -> io::Result<()> {
-        loop {
-            let state = self.state();
-            let Some(&oldest) = state.snapshots.keys().next() else { return Ok(()) };
-            if state.is_closed || (state.snapshots.len() <= KEPT && oldest.position >= state.segments[0].start.position)
-            {
-                return Ok(());
-            }
-            drop(state);
-            self.drop_snapshot(oldest)?;
-        }
+        let oldest_useless = |state: &State| {
+            let surplus = state.snapshots.len().saturating_sub(KEPT);
+            let mut snapshots = state.snapshots.iter().enumerate();
+            snapshots.find_map(|(place, (name, stored))| {
+                let is_useless = place < surplus || name.position < state.segments[0].start.position;
+                (is_useless && !stored.is_held()).then_some(*name)
+            })
+        };
+        // The first look spares the store's writer a wait for the lock on names, which is held across a sync.
+        let has_useless = || oldest_useless(&self.state()).is_some();
+        while has_useless() && self.drop_chosen_snapshot(oldest_useless)? {}
+        Ok(())
     }
 }

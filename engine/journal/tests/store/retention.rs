@@ -107,6 +107,21 @@ fn a_blank_store_takes_a_snapshot_from_a_peer() {
 }
 
 #[test]
+fn a_snapshot_that_is_being_read_outlasts_a_reset_and_newer_snapshots() {
+    let (_, mut rig) = filled(options());
+    rig.snapshot(100, b"first");
+    let base = rig.base(Start::Snapshot);
+    rig.snapshot(200, b"second");
+    rig.snapshot(300, b"third");
+    rig.write([WriteJob::Reset(Box::new(rig.history.summary_at(rig.synced)))]);
+    rig.prune(0);
+    assert_eq!([100, 200].map(|index| rig.state(index, 4)), [Some(b"first".to_vec()), None]);
+    drop(base);
+    rig.prune(0);
+    assert_eq!(rig.state(100, 4), None);
+}
+
+#[test]
 fn new_segments_are_written_over_deleted_ones_and_a_spare_file_is_soon_removed() {
     let (disk, mut rig) = filled(Options { retain_bytes: Some(20_000), ..options() });
     rig.prune(0);

@@ -166,14 +166,14 @@ impl Delivery {
         (self.phase, self.has_more) = (Phase::Planning(None, Time(0)), true);
     }
 
-    fn begin(&mut self, Base { summary, snapshot }: Base, parts: &mut Parts) -> Result<(), Refusal> {
+    fn begin(&mut self, Base { summary, snapshot, hold }: Base, parts: &mut Parts) -> Result<(), Refusal> {
         let (outlet, first) = (&mut self.outlet, summary.last_index + 1);
         let wanted = match self.start {
             Start::Oldest => first,
             _ => outlet.next_index.max(1),
         };
         if let Some(snapshot) = snapshot.filter(|snapshot| snapshot.index >= wanted) {
-            let (loading, state) = Loading::new(&snapshot, parts.journal.sizes.near)?;
+            let (loading, state) = Loading::new(&snapshot, hold, parts.journal.sizes.near)?;
             (outlet.summary, outlet.next_index) = (snapshot.summary, snapshot.index + 1);
             outlet.hand_view(Some((snapshot.index, state)), false, &mut parts.app);
             self.phase = Phase::Loading(loading);

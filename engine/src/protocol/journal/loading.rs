@@ -2,12 +2,13 @@
 
 use std::io;
 
-use vcast_journal::job::{Found, ReadJob, Snapshot};
+use vcast_journal::job::{Found, Hold, ReadJob, Snapshot};
 use vcast_ringbuf::{Reader, Writer};
 use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
 
 use super::local::{LocalJournal, Reading};
 use crate::protocol::app::AppPort;
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::report::Refusal;
 use crate::protocol::rings::ring;
 use crate::protocol::time::Time;
@@ -19,13 +20,16 @@ pub struct Loading {
     offset: u64,
     writer: Writer,
     reading: Option<Reading>,
+    /// The leader may meanwhile move this member's journal past the snapshot.
+    _hold: Option<Hold>,
 }
 
 impl Loading {
     /// Also returns the application's reader, of a ring of `ring_size`.
-    pub fn new(snapshot: &Snapshot, ring_size: usize) -> io::Result<(Self, Reader)> {
+    pub fn new(snapshot: &Snapshot, hold: Hold, ring_size: usize) -> io::Result<(Self, Reader)> {
         let (writer, [reader, _]) = ring(ring_size, 0)?;
-        Ok((Self { index: snapshot.index, len: snapshot.len, offset: 0, writer, reading: None }, reader))
+        let _hold = obey(Rule::LoadingHoldsSnapshot).then_some(hold);
+        Ok((Self { index: snapshot.index, len: snapshot.len, offset: 0, writer, reading: None, _hold }, reader))
     }
 
     fn piece_len(&self) -> usize {

@@ -138,3 +138,37 @@ fn a_timer_fires_though_the_last_record_with_its_time_has_no_entry() {
         cluster.judge()
     });
 }
+
+#[test]
+fn a_replica_finishes_loading_its_snapshot_though_the_leader_moves_its_journal_past_that() {
+    needs(Rule::LoadingHoldsSnapshot, "stopped", || {
+        let (mut cluster, client, leader) = ledger(plan())?;
+        let (laggard, mut values) = ((leader + 1) % 3, u64::MAX / 2..);
+        let mut append_many = |cluster: &mut Cluster<Ledger>| {
+            for _ in 0..4 {
+                let sent: Vec<_> =
+                    values.by_ref().take(100).map(|value| cluster.send(client, &append(value))).collect();
+                sent.into_iter().try_for_each(|pending| cluster.wait(pending).map(drop))?;
+            }
+            Ok::<_, Failure>(())
+        };
+        // The snapshot is larger than the ring that it is handed over in.
+        append_many(&mut cluster)?;
+        cluster.snapshot(laggard)?;
+        cluster.kill(laggard);
+        cluster.advance(2 * SESSION_TIMEOUT)?;
+        for _ in 0..3 {
+            append_many(&mut cluster)?;
+            cluster.replicas().filter(|&other| other != laggard).try_for_each(|other| cluster.snapshot(other))?;
+        }
+        cluster.advance(SESSION_TIMEOUT)?;
+        cluster.start(laggard);
+        let until = cluster.world.now() + 500 * TICK;
+        cluster.with_replica(laggard, |replica| replica.busy_until = until);
+        cluster.advance(2000 * TICK)?;
+        if cluster.machine(laggard).is_none_or(|machine| machine.list.len() < 1600) {
+            return Err("Hang: the replica has not caught up".into());
+        }
+        cluster.judge()
+    });
+}
