@@ -40,9 +40,9 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn neither_a_message_nor_a_call_allocates() {
+    count_allocations_of_calls();
     count_allocations(None);
     count_allocations(Some(core_affinity::get_core_ids().unwrap()[0].id));
-    count_allocations_of_calls();
 }
 
 /// `pin` is the engines' core. Without one, the application's thread also runs some of their timers.
