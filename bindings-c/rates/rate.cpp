@@ -12,7 +12,7 @@ int main(int, char **argv) {
   std::uint64_t number = 0, wrong = 0;
   Clock::time_point start;
   while (number < count) {
-    const vcast::Event event = node.receive();
+    const vcast::Event event = *node.receive_in_place();
     if (number <= count / 4) start = Clock::now();
     const auto *messages = std::get_if<vcast::Messages>(&event);
     if (!messages) continue;

@@ -1,4 +1,4 @@
-// The events. All but Messages own their data.
+// The events, which own their data. Only the Messages of Node::receive_in_place() do not.
 #pragma once
 
 #include <atomic>
@@ -128,10 +128,10 @@ public:
 
 namespace detail {
 
-/// Keeps alive the C object that a Messages points into.
+/// Keeps alive the memory that a Messages points into.
 struct Lease {
   std::shared_ptr<void> owner;
-  /// How many receives have begun. Each ends the life of the event before it.
+  /// How many receives have begun, if that memory is the library's. Each ends the life of the event before it.
   std::atomic<std::uint64_t> receives{0};
 };
 
@@ -162,8 +162,7 @@ inline View view(const vcast_event &event) {
 
 /// One or more messages with one sender, order and view. It is a range of Bytes.
 ///
-/// The messages are read in place, so they and the names last until the node's next receive. After that, any call
-/// here throws.
+/// The bytes last as long as this object or a copy of it does, unless it comes from Node::receive_in_place().
 class Messages {
 public:
   class iterator {
@@ -195,48 +194,57 @@ public:
     const vcast_bytes *at_;
   };
 
-  Messages(const vcast_event &event, std::shared_ptr<const detail::Lease> lease)
-      : event_(&event), lease_(std::move(lease)), receive_(lease_->receives) {}
+  /// `first` stands for the event's messages, and `lease` keeps them alive.
+  Messages(const vcast_event &event, const vcast_bytes *first, std::shared_ptr<const detail::Lease> lease,
+           std::shared_ptr<const View> view)
+      : first_(first), size_(event.message_count), lease_(std::move(lease)), receive_(lease_->receives),
+        view_(std::move(view)), index_(event.index), sender_rank_(event.sender_rank), sent_in_(event.sent_in),
+        order_(static_cast<Order>(event.order)) {}
 
-  iterator begin() const { return {*this, event().messages}; }
-  iterator end() const { return {*this, event().messages + size()}; }
-  std::size_t size() const { return event().message_count; }
+  iterator begin() const { return {*this, first_}; }
+  iterator end() const { return {*this, first_ + size_}; }
+  std::size_t size() const { return size_; }
 
   Bytes operator[](std::size_t i) const {
-    if (i >= size()) throw std::out_of_range("the batch has no such message");
-    return detail::bytes(event().messages[i]);
+    if (i >= size_) throw std::out_of_range("the batch has no such message");
+    return *iterator(*this, first_ + i);
   }
 
   /// In a journaled group, the index of the first. Each of the others has one more.
-  std::uint64_t index() const { return event().index; }
-  std::string_view group() const { return event().group; }
-  std::string_view sender_name() const { return event().sender->name; }
-  Member sender() const { return detail::member(*event().sender); }
+  std::uint64_t index() const { return index_; }
+  std::string_view group() const { return view().group; }
+  std::string_view sender_name() const { return sender().name; }
+  const Member &sender() const { return view().members[sender_rank_]; }
   /// The sender's index in the view's members.
-  std::size_t sender_rank() const { return event().sender_rank; }
-  Order order() const { return static_cast<Order>(event().order); }
-  /// A copy of the view that the messages are delivered in.
-  View view() const { return detail::view(event()); }
+  std::size_t sender_rank() const { return sender_rank_; }
+  Order order() const { return order_; }
   /// The number of the last view that the sender had been handed when it sent them, or 0 for none.
-  std::uint32_t sent_in() const { return event().sent_in; }
+  std::uint32_t sent_in() const { return sent_in_; }
+
+  /// The view that the messages are delivered in.
+  const View &view() const {
+    if (!view_) throw_stale();
+    return *view_;
+  }
 
 private:
   [[noreturn, gnu::cold, gnu::noinline]] static void throw_stale() {
-    throw Error(ErrorCode::state, "these messages ended with the next receive; copy what you need before it");
+    throw Error(ErrorCode::state, "these messages were moved from, or were received in place before the last receive");
   }
 
   void require_current() const {
     if (!lease_ || lease_->receives.load(std::memory_order_relaxed) != receive_) throw_stale();
   }
 
-  const vcast_event &event() const {
-    require_current();
-    return *event_;
-  }
-
-  const vcast_event *event_;
+  const vcast_bytes *first_;
+  std::size_t size_;
   std::shared_ptr<const detail::Lease> lease_;
   std::uint64_t receive_;
+  std::shared_ptr<const View> view_;
+  std::uint64_t index_;
+  std::size_t sender_rank_;
+  std::uint32_t sent_in_;
+  Order order_;
 };
 
 /// Later versions may add alternatives, so give a visitor a catch-all.

@@ -55,18 +55,14 @@ class JournalReader {
 public:
   /// Starts at the entry `from`, or at the oldest if that is 0, or else at the newest snapshot.
   explicit JournalReader(const std::string &directory, std::uint64_t from = 0, bool with_state = false)
-      : handle_(Handle::make(vcast_reader_free, vcast_reader_open, detail::c_string(directory), from, with_state)) {
-    lease_->owner = handle_.keep_alive();
-  }
+      : handle_(Handle::make(vcast_reader_free, vcast_reader_open, detail::c_string(directory), from, with_state)) {}
 
   /// Gives a View, a StatePiece or Messages, or nothing at the end. Throws ErrorCode::journal at any damage.
   std::optional<Event> next() {
     return handle_.call([this](vcast_reader *reader) -> std::optional<Event> {
       const vcast_event *event = nullptr;
-      lease_->receives++;
       if (!detail::succeeded(vcast_reader_next(reader, &event), VCAST_ERROR_CLOSED)) return std::nullopt;
-      if (event->kind == VCAST_EVENT_MESSAGES) return Messages(*event, lease_);
-      return detail::copy(*event, nullptr);
+      return decoder_->decode(*event, nullptr, false);
     });
   }
 
@@ -74,7 +70,7 @@ private:
   using Handle = detail::Handle<vcast_reader>;
 
   Handle handle_;
-  std::shared_ptr<detail::Lease> lease_ = std::make_shared<detail::Lease>();
+  std::unique_ptr<detail::Decoder> decoder_ = std::make_unique<detail::Decoder>();
 };
 
 } // namespace vcast

@@ -28,7 +28,7 @@ class Node {
 public:
   explicit Node(const Config &config = Config(), Mode mode = Mode::thread) {
     detail::check(config.handle_.call(vcast_node_open, detail::number(mode), node_.output(), events_.output()));
-    lease_->owner = events_.keep_alive();
+    decoder_->lease->owner = events_.keep_alive();
   }
 
   Node(Node &&) noexcept = default;
@@ -36,7 +36,7 @@ public:
   Node &operator=(Node other) noexcept {
     std::swap(node_, other.node_);
     std::swap(events_, other.events_);
-    std::swap(lease_, other.lease_);
+    std::swap(decoder_, other.decoder_);
     return *this;
   }
 
@@ -92,11 +92,16 @@ public:
   }
 
   /// Waits for the next event of any group. Throws Refused, or ErrorCode::closed after the last event of a closed node.
-  /// Receive on one thread at a time, since a receive ends the life of the Messages before it.
   Event receive() { return *receive(forever); }
 
   /// The next event, if there is one within the time-out.
-  std::optional<Event> receive(Timeout timeout) { return events_.call(detail::receive, &lease_, timeout); }
+  std::optional<Event> receive(Timeout timeout) { return events_.call(detail::receive, decoder_.get(), false, timeout); }
+
+  /// Like receive(), but Messages are not copied. Their bytes end with the node's next receive, on any thread: after
+  /// that, Messages throws when it is asked for any, and a Bytes that it gave before must not be read.
+  std::optional<Event> receive_in_place(Timeout timeout = forever) {
+    return events_.call(detail::receive, decoder_.get(), true, timeout);
+  }
 
   /// A descriptor for poll() or epoll, never to be read or closed. When it is readable, call receive(no_wait) until
   /// that gives nothing.
@@ -146,7 +151,7 @@ private:
 
   detail::Handle<vcast_node> node_ = detail::Handle<vcast_node>::empty(vcast_node_free);
   detail::Handle<vcast_events> events_ = detail::Handle<vcast_events>::empty(vcast_events_free);
-  std::shared_ptr<detail::Lease> lease_ = std::make_shared<detail::Lease>();
+  std::unique_ptr<detail::Decoder> decoder_ = std::make_unique<detail::Decoder>();
 };
 
 } // namespace vcast

@@ -57,15 +57,59 @@ inline std::optional<Event> copy(const vcast_event &event, vcast_events *events)
   throw Refused(text, group, static_cast<Reason>(reason));
 }
 
-inline std::optional<Event> receive(vcast_events *events, const std::shared_ptr<Lease> *lease, Timeout timeout) {
+/// Copies an event's messages, which lie in one block of memory.
+inline Messages copy_messages(const vcast_event &event, std::shared_ptr<const View> view) {
+  struct Copy {
+    Lease lease;
+    std::vector<std::uint8_t> block;
+    std::vector<vcast_bytes> messages;
+  };
+  const auto owned = std::make_shared<Copy>();
+  owned->messages.assign(event.messages, event.messages + event.message_count);
+  const vcast_bytes first = owned->messages.front(), last = owned->messages.back();
+  owned->block.assign(first.data, last.data + last.len);
+  for (vcast_bytes &message : owned->messages) message.data = owned->block.data() + (message.data - first.data);
+  return Messages(event, owned->messages.data(), {owned, &owned->lease}, std::move(view));
+}
+
+/// What a node or a journal's reader keeps from one event to the next.
+class Decoder {
+public:
+  /// Keeps the C object alive for the Messages that are received in place.
+  const std::shared_ptr<Lease> lease = std::make_shared<Lease>();
+
+  /// Gives nothing for a kind that is newer than this header.
+  std::optional<Event> decode(const vcast_event &event, vcast_events *events, bool in_place) {
+    if (event.kind == VCAST_EVENT_MESSAGES) {
+      return in_place ? Messages(event, event.messages, lease, view_of(event)) : copy_messages(event, view_of(event));
+    }
+    if (event.kind == VCAST_EVENT_VIEW || event.kind == VCAST_EVENT_LEFT) views_.erase(event.group);
+    return copy(event, events);
+  }
+
+private:
+  std::shared_ptr<const View> view_of(const vcast_event &event) {
+    auto known = views_.find(std::string_view(event.group));
+    if (known == views_.end()) known = views_.emplace(event.group, nullptr).first;
+    std::shared_ptr<const View> &latest = known->second;
+    if (!latest || latest->lineage != event.view->lineage || latest->number != event.view->number) {
+      latest = std::make_shared<const View>(view(event));
+    }
+    return latest;
+  }
+
+  /// The view of each group's latest messages, which those that follow in it share.
+  std::map<std::string, std::shared_ptr<const View>, std::less<>> views_;
+};
+
+inline std::optional<Event> receive(vcast_events *events, Decoder *decoder, bool in_place, Timeout timeout) {
   for (;;) {
     const vcast_event *event = nullptr;
-    (*lease)->receives++;
+    decoder->lease->receives++;
     const vcast_result result = vcast_events_recv(events, timeout.nanoseconds(), &event);
     if (result == VCAST_ERROR_REFUSED) throw_refusal(events);
     if (!succeeded(result, VCAST_ERROR_TIMED_OUT)) return std::nullopt;
-    if (event->kind == VCAST_EVENT_MESSAGES) return Messages(*event, *lease);
-    if (std::optional<Event> known = copy(*event, events)) return known;
+    if (std::optional<Event> known = decoder->decode(*event, events, in_place)) return known;
   }
 }
 

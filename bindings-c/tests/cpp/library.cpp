@@ -34,9 +34,9 @@ vcast::Node open(const std::string &name, vcast::Mode mode = vcast::Mode::thread
 }
 
 // Skips to the next event of one kind.
-template <class Kind> Kind next(vcast::Node &node) {
+template <class Kind> Kind next(vcast::Node &node, bool in_place = false) {
   for (;;) {
-    vcast::Event event = node.receive(patience).value();
+    vcast::Event event = (in_place ? node.receive_in_place(patience) : node.receive(patience)).value();
     if (auto *wanted = std::get_if<Kind>(&event)) return std::move(*wanted);
   }
 }
@@ -289,11 +289,27 @@ TEST_F(Files, AFailedQueryFailsAloneAndAFailedSaveHalts) {
   EXPECT_EQ(replica.status().snapshot_index, 0u);
 }
 
-TEST(Lifetimes, MessagesEndWithTheNextReceive) {
+TEST(Lifetimes, TheBytesOfMessagesLastThroughLaterReceives) {
+  vcast::Node node = open("a");
+  vcast::Group group = node.join(group_name(), 1);
+  group.send("first");
+  const auto messages = next<vcast::Messages>(node);
+  const vcast::Bytes first = messages[0], sender = messages.sender_name();
+  // These go round the ring more than once.
+  for (int i = 0; i < 10; i++) {
+    group.send(std::string(16 << 10, 'x'));
+    next<vcast::Messages>(node);
+  }
+  EXPECT_EQ(first, "first");
+  EXPECT_EQ(sender, "a");
+}
+
+TEST(Lifetimes, MessagesInPlaceEndWithTheNextReceive) {
   vcast::Node node = open("a");
   node.join(group_name(), 1).send("once");
-  const auto messages = next<vcast::Messages>(node);
+  const auto messages = next<vcast::Messages>(node, true);
   const auto first = messages.begin();
+  EXPECT_EQ(*first, "once");
   node.receive(vcast::no_wait);
   EXPECT_EQ(code_of([&] { messages[0]; }), ErrorCode::state);
   EXPECT_EQ(code_of([&] { *first; }), ErrorCode::state);
@@ -304,7 +320,7 @@ TEST(Lifetimes, MessagesAndClaimsOutliveTheirHandles) {
   auto claim = node->join(group_name(), 1).claim(4);
   std::memcpy(claim.data(), "late", 4);
   claim.commit();
-  const auto messages = next<vcast::Messages>(*node);
+  const auto messages = next<vcast::Messages>(*node, true);
   node.reset();
   EXPECT_EQ(messages[0], "late");
 }
