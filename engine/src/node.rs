@@ -4,16 +4,21 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::config::check_name;
 use crate::protocol::app::{CallQueue, CallTable, ClientBoundary, ClientPort, Domain};
+use crate::protocol::settings::{TICKS_TO_LEAVE, group_hash};
+use crate::protocol::topic::topic_hash;
 use crate::protocol::{Errand, Participant, Purpose};
 use crate::runtime::{Core, Mode, NodeCounters, NodeInfo};
 use crate::{
     Client, Config, ConfigError, Error, Events, Group, HowToJoin, Join, Journaled, Listen, Listener, Machine,
     Membership, Pipeline, Replica, Service, Session, Start, Topic, TransportKind,
 };
+
+/// How often a join looks whether the node has finished leaving that group.
+const LEAVE_POLL: Duration = Duration::from_millis(1);
 
 /// Makes a [`Node`]. For the settings that have no method here, start from a [`Config`].
 #[derive(Clone, Debug)]
@@ -117,9 +122,9 @@ impl Builder {
 
 /// A process's presence on the network.
 ///
-/// It runs until [`close`](Self::close), or until it, its [`Events`], its [`Group`]s and their
+/// It runs until [`try_close`](Self::try_close), or until it, its [`Events`], its [`Group`]s and their
 /// [`StateWriter`](crate::StateWriter)s have all been dropped. Either way it delivers what was sent and leaves its
-/// groups gracefully. If that fails, `close` returns an error, while a drop can only log one.
+/// groups gracefully. If that fails, `try_close` returns an error, while a drop can only log one.
 ///
 /// The child of a `fork` has none of the node's sockets or rings. It may drop the handles, and must not use them.
 #[derive(Clone)]
@@ -148,7 +153,11 @@ impl Node {
 
     /// Starts to join or found `group`, and returns at once. The first event of the group is its
     /// view, and messages sent before that wait for it.
+    ///
+    /// If this node is still leaving `group`, it first waits for that, for up to four times `failure_timeout`. So do
+    /// the other calls that take part in a group or a topic.
     pub fn join(&self, group: &str, how: impl Into<HowToJoin>) -> Result<Group, Error> {
+        self.await_leave(group_hash(group))?;
         let (name, how) = match how.into() {
             HowToJoin::Plain(how) => how.check(group)?,
             HowToJoin::Journaled(how) => {
@@ -159,6 +168,19 @@ impl Node {
         };
         let outbox = self.core.call(move |engine| engine.join(name, how, |_, outbox| outbox))??;
         Ok(Group::new(self.core.clone(), group, outbox, how.send_only))
+    }
+
+    /// Waits while the node is leaving the group or topic with `hash`. The wait has a limit, because a leave can depend
+    /// on events that only the caller would read.
+    fn await_leave(&self, hash: u32) -> Result<(), Error> {
+        let start = Instant::now();
+        while let Some(tick) = self.core.call(move |engine| Some(engine.roster.leaver(hash)?.settings().tick()))?
+            && start.elapsed() < tick * TICKS_TO_LEAVE
+        {
+            // This pauses, and runs an inline engine meanwhile.
+            self.core.block_on(LEAVE_POLL, |_| None::<()>);
+        }
+        Ok(())
     }
 
     /// Opens `topic` only to publish to it. This node is handed none of its messages.
@@ -173,6 +195,7 @@ impl Node {
 
     fn open_topic(&self, topic: &str, start: Option<Start>) -> Result<Topic, Error> {
         check_name("topic", topic)?;
+        self.await_leave(topic_hash(topic))?;
         let name = topic.to_owned();
         let outbox = self.core.call(move |engine| engine.open_topic(name, start))??;
         Ok(Topic(Group::new(self.core.clone(), topic, outbox, start.is_none())))
@@ -181,6 +204,7 @@ impl Node {
     /// Like [`join`](Self::join), for a group whose members all answer requests.
     pub fn serve(&self, group: &str, how: impl Into<Join>) -> Result<Service, Error> {
         let (name, how) = Join { service: true, ..how.into() }.check(group)?;
+        self.await_leave(group_hash(group))?;
         let call_queue = self.core.call(move |engine| engine.join(name, how, Participant::serve))??;
         Ok(Service::new(self.core.clone(), group, call_queue))
     }
@@ -243,6 +267,7 @@ impl Node {
     /// # Ok::<(), vcast::Error>(())
     /// ```
     pub fn replicate<M: Machine>(&self, group: &str, how: Journaled, machine: M) -> Result<Replica<M>, Error> {
+        self.await_leave(group_hash(group))?;
         let (name, session_timeout) = (group.to_owned(), how.session_timeout);
         let (options, store) = how.for_replica().open(group, true)?;
         let driver = self.core.call(move |engine| engine.replicate(name, options, store, session_timeout))??;
@@ -278,6 +303,7 @@ impl Node {
 
     fn attach(&self, group: &str, purpose: Purpose) -> Result<Arc<CallQueue>, Error> {
         check_name("group", group)?;
+        self.await_leave(group_hash(group))?;
         let name = group.to_owned();
         self.core.call(move |engine| engine.attach(name, purpose))?
     }
@@ -293,8 +319,9 @@ impl Node {
     /// Has `group` go on without the member that is called `name`, and waits for that view.
     ///
     /// The member is handed [`Event::Excluded`](crate::Event::Excluded), and then [`Event::Left`](crate::Event::Left)
-    /// with [`Reason::Evicted`](crate::Reason::Evicted). It does not join again by itself. An eviction counts as a
-    /// failure, so it fails with [`Error::Inquiry`] where it would take the group below its floor.
+    /// with [`Reason::Evicted`](crate::Reason::Evicted). In a journaled group it is handed only `Left`. It does not
+    /// join again by itself. An eviction counts as a failure, so it fails with [`Error::Inquiry`] where it would take
+    /// the group below its floor.
     pub fn evict(&self, group: &str, name: &str, timeout: Duration) -> Result<(), Error> {
         check_name("member", name)?;
         self.inquire(group, Errand { evict: Some(name.to_owned()), timeout })?;

@@ -11,7 +11,7 @@ use vcast_transport::spawn_thread;
 use crate::protocol::app::{Next, Shared};
 use crate::protocol::replica::{Driver, Member, Misuse, Piece, Progress};
 use crate::runtime::Core;
-use crate::{Divergence, Error, Machine};
+use crate::{Divergence, Error, Halt, Machine, Reason};
 
 /// An inline engine gets a cycle this often while a snapshot is saved or loaded.
 const INLINE_TURN: Duration = Duration::from_micros(500);
@@ -84,8 +84,9 @@ impl<M: Machine> Replica<M> {
 
     /// Runs the machine until the replica is [stopped](Self::stopper), or its node is closed.
     ///
-    /// It fails with [`Error::Halted`] if the machine panics, diverges or cannot be saved or loaded, and with
-    /// [`Error::Refused`] if the replica cannot be in its group, or its disk fails. The replica has then left.
+    /// It fails with [`Error::Halted`] if the machine panics, diverges or cannot be saved or loaded, or if the replica
+    /// is evicted. It fails with [`Error::Refused`] if the replica cannot be in its group, or its disk fails. The
+    /// replica has then left.
     pub fn run(&mut self) -> Result<(), Error> {
         while self.step(Duration::MAX)? {}
         Ok(())
@@ -169,8 +170,11 @@ impl<M: Machine> Replica<M> {
 
     fn on_event(&mut self, event: Next) -> Result<(), Error> {
         match event {
-            // Only the replica's own notes can have been lost with it, and nobody needs those any more.
-            Next::Left(_) => self.has_stopped = true,
+            Next::Left(departure) => match departure.reason {
+                Some(reason @ (Reason::Evicted | Reason::Missed)) => return Err(Halt::Excluded(reason).into()),
+                // A leave that fails can lose only the replica's own notes, and nobody needs those any more.
+                _ => self.has_stopped = true,
+            },
             Next::Refused(refusal) => return Err(Error::Refused { group: self.group.clone(), refusal: *refusal }),
             Next::Blocked(blocked) => tracing::warn!("{blocked}"),
             Next::Warning(warning) => tracing::warn!("{}: {warning}", self.group),

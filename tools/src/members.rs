@@ -103,6 +103,11 @@ fn state(membership: &Membership, member: &MemberInfo) -> &'static str {
     }
 }
 
+/// Only the members of a plain group report on their applications.
+fn unless_journaled<T>(member: &MemberInfo, figure: T) -> Option<T> {
+    member.voter.is_none().then_some(figure)
+}
+
 fn row(membership: &Membership, member: &MemberInfo) -> Vec<String> {
     let notes = [
         member.holds_token.then(|| "holds the token".to_owned()),
@@ -118,7 +123,7 @@ fn row(membership: &Membership, member: &MemberInfo) -> Vec<String> {
         member.address.to_string(),
         inert(member.version.as_deref().unwrap_or("-")),
         if member.has_state { "yes" } else { "no" }.to_owned(),
-        bytes(member.unread_bytes as f64),
+        unless_journaled(member, bytes(member.unread_bytes as f64)).unwrap_or("-".to_owned()),
         notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]
 }
@@ -146,8 +151,8 @@ struct Details<'a> {
     address: SocketAddr,
     version: Option<&'a str>,
     has_state: bool,
-    unread_bytes: u64,
-    stuck_ms: u128,
+    unread_bytes: Option<u64>,
+    stuck_ms: Option<u128>,
     holds_back: bool,
     voter: Option<bool>,
     lag: Option<u64>,
@@ -163,8 +168,8 @@ impl<'a> Report<'a> {
             address: info.address,
             version: info.version.as_deref(),
             has_state: info.has_state,
-            unread_bytes: info.unread_bytes,
-            stuck_ms: info.stuck_for.as_millis(),
+            unread_bytes: unless_journaled(info, info.unread_bytes),
+            stuck_ms: unless_journaled(info, info.stuck_for.as_millis()),
             holds_back: info.holds_back,
             voter: info.voter,
             lag: info.lag,

@@ -147,6 +147,12 @@ impl Roster {
         self.find(hash).map(|index| &self.slots[index]).filter(|slot| !slot.role.is_done()).map(|slot| &*slot.name)
     }
 
+    /// The role with `hash`, if it has been asked to leave and has not finished.
+    pub fn leaver(&self, hash: u32) -> Option<&dyn Role> {
+        let role = &*self.slots[self.find(hash)?].role;
+        (role.shared().is_closed() && !role.is_done()).then_some(role)
+    }
+
     /// The role that a datagram with `hash` is for.
     #[inline]
     pub fn addressee(&mut self, hash: u32) -> Option<&mut dyn Role> {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::thread;
 use std::time::Duration;
 
-use vcast::{Collect, Departure, Error, Event, Events, Founders, Node, Order, Reason, Start};
+use vcast::{Collect, Departure, Error, Event, Events, Founders, HowToJoin, Node, Order, Reason, Start};
 
 use crate::support::*;
 
@@ -208,4 +208,23 @@ fn a_joiner_that_sends_and_closes_need_not_read_a_large_state() {
     let departure = left(&mut once.events);
     assert_eq!((departure.reason, departure.last_stable.sequence), (Some(Reason::StateUnread), 1));
     assert_eq!(a.message(), b"heard");
+}
+
+#[test]
+fn a_join_straight_after_a_leave_waits_for_that_leave() {
+    let directory = tempfile::tempdir().unwrap();
+    let [resident] = found(PATIENT);
+    let plain = (resident.group.name().to_owned(), HowToJoin::from(Founders(2)));
+    let journaled = (group_name(), Founders(1).journal(&directory).into());
+    for ((name, how), inline) in [(plain.clone(), false), (plain, true), (journaled, false)] {
+        let builder = builder("twice", PATIENT);
+        let mut member = Member::new(if inline { builder.inline() } else { builder.spawn() }, &name, how.clone());
+        assert!(member.node.join(&name, how.clone()).is_err());
+        member.group.send(Order::Total, b"before").unwrap();
+        member.group.leave();
+        member.node.join(&name, how).unwrap().send(Order::Total, b"after").unwrap();
+        assert_eq!(member.message(), b"before");
+        assert_eq!(left(&mut member.events).reason, None);
+        while member.message() != b"after" {}
+    }
 }

@@ -190,3 +190,18 @@ fn the_largest_publication_reaches_a_subscriber_that_is_closed_right_after_it() 
     assert_eq!(session.next_push(PATIENCE).unwrap().bytes.len(), LARGEST);
     replica.stop();
 }
+
+#[test]
+fn a_replica_that_is_evicted_fails() {
+    let group = group_name();
+    let [a, b, c] = ["a", "b", "c"].map(|name| Running::start(name, &group, Founders(3).journal_in_memory(), false));
+    for replica in [&a, &b, &c] {
+        replica.progress.recv_timeout(PATIENCE).unwrap();
+    }
+    let (node, _session) = client(&group);
+    node.evict(&group, "c", PATIENCE).unwrap();
+    let outcome = c.thread.join().unwrap();
+    assert!(matches!(outcome, Err(Error::Halted(Halt::Excluded(vcast::Reason::Evicted)))), "{outcome:?}");
+    a.stop();
+    b.stop();
+}

@@ -117,6 +117,7 @@ fn a_journal_s_leader_is_listed_and_evicted() {
     exchange(&members, 10, 10);
     let list = await_list(&group, |list| all_run(list) && list["leader"].is_string());
     assert!(list["details"].as_array().unwrap().iter().all(|member| member["voter"] == true), "{list:#}");
+    assert!(list["details"][0]["unread_bytes"].is_null() && list["details"][0]["stuck_ms"].is_null(), "{list:#}");
 
     await_list(&group, |list| list["details"].as_array().unwrap().iter().all(|member| member["lag"].is_u64()));
 

@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::io;
 
+use crate::protocol::report::Reason;
+
 /// What has stopped a replica, or a replay.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -31,6 +33,9 @@ pub enum Halt {
         /// The service's.
         required: u32,
     },
+    /// The group has gone on without this replica: it was evicted, or was away for so long that it has been forgotten.
+    #[error("this replica is out of its group: {0}")]
+    Excluded(Reason),
     /// A snapshot could not be written.
     #[error("cannot save a snapshot at entry {index}: {cause}; check the disk, and the machine's save")]
     Save {

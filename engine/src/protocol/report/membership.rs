@@ -43,7 +43,7 @@ pub struct MemberInfo {
     pub syncing: bool,
     /// Whether it orders the group's `Total` and `Safe` messages.
     pub holds_token: bool,
-    /// The bytes of messages that wait for its application.
+    /// The bytes of messages that wait for its application. A journaled group does not report this or `stuck_for`.
     pub unread_bytes: u64,
     /// For how long its application has read none of them. This shows a hung application under light traffic.
     pub stuck_for: Duration,
