@@ -193,7 +193,7 @@ impl SnapshotWriter {
     /// Makes the snapshot durable, once this member's own files hold its entry. Fails with [`Error::TimedOut`] if they
     /// do not within a minute.
     pub fn finish(self) -> Result<(), Error> {
-        let is_stored = || self.store.wait_for_commit(self.index, Some(Duration::ZERO)).map_err(Error::from);
+        let is_stored = || self.store.wait_for_commit(self.index, Duration::ZERO).map_err(Error::from);
         let check = || is_stored().map(|is_stored| is_stored.then_some(())).transpose();
         // No signal tells of the store's progress, and an inline engine must run meanwhile.
         self.core.wait_for(&self.core.hub.stable, Duration::from_secs(60), Duration::from_millis(1), check)?;

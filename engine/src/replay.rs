@@ -43,7 +43,7 @@ pub fn replay<M: Machine>(directory: impl AsRef<Path>, machine: M, until: u64) -
         && let Some(record) = records.next_record()?
     {
         offline.apply(&record, until)?;
-        index = until.min(record.next_index() - 1);
+        index = until.min(record.last_index());
     }
     let diverged_at = offline.runner.checkpoints.outvoted_at;
     Ok(Replayed { machine: offline.machine, index, snapshot_index, diverged_at })

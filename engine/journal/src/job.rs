@@ -138,8 +138,8 @@ pub enum Done {
     Synced(Position),
     /// The journal has been cut, reset or repaired, and this is what the store now holds.
     Opened(Box<Opened>),
-    /// The range that starts here can be read again, unless the copy did not fit.
-    Repaired(Position),
+    /// The damaged range can be read again, unless the copy did not fit.
+    Repaired,
     /// The answer to the [`ReadJob`] that was submitted with this tag.
     Read(u64, Found),
     /// The store has stopped for good. The text names the cause and the remedy.

@@ -78,6 +78,12 @@ impl<'a> Record<'a> {
         Kind::try_read_from_bytes(&[self.header.kind]).ok()
     }
 
+    /// The index of its last entry, or of the one before it if it has none.
+    #[inline]
+    pub fn last_index(&self) -> u64 {
+        self.next_index().saturating_sub(1)
+    }
+
     /// The index after its last entry.
     #[inline]
     pub fn next_index(&self) -> u64 {
@@ -88,6 +94,14 @@ impl<'a> Record<'a> {
 /// The whole records that some bytes start with.
 #[derive(Clone, Debug)]
 pub struct Records<'a>(pub &'a [u8]);
+
+impl Records<'_> {
+    /// How many bytes they take.
+    #[inline]
+    pub fn size(self) -> usize {
+        self.map(|record| record.bytes.len()).sum()
+    }
+}
 
 impl<'a> Iterator for Records<'a> {
     type Item = Record<'a>;

@@ -69,6 +69,11 @@ impl Roster {
         self.members.iter().position(|member| member.incarnation == incarnation)
     }
 
+    /// The members that are voters.
+    pub fn voting_members(&self) -> impl Iterator<Item = &RosterMember> {
+        self.members.iter().filter(|member| self.founding.has_voter(member.identity))
+    }
+
     fn is_sound(&self) -> bool {
         [self.members.len(), self.left.len(), self.removed.len(), self.evicted.len()]
             .iter()
@@ -179,7 +184,7 @@ impl Summary {
             self.epochs.push_back(Tip { epoch: header.epoch.get(), position: self.position });
         }
         self.position += record.bytes.len();
-        (self.last_index, self.time) = (record.next_index() - 1, header.time.get());
+        (self.last_index, self.time) = (record.last_index(), header.time.get());
         Ok(())
     }
 

@@ -102,26 +102,6 @@ impl Participant {
         call_queue
     }
 
-    #[cfg(test)]
-    pub fn life(&self) -> (u32, crate::Incarnation) {
-        (self.cx.app.life.number, self.cx.endpoint.id)
-    }
-
-    #[cfg(test)]
-    pub fn view(&self) -> Option<&Arc<Decision>> {
-        if let Phase::Running(view_state) = &self.phase { Some(&view_state.view) } else { None }
-    }
-
-    #[cfg(test)]
-    pub fn is_leaving(&self) -> bool {
-        self.leave.is_some() && !self.panicked
-    }
-
-    #[cfg(test)]
-    pub fn is_flushing(&self) -> bool {
-        matches!(&self.phase, Phase::Running(view_state) if view_state.is_wedged())
-    }
-
     /// The sender's rank, if the datagram counts in the current view.
     #[inline]
     fn hear(&mut self, view: ViewId, source: &Source) -> Option<Rank> {
@@ -512,13 +492,13 @@ impl Role for Participant {
 
     #[cfg(test)]
     fn progress(&self) -> Option<super::MemberProgress> {
-        let ((life, incarnation), view) = (self.life(), self.view().cloned());
+        let running = if let Phase::Running(view_state) = &self.phase { Some(view_state) } else { None };
         Some(super::MemberProgress {
-            life,
-            incarnation,
-            view,
-            leaving: self.is_leaving(),
-            flushing: self.is_flushing(),
+            life: self.cx.app.life.number,
+            incarnation: self.cx.endpoint.id,
+            view: running.map(|view_state| view_state.view.clone()),
+            leaving: self.leave.is_some() && !self.panicked,
+            flushing: running.is_some_and(|view_state| view_state.is_wedged()),
         })
     }
 }

@@ -202,8 +202,13 @@ impl Difference {
                 ("the joining call", if params.service { "`serve`" } else { "`join`" }.into()),
             ]
         };
-        let mut pairs = list(ours).into_iter().zip(list(theirs));
-        pairs.find(|(a, b)| a != b).map(|((setting, ours), (_, theirs))| Self { setting, ours, theirs })
+        Self::first(list(ours), list(theirs))
+    }
+
+    /// The first setting in which two lists of names and values differ.
+    pub(crate) fn first<L: IntoIterator<Item = (&'static str, String)>>(ours: L, theirs: L) -> Option<Self> {
+        let mut pairs = ours.into_iter().zip(theirs);
+        pairs.find(|(one, other)| one != other).map(|((setting, ours), (_, theirs))| Self { setting, ours, theirs })
     }
 }
 

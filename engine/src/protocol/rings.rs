@@ -31,6 +31,21 @@ pub fn ring(capacity: usize, start: u64) -> io::Result<Ring> {
     vcast_ringbuf::ring(capacity, start)
 }
 
+/// How many more bytes `writer` takes.
+#[inline]
+pub fn room(writer: &Writer) -> usize {
+    (writer.limit() - writer.committed()) as usize
+}
+
+/// Appends `bytes` to a ring, and returns whether it had room for them.
+#[inline]
+pub fn append(writer: &mut Writer, bytes: &[u8]) -> bool {
+    let Some(mut loan) = writer.lend(writer.committed(), bytes.len()) else { return false };
+    loan.copy_from_slice(bytes);
+    loan.commit();
+    true
+}
+
 struct ExpectedJoiner {
     id: Incarnation,
     /// Ticks since its last greeting.

@@ -70,6 +70,11 @@ fn variable<T: FromStr>(name: &str) -> Option<T> {
     Some(text.parse().unwrap_or_else(|_| panic!("cannot read {name}={text}")))
 }
 
+/// The generator for `seed`. Those of neighbouring seeds start far apart.
+fn rng_for(seed: u64) -> fastrand::Rng {
+    fastrand::Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
 /// Shorthands for drawing from a seed.
 trait Draw {
     fn chance(&mut self, probability: f64) -> bool;

@@ -59,6 +59,11 @@ impl Founding {
         self.voters.iter().position(|voter| voter.identity == identity)
     }
 
+    /// Whether `identity` is among the voters.
+    pub fn has_voter(&self, identity: Identity) -> bool {
+        self.place_of(identity).is_some()
+    }
+
     /// Whether it is within the limits.
     pub fn is_sound(&self) -> bool {
         self.voters.len() <= MAX_MEMBERS && self.voters.iter().all(|voter| is_name(&voter.name))
@@ -75,6 +80,13 @@ pub enum Start {
     Index(u64),
     /// With the newest snapshot, or else at the first entry.
     Snapshot,
+}
+
+impl Start {
+    /// The same, but no later than the entry with the index `last`.
+    pub fn at_most(self, last: u64) -> Self {
+        if let Self::Index(index) = self { Self::Index(index.min(last)) } else { self }
+    }
 }
 
 /// The settings on which the members of a journaled group must agree.

@@ -252,8 +252,6 @@ pub fn newest_summary(directory: &Directory, segments: &[Segment]) -> io::Result
 /// Carries `summary` on over the records whose entries are all at or before `index`, and stops at that entry. Returns
 /// the gap that stopped it before that, if one did.
 pub fn fold_to_index(mut walk: Walk, summary: &mut Summary, index: u64) -> io::Result<Option<Gap>> {
-    let gap = walk.fold(summary, |summary, record| {
-        summary.last_index < index && record.next_index().saturating_sub(1) <= index
-    })?;
+    let gap = walk.fold(summary, |summary, record| summary.last_index < index && record.last_index() <= index)?;
     Ok(gap.filter(|_| summary.last_index < index))
 }

@@ -178,7 +178,7 @@ impl Checker {
             }
             self.close_gap(Some(record.header.index.get()));
             position += record.bytes.len();
-            self.report.last_index = record.next_index().saturating_sub(1);
+            self.report.last_index = record.last_index();
             if position <= self.committed {
                 self.report.committed_index = self.report.last_index;
             }

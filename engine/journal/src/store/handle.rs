@@ -33,17 +33,13 @@ impl Handle {
         SnapshotWriter::create(&self.0, index).map_err(|error| self.0.directory.error(error))
     }
 
-    /// Whether the store's commit mark has reached entry `index`.
-    pub fn has_committed(&self, index: u64) -> bool {
-        self.0.state().committed_index >= index
-    }
-
-    /// Waits until [`has_committed`](Self::has_committed), or for `timeout`, and tells which. Fails if the store stops.
-    pub fn wait_for_commit(&self, index: u64, timeout: Option<Duration>) -> Result<bool, Error> {
+    /// Waits at most `timeout` for the commit mark to reach entry `index`, and tells whether it has.
+    /// Fails if the store stops.
+    pub fn wait_for_commit(&self, index: u64, timeout: Duration) -> Result<bool, Error> {
         let (shared, mut state) = (&self.0, self.0.state());
         let must_wait = |state: &mut State| state.committed_index < index && shared.check_open(state).is_ok();
         state.waiters += 1;
-        let waited = shared.changed.wait_timeout_while(state, timeout.unwrap_or(Duration::MAX), must_wait);
+        let waited = shared.changed.wait_timeout_while(state, timeout, must_wait);
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         state.waiters -= 1;
         shared.check_open(&state).map_err(|error| shared.directory.error(error))?;

@@ -31,7 +31,7 @@ impl CommitMark {
     /// Notes the record that follows `summary`.
     #[inline]
     pub fn add(&mut self, summary: &Summary, record: &Record<'_>) {
-        let (end, index) = (summary.position + record.bytes.len(), record.next_index().saturating_sub(1));
+        let (end, index) = (summary.position + record.bytes.len(), record.last_index());
         if end <= self.position {
             self.index = index;
         } else {

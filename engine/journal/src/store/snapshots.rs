@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Handle;
 use super::shared::{Shared, State, StoredSnapshot};
@@ -37,14 +38,14 @@ impl SnapshotWriter {
 
     /// Whether [`finish`](Self::finish) would not wait for the store's commit mark.
     pub fn is_ready(&self) -> bool {
-        Handle(self.shared.clone()).has_committed(self.index)
+        self.shared.state().committed_index >= self.index
     }
 
     /// Waits until the store's commit mark has reached the snapshot's entry, and makes the snapshot durable.
     /// If that entry is no longer retained, the snapshot is of no use, and is discarded.
     pub fn finish(self) -> Result<(), Error> {
         let shared = self.shared.clone();
-        Handle(shared.clone()).wait_for_commit(self.index, None)?;
+        Handle(shared.clone()).wait_for_commit(self.index, Duration::MAX)?;
         let finish = || loop {
             let extent = shared.extent();
             match shared.summary_at(&extent, self.index) {

@@ -336,7 +336,7 @@ impl Writer {
     fn repair(&mut self, from: Position, bytes: &[u8]) -> io::Result<Done> {
         repair(&self.shared, from, bytes)?;
         if self.damage.as_ref().is_none_or(|damage| damage.start != from) {
-            return Ok(Done::Repaired(from));
+            return Ok(Done::Repaired);
         }
         self.recover_again()?;
         Ok(Done::Opened(Box::new(self.opened())))

@@ -97,7 +97,7 @@ fn a_missing_segment_is_damage_that_a_peer_repairs() {
     disk.mount().remove(&named(&disk, "segment")[1]).unwrap();
     let mut rig = rig.restart(&disk, Crash::Kill, options());
     let [damage] = &rig.compare(Position(0)..rig.synced, 1000)[..] else { panic!("not one gap") };
-    assert!(matches!(rig.repair(damage.clone())[..], [Done::Repaired(from)] if from == damage.start));
+    assert!(matches!(rig.repair(damage.clone())[..], [Done::Repaired]));
     assert_eq!(rig.compare(Position(0)..rig.synced, 1000), []);
 }
 

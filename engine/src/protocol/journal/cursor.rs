@@ -68,7 +68,7 @@ impl Cursor {
         match found {
             _ if !is_current => {}
             Found::Bytes(mut bytes) if !bytes.is_empty() => {
-                let whole = Records(&bytes[..most.min(bytes.len())]).map(|record| record.bytes.len()).sum();
+                let whole = Records(&bytes[..most.min(bytes.len())]).size();
                 bytes.truncate(whole);
                 (self.buffer, self.offset) = (bytes, 0);
             }

@@ -21,7 +21,7 @@ use super::parts::Parts;
 use crate::protocol::app::{AppPort, Readers};
 use crate::protocol::notice::{IncomingState, Installed, Notice, Run};
 use crate::protocol::report::{JournalView, Refusal, View, Warning};
-use crate::protocol::rings::ring;
+use crate::protocol::rings::{append, ring};
 use crate::protocol::time::Time;
 
 /// The most records that one cycle takes up.
@@ -119,10 +119,7 @@ impl Delivery {
         (self.has_more, self.is_full) = (false, false);
         if let Phase::Planning(reading, due) = &mut self.phase {
             if reading.is_none() && now >= *due && limit > Position(0) && parts.journal.knows_end() {
-                let start = match self.start {
-                    Start::Index(index) => Start::Index(index.min(parts.journal.summary.last_index)),
-                    other => other,
-                };
+                let start = self.start.at_most(parts.journal.summary.last_index);
                 *reading = Some(parts.journal.read(now, ReadJob::Base(start)));
             }
             match reading.as_ref().map(Reading::try_recv) {
@@ -213,12 +210,10 @@ impl Outlet {
             }
             let content = if is_wanted { self.content(&record, app) } else { &[] };
             let from = Position(self.writer.committed());
-            let Some(mut room) = self.writer.lend(from.0, content.len()) else {
+            if !append(&mut self.writer, content) {
                 is_full = true;
                 break;
-            };
-            room.copy_from_slice(content);
-            room.commit();
+            }
             let founding = self.summary.roster.founding.id;
             self.summary.apply(&record).map_err(|error| Refusal::JournalFailed(error.to_string()))?;
             len += record.bytes.len();

@@ -83,7 +83,7 @@ impl Discovery {
     /// The members that this one would need to know after an election. A leader also looks for voters that are away.
     fn missing(&mut self, parts: &Parts, leads: bool) -> Vec<SocketAddr> {
         let (roster, me) = (&parts.journal.summary.roster, parts.journal.identity);
-        let is_voter = |identity| roster.founding.place_of(identity).is_some();
+        let is_voter = |identity| roster.founding.has_voter(identity);
         let needed =
             roster.members.iter().filter(|member| member.identity != me && (is_voter(me) || is_voter(member.identity)));
         let unknown = needed.filter(|member| parts.peers.all().all(|peer| peer.id().0 != member.incarnation));
@@ -185,7 +185,7 @@ fn difference(ours: &Greeting, theirs: &Greeting) -> Option<Difference> {
             ("the kind of member", if params.replicas { "a replica of a machine" } else { "a plain member" }.into()),
         ]
     };
-    let compared = if ours.identity.is_some() && theirs.identity.is_some() { usize::MAX } else { 1 };
-    let mut pairs = list(ours.params).into_iter().zip(list(theirs.params)).take(compared);
-    pairs.find(|(one, other)| one != other).map(|((setting, ours), (_, theirs))| Difference { setting, ours, theirs })
+    let are_members = ours.identity.is_some() && theirs.identity.is_some();
+    Difference::first(list(ours.params), list(theirs.params))
+        .filter(|found| are_members || found.setting == "ring_size")
 }

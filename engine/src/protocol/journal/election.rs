@@ -198,7 +198,7 @@ impl Election {
     pub fn advance(&mut self, now: Time, journal: &mut LocalJournal) -> bool {
         while let Some(campaign) = &self.campaign {
             let voters = journal.voters();
-            let granted = campaign.granted.iter().filter(|&&voter| voters.place_of(voter).is_some()).count();
+            let granted = campaign.granted.iter().filter(|&&voter| voters.has_voter(voter)).count();
             if campaign.binding && !journal.is_settled() {
                 // The others' disks are likely to be as slow.
                 self.quiet = 0;

@@ -313,7 +313,7 @@ impl Follower {
         let report = self.report(journal, &parts.own);
         let received = report.received.get().saturating_sub(last.received.get()) as usize;
         let freed = report.freed.get().saturating_sub(last.freed.get()) as usize;
-        let is_voter = journal.voters().place_of(journal.identity).is_some();
+        let is_voter = journal.voters().has_voter(journal.identity);
         let is_awaited = is_voter || self.feed_quiet <= BEATS_TO_SUSPECT;
         let is_urgent = report.flags != last.flags
             || report.request != last.request

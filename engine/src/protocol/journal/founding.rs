@@ -29,7 +29,7 @@ pub fn choose(me: &Greeting, pledged: Option<&Founding>, others: &[&Greeting], h
     voters.sort_by(|one, other| one.name.cmp(&other.name));
     voters.truncate(me.profile.founders.into());
     let founding = Founding { id: name_for(&voters), voters };
-    let is_whole = founding.voters.len() == me.profile.founders.into() && founding.place_of(me.identity?).is_some();
+    let is_whole = founding.voters.len() == me.profile.founders.into() && founding.has_voter(me.identity?);
     (has_listened && is_free && is_whole && Some(founding.id) != ours).then_some(founding)
 }
 

@@ -84,12 +84,11 @@ impl JournalMember {
     /// Whether other members have just been sending, and would have no majority without this one.
     fn is_needed(&self) -> bool {
         let (roster, me) = (&self.parts.journal.summary.roster, self.parts.journal.identity);
-        let is_voter = |identity| roster.founding.place_of(identity).is_some();
-        let others = roster.members.iter().filter(|member| member.identity != me);
-        let is_last_of_majority =
-            2 * others.clone().filter(|member| is_voter(member.identity)).count() <= roster.founding.voters.len();
+        let has_others = roster.members.iter().any(|member| member.identity != me);
+        let other_voters = roster.voting_members().filter(|member| member.identity != me).count();
+        let is_last_of_majority = roster.founding.has_voter(me) && 2 * other_voters <= roster.founding.voters.len();
         let is_busy = self.traffic.ticks < 2 * BEATS_TO_REPORT && self.parts.is_led;
-        self.parts.params.durable && is_voter(me) && others.count() > 0 && is_last_of_majority && is_busy
+        self.parts.params.durable && has_others && is_last_of_majority && is_busy
     }
 
     /// Asks to be left out of the view, or to be succeeded. Returns whether there is no more to wait for.

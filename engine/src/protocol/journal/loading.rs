@@ -10,7 +10,7 @@ use super::local::{LocalJournal, Reading};
 use crate::protocol::app::AppPort;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::report::Refusal;
-use crate::protocol::rings::ring;
+use crate::protocol::rings::{ring, room};
 use crate::protocol::time::Time;
 
 pub struct Loading {
@@ -38,7 +38,7 @@ impl Loading {
 
     /// Whether the next piece waits for the application.
     pub fn is_full(&self) -> bool {
-        self.writer.limit() - self.writer.committed() < (PREFIX_LEN + self.piece_len()) as u64
+        room(&self.writer) < PREFIX_LEN + self.piece_len()
     }
 
     /// Returns whether the whole state has been written.

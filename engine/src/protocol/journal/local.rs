@@ -384,7 +384,7 @@ impl LocalJournal {
                     self.on_opened(*opened, self.committed);
                     self.start_ring(now, false);
                 }
-                Done::Repaired(_) => {}
+                Done::Repaired => {}
                 Done::Read(_, found) => {
                     if let Found::Damaged(range) = &found
                         && !self.is_unsettled

@@ -78,9 +78,8 @@ impl Mender {
         if collection.quiet == 2 * BEATS_TO_FAIL {
             parts.app.notices.warn(Warning::NoGoodCopy);
         }
-        let label = parts.label();
-        if let Some(peer) = collection.source.and_then(|id| parts.peers.get(id)) {
-            peer.tell(&mut parts.endpoint.link, label, collection.want());
+        if let Some(source) = collection.source {
+            parts.tell(source, collection.want());
         }
     }
 
@@ -126,18 +125,16 @@ impl Mender {
             return;
         }
         collection.bytes.extend_from_slice(bytes);
-        collection.whole +=
-            Records(&collection.bytes[collection.whole..]).map(|record| record.bytes.len()).sum::<usize>();
+        collection.whole += Records(&collection.bytes[collection.whole..]).size();
         (collection.quiet, collection.source) = (1, Some(peer));
-        let label = parts.label();
         if collection.bytes.len() == len {
             reach(Mark::DamageRepaired);
             if parts.journal.damage.as_ref() == Some(&collection.range) {
                 parts.journal.repair(now, std::mem::take(&mut collection.bytes));
             }
             self.collection = None;
-        } else if let Some(peer) = parts.peers.get(peer) {
-            peer.tell(&mut parts.endpoint.link, label, collection.want());
+        } else {
+            parts.tell(peer, collection.want());
         }
     }
 
@@ -173,9 +170,6 @@ impl Mender {
     fn answer(&self, parts: &mut Parts, peer: Incarnation, range: &Range<Position>, offset: u32) {
         let bytes =
             self.served.1.iter().take(range.end - range.start).skip(offset as usize).take(PIECE).copied().collect();
-        let label = parts.label();
-        if let Some(peer) = parts.peers.get(peer) {
-            peer.tell(&mut parts.endpoint.link, label, JournalMessage::Copy { from: range.start, offset, bytes });
-        }
+        parts.tell(peer, JournalMessage::Copy { from: range.start, offset, bytes });
     }
 }

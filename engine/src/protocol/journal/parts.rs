@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use vcast_journal::job::Start;
 use vcast_wire::control::Profile;
-use vcast_wire::ids::{LineageId, MAX_MEMBERS, ViewId, ViewNumber};
-use vcast_wire::journal::{Greeting, JournalParams};
+use vcast_wire::ids::{Incarnation, LineageId, MAX_MEMBERS, ViewId, ViewNumber};
+use vcast_wire::journal::{Greeting, JournalMessage, JournalParams};
 
 use super::local::LocalJournal;
 use super::own::OwnMessages;
@@ -61,6 +61,14 @@ impl Parts {
     #[inline]
     pub fn label(&self) -> ViewId {
         ViewId { lineage: LineageId(self.journal.founding().unwrap_or(0)), number: ViewNumber(self.journal.epoch()) }
+    }
+
+    /// Sends `message` to the peer with `id`, if that is known.
+    pub fn tell(&mut self, id: Incarnation, message: JournalMessage) {
+        let label = self.label();
+        if let Some(peer) = self.peers.get(id) {
+            peer.tell(&mut self.endpoint.link, label, message);
+        }
     }
 
     pub fn profile(&self) -> Profile {

@@ -135,7 +135,9 @@ impl JournalMember {
             (JournalMessage::Copy { from, offset, bytes }, _) => {
                 self.mender.on_copy(now, parts, sender, from, offset, &bytes)
             }
-            (JournalMessage::Canvass { binding, .. }, _) if !is_current => self.answer(source, binding, false),
+            (JournalMessage::Canvass { binding, .. }, _) if !is_current => {
+                parts.tell(sender, JournalMessage::Ballot { binding, granted: false })
+            }
             _ if !is_current => {}
             (JournalMessage::Canvass { binding: true, tip, .. }, _) => {
                 if let Some(candidate) = identity {
@@ -154,7 +156,7 @@ impl JournalMember {
                 if !granted && self.election.is_free() && self.can_stand() {
                     self.election.stand(now, &self.parts.journal);
                 }
-                self.answer(source, false, granted);
+                self.parts.tell(sender, JournalMessage::Ballot { binding: false, granted });
             }
             (JournalMessage::Ballot { binding, granted: true }, _) => {
                 if let Some(voter) = identity {
@@ -178,13 +180,6 @@ impl JournalMember {
         if self.can_stand() {
             self.election.stand_in_earnest(now, &mut self.parts.journal);
             self.duty = Duty::None;
-        }
-    }
-
-    fn answer(&mut self, source: &Source, binding: bool, granted: bool) {
-        let label = self.parts.label();
-        if let Some(candidate) = self.parts.peers.get(source.sender) {
-            candidate.tell(&mut self.parts.endpoint.link, label, JournalMessage::Ballot { binding, granted });
         }
     }
 }

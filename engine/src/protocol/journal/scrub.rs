@@ -35,9 +35,10 @@ impl Scrubber {
             Some(Err(_)) => return,
             _ => {}
         }
-        let job = match is_gone {
-            true => ReadJob::Base(Start::Oldest),
-            false => ReadJob::Records { from: self.next, len: (self.end - self.next).min(journal.sizes.near / 4) },
+        let job = if is_gone {
+            ReadJob::Base(Start::Oldest)
+        } else {
+            ReadJob::Records { from: self.next, len: (self.end - self.next).min(journal.sizes.near / 4) }
         };
         self.reading = (self.next < self.end && journal.knows_end()).then(|| journal.read(now, job));
     }

@@ -15,12 +15,16 @@ use crate::protocol::time::Time;
 impl JournalMember {
     pub(super) fn describe(&self, now: Time, status: &mut GroupStatus) {
         let (parts, group) = (&self.parts, &mut status.group);
-        group.state = match () {
-            () if self.leave.is_some() => State::Leaving,
-            () if self.is_blocked() => State::Blocked,
-            () if parts.options.is_listener() => State::Listener,
-            () if parts.own.is_admitted => State::Running,
-            () => State::Joining,
+        group.state = if self.leave.is_some() {
+            State::Leaving
+        } else if self.is_blocked() {
+            State::Blocked
+        } else if parts.options.is_listener() {
+            State::Listener
+        } else if parts.own.is_admitted {
+            State::Running
+        } else {
+            State::Joining
         };
         group.obstacle = self.obstacle().map(|warning| ("founders".into(), warning.to_string()));
         (group.refusing, group.contacts) = (parts.endpoint.link.refusing(now), parts.peers.all().count());
@@ -47,10 +51,10 @@ impl JournalMember {
         let (members, voters) = (&journal.summary.roster.members, journal.voters());
         let copy = |identity: Identity, name: &str| {
             let member = members.iter().find(|member| member.identity == identity);
-            let (voter, lag) = (voters.place_of(identity).is_some(), member.and_then(|member| self.lag_of(member)));
+            let (voter, lag) = (voters.has_voter(identity), member.and_then(|member| self.lag_of(member)));
             CopyStatus { name: name.into(), voter, present: member.is_some(), lag }
         };
-        let others = members.iter().filter(|member| voters.place_of(member.identity).is_none());
+        let others = members.iter().filter(|member| !voters.has_voter(member.identity));
         let copies = voters.voters.iter().map(|voter| copy(voter.identity, &voter.name));
         JournalStatus {
             durable: self.parts.params.durable,
@@ -127,9 +131,8 @@ impl JournalMember {
 
     fn obstacle_to(&self, eviction: Eviction) -> Option<Obstacle> {
         let roster = &self.parts.journal.summary.roster;
-        let voting = roster.members.iter().filter(|member| roster.founding.place_of(member.identity).is_some());
-        let others = voting.clone().filter(|member| member.incarnation != eviction.member.0).count();
-        let is_needed = others < voting.count() && 2 * others < roster.founding.voters.len();
+        let others = roster.voting_members().filter(|member| member.incarnation != eviction.member.0).count();
+        let is_needed = others < roster.voting_members().count() && 2 * others < roster.founding.voters.len();
         if self.parts.is_led { is_needed.then_some(Obstacle::NeededForQuorum) } else { Some(Obstacle::NoQuorum) }
     }
 
@@ -148,7 +151,7 @@ impl JournalMember {
                 unread_bytes: 0,
                 stuck_ms: 0,
                 holds_back: false,
-                voter: Some(roster.founding.place_of(member.identity).is_some()),
+                voter: Some(roster.founding.has_voter(member.identity)),
                 lag,
             }
         };

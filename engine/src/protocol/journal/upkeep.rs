@@ -30,7 +30,7 @@ impl JournalMember {
         let parts = &mut self.parts;
         let (roster, voters) = (&parts.journal.summary.roster, parts.journal.voters());
         parts.peers.beat(|peer| {
-            let is_voter = peer.greeting.identity.is_some_and(|identity| voters.place_of(identity).is_some());
+            let is_voter = peer.greeting.identity.is_some_and(|identity| voters.has_voter(identity));
             is_voter || roster.rank_of(peer.id().0).is_some()
         });
         let others = roster.members.iter().zip(&parts.journal.summary.senders);
@@ -106,7 +106,7 @@ impl JournalMember {
 
     pub(super) fn can_stand(&self) -> bool {
         let (journal, voters) = (&self.parts.journal, self.parts.journal.voters());
-        let is_voter = voters.place_of(journal.identity).is_some();
+        let is_voter = voters.has_voter(journal.identity);
         // A voter that an uncommitted view removes can have the only journal that the others would accept.
         let may_be_needed =
             journal.summary.roster_end > journal.committed && self.election.timeouts() >= TIMEOUTS_WITHOUT_VOTE;
@@ -152,13 +152,16 @@ impl JournalMember {
 
     /// What keeps a process that has no journal yet from its group.
     pub(super) fn obstacle(&self) -> Option<Warning> {
-        let (present, needed) = (self.present().len() + 1, self.parts.options.founders.into());
-        let is_unfounded = !self.parts.journal.is_established() && !self.parts.is_led;
-        is_unfounded.then(|| match () {
-            () if self.parts.options.is_listener() => Warning::NoHost,
-            () if self.present().iter().any(|other| other.established) => Warning::GroupBlocked,
-            () => Warning::TooFewFounders { present, needed },
-        })
+        let present = self.present();
+        if self.parts.journal.is_established() || self.parts.is_led {
+            None
+        } else if self.parts.options.is_listener() {
+            Some(Warning::NoHost)
+        } else if present.iter().any(|other| other.established) {
+            Some(Warning::GroupBlocked)
+        } else {
+            Some(Warning::TooFewFounders { present: present.len() + 1, needed: self.parts.options.founders.into() })
+        }
     }
 
     pub(super) fn is_blocked(&self) -> bool {
@@ -190,8 +193,9 @@ impl JournalMember {
 
     /// Gets a snapshot from the leader, if the application needs one or the journal is beyond repair.
     fn seek_snapshot(&mut self) {
-        self.snapshot_wait =
-            if self.delivery.awaits_snapshot() { self.snapshot_wait.saturating_add(1) } else { self.snapshot_wait };
+        if self.delivery.awaits_snapshot() {
+            self.snapshot_wait = self.snapshot_wait.saturating_add(1);
+        }
         let is_due = self.delivery.awaits_snapshot() && self.snapshot_wait % BEATS_TO_FAIL == 1;
         if is_due && self.snapshot_wait == 1 + BEATS_TO_EXPLAIN {
             self.parts.app.notices.warn(Warning::NoSnapshot);
@@ -225,7 +229,7 @@ impl JournalMember {
     fn press_voter_change(&mut self) {
         let is_current = self.is_current();
         let Some(VoterChange { name, add, beats, was_due }) = self.voter_changes.front_mut() else { return };
-        let (label, parts) = (self.parts.label(), &mut self.parts);
+        let parts = &mut self.parts;
         let (summary, name, add) = (&parts.journal.summary, name.clone(), *add);
         let is_made = summary.roster.founding.voters.iter().any(|voter| *voter.name == *name) == add;
         *beats += 1;
@@ -240,11 +244,9 @@ impl JournalMember {
             self.voter_changes.pop_front();
         } else if let Duty::Leading(leader) = &mut self.duty {
             leader.ask(Change::Voter { name, add });
-        } else if let Duty::Following(follower) = &self.duty
-            && let Some(leader) = parts.peers.get(follower.leader)
-        {
+        } else if let Duty::Following(follower) = &self.duty {
             let number = summary.roster.number;
-            leader.tell(&mut parts.endpoint.link, label, JournalMessage::ChangeVoter { name, add, number });
+            parts.tell(follower.leader, JournalMessage::ChangeVoter { name, add, number });
         }
     }
 

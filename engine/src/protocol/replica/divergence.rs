@@ -62,15 +62,18 @@ impl Checkpoints {
         let Some(Checkpoint { own, reports, .. }) = self.latest.iter_mut().find(|point| point.index == index) else {
             return;
         };
-        let is_voter = |member: &RosterMember| roster.founding.place_of(member.identity).is_some();
         reports.retain(|report| report.name != sender.name);
-        reports.push(Report { name: sender.name.clone(), is_voter: is_voter(sender), digest });
+        reports.push(Report {
+            name: sender.name.clone(),
+            is_voter: roster.founding.has_voter(sender.identity),
+            digest,
+        });
 
         let votes = || reports.iter().filter(|report| report.is_voter).map(|report| report.digest);
         let has_majority =
             |digest: &u64| 2 * votes().filter(|vote| vote == digest).count() > roster.founding.voters.len();
         let agreed = votes().find(has_majority);
-        let all_have_voted = votes().count() >= roster.members.iter().filter(|member| is_voter(member)).count();
+        let all_have_voted = votes().count() >= roster.voting_members().count();
         if agreed.is_some_and(|agreed| agreed != *own) {
             self.outvoted_at.get_or_insert(index);
         }

@@ -14,7 +14,7 @@ pub type Incarnation = [u8; 16];
 pub enum Note {
     /// The sender asks for a turn to save a snapshot.
     WantsTurn,
-    /// The sender is about to save.
+    /// The sender is about to save. No replica acts on it: it is the entry before which the sender saves.
     Saving,
     /// The sender has saved. When it reads this itself, it has caught up again.
     Saved,

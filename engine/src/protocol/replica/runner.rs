@@ -135,11 +135,10 @@ impl Runner {
     }
 
     pub(super) fn find_own_place(&mut self) {
-        let Roster { members, leader, founding, .. } = &self.agreed.roster;
-        let rank = self.me.and_then(|me| self.agreed.roster.rank_of(me));
-        let voters = members.iter().filter(|member| founding.place_of(member.identity).is_some()).count();
+        let roster = &self.agreed.roster;
+        let rank = self.me.and_then(|me| roster.rank_of(me));
         self.is_present = rank.is_some();
-        self.is_needed = rank == Some(usize::from(*leader)) && voters > 1;
+        self.is_needed = rank == Some(usize::from(roster.leader)) && roster.voting_members().count() > 1;
     }
 
     /// Whether a snapshot must be saved before `record` is applied.
@@ -335,7 +334,7 @@ impl Runner {
     }
 
     fn end(&mut self, record: &Record<'_>) {
-        let (index, now) = (record.next_index() - 1, self.cx.totals.time);
+        let (index, now) = (record.last_index(), self.cx.totals.time);
         (self.stage, self.agreed.applied) = (Stage::Between, index);
         self.agreed.turns.on_time(now);
         if self.agreed.check_due.take_if(|due| *due <= now).is_some() {

@@ -55,11 +55,14 @@ impl ViewState {
         group.counters.insert("messages_sent".into(), cx.app.life.stable.load(Relaxed));
         status.members = self.view.ranks().iter().map(|rank| self.show_member(rank)).collect();
         status.views = self.lasting.history.iter().rev().map(|view| ViewStatus::from(&**view)).collect();
-        match () {
-            () if self.detector.is_blocked() => State::Blocked,
-            () if self.streams.is_wedged() => State::Flushing,
-            () if self.lasting.peers.is_awaiting() => State::Syncing,
-            () => State::Running,
+        if self.detector.is_blocked() {
+            State::Blocked
+        } else if self.streams.is_wedged() {
+            State::Flushing
+        } else if self.lasting.peers.is_awaiting() {
+            State::Syncing
+        } else {
+            State::Running
         }
     }
 

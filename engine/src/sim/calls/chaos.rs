@@ -9,7 +9,7 @@ use super::handle::Part::{self, Client, Listener, Member};
 use super::{GROUPS, World};
 use crate::sim::network::Noise;
 use crate::sim::recorder::Recorder;
-use crate::sim::{Draw, Host, Outcome, TICK};
+use crate::sim::{Draw, Host, Outcome, TICK, rng_for};
 
 /// Each host's parts. Any two groups share two members.
 const HOSTS: [&[(usize, Part)]; 8] = [
@@ -88,7 +88,7 @@ fn strike(world: &mut World) {
 }
 
 pub fn run(seed: u64) -> Result<Recorder, String> {
-    let mut world = world(&mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+    let mut world = world(&mut rng_for(seed));
     world.start_all();
     bustle(&mut world, 2 * TICK)?;
     world.until("the groups are founded", |world| world.agrees())?;

@@ -118,7 +118,9 @@ impl Handle {
     }
 
     pub fn close(&self, ledger: &mut Ledger) {
-        self.me.into_iter().for_each(|me| ledger.recorders[self.group].close(me));
+        if let Some(me) = self.me {
+            ledger.recorders[self.group].close(me);
+        }
     }
 
     /// Tells the ledger where the engine stands, which may be ahead of the application.
@@ -146,7 +148,9 @@ impl Handle {
         if let Some(&(token, id)) = self.replies.front() {
             self.refused =
                 self.call_queue.reply(token, Ledger::reply(id, &self.name).as_bytes()) == Err(SendError::Full);
-            _ = (!self.refused).then(|| self.replies.pop_front());
+            if !self.refused {
+                self.replies.pop_front();
+            }
             return;
         }
         let (outgoing, id) = (self.unsent[0], ledger.next_id());
@@ -161,7 +165,9 @@ impl Handle {
             }
         };
         self.refused = outcome == Err(SendError::Full);
-        _ = (!self.refused).then(|| self.unsent.pop_front());
+        if !self.refused {
+            self.unsent.pop_front();
+        }
         if outcome.is_ok() {
             trace!(
                 2,
@@ -250,7 +256,9 @@ impl Handle {
     }
 
     fn record(&self, ledger: &mut Ledger, record: Record) {
-        self.me.into_iter().for_each(|me| ledger.recorders[self.group].record(me, record.clone()));
+        if let Some(me) = self.me {
+            ledger.recorders[self.group].record(me, record);
+        }
     }
 
     fn give(&mut self, ledger: &mut Ledger) {
@@ -279,7 +287,9 @@ impl Handle {
     }
 
     fn enter(&mut self, view: View, ledger: &mut Ledger) -> Outcome {
-        self.me.into_iter().for_each(|me| ledger.recorders[self.group].installed(me, &view));
+        if let Some(me) = self.me {
+            ledger.recorders[self.group].installed(me, &view);
+        }
         if let Some(before) = self.view.as_ref().filter(|_| self.part != Part::Client) {
             let state = self.stateful.then_some(&self.state);
             ledger.on_passage(before, &view, std::mem::take(&mut self.in_view), state)?;

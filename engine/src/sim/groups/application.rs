@@ -59,19 +59,18 @@ pub struct Behaviour {
 
 impl Default for Behaviour {
     fn default() -> Self {
-        let (large, reply, abandon, abort) = (0.0, 0.0, 0.0, 0.0);
         Self {
             orders: ORDERS,
             gap: None,
             burst: 1,
-            large,
-            reply,
-            abandon,
+            large: 0.0,
+            reply: 0.0,
+            abandon: 0.0,
             writing: Duration::ZERO,
             reading: Duration::ZERO,
             loading: Duration::ZERO,
             state_len: 99,
-            abort,
+            abort: 0.0,
             mute: 0.0,
             blocks: false,
         }

@@ -10,7 +10,7 @@ use crate::Order::{Causal, Fifo, Safe, Total};
 use crate::protocol::app::Life;
 use crate::protocol::link::MIN_DATAGRAM;
 use crate::sim::network::{Bottleneck, Noise, address};
-use crate::sim::{Draw, TICK};
+use crate::sim::{Draw, TICK, rng_for};
 use vcast_wire::frame::Entry;
 
 /// What is fixed for all seeds of a campaign.
@@ -124,7 +124,7 @@ fn vary_token(rng: &mut Rng, setups: &mut [Setup]) {
 
 /// The world of `seed`, with no process started yet.
 pub fn world(seed: u64, scope: Scope) -> World {
-    let rng = &mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let rng = &mut rng_for(seed);
     let members = scope.members.unwrap_or(size(rng));
     let common = common(rng, members);
     let mut setups: Vec<_> = (0..members).map(|host| member(rng, &common, host, members)).collect();

@@ -36,7 +36,7 @@ struct Chaos {
 pub fn run(seed: u64) -> Result<Ledger, String> {
     let mut chaos = Chaos::plan(Rng::with_seed(seed));
     for host in chaos.world.hosts() {
-        chaos.start(host)?;
+        chaos.start(host);
         let pause = chaos.rng.pick(&[Duration::ZERO, TICK, 4 * TICK]);
         chaos.world.run(pause)?;
     }
@@ -99,9 +99,9 @@ impl Chaos {
     }
 
     /// Starts a process on `host`, unless one runs there or its disk refuses.
-    fn start(&mut self, host: Host) -> Outcome {
+    fn start(&mut self, host: Host) {
         if self.world.processes[host].is_some() {
-            return Ok(());
+            return;
         }
         let index = Start::Index(self.rng.u64(1..=self.world.workload.ledger.last_index().max(1)));
         let options = &mut self.world.setups[host].options;
@@ -115,7 +115,6 @@ impl Chaos {
             Ok(()) => self.world.send(host, 1000),
             Err(cause) => self.world.workload.stops.push((host, cause)),
         }
-        Ok(())
     }
 
     fn strike(&mut self) -> Outcome {
@@ -185,7 +184,7 @@ impl Chaos {
                 files.crash_after(Crash::PowerCut, self.rng.u64(..8));
             }
         }
-        self.start(host)?;
+        self.start(host);
         for (host, cause) in std::mem::take(&mut self.world.workload.stops) {
             let is_damaged = cause.contains("damaged") || cause.contains("cannot be read back");
             let is_by_fault = ["is full", "cannot be read or written", "Unconfirmed", "NotJoined"]
@@ -208,23 +207,24 @@ impl Chaos {
     fn end(&mut self) -> Outcome {
         self.world.heal();
         let hosts: Vec<_> = self.world.hosts().collect();
-        let (mut outcome, mut ticks) = (Ok(()), 0);
-        while ticks < 1500 && outcome.is_ok() && (ticks < 3 || !self.world.agree(&hosts)) {
+        for tick in 0..1500 {
+            if tick >= 3 && self.world.agree(&hosts) {
+                break;
+            }
             for &host in &hosts {
                 self.world.setups[host].disk.files.heal();
                 let was_running = self.world.processes[host].is_some();
-                outcome = outcome.and(self.restart(host));
+                self.restart(host)?;
                 self.world.with(host, |process| {
-                    let application = &mut process.application;
                     // A member that has lost its snapshots waits for the leader to have one.
-                    application.wants_snapshot = ticks % 50 == 49;
-                    application.quota = if was_running && ticks > 0 { application.quota } else { 3 };
+                    process.application.wants_snapshot = tick % 50 == 49;
+                    if tick == 0 || !was_running {
+                        process.application.quota = 3;
+                    }
                 });
             }
-            outcome = outcome.and(self.world.run(TICK));
-            ticks += 1;
+            self.world.run(TICK)?;
         }
-        outcome?;
         self.world.settle(&hosts)?;
         self.world.judge()
     }

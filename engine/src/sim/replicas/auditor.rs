@@ -45,7 +45,7 @@ impl<M: Machine> Auditor<M> {
         if record.header.index.get() == self.applied() + 1 {
             self.extend(record)?;
         }
-        let index = record.next_index() - 1;
+        let index = record.last_index();
         if record.header.count.get() > 0 && self.digests.get(&index) != Some(&digest) {
             return Err(self.explain(index, has_loaded));
         }

@@ -12,7 +12,7 @@ use super::{Client, Cluster};
 use crate::protocol::app::RequestKind;
 use crate::protocol::replica::Limits;
 use crate::sim::engine::Tuning;
-use crate::sim::{Draw, TICK};
+use crate::sim::{Draw, TICK, rng_for};
 
 /// How many times the clients act in one run.
 const ACTS: usize = 150;
@@ -51,7 +51,7 @@ fn send_commands(cluster: &mut Cluster<Ledger>, client: Client, rng: &mut Rng, n
 
 /// Returns the ledger as it ends.
 pub fn run(seed: u64) -> Result<Ledger, String> {
-    let rng = &mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let rng = &mut rng_for(seed);
     let plan = plan(rng);
     trace!(1, crate::protocol::time::Time(0), "{plan:?}");
     let mut cluster = Cluster::with_plan(plan, rng.fork(), Ledger::default);

@@ -93,18 +93,16 @@ impl History {
             Received::Answer { number, bytes } => (&self.queries, number, Told::Reply(bytes.to_vec(), 0)),
             Received::NoAnswer { number, cause } => (&self.queries, number, Told::NoReply(Fate::NotDone, cause)),
             Received::Other => return Ok(()),
-            Received::Push(bytes) => return self.push(bytes, None),
-            Received::Published { sequence, bytes } => return self.push(bytes, Some(sequence)),
+            Received::Push(bytes) | Received::Published { bytes, .. } => {
+                let sequence = if let Received::Published { sequence, .. } = received { Some(sequence) } else { None };
+                self.pushes.push(Push { bytes: bytes.to_vec(), sequence, replies_before: self.replies });
+                return Ok(());
+            }
         };
         let place = places.get((number as usize).wrapping_sub(1)).ok_or("a reply came to a call that was not made")?;
         let call = &mut self.calls[*place];
         self.replies += u64::from(call.kind != RequestKind::Query);
         call.end = Some((now, told));
-        Ok(())
-    }
-
-    fn push(&mut self, bytes: &[u8], sequence: Option<u64>) -> Result<(), String> {
-        self.pushes.push(Push { bytes: bytes.to_vec(), sequence, replies_before: self.replies });
         Ok(())
     }
 }

@@ -56,11 +56,12 @@ impl<M: Machine> ReplicaApplication<M> {
             }
         }
         let outcome = self.work(now, auditor);
-        let is_busy = now < self.busy_until;
-        self.deadline = match self.driver.must_poll() {
-            _ if is_busy => self.busy_until,
-            true => now + TICK,
-            false => Time::NEVER,
+        self.deadline = if now < self.busy_until {
+            self.busy_until
+        } else if self.driver.must_poll() {
+            now + TICK
+        } else {
+            Time::NEVER
         };
         outcome
     }

@@ -3,13 +3,12 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fastrand::Rng;
 use zerocopy::FromBytes;
 
 use super::judge::{self, Account, Judge};
 use super::workload::{Setup, Topics};
-use crate::sim::Host;
 use crate::sim::network::{self, Datagram, GROUP};
+use crate::sim::{Host, rng_for};
 use crate::{Keyring, Order, Start};
 use vcast_wire::gossip::FRESH;
 use vcast_wire::header::Header;
@@ -33,8 +32,7 @@ impl World {
     /// A local network with no node yet, which loses each datagram to each receiver with chance `loss`.
     /// Its ports meter the overhead, which is all but first disseminations.
     pub fn with_loss(seed: u64, loss: f64) -> Self {
-        let mut world =
-            Self::new(Topics::default(), Vec::new(), Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)));
+        let mut world = Self::new(Topics::default(), Vec::new(), rng_for(seed));
         world.set_latency(Duration::from_micros(100), 0.5);
         world.network().noise.loss = loss;
         world.network().meter = |datagram| !is_fresh(datagram);

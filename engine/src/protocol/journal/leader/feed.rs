@@ -10,7 +10,7 @@ use vcast_wire::ids::Position;
 use crate::protocol::channel::SendingPipe;
 use crate::protocol::journal::cursor::{Cursor, Gone};
 use crate::protocol::journal::local::LocalJournal;
-use crate::protocol::rings::ring;
+use crate::protocol::rings::{append, ring, room};
 use crate::protocol::time::Time;
 
 pub struct Feed {
@@ -32,14 +32,12 @@ impl Feed {
     /// Copies as many records into the pipe as it takes.
     pub fn fill(&mut self, now: Time, journal: &mut LocalJournal) -> Result<(), Gone> {
         loop {
-            let (end, room) = (journal.summary.position, (self.writer.limit() - self.writer.committed()) as usize);
+            let (end, room) = (journal.summary.position, room(&self.writer));
             let bytes = self.cursor.peek(now, journal, end)?;
-            let len = Records(&bytes[..room.min(bytes.len())]).map(|record| record.bytes.len()).sum();
-            let Some(mut loan) = self.writer.lend(self.writer.committed(), len).filter(|_| len > 0) else {
+            let len = Records(&bytes[..room.min(bytes.len())]).size();
+            if len == 0 || !append(&mut self.writer, &bytes[..len]) {
                 return Ok(());
-            };
-            loan.copy_from_slice(&bytes[..len]);
-            loan.commit();
+            }
             self.cursor.advance(len);
         }
     }

@@ -11,7 +11,7 @@ use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
 use crate::protocol::channel::SendingPipe;
 use crate::protocol::journal::local::{LocalJournal, Reading};
 use crate::protocol::journal::names::TRANSFER_BITS;
-use crate::protocol::rings::ring;
+use crate::protocol::rings::{append, ring, room};
 use crate::protocol::time::Time;
 
 /// The part of a snapshot that has not been read yet.
@@ -39,10 +39,7 @@ impl Transfer {
     /// `number` is greater than that of the transfers before it in this epoch.
     pub fn new(now: Time, number: u64, request: u32, start: Start, journal: &mut LocalJournal) -> io::Result<Self> {
         let (writer, [reader, _]) = ring(journal.sizes.near, number << TRANSFER_BITS)?;
-        let start = match start {
-            Start::Index(index) => Start::Index(index.min(journal.summary.last_index)),
-            other => other,
-        };
+        let start = start.at_most(journal.summary.last_index);
         let (pipe, reading) = (SendingPipe::new(reader, journal.sizes.near), journal.read(now, ReadJob::Base(start)));
         Ok(Self {
             request,
@@ -68,10 +65,8 @@ impl Transfer {
             );
         }
         let rest = &self.pending[self.offset..];
-        let len = rest.len().min((self.writer.limit() - self.writer.committed()) as usize);
-        if let Some(mut loan) = self.writer.lend(self.writer.committed(), len) {
-            loan.copy_from_slice(&rest[..len]);
-            loan.commit();
+        let len = rest.len().min(room(&self.writer));
+        if append(&mut self.writer, &rest[..len]) {
             self.offset += len;
         }
     }

@@ -42,7 +42,7 @@ impl Leader {
             }
         }
         let (journal, voters) = (&parts.journal, parts.journal.voters());
-        let is_voter = voters.place_of(journal.identity).is_some();
+        let is_voter = voters.has_voter(journal.identity);
         let is_dismissed = match self.asked.take_if(|_| !self.review) {
             Some(Change::Voter { name, add }) => !add && is_voter && name == parts.endpoint.settings.name,
             Some(Change::Evict(incarnation)) => incarnation == parts.endpoint.id.0,
@@ -157,16 +157,14 @@ impl Leader {
     }
 
     pub(super) fn name_successor(&mut self, now: Time, parts: &mut Parts) {
-        let (label, end) = (parts.label(), parts.journal.summary.position);
+        let end = parts.journal.summary.position;
         self.take_over_due = now + self.beat / 16;
         match self.successor(parts).map(|(peer, remote)| (peer.id(), remote.synced())) {
             None => self.handing_over = 0,
             Some((_, synced)) if synced < end => {}
             Some((id, _)) => {
                 reach(Mark::HandedOver);
-                if let Some(peer) = parts.peers.get(id) {
-                    peer.tell(&mut parts.endpoint.link, label, JournalMessage::TakeOver);
-                }
+                parts.tell(id, JournalMessage::TakeOver);
                 self.take_over_due = now + self.beat;
             }
         }

@@ -90,7 +90,7 @@ struct Plan<'a> {
 
 impl Plan<'_> {
     fn is_voter(&self, one: &Present) -> bool {
-        self.voters.place_of(one.voter.identity).is_some()
+        self.voters.has_voter(one.voter.identity)
     }
 
     fn named(&self, name: &str) -> Option<Identity> {
@@ -134,7 +134,7 @@ impl Plan<'_> {
         let at = self.present.iter().position(|one| one.incarnation == incarnation);
         // A voter that is absent is named by its identity.
         let identity = at.map_or(Identity(incarnation), |at| self.present[at].voter.identity);
-        let is_voter = self.voters.place_of(identity).is_some();
+        let is_voter = self.voters.has_voter(identity);
         if at == Some(0) || (at.is_none() && !is_voter) || (is_voter && !self.can_spare(identity)) {
             return false;
         }
