@@ -226,6 +226,9 @@ impl Chaos {
             self.world.run(TICK)?;
         }
         self.world.settle(&hosts)?;
+        // A lone reader seems settled whenever its queue is empty, even if its engine has more to put there.
+        self.world.run(TICK)?;
+        self.world.settle(&hosts)?;
         self.world.judge()
     }
 }
