@@ -26,11 +26,16 @@ use crate::options::SystemName;
 
 /// The directory that has this peer's driver.
 pub fn installed(system: SystemName) -> Result<PathBuf> {
+    directory_with(&if system.is_java() { "java/Member.class".into() } else { format!("{system}.so") })
+}
+
+/// The directory of the peers, if it has this file.
+pub fn directory_with(file: &str) -> Result<PathBuf> {
     let prefix = match env::var_os("VCAST_BENCH_PEERS") {
         Some(prefix) => std::path::absolute(prefix)?,
         None => env::current_exe()?.ancestors().nth(2).context("set VCAST_BENCH_PEERS")?.join("peers"),
     };
-    let file = prefix.join(if system.is_java() { "java/Member.class".into() } else { format!("{system}.so") });
+    let file = prefix.join(file);
     ensure!(file.exists(), "there is no {}; run bench/peers/install, or set VCAST_BENCH_PEERS", file.display());
     Ok(prefix)
 }

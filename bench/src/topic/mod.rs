@@ -1,6 +1,7 @@
 //! Experiments with topics, those of the Bimodal Multicast paper among them: on test hosts, and in the simulator.
 
 mod audience;
+mod cyclone;
 pub mod idle;
 mod paths;
 mod simulated;
@@ -38,12 +39,24 @@ enum Experiment {
     Scale(simulated::Scale),
     /// Compare the throughput of a topic with that of a Fifo group
     Speed(speed::Options),
+    /// Measure the throughput of Cyclone DDS on the job of `speed`
+    Cyclone(cyclone::Options),
     /// Simulate long round trips under loss, and measure delivery and delay
     Distant(paths::Distant),
     /// Simulate large messages and a replay of history over slow ports, and measure what the publisher sends
     Thin(paths::Thin),
     /// Measure the datagrams and processor time that many idle topics cost
     Idle(idle::Options),
+}
+
+impl Options {
+    /// Refuses an experiment whose peer is not installed.
+    pub fn check(&self) -> Result<()> {
+        if matches!(self.experiment, Experiment::Cyclone(_)) {
+            cyclone::installed()?;
+        }
+        Ok(())
+    }
 }
 
 pub fn measure(options: &Options) -> Result<Table> {
@@ -53,6 +66,7 @@ pub fn measure(options: &Options) -> Result<Table> {
         Experiment::Bimodal(options) => simulated::bimodal(options, plot),
         Experiment::Scale(options) => simulated::scale(options, plot),
         Experiment::Speed(options) => speed::measure(options, plot),
+        Experiment::Cyclone(options) => cyclone::measure(options, plot),
         Experiment::Distant(options) => paths::distant(options, plot),
         Experiment::Thin(options) => paths::thin(options, plot),
         Experiment::Idle(options) => idle::measure(options, plot),

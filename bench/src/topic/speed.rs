@@ -16,20 +16,27 @@ use crate::options::{Mode, NetworkName, parse_seconds, parse_size};
 use crate::plot::{Axis, Plot, Scale};
 use crate::scenario::Setup;
 
+/// One publisher's messages to its subscribers, each on its own host.
 #[derive(Args)]
-pub struct Options {
+pub struct Job {
     /// How many subscribers
     #[arg(long, default_value_t = 2, value_parser = value_parser!(u8).range(1..=127))]
-    subscribers: u8,
+    pub subscribers: u8,
     /// Bytes in a message
     #[arg(long, value_name = "SIZE,...", value_delimiter = ',', default_value = "64,1KiB", value_parser = parse_size)]
-    sizes: Vec<usize>,
+    pub sizes: Vec<usize>,
+    /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
+    #[arg(long, default_value = "offload")]
+    pub network: NetworkName,
+}
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    job: Job,
     /// Whether vcast's engine has a thread of its own
     #[arg(long, default_value = "thread")]
     mode: Mode,
-    /// Whether bursts cross the switch whole (offload) or as single datagrams (wire)
-    #[arg(long, default_value = "offload")]
-    network: NetworkName,
     /// Any setting of vcast but topic_rate, such as retention=48MiB
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -41,6 +48,12 @@ pub struct Options {
     seconds: Duration,
 }
 
+pub const PLOT: Plot<'_> = Plot {
+    title: "Throughput at the slowest subscriber",
+    x: Axis { label: "bytes in a message", scale: Scale::Log2 },
+    y: Axis { label: "messages a second", scale: Scale::Log10 },
+};
+
 /// A topic's rate is tried in steps of this factor from the group's, at most this many.
 const STEP: f64 = 1.12;
 const STEPS: usize = 4;
@@ -51,8 +64,8 @@ impl Options {
         let limit = rate.map(|rate| format!("topic_rate={:.0}", rate * (size + PREFIX_LEN) as f64));
         let settings = self.set.iter().cloned().chain(limit).collect();
         let setup = Setup { mode: self.mode, size, settings, idles: false };
-        let audience = Audience { group: rate.is_none(), subscribers: self.subscribers.into(), rate: None, setup };
-        let reports = audience.run(self.network, Sleep::default(), self.seconds)?;
+        let audience = Audience { group: rate.is_none(), subscribers: self.job.subscribers.into(), rate: None, setup };
+        let reports = audience.run(self.job.network, Sleep::default(), self.seconds)?;
         Ok((slowest(&reports), reports.iter().all(|report| report.missed == 0)))
     }
 
@@ -86,9 +99,7 @@ pub fn measure(options: &Options, plot: Option<&Path>) -> Result<Table> {
         Ok([size as f64, median(0), median(1), median(2), median(3)])
     };
     let columns = [("size", 0), ("group_msgs_per_s", 0), ("topic_msgs_per_s", 0), ("ratio", 2), ("flooded_ratio", 2)];
-    let table = Table::new(columns, options.sizes.iter().map(row).collect::<Result<_>>()?);
-    let x = Axis { label: "bytes in a message", scale: Scale::Log2 };
-    let y = Axis { label: "messages a second", scale: Scale::Log10 };
+    let table = Table::new(columns, options.job.sizes.iter().map(row).collect::<Result<_>>()?);
     let series = [("topic_msgs_per_s", "topic"), ("group_msgs_per_s", "Fifo group")];
-    table.with_lines(&series, Plot { title: "Throughput at the slowest subscriber", x, y }, plot)
+    table.with_lines(&series, PLOT, plot)
 }
