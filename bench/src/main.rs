@@ -11,7 +11,9 @@ mod members;
 mod options;
 mod plot;
 mod probe;
+mod report;
 mod run;
+mod run_log;
 mod scenario;
 mod scratch;
 mod service;
@@ -41,6 +43,8 @@ enum Command {
     Compare(compare::Options),
     /// Compare vcast with raw UDP over the whole range of workloads, and name the worst cells
     Sweep(compare::sweep::Options),
+    /// Measure everything in docs/performance.md, and write its tables and plots
+    Report(report::Options),
     /// Measure how long delivery stops when a member fails, joins or leaves
     Pause(drill::pause::Options),
     /// Measure the latency of two senders while a third member is paused again and again
@@ -53,6 +57,12 @@ enum Command {
     Topic(topic::Options),
     /// Measure many groups, a gateway, calls or listeners, each beside a plain group
     Toolkit(toolkit::Options),
+    /// Describes this machine for `report`
+    #[command(hide = true)]
+    Machine {
+        #[arg(long)]
+        json: bool,
+    },
     /// One member of `toolkit` or `topic`
     #[command(hide = true)]
     ScenarioMember,
@@ -111,6 +121,8 @@ fn main() -> Result<()> {
         Command::DrillMember => drill::member::serve(),
         Command::Compare(options) => compare::run(&options),
         Command::Sweep(options) => compare::sweep::run(&options),
+        Command::Report(options) => report::run(&options),
+        Command::Machine { json } => print(&report::machine::describe()?, json),
         Command::Member => member::serve(),
         Command::TcpSource { to, algorithm } => tcp::source(to, &algorithm),
         Command::TcpSink { address } => tcp::sink(address),

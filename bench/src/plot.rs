@@ -9,15 +9,23 @@ use plotters::prelude::*;
 const SIZE: (u32, u32) = (860, 440);
 const LEGEND_WIDTH: u32 = 190;
 const FONT: &str = "sans-serif";
-/// Okabe and Ito's colours, which colour-blind readers can tell apart.
-const COLOURS: [RGBColor; 7] = [
-    RGBColor(0, 114, 178),
-    RGBColor(213, 94, 0),
-    RGBColor(0, 158, 115),
-    RGBColor(204, 121, 167),
-    RGBColor(230, 159, 0),
-    RGBColor(86, 180, 233),
-    RGBColor(0, 0, 0),
+/// A system has the same colour in every plot. These are Okabe and Ito's, which colour-blind readers can tell apart.
+const SYSTEMS: [(&str, RGBColor); 7] = [
+    ("vcast", RGBColor(0, 114, 178)),
+    ("aeron", RGBColor(213, 94, 0)),
+    ("aeron cluster", RGBColor(230, 159, 0)),
+    ("jgroups", RGBColor(204, 121, 167)),
+    ("corosync", RGBColor(0, 158, 115)),
+    ("cyclone dds", RGBColor(86, 180, 233)),
+    ("raw udp", RGBColor(0, 0, 0)),
+];
+/// Any other series takes the next of these.
+const OTHERS: [RGBColor; 5] = [
+    RGBColor(51, 34, 136),
+    RGBColor(153, 153, 51),
+    RGBColor(136, 34, 85),
+    RGBColor(136, 136, 136),
+    RGBColor(17, 119, 51),
 ];
 
 pub struct Plot<'a> {
@@ -78,7 +86,7 @@ impl Plot<'_> {
         mesh.x_desc(self.x.label).y_desc(self.y.label).label_style((FONT, 16));
         mesh.light_line_style(TRANSPARENT).bold_line_style(BLACK.mix(0.12)).draw()?;
 
-        for (index, (Series { name, points }, colour)) in series.iter().zip(COLOURS.iter().cycle()).enumerate() {
+        for (index, (Series { name, points }, colour)) in series.iter().zip(colours(series)).enumerate() {
             let points = points.iter().copied().filter(shown);
             if bars {
                 let width = 0.9 * bin / series.len() as f64;
@@ -94,6 +102,16 @@ impl Plot<'_> {
         }
         page.present().with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+fn colours(series: &[Series]) -> Vec<RGBColor> {
+    let mut others = OTHERS.into_iter().cycle();
+    let colour = |series: &Series| {
+        let name = series.name.to_lowercase().replace('-', " ");
+        let own = SYSTEMS.iter().find(|(system, _)| *system == name).map(|&(_, colour)| colour);
+        own.or_else(|| others.next())
+    };
+    series.iter().filter_map(colour).collect()
 }
 
 impl Scale {
@@ -179,6 +197,14 @@ impl ValueFormatter<f64> for Span {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_system_keeps_its_colour_whatever_else_is_drawn() {
+        let of = |names: [&str; 3]| colours(&names.map(|name| Series { name: name.into(), points: Vec::new() }));
+        let (first, second) = (of(["vcast", "aeron-cluster", "inline"]), of(["inline", "Aeron Cluster", "vcast"]));
+        assert_eq!([first[0], first[1]], [second[2], second[1]]);
+        assert!(first[0] != first[1] && first[0] != second[0]);
+    }
 
     #[test]
     fn axes_are_marked_and_names_stay_text() {

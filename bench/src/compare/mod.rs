@@ -12,7 +12,7 @@ use clap::{Parser, ValueEnum};
 
 use crate::options::SystemName;
 use crate::system::peer;
-pub use table::median;
+pub use table::{KEEPING_UP, Spread, median};
 use trials::{Group, Plan};
 
 #[derive(Parser)]

@@ -8,7 +8,7 @@ use super::subject::{Measured, Subject};
 use super::trials::Outcome;
 
 /// A system that delivers less than this share of what `--rate` offers has fallen behind.
-const KEEPING_UP: f64 = 0.95;
+pub const KEEPING_UP: f64 = 0.95;
 
 #[derive(Serialize)]
 pub struct Table {
@@ -51,7 +51,7 @@ pub struct Row {
 pub struct Spread {
     pub median: f64,
     min: f64,
-    max: f64,
+    pub max: f64,
 }
 
 impl Spread {
@@ -63,7 +63,7 @@ impl Spread {
     }
 
     /// Half the range, as a percentage of the median.
-    fn percent(self) -> f64 {
+    pub fn percent(self) -> f64 {
         50.0 * (self.max - self.min) / self.median.max(f64::MIN_POSITIVE)
     }
 }

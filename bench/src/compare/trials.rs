@@ -1,7 +1,6 @@
 //! Running groups of configurations in rounds, with a log of runs from which an interrupted comparison goes on.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::subject::{Measured, Subject};
 use super::table::{Row, Section, Table};
 use crate::options::RunOptions;
+use crate::run_log::RunLog;
 use crate::{control, service};
 
 #[derive(Args, Clone)]
@@ -64,7 +64,7 @@ struct Trial<'a> {
 impl Plan {
     pub fn run(&self, groups: &[Group]) -> Result<Table> {
         let mut trials = groups.iter().map(|group| self.trials(group)).collect::<Result<Vec<_>>>()?;
-        let mut log = RunLog::open(self)?;
+        let mut log = RunLog::open(self.out.as_deref(), self.resume)?;
         let (mut done, all) = (0, usize::from(self.rounds) * trials.iter().map(Vec::len).sum::<usize>());
         for round in 0..self.rounds {
             for (place, (group, trials)) in groups.iter().zip(&mut trials).enumerate() {
@@ -73,7 +73,10 @@ impl Plan {
                     let (common, group, set) = (self.common.clone(), group.flags.clone(), trial.flags.to_owned());
                     let title = format!("[{done}/{all}] {}", format!("{group} {}", trial.name).trim());
                     let key = Key { round, common, group: (place, group), set };
-                    trial.outcomes.push(log.get_or_run(key, || attempt(&trial.options, &title))?);
+                    if log.get(&key).is_none() {
+                        log.add(key.clone(), attempt(&trial.options, &title))?;
+                    }
+                    trial.outcomes.extend(log.take(&key));
                 }
             }
         }
@@ -126,35 +129,4 @@ fn attempt(subject: &Subject, title: &str) -> Outcome {
         Err(error) => eprintln!("{title}: {error}"),
     }
     outcome
-}
-
-struct RunLog {
-    file: Option<File>,
-    earlier: HashMap<Key, Outcome>,
-}
-
-impl RunLog {
-    fn open(plan: &Plan) -> Result<Self> {
-        let Some(directory) = &plan.out else {
-            return Ok(Self { file: None, earlier: HashMap::new() });
-        };
-        let path = directory.join("runs.jsonl");
-        let file = fs::create_dir_all(directory).and_then(|()| File::options().create(true).append(true).open(&path));
-        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
-        let text = fs::read_to_string(&path)?;
-        ensure!(plan.resume || text.is_empty(), "{} has runs; add --resume, or choose another --out", path.display());
-        let earlier = text.lines().map(serde_json::from_str::<(Key, Outcome)>).collect::<Result<_, _>>();
-        Ok(Self { file: Some(file), earlier: earlier.with_context(|| format!("cannot read {}", path.display()))? })
-    }
-
-    fn get_or_run(&mut self, key: Key, run: impl FnOnce() -> Outcome) -> Result<Outcome> {
-        if let Some(outcome) = self.earlier.remove(&key) {
-            return Ok(outcome);
-        }
-        let outcome = run();
-        if let Some(file) = &self.file {
-            control::write(file, &(key, &outcome))?;
-        }
-        Ok(outcome)
-    }
 }
