@@ -68,36 +68,27 @@ impl<'a> Burst<'a> {
     /// Pads the open datagram to the full segment.
     pub fn pad(&mut self) {
         let room = self.room();
-        self.buffer[self.end..][..room].fill(0);
-        self.end += room;
-    }
-
-    fn seal(&mut self) -> usize {
-        let datagram = &mut self.buffer[self.start..self.end + self.trailer];
-        if self.trailer == 0 {
-            self.sealer.number(&mut self.header);
-            datagram[..HEADER_LEN].copy_from_slice(self.header.as_bytes());
-        } else {
-            datagram[..HEADER_LEN].copy_from_slice(self.header.as_bytes());
-            self.sealer.seal(datagram);
+        if room > 0 {
+            self.buffer[self.end..][..room].fill(0);
+            self.end += room;
         }
-        self.end + self.trailer
     }
 
     /// Makes room for a chunk body of at least `least` bytes, and says how large it may be.
+    #[inline]
     fn reserve(&mut self, least: usize) -> Option<usize> {
         if self.room() < HEAD_LEN + least {
             if self.start + self.segment == self.buffer.len() {
                 return None;
             }
             self.pad();
-            self.start = self.seal();
+            self.start += self.segment;
             self.end = self.start + HEADER_LEN;
         }
         Some(self.room() - HEAD_LEN)
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, tag: Tag, log: Rank, first: &[u8], second: &[u8]) {
         let head = Head { tag: tag as u8, log: log.0, len: ((first.len() + second.len()) as u16).into() };
         for part in [head.as_bytes(), first, second] {
@@ -140,9 +131,22 @@ impl<'a> Burst<'a> {
         from
     }
 
-    /// Seals the last datagram, and returns the length of the burst: 0 if it has no chunk.
+    /// Seals the datagrams, and returns the length of the burst: 0 if it has no chunk.
+    ///
+    /// Sealing waits until now, because to read a datagram right after it is written stalls the processor.
     pub fn finish(mut self) -> usize {
-        if self.end == HEADER_LEN { 0 } else { self.seal() }
+        let len = if self.end == HEADER_LEN { 0 } else { self.end + self.trailer };
+        for datagram in self.buffer[..len].chunks_mut(self.segment) {
+            let is_private = self.trailer == 0;
+            if is_private {
+                self.sealer.number(&mut self.header);
+            }
+            datagram[..HEADER_LEN].copy_from_slice(self.header.as_bytes());
+            if !is_private {
+                self.sealer.seal(datagram);
+            }
+        }
+        len
     }
 }
 

@@ -196,7 +196,7 @@ fn open_plain(datagram: &[u8]) -> Result<(&Header, &[u8]), Reject> {
 #[inline]
 /// The trailer of a datagram that is not sealed.
 pub fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
-    crc_fast::crc32_iscsi(bytes).to_le_bytes()
+    vcast_checksum::crc32c(bytes).to_le_bytes()
 }
 
 #[cfg(test)]
