@@ -1,4 +1,4 @@
-//! Tells the build scripts of dependent crates where `vcast.h` is, as `DEP_VCAST_INCLUDE`.
+//! Tells the build scripts of dependent crates where to find `vcast.h`, as `DEP_VCAST_INCLUDE`.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -31,6 +31,8 @@ choices! {
     OrderName: Fifo | Causal | Total | Safe;
     Mode: Thread | Inline;
     Api: Rust | C;
+    Sending: Batches | Claims | Copies;
+    Receiving: Batches | Singly;
 }
 
 impl NetworkName {
@@ -161,6 +163,12 @@ pub struct RunOptions {
     /// The language that calls vcast
     #[arg(long, default_value = "rust")]
     pub api: Api,
+    /// How vcast is given messages: many in each claim, a claim for each, or with a plain send that copies each
+    #[arg(long, default_value = "batches")]
+    pub send: Sending,
+    /// How Rust takes messages from vcast: with recv_batch, or with a plain recv for each
+    #[arg(long, default_value = "batches")]
+    pub receive: Receiving,
     /// auto, uring, socket or xdp (as root); for raw, auto reports the faster of uring and socket
     #[arg(long, default_value = "auto")]
     #[serde(with = "vcast_transport::kind_by_name")]
@@ -324,6 +332,7 @@ impl RunOptions {
         ensure!(!(raw && timed && self.mixed), "raw times messages of one size; leave out --mixed");
         ensure!(self.warm_up.is_none_or(|time| (0.0..=3600.0).contains(&time)), "--warm-up must be from 0 to 3600");
         ensure!(self.set.iter().all(|setting| setting.contains('=')), "--set takes KEY=VALUE");
+        ensure!(self.api == Api::Rust || self.receive == Receiving::Batches, "C receives only batches");
         ensure!(self.api == Api::Rust || self.system == SystemName::Vcast, "--api c needs --system vcast");
         ensure!(!timed || self.members() > 1, "--ping and --rate need --members 2 or more");
         ensure!(self.sending().end <= self.members(), "--first-sender plus --senders cannot exceed --members");

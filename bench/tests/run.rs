@@ -48,6 +48,8 @@ fn vcast_verifies() {
         "--ping --first-sender 1",
         "--network host",
         "--api c --size 100 --mixed",
+        "--api c --send copies",
+        "--send copies --receive singly --size 100 --mixed",
         "--api c --mode inline --rate 1000",
         "--rate 1000 --burst 10 --order causal --unicast",
         "--network wire --loss 10 --encrypt --socket-buffer 208KiB",

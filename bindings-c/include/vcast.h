@@ -619,6 +619,16 @@ typedef struct vcast_event {
   uint64_t index;
 } vcast_event;
 
+// Room for many messages, which vcast_batch_push() fills. Treat its fields as private. This struct never grows.
+typedef struct vcast_batch {
+  // Where the next message's prefix goes.
+  uint8_t *next;
+  // The end of the room.
+  uint8_t *end;
+  // The prefix of an empty message.
+  uint32_t prefix;
+} vcast_batch;
+
 // Takes a line of the log, which is valid only during the call.
 //
 // It is called on any thread, the engine's included, and on several at once. It must not block, call vcast, throw
@@ -860,7 +870,24 @@ enum vcast_result vcast_group_claim(struct vcast_group *group,
 // Sends the claimed message. `ticket` may be NULL.
 enum vcast_result vcast_group_commit(struct vcast_group *group, struct vcast_ticket *ticket);
 
-// Ends the claim, and sends nothing.
+// Reserves room for many messages, which vcast_batch_push() adds without a call. This is the fastest way to send.
+//
+// The room holds a first message of `len` bytes for sure, and up to 32 KiB of messages if that much is free. It waits
+// and fails as vcast_group_send() does. The room is yours until vcast_group_commit_batch(), vcast_group_abandon() or
+// vcast_group_free(); any other call on the group until then gives VCAST_ERROR_STATE. For causal order, the messages
+// count as sent now.
+enum vcast_result vcast_group_claim_batch(struct vcast_group *group,
+                                          uint32_t order,
+                                          size_t len,
+                                          int64_t timeout_ns,
+                                          struct vcast_batch *batch);
+
+// Sends the messages of the claimed batch. `ticket` may be NULL; it gets that of the last message, if there is one.
+enum vcast_result vcast_group_commit_batch(struct vcast_group *group,
+                                           struct vcast_batch *batch,
+                                           struct vcast_ticket *ticket);
+
+// Ends the claim of a message or a batch, and sends nothing.
 enum vcast_result vcast_group_abandon(struct vcast_group *group);
 
 // Tells the size of the largest message: half a ring.
@@ -1287,7 +1314,19 @@ enum vcast_result vcast_topic_claim(struct vcast_topic *topic, size_t len, int64
 // Publishes the claimed message. `ticket` may be NULL.
 enum vcast_result vcast_topic_commit(struct vcast_topic *topic, struct vcast_ticket *ticket);
 
-// Ends the claim, and publishes nothing.
+// Like vcast_group_claim_batch(). The room is yours until vcast_topic_commit_batch(), vcast_topic_abandon() or
+// vcast_topic_free().
+enum vcast_result vcast_topic_claim_batch(struct vcast_topic *topic,
+                                          size_t len,
+                                          int64_t timeout_ns,
+                                          struct vcast_batch *batch);
+
+// Like vcast_group_commit_batch().
+enum vcast_result vcast_topic_commit_batch(struct vcast_topic *topic,
+                                           struct vcast_batch *batch,
+                                           struct vcast_ticket *ticket);
+
+// Ends the claim of a message or a batch, and publishes nothing.
 enum vcast_result vcast_topic_abandon(struct vcast_topic *topic);
 
 // Tells the size of the largest message: half of the `ring_size` setting.
@@ -1311,3 +1350,26 @@ void vcast_topic_free(struct vcast_topic *topic);
 #endif  // __cplusplus
 
 #endif  /* VCAST_H */
+
+
+// The inline functions follow the guard of the generated part, so they have one of their own.
+#ifndef VCAST_INLINE_H
+#define VCAST_INLINE_H
+
+// Adds a message of `len` bytes to a claimed batch, and returns them to be written, or NULL if the room is used up.
+//
+// The bytes start out arbitrary and have no particular alignment.
+static inline uint8_t *vcast_batch_push(struct vcast_batch *batch, size_t len) {
+  uint8_t *const frame = batch->next;
+  const size_t room = (size_t)((uintptr_t)batch->end - (uintptr_t)frame);
+  const uint32_t prefix = (uint32_t)len << 4 | batch->prefix;
+  if (room < 4 || len > room - 4) return NULL;
+  batch->next = frame + 4 + len;
+  frame[0] = (uint8_t)prefix;
+  frame[1] = (uint8_t)(prefix >> 8);
+  frame[2] = (uint8_t)(prefix >> 16);
+  frame[3] = (uint8_t)(prefix >> 24);
+  return frame + 4;
+}
+
+#endif  /* VCAST_INLINE_H */

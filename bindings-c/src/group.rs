@@ -4,8 +4,9 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use vcast::{Claim, Error, Group, GroupId, Order, Ticket};
+use vcast::{BatchClaim, Claim, Error, Group, GroupId, Order, Ticket};
 
+use crate::batch::vcast_batch;
 use crate::error::{Cause, Result, vcast_result};
 use crate::fork::Local;
 use crate::panic::{free, guard};
@@ -19,18 +20,25 @@ pub struct vcast_group(Local<Sender>);
 struct Sender {
     /// A box, held as a pointer so that using the `Sender` does not invalidate the claim's borrow.
     group: NonNull<Group>,
+    /// At most one of these two is present.
     claim: Option<Claim<'static>>,
+    batch: Option<BatchClaim<'static>>,
 }
 
 impl Sender {
-    /// The reference must be gone before the next call here, unless it is in `self.claim`.
+    /// The reference must be gone before the next call here, unless it is in a claim that `self` keeps.
     #[inline]
     fn lend(&mut self) -> Result<&'static mut Group> {
-        if self.claim.is_some() {
+        if self.claim.is_some() || self.batch.is_some() {
             return Err(Cause::State("a claim is open; commit or abandon it first").into());
         }
         // SAFETY: the group lives until `self` is dropped, and without a claim nothing else refers to it.
         Ok(unsafe { self.group.as_mut() })
+    }
+
+    #[inline]
+    fn take_claim(&mut self) -> Result<Claim<'_>> {
+        self.claim.take().ok_or_else(|| Cause::State("no claim is open; call vcast_group_claim first").into())
     }
 
     /// Makes a claim and keeps it.
@@ -45,11 +53,29 @@ impl Sender {
     fn wait(&mut self, order: Order, len: usize, timeout_ns: i64) -> Result<*mut u8> {
         self.open(order, len, timeout_ns)
     }
+
+    /// Claims room for a batch, and keeps the claim.
+    fn open_batch(&mut self, order: Order, len: usize, timeout_ns: i64) -> Result<&mut BatchClaim<'static>> {
+        let group = self.lend()?;
+        let batch = if timeout_ns == 0 {
+            group.claim_batch(order, len)
+        } else {
+            group.claim_batch_wait(order, len, timeout(timeout_ns))
+        };
+        Ok(self.batch.insert(batch?))
+    }
+
+    /// Sends the batch that is open, if any, and offers the ticket of its last message.
+    fn commit_batch(&mut self, ticket: Option<&mut MaybeUninit<vcast_ticket>>) {
+        if let Some(last) = self.batch.take().and_then(BatchClaim::commit) {
+            offer(ticket, last.into());
+        }
+    }
 }
 
 impl Drop for Sender {
     fn drop(&mut self) {
-        self.claim = None;
+        (self.claim, self.batch) = (None, None);
         // SAFETY: the pointer came from a box, and its only borrower is gone.
         drop(unsafe { Box::from_raw(self.group.as_ptr()) });
     }
@@ -57,7 +83,7 @@ impl Drop for Sender {
 
 impl vcast_group {
     pub(crate) fn new(group: Group) -> Self {
-        Self(Local::new(Sender { group: Box::leak(Box::new(group)).into(), claim: None }))
+        Self(Local::new(Sender { group: Box::leak(Box::new(group)).into(), claim: None, batch: None }))
     }
 
     #[inline]
@@ -68,12 +94,6 @@ impl vcast_group {
     #[inline]
     fn sender(handle: Option<&mut Self>) -> Result<&mut Sender> {
         required(handle, "group")?.0.get_mut()
-    }
-
-    #[inline]
-    fn take_claim(handle: Option<&mut Self>) -> Result<Claim<'_>> {
-        let claim = Self::sender(handle)?.claim.take();
-        claim.ok_or_else(|| Cause::State("no claim is open; call vcast_group_claim first").into())
     }
 }
 
@@ -125,13 +145,21 @@ pub unsafe extern "C" fn vcast_group_send_batch(
     mut ticket: Option<&mut MaybeUninit<vcast_ticket>>,
 ) -> vcast_result {
     guard(|| {
-        let (group, order, sent) = (vcast_group::get(group)?, values::order(order)?, required(sent, "sent")?);
+        let (sender, order, sent) = (vcast_group::sender(group)?, values::order(order)?, required(sent, "sent")?);
+        sender.lend()?;
         let send_one = |done, bytes: &[u8]| {
-            offer(ticket.as_deref_mut(), send(group, order, bytes, if done == 0 { timeout_ns } else { 0 })?.into());
-            Ok(())
+            loop {
+                if let Some(room) = sender.batch.as_mut().and_then(|batch| batch.push(bytes.len())) {
+                    room.copy_from_slice(bytes);
+                    return Ok(());
+                }
+                sender.commit_batch(ticket.as_deref_mut());
+                sender.open_batch(order, bytes.len(), if done == 0 { timeout_ns } else { 0 })?;
+            }
         };
         // SAFETY: the caller passes NULL or `count` items, each with NULL or `len` bytes.
         sent.write(unsafe { values::send_each(messages, count, "messages", send_one) }?);
+        sender.commit_batch(ticket);
         Ok(())
     })
 }
@@ -163,13 +191,58 @@ pub extern "C" fn vcast_group_commit(
     group: Option<&mut vcast_group>,
     ticket: Option<&mut MaybeUninit<vcast_ticket>>,
 ) -> vcast_result {
-    guard(|| vcast_group::take_claim(group).map(|claim| offer(ticket, claim.commit().into())))
+    guard(|| vcast_group::sender(group)?.take_claim().map(|claim| offer(ticket, claim.commit().into())))
 }
 
-/// Ends the claim, and sends nothing.
+/// Reserves room for many messages, which vcast_batch_push() adds without a call. This is the fastest way to send.
+///
+/// The room holds a first message of `len` bytes for sure, and up to 32 KiB of messages if that much is free. It waits
+/// and fails as vcast_group_send() does. The room is yours until vcast_group_commit_batch(), vcast_group_abandon() or
+/// vcast_group_free(); any other call on the group until then gives VCAST_ERROR_STATE. For causal order, the messages
+/// count as sent now.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_claim_batch(
+    group: Option<&mut vcast_group>,
+    order: u32,
+    len: usize,
+    timeout_ns: i64,
+    batch: Option<&mut MaybeUninit<vcast_batch>>,
+) -> vcast_result {
+    guard(|| {
+        let (sender, batch) = (vcast_group::sender(group)?, required(batch, "batch")?);
+        batch.write(vcast_batch::new(sender.open_batch(values::order(order)?, len, timeout_ns)?));
+        Ok(())
+    })
+}
+
+/// Sends the messages of the claimed batch. `ticket` may be NULL; it gets that of the last message, if there is one.
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_group_commit_batch(
+    group: Option<&mut vcast_group>,
+    batch: Option<&mut vcast_batch>,
+    ticket: Option<&mut MaybeUninit<vcast_ticket>>,
+) -> vcast_result {
+    guard(|| {
+        let (sender, batch) = (vcast_group::sender(group)?, required(batch, "batch")?);
+        let claim =
+            sender.batch.as_mut().ok_or(Cause::State("no batch is open; call vcast_group_claim_batch first"))?;
+        let closed = batch.close(claim);
+        // After an error the claim has no messages, so this only ends it.
+        sender.commit_batch(ticket);
+        closed
+    })
+}
+
+/// Ends the claim of a message or a batch, and sends nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_group_abandon(group: Option<&mut vcast_group>) -> vcast_result {
-    guard(|| vcast_group::take_claim(group).map(drop))
+    guard(|| {
+        let sender = vcast_group::sender(group)?;
+        if sender.batch.take().is_none() {
+            drop(sender.take_claim()?);
+        }
+        Ok(())
+    })
 }
 
 /// Tells the size of the largest message: half a ring.

@@ -5,6 +5,7 @@
 
 #![allow(non_camel_case_types, reason = "types have the names that C sees")]
 
+mod batch;
 mod call;
 mod config;
 mod counters;

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 
 use vcast::{Error, Node, Start, Topic};
 
+use crate::batch::vcast_batch;
 use crate::counters::{vcast_counter, vcast_group_counters};
 use crate::error::{Result, vcast_result};
 use crate::group::*;
@@ -135,7 +136,29 @@ pub extern "C" fn vcast_topic_commit(
     as_group(topic, |group| vcast_group_commit(group, ticket))
 }
 
-/// Ends the claim, and publishes nothing.
+/// Like vcast_group_claim_batch(). The room is yours until vcast_topic_commit_batch(), vcast_topic_abandon() or
+/// vcast_topic_free().
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_topic_claim_batch(
+    topic: Option<&mut vcast_topic>,
+    len: usize,
+    timeout_ns: i64,
+    batch: Option<&mut MaybeUninit<vcast_batch>>,
+) -> vcast_result {
+    as_group(topic, |group| vcast_group_claim_batch(group, FIFO, len, timeout_ns, batch))
+}
+
+/// Like vcast_group_commit_batch().
+#[unsafe(no_mangle)]
+pub extern "C" fn vcast_topic_commit_batch(
+    topic: Option<&mut vcast_topic>,
+    batch: Option<&mut vcast_batch>,
+    ticket: Option<&mut MaybeUninit<vcast_ticket>>,
+) -> vcast_result {
+    as_group(topic, |group| vcast_group_commit_batch(group, batch, ticket))
+}
+
+/// Ends the claim of a message or a batch, and publishes nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_topic_abandon(topic: Option<&mut vcast_topic>) -> vcast_result {
     as_group(topic, |group| vcast_group_abandon(group))

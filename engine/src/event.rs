@@ -167,6 +167,11 @@ impl<'a> Messages<'a> {
         Self { origin, frames, handed, taken: 0 }
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
     origin_methods!();
 }
 

@@ -1,21 +1,20 @@
 //! The receiving side of a node.
 
+use std::hint::black_box;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
 
 use crate::protocol::app::{Item, Next};
+use crate::reading::Reading;
 use crate::runtime::{Core, Poller, Receiver};
 use crate::{Answer, Batch, Error, Event, Messages, StatePiece, StateWriter};
 
 /// An inline engine gets a cycle this often, even while there are events to hand over.
 const INLINE_TURN: Duration = Duration::from_micros(500);
-/// Messages that are taken singly are freed, and the precise clock is read, once in this many.
-/// It is sooner if the coarse clock has moved, or a slow application would pass for a dead one.
-const MESSAGES_PER_LOOK: u8 = 16;
 
 /// The events of all of a node's groups, in one queue.
 ///
@@ -27,10 +26,9 @@ const MESSAGES_PER_LOOK: u8 = 16;
 /// other groups it can go on sending: their events are discarded, and an exclusion closes the group.
 pub struct Events {
     core: Arc<Core>,
-    inboxes: Receiver,
-    countdown: u8,
-    /// The coarse time at which the countdown began.
-    counting_since: Option<TimeSpec>,
+    reading: Reading,
+    /// The [`pulse`](Self::pulse) when messages that were taken singly were last freed.
+    freed_at: u64,
     #[cfg(feature = "tokio")]
     pub(crate) readiness: Option<tokio::io::unix::AsyncFd<OwnedFd>>,
 }
@@ -39,9 +37,8 @@ impl Events {
     pub(crate) fn new(core: Arc<Core>, queue: rtrb::Consumer<Item>) -> Self {
         Self {
             core,
-            inboxes: Receiver::new(queue),
-            countdown: 0,
-            counting_since: None,
+            reading: Reading::new(Receiver::new(queue)),
+            freed_at: 0,
             #[cfg(feature = "tokio")]
             readiness: None,
         }
@@ -51,30 +48,38 @@ impl Events {
     ///
     /// Fails with [`Error::Refused`] if the node cannot be in one of its groups, and with
     /// [`Error::Closed`] after the last event of a closed node.
-    #[inline]
+    #[inline(always)]
     pub fn recv(&mut self) -> Result<Event<'_>, Error> {
         self.recv_timeout(Duration::MAX)?.ok_or(Error::TimedOut)
     }
 
     /// The next event, if there is one now.
-    #[inline]
+    #[inline(always)]
     pub fn try_recv(&mut self) -> Result<Option<Event<'_>>, Error> {
         self.recv_timeout(Duration::ZERO)
     }
 
     /// The next event, if there is one within `timeout`.
-    #[inline]
+    #[inline(always)]
     pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Event<'_>>, Error> {
-        let now = ClockId::CLOCK_MONOTONIC_COARSE.now().ok();
-        if self.countdown > 0
-            && now == self.counting_since
-            && self.inboxes.current().is_some_and(|inbox| inbox.has_messages())
-        {
-            self.countdown -= 1;
-            return Ok(self.messages().and_then(|mut run| run.next()).map(Event::Message));
+        let pulse = self.pulse();
+        if !(self.reading.has_next() && pulse == self.freed_at) {
+            self.freed_at = pulse;
+            match self.wait(timeout)? {
+                Some(Next::Messages) => self.reading.keep_run(),
+                // As in `Group::claim`, this keeps the usual result out of the memory that the rare one is written to.
+                Some(other) => return Ok(black_box(self.unpack(other))?.and_then(Batch::into_first)),
+                None => return Ok(None),
+            }
         }
-        (self.countdown, self.counting_since) = (MESSAGES_PER_LOOK, now);
-        Ok(self.recv_batch(timeout)?.and_then(Batch::into_first))
+        Ok(self.reading.next().map(Event::Message))
+    }
+
+    /// A number that changes every few milliseconds. Messages are freed when it does, or a slow application would pass
+    /// for a dead one. An engine's thread keeps it. An inline engine stands still meanwhile, so there it takes a clock.
+    #[inline(always)]
+    fn pulse(&self) -> u64 {
+        if self.core.is_inline() { coarse_clock() } else { self.core.hub.pulse.load(Relaxed) }
     }
 
     /// The next run of messages or other event, if there is one within `timeout`.
@@ -101,9 +106,8 @@ impl Events {
         self.wait(timeout)?.map_or(Ok(None), |next| self.unpack(next))
     }
 
-    #[inline]
     pub(crate) fn unpack(&mut self, next: Next) -> Result<Option<Batch<'_>>, Error> {
-        let Some(inbox) = self.inboxes.current() else {
+        let Some(inbox) = self.reading.receiver().current() else {
             return Ok(None);
         };
         Ok(Some(Batch::Event(match next {
@@ -127,16 +131,11 @@ impl Events {
         })))
     }
 
-    #[inline]
-    fn messages(&mut self) -> Option<Messages<'_>> {
-        self.inboxes.current()?.messages().map(Messages::new)
-    }
-
     /// Takes back an answer that has been read, so that the next is made in its memory. With that, a call allocates
     /// nothing. An answer that is simply dropped costs one allocation, and one for each of its replies.
     #[inline]
     pub fn recycle(&mut self, answer: Answer) {
-        if let Some(inbox) = self.inboxes.current() {
+        if let Some(inbox) = self.reading.receiver().current() {
             inbox.spare_answer = Some(answer);
         }
     }
@@ -160,7 +159,7 @@ impl Events {
     }
 
     pub(crate) fn wait(&mut self, timeout: Duration) -> Result<Option<Next>, Error> {
-        let (core, inboxes) = (&*self.core, &mut self.inboxes);
+        let (core, inboxes) = (&*self.core, self.reading.receiver());
         if let Some(next) = inboxes.next(&core.hub) {
             if core.is_inline() {
                 core.drive(|engine| if engine.since_last_cycle() > INLINE_TURN { engine.cycle() } else { Ok(false) });
@@ -217,9 +216,13 @@ impl Events {
     }
 }
 
+fn coarse_clock() -> u64 {
+    ClockId::CLOCK_MONOTONIC_COARSE.now().map_or(0, |now| (now.tv_sec() as u64) << 32 | now.tv_nsec() as u64)
+}
+
 impl Drop for Events {
     fn drop(&mut self) {
-        if let Some(queue) = self.inboxes.queue.take() {
+        if let Some(queue) = self.reading.receiver().queue.take() {
             let panicked = std::thread::panicking();
             self.core.post(move |engine| engine.abandon(queue, panicked));
         }

@@ -2,16 +2,15 @@
 
 use std::fmt;
 use std::hint::black_box;
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use vcast_journal::store::Handle;
 
-use crate::protocol::app::{Draft, Outbox, Reservation, SendError, Stability};
+use crate::protocol::app::{Outbox, Reservation, SendError, Stability};
 use crate::runtime::{Core, Hub};
-use crate::{Counters, Error, GroupId, Order, Ticket};
+use crate::{BatchClaim, Claim, Counters, Error, GroupId, Order, Ticket};
 
 /// A thread that has not looked for events in this long is not counted on to make room.
 pub(crate) const RECEIVER_PATIENCE: Duration = Duration::from_millis(250);
@@ -25,24 +24,6 @@ pub struct Group {
     pub(crate) send_only: bool,
     /// In a journaled group.
     pub(crate) store: Option<Handle>,
-}
-
-/// Room for one message in the member's log. Write it in place and [`commit`](Self::commit) it,
-/// or drop it to send nothing. It starts with arbitrary bytes of earlier messages.
-#[must_use = "nothing is sent without a commit"]
-pub struct Claim<'a> {
-    draft: Draft<'a>,
-    core: &'a Core,
-}
-
-impl Claim<'_> {
-    /// Sends the message. A [close](crate::Node::close) that began after the claim waits for this.
-    #[inline]
-    pub fn commit(self) -> Ticket {
-        let ticket = self.draft.commit();
-        self.core.dispatch();
-        ticket
-    }
 }
 
 impl Group {
@@ -123,6 +104,47 @@ impl Group {
         }
     }
 
+    /// Reserves room for many messages, or returns [`Error::Full`]. This is the fastest way to send.
+    ///
+    /// The room holds a first message of `len` bytes for sure, and up to 32 KiB of messages if that much is free. For
+    /// causal order, they all count as sent now.
+    ///
+    /// ```
+    /// # use vcast::{Founders, Node, Order};
+    /// # let (node, _events) = Node::builder().spawn()?;
+    /// # let mut prices = node.join(&format!("many-prices-{}", std::process::id()), Founders(1))?;
+    /// let mut unsent: &[f64] = &[101.5, 101.75, 102.0];
+    /// while !unsent.is_empty() {
+    ///     let mut batch = prices.claim_batch(Order::Total, 8)?;
+    ///     while let [price, rest @ ..] = unsent
+    ///         && let Some(message) = batch.push(8)
+    ///     {
+    ///         message.copy_from_slice(&price.to_le_bytes());
+    ///         unsent = rest;
+    ///     }
+    ///     batch.commit();
+    /// }
+    /// node.try_close()?;
+    /// # Ok::<(), vcast::Error>(())
+    /// ```
+    #[inline(always)]
+    pub fn claim_batch(&mut self, order: Order, len: usize) -> Result<BatchClaim<'_>, Error> {
+        let reservation = self.outbox.claim(order, len).map_err(|error| self.refusal(error, len))?;
+        self.lend_batch(reservation)
+    }
+
+    /// Like [`claim_batch`](Self::claim_batch), but waits as [`send_wait`](Self::send_wait) does.
+    #[inline(always)]
+    pub fn claim_batch_wait(&mut self, order: Order, len: usize, timeout: Duration) -> Result<BatchClaim<'_>, Error> {
+        let reservation = self.outbox.claim(order, len).or_else(|_| self.wait_to_reserve(order, len, timeout))?;
+        self.lend_batch(reservation)
+    }
+
+    #[inline(always)]
+    fn lend_batch(&mut self, reservation: Reservation) -> Result<BatchClaim<'_>, Error> {
+        Ok(BatchClaim { draft: self.outbox.draft_batch(reservation).map_err(|_| Error::Full)?, core: &self.core })
+    }
+
     #[inline(always)]
     pub(crate) fn lend(&mut self, reservation: Reservation) -> Result<Claim<'_>, Error> {
         Ok(Claim { draft: self.outbox.draft(reservation).map_err(|_| Error::Full)?, core: &self.core })
@@ -131,6 +153,12 @@ impl Group {
     /// Returns a whole claim: given a slot or an error, the caller would store every claim's pointer byte by byte.
     #[cold]
     fn wait_to_claim(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
+        let reservation = self.wait_to_reserve(order, len, timeout)?;
+        self.lend(reservation)
+    }
+
+    #[cold]
+    fn wait_to_reserve(&mut self, order: Order, len: usize, timeout: Duration) -> Result<Reservation, Error> {
         let (core, hub, outbox) = (&self.core, &self.core.hub, &mut self.outbox);
         let mut last_look = (hub.receiver.looks.load(Relaxed), Instant::now());
         let receives_here = hub.receiver.thread.load(Relaxed) == Hub::this_thread();
@@ -152,7 +180,7 @@ impl Group {
             Err(Error::TimedOut) => Err(SendError::Full),
             other => other?,
         };
-        self.lend(reservation.map_err(|error| self.refusal(error, len))?)
+        reservation.map_err(|error| self.refusal(error, len))
     }
 
     #[cold]
@@ -215,22 +243,6 @@ pub(crate) fn wait_stable(
     is_stable: impl Fn() -> Result<bool, Error>,
 ) -> Result<(), Error> {
     core.wait_for(&core.hub.stable, timeout, timeout, || is_stable().map(|stable| stable.then_some(())).transpose())
-}
-
-impl Deref for Claim<'_> {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        &self.draft.body
-    }
-}
-
-impl DerefMut for Claim<'_> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.draft.body
-    }
 }
 
 impl fmt::Debug for Group {

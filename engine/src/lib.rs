@@ -41,6 +41,7 @@
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
+mod claims;
 mod config;
 mod error;
 mod event;
@@ -54,6 +55,7 @@ mod journaled;
 mod node;
 mod pipeline;
 mod protocol;
+mod reading;
 mod replay;
 mod replica;
 mod runtime;
@@ -70,11 +72,12 @@ pub mod testing;
 mod topic;
 mod user_key;
 
+pub use claims::{BatchClaim, Claim};
 pub use config::{Config, ConfigError, DEFAULT_PORT, PEER_PORTS};
 pub use error::Error;
 pub use event::{Batch, Event, Message, Messages, StatePiece};
 pub use events::Events;
-pub use group::{Claim, Group};
+pub use group::Group;
 pub use join::{Founders, Join, Listen};
 pub use journal_reader::JournalReader;
 pub use journaled::{HowToJoin, Journaled, SnapshotWriter};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Claim, Counters, Error, Group, GroupId, Order, Ticket};
+use crate::{BatchClaim, Claim, Counters, Error, Group, GroupId, Order, Ticket};
 
 /// Publishes to one topic. Dropping it does not leave the topic.
 ///
@@ -74,6 +74,18 @@ impl Topic {
     #[inline]
     pub fn claim_wait(&mut self, len: usize, timeout: Duration) -> Result<Claim<'_>, Error> {
         self.0.claim_wait(Order::Fifo, len, timeout)
+    }
+
+    /// Reserves room for many messages as [`Group::claim_batch`] does, or returns [`Error::Full`].
+    #[inline]
+    pub fn claim_batch(&mut self, len: usize) -> Result<BatchClaim<'_>, Error> {
+        self.0.claim_batch(Order::Fifo, len)
+    }
+
+    /// Like [`claim_batch`](Self::claim_batch), but waits as [`send_wait`](Self::send_wait) does.
+    #[inline]
+    pub fn claim_batch_wait(&mut self, len: usize, timeout: Duration) -> Result<BatchClaim<'_>, Error> {
+        self.0.claim_batch_wait(Order::Fifo, len, timeout)
     }
 
     /// Starts to leave. The messages sent so far go out, and the node stays a few rounds more to

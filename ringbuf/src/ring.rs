@@ -219,6 +219,17 @@ impl Loan<'_> {
         self.bytes = &raw mut (**self)[len..];
     }
 
+    /// Gives back the bytes after the first `len`, so that a commit ends there.
+    ///
+    /// # Panics
+    /// If there are not that many.
+    #[inline]
+    pub fn truncate(&mut self, len: usize) {
+        let kept = &raw mut (**self)[..len];
+        self.end -= (self.bytes.len() - len) as u64;
+        self.bytes = kept;
+    }
+
     /// Publishes everything up to the end of these bytes.
     #[inline]
     pub fn commit(self) {

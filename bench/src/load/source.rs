@@ -1,7 +1,9 @@
 //! One sender's numbered messages: the loop that writes them, and the loop that checks them.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
-use vcast::{Claim, Error};
+use vcast::{Claim, Error, Group, Order};
 
 use super::payload::{self, Sizes};
 
@@ -61,6 +63,26 @@ impl Source {
             }
         }
         Ok(sent)
+    }
+
+    /// Like [`Self::send`], with many messages in each claim.
+    #[inline(never)]
+    pub fn send_batches(self, numbers: Range<u64>, group: &mut Group, order: Order) -> Result<u64> {
+        let mut next = numbers.start;
+        while next < numbers.end {
+            let mut batch = match group.claim_batch(order, self.sizes.of(payload::seed(self.sender, next))) {
+                Err(Error::Full) => break,
+                claimed => claimed?,
+            };
+            while next < numbers.end {
+                let seed = payload::seed(self.sender, next);
+                let Some(bytes) = batch.push(self.sizes.of(seed)) else { break };
+                payload::write(bytes, seed);
+                next += 1;
+            }
+            batch.commit();
+        }
+        Ok(next - numbers.start)
     }
 
     /// Checks every byte of `messages`, which should be those from number `first` on, and adds them to a hash of the

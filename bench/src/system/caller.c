@@ -15,17 +15,23 @@ typedef struct sizes {
   uint64_t mask;
 } sizes;
 
+// `Sending` in options.rs has the same order.
+enum { BATCHES, CLAIMS, COPIES };
+
 typedef struct caller {
   vcast_node *node;
   vcast_events *events;
   vcast_group *group;
   // NULL for a plain group.
   vcast_journal *journal;
+  // Where a message is written before a plain send.
+  uint8_t *scratch;
   size_t own;
   sizes sizes;
   uint32_t order;
   size_t batches;
   size_t turn;
+  uint32_t sending;
 } caller;
 
 typedef struct tally {
@@ -68,6 +74,59 @@ static const char *notice(const vcast_event *event) {
   return event->kind == VCAST_EVENT_WARNING || event->kind == VCAST_EVENT_WRITABLE ? NULL : event->text;
 }
 
+// Each of these three sends messages from number `*next` on, until that reaches `end` or a call fails.
+
+static vcast_result send_batches(const caller own, uint64_t *next, uint64_t end) {
+  vcast_result result = VCAST_OK;
+  uint64_t number = *next;
+  while (number < end && result == VCAST_OK) {
+    vcast_batch claimed;
+    result = vcast_group_claim_batch(own.group, own.order, size_of(own.sizes, seed(own.own, number)), 0, &claimed);
+    if (result != VCAST_OK) break;
+    // The library never sees this copy's address, so it can stay in registers.
+    vcast_batch batch = claimed;
+    for (; number < end; number++) {
+      const uint64_t value = seed(own.own, number);
+      const size_t size = size_of(own.sizes, value);
+      uint8_t *bytes = vcast_batch_push(&batch, size);
+      if (!bytes) break;
+      write_payload(bytes, size, value);
+    }
+    claimed = batch;
+    result = vcast_group_commit_batch(own.group, &claimed, NULL);
+  }
+  *next = number;
+  return result;
+}
+
+static vcast_result send_claims(const caller own, uint64_t *next, uint64_t end) {
+  vcast_result result = VCAST_OK;
+  uint64_t number;
+  for (number = *next; number < end; number++) {
+    const uint64_t value = seed(own.own, number);
+    const size_t size = size_of(own.sizes, value);
+    uint8_t *bytes;
+    if ((result = vcast_group_claim(own.group, own.order, size, 0, &bytes))) break;
+    write_payload(bytes, size, value);
+    if ((result = vcast_group_commit(own.group, NULL))) break;
+  }
+  *next = number;
+  return result;
+}
+
+static vcast_result send_copies(const caller own, uint64_t *next, uint64_t end) {
+  vcast_result result = VCAST_OK;
+  uint64_t number;
+  for (number = *next; number < end; number++) {
+    const uint64_t value = seed(own.own, number);
+    const size_t size = size_of(own.sizes, value);
+    write_payload(own.scratch, size, value);
+    if ((result = vcast_group_send(own.group, own.order, own.scratch, size, 0, NULL))) break;
+  }
+  *next = number;
+  return result;
+}
+
 // Each of the following returns NULL, or what went wrong.
 
 const char *caller_journal(caller *self, const char *directory, uint32_t members, uint64_t retained) {
@@ -81,6 +140,7 @@ const char *caller_journal(caller *self, const char *directory, uint32_t members
 const char *caller_open(caller *self, const vcast_config *config, bool is_inline, uint32_t members, int64_t seconds) {
   const time_t deadline = time(NULL) + seconds;
   const vcast_event *event;
+  if (!(self->scratch = malloc(self->sizes.most + 1))) return "out of memory";
   if (vcast_node_open(config, is_inline ? VCAST_MODE_INLINE : VCAST_MODE_THREAD, &self->node, &self->events) ||
       (self->journal ? vcast_node_join_journal(self->node, "bench", self->journal, &self->group)
                      : vcast_node_join(self->node, "bench", members, 0, &self->group))) {
@@ -94,18 +154,11 @@ const char *caller_open(caller *self, const vcast_config *config, bool is_inline
 }
 
 const char *caller_send(const caller *self, uint64_t first, uint64_t count, uint64_t *sent) {
-  const caller own = *self;
-  vcast_result result = VCAST_OK;
-  uint64_t done;
-  for (done = 0; done < count; done++) {
-    const uint64_t value = seed(own.own, first + done);
-    const size_t size = size_of(own.sizes, value);
-    uint8_t *bytes;
-    if ((result = vcast_group_claim(own.group, own.order, size, 0, &bytes))) break;
-    write_payload(bytes, size, value);
-    if ((result = vcast_group_commit(own.group, NULL))) break;
-  }
-  *sent = done;
+  uint64_t next = first;
+  const vcast_result result = self->sending == BATCHES  ? send_batches(*self, &next, first + count)
+                              : self->sending == CLAIMS ? send_claims(*self, &next, first + count)
+                                                        : send_copies(*self, &next, first + count);
+  *sent = next - first;
   return result == VCAST_OK || result == VCAST_ERROR_FULL ? NULL : vcast_last_error();
 }
 
@@ -138,4 +191,5 @@ void caller_close(caller *self) {
   vcast_journal_free(self->journal);
   vcast_events_free(self->events);
   vcast_node_free(self->node);
+  free(self->scratch);
 }

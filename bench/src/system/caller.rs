@@ -21,11 +21,13 @@ use crate::options::Mode;
 #[repr(C)]
 pub struct Caller {
     handles: [*mut c_void; 4],
+    scratch: *mut u8,
     own: usize,
     sizes: Sizes,
     order: u32,
     batches: usize,
     turn: usize,
+    sending: u32,
 }
 
 #[repr(C)]
@@ -73,10 +75,12 @@ impl Caller {
         let order = options.order as u32;
         let mut caller = Self {
             handles: [null_mut(); 4],
+            scratch: null_mut(),
             own: assignment.index,
             sizes: options.sizes(),
             turn: messages_per_turn(options.sizes()),
             order,
+            sending: options.send as u32,
             batches: batches_per_turn(assignment),
         };
         let (inline, members) = (options.mode == Mode::Inline, options.members() as u32);

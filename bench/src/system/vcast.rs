@@ -9,9 +9,9 @@ use vcast::{Batch, Config, Event, Events, Founders, Group, Node, Order, View};
 use super::{Shape, System, messages_per_turn};
 use crate::clock;
 use crate::control::{Assignment, Traffic};
-use crate::load::{self, FOUNDING, Source};
+use crate::load::{self, FOUNDING, Source, payload};
 use crate::member::Tally;
-use crate::options::{JournalKind, OrderName, Topology};
+use crate::options::{JournalKind, OrderName, Receiving, Sending, Topology};
 
 /// How much of its journal a member keeps on disk.
 pub(super) const RETAINED: u64 = 4 << 30;
@@ -31,6 +31,10 @@ pub struct Vcast {
     order: Order,
     turn: usize,
     batches: usize,
+    sending: Sending,
+    receiving: Receiving,
+    /// Where a message is written before a plain send.
+    scratch: Vec<u8>,
 }
 
 impl Vcast {
@@ -72,7 +76,25 @@ impl Vcast {
             order,
             turn: messages_per_turn(options.sizes()),
             batches: batches_per_turn(assignment),
+            sending: options.send,
+            receiving: options.receive,
+            scratch: vec![0; options.size],
         })
+    }
+
+    /// Receives as many messages as the same number of batches might hold.
+    #[inline(never)]
+    fn receive_singly(&mut self, mut timeout: Duration, tally: &mut Tally) -> Result<()> {
+        for _ in 0..(self.batches - 1) * self.turn + 1 {
+            match self.events.recv_timeout(std::mem::take(&mut timeout))? {
+                Some(Event::Message(message)) => {
+                    tally.take_run(self.indices[message.rank()], std::iter::once(message.bytes()));
+                }
+                Some(event) => notice(&event, &mut self.indices)?,
+                None => break,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -110,6 +132,16 @@ fn expect_harmless(event: &Event<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Takes an event of the run that is no message.
+fn notice(event: &Event<'_>, ranks: &mut Vec<usize>) -> Result<()> {
+    match event {
+        // In a journaled group a new leader brings a view, and costs only time.
+        Event::View(view) if view.index().is_some() => *ranks = indices(view)?,
+        event => expect_harmless(event)?,
+    }
+    Ok(())
+}
+
 impl System for Vcast {
     fn shape(&self) -> Shape {
         Shape::whole_messages(self.source.sizes)
@@ -117,18 +149,28 @@ impl System for Vcast {
 
     fn send(&mut self, numbers: Range<u64>, _: &mut Tally) -> Result<u64> {
         let (group, order) = (&mut self.group, self.order);
-        self.source.send(numbers.take(self.turn), |message| message.commit(group.claim(order, message.len)?))
+        let numbers = numbers.start..numbers.end.min(numbers.start + self.turn as u64);
+        match self.sending {
+            Sending::Batches => self.source.send_batches(numbers, group, order),
+            Sending::Claims => self.source.send(numbers, |message| message.commit(group.claim(order, message.len)?)),
+            Sending::Copies => self.source.send(numbers, |message| {
+                let bytes = &mut self.scratch[..message.len];
+                payload::write(bytes, message.seed);
+                group.send(order, bytes).map(drop)
+            }),
+        }
     }
 
     fn receive(&mut self, mut timeout: Duration, tally: &mut Tally) -> Result<()> {
+        if self.receiving == Receiving::Singly {
+            return self.receive_singly(timeout, tally);
+        }
         for _ in 0..self.batches {
             match self.events.recv_batch(std::mem::take(&mut timeout))? {
                 Some(Batch::Messages(run)) => {
                     tally.take_run(self.indices[run.rank()], run.map(|message| message.bytes()))
                 }
-                // In a journaled group a new leader brings a view, and costs only time.
-                Some(Batch::Event(Event::View(view))) if view.index().is_some() => self.indices = indices(&view)?,
-                Some(Batch::Event(event)) => expect_harmless(&event)?,
+                Some(Batch::Event(event)) => notice(&event, &mut self.indices)?,
                 None => break,
             }
         }

@@ -97,6 +97,8 @@ static void null_with_group(vcast_group *group) {
   NO_NULL(vcast_group_claim(NULL, VCAST_ORDER_FIFO, 1, 0, &data));
   NO_NULL(vcast_group_claim(group, VCAST_ORDER_FIFO, 1, 0, NULL));
   NO_NULL(vcast_group_commit(NULL, NULL));
+  NO_NULL(vcast_group_claim_batch(group, VCAST_ORDER_FIFO, 1, 0, NULL));
+  NO_NULL(vcast_group_commit_batch(group, NULL, NULL));
   NO_NULL(vcast_group_abandon(NULL));
   NO_NULL(vcast_group_max_message(NULL, &count));
   NO_NULL(vcast_group_max_message(group, NULL));

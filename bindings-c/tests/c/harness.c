@@ -61,6 +61,7 @@ int main(void) {
   RUN(test_fork);
   RUN(test_log);
   RUN(test_claim_and_batch);
+  RUN(test_claimed_batches);
   RUN(test_back_pressure);
   RUN(test_watch);
   RUN(test_descriptor);

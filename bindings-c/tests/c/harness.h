@@ -44,6 +44,7 @@ void test_error_text(void);
 void test_fork(void);
 void test_log(void);
 void test_claim_and_batch(void);
+void test_claimed_batches(void);
 void test_back_pressure(void);
 void test_watch(void);
 void test_descriptor(void);

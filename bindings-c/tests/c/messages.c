@@ -55,6 +55,55 @@ void test_claim_and_batch(void) {
   stop(&self);
 }
 
+// None of these batches is sent.
+static void spoil_batches(vcast_group *group) {
+  vcast_ticket ticket = {0, 77};
+  vcast_batch batch;
+  OK(vcast_group_claim_batch(group, VCAST_ORDER_TOTAL, 4, 0, &batch));
+  CHECK(!vcast_batch_push(&batch, SIZE_MAX) && !vcast_batch_push(&batch, 32769));
+  EXPECT(VCAST_ERROR_STATE, vcast_group_send(group, VCAST_ORDER_FIFO, "a", 1, 0, NULL));
+  EXPECT(VCAST_ERROR_STATE, vcast_group_commit(group, NULL));
+  OK(vcast_group_commit_batch(group, &batch, &ticket));
+  CHECK(ticket.sequence == 77 && !vcast_batch_push(&batch, 0));
+  EXPECT(VCAST_ERROR_STATE, vcast_group_commit_batch(group, &batch, NULL));
+
+  OK(vcast_group_claim_batch(group, VCAST_ORDER_TOTAL, 4, 0, &batch));
+  CHECK(vcast_batch_push(&batch, 4));
+  OK(vcast_group_abandon(group));
+
+  OK(vcast_group_claim_batch(group, VCAST_ORDER_TOTAL, 4, 0, &batch));
+  uint8_t *first = vcast_batch_push(&batch, 4);
+  CHECK(first && vcast_batch_push(&batch, 4));
+  memset(first, 0xff, 8);
+  EXPECT(VCAST_ERROR_ARGUMENT, vcast_group_commit_batch(group, &batch, NULL));
+}
+
+void test_claimed_batches(void) {
+  enum { COUNT = 300 };
+  member self = start("a", VCAST_MODE_INLINE, 1, 0);
+  vcast_ticket ticket;
+  size_t pushed = 0, received = 0;
+  next(&self, VCAST_EVENT_VIEW);
+  spoil_batches(self.group);
+  while (pushed < COUNT) {
+    vcast_batch batch;
+    uint8_t *data;
+    OK(vcast_group_claim_batch(self.group, VCAST_ORDER_TOTAL, pushed, PATIENCE, &batch));
+    for (; pushed < COUNT && (data = vcast_batch_push(&batch, pushed)); pushed++) memset(data, (int)pushed, pushed);
+    OK(vcast_group_commit_batch(self.group, &batch, &ticket));
+    CHECK(ticket.sequence == pushed);
+  }
+  while (received < COUNT) {
+    const vcast_event *event = next(&self, VCAST_EVENT_MESSAGES);
+    CHECK(event->order == VCAST_ORDER_TOTAL);
+    for (size_t i = 0; i < event->message_count; i++, received++) {
+      CHECK(event->messages[i].len == received);
+      for (size_t at = 0; at < received; at++) CHECK(event->messages[i].data[at] == (uint8_t)received);
+    }
+  }
+  stop(&self);
+}
+
 void test_back_pressure(void) {
   static const uint8_t payload[8000];
   member self = start("a", VCAST_MODE_INLINE, 1, 0);

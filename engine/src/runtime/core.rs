@@ -148,6 +148,7 @@ impl Core {
         ))
     }
 
+    #[inline]
     pub fn is_inline(&self) -> bool {
         matches!(*self.driver, Driver::Inline { .. })
     }

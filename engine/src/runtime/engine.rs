@@ -327,6 +327,10 @@ impl Engine {
     fn account(&mut self, work: Work) {
         let hub = &self.parts.hub;
         hub.tally.cycles.add(1);
+        let pulse = self.now.0 >> 20;
+        if hub.pulse.load(Relaxed) != pulse {
+            hub.pulse.store(pulse, Relaxed);
+        }
         let send_errors = self.host.earlier_send_errors + self.transport.send_errors();
         hub.tally.send_errors.add((send_errors - hub.tally.send_errors.get()) as usize);
         hub.tally.malformed.add(work.malformed);

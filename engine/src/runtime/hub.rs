@@ -118,6 +118,8 @@ pub struct Hub {
     pub has_commands: CachePadded<AtomicBool>,
     /// How many items the engine has queued.
     pub queued: CachePadded<AtomicU64>,
+    /// The time of the engine's latest cycle, to about a millisecond. It is cheaper to read than any clock.
+    pub pulse: CachePadded<AtomicU64>,
     pub receiver: CachePadded<Progress>,
     pub tally: CachePadded<NodeTally>,
     /// Once the engine has stopped: why, unless it was asked to.
@@ -154,6 +156,7 @@ impl Hub {
             commands,
             has_commands: CachePadded::default(),
             queued: CachePadded::default(),
+            pulse: CachePadded::default(),
             receiver: CachePadded::default(),
             tally: CachePadded::default(),
             end: OnceLock::new(),

@@ -67,6 +67,63 @@ fn a_claim_that_is_dropped_sends_nothing() {
 }
 
 #[test]
+fn batches_of_mixed_sizes_arrive_as_single_messages_with_consecutive_tickets() {
+    const COUNT: usize = 3000;
+    let message = |number: usize| vec![number as u8; if number % 500 == 499 { 32 << 10 } else { number % 200 }];
+    let (group, settings) = (group_name(), [("ring_size", "64 KiB")]);
+    let mut sender = Member::new(builder("a", &settings).spawn(), &group, Founders(2).send_only());
+    let mut reader = Member::new(builder("b", &settings).spawn(), &group, Founders(2));
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..COUNT).for_each(|number| assert!(reader.message() == message(number), "{number}")));
+        let (mut next, mut batches) = (0, 0);
+        while next < COUNT {
+            let mut batch = sender.group.claim_batch_wait(ORDERS[batches % 4], message(next).len(), PATIENCE).unwrap();
+            while next < COUNT
+                && let Some(room) = batch.push(message(next).len())
+            {
+                room.copy_from_slice(&message(next));
+                next += 1;
+            }
+            let ticket = batch.commit().expect("the first message always fits");
+            assert_eq!(ticket.sequence, next as u64);
+            sender.group.wait_stable(ticket, PATIENCE).unwrap();
+            batches += 1;
+        }
+        assert!(batches < COUNT / 10);
+    });
+}
+
+#[test]
+fn a_batch_that_is_dropped_or_empty_sends_nothing_and_takes_no_message_that_is_too_large() {
+    let [mut a] = found(&[("ring_size", "64 KiB")]);
+    let most = a.group.max_message();
+    assert!(matches!(a.group.claim_batch(Order::Causal, most + 1), Err(Error::TooLarge { .. })));
+    let mut batch = a.group.claim_batch(Order::Causal, 4).unwrap();
+    assert!(batch.push(most + 1).is_none() && batch.push(usize::MAX).is_none());
+    assert_eq!(batch.commit(), None);
+    a.group.claim_batch(Order::Causal, 4).unwrap().push(4).unwrap().copy_from_slice(b"lost");
+    assert_eq!(a.group.send(Order::Causal, b"kept").unwrap().sequence, 1);
+    assert_eq!(a.message(), b"kept");
+}
+
+#[test]
+fn single_messages_and_batches_can_be_taken_in_turns_from_one_run() {
+    let mut a = Member::new(builder("a", &[]).inline(), &group_name(), Founders(1));
+    (0..1000u16).for_each(|number| _ = a.group.send(Order::Fifo, &number.to_le_bytes()).unwrap());
+    a.view();
+    let mut seen = Vec::new();
+    for singles in [1, 300, 0, 129] {
+        seen.extend((0..singles).map(|_| a.message()));
+        // The handle may move while it is in the middle of a run.
+        a = *std::hint::black_box(Box::new(a));
+        seen.push(a.message());
+        let Some(Batch::Messages(run)) = a.events.recv_batch(PATIENCE).unwrap() else { panic!("no messages") };
+        seen.extend(run.take(3).map(|message| message.bytes().to_vec()));
+    }
+    assert!(seen.iter().zip(0u16..).all(|(bytes, number)| *bytes == number.to_le_bytes()));
+}
+
+#[test]
 fn messages_left_in_a_batch_come_again() {
     let mut a = Member::new(builder("a", &[]).inline(), &group_name(), Founders(1));
     (0..3).for_each(|number| _ = a.group.send(Order::Fifo, &[number]).unwrap());

@@ -90,6 +90,17 @@ impl Prefix {
         body
     }
 
+    /// The prefix of the same kind for a body of `len` bytes, if this one is for an empty body.
+    #[inline]
+    pub fn with_len(self, len: usize) -> Self {
+        Self((len as u32) << KIND_BITS | self.0)
+    }
+
+    /// The number that is written, in little-endian order.
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
     /// What the frame holds.
     #[inline]
     pub fn kind(self) -> Kind {

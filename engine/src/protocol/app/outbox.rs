@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use vcast_ringbuf::Loan;
 use vcast_sync::ClaimGate;
 
 use super::claims::ClaimGuard;
 use super::domain::Watcher;
+use super::draft::{BatchDraft, Cursor, Draft};
 use super::shared::{Life, OwnLog, Shared};
 use crate::protocol::audit::{Mark, reach};
 use crate::protocol::report::Ticket;
 use vcast_wire::channel_message::{self, CallHeader};
 use vcast_wire::frame::{self, Entry, Kind, Order, PREFIX_LEN, Prefix};
 use vcast_wire::ids::{Position, Rank, ViewNumber};
+
+/// The most room in a batch, unless its first message needs more. The engine sends one while the next is written.
+const BATCH_ROOM: usize = 32 << 10;
 
 /// Why a claim, call or reply was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,39 +43,6 @@ pub enum Stability {
 pub struct Reservation {
     kind: Kind,
     len: usize,
-}
-
-/// What a commit changes.
-struct Cursor {
-    /// Where the next frame goes: past the committed position if a stamp waits for its message.
-    tail: Position,
-    /// The number of the life that the log belongs to.
-    life: u32,
-    last: Ticket,
-    /// Absent while a draft has it, and after one that was dropped.
-    guard: Option<ClaimGuard>,
-}
-
-/// A message that is being written in place.
-pub struct Draft<'a> {
-    pub body: Loan<'a>,
-    cursor: &'a mut Cursor,
-    guard: ClaimGuard,
-}
-
-impl Draft<'_> {
-    /// Hands the message to the engine.
-    #[inline(always)]
-    pub fn commit(self) -> Ticket {
-        let Self { body, cursor, guard } = self;
-        cursor.tail.0 += (PREFIX_LEN + body.len()) as u64;
-        cursor.last.sequence += 1;
-        body.commit();
-        guard.shared.activity.sent(cursor.life, cursor.tail);
-        guard.shared.claim.lower();
-        cursor.guard = Some(guard);
-        cursor.last
-    }
 }
 
 /// The sending side of a member.
@@ -178,8 +148,17 @@ impl Outbox {
         let mut body = self.log.writer.lend(self.cursor.tail.0, PREFIX_LEN + len).ok_or(SendError::Full)?;
         Prefix::new(kind, len).write(&mut body);
         body.skip(PREFIX_LEN);
-        let guard = self.cursor.guard.take().ok_or(SendError::Full)?;
-        Ok(Draft { body, cursor: &mut self.cursor, guard })
+        self.cursor.draft(body).ok_or(SendError::Full)
+    }
+
+    /// Lends the room of the latest claim, and as much after it as a batch may have.
+    #[inline(always)]
+    pub fn draft_batch(&mut self, Reservation { kind, len }: Reservation) -> Result<BatchDraft<'_>, SendError> {
+        // No message that fits is then too large.
+        let most = BATCH_ROOM.min(PREFIX_LEN + self.max_message);
+        let room = (self.allowed.0.saturating_sub(self.cursor.tail.0) as usize).min(most).max(PREFIX_LEN + len);
+        let body = self.log.writer.lend(self.cursor.tail.0, room).ok_or(SendError::Full)?;
+        Ok(BatchDraft::new(self.cursor.draft(body).ok_or(SendError::Full)?, kind))
     }
 
     pub fn send(&mut self, order: Order, message: &[u8]) -> Result<Ticket, SendError> {
@@ -204,7 +183,7 @@ impl Outbox {
             let (first, second) = draft.body.split_at_mut(head.len());
             first.copy_from_slice(&head);
             second.copy_from_slice(bytes);
-            before_commit(draft.cursor.life)?;
+            before_commit(draft.life())?;
             draft.commit();
             Ok(())
         });
