@@ -165,13 +165,7 @@ impl Latest {
         let kept = &self.views[index];
         let (sender_rank, order, sent_in) = (run.rank(), run.order().into(), run.sent_in());
         let group_id = run.group_id().into();
-        let (mut message_count, mut last_index) = (0, None);
-        // The slots come first in the zip, so that no message is taken without one.
-        for (slot, message) in self.messages.iter_mut().zip(run) {
-            *slot = vcast_bytes::in_block(message.bytes());
-            last_index = message.index();
-            message_count += 1;
-        }
+        let (message_count, first_index) = run.fill(&mut self.messages, vcast_bytes::in_block);
         self.event = vcast_event {
             view: &kept.view,
             messages: self.messages.as_ptr(),
@@ -181,7 +175,7 @@ impl Latest {
             order,
             sent_in,
             group_id,
-            index: last_index.map_or(0, |last| last + 1 - message_count as u64),
+            index: first_index.unwrap_or(0),
             ..vcast_event::blank(VCAST_EVENT_MESSAGES, kept.group.as_ptr())
         };
         message_count > 0

@@ -102,11 +102,10 @@ fn claim(group: &mut Group, order: Order, len: usize, timeout_ns: i64) -> std::r
     if timeout_ns == 0 { group.claim(order, len) } else { group.claim_wait(order, len, timeout(timeout_ns)) }
 }
 
-#[inline(always)]
-fn send(group: &mut Group, order: Order, message: &[u8], timeout_ns: i64) -> std::result::Result<Ticket, Error> {
-    let mut claim = claim(group, order, message.len(), timeout_ns)?;
-    claim.copy_from_slice(message);
-    Ok(claim.commit())
+/// Apart for the same reason as [`Sender::wait`].
+#[inline(never)]
+fn send_wait(group: &mut Group, order: Order, message: &[u8], timeout_ns: i64) -> Result<Ticket> {
+    Ok(group.send_wait(order, message, timeout(timeout_ns))?)
 }
 
 /// Multicasts a copy of a message in a `vcast_order`. `ticket` may be NULL, and so may `data` if `len` is 0.
@@ -125,7 +124,10 @@ pub unsafe extern "C" fn vcast_group_send(
     guard(|| {
         // SAFETY: the caller passes NULL or `len` bytes.
         let message = unsafe { pointer::slice(data.cast(), len, "data") }?;
-        offer(ticket, send(vcast_group::get(group)?, values::order(order)?, message, timeout_ns)?.into());
+        let (group, order) = (vcast_group::get(group)?, values::order(order)?);
+        let sent =
+            if timeout_ns == 0 { group.send(order, message)? } else { send_wait(group, order, message, timeout_ns)? };
+        offer(ticket, sent.into());
         Ok(())
     })
 }

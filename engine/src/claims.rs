@@ -16,7 +16,7 @@ pub struct Claim<'a> {
 
 impl Claim<'_> {
     /// Sends the message. A [close](crate::Node::close) that began after the claim waits for this.
-    #[inline]
+    #[inline(always)]
     pub fn commit(self) -> Ticket {
         let ticket = self.draft.commit();
         self.core.dispatch();

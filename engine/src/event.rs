@@ -172,6 +172,17 @@ impl<'a> Messages<'a> {
         self.frames.is_empty()
     }
 
+    /// Takes a message for each of `slots`, as far as there are any, and stores what `convert` makes of its bytes.
+    /// Returns how many it took, and in a journaled group the index of the first.
+    #[cfg(feature = "internals")]
+    #[inline]
+    pub fn fill<T>(self, slots: &mut [T], convert: impl Fn(&'a [u8]) -> T) -> (usize, Option<u64>) {
+        let (count, len) = frame::fill(self.frames, slots, convert);
+        // Frames that do not parse end the run, as they do in `next`.
+        *self.handed += if count == 0 && !slots.is_empty() { self.frames.len() } else { len };
+        (count, (self.origin.run.index != 0).then(|| self.origin.run.index + self.taken))
+    }
+
     origin_methods!();
 }
 

@@ -52,7 +52,7 @@ impl Group {
     }
 
     /// Multicasts `message`, or returns [`Error::Full`]. It never waits, but may make the system call that sends it.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, order: Order, message: &[u8]) -> Result<Ticket, Error> {
         let mut claim = self.claim(order, message.len())?;
         claim.copy_from_slice(message);

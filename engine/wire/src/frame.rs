@@ -122,6 +122,26 @@ pub fn split(bytes: &[u8]) -> Option<(Kind, &[u8], &[u8])> {
     Some((prefix.kind(), &frame[PREFIX_LEN..], rest))
 }
 
+/// Stores in each of `slots` what `convert` makes of the body of the next whole frame of `bytes`.
+/// Returns the number and the bytes of those frames.
+#[inline]
+pub fn fill<'a, T>(bytes: &'a [u8], slots: &mut [T], convert: impl Fn(&'a [u8]) -> T) -> (usize, usize) {
+    let (mut rest, mut count) = (bytes, 0);
+    while count < slots.len()
+        && let Some(first) = Prefix::read(rest).filter(|first| first.frame_len() <= rest.len())
+    {
+        // While frames are alike, no load's address depends on the load before it.
+        while let Some(slot) = slots.get_mut(count)
+            && let Some((frame, after)) = rest.split_at_checked(first.frame_len())
+            && Prefix::read(frame) == Some(first)
+        {
+            *slot = convert(&frame[PREFIX_LEN..]);
+            (rest, count) = (after, count + 1);
+        }
+    }
+    (count, bytes.len() - rest.len())
+}
+
 /// The bytes and the number of the whole frames of one kind that `bytes` start with.
 pub fn measure_run(bytes: &[u8]) -> (usize, u64) {
     let (mut rest, mut count, kind) = (bytes, 0, Prefix::read(bytes).map(Prefix::kind));
@@ -232,5 +252,10 @@ mod tests {
         }
         assert_eq!(measure_run(&log), (25, 4));
         assert_eq!(measure_run(&log[..24]), (16, 3));
+
+        let mut lens = [9; 5];
+        assert_eq!(fill(&log, &mut lens[..1], <[u8]>::len), (1, 6));
+        assert_eq!(fill(&log[..30], &mut lens, <[u8]>::len), (4, 25));
+        assert_eq!(lens, [2, 2, 0, 5, 9]);
     }
 }
