@@ -1,6 +1,7 @@
 import array
 import gc
 import threading
+from collections.abc import Sequence
 from datetime import timedelta
 
 import pytest
@@ -30,6 +31,20 @@ def test_any_buffer_can_be_sent_and_nothing_else(alone):
             alone.group.send(wrong)
     with pytest.raises(vcast.TooLarge):
         alone.group.send(bytes(alone.group.max_message + 1))
+
+
+def test_a_long_list_is_read_only_as_far_as_one_call_can_send(alone):
+    read = []
+
+    class Messages(Sequence):
+        def __len__(self):
+            return 1000
+
+        def __getitem__(self, index):
+            read.append(index)
+            return bytes(10_000)
+
+    assert 0 < alone.group.send_many(Messages()) <= len(read) < 30
 
 
 def test_single_and_batch_receives_mix_in_order(alone):

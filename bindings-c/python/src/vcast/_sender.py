@@ -15,6 +15,8 @@ from ._waiting import wait_for_room
 S = TypeVar("S", bound="Sender")
 
 _MOST_PER_CALL = 4096
+# The library takes about this much at once. What is packed beyond that would be packed again for the next call.
+_BYTES_PER_CALL = 256 << 10
 
 
 class Spans:
@@ -24,9 +26,14 @@ class Spans:
         if isinstance(messages, str | bytes | bytearray | memoryview):
             raise wrong_type("messages", messages, "pass a list of messages, or send one by itself")
         end = start + _MOST_PER_CALL
-        chosen = list(
-            map(as_bytes, messages[start:end] if isinstance(messages, list) else islice(messages, start, end))
-        )
+        chosen: list[bytes] = []
+        size = 0
+        for message in messages[start:end] if isinstance(messages, list) else islice(messages, start, end):
+            data = message if type(message) is bytes else as_bytes(message)
+            chosen.append(data)
+            size += len(data)
+            if size >= _BYTES_PER_CALL:
+                break
         self._block = b"".join(chosen)
         # On Linux, pointers and sizes are both unsigned longs.
         lengths = array("L", map(len, chosen))
