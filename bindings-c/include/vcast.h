@@ -1013,6 +1013,7 @@ void vcast_membership_free(struct vcast_membership *membership);
 // The member is handed VCAST_EVENT_EXCLUDED, and then VCAST_EVENT_LEFT with VCAST_REASON_EVICTED. It does not join
 // again by itself. This gives VCAST_ERROR_ARGUMENT if there is no such member, and VCAST_ERROR_STATE if the group
 // would be left without a quorum or below its floor. After VCAST_ERROR_TIMED_OUT the eviction may still happen.
+// A journal's member is handed only VCAST_EVENT_LEFT, and a replica's run gives VCAST_ERROR_HALTED.
 enum vcast_result vcast_node_evict(const struct vcast_node *node,
                                    const char *group,
                                    const char *name,

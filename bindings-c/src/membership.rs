@@ -155,6 +155,7 @@ pub extern "C" fn vcast_membership_free(membership: Option<Box<vcast_membership>
 /// The member is handed VCAST_EVENT_EXCLUDED, and then VCAST_EVENT_LEFT with VCAST_REASON_EVICTED. It does not join
 /// again by itself. This gives VCAST_ERROR_ARGUMENT if there is no such member, and VCAST_ERROR_STATE if the group
 /// would be left without a quorum or below its floor. After VCAST_ERROR_TIMED_OUT the eviction may still happen.
+/// A journal's member is handed only VCAST_EVENT_LEFT, and a replica's run gives VCAST_ERROR_HALTED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vcast_node_evict(
     node: Option<&vcast_node>,
