@@ -144,12 +144,12 @@ fn reading(directory: &Path) {
 
     let (start, last) = (Instant::now(), store.opened.summary.last_index);
     for part in 1..=10 {
-        store.reader.read(0, ReadJob::Base(Start::Index(last / 11 * part)));
+        store.reader.read(ReadJob::Base(Start::Index(last / 11 * part)));
     }
     println!("finding an index: {:.1?}", start.elapsed() / 10);
 
     let (start, mut from) = (Instant::now(), Position(0));
-    while let Done::Read(_, Found::Bytes(bytes)) = store.reader.read(0, ReadJob::Records { from, len: 1 << 20 }) {
+    while let Done::Read(Found::Bytes(bytes)) = store.reader.read(ReadJob::Records { from, len: 1 << 20 }) {
         from += bytes.len();
     }
     println!("serving records, 1 MiB a job: {:.0} MB/s", from.0 as f64 / 1e6 / start.elapsed().as_secs_f64());

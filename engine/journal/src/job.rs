@@ -140,8 +140,8 @@ pub enum Done {
     Opened(Box<Opened>),
     /// The damaged range can be read again, unless the copy did not fit.
     Repaired,
-    /// The answer to the [`ReadJob`] that was submitted with this tag.
-    Read(u64, Found),
+    /// The answer to the oldest unanswered [`ReadJob`].
+    Read(Found),
     /// The store has stopped for good. The text names the cause and the remedy.
     Failed(String),
 }

@@ -11,8 +11,7 @@ mod poller;
 mod queue;
 mod resolver;
 mod stand_in;
-#[allow(dead_code, reason = "the journaled group is its user")]
-pub(crate) mod storage;
+mod storage;
 mod upkeep;
 mod watch;
 mod watchlist;

@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use vcast_journal::job::{Done, ReadJob, WriteJob};
 use vcast_journal::store::{Reader, Writer};
 use vcast_ringbuf::ParentOnly;
+use vcast_sync::lock;
 use vcast_transport::spawn_thread;
 
 use crate::protocol::journal::Storage;
@@ -16,10 +17,6 @@ use crate::protocol::time::Time;
 
 /// Far more jobs than the protocol ever leaves unanswered. That also bounds the answers.
 const MOST_JOBS: usize = 1024;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 struct Waiting<T> {
     jobs: VecDeque<T>,
@@ -89,7 +86,7 @@ impl Answers {
 
 struct Threads {
     writes: Arc<Jobs<WriteJob>>,
-    reads: Arc<Jobs<(u64, ReadJob)>>,
+    reads: Arc<Jobs<ReadJob>>,
     answers: Arc<Answers>,
     /// How many of the two threads still hold the directory.
     holding: Arc<AtomicUsize>,
@@ -140,8 +137,8 @@ impl StoreThreads {
 
         let (reads, answers) = (threads.reads.clone(), threads.answers.clone());
         spawn_thread("vcast-read", move || {
-            while let Some((tag, job)) = reads.wait().and_then(|mut waiting| waiting.jobs.pop_front()) {
-                answers.push(reader.read(tag, job));
+            while let Some(job) = reads.wait().and_then(|mut waiting| waiting.jobs.pop_front()) {
+                answers.push(reader.read(job));
             }
             drop(reader);
             let_go();
@@ -171,8 +168,8 @@ impl Storage for StoreThreads {
         self.submit(&self.0.writes, |jobs| merge(jobs, job));
     }
 
-    fn read(&mut self, _: Time, tag: u64, job: ReadJob) {
-        self.submit(&self.0.reads, |jobs| jobs.push_back((tag, job)));
+    fn read(&mut self, _: Time, job: ReadJob) {
+        self.submit(&self.0.reads, |jobs| jobs.push_back(job));
     }
 
     fn poll(&mut self, _: Time) -> Option<Done> {
@@ -217,9 +214,9 @@ mod tests {
         let open = || open(Files::new(&directory), Options::new("orders", [1; 24]));
         let (store, (wake, woken), now) = (open().unwrap(), channel(), Time::NEVER);
         let mut threads = StoreThreads::start(store.writer, store.reader, move || _ = wake.send(())).unwrap();
-        threads.read(now, 5, ReadJob::Base(Start::Oldest));
+        threads.read(now, ReadJob::Base(Start::Oldest));
         woken.recv_timeout(Duration::from_secs(60)).unwrap();
-        assert!(matches!(threads.poll(now), Some(Done::Read(5, Found::Base(_)))));
+        assert!(matches!(threads.poll(now), Some(Done::Read(Found::Base(_)))));
         assert!(threads.poll(now).is_none() && open().is_err());
         for epoch in 1..=3 {
             threads.write(now, WriteJob::SaveVote(Vote { epoch, ..Vote::default() }));

@@ -101,7 +101,7 @@ struct SlowStore {
     born: Time,
     rng: Rng,
     writes: Lane<WriteJob>,
-    reads: Lane<(u64, ReadJob)>,
+    reads: Lane<ReadJob>,
     answers: VecDeque<Done>,
 }
 
@@ -120,16 +120,16 @@ impl Storage for SlowStore {
         self.take_up(now);
     }
 
-    fn read(&mut self, now: Time, tag: u64, job: ReadJob) {
-        self.reads.jobs.push_back((tag, job));
+    fn read(&mut self, now: Time, job: ReadJob) {
+        self.reads.jobs.push_back(job);
         self.take_up(now);
     }
 
     fn poll(&mut self, now: Time) -> Option<Done> {
         if self.deadline() <= now {
             self.writer.write(self.writes.finish(now), |done| self.answers.push_back(done));
-            for (tag, job) in self.reads.finish(now) {
-                self.answers.push_back(self.reader.read(tag, job));
+            for job in self.reads.finish(now) {
+                self.answers.push_back(self.reader.read(job));
             }
             self.take_up(now);
         }

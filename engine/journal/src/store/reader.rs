@@ -35,14 +35,14 @@ impl Reader {
     }
 
     /// Answers with [`Done::Read`], or with [`Done::Failed`] if the disk fails.
-    pub fn read(&mut self, tag: u64, job: ReadJob) -> Done {
+    pub fn read(&mut self, job: ReadJob) -> Done {
         let found = match job {
             ReadJob::Records { from, len } => self.consistently(|reader, extent| reader.records(extent, from, len)),
             ReadJob::Base(start) => self.consistently(|reader, extent| reader.base(extent, start)),
             ReadJob::Snapshot { index, offset, len } => self.state(index, Position(offset), len.min(LONGEST_READ)),
             ReadJob::StoreSnapshot { snapshot, offset, bytes } => self.store_snapshot(*snapshot, offset, &bytes),
         };
-        found.map_or_else(|error| Done::Failed(self.shared.fail(error)), |found| Done::Read(tag, found))
+        found.map_or_else(|error| Done::Failed(self.shared.fail(error)), Done::Read)
     }
 
     /// Keeps what the writer cuts or deletes meanwhile from spoiling a reading.

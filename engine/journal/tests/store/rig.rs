@@ -165,8 +165,8 @@ impl Rig {
     }
 
     pub fn read(&mut self, job: ReadJob) -> Found {
-        match self.store.reader.read(7, job) {
-            Done::Read(7, found) => found,
+        match self.store.reader.read(job) {
+            Done::Read(found) => found,
             other => panic!("{other:?}"),
         }
     }

@@ -89,18 +89,18 @@ pub fn run(script: &[u8]) {
     let mut rig = Rig::with(store, rig.history);
     assert!(is_forged || rig.opened().summary == rig.history.summary_at(rig.synced));
     for from in rig.history.ends(Position(0)..rig.history.end()) {
-        match rig.store.reader.read(0, ReadJob::Records { from, len: 700 }) {
-            Done::Read(_, Found::Bytes(bytes)) => {
+        match rig.store.reader.read(ReadJob::Records { from, len: 700 }) {
+            Done::Read(Found::Bytes(bytes)) => {
                 assert!(is_forged || bytes == rig.history.slice(from..from + bytes.len()))
             }
-            Done::Read(_, Found::Damaged(range)) if range.end <= rig.history.end() => _ = rig.repair(range),
+            Done::Read(Found::Damaged(range)) if range.end <= rig.history.end() => _ = rig.repair(range),
             _ => {}
         }
     }
     for start in [Start::Oldest, Start::Index(40), Start::Snapshot] {
-        rig.store.reader.read(0, ReadJob::Base(start));
+        rig.store.reader.read(ReadJob::Base(start));
     }
-    rig.store.reader.read(0, ReadJob::Snapshot { index: 20, offset: 500, len: 300 });
+    rig.store.reader.read(ReadJob::Snapshot { index: 20, offset: 500, len: 300 });
     rig.store.handle.release(40);
     rig.write([WriteJob::Cut(rig.opened().committed), WriteJob::Prune { keep_from: rig.synced, now: 0 }]);
 }

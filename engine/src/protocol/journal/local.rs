@@ -361,7 +361,7 @@ impl LocalJournal {
     pub fn read(&mut self, now: Time, job: ReadJob) -> Reading {
         let (tell, reading) = sync_channel(1);
         self.reads.push_back(tell);
-        self.storage.read(now, 0, job);
+        self.storage.read(now, job);
         reading
     }
 
@@ -385,7 +385,7 @@ impl LocalJournal {
                     self.start_ring(now, false);
                 }
                 Done::Repaired => {}
-                Done::Read(_, found) => {
+                Done::Read(found) => {
                     if let Found::Damaged(range) = &found
                         && !self.is_unsettled
                     {

@@ -12,7 +12,7 @@ pub trait Storage: Send {
     /// At most 64 of these are unanswered at a time.
     fn write(&mut self, now: Time, job: WriteJob);
 
-    fn read(&mut self, now: Time, tag: u64, job: ReadJob);
+    fn read(&mut self, now: Time, job: ReadJob);
 
     /// Takes the next answer.
     fn poll(&mut self, now: Time) -> Option<Done>;
@@ -46,8 +46,8 @@ impl Storage for InMemory {
         self.writer.write([job], |done| self.answers.push_back(done));
     }
 
-    fn read(&mut self, _now: Time, tag: u64, job: ReadJob) {
-        self.answers.push_back(self.reader.read(tag, job));
+    fn read(&mut self, _now: Time, job: ReadJob) {
+        self.answers.push_back(self.reader.read(job));
     }
 
     fn poll(&mut self, _now: Time) -> Option<Done> {
