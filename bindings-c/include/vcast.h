@@ -1357,6 +1357,12 @@ void vcast_topic_free(struct vcast_topic *topic);
 #ifndef VCAST_INLINE_H
 #define VCAST_INLINE_H
 
+#ifdef __cplusplus
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wold-style-cast"
+#pragma GCC diagnostic ignored "-Wzero-as-null-pointer-constant"
+#endif
+
 // Adds a message of `len` bytes to a claimed batch, and returns them to be written, or NULL if the room is used up.
 //
 // The bytes start out arbitrary and have no particular alignment.
@@ -1372,5 +1378,9 @@ static inline uint8_t *vcast_batch_push(struct vcast_batch *batch, size_t len) {
   frame[3] = (uint8_t)(prefix >> 24);
   return frame + 4;
 }
+
+#ifdef __cplusplus
+#pragma GCC diagnostic pop
+#endif
 
 #endif  /* VCAST_INLINE_H */

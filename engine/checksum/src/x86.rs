@@ -61,7 +61,11 @@ static FACTORS: [[u32; 4]; MAX_STEPS + 1] = {
 /// Whether this processor can run [`extend`].
 #[inline]
 pub(crate) fn is_available() -> bool {
-    is_x86_feature_detected!("vpclmulqdq") && is_x86_feature_detected!("avx2")
+    // The first two imply the others, except in a virtual machine that masks features singly.
+    is_x86_feature_detected!("vpclmulqdq")
+        && is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("pclmulqdq")
+        && is_x86_feature_detected!("sse4.2")
 }
 
 /// The state of a CRC after `bytes`, if it was `state` before them.
