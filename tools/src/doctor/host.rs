@@ -99,7 +99,7 @@ fn shared_memory(config: &Config, interface: &Interface) -> Finding {
     match vcast_transport::check_sharing(interface) {
         Ok(()) => Level::Ok.of("shared-memory", "carries the datagrams between this user's nodes on this host"),
         Err(error) => by_udp(Warn, &format!("it is unavailable ({error})")).fix(
-            "allow memfd_create and Unix sockets, mount /proc, and lift the limits of `ulimit -f` and `ulimit -v`",
+            "allow memfd_create and Unix sockets, mount /proc, and raise `ulimit -n`, `ulimit -f` and `ulimit -v`",
         ),
     }
 }

@@ -76,7 +76,10 @@ pub fn run(options: &Options) -> Result<()> {
     .with_context(unreadable)?;
 
     if decoder.datagrams == 0 {
-        note("the capture has no vcast datagram; check the interface and the filter that it was made with");
+        note(
+            "the capture has no vcast datagram; check the interface and the filter that it was made with, \
+             and start the nodes of one host with VCAST_SHARED_MEMORY=false",
+        );
     } else if decoder.unopened > 0 {
         let remedy =
             if options.key_file.is_some() { " with a key that is not in --key-file" } else { "; give --key-file" };

@@ -100,7 +100,10 @@ pub fn open_shared(
 
 /// Tries what sharing memory asks of the kernel, and tells what that refuses.
 pub fn check_sharing(interface: &Interface) -> io::Result<()> {
-    rendezvous::check_limits(&sys::socket()?, 0)?;
+    /// About how many descriptors a node has open when it meets its first neighbour.
+    const NODE_DESCRIPTORS: i32 = 28;
+    sys::socket()?;
+    rendezvous::check_limits(NODE_DESCRIPTORS, 0)?;
     census::open_kernel_list(interface)?;
     memory::OwnMemory::new().map(drop)
 }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -59,7 +59,7 @@ impl Rendezvous {
         credentials: Box<dyn Credentials>,
     ) -> io::Result<Self> {
         let listener = sys::socket()?;
-        check_limits(&listener, 0)?;
+        check_limits(listener.as_fd().as_raw_fd(), 0)?;
         let (name, deadline) = (sys::name(info.local)?, Instant::now() + options.port_patience.min(NAME_PATIENCE));
         while let Err(error) = listener.bind(&name) {
             if error.kind() != io::ErrorKind::AddrInUse || Instant::now() >= deadline {
@@ -132,7 +132,7 @@ impl Rendezvous {
     }
 
     fn start(&mut self, socket: ParentOnly<Socket>, dialled: Option<SocketAddr>) -> io::Result<()> {
-        check_limits(&socket, MAX_PEERS - self.free_lanes.len())?;
+        check_limits(socket.as_fd().as_raw_fd(), MAX_PEERS - self.free_lanes.len())?;
         let lane = *self.free_lanes.last().ok_or_else(|| io::Error::other("this node has all the peers it can"))?;
         let handshake = Handshake::start(socket, lane, dialled, &self.me)?;
         self.epoll.add(&handshake.socket, EpollEvent::new(EpollFlags::EPOLLIN, lane as u64))?;
@@ -229,15 +229,15 @@ impl Rendezvous {
     }
 }
 
-/// Fails unless a node that has so many `peers` can afford one more on `socket`. UDP works too, so sharing leaves the
-/// application half of its descriptors and most of its address space.
-pub(super) fn check_limits(socket: &impl AsFd, peers: usize) -> io::Result<()> {
+/// Fails unless a node that has so many `peers` can afford one more, whose socket has the number `descriptor`.
+/// UDP works too, so sharing leaves the application half of its descriptors and most of its address space.
+pub(super) fn check_limits(descriptor: RawFd, peers: usize) -> io::Result<()> {
     // Only there does Rust promise that loading a 64-bit word does not write to it.
     if cfg!(not(target_pointer_width = "64")) {
         return Err(io::Error::other("this is not a 64-bit process"));
     }
     let limits = sys::limits();
-    if socket.as_fd().as_raw_fd() as u64 >= limits.descriptors / 2 {
+    if descriptor as u64 >= limits.descriptors / 2 {
         return Err(io::Error::other("the process is short of descriptors"));
     }
     if (peers as u64 + 2) * MEMORY_BYTES as u64 > limits.address_space / 8 {
