@@ -73,9 +73,9 @@ fn measure(benchmarks: &mut BenchmarkGroup<'_, WallTime>, name: &str, is_inline:
     let builder = Builder::from(config);
     let (node, mut events) = if is_inline { builder.inline() } else { builder.spawn() }.unwrap();
     let mut group = node.join(&format!("hot-paths-{}", std::process::id()), Founders(1)).unwrap();
-    let (send, receive): (fn(&mut Group), fn(&mut Events)) = match timed {
-        Timed::Sending(send) => (send, receive_batches),
-        Timed::Receiving(receive) => (send_batches, receive),
+    let (send, receive) = match timed {
+        Timed::Sending(send) => (send, receive_batches as fn(&mut Events)),
+        Timed::Receiving(receive) => (send_batches as fn(&mut Group), receive),
     };
     let mut round = || {
         let start = Instant::now();
