@@ -8,6 +8,7 @@ use crate::report::sheet::{Drawing, Sheet};
 pub const RATE: &str = "msgs_per_s";
 pub const WIRE: &str = "--network wire";
 const OFFLOAD: &str = "";
+const COPIES: &str = "--send copies";
 pub const JGROUPS: &str = "--network wire --system jgroups";
 pub const COROSYNC: &str = "--network wire --system corosync";
 pub const AERON: &str = "--network wire --system aeron";
@@ -88,6 +89,8 @@ pub fn options(sheet: &mut Sheet<'_>) -> String {
         ("Sealed", OFFLOAD, "--encrypt", Some(0.7)),
         ("The engine inline", OFFLOAD, "--mode inline", Some(1.0)),
         ("Through C", OFFLOAD, "--api c", Some(0.9)),
+        ("Plain `send`, not batches", OFFLOAD, COPIES, None),
+        ("Plain `send` and `recv`", OFFLOAD, "--send copies --receive singly", Some(0.8)),
         ("Plain sockets for io_uring", OFFLOAD, "--transport socket", None),
         ("8 members, of which 3 send", OFFLOAD, "--members 8", None),
     ] {
@@ -97,5 +100,9 @@ pub fn options(sheet: &mut Sheet<'_>) -> String {
         let network = if network == WIRE { "`wire`" } else { "`offload`" };
         table.row([name, network, &rate(&varied, RATE), &Share.show(share), &target]);
     }
+    let through_c = sheet.members(&format!("{COPIES} --api c"));
+    let share = ratio(through_c.median(RATE), sheet.members(COPIES).median(RATE));
+    let (shown, target) = (format!("{} of Rust's plain `send`", Share.show(share)), Share.at_least(share, 0.9));
+    table.row(["Plain `vcast_group_send` in C", "`offload`", &rate(&through_c, RATE), &shown, &target]);
     table.to_string()
 }
