@@ -41,7 +41,7 @@ pub fn mailbox<T: Default>(capacity: usize) -> (Mailbox<T>, MailReader<T>) {
     let cell = |number: usize| Cell { turn: AtomicU64::new(2 * number as u64), value: UnsafeCell::new(T::default()) };
     let cells = (0..capacity.next_power_of_two()).map(cell).collect();
     let shared = Arc::new(Shared { next: CachePadded::new(AtomicU64::new(0)), cells });
-    (Mailbox(shared.clone()), MailReader { shared, taken: 0, end: None })
+    (Mailbox(shared.clone()), MailReader { shared, taken: 0, awaited: 0, is_closed: false })
 }
 
 /// Why a mailbox has taken no post.
@@ -99,8 +99,9 @@ impl<T> Mailbox<T> {
 pub struct MailReader<T> {
     shared: Arc<Shared<T>>,
     taken: u64,
-    /// How many posts there are in all, once the mailbox is closed.
-    end: Option<u64>,
+    /// The posts before this number are waited for if they are still being filled.
+    awaited: u64,
+    is_closed: bool,
 }
 
 impl<T> MailReader<T> {
@@ -110,7 +111,7 @@ impl<T> MailReader<T> {
     pub fn take(&mut self, read: impl FnOnce(u64, &mut T)) -> bool {
         let (number, cell) = (self.taken, self.shared.cell(self.taken));
         while cell.turn.load(Acquire) != 2 * number + 1 {
-            if self.end.is_none_or(|end| number == end) {
+            if number >= self.awaited {
                 return false;
             }
             yield_now();
@@ -123,10 +124,17 @@ impl<T> MailReader<T> {
         true
     }
 
+    /// Has [`take`](Self::take) wait for the posts that have begun by now. So it gets to every post that this thread has
+    /// made, even behind one that another thread is still filling.
+    #[inline]
+    pub fn await_begun(&mut self) {
+        self.awaited = self.awaited.max(self.shared.next.load(Relaxed) & !CLOSED);
+    }
+
     /// Refuses all further posts. Those that were not refused can still be taken.
     pub fn close(&mut self) {
-        if self.end.is_none() {
-            self.end = Some(self.shared.next.fetch_or(CLOSED, Relaxed));
+        if !std::mem::replace(&mut self.is_closed, true) {
+            self.awaited = self.shared.next.fetch_or(CLOSED, Relaxed);
         }
     }
 }

@@ -40,11 +40,9 @@ impl Context {
         self.app.next_life(departure, self.endpoint.settings.ring_size)
     }
 
-    /// Ends the calls of this life, in a member of a service.
-    pub fn end_calls(&mut self, now: Time) {
-        if let Some(call_server) = &mut self.call_server {
-            call_server.end_life(now, &mut self.app);
-        }
+    /// Ends the calls of this life, in a member of a service. Returns whether responsible replies are lost with it.
+    pub fn end_calls(&mut self, now: Time) -> bool {
+        self.call_server.as_mut().is_some_and(|call_server| call_server.end_life(now, &mut self.app))
     }
 
     pub fn profile(&self) -> Profile {

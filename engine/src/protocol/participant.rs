@@ -291,15 +291,17 @@ impl Participant {
         if is_last {
             self.cx.app.shared.close();
         }
-        self.cx.end_calls(now);
+        let loses_replies = self.cx.end_calls(now) && is_last;
         let misses_claim = is_last && self.misses_claim();
         let reason = reason.map(|reason| if self.is_evicted { Reason::Evicted } else { reason });
-        let reason = reason.or(misses_claim.then_some(Reason::OpenClaim));
+        let reason =
+            reason.or(misses_claim.then_some(Reason::OpenClaim)).or(loses_replies.then_some(Reason::Unconfirmed));
         self.last_reason = reason.or(self.last_reason);
         let mut departure = self.cx.app.depart(reason);
         if is_last {
             // The messages may also be those of the life before, if the application has not read that it ended.
-            if misses_claim || !self.cx.app.shared.is_stable() || reason == Some(Reason::StateNotGiven) {
+            if misses_claim || loses_replies || !self.cx.app.shared.is_stable() || reason == Some(Reason::StateNotGiven)
+            {
                 self.cx.app.record_loss(&self.last_reason.unwrap_or(Reason::Unconfirmed));
             }
             // An application that never leaves watches only for `Excluded`, and must not go on as if it were a member.
@@ -321,8 +323,8 @@ impl Participant {
 
     fn refuse(&mut self, refusal: Refusal) {
         self.cx.app.shared.close();
-        self.cx.end_calls(Time(0));
-        if self.misses_claim() || !self.cx.app.shared.is_stable() {
+        let loses_replies = self.cx.end_calls(Time(0));
+        if loses_replies || self.misses_claim() || !self.cx.app.shared.is_stable() {
             self.cx.app.record_loss(&refusal);
         }
         self.cx.app.depart(None);
@@ -450,6 +452,10 @@ impl Role for Participant {
         }
         if let Some(call_server) = self.cx.call_server.as_mut().filter(|_| !matches!(self.phase, Phase::Done)) {
             call_server.take_calls(now, &self.cx.app);
+            if matches!(self.phase, Phase::Joining(_)) && !self.cx.app.shared.replies.is_unused() {
+                // Any reply is to a request of the life before, so this only drops it.
+                call_server.write_shared_replies(&self.cx.app);
+            }
             call_server.take_replies(&mut self.cx.app);
             call_server.answer(now, &mut self.cx.app);
         }

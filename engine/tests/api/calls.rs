@@ -277,3 +277,34 @@ fn threads_that_share_a_client_have_their_requests_delivered_in_the_order_of_the
         events.recycle(answer);
     }
 }
+
+/// A lone member on an inline node, and the requests of the `count` jobs that it has given itself.
+fn lone_worker(settings: &[(&str, &str)], count: usize) -> (Server, Vec<Request>) {
+    let (node, mut events) = builder("worker", settings).inline().unwrap();
+    let service = node.serve(&group_name(), Founders(1)).unwrap();
+    for _ in 0..count {
+        service.call(Order::Safe, b"job", Collect::Responsible, PATIENCE).unwrap();
+    }
+    let jobs = (0..count).map(|_| request(&mut events)).collect();
+    (Server { service, events, node }, jobs)
+}
+
+#[test]
+fn a_message_does_not_overtake_the_responsible_replies_before_it() {
+    let (mut worker, jobs) = lone_worker(&[("ring_size", "64KiB")], 4);
+    // The log has room for two of these, and would have it for the message.
+    jobs.iter().for_each(|job| worker.service.reply(job.token(), &[7; 25_000]).unwrap());
+    assert!(matches!(worker.service.send(Order::Causal, b"all done"), Err(Error::Full)));
+    for _ in &jobs {
+        assert_eq!(answer(&mut worker.events).outcome, Outcome::Answered);
+    }
+    worker.service.send(Order::Causal, b"all done").unwrap();
+}
+
+#[test]
+fn a_close_fails_if_a_responsible_reply_that_was_accepted_finds_no_room() {
+    let (worker, jobs) = lone_worker(&[("ring_size", "64KiB"), ("failure_timeout", "200ms")], 4);
+    jobs.iter().for_each(|job| worker.service.reply(job.token(), &[7; 25_000]).unwrap());
+    // Nobody reads the first two, so they keep the log full.
+    assert!(matches!(worker.node.try_close(), Err(Error::Undelivered { .. })));
+}

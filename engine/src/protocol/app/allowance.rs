@@ -44,9 +44,17 @@ impl Allowance {
         self.has_refused.load(SeqCst) && self.has_refused.swap(false, SeqCst)
     }
 
-    /// Undoes a [`take`](Self::take), on a thread that cannot make an event.
+    /// Whether something was refused for which there is room now. It tells of each refusal once.
+    #[inline]
+    pub fn take_refusal(&self) -> bool {
+        self.has_refused.load(SeqCst) && self.used.load(SeqCst) < Self::LIMIT && self.has_refused.swap(false, SeqCst)
+    }
+
+    /// Gives `weight` back, and leaves a refusal for a later look.
     #[inline]
     pub fn cancel(&self, weight: usize) {
-        self.used.fetch_sub(weight, SeqCst);
+        if weight > 0 {
+            self.used.fetch_sub(weight, SeqCst);
+        }
     }
 }

@@ -13,6 +13,7 @@ use vcast_sync::lock;
 
 use super::allowance::{Allowance, weight};
 use super::answers::Promise;
+use super::member_log::MemberLog;
 use super::outbox::{Outbox, SendError, Stability};
 use super::shared::Shared;
 use crate::protocol::report::{CallId, Ticket, Token};
@@ -64,13 +65,19 @@ fn post<T>(mailbox: &Mailbox<Post<T>>, head: T, bytes: &[u8]) -> Result<u64, Sen
     }
 }
 
-/// The engine's end of a mailbox of calls or replies.
+/// The reading end of a mailbox of calls or replies.
 pub struct Posts<T> {
     reader: MailReader<Post<T>>,
     shared: Arc<Shared>,
 }
 
 impl<T> Posts<T> {
+    /// Has the next [`drain`](Self::drain) get to every post that has been accepted by now.
+    #[inline]
+    pub(super) fn await_begun(&mut self) {
+        self.reader.await_begun();
+    }
+
     /// Hands each new post to `take`, with its number and its bytes. Once the group is closed, none follows those.
     #[inline]
     pub fn drain(&mut self, mut take: impl FnMut(u64, T, &[u8])) {
@@ -100,9 +107,11 @@ impl<T> Drop for Posts<T> {
 
 /// What only a member of a service has.
 struct Server {
-    /// The engine writes clients' requests and responsible replies through it too.
-    outbox: Mutex<Outbox>,
-    replies: Mailbox<Post<Token>>,
+    /// The engine writes clients' requests through it too.
+    log: Mutex<MemberLog>,
+    /// The replies that go by channel, and those that end shared work and so go in the log.
+    direct_replies: Mailbox<Post<Token>>,
+    shared_replies: Mailbox<Post<Token>>,
     /// A request that has been replied to leaves one more than its serial number in the place that this leads to.
     replied: Box<[AtomicU32]>,
 }
@@ -115,17 +124,23 @@ pub struct CallQueue {
     max_len: usize,
 }
 
+fn max_len(ring_size: usize) -> usize {
+    ring_size / 2 - MAX_HEAD
+}
+
 impl CallQueue {
     fn new(shared: &Arc<Shared>, calls: Mailbox<Post<Posted>>, server: Option<Server>, ring_size: usize) -> Arc<Self> {
-        Arc::new(Self { shared: shared.clone(), calls, server, max_len: ring_size / 2 - MAX_HEAD })
+        Arc::new(Self { shared: shared.clone(), calls, server, max_len: max_len(ring_size) })
     }
 
-    /// Also returns the engine's ends of the calls and of the replies.
+    /// Also returns the engine's ends of the calls, and of the replies that go by channel.
     pub fn of_member(outbox: Outbox, ring_size: usize) -> (Arc<Self>, Posts<Posted>, Posts<Token>) {
         let shared = outbox.shared().clone();
-        let ((calls, call_reader), (replies, reply_reader)) = (mailbox(Allowance::LIMIT), mailbox(Allowance::LIMIT));
+        let (calls, call_reader) = mailbox(Allowance::LIMIT);
+        let [(direct_replies, reply_reader), (shared_replies, reader)] = [(); 2].map(|()| mailbox(Allowance::LIMIT));
+        let log = MemberLog::new(outbox, Posts { reader, shared: shared.clone() }, max_len(ring_size));
         let replied = std::iter::repeat_with(AtomicU32::default).take(REPLIES_REMEMBERED).collect();
-        let server = Server { outbox: Mutex::new(outbox), replies, replied };
+        let server = Server { log: Mutex::new(log), direct_replies, shared_replies, replied };
         let queue = Self::new(&shared, calls, Some(server), ring_size);
         (queue, Posts { reader: call_reader, shared: shared.clone() }, Posts { reader: reply_reader, shared })
     }
@@ -151,10 +166,13 @@ impl CallQueue {
         }
     }
 
-    /// Sends through a member's log. A refusal for lack of room is owed a `Writable` event.
+    /// Sends through a member's log, after the replies that belong there. A refusal for lack of room is owed a
+    /// `Writable` event.
     pub fn with_outbox<T>(&self, send: impl FnOnce(&mut Outbox) -> Result<T, SendError>) -> Result<T, SendError> {
-        let mut outbox = lock(&self.server.as_ref().ok_or(SendError::Closed)?.outbox);
-        send(&mut outbox).inspect_err(|&error| _ = (error == SendError::Full).then(|| outbox.expect_writable()))
+        let mut log = self.lock_log().ok_or(SendError::Closed)?;
+        let is_next = self.shared.replies.is_unused() || log.write_replies(self.shared.life_id());
+        let sent = if is_next { send(&mut log.outbox) } else { Err(SendError::Full) };
+        sent.inspect_err(|&error| _ = (error == SendError::Full).then(|| log.outbox.expect_writable()))
     }
 
     /// Sends a plain message through a member's log.
@@ -165,7 +183,7 @@ impl CallQueue {
 
     /// A client or listener has no log, so no ticket is its own.
     pub fn stability(&self, ticket: Ticket) -> Stability {
-        self.server.as_ref().map_or(Stability::Foreign, |server| lock(&server.outbox).stability(ticket))
+        self.lock_log().map_or(Stability::Foreign, |log| log.outbox.stability(ticket))
     }
 
     #[inline]
@@ -243,14 +261,19 @@ impl CallQueue {
         let posted = if server.replied[token.serial as usize % REPLIES_REMEMBERED].swap(mark, Relaxed) == mark {
             Err(SendError::AlreadyReplied)
         } else {
-            post(&server.replies, token, bytes)
+            post(if token.shared { &server.shared_replies } else { &server.direct_replies }, token, bytes)
         };
         self.shared.activity.mark_active();
         posted.map(drop).inspect_err(|_| self.shared.replies.cancel(weight))
     }
 
-    /// The outbox, unless the application is using it.
-    pub fn try_outbox(&self) -> Option<MutexGuard<'_, Outbox>> {
-        self.server.as_ref()?.outbox.try_lock().ok()
+    /// A member's log. Nobody holds it for longer than a write takes.
+    pub fn lock_log(&self) -> Option<MutexGuard<'_, MemberLog>> {
+        Some(lock(&self.server.as_ref()?.log))
+    }
+
+    /// A member's log, unless the application is using it.
+    pub fn try_log(&self) -> Option<MutexGuard<'_, MemberLog>> {
+        self.server.as_ref()?.log.try_lock().ok()
     }
 }

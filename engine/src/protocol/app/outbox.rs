@@ -191,8 +191,8 @@ impl Outbox {
         sent
     }
 
-    /// Like [`send_call`](Self::send_call), for the engine, and even if the group has been closed since the application
-    /// gave it the bytes. The engine fixes the end of the log only after this.
+    /// Like [`send_call`](Self::send_call), but even if the group has been closed since the application gave the
+    /// bytes. The engine fixes the end of the log only after this.
     pub fn send_accepted(&mut self, order: Order, header: &CallHeader, bytes: &[u8]) -> Result<(), SendError> {
         self.passes_close = true;
         let sent = self.send_call(order, header, bytes, |_| Ok(()));

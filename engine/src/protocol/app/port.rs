@@ -95,10 +95,11 @@ impl AppPort {
         }
     }
 
-    /// Replies of this `weight` wait no longer.
+    /// Replies of this `weight` wait no longer. If a reply was refused for which there is room now, this says so.
     #[inline]
     pub fn note_replies_sent(&mut self, weight: usize) {
-        if weight > 0 && self.shared.replies.give_back(weight) {
+        self.shared.replies.cancel(weight);
+        if self.shared.replies.take_refusal() {
             self.wakes.room = true;
             self.announce_writable();
         }

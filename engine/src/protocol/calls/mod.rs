@@ -8,8 +8,6 @@ mod collector;
 mod numbered;
 mod records;
 mod relay;
-mod reply_queue;
-mod spares;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,10 +17,8 @@ pub use collector::Ended;
 pub use numbered::Numbered;
 use records::{Asked, Records, Remembered};
 pub use relay::Relay;
-use reply_queue::ReplyQueue;
-pub use spares::Spares;
 
-use super::app::{AppPort, CallQueue, Outbox, Posted, Posts, weight};
+use super::app::{AppPort, CallQueue, Outbox, Posted, Posts, ReplyQueue, weight};
 use super::audit::{Mark, Rule, obey, reach};
 use super::channel::Peers;
 use super::endpoint::Endpoint;
@@ -31,7 +27,7 @@ use super::report::{Batch, GroupView, RequestRun, Token, View, responsible};
 use super::time::Time;
 use vcast_wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
 use vcast_wire::control::{Decision, Member};
-use vcast_wire::frame::{self, Order, measure_frames};
+use vcast_wire::frame::{self, measure_frames};
 use vcast_wire::ids::Incarnation;
 use vcast_wire::runs::{RUN_LEN, read_replies, write_request};
 
@@ -45,9 +41,8 @@ pub struct CallServer {
     posted_replies: Posts<Token>,
     pub collector: Collector,
     records: Records,
-    /// The replies that are on their way to a channel, and those that are on their way to this member's log.
+    /// The replies that are on their way to a channel.
     direct_replies: ReplyQueue,
-    shared_replies: ReplyQueue,
     /// The first call of each run of a client that this member wrote and has now seen delivered, with its attempt.
     pub relayed: Vec<(Key, u32)>,
     /// The serial number of the next request that this member is handed. It counts through all its lives.
@@ -79,7 +74,6 @@ impl CallServer {
         let (call_queue, posted_calls, posted_replies) = CallQueue::of_member(outbox, ring_size);
         Self {
             direct_replies: ReplyQueue::new(call_queue.max_len()),
-            shared_replies: ReplyQueue::new(call_queue.max_len()),
             call_queue,
             posted_calls,
             posted_replies,
@@ -102,14 +96,12 @@ impl CallServer {
         });
     }
 
-    /// Queues the replies that the application has given.
+    /// Queues the replies that the application has given, and that go by channel.
     pub fn take_replies(&mut self, app: &mut AppPort) {
         let mut dropped = 0;
         self.posted_replies.drain(|_, token, bytes| {
             if token.life != app.life.id {
                 dropped += weight(bytes.len());
-            } else if token.shared {
-                self.shared_replies.push(token.key, bytes, weight(bytes.len()));
             } else {
                 self.direct_replies.push(token.key, bytes, weight(bytes.len()));
             }
@@ -125,13 +117,16 @@ impl CallServer {
         }
     }
 
-    pub fn end_life(&mut self, now: Time, app: &mut AppPort) {
+    /// Returns whether responsible replies that were accepted are lost with it.
+    pub fn end_life(&mut self, now: Time, app: &mut AppPort) -> bool {
         self.take_calls(now, app);
         self.collector.abandon(|_| true);
         self.answer(now, app);
         self.take_replies(app);
-        app.note_replies_sent(self.direct_replies.clear() + self.shared_replies.clear());
+        let loses_replies = self.call_queue.lock_log().is_some_and(|mut log| log.drop_replies(app.life.id));
+        app.note_replies_sent(self.direct_replies.clear());
         (self.collector, self.records, self.relayed, self.view) = Default::default();
+        loses_replies
     }
 
     pub fn tick(&mut self, now: Time) {
@@ -143,24 +138,12 @@ impl CallServer {
         self.direct_replies.is_empty()
     }
 
-    pub fn has_shared_replies(&self) -> bool {
-        !self.shared_replies.is_empty()
+    /// Writes the responsible replies in the log, as far as that has room. Returns whether that was all.
+    pub fn write_shared_replies(&self, app: &AppPort) -> bool {
+        self.call_queue.lock_log().is_none_or(|mut log| log.write_replies(app.life.id))
     }
 
-    /// Takes the application's replies, and writes those that end shared work in the log, as far as that has room.
-    /// Returns false if the application is using the log, so that this must be tried again.
-    pub fn write_shared_replies(&mut self, app: &mut AppPort) -> bool {
-        self.take_replies(app);
-        if self.shared_replies.is_empty() {
-            return true;
-        }
-        let Some(mut outbox) = self.call_queue.try_outbox() else { return false };
-        let write = |first, run: &[u8]| outbox.send_accepted(Order::Causal, &CallHeader::Done(first), run).is_ok();
-        app.note_replies_sent(self.shared_replies.send(write));
-        true
-    }
-
-    /// Puts the other replies on their way, and collects those that have come.
+    /// Puts the direct replies on their way, and collects those that have come.
     pub fn exchange(&mut self, endpoint: &Endpoint, app: &mut AppPort, view: &GroupView, peers: &mut Peers) {
         self.take_replies(app);
         let Self { collector, records, direct_replies, .. } = self;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::numbered::CallMap;
-use super::spares::Spares;
+use crate::protocol::app::Spares;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::Key;
 use vcast_wire::control::{Decision, Member};

@@ -8,8 +8,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::CallServer;
-use super::spares::Spares;
-use crate::protocol::app::{Allowance, Conclusion, Outbox, Replies, weight};
+use crate::protocol::app::{Allowance, Conclusion, Outbox, Replies, Spares, weight};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::channel::Channel;
 use crate::protocol::report::GroupView;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::protocol::app::{Posted, Posts, Promise, weight};
-use crate::protocol::calls::{Numbered, Spares};
+use crate::protocol::app::{Posted, Posts, Promise, Spares, weight};
+use crate::protocol::calls::Numbered;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::Collect;
 use vcast_wire::frame::{Order, PREFIX_LEN};

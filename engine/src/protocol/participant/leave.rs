@@ -32,10 +32,9 @@ impl Participant {
         if (claim_is_open || needs_view) && ticks <= TICKS_TO_LEAVE && obey(Rule::LeaveAwaitsSends) {
             return reach(if claim_is_open { Mark::LeaveAwaitedClaim } else { Mark::LeaveAwaitedView });
         }
-        if let (Phase::Running(_), Some(call_server)) = (&self.phase, &mut self.cx.call_server) {
-            call_server.write_shared_replies(&mut self.cx.app);
+        if let (Phase::Running(_), Some(call_server)) = (&self.phase, &self.cx.call_server) {
             let may_wait = ticks <= TICKS_TO_LEAVE && !self.panicked;
-            if call_server.has_shared_replies() && may_wait {
+            if !call_server.write_shared_replies(&self.cx.app) && may_wait {
                 return;
             }
         }

@@ -89,7 +89,7 @@ impl ViewState {
         cx.app.notices.spill();
         let (view, outsiders, peers) = (&self.handed, &mut self.lasting.outsiders, &mut self.lasting.peers);
         if let Some(call_server) = cx.call_server.as_mut().filter(|_| self.lasting.exit.is_none()) {
-            outsiders.write(now, view, call_server, &mut cx.app);
+            outsiders.write(now, view, call_server, &cx.app);
         }
         if let Some(stable) = self.streams.advance(now, self.paths.datagram, deliver(now, cx, view, outsiders)) {
             cx.app.note_stable(stable.messages, stable.end);

@@ -194,20 +194,23 @@ impl Outsiders {
     }
 
     /// Writes what the engine sends through this member's log: responsible replies, and the clients' new requests.
-    pub fn write(&mut self, now: Time, view: &GroupView, call_server: &mut CallServer, app: &mut AppPort) {
-        self.retry = (!call_server.write_shared_replies(app)).then(|| now + RETRY);
+    pub fn write(&mut self, now: Time, view: &GroupView, call_server: &mut CallServer, app: &AppPort) {
+        self.retry = None;
         for (relay, channel) in self.relays() {
             relay.take(now, channel, call_server);
         }
-        if self.relays().any(|(relay, _)| relay.has_unwritten()) {
-            let call_queue = call_server.call_queue.clone();
-            match call_queue.try_outbox() {
-                Some(mut outbox) => {
-                    for (relay, _) in self.relays() {
-                        relay.write(&mut outbox, call_server, view);
-                    }
-                }
-                None => self.retry = Some(now + RETRY),
+        let has_requests = self.relays().any(|(relay, _)| relay.has_unwritten());
+        if !has_requests && app.shared.replies.is_unused() {
+            return;
+        }
+        let call_queue = call_server.call_queue.clone();
+        let Some(mut log) = call_queue.try_log() else {
+            self.retry = Some(now + RETRY);
+            return;
+        };
+        if log.write_replies(app.life.id) && has_requests {
+            for (relay, _) in self.relays() {
+                relay.write(&mut log.outbox, call_server, view);
             }
             // They take turns at being first to the room in the log.
             self.outsiders.rotate_left(1);
