@@ -207,8 +207,11 @@ impl Chaos {
     fn end(&mut self) -> Outcome {
         self.world.heal();
         let hosts: Vec<_> = self.world.hosts().collect();
+        let mut agreements = 0;
         for tick in 0..1500 {
-            if tick >= 3 && self.world.agree(&hosts) {
+            // A lone reader seems settled whenever its queue is empty, even if its engine has more to put there.
+            agreements = if self.world.agree(&hosts) { agreements + 1 } else { 0 };
+            if tick >= 3 && agreements >= 2 {
                 break;
             }
             for &host in &hosts {
@@ -225,9 +228,6 @@ impl Chaos {
             }
             self.world.run(TICK)?;
         }
-        self.world.settle(&hosts)?;
-        // A lone reader seems settled whenever its queue is empty, even if its engine has more to put there.
-        self.world.run(TICK)?;
         self.world.settle(&hosts)?;
         self.world.judge()
     }
