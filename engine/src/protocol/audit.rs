@@ -192,6 +192,8 @@ pub enum Rule {
     LoadingHoldsSnapshot,
     /// A leader hands over during a save that it expected to be quick, and that is not.
     LongSaveHandsOver,
+    /// A leader that has no snapshot that a replica in need can use saves another.
+    LostSnapshotsAreSavedAgain,
     /// A session ends by an entry of the journal, and never by a replica's own clock.
     ExpiryByEntries,
     /// A client whose session has ended is not given another in its place.

@@ -123,6 +123,7 @@ pub struct EnginePort {
     next_timer: AtomicU64,
     yields: AtomicBool,
     is_saving: AtomicBool,
+    wants_snapshot: AtomicBool,
     queries_answered: Counter,
     /// The last entry that the runner has applied.
     applied: AtomicU64,
@@ -179,6 +180,11 @@ impl EnginePort {
         self.yields.load(Acquire)
     }
 
+    /// Has the runner save a snapshot at its next turn. The caller must wake it.
+    pub fn request_snapshot(&self) {
+        self.wants_snapshot.store(true, Release);
+    }
+
     /// Whether the runner is busy with a snapshot.
     #[inline]
     pub fn is_saving(&self) -> bool {
@@ -213,6 +219,7 @@ impl RunnerPort {
             next_timer: AtomicU64::new(u64::MAX),
             yields: AtomicBool::new(false),
             is_saving: AtomicBool::new(false),
+            wants_snapshot: AtomicBool::new(false),
             applied: AtomicU64::new(0),
             queries_answered: Counter::default(),
         });
@@ -284,6 +291,12 @@ impl RunnerPort {
     #[inline]
     pub fn set_saving(&mut self, is_saving: bool) {
         self.engine.is_saving.store(is_saving, Relaxed);
+    }
+
+    /// Whether the engine has asked for a snapshot since the last call.
+    #[inline]
+    pub fn take_snapshot_request(&mut self) -> bool {
+        self.engine.wants_snapshot.load(Acquire) && self.engine.wants_snapshot.swap(false, Relaxed)
     }
 
     /// Whether there may be queries that can be answered. The engine sets `Wakes::state` when it makes that so.

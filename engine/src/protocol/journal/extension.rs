@@ -71,6 +71,11 @@ impl Access<'_> {
         self.leader.as_ref().map_or(0, |leader| leader.confirmed())
     }
 
+    /// Whether this member leads, and has just learnt that it has no snapshot that a follower can use.
+    pub fn take_lack_of_snapshot(&mut self) -> bool {
+        self.leader.as_mut().is_some_and(|leader| std::mem::take(&mut leader.lacks_snapshot))
+    }
+
     /// Has another voter take over, if this member leads and one is present. Nothing is appended meanwhile.
     pub fn hand_over(&mut self) {
         if let Some(leader) = &mut self.leader {

@@ -71,7 +71,15 @@ impl Driver {
     /// Whether a step would do anything.
     #[inline]
     pub fn has_work(&mut self) -> bool {
+        self.heed_engine();
         self.member.has_next() || self.runner.port().has_queries() || self.is_asked
+    }
+
+    #[inline]
+    fn heed_engine(&mut self) {
+        if self.runner.port().take_snapshot_request() {
+            self.request_snapshot();
+        }
     }
 
     /// Applies one batch of records, and answers the queries that can be. `observe` sees each record once it is applied.
@@ -98,6 +106,7 @@ impl Driver {
                 None => Progress::Idle,
             };
         }
+        self.heed_engine();
         self.is_asked = false;
         self.runner.flush();
         let applied = self.runner.applied();

@@ -250,6 +250,10 @@ impl Extension for Sessions {
         self.greetings.clear();
         self.announce_view(journal);
         self.serve_runner(now, journal, endpoint);
+        if journal.take_lack_of_snapshot() && obey(Rule::LostSnapshotsAreSavedAgain) {
+            self.port.request_snapshot();
+            app.wakes.state = true;
+        }
         self.open = journal.summary().sessions.len();
         if !self.runs.is_empty() {
             self.port.ask(&mut self.runs);

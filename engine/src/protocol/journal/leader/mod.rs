@@ -72,6 +72,8 @@ pub struct Leader {
     /// Whether a record was held back that would be taken now.
     has_more: bool,
     transfers: u64,
+    /// Whether a follower has found this leader's snapshots of no use, until an extension takes note of that.
+    pub lacks_snapshot: bool,
     beat: Duration,
 }
 
@@ -108,6 +110,7 @@ impl Leader {
             turn: 0,
             has_more: false,
             transfers: 0,
+            lacks_snapshot: false,
             beat: parts.beat,
         };
         leader.review(now, parts);
@@ -203,6 +206,7 @@ impl Leader {
         }
         if report.request.get() != 0 && remote.transfer.is_none() {
             self.transfers += 1;
+            self.lacks_snapshot |= remote.note_request();
             remote.transfer =
                 Transfer::new(now, self.transfers, report.request.get(), report.start.into(), journal).ok();
         }

@@ -28,6 +28,8 @@ pub struct Remote {
     oldest: Position,
     pub feed: Option<Feed>,
     pub transfer: Option<Transfer>,
+    /// The number of the request that the latest transfer was for.
+    last_request: Option<u32>,
     /// The copy of its own log, from its first message on.
     pub intake: Option<ReceivingPipe>,
     /// Beats for which it has not heard the multicast that it should.
@@ -44,6 +46,7 @@ impl Remote {
             oldest: Position(0),
             feed: None,
             transfer: None,
+            last_request: None,
             intake: None,
             beats_unheard: 0,
             stagnation: Stagnation::default(),
@@ -80,6 +83,14 @@ impl Remote {
             feed.pipe.on_ack(&ack);
         }
         true
+    }
+
+    /// Notes the request in its report. Returns whether that shows the transfer before to have been of no use: it had no
+    /// snapshot, or one from before the follower's journal.
+    pub fn note_request(&mut self) -> bool {
+        let request = self.report.request.get();
+        let asks_again = self.last_request.replace(request).is_some_and(|last| last != request);
+        asks_again && self.report.tip().position >= self.oldest
     }
 
     /// Starts or ends the feed. A follower that `takes_live` bytes has one only while it is behind.

@@ -127,6 +127,27 @@ fn damaged_snapshots_give_way_to_the_older_one_or_a_peer_s() -> Outcome {
 }
 
 #[test]
+fn a_leader_whose_snapshots_are_all_damaged_saves_another_for_a_blank_replica() {
+    needs(Rule::LostSnapshotsAreSavedAgain, "Hang", || {
+        let (mut cluster, client, _) = ledger(plan())?;
+        for round in 1..=3 {
+            (0..30).try_for_each(|value| cluster.call(client, &padded(100 * round + value)).map(drop))?;
+            (0..3).try_for_each(|replica| cluster.snapshot(replica))?;
+        }
+        cluster.advance(2 * SESSION_TIMEOUT)?;
+        for replica in 1..3 {
+            let files = &cluster.disk(replica).files;
+            for name in files.names().iter().filter(|name| name.contains("snap")) {
+                files.edit(name, |bytes| bytes.fill(0xa5));
+            }
+        }
+        cluster.wipe(0);
+        cluster.start(0);
+        Ok(cluster.settle()?)
+    });
+}
+
+#[test]
 fn a_leader_whose_machine_hangs_hands_over() -> Outcome {
     let cases = [(RequestKind::Command, 1), (RequestKind::Query, 1), (RequestKind::Command, 600)];
     for (kind, factor) in cases {
