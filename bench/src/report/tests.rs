@@ -118,3 +118,8 @@ fn figures_have_three_digits_and_the_unit_that_suits_them() {
     assert_eq!(shown, ["0", "12.3", "999", "1 k", "1.49 M"]);
     assert_eq!([0.25, 1200.0].map(|value| Unit::Millis.show(Some(value))), ["250 µs", "1.2 s"]);
 }
+
+#[test]
+fn the_repository_has_every_region() {
+    Pages::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("..")).unwrap();
+}

@@ -1,4 +1,4 @@
-//! `tune` on loopback. What it should find is tested on a model, and measured in docs/performance.md.
+//! `tune` on loopback. What it should find is tested on a model.
 
 use std::fs;
 
