@@ -48,6 +48,8 @@ pub enum Rule {
     StragglersStandApart,
     /// A member that misses the token holder's heartbeats multicasts its own again.
     RelayNeedsTokenHolder,
+    /// A heartbeat that carries no bytes of a log leaves in single datagrams of the smallest size.
+    HeartbeatsFitAnyPath,
     /// Such a laggard stays one until it is within a window of the rest.
     LaggardStaysUntilNear,
     /// A sender leaves a laggard enough of its link to gain.

@@ -104,15 +104,23 @@ impl Streams {
         self.own_flow.sent()
     }
 
+    /// Whether bytes have been taken up and not transmitted, of this member's log or of its order log.
+    pub fn has_unsent(&self) -> bool {
+        self.own_flow.unsent(self.own()) > 0 || self.has_unsent_orders()
+    }
+
+    fn has_unsent_orders(&self) -> bool {
+        self.me == self.token_holder && self.order_flow.unsent(&self.logs[self.order_log()]) > 0
+    }
+
     /// Whether there is something for all members now, other than `least` bytes of this member's log.
     pub fn has_news(&self, now: Time, least: usize) -> bool {
-        let orders = self.me == self.token_holder && self.order_flow.unsent(&self.logs[self.order_log()]) > 0;
         let orders_wait = self.dialogue.expects_answer() && self.acks.rides_along();
         let acknowledges = match &self.gatherer {
             Some(gatherer) => gatherer.is_due(now),
             None => !self.acks.are_gathered() && self.acks.deadline() <= now,
         };
-        (orders && !orders_wait) || acknowledges || self.own_flow.unsent(self.own()) > least
+        (self.has_unsent_orders() && !orders_wait) || acknowledges || self.own_flow.unsent(self.own()) > least
     }
 
     /// Writes acknowledgements, sets-order and as much of this member's log as fits.

@@ -11,7 +11,7 @@ use zerocopy::little_endian::U128;
 use super::ViewState;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::context::Context;
-use crate::protocol::link::{Outlet, Route, Splitter};
+use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::time::Time;
 use vcast_wire::burst::Burst;
 use vcast_wire::chunk::{Status, Tag};
@@ -123,8 +123,10 @@ impl ViewState {
     /// Sends the token holder this member's acknowledgements, and perhaps a heartbeat.
     pub(super) fn transmit_report(&mut self, cx: &mut Context, out: &mut dyn Outlet) {
         let path = &self.paths.to[self.streams.token_holder()];
-        let out = &mut Splitter { out, singly: path.bursts.are_lost };
-        cx.endpoint.link.burst(out, (self.view.id(), Route::one(&path.address), path.mtu.size), |burst| {
+        // A heartbeat must cross a path that has shrunk unnoticed.
+        let size = if self.relay.is_due { MIN_DATAGRAM } else { path.mtu.size };
+        let out = &mut Splitter { out, singly: self.relay.is_due || path.bursts.are_lost };
+        cx.endpoint.link.burst(out, (self.view.id(), Route::one(&path.address), size), |burst| {
             let heartbeat = std::mem::take(&mut self.relay.is_due);
             if heartbeat && self.relay.is_on {
                 burst.put(Tag::Status, &self.status, &[]);

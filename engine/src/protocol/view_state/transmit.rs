@@ -3,6 +3,7 @@
 use zerocopy::little_endian::U64;
 
 use super::ViewState;
+use crate::protocol::audit::{Rule, obey};
 use crate::protocol::context::Context;
 use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::log::Log;
@@ -67,7 +68,6 @@ impl ViewState {
 
     fn transmit_to_all(&mut self, now: Time, cx: &mut Context, out: &mut dyn Outlet) {
         let view = self.view.id();
-        let out = &mut Splitter { out, singly: self.paths.loses_bursts };
         // Alone, so that a peer cannot take it for a copy of what it had by unicast.
         if self.heartbeat_due
             && let Some(route) = self.paths.trial_route()
@@ -78,7 +78,12 @@ impl ViewState {
         }
         let mut least = 0;
         while self.heartbeat_due || self.barrier.is_due(now) || self.streams.has_news(now, least) {
-            let sent = cx.endpoint.link.burst(out, (view, self.paths.group_route(), self.paths.datagram), |burst| {
+            // Only the loss of a log's bytes reveals a path that has shrunk or loses bursts. Without them a heartbeat
+            // must cross any path, since it repeats acknowledgements that nothing else does.
+            let is_bare = self.heartbeat_due && !self.streams.has_unsent() && obey(Rule::HeartbeatsFitAnyPath);
+            let out = &mut Splitter { out, singly: is_bare || self.paths.loses_bursts };
+            let size = if is_bare { MIN_DATAGRAM } else { self.paths.datagram };
+            let sent = cx.endpoint.link.burst(out, (view, self.paths.group_route(), size), |burst| {
                 let heartbeat = std::mem::take(&mut self.heartbeat_due);
                 if heartbeat {
                     burst.put(Tag::Status, &self.status, &[]);

@@ -145,3 +145,28 @@ fn pongs_with_many_acknowledgements_fit_a_path_that_has_shrunk() -> Outcome {
     assert_eq!(count(&pongs, |_, _, datagram| datagram.bytes.len() > MIN_DATAGRAM), 0);
     world.conclude()
 }
+
+#[test]
+fn a_lost_announcement_is_repeated_over_a_path_that_has_shrunk_unnoticed() {
+    needs(Rule::HeartbeatsFitAnyPath, "Hang", || {
+        const MEMBERS: usize = 16;
+        const STRAGGLER: Host = 7;
+        let mut world = World::group_with(MEMBERS, MEMBERS, |setup| setup.settings.ring_size = 8 << 10)?;
+        for host in 0..MEMBERS {
+            world.say(host, Order::Total)?;
+        }
+        // With a straggler, the token holder's heartbeats list each log twice.
+        world.stall(STRAGGLER, 1000 * TIMEOUT);
+        world.send(SENDER, Order::Fifo, 3 << 10);
+        world.run(3 * TIMEOUT)?;
+        world.network().ports[BYSTANDER].mtu = Some(MIN_DATAGRAM);
+
+        let is_announcement = |datagram: &Datagram| datagram.has(|chunk| matches!(chunk, Chunk::Gathered { .. }));
+        world.intercept(move |_, to, datagram| to == BYSTANDER && is_announcement(datagram) && !has_data(datagram));
+        world.say(2, Order::Safe)?;
+        world.network().filter = None;
+        world.until("the message is delivered", |world| world.handed(BYSTANDER, 2) == 2)?;
+        world.stall(STRAGGLER, Duration::ZERO);
+        world.conclude()
+    });
+}
