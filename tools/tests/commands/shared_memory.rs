@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
@@ -13,25 +14,32 @@ use crate::support::*;
 /// A loaded machine must not change the view.
 const PATIENT: &str = "--set failure_timeout=5s";
 
+/// The members have a key of their own, so that they share no memory with other tests' nodes, which reuse their ports.
 struct Host {
-    counters: TempDir,
+    directory: TempDir,
     members: Vec<Member>,
 }
 
 impl Host {
     /// Founds a group of one member for each set of flags.
     fn new(flags: [&str; 3]) -> Self {
-        let (mut host, group) = (Self { counters: TempDir::new().unwrap(), members: Vec::new() }, unique_group());
+        let (mut host, group) = (Self { directory: TempDir::new().unwrap(), members: Vec::new() }, unique_group());
+        assert!(vcast("keygen").arg(host.key_file()).output().unwrap().status.success());
         for (name, flags) in ["a", "b", "c"].into_iter().zip(flags) {
-            host.members.push(Member::start(host.vcast(""), &group, name, &format!("--founders 3 {flags}")));
+            let flags = format!("--founders 3 --key-file {} {flags}", host.key_file().display());
+            host.members.push(Member::start(host.vcast(""), &group, name, &flags));
         }
         await_view(&host.members);
         host
     }
 
+    fn key_file(&self) -> PathBuf {
+        self.directory.path().join("key")
+    }
+
     fn vcast(&self, arguments: &str) -> Command {
         let mut command = vcast(arguments);
-        command.env(COUNTERS, self.counters.path().join("counters"));
+        command.env(COUNTERS, self.directory.path().join("counters"));
         command
     }
 
@@ -85,7 +93,8 @@ fn a_killed_member_is_excluded_and_its_memory_is_freed() {
     host.members[0].signal(Signal::SIGKILL);
     await_view(&host.members[1..]);
     exchange(&host.members[1..], 10, 10);
-    host.members[1..].iter().for_each(|member| assert_eq!(mappings(member, "r--s").len(), 1));
+    // A dying process may close its UDP port, which ends the view, well before its Unix sockets.
+    until("its memory to be unmapped", || host.members[1..].iter().all(|member| mappings(member, "r--s").len() == 1));
     finish(&mut host.members[1..]);
 }
 
