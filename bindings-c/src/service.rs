@@ -2,8 +2,9 @@
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
-use vcast::{Client, Listen, Listener, Node, Service, Ticket};
+use vcast::{Client, Collect, Listen, Listener, Node, Order, Service, Ticket};
 
 use crate::call::{self, vcast_token};
 use crate::counters::{fill, vcast_counter};
@@ -104,6 +105,29 @@ pub unsafe extern "C" fn vcast_node_listen_from(
     unsafe { open(node, name, listener, |node, name| Ok(Part::Listener(node.listen(name, Listen::From(index))?))) }
 }
 
+/// The arguments that vcast_service_call() and vcast_service_ask() share.
+struct CallArguments<'a> {
+    order: Order,
+    request: &'a [u8],
+    collect: Collect,
+    timeout: Duration,
+}
+
+impl CallArguments<'_> {
+    /// # Safety
+    /// `data` is NULL or points to `len` bytes, which outlast the result.
+    #[inline]
+    unsafe fn decode(order: u32, data: *const c_void, len: usize, collect: u32, timeout_ns: i64) -> Result<Self> {
+        Ok(Self {
+            // SAFETY: the conditions are the same.
+            request: unsafe { pointer::slice(data.cast(), len, "data") }?,
+            order: values::order(order)?,
+            collect: call::collect(collect)?,
+            timeout: timeout(timeout_ns),
+        })
+    }
+}
+
 /// Multicasts a request in a `vcast_order`, or gives VCAST_ERROR_FULL. It never waits.
 ///
 /// One VCAST_EVENT_ANSWER follows, with the number in `*call`, once the replies that the `vcast_collect` names have
@@ -120,8 +144,8 @@ pub unsafe extern "C" fn vcast_service_call(
 ) -> vcast_result {
     guard(|| {
         // SAFETY: the caller passes NULL or `len` bytes.
-        let request = unsafe { pointer::slice(data.cast(), len, "data") }?;
-        let (order, collect, timeout) = (values::order(order)?, call::collect(collect)?, timeout(timeout_ns));
+        let CallArguments { order, request, collect, timeout } =
+            unsafe { CallArguments::decode(order, data, len, collect, timeout_ns) }?;
         let id = match part(service)? {
             Part::Client(client) => client.call(order, request, collect, timeout),
             _ => member(service)?.call(order, request, collect, timeout),
@@ -145,8 +169,9 @@ pub unsafe extern "C" fn vcast_service_ask(
 ) -> vcast_result {
     guard(|| {
         // SAFETY: the caller passes NULL or `len` bytes.
-        let (request, pending) = (unsafe { pointer::slice(data.cast(), len, "data") }?, required(pending, "pending")?);
-        let (order, collect, timeout) = (values::order(order)?, call::collect(collect)?, timeout(timeout_ns));
+        let CallArguments { order, request, collect, timeout } =
+            unsafe { CallArguments::decode(order, data, len, collect, timeout_ns) }?;
+        let pending = required(pending, "pending")?;
         let answer = match part(service)? {
             Part::Client(client) => client.ask(order, request, collect, timeout),
             _ => member(service)?.ask(order, request, collect, timeout),

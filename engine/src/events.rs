@@ -13,9 +13,6 @@ use crate::reading::Reading;
 use crate::runtime::{Core, Poller, Receiver};
 use crate::{Answer, Batch, Error, Event, Messages, StatePiece, StateWriter};
 
-/// An inline engine gets a cycle this often, even while there are events to hand over.
-const INLINE_TURN: Duration = Duration::from_micros(500);
-
 /// The events of all of a node's groups, in one queue.
 ///
 /// Messages stay in their rings until they are read, so an application that stops reading holds
@@ -161,9 +158,7 @@ impl Events {
     pub(crate) fn wait(&mut self, timeout: Duration) -> Result<Option<Next>, Error> {
         let (core, inboxes) = (&*self.core, self.reading.receiver());
         if let Some(next) = inboxes.next(&core.hub) {
-            if core.is_inline() {
-                core.drive(|engine| if engine.since_last_cycle() > INLINE_TURN { engine.cycle() } else { Ok(false) });
-            }
+            core.cycle_if_due();
             return Ok(Some(next));
         }
         let start = (!timeout.is_zero()).then(Instant::now);

@@ -13,8 +13,6 @@ use crate::protocol::replica::{Driver, Member, Misuse, Piece, Progress};
 use crate::runtime::Core;
 use crate::{Divergence, Error, Halt, Machine, Reason};
 
-/// An inline engine gets a cycle this often while a snapshot is saved or loaded.
-const INLINE_TURN: Duration = Duration::from_micros(500);
 /// How often a replica looks whether the store is ready to take its snapshot.
 const STORE_POLL: Duration = Duration::from_millis(1);
 /// What replicas say to each other about a snapshot must not make the next one due.
@@ -130,7 +128,7 @@ impl<M: Machine> Replica<M> {
             Progress::Worked => {}
             Progress::Save => {
                 let start = Instant::now();
-                driver.save(&self.machine, || breathe(core), || start.elapsed())?;
+                driver.save(&self.machine, || core.cycle_if_due(), || start.elapsed())?;
             }
             Progress::Load => self.load()?,
             Progress::Event(event) => self.on_event(event)?,
@@ -289,7 +287,7 @@ struct Pieces<'a> {
 
 impl Pieces<'_> {
     fn wait_for_next(&mut self) -> Piece {
-        breathe(self.core);
+        self.core.cycle_if_due();
         let next = self.core.block_on(Duration::MAX, |waker| {
             if let Some(waker) = waker {
                 self.member.register(waker);
@@ -324,11 +322,6 @@ fn wake_engine(core: &Core, member: &mut Member) {
     if member.take_wake() {
         if core.is_inline() { core.ring_unless_driving() } else { core.dispatch() }
     }
-}
-
-/// Keeps an inline engine running while its thread has long work.
-fn breathe(core: &Core) {
-    core.drive(|engine| if engine.since_last_cycle() > INLINE_TURN { engine.cycle() } else { Ok(false) });
 }
 
 impl<M> std::fmt::Debug for Replica<M> {

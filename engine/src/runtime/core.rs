@@ -219,6 +219,16 @@ impl Core {
         }
     }
 
+    /// Keeps an inline engine running while its thread has other work, such as events to hand over or a snapshot to save.
+    #[inline]
+    pub fn cycle_if_due(&self) {
+        /// The engine gets a cycle this often.
+        const INLINE_TURN: Duration = Duration::from_micros(500);
+        if self.is_inline() {
+            self.drive(|engine| if engine.since_last_cycle() > INLINE_TURN { engine.cycle() } else { Ok(false) });
+        }
+    }
+
     /// Has the engine run `command`, and does not wait for it.
     pub fn post(&self, command: impl FnOnce(&mut Engine) + Send + 'static) {
         if self.driver.is_inherited() {

@@ -7,33 +7,32 @@ mod messages;
 mod peers;
 mod pipe;
 mod state;
+mod unicast;
 
 use std::io;
-use std::sync::Arc;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use vcast_ringbuf::Reader;
-use zerocopy::little_endian::U64;
 
 use messages::MessageWriter;
 pub use peers::Peers;
+use pipe::PEER;
 pub use pipe::{ReceivingPipe, SendingPipe};
 pub use state::Giving;
 use state::{Ends, Taking};
+pub use unicast::{Content, Turn, Unicast};
 
 use super::app::{AppPort, Recipient, StateSource, Transfer};
 use super::audit::{Mark, Rule, obey, reach};
-use super::counters::Tally;
 use super::endpoint::Endpoint;
-use super::link::{Link, Outlet, Route, Splitter};
-use super::log::Repairs;
+use super::link::{Link, Outlet};
 use super::notice::Notices;
 use super::path::Path;
-use super::report::Warning;
 use super::rings::{Ring, ring};
 use super::time::Time;
 use vcast_wire::channel_message::{self, ChannelMessage};
-use vcast_wire::chunk::{Ack, Chunk, Tag};
+use vcast_wire::chunk::{Ack, Chunk};
 use vcast_wire::control::{Member, Profile};
 use vcast_wire::frame::Kind;
 use vcast_wire::ids::{LineageId, Position, Rank, ViewId};
@@ -42,28 +41,17 @@ const MESSAGES: usize = 0;
 const STATE: usize = 1;
 /// An acknowledgement whose log is a pipe's number plus this says how far the sender has transmitted.
 const TAIL: u8 = 2;
-/// A log knows its receivers and its source by rank, and a channel has only this one.
-const PEER: Rank = Rank(0);
-/// The most in flight in one pipe, so that the group's own traffic does not queue behind it.
-const MAX_IN_FLIGHT: usize = 1 << 20;
 
 pub struct Channel {
-    pub path: Path,
+    pub unicast: Unicast,
     /// The lineage of this member's view, on a channel to another member.
     lineage: Option<LineageId>,
     /// Ticks since the peer was heard.
     pub quiet: u32,
-    /// Whether a ping is to be sent.
-    pub ping: bool,
     /// Messages past this are not sent yet.
     pub limit: Position,
-    /// Whether a round of probes is to be sent.
-    probe: bool,
-    /// The most bytes in flight in one pipe.
-    ceiling: usize,
     ring_size: usize,
     tick: Duration,
-    tally: Arc<Tally>,
     messages: Option<MessageWriter>,
     /// The shorter `slow_timeout` of the two ends.
     slow_timeout: Duration,
@@ -71,35 +59,33 @@ pub struct Channel {
     taking: Option<Taking>,
     sending: [Option<SendingPipe>; 2],
     receiving: [Option<ReceivingPipe>; 2],
-    repairs: Repairs,
 }
 
 impl Channel {
     pub fn new(peer: &Profile, endpoint: &Endpoint) -> Self {
         let settings = &endpoint.settings;
         Self {
-            path: Path::new(peer, settings),
+            unicast: Unicast::new(Path::new(peer, settings), peer.buffer, settings),
             lineage: None,
             quiet: 0,
-            ping: false,
             limit: Position(u64::MAX),
-            probe: false,
-            ceiling: MAX_IN_FLIGHT.min(peer.buffer as usize / 2),
             ring_size: settings.ring_size,
             tick: settings.tick(),
-            tally: endpoint.link.tally.clone(),
             messages: None,
             slow_timeout: settings.slow_timeout.min(peer.slow_timeout()),
             giving: None,
             taking: None,
             sending: [None, None],
             receiving: [None, None],
-            repairs: Repairs::new(1),
         }
     }
 
     pub fn peer(&self) -> &Member {
-        &self.path.member
+        &self.unicast.path.member
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.unicast.path.address
     }
 
     /// What the datagrams to the peer name in place of a view.
@@ -117,7 +103,7 @@ impl Channel {
         let (writer, [reader, _]) = ring(factor * self.message_room(), 0)?;
         (self.messages, self.sending[MESSAGES]) =
             (Some(MessageWriter::new(writer)), Some(SendingPipe::new(reader, self.message_room())));
-        self.probe = true;
+        self.unicast.probe = true;
         Ok(())
     }
 
@@ -195,7 +181,7 @@ impl Channel {
         let ends = Ends { donor: endpoint.member(), joiner: self.peer().clone() };
         self.giving = Some(Giving::new(ends, transfer.clone(), self.slow_timeout));
         self.sending[STATE] = Some(SendingPipe::new(reader, self.ring_size));
-        self.probe = true;
+        self.unicast.probe = true;
         StateSource::new(self.peer().clone(), transfer, app.shared.clone())
     }
 
@@ -276,22 +262,17 @@ impl Channel {
             }
             Chunk::Nak { log, ranges } => {
                 if let Some(Some(sending)) = self.sending.get_mut(log.index()) {
-                    sending.on_nak(now, ranges, self.path.mtu.size);
-                    self.repairs.request(PEER, log, ranges);
+                    sending.on_nak(now, ranges, self.unicast.path.mtu.size);
+                    self.unicast.request(log, ranges);
                 }
             }
-            Chunk::Ping(time) => self.repairs.ping(PEER, time),
-            Chunk::Pong(pong) => {
-                if let Some(warning @ Warning::BurstsLost(_)) = self.path.on_pong(now, pong) {
-                    app.notices.warn(warning);
-                }
-                let pace = self.path.pace(self.tick);
-                for receiving in self.receiving.iter_mut().flatten() {
-                    receiving.log.fetch.answered(now, Time(pong.ping.get()), pace);
+            chunk => {
+                if let Some(pinged) = self.unicast.on_chunk(now, len, chunk, |warning| app.notices.warn(warning)) {
+                    for receiving in self.receiving.iter_mut().flatten() {
+                        receiving.log.fetch.answered(now, pinged, self.unicast.pace());
+                    }
                 }
             }
-            Chunk::Probe(probe) => self.path.on_probe(probe, len),
-            _ => {}
         }
     }
 
@@ -326,13 +307,8 @@ impl Channel {
 
     pub fn tick(&mut self, notices: &mut Notices) {
         self.quiet = self.quiet.saturating_add(1);
-        // A peer that stops acknowledging may have lost the ability to take full datagrams.
-        let doubtful = |sending: &SendingPipe| sending.is_stuck() || (self.path.is_unsure() && !sending.is_drained());
-        self.probe |= self.sending.iter().flatten().any(doubtful);
-        if !self.repairs.take_unrepaired().is_empty() {
-            self.path.bursts.suspect();
-            self.probe = true;
-        }
+        let pipes = || self.sending.iter().flatten();
+        self.unicast.plan_probes(pipes().any(SendingPipe::is_stuck), !pipes().all(SendingPipe::is_drained));
         if let (Some(giving), Some(sending)) = (&mut self.giving, &self.sending[STATE]) {
             giving.tick(self.tick, sending, notices);
         }
@@ -353,7 +329,7 @@ impl Channel {
             self.stop_giving();
         }
         for sending in self.sending.iter_mut().flatten() {
-            self.ping |= sending.advance(now, self.path.mtu.size, self.ceiling, self.path.pace(self.tick));
+            self.unicast.advance(now, sending);
         }
         if let (Some(taking), Some(receiving)) = (&mut self.taking, &mut self.receiving[STATE]) {
             taking.advance(receiving, &mut app.notices);
@@ -365,7 +341,7 @@ impl Channel {
 
     /// When there is next something to transmit, unless it is a ping.
     fn due(&self, now: Time) -> Time {
-        let owes = self.ping || self.probe || !self.repairs.owed.is_empty();
+        let owes = self.unicast.is_owing();
         let first = if owes || self.sending.iter().flatten().any(SendingPipe::has_data) { now } else { Time::NEVER };
         self.receiving.iter().flatten().map(ReceivingPipe::deadline).fold(first, Time::min)
     }
@@ -380,46 +356,41 @@ impl Channel {
             return false;
         }
         let sent_before = self.sent();
-        let (label, pace) = (self.label(), self.path.pace(self.tick));
-        if std::mem::take(&mut self.probe) {
-            self.path.probe_sizes(now, link, out, label);
-            self.ping = true;
-        }
-        let out = &mut Splitter { out, singly: self.path.bursts.are_lost };
-        let (path, tally) = (&self.path, &*self.tally);
-        link.burst(out, (label, Route::one(&path.address), path.mtu.size), |burst| {
-            let (repaired, pong) =
-                self.repairs.serve(PEER, burst, |pipe| Some(&self.sending[pipe.index()].as_ref()?.log));
-            tally.repair_bytes.add(repaired);
-            for (pipe, receiving) in open_pipes(&mut self.receiving) {
-                receiving.write_ack(pipe, burst);
-                if receiving.log.fetch.deadline() <= now {
-                    receiving.log.fetch.write_request(now, pace, pipe, burst, tally);
-                    self.ping = true;
-                }
-            }
-            let talks = self.ping || pong.is_some();
-            for (pipe, sending) in open_pipes(&mut self.sending) {
-                // A ping or pong that shared a datagram with new bytes would be lost where full ones are.
-                match (talks, pipe.index()) {
-                    (true, _) => _ = burst.put(Tag::Acks, &sending.flow.tail(Rank(pipe.0 + TAIL)), &[]),
-                    (false, STATE) => tally.state_bytes.add(sending.flow.write_data(now, pipe, &sending.log, burst)),
-                    (false, _) => tally.direct_bytes.add(sending.flow.write_data(now, pipe, &sending.log, burst)),
-                }
-            }
-            if let Some(ping) = pong {
-                burst.put(Tag::Pong, &path.pong(ping), &[]);
-            }
-            if std::mem::take(&mut self.ping) {
-                burst.put(Tag::Ping, &U64::new(now.0), &[]);
-            }
-        });
+        let label = self.label();
+        let pipes = &mut Pipes { sending: &mut self.sending, receiving: &mut self.receiving };
+        self.unicast.transmit(now, label, link, out, pipes);
         self.sent() > sent_before
     }
 
     /// How many bytes of its pipes have been transmitted.
     fn sent(&self) -> u64 {
         self.sending.iter().flatten().map(|pipe| pipe.flow.sent().0).sum()
+    }
+}
+
+/// What a channel sends.
+struct Pipes<'a> {
+    sending: &'a mut [Option<SendingPipe>; 2],
+    receiving: &'a mut [Option<ReceivingPipe>; 2],
+}
+
+impl Content for Pipes<'_> {
+    fn read(&self, name: Rank, from: Position, to: Position) -> &[u8] {
+        self.sending[name.index()].as_ref().map_or(&[], |pipe| pipe.log.read(from, to))
+    }
+
+    fn write(&mut self, turn: &mut Turn<'_, '_>) {
+        for (name, pipe) in open_pipes(self.receiving) {
+            turn.receiving(name, pipe);
+        }
+        for (name, pipe) in open_pipes(self.sending) {
+            if turn.takes_data() {
+                let counter = if name.index() == STATE { &turn.tally.state_bytes } else { &turn.tally.direct_bytes };
+                counter.add(turn.data(name, pipe));
+            } else {
+                turn.tail(Rank(name.0 + TAIL), pipe);
+            }
+        }
     }
 }
 

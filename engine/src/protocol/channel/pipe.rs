@@ -8,11 +8,12 @@ use vcast_wire::chunk::{Ack, Missing, Tag};
 use vcast_wire::frame::{self, Kind, PREFIX_LEN};
 use vcast_wire::ids::{Position, Rank, Ranks};
 
-use super::PEER;
 use crate::protocol::log::{AckTable, Inflow, Log, Outflow};
 use crate::protocol::rings::ring;
 use crate::protocol::time::{Pace, Time, Watchdog};
 
+/// A log knows its receivers and its source by rank, and a pipe has only this one.
+pub(super) const PEER: Rank = Rank(0);
 /// An acknowledgement waits this long for a datagram to ride in, unless it is for this many bytes.
 const ACK_DELAY: Duration = Duration::from_micros(300);
 const ACK_BYTES: usize = 2 << 10;

@@ -8,17 +8,16 @@ use vcast_wire::chunk::{Chunk, Tag};
 use vcast_wire::ids::{Incarnation, Position, Rank};
 use vcast_wire::journal::{Follow, Lead};
 
-use super::connection::{Content, TAIL, Turn};
 use super::fetch::Fetch;
 use super::local::LocalJournal;
 use super::names::{FEED, LIVE, TRANSFER, UPLINK};
 use super::own::OwnMessages;
 use super::parts::Parts;
+use super::tails::{TAIL, write_data_or_tail};
 use super::timing::{BEATS_TO_REPORT, BEATS_TO_SUSPECT};
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::protocol::channel::SendingPipe;
+use crate::protocol::channel::{Content, SendingPipe, Turn};
 use crate::protocol::link::{Outlet, Source};
-use crate::protocol::log::Log;
 use crate::protocol::time::{Pace, Time, Watchdog};
 
 /// A report of bytes that are received but not synced waits this long, unless it is for this many.
@@ -148,7 +147,9 @@ impl Follower {
         if let (Chunk::Nak { log: UPLINK, ranges }, Some(pipe)) = (chunk, &mut parts.own.pipe) {
             pipe.on_nak(now, ranges, connection.path.mtu.size);
             connection.request(UPLINK, ranges);
-        } else if let Some(pinged) = connection.on_chunk(now, source.len, chunk, &mut parts.app.notices) {
+        } else if let Some(pinged) =
+            connection.on_chunk(now, source.len, chunk, |warning| parts.app.notices.warn(warning))
+        {
             parts.journal.log.fetch.answered(now, pinged, connection.pace());
             if let Some(pipe) = self.fetch.as_mut().and_then(|fetch| fetch.pipe.as_mut()) {
                 pipe.log.fetch.answered(now, pinged, connection.pace());
@@ -218,7 +219,7 @@ impl Follower {
         if let Some(peer) = parts.peers.get_mut(self.leader) {
             peer.connection.ping |= peer.quiet >= 2;
             if let Some(pipe) = parts.own.pipe.as_ref().filter(|pipe| !pipe.is_drained()) {
-                peer.connection.tick(pipe.is_stuck());
+                peer.connection.plan_probes(pipe.is_stuck(), true);
             }
         }
     }
@@ -375,8 +376,8 @@ struct ToLeader<'a> {
 }
 
 impl Content for ToLeader<'_> {
-    fn log(&self, name: Rank) -> Option<&Log> {
-        self.own.log().filter(|_| name == UPLINK)
+    fn read(&self, name: Rank, from: Position, to: Position) -> &[u8] {
+        self.own.log().filter(|_| name == UPLINK).map_or(&[], |log| log.read(from, to))
     }
 
     fn write(&mut self, turn: &mut Turn<'_, '_>) {
@@ -384,13 +385,13 @@ impl Content for ToLeader<'_> {
         (follower.reported, follower.report_due) = (follower.report(self.journal, self.own), Time::NEVER);
         turn.burst.put(Tag::Follow, &follower.reported, &[]);
         if follower.is_matched() {
-            turn.request(LIVE, &mut self.journal.log);
+            turn.request(LIVE, &mut self.journal.log.fetch);
         }
         if let Some(pipe) = follower.fetch.as_mut().and_then(|fetch| fetch.pipe.as_mut()) {
             turn.receiving(TRANSFER, pipe);
         }
         if let Some(pipe) = self.own.pipe.as_mut().filter(|pipe| pipe.log.received > self.own.committed.sent) {
-            self.sent = turn.sending(UPLINK, pipe);
+            self.sent = write_data_or_tail(turn, UPLINK, pipe);
         }
     }
 }

@@ -3,7 +3,6 @@
 //! The journal is one more log, with the same bytes at every member and one writer in each epoch: the leader. Members
 //! pass their own logs to it, and it appends whole runs. Its safety rests on the voters and their stores alone.
 
-mod connection;
 mod cursor;
 mod delivery;
 mod discovery;
@@ -25,6 +24,7 @@ mod receive;
 mod scrub;
 mod status;
 mod storage;
+mod tails;
 mod timing;
 mod upkeep;
 mod uplink;
@@ -39,7 +39,6 @@ use vcast_wire::ids::{Incarnation, MAX_MEMBERS, Position, Rank};
 use vcast_wire::journal::JournalParams;
 use vcast_wire::key::Keyring;
 
-use connection::{Content, Turn};
 use delivery::Delivery;
 use discovery::Discovery;
 use election::Election;
@@ -59,9 +58,9 @@ pub use storage::{InMemory, Storage};
 use timing::BEATS_TO_LEAVE;
 
 use super::app::{AppPort, Domain, Inbox, Outbox, Shared};
+use super::channel::{Content, Turn};
 use super::endpoint::Endpoint;
 use super::link::{Datagram, Outlet};
-use super::log::Log;
 use super::notice::Notice;
 use super::report::{Difference, Reason, Refusal, Warning};
 use super::role::Role;
@@ -319,8 +318,8 @@ impl OpenStore {
 struct Nothing;
 
 impl Content for Nothing {
-    fn log(&self, _name: Rank) -> Option<&Log> {
-        None
+    fn read(&self, _name: Rank, _from: Position, _to: Position) -> &[u8] {
+        &[]
     }
 
     fn write(&mut self, _turn: &mut Turn<'_, '_>) {}

@@ -7,9 +7,10 @@ use vcast_wire::control::{Control, Member};
 use vcast_wire::ids::{Incarnation, MAX_MEMBERS, ViewId};
 use vcast_wire::journal::{Greeting, JournalMessage};
 
-use super::connection::Connection;
 use super::timing::BEATS_TO_FAIL;
+use crate::protocol::channel::Unicast;
 use crate::protocol::link::{Link, Route};
+use crate::protocol::path::Path;
 use crate::protocol::settings::Settings;
 
 /// The most members, and the most listeners beside them.
@@ -20,7 +21,7 @@ pub struct Peer {
     pub greeting: Greeting,
     /// The counter of that greeting's datagram.
     counter: u64,
-    pub connection: Connection,
+    pub connection: Unicast,
     /// Beats since it was heard.
     pub quiet: u32,
     /// Whether its port has been reported closed since then.
@@ -133,7 +134,8 @@ impl Peers {
             // If the earlier process has ended, its host will say so.
             earlier.connection.ping |= clash(&earlier.greeting, greeting);
         }
-        let (greeting, connection) = (greeting.clone(), Connection::new(profile, settings));
+        let (greeting, connection) =
+            (greeting.clone(), Unicast::new(Path::new(profile, settings), profile.buffer, settings));
         self.list.push(Peer { greeting, counter, connection, quiet: 0, closed: false, is_shadowed: false });
         self.settle();
     }

@@ -97,7 +97,7 @@ impl JournalMember {
     /// Takes in a chunk that is not between this epoch's leader and a follower.
     fn on_stray_chunk(&mut self, now: Time, source: &Source, chunk: Chunk<'_>) {
         if let Some(peer) = self.parts.peers.get_mut(source.sender) {
-            peer.connection.on_chunk(now, source.len, chunk, &mut self.parts.app.notices);
+            peer.connection.on_chunk(now, source.len, chunk, |warning| self.parts.app.notices.warn(warning));
             // Any datagram tells a leader of an earlier epoch that this is over.
             peer.connection.ping |= matches!(chunk, Chunk::Lead(lead) if lead.asks == 0 || source.multicast);
         }

@@ -137,12 +137,12 @@ impl Outsider {
             return self.search(standing);
         };
         host.channel.tick(&mut self.cx.app.notices);
-        host.channel.ping |= host.view.is_some() && host.channel.quiet >= PING_TICKS;
+        host.channel.unicast.ping |= host.view.is_some() && host.channel.quiet >= PING_TICKS;
         let patience = if host.view.is_some() { TICKS_TO_SUSPECT } else { RECENT };
         if host.channel.quiet >= patience {
             self.lose_host(Reason::HostLost);
         } else if host.view.is_none() {
-            self.contacts.greet_one(standing, host.channel.path.address, &mut self.cx.endpoint, &self.cx.identity);
+            self.contacts.greet_one(standing, host.channel.address(), &mut self.cx.endpoint, &self.cx.identity);
         } else if host.channel.quiet > PING_TICKS + 1 {
             self.ask_about_host();
         }
@@ -151,11 +151,16 @@ impl Outsider {
     fn watch_host(&mut self, now: Time) {
         let Some(Host { channel, view, watch, .. }) = &mut self.host else { return };
         let has_open_calls = view.is_some() && self.caller.as_ref().is_some_and(Caller::has_open_calls);
-        match watch.advance(now, has_open_calls, channel.path.least_round_trip(), self.cx.endpoint.settings.tick()) {
+        match watch.advance(
+            now,
+            has_open_calls,
+            channel.unicast.path.least_round_trip(),
+            self.cx.endpoint.settings.tick(),
+        ) {
             Step::Wait => {}
-            Step::Ping => channel.ping = true,
+            Step::Ping => channel.unicast.ping = true,
             Step::PingAndAskOthers => {
-                channel.ping = true;
+                channel.unicast.ping = true;
                 self.ask_about_host();
             }
             Step::GiveUp => self.lose_host(Reason::HostLost),
@@ -235,7 +240,7 @@ impl Outsider {
             .stateful
             .then(|| channel.expect_state(self.cx.endpoint.member(), failed_rounds))
             .transpose()?;
-        let address = channel.path.address;
+        let address = channel.address();
         let (readers, watch) = ((messages, state), HostWatch::default());
         self.host = Some(Host { channel, readers, view: None, watch, asked: Rank::OLDEST });
         let standing = self.standing();
@@ -255,8 +260,7 @@ impl Outsider {
         }
         self.lost_host = Some(channel.peer().incarnation());
         self.contacts.forget(channel.peer().incarnation());
-        self.contacts
-            .remember(Whereabouts { address: channel.path.address, name: NameHash::of(channel.peer().name()) });
+        self.contacts.remember(Whereabouts { address: channel.address(), name: NameHash::of(channel.peer().name()) });
         if let Some(caller) = &mut self.caller {
             caller.on_host_lost();
         }
@@ -395,7 +399,7 @@ impl Outsider {
         if let Some(Host { channel, .. }) = self.host.take() {
             self.cx.endpoint.link.post_in(
                 channel.label(),
-                Route::one(&channel.path.address),
+                Route::one(&channel.address()),
                 &Control::Dismissed(Dismissal::Gone),
             );
         }
@@ -477,7 +481,7 @@ impl Role for Outsider {
 
     fn on_port_closed(&mut self, address: SocketAddr) {
         if let Some(host) = &mut self.host
-            && host.channel.path.address == address
+            && host.channel.address() == address
         {
             host.watch.on_port_closed();
         }

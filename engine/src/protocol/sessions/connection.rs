@@ -8,21 +8,16 @@ use vcast_wire::control::new_member;
 use vcast_wire::frame::PREFIX_LEN;
 use vcast_wire::ids::{Incarnation, LineageId, Position, Rank, ViewId, ViewNumber};
 use vcast_wire::session::{MAX_OUTPUT, SessionMessage};
-use zerocopy::little_endian::U64;
 
 use super::flow::{GRANT, Incoming, Outgoing, TAIL};
-use crate::protocol::link::{Link, MIN_DATAGRAM, Outlet, Route, Splitter};
-use crate::protocol::log::Repairs;
+use crate::protocol::channel::{Content, Turn, Unicast};
+use crate::protocol::link::{Link, MIN_DATAGRAM, Outlet, Route};
 use crate::protocol::path::Path;
 use crate::protocol::settings::Settings;
 use crate::protocol::time::Time;
 
 /// How much output a client holds beyond what it has taken: the largest frame.
 pub const OUTPUT_ROOM: usize = PREFIX_LEN + size_of::<u64>() + MAX_OUTPUT;
-/// The most in flight in one log.
-const MAX_IN_FLIGHT: usize = 1 << 20;
-/// Repairs know their receivers by rank, and a connection has only this one.
-const PEER: Rank = Rank(0);
 
 /// What the datagrams of a connection name in place of a view, so that none counts in another.
 pub fn label(cookie: u64, attempt: u32) -> ViewId {
@@ -62,15 +57,10 @@ impl<T> Logs<T> {
 
 pub struct Connection {
     pub label: ViewId,
-    pub path: Path,
+    pub unicast: Unicast,
     pub outgoing: Logs<Outgoing>,
     pub incoming: Logs<Incoming>,
-    repairs: Repairs,
-    ceiling: usize,
     tick: Duration,
-    /// Whether a ping, and a round of probes, are to be sent.
-    ping: bool,
-    probe: bool,
     /// No round of probes starts before this.
     next_probe: Time,
 }
@@ -83,16 +73,13 @@ impl Connection {
         incoming: Logs<Incoming>,
         settings: &Settings,
     ) -> Self {
+        let path = Path::unicast(new_member(peer.id, "a session's peer"), peer.address, settings);
         Self {
             label,
-            path: Path::unicast(new_member(peer.id, "a session's peer"), peer.address, settings),
+            unicast: Unicast::new(path, peer.buffer, settings),
             outgoing,
             incoming,
-            repairs: Repairs::new(1),
-            ceiling: MAX_IN_FLIGHT.min(peer.buffer as usize / 2),
             tick: settings.tick(),
-            ping: false,
-            probe: false,
             next_probe: Time(0),
         }
     }
@@ -121,22 +108,20 @@ impl Connection {
                 }
             }
             Chunk::Nak { log, ranges } => {
-                let datagram = self.path.mtu.size;
+                let datagram = self.unicast.path.mtu.size;
                 if let Some(outgoing) = self.outgoing(log) {
                     outgoing.on_nak(now, ranges, datagram);
-                    self.repairs.request(PEER, log, ranges);
+                    self.unicast.request(log, ranges);
                 }
             }
-            Chunk::Ping(time) => self.repairs.ping(PEER, time),
-            Chunk::Pong(pong) => {
-                self.path.on_pong(now, pong);
-                let pace = self.path.pace(self.tick);
-                for incoming in self.incoming.each_mut() {
-                    incoming.fetch.answered(now, Time(pong.ping.get()), pace);
+            // A session has no events, and so no way to warn of a path.
+            chunk => {
+                if let Some(pinged) = self.unicast.on_chunk(now, len, chunk, drop) {
+                    for incoming in self.incoming.each_mut() {
+                        incoming.fetch.answered(now, pinged, self.unicast.pace());
+                    }
                 }
             }
-            Chunk::Probe(probe) => self.path.on_probe(probe, len),
-            _ => {}
         }
         false
     }
@@ -157,29 +142,23 @@ impl Connection {
 
     /// Runs the timers, and takes up the outgoing logs towards their `ends`.
     pub fn advance(&mut self, now: Time, ends: Logs<Position>) {
-        let (datagram, pace) = (self.path.mtu.size, self.path.pace(self.tick));
+        let (datagram, pace) = (self.unicast.path.mtu.size, self.unicast.pace());
         for (outgoing, &end) in self.outgoing.each_mut().into_iter().zip(ends.each()) {
-            self.ping |= outgoing.advance(now, end, datagram, self.ceiling, pace);
+            self.unicast.ping |= outgoing.advance(now, end, datagram, self.unicast.ceiling(), pace);
         }
         for incoming in self.incoming.each_mut() {
             incoming.fetch.advance(now);
         }
-        if now < self.next_probe {
-            return;
+        if now >= self.next_probe {
+            let logs = self.outgoing.each();
+            let size_matters = logs.iter().any(|log| log.unsent() > datagram);
+            self.unicast.plan_probes(logs.iter().any(|log| log.is_stuck()), size_matters);
         }
-        if !self.repairs.take_unrepaired().is_empty() {
-            self.path.bursts.suspect();
-            self.probe = true;
-        }
-        // The path is probed only when that matters: for more than a datagram, or because datagrams may be vanishing.
-        let matters = |log: &&Outgoing| log.is_stuck() || (self.path.is_unsure() && log.unsent() > datagram);
-        self.probe |= self.outgoing.each().iter().any(matters);
     }
 
     /// When there is next something to transmit, unless it is a ping for an overdue acknowledgement.
     fn due(&self, now: Time) -> Time {
-        let owes = self.ping || self.probe || !self.repairs.owed.is_empty();
-        if owes || self.outgoing.each().iter().any(|log| log.unsent() > 0) {
+        if self.unicast.is_owing() || self.outgoing.each().iter().any(|log| log.unsent() > 0) {
             return now;
         }
         self.incoming.session.deadline().min(self.incoming.queries.deadline())
@@ -201,49 +180,53 @@ impl Connection {
         out: &mut dyn Outlet,
         read: impl Fn(Rank, Position, Position) -> &'a [u8],
     ) -> bool {
-        if std::mem::take(&mut self.probe) {
-            self.path.probe_sizes(now, link, out, self.label);
-            (self.ping, self.next_probe) = (true, now + self.tick);
+        if self.unicast.probe {
+            self.next_probe = now + self.tick;
         }
-        let out = &mut Splitter { out, singly: self.path.bursts.are_lost };
-        let (path, pace, tally) = (&self.path, self.path.pace(self.tick), link.tally.clone());
-        let mut new_bytes = 0;
-        link.burst(out, (self.label, Route::one(&path.address), path.mtu.size), |burst| {
-            let (repaired, pong) = self.repairs.serve_from(PEER, burst, &read);
-            tally.repair_bytes.add(repaired);
-            for incoming in self.incoming.each_mut() {
-                incoming.write_ack(burst);
-                if incoming.fetch.deadline() <= now {
-                    let name = incoming.name();
-                    incoming.fetch.write_request(now, pace, name, burst, &tally);
-                    self.ping = true;
-                }
-            }
-            // A ping or pong that shared a datagram with new bytes would be lost where full ones are.
-            if !self.ping && pong.is_none() {
-                // The log with less to send goes first, so that the other cannot starve it.
-                let mut logs = self.outgoing.each_mut();
-                logs.sort_by_key(|log| log.unsent());
-                new_bytes = logs.into_iter().map(|log| log.write_data(now, burst, &read)).sum();
-            }
-            if let Some(ping) = pong {
-                burst.put(Tag::Pong, &path.pong(ping), &[]);
-            }
-            if std::mem::take(&mut self.ping) {
-                for outgoing in self.outgoing.each() {
-                    outgoing.write_tail(burst);
-                }
-                burst.put(Tag::Ping, &U64::new(now.0), &[]);
-            }
-        });
-        tally.direct_bytes.add(new_bytes);
-        new_bytes > 0
+        let mut flows = Flows { outgoing: &mut self.outgoing, incoming: &mut self.incoming, read: &read, new_bytes: 0 };
+        self.unicast.transmit(now, self.label, link, out, &mut flows);
+        link.tally.direct_bytes.add(flows.new_bytes);
+        flows.new_bytes > 0
     }
 
     /// Gives back the memory that is not in use.
     pub fn trim(&mut self) {
         for incoming in self.incoming.each_mut() {
             incoming.trim();
+        }
+    }
+}
+
+/// What a connection sends in one burst.
+struct Flows<'a, 'bytes> {
+    outgoing: &'a mut Logs<Outgoing>,
+    incoming: &'a mut Logs<Incoming>,
+    /// Gives the bytes of an outgoing log.
+    read: &'a dyn Fn(Rank, Position, Position) -> &'bytes [u8],
+    /// How many new bytes have been written.
+    new_bytes: usize,
+}
+
+impl Content for Flows<'_, '_> {
+    fn read(&self, name: Rank, from: Position, to: Position) -> &[u8] {
+        (self.read)(name, from, to)
+    }
+
+    fn write(&mut self, turn: &mut Turn<'_, '_>) {
+        for incoming in self.incoming.each_mut() {
+            incoming.write_ack(turn.burst);
+            turn.request(incoming.name(), &mut incoming.fetch);
+        }
+        if turn.takes_data() {
+            // The log with less to send goes first, so that the other cannot starve it.
+            let mut logs = self.outgoing.each_mut();
+            logs.sort_by_key(|log| log.unsent());
+            self.new_bytes = logs.into_iter().map(|log| log.write_data(turn.now, turn.burst, self.read)).sum();
+        }
+        if turn.is_pinging() {
+            for outgoing in self.outgoing.each() {
+                outgoing.write_tail(turn.burst);
+            }
         }
     }
 }

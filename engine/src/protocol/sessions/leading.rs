@@ -168,7 +168,8 @@ impl Leading {
         }
         let connection = served.and_then(|served| served.attached.as_ref()).map(|attached| &attached.connection);
         let is_connected = connection.is_some_and(|connection| {
-            (connection.label, connection.path.address) == (label(greeting.cookie, greeting.attempt), to.address)
+            (connection.label, connection.unicast.path.address)
+                == (label(greeting.cookie, greeting.attempt), to.address)
         });
         // A greeting that has no fresh cookie may be a replay, so it changes nothing.
         let period = Self::period(cx.now);

@@ -56,7 +56,7 @@ impl Attached {
     }
 
     pub fn whereabouts(&self) -> Whereabouts {
-        Whereabouts { address: self.connection.path.address, hash: self.hash }
+        Whereabouts { address: self.connection.unicast.path.address, hash: self.hash }
     }
 
     /// Gives back the memory that is not in use.

@@ -84,7 +84,7 @@ impl ViewState {
         self.paths.set_address(rank, address);
         let member = self.view.member(rank);
         if let Some(channel) = self.lasting.peers.channels.iter_mut().find(|channel| channel.peer() == member) {
-            channel.path.address = address;
+            channel.unicast.path.address = address;
         }
     }
 }

@@ -118,7 +118,7 @@ impl Outsiders {
 
     fn dismiss(&mut self, cx: &mut Context, why: Dismissal, test: impl Fn(&Outsider) -> bool) {
         for Outsider { channel, .. } in self.outsiders.extract_if(.., |outsider| test(outsider)) {
-            cx.endpoint.link.post_in(channel.label(), Route::one(&channel.path.address), &Control::Dismissed(why));
+            cx.endpoint.link.post_in(channel.label(), Route::one(&channel.address()), &Control::Dismissed(why));
             self.gone.push_back((channel.peer().incarnation(), why, 0));
         }
     }

@@ -24,10 +24,10 @@ use transfer::Transfer;
 use transmit::Audience;
 pub use views::Change;
 
-use super::connection::TAIL;
 use super::local::{LocalJournal, NewRecord};
 use super::names::{TRANSFER, UPLINK};
 use super::parts::Parts;
+use super::tails::TAIL;
 use super::uplink::first_run;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::channel::ReceivingPipe;
@@ -175,7 +175,7 @@ impl Leader {
                 }
             }
             _ => {
-                let pinged = connection.on_chunk(now, source.len, chunk, &mut parts.app.notices);
+                let pinged = connection.on_chunk(now, source.len, chunk, |warning| parts.app.notices.warn(warning));
                 if let Some((pinged, intake)) = pinged.zip(remote.intake.as_mut()) {
                     intake.log.fetch.answered(now, pinged, connection.pace());
                 }

@@ -10,10 +10,10 @@ use zerocopy::FromZeros;
 use super::feed::Feed;
 use super::transfer::Transfer;
 use crate::protocol::audit::{Mark, Rule, obey, reach};
-use crate::protocol::channel::{ReceivingPipe, SendingPipe};
-use crate::protocol::journal::connection::{Connection, Content, Turn};
+use crate::protocol::channel::{Content, ReceivingPipe, SendingPipe, Turn, Unicast};
 use crate::protocol::journal::local::LocalJournal;
 use crate::protocol::journal::names::{FEED, LIVE, TRANSFER, UPLINK};
+use crate::protocol::journal::tails::write_data_or_tail;
 use crate::protocol::journal::timing::BEATS_TO_FAIL;
 use crate::protocol::log::Log;
 use crate::protocol::time::{Stagnation, Time};
@@ -107,7 +107,7 @@ impl Remote {
     }
 
     /// Returns whether the ranges are to be served from the live ring.
-    pub fn on_nak(&mut self, now: Time, name: Rank, ranges: &[Missing], connection: &mut Connection) -> bool {
+    pub fn on_nak(&mut self, now: Time, name: Rank, ranges: &[Missing], connection: &mut Unicast) -> bool {
         let from = ranges.first().map_or(Position(0), |range| Position(range.from.get()));
         let pipe = match name {
             LIVE => self.feed.as_mut().map(|feed| (FEED, &mut feed.pipe)).filter(|(_, pipe)| from < pipe.flow.sent()),
@@ -123,7 +123,7 @@ impl Remote {
     }
 
     #[inline]
-    pub fn advance(&mut self, now: Time, journal: &mut LocalJournal, connection: &mut Connection) {
+    pub fn advance(&mut self, now: Time, journal: &mut LocalJournal, connection: &mut Unicast) {
         if let Some(feed) = &mut self.feed {
             feed.pipe.release();
             if feed.fill(now, journal).is_ok() {
@@ -185,13 +185,14 @@ pub struct ToFollower<'a> {
 }
 
 impl Content for ToFollower<'_> {
-    fn log(&self, name: Rank) -> Option<&Log> {
-        match name {
+    fn read(&self, name: Rank, from: Position, to: Position) -> &[u8] {
+        let log = match name {
             LIVE => Some(self.live),
-            FEED => Some(&self.remote.feed.as_ref()?.pipe.log),
-            TRANSFER => Some(&self.remote.transfer.as_ref()?.pipe.log),
+            FEED => self.remote.feed.as_ref().map(|feed| &feed.pipe.log),
+            TRANSFER => self.remote.transfer.as_ref().map(|transfer| &transfer.pipe.log),
             _ => None,
-        }
+        };
+        log.map_or(&[], |log| log.read(from, to))
     }
 
     fn write(&mut self, turn: &mut Turn<'_, '_>) {
@@ -203,10 +204,10 @@ impl Content for ToFollower<'_> {
             turn.receiving(UPLINK, intake);
         }
         if let Some(transfer) = &mut remote.transfer {
-            turn.sending(TRANSFER, &mut transfer.pipe);
+            write_data_or_tail(turn, TRANSFER, &mut transfer.pipe);
         }
         if let Some(feed) = &mut remote.feed {
-            turn.sending(FEED, &mut feed.pipe);
+            write_data_or_tail(turn, FEED, &mut feed.pipe);
         }
     }
 }

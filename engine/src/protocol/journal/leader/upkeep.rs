@@ -33,7 +33,7 @@ impl Leader {
             remote.beat();
             // A follower that has fallen silent may have ended, which its host would say.
             peer.connection.ping |= peer.quiet > BEATS_TO_REPORT && peer.quiet.is_multiple_of(BEATS_TO_REPORT);
-            peer.connection.tick(is_stuck || remote.is_stuck());
+            peer.connection.plan_probes(is_stuck || remote.is_stuck(), true);
             let expects_multicast = peer.greeting.profile.multicast && parts.endpoint.settings.multicast.is_some();
             let is_unheard = expects_multicast && !remote.report.is(Follow::MULTICAST) && peer.quiet <= BEATS_TO_REPORT;
             remote.beats_unheard = if is_unheard { remote.beats_unheard.saturating_add(1) } else { 0 };
