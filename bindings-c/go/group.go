@@ -45,7 +45,10 @@ func (node *Node) Join(name string, founders int, flags ...JoinFlag) (*Group, er
 
 func (node *Node) openGroup(name string, call func(*C.vcast_node, *C.char, **C.vcast_group) (uint32, error)) (*Group, error) {
 	group := &Group{name: name}
-	if err := open(node, name, &group.handle, func(raw *C.vcast_group) { C.vcast_group_free(raw) }, call); err != nil {
+	err := node.queue.beginLife(name, false, func() error {
+		return open(node, name, &group.handle, func(raw *C.vcast_group) { C.vcast_group_free(raw) }, call)
+	})
+	if err != nil {
 		return nil, err
 	}
 	var size C.size_t

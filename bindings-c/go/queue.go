@@ -40,10 +40,9 @@ type queue struct {
 	// closing lifts the limit, so that a close can read the last events.
 	closing bool
 	// end is the error that follows the last event.
-	end error
-	// clients names the groups that this node only calls.
-	clients map[string]bool
-	calls   calls
+	end   error
+	lives lives
+	calls calls
 	// added and removed follow changes to the backlog.
 	added, removed signal
 }
@@ -58,7 +57,7 @@ func newQueue(node *Node, raw *C.vcast_events) (*queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &queue{turn: make(chan struct{}, 1), raw: raw, file: file, clients: map[string]bool{}, calls: calls{}}
+	q := &queue{turn: make(chan struct{}, 1), raw: raw, file: file, lives: lives{}, calls: calls{}}
 	q.decoder = decoder{node, map[viewKey]*View{}}
 	q.turn <- struct{}{}
 	return q, nil
@@ -165,13 +164,16 @@ func (q *queue) add(next item) {
 		if next.err == nil {
 			return
 		}
+		if refused, is := next.err.(*RefusedError); is {
+			q.lives.endOldest(refused.Group)
+		}
 	case *View, *Warning, *Blocked:
 		// A program that only calls need never receive, and must not fill the backlog by that.
-		if len(q.backlog) >= mostClientNotices && q.clients[next.event.header().Group] {
+		if len(q.backlog) >= mostClientNotices && q.lives.isClient(next.event.header().Group) {
 			return
 		}
 	case *Left:
-		delete(q.clients, next.event.header().Group)
+		q.lives.endOldest(next.event.header().Group)
 	}
 	q.backlog = append(q.backlog, next)
 	q.size += next.size + itemOverhead

@@ -24,15 +24,19 @@ type Client struct{ part }
 // Service is a member of a group that answers requests. It can call them too.
 type Service struct{ Client }
 
-func (p *part) open(node *Node, name string, call func(*C.vcast_node, *C.char, **C.vcast_service) (uint32, error)) error {
+func (p *part) open(node *Node, name string, isClient bool,
+	call func(*C.vcast_node, *C.char, **C.vcast_service) (uint32, error),
+) error {
 	p.name = name
-	return open(node, name, &p.handle, func(raw *C.vcast_service) { C.vcast_service_free(raw) },
-		func(raw *C.vcast_node, name *C.char, made **C.vcast_service) (uint32, error) {
-			var id C.uint64_t
-			C.vcast_group_id(name, &id)
-			p.id = id
-			return call(raw, name, made)
-		})
+	return node.queue.beginLife(name, isClient, func() error {
+		return open(node, name, &p.handle, func(raw *C.vcast_service) { C.vcast_service_free(raw) },
+			func(raw *C.vcast_node, name *C.char, made **C.vcast_service) (uint32, error) {
+				var id C.uint64_t
+				C.vcast_group_id(name, &id)
+				p.id = id
+				return call(raw, name, made)
+			})
+	})
 }
 
 // Serve is like [Node.Join], for a group whose members all answer requests.
@@ -42,7 +46,7 @@ func (node *Node) Serve(name string, founders int, flags ...JoinFlag) (*Service,
 		return nil, err
 	}
 	service := new(Service)
-	err = service.open(node, name, func(raw *C.vcast_node, name *C.char, made **C.vcast_service) (uint32, error) {
+	err = service.open(node, name, false, func(raw *C.vcast_node, name *C.char, made **C.vcast_service) (uint32, error) {
 		result, errno := C.vcast_node_serve(raw, name, count, all, made)
 		return result, errno
 	})
@@ -55,16 +59,13 @@ func (node *Node) Serve(name string, founders int, flags ...JoinFlag) (*Service,
 // Connect starts to look for a member of a service, and returns at once. Calls wait for one.
 func (node *Node) Connect(name string) (*Client, error) {
 	client := new(Client)
-	err := client.open(node, name, func(raw *C.vcast_node, name *C.char, made **C.vcast_service) (uint32, error) {
+	err := client.open(node, name, true, func(raw *C.vcast_node, name *C.char, made **C.vcast_service) (uint32, error) {
 		result, errno := C.vcast_node_connect(raw, name, made)
 		return result, errno
 	})
 	if err != nil {
 		return nil, err
 	}
-	node.queue.mutex.Lock()
-	defer node.queue.mutex.Unlock()
-	node.queue.clients[name] = true
 	return client, nil
 }
 
@@ -79,7 +80,7 @@ func (node *Node) Listen(name string, withState bool) (*Listener, error) {
 
 func (node *Node) listen(name string, call func(*C.vcast_node, *C.char, **C.vcast_service) (uint32, error)) (*Listener, error) {
 	listener := new(Listener)
-	if err := listener.open(node, name, call); err != nil {
+	if err := listener.open(node, name, false, call); err != nil {
 		return nil, err
 	}
 	return listener, nil

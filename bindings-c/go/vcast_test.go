@@ -267,6 +267,39 @@ func TestACallEndsInDoubtWhenItsCallerLeaves(t *testing.T) {
 	s.expect(err, vcast.OutcomeInDoubt)
 }
 
+func TestOnlyTheViewsOfTheLifeAsAClientAreDroppedFromALongBacklog(t *testing.T) {
+	s := newScene(t)
+	node, server := s.open("a"), s.open("b")
+	// Each change of order starts a new event.
+	busy := must(node.Join(s.group+"-busy", 1))
+	var ticket vcast.Ticket
+	for n := 0; n < 600; n++ {
+		must(busy.Send(s.ctx, vcast.OrderFifo, nil))
+		ticket = must(busy.Send(s.ctx, vcast.OrderTotal, nil))
+	}
+	s.expect(busy.WaitStable(s.ctx, ticket), nil)
+
+	member := must(node.Serve(s.group, 1))
+	// A wait for stability would read the view ahead.
+	for must(member.Counters())["views"] == 0 && s.ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+	s.expect(member.Close(), nil)
+	client := must(node.Connect(s.group))
+	service := must(server.Serve(s.group, 1))
+	go func() { service.Reply(s.ctx, next[*vcast.Request](s, server), nil) }()
+	must(client.Call(s.ctx, vcast.OrderSafe, nil, vcast.CollectAll))
+	s.expect(node.Close(), nil)
+
+	var ranks []int
+	for event, err := node.Recv(s.ctx); err == nil; event, err = node.Recv(s.ctx) {
+		if view, is := event.(*vcast.View); is && view.Group == s.group {
+			ranks = append(ranks, view.Rank)
+		}
+	}
+	s.equal(fmt.Sprint(ranks), "[0]")
+}
+
 func TestAMemberIsListedAndEvicted(t *testing.T) {
 	s := newScene(t)
 	first, second := s.open("a"), s.open("b")

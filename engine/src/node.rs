@@ -155,7 +155,8 @@ impl Node {
     /// view, and messages sent before that wait for it.
     ///
     /// If this node is still leaving `group`, it first waits for that, for up to four times `failure_timeout`. So do
-    /// the other calls that take part in a group or a topic.
+    /// the other calls that take part in a group or a topic. The events up to that [`Left`](crate::Event::Left) come
+    /// before those of the new join.
     pub fn join(&self, group: &str, how: impl Into<HowToJoin>) -> Result<Group, Error> {
         self.await_leave(group_hash(group))?;
         let (name, how) = match how.into() {

@@ -111,6 +111,26 @@ def test_a_wait_for_the_first_view_ends_with_a_refusal_or_a_close(alone: Member,
         lonely.wait_joined(PATIENCE)
 
 
+def test_a_view_from_before_a_leave_is_not_the_first_of_a_rejoin(join: Join) -> None:
+    first = join("a")
+    first.group.wait_stable(first.group.send(b""), PATIENCE)
+    first.group.leave()
+    again = first.node.join(first.group.name, founders=2)
+    with pytest.raises(vcast.TimedOut):
+        again.wait_joined(0.01)
+    join("b", founders=2)
+    assert len(again.wait_joined(PATIENCE).members) == 2
+
+
+def test_a_client_that_connects_again_still_drops_its_views(echoes: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(vcast._backlog, "_MOST_CLIENT_NOTICES", 0)
+    with vcast.Node(failure_timeout=2) as node:
+        node.connect(echoes).leave()
+        node.connect(echoes).ask(b"a", Collect.FIRST, timeout=PATIENCE)
+    kinds = [type(event) for event in node.events]
+    assert kinds[kinds.index(vcast.Left) :] == [vcast.Left, vcast.Left]
+
+
 def test_one_task_sends_many_rings_and_then_receives_them(alone: Member) -> None:
     sent = [bytes([number]) * 4000 for number in range(100)]
 

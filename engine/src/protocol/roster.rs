@@ -364,14 +364,24 @@ impl Roster {
     pub fn pop(&mut self) -> Option<Item> {
         for _ in 0..=self.active.len() {
             let Turn { place, queued } = self.turn;
-            let slot = self.active.get(place).filter(|_| queued < TURN).map(|&index| &mut self.slots[index]);
-            if let Some(item) = slot.and_then(Slot::pop) {
+            if let Some(&index) = self.active.get(place)
+                && queued < TURN
+                && !self.waits_for_predecessor(index)
+                && let Some(item) = self.slots[index].pop()
+            {
                 (self.turn.queued, self.popped) = (queued + 1, true);
                 return Some(item);
             }
             self.turn = Turn { place: if place + 1 < self.active.len() { place + 1 } else { 0 }, queued: 0 };
         }
         None
+    }
+
+    /// Whether the slot at `index` is new, and one that has left the same group has yet to queue its last event.
+    fn waits_for_predecessor(&self, index: usize) -> bool {
+        let slot = &self.slots[index];
+        let mut predecessors = self.slots[index + 1..].iter().take_while(|other| other.hash == slot.hash);
+        slot.inbox.is_some() && predecessors.any(|other| other.own_queue.is_none() && other.has_items())
     }
 
     pub fn take_wakes(&mut self) -> Wakes {

@@ -19,7 +19,7 @@ from typing import Any, Generic, TypeVar
 
 from . import _decode, _native
 from ._calls import Answer, Request
-from ._errors import Error, Refused, TimedOut, from_code
+from ._errors import Closed, Error, Refused, TimedOut, from_code
 from ._fork import renew_after_fork
 from ._native import EventKind
 from ._room import Room
@@ -48,7 +48,9 @@ class Expected(Generic[T]):
         self.wakers: set[Callable[[], object]] = set()
 
     def give(self, result: T | Error) -> None:
-        self.result = result
+        """Only the first result counts."""
+        if self.result is None:
+            self.result = result
         for waker in self.wakers.copy():
             waker()
 
@@ -85,8 +87,11 @@ class Backlog:
         self._reader = SharedReader()
         # A program that waits on the descriptor would miss the events that were read ahead.
         self.is_watched_by_application = False
+        # These two are about each group's latest life, which lasts from a join or the like to its Left or its refusal.
         self._first_views: weakref.WeakValueDictionary[str, Expected[View]] = weakref.WeakValueDictionary()
-        self.clients: set[str] = set()
+        self._clients: set[str] = set()
+        # How many of a group's lives have a last event that is still to be read. Its next event is the oldest's.
+        self._lives: dict[str, int] = {}
         # Two calls share a key if a group is joined again before its old answers have been read.
         self._calls: dict[tuple[str, int], deque[Expected[Answer]]] = {}
         # This keeps an event from being dispatched between the call that causes it and the listing of its waiter.
@@ -134,11 +139,23 @@ class Backlog:
         _native.events_refusal(self._handle, byref(group), byref(reason))
         refusal.group, refusal.reason = (group.value or b"").decode(), Reason(reason.value)
         self._end_join(refusal.group, copy.copy(refusal))
+        self._end_life(refusal.group)
+
+    def _reads_latest_life(self, group: str) -> bool:
+        return self._lives.get(group, 0) <= 1
 
     def _end_join(self, group: str, result: View | Refused) -> None:
         with self._waiters_lock:
-            if (expected := self._first_views.get(group)) and expected.result is None:
+            if self._reads_latest_life(group) and (expected := self._first_views.get(group)):
                 expected.give(result)
+
+    def _end_life(self, group: str) -> None:
+        with self._waiters_lock:
+            if self._reads_latest_life(group):
+                self._lives.pop(group, None)
+                self._clients.discard(group)
+            else:
+                self._lives[group] -= 1
 
     def _stop(self, error: Error) -> None:
         # A copy has no traceback, which would keep this object alive.
@@ -149,13 +166,11 @@ class Backlog:
             self._calls.clear()
         waiters: list[Expected[Any]] = [*calls, *self._first_views.values()]
         for expected in waiters:
-            if expected.result is None:
-                expected.give(end)
+            expected.give(end)
 
     def _copy(self, event: _native.Event) -> Batch | Notice:
         if event.kind in (EventKind.MESSAGES, EventKind.REQUEST):
             view, raw = self._views.get(event.group), event.view[0]
-            # A group that was left and joined again can have events of both lives in the queue.
             if view is None or view.number != raw.number or view.lineage != raw.lineage:
                 view = self._views[event.group] = _decode.view(event)
             return _decode.batch(event, view) if event.kind == EventKind.MESSAGES else _decode.request(event, view)
@@ -188,16 +203,26 @@ class Backlog:
         if isinstance(event, View):
             self._end_join(event.group, event)
         if isinstance(event, Left):
-            self.clients.discard(event.group)
-        # A program that only asks need never receive, and must not fill the backlog by that.
-        is_routine = isinstance(event, View | GroupWarning | Blocked | Writable) and event.group in self.clients
-        return not (is_routine and len(self.events) >= _MOST_CLIENT_NOTICES)
+            self._end_life(event.group)
+        if isinstance(event, View | GroupWarning | Blocked | Writable) and len(self.events) >= _MOST_CLIENT_NOTICES:
+            # A program that only asks need never receive, and must not fill the backlog by that.
+            with self._waiters_lock:
+                return not (event.group in self._clients and self._reads_latest_life(event.group))
+        return True
 
-    def expect_view(self, group: str, join: Callable[[], None]) -> Expected[View]:
+    def begin_life(self, group: str, join: Callable[[], None], *, is_client: bool) -> Expected[View]:
+        """Runs `join`, which enters a group, and returns the first view to come."""
         expected: Expected[View] = Expected()
         with self._waiters_lock:
             join()
+            self._lives[group] = self._lives.get(group, 0) + 1
+            if earlier := self._first_views.get(group):
+                earlier.give(from_code(Closed.code, "the group was joined again before its first view was read"))
             self._first_views[group] = expected
+            if is_client:
+                self._clients.add(group)
+            else:
+                self._clients.discard(group)
         return expected
 
     def expect_answer(self, group: str, call: Callable[[], int]) -> Expected[Answer]:

@@ -126,9 +126,7 @@ class Node:
 
     def connect(self, name: str) -> Client:
         """Starts to look for a member of a service, and returns at once. Calls wait for one."""
-        client = self._enter(Client, "service", _native.node_connect, name)
-        self._backlog.clients.add(name)
-        return client
+        return self._enter(Client, "service", _native.node_connect, name)
 
     def listen(self, name: str, *, state: bool = False, start: int | None = None) -> Listener:
         """Follows a group from outside: a view, with `state` the state as of then, and every later message and view.
@@ -151,9 +149,8 @@ class Node:
         *arguments: int | Handle,
     ) -> P:
         handle = Handle(kind)
-        first_view = self._backlog.expect_view(
-            name, partial(start, self._handle, c_string(name), *arguments, handle.output)
-        )
+        join = partial(start, self._handle, c_string(name), *arguments, handle.output)
+        first_view = self._backlog.begin_life(name, join, is_client=wrap is Client)
         part = wrap(name, handle, self._room)
         part._first_view = first_view
         return part

@@ -21,5 +21,4 @@ class FirstView:
         return await self._room.backlog().wait_async(self._first_view)
 
     def _expect_no_view(self) -> None:
-        if self._first_view.result is None:
-            self._first_view.give(from_code(Closed.code, "the group was left before its first view"))
+        self._first_view.give(from_code(Closed.code, "the group was left before its first view"))

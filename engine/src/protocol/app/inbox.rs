@@ -156,6 +156,11 @@ impl Inbox {
         matches!(self.state, State::Arriving(..)) || self.late > 0
     }
 
+    /// Whether the group's last notice has been accepted, and not handed over.
+    pub fn holds_last_notice(&self) -> bool {
+        self.notices.iter().any(|notice| matches!(notice, Notice::Left(_) | Notice::Refused(_)))
+    }
+
     /// Whether the engine should look again, because rings were freed or it may rejoin.
     pub fn take_wake(&mut self) -> bool {
         let wake = self.unannounced >= self.wake_every;

@@ -28,6 +28,10 @@ pub struct Inboxes {
     ended: bool,
     /// The groups that read state or a backlog. Their notices wait their turn outside the queue.
     catching_up: Vec<u32>,
+    /// An item that opens a group again, while its last event from before still waits behind a state or a backlog.
+    /// The rest of the queue waits behind this, which keeps causal order across groups. The wait is for the application
+    /// alone, since a role lets go of its state before it queues its last notice.
+    rejoin: Option<Item>,
 }
 
 impl Inboxes {
@@ -41,10 +45,18 @@ impl Inboxes {
         self.inboxes.binary_search_by_key(&group, |(number, _)| *number)
     }
 
+    fn has_unread_end(&self, name: &str) -> bool {
+        self.inboxes.iter().any(|(_, inbox)| &*inbox.group == name && inbox.holds_last_notice())
+    }
+
     /// Takes notices from the queue until one is for a group that is not catching up, and returns its inbox.
     fn sort(&mut self, queue: &mut impl Queue) -> Option<usize> {
         loop {
-            let (group, notice) = match queue.pop()? {
+            let (group, notice) = match self.rejoin.take().or_else(|| queue.pop())? {
+                Item::Opened(group, inbox) if self.has_unread_end(&inbox.group) => {
+                    self.rejoin = Some(Item::Opened(group, inbox));
+                    return None;
+                }
                 Item::Opened(group, inbox) => {
                     let (Ok(at) | Err(at)) = self.find(group);
                     self.inboxes.insert(at, (group, inbox));

@@ -40,7 +40,10 @@ public final class Service extends Client {
     }
   }
 
-  /** Requests can be delivered after a close has begun, so a reply to one that comes too late is no error. */
+  /**
+   * Requests can be delivered after a close has begun, so a reply to one that comes too late is no error. If the node
+   * serves that name again by then, the request comes to the new service, for which its token is a bad argument.
+   */
   private long attempt(byte[] token, byte[] data) {
     long[] result = {0};
     handle.callIfOpen(service -> {
@@ -48,7 +51,8 @@ public final class Service extends Client {
       int length = handle.input.put(data);
       result[0] = Native.serviceReply(service, handle.output.address(), handle.input.address(), length);
     });
-    return VcastException.is(result[0], ErrorCode.CLOSED) ? 0 : result[0];
+    boolean isLate = VcastException.is(result[0], ErrorCode.CLOSED) || VcastException.is(result[0], ErrorCode.ARGUMENT);
+    return isLate ? 0 : result[0];
   }
 
   public void send(Order order, byte[] message) {

@@ -1,5 +1,6 @@
 package vcast;
 
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -63,6 +64,20 @@ class CallTest extends Scene {
     assertEquals(Outcome.TIMED_OUT, failureOf(brief));
     caller.close();
     assertEquals(Outcome.IN_DOUBT, failureOf(open));
+  }
+
+  @Test
+  void aReplyToARequestFromBeforeARejoinIsDropped() throws Exception {
+    Node node = keep(Node.openPolled(config("a")));
+    Service old = node.serve(name, 1);
+    old.call(new byte[1], Collect.ALL, PATIENCE);
+    old.close();
+    node.serve(name, 1);
+    Recorder recorder = new Recorder();
+    while (recorder.events.stream().noneMatch(Request.class::isInstance)) {
+      node.poll(recorder, PATIENCE);
+    }
+    assertDoesNotThrow(() -> recorder.next(Request.class).reply(new byte[1]));
   }
 
   @Test
