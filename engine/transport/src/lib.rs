@@ -12,6 +12,7 @@ mod filter;
 pub mod host_lock;
 mod interface;
 mod kind;
+mod listeners;
 mod lookups;
 mod memberships;
 mod message;

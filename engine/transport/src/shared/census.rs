@@ -7,15 +7,12 @@
 #![forbid(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::Duration;
-
-use vcast_ringbuf::ParentOnly;
 
 use super::peer::Peer;
 use crate::Interface;
+use crate::listeners::ListenerCounts;
 use crate::sys::coarse_clock;
 
 /// A node that joins sends a datagram, which has the count taken again. A stranger that is silent waits for this period.
@@ -42,12 +39,8 @@ struct Audience {
 }
 
 pub(super) struct Census {
-    /// The kernel's list. It stays that of the namespace in which it was opened. Without it, all multicast is UDP.
-    kernel_list: Option<ParentOnly<File>>,
-    interface: u32,
-    is_ipv6: bool,
-    /// What was last read from it. Counting again allocates nothing.
-    text: Vec<u8>,
+    /// Without these, all multicast is UDP.
+    kernel_counts: Option<ListenerCounts>,
     /// The addresses that peers have joined.
     audiences: BTreeMap<IpAddr, Audience>,
     /// The version of each peer's list at the last count, or `None` if that count no longer holds.
@@ -61,10 +54,7 @@ pub(super) struct Census {
 impl Census {
     pub(super) fn new(interface: &Interface) -> Self {
         Self {
-            kernel_list: open_kernel_list(interface).ok(),
-            interface: interface.index,
-            is_ipv6: interface.address.is_ipv6(),
-            text: Vec::new(),
+            kernel_counts: ListenerCounts::open(interface).ok(),
             audiences: BTreeMap::new(),
             versions: None,
             is_doubted: false,
@@ -116,18 +106,14 @@ impl Census {
         for audience in self.audiences.values_mut() {
             audience.is_known = false;
         }
-        if !self.audiences.is_empty() && self.read_kernel_list().is_ok() {
-            let text = String::from_utf8_lossy(&self.text);
-            let check = |(group, sockets): (IpAddr, usize)| {
+        if !self.audiences.is_empty()
+            && let Some(Ok(counts)) = self.kernel_counts.as_mut().map(ListenerCounts::read)
+        {
+            for (group, sockets) in counts {
                 work += 1;
                 if let Some(audience) = self.audiences.get_mut(&group) {
                     audience.is_known = sockets == audience.peers.len() + usize::from(audience.includes_me);
                 }
-            };
-            if self.is_ipv6 {
-                parse_ipv6(&text, self.interface).for_each(check);
-            } else {
-                parse_ipv4(&text, self.interface).for_each(check);
             }
         }
         let pause = PAUSE + PAUSE_PER_ADDRESS * work as u32;
@@ -154,62 +140,5 @@ impl Census {
             }
         }
         listed
-    }
-
-    fn read_kernel_list(&mut self) -> io::Result<usize> {
-        let mut file: &File = self.kernel_list.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        self.text.clear();
-        file.rewind()?;
-        file.read_to_end(&mut self.text)
-    }
-}
-
-pub(super) fn open_kernel_list(interface: &Interface) -> io::Result<ParentOnly<File>> {
-    let path = if interface.address.is_ipv6() { "/proc/thread-self/net/igmp6" } else { "/proc/thread-self/net/igmp" };
-    ParentOnly::descriptor(|| File::open(path))
-}
-
-/// How many sockets have joined each address. Each interface has a line, and then an indented one for each address, whose bytes are printed as a native integer.
-fn parse_ipv4(text: &str, interface: u32) -> impl Iterator<Item = (IpAddr, usize)> {
-    let is_wanted = move |line: &str| line.split('\t').next().and_then(|index| index.parse().ok()) == Some(interface);
-    let parse = |line: &str| {
-        let mut fields = line.split_whitespace();
-        let group = u32::from_str_radix(fields.next()?, 16).ok()?;
-        Some((IpAddr::from(group.to_ne_bytes()), fields.next()?.parse().ok()?))
-    };
-    let lines = text.lines().skip_while(move |line| !is_wanted(line)).skip(1);
-    lines.take_while(|line| line.starts_with('\t')).filter_map(parse)
-}
-
-/// Each line has an interface's index and name, an address, and its count.
-fn parse_ipv6(text: &str, interface: u32) -> impl Iterator<Item = (IpAddr, usize)> {
-    let parse = move |line: &str| {
-        let mut fields = line.split_whitespace();
-        fields.next().filter(|index| index.parse() == Ok(interface))?;
-        let group = Ipv6Addr::from_bits(u128::from_str_radix(fields.nth(1)?, 16).ok()?);
-        Some((group.into(), fields.next()?.parse().ok()?))
-    };
-    text.lines().filter_map(parse)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_counts_of_one_interface_are_read_from_the_kernels_lists() {
-        let group = u32::from_ne_bytes([239, 255, 64, 1]);
-        let ipv4 = format!(
-            "Idx\tDevice    : Count Querier\tGroup    Users Timer\tReporter\n\
-             1\tlo        :     1      V3\n\t\t\t\t{group:08X}     3 0:00000000\t\t0\n\
-             4\teth0      :     1      V3\n\t\t\t\t{group:08X}    12 0:00000000\t\t0\n"
-        );
-        assert!(parse_ipv4(&ipv4, 1).eq([([239, 255, 64, 1].into(), 3)]));
-        assert!(parse_ipv4(&ipv4, 4).eq([([239, 255, 64, 1].into(), 12)]));
-        assert!(parse_ipv4(&ipv4, 2).eq([]));
-
-        let ipv6 = "1    lo              ff150000000000000000000076630001     1 0000000C 0\n\
-                    4    eth0            ff150000000000000000000076630001     2 00000004 0\n";
-        assert!(parse_ipv6(ipv6, 4).eq([("ff15::7663:1".parse().unwrap(), 2)]));
     }
 }

@@ -26,6 +26,7 @@ use self::doorbell::Doorbell;
 use self::peers::Peers;
 use self::rendezvous::Rendezvous;
 use crate::endpoint::is_burst;
+use crate::listeners::ListenerCounts;
 use crate::sys::{coarse_clock, epoll};
 use crate::{Arrival, Info, Interface, Options, Transport, TransportError};
 
@@ -104,7 +105,7 @@ pub fn check_sharing(interface: &Interface) -> io::Result<()> {
     const NODE_DESCRIPTORS: i32 = 28;
     sys::socket()?;
     rendezvous::check_limits(NODE_DESCRIPTORS, 0)?;
-    census::open_kernel_list(interface)?;
+    ListenerCounts::open(interface)?;
     memory::OwnMemory::new().map(drop)
 }
 

@@ -5,23 +5,19 @@
 #![forbid(unsafe_code)]
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::net::{IpAddr, Ipv6Addr};
+use std::io;
+use std::net::IpAddr;
 use std::time::Duration;
 
-use vcast_ringbuf::ParentOnly;
-
 use super::program::{MAX_DESTINATIONS, Redirect};
+use crate::Interface;
+use crate::listeners::ListenerCounts;
 
 /// For this long at most, a socket that has just joined misses multicast from other hosts.
 const REVIEW: Duration = Duration::from_millis(100);
 
 pub(super) struct Groups {
-    /// The kernel's list of memberships, in the network namespace where it was opened.
-    list: ParentOnly<File>,
-    text: String,
-    interface: u32,
+    counts: ListenerCounts,
     port: u16,
     /// Each address joined, and whether it is being taken.
     joined: Vec<(IpAddr, bool)>,
@@ -29,11 +25,8 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub(super) fn new(interface: u32, own: IpAddr, port: u16) -> io::Result<Self> {
-        let list = ParentOnly::descriptor(|| {
-            File::open(if own.is_ipv4() { "/proc/thread-self/net/igmp" } else { "/proc/thread-self/net/igmp6" })
-        })?;
-        Ok(Self { list, text: String::new(), interface, port, joined: Vec::new(), due: Duration::ZERO })
+    pub(super) fn new(interface: &Interface, port: u16) -> io::Result<Self> {
+        Ok(Self { counts: ListenerCounts::open(interface)?, port, joined: Vec::new(), due: Duration::ZERO })
     }
 
     /// Notes an address that the node's own socket has joined. Those that the program has no room for
@@ -68,12 +61,9 @@ impl Groups {
     }
 
     fn review(&mut self, redirect: &Redirect) -> io::Result<()> {
-        self.text.clear();
-        self.list.rewind()?;
-        self.list.read_to_string(&mut self.text)?;
-        let memberships: HashSet<_> = memberships(&self.text).collect();
+        let counts: HashSet<_> = self.counts.read()?.collect();
         for (group, taken) in &mut self.joined {
-            let alone = memberships.contains(&(self.interface, *group, 1));
+            let alone = counts.contains(&(*group, 1));
             if alone != *taken {
                 redirect.take((*group, self.port).into(), alone)?;
                 *taken = alone;
@@ -82,20 +72,4 @@ impl Groups {
         }
         Ok(())
     }
-}
-
-/// The interface, address and number of users of each entry in `igmp` or `igmp6`.
-fn memberships(text: &str) -> impl Iterator<Item = (u32, IpAddr, u32)> {
-    let mut interface = 0;
-    text.lines().filter_map(move |line| {
-        let mut words = line.split_ascii_whitespace();
-        // `igmp` indents addresses under their interface. `igmp6` has both on each line.
-        let group = if line.starts_with('\t') {
-            IpAddr::from(u32::from_str_radix(words.next()?, 16).ok()?.to_ne_bytes())
-        } else {
-            interface = words.next()?.parse().ok()?;
-            Ipv6Addr::from_bits(u128::from_str_radix(words.nth(1).filter(|word| word.len() == 32)?, 16).ok()?).into()
-        };
-        Some((interface, group, words.next()?.parse().ok()?))
-    })
 }

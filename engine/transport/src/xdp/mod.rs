@@ -57,7 +57,7 @@ impl XdpTransport {
         let fds = kernel.fds().into_iter().chain(attachment.queues.iter().map(Queue::fd)).chain([wake.as_fd()]);
         let watched = fds.map(sys::readable).collect();
         Ok(Self {
-            groups: Groups::new(interface.index, interface.address, info.multicast_port)
+            groups: Groups::new(interface, info.multicast_port)
                 .map_err(failed_to("open the list of multicast memberships in /proc"))?,
             neighbours: Neighbours::new(interface, &attachment.redirect)
                 .map_err(failed_to("list the interface's neighbours"))?,
