@@ -312,11 +312,8 @@ impl RunOptions {
                 self.loss == 0.0 && self.slow_link.is_none() && self.latency.is_zero(),
                 "--loss, --slow-link, --delay and --jitter shape the switch; leave them out with --network host"
             );
+            ensure!(!self.unicast, "--network host has default settings; leave out --unicast");
         }
-        ensure!(
-            self.network != Topology::Host || !self.unicast,
-            "--network host has default settings; leave out --unicast"
-        );
         let on_disk = self.journal == Some(JournalKind::Disk);
         ensure!(
             self.journal.is_none() || matches!(self.system, SystemName::Vcast | SystemName::AeronCluster),

@@ -8,8 +8,9 @@ use clap::{Args, ValueEnum, value_parser};
 use serde::Serialize;
 
 use super::cluster::{Cluster, Keeping};
-use super::history::{disagreements, longest_gap_ms};
+use super::history::{Interval, disagreements, longest_gap_ms};
 use super::{Cast, FOUNDERS, Instruction, JOINER, Workload};
+use crate::clock;
 use crate::compare::median;
 use crate::disk::{Disk, DiskOptions};
 use crate::members::PATIENCE;
@@ -51,7 +52,7 @@ pub struct Options {
     /// How many times to measure, each with a new group
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u16).range(1..))]
     rounds: u16,
-    /// The length of the quiet stretch, and of the one that starts with the event [default: 1, or 2 for silence]
+    /// The length of the quiet stretch, and the least of the one that starts with the event [default: 1, or 2 for silence]
     #[arg(long, value_parser = parse_seconds)]
     seconds: Option<Duration>,
     /// The length of the quiet stretch alone, in which nobody may be excluded [default: --seconds]
@@ -166,20 +167,30 @@ fn round(options: &Options, faults: &mut Vec<String>) -> Result<Round> {
         Change::PauseLeader | Change::PauseFollower => cluster.member(victim).pause(length)?,
         Change::StallDisk => cluster.disk().context("there is no disk")?.stall(victim, length)?,
     }
-    // A member that goes on catches up in this time.
-    thread::sleep(length);
-    let pause = cluster.end_interval(&survivors)?;
+    let pause = await_view(&mut cluster, &survivors, last_view.len(), length)?;
     let at_clients = cluster.end_interval(&clients)?;
-    ensure!(
-        pause.iter().all(|interval| interval.members == last_view.len()),
-        "the view had not changed {length:?} after the event; raise --seconds"
-    );
     if event == Change::Join {
         cluster.member(JOINER).hear::<Duration>("joining", PATIENCE)?;
     }
     faults.extend(disagreements(&cluster.finish(&last_view)?));
     let quiet: Vec<_> = quiet.into_iter().enumerate().filter(|&(index, _)| index != victim).map(|(_, it)| it).collect();
     Ok(Round { quiet: longest_gap_ms(&quiet), pause: longest_gap_ms(&pause), at_clients: longest_gap_ms(&at_clients) })
+}
+
+/// The survivors' intervals of `length`, up to the first that ends in a view of so many `members`. A member that goes on
+/// catches up in this time.
+fn await_view(cluster: &mut Cluster, survivors: &[usize], members: usize, length: Duration) -> Result<Vec<Interval>> {
+    let (mut intervals, deadline) = (Vec::new(), clock::now() + PATIENCE);
+    loop {
+        thread::sleep(length);
+        let latest = cluster.end_interval(survivors)?;
+        let has_view = latest.iter().all(|interval| interval.members == members);
+        intervals.extend(latest);
+        if has_view {
+            return Ok(intervals);
+        }
+        ensure!(clock::now() < deadline, "the view does not have {members} members {PATIENCE:?} after the event");
+    }
 }
 
 impl Gaps {

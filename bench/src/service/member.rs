@@ -44,7 +44,6 @@ pub fn serve() -> Result<()> {
         match peer::become_java(assignment.options.system, "Service", &line)? {}
     }
     if assignment.options.python && assignment.index >= REPLICAS {
-        // To the benchmark this variable names its peers' directory, but a node would take it for its `peers` setting.
         let error = Command::new("python3").args(["-c", include_str!("client.py"), &line]).exec();
         return Err(error).context("cannot start python3");
     }
