@@ -4,9 +4,12 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+/// A busy machine must not change the view.
+const TOLERANT: &str = "--set=failure_timeout=3s";
+
 fn verified(flags: &str) -> Value {
     let mut command = Command::new(env!("CARGO_BIN_EXE_vcast-bench"));
-    let output = command.args(flags.split(' ')).arg("--json").stderr(Stdio::inherit()).output().unwrap();
+    let output = command.args(flags.split(' ')).args([TOLERANT, "--json"]).stderr(Stdio::inherit()).output().unwrap();
     assert!(output.status.success(), "{flags}");
     let result: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(result["verified"], true);
@@ -32,7 +35,7 @@ fn clients_outlive_the_token_holder() {
 #[test]
 #[ignore = "needs user namespaces and ip"]
 fn a_paused_bystander_stays_in_the_view() {
-    let result = verified("bystander --rate 1000 --rounds 1 --seconds 0.1 --set failure_timeout=3s");
+    let result = verified("bystander --rate 1000 --rounds 1 --seconds 0.1");
     assert!(result["paused"]["p99_us"].as_f64().unwrap() > 0.0);
 }
 

@@ -16,9 +16,11 @@ fn json(output: &Output) -> Value {
 
 fn verifies(flags: &str) {
     eprintln!("{flags}");
-    let result = json(&bench("run --json --seconds 0.5".split(' ').chain(flags.split(' '))));
+    let run = |seconds| json(&bench(["run", "--json", "--seconds", seconds].into_iter().chain(flags.split(' '))));
+    // On a busy machine, a member's last turn of the warm-up can outlast a short measurement.
+    let has_rate = |result: &Value| result["msgs_per_s"].as_f64().unwrap() > 0.0;
+    let result = ["0.5", "10"].into_iter().map(run).find(has_rate).expect("nothing was delivered in time");
     assert_eq!(result["verified"], true);
-    assert!(result["msgs_per_s"].as_f64().unwrap() > 0.0);
     assert!(result["rss_bytes"].as_u64().unwrap() > 0);
     let timed = flags.contains("--ping") || flags.contains("--rate");
     assert_eq!(result["p999_us"].is_number(), timed);
@@ -55,7 +57,8 @@ fn vcast_verifies() {
         "--network wire --loss 10 --encrypt --socket-buffer 208KiB",
     ]
     .into_iter()
-    .for_each(verifies);
+    // A busy machine must not change the view.
+    .for_each(|flags| verifies(&format!("{flags} --set failure_timeout=2s")));
 }
 
 #[test]
@@ -102,7 +105,7 @@ fn compare_plots_and_resumes() {
     let out = tempfile::tempdir().unwrap();
     let read = |name: &str| std::fs::read_to_string(out.path().join(name)).unwrap();
     let compare = |more: &[&str]| {
-        let common = "--common=--system raw --transport socket --seconds 0.2";
+        let common = "--common=--system raw --transport socket --seconds 1";
         let flags =
             ["compare", "--json", "--rounds=1", common, "--by=size=64,1MiB", "--out", out.path().to_str().unwrap()];
         bench(flags.iter().chain(more).copied())
@@ -124,7 +127,7 @@ fn compare_plots_and_resumes() {
 #[test]
 #[ignore = "needs user namespaces and ip"]
 fn sweep_ranks_its_cells() {
-    let common = "--common=--seconds 0.3 --transport socket";
+    let common = "--common=--seconds 1 --transport socket";
     let output = bench(["sweep", "--json", "--rounds=1", common, "--only=offload --members 2 --senders 1"]);
     assert!(json(&output)["groups"][0]["sets"][1]["ratio"]["median"].as_f64().unwrap() > 0.0);
     assert!(String::from_utf8_lossy(&output.stderr).contains("%  --network offload --members 2 --senders 1"));

@@ -30,6 +30,6 @@ fn the_experiments_on_hosts_run() {
     assert_eq!(stable["healthy_missed"], json!([0.0]));
     assert!(table("idle --topics 30 --settle 0.1 --seconds 1")["sent_per_s"][0].as_f64().unwrap() > 0.0);
     assert!(
-        table("speed --sizes 64 --subscribers 1 --rounds 1 --seconds 0.3")["flooded_ratio"][0].as_f64().unwrap() > 0.0
+        table("speed --sizes 64 --subscribers 1 --rounds 1 --seconds 1")["flooded_ratio"][0].as_f64().unwrap() > 0.0
     );
 }

@@ -103,9 +103,8 @@ fn a_close_fails_if_a_claim_stays_open_but_not_if_it_was_dropped() {
 
 #[test]
 fn every_send_that_succeeds_while_another_thread_closes_is_delivered() {
-    for _ in 0..20 {
-        let started = builder("a", &[("failure_timeout", "200ms")]).spawn();
-        let Member { mut group, mut events, node } = Member::new(started, &group_name(), Founders(1).send_only());
+    let start = |()| Member::new(builder("a", PATIENT).spawn(), &group_name(), Founders(1).send_only());
+    for Member { mut group, mut events, node } in [(); 20].map(start) {
         until(&mut events, |event| matches!(event, Event::View(_)).then_some(()));
         let (tell, told) = std::sync::mpsc::sync_channel(1);
         let sender = thread::spawn(move || {

@@ -37,7 +37,8 @@ fn each_of_200_groups_is_heard_while_one_is_flooded() {
 
 #[test]
 fn a_ticket_counts_only_with_the_handle_that_gave_it() {
-    let [mut a] = found(&[]);
+    // The drop waits for the unsent message, four times this long.
+    let [mut a] = found(&[("failure_timeout", "200ms")]);
     let mut other = a.node.join(&group_name(), Founders(2)).unwrap();
     let (stable, unsent) = (a.group.send(Order::Total, b"").unwrap(), other.send(Order::Fifo, b"").unwrap());
     a.group.wait_stable(stable, PATIENCE).unwrap();

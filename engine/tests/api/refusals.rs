@@ -3,7 +3,7 @@ use std::net::Ipv4Addr;
 
 use vcast::{Error, Founders, Refusal};
 
-use crate::support::{Member, PATIENCE, builder, found, group_name};
+use crate::support::{Member, PATIENCE, builder, found, group_name, repeat_until};
 
 fn says(error: Error, words: &[&str]) {
     assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
@@ -65,5 +65,6 @@ fn a_join_that_fails_leaves_no_multicast_membership() {
     assert!(matches!(node.join(&group_name(), Founders(1).with_state()), Err(Error::EventsDropped)));
     assert!(!is_joined());
     let _group = node.join(&group_name(), Founders(1)).unwrap();
-    assert!(is_joined());
+    // A reading of the list can miss a line while other tests leave their addresses.
+    repeat_until(is_joined);
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use vcast::{Context, Error, Fate, Founders, Input, Machine, NoReply, Node, Pipeline, Received, Stopper};
 
-use crate::support::{PATIENCE, block_on, builder, group_name};
+use crate::support::{PATIENCE, block_on, builder, group_name, repeat_until};
 
 /// Echoes commands and queries. One of the form `N bytes` is answered with that many, and `push N` pushes that many.
 #[derive(Default)]
@@ -232,7 +232,11 @@ fn a_descriptor_or_one_wait_tells_which_pipeline_has_something() {
     let fd = pipeline.fd().unwrap();
     let is_readable = |timeout: PollTimeout| poll(&mut [PollFd::new(fd.as_fd(), PollFlags::POLLIN)], timeout) == Ok(1);
     for number in 1..=3 {
-        assert!(pipeline.try_recv().unwrap().is_none() && !is_readable(PollTimeout::ZERO));
+        // The engine's wake for what was received last may come late.
+        repeat_until(|| {
+            assert_eq!(pipeline.try_recv().unwrap(), None);
+            !is_readable(PollTimeout::ZERO)
+        });
         pipeline.send(b"ping").unwrap();
         assert!(is_readable(patience));
         assert_eq!(block_on(pipeline.recv_async()).unwrap(), Received::Reply { number, bytes: b"ping" });

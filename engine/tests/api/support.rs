@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use vcast::{Builder, Config, Error, Event, Events, Founders, Group, HowToJoin, Node, Order, Ticket, View};
 
@@ -14,8 +14,10 @@ pub fn group_name() -> String {
     format!("api-{}-{}", std::process::id(), GROUPS.fetch_add(1, Relaxed))
 }
 
+/// Unless `settings` say otherwise, a thread that a busy machine holds up for a second is not taken for dead.
 pub fn builder(name: &str, settings: &[(&str, &str)]) -> Builder {
     let mut config = Config::default();
+    config.failure_timeout = Duration::from_secs(2);
     settings.iter().for_each(|(key, value)| config.set(key, value).unwrap());
     Builder::from(config).name(name)
 }
@@ -26,6 +28,14 @@ pub fn until<T>(events: &mut Events, mut pick: impl FnMut(Event<'_>) -> Option<T
         if let Some(found) = pick(events.recv_timeout(PATIENCE).unwrap().expect("no event came")) {
             return found;
         }
+    }
+}
+
+/// Fails where a plain loop would never end.
+pub fn repeat_until(mut done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !done() {
+        assert!(start.elapsed() < PATIENCE, "it never happened");
     }
 }
 

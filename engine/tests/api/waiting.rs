@@ -4,19 +4,11 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use vcast::{Error, Event, Founders, Order};
 
-use crate::support::{Member, PATIENCE, builder, found, group_name, until};
+use crate::support::{Member, PATIENCE, builder, found, group_name, repeat_until, until};
 
 const SMALL: [(&str, &str); 1] = [("ring_size", "64 KiB")];
 /// How long a waiting send counts on a thread that does not look for events.
 const RECEIVER_PATIENCE: Duration = Duration::from_millis(250);
-
-/// Fails where a plain loop would never end.
-fn repeat_until(mut done: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !done() {
-        assert!(start.elapsed() < PATIENCE, "it never happened");
-    }
-}
 
 #[test]
 fn a_waiting_send_does_not_wait_for_its_own_thread_and_writable_follows() {
@@ -112,6 +104,8 @@ fn the_descriptor_is_readable_for_each_event_and_not_always() {
             assert_eq!(message_by_fd(&mut a, &fd), [number]);
         }
         assert!((0..1000).any(|_| a.events.try_recv().unwrap().is_none() && !is_readable(&fd, Duration::ZERO)));
+        // An inline member would not answer the other's leave.
+        drop(a);
     }
 }
 

@@ -52,7 +52,7 @@ impl Ledger {
     }
 
     fn member(&self, name: &str) -> Member {
-        Member::start(self.command(""), &self.group, name, &format!("--founders 3 --journal {name}"))
+        Member::start(self.command(""), &self.group, name, &format!("--founders 3 --journal {name} {TOLERANT}"))
     }
 
     fn first_segment(&self, name: &str) -> PathBuf {
@@ -100,6 +100,8 @@ fn three_members_come_back_from_a_kill_and_repair_damage_and_a_listener_starts_a
     exchange(&members, 500, 100);
     settle(&members);
     let history = entries(&members[0].log().output);
+    // A member delivers what a majority has stored, and its own disk may lag.
+    until("bob's files to hold all", || entries(&ledger.run("journal show bob --json", "").stdout) == history);
     assert!(succeeds(ledger.run("journal verify ada --json", "")).ends_with(b"\"damage\":[]}\n"));
     for member in &mut members {
         member.signal(Signal::SIGKILL);
@@ -114,9 +116,9 @@ fn three_members_come_back_from_a_kill_and_repair_damage_and_a_listener_starts_a
     let members = ["ada", "bob", "cyd"].map(|name| ledger.member(name));
     settle(&members);
     assert!(members.iter().all(|member| entries(&member.log().output).starts_with(&history)));
-    succeeds(ledger.run("journal verify bob", ""));
+    until("the repair to reach bob's files", || ledger.run("journal verify bob", "").status.success());
 
-    let listener = Member::local(&ledger.group, "eve", &format!("--listen --from {}", history[700].0));
+    let listener = Member::local(&ledger.group, "eve", &format!("--listen {TOLERANT} --from {}", history[700].0));
     let mark = members[0].mark();
     until("the listener to catch up", || listener.log().marks.contains(&mark));
     assert!(entries(&listener.log().output).starts_with(&history[700..]));

@@ -1,10 +1,10 @@
 //! `members` and `evict`, on loopback.
 
-use std::net::UdpSocket;
+use std::net::SocketAddr;
 use std::process::Output;
 
 use serde_json::{Value, json};
-use vcast::{Founders, Node};
+use vcast::{Builder, Config, Founders};
 use vcast_testnet::Signal;
 
 use crate::support::*;
@@ -36,14 +36,18 @@ fn all_run(list: &Value) -> bool {
 #[test]
 fn a_group_is_listed_without_a_view_change_and_an_evicted_member_ends() {
     let group = unique_group();
-    let start = |name, priority| Member::local(&group, name, &format!("--founders 3 --set token_priority={priority}"));
+    let start = |name, priority| {
+        Member::local(&group, name, &format!("--founders 3 --set token_priority={priority} {TOLERANT}"))
+    };
     let mut members = [start("a", 0), start("b", 0), start("c", 1)];
     await_view(&members);
     let list = await_list(&group, all_run);
     assert_eq!((&list["members"], &list["token_holder"]), (&json!(["a", "b", "c"]), &json!("c")));
     assert_eq!(list["details"][1]["version"], env!("CARGO_PKG_VERSION"));
-    let text = said(&ask(&format!("members {group}")));
-    assert!(text.lines().any(|line| line.starts_with("c ") && line.ends_with("holds the token")), "{text}");
+    until("the token's holder in the table", || {
+        let text = said(&ask(&format!("members {group}")));
+        text.lines().any(|line| line.starts_with("c ") && line.ends_with("holds the token"))
+    });
     exchange(&members, 10, 10);
     assert!(members.iter().all(|member| member.log().views == 1));
 
@@ -80,12 +84,15 @@ fn a_stopped_process_is_evicted_and_stays_out_when_it_resumes() {
 #[test]
 fn a_hung_application_is_shown_though_it_holds_nobody_back() {
     let group = unique_group();
-    let (node, _unread) = Node::builder().name("hung").spawn().unwrap();
+    let mut config = Config::default();
+    config.set("failure_timeout", "3s").unwrap();
+    let (node, _unread) = Builder::from(config).name("hung").spawn().unwrap();
     let _hung = node.join(&group, Founders(2)).unwrap();
-    let sender = Member::local(&group, "sender", "--founders 2");
+    let sender = Member::local(&group, "sender", &format!("--founders 2 {TOLERANT}"));
     sender.mark();
-    let list = await_list(&group, |list| list["details"][0]["stuck_ms"].as_u64() >= Some(1000));
-    assert_eq!((&list["details"][0]["holds_back"], &list["details"][1]["stuck_ms"]), (&json!(false), &json!(0)));
+    let stuck_ms = |list: &Value, rank: usize| list["details"][rank]["stuck_ms"].as_u64();
+    let list = await_list(&group, |list| stuck_ms(list, 0) >= Some(1000) && stuck_ms(list, 1) == Some(0));
+    assert_eq!(list["details"][0]["holds_back"], false);
     // The other member may give this list, and its figure is a heartbeat older.
     until("the note", || said(&ask(&format!("members {group}"))).contains("has read nothing for"));
 }
@@ -97,12 +104,16 @@ fn a_member_s_own_settings_find_it_by_unicast_and_another_key_does_not() {
     for path in [&key, &other_key] {
         vcast::Keyring::create(path).unwrap();
     }
-    let address = UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let settings = format!("key_file = 'key'\nmulticast = false\nport = {}\npeers = ['{address}']", address.port());
+    let settings = "key_file = 'key'\nmulticast = false";
     std::fs::write(&config, settings).unwrap();
     let flags = format!("--config {}", config.display());
     let members = [Member::local(&group, "a", &format!("--founders 1 {flags}"))];
     await_view(&members);
+    // The member picks its port, since another test could take one that was picked for it.
+    members[0].await_note(", by unicast");
+    let note = members[0].log().errors.clone();
+    let address: SocketAddr = note.split([' ', ',']).find_map(|word| word.parse().ok()).unwrap();
+    std::fs::write(&config, format!("{settings}\nport = {}\npeers = ['{address}']", address.port())).unwrap();
     assert_eq!(await_list(&format!("{group} {flags}"), all_run)["members"], json!(["a"]));
     let stranger = format!("evict {group} a {flags} --timeout 300ms --key-file {}", other_key.display());
     assert_refused(&vcast(&stranger).output().unwrap(), &["no member answers", "key"]);
@@ -111,7 +122,7 @@ fn a_member_s_own_settings_find_it_by_unicast_and_another_key_does_not() {
 #[test]
 fn a_journal_s_leader_is_listed_and_evicted() {
     let (group, root) = (unique_group(), tempfile::tempdir().unwrap());
-    let flags = |name| format!("--founders 3 --set failure_timeout=3s --journal {}", root.path().join(name).display());
+    let flags = |name| format!("--founders 3 {TOLERANT} --journal {}", root.path().join(name).display());
     let mut members = Vec::from(["a", "b", "c"].map(|name| Member::local(&group, name, &flags(name))));
     await_view(&members);
     exchange(&members, 10, 10);

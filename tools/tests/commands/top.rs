@@ -37,7 +37,7 @@ impl Host {
     }
 
     fn member(&self, name: &str, founders: usize) -> Member {
-        Member::start(self.vcast(""), &self.group, name, &format!("--founders {founders} --set failure_timeout=3s"))
+        Member::start(self.vcast(""), &self.group, name, &format!("--founders {founders} {TOLERANT}"))
     }
 
     #[track_caller]
@@ -47,7 +47,7 @@ impl Host {
 
     /// A member of a journaled group, with a directory named after it.
     fn voter(&self, name: &str) -> Member {
-        Member::start(self.vcast(""), &self.group, name, &format!("--founders 3 --journal {name}"))
+        Member::start(self.vcast(""), &self.group, name, &format!("--founders 3 --journal {name} {TOLERANT}"))
     }
 
     fn files(&self) -> Vec<fs::DirEntry> {
@@ -235,9 +235,10 @@ fn a_member_that_only_receives_names_a_stuck_reader_and_then_a_slow_one() {
     let host = Host::new();
     let mut config = vcast::Config::default();
     (config.ring_size, config.slow_timeout) = (64 << 10, std::time::Duration::from_secs(3600));
+    config.set("failure_timeout", "3s").unwrap();
     let (node, _unread) = vcast::Builder::from(config).name("a-hung").spawn().unwrap();
     let _hung = node.join(&host.group, vcast::Founders(3)).unwrap();
-    let flags = "--founders 3 --set ring_size=64KiB --set slow_timeout=1h";
+    let flags = &format!("--founders 3 --set ring_size=64KiB --set slow_timeout=1h {TOLERANT}");
     let _receiver = Member::start(host.vcast(""), &host.group, "receiver", flags);
     let sender = Member::local(&host.group, "sender", flags);
     sender.mark();
@@ -248,6 +249,8 @@ fn a_member_that_only_receives_names_a_stuck_reader_and_then_a_slow_one() {
     let group = &report["nodes"][0]["groups"][0];
     assert_eq!((&report["nodes"][0]["name"], &group["held_back_by"]), (&"receiver".into(), &"a-hung".into()));
     assert!(group["members"][0]["unread_bytes"].as_u64() > Some(50_000), "{group:#}");
+    // Once the others have been killed, nobody would confirm the leave.
+    node.close();
 }
 
 #[test]

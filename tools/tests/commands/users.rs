@@ -16,7 +16,7 @@ fn one_users_processes_meet_whatever_their_environment() {
         homeless.env(variable, "/nonexistent");
     }
     let mut members = [(vcast(""), "a"), (bare, "b"), (homeless, "c")]
-        .map(|(command, name)| Member::start(command, &group, name, "--founders 3"));
+        .map(|(command, name)| Member::start(command, &group, name, &format!("--founders 3 {TOLERANT}")));
     exchange(&members, 10, 10);
     finish(&mut members);
 }
@@ -32,7 +32,7 @@ fn the_default_is_sealed_and_insecure_is_open() {
 #[test]
 fn a_process_without_the_users_key_stays_out_and_does_not_disturb() {
     let group = unique_group();
-    let mut members = ["a", "b"].map(|name| Member::local(&group, name, "--founders 2 --set failure_timeout=3s"));
+    let mut members = ["a", "b"].map(|name| Member::local(&group, name, &format!("--founders 2 {TOLERANT}")));
     await_view(&members);
     let stranger = [Member::local(&group, "stranger", "--founders 1 --insecure")];
     exchange(&stranger, 10, 10);
@@ -69,7 +69,7 @@ fn two_users_have_a_group_of_one_name_each_until_they_choose_insecure() {
         planting.uid(second).arg("keygen").arg(shm.join(format!("vcast-key-{first}.0"))).status().unwrap().success()
     );
 
-    let flags = "--founders 2 --set failure_timeout=3s";
+    let flags = &format!("--founders 2 {TOLERANT}");
     let pair = |user| ["a", "b"].map(|name| Member::start(as_user(user), &group, name, flags));
     let mut pairs = [first, second].map(pair);
     for pair in &pairs {

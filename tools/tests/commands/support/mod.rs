@@ -19,6 +19,8 @@ pub use member::{Log, Member};
 
 pub const VCAST: &str = env!("CARGO_BIN_EXE_vcast");
 pub const ORDERS: [&str; 4] = ["total", "safe", "causal", "fifo"];
+/// With this flag, a process that a busy machine holds up for a second or two is not taken for dead.
+pub const TOLERANT: &str = "--set failure_timeout=3s";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// `vcast` with arguments that are separated by spaces.
