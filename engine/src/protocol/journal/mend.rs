@@ -74,7 +74,7 @@ impl Mender {
             let others = members.map(|peer| peer.id()).filter(|id| !collection.gone_at.contains(id));
             collection.source = others.clone().filter(|&id| Some(id) > collection.source).min().or(others.min());
         }
-        collection.quiet += 1;
+        collection.quiet = collection.quiet.wrapping_add(1);
         if collection.quiet == 2 * BEATS_TO_FAIL {
             parts.app.notices.warn(Warning::NoGoodCopy);
         }

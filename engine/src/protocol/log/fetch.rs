@@ -135,7 +135,7 @@ impl Fetch {
         self.budget = budget.clamp(MIN_BUDGET, MAX_BUDGET);
         if lacking > 0 {
             reach(Mark::RepairRepeated);
-            self.fruitless += 1;
+            self.fruitless = self.fruitless.saturating_add(1);
             if self.fruitless > 2 {
                 let mut hold = Retry { at: now, attempts: self.fruitless - 3 };
                 hold.arm(now, pace);

@@ -20,6 +20,8 @@ const INITIAL: usize = 64 << 10;
 const RUN_OF_LOSSES: usize = 4;
 /// The datagrams that may be in flight while the base round trip is measured.
 const DRAINED: usize = 4;
+/// Calm rounds are counted only this far. By then even the largest window grows by a quarter in each.
+const MAX_CALM_ROUNDS: usize = 10_000;
 
 /// A send that is not acknowledged yet.
 #[derive(Clone, Copy)]
@@ -53,6 +55,7 @@ pub struct Window {
     /// Whether the window held anything back in this round.
     limited: bool,
     round_end: Position,
+    /// In how many rounds the window has grown since it last shrank.
     calm_rounds: usize,
     lost_in_round: usize,
     /// Losses before here are counted already, or belong to a window that has since shrunk.
@@ -170,7 +173,7 @@ impl Window {
         let limited = std::mem::take(&mut self.limited);
         match self.queueing.end_round(now, limited) {
             Verdict::Fits if limited && self.may_grow => {
-                self.calm_rounds += 1;
+                self.calm_rounds = (self.calm_rounds + 1).min(MAX_CALM_ROUNDS);
                 // Slowly at first, near the size that overflowed, and then faster.
                 let step = datagram * (1 + self.calm_rounds * self.calm_rounds / 32) / 2;
                 self.size += if self.starting { self.size } else { step.min(self.size / 4) };
@@ -263,6 +266,14 @@ mod tests {
             window.acknowledged(acknowledged_at, Position(4 * 1408), 1472);
             assert_eq!(window.size, size);
         }
+    }
+
+    #[test]
+    fn a_window_that_has_been_full_for_hours_without_a_loss_still_grows() {
+        let mut window = filled();
+        (window.starting, window.calm_rounds) = (false, 200_000_000);
+        window.acknowledged(Time(0), window.sent, 65_507);
+        assert_eq!(window.size, INITIAL + INITIAL / 4);
     }
 
     #[test]
