@@ -102,6 +102,10 @@ impl Participant {
         call_queue
     }
 
+    fn view_id(&self) -> Option<ViewId> {
+        if let Phase::Running(view_state) = &self.phase { Some(view_state.view.id()) } else { None }
+    }
+
     /// The sender's rank, if the datagram counts in the current view.
     #[inline]
     fn hear(&mut self, view: ViewId, source: &Source) -> Option<Rank> {
@@ -395,13 +399,16 @@ impl Role for Participant {
             return false;
         };
         let on_channel = view.number == ViewNumber(0) && view != ViewId::default();
-        let (peer, mut data) = (self.hear(view, &source), false);
+        let (mut peer, mut data) = (self.hear(view, &source), false);
         for chunk in Chunks(body) {
             match (chunk, &mut self.phase, peer) {
                 (Err(_), ..) => self.cx.app.shared.tally.malformed.add(1),
                 (Ok(Chunk::Control(fragment, bytes)), ..) => {
                     if let Some(message) = self.cx.endpoint.link.assemble(&source, fragment, bytes) {
+                        let before = self.view_id();
                         self.on_control(now, &source, peer, message);
+                        // A decision can end the view in which the sender has that rank.
+                        peer = peer.filter(|_| self.view_id() == before);
                     }
                 }
                 (Ok(chunk), Phase::Running(view_state), _) if on_channel => {
