@@ -1,7 +1,8 @@
 //! The application's end of a node's event queue.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use vcast_sync::lock;
 
 use super::hub::Hub;
 use crate::protocol::app::{Inbox, Inboxes, Item, Next, Queue};
@@ -22,11 +23,13 @@ impl Queue for Taking<'_> {
     fn pop(&mut self) -> Option<Item> {
         let (hub, queue) = (self.hub, &mut *self.queue);
         let stopped = hub.stopped().is_some();
-        // The engine sleeps on what did not fit.
-        let was_full = queue.slots() == queue.buffer().capacity();
-        let rest = || hub.rest.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
-        let item = queue.pop().ok().or_else(|| stopped.then(rest)?);
-        if was_full {
+        let item = match queue.pop() {
+            Ok(item) => Some(item),
+            Err(_) if stopped => lock(&hub.rest).pop_front(),
+            Err(_) => None,
+        };
+        // The engine sleeps on what did not fit. It may have filled the queue at any time up to the pop.
+        if queue.slots() + 1 >= queue.buffer().capacity() {
             hub.engine_bell.ring();
         }
         *self.taken += u64::from(item.is_some());
