@@ -3,12 +3,13 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::mpsc::sync_channel;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Wake, Waker};
 use std::thread::{JoinHandle, Thread, ThreadId};
 use std::time::{Duration, Instant};
 
 use vcast_ringbuf::ParentOnly;
+use vcast_sync::lock;
 use vcast_transport::{current_thread, spawn_thread};
 
 use super::engine::{Engine, Parts};
@@ -209,7 +210,7 @@ impl Core {
 
     /// Runs `work` if the engine is inline on this thread and has not stopped. An error stops it.
     pub fn drive<T>(&self, work: impl FnOnce(&mut Engine) -> io::Result<T>) -> Option<T> {
-        let mut slot = self.own_engine()?.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(self.own_engine()?);
         match work(slot.as_mut()?) {
             Ok(value) if !slot.as_ref()?.is_closed() => Some(value),
             outcome => {
@@ -255,13 +256,17 @@ impl Core {
     pub fn leave(&self, shared: &Arc<Shared>) {
         let shared = shared.clone();
         shared.close();
-        self.post(move |engine| engine.roster.role(&shared).into_iter().for_each(|role| role.leave()));
+        self.post(move |engine| {
+            if let Some(role) = engine.roster.role(&shared) {
+                role.leave();
+            }
+        });
     }
 
     pub fn force(&self, shared: &Arc<Shared>) -> Result<(), Error> {
         let shared = shared.clone();
         let forced = self.call(move |engine| Some(engine.roster.role(&shared)?.force(None)))?;
-        (forced == Some(true)).then_some(()).ok_or(Error::NotBlocked)
+        if forced == Some(true) { Ok(()) } else { Err(Error::NotBlocked) }
     }
 
     /// Asks that the member with `name` be given a vote in the journaled group of `shared`, or lose it.
@@ -380,7 +385,7 @@ impl Core {
             Driver::Thread { thread, .. } => {
                 self.hub.post(Engine::close);
                 // The lock is held throughout, so that a second close waits too.
-                let mut thread = thread.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut thread = lock(thread);
                 if let Some(thread) = thread.take() {
                     thread.join().ok();
                 }
@@ -418,7 +423,9 @@ impl Core {
     /// thread any more.
     fn close_from_afar(&self) -> Result<(), Error> {
         let groups = self.hub.domain.live_groups();
-        groups.iter().for_each(|group| group.close());
+        for group in &groups {
+            group.close();
+        }
         self.hub.try_post(Engine::close);
         let check = || {
             let is_sending = groups.iter().any(|group| group.has_pending_sends());

@@ -9,9 +9,9 @@ mod spin;
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::sync::mpsc::Receiver;
-use std::sync::{Arc, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use self::adapters::Events;
@@ -35,6 +35,7 @@ use crate::protocol::{Errand, Inquirer, Outcome, Outsider, Participant, Purpose,
 use crate::user_key::UserKey;
 use crate::{Config, Error, Join, Keyring, Start};
 use nix::time::{ClockId, clock_gettime};
+use vcast_sync::lock;
 use vcast_transport::{Interface, SEND_RETRY, Transport};
 
 pub const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -215,13 +216,17 @@ impl Engine {
     }
 
     pub fn set_keys(&mut self, keys: Keyring) {
-        self.roster.roles().for_each(|role| role.set_keys(&keys));
+        for role in self.roster.roles() {
+            role.set_keys(&keys);
+        }
         self.transport.set_credentials(Box::new(NodeKeys(Some(keys.clone()))));
         self.parts.keys = Some(keys);
     }
 
     pub fn set_seeds(&mut self, seeds: Seeds) {
-        self.roster.roles().for_each(|role| role.set_seeds(seeds.clone()));
+        for role in self.roster.roles() {
+            role.set_seeds(seeds.clone());
+        }
         self.parts.seeds = seeds;
     }
 
@@ -434,7 +439,7 @@ impl Engine {
     /// Ends the engine, and gives the application the events that are left.
     pub fn stop(mut self, outcome: io::Result<()>) {
         let hub = self.parts.hub.clone();
-        hub.rest.lock().unwrap_or_else(PoisonError::into_inner).extend(std::iter::from_fn(|| self.roster.pop()));
+        lock(&hub.rest).extend(std::iter::from_fn(|| self.roster.pop()));
         hub.stop(outcome.err().map(|error| error.to_string()));
     }
 }
@@ -442,6 +447,8 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.parts.hub.stop(Some("the engine ended unexpectedly".to_owned()));
-        self.roster.roles().for_each(|role| role.shared().close());
+        for role in self.roster.roles() {
+            role.shared().close();
+        }
     }
 }

@@ -12,6 +12,7 @@ mod queue;
 mod resolver;
 mod stand_in;
 mod storage;
+mod timer;
 mod upkeep;
 mod watch;
 mod watchlist;

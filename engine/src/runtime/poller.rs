@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use vcast_ringbuf::ParentOnly;
 
 use super::core::Core;
+use super::timer::Timer;
 
 /// Covers the events' doorbell and, where the engine is inline, all that the engine waits for.
 pub struct Poller {
     epoll: ParentOnly<Epoll>,
     /// The engine's next deadline, if the engine is covered.
-    timer: Option<ParentOnly<TimerFd>>,
+    timer: Option<Timer>,
 }
 
 impl Poller {
@@ -23,10 +23,11 @@ impl Poller {
         let epoll = vcast_transport::epoll()?;
         let watch = |fd: BorrowedFd<'_>| epoll.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, 0));
         watch(core.hub.events_bell.as_fd())?;
-        let cover = |sockets: Vec<BorrowedFd<'_>>| -> io::Result<ParentOnly<TimerFd>> {
-            let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
-            let timer = ParentOnly::descriptor(|| Ok(TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)?))?;
-            sockets.iter().copied().chain([core.hub.engine_bell.as_fd(), timer.as_fd()]).try_for_each(watch)?;
+        let cover = |sockets: Vec<BorrowedFd<'_>>| -> io::Result<Timer> {
+            let timer = Timer::new()?;
+            for fd in sockets.iter().copied().chain([core.hub.engine_bell.as_fd(), timer.as_fd()]) {
+                watch(fd)?;
+            }
             Ok(timer)
         };
         let timer = core.drive(|engine| Ok(cover(engine.fds()))).transpose()?;
@@ -59,9 +60,7 @@ impl Poller {
                     added => added?,
                 }
             }
-            // A time of zero would stop the timer. Setting it also clears it.
-            let rest = rest.max(Duration::from_nanos(1));
-            Ok(timer.set(Expiration::OneShot(rest.into()), TimerSetTimeFlags::empty())?)
+            timer.set(rest)
         });
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::hub::Hub;
 use super::upkeep::{self, Task};
 use crate::config::split_peer;
 use crate::protocol::seeds::Seeds;
 use crate::{Config, Error};
+use vcast_sync::lock;
 use vcast_transport::Interface;
 
 const MAX_SEEDS: usize = 256;
@@ -73,7 +74,7 @@ fn follow(
         let usable: BTreeSet<_> = all.filter(|&address| reaches(&interface, address)).collect();
         let resolved = !usable.is_empty();
         // The lock is held while posting, so that older seeds never overtake newer ones.
-        let mut peers = peers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut peers = lock(&peers);
         let found = &mut peers[index].found;
         if found.is_none() || (resolved && found.as_ref() != Some(&usable)) {
             *found = Some(usable);

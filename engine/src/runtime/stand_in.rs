@@ -16,7 +16,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
@@ -134,7 +134,7 @@ impl SharedEngine {
     }
 
     fn lock(&self) -> Guard<'_> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        vcast_sync::lock(&self.state)
     }
 
     /// Runs `engine` on this thread, which has opened it, until it has closed or failed.
@@ -208,7 +208,9 @@ impl SharedEngine {
         if self.state.is_poisoned() {
             return Err(io::Error::other("a cycle panicked on a thread of the application"));
         }
-        state.failure.take().map_or(Ok(()), Err)?;
+        if let Some(failure) = state.failure.take() {
+            return Err(failure);
+        }
         let (bell, busy_at) = (&self.hub.engine_bell, self.hub.clock() + BUSY_AFTER);
         while !state.engine.is_closed() {
             if state.engine.needs_own_thread() {
@@ -312,7 +314,13 @@ impl SharedEngine {
                 }
             };
             let state = guard.as_mut().filter(|state| state.failure.is_none() && !state.engine.needs_own_thread())?;
-            let outcome = work(state).map_err(|error| state.failure = Some(error)).ok();
+            let outcome = match work(state) {
+                Ok(outcome) => Some(outcome),
+                Err(error) => {
+                    state.failure = Some(error);
+                    None
+                }
+            };
             let needs_own_thread = outcome.is_none() || state.engine.needs_own_thread();
             drop(guard);
             if needs_own_thread {

@@ -16,7 +16,7 @@ use crate::protocol::journal::Storage;
 use crate::protocol::time::Time;
 
 /// Far more jobs than the protocol ever leaves unanswered. That also bounds the answers.
-const MOST_JOBS: usize = 1024;
+const MAX_JOBS: usize = 1024;
 
 struct Waiting<T> {
     jobs: VecDeque<T>,
@@ -148,7 +148,7 @@ impl StoreThreads {
 
     fn submit<T>(&self, jobs: &Jobs<T>, add: impl FnOnce(&mut VecDeque<T>)) {
         let has_room = jobs.change(|waiting| {
-            let has_room = waiting.jobs.len() < MOST_JOBS && !waiting.is_closed;
+            let has_room = waiting.jobs.len() < MAX_JOBS && !waiting.is_closed;
             if has_room {
                 add(&mut waiting.jobs);
             }

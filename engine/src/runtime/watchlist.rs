@@ -6,21 +6,19 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags, EpollTimeout};
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use vcast_ringbuf::ParentOnly;
 
-/// Its timer is exact, where a time-out would be late by the thread's timer slack. Any thread may set it.
+use super::timer::Timer;
+
 pub struct Watchlist {
     epoll: ParentOnly<Epoll>,
-    timer: ParentOnly<TimerFd>,
+    timer: Timer,
 }
 
 impl Watchlist {
     /// A list of only the `bell`, with no deadline.
     pub fn new(bell: BorrowedFd<'_>) -> io::Result<Self> {
-        let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
-        let timer = ParentOnly::descriptor(|| Ok(TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)?))?;
-        let list = Self { epoll: vcast_transport::epoll()?, timer };
+        let list = Self { timer: Timer::new()?, epoll: vcast_transport::epoll()? };
         list.add(bell, EpollFlags::empty())?;
         list.add(list.timer.as_fd(), EpollFlags::empty())?;
         Ok(list)
@@ -45,9 +43,7 @@ impl Watchlist {
 
     /// Replaces the deadline. Once that has passed, every sleep ends at once until this is called again.
     pub fn wake_after(&self, span: Duration) -> io::Result<()> {
-        // A span of zero would stop the timer, and the longest fits any `time_t`.
-        let span = span.clamp(Duration::from_nanos(1), Duration::from_secs(i32::MAX as u64));
-        Ok(self.timer.set(Expiration::OneShot(span.into()), TimerSetTimeFlags::empty())?)
+        self.timer.set(span)
     }
 
     /// Sleeps until a descriptor is ready, the deadline has passed, or a signal arrives.

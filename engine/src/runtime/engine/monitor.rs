@@ -10,7 +10,7 @@ use crate::protocol::status::totals;
 use crate::protocol::time::Time;
 use crate::stats::{self, Directory, NodeStatus, NodeSummary, StatsFile};
 
-/// A reader asks for a snapshot when it wants one. The others show what a node was doing when it hung.
+/// How often the status is written although no reader has asked. That shows what a node was doing when it hung.
 const UNASKED: Duration = Duration::from_secs(2);
 /// How often the file is checked for a reader's request, which takes a system call.
 const POLL: Duration = Duration::from_millis(20);
@@ -36,14 +36,19 @@ impl Monitor {
             Ok((path, StatsFile::create(file)?))
         };
         let mut monitor = Self::default();
-        monitor.file = create().inspect_err(|error| tracing::warn!("`vcast top` will not see this node: {error}")).ok();
+        match create() {
+            Ok(file) => monitor.file = Some(file),
+            Err(error) => tracing::warn!("`vcast top` will not see this node: {error}"),
+        }
         monitor
     }
 }
 
 impl Drop for Monitor {
     fn drop(&mut self) {
-        self.file.iter().for_each(|(path, _)| drop(fs::remove_file(path)));
+        if let Some((path, _)) = &self.file {
+            fs::remove_file(path).ok();
+        }
     }
 }
 
@@ -74,7 +79,7 @@ impl Engine {
         }
         let status = NodeStatus { taken: stats::clock(), node: self.node_state(), groups: self.roster.show(self.now) };
         if let Some((_, stats_file)) = &mut self.monitor.file {
-            // With no memory for a larger file, readers go without this snapshot.
+            // With no memory for a larger file, readers go without this status.
             stats_file.write(&status).ok();
         }
     }

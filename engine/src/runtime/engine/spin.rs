@@ -11,7 +11,7 @@ const FOR_AN_ANSWER: Duration = Duration::from_micros(200);
 /// For how long after a send it may watch shared memory for the answer, without yielding.
 const WATCH: Duration = Duration::from_micros(20);
 /// Each watch that is in vain doubles the number of those that are left out, up to this.
-const MOST_SKIPPED: u32 = 1024;
+const MAX_SKIPPED: u32 = 1024;
 
 #[derive(Default)]
 pub struct Spin {
@@ -61,7 +61,7 @@ impl Spin {
         if is_answered {
             self.penalty /= 2;
         } else {
-            self.penalty = (2 * self.penalty).clamp(1, MOST_SKIPPED);
+            self.penalty = (2 * self.penalty).clamp(1, MAX_SKIPPED);
             self.to_skip = self.penalty;
         }
     }
@@ -111,6 +111,6 @@ mod tests {
         };
         assert_eq!(watches(true), 10_000);
         assert!(watches(false) < 25);
-        assert!(watches(true) >= 10_000 - MOST_SKIPPED);
+        assert!(watches(true) >= 10_000 - MAX_SKIPPED);
     }
 }
