@@ -216,7 +216,9 @@ impl Participant {
                 // A joiner's multicast is answered once. Its later ones show that it is still there.
                 let obliged = !source.multicast || hello.profile.member.name() == cx.endpoint.settings.name;
                 contacts.answer(hello, joiner.standing(), obliged, &[], &mut cx.endpoint, &cx.identity);
-                verdict.unwrap_or_else(|refusal| self.refuse(refusal));
+                if let Err(refusal) = verdict {
+                    self.refuse(refusal);
+                }
             }
             Phase::Running(view_state) => view_state.on_hello(cx, contacts, hello, source),
             Phase::Leaver(_) | Phase::Done => {}

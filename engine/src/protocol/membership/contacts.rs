@@ -225,7 +225,8 @@ impl Contacts {
         1 + (self.table.len() as u32 / 16).min(5) + self.crowding()
     }
 
-    /// The ticks that a large founding adds to that, so that the greetings that each founder hears stay few.
+    /// The ticks that a founding of more than 32 adds to the search period, so that each founder hears few greetings.
+    /// The others search as seldom, so a quiet contact is kept longer too.
     fn crowding(&self) -> u32 {
         let founders = self.table.len().min(MAX_MEMBERS) as u32;
         if self.running().next().is_some() { 0 } else { founders.saturating_sub(32) / 4 }

@@ -125,9 +125,9 @@ impl Detector {
         if watch.quiet == 0 && watch.port == Port::Open {
             return false;
         }
-        if watch.is_quiet() {
+        if watch.is_quiet() && watch.unanswered.is_some() {
             // Its silence explains the missing pongs.
-            watch.unanswered = watch.unanswered.map(|_| 0);
+            watch.unanswered = Some(0);
         }
         watch.quiet = 0;
         match &mut watch.port {

@@ -83,9 +83,11 @@ pub fn form(
     let settled: Vec<_> = (staying - awaiting).iter().map(member).collect();
     let has_donor =
         |rank: Rank| settled.iter().any(|other| Some(other.profile.member.incarnation()) == view.members[rank].donor);
-    let mut room = 0..room_to_await(&settled);
     // A joiner sees no view before its state, so it must not change lineage meanwhile.
-    let lost = (staying & awaiting).filter(|rank| refounds || !has_donor(rank) || room.next().is_none());
+    let mut lost = staying & awaiting;
+    for joiner in lost.filter(|rank| !refounds && has_donor(rank)).iter().take(room_to_await(&settled)) {
+        lost.set(joiner, false);
+    }
     if !lost.is_empty() {
         reach(Mark::DonorLost);
     }
@@ -184,7 +186,7 @@ fn room_to_await(members: &[ViewMember]) -> usize {
     if obey(Rule::StateKeepsQuorum) { room } else { MAX_MEMBERS }
 }
 
-/// Seats as many of `joiners` as may enter now. The others wait for a later view.
+/// Adds as many of `joiners` as may enter now. The others wait for a later view.
 pub fn admit(members: &mut Vec<ViewMember>, joiners: Vec<Profile>) {
     let donors: Vec<_> = members
         .iter()

@@ -65,8 +65,12 @@ impl Proposer {
     pub fn propose(&mut self, fresh: impl FnOnce(&[Option<Report>]) -> Option<Decision>) -> bool {
         let accepted = self.reports.iter().flatten().filter_map(|report| report.accepted.as_ref());
         let adopted = accepted.max_by_key(|(ballot, _)| *ballot).filter(|_| !self.refound && obey(Rule::AdoptAccepted));
-        let adopted = adopted.map(|(_, decision)| decision.clone()).inspect(|_| reach(Mark::AdoptedProposal));
-        self.proposal = adopted.or_else(|| fresh(&self.reports).map(Arc::new));
+        self.proposal = if let Some((_, decision)) = adopted {
+            reach(Mark::AdoptedProposal);
+            Some(decision.clone())
+        } else {
+            fresh(&self.reports).map(Arc::new)
+        };
         self.retry = Retry::IDLE;
         self.proposal.is_some()
     }
@@ -77,8 +81,8 @@ impl Proposer {
             return Control::Prepare(self.ballot, self.refound);
         };
         let holder = |log: Rank| {
-            let reach = |member: &Rank| self.reports[*member].as_ref().map(|report| report.received[log]);
-            Rank::all(self.reports.len()).max_by_key(|member| (reach(member), *member == log)).unwrap_or(log)
+            let held = |member: &Rank| self.reports[*member].as_ref().map(|report| report.received[log]);
+            Rank::all(self.reports.len()).max_by_key(|member| (held(member), *member == log)).unwrap_or(log)
         };
         Control::Accept(self.ballot, proposal.clone(), Rank::all(proposal.cut.len()).map(holder).collect())
     }

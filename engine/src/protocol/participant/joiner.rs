@@ -26,6 +26,20 @@ const PATIENCE: u32 = 3 * TICKS_TO_SUSPECT;
 /// The application is told at once if listening for a running group will take longer than this.
 const LONG_LISTENING: Duration = Duration::from_secs(2);
 
+/// A founding that this process proposes.
+#[derive(Clone)]
+struct Proposing {
+    decision: Arc<Decision>,
+    backers: Ranks,
+}
+
+/// Another process's founding that this one backs.
+#[derive(Clone, Copy)]
+struct Backing {
+    proposer: Incarnation,
+    ticks_left: u32,
+}
+
 pub struct Joiner {
     /// Of this life's own log.
     pub readers: [Reader; 2],
@@ -34,10 +48,8 @@ pub struct Joiner {
     since_search: u32,
     /// The latest of those ticks in which it stayed out of its own accord.
     probation_ends: u32,
-    /// The founding that this process proposes, and who backs it.
-    proposing: Option<(Arc<Decision>, Ranks)>,
-    /// The proposer whose founding this process backs, and for how many more ticks.
-    backing: Option<(Incarnation, u32)>,
+    proposing: Option<Proposing>,
+    backing: Option<Backing>,
     /// The latest view whose successor may list this incarnation. Number 0 stands for a founding.
     courted: Option<ViewId>,
     told: Option<Warning>,
@@ -131,7 +143,9 @@ impl Joiner {
 
     /// Returns a founding view that all its members back.
     pub fn tick(&mut self, now: Time, cx: &mut Context, contacts: &mut Contacts) -> Option<Arc<Decision>> {
-        self.backing = self.backing.and_then(|(proposer, ticks)| Some((proposer, ticks.checked_sub(1)?)));
+        self.backing = self
+            .backing
+            .and_then(|backing| Some(Backing { ticks_left: backing.ticks_left.checked_sub(1)?, ..backing }));
         cx.identity.probation.tick_as_joiner(Self::target(contacts).is_some());
         self.since_search += 1;
         if self.reconsider(cx, contacts) || self.since_search >= contacts.search_period() {
@@ -192,7 +206,7 @@ impl Joiner {
         }
     }
 
-    /// The most processes that are enough for each of them to found with.
+    /// The largest set of willing processes that has as many as each of them needs to found.
     fn founders(&self, cx: &Context, contacts: &Contacts) -> Vec<Profile> {
         let mut willing: Vec<_> = contacts
             .joiners()
@@ -240,7 +254,7 @@ impl Joiner {
             decision.members.len() == founders.len()
                 && founders.iter().all(|profile| decision.members.iter().any(|member| member.profile == *profile))
         };
-        if !self.proposing.as_ref().is_some_and(|(decision, _)| same(decision)) {
+        if !self.proposing.as_ref().is_some_and(|proposing| same(&proposing.decision)) {
             let lineage = Lineage { founded: cx.endpoint.date(now), depth: 0, id: LineageId(cx.endpoint.random()) };
             // Former members have seen a history that the new lineage does not have.
             let mut former = contacts.joiners().filter(|(_, joining)| joining.former_size > 0);
@@ -248,20 +262,20 @@ impl Joiner {
                 cx.identity.former_size > 0 || former.any(|(contact, _)| founders.contains(&contact.profile));
             let founding =
                 Decision { history_may_be_lost, ..proposal::founding(lineage, founders, cx.identity.params) };
-            self.proposing = Some((Arc::new(founding), Ranks::NONE));
+            self.proposing = Some(Proposing { decision: Arc::new(founding), backers: Ranks::NONE });
         }
-        let (decision, backers) = self.proposing.clone()?;
+        let Proposing { decision, backers } = self.proposing.clone()?;
         cx.endpoint.announce(&decision, decision.ranks() - backers, &Control::Found(decision.clone()));
         self.on_back(cx, cx.endpoint.id, decision.lineage.id)
     }
 
     pub fn on_found(&mut self, cx: &mut Context, proposer: Incarnation, decision: &Decision) {
-        let free = self.proposing.is_none() && self.backing.is_none_or(|(backed, _)| backed == proposer);
+        let free = self.proposing.is_none() && self.backing.is_none_or(|backing| backing.proposer == proposer);
         if self.joining.would_found
             && (free || !obey(Rule::OneFounding))
             && let (Some(_), Some(rank)) = (decision.rank_of(cx.endpoint.id), decision.rank_of(proposer))
         {
-            self.backing = Some((proposer, BACKING_TICKS));
+            self.backing = Some(Backing { proposer, ticks_left: BACKING_TICKS });
             self.courted = Some(ViewId { lineage: decision.lineage.id, number: ViewNumber(0) });
             cx.endpoint
                 .link
@@ -271,12 +285,14 @@ impl Joiner {
 
     /// Returns the founding view once all its members back it.
     pub fn on_back(&mut self, cx: &mut Context, backer: Incarnation, lineage: LineageId) -> Option<Arc<Decision>> {
-        let (decision, backers) = self.proposing.as_mut().filter(|(decision, _)| decision.lineage.id == lineage)?;
+        let Proposing { decision, backers } =
+            self.proposing.as_mut().filter(|proposing| proposing.decision.lineage.id == lineage)?;
         backers.set(decision.rank_of(backer)?, true);
-        (*backers == decision.ranks() && self.joining.would_found).then(|| {
-            cx.endpoint.announce(decision, *backers, &Control::Commit(decision.clone()));
-            decision.clone()
-        })
+        if *backers != decision.ranks() || !self.joining.would_found {
+            return None;
+        }
+        cx.endpoint.announce(decision, *backers, &Control::Commit(decision.clone()));
+        Some(decision.clone())
     }
 
     pub fn on_hello(
@@ -287,7 +303,9 @@ impl Joiner {
         proof: Proof,
     ) -> Result<(), Refusal> {
         if proof == Proof::Answer {
-            self.refusal(cx, contacts, hello).map_or(Ok(()), Err)?;
+            if let Some(refusal) = self.refusal(cx, contacts, hello) {
+                return Err(refusal);
+            }
             if let Standing::Running(running) = hello.standing {
                 // A process that could not hold the members' logs is refused before it costs the group a view.
                 cx.rings.reserve(usize::from(running.size).min(MAX_MEMBERS))?;
@@ -315,7 +333,7 @@ impl Joiner {
         let Standing::Running(running) = hello.standing else {
             return None;
         };
-        // A process that was a member may still have its old seat, so it waits where a new one is refused.
+        // A process that was a member may still have its old place in the view, so it waits where a new one is refused.
         let settled = running.health == Health::Quorate && cx.identity.previous.is_none();
         if let Some(difference) = Difference::between(cx.identity.params, hello.params) {
             Some(Refusal::Differs(difference))

@@ -55,7 +55,7 @@ impl Acks {
     }
 
     pub fn patience(&self, now: Time) -> Time {
-        if self.members() <= SMALL_VIEW { now } else { now + self.delay() }
+        if self.are_gathered() { now + self.delay() } else { now }
     }
 
     pub fn deadline(&self) -> Time {
@@ -63,7 +63,7 @@ impl Acks {
     }
 
     pub fn rides_along(&self) -> bool {
-        self.due != Time::NEVER && self.members() <= SMALL_VIEW
+        self.due != Time::NEVER && !self.are_gathered()
     }
 
     #[inline]

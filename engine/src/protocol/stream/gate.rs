@@ -94,8 +94,8 @@ impl Gate {
     /// The next run that may pass, with its number.
     pub fn pass(&mut self) -> Option<(u64, Run)> {
         let &(number, run) = self.held.front()?;
-        (run.order != Order::Safe || number < self.stable_runs || !obey(Rule::SafeGate))
-            .then(|| self.held.pop_front())?
+        let may_pass = run.order != Order::Safe || number < self.stable_runs || !obey(Rule::SafeGate);
+        if may_pass { self.held.pop_front() } else { None }
     }
 
     /// Drops the runs that were held, at the end of a view that this member does not finish.

@@ -143,12 +143,15 @@ impl Feeds {
         let (bookmark, older) = (self.bookmarks.get(&seen.log).copied(), seen.birth < self.since);
         let start = bookmark.unwrap_or(if older && !self.replays { seen.edge } else { Mark::default() });
         let joining = older && self.replays && start.count == 0;
-        let opened = (start.position < seen.reach && self.make_room(app)).then(|| {
-            Store::copy(self.own().store.capacity(), start.position)
-                .inspect_err(|error| self.warn(Warning::NoMemory(error.to_string()), app))
-        });
-        let Some(Ok((store, reader))) = opened else {
+        if start.position >= seen.reach || !self.make_room(app) {
             return self.bookmark(seen.log, start, seen.birth);
+        }
+        let (store, reader) = match Store::copy(self.own().store.capacity(), start.position) {
+            Ok(opened) => opened,
+            Err(error) => {
+                self.warn(Warning::NoMemory(error.to_string()), app);
+                return self.bookmark(seen.log, start, seen.birth);
+            }
         };
         let mut feed = Feed::new(seen.log, seen.name, seen.birth, store, start);
         (feed.joining, feed.recovery.replaying) = (joining, joining);

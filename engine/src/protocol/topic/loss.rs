@@ -32,8 +32,10 @@ pub struct LossMeter {
     /// The latest heavy loss, and when it was.
     heavy: Option<(Loss, Time)>,
     last_arrival: Time,
-    /// The end of what had arrived at a recent time, and at least a reordering time before that.
-    checkpoint: (Time, Position),
+    /// How far the log had arrived at the recent time `checked_at`.
+    checked: Position,
+    checked_at: Time,
+    /// How far it had arrived at least a reordering time before that.
     settled: Position,
 }
 
@@ -42,9 +44,9 @@ impl LossMeter {
     #[inline]
     pub fn arrive(&mut self, now: Time, from: Position, len: usize, reordering: Duration) {
         self.last_arrival = now;
-        if now - self.checkpoint.0 >= reordering {
-            self.settled = self.checkpoint.1;
-            self.checkpoint = (now, self.settled.max(from));
+        if now - self.checked_at >= reordering {
+            self.settled = self.checked;
+            (self.checked, self.checked_at) = (self.checked.max(from), now);
         }
         let start = Position(from.0 / STRETCH as u64 * STRETCH as u64);
         match self.stretches.iter().rposition(|stretch| stretch.from <= start) {
@@ -77,9 +79,8 @@ impl LossMeter {
 
     /// The position from which on missing bytes may still be on their way, if any may.
     pub fn unsettled(&self, now: Time, reordering: Duration) -> Option<Position> {
-        let (at, position) = self.checkpoint;
         let is_flowing = !self.stretches.is_empty() && now - self.last_arrival < reordering;
-        is_flowing.then_some(if now - at >= reordering { position } else { self.settled })
+        is_flowing.then_some(if now - self.checked_at >= reordering { self.checked } else { self.settled })
     }
 
     /// The latest heavy loss, if there has been any lately.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use vcast_wire::gossip::Mark;
 use vcast_wire::ids::Position;
 
-const MOST: usize = 1024;
+const MAX_MARKS: usize = 1024;
 
 /// Marks by rising position. When there are too many, every other one goes.
 #[derive(Default)]
@@ -35,9 +35,9 @@ impl Marks {
     }
 
     pub fn insert(&mut self, mark: Mark) {
-        if self.0.len() >= MOST {
+        if self.0.len() >= MAX_MARKS {
             let mut index = 0..;
-            self.0.retain(|_| index.next().is_some_and(|index| index % 2 == 0 || index == MOST - 1));
+            self.0.retain(|_| index.next().is_some_and(|index| index % 2 == 0 || index == MAX_MARKS - 1));
         }
         let index = self.index(mark.position);
         match self.0.get_mut(index) {

@@ -257,7 +257,7 @@ impl Role for Gossiper {
     fn show(&self, now: Time, GroupStatus { group, .. }: &mut GroupStatus) {
         (group.state, group.refusing, group.contacts) =
             (State::Topic, self.endpoint.link.refusing(now), self.overlay.peers.contacts().len());
-        group.counters.extend(self.feeds.list.first().map(|own| ("messages_sent".into(), own.next.count)));
+        group.counters.insert("messages_sent".into(), self.feeds.own().next.count);
     }
 
     fn parts(&self) -> (&Endpoint, &AppPort) {

@@ -16,8 +16,9 @@ use vcast_wire::ids::Position;
 const MAX_DELAY: Duration = Duration::from_millis(500);
 /// The pace rises by an eighth after this many rounds of publishing without a cut.
 const PROBE_ROUNDS: u32 = 10;
-/// Loss of under this many percent that this many cuts in a row have not ended is not caused by bursts.
+/// Loss of under this many percent is mild.
 const MILD: u8 = 40;
+/// Mild loss that this many cuts in a row have not ended is not caused by bursts.
 const FUTILE_CUTS: u32 = 4;
 
 pub struct Pacer {
@@ -34,9 +35,11 @@ pub struct Pacer {
     /// The percent lost since then, by the subscribers that were heard from last.
     reports: VecDeque<(SocketAddr, u8)>,
     /// Where the log stood at the last change of pace, and the rounds since.
-    changed: (Position, u32),
+    changed_at: Position,
+    rounds_since_change: u32,
     /// How many cuts in a row were for mild loss, and the pace before the first.
-    mild_cuts: (u32, usize),
+    mild_cuts: u32,
+    rate_before_mild_cuts: usize,
     /// The percent that is lost at any pace.
     background: u8,
 }
@@ -51,8 +54,10 @@ impl Pacer {
             committed: Position(0),
             cut_at: Position(0),
             reports: VecDeque::new(),
-            changed: (Position(0), 0),
-            mild_cuts: (0, ceiling),
+            changed_at: Position(0),
+            rounds_since_change: 0,
+            mild_cuts: 0,
+            rate_before_mild_cuts: ceiling,
             background: 0,
         }
     }
@@ -86,21 +91,20 @@ impl Pacer {
         let is_majority = 2 * heavy.clone().count() > audience.max(self.reports.len());
         let Some(percent) = heavy.min().filter(|_| is_majority) else { return false };
         self.reports.clear();
-        (self.cut_at, self.changed) = (published, (published, 0));
+        (self.cut_at, self.changed_at, self.rounds_since_change) = (published, published, 0);
         self.cut(percent);
         true
     }
 
     /// Lowers the pace to a little under the share that got through.
     fn cut(&mut self, percent_lost: u8) {
-        self.mild_cuts = match self.mild_cuts {
-            _ if percent_lost >= MILD => (0, self.rate),
-            (0, _) => (1, self.rate),
-            (count, before) => (count + 1, before),
-        };
-        if self.mild_cuts.0 > FUTILE_CUTS {
-            (self.background, self.mild_cuts.0) = (percent_lost, 0);
-            self.set_rate(self.mild_cuts.1);
+        if self.mild_cuts == 0 {
+            self.rate_before_mild_cuts = self.rate;
+        }
+        self.mild_cuts = if percent_lost < MILD { self.mild_cuts + 1 } else { 0 };
+        if self.mild_cuts > FUTILE_CUTS {
+            (self.background, self.mild_cuts) = (percent_lost, 0);
+            self.set_rate(self.rate_before_mild_cuts);
         } else {
             let percent_kept = usize::from(100u8.saturating_sub(percent_lost)).max(12) * 9 / 10;
             self.set_rate(self.rate / 100 * percent_kept);
@@ -111,9 +115,9 @@ impl Pacer {
     pub fn next_round(&mut self, span: Duration, committed: Position, published: Position) {
         let offered = ((committed - self.committed) as f64 / span.as_secs_f64()) as usize;
         (self.offered, self.committed) = (self.offered - self.offered / 8 + offered / 8, committed);
-        self.changed.1 = self.changed.1.saturating_add(1);
-        if self.changed.1 >= PROBE_ROUNDS && published - self.changed.0 >= 4 * STRETCH {
-            (self.changed, self.mild_cuts.0) = ((published, 0), 0);
+        self.rounds_since_change = self.rounds_since_change.saturating_add(1);
+        if self.rounds_since_change >= PROBE_ROUNDS && published - self.changed_at >= 4 * STRETCH {
+            (self.changed_at, self.rounds_since_change, self.mild_cuts) = (published, 0, 0);
             self.background = self.background.saturating_sub(1);
             self.rate = self.rate.saturating_add(self.rate / 8);
         }

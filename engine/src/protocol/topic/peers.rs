@@ -151,11 +151,12 @@ impl Peers {
         }
         let oldest = (0..self.view.len()).max_by_key(|&index| self.view[index].contact.age);
         let other = choose(endpoint, (0..self.view.len()).filter(|&index| Some(index) != oldest));
-        [oldest, other.filter(|_| !idle)].map(|index| {
-            let peer = &mut self.view[index?];
+        let chosen = [oldest, other.filter(|_| !idle)];
+        for index in chosen.into_iter().flatten() {
+            let peer = &mut self.view[index];
             (peer.misses, peer.asked) = (peer.misses.saturating_add(1), peer.asked.min(now));
-            Some(peer.contact.address)
-        })
+        }
+        chosen.map(|index| Some(self.view[index?].contact.address))
     }
 
     /// A former peer to try again, each in turn.

@@ -12,7 +12,8 @@ const PIECE: u64 = 32 << 10;
 /// A hole is given up when this many digests show it expired, with none between that shows it held,
 const EXPIRED_DIGESTS: u32 = 4;
 /// or when this many digests, over this many rounds and as many round trips, lack it,
-const FRUITLESS: (u32, u32) = (30, 10);
+const FRUITLESS_DIGESTS: u32 = 30;
+const FRUITLESS_ROUNDS: u32 = 10;
 /// or when nobody has shown it for this many rounds.
 const LONELY_ROUNDS: u32 = 100;
 /// The publisher is spared until this many digests of others have lacked it.
@@ -38,8 +39,8 @@ struct Doubt {
 impl Doubt {
     fn is_despair(&self) -> bool {
         self.expired >= EXPIRED_DIGESTS
-            || (self.lacking >= FRUITLESS.0 && self.rounds >= FRUITLESS.1 * (1 + self.path_rounds))
-            || self.rounds >= LONELY_ROUNDS.max(2 * FRUITLESS.1 * self.path_rounds)
+            || (self.lacking >= FRUITLESS_DIGESTS && self.rounds >= FRUITLESS_ROUNDS * (1 + self.path_rounds))
+            || self.rounds >= LONELY_ROUNDS.max(2 * FRUITLESS_ROUNDS * self.path_rounds)
     }
 }
 

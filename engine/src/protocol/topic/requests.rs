@@ -102,7 +102,7 @@ pub struct Requests {
     /// Those that were not served in full, until their deadlines.
     refused: Vec<Request>,
     window: usize,
-    most_window: usize,
+    max_window: usize,
     /// Whether the window still doubles, as it does until a queue first overflows.
     slow_start: bool,
     /// How many in a row have timed out.
@@ -117,13 +117,13 @@ fn timeout(round_trip: Duration) -> Duration {
 impl Requests {
     /// `buffer` is the bytes that the socket can hold.
     pub fn new(buffer: usize) -> Self {
-        let most_window = (buffer / 4).clamp(MIN_WINDOW, MAX_WINDOW);
-        let window = FIRST_WINDOW.min(most_window);
+        let max_window = (buffer / 4).clamp(MIN_WINDOW, MAX_WINDOW);
+        let window = FIRST_WINDOW.min(max_window);
         Self {
             open: Vec::new(),
             refused: Vec::new(),
             window,
-            most_window,
+            max_window,
             slow_start: true,
             backoff: 0,
             bursts: BurstWatch::default(),
@@ -235,7 +235,7 @@ impl Requests {
         } else if request.window_was_full && !request.has_queued_long() {
             self.window += if self.slow_start { arrived } else { arrived / 8 };
         }
-        self.window = self.window.clamp(MIN_WINDOW, self.most_window);
+        self.window = self.window.clamp(MIN_WINDOW, self.max_window);
         self.refused.retain(|refused| now < refused.deadline);
         if request.served.is_some_and(|served| served < request.asked) && self.refused.len() < MAX_REQUESTS {
             self.refused.push(Request { deadline: now + timeout(request.round_trip), ..request });

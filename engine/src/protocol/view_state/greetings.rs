@@ -1,4 +1,4 @@
-//! A member's dealings with processes outside its view: joiners, stragglers and other lineages.
+//! A member's dealings with processes outside its view: joiners, members of earlier views and other lineages.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use vcast_wire::chunk::{Chunk, Status};
 use vcast_wire::control::{Control, Decision, Hello, Profile, Running, Standing, ViewMember};
 use vcast_wire::ids::{Incarnation, Rank, Ranks, ViewId};
 
-/// How many stragglers are sent a decision in one tick.
+/// How many processes that have missed a decision are sent it in one tick.
 const INFORMED_PER_TICK: usize = 8;
 
 impl ViewState {

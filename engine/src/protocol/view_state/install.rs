@@ -6,6 +6,7 @@ use std::sync::Arc;
 use vcast_ringbuf::Reader;
 
 use super::barrier::CausalBarrier;
+use super::relay::HeartbeatRelay;
 use super::{Ending, Lasting, Previous, ViewState};
 use crate::protocol::app::Readers;
 use crate::protocol::audit::{Mark, reach};
@@ -137,7 +138,7 @@ impl ViewState {
             forced: false,
             evicting: Ranks::NONE,
             status: Status::default(),
-            relay: super::Relay::default(),
+            relay: HeartbeatRelay::default(),
             heartbeat_due: true,
             pings: Ranks::NONE,
             size_probes: Ranks::NONE,

@@ -23,7 +23,7 @@ use barrier::CausalBarrier;
 use leave::Exit;
 use moves::Move;
 use outsiders::Outsiders;
-use relay::Relay;
+use relay::HeartbeatRelay;
 
 use super::audit::{Rule, obey};
 use super::channel::{Channel, Peers};
@@ -117,12 +117,12 @@ pub struct ViewState {
 
     status: Status,
     heartbeat_due: bool,
-    relay: Relay,
+    relay: HeartbeatRelay,
     pings: Ranks,
     size_probes: Ranks,
     /// The peer whose turn it was to be probed.
     probed: Rank,
-    /// The stragglers that were sent a decision in this tick.
+    /// The processes in other views that were sent a decision or a ping in this tick.
     informed: Vec<Incarnation>,
     last_sender: Rank,
 }
@@ -151,7 +151,7 @@ impl ViewState {
             Chunk::Gathered { members, acks } if peer == self.streams.token_holder() => {
                 self.streams.on_gathered(members, acks)
             }
-            Chunk::Heard(members) if peer == self.streams.token_holder() => self.on_heard(members),
+            Chunk::Heard(members) if peer == self.streams.token_holder() => self.detector.vouch_for(members),
             Chunk::Gathered { .. } | Chunk::Heard(_) => {}
             Chunk::Nak { log, ranges } => {
                 self.streams.on_nak(now, peer, log, ranges, self.paths.datagram);

@@ -22,15 +22,27 @@ use vcast_wire::ids::{Incarnation, Position, ViewId};
 
 /// The most that one member hosts.
 const MAX_OUTSIDERS: usize = 256;
-/// How many times its own ring of notes a listener may fall behind.
+/// How many times the size of its own ring a listener may fall behind by.
 const LISTENER_SLACK: usize = 4;
 /// How soon the engine looks again for an outbox that the application was using.
 const RETRY: Duration = Duration::from_micros(20);
 
 enum OutsiderKind {
     Client(Relay),
-    /// With how many runs must be stable before the notes from each position on may be sent.
-    Listener(VecDeque<(u64, Position)>),
+    Listener(VecDeque<Hold>),
+}
+
+/// A listener's messages from the position `from` on are held back until this many `runs` are stable.
+struct Hold {
+    runs: u64,
+    from: Position,
+}
+
+/// An outsider that was dismissed this many `ticks` ago.
+struct Dismissed {
+    id: Incarnation,
+    why: Dismissal,
+    ticks: u32,
 }
 
 struct Outsider {
@@ -49,8 +61,8 @@ impl Outsider {
 #[derive(Default)]
 pub struct Outsiders {
     outsiders: Vec<Outsider>,
-    /// Those that were dismissed, with why and the ticks since, until their requests to attach have all expired.
-    gone: VecDeque<(Incarnation, Dismissal, u32)>,
+    /// Those that were dismissed, until their requests to attach have all expired.
+    gone: VecDeque<Dismissed>,
     retry: Option<Time>,
 }
 
@@ -68,7 +80,7 @@ impl Outsiders {
     }
 
     pub fn dismissal(&self, id: Incarnation) -> Option<Dismissal> {
-        self.gone.iter().find(|(gone, ..)| *gone == id).map(|&(_, why, _)| why)
+        self.gone.iter().find(|gone| gone.id == id).map(|gone| gone.why)
     }
 
     /// Takes an outsider in after the first `queued` runs of this member's life.
@@ -102,7 +114,7 @@ impl Outsiders {
                     cx.endpoint.settings.ring_size,
                 ))
             }
-            None => OutsiderKind::Listener([(queued, Position(0))].into()),
+            None => OutsiderKind::Listener([Hold { runs: queued, from: Position(0) }].into()),
         };
         if attachment.client.is_none() && who.stateful {
             let source =
@@ -119,7 +131,7 @@ impl Outsiders {
     fn dismiss(&mut self, cx: &mut Context, why: Dismissal, test: impl Fn(&Outsider) -> bool) {
         for Outsider { channel, .. } in self.outsiders.extract_if(.., |outsider| test(outsider)) {
             cx.endpoint.link.post_in(channel.label(), Route::one(&channel.address()), &Control::Dismissed(why));
-            self.gone.push_back((channel.peer().incarnation(), why, 0));
+            self.gone.push_back(Dismissed { id: channel.peer().incarnation(), why, ticks: 0 });
         }
     }
 
@@ -132,10 +144,10 @@ impl Outsiders {
     }
 
     pub fn tick(&mut self, cx: &mut Context) {
-        for (.., ticks) in &mut self.gone {
-            *ticks += 1;
+        for gone in &mut self.gone {
+            gone.ticks += 1;
         }
-        self.gone.retain(|&(.., ticks)| ticks < 2 * TICKS_TO_SUSPECT);
+        self.gone.retain(|gone| gone.ticks < 2 * TICKS_TO_SUSPECT);
         self.dismiss(cx, Dismissal::Behind, |outsider| {
             outsider.channel.quiet >= outsider.patience || outsider.channel.giving().is_some_and(Giving::is_unread)
         });
@@ -154,8 +166,8 @@ impl Outsiders {
         for Outsider { channel, kind, .. } in
             self.outsiders.iter_mut().filter(|outsider| !outsider.channel.is_backed_up())
         {
-            if let OutsiderKind::Listener(waits) = kind {
-                waits.push_back((number + 1, channel.tail()));
+            if let OutsiderKind::Listener(holds) = kind {
+                holds.push_back(Hold { runs: number + 1, from: channel.tail() });
                 channel.post(&ChannelMessage::Run { log: run.log, order: run.order, sent_in: run.sent_in }, frames);
             }
         }
@@ -234,7 +246,9 @@ impl Outsiders {
             }
         }
         if has_told {
-            self.relays().for_each(|(relay, channel)| relay.post_collected(channel));
+            for (relay, channel) in self.relays() {
+                relay.post_collected(channel);
+            }
         }
     }
 
@@ -268,10 +282,10 @@ impl Outsiders {
             self.dismiss(cx, Dismissal::Behind, behind);
         }
         for Outsider { channel, kind, .. } in &mut self.outsiders {
-            if let OutsiderKind::Listener(waits) = kind {
-                let passed = waits.partition_point(|&(runs, _)| runs <= stable || !obey(Rule::ListenersGetStable));
-                waits.drain(..passed);
-                channel.limit = waits.front().map_or(Position(u64::MAX), |&(_, from)| from);
+            if let OutsiderKind::Listener(holds) = kind {
+                let passed = holds.partition_point(|hold| hold.runs <= stable || !obey(Rule::ListenersGetStable));
+                holds.drain(..passed);
+                channel.limit = holds.front().map_or(Position(u64::MAX), |hold| hold.from);
             }
         }
     }

@@ -28,7 +28,7 @@ const CROWD: usize = 4;
 const CROWD_TICKS: u32 = 4;
 
 #[derive(Default)]
-pub struct Relay {
+pub struct HeartbeatRelay {
     calm_ticks: u32,
     /// How far this member's log had been transmitted at the last tick.
     transmitted: Position,
@@ -44,7 +44,7 @@ pub struct Relay {
     crowd_wait: Duration,
 }
 
-impl Relay {
+impl HeartbeatRelay {
     /// Follows a change of this member's status. Returns what its field `relayed` must be.
     pub fn review(&mut self, status: &Status) -> u8 {
         self.is_on &= is_calm(status);
@@ -109,11 +109,6 @@ impl ViewState {
         if self.me == self.streams.token_holder() {
             self.relay.heard.set(peer, status.relayed != 0);
         }
-    }
-
-    /// Takes in the token holder's word that it has heard `members`.
-    pub(super) fn on_heard(&mut self, members: Ranks) {
-        self.detector.vouch_for(members);
     }
 
     pub(super) fn has_report(&self, now: Time) -> bool {

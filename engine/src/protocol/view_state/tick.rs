@@ -76,7 +76,11 @@ impl ViewState {
         if take_turn && let Some(peer) = peers.after(self.probed) {
             self.probed = peer;
             // An idle member only tests that unicast still works.
-            if self.is_idle() { &mut self.pings } else { &mut self.size_probes }.set(peer, true);
+            if self.is_idle() {
+                self.pings.set(peer, true);
+            } else {
+                self.size_probes.set(peer, true);
+            }
         }
         // A peer that stops acknowledging, or that repairs do not reach, may have lost the ability to
         // take full datagrams or bursts.

@@ -6,7 +6,6 @@ use super::ViewState;
 use crate::protocol::audit::{Rule, obey};
 use crate::protocol::context::Context;
 use crate::protocol::link::{MIN_DATAGRAM, Outlet, Route, Splitter};
-use crate::protocol::log::Log;
 use crate::protocol::time::Time;
 use vcast_wire::chunk::Tag;
 use vcast_wire::ids::{Rank, Ranks};
@@ -99,7 +98,11 @@ impl ViewState {
         }
         if least == 0 && cx.app.notices.is_empty() {
             // Nothing waits to leave or to be read. One page at a time, since something may arrive.
-            self.streams.live_logs().any(Log::prefault);
+            for log in self.streams.live_logs() {
+                if log.prefault() {
+                    break;
+                }
+            }
         }
     }
 
