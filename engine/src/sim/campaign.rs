@@ -79,12 +79,16 @@ struct Summary {
 impl Summary {
     fn add(&mut self, seed: u64, scope: Scope, outcome: Result<Totals, String>, marks: impl Iterator<Item = Mark>) {
         self.seeds += 1;
-        marks.for_each(|mark| *self.marks.entry(mark).or_default() += 1);
-        let report = |failure| {
-            println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed, scope));
-            self.failures.push(seed);
+        for mark in marks {
+            *self.marks.entry(mark).or_default() += 1;
+        }
+        let totals = match outcome {
+            Ok(totals) => totals,
+            Err(failure) => {
+                println!("seed {seed}: {failure}\n  replay: {}", replay_command(seed, scope));
+                return self.failures.push(seed);
+            }
         };
-        let Ok(totals) = outcome.map_err(report) else { return };
         self.digest ^= totals.digest;
         self.deliveries += totals.deliveries;
         self.views += totals.views;
@@ -172,7 +176,9 @@ fn report(seeds: Range<u64>, scope: Scope) -> BTreeMap<Mark, u64> {
     let Summary { seeds, deliveries, views, exclusions, digest, marks, failures } = run(seeds, scope);
     println!("{seeds} seeds in {:.1?}, of which {} failed", start.elapsed(), failures.len());
     println!("{deliveries} deliveries, {views} views installed, {exclusions} exclusions, digest {digest:016x}");
-    marks.iter().for_each(|(mark, seeds)| println!("{seeds:8} seeds reached {mark:?}"));
+    for (mark, seeds) in &marks {
+        println!("{seeds:8} seeds reached {mark:?}");
+    }
     assert!(failures.is_empty(), "seeds {failures:?} failed");
     marks
 }

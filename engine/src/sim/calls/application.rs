@@ -97,7 +97,9 @@ impl Application {
         let call =
             rng.chance(0.4).then(|| (rng.pick(&[First, Majority, All, Responsible, Responsible]), rng.chance(0.15)));
         let count = if call.is_some() && may_repeat { rng.pick(&[1, 1, 2, 5]) } else { 1 };
-        (0..count).for_each(|_| self.plan(group, Outgoing { order, len, call }));
+        for _ in 0..count {
+            self.plan(group, Outgoing { order, len, call });
+        }
     }
 
     pub fn call_everyone(&mut self) {

@@ -79,7 +79,9 @@ impl Ledger {
         let new = self.recorders[group].follow(old, incarnation);
         if new != old {
             let messages = self.sent.iter_mut().filter(|sent| sent.group == group).flat_map(|sent| &mut sent.message);
-            messages.filter(|message| message.sender == old).for_each(|message| message.sender = new);
+            for message in messages.filter(|message| message.sender == old) {
+                message.sender = new;
+            }
         }
         new
     }

@@ -253,7 +253,9 @@ fn a_relay_does_not_take_a_clients_first_attempt_for_its_third() {
 fn idle_outsiders_with_a_longer_failure_time_out_than_their_group_are_not_dismissed() -> Outcome {
     let parts = [Part::Member, Part::Member, Part::Listener, Part::Client];
     let mut setups: Vec<_> = (0..4).map(|host| Setup::new(host, vec![(A, parts[host], 2, false)])).collect();
-    setups[2..].iter_mut().for_each(|setup| setup.settings.failure_timeout *= 15);
+    for setup in &mut setups[2..] {
+        setup.settings.failure_timeout *= 15;
+    }
     let mut world = World::with_setups(setups, Rng::with_seed(1));
     world.start_all();
     world.until("the outsiders have their hosts", |world| world.agrees())?;

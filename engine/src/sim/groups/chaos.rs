@@ -151,7 +151,9 @@ impl Chaos {
         for setup in &mut self.world.setups {
             (setup.options.founders, setup.behaviour.abort) = (all.len() as u8, 0.0);
         }
-        all.iter().for_each(|&host| self.plan_within(3 * TICK, Action::Start(host)));
+        for &host in &all {
+            self.plan_within(3 * TICK, Action::Start(host));
+        }
         self.play(3 * TICK)?;
         self.world.until("the group is founded", |world| world.agree(&all))?;
         let before = self.world.views();
@@ -299,7 +301,9 @@ impl Chaos {
                 self.world.setups[victim].behaviour.reading = TICK / 2;
                 self.world.leave(victim);
                 self.plan(3 * TICK, Action::Start(victim));
-                (1..5).for_each(|step| self.plan(step * 5 * TICK, Action::Strike(Flood, victim)));
+                for step in 1..5 {
+                    self.plan(step * 5 * TICK, Action::Strike(Flood, victim));
+                }
             }
             DropEvents => {
                 self.world.drop_events(victim);
@@ -380,7 +384,9 @@ impl Chaos {
         world.until("the healed group settles", |world| {
             let seen = || world.running().map(|(_, application)| &application.seen);
             if !lazy || seen().any(|seen| seen.blocked) || seen().all(|seen| seen.view.is_none()) {
-                (0..world.setups.len()).for_each(|host| restart(world, host));
+                for host in 0..world.setups.len() {
+                    restart(world, host);
+                }
             }
             calm = if world.is_settled() { calm + 1 } else { 0 };
             calm > hold

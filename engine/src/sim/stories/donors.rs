@@ -27,7 +27,7 @@ impl World {
         self.setups[JOINER].behaviour.reading = TICK / 2;
         self.start(JOINER);
         self.until("the joiner is admitted", |world| world.seen(JOINER).views == 1)?;
-        (0..20).for_each(|_| self.send(0, Total, 1000));
+        self.send_many(0, Total, 20, 1000);
         self.run(4 * TIMEOUT)?;
         assert!(!self.agree(&[0, 1, 2, JOINER]), "the state is still on its way");
         let handed = self.handed(2, 0);
@@ -97,7 +97,7 @@ fn a_joiner_is_not_blamed_for_the_senders_that_its_mute_donor_holds_up() -> Outc
     world.with(DONOR, |process| process.application.behaviour.mute = 1.0);
     world.start(JOINER);
     world.until("the joiner is admitted", |world| world.seen(JOINER).views == 1)?;
-    (0..20).for_each(|_| world.send(0, Total, 1000));
+    world.send_many(0, Total, 20, 1000);
     world.admit([])?;
     assert!(!world.was_warned(0, |warning| matches!(warning, Warning::SlowMember(_))));
     world.conclude()
@@ -156,7 +156,7 @@ fn a_stuck_reader_is_judged_by_the_time_out_of_the_sender_that_waits() -> Outcom
     world.setups[2].settings.slow_timeout *= 1000;
     world.admit(0..3)?;
     world.stall(2, 10 * TIMEOUT);
-    (0..10).for_each(|_| world.send(1, Total, 1000));
+    world.send_many(1, Total, 10, 1000);
     world.run(3 * TIMEOUT)?;
     assert!(world.agree(&[0, 1]) && world.handed(0, 1) == 10);
     world.conclude()

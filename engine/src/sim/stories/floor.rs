@@ -87,7 +87,9 @@ fn a_lower_floor_may_be_chosen() -> Outcome {
 fn senders_without_state_wait_for_paused_replicas() {
     needs(Rule::OnlyHoldersCount, "Floor", || {
         let mut world = World::replicas_and_senders(4)?;
-        (0..3).for_each(|host| world.pause(host, 3 * TIMEOUT));
+        for host in 0..3 {
+            world.pause(host, 3 * TIMEOUT);
+        }
         world.say(3, Safe)?;
         world.run(2 * TIMEOUT)?;
         world.workload.recorder.judge(false)?;
@@ -102,8 +104,10 @@ fn senders_without_state_wait_for_paused_replicas() {
 fn replicas_that_all_stall_are_waited_for() {
     needs(Rule::NextViewKeepsFloor, "Floor", || {
         let mut world = World::replicas_and_senders(1)?;
-        (0..3).for_each(|host| world.stall(host, 6 * TIMEOUT));
-        (0..10).for_each(|_| world.send(3, Total, 1000));
+        for host in 0..3 {
+            world.stall(host, 6 * TIMEOUT);
+        }
+        world.send_many(3, Total, 10, 1000);
         world.run(5 * TIMEOUT)?;
         world.workload.recorder.judge(false)?;
         assert!(world.agree(&[0, 1, 2, 3]));
@@ -150,7 +154,9 @@ fn a_group_that_was_scaled_down_survives_a_crash_and_refounds_with_those_that_re
         world.crash(0, false);
         world.await_view(&[1, 2])?;
         world.admit([0])?;
-        (0..2).for_each(|host| world.crash(host, false));
+        for host in 0..2 {
+            world.crash(host, false);
+        }
         world.await_blocked(2)?;
         world.admit(0..2)?;
         world.conclude()
@@ -177,7 +183,9 @@ fn a_refounding_without_a_possible_quorum_says_that_history_may_be_lost() -> Out
     world.await_view(&[0, 1])?;
     world.say(0, Safe)?;
     world.network().heal();
-    (0..2).for_each(|host| world.restart(host));
+    for host in 0..2 {
+        world.restart(host);
+    }
     world.await_view(&[0, 1, 2])?;
     assert!(world.seen(2).warnings.contains(&Warning::HistoryMayBeLost));
     world.conclude()
@@ -192,7 +200,9 @@ fn so_does_a_refounding_by_a_member_that_has_accepted_a_next_view() {
         world.intercept(|_, to, datagram| to == 1 && matches!(datagram.control(), Some(Control::Commit(_))));
         world.start(2);
         world.until("one member installs the next view", |world| world.seen(0).views == 3)?;
-        (0..3).step_by(2).for_each(|host| world.crash(host, false));
+        for host in (0..3).step_by(2) {
+            world.crash(host, false);
+        }
         world.run(TICK)?;
         world.network().heal();
         world.admit([0, 2])?;
@@ -204,7 +214,9 @@ fn so_does_a_refounding_by_a_member_that_has_accepted_a_next_view() {
 fn a_blocked_holder_beats_a_lineage_without_state() {
     needs(Rule::StateWins, "Custody", || {
         let mut world = World::group_with(3, 4, stateful)?;
-        (0..2).for_each(|host| world.crash(host, false));
+        for host in 0..2 {
+            world.crash(host, false);
+        }
         world.await_blocked(2)?;
         world.pause(2, 4 * TIMEOUT);
         (world.setups[3].options.stateful, world.setups[3].options.founders) = (false, 1);
@@ -227,7 +239,9 @@ fn blocked_holders_beat_a_lineage_that_was_founded_from_nothing_later() {
         assert!(world.seen(0).warnings.iter().any(|warning| matches!(warning, Warning::Outgrown { founders: 3, .. })));
         world.run(TIMEOUT)?;
         world.network().partition(&[3, 4]);
-        (0..3).for_each(|host| world.restart(host));
+        for host in 0..3 {
+            world.restart(host);
+        }
         world.await_view(&[0, 1, 2])?;
         world.run(2 * TIMEOUT)?;
         world.settle()?;
@@ -239,7 +253,9 @@ fn blocked_holders_beat_a_lineage_that_was_founded_from_nothing_later() {
 #[test]
 fn replicas_that_all_restart_found_the_group_again_beside_its_senders() -> Outcome {
     let mut world = World::replicas_and_senders(2)?;
-    (0..3).for_each(|host| world.restart(host));
+    for host in 0..3 {
+        world.restart(host);
+    }
     world.await_view(&[0, 1, 2, 3, 4])?;
     assert!((3..5).all(|host| world.seen(host).exclusions == [Reason::StateLost]));
     world.conclude()
@@ -255,7 +271,9 @@ fn the_last_holders_leave_only_once_a_joiner_has_the_state() {
             world.intercept(|_, _, datagram| datagram.is_on_a_channel() && has_data(datagram));
             world.start(holders);
             world.until("the joiner is admitted", |world| world.seen(holders).views == 1)?;
-            (0..holders).for_each(|host| world.leave(host));
+            for host in 0..holders {
+                world.leave(host);
+            }
             world.run(6 * TIMEOUT)?;
             world.spared(&[holders])?;
             world.network().heal();
@@ -385,7 +403,9 @@ fn a_founding_with_a_former_member_says_that_history_may_be_lost() -> Outcome {
     let mut world = World::group(3)?;
     world.mute(2);
     world.until("one is excluded", |world| !world.seen(2).exclusions.is_empty())?;
-    (0..2).for_each(|host| world.restart(host));
+    for host in 0..2 {
+        world.restart(host);
+    }
     world.settle()?;
     assert!((0..3).all(|host| world.seen(host).warnings.contains(&Warning::HistoryMayBeLost)));
     world.conclude()
@@ -394,7 +414,9 @@ fn a_founding_with_a_former_member_says_that_history_may_be_lost() -> Outcome {
 #[test]
 fn a_half_deaf_holder_goes_in_place_of_healthy_senders() -> Outcome {
     let mut world = World::replicas_and_senders(2)?;
-    [1, 3, 4].into_iter().for_each(|host| world.cut(host, 2));
+    for host in [1, 3, 4] {
+        world.cut(host, 2);
+    }
     world.run(4 * TIMEOUT)?;
     world.spared(&[0, 1, 3, 4])?;
     assert!(world.agree(&[0, 1, 3, 4]));
@@ -405,7 +427,9 @@ fn a_half_deaf_holder_goes_in_place_of_healthy_senders() -> Outcome {
 fn visitors_do_not_wear_the_floor_down() -> Outcome {
     let mut world = World::group_with(5, 6, |_| {})?;
     world.setups[5].options.founders = 1;
-    (3..5).for_each(|host| world.crash(host, false));
+    for host in 3..5 {
+        world.crash(host, false);
+    }
     for _ in 0..3 {
         world.admit([5])?;
         world.leave_and_end(5)?;
@@ -420,7 +444,9 @@ fn a_sender_that_is_gone_for_good_does_not_keep_the_replicas_blocked() -> Outcom
     let mut world = World::replicas_and_senders(1)?;
     world.crash(2, false);
     world.await_view(&[0, 1, 3])?;
-    [0, 3].into_iter().for_each(|host| world.crash(host, true));
+    for host in [0, 3] {
+        world.crash(host, true);
+    }
     world.await_blocked(1)?;
     world.admit([0, 2])?;
     world.spared(&[1])?;

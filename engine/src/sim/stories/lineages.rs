@@ -36,7 +36,9 @@ fn simultaneous_starts_found_one_lineage() -> Outcome {
 #[test]
 fn too_few_founders_wait_and_say_so() -> Outcome {
     let mut world = World::of(3, 3, |_| {});
-    (0..2).for_each(|host| world.start(host));
+    for host in 0..2 {
+        world.start(host);
+    }
     world.keeps_its_views(5 * TIMEOUT)?;
     assert_eq!(world.seen(0).warnings, [crate::Warning::TooFewFounders { present: 2, needed: 3 }]);
     world.admit([2])?;
@@ -75,7 +77,9 @@ fn a_survivor_refounds_with_its_state_once_the_others_have_restarted() -> Outcom
             adjust(setup);
         })?;
         let first = world.view(2).lineage();
-        (0..2).for_each(|host| world.crash(host, true));
+        for host in 0..2 {
+            world.crash(host, true);
+        }
         world.start(0);
         world.keeps_its_views(3 * TIMEOUT)?;
         assert!(world.seen(2).blocked);
@@ -92,7 +96,9 @@ fn an_operator_forces_a_blocked_minority_to_go_on() -> Outcome {
     let mut world = World::group(5)?;
     world.force(4);
     world.keeps_its_views(TIMEOUT)?;
-    (0..3).for_each(|host| world.crash(host, true));
+    for host in 0..3 {
+        world.crash(host, true);
+    }
     world.say(3, Safe)?;
     world.keeps_its_views(3 * TIMEOUT)?;
     assert!(world.seen(3).blocked && world.seen(4).blocked);
@@ -136,7 +142,9 @@ fn of_two_lineages_that_meet_the_older_wins() -> Outcome {
         let mut world = World::of(5, 1, adjust);
         world.network().partition(&[4]);
         world.admit([4])?;
-        (0..4).for_each(|host| world.start(host));
+        for host in 0..4 {
+            world.start(host);
+        }
         world.await_view(&[0, 1, 2, 3])?;
         world.settle()?;
         assert!((0..4).all(|host| world.seen(host).exclusions == [Reason::LineageLost]));
@@ -188,7 +196,9 @@ fn an_address_passes_to_another_deployment() -> Outcome {
         setup.seeds = vec![address(3, 1)];
     }
     world.admit(0..3)?;
-    (3..6).for_each(|host| world.start(host));
+    for host in 3..6 {
+        world.start(host);
+    }
     world.await_view(&[3, 4, 5])?;
     world.crash(2, true);
     (world.setups[2].settings.name, world.setups[2].seeds) = ("newcomer".into(), vec![address(3, 1)]);
@@ -248,9 +258,13 @@ fn a_default_name_does_not_lead_to_another_deployment_on_the_same_host() {
     for (crashes, has_peers) in [(1, true), (1, false), (2, true)] {
         needs(Rule::AddressKeepsItsName, "Merged", || {
             let mut world = World::of(4, 3, unicast_only);
-            (0..4).for_each(|host| name_by_default(&mut world, host, 1));
+            for host in 0..4 {
+                name_by_default(&mut world, host, 1);
+            }
             world.admit(0..3)?;
-            (3 - crashes..3).for_each(|host| world.crash(host, true));
+            for host in 3 - crashes..3 {
+                world.crash(host, true);
+            }
             // The other deployment has the same group name, and takes over the last member's address.
             name_by_default(&mut world, 2, 2);
             for host in [2, 3] {
@@ -258,7 +272,9 @@ fn a_default_name_does_not_lead_to_another_deployment_on_the_same_host() {
                 world.setups[host].seeds = if host == 3 || has_peers { vec![address(2, 1)] } else { Vec::new() };
             }
             world.run(2 * TIMEOUT)?;
-            (2..4).for_each(|host| world.start(host));
+            for host in 2..4 {
+                world.start(host);
+            }
             world.run(20 * TIMEOUT)?;
             if !world.agree(&[2, 3]) || world.spared(&[0, 2, 3]).is_err() {
                 return Err("Merged: the deployments have met".into());
@@ -272,7 +288,9 @@ fn a_default_name_does_not_lead_to_another_deployment_on_the_same_host() {
 fn a_blocked_member_finds_a_restarted_one_that_has_a_default_name_and_no_peers() -> Outcome {
     let mut world = World::of(2, 2, |setup| (setup.settings.multicast, setup.seeds) = (None, Vec::new()));
     world.setups[0].seeds = vec![address(1, 1)];
-    (0..2).for_each(|host| name_by_default(&mut world, host, 1));
+    for host in 0..2 {
+        name_by_default(&mut world, host, 1);
+    }
     world.admit(0..2)?;
     world.crash(0, true);
     world.until("the survivor is blocked", |world| world.seen(1).blocked)?;

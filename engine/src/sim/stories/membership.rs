@@ -42,7 +42,9 @@ fn a_paused_member_accuses_no_one_and_rejoins() -> Outcome {
 #[test]
 fn a_pause_of_the_whole_group_changes_nothing() -> Outcome {
     let mut world = World::group(3)?;
-    (0..3).for_each(|host| world.pause(host, 5 * TIMEOUT + host as u32 * TICK));
+    for host in 0..3 {
+        world.pause(host, 5 * TIMEOUT + host as u32 * TICK);
+    }
     world.keeps_its_views(8 * TIMEOUT)?;
     world.conclude()
 }
@@ -68,7 +70,9 @@ fn one_broken_link_among_three_costs_one_member_and_stays_settled() -> Outcome {
 fn a_deaf_member_gets_no_healthy_one_evicted() -> Outcome {
     for deaf in 0..5 {
         let (mut world, healthy) = (World::group(5)?, (0..5).filter(|&host| host != deaf).collect::<Vec<_>>());
-        healthy.iter().for_each(|&host| world.cut(host, deaf));
+        for &host in &healthy {
+            world.cut(host, deaf);
+        }
         world.await_view(&healthy)?;
         world.keeps_its_views(4 * TIMEOUT)?;
         assert!(world.seen(deaf).blocked);
@@ -100,7 +104,7 @@ fn a_slow_reader_is_named_and_then_excluded_with_the_reason() -> Outcome {
     let mut world = World::group(3)?;
     let warning = Warning::SlowMember(world.view(2).me().clone());
     world.stall(2, 4 * TIMEOUT);
-    (0..10).for_each(|_| world.send(1, Total, 1000));
+    world.send_many(1, Total, 10, 1000);
     world.until("the laggard is named", |world| !world.seen(0).warnings.is_empty())?;
     assert!(world.agree(&[0, 1, 2]));
     world.until("the sender gets through", |world| world.handed(0, 1) == 10)?;
@@ -160,7 +164,7 @@ fn a_trickle_of_safe_messages_does_not_shield_a_slow_reader() -> Outcome {
     let mut world = World::group(4)?;
     world.network().noise.latency = TICK / 4;
     world.stall(3, 20 * TIMEOUT);
-    (0..10).for_each(|_| world.send(1, Total, 1000));
+    world.send_many(1, Total, 10, 1000);
     for _ in 0..20 {
         world.send(2, Safe, 8);
         world.run(TICK * 37 / 10)?;
@@ -189,7 +193,9 @@ fn a_leaver_that_misses_its_decision_and_hears_the_next_still_leaves_gracefully(
 #[test]
 fn members_may_differ_in_their_failure_time_outs() -> Outcome {
     let mut world = World::of(4, 3, |_| {});
-    [0, 3].into_iter().for_each(|host| world.setups[host].settings.failure_timeout *= 15);
+    for host in [0, 3] {
+        world.setups[host].settings.failure_timeout *= 15;
+    }
     world.admit(0..3)?;
     world.admit([3])?;
     world.keeps_its_views(10 * TIMEOUT)?;

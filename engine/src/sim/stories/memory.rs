@@ -14,7 +14,9 @@ impl World {
 fn members_without_memory_go_on_through_leaves_and_crashes() {
     needs(Rule::ReuseOrderLog, "Exit", || {
         let mut world = World::group(5)?;
-        (0..5).for_each(|host| world.exhaust_memory(host));
+        for host in 0..5 {
+            world.exhaust_memory(host);
+        }
         world.force_a_flush(4)?;
         world.say(1, Total)?;
         world.crash(3, false);
@@ -52,7 +54,9 @@ fn memory_that_runs_out_after_consent_still_admits_the_joiner_with_its_state() -
     while !flushing(&world) {
         world.step(limit)?.expect("a flush starts");
     }
-    (0..3).for_each(|host| world.exhaust_memory(host));
+    for host in 0..3 {
+        world.exhaust_memory(host);
+    }
     world.admit([])?;
     world.conclude()
 }

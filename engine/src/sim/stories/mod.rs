@@ -63,7 +63,9 @@ impl World {
 
     /// Starts `hosts`, and waits until all running processes are in one view.
     fn admit(&mut self, hosts: impl IntoIterator<Item = Host>) -> Outcome {
-        hosts.into_iter().for_each(|host| self.start(host));
+        for host in hosts {
+            self.start(host);
+        }
         self.await_view(&self.running().map(|(host, _)| host).collect::<Vec<_>>())
     }
 
@@ -90,6 +92,13 @@ impl World {
         self.run(TICK)
     }
 
+    /// Has `host` send `count` messages of `len` bytes.
+    fn send_many(&mut self, host: Host, order: Order, count: usize, len: usize) {
+        for _ in 0..count {
+            self.send(host, order, len);
+        }
+    }
+
     fn view(&self, host: Host) -> &View {
         self.seen(host).view.as_ref().expect("the member is in a view")
     }
@@ -99,7 +108,9 @@ impl World {
     }
 
     fn mute(&mut self, host: Host) {
-        (0..self.setups.len()).for_each(|to| self.cut(host, to));
+        for to in 0..self.setups.len() {
+            self.cut(host, to);
+        }
     }
 
     fn tap(&mut self, drops: bool, mut test: impl FnMut(Host, Host, &Datagram) -> bool + 'static) -> Tape {
@@ -125,7 +136,9 @@ impl World {
 
     fn replay(&mut self, captured: &[Captured]) {
         let now = self.now();
-        captured.iter().for_each(|(_, to, datagram)| self.network().inject(now, *to, datagram));
+        for (_, to, datagram) in captured {
+            self.network().inject(now, *to, datagram);
+        }
     }
 
     /// Ends the current view with the leave of `host`.

@@ -24,7 +24,9 @@ fn a_lone_lost_message_is_repaired_within_a_few_round_trips() -> Outcome {
 fn the_group_goes_on_by_unicast_while_multicast_is_blocked() -> Outcome {
     let mut world = World::group(3)?;
     let peer = world.view(1).me().clone();
-    world.network().ports.iter_mut().for_each(|port| port.blocks_multicast = true);
+    for port in &mut world.network().ports {
+        port.blocks_multicast = true;
+    }
     world.send(0, Order::Safe, 8);
     world.keeps_its_views(3 * TIMEOUT)?;
     assert_eq!(world.handed(1, 0), 1);

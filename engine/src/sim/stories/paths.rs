@@ -243,7 +243,7 @@ fn shares_a_link_with_tcp(socket_buffer: usize) -> Outcome {
 fn a_path_that_loses_bursts_gets_single_datagrams_until_it_heals() -> Outcome {
     let mut world = World::group_with(3, 3, |setup| setup.settings.ring_size = 1 << 20)?;
     world.network().ports[2].loses_bursts = true;
-    (0..20).for_each(|_| world.send(0, Order::Total, 50_000));
+    world.send_many(0, Order::Total, 20, 50_000);
     world.until("the messages arrive", |world| world.handed(2, 0) == 20)?;
     assert_eq!(world.seen(0).warnings, [Warning::BurstsLost(world.view(2).me().clone())]);
 
@@ -269,7 +269,9 @@ fn a_large_group_forms_and_gives_state_where_every_path_loses_bursts() -> Outcom
     let mut world = World::of(16, 15, |setup| {
         (setup.options.stateful, setup.settings.ring_size, setup.behaviour.state_len) = (true, 64 << 10, 200_000);
     });
-    world.network().ports.iter_mut().for_each(|port| port.loses_bursts = true);
+    for port in &mut world.network().ports {
+        port.loses_bursts = true;
+    }
     world.admit(0..15)?;
     world.admit([15])?;
     let warning = Warning::BurstsLost(world.view(15).me().clone());

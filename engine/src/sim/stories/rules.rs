@@ -180,7 +180,7 @@ fn a_view_that_only_a_crashed_coordinator_installed_is_still_the_next() {
 fn a_leaver_stays_until_its_last_message_is_out() {
     needs(Rule::LeaveAfterFinal, "SelfDelivery", || {
         let mut world = World::group_with(3, 3, narrow_window)?;
-        (0..20).for_each(|_| world.send(2, Fifo, 3000));
+        world.send_many(2, Fifo, 20, 3000);
         world.run(TICK / 100)?;
         world.leave(2);
         world.await_view(&[0, 1])?;
@@ -197,7 +197,9 @@ fn joiners_cannot_cost_the_members_their_quorum() {
     needs(Rule::StateKeepsQuorum, "Hang", || {
         let mut world = World::group_with(2, 5, |setup| setup.options.stateful = true)?;
         withhold_state(&mut world);
-        (2..5).for_each(|host| world.start(host));
+        for host in 2..5 {
+            world.start(host);
+        }
         world.run(TIMEOUT)?;
         world.network().partition(&[0, 1]);
         world.await_view(&[0, 1])?;
@@ -214,7 +216,7 @@ fn the_group_runs_on_while_a_joiner_waits_for_its_state() {
         withhold_state(&mut world);
         world.start(2);
         world.until("the joiner is admitted", |world| world.seen(2).views == 1)?;
-        (0..40).for_each(|_| world.send(0, Total, 1000));
+        world.send_many(0, Total, 40, 1000);
         world.run(TIMEOUT)?;
         (world.handed(1, 0) == 40).then_some(()).ok_or("Stalled: ten rings of messages did not pass the joiner")?;
         world.conclude()
@@ -226,7 +228,9 @@ fn a_process_between_two_that_cannot_meet_founds_with_only_one() {
     let founds_once = |(left, right)| {
         let mut world = World::of(3, 2, |_| {});
         world.network().cuts.extend([(left, right), (right, left)]);
-        (0..3).for_each(|host| world.start(host));
+        for host in 0..3 {
+            world.start(host);
+        }
         world.run(TIMEOUT / 2)?;
         let lineages: Vec<_> = (0..3).filter_map(|host| Some(world.seen(host).view.as_ref()?.lineage())).collect();
         lineages

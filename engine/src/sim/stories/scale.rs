@@ -47,7 +47,9 @@ fn fills_its_links(members: usize, senders: usize) -> Outcome {
         settings.ring_size = if senders > 16 { 256 << 10 } else { 2 << 20 };
     })?;
     world.run(PATH_PROBING)?;
-    world.network().ports.iter_mut().for_each(|port| port.downlink = Some(Bottleneck::per_byte(LINK.0, LINK.1)));
+    for port in &mut world.network().ports {
+        port.downlink = Some(Bottleneck::per_byte(LINK.0, LINK.1));
+    }
     world.load(senders, WARM_UP)?;
     let before = world.progress();
     world.load(senders, MEASURED)?;
@@ -56,7 +58,9 @@ fn fills_its_links(members: usize, senders: usize) -> Outcome {
     let (goodput, control) = (handed * LINK.0 as f64 / MEASURED.as_nanos() as f64, 1.0 - (logs + repairs) / all);
 
     let crashed = world.now();
-    world.processes.iter_mut().flatten().for_each(|process| process.application.unsent.clear());
+    for process in world.processes.iter_mut().flatten() {
+        process.application.unsent.clear();
+    }
     world.crash(0, false);
     world.admit([])?;
     let [link, control, repairs] = [goodput, control, repairs / all].map(|share| format!("{:.1}%", 100.0 * share));

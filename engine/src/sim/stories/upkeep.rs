@@ -42,11 +42,17 @@ fn a_crowd_of_founders_calms_down_after_its_greetings_were_late() {
     needs(Rule::CrowdsGreetByMulticast, "Storm", || {
         const PRESENT: usize = 32;
         let mut world = World::of(PRESENT + 1, PRESENT + 1, |setup| setup.settings.ring_size = 64 << 10);
-        (0..PRESENT).for_each(|host| world.start(host));
+        for host in 0..PRESENT {
+            world.start(host);
+        }
         world.run(20 * TICK)?;
-        world.network().ports.iter_mut().for_each(|port| port.blocks_multicast = true);
+        for port in &mut world.network().ports {
+            port.blocks_multicast = true;
+        }
         world.run(15 * TICK)?;
-        world.network().ports.iter_mut().for_each(|port| port.blocks_multicast = false);
+        for port in &mut world.network().ports {
+            port.blocks_multicast = false;
+        }
         world.run(10 * TICK)?;
         let (waiting, _) = measure(&mut world, |world| world.run(10 * TICK))?;
         if waiting.sent > 10 * PRESENT {
@@ -68,7 +74,9 @@ fn idling_and_changing_the_view_take_few_datagrams() -> Outcome {
         (settings.buffer, setup.tuning.lag) = (2 * defaults.socket_buffer, TICK / 20);
     });
     // 8 Gbit/s into each host.
-    world.network().ports.iter_mut().for_each(|port| port.downlink = Some(Bottleneck::per_byte(1, 8 << 20)));
+    for port in &mut world.network().ports {
+        port.downlink = Some(Bottleneck::per_byte(1, 8 << 20));
+    }
     world.admit(0..members)?;
     world.run(Duration::from_millis(1500))?;
 

@@ -132,11 +132,15 @@ impl Application {
         match next {
             Next::Messages => {
                 let run = Messages::new(inbox.messages().expect("a run that was announced is readable"));
-                run.for_each(|message| _ = black_box(message.sender()));
+                for message in run {
+                    _ = black_box(message.sender());
+                }
             }
             Next::State { .. } => _ = black_box(inbox.piece()),
             Next::StateRequest(mut source) => {
-                (0..20).for_each(|_| _ = source.write(&[7; 100]));
+                for _ in 0..20 {
+                    _ = source.write(&[7; 100]);
+                }
                 source.finish();
             }
             Next::View(view) => self.send(Order::Total, view.to_string().len(), 0),

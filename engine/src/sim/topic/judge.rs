@@ -25,7 +25,9 @@ impl From<Violation> for String {
 pub fn write(publisher: &str, number: u64, bytes: &mut [u8]) {
     let salt =
         publisher.bytes().fold(number as usize ^ bytes.len(), |salt, byte| salt * 31 % 65_521 + usize::from(byte));
-    bytes.iter_mut().enumerate().for_each(|(index, byte)| *byte = (index * 7 + salt) as u8);
+    for (index, byte) in bytes.iter_mut().enumerate() {
+        *byte = (index * 7 + salt) as u8;
+    }
     bytes[..8].copy_from_slice(&number.to_le_bytes());
 }
 

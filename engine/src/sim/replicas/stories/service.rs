@@ -166,7 +166,9 @@ fn a_leader_whose_machine_hangs_hands_over() -> Outcome {
 #[test]
 fn sessions_get_a_full_time_out_after_an_outage() -> Outcome {
     let (mut cluster, client, _) = ledger(plan())?;
-    (0..3).for_each(|replica| cluster.cut_power(replica));
+    for replica in 0..3 {
+        cluster.cut_power(replica);
+    }
     cluster.advance(5 * SESSION_TIMEOUT)?;
     cluster.partition(&[], &[client]);
     cluster.start_all();

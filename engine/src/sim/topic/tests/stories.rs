@@ -204,7 +204,9 @@ fn both_sides_of_a_partition_go_on_and_catch_up_when_it_heals() -> Outcome {
         world.assert_all_delivered(&audience[20..], second);
         world.heal();
         world.run(ms(5000))?;
-        [first, second].into_iter().for_each(|publisher| world.assert_all_delivered(&audience, publisher));
+        for publisher in [first, second] {
+            world.assert_all_delivered(&audience, publisher);
+        }
     }
     Ok(())
 }
@@ -234,7 +236,9 @@ fn more_publishers_than_can_be_followed_at_once_are_all_delivered_once() -> Outc
         publishers.push(publisher);
     }
     world.run(ms(3000))?;
-    publishers.into_iter().for_each(|publisher| world.assert_all_delivered(&audience, publisher));
+    for publisher in publishers {
+        world.assert_all_delivered(&audience, publisher);
+    }
     Ok(())
 }
 
