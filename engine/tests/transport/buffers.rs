@@ -86,6 +86,21 @@ fn a_full_send_buffer_slows_the_sender_and_loses_nothing() {
 
 #[test]
 #[ignore = "needs user namespaces, ip, tc and ethtool"]
+fn a_datagram_that_was_too_large_does_not_keep_a_full_sender_awake() {
+    each(|bed, mut a| {
+        let (group, short) = (SocketAddr::new(a.own_group(), 7000), Duration::from_millis(5));
+        slow_down(bed, "eth0", "8bit");
+        a.say(&[0; 2000], group);
+        assert_eq!(a.transport.send_errors(), 1);
+        while a.transport.buffer().is_some() {
+            a.say(&[0; 1400], group);
+        }
+        assert!(a.time_wait(short) >= short);
+    });
+}
+
+#[test]
+#[ignore = "needs user namespaces, ip, tc and ethtool"]
 fn a_device_that_takes_nothing_does_not_block_the_sender_for_ever() {
     each(|bed, mut a| {
         let (group, start) = (SocketAddr::new(a.own_group(), 7000), Instant::now());

@@ -13,6 +13,7 @@ use std::thread;
 use std::time::Duration;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use socket2::{Domain, Socket, Type};
 use vcast_transport::{BURST_BYTES, Interface, Options, TransportError, TransportKind};
 
 use bed::Bed;
@@ -189,6 +190,11 @@ fn a_port_is_exclusive_until_dropped(bed: Bed) {
     let port = holder.address.port();
     assert_ne!(open(TransportKind::Auto, port, false).unwrap().address, holder.address);
     assert!(matches!(open(bed.kind, port, true), Err(TransportError::Bind { .. })));
+    bed.on(0, |_| {
+        let intruder = Socket::new(Domain::for_address(holder.address), Type::DGRAM, None).unwrap();
+        intruder.set_reuse_address(true).unwrap();
+        assert_eq!(intruder.bind(&holder.address.into()).unwrap_err().kind(), std::io::ErrorKind::AddrInUse);
+    });
     for _ in 0..20 {
         holder.receive();
         drop(holder);

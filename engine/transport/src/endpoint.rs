@@ -1,4 +1,4 @@
-//! A node's two sockets, and all that the transports do alike with them.
+//! A node's sockets, and all that the transports do alike with them.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -18,8 +18,6 @@ use super::sys::{self, dropped, set_option};
 use super::{Arrival, BURST_BYTES, BURST_SEGMENTS, Info, Interface, Options};
 use super::{TransportError, TransportKind, message, setup};
 
-/// Each failed attempt consumes one pending ICMP error, and more may come in meanwhile.
-const SEND_ATTEMPTS: usize = 4;
 const READS_PER_SOCKET: usize = 64;
 const ERRORS_PER_RECEIVE: usize = 64;
 /// How much of the datagram that an ICMP error quotes is passed on.
@@ -28,6 +26,8 @@ const QUOTE_BYTES: usize = 128;
 pub(super) struct Endpoint {
     pub(super) multicast: ParentOnly<Socket>,
     pub(super) unicast: ParentOnly<Socket>,
+    /// All datagrams leave through this one, from the unicast socket's address.
+    pub(super) sender: ParentOnly<Socket>,
     pub(super) memberships: Memberships,
     pub(super) info: Info,
     pub(super) send_errors: u64,
@@ -52,6 +52,7 @@ impl Endpoint {
     pub(super) fn open(options: &Options, kind: TransportKind, wake: BorrowedFd<'_>) -> Result<Self, TransportError> {
         let (unicast, port) = setup::unicast(options)?;
         let local = port.address;
+        let sender = setup::sender(options, &unicast, local).map_err(failed_to("set up the sending socket"))?;
         let (multicast, multicast_port) = setup::multicast(options, local)?;
         let merge = |socket| set_option(socket, libc::SOL_UDP, libc::UDP_GRO, 1).is_ok();
         let info = Info {
@@ -59,9 +60,9 @@ impl Endpoint {
             local,
             multicast_port,
             receive_buffer: multicast.recv_buffer_size().map_err(failed_to("read the socket buffer's size"))?,
-            send_buffer: unicast.send_buffer_size().map_err(failed_to("read the socket buffer's size"))?,
+            send_buffer: sender.send_buffer_size().map_err(failed_to("read the socket buffer's size"))?,
             max_datagram: options.interface.max_datagram(),
-            gso: set_option(&unicast, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok(),
+            gso: set_option(&sender, libc::SOL_UDP, libc::UDP_SEGMENT, 0).is_ok(),
             gro: merge(&multicast) && merge(&unicast),
         };
         let external = !options.interface.loopback;
@@ -70,6 +71,7 @@ impl Endpoint {
         Ok(Self {
             multicast,
             unicast,
+            sender,
             memberships: Memberships::new(options, local, multicast_port)?,
             info,
             send_errors: 0,
@@ -134,8 +136,8 @@ impl Endpoint {
 
     pub(super) fn set_loop(&mut self, local: bool) {
         let set = match self.info.local {
-            SocketAddr::V4(_) => self.unicast.set_multicast_loop_v4(local),
-            SocketAddr::V6(_) => self.unicast.set_multicast_loop_v6(local),
+            SocketAddr::V4(_) => self.sender.set_multicast_loop_v4(local),
+            SocketAddr::V6(_) => self.sender.set_multicast_loop_v6(local),
         };
         match set {
             Ok(()) => self.looping = local,
@@ -179,7 +181,7 @@ impl Endpoint {
 
     /// Returns the end of the burst that the send buffer has no room for. The rest is sent, or lost.
     fn offer<'a>(&mut self, mut bytes: &'a [u8], segment: usize, to: SocketAddr) -> &'a [u8] {
-        if self.arp.as_mut().is_some_and(|arp| !arp.admit(&self.unicast, bytes.len(), to)) {
+        if self.arp.as_mut().is_some_and(|arp| !arp.admit(&self.sender, bytes.len(), to)) {
             return &[];
         }
         match self.send_burst(&mut bytes, segment, to) {
@@ -211,39 +213,21 @@ impl Endpoint {
         Ok(())
     }
 
-    /// An ICMP error about an earlier datagram fails whichever call comes next, with an error
-    /// number that a real failure could have too. So only an error that repeats is believed.
     fn attempt(&mut self, bytes: &[u8], segment: usize, to: SocketAddr) -> nix::Result<()> {
-        let mut last = Errno::ECONNREFUSED;
-        for _ in 0..SEND_ATTEMPTS {
-            match message::send(&self.unicast, bytes, segment, self.destination(to)) {
-                Ok(()) => {
-                    self.send_queue.progress();
-                    return Ok(());
-                }
-                // The send buffer or the device's queue is full, and trying again at once would not help.
-                Err(error @ (Errno::EAGAIN | Errno::ENOBUFS)) => return Err(error),
-                Err(error) => {
-                    self.errors_queued = true;
-                    if error == last && error != Errno::ECONNREFUSED {
-                        break;
-                    }
-                    last = error;
-                }
-            }
+        let outcome = message::send(&self.sender, bytes, segment, self.destination(to));
+        match outcome {
+            Ok(()) => self.send_queue.progress(),
+            // The caller deals with a full send buffer or device, and with a refusal to segment.
+            Err(Errno::EAGAIN | Errno::ENOBUFS | Errno::EIO) => {}
+            // The protocol finds the size that fits. The kernel's note of this would keep the socket ready.
+            Err(Errno::EMSGSIZE) => while message::receive(&self.sender, &mut [], libc::MSG_ERRQUEUE).is_ok() {},
+            Err(error) => self.send_failure = Some((to, error)),
         }
-        // The caller deals with a refusal to segment, and the protocol with a datagram that is too large.
-        if !matches!(last, Errno::ECONNREFUSED | Errno::EIO | Errno::EMSGSIZE) {
-            self.send_failure = Some((to, last));
-        }
-        Err(last)
+        outcome
     }
 
     pub(super) fn take_send_failure(&mut self) -> Option<(SocketAddr, io::Error)> {
-        let (to, error) = self.send_failure.take()?;
-        // A peer that does not answer ARP raises this error many times at once, and fails sends to others too.
-        let is_about_another = error == Errno::EHOSTUNREACH && setup::has_route(&self.interface, to);
-        (!is_about_another).then(|| (to, error.into()))
+        self.send_failure.take().map(|(to, error)| (to, error.into()))
     }
 
     /// Receives as [`Transport::receive`](super::Transport::receive) does, with plain system calls.
@@ -302,16 +286,15 @@ impl Endpoint {
     /// Sleeps as [`Transport::wait`](super::Transport::wait) does. Tells whether the multicast
     /// and the unicast socket are ready.
     pub(super) fn poll(&mut self, timeout: Duration) -> io::Result<[bool; 2]> {
-        let mut fds =
-            [self.multicast.as_fd(), self.unicast.as_fd(), self.memberships.fd(), self.wake.as_fd()].map(sys::readable);
-        if !self.send_queue.is_empty() {
-            fds[1].events |= libc::POLLOUT;
-        }
-        sys::poll(&mut fds, timeout)?;
+        let [multicast, unicast, sender] = [&self.multicast, &self.unicast, &self.sender].map(|socket| socket.as_fd());
+        let mut fds = [multicast, unicast, self.memberships.fd(), self.wake.as_fd(), sender].map(sys::readable);
+        fds[4].events = libc::POLLOUT;
+        let watched = if self.send_queue.is_empty() { 4 } else { 5 };
+        sys::poll(&mut fds[..watched], timeout)?;
         self.resume();
         let [multicast, unicast, ..] = fds.map(|fd| fd.revents);
         self.errors_queued |= unicast & libc::POLLERR != 0;
-        Ok([multicast != 0, unicast & !libc::POLLOUT != 0])
+        Ok([multicast != 0, unicast != 0])
     }
 }
 

@@ -1,8 +1,8 @@
 //! UDP in bursts, behind one trait: io_uring, plain sockets for where that is forbidden, and AF_XDP.
 //! [Shared memory](open_shared) takes its place between the nodes of one host.
 //!
-//! A node has two sockets. One is shared with the other nodes of its host and hears only the
-//! multicast addresses that it joined. The other is the node's own, and sends everything.
+//! A node has three sockets. One is shared with the other nodes of its host and hears only the
+//! multicast addresses that it joined. Two have the node's own address: one receives, and one sends everything.
 //! A node that joins more addresses than one socket can opens more of the first kind.
 
 mod arp;

@@ -1,4 +1,4 @@
-//! Creating, configuring and binding a node's two sockets.
+//! Creating, configuring and binding a node's sockets.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -18,9 +18,25 @@ pub(super) fn unicast(options: &Options) -> Result<(ParentOnly<Socket>, Port), T
     if options.dscp >= 64 {
         return Err(TransportError::Dscp(options.dscp));
     }
-    let socket = sender(options).map_err(failed_to("set up the unicast socket"))?;
+    let socket = outgoing(options).map_err(failed_to("set up the unicast socket"))?;
     let port = port::take(options, |address| bind(&socket, address, &options.interface))?;
     Ok((socket, port))
+}
+
+/// A socket that sends from the address of `unicast`, which is `own`, and hears nothing.
+///
+/// Whenever the kernel frees a datagram that a socket has sent, it calls everyone who watches that socket, even those who
+/// only wait to read. Nobody watches this one while it has room, which spares a twentieth of a busy host's time.
+pub(super) fn sender(options: &Options, unicast: &Socket, own: SocketAddr) -> io::Result<ParentOnly<Socket>> {
+    /// A connected socket hears only its peer, ICMP errors included, and nothing is ever sent from this port.
+    const DISCARD_PORT: u16 = 9;
+    let socket = outgoing(options)?;
+    let share_port = |shares| unicast.set_reuse_address(shares).and_then(|()| socket.set_reuse_address(shares));
+    share_port(true)?;
+    socket.bind(&scoped(own, options.interface.index))?;
+    share_port(false)?;
+    socket.connect(&scoped((own.ip(), DISCARD_PORT).into(), options.interface.index))?;
+    Ok(socket)
 }
 
 /// The shared socket, deaf to `own`, and the port that it got.
@@ -60,15 +76,6 @@ fn wildcard(options: &Options, port: u16) -> SocketAddr {
     }
 }
 
-/// Asks the kernel whether a route leads from the address of `interface` to `to`. That sends nothing.
-pub(super) fn has_route(interface: &Interface, to: SocketAddr) -> bool {
-    let connect = |socket: Socket| {
-        socket.bind(&scoped((interface.address, 0).into(), interface.index))?;
-        socket.connect(&scoped(to, interface.index))
-    };
-    Socket::new(Domain::for_address(to), Type::DGRAM, None).and_then(connect).is_ok()
-}
-
 fn udp(options: &Options) -> io::Result<ParentOnly<Socket>> {
     let ipv6 = options.interface.address.is_ipv6();
     let domain = if ipv6 { Domain::IPV6 } else { Domain::IPV4 };
@@ -82,7 +89,7 @@ fn udp(options: &Options) -> io::Result<ParentOnly<Socket>> {
     Ok(socket)
 }
 
-fn sender(options: &Options) -> io::Result<ParentOnly<Socket>> {
+fn outgoing(options: &Options) -> io::Result<ParentOnly<Socket>> {
     let socket = udp(options)?;
     let interface = &options.interface;
     let traffic_class = u32::from(options.dscp) << 2;

@@ -94,7 +94,7 @@ impl Outbox {
         });
         self.used = self.used.max((self.staged + len).next_multiple_of(CACHE_LINE));
         self.in_flight += 1;
-        let socket = types::Fd(endpoint.unicast.as_raw_fd());
+        let socket = types::Fd(endpoint.sender.as_raw_fd());
         // Without `MSG_DONTWAIT` a full socket would park the request, and later ones overtake it.
         let request =
             opcode::SendMsg::new(socket, self.queued[index].outgoing.header()).flags(libc::MSG_DONTWAIT as u32);
@@ -109,7 +109,6 @@ impl Outbox {
             endpoint.send_errors += 1;
         } else {
             let send = &self.queued[index];
-            endpoint.errors_queued |= result != -libc::EAGAIN;
             endpoint.send_now(&self.bytes()[send.bytes.clone()], send.segment, send.to);
         }
         self.in_flight -= 1;
