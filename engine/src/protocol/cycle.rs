@@ -12,8 +12,10 @@ use vcast_wire::sealer::peek_group;
 
 /// Something that the network has for a node.
 pub enum Arrival<'a> {
-    /// One datagram.
-    Datagram { from: SocketAddr, multicast: bool, datagram: Datagram<'a> },
+    /// One datagram. Its address is borrowed, and the way to its role is inlined, because a value that is copied for
+    /// each call is read back in other pieces than it was written in. The processor then waits for all earlier writes,
+    /// and so for the whole copy of the datagram before.
+    Datagram { from: &'a SocketAddr, multicast: bool, datagram: Datagram<'a> },
     /// An ICMP "port unreachable", with what it quotes of a datagram for `to`.
     PortClosed { to: SocketAddr, quote: &'a [u8] },
     /// This host's own word that the node at this address has closed its port.
@@ -81,7 +83,10 @@ pub fn run(
     events: &mut impl EventQueue,
 ) -> io::Result<Work> {
     let mut work = Work::default();
-    work.received = transport.receive(|arrival| dispatch(roster, now, arrival, &mut work))?;
+    work.received = transport.receive(
+        #[inline(always)]
+        |arrival| dispatch(roster, now, arrival, &mut work),
+    )?;
     respond(roster, now, transport, events, work)
 }
 
@@ -105,7 +110,7 @@ pub fn respond(
 }
 
 /// Gives an arrival to the role that it is for.
-#[inline]
+#[inline(always)]
 fn dispatch(roster: &mut Roster, now: Time, arrival: Arrival<'_>, work: &mut Work) {
     work.datagrams += usize::from(matches!(arrival, Arrival::Datagram { .. }));
     match arrival {

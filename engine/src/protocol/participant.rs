@@ -395,7 +395,7 @@ impl Role for Participant {
         })
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
+    fn receive(&mut self, now: Time, &address: &SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         let Some((view, source, body)) = self.cx.endpoint.open(now, address, multicast, datagram, &mut self.cx.app)
         else {
             return false;

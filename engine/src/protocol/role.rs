@@ -48,7 +48,7 @@ pub trait Role: Any + Send {
     fn on_address_changed(&mut self) {}
 
     /// Takes in one datagram, which is decrypted in place. Returns whether it carried a log's bytes.
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool;
+    fn receive(&mut self, now: Time, address: &SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool;
 
     /// Whether `quote`, from an ICMP error, is the start of a datagram that this role lately sent to `to`.
     fn take_sent(&mut self, to: SocketAddr, quote: &[u8]) -> bool {

@@ -79,7 +79,7 @@ impl Transport for Socket<'_> {
                     room -= bytes.len();
                     let copy = &mut self.buffer[..bytes.len()];
                     copy.copy_from_slice(&bytes);
-                    sink(cycle::Arrival::Datagram { from, multicast, datagram: link::Datagram::Sealed(copy) });
+                    sink(cycle::Arrival::Datagram { from: &from, multicast, datagram: link::Datagram::Sealed(copy) });
                 }
             }
             any = true;

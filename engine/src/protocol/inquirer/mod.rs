@@ -188,7 +188,7 @@ impl Role for Inquirer {
         self.seeds = SeedScan::new(seeds);
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
+    fn receive(&mut self, now: Time, &address: &SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         let Some((_, source, body)) = self.endpoint.open(now, address, multicast, datagram, &mut self.app) else {
             return false;
         };

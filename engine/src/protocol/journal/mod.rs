@@ -343,7 +343,7 @@ impl Role for JournalMember {
         self.discovery.announce(&mut self.parts);
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
+    fn receive(&mut self, now: Time, &address: &SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         let Parts { endpoint, app, .. } = &mut self.parts;
         match endpoint.open(now, address, multicast, datagram, app) {
             Some((label, source, body)) if !self.done => self.on_datagram(now, label, &source, body),

@@ -431,7 +431,7 @@ impl Role for Outsider {
         self.contacts.seeds = SeedScan::new(seeds);
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
+    fn receive(&mut self, now: Time, &address: &SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         // The group's multicast is not for an outsider, and is dropped before any work is spent on it.
         let opened = (!multicast && !self.done)
             .then(|| self.cx.endpoint.open(now, address, multicast, datagram, &mut self.cx.app));

@@ -323,7 +323,7 @@ impl Role for SessionClient {
         self.search.restart(Time(0));
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
+    fn receive(&mut self, now: Time, &address: &SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         let warn = |warning| tracing::warn!("{}: {warning}", self.app.group);
         let Some((view, source, body)) = self.endpoint.link.open(now, address, multicast, datagram, warn) else {
             return false;

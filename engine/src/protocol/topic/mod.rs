@@ -275,7 +275,7 @@ impl Role for Gossiper {
         }
     }
 
-    fn receive(&mut self, now: Time, address: SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
+    fn receive(&mut self, now: Time, &address: &SocketAddr, multicast: bool, datagram: Datagram<'_>) -> bool {
         if self.is_done() {
             return false;
         }

@@ -48,12 +48,12 @@ impl cycle::Transport for Box<dyn Transport> {
         let arrivals = Transport::receive(&mut **self, &mut |arrival| match arrival {
             Arrival::Datagrams { from, multicast, bytes, segment } => {
                 for bytes in bytes.chunks_mut(segment) {
-                    sink(cycle::Arrival::Datagram { from, multicast, datagram: Datagram::Sealed(bytes) });
+                    sink(cycle::Arrival::Datagram { from: &from, multicast, datagram: Datagram::Sealed(bytes) });
                 }
             }
             Arrival::Private { from, multicast, bytes, segment } => {
                 for bytes in bytes.chunks(segment) {
-                    sink(cycle::Arrival::Datagram { from, multicast, datagram: Datagram::Private(bytes) });
+                    sink(cycle::Arrival::Datagram { from: &from, multicast, datagram: Datagram::Private(bytes) });
                 }
             }
             Arrival::PeerClosed(address) => sink(cycle::Arrival::PeerClosed(address)),
