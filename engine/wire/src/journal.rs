@@ -64,6 +64,16 @@ impl Founding {
         self.place_of(identity).is_some()
     }
 
+    /// How many voters are a majority.
+    pub fn majority(&self) -> usize {
+        self.voters.len() / 2 + 1
+    }
+
+    /// How many would be a majority with one voter fewer.
+    pub fn majority_without_one(&self) -> usize {
+        self.voters.len().div_ceil(2)
+    }
+
     /// Whether it is within the limits.
     pub fn is_sound(&self) -> bool {
         self.voters.len() <= MAX_MEMBERS && self.voters.iter().all(|voter| is_name(&voter.name))

@@ -204,7 +204,7 @@ impl Election {
                 self.quiet = 0;
                 return false;
             }
-            if 2 * granted <= voters.voters.len() {
+            if granted < voters.majority() {
                 return false;
             }
             if campaign.binding {

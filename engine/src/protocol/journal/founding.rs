@@ -23,8 +23,8 @@ pub fn choose(me: &Greeting, pledged: Option<&Founding>, others: &[&Greeting], h
     // Absent founders may have committed records of the pledged founding, unless a majority is here without any.
     let is_here = |founder: &&Voter| voters.iter().any(|voter| voter.identity == founder.identity);
     let has_successor = |founder: &Voter| is_here(&founder) || voters.iter().any(|voter| voter.name == founder.name);
-    let is_free = pledged.is_none_or(|Founding { voters: founders, .. }| {
-        2 * founders.iter().filter(is_here).count() > founders.len() || founders.iter().all(has_successor)
+    let is_free = pledged.is_none_or(|pledged| {
+        pledged.voters.iter().filter(is_here).count() >= pledged.majority() || pledged.voters.iter().all(has_successor)
     });
     voters.sort_by(|one, other| one.name.cmp(&other.name));
     voters.truncate(me.profile.founders.into());

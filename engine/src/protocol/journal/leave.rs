@@ -86,7 +86,7 @@ impl JournalMember {
         let (roster, me) = (&self.parts.journal.summary.roster, self.parts.journal.identity);
         let has_others = roster.members.iter().any(|member| member.identity != me);
         let other_voters = roster.voting_members().filter(|member| member.identity != me).count();
-        let is_last_of_majority = roster.founding.has_voter(me) && 2 * other_voters <= roster.founding.voters.len();
+        let is_last_of_majority = roster.founding.has_voter(me) && other_voters < roster.founding.majority();
         let is_busy = self.traffic.ticks < 2 * BEATS_TO_REPORT && self.parts.is_led;
         self.parts.params.durable && has_others && is_last_of_majority && is_busy
     }

@@ -132,7 +132,7 @@ impl JournalMember {
     fn obstacle_to(&self, eviction: Eviction) -> Option<Obstacle> {
         let roster = &self.parts.journal.summary.roster;
         let others = roster.voting_members().filter(|member| member.incarnation != eviction.member.0).count();
-        let is_needed = others < roster.voting_members().count() && 2 * others < roster.founding.voters.len();
+        let is_needed = others < roster.voting_members().count() && others < roster.founding.majority_without_one();
         if self.parts.is_led { is_needed.then_some(Obstacle::NeededForQuorum) } else { Some(Obstacle::NoQuorum) }
     }
 
@@ -162,7 +162,7 @@ impl JournalMember {
             members: roster.members.iter().map(listed).collect(),
             token_holder: None,
             leader: self.leader().map(|leader| Incarnation(leader.incarnation)),
-            floor: (roster.founding.voters.len() / 2 + 1) as u8,
+            floor: roster.founding.majority() as u8,
             evicted: roster
                 .evicted
                 .iter()

@@ -118,7 +118,7 @@ impl JournalMember {
                 || founding::is_unanimous(voters, &self.parts.greeting(), &self.present())
         };
         (is_voter || (may_be_needed && !self.parts.options.is_listener()))
-            && 2 * reachable > voters.voters.len()
+            && reachable >= voters.majority()
             && journal.is_settled()
             && journal.has_all_it_claims()
             && self.leave.as_ref().is_none_or(|leave| leave.stage == Stage::Sending)

@@ -23,7 +23,7 @@ impl Quorum {
     pub fn new(journal: &mut LocalJournal, flow: &mut Outflow, round: u64) -> Self {
         let voters: Vec<_> = journal.voters().voters.iter().map(|voter| voter.identity).collect();
         let me = journal.voters().place_of(journal.identity).map(|place| Rank(place as u8));
-        let majority = if obey(Rule::StrictMajority) { voters.len() / 2 + 1 } else { voters.len().div_ceil(2) };
+        let majority = if obey(Rule::StrictMajority) { journal.voters().majority() } else { voters.len().div_ceil(2) };
         let all = AckTable::with_quorum(voters.len(), Ranks::NONE, majority, |_| Position(0));
         let exempt = me.map_or(Ranks::NONE, Ranks::of);
         journal.log.held = AckTable::with_quorum(voters.len(), exempt, majority - exempt.len(), |_| Position(0));

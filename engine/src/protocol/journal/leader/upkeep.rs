@@ -55,7 +55,7 @@ impl Leader {
         }
         let heard =
             parts.peers.of_voters(voters).filter(|peer| !peer.is_gone() && self.remotes.contains_key(&peer.id()));
-        2 * (heard.count() + usize::from(is_voter)) > voters.voters.len()
+        heard.count() + usize::from(is_voter) >= voters.majority()
     }
 
     pub fn ask(&mut self, change: Change) {

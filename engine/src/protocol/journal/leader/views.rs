@@ -106,7 +106,7 @@ impl Plan<'_> {
     /// Whether the leader and a majority of the other voters would be present without the voter with `identity`.
     fn can_spare(&self, identity: Identity) -> bool {
         let others = self.present.iter().filter(|one| self.is_voter(one) && one.voter.identity != identity);
-        self.present[0].voter.identity != identity && 2 * others.count() >= self.voters.voters.len()
+        self.present[0].voter.identity != identity && others.count() >= self.voters.majority_without_one()
     }
 
     fn appoint(&self, next: &mut Roster, name: &str) -> bool {
