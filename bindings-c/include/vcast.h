@@ -620,6 +620,9 @@ typedef struct vcast_event {
 } vcast_event;
 
 // Room for many messages, which vcast_batch_push() fills. Treat its fields as private. This struct never grows.
+//
+// It is a cursor, and a commit sends the messages before it. So give helpers a pointer to it, not a copy. It is void
+// once its claim has been committed or abandoned.
 typedef struct vcast_batch {
   // Where the next message's prefix goes.
   uint8_t *next;

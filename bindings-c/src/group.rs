@@ -38,7 +38,11 @@ impl Sender {
 
     #[inline]
     fn take_claim(&mut self) -> Result<Claim<'_>> {
-        self.claim.take().ok_or_else(|| Cause::State("no claim is open; call vcast_group_claim first").into())
+        match self.claim.take() {
+            Some(claim) => Ok(claim),
+            None if self.batch.is_some() => Err(Cause::State("a batch is open; call vcast_group_commit_batch").into()),
+            None => Err(Cause::State("no claim is open; call vcast_group_claim first").into()),
+        }
     }
 
     /// Makes a claim and keeps it.

@@ -69,6 +69,8 @@ static void spoil_batches(vcast_group *group) {
 
   OK(vcast_group_claim_batch(group, VCAST_ORDER_TOTAL, 4, 0, &batch));
   CHECK(vcast_batch_push(&batch, 4));
+  EXPECT(VCAST_ERROR_STATE, vcast_group_commit(group, NULL));
+  CHECK(strstr(vcast_last_error(), "vcast_group_commit_batch"));
   OK(vcast_group_abandon(group));
 
   OK(vcast_group_claim_batch(group, VCAST_ORDER_TOTAL, 4, 0, &batch));

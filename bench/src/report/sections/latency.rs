@@ -6,6 +6,7 @@ use crate::report::cells::{Table, latency, latency_under_load, ratio, verdict};
 use crate::report::sheet::{Rounds, Sheet};
 
 pub const PINNED: &str = "--ping --mode inline";
+const WITH_XDP: &str = "--ping --mode inline --transport xdp";
 pub const AERON_PINNED: &str = "--ping --system aeron";
 
 pub fn round_trips(sheet: &mut Sheet<'_>) -> String {
@@ -14,11 +15,13 @@ pub fn round_trips(sheet: &mut Sheet<'_>) -> String {
     let raw = sheet.members("--ping --system raw");
     table.row(["Raw UDP, pinned", &latency(&raw), "", ""]);
     let (aeron, pinned) = (sheet.members(AERON_PINNED), sheet.members(PINNED));
-    sheet.compare_latencies(&pinned, &aeron, "Aeron", "a round trip between two hosts, against vcast without AF_XDP");
+    sheet.compare_latencies(&pinned, &aeron, "Aeron", "a round trip between two hosts");
+    let with_xdp = sheet.members(WITH_XDP);
+    sheet.compare_latencies(&with_xdp, &aeron, "Aeron", "that round trip, against vcast with AF_XDP");
     table.row(["Aeron, pinned", &latency(&aeron), "", ""]);
     for (name, flags, base, base_name, target) in [
         ("vcast, inline and pinned", PINNED, &aeron, "Aeron", Some(1.0)),
-        ("The same with AF_XDP", "--ping --mode inline --transport xdp", &aeron, "Aeron", None),
+        ("The same with AF_XDP", WITH_XDP, &aeron, "Aeron", None),
         ("vcast, default settings", "--ping", &pinned, "inline and pinned", Some(1.4)),
         (
             "The same, when a third member holds the token",
