@@ -143,7 +143,7 @@ impl KeptAnswer {
 
     pub fn keep(&mut self, from: Answer) -> &vcast_answer {
         let Self { latest, repliers, replies } = self;
-        repliers.set(from.replies.iter().map(|reply| &reply.from));
+        repliers.update(from.replies.iter().map(|reply| &reply.from));
         replies.clear();
         replies.extend(from.replies.iter().map(|reply| vcast_bytes::from(&reply.bytes[..])));
         let answer = vcast_answer {

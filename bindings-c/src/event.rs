@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char};
 use std::fmt::Display;
 use std::ptr::null;
 
-use vcast::{Departure, Event, Member, Messages, StateWriter, View};
+use vcast::{Departure, Event, GroupId, Member, Messages, StateWriter, View};
 
 use crate::call::{KeptAnswer, KeptRequest, vcast_answer, vcast_request};
 use crate::pointer::{c_string, first};
@@ -134,9 +134,9 @@ pub(crate) struct Latest {
     pub writer: Option<StateWriter>,
     messages: [vcast_bytes; BATCH],
     views: Vec<KeptView>,
+    /// The group of the latest event that was neither a message nor a request, and its id.
     group: CString,
-    /// The name of the group of the latest event that was no message, and its id.
-    hashed: (String, u64),
+    group_id: u64,
     text: CString,
     members: Members,
     request: Option<KeptRequest>,
@@ -151,7 +151,7 @@ impl Latest {
             messages: [vcast_bytes::from(&[][..]); BATCH],
             views: Vec::new(),
             group: CString::default(),
-            hashed: Default::default(),
+            group_id: 0,
             text: CString::default(),
             members: Members::default(),
             request: None,
@@ -183,17 +183,6 @@ impl Latest {
 
     /// Takes any other event, and tells whether C has a form of it.
     pub fn show(&mut self, event: Event<'_>) -> bool {
-        // Calls come by the million, so the name is hashed only when the group changes.
-        if self.hashed.0 != event.group() {
-            self.hashed = (event.group().to_owned(), event.group_id().into());
-        }
-        let group_id = self.hashed.1;
-        let has_form = self.convert(event);
-        self.event.group_id = group_id;
-        has_form
-    }
-
-    fn convert(&mut self, event: Event<'_>) -> bool {
         match event {
             Event::View(view) => {
                 let index = self.keep(&view);
@@ -202,11 +191,12 @@ impl Latest {
             Event::Request(request) => {
                 let index = self.find(request.view());
                 let (kept, order) = (&self.views[index], request.order().into());
-                self.members.set([request.caller()]);
+                self.members.update(std::iter::once(request.caller()));
                 self.event = vcast_event {
                     view: &kept.view,
                     sender: self.members.list.as_ptr(),
                     order,
+                    group_id: kept.group_id,
                     request: &self.request.insert(KeptRequest::new(request, &kept.members)).request,
                     ..vcast_event::blank(VCAST_EVENT_REQUEST, kept.group.as_ptr())
                 };
@@ -249,9 +239,9 @@ impl Latest {
     /// Starts an event that has no text. That allocates nothing while the group stays the same.
     fn start_plain(&mut self, kind: vcast_event_kind, group: &str) {
         if self.group.as_bytes() != group.as_bytes() {
-            self.group = c_string(group);
+            (self.group, self.group_id) = (c_string(group), GroupId::of(group).into());
         }
-        self.event = vcast_event { text: c"".as_ptr(), ..vcast_event::blank(kind, self.group.as_ptr()) };
+        self.event = vcast_event { group_id: self.group_id, ..vcast_event::blank(kind, self.group.as_ptr()) };
     }
 
     fn start(&mut self, kind: vcast_event_kind, group: &str, text: impl Display) -> &mut vcast_event {

@@ -1,5 +1,6 @@
 //! `vcast_pending`.
 
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 
 use vcast::{Event, PendingAnswer};
@@ -18,6 +19,21 @@ struct Awaited {
     answer: PendingAnswer,
     /// Holds the answer once it has come.
     latest: Option<Box<Latest>>,
+}
+
+thread_local! {
+    /// What held the last answer that this thread has freed. The next is laid out in its memory.
+    static SPARE: Cell<Option<Box<Latest>>> = const { Cell::new(None) };
+}
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        if let Some(mut latest) = self.latest.take() {
+            drop(latest.answer.take());
+            // A thread that is exiting may have lost its spare.
+            SPARE.try_with(|spare| spare.set(Some(latest))).ok();
+        }
+    }
 }
 
 impl vcast_pending {
@@ -42,7 +58,8 @@ pub extern "C" fn vcast_pending_wait(
             Some(latest) => latest,
             absent => {
                 let answer = awaited.answer.wait_timeout(timeout(timeout_ns))?;
-                let latest = absent.insert(Box::new(Latest::new()));
+                let spare = SPARE.try_with(Cell::take).ok().flatten();
+                let latest = absent.insert(spare.unwrap_or_else(|| Box::new(Latest::new())));
                 latest.show(Event::Answer(answer));
                 latest
             }

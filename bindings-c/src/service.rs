@@ -261,11 +261,12 @@ pub unsafe extern "C" fn vcast_service_counters(
 #[unsafe(no_mangle)]
 pub extern "C" fn vcast_service_leave(service: Option<&vcast_service>) -> vcast_result {
     guard(|| {
-        part(service).map(|part| match part {
+        match part(service)? {
             Part::Member(service) => service.leave(),
             Part::Client(client) => client.leave(),
             Part::Listener(listener) => listener.leave(),
-        })
+        }
+        Ok(())
     })
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char};
 use std::ptr::null;
 
-use vcast::{Member, View};
+use vcast::{GroupId, Member, View};
 
 use crate::pointer::{c_string, first};
 
@@ -69,6 +69,15 @@ impl Members {
         new
     }
 
+    /// Like [`set`](Self::set), where the members are likely to be the same as before.
+    #[inline]
+    pub fn update<'a>(&mut self, members: impl Iterator<Item = &'a Member> + Clone) {
+        let incarnations = members.clone().map(|member| member.incarnation().0);
+        if !incarnations.eq(self.list.iter().map(|member| member.incarnation)) {
+            self.set(members);
+        }
+    }
+
     /// Replaces the members, in the same memory if they fit.
     pub fn set<'a>(&mut self, members: impl IntoIterator<Item = &'a Member>) {
         self.list.clear();
@@ -89,6 +98,7 @@ impl Members {
 /// A group's current view, converted once for all the messages that are delivered in it.
 pub(crate) struct KeptView {
     pub group: CString,
+    pub group_id: u64,
     pub view: vcast_view,
     pub members: Members,
     _left: Members,
@@ -123,7 +133,8 @@ impl KeptView {
             voters: first(&voters),
             voter_count: voters.len(),
         };
-        Self { group: c_string(from.group()), view, members, _left: left, _voter_names: voter_names, _voters: voters }
+        let (group, group_id) = (c_string(from.group()), GroupId::of(from.group()).into());
+        Self { group, group_id, view, members, _left: left, _voter_names: voter_names, _voters: voters }
     }
 
     pub fn is(&self, view: &View) -> bool {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crate::protocol::app::{CallQueue, Promise, SendError, Slot};
+use crate::protocol::app::{AnswerSlot, CallQueue, SendError};
 use crate::protocol::report::may_be_undelivered;
 use crate::runtime::Core;
 use crate::{Answer, CallId, Collect, Counters, Error, GroupId, Order, Ticket, Token, group};
@@ -28,7 +28,7 @@ impl Handle {
     }
 
     fn ask(&self, order: Order, request: &[u8], collect: Collect, timeout: Duration) -> Result<PendingAnswer, Error> {
-        let (promise, slot) = Promise::new();
+        let (promise, slot) = self.call_queue.shared.pools.promise();
         let call =
             self.finish(request.len(), self.call_queue.call_with(order, request, collect, timeout, Some(promise)))?;
         Ok(PendingAnswer { handle: self.clone(), call, slot: Some(slot) })
@@ -45,7 +45,7 @@ pub struct PendingAnswer {
     handle: Handle,
     call: CallId,
     /// It is absent once the answer has been taken.
-    slot: Option<Arc<Slot<Option<Answer>>>>,
+    slot: Option<AnswerSlot>,
 }
 
 impl PendingAnswer {
@@ -56,9 +56,9 @@ impl PendingAnswer {
 
     fn take(&mut self, waker: Option<&Waker>) -> Option<Result<Answer, Error>> {
         let Handle { core, call_queue, .. } = &self.handle;
-        let Some(slot) = &self.slot else { return Some(Err(Error::CallEnded)) };
+        let Some(slot) = &mut self.slot else { return Some(Err(Error::CallEnded)) };
         let answer = slot.poll(waker)?;
-        self.slot = None;
+        call_queue.shared.pools.give_back_slot(self.slot.take()?);
         let Some(answer) = answer else {
             return Some(Err(core.hub.stopped().unwrap_or(Error::Closed)));
         };

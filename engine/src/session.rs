@@ -194,7 +194,7 @@ pub struct Call<'a> {
 
 enum Stage {
     Unsent,
-    Sent(Arc<ReplySlot>),
+    Sent(ReplySlot),
     /// The outcome has been taken.
     Ended,
 }
@@ -209,7 +209,7 @@ impl Call<'_> {
                 Err(error) => return Some(Err(self.session.refusal(error, self.bytes.len()))),
             }
         }
-        let Stage::Sent(slot) = &self.stage else { return Some(Err(Error::CallEnded)) };
+        let Stage::Sent(slot) = &mut self.stage else { return Some(Err(Error::CallEnded)) };
         let outcome = slot.poll(waker)?;
         self.stage = Stage::Ended;
         Some(outcome.map_err(|(fate, cause)| {

@@ -1,12 +1,15 @@
-//! Once a group is warm, its messages allocate nothing, and its calls only for each run of them. This counts for the
+//! Once a group is warm, its messages allocate nothing, and its calls only a little for each run of events. This counts for the
 //! whole process, so it is the only test here.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::collections::VecDeque;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use vcast::{Collect, Event, Founders, Node, Order, Outcome};
+use vcast::{Answer, Client, Collect, Error, Event, Events, Founders, Node, Order, Outcome, PendingAnswer, Service};
 
 const ROUNDS: u64 = 1000;
 /// A queue doubles when it first holds more than ever before, which scheduling can bring about in any round.
@@ -15,6 +18,7 @@ const QUEUE_GROWTH: u64 = 8;
 const TIMERS_PER_SECOND: f64 = 10.0;
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
+static ALLOCATED_BYTES: AtomicU64 = AtomicU64::new(0);
 
 thread_local!(static ALLOCATIONS_HERE: Cell<u64> = const { Cell::new(0) });
 
@@ -24,6 +28,7 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.fetch_add(1, Relaxed);
+        ALLOCATED_BYTES.fetch_add(layout.size() as u64, Relaxed);
         ALLOCATIONS_HERE.set(ALLOCATIONS_HERE.get() + 1);
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
@@ -81,61 +86,147 @@ fn count_allocations(pin: Option<usize>) {
     assert!(unclean <= QUEUE_GROWTH + timers, "the engine allocates more often than its timers explain");
 }
 
-/// Counts at a client, its host and the other members. Their engines are inline, so that the length of a run does not
-/// depend on when threads are scheduled.
-fn count_allocations_of_calls() {
-    const CALLS: u64 = 2000;
+/// A service of three members, and a client. Their engines are inline, so that the length of a run does not depend on
+/// when threads are scheduled.
+struct Cast {
+    members: [(Service, Events); 3],
+    client: (Client, Events),
+    pending: VecDeque<PendingAnswer>,
+}
+
+/// How the calls of a round are made.
+#[derive(Clone, Copy, Debug)]
+struct Round {
+    calls: u64,
+    len: usize,
+    collect: Collect,
+    by_member: bool,
+    asks: bool,
+}
+
+/// What the whole process has allocated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Allocated {
+    bytes: u64,
+    times: u64,
+}
+
+impl Allocated {
+    fn so_far() -> Self {
+        Self { bytes: ALLOCATED_BYTES.load(Relaxed), times: ALLOCATIONS.load(Relaxed) }
+    }
+}
+
+impl Cast {
     const PATIENCE: Duration = Duration::from_secs(60);
-    let name = format!("allocation-{}-calls", std::process::id());
-    let start_node = || {
-        let mut config = vcast::Config::default();
-        // One thread runs all the engines, so each is silent for as long as the others take.
-        config.set("failure_timeout", "5s").unwrap();
-        vcast::Builder::from(config).inline().unwrap()
-    };
-    let mut servers = [(); 3].map(|()| {
+
+    fn start() -> Self {
+        let name = format!("allocation-{}-calls", std::process::id());
+        let start_node = || {
+            let mut config = vcast::Config::default();
+            // One thread runs all the engines, so each is silent for as long as the others take.
+            config.set("failure_timeout", "5s").unwrap();
+            vcast::Builder::from(config).inline().unwrap()
+        };
+        let members = [(); 3].map(|()| {
+            let (node, events) = start_node();
+            (node.serve(&name, Founders(3)).unwrap(), events)
+        });
         let (node, events) = start_node();
-        (node.serve(&name, Founders(3)).unwrap(), events)
-    });
-    let (node, mut events) = start_node();
-    let client = node.connect(&name).unwrap();
-    let mut exchange = |collect| {
-        let (before, start, mut answered) = (ALLOCATIONS.load(Relaxed), Instant::now(), 0);
-        for _ in 0..CALLS {
-            client.call(Order::Safe, &[1; 32], collect, PATIENCE).unwrap();
+        Self { members, client: (node.connect(&name).unwrap(), events), pending: VecDeque::new() }
+    }
+
+    /// Returns false if the caller has no room.
+    fn call(&mut self, Round { collect, by_member, asks, .. }: Round, request: &[u8]) -> bool {
+        let (member, client, order) = (&self.members[0].0, &self.client.0, Order::Safe);
+        let pending = match (by_member, asks) {
+            (true, true) => member.ask(order, request, collect, Self::PATIENCE).map(Some),
+            (true, false) => member.call(order, request, collect, Self::PATIENCE).map(|_| None),
+            (false, true) => client.ask(order, request, collect, Self::PATIENCE).map(Some),
+            (false, false) => client.call(order, request, collect, Self::PATIENCE).map(|_| None),
+        };
+        if matches!(pending, Err(Error::Full)) {
+            return false;
         }
-        while answered < CALLS {
-            assert!(start.elapsed() < PATIENCE);
-            for (service, events) in &mut servers {
+        self.pending.extend(pending.unwrap());
+        true
+    }
+
+    /// Returns what a round allocates, besides the answers to `ask`. Those belong to the application.
+    fn play(&mut self, round: Round, request: &[u8]) -> Allocated {
+        let (mut explained, start, mut called, mut answered) = (Allocated::so_far(), Instant::now(), 0, 0);
+        let check =
+            |answer: &Answer| assert!(answer.outcome == Outcome::Answered && answer.replies[0].bytes == request);
+        while answered < round.calls {
+            assert!(start.elapsed() < Self::PATIENCE);
+            while called < round.calls && self.call(round, request) {
+                called += 1;
+            }
+            let members = self.members.iter_mut().map(|(service, events)| (Some(&*service), events));
+            for (service, events) in members.chain([(None, &mut self.client.1)]) {
                 while let Some(event) = events.try_recv().unwrap() {
-                    if let Event::Request(request) = event
-                        && request.is_mine()
-                    {
-                        service.reply(request.token(), request.bytes()).unwrap();
+                    match (event, service) {
+                        (Event::Request(asked), Some(service)) if asked.is_mine() => {
+                            service.reply(asked.token(), asked.bytes()).unwrap();
+                        }
+                        (Event::Answer(answer), _) => {
+                            check(&answer);
+                            events.recycle(answer);
+                            answered += 1;
+                        }
+                        _ => {}
                     }
                 }
             }
-            while let Some(event) = events.try_recv().unwrap() {
-                if let Event::Answer(answer) = event {
-                    assert_eq!((answer.outcome, &answer.replies[0].bytes[..]), (Outcome::Answered, &[1; 32][..]));
-                    events.recycle(answer);
-                    answered += 1;
-                }
+            while let Some(pending) = self.pending.front_mut()
+                && let Poll::Ready(answer) = Pin::new(pending).poll(&mut Context::from_waker(Waker::noop()))
+            {
+                let answer = answer.unwrap();
+                check(&answer);
+                let replies = &answer.replies;
+                explained.times += 1 + replies.len() as u64;
+                explained.bytes += (replies.capacity() * size_of_val(&replies[0]) + replies.len() * round.len) as u64;
+                self.pending.pop_front();
+                answered += 1;
             }
         }
-        ALLOCATIONS.load(Relaxed) - before
-    };
-    for collect in [Collect::Responsible, Collect::First, Collect::All] {
-        // The first rounds give each cell of the mailboxes its buffer.
-        let fewest = (0..10).map(|_| exchange(collect)).min().unwrap();
-        println!("{CALLS} calls for {collect:?} allocated {fewest} times");
-        assert!(fewest < CALLS / 5, "a call allocates");
+        let all = Allocated::so_far();
+        Allocated { bytes: all.bytes - explained.bytes, times: all.times - explained.times }
     }
-    // No leave can be confirmed while this thread waits for it, unless the others have begun theirs.
-    client.leave();
-    servers.iter().for_each(|(service, _)| service.leave());
-    let mut staying: Vec<_> = servers.iter_mut().map(|(_, events)| events).chain([&mut events]).collect();
-    while !staying.is_empty() {
-        staying.retain_mut(|events| !matches!(events.try_recv().unwrap(), Some(Event::Left(_))));
+
+    /// No leave can be confirmed while this thread waits for it, unless the others have begun theirs.
+    fn leave(mut self) {
+        self.client.0.leave();
+        for (service, _) in &self.members {
+            service.leave();
+        }
+        let mut staying: Vec<_> = self.members.iter_mut().map(|(_, events)| events).collect();
+        staying.push(&mut self.client.1);
+        while !staying.is_empty() {
+            staying.retain_mut(|events| !matches!(events.try_recv().unwrap(), Some(Event::Left(_))));
+        }
     }
+}
+
+/// Counts at the caller, at a client's host and at the other members.
+fn count_allocations_of_calls() {
+    /// How many runs the end of a cycle may cut short.
+    const SHORT_RUNS: u64 = 16;
+    const LIST_BYTES: u64 = 512;
+    let mut cast = Cast::start();
+    for (calls, len) in [(16, 200 << 10), (500, 2 << 10), (2000, 32)] {
+        let request = vec![1; len];
+        // Each of the four nodes allocates a small list for a run of events, and a run has 32 KiB or one request.
+        let most = 4 * (calls.min(calls * len as u64 / (32 << 10)) + SHORT_RUNS);
+        for (by_member, asks) in [(false, false), (false, true), (true, false), (true, true)] {
+            for collect in [Collect::Responsible, Collect::First, Collect::All] {
+                let round = Round { calls, len, collect, by_member, asks };
+                // The first rounds fill the pools, and give each cell of the mailboxes its buffer.
+                let least = (0..8).map(|_| cast.play(round, &request)).min().unwrap();
+                println!("{round:?}: {least:?}");
+                assert!(least.times <= most && least.bytes <= most * LIST_BYTES, "{round:?} allocates: {least:?}");
+            }
+        }
+    }
+    cast.leave();
 }

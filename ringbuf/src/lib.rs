@@ -1,4 +1,4 @@
-//! Mirror-mapped byte rings, a mailbox and a doorbell.
+//! Mirror-mapped byte rings, a mailbox, a one-shot slot and a doorbell.
 //!
 //! A [`ring`] holds a window of an endless byte stream, addressed by 64-bit position. Its memory
 //! is mapped twice in a row, so any range up to its capacity is one contiguous slice. One
@@ -32,12 +32,14 @@ mod mailbox;
 #[cfg_attr(loom, path = "membarrier_model.rs")]
 mod membarrier;
 mod mirror;
+mod oneshot;
 mod ring;
 
 pub use doorbell::Doorbell;
 pub use fence::Fence;
 pub use fork::ParentOnly;
 pub use mailbox::{MailReader, Mailbox, PostError, mailbox};
+pub use oneshot::{Filler, Slot, oneshot};
 pub use ring::{Loan, Memory, Reader, Writer, ring};
 
 #[cfg(loom)]

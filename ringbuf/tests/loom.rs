@@ -3,6 +3,7 @@
 //! `RUSTFLAGS="--cfg loom" cargo test -p vcast-ringbuf --test loom --target-dir target/loom`
 #![cfg(loom)]
 
+use std::task::Waker;
 use std::time::Duration;
 
 use loom::cell::UnsafeCell;
@@ -11,7 +12,7 @@ use loom::sync::atomic::{AtomicBool, AtomicU64};
 use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread;
 use vcast_ringbuf::lane::{LaneReader, LaneWriter, Pushed, Ringer, Sleeper};
-use vcast_ringbuf::{Doorbell, Fence, Reader, Writer, mailbox, ring};
+use vcast_ringbuf::{Doorbell, Fence, Reader, Writer, mailbox, oneshot, ring};
 
 /// Loom cannot see mapped memory. This is accessed whenever the ring's bytes would be, so that loom
 /// reports any two accesses that the indices fail to order.
@@ -313,5 +314,22 @@ fn a_mailbox_hands_over_exactly_the_posts_that_it_accepted() {
         let mut accepted = senders.map(|sender| sender.join().unwrap()).concat();
         accepted.sort_unstable();
         assert_eq!(taken, accepted);
+    });
+}
+
+#[test]
+fn a_slot_gives_its_value_once_and_a_waiter_that_missed_it_is_woken() {
+    bounded_model(|| {
+        let (filler, mut slot) = oneshot();
+        let filling = thread::spawn(move || filler.fill(7).is_some());
+        let waker = Some(Waker::noop());
+        let early = slot.poll(waker).or_else(|| slot.poll(None)).or_else(|| slot.poll(waker));
+        let renewed = early.and_then(|_| slot.renew());
+        let wakes = filling.join().unwrap();
+        assert!(early.is_some() || wakes);
+        assert_eq!(early.xor(slot.poll(waker)), Some(7));
+        let filler = renewed.or_else(|| slot.renew()).unwrap();
+        assert!(filler.fill(8).is_none());
+        assert_eq!(slot.poll(None), Some(8));
     });
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use calls::{Answer, CallId, Reply, Request, RequestRun, Token, may_be_undelivered};
-pub(super) use calls::{Batch, responsible};
+pub(super) use calls::{Batch, BatchHead, responsible};
 pub use group_id::GroupId;
 pub use journal_view::JournalView;
 pub use membership::{InquiryError, MemberInfo, Membership};

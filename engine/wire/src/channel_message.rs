@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::control::{Decision, Member};
@@ -80,10 +79,12 @@ pub struct RequestHeader {
 
 /// A member speaks for a client.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Relayed {
-    /// The client.
+pub struct Relayed<'a> {
+    /// The client, by its first incarnation.
     #[serde(with = "form")]
-    pub client: Member,
+    pub client: Incarnation,
+    /// Its name.
+    pub name: &'a str,
     /// How many members it had talked to before this one.
     pub attempt: u32,
     /// The only view in which the frame counts.
@@ -98,13 +99,13 @@ pub struct Relayed {
 
 /// The head of a call's frame in a member's log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum CallHeader {
+pub enum CallHeader<'a> {
     /// A member's own request.
     Request(RequestHeader),
     /// A run of a responsible member's replies, from this call on. It also tells the others that they need not take over.
     Done(Key),
     /// A run of a client's requests.
-    Relayed(Relayed),
+    Relayed(#[serde(borrow)] Relayed<'a>),
     /// A message of a later release, which is skipped. New messages go before this.
     #[serde(other)]
     Unknown,
@@ -169,7 +170,7 @@ pub fn encode<'a>(head: &impl Serialize, buffer: &'a mut Vec<u8>) -> &'a [u8] {
 }
 
 /// The head of a frame's `body`, and the bytes after it. Fields that a later release added are skipped.
-pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Option<(T, &[u8])> {
+pub fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Option<(T, &'a [u8])> {
     let (head, bytes) = postcard::take_from_bytes(body).ok()?;
     Some((postcard::from_bytes(head).ok()?, bytes))
 }

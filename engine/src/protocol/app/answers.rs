@@ -3,14 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use vcast_ringbuf::{Filler, Slot};
 use vcast_wire::channel_message::Outcome;
 use vcast_wire::control::Member;
 
-use super::slot::Slot;
+use super::spares::{Pool, Spares};
 use crate::protocol::report::{Answer, CallId, Reply};
-
-/// An empty list of replies keeps at most this much memory.
-const KEPT_BYTES: usize = 1 << 20;
 
 /// Replies, each with the member that gave it.
 pub trait Replies<'a>: Iterator<Item = (&'a Member, &'a [u8])> {}
@@ -39,11 +37,6 @@ impl ReplyList {
         self.entries.len()
     }
 
-    /// The bytes of its buffer.
-    pub fn capacity(&self) -> usize {
-        self.bytes.capacity()
-    }
-
     #[inline]
     fn place_of(&self, member: &Member) -> Option<usize> {
         self.members.iter().position(|sender| sender.incarnation() == member.incarnation())
@@ -64,11 +57,23 @@ impl ReplyList {
         self.entries.push(Entry { end: self.bytes.len(), from });
     }
 
+    /// Like [`push`](Self::push), in a buffer of `spares`.
+    #[inline]
+    pub fn push_in(&mut self, spares: &mut Spares<u8>, from: &Member, bytes: &[u8]) {
+        if self.bytes.capacity() == 0 {
+            self.bytes = spares.take();
+        }
+        spares.reserve(&mut self.bytes, bytes.len());
+        self.push(from, bytes);
+    }
+
     /// Adds `replies`, and returns how many there were.
     #[inline]
     pub fn extend<'a>(&mut self, replies: impl Replies<'a>) -> usize {
         let before = self.len();
-        replies.for_each(|(from, bytes)| self.push(from, bytes));
+        for (from, bytes) in replies {
+            self.push(from, bytes);
+        }
         self.len() - before
     }
 
@@ -91,7 +96,13 @@ impl ReplyList {
         self.members.clear();
         self.entries.clear();
         self.bytes.clear();
-        self.bytes.shrink_to(KEPT_BYTES);
+    }
+
+    /// Empties the list, and leaves its buffer to `spares`.
+    #[inline]
+    pub fn clear_into(&mut self, spares: &mut Spares<u8>) {
+        spares.give_back(std::mem::take(&mut self.bytes));
+        self.clear();
     }
 }
 
@@ -129,43 +140,70 @@ impl Conclusion {
     }
 }
 
-/// A run of answers. Each becomes an [`Answer`] only on the thread that reads it, which then also frees it.
+/// The memory of a run of answers.
 #[derive(Default)]
-pub struct Answers {
+pub(super) struct AnswerLists {
     /// Each with the number of its replies.
     conclusions: VecDeque<(Conclusion, usize)>,
     replies: ReplyList,
-    /// How many of those replies have been handed over.
+}
+
+/// Where that memory goes once the run has been read.
+pub(super) type AnswerPool = Pool<AnswerLists, 256>;
+
+/// A run of answers. Each becomes an [`Answer`] only on the thread that reads it, which then also frees it.
+pub struct Answers {
+    lists: AnswerLists,
+    /// How many of the replies have been handed over.
     handed: usize,
+    pool: Arc<AnswerPool>,
 }
 
 impl Answers {
+    pub(super) fn new(pool: &Arc<AnswerPool>) -> Self {
+        Self { lists: pool.take().unwrap_or_default(), handed: 0, pool: pool.clone() }
+    }
+
     #[inline]
     pub(super) fn push<'a>(&mut self, conclusion: Conclusion, replies: impl Replies<'a>) {
-        self.conclusions.push_back((conclusion, self.replies.extend(replies)));
+        self.lists.conclusions.push_back((conclusion, self.lists.replies.extend(replies)));
     }
 
     /// Takes the next answer, and for that the `spare` one.
     #[inline]
     pub(super) fn pop(&mut self, group: &Arc<str>, spare: &mut Option<Answer>) -> Option<Answer> {
-        let (conclusion, count) = self.conclusions.pop_front()?;
+        let (conclusion, count) = self.lists.conclusions.pop_front()?;
         self.handed += count;
-        Some(conclusion.into_answer(group, self.replies.range(self.handed - count, count), spare.take()))
+        Some(conclusion.into_answer(group, self.lists.replies.range(self.handed - count, count), spare.take()))
     }
 
     /// What the calls took of the caller's allowance.
     pub(super) fn weight(&self) -> usize {
-        self.conclusions.iter().map(|(conclusion, _)| conclusion.weight).sum()
+        self.lists.conclusions.iter().map(|(conclusion, _)| conclusion.weight).sum()
     }
 }
 
-/// The engine's end of an answer that is awaited. If it is dropped unfulfilled, the slot gets `None`.
-pub struct Promise(Option<Arc<Slot<Option<Answer>>>>);
+impl Drop for Answers {
+    fn drop(&mut self) {
+        let mut lists = std::mem::take(&mut self.lists);
+        lists.conclusions.clear();
+        lists.replies.clear();
+        let bytes = lists.conclusions.capacity() * size_of::<(Conclusion, usize)>()
+            + lists.replies.entries.capacity() * size_of::<Entry>()
+            + lists.replies.bytes.capacity();
+        self.pool.give_back(lists, bytes);
+    }
+}
+
+/// The application's end of an answer that is awaited.
+pub type AnswerSlot = Slot<Option<Answer>>;
+
+/// The engine's end. If it is dropped unfulfilled, the slot gets `None`.
+pub struct Promise(Option<Filler<Option<Answer>>>);
 
 impl Promise {
-    pub fn new() -> (Self, Arc<Slot<Option<Answer>>>) {
-        let slot = Arc::<Slot<_>>::default();
-        (Self(Some(slot.clone())), slot)
+    pub(super) fn new(filler: Filler<Option<Answer>>) -> Self {
+        Self(Some(filler))
     }
 
     pub(super) fn fulfil<'a>(mut self, group: &Arc<str>, conclusion: Conclusion, replies: impl Replies<'a>) {
@@ -173,7 +211,7 @@ impl Promise {
     }
 
     fn settle(&mut self, answer: Option<Answer>) {
-        if let Some(waker) = self.0.take().and_then(|slot| slot.fill(answer)) {
+        if let Some(waker) = self.0.take().and_then(|filler| filler.fill(answer)) {
             waker.wake();
         }
     }

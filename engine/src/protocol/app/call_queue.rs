@@ -1,7 +1,8 @@
 //! Where the application leaves calls and replies for the engine. Any of its threads may.
 //!
 //! A client's call and a member's reply take no lock. A member's own call is a frame of its log, like a message, and so
-//! takes the lock of its outbox.
+//! takes the lock of its outbox: it must be in the log when `call` returns, to be a cause of what the node sends next in
+//! its other groups.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -13,6 +14,7 @@ use vcast_sync::lock;
 
 use super::allowance::{Allowance, weight};
 use super::answers::Promise;
+use super::call_pools::{CallPools, Parcel};
 use super::member_log::MemberLog;
 use super::outbox::{Outbox, SendError, Stability};
 use super::shared::Shared;
@@ -20,8 +22,8 @@ use crate::protocol::report::{CallId, Ticket, Token};
 use vcast_wire::channel_message::{CallHeader, Collect, MAX_HEAD, RequestHeader};
 use vcast_wire::frame::Order;
 
-/// A cell of a mailbox keeps its buffer for the next post if that is no larger than this.
-const KEPT_BYTES: usize = 1 << 10;
+/// Each cell of a mailbox keeps a buffer for posts up to this size. Larger ones share parcels, which take less memory.
+const CELL_BYTES: usize = 1 << 10;
 /// How many requests later a second reply is still noticed.
 const REPLIES_REMEMBERED: usize = 1 << 16;
 
@@ -41,22 +43,30 @@ pub struct Posted {
 /// A cell of a mailbox.
 struct Post<T> {
     head: Option<T>,
-    bytes: Vec<u8>,
+    /// The bytes are in the buffer, unless there is a parcel.
+    buffer: Vec<u8>,
+    parcel: Option<Box<Parcel>>,
 }
 
 impl<T> Default for Post<T> {
     fn default() -> Self {
-        Self { head: None, bytes: Vec::new() }
+        Self { head: None, buffer: Vec::new(), parcel: None }
     }
 }
 
 /// Returns the post's number, which counts from 1.
 #[inline]
-fn post<T>(mailbox: &Mailbox<Post<T>>, head: T, bytes: &[u8]) -> Result<u64, SendError> {
+fn post<T>(mailbox: &Mailbox<Post<T>>, pools: &CallPools, head: T, bytes: &[u8]) -> Result<u64, SendError> {
+    let parcel = (bytes.len() > CELL_BYTES).then(|| pools.pack(bytes));
     let posted = mailbox.post(|post| {
-        post.head = Some(head);
-        post.bytes.reserve_exact(bytes.len());
-        post.bytes.extend_from_slice(bytes);
+        (post.head, post.parcel) = (Some(head), parcel);
+        if post.parcel.is_none() {
+            post.buffer.clear();
+            if post.buffer.capacity() < bytes.len() {
+                post.buffer.reserve_exact(bytes.len().next_power_of_two());
+            }
+            post.buffer.extend_from_slice(bytes);
+        }
     });
     match posted {
         Ok(number) => Ok(number + 1),
@@ -85,12 +95,11 @@ impl<T> Posts<T> {
             self.reader.close();
         }
         let mut read = |number, post: &mut Post<T>| {
-            if let Some(head) = post.head.take() {
-                take(number + 1, head, &post.bytes);
-            }
-            post.bytes.clear();
-            if post.bytes.capacity() > KEPT_BYTES {
-                post.bytes = Vec::new();
+            let Some(head) = post.head.take() else { return };
+            let parcel = post.parcel.take();
+            take(number + 1, head, parcel.as_ref().map_or(&post.buffer, |parcel| &parcel.0));
+            if let Some(parcel) = parcel {
+                self.shared.pools.give_back_parcel(parcel);
             }
         };
         while self.reader.take(&mut read) {}
@@ -172,7 +181,10 @@ impl CallQueue {
         let mut log = self.lock_log().ok_or(SendError::Closed)?;
         let is_next = self.shared.replies.is_unused() || log.write_replies(self.shared.life_id());
         let sent = if is_next { send(&mut log.outbox) } else { Err(SendError::Full) };
-        sent.inspect_err(|&error| _ = (error == SendError::Full).then(|| log.outbox.expect_writable()))
+        if matches!(sent, Err(SendError::Full)) {
+            log.outbox.expect_writable();
+        }
+        sent
     }
 
     /// Sends a plain message through a member's log.
@@ -236,7 +248,7 @@ impl CallQueue {
         if is_client {
             unended.fetch_add(1, Release);
         }
-        let posted = post(&self.calls, call, request);
+        let posted = post(&self.calls, &self.shared.pools, call, request);
         if posted.is_err() {
             self.shared.calls.cancel(weight);
             unended.fetch_sub(is_client.into(), Release);
@@ -261,10 +273,14 @@ impl CallQueue {
         let posted = if server.replied[token.serial as usize % REPLIES_REMEMBERED].swap(mark, Relaxed) == mark {
             Err(SendError::AlreadyReplied)
         } else {
-            post(if token.shared { &server.shared_replies } else { &server.direct_replies }, token, bytes)
+            let mailbox = if token.shared { &server.shared_replies } else { &server.direct_replies };
+            post(mailbox, &self.shared.pools, token, bytes)
         };
+        if posted.is_err() {
+            self.shared.replies.cancel(weight);
+        }
         self.shared.activity.mark_active();
-        posted.map(drop).inspect_err(|_| self.shared.replies.cancel(weight))
+        posted.map(drop)
     }
 
     /// A member's log. Nobody holds it for longer than a write takes.

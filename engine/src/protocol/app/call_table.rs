@@ -6,13 +6,13 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
+use vcast_ringbuf::{Filler, Slot, oneshot};
 use vcast_sync::lock;
 use vcast_wire::session::split_output;
 
 use super::domain::Domain;
 use super::outbox::SendError;
 use super::requests::{ClientBoundary, Consumer, RequestKind, Requests, SessionState};
-use super::slot::Slot;
 use crate::protocol::report::{Answered, Fate, NoReply, Received};
 
 /// A session ends if the pushes that are unread take more memory than this.
@@ -68,8 +68,8 @@ struct Table {
     requests: Requests,
     answered: Answered,
     /// The slots of the open commands and queries, oldest first.
-    commands: VecDeque<Arc<ReplySlot>>,
-    queries: VecDeque<Arc<ReplySlot>>,
+    commands: VecDeque<Filler<Verdict>>,
+    queries: VecDeque<Filler<Verdict>>,
     pushes: VecDeque<Push>,
     unread: usize,
     /// Who waits for room, and who for a push. A change of state wakes both.
@@ -104,12 +104,18 @@ impl Table {
     }
 }
 
+fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
+    for waker in wakers {
+        waker.wake();
+    }
+}
+
 /// Adds `waker` to `list`, unless it is among the latest there.
 fn enlist(list: &mut Vec<Waker>, waker: Option<&Waker>) {
     if let Some(waker) = waker.filter(|waker| !list.iter().rev().take(16).any(|other| other.will_wake(waker))) {
         // A task whose wait was cancelled leaves its waker behind. Those that still wait come back when woken.
         if list.len() >= 1 << 20 {
-            list.drain(..).for_each(Waker::wake);
+            wake_all(list.drain(..));
         }
         list.push(waker.clone());
     }
@@ -136,8 +142,8 @@ impl CallTable {
     }
 
     /// Sends a request. If there is no room for it, `waker` is woken when there may be.
-    pub fn send(&self, kind: RequestKind, bytes: &[u8], waker: Option<&Waker>) -> Result<Arc<ReplySlot>, SendError> {
-        let slot = Arc::<ReplySlot>::default();
+    pub fn send(&self, kind: RequestKind, bytes: &[u8], waker: Option<&Waker>) -> Result<ReplySlot, SendError> {
+        let (filler, slot) = oneshot();
         // The engine closes the session before it settles the open calls under this lock, so none is left behind.
         let mut table = lock(&self.table);
         let written = table.requests.draft(kind, bytes.len()).map(|mut draft| {
@@ -145,8 +151,8 @@ impl CallTable {
             draft.commit_quietly()
         });
         match written {
-            Ok(_) if kind == RequestKind::Query => table.queries.push_back(slot.clone()),
-            Ok(_) => table.commands.push_back(slot.clone()),
+            Ok(_) if kind == RequestKind::Query => table.queries.push_back(filler),
+            Ok(_) => table.commands.push_back(filler),
             Err(error) => {
                 enlist(&mut table.wanting_room, waker);
                 return Err(error);
@@ -187,7 +193,7 @@ impl Consumer for CallTable {
             frames = rest;
         }
         drop(table);
-        wakers.into_iter().for_each(Waker::wake);
+        wake_all(wakers);
         true
     }
 
@@ -209,6 +215,6 @@ impl Consumer for CallTable {
             }
         }
         drop(guard);
-        wakers.into_iter().for_each(Waker::wake);
+        wake_all(wakers);
     }
 }

@@ -48,6 +48,10 @@ impl MemberLog {
         self.waiting.is_empty()
     }
 
+    pub fn free_spares(&mut self) {
+        self.waiting.free_spares();
+    }
+
     /// Drops the replies of a life that has ended. Returns whether there were any.
     pub fn drop_replies(&mut self, life: u32) -> bool {
         self.take_posted(life);

@@ -195,9 +195,9 @@ impl Notices {
     }
 
     /// The run of answers at the end of the queue, which is started if need be.
-    pub(super) fn answers(&mut self) -> Option<&mut Answers> {
+    pub(super) fn answers(&mut self, shared: &Shared) -> Option<&mut Answers> {
         if !matches!(self.last_mut(), Some(Notice::Answers(_))) {
-            self.push(Notice::Answers(Box::default()));
+            self.push(Notice::Answers(Box::new(Answers::new(&shared.pools.answers))));
         }
         if let Some(Notice::Answers(answers)) = self.last_mut() { Some(answers) } else { None }
     }

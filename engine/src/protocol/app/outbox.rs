@@ -172,7 +172,7 @@ impl Outbox {
     pub fn send_call(
         &mut self,
         order: Order,
-        header: &CallHeader,
+        header: &CallHeader<'_>,
         bytes: &[u8],
         before_commit: impl FnOnce(u32) -> Result<(), SendError>,
     ) -> Result<(), SendError> {
@@ -193,7 +193,7 @@ impl Outbox {
 
     /// Like [`send_call`](Self::send_call), but even if the group has been closed since the application gave the
     /// bytes. The engine fixes the end of the log only after this.
-    pub fn send_accepted(&mut self, order: Order, header: &CallHeader, bytes: &[u8]) -> Result<(), SendError> {
+    pub fn send_accepted(&mut self, order: Order, header: &CallHeader<'_>, bytes: &[u8]) -> Result<(), SendError> {
         self.passes_close = true;
         let sent = self.send_call(order, header, bytes, |_| Ok(()));
         self.passes_close = false;

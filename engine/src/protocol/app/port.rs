@@ -90,7 +90,7 @@ impl AppPort {
                 self.announce_writable();
             }
             promise.fulfil(&self.group, conclusion, replies);
-        } else if let Some(answers) = self.notices.answers() {
+        } else if let Some(answers) = self.notices.answers(&self.shared) {
             answers.push(conclusion, replies);
         }
     }

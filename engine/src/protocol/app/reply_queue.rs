@@ -40,7 +40,7 @@ impl ReplyQueue {
             run.weight += weight;
             return write_reply(&mut run.bytes, offset, reply);
         }
-        let mut bytes = self.spares.take();
+        let mut bytes = self.spares.take_for(REPLY_HEAD_LEN + reply.len());
         write_reply(&mut bytes, 0, reply);
         self.runs.push_back(ReplyRun { first: key, bytes, weight });
     }
@@ -56,6 +56,10 @@ impl ReplyQueue {
             self.spares.give_back(run.bytes);
         }
         weight
+    }
+
+    pub fn free_spares(&mut self) {
+        self.spares = Spares::default();
     }
 
     /// Drops all replies, and returns their weight.

@@ -10,6 +10,7 @@ use vcast_ringbuf::Writer;
 use vcast_sync::{ClaimGate, Epoch, Room, VectorTime, lock};
 
 use super::allowance::Allowance;
+use super::call_pools::CallPools;
 use super::domain::{Activity, Domain, Fences};
 use crate::protocol::counters::Tally;
 use vcast_wire::ids::{MAX_MEMBERS, Position, Rank, ViewNumber};
@@ -67,6 +68,7 @@ pub struct Shared {
     pub replies: Allowance,
     /// How many of a client's calls the engine has not ended.
     pub unended_calls: AtomicUsize,
+    pub pools: CallPools,
     pub activity: Activity,
     pub tally: Arc<Tally>,
 }
@@ -86,6 +88,7 @@ impl Shared {
             calls: Allowance::default(),
             replies: Allowance::default(),
             unended_calls: AtomicUsize::new(0),
+            pools: CallPools::default(),
             activity: Activity::new(domain.clone(), causal),
             tally: Arc::default(),
         });

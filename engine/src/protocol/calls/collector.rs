@@ -1,20 +1,20 @@
 //! The calls whose replies a member waits for: its own, and those of its clients.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::OWN;
 use super::numbered::CallMap;
-use crate::protocol::app::{Conclusion, Promise, Replies, ReplyList};
+use crate::protocol::app::{Conclusion, Promise, Replies, ReplyList, Spares};
 use crate::protocol::report::CallId;
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::{Collect, Key, Outcome, RequestHeader, replies_needed};
 use vcast_wire::control::{Decision, Member};
 use vcast_wire::ids::Incarnation;
 
-/// How many tallies are kept for later calls, and the most bytes of replies that one of them has room for.
+/// How many tallies are kept for later calls.
 const SPARE_TALLIES: usize = 8192;
-const SPARE_BYTES: usize = 4 << 10;
 
 /// What a call has had that did not end it.
 #[derive(Default)]
@@ -27,8 +27,10 @@ struct Call {
     collect: Collect,
     weight: u32,
     deadline: Time,
-    /// The view that its request was delivered in.
-    asked: Option<Arc<Decision>>,
+    /// How many members its request was delivered to, once it has been.
+    asked: Option<u8>,
+    /// The view that it was delivered in. That may be absent while it is the current one, which saves counting references.
+    earlier_view: Option<Arc<Decision>>,
     /// A call that ends with its first reply never has one.
     tally: Option<Box<Tally>>,
     promise: Option<Promise>,
@@ -38,7 +40,7 @@ impl Call {
     /// How the call ends with so many `replies` and `failed` members, if it does.
     #[inline]
     fn outcome_with(&self, replies: usize, failed: usize) -> Option<Outcome> {
-        let asked = self.asked.as_ref().map(|view| view.members.len());
+        let asked = self.asked.map(usize::from);
         let needed = replies_needed(self.collect, asked, failed)?;
         let hopeless = asked.is_some_and(|asked| asked < failed + needed);
         if replies >= needed { Some(Outcome::Answered) } else { hopeless.then_some(Outcome::Failed) }
@@ -51,7 +53,7 @@ impl Call {
 
     fn note_departures(&mut self, view: &Decision) {
         let Tally { replies, failed } = &mut **self.tally.get_or_insert_default();
-        let asked = self.asked.iter().flat_map(|asked| &asked.members).map(|member| &member.profile.member);
+        let asked = self.earlier_view.iter().flat_map(|asked| &asked.members).map(|member| &member.profile.member);
         let silent = asked.filter(|&member| !replies.has(member));
         *failed = silent.filter(|member| view.rank_of(member.incarnation()).is_none()).cloned().collect();
     }
@@ -100,11 +102,12 @@ pub struct Collector {
     pub ended_own: EndedCalls,
     pub ended_for_clients: EndedCalls,
     #[allow(clippy::vec_box, reason = "the boxes are what is used again")]
-    spare: Vec<Box<Tally>>,
+    spare_tallies: Vec<Box<Tally>>,
+    spare_bytes: Spares<u8>,
 }
 
 impl Collector {
-    /// Opens calls from the number in `header` on: one for each weight and promise.
+    /// Opens calls from the number in `header` on: one for each weight and promise. Returns the sum of the weights.
     #[inline]
     pub fn open(
         &mut self,
@@ -112,12 +115,16 @@ impl Collector {
         caller: Incarnation,
         RequestHeader { id, collect, timeout }: RequestHeader,
         calls: impl IntoIterator<Item = (usize, Option<Promise>)>,
-    ) {
+    ) -> usize {
         let (deadline, open) = (now + Duration::from_millis(timeout.into()), self.calls.of(caller));
+        let mut sum = 0;
         for (id, (weight, promise)) in (id..=u64::MAX).zip(calls) {
-            open.insert(id, Call { collect, weight: weight as u32, deadline, asked: None, tally: None, promise });
+            sum += weight;
+            let weight = weight as u32;
+            open.insert(id, Call { collect, weight, deadline, asked: None, earlier_view: None, tally: None, promise });
         }
         self.earliest = Some(self.deadline().min(deadline));
+        sum
     }
 
     pub fn end(&mut self, key: Key, outcome: Outcome) {
@@ -134,9 +141,9 @@ impl Collector {
         let queue = if key.caller == OWN { &mut self.ended_own } else { &mut self.ended_for_clients };
         let Some(mut tally) = tally else { return queue.push(ended, last.into_iter()) };
         queue.push(ended, tally.replies.iter().chain(last));
-        if self.spare.len() < SPARE_TALLIES && tally.replies.capacity() <= SPARE_BYTES {
-            tally.replies.clear();
-            self.spare.push(tally);
+        if self.spare_tallies.len() < SPARE_TALLIES {
+            tally.replies.clear_into(&mut self.spare_bytes);
+            self.spare_tallies.push(tally);
         }
     }
 
@@ -162,11 +169,26 @@ impl Collector {
         }
     }
 
-    /// The request was delivered in `asked`, and `view` is the current one.
-    #[inline]
-    pub fn on_delivery(&mut self, key: Key, asked: &Arc<Decision>, view: &Arc<Decision>) {
+    /// The requests of `caller` with `ids` are delivered in the current `view`.
+    pub fn on_delivery(&mut self, caller: Incarnation, ids: RangeInclusive<u64>, view: &Decision) {
+        let Some(calls) = self.calls.get_all_mut(caller) else { return };
+        let mut has_replies = false;
+        for (_, call) in calls.iter_mut_from(*ids.start()).take_while(|(id, _)| id <= ids.end()) {
+            (call.asked, call.earlier_view) = (Some(view.members.len() as u8), None);
+            has_replies |= call.tally.is_some();
+        }
+        // Other members' replies can overtake the delivery here, and may be enough by now.
+        if has_replies {
+            for id in ids {
+                self.change(Key { caller, id }, |_| {});
+            }
+        }
+    }
+
+    /// The request was delivered in `asked` and has now been relayed again, and `view` is the current one.
+    pub fn on_retry(&mut self, key: Key, asked: &Arc<Decision>, view: &Arc<Decision>) {
         self.change(key, |call| {
-            call.asked = Some(asked.clone());
+            (call.asked, call.earlier_view) = (Some(asked.members.len() as u8), Some(asked.clone()));
             if !Arc::ptr_eq(asked, view) {
                 call.note_departures(view);
             }
@@ -190,13 +212,29 @@ impl Collector {
         let (replies, failed) = call.counts();
         match call.outcome_with(replies + 1, failed) {
             Some(outcome) => self.end_with(key, outcome, Some((from, bytes))),
-            None => call.tally.get_or_insert_with(|| self.spare.pop().unwrap_or_default()).replies.push(from, bytes),
+            None => {
+                let tally = call.tally.get_or_insert_with(|| self.spare_tallies.pop().unwrap_or_default());
+                tally.replies.push_in(&mut self.spare_bytes, from, bytes);
+            }
         }
     }
 
-    pub fn on_view(&mut self, view: &Decision) {
+    /// `view` follows `before`, if this member has had one.
+    pub fn on_view(&mut self, before: Option<&Arc<Decision>>, view: &Decision) {
+        for call in self.calls.values_mut().filter(|call| call.asked.is_some() && call.earlier_view.is_none()) {
+            call.earlier_view = before.cloned();
+        }
         for key in self.keys(|_, _| !view.left.is_empty()) {
             self.change(key, |call| call.note_departures(view));
+        }
+    }
+
+    pub fn free_spares(&mut self) {
+        (self.spare_tallies, self.spare_bytes) = Default::default();
+        for ended in [&mut self.ended_own, &mut self.ended_for_clients] {
+            if ended.calls.is_empty() {
+                *ended = EndedCalls::default();
+            }
         }
     }
 

@@ -4,6 +4,7 @@
 //! A client's requests travel and are remembered in *runs*: consecutive calls with one order, way to collect and
 //! time-out. Replies travel in runs for one caller.
 
+mod batches;
 mod collector;
 mod numbered;
 mod records;
@@ -12,6 +13,7 @@ mod relay;
 use std::sync::Arc;
 use std::time::Duration;
 
+use batches::Batches;
 use collector::Collector;
 pub use collector::Ended;
 pub use numbered::Numbered;
@@ -23,7 +25,7 @@ use super::audit::{Mark, Rule, obey, reach};
 use super::channel::Peers;
 use super::endpoint::Endpoint;
 use super::notice::{Notice, Run};
-use super::report::{Batch, GroupView, RequestRun, Token, View, responsible};
+use super::report::{BatchHead, GroupView, RequestRun, Token, View, responsible};
 use super::time::Time;
 use vcast_wire::channel_message::{self, CallHeader, ChannelMessage, Collect, Key, Outcome, Relayed, RequestHeader};
 use vcast_wire::control::{Decision, Member};
@@ -47,6 +49,9 @@ pub struct CallServer {
     pub relayed: Vec<(Key, u32)>,
     /// The serial number of the next request that this member is handed. It counts through all its lives.
     serial: u32,
+    /// What that was at the last tick.
+    serial_at_tick: u32,
+    batches: Batches,
     /// The view before the next.
     view: Option<Arc<Decision>>,
     /// Where the requests of a member, which each have a frame in its log, are gathered into a run.
@@ -81,6 +86,8 @@ impl CallServer {
             records: Records::default(),
             relayed: Vec::new(),
             serial: 0,
+            serial_at_tick: 0,
+            batches: Batches::default(),
             view: None,
             gathered: Vec::new(),
         }
@@ -129,8 +136,18 @@ impl CallServer {
         loses_replies
     }
 
+    /// Forgets the calls whose time is up, and frees the spare memory if no request has come since the last tick.
     pub fn tick(&mut self, now: Time) {
         self.records.expire(now);
+        if std::mem::replace(&mut self.serial_at_tick, self.serial) == self.serial {
+            (self.batches, self.gathered) = Default::default();
+            self.collector.free_spares();
+            self.direct_replies.free_spares();
+            self.call_queue.shared.pools.clear();
+            if let Some(mut log) = self.call_queue.try_log() {
+                log.free_spares();
+            }
+        }
     }
 
     /// Whether every reply that has been taken is in a channel, unless it is for the log.
@@ -179,12 +196,12 @@ impl CallServer {
             match channel_message::decode(body) {
                 Some((CallHeader::Request(header), bytes)) => {
                     let mut run = std::mem::take(&mut self.gathered);
-                    frames = gather(&mut run, header, bytes, frames);
-                    requests.push(self.admit(delivery, sender.clone(), header, &run));
+                    let count = gather(&mut run, header, bytes, &mut frames);
+                    requests.push(self.admit(delivery, sender.clone(), header, (&run, count)));
                     run.clear();
                     self.gathered = run;
                 }
-                Some((CallHeader::Relayed(relayed), run)) => requests.extend(self.on_relayed(delivery, relayed, run)),
+                Some((CallHeader::Relayed(relayed), run)) => requests.extend(self.on_relayed(delivery, &relayed, run)),
                 Some((CallHeader::Done(first), run)) => {
                     record(&mut self.records, endpoint, first, sender, run);
                     collect(&mut self.collector, endpoint, first, sender, run);
@@ -197,29 +214,28 @@ impl CallServer {
     }
 
     /// Takes in a `run` of a client's requests, and returns those that are new.
-    fn on_relayed(&mut self, delivery: &Delivery<'_>, relayed: Relayed, run: &[u8]) -> Option<RequestRun> {
-        let Relayed { client, attempt, view, low, again, header } = relayed;
+    fn on_relayed(&mut self, delivery: &Delivery<'_>, relayed: &Relayed<'_>, run: &[u8]) -> Option<RequestRun> {
+        let &Relayed { client: caller, attempt, view, again, header, .. } = relayed;
         if view != delivery.view.decision.id().number && obey(Rule::RelayInOneView) {
             return None;
         }
-        let (caller, contact) = (client.incarnation(), delivery.sender().incarnation());
+        let contact = delivery.sender().incarnation();
         let (len, count) = measure_frames(run, u64::MAX);
-        let last = Key { caller, id: header.id.checked_add(count.checked_sub(1)?)? };
+        let last = header.id.checked_add(count.checked_sub(1)?)?;
         if contact == delivery.endpoint.id {
             self.relayed.push((Key { caller, id: header.id }, attempt));
         }
         // A retry says nothing of the client's later requests, so it is no way to learn of a client.
         let known = !again || self.records.client(caller).is_some() || !obey(Rule::RetryTeachesNothing);
-        let delivered = if known { self.records.on_relayed(last, (attempt, contact), low, view) } else { last.id };
-        let last_retry = if again { last.id } else { delivered.min(last.id) };
+        let (client, delivered) = known.then(|| self.records.on_relayed(relayed, last, contact)).unzip();
+        let last_retry = delivered.filter(|_| !again).map_or(last, |delivered| delivered.min(last));
         for id in header.id..=last_retry {
             self.on_retry(delivery, Key { caller, id });
         }
-        (last_retry < last.id).then(|| {
-            let id = header.id.max(last_retry + 1);
-            let (retries_len, _) = measure_frames(run, id - header.id);
-            self.admit(delivery, client, RequestHeader { id, ..header }, &run[retries_len..len])
-        })
+        let client = client.filter(|_| last_retry < last)?;
+        let id = header.id.max(last_retry + 1);
+        let (retries_len, retries) = measure_frames(run, id - header.id);
+        Some(self.admit(delivery, client, RequestHeader { id, ..header }, (&run[retries_len..len], count - retries)))
     }
 
     /// Has the replies to a request that was delivered before go to the member that has relayed it again.
@@ -235,11 +251,17 @@ impl CallServer {
                 self.direct_replies.push(key, bytes, 0);
             }
         }
-        self.collector.on_delivery(key, asked, &delivery.view.decision);
+        self.collector.on_retry(key, asked, &delivery.view.decision);
     }
 
-    /// Notes a `run` of new requests, and returns them in the form in which they are handed over.
-    fn admit(&mut self, delivery: &Delivery<'_>, caller: Member, header: RequestHeader, run: &[u8]) -> RequestRun {
+    /// Notes a `run` of `count` new requests, and returns them in the form in which they are handed over.
+    fn admit(
+        &mut self,
+        delivery: &Delivery<'_>,
+        caller: Member,
+        header: RequestHeader,
+        (run, count): (&[u8], u64),
+    ) -> RequestRun {
         let &Delivery { now, endpoint, life, view, run: &Run { order, .. } } = delivery;
         let RequestHeader { id: first, collect, timeout } = header;
         let (is_shared, is_for_client) = (collect == Collect::Responsible, caller != *delivery.sender());
@@ -249,21 +271,16 @@ impl CallServer {
                 Asked { view: view.decision.clone(), caller: caller.clone(), order, expires, is_for_client, is_shared };
             self.records.insert(first, asked, run, endpoint.settings.backlog);
         }
-        let (collected_as, (_, count)) = (own(endpoint, caller.incarnation()), measure_frames(run, u64::MAX));
-        if self.collector.has_calls_of(collected_as) {
-            for id in (first..=u64::MAX).take(count as usize) {
-                self.collector.on_delivery(Key { caller: collected_as, id }, &view.decision, &view.decision);
-            }
-        }
-        let view = View::of_group(view.clone());
-        let batch = Batch { view, caller, order, collect, life, is_takeover: false, frames: run.into() };
+        self.collector.on_delivery(own(endpoint, caller.incarnation()), first..=first + (count - 1), &view.decision);
+        let head = BatchHead { view: View::of_group(view.clone()), caller, order, collect, life, is_takeover: false };
+        let batch = self.batches.lend(head, run);
         RequestRun::new(batch, first, take_serials(&mut self.serial, count))
     }
 
     /// Follows the notice of `view`.
     pub fn on_view(&mut self, app: &mut AppPort, view: &GroupView) {
         self.records.since.get_or_insert(view.decision.id().number);
-        self.collector.on_view(&view.decision);
+        self.collector.on_view(self.view.as_ref(), &view.decision);
         let Some(before) = self.view.replace(view.decision.clone()) else { return };
         let mut taken = Vec::new();
         for (key, asked, request) in self.records.work() {
@@ -272,15 +289,15 @@ impl CallServer {
                 reach(Mark::TookOver);
                 let mut frames = Vec::new();
                 write_request(&mut frames, request);
-                let batch = Batch {
+                let head = BatchHead {
                     view: View::of_group(view.clone()),
                     caller: asked.caller.clone(),
                     order: asked.order,
                     collect: Collect::Responsible,
                     life: app.life.id,
                     is_takeover: true,
-                    frames: frames.into(),
                 };
+                let batch = self.batches.lend(head, &frames);
                 taken.push(RequestRun::new(batch, key.id, take_serials(&mut self.serial, 1)));
             }
         }
@@ -295,20 +312,20 @@ fn take_serials(next: &mut u32, count: u64) -> u32 {
     std::mem::replace(next, next.wrapping_add(count as u32))
 }
 
-/// Makes a `run` of a member's request, and of those in the `frames` after it that can share its `header`.
-/// Returns the other frames.
-fn gather<'a>(run: &mut Vec<u8>, header: RequestHeader, request: &[u8], mut frames: &'a [u8]) -> &'a [u8] {
+/// Makes a `run` of a member's request, and of those that it takes from the `frames` after it because they can share
+/// its `header`. Returns how many that is.
+fn gather(run: &mut Vec<u8>, header: RequestHeader, request: &[u8], frames: &mut &[u8]) -> u64 {
     write_request(run, request);
-    let mut last = header.id;
+    let mut count = 1;
     while let Some((_, body, rest)) = frame::split(frames)
         && let Some((CallHeader::Request(next), request)) = channel_message::decode(body)
-        && (Some(next.id), next.collect, next.timeout) == (last.checked_add(1), header.collect, header.timeout)
+        && (Some(next.id), next.collect, next.timeout) == (header.id.checked_add(count), header.collect, header.timeout)
         && run.len() + request.len() <= RUN_LEN
     {
         write_request(run, request);
-        (last, frames) = (next.id, rest);
+        (count, *frames) = (count + 1, rest);
     }
-    frames
+    count
 }
 
 /// Gives the collector a `run` of replies.

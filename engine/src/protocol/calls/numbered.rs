@@ -15,6 +15,7 @@ pub struct Numbered<T> {
     /// In the order of their numbers. A call that has been removed leaves a hole, but never at the front.
     entries: VecDeque<(u64, Option<T>)>,
     holes: usize,
+    /// Where [`at_or_before`](Self::at_or_before) last found a run.
     found: usize,
 }
 
@@ -135,17 +136,23 @@ impl<T> CallMap<T> {
         Ok(self.last.get())
     }
 
+    /// The calls of `caller`, unless it is unknown.
+    #[inline]
+    pub fn get_all_mut(&mut self, caller: Incarnation) -> Option<&mut Numbered<T>> {
+        let place = self.place(caller).ok()?;
+        Some(&mut self.callers[place].1)
+    }
+
     pub fn has_any_of(&self, caller: Incarnation) -> bool {
         self.place(caller).is_ok_and(|place| !self.callers[place].1.is_empty())
     }
 
     #[inline]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        let place = self.place(key.caller).ok()?;
-        self.callers[place].1.get_mut(key.id)
+        self.get_all_mut(key.caller)?.get_mut(key.id)
     }
 
-    /// The calls of one caller.
+    /// The calls of `caller`, who becomes known.
     #[inline]
     pub fn of(&mut self, caller: Incarnation) -> &mut Numbered<T> {
         let place = self.place(caller).unwrap_or_else(|place| {
@@ -157,8 +164,7 @@ impl<T> CallMap<T> {
 
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<T> {
-        let place = self.place(key.caller).ok()?;
-        self.callers[place].1.remove(key.id)
+        self.get_all_mut(key.caller)?.remove(key.id)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::numbered::CallMap;
 use crate::protocol::app::Spares;
 use crate::protocol::time::Time;
-use vcast_wire::channel_message::Key;
-use vcast_wire::control::{Decision, Member};
+use vcast_wire::channel_message::{Key, Relayed};
+use vcast_wire::control::{Decision, Member, new_member};
 use vcast_wire::frame::{Order, PREFIX_LEN};
 use vcast_wire::ids::{Incarnation, Rank, ViewNumber};
 use vcast_wire::runs::read_requests;
@@ -103,12 +103,13 @@ pub struct Remembered<'a> {
     pub reply: Option<(&'a Member, &'a [u8])>,
 }
 
-#[derive(Clone, Copy)]
 pub struct Client {
+    member: Member,
     /// Its latest request to be delivered. They are delivered in order.
     pub last: u64,
     /// The member that it talks to, and how many it had talked to before.
     pub contact: (u32, Incarnation),
+    /// Its key in `by_use`. Those count from 1.
     used: u64,
 }
 
@@ -128,7 +129,7 @@ pub struct Records {
 
 impl Records {
     pub fn get(&mut self, key: Key) -> Option<Remembered<'_>> {
-        let (first, Record { asked, calls, bytes, .. }) = self.records.of(key.caller).at_or_before(key.id)?;
+        let (first, Record { asked, calls, bytes, .. }) = self.records.get_all_mut(key.caller)?.at_or_before(key.id)?;
         let call = calls.get((key.id - first) as usize)?;
         let reply = match call.stage {
             Stage::Forgotten => return None,
@@ -143,6 +144,7 @@ impl Records {
     pub fn insert(&mut self, first: u64, asked: Asked, run: &[u8], limit: usize) {
         let (mut calls, mut bytes) = (self.spare_calls.take(), self.spare_bytes.take());
         if asked.is_shared {
+            self.spare_bytes.reserve(&mut bytes, run.len());
             bytes.extend_from_slice(run);
             let mut end = 0;
             calls.extend(read_requests(run).map(|request| {
@@ -178,7 +180,8 @@ impl Records {
     /// the first, and does not take the records over `limit` bytes.
     #[inline]
     pub fn on_reply(&mut self, key: Key, from: &Member, bytes: &[u8], limit: usize) {
-        let Some((first, record)) = self.records.of(key.caller).at_or_before(key.id) else { return };
+        let Some(records) = self.records.get_all_mut(key.caller) else { return };
+        let Some((first, record)) = records.at_or_before(key.id) else { return };
         let place = (key.id - first) as usize;
         if !record.calls.get(place).is_some_and(|call| matches!(call.stage, Stage::Asked | Stage::Work)) {
             return;
@@ -187,6 +190,7 @@ impl Records {
         if let Some(rank) = record.asked.view.rank_of(from.incarnation()).filter(|_| is_kept) {
             record.calls[place] =
                 Call { stage: Stage::Replied(rank), start: record.bytes.len(), len: bytes.len() as u32 };
+            self.spare_bytes.reserve(&mut record.bytes, bytes.len());
             record.bytes.extend_from_slice(bytes);
             self.size += bytes.len();
         } else {
@@ -230,7 +234,9 @@ impl Records {
         while let Some((first, record)) = self.records.of(key.caller).first_mut() {
             let ended = key.id.saturating_sub(first);
             if ended < record.calls.len() as u64 {
-                (record.ended..ended as usize).for_each(|place| record.forget(place));
+                for place in record.ended..ended as usize {
+                    record.forget(place);
+                }
                 record.ended = record.ended.max(ended as usize);
                 return;
             }
@@ -238,22 +244,27 @@ impl Records {
         }
     }
 
-    /// Notes that `contact` relayed the requests up to `key` in `view`, and that the client's calls before `low` have
-    /// ended. Returns the latest of its requests that had been delivered before.
-    pub fn on_relayed(&mut self, key: Key, contact: (u32, Incarnation), low: u64, view: ViewNumber) -> u64 {
-        self.forget_before(Key { id: low, ..key });
-        let before = self.clients.get(&key.caller).copied().unwrap_or(Client { last: 0, contact, used: 0 });
-        self.uses += 1;
-        self.by_use.remove(&before.used);
-        self.by_use.insert(self.uses, key.caller);
-        let client = Client { last: before.last.max(key.id), contact: before.contact.max(contact), used: self.uses };
-        self.clients.insert(key.caller, client);
+    /// Notes that `contact` has relayed a run of a client's requests, up to the one with the number `last`.
+    /// Returns the client, and the latest of its requests that had been delivered before.
+    pub fn on_relayed(&mut self, relayed: &Relayed<'_>, last: u64, contact: Incarnation) -> (Member, u64) {
+        let &Relayed { client: caller, name, attempt, view, low, .. } = relayed;
+        self.forget_before(Key { caller, id: low });
+        let contact = (attempt, contact);
+        let new = || Client { member: new_member(caller, name), last: 0, contact, used: 0 };
+        let client = self.clients.entry(caller).or_insert_with(new);
+        let before = (client.member.clone(), client.last);
+        (client.last, client.contact) = (client.last.max(last), client.contact.max(contact));
+        if client.used == 0 || client.used < self.uses {
+            self.uses += 1;
+            self.by_use.remove(&std::mem::replace(&mut client.used, self.uses));
+            self.by_use.insert(self.uses, caller);
+        }
         if self.clients.len() > MAX_CLIENTS
             && let Some((_, oldest)) = self.by_use.pop_first()
         {
             self.clients.remove(&oldest);
             self.since = Some(view.next());
         }
-        before.last
+        before
     }
 }

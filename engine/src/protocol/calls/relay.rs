@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::CallServer;
 use crate::protocol::app::{Allowance, Conclusion, Outbox, Replies, Spares, weight};
@@ -18,6 +19,9 @@ use vcast_wire::control::{Decision, Member};
 use vcast_wire::frame::{Order, PREFIX_LEN, measure_frames};
 use vcast_wire::ids::ViewNumber;
 use vcast_wire::runs::{Provenance, RUN_LEN, read_requests, reply_offset, write_collected, write_request};
+
+/// A relay frees its spare memory once its client has had no open call for this long.
+const IDLE: Duration = Duration::from_secs(1);
 
 /// A run of requests that has not been delivered.
 struct Waiting {
@@ -42,6 +46,8 @@ pub struct Relay {
     /// The last view that the client has been told of.
     told: Arc<Decision>,
     spares: Spares<u8>,
+    /// When the client last had an open call.
+    busy_at: Time,
     /// The run of replies that is being written for the client, and its first call.
     collected: Vec<u8>,
     first_collected: u64,
@@ -69,6 +75,7 @@ impl Relay {
             flush: None,
             told,
             spares: Spares::default(),
+            busy_at: Time(0),
             collected: Vec::new(),
             first_collected: 0,
             run_len: RUN_LEN.min(ring_size / 2),
@@ -90,12 +97,16 @@ impl Relay {
             let (len, count) = measure_frames(run, Allowance::LIMIT as u64);
             let Some(last) = count.checked_sub(1).and_then(|later| header.id.checked_add(later)) else { continue };
             let weights = read_requests(&run[..len]).map(|request| weight(request.len()));
-            let weight = weights.clone().sum();
+            let weight = call_server.collector.open(now, self.client.incarnation(), header, weights.map(|w| (w, None)));
             self.weight += 2 * weight;
-            call_server.collector.open(now, self.client.incarnation(), header, weights.map(|weight| (weight, None)));
-            let (ids, order, mut frames) = (header.id..=last, order.max(Order::Total), self.spares.take());
+            let (ids, order, mut frames) = (header.id..=last, order.max(Order::Total), self.spares.take_for(len));
             frames.extend_from_slice(&run[..len]);
             self.waiting.push_back(Waiting { header, ids, order, low, first, frames, weight });
+        }
+        if self.weight > 0 {
+            self.busy_at = now;
+        } else if now >= self.busy_at + IDLE {
+            (self.spares, self.collected) = Default::default();
         }
     }
 
@@ -106,25 +117,31 @@ impl Relay {
     /// Writes the runs that wait, each in one frame.
     pub fn write(&mut self, outbox: &mut Outbox, call_server: &mut CallServer, view: &GroupView) {
         let caller = self.client.incarnation();
-        let (known, since) = (call_server.records.client(caller).copied(), call_server.records.since);
+        let (delivered, since) =
+            (call_server.records.client(caller).map(|client| client.last), call_server.records.since);
         let max_len = PREFIX_LEN + call_server.call_queue.max_len();
         let witnessed =
             |(founded, number)| founded == view.decision.lineage.founded && since.is_some_and(|since| since <= number);
         while let Some(run) = self.waiting.get(self.written) {
-            if !(known.is_some() || run.first.is_none_or(witnessed)) || run.frames.len() > max_len {
+            if !(delivered.is_some() || run.first.is_none_or(witnessed)) || run.frames.len() > max_len {
                 reach(Mark::RetryInDoubt);
-                run.ids.clone().for_each(|id| call_server.collector.end(Key { caller, id }, Outcome::InDoubt));
+                for id in run.ids.clone() {
+                    call_server.collector.end(Key { caller, id }, Outcome::InDoubt);
+                }
                 self.remove(self.written);
                 continue;
             }
-            let again = known.is_some_and(|client| client.last >= *run.ids.end());
+            let again = delivered.is_some_and(|last| last >= *run.ids.end());
             let mut blanks = Vec::new();
             if again {
                 // The members have had these requests, so only their number matters.
-                run.ids.clone().for_each(|_| write_request(&mut blanks, &[]));
+                for _ in run.ids.clone() {
+                    write_request(&mut blanks, &[]);
+                }
             }
-            let (client, attempt, view) = (self.client.clone(), self.attempt, view.decision.id().number);
-            let head = CallHeader::Relayed(Relayed { client, attempt, view, low: run.low, again, header: run.header });
+            let (name, attempt, view) = (self.client.name(), self.attempt, view.decision.id().number);
+            let Waiting { low, header, .. } = *run;
+            let head = CallHeader::Relayed(Relayed { client: caller, name, attempt, view, low, again, header });
             if outbox.send_call(run.order, &head, if again { &blanks } else { &run.frames }, |_| Ok(())).is_err() {
                 return;
             }
@@ -215,7 +232,6 @@ impl Relay {
         if !self.collected.is_empty() {
             channel.post(&ChannelMessage::Collected { first: self.first_collected }, &self.collected);
             self.collected.clear();
-            self.collected.shrink_to(2 * RUN_LEN);
         }
     }
 }

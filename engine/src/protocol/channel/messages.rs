@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use vcast_ringbuf::Writer;
 
+use crate::protocol::app::Spares;
 use vcast_wire::channel_message::{self, ChannelMessage};
 use vcast_wire::frame::{Kind, PREFIX_LEN, Prefix};
 use vcast_wire::ids::Position;
@@ -15,12 +16,14 @@ pub struct MessageWriter {
     /// The frames that did not fit, and their bytes. Whoever writes bounds them.
     overflow: VecDeque<Vec<u8>>,
     pub overflowed: usize,
+    spares: Spares<u8>,
     head: Vec<u8>,
 }
 
 impl MessageWriter {
     pub fn new(writer: Writer) -> Self {
-        Self { writer, tail: Position(0), overflow: VecDeque::new(), overflowed: 0, head: Vec::new() }
+        let (overflow, spares, head) = Default::default();
+        Self { writer, tail: Position(0), overflow, overflowed: 0, spares, head }
     }
 
     pub fn write(&mut self, message: &ChannelMessage, bytes: &[u8]) {
@@ -37,12 +40,17 @@ impl MessageWriter {
                 self.tail += len;
             }
             None => {
-                let mut frame = vec![0; len];
+                let mut frame = self.spares.take_for(len);
+                frame.resize(len, 0);
                 fill(&mut frame);
                 self.overflow.push_back(frame);
                 self.overflowed += len;
             }
         }
+    }
+
+    pub fn free_spares(&mut self) {
+        self.spares = Spares::default();
     }
 
     /// Lets what is written be sent, but not past `limit`.
@@ -53,7 +61,7 @@ impl MessageWriter {
             room.copy_from_slice(frame);
             self.tail += frame.len();
             self.overflowed -= frame.len();
-            self.overflow.pop_front();
+            self.spares.give_back(self.overflow.pop_front().unwrap_or_default());
         }
         self.writer.commit(self.tail.min(limit).0);
     }

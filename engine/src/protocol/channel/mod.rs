@@ -114,7 +114,7 @@ impl Channel {
         Ok(reader)
     }
 
-    /// Sends a message. Without the memory for a ring it is lost, and the call that it is about times sending.
+    /// Sends a message. Without the memory for a ring it is lost, and the call that it is about times out.
     pub fn post(&mut self, message: &ChannelMessage, bytes: &[u8]) {
         if self.messages.is_none() {
             self.open_messages(1).ok();
@@ -307,6 +307,11 @@ impl Channel {
 
     pub fn tick(&mut self, notices: &mut Notices) {
         self.quiet = self.quiet.saturating_add(1);
+        if self.is_drained()
+            && let Some(messages) = &mut self.messages
+        {
+            messages.free_spares();
+        }
         let pipes = || self.sending.iter().flatten();
         self.unicast.plan_probes(pipes().any(SendingPipe::is_stuck), !pipes().all(SendingPipe::is_drained));
         if let (Some(giving), Some(sending)) = (&mut self.giving, &self.sending[STATE]) {

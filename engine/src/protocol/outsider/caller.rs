@@ -8,7 +8,7 @@ use crate::protocol::audit::{Rule, obey};
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
 use crate::protocol::report::{CallId, may_be_undelivered};
-use crate::protocol::settings::TICKS_TO_LEAVE;
+use crate::protocol::settings::{TICKS_TO_LEAVE, TICKS_TO_SUSPECT};
 use crate::protocol::time::Time;
 use vcast_wire::channel_message::{ChannelMessage, Outcome, RequestHeader};
 use vcast_wire::control::{Decision, Member};
@@ -25,6 +25,10 @@ pub struct Caller {
     next: u64,
     /// Of the call that ends next.
     replies: ReplyList,
+    /// How many calls have ended that the application still counts as open.
+    uncounted: usize,
+    /// Ticks since a call last ended.
+    idle_ticks: u32,
     leave: Option<Leave>,
     is_abandoned: bool,
 }
@@ -49,7 +53,8 @@ struct Leave {
 
 impl Caller {
     pub fn new(open: OpenCalls, id: Incarnation) -> Self {
-        Self { id, attempt: 0, open, next: 0, replies: ReplyList::default(), leave: None, is_abandoned: false }
+        let replies = ReplyList::default();
+        Self { id, attempt: 0, open, next: 0, replies, uncounted: 0, idle_ticks: 0, leave: None, is_abandoned: false }
     }
 
     pub fn has_open_calls(&self) -> bool {
@@ -73,9 +78,17 @@ impl Caller {
         self.leave.get_or_insert_default();
     }
 
-    pub fn tick(&mut self) {
+    pub fn tick(&mut self, app: &AppPort) {
         if let Some(leave) = &mut self.leave {
             leave.ticks += 1;
+        }
+        self.idle_ticks = self.idle_ticks.saturating_add(1);
+        if self.idle_ticks.is_multiple_of(TICKS_TO_SUSPECT) {
+            self.open.free_spares();
+            app.shared.pools.clear();
+            if self.replies.len() == 0 {
+                self.replies = ReplyList::default();
+            }
         }
     }
 
@@ -118,6 +131,7 @@ impl Caller {
             }
             _ => {}
         }
+        self.count_ended(app);
     }
 
     fn collect(&mut self, from: &Member, bytes: &[u8]) {
@@ -151,6 +165,7 @@ impl Caller {
             let outcome = if was_sent { outcome } else { Outcome::NotSent };
             self.end(id, outcome, Vec::new(), std::iter::empty(), app);
         }
+        self.count_ended(app);
     }
 
     pub fn advance(&mut self, now: Time, cx: &mut Context, host: Option<(&mut Channel, &Decision)>) {
@@ -164,7 +179,10 @@ impl Caller {
         {
             (leave.most_acknowledged, leave.ticks) = (channel.acknowledged(), 0);
         }
-        let (low, tick) = (self.open.first().unwrap_or(self.next), cx.endpoint.settings.tick());
+        // Finding the oldest open call is a search, which most cycles do not need.
+        let has_unsent = self.open.runs_from(self.next).next().is_some();
+        let low = has_unsent.then(|| self.open.first()).flatten().unwrap_or(self.next);
+        let tick = cx.endpoint.settings.tick();
         for (first, run) in self.open.runs_from(self.next) {
             if channel.is_backed_up() {
                 return;
@@ -186,7 +204,8 @@ impl Caller {
         }
     }
 
-    /// Gives the application the end of the call `id`, unless that has ended before.
+    /// Gives the application the end of the call `id`, unless that has ended before. [`count_ended`](Self::count_ended)
+    /// must follow the last of these.
     #[inline]
     fn end<'a>(
         &mut self,
@@ -205,9 +224,22 @@ impl Caller {
             leave.in_doubt |= may_be_undelivered(outcome);
             leave.unstable |= order != Order::Safe && obey(Rule::ClientLeavesWhenStable);
         }
-        app.shared.unended_calls.fetch_sub(1, Release);
+        self.uncounted += 1;
+        // An event waits for the end of the cycle, but a promise is seen at once.
+        if promise.is_some() {
+            self.count_ended(app);
+        }
         app.wakes.stable |= self.leave.is_some();
         app.answer(Conclusion { call: CallId(id), outcome, failed, weight }, replies, promise);
+    }
+
+    /// The application writes the same count with each call, so the engine changes it only once for a run of answers.
+    #[inline]
+    fn count_ended(&mut self, app: &AppPort) {
+        if self.uncounted > 0 {
+            app.shared.unended_calls.fetch_sub(std::mem::take(&mut self.uncounted), Release);
+            self.idle_ticks = 0;
+        }
     }
 
     /// Ends the open calls, as in doubt if they have been sent. Returns whether there were any.

@@ -14,8 +14,7 @@ use caller::Caller;
 use host_watch::{HostWatch, PING_TICKS, Step};
 use open_calls::OpenCalls;
 
-use super::app::AppPort;
-use super::app::{CallQueue, Domain, Inbox, Readers, Shared};
+use super::app::{AppPort, CallQueue, Domain, Inbox, Readers, Shared};
 use super::audit::{Rule, obey};
 use super::channel::Channel;
 use super::context::Context;
@@ -130,7 +129,7 @@ impl Outsider {
         let paused = self.cx.endpoint.start_tick(now, &mut self.next_tick);
         self.contacts.tick(&mut self.cx.endpoint, paused);
         if let Some(caller) = &mut self.caller {
-            caller.tick();
+            caller.tick(&self.cx.app);
         }
         let standing = self.standing();
         let Some(host) = &mut self.host else {
@@ -151,12 +150,8 @@ impl Outsider {
     fn watch_host(&mut self, now: Time) {
         let Some(Host { channel, view, watch, .. }) = &mut self.host else { return };
         let has_open_calls = view.is_some() && self.caller.as_ref().is_some_and(Caller::has_open_calls);
-        match watch.advance(
-            now,
-            has_open_calls,
-            channel.unicast.path.least_round_trip(),
-            self.cx.endpoint.settings.tick(),
-        ) {
+        let (round_trip, tick) = (channel.unicast.path.least_round_trip(), self.cx.endpoint.settings.tick());
+        match watch.advance(now, has_open_calls, round_trip, tick) {
             Step::Wait => {}
             Step::Ping => channel.unicast.ping = true,
             Step::PingAndAskOthers => {

@@ -122,11 +122,16 @@ impl OpenCalls {
             });
             run.calls.push(Call { start: run.frames.len() as u32, is_open: true, promise });
             run.open += 1;
+            spare_frames.reserve(&mut run.frames, PREFIX_LEN + request.len());
             write_request(&mut run.frames, request);
         });
         if let Some((first, _, run)) = latest {
             runs.insert(first, run);
         }
+    }
+
+    pub fn free_spares(&mut self) {
+        (self.spare_calls, self.spare_frames) = Default::default();
     }
 
     /// The calls whose deadlines are `until` or earlier, each with whether it has been sent. The caller must end them.

@@ -59,14 +59,20 @@ pub fn responsible<'a>(key: Key, asked: &'a Decision, view: &Decision) -> Option
 
 /// What the requests of one run have in common.
 #[derive(Debug)]
-pub struct Batch {
+pub struct BatchHead {
     pub view: View,
     pub caller: Member,
     pub order: Order,
     pub collect: Collect,
     pub life: u32,
     pub is_takeover: bool,
-    pub frames: Box<[u8]>,
+}
+
+/// The requests of one run.
+#[derive(Debug)]
+pub struct Batch {
+    pub head: BatchHead,
+    pub frames: Vec<u8>,
 }
 
 /// A run of requests that were delivered. Each becomes a [`Request`] only on the thread that reads it.
@@ -80,8 +86,8 @@ pub struct RequestRun {
 }
 
 impl RequestRun {
-    pub(in crate::protocol) fn new(batch: Batch, id: u64, serial: u32) -> Self {
-        Self { batch: Arc::new(batch), offset: 0, id, serial }
+    pub(in crate::protocol) fn new(batch: Arc<Batch>, id: u64, serial: u32) -> Self {
+        Self { batch, offset: 0, id, serial }
     }
 }
 
@@ -123,7 +129,7 @@ impl Request {
     /// The member or client that asked.
     #[inline]
     pub fn caller(&self) -> &Member {
-        &self.batch.caller
+        &self.batch.head.caller
     }
 
     /// The caller's name for this call.
@@ -134,19 +140,19 @@ impl Request {
     /// The view that it is handed over in, which also names the group.
     #[inline]
     pub fn view(&self) -> &View {
-        &self.batch.view
+        &self.batch.head.view
     }
 
     /// The order that it was delivered in.
     #[inline]
     pub fn order(&self) -> Order {
-        self.batch.order
+        self.batch.head.order
     }
 
     /// Whose replies the caller waits for.
     #[inline]
     pub fn collect(&self) -> Collect {
-        self.batch.collect
+        self.batch.head.collect
     }
 
     /// Under [`Collect::Responsible`], the member that is to reply. Every member finds the same one.
@@ -158,7 +164,7 @@ impl Request {
     #[doc(hidden)]
     #[inline]
     pub fn responsible_rank(&self) -> Option<usize> {
-        let Batch { view, collect, is_takeover, .. } = &*self.batch;
+        let BatchHead { view, collect, is_takeover, .. } = &self.batch.head;
         let rank = || if *is_takeover { view.rank() } else { turn(self.token().key, view.members().len()) };
         (*collect == Collect::Responsible).then(rank)
     }
@@ -173,14 +179,14 @@ impl Request {
     /// The one before it may have done any part of the work.
     #[inline]
     pub fn is_takeover(&self) -> bool {
-        self.batch.is_takeover
+        self.batch.head.is_takeover
     }
 
     /// What [`Service::reply`](crate::Service::reply) needs.
     #[inline]
     pub fn token(&self) -> Token {
         let key = Key { caller: self.caller().incarnation(), id: self.id };
-        Token { key, life: self.batch.life, shared: self.collect() == Collect::Responsible, serial: self.serial }
+        Token { key, life: self.batch.head.life, shared: self.collect() == Collect::Responsible, serial: self.serial }
     }
 }
 
