@@ -4,8 +4,7 @@
 //! takes the lock of its outbox: it must be in the log when `call` returns, to be a cause of what the node sends next in
 //! its other groups.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use super::answers::Promise;
 use super::call_pools::{CallPools, Parcel};
 use super::member_log::MemberLog;
 use super::outbox::{Outbox, SendError, Stability};
+use super::replied::RepliedRequests;
 use super::shared::Shared;
 use crate::protocol::report::{CallId, Ticket, Token};
 use vcast_wire::channel_message::{CallHeader, Collect, MAX_HEAD, RequestHeader};
@@ -24,8 +24,6 @@ use vcast_wire::frame::Order;
 
 /// Each cell of a mailbox keeps a buffer for posts up to this size. Larger ones share parcels, which take less memory.
 const CELL_BYTES: usize = 1 << 10;
-/// How many requests later a second reply is still noticed.
-const REPLIES_REMEMBERED: usize = 1 << 16;
 
 /// A call that the application has made.
 pub struct Posted {
@@ -121,8 +119,7 @@ struct Server {
     /// The replies that go by channel, and those that end shared work and so go in the log.
     direct_replies: Mailbox<Post<Token>>,
     shared_replies: Mailbox<Post<Token>>,
-    /// A request that has been replied to leaves one more than its serial number in the place that this leads to.
-    replied: Box<[AtomicU32]>,
+    replied: RepliedRequests,
 }
 
 pub struct CallQueue {
@@ -148,8 +145,7 @@ impl CallQueue {
         let (calls, call_reader) = mailbox(Allowance::LIMIT);
         let [(direct_replies, reply_reader), (shared_replies, reader)] = [(); 2].map(|()| mailbox(Allowance::LIMIT));
         let log = MemberLog::new(outbox, Posts { reader, shared: shared.clone() }, max_len(ring_size));
-        let replied = std::iter::repeat_with(AtomicU32::default).take(REPLIES_REMEMBERED).collect();
-        let server = Server { log: Mutex::new(log), direct_replies, shared_replies, replied };
+        let server = Server { log: Mutex::new(log), direct_replies, shared_replies, replied: RepliedRequests::new() };
         let queue = Self::new(&shared, calls, Some(server), ring_size);
         (queue, Posts { reader: call_reader, shared: shared.clone() }, Posts { reader: reply_reader, shared })
     }
@@ -269,12 +265,11 @@ impl CallQueue {
         if !self.shared.replies.take(weight) {
             return Err(SendError::Full);
         }
-        let mark = token.serial.wrapping_add(1);
-        let posted = if server.replied[token.serial as usize % REPLIES_REMEMBERED].swap(mark, Relaxed) == mark {
-            Err(SendError::AlreadyReplied)
-        } else {
+        let posted = if server.replied.insert(token) {
             let mailbox = if token.shared { &server.shared_replies } else { &server.direct_replies };
             post(mailbox, &self.shared.pools, token, bytes)
+        } else {
+            Err(SendError::AlreadyReplied)
         };
         if posted.is_err() {
             self.shared.replies.cancel(weight);

@@ -21,6 +21,7 @@ mod output;
 mod own_queue;
 mod port;
 mod readers;
+mod replied;
 mod reply_queue;
 mod requests;
 mod runner_port;
