@@ -86,6 +86,10 @@ impl Scan {
                 continue;
             }
             if !header.is(Kind::Data) {
+                // Where a label says that it ends is where a repair would write, so it must lie within the file.
+                if block.end > self.blocks.size {
+                    break;
+                }
                 self.cursor.offset = block.end;
                 return Ok(Some(Item::Label(block)));
             }

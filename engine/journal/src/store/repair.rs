@@ -38,10 +38,11 @@ pub fn repair(shared: &Shared, from: Position, bytes: &[u8]) -> io::Result<()> {
     if !is_same || batch.cursor.offset > gap.room {
         return Ok(());
     }
-    // One block may take less room than the several that it replaces.
-    let zeros = if gap.room == u64::MAX { 0 } else { gap.room - batch.cursor.offset };
-    let (name, (offset, block)) = (segment.name(), batch.take(zeros as usize));
+    let name = segment.name();
     let size = directory.disk.size(&name)?;
+    // One block may take less room than the several that it replaces. A header can claim more room than its file has.
+    let zeros = if gap.room == u64::MAX { 0 } else { gap.room.min(size).saturating_sub(batch.cursor.offset) };
+    let (offset, block) = batch.take(zeros as usize);
     directory.disk.open(&name, Access::Update)?.write_synced(offset, block)?;
     if extent.segments.last() != Some(&segment) {
         shared.state().older_bytes += (offset + block.len() as u64).saturating_sub(size);

@@ -97,12 +97,22 @@ pub fn run(script: &[u8]) {
             _ => {}
         }
     }
+    for name in disk.names() {
+        assert!(disk.edit(&name, |bytes| bytes.len()) < 1 << 20, "a repair has blown up {name}");
+    }
     for start in [Start::Oldest, Start::Index(40), Start::Snapshot] {
         rig.store.reader.read(ReadJob::Base(start));
     }
     rig.store.reader.read(ReadJob::Snapshot { index: 20, offset: 500, len: 300 });
     rig.store.handle.release(40);
     rig.write([WriteJob::Cut(rig.opened().committed), WriteJob::Prune { keep_from: rig.synced, now: 0 }]);
+}
+
+#[test]
+fn a_repair_writes_no_more_for_a_header_that_claims_a_huge_block() {
+    /// Forges the top byte of a block's length.
+    const SCRIPT: [u8; 10] = [0x8a, 0x2d, 0x3c, 0x7a, 0x0f, 0x0f, 0x0f, 0x0f, 0xf8, 0x2d];
+    run(&SCRIPT);
 }
 
 #[test]
