@@ -28,7 +28,7 @@ const LISTENER_SLACK: usize = 4;
 const RETRY: Duration = Duration::from_micros(20);
 
 enum OutsiderKind {
-    Client(Relay),
+    Client(Box<Relay>),
     Listener(VecDeque<Hold>),
 }
 
@@ -107,12 +107,12 @@ impl Outsiders {
                     call_server.collector.abandon(|key| key.caller == id);
                     self.conclude(call_server);
                 }
-                OutsiderKind::Client(Relay::new(
+                OutsiderKind::Client(Box::new(Relay::new(
                     new_member(id, who.member.name()),
                     attachment.attempt,
                     view.decision.clone(),
                     cx.endpoint.settings.ring_size,
-                ))
+                )))
             }
             None => OutsiderKind::Listener([Hold { runs: queued, from: Position(0) }].into()),
         };
@@ -200,7 +200,7 @@ impl Outsiders {
 
     fn relays(&mut self) -> impl Iterator<Item = (&mut Relay, &mut Channel)> {
         self.outsiders.iter_mut().filter_map(|Outsider { channel, kind, .. }| match kind {
-            OutsiderKind::Client(relay) => Some((relay, channel)),
+            OutsiderKind::Client(relay) => Some((relay.as_mut(), channel)),
             OutsiderKind::Listener(_) => None,
         })
     }
