@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use vcast_wire::ids::Position;
 
-use super::block::{CHAIN_START, Cursor, Kind};
+use super::block::{CHAIN_START, Cursor, HEADER_LEN, Kind};
 use super::directory::{Block, Blocks};
 
 /// A part of a stream that cannot be read.
@@ -86,8 +86,8 @@ impl Scan {
                 continue;
             }
             if !header.is(Kind::Data) {
-                // Where a label says that it ends is where a repair would write, so it must lie within the file.
-                if block.end > self.blocks.size {
+                // Where a label says that it ends is where a repair would write, so only its padding may be missing.
+                if block.offset + (HEADER_LEN + header.payload_len()) as u64 > self.blocks.size {
                     break;
                 }
                 self.cursor.offset = block.end;

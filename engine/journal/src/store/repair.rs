@@ -41,7 +41,8 @@ pub fn repair(shared: &Shared, from: Position, bytes: &[u8]) -> io::Result<()> {
     let name = segment.name();
     let size = directory.disk.size(&name)?;
     // One block may take less room than the several that it replaces. A header can claim more room than its file has.
-    let zeros = if gap.room == u64::MAX { 0 } else { gap.room.min(size).saturating_sub(batch.cursor.offset) };
+    let room = gap.room.min(size.next_multiple_of(directory.sector as u64));
+    let zeros = if gap.room == u64::MAX { 0 } else { room.saturating_sub(batch.cursor.offset) };
     let (offset, block) = batch.take(zeros as usize);
     directory.disk.open(&name, Access::Update)?.write_synced(offset, block)?;
     if extent.segments.last() != Some(&segment) {

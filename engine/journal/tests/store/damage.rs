@@ -160,3 +160,41 @@ fn an_append_costs_one_sync_and_a_vote_two() {
     rig.write([WriteJob::SaveVote(Vote { epoch: 1, ..Vote::default() })]);
     assert_eq!(rig.store.handle.status().syncs.count, before + 3);
 }
+
+#[test]
+fn a_segment_that_is_cut_short_anywhere_keeps_its_label_and_takes_a_repair() {
+    for len in (0..2000).step_by(7) {
+        for is_newest in [false, true] {
+            let (disk, mut rig) = Rig::simulated(1);
+            for _ in 0..60 {
+                for _ in 0..3 {
+                    rig.history.messages(1, 60);
+                }
+                rig.append(rig.history.end());
+            }
+            let segments = named(&disk, "segment");
+            let name = if is_newest { &segments[segments.len() - 1] } else { &segments[1] };
+            disk.edit(name, |file| file.truncate(len));
+            let before = disk.edit(name, |file| file.clone());
+            let mut rig = rig.restart(&disk, Crash::PowerCut, options());
+            for damage in rig.compare(Position(0)..rig.synced, 1000) {
+                // A peer's answer may end before the damage does.
+                let first_end = rig.history.ends(damage.clone())[1];
+                for part in [damage.start..first_end, first_end..damage.end] {
+                    let done = rig.repair(part);
+                    assert!(!matches!(done[..], [Done::Failed(_)]), "cut at {len}: {done:?}");
+                }
+            }
+            assert_eq!(rig.compare(Position(0)..rig.synced, 1000), [], "cut at {len}");
+            if let Some(label) = first_label(&before) {
+                assert!(disk.edit(name, |file| file.starts_with(label)), "cut at {len}");
+            }
+        }
+    }
+}
+
+/// The header and payload of a file's first block, if it has all of them.
+fn first_label(file: &[u8]) -> Option<&[u8]> {
+    let payload_len = u32::from_le_bytes(*file.get(12..)?.first_chunk()?);
+    file.get(..56 + payload_len as usize)
+}
