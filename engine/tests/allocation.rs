@@ -88,7 +88,7 @@ fn count_allocations(pin: Option<usize>) {
 
 /// A service of three members, and a client. Their engines are inline, so that the length of a run does not depend on
 /// when threads are scheduled.
-struct Cast {
+struct Nodes {
     members: [(Service, Events); 3],
     client: (Client, Events),
     pending: VecDeque<PendingAnswer>,
@@ -117,7 +117,7 @@ impl Allocated {
     }
 }
 
-impl Cast {
+impl Nodes {
     const PATIENCE: Duration = Duration::from_secs(60);
 
     fn start() -> Self {
@@ -126,6 +126,8 @@ impl Cast {
             let mut config = vcast::Config::default();
             // One thread runs all the engines, so each is silent for as long as the others take.
             config.set("failure_timeout", "5s").unwrap();
+            // A key is read again every second.
+            config.set("insecure", "true").unwrap();
             vcast::Builder::from(config).inline().unwrap()
         };
         let members = [(); 3].map(|()| {
@@ -194,6 +196,13 @@ impl Cast {
         Allocated { bytes: all.bytes - explained.bytes, times: all.times - explained.times }
     }
 
+    /// Like [`play`](Self::play), and then waits for the replies that no call needed. They would pile up.
+    fn play_out(&mut self, round: Round, request: &[u8]) -> Allocated {
+        let allocated = self.play(round, request);
+        self.play(Round { calls: 1, collect: Collect::All, asks: true, ..round }, request);
+        allocated
+    }
+
     /// No leave can be confirmed while this thread waits for it, unless the others have begun theirs.
     fn leave(mut self) {
         self.client.0.leave();
@@ -213,20 +222,25 @@ fn count_allocations_of_calls() {
     /// How many runs the end of a cycle may cut short.
     const SHORT_RUNS: u64 = 16;
     const LIST_BYTES: u64 = 512;
-    let mut cast = Cast::start();
-    for (calls, len) in [(16, 200 << 10), (500, 2 << 10), (2000, 32)] {
-        let request = vec![1; len];
+    let mut nodes = Nodes::start();
+    for (calls, len) in [(12, 200 << 10), (500, 2 << 10), (2000, 32)] {
+        let (request, mut first_warm_up) = (vec![1; len], 12);
         // Each of the four nodes allocates a small list for a run of events, and a run has 32 KiB or one request.
         let most = 4 * (calls.min(calls * len as u64 / (32 << 10)) + SHORT_RUNS);
         for (by_member, asks) in [(false, false), (false, true), (true, false), (true, true)] {
             for collect in [Collect::Responsible, Collect::First, Collect::All] {
                 let round = Round { calls, len, collect, by_member, asks };
                 // The first rounds fill the pools, and give each cell of the mailboxes its buffer.
-                let least = (0..8).map(|_| cast.play(round, &request)).min().unwrap();
-                println!("{round:?}: {least:?}");
-                assert!(least.times <= most && least.bytes <= most * LIST_BYTES, "{round:?} allocates: {least:?}");
+                let warm_up = std::mem::replace(&mut first_warm_up, 2);
+                // A later one allocates again only if the process stood still for so long that the pools were freed.
+                let mut counts: Vec<_> =
+                    (0..warm_up + 7).map(|_| nodes.play_out(round, &request)).skip(warm_up).collect();
+                counts.sort();
+                println!("{round:?}: {counts:?}");
+                let median = counts[counts.len() / 2];
+                assert!(median.times <= most && median.bytes <= most * LIST_BYTES, "{round:?} allocates: {counts:?}");
             }
         }
     }
-    cast.leave();
+    nodes.leave();
 }

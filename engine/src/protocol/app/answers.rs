@@ -7,7 +7,7 @@ use vcast_ringbuf::{Filler, Slot};
 use vcast_wire::channel_message::Outcome;
 use vcast_wire::control::Member;
 
-use super::spares::{Pool, Spares};
+use super::spares::{Pool, SPARE_BYTES, Spares};
 use crate::protocol::report::{Answer, CallId, Reply};
 
 /// Replies, each with the member that gave it.
@@ -96,6 +96,7 @@ impl ReplyList {
         self.members.clear();
         self.entries.clear();
         self.bytes.clear();
+        self.bytes.shrink_to(SPARE_BYTES);
     }
 
     /// Empties the list, and leaves its buffer to `spares`.
@@ -220,5 +221,21 @@ impl Promise {
 impl Drop for Promise {
     fn drop(&mut self) {
         self.settle(None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use vcast_wire::control::new_member;
+    use vcast_wire::ids::Incarnation;
+
+    use super::*;
+
+    #[test]
+    fn a_list_does_not_keep_the_memory_of_a_peak() {
+        let mut list = ReplyList::default();
+        list.push(&new_member(Incarnation([1; 16]), "a"), &vec![0; 2 * SPARE_BYTES]);
+        list.clear();
+        assert!(list.bytes.capacity() <= SPARE_BYTES);
     }
 }

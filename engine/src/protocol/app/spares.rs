@@ -1,16 +1,17 @@
 //! Memory that is used again, so that a run of calls allocates none.
 
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard};
 
-use crossbeam_queue::ArrayQueue;
+use crossbeam_utils::Backoff;
 
 /// A buffer of more bytes than this is used again only where that many are needed, since a short run may keep its
 /// buffer for long.
 pub const ORDINARY_BYTES: usize = 128 << 10;
-/// A store keeps this many bytes of spares, and at most one spare more.
+/// A stack or a pool keeps this many bytes of spares, and at most one spare more.
 pub const SPARE_BYTES: usize = 16 << 20;
+/// How often a thread tries a pool that another is using.
+const ATTEMPTS: usize = 6;
 
 fn bytes_of<T>(buffer: &Vec<T>) -> usize {
     buffer.capacity() * size_of::<T>()
@@ -90,43 +91,65 @@ impl<T> Spares<T> {
     }
 }
 
-/// Up to `COUNT` spares that any threads take and give back, without a lock.
-pub struct Pool<T, const COUNT: usize> {
-    /// Each with its bytes. The queue is made for the first.
-    spares: OnceLock<Box<ArrayQueue<(T, usize)>>>,
-    bytes: AtomicUsize,
+/// Up to `COUNT` spares that any threads take and give back. None waits for another: if the pool is busy for more than
+/// a moment, as when a thread is preempted in it, the others allocate and free.
+pub struct Pool<T, const COUNT: usize>(Mutex<Stock<T>>);
+
+struct Stock<T> {
+    /// Each with its bytes, oldest first.
+    spares: VecDeque<(T, usize)>,
+    bytes: usize,
+}
+
+impl<T> Stock<T> {
+    const EMPTY: Self = Self { spares: VecDeque::new(), bytes: 0 };
+
+    #[inline]
+    fn take_oldest(&mut self) -> Option<T> {
+        let (spare, bytes) = self.spares.pop_front()?;
+        self.bytes -= bytes;
+        Some(spare)
+    }
 }
 
 impl<T, const COUNT: usize> Default for Pool<T, COUNT> {
     fn default() -> Self {
-        Self { spares: OnceLock::new(), bytes: AtomicUsize::new(0) }
+        Self(Mutex::new(Stock::EMPTY))
     }
 }
 
 impl<T, const COUNT: usize> Pool<T, COUNT> {
     #[inline]
+    fn try_stock(&self) -> Option<MutexGuard<'_, Stock<T>>> {
+        let backoff = Backoff::new();
+        for _ in 0..ATTEMPTS {
+            if let Ok(stock) = self.0.try_lock() {
+                return Some(stock);
+            }
+            backoff.spin();
+        }
+        None
+    }
+
+    #[inline]
     pub fn take(&self) -> Option<T> {
-        let (spare, bytes) = self.spares.get()?.pop()?;
-        self.bytes.fetch_sub(bytes, Relaxed);
-        Some(spare)
+        self.try_stock()?.take_oldest()
     }
 
     /// `spare` has `bytes` of memory. The oldest make way for it, so that the pool follows a change of sizes.
     #[inline]
     pub fn give_back(&self, spare: T, bytes: usize) {
-        let spares = self.spares.get_or_init(|| Box::new(ArrayQueue::new(COUNT)));
-        while self.bytes.load(Relaxed) >= SPARE_BYTES && self.take().is_some() {}
-        self.bytes.fetch_add(bytes, Relaxed);
-        if spares.push((spare, bytes)).is_err() {
-            self.bytes.fetch_sub(bytes, Relaxed);
+        let Some(mut stock) = self.try_stock() else { return };
+        while stock.bytes >= SPARE_BYTES || stock.spares.len() >= COUNT {
+            stock.take_oldest();
         }
+        stock.bytes += bytes;
+        stock.spares.push_back((spare, bytes));
     }
 
     /// Frees the spares.
     pub fn clear(&self) {
-        for _ in 0..COUNT {
-            let Some(_spare) = self.take() else { return };
-        }
+        let _freed_outside = self.try_stock().map(|mut stock| std::mem::replace(&mut *stock, Stock::EMPTY));
     }
 }
 
@@ -163,7 +186,19 @@ mod tests {
                 pool.give_back((), bytes);
             }
             assert_eq!(std::iter::from_fn(|| pool.take()).count(), kept);
-            assert_eq!(pool.bytes.load(Relaxed), 0);
+            assert_eq!(pool.0.lock().unwrap().bytes, 0);
         }
+    }
+
+    #[test]
+    fn nobody_waits_for_a_thread_that_stands_still_in_a_pool() {
+        let pool = Pool::<u8, 4>::default();
+        pool.give_back(1, 1);
+        let held = pool.try_stock();
+        pool.give_back(2, 1);
+        pool.clear();
+        assert_eq!(pool.take(), None);
+        drop(held);
+        assert_eq!([pool.take(), pool.take()], [Some(1), None]);
     }
 }

@@ -141,6 +141,7 @@ impl CallServer {
         self.records.expire(now);
         if std::mem::replace(&mut self.serial_at_tick, self.serial) == self.serial {
             (self.batches, self.gathered) = Default::default();
+            self.records.free_spares();
             self.collector.free_spares();
             self.direct_replies.free_spares();
             self.call_queue.shared.pools.clear();

@@ -212,9 +212,10 @@ impl Records {
             self.size += record.size();
         }
         self.records.trim();
-        if self.size == 0 {
-            (self.spare_calls, self.spare_bytes) = Default::default();
-        }
+    }
+
+    pub fn free_spares(&mut self) {
+        (self.spare_calls, self.spare_bytes) = Default::default();
     }
 
     /// The shared work that is not done, each with its request.
