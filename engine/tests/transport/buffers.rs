@@ -201,3 +201,17 @@ fn a_flood_behind_a_queue_is_not_sent_again_and_mutes_no_other_group() {
         assert!(counters.repair_bytes < counters.log_bytes / 10, "{counters:?}");
     });
 }
+
+#[test]
+#[ignore = "needs user namespaces, ip, tc and ethtool"]
+fn a_send_to_the_discard_port_of_its_own_host_costs_a_node_no_other() {
+    each(|bed, mut a| {
+        let mut b = bed.node(1);
+        meet(&mut a, &mut b);
+        let errors = a.transport.send_errors();
+        a.say(b"x", SocketAddr::new(a.address.ip(), 9));
+        a.say(b"y", b.address);
+        while !b.hear(1).contains(&Heard::Unicast(a.address, b"y".to_vec())) {}
+        assert_eq!(a.transport.send_errors(), errors);
+    });
+}

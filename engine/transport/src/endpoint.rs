@@ -214,16 +214,26 @@ impl Endpoint {
     }
 
     fn attempt(&mut self, bytes: &[u8], segment: usize, to: SocketAddr) -> nix::Result<()> {
-        let outcome = message::send(&self.sender, bytes, segment, self.destination(to));
+        let mut outcome = message::send(&self.sender, bytes, segment, self.destination(to));
+        if outcome == Err(Errno::ECONNREFUSED) {
+            // That is about an earlier datagram, to the one port that this socket is connected to.
+            self.clear_send_errors();
+            outcome = message::send(&self.sender, bytes, segment, self.destination(to));
+        }
         match outcome {
             Ok(()) => self.send_queue.progress(),
             // The caller deals with a full send buffer or device, and with a refusal to segment.
             Err(Errno::EAGAIN | Errno::ENOBUFS | Errno::EIO) => {}
-            // The protocol finds the size that fits. The kernel's note of this would keep the socket ready.
-            Err(Errno::EMSGSIZE) => while message::receive(&self.sender, &mut [], libc::MSG_ERRQUEUE).is_ok() {},
+            // The protocol finds the size that fits.
+            Err(Errno::EMSGSIZE) => self.clear_send_errors(),
             Err(error) => self.send_failure = Some((to, error)),
         }
         outcome
+    }
+
+    /// The kernel's notes of errors would keep the sending socket ready.
+    fn clear_send_errors(&self) {
+        while message::receive(&self.sender, &mut [], libc::MSG_ERRQUEUE).is_ok() {}
     }
 
     pub(super) fn take_send_failure(&mut self) -> Option<(SocketAddr, io::Error)> {
