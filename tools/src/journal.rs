@@ -11,6 +11,7 @@ use vcast_journal::store;
 
 use crate::cat::Output;
 use crate::json::{self, Line};
+use crate::options::NodeOptions;
 use crate::text::{bytes, count, note, record_output, say};
 
 /// A running member may delete its oldest entries just before they are copied.
@@ -30,6 +31,7 @@ pub struct Options {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Print the committed messages and views, as `cat` would
+    #[command(mut_args = hide_node_option)]
     Show {
         /// A member's directory, or a backup
         dir: PathBuf,
@@ -39,14 +41,19 @@ enum Action {
         /// Print one JSON object a line
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        node: NodeOptions,
     },
     /// Check all of the files, and name any damage
+    #[command(mut_args = hide_node_option)]
     Verify {
         /// A member's directory, or a backup
         dir: PathBuf,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        node: NodeOptions,
     },
     /// Copy the committed entries and the snapshots; the member may be running
     Backup {
@@ -64,10 +71,15 @@ enum Action {
     },
 }
 
+/// The node's options are taken and ignored, so that a script can give every command the same ones.
+fn hide_node_option(option: clap::Arg) -> clap::Arg {
+    if option.get_help_heading().is_some() { option.hide(true) } else { option }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     match &options.action {
-        Action::Show { dir, from, json } => show(dir, from.map_or(Listen::Messages, Listen::From), *json),
-        Action::Verify { dir, json } => verify(dir, *json),
+        Action::Show { dir, from, json, .. } => show(dir, from.map_or(Listen::Messages, Listen::From), *json),
+        Action::Verify { dir, json, .. } => verify(dir, *json),
         Action::Backup { dir, backup } => copy(dir, backup, Purpose::Backup),
         Action::Restore { backup, dir } => copy(backup, dir, Purpose::Restore),
     }

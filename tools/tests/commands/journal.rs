@@ -102,7 +102,7 @@ fn three_members_come_back_from_a_kill_and_repair_damage_and_a_listener_starts_a
     let history = entries(&members[0].log().output);
     // A member delivers what a majority has stored, and its own disk may lag.
     until("bob's files to hold all", || entries(&ledger.run("journal show bob --json", "").stdout) == history);
-    assert!(succeeds(ledger.run("journal verify ada --json", "")).ends_with(b"\"damage\":[]}\n"));
+    assert!(succeeds(ledger.run("journal verify ada --json --insecure --name x", "")).ends_with(b"\"damage\":[]}\n"));
     for member in &mut members {
         member.signal(Signal::SIGKILL);
         member.wait();
