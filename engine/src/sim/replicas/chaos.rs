@@ -31,6 +31,7 @@ fn plan(rng: &mut Rng) -> Plan {
             ..Limits::default()
         },
         tuning: Tuning { lag: TICK / rng.pick(&[200, 20, 2]), interleaved: rng.bool(), ..Tuning::default() },
+        durable: rng.chance(0.75),
         ..defaults
     }
 }

@@ -37,6 +37,12 @@ enum Fault {
     Wipe,
 }
 
+impl Fault {
+    fn may_end_process(self) -> bool {
+        !matches!(self, Self::Pause | Self::SlowMachine | Self::Partition | Self::OneWay | Self::Snapshot)
+    }
+}
+
 const FAULTS: [Fault; 15] = [
     Fault::Kill,
     Fault::PowerCut,
@@ -154,6 +160,7 @@ impl<M: Machine> Cluster<M> {
         let (span, disk, now) = (self.random_span(), self.disk(host).clone(), self.world.now());
         let rng = &mut self.faults.rng;
         match fault {
+            _ if fault.may_end_process() && !self.world.workload.plan.durable => self.end_in_memory(fault, host),
             Fault::Kill => self.kill(host),
             Fault::PowerCut => self.cut_power(host),
             Fault::PowerCutOfAll => self.replicas().for_each(|host| self.cut_power(host)),
@@ -189,12 +196,24 @@ impl<M: Machine> Cluster<M> {
         self.world.with(host, |process| process.engine.leave(&shared));
     }
 
-    fn damage(&mut self, fault: Fault, host: Host) {
+    /// The replica that may lose its journal, if one may. It is `host`, unless another has been chosen before.
+    fn doom(&mut self, host: Host) -> Option<Host> {
         let is_founded = self.world.workload.auditor.as_ref().is_some_and(|auditor| auditor.applied() > 0);
-        if self.replicas().len() < 3 || !is_founded {
-            return;
+        (self.replicas().len() >= 3 && is_founded).then(|| *self.faults.doomed.get_or_insert(host))
+    }
+
+    /// A journal in memory ends with its process.
+    fn end_in_memory(&mut self, fault: Fault, host: Host) {
+        let Some(host) = self.doom(host) else { return };
+        match fault {
+            Fault::Stop => self.stop(host),
+            Fault::Kill => self.kill(host),
+            _ => self.cut_power(host),
         }
-        let host = *self.faults.doomed.get_or_insert(host);
+    }
+
+    fn damage(&mut self, fault: Fault, host: Host) {
+        let Some(host) = self.doom(host) else { return };
         match fault {
             Fault::Wipe => self.wipe(host),
             _ => {

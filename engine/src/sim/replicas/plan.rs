@@ -10,6 +10,8 @@ use crate::sim::engine::Tuning;
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub replicas: usize,
+    /// Whether the journals are on the disks, and not in memory.
+    pub durable: bool,
     pub ring_size: usize,
     pub failure_timeout: Duration,
     pub session_timeout: Duration,
@@ -28,6 +30,7 @@ impl Plan {
     pub fn new(replicas: usize) -> Self {
         Self {
             replicas,
+            durable: true,
             ring_size: 2 << 20,
             failure_timeout: Duration::from_millis(700),
             session_timeout: DEFAULT_TIMEOUT,

@@ -15,7 +15,7 @@ use super::plan::Plan;
 use super::replica::ReplicaApplication;
 use crate::protocol::Role;
 use crate::protocol::app::{ClientPort, OwnQueue, RunnerPort};
-use crate::protocol::journal::{JournalMember, JournalOptions};
+use crate::protocol::journal::{JournalMember, JournalOptions, OpenStore};
 use crate::protocol::replica::{Driver, Machine, Member, Runner};
 use crate::protocol::sessions::{SessionClient, Sessions};
 use crate::protocol::settings::{Settings, group_hash};
@@ -72,14 +72,15 @@ impl<M: Machine> Service<M> {
         version: u32,
         rng: &mut Rng,
     ) -> Result<Application<M>, String> {
-        let Plan { replicas, session_timeout, snapshot_every, limits, .. } = self.plan;
+        let Plan { replicas, durable, session_timeout, snapshot_every, limits, .. } = self.plan;
         let name = settings.group.clone();
         let files = store::Options { needs_snapshots: true, ..store::Options::simulated(&name, rng.u64(..)) };
-        let store = disk.open(now, files, rng.fork()).map_err(|error| error.to_string())?;
+        let store = if durable { disk.open(now, files, rng.fork()) } else { OpenStore::in_memory(files) };
+        let store = store.map_err(|error| error.to_string())?;
         let handle = store.handle.clone();
         let options = JournalOptions {
             founders: replicas as u8,
-            durable: true,
+            durable,
             start: Start::Snapshot,
             stateful: true,
             version,
