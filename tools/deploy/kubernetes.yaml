@@ -73,7 +73,7 @@ spec:
             - { name: VCAST_COUNTERS_DIR, value: /run/vcast/counters }
           ports:
             - { name: vcast, containerPort: 27401, protocol: UDP }
-          # A rolling update goes on only once this member is in a view again.
+          # A rolling update goes on only once this member is in a view again, and has caught up.
           readinessProbe:
             exec:
               command: [sh, -c, 'vcast members orders | grep -Eq "^$VCAST_NAME +running "']

@@ -154,6 +154,10 @@ pub enum Rule {
     CommitOwnEpoch,
     /// The voters change only once the epoch has committed an entry, and the change before is committed.
     OneChangeAtATime,
+    /// The voters that count are those that a journal names last, whether or not that is known to be committed.
+    LatestVotersCount,
+    /// When a name returns with a new identity, the old one is removed before the new one is added.
+    OldIdentityGoesFirst,
     /// An entry commits by more than half of the voters.
     StrictMajority,
     /// No election is held until every founder has synced the founding.

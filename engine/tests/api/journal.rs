@@ -1,7 +1,8 @@
 use std::io::Write;
+use std::time::Instant;
 
 use tempfile::{TempDir, tempdir};
-use vcast::{Error, Event, Events, Founders, JournalError, Journaled, Listen, Order, Refusal, Warning};
+use vcast::{Error, Event, Events, Founders, JournalError, Journaled, Listen, MemberInfo, Order, Refusal, Warning};
 
 use crate::support::{Member, PATIENCE, builder, group_name, until};
 
@@ -135,4 +136,29 @@ fn a_member_that_starts_past_the_end_is_warned_and_then_starts_there() {
         member.group.send(Order::Total, message).unwrap();
     }
     assert_eq!(read(&mut member.events, 1), [(4, "4".into())]);
+}
+
+#[test]
+fn a_member_is_listed_as_syncing_until_it_has_caught_up_and_has_its_vote() {
+    let (group, directories) = (group_name(), [(); 4].map(|()| tempdir().unwrap()));
+    let mut members = voters(&group, &directories);
+    members[2].view();
+    members[2].node.try_close().unwrap();
+    for _ in 0..100 {
+        members[0].group.send(Order::Total, &[b'x'; 100 << 10]).unwrap();
+        read(&mut members[0].events, 1);
+    }
+    let mut blank = start("c", &group, Founders(3).journal(&directories[3]));
+    let listed = || members[0].node.members(&group, PATIENCE).unwrap().members.into_iter().nth(2);
+    let start = Instant::now();
+    let find = |is_wanted: fn(&MemberInfo) -> bool| loop {
+        assert!(start.elapsed() < PATIENCE);
+        if let Some(info) = listed().filter(|info| info.version.is_some() && is_wanted(info)) {
+            return info;
+        }
+    };
+    let unread = find(|info| info.voter == Some(true));
+    assert!(unread.syncing && !unread.has_state, "{unread:?}");
+    read(&mut blank.events, 100);
+    assert!(find(|info| !info.syncing).has_state);
 }

@@ -74,6 +74,8 @@ pub struct Account {
     pub view: ViewId,
     /// Whether it has a quorum.
     pub has_quorum: bool,
+    /// Whether it is a journal's member that has not caught up, which no listing can tell.
+    pub is_syncing: bool,
     /// The members, if the inquiry asked for them.
     pub listing: Option<Listing>,
     /// Why it did not start the eviction that the inquiry asked for.
@@ -84,7 +86,7 @@ impl Account {
     /// The answer to `inquiry` of a member in `view`, with no listing and no obstacle.
     pub fn new(inquiry: &Inquiry, view: ViewId, has_quorum: bool) -> Self {
         let version = env!("CARGO_PKG_VERSION").to_owned();
-        Self { nonce: inquiry.nonce, version, view, has_quorum, listing: None, obstacle: None }
+        Self { nonce: inquiry.nonce, version, view, has_quorum, is_syncing: false, listing: None, obstacle: None }
     }
 
     /// Whether it is within the limits.

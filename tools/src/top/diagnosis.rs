@@ -70,6 +70,7 @@ pub fn of_group(node: &Node, group: &mut Group) {
         }
         State::Flushing => Some(unreachable.map_or("the next view".into(), |gone| format!("a view without {gone}"))),
         State::Topic if group.state.contacts == 0 => Some("other nodes".to_owned()),
+        State::Syncing if group.journal.is_some() => Some("the journal's history, or its vote".to_owned()),
         State::Syncing => Some("the group's state".to_owned()),
         _ => None,
     };

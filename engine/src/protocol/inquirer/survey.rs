@@ -26,6 +26,7 @@ struct Authority {
 struct Respondent {
     address: SocketAddr,
     version: String,
+    is_syncing: bool,
     authority: Authority,
     heard: Time,
 }
@@ -61,7 +62,8 @@ impl Survey {
         let authority = Authority { has_quorum: account.has_quorum, number: account.view.number };
         let is_best_yet = Some(authority) > self.best_authority();
         if self.respondents.len() < MAX_RESPONDENTS || self.answers(source.sender) {
-            let respondent = Respondent { address: source.address, version: account.version, authority, heard: now };
+            let (version, is_syncing) = (account.version, account.is_syncing);
+            let respondent = Respondent { address: source.address, version, is_syncing, authority, heard: now };
             self.respondents.insert(source.sender, respondent);
         }
         let is_outranked = |known: &Known| {
@@ -123,13 +125,14 @@ impl Survey {
         let known = self.known.as_ref()?;
         let describe = |listed: &Listed| {
             let id = listed.member.incarnation();
+            let is_syncing = self.respondents.get(&id).is_some_and(|respondent| respondent.is_syncing);
             MemberInfo {
                 member: listed.member.clone(),
                 address: listed.address,
                 version: self.respondents.get(&id).map(|respondent| respondent.version.clone()),
                 reachable: listed.reachable,
-                has_state: listed.has_state,
-                syncing: listed.syncing,
+                has_state: listed.has_state && !is_syncing,
+                syncing: listed.syncing || is_syncing,
                 holds_token: known.listing.token_holder == Some(id),
                 unread_bytes: listed.unread_bytes,
                 stuck_for: Duration::from_millis(listed.stuck_ms.into()),

@@ -195,9 +195,9 @@ impl Election {
     }
 
     /// Moves from the pre-vote to the vote when it can. Returns whether this member has just been elected.
-    pub fn advance(&mut self, now: Time, journal: &mut LocalJournal) -> bool {
+    pub fn advance(&mut self, now: Time, journal: &mut LocalJournal, committed: &Founding) -> bool {
         while let Some(campaign) = &self.campaign {
-            let voters = journal.voters();
+            let voters = electorate(journal, committed);
             let granted = campaign.granted.iter().filter(|&&voter| voters.has_voter(voter)).count();
             if campaign.binding && !journal.is_settled() {
                 // The others' disks are likely to be as slow.
@@ -231,6 +231,11 @@ impl Election {
     pub fn deadline(&self) -> Time {
         self.campaign.as_ref().map_or(Time::NEVER, |campaign| campaign.retry.at)
     }
+}
+
+/// The voters that elect are those that `journal` names last, and not the `committed` ones.
+pub fn electorate<'a>(journal: &'a LocalJournal, committed: &'a Founding) -> &'a Founding {
+    if obey(Rule::LatestVotersCount) || committed.voters.is_empty() { journal.voters() } else { committed }
 }
 
 /// Whether a journal that ends at `tip` has all that this member may have acknowledged.

@@ -92,6 +92,10 @@ impl Follower {
         self.standing == Standing::Matched
     }
 
+    pub fn leader_committed(&self) -> Position {
+        self.leader_committed
+    }
+
     pub fn has_fetched(&self) -> bool {
         self.has_fetched
     }

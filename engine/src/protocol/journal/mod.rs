@@ -114,6 +114,8 @@ pub struct JournalMember {
     leaderless: u32,
     /// Beats for which it has had a leader without a break.
     led: u32,
+    /// Whether it has ended its syncing. A later lag does not undo that.
+    has_caught_up: bool,
     /// Beats for which the application has waited for a snapshot.
     snapshot_wait: u32,
     /// Beats for which damaged records have not been committed.
@@ -215,6 +217,7 @@ impl JournalMember {
             announced: None,
             leaderless: 0,
             led: 0,
+            has_caught_up: false,
             snapshot_wait: 0,
             uncommitted_damage: 0,
             traffic: Stagnation::default(),

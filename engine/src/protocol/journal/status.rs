@@ -2,7 +2,7 @@
 
 use vcast_journal::summary::{Identity, RosterMember, Voter};
 use vcast_wire::control::{Control, new_member};
-use vcast_wire::ids::{Incarnation, LineageId, ViewId, ViewNumber};
+use vcast_wire::ids::{Incarnation, LineageId, Position, ViewId, ViewNumber};
 use vcast_wire::inquiry::{Account, Eviction, Inquiry, Listed, Listing, Obstacle};
 
 use super::leader::Change;
@@ -21,10 +21,12 @@ impl JournalMember {
             State::Blocked
         } else if parts.options.is_listener() {
             State::Listener
-        } else if parts.own.is_admitted {
-            State::Running
-        } else {
+        } else if !parts.own.is_admitted {
             State::Joining
+        } else if self.is_syncing() {
+            State::Syncing
+        } else {
+            State::Running
         };
         group.obstacle = self.obstacle().map(|warning| ("founders".into(), warning.to_string()));
         (group.refusing, group.contacts) = (parts.endpoint.link.refusing(now), parts.peers.all().count());
@@ -44,6 +46,26 @@ impl JournalMember {
         if let Some(extension) = &self.extension {
             extension.show(now, status);
         }
+    }
+
+    /// Whether this member cannot yet stand in for another, since it has never caught up or still waits for its vote.
+    pub(super) fn is_syncing(&self) -> bool {
+        if self.has_caught_up {
+            return false;
+        }
+        let (journal, roster) = (&self.parts.journal, &self.delivery.summary().roster);
+        let committed = match &self.duty {
+            Duty::Following(follower) if follower.is_matched() => follower.leader_committed(),
+            Duty::Leading(_) => journal.committed,
+            _ => return true,
+        };
+        let near = committed.back(journal.sizes.near).max(Position(1));
+        let Some(rank) = roster.rank_of(self.parts.endpoint.id.0) else { return true };
+        let (voters, name) = (&roster.founding.voters, &roster.members[rank].name);
+        let has_place = voters.len() < roster.size.into() || voters.iter().any(|voter| voter.name == *name);
+        let is_willing = !self.parts.options.standby && !roster.removed.contains(&journal.identity);
+        let awaits_vote = has_place && is_willing && !roster.founding.has_voter(journal.identity);
+        journal.synced < near || !self.delivery.has_reached(near) || awaits_vote
     }
 
     fn journal_status(&self) -> JournalStatus {
@@ -100,6 +122,7 @@ impl JournalMember {
             return;
         }
         let mut account = Account::new(inquiry, self.view_id(), self.parts.is_led);
+        account.is_syncing = self.is_syncing();
         account.listing = inquiry.wants_listing.then(|| self.listing());
         if let Some(eviction) = inquiry.eviction.filter(|eviction| eviction.view == account.view) {
             account.obstacle = self.obstacle_to(eviction);
@@ -146,6 +169,7 @@ impl JournalMember {
                 member: new_member(id, &member.name),
                 address: member.address,
                 reachable: !is_silent,
+                // Each member says in its own account whether it has caught up.
                 has_state: true,
                 syncing: false,
                 unread_bytes: 0,

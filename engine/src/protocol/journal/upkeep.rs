@@ -6,6 +6,7 @@ use vcast_wire::control::new_member;
 use vcast_wire::ids::Incarnation;
 use vcast_wire::journal::{Greeting, JournalMessage};
 
+use super::election::electorate;
 use super::leader::{Change, Leader};
 use super::leave::Stage;
 use super::peers::as_voter;
@@ -56,6 +57,7 @@ impl JournalMember {
         self.discovery.beat(parts, self.leaderless, matches!(self.duty, Duty::Leading(_)));
         self.mender.beat(parts);
         parts.beats = parts.beats.wrapping_add(1);
+        self.has_caught_up = !self.is_syncing();
         self.explain();
         if self.is_current() && self.is_leader_proved() && !self.parts.app.notices.is_overflowing() {
             self.delivery.tell_if_ahead(self.parts.journal.committed, &mut self.parts.app);
@@ -129,8 +131,8 @@ impl JournalMember {
         if self.election.timeouts() > 0 && self.election.is_free() && self.can_stand() {
             self.election.stand(now, &self.parts.journal);
         }
-        let epoch = self.parts.journal.epoch();
-        if self.election.advance(now, &mut self.parts.journal) {
+        let (epoch, committed) = (self.parts.journal.epoch(), &self.delivery.summary().roster.founding);
+        if self.election.advance(now, &mut self.parts.journal, committed) {
             self.parts.own.restart();
             self.parts.is_led = true;
             self.duty = Duty::Leading(Box::new(Leader::new(now, &mut self.parts)));
@@ -139,7 +141,7 @@ impl JournalMember {
         }
         let (label, parts) = (self.parts.label(), &mut self.parts);
         if let Some(canvass) = self.election.take_canvass(now, &parts.journal) {
-            for voter in parts.peers.of_voters(parts.journal.voters()) {
+            for voter in parts.peers.of_voters(electorate(&parts.journal, committed)) {
                 voter.tell(&mut parts.endpoint.link, label, canvass.clone());
             }
         }

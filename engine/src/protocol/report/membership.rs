@@ -39,7 +39,7 @@ pub struct MemberInfo {
     pub reachable: bool,
     /// Whether it has the group's state. In a group that keeps none, no member has.
     pub has_state: bool,
-    /// Whether it is still receiving that state.
+    /// Whether it is still receiving that state. In a journaled group, whether it has yet to catch up or to get its vote.
     pub syncing: bool,
     /// Whether it orders the group's `Total` and `Safe` messages.
     pub holds_token: bool,
