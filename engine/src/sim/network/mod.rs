@@ -213,17 +213,18 @@ impl Network {
         {
             return;
         }
+        let latency = transit.latency + self.ports[from].distance + self.ports[to].distance;
         let port = &mut self.ports[to];
         if !datagram.to.ip().is_multicast() && port.listening != Some(datagram.to) {
             if port.sends_error() && !self.loses(to, from) {
                 let error = Arrival::PortClosed { to: datagram.to, quote: datagram.bytes.clone() };
-                self.schedule(transit.start + 2 * transit.latency, from, error);
+                self.schedule(transit.start + 2 * latency, from, error);
             }
             return;
         }
         if let Some(crossed) = port.cross_downlink(transit.start, len) {
             for _ in 0..=u8::from(self.rng.chance(self.noise.duplication)) {
-                self.schedule(crossed + transit.latency, to, Arrival::Datagram(datagram.clone()));
+                self.schedule(crossed + latency, to, Arrival::Datagram(datagram.clone()));
             }
         }
     }

@@ -78,6 +78,8 @@ pub struct Port {
     pub mtu: Option<usize>,
     /// Datagrams that were sent as a burst of several vanish on the way here.
     pub loses_bursts: bool,
+    /// How much longer than others a datagram takes to the host, or from it.
+    pub distance: Duration,
     /// A slow link from the host.
     pub uplink: Option<Bottleneck>,
     /// A slow link to the host.

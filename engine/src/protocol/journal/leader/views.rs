@@ -77,6 +77,9 @@ pub fn change(next: &mut Roster, base: &Roster, present: &[Present], asked: Opti
     if let Some(identity) = replaced.or(ending).filter(|&identity| plan.can_spare(identity)) {
         reach(Mark::VoterReplaced);
         next.founding.voters.retain(|voter| voter.identity != identity);
+        if !obey(Rule::OldIdentityGoesFirst) {
+            next.founding.voters.extend(volunteers().next().map(|one| one.voter.clone()));
+        }
     } else if let Some(one) = newest.filter(|_| plan.voters.voters.len() < next.size.into()) {
         next.founding.voters.push(one.voter.clone());
     }

@@ -73,6 +73,34 @@ fn a_leader_that_ends_falls_silent_or_stalls_is_replaced_within_a_few_beats() ->
 }
 
 #[test]
+fn a_standby_that_is_far_away_keeps_up_and_delays_nobody() -> Outcome {
+    // With the default time-outs, these are round trips of 100 and 300 ms.
+    for distance in [5 * BEAT, 15 * BEAT] {
+        let mut world = World::journal(3, 4, |host, setup| {
+            (setup.options.standby, setup.settings.ring_size) = (host == 3, 256 << 10);
+            (setup.settings.multicast, setup.seeds) = (None, 3);
+            steady(host, setup);
+        })?;
+        let ([leader, sender, _], standby) = (world.roles(), 3);
+        world.network().ports[standby].distance = distance;
+        let since = world.now();
+        world.send(sender, 1 << 20);
+        world.start(standby);
+        world.run(40 * distance)?;
+        let (views, committed) = (world.workload.ledger.counts().1, world.workload.ledger.last_index());
+        world.run(2 * distance)?;
+        assert!(world.application(standby).next_index > committed);
+        world.run(4 * TIMEOUT)?;
+        assert!(world.longest_gap(sender, since) < BEAT, "{:?}", world.longest_gap(sender, since));
+        assert_eq!((world.leader(), world.workload.ledger.counts().1), (Some(leader), views));
+        assert!(!world.application(standby).is_blocked);
+        world.stop_sending(sender);
+        world.conclude()?;
+    }
+    Ok(())
+}
+
+#[test]
 fn any_majority_resumes_by_itself_whatever_founders_says() -> Outcome {
     for absent in 0..3 {
         let mut world = World::journal(3, 3, steady)?;

@@ -147,6 +147,50 @@ fn the_voters_change_one_at_a_time() {
 }
 
 #[test]
+fn a_candidate_goes_by_voters_that_it_does_not_know_to_be_committed() {
+    needs(Rule::LatestVotersCount, "Changed", || {
+        let mut world = World::journal(3, 3, |_, _| {})?;
+        let [leader, a, b] = world.roles();
+        // The last that `a` hears is the removal of `b`, which hears nothing.
+        let mut has_heard = false;
+        world.network().filter = Some(Box::new(move |from, to, datagram| {
+            let is_dropped = from == leader && (to == b || has_heard);
+            has_heard |= from == leader && to == a && has_data(datagram);
+            is_dropped
+        }));
+        for voter in [b, a] {
+            world.change_voter(leader, voter, false);
+        }
+        world.until("the leader is the only voter", |world| world.voters() == [leader])?;
+        world.split(&[&[a, b]]);
+        world.commit(leader, 3)?;
+        world.attempt(a)?;
+        world.conclude()
+    });
+}
+
+#[test]
+fn a_new_identity_does_not_take_the_place_of_the_old_in_one_step() {
+    needs(Rule::OldIdentityGoesFirst, "Changed", || {
+        let mut world = World::journal(3, 4, |_, _| {})?;
+        let ([leader, other, old], new) = (world.roles(), 3);
+        world.split(&[&[leader, other]]);
+        world.run(2 * TIMEOUT)?;
+        // The operator takes the old process for dead, and starts another under its name.
+        world.setups[new].settings.name = world.setups[old].settings.name.clone();
+        world.split(&[&[leader, other, new]]);
+        world.network().filter = Some(Box::new(move |_, to, datagram| to == new && has_data(datagram)));
+        world.start(new);
+        world.run(3 * BEAT)?;
+        world.split(&[&[leader, new], &[other, old]]);
+        world.attempt(leader)?;
+        world.commit(other, 3)?;
+        world.strike(new, Kill);
+        world.conclude()
+    });
+}
+
+#[test]
 fn half_of_the_voters_commit_nothing() {
     needs(Rule::StrictMajority, "Changed", || {
         let mut world = World::journal(4, 4, |_, _| {})?;
