@@ -30,7 +30,7 @@ static struct {
   // A message longer than this is written to `scratch`, and cut into frames from there.
   size_t frame_payload;
   uint8_t *scratch;
-  source sources[PEER_MOST_MEMBERS];
+  source sources[PEER_MAX_MEMBERS];
   size_t senders;
   bool spins;
   // The driver's work is done in one of this many calls that receive.

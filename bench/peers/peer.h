@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define PEER_MOST_MEMBERS 128
+#define PEER_MAX_MEMBERS 128
 
 typedef struct peer_setup {
   size_t own;

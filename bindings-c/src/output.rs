@@ -7,8 +7,8 @@ use crate::reasons::vcast_reason;
 use crate::values::vcast_bytes;
 
 /// A batch ends at this many outputs, or once it has this many bytes.
-const MOST_OUTPUTS: usize = 1024;
-const MOST_BYTES: usize = 64 << 10;
+const MAX_OUTPUTS: usize = 1024;
+const MAX_BYTES: usize = 64 << 10;
 
 /// What a session has received. Ignore kinds that you do not know.
 #[repr(C)]
@@ -77,7 +77,7 @@ impl Outputs {
     }
 
     pub fn is_full(&self) -> bool {
-        self.list.len() >= MOST_OUTPUTS || self.block.len() >= MOST_BYTES
+        self.list.len() >= MAX_OUTPUTS || self.block.len() >= MAX_BYTES
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::cluster::{Cluster, Keeping};
 use super::history::{Interval, disagreements, longest_gap_ms};
-use super::{Cast, Workload};
+use super::{Lineup, Workload};
 use crate::options::parse_seconds;
 use crate::summary::Percentiles;
 
@@ -59,7 +59,7 @@ pub fn measure(options: &Options) -> Result<Summary> {
     ensure!(options.load.rate.is_some(), "latency needs a --rate, such as 10000");
     ensure!(options.pause < options.period, "--pause must be shorter than --period");
     let mut cluster =
-        Cluster::found(&options.load, Keeping::State(None), Cast { senders: SENDERS.len(), ..Cast::default() })?;
+        Cluster::found(&options.load, Keeping::State(None), Lineup { senders: SENDERS.len(), ..Lineup::default() })?;
     cluster.time_messages(SENDERS)?;
     let quiet = cluster.quiet_interval(SENDERS, options.seconds)?;
     for _ in 0..options.rounds {

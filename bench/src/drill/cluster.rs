@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use vcast_testnet::Network;
 
 use super::history::{Interval, Outcome};
-use super::{Cast, FOUNDERS, Instruction, JOINER, Role, Workload};
+use super::{FOUNDERS, Instruction, JOINER, Lineup, Role, Workload};
 use crate::disk::Disk;
 use crate::members::{Child, Members, PATIENCE};
 use crate::options::Topology;
@@ -29,21 +29,21 @@ pub struct Cluster {
     pub network: Network,
     load: Workload,
     keeping: Keeping,
-    cast: Cast,
+    lineup: Lineup,
     /// When each founder's schedule starts.
     starts: Vec<Duration>,
 }
 
 impl Cluster {
     /// Returns once the founders are under load and the clients are calling. The joiner's process has no node yet.
-    pub(super) fn found(load: &Workload, keeping: Keeping, cast: Cast) -> Result<Self> {
+    pub(super) fn found(load: &Workload, keeping: Keeping, lineup: Lineup) -> Result<Self> {
         ensure!(
             load.network != Topology::Host || !load.unicast,
             "--network host has default settings; leave out --unicast"
         );
         let network = load.network.build(JOINER + 1, load.transport)?;
         let (members, load) = (Members(Vec::new()), load.clone());
-        let mut cluster = Self { members, network, load, keeping, cast, starts: Vec::new() };
+        let mut cluster = Self { members, network, load, keeping, lineup, starts: Vec::new() };
         cluster.spawn()?;
         for index in 0..FOUNDERS {
             cluster.join(index)?;
@@ -75,13 +75,13 @@ impl Cluster {
 
     /// Starts a process on each host, and those of the clients.
     pub fn spawn(&mut self) -> Result<()> {
-        let hosts = (0..=JOINER + self.cast.clients).map(|index| self.load.network.host_of(index.min(JOINER)));
+        let hosts = (0..=JOINER + self.lineup.clients).map(|index| self.load.network.host_of(index.min(JOINER)));
         self.members = Members::with_disk("drill-member", &self.network, hosts, self.disk())?;
         Ok(())
     }
 
     pub fn clients(&self) -> Vec<usize> {
-        (JOINER + 1..=JOINER + self.cast.clients).collect()
+        (JOINER + 1..=JOINER + self.lineup.clients).collect()
     }
 
     /// Has these members time the messages of the other founders.
@@ -106,7 +106,7 @@ impl Cluster {
             index,
             load: self.load.clone(),
             role,
-            cast: self.cast,
+            lineup: self.lineup,
             founders,
         })
     }

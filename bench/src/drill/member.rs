@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use vcast::{Batch, Config, Error, Event, Events, Founders, Group, Listen, Node, Order, Service};
 
 use super::history::{History, Outcome};
-use super::{Cast, FOUNDERS, GROUP, Instruction, JOINER, Role, Workload, client, state};
+use super::{FOUNDERS, GROUP, Instruction, JOINER, Lineup, Role, Workload, client, state};
 use crate::clock;
 use crate::control::{self, Input, Parent};
 use crate::load::{self, Schedule, Source, payload, peak_rss};
@@ -43,7 +43,7 @@ struct Member {
     index: usize,
     load: Workload,
     schedule: Schedule,
-    cast: Cast,
+    lineup: Lineup,
     handle: Handle,
     _node: Node,
     /// Whether the member has restarted, and has yet to deliver a message.
@@ -59,12 +59,12 @@ struct Member {
 
 pub fn serve() -> Result<()> {
     let parent = Parent::connect();
-    let Instruction::Join { index, load, role, cast, founders } = parent.read()? else { bail!("expected Join") };
+    let Instruction::Join { index, load, role, lineup, founders } = parent.read()? else { bail!("expected Join") };
     let config = load.config(index, &founders)?;
     if index > JOINER {
         return client::run(&parent, config);
     }
-    let (mut member, mut events) = Member::join(index, load, role, cast, config)?;
+    let (mut member, mut events) = Member::join(index, load, role, lineup, config)?;
     while member.phase != Phase::Left {
         match parent.poll()? {
             Input::Line(instruction) => member.on_instruction(instruction)?,
@@ -76,11 +76,11 @@ pub fn serve() -> Result<()> {
 }
 
 impl Member {
-    fn join(index: usize, load: Workload, role: Role, cast: Cast, config: Config) -> Result<(Self, Events)> {
+    fn join(index: usize, load: Workload, role: Role, lineup: Lineup, config: Config) -> Result<(Self, Events)> {
         let (node, events) = load.mode.start_node(config)?;
         let founders = Founders(FOUNDERS);
         let handle = match &role {
-            Role::Plain { .. } if cast.clients > 0 => Handle::Serving(node.serve(GROUP, founders)?),
+            Role::Plain { .. } if lineup.clients > 0 => Handle::Serving(node.serve(GROUP, founders)?),
             Role::Plain { state: None } => Handle::Plain(node.join(GROUP, founders)?),
             Role::Plain { state: Some(_) } => Handle::Plain(node.join(GROUP, founders.with_state())?),
             Role::Journaled { directory } => {
@@ -93,7 +93,7 @@ impl Member {
         };
         let member = Self {
             index,
-            cast,
+            lineup,
             phase: if matches!(handle, Handle::Listening) { Phase::Draining } else { Phase::Joining },
             handle,
             _node: node,
@@ -171,7 +171,7 @@ impl Member {
                 Err(error) => return Err(error.into()),
             }
         }
-        if self.phase != Phase::Sending || self.index >= self.cast.senders {
+        if self.phase != Phase::Sending || self.index >= self.lineup.senders {
             return Ok(TICK);
         }
         let numbers = (self.sent..self.schedule.due_by(now)).take(TURN_BYTES.div_ceil(self.load.size));
@@ -219,7 +219,7 @@ impl Member {
                 self.state_read += piece.bytes().len() as u64;
                 if piece.is_last() {
                     ensure!(self.state_read == self.state_size, "the state ended after {} bytes", self.state_read);
-                    thread::sleep(self.cast.loading);
+                    thread::sleep(self.lineup.loading);
                     self.start()?;
                 }
             }

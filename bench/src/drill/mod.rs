@@ -75,7 +75,7 @@ impl Workload {
 
 /// Who does what in a drill.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Cast {
+struct Lineup {
     /// How many of the founders send, from the first.
     senders: usize,
     /// How long the joiner takes to load its state.
@@ -84,7 +84,7 @@ struct Cast {
     clients: usize,
 }
 
-impl Default for Cast {
+impl Default for Lineup {
     fn default() -> Self {
         Self { senders: FOUNDERS, loading: Duration::ZERO, clients: 0 }
     }
@@ -114,7 +114,7 @@ enum Instruction {
     /// Answered with the start of the member's schedule, once it has its first view and has loaded its state. A member
     /// that resumes answers with `null` once it has a message, and a client once it has a reply. A listener answers only
     /// as if to `Finish`.
-    Join { index: usize, load: Workload, role: Role, cast: Cast, founders: Vec<Ipv4Addr> },
+    Join { index: usize, load: Workload, role: Role, lineup: Lineup, founders: Vec<Ipv4Addr> },
     /// Not answered. From now on the member times the others' messages, whose schedules have these starts.
     Time(Vec<Duration>),
     /// Answered with an [`history::Interval`].

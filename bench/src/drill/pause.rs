@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::cluster::{Cluster, Keeping};
 use super::history::{Interval, disagreements, longest_gap_ms};
-use super::{Cast, FOUNDERS, Instruction, JOINER, Workload};
+use super::{FOUNDERS, Instruction, JOINER, Lineup, Workload};
 use crate::clock;
 use crate::compare::median;
 use crate::disk::{Disk, DiskOptions};
@@ -139,7 +139,7 @@ fn round(options: &Options, faults: &mut Vec<String>) -> Result<Round> {
         Some(JournalKind::Disk) => Keeping::JournalOn(Disk::create(&options.disk, event == Change::StallDisk)?),
     };
     let mut cluster =
-        Cluster::found(&options.load, keeping, Cast { clients: options.clients.into(), ..Cast::default() })?;
+        Cluster::found(&options.load, keeping, Lineup { clients: options.clients.into(), ..Lineup::default() })?;
     if options.loss > 0.0 {
         cluster.network.lose(options.loss)?;
     }

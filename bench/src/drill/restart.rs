@@ -12,7 +12,7 @@ use vcast::{Batch, Event, JournalReader, Listen};
 
 use super::cluster::{Cluster, Keeping};
 use super::history::{History, Outcome, ViewDigest, disagreements};
-use super::{Cast, FOUNDERS, JOINER, Role, Workload};
+use super::{FOUNDERS, JOINER, Lineup, Role, Workload};
 use crate::clock;
 use crate::disk::{Disk, DiskOptions};
 use crate::members::PATIENCE;
@@ -58,7 +58,7 @@ pub struct Summary {
 pub fn measure(options: &Options) -> Result<Summary> {
     ensure!(options.history <= ByteSize::gib(6), "the most --history is 6GiB");
     let (load, founders) = (&options.load, Vec::from_iter(0..FOUNDERS));
-    let mut cluster = Cluster::found(load, Keeping::JournalOn(Disk::create(&options.disk, false)?), Cast::default())?;
+    let mut cluster = Cluster::found(load, Keeping::JournalOn(Disk::create(&options.disk, false)?), Lineup::default())?;
     let live_per_s = fill(&mut cluster, options.history.as_u64() / load.size as u64)?;
     let mut outcomes = cluster.finish(&founders)?;
     let messages: u64 = outcomes[0].views.iter().map(|view| view.messages).sum();

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::cluster::{Cluster, Keeping};
 use super::history::{Interval, disagreements, longest_gap_ms};
-use super::{Cast, JOINER, Workload};
+use super::{JOINER, Lineup, Workload};
 use crate::members::PATIENCE;
 use crate::options::{Latency, Topology, parse_seconds};
 
@@ -62,8 +62,8 @@ pub fn measure(options: &Options) -> Result<Summary> {
     );
     let (state_bytes, founders) = (options.state.as_u64(), &[0, 1, 2]);
     let loading = options.loading.unwrap_or_default();
-    let cast = Cast { loading, ..Cast::default() };
-    let mut cluster = Cluster::found(&options.load, Keeping::State(Some(state_bytes)), cast)?;
+    let lineup = Lineup { loading, ..Lineup::default() };
+    let mut cluster = Cluster::found(&options.load, Keeping::State(Some(state_bytes)), lineup)?;
     options.latency.apply(&cluster.network)?;
     let before = cluster.quiet_interval(founders, options.seconds)?;
     let began = Instant::now();

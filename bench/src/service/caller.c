@@ -13,7 +13,7 @@
 #define CALL_TIMEOUT_NS INT64_C(30000000000)
 #define EVENTS_PER_TURN 4096
 // A server reads no more requests while this many wait for room to be answered.
-#define MOST_UNANSWERED 65536
+#define MAX_UNANSWERED 65536
 
 // As in machine.rs.
 typedef struct state {
@@ -105,13 +105,13 @@ void service_close(process *self) {
 }
 
 const char *service_serve(process *self) {
-  if (!(self->unanswered = calloc(MOST_UNANSWERED, sizeof *self->unanswered))) return "out of memory";
+  if (!(self->unanswered = calloc(MAX_UNANSWERED, sizeof *self->unanswered))) return "out of memory";
   return unless(vcast_node_serve(self->node, GROUP, REPLICAS, 0, &self->service), VCAST_OK);
 }
 
 static const char *reply_to_calls(process *self) {
   for (; self->first < self->end; self->first++) {
-    const unanswered *const next = &self->unanswered[self->first % MOST_UNANSWERED];
+    const unanswered *const next = &self->unanswered[self->first % MAX_UNANSWERED];
     write_payload(self->buffer, self->size, next->seed);
     const vcast_result result = vcast_service_reply(self->service, &next->token, self->buffer, self->size);
     if (result != VCAST_OK) return unless(result, VCAST_ERROR_FULL);
@@ -122,13 +122,13 @@ static const char *reply_to_calls(process *self) {
 const char *service_answer_calls(process *self, int64_t timeout_ns, state *state) {
   for (size_t turn = 0; turn < EVENTS_PER_TURN; turn++, timeout_ns = 0) {
     const char *const failure = reply_to_calls(self);
-    if (failure || self->end - self->first == MOST_UNANSWERED) return failure;
+    if (failure || self->end - self->first == MAX_UNANSWERED) return failure;
     const vcast_event *event;
     const vcast_result result = vcast_events_recv(self->events, timeout_ns, &event);
     if (result != VCAST_OK) return unless(result, VCAST_ERROR_TIMED_OUT);
     if (event->kind != VCAST_EVENT_REQUEST) continue;
     const unanswered request = {event->request->token, apply(state, event->request->bytes, self->size)};
-    if (event->request->mine) self->unanswered[self->end++ % MOST_UNANSWERED] = request;
+    if (event->request->mine) self->unanswered[self->end++ % MAX_UNANSWERED] = request;
   }
   return NULL;
 }

@@ -123,7 +123,7 @@ def test_a_view_from_before_a_leave_is_not_the_first_of_a_rejoin(join: Join) -> 
 
 
 def test_a_client_that_connects_again_still_drops_its_views(echoes: str, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(vcast._backlog, "_MOST_CLIENT_NOTICES", 0)
+    monkeypatch.setattr(vcast._backlog, "_MAX_CLIENT_NOTICES", 0)
     with vcast.Node(failure_timeout=2) as node:
         node.connect(echoes).leave()
         node.connect(echoes).ask(b"a", Collect.FIRST, timeout=PATIENCE)

@@ -36,8 +36,8 @@ _LIMIT = 64 << 20
 _EVENT_OVERHEAD = 512
 _MESSAGE_OVERHEAD = 48
 # From this length of the backlog on, a client's views and warnings are dropped.
-_MOST_CLIENT_NOTICES = 1024
-_MOST_PER_TURN = 256
+_MAX_CLIENT_NOTICES = 1024
+_MAX_PER_TURN = 256
 
 
 class Expected(Generic[T]):
@@ -204,7 +204,7 @@ class Backlog:
             self._end_join(event.group, event)
         if isinstance(event, Left):
             self._end_life(event.group)
-        if isinstance(event, View | GroupWarning | Blocked | Writable) and len(self.events) >= _MOST_CLIENT_NOTICES:
+        if isinstance(event, View | GroupWarning | Blocked | Writable) and len(self.events) >= _MAX_CLIENT_NOTICES:
             # A program that only asks need never receive, and must not fill the backlog by that.
             with self._waiters_lock:
                 return not (event.group in self._clients and self._reads_latest_life(event.group))
@@ -260,7 +260,7 @@ class Backlog:
         before = len(self.events)
         # A time-out ends the turn, and the waiters have been told of any other error.
         with suppress(Error):
-            for _ in range(_MOST_PER_TURN):
+            for _ in range(_MAX_PER_TURN):
                 self._read(0)
                 if len(self.events) > before:
                     self._sizes.append(_size_of(self.events[-1]))

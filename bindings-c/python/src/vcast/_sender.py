@@ -14,7 +14,7 @@ from ._waiting import wait_for_room
 
 S = TypeVar("S", bound="Sender")
 
-_MOST_PER_CALL = 4096
+_MAX_PER_CALL = 4096
 # The library takes about this much at once. What is packed beyond that would be packed again for the next call.
 _BYTES_PER_CALL = 256 << 10
 
@@ -25,7 +25,7 @@ class Spans:
     def __init__(self, messages: Sequence[Data], start: int = 0) -> None:
         if isinstance(messages, str | bytes | bytearray | memoryview):
             raise wrong_type("messages", messages, "pass a list of messages, or send one by itself")
-        end = start + _MOST_PER_CALL
+        end = start + _MAX_PER_CALL
         chosen: list[bytes] = []
         size = 0
         for message in messages[start:end] if isinstance(messages, list) else islice(messages, start, end):

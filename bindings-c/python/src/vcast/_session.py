@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 # A vcast_output: its bytes' address and length, its number and sequence, and its kind, fate and reason.
 _OUTPUT = Struct("4Q3I4x")
-_MOST_UNREAD = 64 << 20
+_MAX_UNREAD = 64 << 20
 _PUSH_OVERHEAD = 128
 # A thread that waits looks again after at most this many seconds.
 _SLICE = 0.1
@@ -300,7 +300,7 @@ class Session:
             else:
                 key = number if kind == OutputKind.NO_REPLY else -number
                 replies[key] = NoReply(data.decode(), Fate(fate), Reason(reason)) if reason else data
-        if self._unread >= _MOST_UNREAD and pushes:
+        if self._unread >= _MAX_UNREAD and pushes:
             self._has_overflowed = True
             _native.session_leave(self._handle)
         unwanted = self._abandoned & replies.keys()

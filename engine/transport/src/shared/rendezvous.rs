@@ -22,7 +22,7 @@ use crate::{Info, Options};
 /// An address is dialled at most this often. A node that starts there later dials for itself.
 const REDIAL: Duration = Duration::from_secs(1);
 /// No more addresses than this are dialled within that time.
-const MOST_DIALLED: usize = 1024;
+const MAX_DIALLED: usize = 1024;
 /// A handshake in which the other end has proved nothing for this long gives way to the next.
 const PROOF_PATIENCE: Duration = Duration::from_secs(5);
 /// A node that is closing frees its UDP port a little before the name of its listener.
@@ -106,9 +106,9 @@ impl Rendezvous {
         if address == self.me.address || self.dialled.get(&address).is_some_and(|&last| now < last + REDIAL) {
             return false;
         }
-        if self.dialled.len() >= MOST_DIALLED {
+        if self.dialled.len() >= MAX_DIALLED {
             self.dialled.retain(|_, last| now < *last + REDIAL);
-            if self.dialled.len() >= MOST_DIALLED {
+            if self.dialled.len() >= MAX_DIALLED {
                 return false;
             }
         }
@@ -126,7 +126,7 @@ impl Rendezvous {
 
     /// Keeps this node from dialling `address` for a while.
     pub(super) fn put_off(&mut self, address: SocketAddr) {
-        if self.dialled.len() < MOST_DIALLED {
+        if self.dialled.len() < MAX_DIALLED {
             self.dialled.insert(address, coarse_clock());
         }
     }

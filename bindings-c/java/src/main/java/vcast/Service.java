@@ -7,11 +7,11 @@ import java.util.concurrent.ArrayBlockingQueue;
 
 /** A member of a group that answers requests. It can call them too, and send plain messages as a {@link Group} does. */
 public final class Service extends Client {
-  private static final int MOST_KEPT_REPLIES = 1 << 16;
+  private static final int MAX_KEPT_REPLIES = 1 << 16;
 
   private final Sender sender;
   /** The replies that found no room on the receiving thread. */
-  private final Queue<Reply> kept = new ArrayBlockingQueue<>(MOST_KEPT_REPLIES);
+  private final Queue<Reply> kept = new ArrayBlockingQueue<>(MAX_KEPT_REPLIES);
 
   private record Reply(byte[] token, byte[] data) {}
 
