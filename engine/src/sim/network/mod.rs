@@ -213,7 +213,8 @@ impl Network {
         {
             return;
         }
-        let latency = transit.latency + self.ports[from].distance + self.ports[to].distance;
+        let distance = |host: Host| self.ports.get(host).map_or(Duration::ZERO, |port| port.distance);
+        let latency = transit.latency + distance(from) + distance(to);
         let port = &mut self.ports[to];
         if !datagram.to.ip().is_multicast() && port.listening != Some(datagram.to) {
             if port.sends_error() && !self.loses(to, from) {
