@@ -328,8 +328,10 @@ fn a_slot_gives_its_value_once_and_a_waiter_that_missed_it_is_woken() {
         let wakes = filling.join().unwrap();
         assert!(early.is_some() || wakes);
         assert_eq!(early.xor(slot.poll(waker)), Some(7));
+        // Only a poll after the renewal waits for the next value.
+        let is_awaited = renewed.is_some();
         let filler = renewed.or_else(|| slot.renew()).unwrap();
-        assert!(filler.fill(8).is_none());
+        assert_eq!(filler.fill(8).is_some(), is_awaited);
         assert_eq!(slot.poll(None), Some(8));
     });
 }
