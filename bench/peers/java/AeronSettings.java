@@ -1,3 +1,4 @@
+import java.io.File;
 import java.util.List;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -71,6 +72,8 @@ final class AeronSettings {
     Member.prefer("aeron.archive.control.channel", here + ":7405");
     Member.prefer("aeron.archive.replication.channel", here + ":0");
     Member.prefer("aeron.cluster.dir", files + "/cluster");
+    // The consensus module and the service start together, and one fails if the other has just made the directory.
+    new File(System.getProperty("aeron.cluster.dir")).mkdirs();
     Member.prefer("aeron.cluster.member.id", index);
     Member.prefer("aeron.cluster.appointed.leader.id", LEADER);
     Member.prefer("aeron.cluster.replication.channel", here + ":0");
