@@ -10,7 +10,7 @@ use memmap2::{Advice, MmapMut};
 use super::{Access, Disk, File, Lock, Syncs};
 use crate::locked;
 
-/// The size of a huge page.
+/// A file grows by this many bytes at a time.
 const CHUNK: usize = 2 << 20;
 
 /// A directory in memory.
@@ -33,10 +33,8 @@ impl Chunks {
     fn grow(&mut self, len: usize) -> io::Result<()> {
         while self.chunks.len() * CHUNK < len {
             let chunk = MmapMut::map_anon(CHUNK)?;
-            // A large file is spared most of its page faults, where the kernel agrees, and a small one stays small.
-            if !self.chunks.is_empty() {
-                chunk.advise(Advice::HugePage).ok();
-            }
+            // The engine's thread writes here, and the fault of one huge page can stop it for milliseconds.
+            chunk.advise(Advice::NoHugePage).ok();
             self.chunks.push(chunk);
         }
         self.len = self.len.max(len);

@@ -84,7 +84,7 @@ impl Options {
     /// The options for [`Memory`](crate::disk::Memory), which retains 256 MiB.
     pub fn in_memory(group: &str, random: [u8; 24]) -> Self {
         let retain_bytes = Some(256 * MIB as u64);
-        // The last write of a segment then still fits in whole huge pages.
+        // The last write of a segment then still fits in the chunks that its file has.
         let segment_len = 15 * MIB;
         Self { retain_bytes, segment_len, write_len: 256 * KIB, prefill_len: 0, ..Self::new(group, random) }
     }
