@@ -16,6 +16,7 @@ mod timer;
 mod upkeep;
 mod watch;
 mod watchlist;
+mod yielding;
 
 pub(crate) use self::core::{Core, Mode};
 pub use engine::NewStore;

@@ -27,6 +27,7 @@ use super::attendance::{Attendance, Presence, STANDBY};
 use super::engine::{self, Engine};
 use super::hub::Hub;
 use super::watchlist::Watchlist;
+use super::yielding::YieldTimer;
 use crate::protocol::cycle::Work;
 use crate::protocol::time::Time;
 
@@ -73,11 +74,13 @@ struct Seat {
     list: Watchlist,
     /// The deadline on that list.
     timer: AtomicU64,
+    yields: YieldTimer,
 }
 
 impl Seat {
     fn new(bell: &Doorbell) -> io::Result<Self> {
-        Ok(Self { list: Watchlist::new(bell.as_fd())?, timer: AtomicU64::new(Time::NEVER.0) })
+        let list = Watchlist::new(bell.as_fd())?;
+        Ok(Self { list, timer: AtomicU64::new(Time::NEVER.0), yields: YieldTimer::new(Time(0)) })
     }
 }
 
@@ -211,7 +214,8 @@ impl SharedEngine {
         if let Some(failure) = state.failure.take() {
             return Err(failure);
         }
-        let (bell, busy_at) = (&self.hub.engine_bell, self.hub.clock() + BUSY_AFTER);
+        let (bell, woke_at) = (&self.hub.engine_bell, self.hub.clock());
+        let (busy_at, yields) = (woke_at + BUSY_AFTER, YieldTimer::new(woke_at));
         while !state.engine.is_closed() {
             if state.engine.needs_own_thread() {
                 state.engine.turn(engine::LONGEST_SLEEP, &mut || false)?;
@@ -221,6 +225,7 @@ impl SharedEngine {
                 self.is_busy.store(true, Relaxed);
             }
             if self.own_cycle(state)? {
+                yields.yield_if_due(state.engine.now(), || self.hub.clock());
                 continue;
             }
             if state.engine.stays_awake() && !self.leaves_spinning_to_receiver(state) {
@@ -412,7 +417,7 @@ impl SharedEngine {
     }
 
     fn wait_in<'a>(&'a self, seat: &'a Seat, bell: &'a Doorbell, timeout: Duration) -> Wait<'a> {
-        let now = self.hub.clock();
+        let now = seat.yields.yield_if_due(self.hub.clock(), || self.hub.clock());
         self.attendance.arrive(now);
         self.waiter.store(Hub::this_thread(), Relaxed);
         Wait {
