@@ -23,6 +23,8 @@ pub enum Section {
     Members,
     Host,
     Latency,
+    /// Latency under a steady load
+    Load,
     Faults,
     Topics,
     /// The simulated experiments with topics
@@ -56,7 +58,8 @@ pub const REGIONS: &[Region] = &[
     Region { name: "host throughput", section: Section::Host, write: host::throughput },
     Region { name: "host latency", section: Section::Host, write: host::latency },
     Region { name: "round trips", section: Section::Latency, write: latency::round_trips },
-    Region { name: "latency by load", section: Section::Latency, write: latency::by_load },
+    Region { name: "service by load", section: Section::Load, write: services::by_load },
+    Region { name: "latency by load", section: Section::Load, write: latency::by_load },
     Region { name: "service faults", section: Section::Faults, write: faults::of_services },
     Region { name: "group faults", section: Section::Faults, write: faults::of_groups },
     Region { name: "topic speed", section: Section::Topics, write: topics::speed },

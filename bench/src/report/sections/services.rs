@@ -1,6 +1,6 @@
 //! Replicated services, as their clients see them.
 
-use crate::report::cells::Unit::{Bytes, Share, Times};
+use crate::report::cells::Unit::{Bytes, Count, Share, Times};
 use crate::report::cells::{self, Table, rate, ratio};
 use crate::report::sheet::{Rounds, Sheet};
 
@@ -41,7 +41,6 @@ pub fn throughput(sheet: &mut Sheet<'_>) -> String {
 }
 
 pub fn latency(sheet: &mut Sheet<'_>) -> String {
-    const OFFERED: f64 = 500_000.0;
     let mut table = Table::new(["p50 / p99", "vcast", "Aeron Cluster", "Ratio", "Target"]);
     for (name, flags) in [("in memory", IN_MEMORY), ("synced", SYNCED)] {
         let [vcast, aeron] = &both_one_at_a_time(sheet, flags);
@@ -55,13 +54,24 @@ pub fn latency(sheet: &mut Sheet<'_>) -> String {
             &format!("{} / {}", Times.at_most(p50, 0.8), Times.at_most(p99, 0.8)),
         ]);
     }
+    table.to_string()
+}
 
-    // Offered more than its peak, Aeron Cluster only builds a queue, which takes longer to drain than the run.
-    let vcast = sheet.service(&format!("--rate {OFFERED} --warm-up 1 --seconds 1"));
-    let [_, aeron] = both(sheet, IN_MEMORY);
-    let peer = if aeron.falls_behind("per_s", OFFERED) { "Above its peak rate" } else { "Not measured" };
-    let ours = cells::latency_under_load(&vcast, "per_s", OFFERED);
-    table.row(["500,000 commands a second, in memory", &ours, peer, "", ""]);
+pub fn by_load(sheet: &mut Sheet<'_>) -> String {
+    const BOTH_SUSTAIN: f64 = 200_000.0;
+    const HIGHER: f64 = 500_000.0;
+    let mut table = Table::new(["Commands a second, in memory", "vcast: p50 / p99", "Aeron Cluster"]);
+    let mut offer = |offered: f64, flags: &str| {
+        let rounds = sheet.service(&format!("--rate {offered} --seconds 1 {flags}"));
+        (cells::latency_under_load(&rounds, "per_s", offered), rounds)
+    };
+    let (ours, vcast) = offer(BOTH_SUSTAIN, "");
+    let (theirs, aeron) = offer(BOTH_SUSTAIN, "--system aeron-cluster");
+    let shown = Count.show(Some(BOTH_SUSTAIN));
+    table.row([&shown, &ours, &theirs]);
+    // Near its peak, Aeron Cluster does not drain the queue that it builds while the JVM warms up.
+    table.row([&Count.show(Some(HIGHER)), &offer(HIGHER, "").0, "Not run: near or above its peak"]);
+    sheet.compare_latencies(&vcast, &aeron, "Aeron Cluster", &format!("{shown} commands a second"));
     table.to_string()
 }
 
