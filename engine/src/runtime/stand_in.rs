@@ -417,14 +417,16 @@ impl SharedEngine {
     }
 
     fn wait_in<'a>(&'a self, seat: &'a Seat, bell: &'a Doorbell, timeout: Duration) -> Wait<'a> {
-        let now = seat.yields.yield_if_due(self.hub.clock(), || self.hub.clock());
+        let called_at = self.hub.clock();
+        // A long yield counts as an absence, since the engine's thread cannot rely on a receiver that has no core.
+        let now = seat.yields.yield_if_due(called_at, || self.hub.clock());
         self.attendance.arrive(now);
         self.waiter.store(Hub::this_thread(), Relaxed);
         Wait {
             shared: self,
             seat,
             bell,
-            end: now + timeout,
+            end: called_at + timeout,
             deadline: Time::NEVER,
             has_stood_in: false,
             owes_cycle: false,

@@ -11,6 +11,8 @@ use crate::protocol::time::Time;
 
 /// The shortest time from one yield to the next.
 const MIN_INTERVAL: Duration = Duration::from_micros(100);
+/// The longest. A thread that was away for more than this was paused, and not kept waiting by a neighbour.
+const MAX_INTERVAL: Duration = Duration::from_millis(10);
 
 /// When one thread next yields.
 pub struct YieldTimer(AtomicU64);
@@ -29,7 +31,7 @@ impl YieldTimer {
         }
         std::thread::yield_now();
         let back = clock();
-        self.0.store((back + MIN_INTERVAL.max(back - now)).0, Relaxed);
+        self.0.store((back + (back - now).clamp(MIN_INTERVAL, MAX_INTERVAL)).0, Relaxed);
         back
     }
 }
@@ -50,5 +52,6 @@ mod tests {
     fn a_thread_keeps_its_core_for_as_long_as_it_was_away() {
         assert_eq!(work_between_yields(Duration::from_micros(1)), MIN_INTERVAL);
         assert_eq!(work_between_yields(Duration::from_millis(3)), Duration::from_millis(3));
+        assert_eq!(work_between_yields(Duration::from_secs(60)), MAX_INTERVAL);
     }
 }
