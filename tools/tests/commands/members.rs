@@ -141,3 +141,27 @@ fn a_journal_s_leader_is_listed_and_evicted() {
     exchange(&members, 10, 10);
     await_list(&group, |list| list["members"].as_array().unwrap().len() == 2 && list["leader"] != leader);
 }
+
+#[test]
+fn voters_that_have_restarted_without_a_majority_are_told_from_those_that_are_down() {
+    let (group, root) = (unique_group(), tempfile::tempdir().unwrap());
+    let flags = |name| format!("--founders 5 {TOLERANT} --journal {}", root.path().join(name).display());
+    let start = |name| Member::local(&group, name, &flags(name));
+    let mut members = ["a", "b", "c", "d", "e"].map(start);
+    await_view(&members);
+    await_list(&group, |list| list["details"].as_array().unwrap().iter().filter(|it| it["lag"] == 0).count() == 5);
+    // They are stopped first, so that none outlives another for long enough to install a smaller view.
+    for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+        for member in &mut members {
+            member.signal(signal);
+        }
+    }
+    for member in &mut members {
+        member.wait();
+    }
+    let _restarted = ["a", "b"].map(start);
+    await_list(&group, |list| {
+        let due = |member: &Value| if member["name"] == "a" || member["name"] == "b" { "blocked" } else { "silent" };
+        list["details"].as_array().unwrap().iter().filter(|member| member["state"] == due(member)).count() == 5
+    });
+}

@@ -6,6 +6,7 @@ use vcast_wire::ids::{Incarnation, LineageId, Position, ViewId, ViewNumber};
 use vcast_wire::inquiry::{Account, Eviction, Inquiry, Listed, Listing, Obstacle};
 
 use super::leader::Change;
+use super::peers::Peer;
 use super::timing::BEATS_TO_REPORT;
 use super::{Duty, JournalMember};
 use crate::protocol::link::{Route, Source};
@@ -159,10 +160,22 @@ impl JournalMember {
         if self.parts.is_led { is_needed.then_some(Obstacle::NeededForQuorum) } else { Some(Obstacle::NoQuorum) }
     }
 
+    /// The process to list for `member`. Without a leader no view changes, so one that has restarted is in none yet.
+    fn process_of(&self, member: &RosterMember) -> Incarnation {
+        let (parts, in_view) = (&self.parts, Incarnation(member.incarnation));
+        if parts.is_led {
+            in_view
+        } else if member.identity == parts.journal.identity {
+            parts.endpoint.id
+        } else {
+            parts.peers.holder(member.identity).map_or(in_view, Peer::id)
+        }
+    }
+
     fn listing(&self) -> Listing {
         let (parts, roster) = (&self.parts, &self.parts.journal.summary.roster);
         let listed = |member: &RosterMember| {
-            let (id, lag) = (Incarnation(member.incarnation), self.lag_of(member));
+            let (id, lag) = (self.process_of(member), self.lag_of(member));
             // Only the leader hears every member all the time.
             let is_silent = lag.is_some() && parts.peers.get(id).is_some_and(|peer| peer.quiet > 2 * BEATS_TO_REPORT);
             Listed {
