@@ -49,12 +49,12 @@ groups:
           summary: "{{ $labels.member }} holds {{ $labels.group }} back"
           description: "Make its application read faster, or check its links."
       - alert: VcastSlowTransfer
-        expr: max by (group, member) (vcast_member_syncing) == 1
+        expr: vcast_group_syncing == 1
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.member }} is still receiving the state of {{ $labels.group }}"
-          description: "Check its donor, and the path between the two."
+          summary: "{{ $labels.node }} has still not caught up with {{ $labels.group }}"
+          description: "Check that its application reads, and its path to the other members."
       - alert: VcastMessagesMissed
         expr: increase(vcast_group_messages_missed_total[5m]) > 0
         labels: { severity: warning }

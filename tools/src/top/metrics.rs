@@ -153,6 +153,7 @@ impl Families {
                 group.view.as_ref().map_or(0, |view| view.members.len()) as f64,
             ),
             ("group_joining", "1 while it looks for its group", (state.state == State::Joining).into()),
+            ("group_syncing", "1 while it receives the state or catches up", (state.state == State::Syncing).into()),
             ("group_blocked", "1 without a quorum", (state.state == State::Blocked).into()),
             ("group_window_bytes", "What may be in flight", state.window_bytes as f64),
             ("group_in_flight_bytes", "What is in flight", state.in_flight_bytes as f64),
