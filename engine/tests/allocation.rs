@@ -222,19 +222,20 @@ fn count_allocations_of_calls() {
     /// How many runs the end of a cycle may cut short.
     const SHORT_RUNS: u64 = 16;
     const LIST_BYTES: u64 = 512;
+    /// Buffers take turns, so it takes up to this many rounds for each to grow to what a new shape of runs needs.
+    const WARM_UP: usize = 8;
+    /// Timing can change that shape once more in any round, so the median is of more than twice as many.
+    const JUDGED: usize = 3 * WARM_UP;
     let mut nodes = Nodes::start();
     for (calls, len) in [(12, 200 << 10), (500, 2 << 10), (2000, 32)] {
-        let (request, mut first_warm_up) = (vec![1; len], 12);
+        let request = vec![1; len];
         // Each of the four nodes allocates a small list for a run of events, and a run has 32 KiB or one request.
         let most = 4 * (calls.min(calls * len as u64 / (32 << 10)) + SHORT_RUNS);
         for (by_member, asks) in [(false, false), (false, true), (true, false), (true, true)] {
             for collect in [Collect::Responsible, Collect::First, Collect::All] {
                 let round = Round { calls, len, collect, by_member, asks };
-                // The first rounds fill the pools, and give each cell of the mailboxes its buffer.
-                let warm_up = std::mem::replace(&mut first_warm_up, 2);
-                // A later one allocates again only if the process stood still for so long that the pools were freed.
-                let mut counts: Vec<_> =
-                    (0..warm_up + 7).map(|_| nodes.play_out(round, &request)).skip(warm_up).collect();
+                let mut counts: Vec<_> = (0..WARM_UP + JUDGED).map(|_| nodes.play_out(round, &request)).collect();
+                counts.drain(..WARM_UP);
                 counts.sort();
                 println!("{round:?}: {counts:?}");
                 let median = counts[counts.len() / 2];
