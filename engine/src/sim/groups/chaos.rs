@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::application::Application;
 use super::plan::{self, Scope};
 use super::{World, pace};
 use crate::Refusal;
@@ -382,6 +383,7 @@ impl Chaos {
         let mut calm = 0;
         let hold = world.rng.pick(&[0, 0, 0, 2, 2, 2, 10, 35]);
         world.until("the healed group settles", |world| {
+            restore_state(world);
             let seen = || world.running().map(|(_, application)| &application.seen);
             if !lazy || seen().any(|seen| seen.blocked) || seen().all(|seen| seen.view.is_none()) {
                 for host in 0..world.setups.len() {
@@ -405,13 +407,29 @@ impl Chaos {
     }
 }
 
+/// Undoes an operator's setting of hosts to join without state, if a holder turns up that is blocked for want of them.
+fn restore_state(world: &mut World) {
+    let is_blocked_holder = |(host, application): (Host, &Application)| {
+        application.seen.blocked && world.setups[host].options.stateful && application.has_state()
+    };
+    if world.running().any(is_blocked_holder) {
+        for host in std::mem::take(&mut world.workload.made_stateless) {
+            world.crash(host, false);
+            world.setups[host].options.stateful = true;
+        }
+    }
+}
+
 /// Starts the process of `host` as an operator would, if it is not running.
 fn restart(world: &mut World, host: Host) {
     if world.processes[host].is_some() {
         return;
     }
     let setup = &mut world.setups[host];
-    setup.options.stateful &= !matches!(world.workload.ended[&host].refusal, Some(Refusal::NoState { .. }));
+    if matches!(world.workload.ended[&host].refusal, Some(Refusal::NoState { .. })) {
+        setup.options.stateful = false;
+        world.workload.made_stateless.push(host);
+    }
     if setup.seeds.is_empty() && world.rng.chance(0.3) {
         setup.settings.address.set_port(setup.settings.address.port() + 1);
     }

@@ -59,6 +59,8 @@ pub struct Groups {
     pub ended: BTreeMap<Host, Seen>,
     /// The refusals of all processes that have ended.
     pub refusals: Vec<Refusal>,
+    /// The hosts that an operator has set to join without state, as such a refusal advised.
+    pub made_stateless: Vec<Host>,
     winding_down: bool,
 }
 
