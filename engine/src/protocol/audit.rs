@@ -98,6 +98,10 @@ pub enum Rule {
     AcceptedViewMayExist,
     /// A member does not refound by itself while it hears one in a later view of its group.
     NoRefoundingPastLaterView,
+    /// A side that has refounded does not answer, in the old view, the members that it left behind.
+    RefoundersFallSilent,
+    /// A blocked member keeps in touch with all the members of a blocked rival.
+    StrandedAreGreeted,
     /// A donor without a quorum ends its transfers to joiners that it cannot reach.
     BlockedDonorStops,
     /// The last holder does not leave during a transfer.

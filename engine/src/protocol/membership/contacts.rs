@@ -127,6 +127,11 @@ impl Contacts {
         })
     }
 
+    /// The members of other lineages that have no quorum.
+    pub fn stranded(&self) -> impl Iterator<Item = &Contact> {
+        self.running().filter(|(_, running)| running.health == Health::Blocked).map(|(contact, _)| contact)
+    }
+
     pub fn is_answer(&self, hello: &Hello) -> bool {
         hello.echo.is_some_and(|echo| self.is_challenge(echo))
     }
@@ -299,6 +304,11 @@ impl Contacts {
             self.greet(endpoint, Hello { addressee, ..hello.clone() }, [profile.address].into_iter());
         }
         self.greet_by_name(endpoint, &hello, self.remembered.back().copied().into_iter());
+        if running.health == Health::Blocked && obey(Rule::StrandedAreGreeted) {
+            // A refounding may need to count them all, and only one of them sends beacons.
+            let stranded: Vec<_> = self.stranded().map(|contact| contact.profile.whereabouts()).collect();
+            self.greet_by_name(endpoint, &Hello { asks_addresses: true, ..hello.clone() }, stranded.into_iter());
+        }
         let is_present =
             |address: SocketAddr| is_in_view(address) && absent.clone().all(|gone| gone.address != address);
         let seeds = seeds.into_iter().filter(|&address| !is_present(address));

@@ -1,6 +1,6 @@
 //! When the members that have no quorum may go on in a new lineage.
 
-use vcast_wire::control::{Decision, Health, Running};
+use vcast_wire::control::{Decision, Running};
 use vcast_wire::ids::Rank;
 
 use super::contacts::{Contacts, RECENT};
@@ -37,8 +37,7 @@ impl Refounding<'_> {
         if self.contacts.running().any(|(_, running)| is_later(&running)) && obey(Rule::NoRefoundingPastLaterView) {
             return None;
         }
-        let stranded = self.contacts.running().filter(|(_, running)| running.health == Health::Blocked);
-        let outside = self.contacts.joiners().map(|(contact, _)| contact).chain(stranded.map(|(contact, _)| contact));
+        let outside = self.contacts.joiners().map(|(contact, _)| contact).chain(self.contacts.stranded());
         let outside: Vec<_> = outside.filter(|contact| contact.quiet <= RECENT).collect();
         let is_replaced = |rank: Rank| {
             let old = self.view.member(rank);

@@ -2,28 +2,34 @@
 
 use std::sync::Arc;
 
-use crate::protocol::audit::{Mark, reach};
+use crate::protocol::audit::{Mark, Rule, obey, reach};
 use crate::protocol::counters::Tally;
 use crate::protocol::link::{Link, MIN_DATAGRAM, Outlet, Route, Splitter};
 use crate::protocol::log::{Log, Repairs};
 use crate::protocol::stream::Kept;
 use vcast_wire::chunk::{Chunk, Pong, Tag};
 use vcast_wire::control::Decision;
-use vcast_wire::ids::{Incarnation, Rank};
+use vcast_wire::ids::{Incarnation, Rank, Ranks};
 
 pub struct Retired {
     pub view: Arc<Decision>,
     logs: Vec<Kept>,
     repairs: Repairs,
+    /// The members that are answered. Those that a refounding left behind are still in this view, and would count an
+    /// answer towards a quorum that they do not have.
+    served: Ranks,
 }
 
 impl Retired {
-    pub fn new(view: Arc<Decision>, logs: Vec<Kept>) -> Self {
-        Self { repairs: Repairs::new(view.members.len()), view, logs }
+    /// `ending` is the decision that ended `view`.
+    pub fn new(view: Arc<Decision>, logs: Vec<Kept>, ending: &Decision) -> Self {
+        let served =
+            if ending.refounds() && obey(Rule::RefoundersFallSilent) { ending.reporters } else { view.ranks() };
+        Self { repairs: Repairs::new(view.members.len()), view, logs, served }
     }
 
     pub fn on_chunk(&mut self, sender: Incarnation, chunk: Chunk<'_>) {
-        match (chunk, self.view.rank_of(sender)) {
+        match (chunk, self.view.rank_of(sender).filter(|&peer| self.served.has(peer))) {
             (Chunk::Nak { log, ranges }, Some(peer)) => self.repairs.request(peer, log, ranges),
             (Chunk::Ping(time), Some(peer)) => self.repairs.ping(peer, time),
             _ => {}

@@ -67,8 +67,9 @@ impl ViewState {
         let pending = next.ranks().filter(|rank| rank != me && !next.members[rank].joined);
         // A member that has given up on its exit does not start to wait again in each view.
         let quit = self.quit.filter(|_| self.lasting.exit.is_some());
+        let retired = Retired::new(old, kept, &next);
         let view_state = Self::enter(cx, (next, me), (streams, readers), paths, detector, self.lasting)?;
-        Ok(Self { previous: Some(Previous { retired: Retired::new(old, kept), pending }), quit, ..view_state })
+        Ok(Self { previous: Some(Previous { retired, pending }), quit, ..view_state })
     }
 
     fn enter(
@@ -188,7 +189,7 @@ impl ViewState {
             _ if self.lasting.peers.is_awaiting() => Some(Reason::DonorLost),
             _ => Some(Reason::BadLink),
         };
-        Leaver::new(&mut cx.endpoint, Retired::new(self.view, self.streams.retire()), decision, reason)
+        Leaver::new(&mut cx.endpoint, Retired::new(self.view, self.streams.retire(), &decision), decision, reason)
     }
 
     /// Notes where this view's members are, in case they have to be found again.

@@ -25,15 +25,6 @@ impl World {
         Ok(world)
     }
 
-    fn await_blocked(&mut self, host: Host) -> Outcome {
-        self.until(&format!("{host} is blocked"), |world| world.seen(host).blocked)
-    }
-
-    fn restart(&mut self, host: Host) {
-        self.crash(host, false);
-        self.start(host);
-    }
-
     fn leave_and_end(&mut self, host: Host) -> Outcome {
         self.leave(host);
         self.until("the leaver is gone", |world| world.processes[host].is_none())

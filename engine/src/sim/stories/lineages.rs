@@ -109,6 +109,46 @@ fn an_operator_forces_a_blocked_minority_to_go_on() -> Outcome {
 }
 
 #[test]
+fn a_forced_side_does_not_make_up_a_quorum_for_those_it_left_behind() {
+    needs(Rule::RefoundersFallSilent, "Excluded", || {
+        let mut world = World::group(5)?;
+        world.network().partition(&[3, 4]);
+        world.crash(0, true);
+        (1..5).try_for_each(|host| world.await_blocked(host))?;
+        // One of the forced side never finishes the old view, so the other goes on serving that view.
+        world.intercept(|_, to, datagram| to == 4 && matches!(datagram.control(), Some(Control::Commit(_))));
+        world.force(3);
+        world.until("the forced view is installed", |world| world.view(3).members().len() == 2)?;
+        world.crash(4, true);
+        world.await_blocked(3)?;
+        world.network().heal();
+        world.run(4 * TIMEOUT)?;
+        world.spared(&[3])?;
+        world.force(3);
+        world.conclude()
+    });
+}
+
+#[test]
+fn two_blocked_lineages_that_are_the_whole_group_go_on_without_multicast() {
+    needs(Rule::StrandedAreGreeted, "Hang", || {
+        let mut world = World::group_with(4, 4, unicast_only)?;
+        world.network().partition(&[2, 3]);
+        world.crash(0, true);
+        (1..4).try_for_each(|host| world.await_blocked(host))?;
+        world.force(1);
+        world.await_view(&[1])?;
+        // This process has never met the two that were left behind.
+        world.start(0);
+        world.await_view(&[0, 1])?;
+        world.run(TIMEOUT)?;
+        world.restart(1);
+        world.await_blocked(0)?;
+        world.conclude()
+    });
+}
+
+#[test]
 fn a_member_that_leaves_a_forced_view_is_handed_nothing_that_the_quorum_may_lack() -> Outcome {
     let mut world = World::group(5)?;
     world.network().partition(&[3, 4]);

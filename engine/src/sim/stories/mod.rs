@@ -86,6 +86,15 @@ impl World {
         self.until(&format!("{hosts:?} are in one view"), |world| world.agree(hosts))
     }
 
+    fn await_blocked(&mut self, host: Host) -> Outcome {
+        self.until(&format!("{host} is blocked"), |world| world.seen(host).blocked)
+    }
+
+    fn restart(&mut self, host: Host) {
+        self.crash(host, false);
+        self.start(host);
+    }
+
     /// Sends a short message, and lets it spread as far as it can.
     fn say(&mut self, host: Host, order: Order) -> Outcome {
         self.send(host, order, 8);
