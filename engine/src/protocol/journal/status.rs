@@ -1,12 +1,13 @@
 //! What a member of a journaled group shows to an operator, and answers to an inquirer.
 
+use std::net::SocketAddr;
+
 use vcast_journal::summary::{Identity, RosterMember, Voter};
 use vcast_wire::control::{Control, new_member};
 use vcast_wire::ids::{Incarnation, LineageId, Position, ViewId, ViewNumber};
 use vcast_wire::inquiry::{Account, Eviction, Inquiry, Listed, Listing, Obstacle};
 
 use super::leader::Change;
-use super::peers::Peer;
 use super::timing::BEATS_TO_REPORT;
 use super::{Duty, JournalMember};
 use crate::protocol::link::{Route, Source};
@@ -161,26 +162,26 @@ impl JournalMember {
     }
 
     /// The process to list for `member`. Without a leader no view changes, so one that has restarted is in none yet.
-    fn process_of(&self, member: &RosterMember) -> Incarnation {
-        let (parts, in_view) = (&self.parts, Incarnation(member.incarnation));
+    fn process_of(&self, member: &RosterMember) -> (Incarnation, SocketAddr) {
+        let (parts, in_view) = (&self.parts, (Incarnation(member.incarnation), member.address));
         if parts.is_led {
             in_view
         } else if member.identity == parts.journal.identity {
-            parts.endpoint.id
+            (parts.endpoint.id, parts.endpoint.settings.address)
         } else {
-            parts.peers.holder(member.identity).map_or(in_view, Peer::id)
+            parts.peers.holder(member.identity).map_or(in_view, |peer| (peer.id(), peer.address()))
         }
     }
 
     fn listing(&self) -> Listing {
         let (parts, roster) = (&self.parts, &self.parts.journal.summary.roster);
         let listed = |member: &RosterMember| {
-            let (id, lag) = (self.process_of(member), self.lag_of(member));
+            let ((id, address), lag) = (self.process_of(member), self.lag_of(member));
             // Only the leader hears every member all the time.
             let is_silent = lag.is_some() && parts.peers.get(id).is_some_and(|peer| peer.quiet > 2 * BEATS_TO_REPORT);
             Listed {
                 member: new_member(id, &member.name),
-                address: member.address,
+                address,
                 reachable: !is_silent,
                 // Each member says in its own account whether it has caught up.
                 has_state: true,

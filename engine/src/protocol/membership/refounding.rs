@@ -1,5 +1,7 @@
 //! When the members that have no quorum may go on in a new lineage.
 
+use std::collections::BTreeSet;
+
 use vcast_wire::control::{Decision, Running};
 use vcast_wire::ids::Rank;
 
@@ -49,7 +51,9 @@ impl Refounding<'_> {
         let absent_with_state = absent.filter(|rank| self.view.members[rank].profile.stateful);
         let awaited = if absent_with_state.is_empty() { absent } else { absent_with_state };
         let counted = outside.iter().filter(|contact| contact.profile.stateful || !self.view.has_state());
-        awaited.iter().all(is_replaced).then_some(counted.count())
+        // One that has just restarted is still among the contacts as it was before.
+        let names: BTreeSet<_> = counted.map(|contact| contact.profile.member.name()).collect();
+        awaited.iter().all(is_replaced).then_some(names.len())
     }
 
     /// Whether the group has state, and none of the members that are present holds it.

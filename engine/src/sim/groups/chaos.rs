@@ -382,8 +382,11 @@ impl Chaos {
         let lazy = world.rng.bool() && world.setups[0].seeds.is_empty();
         let mut calm = 0;
         let hold = world.rng.pick(&[0, 0, 0, 2, 2, 2, 10, 35]);
+        let patience_ends = world.now() + 20 * TICKS_TO_SUSPECT * TICK;
         world.until("the healed group settles", |world| {
-            restore_state(world);
+            if world.now() > patience_ends {
+                restore_state(world);
+            }
             let seen = || world.running().map(|(_, application)| &application.seen);
             if !lazy || seen().any(|seen| seen.blocked) || seen().all(|seen| seen.view.is_none()) {
                 for host in 0..world.setups.len() {
@@ -407,10 +410,14 @@ impl Chaos {
     }
 }
 
-/// Undoes an operator's setting of hosts to join without state, if a holder turns up that is blocked for want of them.
+/// Undoes an operator's setting of hosts to join without state, if a holder turns up that is blocked, and too few hosts
+/// have state for it to refound.
 fn restore_state(world: &mut World) {
+    let stateful = world.setups.iter().filter(|setup| setup.options.stateful).count();
     let is_blocked_holder = |(host, application): (Host, &Application)| {
-        application.seen.blocked && world.setups[host].options.stateful && application.has_state()
+        let decision = application.seen.view.as_ref().and_then(|view| view.decision());
+        let has_too_few = decision.is_some_and(|decision| stateful < decision.sizing.size.into());
+        has_too_few && application.seen.blocked && world.setups[host].options.stateful && application.has_state()
     };
     if world.running().any(is_blocked_holder) {
         for host in std::mem::take(&mut world.workload.made_stateless) {

@@ -9,6 +9,24 @@ use vcast_wire::control::Control;
 use vcast_wire::ids::{LineageId, ViewId};
 
 impl World {
+    /// Of four hosts without multicast, 0 is blocked in a forced lineage, 1 has restarted, and 2 and 3 are cut off in
+    /// the old one.
+    fn two_blocked_lineages() -> Result<Self, String> {
+        let mut world = Self::group_with(4, 4, unicast_only)?;
+        world.network().partition(&[2, 3]);
+        world.crash(0, true);
+        (1..4).try_for_each(|host| world.await_blocked(host))?;
+        world.force(1);
+        world.await_view(&[1])?;
+        // This process has never met the two that were left behind.
+        world.start(0);
+        world.await_view(&[0, 1])?;
+        world.run(TIMEOUT)?;
+        world.restart(1);
+        world.await_blocked(0)?;
+        Ok(world)
+    }
+
     /// Starts `host`, and returns why the running group, which takes no notice, refuses it.
     fn refusal_of(&mut self, host: Host) -> Result<Refusal, String> {
         self.start(host);
@@ -131,21 +149,20 @@ fn a_forced_side_does_not_make_up_a_quorum_for_those_it_left_behind() {
 
 #[test]
 fn two_blocked_lineages_that_are_the_whole_group_go_on_without_multicast() {
-    needs(Rule::StrandedAreGreeted, "Hang", || {
-        let mut world = World::group_with(4, 4, unicast_only)?;
-        world.network().partition(&[2, 3]);
-        world.crash(0, true);
-        (1..4).try_for_each(|host| world.await_blocked(host))?;
-        world.force(1);
-        world.await_view(&[1])?;
-        // This process has never met the two that were left behind.
-        world.start(0);
-        world.await_view(&[0, 1])?;
-        world.run(TIMEOUT)?;
-        world.restart(1);
-        world.await_blocked(0)?;
-        world.conclude()
-    });
+    needs(Rule::StrandedAreGreeted, "Hang", || World::two_blocked_lineages()?.conclude());
+}
+
+#[test]
+fn a_stranded_member_that_restarts_counts_once_towards_a_refounding() -> Outcome {
+    let mut world = World::two_blocked_lineages()?;
+    world.crash(3, true);
+    world.network().heal();
+    world.run(4 * TIMEOUT)?;
+    world.restart(2);
+    world.run(2 * TIMEOUT)?;
+    assert!(world.seen(0).blocked);
+    world.start(3);
+    world.conclude()
 }
 
 #[test]
