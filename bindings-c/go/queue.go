@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 )
 
 const (
@@ -16,7 +17,12 @@ const (
 	itemOverhead = 512
 	// mostClientNotices is the length of the backlog from which a client's views and warnings are dropped.
 	mostClientNotices = 1024
+	// receiverPatience is how long a wait counts on another goroutine to receive from a full backlog.
+	receiverPatience = 10 * time.Second
 )
+
+var errStalled = &Error{ErrState,
+	"this wait is behind 64 MiB of events that nothing has received for 10 s; call Recv, in another goroutine if need be"}
 
 // item is an event, or a refusal in its place.
 type item struct {
@@ -37,6 +43,8 @@ type queue struct {
 	mutex   sync.Mutex
 	backlog []item
 	size    int
+	// fullSince is when the backlog last became full, or was received from and stayed full.
+	fullSince time.Time
 	// closing lifts the limit, so that a close can read the last events.
 	closing bool
 	// end is the error that follows the last event.
@@ -64,7 +72,8 @@ func newQueue(node *Node, raw *C.vcast_events) (*queue, error) {
 }
 
 // await returns once ready, which runs under the mutex, returns true. Meanwhile it reads events, or lets another
-// waiter do so. changed is notified whenever ready should look again.
+// waiter do so. changed is notified whenever ready should look again. It fails if the backlog is full and nothing
+// receives from it.
 func (q *queue) await(ctx context.Context, changed *signal, ready func() bool) error {
 	hasTurn := false
 	defer func() {
@@ -83,12 +92,16 @@ func (q *queue) await(ctx context.Context, changed *signal, ready func() bool) e
 		q.mutex.Lock()
 		isReady, end := ready(), q.end
 		var wake <-chan struct{}
+		patience := time.Duration(0)
 		switch {
 		case isReady || end != nil:
 		case !hasTurn:
 			wake = changed.next()
 		case q.isFull():
 			wake = q.removed.next()
+			if patience = receiverPatience - time.Since(q.fullSince); patience <= 0 {
+				end = errStalled
+			}
 		}
 		q.mutex.Unlock()
 
@@ -101,6 +114,14 @@ func (q *queue) await(ctx context.Context, changed *signal, ready func() bool) e
 			return ctx.Err()
 		case wake == nil:
 			q.readOne(ctx)
+		case hasTurn:
+			stalled := time.NewTimer(patience)
+			select {
+			case <-wake:
+			case <-stalled.C:
+			case <-ctx.Done():
+			}
+			stalled.Stop()
 		default:
 			select {
 			case <-wake:
@@ -112,9 +133,9 @@ func (q *queue) await(ctx context.Context, changed *signal, ready func() bool) e
 	}
 }
 
-// readAhead reads events into the backlog until the context or the node ends.
-func (q *queue) readAhead(ctx context.Context) {
-	q.await(ctx, new(signal), func() bool { return false })
+// readAhead reads events into the backlog until the context or the node ends, and returns why it has stopped.
+func (q *queue) readAhead(ctx context.Context) error {
+	return q.await(ctx, new(signal), func() bool { return false })
 }
 
 // drain reads the last events of a closed node, which frees the C object.
@@ -128,6 +149,13 @@ func (q *queue) drain() {
 
 // isFull needs the mutex.
 func (q *queue) isFull() bool { return q.size >= backlogLimit && !q.closing }
+
+// resize needs the mutex.
+func (q *queue) resize(by int) {
+	if q.size += by; q.isFull() {
+		q.fullSince = time.Now()
+	}
+}
 
 // readOne needs the turn.
 func (q *queue) readOne(ctx context.Context) {
@@ -176,7 +204,7 @@ func (q *queue) add(next item) {
 		q.lives.endOldest(next.event.header().Group)
 	}
 	q.backlog = append(q.backlog, next)
-	q.size += next.size + itemOverhead
+	q.resize(next.size + itemOverhead)
 	q.added.notify()
 }
 
@@ -190,7 +218,7 @@ func (q *queue) remove(index int) item {
 	} else {
 		q.backlog = q.backlog[1:]
 	}
-	q.size -= taken.size + itemOverhead
+	q.resize(-taken.size - itemOverhead)
 	q.removed.notify()
 	return taken
 }

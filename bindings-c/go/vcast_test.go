@@ -139,6 +139,27 @@ func TestOneGoroutineSendsManyRingsAndThenReceivesThem(t *testing.T) {
 	s.expect(err, vcast.ErrClosed)
 }
 
+func TestWaitsBehindAFullBacklogFailAndLoseNothing(t *testing.T) {
+	s := newScene(t)
+	node := must(vcast.Open(vcast.Config{TOML: "ring_size = '1 MiB'\nslow_timeout = '1h'"}))
+	defer node.Close()
+	service := must(node.Serve(s.group, 1))
+	message, sent := make([]byte, 100_000), 0
+	_, err := service.Send(s.ctx, vcast.OrderTotal, message)
+	for ; err == nil; sent++ {
+		_, err = service.Send(s.ctx, vcast.OrderTotal, message)
+	}
+	s.expect(err, vcast.ErrState)
+	s.equal(sent*len(message) >= 60<<20, true)
+	_, err = service.Call(s.ctx, vcast.OrderSafe, []byte("x"), vcast.CollectAll)
+	s.expect(err, vcast.ErrState)
+
+	for received := 0; received < sent; {
+		received += len(next[*vcast.Messages](s, node).Data)
+	}
+	s.expect(service.WaitStable(s.ctx, must(service.Send(s.ctx, vcast.OrderTotal, message))), nil)
+}
+
 func TestWaitsEndWithTheirContextAndHoldNoThread(t *testing.T) {
 	s := newSceneAlone(t)
 	node := s.open("a")

@@ -119,7 +119,12 @@ func (node *Node) retry(ctx context.Context, busy Code, attempt func() error) er
 	// The waiting goroutine may be the very one that should be receiving.
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer time.AfterFunc(readAheadDelay, func() { node.queue.readAhead(waiting) }).Stop()
+	stalled := make(chan struct{})
+	defer time.AfterFunc(readAheadDelay, func() {
+		if node.queue.readAhead(waiting) == errStalled {
+			close(stalled)
+		}
+	}).Stop()
 	for {
 		progress := node.progress.next()
 		if _, err := node.watch(); err != nil {
@@ -130,6 +135,8 @@ func (node *Node) retry(ctx context.Context, busy Code, attempt func() error) er
 		}
 		select {
 		case <-progress:
+		case <-stalled:
+			return errStalled
 		case <-ctx.Done():
 			return ctx.Err()
 		}

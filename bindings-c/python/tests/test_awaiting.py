@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from types import FrameType
+from types import FrameType, SimpleNamespace
 
 import pytest
 from conftest import PATIENCE, Member
@@ -142,20 +142,64 @@ def test_one_task_sends_many_rings_and_then_receives_them(alone: Member) -> None
     assert [alone.next(vcast.Message).data for _ in sent] == sent
 
 
-def test_reading_ahead_is_bounded(alone: Member, monkeypatch: pytest.MonkeyPatch) -> None:
+def fill_backlog(member: Member, monkeypatch: pytest.MonkeyPatch) -> int:
+    """Sends until a wait for room fails, and returns how many messages that took."""
     monkeypatch.setattr(vcast._backlog, "_LIMIT", 100_000)
+    monkeypatch.setattr(vcast._stall, "_PATIENCE", 0.2)
     sent = 0
 
     async def main() -> None:
         nonlocal sent
         while sent < 200:
-            await asyncio.wait_for(alone.group.send_async(bytes(4000)), 0.5)
+            await member.group.send_async(bytes(4000))
             sent += 1
 
-    with pytest.raises(asyncio.TimeoutError):
+    with pytest.raises(vcast.WrongState, match="nothing has received"):
         run(main())
-    for _ in range(sent):
-        alone.next(vcast.Message)
+    return sent
+
+
+def test_waits_behind_a_full_backlog_fail_and_lose_nothing(alone: Member, monkeypatch: pytest.MonkeyPatch) -> None:
+    sent, client = fill_backlog(alone, monkeypatch), alone.node.serve(f"python-{os.urandom(8).hex()}", founders=1)
+    with pytest.raises(vcast.WrongState):
+        client.wait_joined()
+    with pytest.raises(vcast.WrongState):
+        client.ask(b"lost", Collect.ALL, timeout=PATIENCE)
+    with pytest.raises(vcast.WrongState):
+        run(client.ask_async(b"lost", Collect.ALL, timeout=PATIENCE))
+
+    while sent:
+        sent -= isinstance(alone.events.recv(PATIENCE), vcast.Message)
+    assert client.wait_joined().group == client.name
+
+
+def test_an_inline_session_behind_a_full_backlog_fails(join: Join, monkeypatch: pytest.MonkeyPatch) -> None:
+    member = join(inline=True)
+    fill_backlog(member, monkeypatch)
+    with pytest.raises(vcast.WrongState):
+        run(member.node.session(f"python-{os.urandom(8).hex()}").query_async(b"unheard"))
+
+
+def test_a_wait_fails_if_the_owner_of_the_descriptor_does_not_receive(
+    alone: Member, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(vcast._stall, "_PATIENCE", 0.2)
+    alone.events.fileno()
+    with pytest.raises(vcast.WrongState):
+        alone.node.serve(f"python-{os.urandom(8).hex()}", founders=1).ask(b"unread", Collect.ALL, timeout=PATIENCE)
+
+
+def test_a_receiver_that_goes_on_is_no_stall(monkeypatch: pytest.MonkeyPatch) -> None:
+    stall, now = vcast._stall.Stall(lambda: None), 0
+    monkeypatch.setattr(vcast._stall, "time", SimpleNamespace(monotonic=lambda: now))
+    with stall.watch() as check:
+        for now in range(100):
+            stall.note_blocked(now // 10)
+        check()
+        now = 100
+        stall.note_blocked(9)
+        with pytest.raises(vcast.WrongState):
+            check()
 
 
 def test_interrupts_during_a_wait_leave_the_events_readable(join: Join) -> None:

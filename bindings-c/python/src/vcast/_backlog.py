@@ -25,7 +25,7 @@ from ._native import EventKind
 from ._room import Room
 from ._state import StateRequest
 from ._tasks import PAUSE, SharedReader, Signal, wake
-from ._values import Batch, Blocked, Excluded, Gap, GroupWarning, Left, Reason, StatePiece, View, Writable
+from ._values import Batch, Blocked, Excluded, Gap, GroupWarning, Left, Message, Reason, StatePiece, View, Writable
 
 Notice = View | StateRequest | StatePiece | Writable | Blocked | Excluded | Left | GroupWarning | Gap | Request | Answer
 
@@ -74,6 +74,10 @@ class Backlog:
         # it from one place and puts it in the next with no call in between.
         self._uncopied = c_void_p()
         self.events: deque[Batch | Notice | Refused] = deque()
+        # The events that are being handed over one at a time.
+        self.unread: deque[Message | Notice] = deque()
+        # How often the library has been asked for an event, and whether it had none the last time.
+        self._reads, self._is_drained = 0, False
         # The writer of an uncopied state request, which C gives only once.
         self._writer = _native.Handle("state_writer")
         # The sizes of the events that were read ahead, and their sum. Those that have been taken since go out lazily.
@@ -85,8 +89,8 @@ class Backlog:
         self._end: Error | None = None
         self.added = Signal()
         self._reader = SharedReader()
-        # A program that waits on the descriptor would miss the events that were read ahead.
-        self.is_watched_by_application = False
+        # The descriptor, once the application has it. It would then miss the events that were read ahead.
+        self.watched_fd: int | None = None
         # These two are about each group's latest life, which lasts from a join or the like to its Left or its refusal.
         self._first_views: weakref.WeakValueDictionary[str, Expected[View]] = weakref.WeakValueDictionary()
         self._clients: set[str] = set()
@@ -116,9 +120,11 @@ class Backlog:
     def _read(self, nanoseconds: int) -> None:
         """Reads one event into `events`, unless a waiter takes it. Needs the lock, or the event could be freed."""
         if not self._uncopied:
+            self._reads, self._is_drained = self._reads + 1, False
             try:
                 _native.events_recv(self._handle, nanoseconds, byref(self._uncopied))
             except TimedOut:
+                self._is_drained = True
                 raise
             except Refused as refusal:
                 self._explain(refusal)
@@ -238,7 +244,11 @@ class Backlog:
         Returns the descriptor to wait on. It returns None if it cannot read, as when another thread is receiving or the
         backlog is full, since the descriptor then stays readable.
         """
-        if self.is_watched_by_application or self._end:
+        if self._end:
+            return None
+        if self.watched_fd is not None:
+            if not self._is_drained or _is_readable(self.watched_fd):
+                self._note_blocked()
             return None
         acquired: list[bool] = []
         try:
@@ -253,6 +263,7 @@ class Backlog:
         while len(self._sizes) > len(self.events):
             self._size -= self._sizes.popleft()
         if self._size >= _LIMIT:
+            self._note_blocked()
             return None
         if self._copied_fd < 0:
             self._copied_fd = os.dup(self.descriptor())
@@ -269,6 +280,9 @@ class Backlog:
                     break
         return self._copied_fd
 
+    def _note_blocked(self) -> None:
+        self._room.stall.note_blocked((self._reads, len(self.events), len(self.unread)))
+
     def _outcome(self, expected: Expected[T]) -> T | None:
         result = self._end if expected.result is None else expected.result
         if isinstance(result, Error):
@@ -279,15 +293,17 @@ class Backlog:
         bell = Bell()
         expected.wakers.add(bell.ring)
         try:
-            while (result := self._outcome(expected)) is None:
-                watched = select.poll()
-                watched.register(bell.fd, select.POLLIN)
-                if (fd := self._read_ahead()) is not None:
-                    watched.register(fd, select.POLLIN)
-                left = deadline - time.monotonic()
-                if left <= 0 and expected.result is None:
-                    raise from_code(TimedOut.code, "timed out")
-                watched.poll(min(max(left, 0), PAUSE) * 1000)
+            with self._room.stall.watch() as check_stall:
+                while (result := self._outcome(expected)) is None:
+                    check_stall()
+                    watched = select.poll()
+                    watched.register(bell.fd, select.POLLIN)
+                    if (fd := self._read_ahead()) is not None:
+                        watched.register(fd, select.POLLIN)
+                    left = deadline - time.monotonic()
+                    if left <= 0 and expected.result is None:
+                        raise from_code(TimedOut.code, "timed out")
+                    watched.poll(min(max(left, 0), PAUSE) * 1000)
             return result
         finally:
             expected.wakers.discard(bell.ring)
@@ -297,8 +313,9 @@ class Backlog:
         waker = partial(wake, given)
         expected.wakers.add(waker)
         try:
-            with self.reading_ahead():
+            with self._room.stall.watch(waker) as check_stall, self.reading_ahead():
                 while (result := self._outcome(expected)) is None:
+                    check_stall()
                     await given
                 return result
         finally:
@@ -313,6 +330,12 @@ class Backlog:
         fd = c_int()
         _native.events_fd(self._handle, byref(fd))
         return fd.value
+
+
+def _is_readable(fd: int) -> bool:
+    watched = select.poll()
+    watched.register(fd, select.POLLIN)
+    return bool(watched.poll(0))
 
 
 def _size_of(event: Batch | Notice | Refused) -> int:

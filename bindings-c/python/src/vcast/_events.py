@@ -1,7 +1,6 @@
 """The receiving side of a node."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import TypeVar
@@ -31,8 +30,7 @@ class Events:
         # run there too, so each move takes the event from one place and puts it in the next with no call in between.
         self._backlog = backlog
         self._fetched: Batch | Notice | None = None
-        # The events that are being handed over one at a time.
-        self._unread: deque[Event] = deque()
+        self._unread = backlog.unread
         self._watcher = asyncio.Lock()
         renew_after_fork(self)
 
@@ -100,8 +98,8 @@ class Events:
         It promises a wake-up only after a receive with a timeout of 0 has raised TimedOut. From now on, waits
         for answers and views leave the receiving to you.
         """
-        self._backlog.is_watched_by_application = True
-        return self._descriptor()
+        self._backlog.watched_fd = fd = self._descriptor()
+        return fd
 
     def _descriptor(self) -> int:
         with self._backlog.lock:

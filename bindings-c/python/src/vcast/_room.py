@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from . import _native
 from ._errors import Error, Full, WrongState
+from ._stall import Stall
 from ._tasks import PAUSE, SharedReader, Signal
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Room:
     def __init__(self, node: _native.Handle) -> None:
         self._node, self._fd, self._reader = node, c_int(), SharedReader()
         self.progress = Signal()
+        self.stall = Stall(self.progress.announce)
         # The reference is weak, since a program may drop a node's events to only send.
         self.events: weakref.ref[Backlog] | None = None
 
@@ -47,7 +49,7 @@ class Room:
         with suppress(busy):
             return attempt()
         _native.node_watch(self._node, byref(self._fd))
-        with self._reader.use(self._clear), ExitStack() as waiting:
+        with self._reader.use(self._clear), self.stall.watch() as check_stall, ExitStack() as waiting:
             # The waiting task may be the very one that should be receiving.
             waiting.callback(asyncio.get_running_loop().call_later(PAUSE, self._read_ahead, waiting).cancel)
             while True:
@@ -55,4 +57,5 @@ class Room:
                     _native.node_watch(self._node, byref(self._fd))
                     with suppress(busy):
                         return attempt()
+                    check_stall()
                     await progress

@@ -249,15 +249,22 @@ class Session:
     async def _wait_async(self, key: int, find: Callable[[], T | None]) -> T:
         while (found := self._look(find)) is None:
             woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-            with self._woken(key, partial(wake, woken)), self._reader.use(self._read_for_loop), self._engine():
+            waker = partial(wake, woken)
+            with self._woken(key, waker), self._reader.use(self._read_for_loop), self._engine(waker):
                 if (found := self._look(find)) is not None:
                     break
                 await woken
         return found
 
-    def _engine(self) -> AbstractContextManager[None]:
+    def _engine(self, waker: Callable[[], object]) -> AbstractContextManager[None]:
         """An inline node's engine runs while its events are read."""
-        return self._room.backlog().reading_ahead() if self._drive else nullcontext()
+        return self._reading_events(waker) if self._drive else nullcontext()
+
+    @contextmanager
+    def _reading_events(self, waker: Callable[[], object]) -> Iterator[None]:
+        with self._room.stall.watch(waker) as check_stall, self._room.backlog().reading_ahead():
+            yield
+            check_stall()
 
     def _read_for_loop(self) -> int:
         # The descriptor tells of more only after a read has found nothing.
