@@ -342,7 +342,7 @@ impl Engine {
         hub.tally.foreign.add(work.foreign);
         if work.sent_data || work.received_data {
             self.now = hub.clock();
-            self.spin.note(self.now, work.sent_data, work.received_data);
+            self.spin.note(self.now, work.sent_data, if work.received_data { work.datagrams } else { 0 });
         }
     }
 

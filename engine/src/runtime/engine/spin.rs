@@ -8,6 +8,10 @@ use crate::protocol::time::Time;
 const USUAL: Duration = Duration::from_micros(60);
 /// How long it stays awake for the answer to what it has sent, if the last answer came that soon.
 const FOR_AN_ANSWER: Duration = Duration::from_micros(200);
+/// How long it stays awake after a burst, for each of its datagrams and at most. Waking an idle core takes long enough
+/// to hold up a pipeline of bursts.
+const PER_DATAGRAM: Duration = Duration::from_micros(40);
+const AFTER_A_BURST: Duration = Duration::from_millis(2);
 /// For how long after a send it may watch shared memory for the answer, without yielding.
 const WATCH: Duration = Duration::from_micros(20);
 /// Each watch that is in vain doubles the number of those that are left out, up to this.
@@ -21,6 +25,10 @@ pub struct Spin {
     asked_at: Option<Time>,
     /// Whether the latest answer came within [`FOR_AN_ANSWER`].
     is_answered_soon: bool,
+    /// Until when the bursts that have arrived are worth waiting for another.
+    burst_until: Time,
+    /// Whether the latest pause ended by that time. Bursts that are further apart keep nobody awake.
+    is_streaming: bool,
     /// Whether something has been sent, and nobody has watched for its answer.
     is_unwatched: bool,
     /// How many watches are still to be left out, and how many the last one in vain has cost.
@@ -29,10 +37,17 @@ pub struct Spin {
 }
 
 impl Spin {
-    /// Follows a cycle that has `sent` or `received` bytes of a log.
-    pub fn note(&mut self, now: Time, sent: bool, received: bool) {
+    /// Follows a cycle that has `sent` bytes of a log, or taken some in among `received` datagrams.
+    pub fn note(&mut self, now: Time, sent: bool, received: usize) {
+        if now - self.last_message > USUAL {
+            self.is_streaming = now < self.burst_until;
+        }
+        let worth = PER_DATAGRAM.saturating_mul(received.try_into().unwrap_or(u32::MAX)).min(AFTER_A_BURST);
+        self.burst_until = self.burst_until.max(now + worth);
         (self.last_message, self.until) = (now, now + USUAL);
-        if received && let Some(asked_at) = self.asked_at.take() {
+        if received > 0
+            && let Some(asked_at) = self.asked_at.take()
+        {
             self.is_answered_soon = now - asked_at < FOR_AN_ANSWER;
         }
         self.is_unwatched = sent;
@@ -67,7 +82,7 @@ impl Spin {
     }
 
     pub fn lasts(&self, now: Time) -> bool {
-        now < self.until
+        now < self.until || (self.is_streaming && now < self.burst_until)
     }
 }
 
@@ -82,16 +97,33 @@ mod tests {
     #[test]
     fn a_caller_stays_awake_for_an_answer_only_while_answers_come_soon() {
         let mut spin = Spin::default();
-        spin.note(at(0), true, false);
+        spin.note(at(0), true, 0);
         assert!(!spin.lasts(at(100)));
-        spin.note(at(100), false, true);
+        spin.note(at(100), false, 1);
         assert!(spin.lasts(at(150)) && !spin.lasts(at(170)));
 
-        spin.note(at(1000), true, false);
+        spin.note(at(1000), true, 0);
         assert!(spin.lasts(at(1150)));
-        spin.note(at(1500), false, true);
-        spin.note(at(2000), true, false);
+        spin.note(at(1500), false, 1);
+        spin.note(at(2000), true, 0);
         assert!(!spin.lasts(at(2100)));
+    }
+
+    #[test]
+    fn bursts_keep_an_engine_awake_only_while_they_follow_each_other_closely() {
+        let mut spin = Spin::default();
+        spin.note(at(1000), false, 25);
+        assert!(!spin.lasts(at(1100)));
+        spin.note(at(1500), false, 25);
+        assert!(spin.lasts(at(2400)) && !spin.lasts(at(2600)));
+        spin.note(at(2000), false, 1000);
+        spin.note(at(2100), true, 0);
+        assert!(spin.lasts(at(3900)) && !spin.lasts(at(4100)));
+
+        // A burst that takes two cycles is no stream.
+        spin.note(at(10_000), false, 44);
+        spin.note(at(10_030), false, 44);
+        assert!(!spin.lasts(at(10_100)));
     }
 
     #[test]
@@ -100,7 +132,7 @@ mod tests {
         let mut watches = |is_answered| {
             let mut count = 0;
             for _ in 0..10_000 {
-                spin.note(at(0), true, false);
+                spin.note(at(0), true, 0);
                 if spin.begin_watch().is_some() {
                     spin.end_watch(is_answered);
                     count += 1;
