@@ -76,6 +76,8 @@ func newQueue(node *Node, raw *C.vcast_events) (*queue, error) {
 // receives from it.
 func (q *queue) await(ctx context.Context, changed *signal, ready func() bool) error {
 	hasTurn := false
+	// began stays zero if the wait is over at once.
+	var began time.Time
 	defer func() {
 		if hasTurn {
 			q.turn <- struct{}{}
@@ -93,13 +95,16 @@ func (q *queue) await(ctx context.Context, changed *signal, ready func() bool) e
 		isReady, end := ready(), q.end
 		var wake <-chan struct{}
 		patience := time.Duration(0)
+		if !isReady && began.IsZero() {
+			began = time.Now()
+		}
 		switch {
 		case isReady || end != nil:
 		case !hasTurn:
 			wake = changed.next()
 		case q.isFull():
 			wake = q.removed.next()
-			if patience = receiverPatience - time.Since(q.fullSince); patience <= 0 {
+			if patience = receiverPatience - min(time.Since(q.fullSince), time.Since(began)); patience <= 0 {
 				end = errStalled
 			}
 		}

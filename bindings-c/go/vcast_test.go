@@ -154,10 +154,17 @@ func TestWaitsBehindAFullBacklogFailAndLoseNothing(t *testing.T) {
 	_, err = service.Call(s.ctx, vcast.OrderSafe, []byte("x"), vcast.CollectAll)
 	s.expect(err, vcast.ErrState)
 
+	// A wait that begins now gives a late receiver its time.
+	resumed := make(chan error)
+	go func() {
+		_, err := service.Send(s.ctx, vcast.OrderTotal, message)
+		resumed <- err
+	}()
+	time.Sleep(100 * time.Millisecond)
 	for received := 0; received < sent; {
 		received += len(next[*vcast.Messages](s, node).Data)
 	}
-	s.expect(service.WaitStable(s.ctx, must(service.Send(s.ctx, vcast.OrderTotal, message))), nil)
+	s.expect(<-resumed, nil)
 }
 
 func TestWaitsEndWithTheirContextAndHoldNoThread(t *testing.T) {

@@ -161,11 +161,11 @@ def fill_backlog(member: Member, monkeypatch: pytest.MonkeyPatch) -> int:
 
 def test_waits_behind_a_full_backlog_fail_and_lose_nothing(alone: Member, monkeypatch: pytest.MonkeyPatch) -> None:
     sent, client = fill_backlog(alone, monkeypatch), alone.node.serve(f"python-{os.urandom(8).hex()}", founders=1)
-    with pytest.raises(vcast.WrongState):
+    with pytest.raises(vcast.WrongState, match="nothing has received"):
         client.wait_joined()
-    with pytest.raises(vcast.WrongState):
+    with pytest.raises(vcast.WrongState, match="nothing has received"):
         client.ask(b"lost", Collect.ALL, timeout=PATIENCE)
-    with pytest.raises(vcast.WrongState):
+    with pytest.raises(vcast.WrongState, match="nothing has received"):
         run(client.ask_async(b"lost", Collect.ALL, timeout=PATIENCE))
 
     while sent:
@@ -176,7 +176,7 @@ def test_waits_behind_a_full_backlog_fail_and_lose_nothing(alone: Member, monkey
 def test_an_inline_session_behind_a_full_backlog_fails(join: Join, monkeypatch: pytest.MonkeyPatch) -> None:
     member = join(inline=True)
     fill_backlog(member, monkeypatch)
-    with pytest.raises(vcast.WrongState):
+    with pytest.raises(vcast.WrongState, match="nothing has received"):
         run(member.node.session(f"python-{os.urandom(8).hex()}").query_async(b"unheard"))
 
 
@@ -185,21 +185,25 @@ def test_a_wait_fails_if_the_owner_of_the_descriptor_does_not_receive(
 ) -> None:
     monkeypatch.setattr(vcast._stall, "_PATIENCE", 0.2)
     alone.events.fileno()
-    with pytest.raises(vcast.WrongState):
+    with pytest.raises(vcast.WrongState, match="nothing has received"):
         alone.node.serve(f"python-{os.urandom(8).hex()}", founders=1).ask(b"unread", Collect.ALL, timeout=PATIENCE)
 
 
-def test_a_receiver_that_goes_on_is_no_stall(monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_wait_with_nothing_to_receive_does_not_fail(join: Join, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(vcast._stall, "_PATIENCE", 0.1)
+    lonely = join(founders=2)
+    lonely.events.fileno()
+    with pytest.raises(vcast.TimedOut):
+        lonely.group.wait_joined(0.5)
+
+
+def test_neither_a_slow_receiver_nor_a_pause_of_all_is_a_stall(monkeypatch: pytest.MonkeyPatch) -> None:
     stall, now = vcast._stall.Stall(lambda: None), 0
     monkeypatch.setattr(vcast._stall, "time", SimpleNamespace(monotonic=lambda: now))
-    with stall.watch() as check:
-        for now in range(100):
-            stall.note_blocked(now // 10)
-        check()
-        now = 100
-        stall.note_blocked(9)
-        with pytest.raises(vcast.WrongState):
-            check()
+    for now in [*range(100), *range(200, 210)]:
+        assert not stall.is_overdue(min(now // 10, 9))
+    now = 210
+    assert stall.is_overdue(9)
 
 
 def test_interrupts_during_a_wait_leave_the_events_readable(join: Join) -> None:

@@ -107,7 +107,7 @@ class Backlog:
     def _after_fork(self) -> None:
         """The events that were fetched are the parent's."""
         self.lock, self._waiters_lock, self._reader = threading.Lock(), threading.RLock(), SharedReader()
-        self._uncopied.value = None
+        self._uncopied.value = self.watched_fd = None
         self.events.clear()
 
     def fill(self, nanoseconds: int) -> None:
@@ -246,15 +246,18 @@ class Backlog:
         """
         if self._end:
             return None
-        if self.watched_fd is not None:
-            if not self._is_drained or _is_readable(self.watched_fd):
-                self._note_blocked()
+        if self.watched_fd is not None and self._is_drained and not _is_readable(self.watched_fd):
             return None
         acquired: list[bool] = []
         try:
             # One call both takes the lock and records that, so no signal handler can raise in between.
             acquired.extend(map(self.lock.acquire, [False]))
-            return self._read_ahead_locked() if acquired[0] else None
+            if acquired[0]:
+                return self._read_ahead_locked()
+            # This may be a signal handler that has interrupted the receiver.
+            if self._is_receiver_overdue():
+                self._room.stall.fail_waits()
+            return None
         finally:
             if acquired == [True]:
                 self.lock.release()
@@ -262,8 +265,9 @@ class Backlog:
     def _read_ahead_locked(self) -> int | None:
         while len(self._sizes) > len(self.events):
             self._size -= self._sizes.popleft()
-        if self._size >= _LIMIT:
-            self._note_blocked()
+        if self._size >= _LIMIT or self.watched_fd is not None:
+            if self._is_receiver_overdue() and self._has_unread():
+                self._room.stall.fail_waits()
             return None
         if self._copied_fd < 0:
             self._copied_fd = os.dup(self.descriptor())
@@ -280,8 +284,15 @@ class Backlog:
                     break
         return self._copied_fd
 
-    def _note_blocked(self) -> None:
-        self._room.stall.note_blocked((self._reads, len(self.events), len(self.unread)))
+    def _is_receiver_overdue(self) -> bool:
+        return self._room.stall.is_overdue((self._reads, len(self.events), len(self.unread)))
+
+    def _has_unread(self) -> bool:
+        """Needs the lock. The descriptor cannot tell, since it stays readable after the last event has been read."""
+        with suppress(Error):
+            if not self.unread and not self.events:
+                self.fill(0)
+        return bool(self.unread or self.events)
 
     def _outcome(self, expected: Expected[T]) -> T | None:
         result = self._end if expected.result is None else expected.result

@@ -47,7 +47,8 @@ class Session:
     """Each command is applied exactly once, in the order of sending, through any failover or restart.
 
     The session retries by itself, so a call ends only with its reply, or with NoReply, which says whether the command
-    was done. A command whose wait is cancelled or times out may yet be applied. Any threads and tasks may share it.
+    was done. A command whose wait is cancelled, times out or raises WrongState may yet be applied. Any threads and
+    tasks may share it.
     """
 
     def __init__(self, name: str, handle: _native.Handle, room: Room, drive: Callable[[], None] | None) -> None:
@@ -250,21 +251,23 @@ class Session:
         while (found := self._look(find)) is None:
             woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             waker = partial(wake, woken)
-            with self._woken(key, waker), self._reader.use(self._read_for_loop), self._engine(waker):
+            with self._woken(key, waker), self._reader.use(self._read_for_loop), self._engine(waker) as check_stall:
                 if (found := self._look(find)) is not None:
                     break
                 await woken
+                if (found := self._look(find)) is not None:
+                    break
+                check_stall()
         return found
 
-    def _engine(self, waker: Callable[[], object]) -> AbstractContextManager[None]:
-        """An inline node's engine runs while its events are read."""
-        return self._reading_events(waker) if self._drive else nullcontext()
+    def _engine(self, waker: Callable[[], object]) -> AbstractContextManager[Callable[[], None]]:
+        """An inline node's engine runs while its events are read. Gives a function that raises if that has stalled."""
+        return self._reading_events(waker) if self._drive else nullcontext(lambda: None)
 
     @contextmanager
-    def _reading_events(self, waker: Callable[[], object]) -> Iterator[None]:
+    def _reading_events(self, waker: Callable[[], object]) -> Iterator[Callable[[], None]]:
         with self._room.stall.watch(waker) as check_stall, self._room.backlog().reading_ahead():
-            yield
-            check_stall()
+            yield check_stall
 
     def _read_for_loop(self) -> int:
         # The descriptor tells of more only after a read has found nothing.

@@ -8,26 +8,31 @@ from ._errors import WrongState, from_code
 
 # A receiver that has taken nothing for this many seconds is no longer counted on.
 _PATIENCE = 10.0
+# Waits look much more often than this. After a longer gap none was going on, or their loop or process was held up.
+_LONGEST_GAP = 1.0
 
 
 class Stall:
     def __init__(self, waker: Callable[[], object]) -> None:
         """`waker` is called at every stall."""
         self._progress: object = None
-        self._since = 0.0
+        self._since = self._looked = 0.0
         self._count = 0
         self._wakers = {waker}
 
-    def note_blocked(self, progress: object) -> None:
-        """Notes that only the application can read the next event. `progress` changes whenever it receives."""
+    def is_overdue(self, progress: object) -> bool:
+        """For a wait that only the application can help on. `progress` changes whenever that receives."""
         now = time.monotonic()
-        if progress != self._progress:
+        if progress != self._progress or now - self._looked > _LONGEST_GAP:
             self._progress, self._since = progress, now
-        elif now - self._since >= _PATIENCE:
-            self._progress = None
-            self._count += 1
-            for waker in self._wakers.copy():
-                waker()
+        self._looked = now
+        return now - self._since >= _PATIENCE
+
+    def fail_waits(self) -> None:
+        self._progress = None
+        self._count += 1
+        for waker in self._wakers.copy():
+            waker()
 
     @contextmanager
     def watch(self, *wakers: Callable[[], object]) -> Iterator[Callable[[], None]]:

@@ -8,8 +8,8 @@ use crate::protocol::time::Time;
 const USUAL: Duration = Duration::from_micros(60);
 /// How long it stays awake for the answer to what it has sent, if the last answer came that soon.
 const FOR_AN_ANSWER: Duration = Duration::from_micros(200);
-/// How long it stays awake after a burst, for each of its datagrams and at most. Waking an idle core takes long enough
-/// to hold up a pipeline of bursts.
+/// How long it stays awake after a burst, for each datagram of the cycle and at most. Waking an idle core takes long
+/// enough to hold up a pipeline of bursts.
 const PER_DATAGRAM: Duration = Duration::from_micros(40);
 const AFTER_A_BURST: Duration = Duration::from_millis(2);
 /// For how long after a send it may watch shared memory for the answer, without yielding.
@@ -27,7 +27,7 @@ pub struct Spin {
     is_answered_soon: bool,
     /// Until when the bursts that have arrived are worth waiting for another.
     burst_until: Time,
-    /// Whether the latest pause ended by that time. Bursts that are further apart keep nobody awake.
+    /// Whether the latest pause between messages ended by that time. Only then does the engine stay awake for it.
     is_streaming: bool,
     /// Whether something has been sent, and nobody has watched for its answer.
     is_unwatched: bool,
@@ -120,7 +120,7 @@ mod tests {
         spin.note(at(2100), true, 0);
         assert!(spin.lasts(at(3900)) && !spin.lasts(at(4100)));
 
-        // A burst that takes two cycles is no stream.
+        // Two cycles with no pause between them are no stream.
         spin.note(at(10_000), false, 44);
         spin.note(at(10_030), false, 44);
         assert!(!spin.lasts(at(10_100)));
