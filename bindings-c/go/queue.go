@@ -21,8 +21,8 @@ const (
 	receiverPatience = 10 * time.Second
 )
 
-var errStalled = &Error{ErrState,
-	"this wait is behind 64 MiB of events that nothing has received for 10 s; call Recv, in another goroutine if need be"}
+var errStalled = &Error{ErrState, "this wait is behind 64 MiB of events that nothing has received for 10 s; call Recv, " +
+	"in another goroutine if need be. A request that was waiting for its answer may still be carried out"}
 
 // item is an event, or a refusal in its place.
 type item struct {

@@ -193,6 +193,9 @@ def test_a_wait_with_nothing_to_receive_does_not_fail(join: Join, monkeypatch: p
     monkeypatch.setattr(vcast._stall, "_PATIENCE", 0.1)
     lonely = join(founders=2)
     lonely.events.fileno()
+    # This warning comes once and is the last event. The descriptor stays readable after it.
+    while "waiting for founders" not in str(lonely.events.recv(PATIENCE)):
+        pass
     with pytest.raises(vcast.TimedOut):
         lonely.group.wait_joined(0.5)
 

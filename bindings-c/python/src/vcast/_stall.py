@@ -43,8 +43,9 @@ class Stall:
             if self._count != before:
                 raise from_code(
                     WrongState.code,
-                    f"this wait is behind events that nothing has received for {_PATIENCE:g} s; "
-                    "receive the node's events, in another task or thread if need be",
+                    f"this wait is behind events that nothing has received for {_PATIENCE:g} s, and none is read ahead "
+                    "past 64 MiB or after events.fileno(); receive the node's events, in another task or thread if "
+                    "need be. A request that was waiting for its answer may still be carried out",
                 )
 
         self._wakers.update(wakers)
