@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::process::{Child, Command};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
 /// A [`Child`] that is killed and reaped when dropped.
@@ -18,9 +19,16 @@ impl Process {
     }
 
     /// Sends a signal, unless the process has ended and its id may be another's.
+    ///
+    /// After `SIGSTOP` it waits until the process has stopped. The kernel gives the signal to one thread, and the
+    /// others run on until that one is scheduled.
     pub fn signal(&mut self, signal: Signal) -> io::Result<()> {
         if self.try_wait()?.is_none() {
-            kill(Pid::from_raw(self.id() as i32), signal)?;
+            let pid = Pid::from_raw(self.id() as i32);
+            kill(pid, signal)?;
+            if signal == Signal::SIGSTOP {
+                waitid(Id::Pid(pid), WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT)?;
+            }
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! Each fault does what it says, and no more.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -175,4 +177,18 @@ fn commands_run_on_their_host_and_die_with_their_maker() {
     let sleep = || Process::spawn(network.command(0, "sleep").arg("30")).unwrap();
     let mut orphan = thread::scope(|scope| scope.spawn(sleep).join().unwrap());
     assert_eq!(orphan.wait().unwrap().signal(), Some(Signal::SIGKILL as i32));
+}
+
+#[test]
+fn a_process_has_stopped_once_it_is_sent_sigstop() {
+    let mut process = Process::spawn(Command::new("sleep").arg("30")).unwrap();
+    for _ in 0..200 {
+        // A process that is stopped already must not be waited for in vain.
+        for _ in 0..2 {
+            process.signal(Signal::SIGSTOP).unwrap();
+            let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+            assert!(status.contains("T (stopped)"), "{status}");
+        }
+        process.signal(Signal::SIGCONT).unwrap();
+    }
 }

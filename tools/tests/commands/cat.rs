@@ -143,7 +143,7 @@ fn a_closed_pipe_does_not_hide_lines_that_were_in_doubt() {
     let rival = Member::local(&group, "c", "--founders 1");
     until("the rival's founding", || rival.log().size() == 1);
     cat.signal(Signal::SIGCONT).unwrap();
-    await_line("excluded");
+    await_line(r#""in_doubt":1"#);
     drop(output);
     assert_eq!(await_exit(&mut cat), Some(1));
 }
