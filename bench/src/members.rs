@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -48,8 +48,10 @@ impl Child {
 
     /// Stops the process for this long.
     pub fn pause(&mut self, length: Duration) -> Result<()> {
+        // A thread in a sync stops only when that returns, but the others stop at once.
+        let start = Instant::now();
         self.process.signal(Signal::SIGSTOP)?;
-        thread::sleep(length);
+        thread::sleep(length.saturating_sub(start.elapsed()));
         Ok(self.process.signal(Signal::SIGCONT)?)
     }
 

@@ -4,6 +4,9 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
+/// A busy machine must not change the view.
+const TOLERANT: &str = "--set failure_timeout=2s";
+
 /// Runs a command line, and checks that it leaves no journal behind.
 fn bench(line: &str) -> Output {
     eprintln!("{line}");
@@ -35,8 +38,10 @@ fn figure(result: &Value, name: &str) -> f64 {
 #[test]
 #[ignore = "needs user namespaces and ip"]
 fn a_journaled_group_verifies_and_waits_for_slow_syncs() {
-    assert!(figure(&verified("run --journal memory --api c --seconds 0.5"), "payload_bytes") > 0.0);
-    let result = verified("run --journal disk --sync-time 20ms --rate 100 --seconds 0.5");
+    assert!(
+        figure(&verified(&format!("run --journal memory --api c --seconds 0.5 {TOLERANT}")), "payload_bytes") > 0.0
+    );
+    let result = verified(&format!("run --journal disk --sync-time 20ms --rate 100 --seconds 0.5 {TOLERANT}"));
     assert!(figure(&result, "p50_us") >= 20_000.0, "{result}");
     assert!(figure(&result, "disk_bytes") > figure(&result, "payload_bytes"), "{result}");
 }
@@ -44,7 +49,7 @@ fn a_journaled_group_verifies_and_waits_for_slow_syncs() {
 #[test]
 #[ignore = "needs user namespaces and ip"]
 fn a_journal_is_replayed_and_its_group_restarted() {
-    let result = verified("restart --history 1MB --rate 10000");
+    let result = verified(&format!("restart --history 1MB --rate 10000 {TOLERANT}"));
     assert!(figure(&result, "payload_bytes") >= 1e6, "{result}");
     for name in ["listener_per_s", "offline_per_s", "restart_ms"] {
         assert!(figure(&result, name) > 0.0, "{result}");
@@ -54,7 +59,7 @@ fn a_journal_is_replayed_and_its_group_restarted() {
 #[test]
 #[ignore = "needs user namespaces and ip"]
 fn a_follower_with_a_stalled_disk_catches_up() {
-    verified("pause --journal disk --event stall-disk --rounds 1 --rate 1000");
+    verified(&format!("pause --journal disk --event stall-disk --rounds 1 --rate 1000 {TOLERANT}"));
 }
 
 #[test]
@@ -68,7 +73,7 @@ fn every_kind_of_client_checks_its_replies() {
         "--requests calls",
         "--requests calls --api c --size 1KiB --open 10",
     ] {
-        let result = verified(&format!("service --warm-up 0 --seconds 0.5 {flags}"));
+        let result = verified(&format!("service --warm-up 0 --seconds 1.5 {flags}"));
         // On a loaded machine every reply may come after the end, where it is timed but not counted.
         assert!(result["per_s"].is_number(), "{result}");
         for name in ["p50_us", "p99_us", "longest_gap_ms"] {

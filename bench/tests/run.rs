@@ -5,6 +5,9 @@ use std::process::{Command, Output};
 use serde_json::Value;
 use vcast_testnet::{Network, Process, Profile, sandboxed};
 
+/// A busy machine must not change the view.
+const TOLERANT: &str = "--set failure_timeout=2s";
+
 fn bench<'a>(args: impl IntoIterator<Item = &'a str>) -> Output {
     Command::new(env!("CARGO_BIN_EXE_vcast-bench")).env("VCAST_BENCH_PEERS", "/nowhere").args(args).output().unwrap()
 }
@@ -57,8 +60,7 @@ fn vcast_verifies() {
         "--network wire --loss 10 --encrypt --socket-buffer 208KiB",
     ]
     .into_iter()
-    // A busy machine must not change the view.
-    .for_each(|flags| verifies(&format!("{flags} --set failure_timeout=2s")));
+    .for_each(|flags| verifies(&format!("{flags} {TOLERANT}")));
 }
 
 #[test]
@@ -66,8 +68,8 @@ fn vcast_verifies() {
 fn xdp_verifies() {
     [
         "--transport xdp --system raw --ping",
-        "--transport xdp --network wire",
-        "--transport xdp --mode inline --unicast",
+        &format!("--transport xdp --network wire {TOLERANT}"),
+        &format!("--transport xdp --mode inline --unicast {TOLERANT}"),
     ]
     .into_iter()
     .for_each(verifies);
@@ -84,14 +86,14 @@ fn a_slow_link_causes_no_exclusion_and_no_storm_of_repairs() {
 #[test]
 #[ignore = "needs user namespaces, /dev/net/tun, ip and tc"]
 fn a_delay_lengthens_the_round_trip() {
-    let result = json(&bench("run --json --seconds 1 --ping --delay 5ms --jitter 1ms".split(' ')));
+    let result = json(&bench(format!("run --json --seconds 1 --ping --delay 5ms --jitter 1ms {TOLERANT}").split(' ')));
     assert!(result["p50_us"].as_f64().unwrap() >= 10_000.0, "{result}");
 }
 
 #[test]
 #[ignore = "needs user namespaces, ip, ethtool and tc"]
 fn a_tcp_flow_shares_the_slow_link() {
-    let flags = "run --json --seconds 2 --network wire --senders 1 --slow-link 100mbit --tcp reno";
+    let flags = format!("run --json --seconds 2 --network wire --senders 1 --slow-link 100mbit --tcp reno {TOLERANT}");
     let result = json(&bench(flags.split(' ')));
     let [own, tcp, share] =
         ["bytes_per_s", "tcp_bytes_per_s", "share_percent"].map(|key| result[key].as_f64().unwrap());
@@ -144,7 +146,8 @@ fn members_run_on_the_machines_named() {
             let (address, id) = (network.ipv4(host), holders[host].id());
             format!("--machine={address}=nsenter --net --target {id} '{}'", env!("CARGO_BIN_EXE_vcast-bench"))
         });
-        for (flags, members) in [("--encrypt --rate 1000", 3), ("--system raw --transport socket --members 2", 2)] {
+        let sealed = format!("--encrypt --rate 1000 {TOLERANT}");
+        for (flags, members) in [(sealed.as_str(), 3), ("--system raw --transport socket --members 2", 2)] {
             let flags = "run --json --seconds 0.5".split(' ').chain(flags.split(' '));
             let result = json(&bench(flags.chain(machines.iter().map(String::as_str))));
             assert_eq!((&result["verified"], &result["members"]), (&true.into(), &members.into()));

@@ -9,7 +9,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use vcast::{Answer, Client, Collect, Error, Event, Events, Founders, Node, Order, Outcome, PendingAnswer, Service};
+use vcast::{
+    Answer, Builder, Client, Collect, Config, Error, Event, Events, Founders, Node, Order, Outcome, PendingAnswer,
+    Service,
+};
 
 const ROUNDS: u64 = 1000;
 /// A queue doubles when it first holds more than ever before, which scheduling can bring about in any round.
@@ -54,7 +57,11 @@ fn neither_a_message_nor_a_call_allocates() {
 fn count_allocations(pin: Option<usize>) {
     let name = format!("allocation-{}-{}", std::process::id(), pin.is_some());
     let mut members = [(); 2].map(|()| {
-        let (node, events) = pin.map_or(Node::builder(), |core| Node::builder().pin(core)).spawn().unwrap();
+        // A busy machine must not change the view.
+        let mut config = Config::default();
+        config.failure_timeout = Duration::from_secs(2);
+        let builder = Builder::from(config);
+        let (node, events) = if let Some(core) = pin { builder.pin(core) } else { builder }.spawn().unwrap();
         (node.join(&name, Founders(2)).unwrap(), events)
     });
     let mut exchange = || {

@@ -27,7 +27,9 @@ def join():
     with ExitStack() as stack:
 
         def start(name="a", founders=1, inline=False, **how):
-            node = stack.enter_context(vcast.Node(name=name, inline=inline, ring_size="64 KiB", slow_timeout="1h"))
+            # A busy machine must not change the view.
+            node = vcast.Node(name=name, inline=inline, ring_size="64 KiB", failure_timeout=2, slow_timeout="1h")
+            stack.enter_context(node)
             return Member(node, node.join(group, founders=founders, **how))
 
         yield start

@@ -11,8 +11,13 @@ def name():
     return f"python-{os.urandom(8).hex()}"
 
 
+def tolerant(name):
+    """A node whose view a busy machine does not change."""
+    return vcast.Node(name=name, failure_timeout=2)
+
+
 def test_a_client_collects_every_members_reply(name):
-    with vcast.Node(name="a") as a, vcast.Node(name="b") as b, vcast.Node(name="c") as c:
+    with tolerant("a") as a, tolerant("b") as b, tolerant("c") as c:
         members = [Member(node, node.serve(name, founders=2)) for node in (a, b)]
         client = Member(c, c.connect(name))
         call = client.group.call(b"who", vcast.Collect.ALL, timeout=PATIENCE)
@@ -41,7 +46,7 @@ def test_a_service_waits_on_its_tickets(name):
 
 
 def test_a_listener_gets_the_state_and_then_the_messages(name):
-    with vcast.Node(name="a") as a, vcast.Node(name="b") as b:
+    with tolerant("a") as a, tolerant("b") as b:
         host = Member(a, a.serve(name, founders=1, state=True))
         listener = Member(b, b.listen(name, state=True))
         host.next(vcast.View)

@@ -28,9 +28,12 @@ class Notes(vcast.Machine):
     def __init__(self) -> None:
         self.notes: list[bytes] = []
         self.kept: vcast.Context | None = None
+        self.given_up = threading.Event()
 
     def on_command(self, context: vcast.Context, session: int, command: bytes) -> None:
         self.kept = context
+        if command == b"abandoned":
+            self.given_up.wait(PATIENCE)
         self.notes.append(command)
         context.reply(b"%d" % len(self.notes))
         if command == b"fail":
@@ -111,6 +114,7 @@ def test_threads_and_tasks_share_a_session(replica: vcast.Replica) -> None:
 
         with pytest.raises(vcast.TimedOut):
             session.call(b"abandoned", timeout=0)
+        replica.machine.given_up.set()
         threads = pool.map(session.call, [b""] * 100)
         assert sorted(map(int, [*run(tasks()), *threads])) == list(range(2, 302))
         assert not session._replies and not session._abandoned

@@ -99,7 +99,7 @@ def test_exit_leaves_gracefully_while_a_daemon_thread_receives(alone):
     script = f"""
 import threading, vcast
 vcast.forward_log()
-node = vcast.Node(ring_size="64 KiB")
+node = vcast.Node(ring_size="64 KiB", failure_timeout=2)
 group = node.join({alone.group.name!r}, founders=2)
 next(event for event in node.events if isinstance(event, vcast.View))
 threading.Thread(target=lambda: list(node.events), daemon=True).start()

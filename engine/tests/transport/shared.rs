@@ -13,7 +13,8 @@ use crate::bed::Bed;
 use crate::hosts::FORKS;
 use crate::node::{Heard, Node, PATIENCE, Password};
 
-/// Sends one private datagram. Returns false if there is no way for that.
+/// Sends one private datagram. Returns false if there is no way for that. For a group that can be so for a moment,
+/// since a reading of the kernel's list of listeners may skip a line while other tests leave their groups.
 fn whisper(node: &mut Node, bytes: &[u8], to: SocketAddr) -> bool {
     let Some(buffer) = node.transport.private_buffer(&[to]) else { return false };
     buffer[..bytes.len()].copy_from_slice(bytes);
@@ -64,7 +65,7 @@ fn only_a_sleeping_reader_is_rung() {
 #[test]
 fn a_listener_that_does_not_share_hears_multicast_and_nobody_hears_it_twice() {
     let (mut a, mut b, group) = Bed::shared().pair();
-    assert!(whisper(&mut a, b"private", group));
+    until(|| whisper(&mut a, b"private", group));
     assert_eq!(b.hear(1), [Heard::Private(a.address, b"private".to_vec())]);
     for speaks in [true, false] {
         let mut stranger = Bed::shared().listener(0, TransportKind::Socket, group);
@@ -130,14 +131,14 @@ fn a_reader_that_has_stopped_holds_up_nobody_and_finds_its_oldest_bursts_intact(
         let ([mut a, mut b, mut stopped], group) = trio();
         let (from, payload) = (a.address, |number: u64| number.to_ne_bytes().repeat(len / 8));
         for number in 0..bursts {
-            assert!(whisper(&mut a, &payload(number), group));
+            until(|| whisper(&mut a, &payload(number), group));
             assert!(b.receive() == [Heard::Private(from, payload(number))]);
         }
         let kept = bursts - a.transport.sharing().unwrap().dropped;
         assert!((128..bursts).contains(&kept), "{kept}");
         let expected: Vec<_> = (0..kept).map(|number| Heard::Private(from, payload(number))).collect();
         assert!(stopped.hear(expected.len()) == expected);
-        assert!(whisper(&mut a, b"again", group));
+        until(|| whisper(&mut a, b"again", group));
         assert_eq!(stopped.hear(1), [Heard::Private(from, b"again".to_vec())]);
     }
 }

@@ -130,7 +130,7 @@ fn a_closed_pipe_does_not_hide_lines_that_were_in_doubt() {
     let mut cat = vcast(&format!("cat {group} --name b --founders 2 --json --record-sends {PATIENT}"));
     let mut cat = Process::spawn(cat.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null())).unwrap();
     let mut output = BufReader::new(cat.stdout.take().unwrap()).lines();
-    let mut await_line = |text: &str| assert!(output.any(|line| line.unwrap().contains(text)));
+    let mut await_line = |text: &str| output.by_ref().map(Result::unwrap).find(|line| line.contains(text)).unwrap();
     await_line("view");
     older.signal(Signal::SIGSTOP);
     cat.stdin.as_mut().unwrap().write_all(b"unheard\n").unwrap();
@@ -143,7 +143,8 @@ fn a_closed_pipe_does_not_hide_lines_that_were_in_doubt() {
     let rival = Member::local(&group, "c", "--founders 1");
     until("the rival's founding", || rival.log().size() == 1);
     cat.signal(Signal::SIGCONT).unwrap();
-    await_line(r#""in_doubt":1"#);
+    let exclusion = await_line("excluded");
+    assert!(exclusion.contains(r#""in_doubt":1"#), "{exclusion}");
     drop(output);
     assert_eq!(await_exit(&mut cat), Some(1));
 }

@@ -95,7 +95,8 @@ fn files_are_private_and_go_with_their_nodes() {
     let mut members = [host.member("a", 2), host.member("b", 2)];
     await_view(&members);
     exchange(&members, 100, 10);
-    let report = host.report(|report| report["nodes"][1]["groups"][0]["counters"]["messages_sent"] == 101);
+    let has_sent = |node: &Value| node["groups"][0]["counters"]["messages_sent"] == 101;
+    let report = host.report(|report| has_sent(&report["nodes"][0]) && has_sent(&report["nodes"][1]));
     assert_eq!(report["nodes"][0]["groups"][0]["view"]["members"], members[0].log().view.as_ref().unwrap()["members"]);
     assert_eq!(report["nodes"][0]["counters"]["socket_drops"], 0, "its own multicast is no drop");
     let modes: Vec<_> = host.files().iter().map(|file| file.metadata().unwrap().permissions().mode() & 0o777).collect();
@@ -198,8 +199,8 @@ fn every_metric_of_the_alerts_and_the_dashboard_is_served() {
 #[test]
 fn a_command_runs_once_for_each_new_view() {
     let host = Host::new();
-    let first = host.member("first", 1);
-    until("a view", || first.log().views == 1);
+    let _first = host.member("first", 1);
+    host.report(|report| report["nodes"][0]["groups"][0]["state"] == "running");
     let script = r#"printf '%s +%s -%s\n' "$VCAST_VIEW" "$VCAST_JOINED" "$VCAST_LEFT" >> views"#;
     let _top = host.start(&["top", "--on-view", script]);
     let mut second = host.member(HOSTILE, 2);
@@ -306,8 +307,8 @@ fn a_journal_shows_its_voters_and_can_be_forced_after_a_restart() {
     await_view(&members);
     exchange(&members, 9, 10);
     // Views are entries too.
-    let last_index = |report: &Value| report["nodes"][0]["groups"][0]["journal"]["last_index"].as_u64().unwrap();
-    host.report(|report| last_index(report) > 30);
+    let last_index = |report: &Value| report["nodes"][0]["groups"][0]["journal"]["last_index"].as_u64();
+    host.report(|report| last_index(report) > Some(30));
     until("the journal's rows", || {
         let text = said(&host.vcast("top --once --interval 100ms").output().unwrap());
         ["entries 1 to ", "on disk", "leader", "voter"].iter().all(|phrase| text.contains(phrase))
@@ -325,7 +326,8 @@ fn a_journal_shows_its_voters_and_can_be_forced_after_a_restart() {
         member.wait();
     }
     let survivor = [host.voter("a")];
-    let entry = format!("entry {}", last_index(&host.report(|report| has_finding(report, "fail quorum: no leader"))));
+    let leaderless = host.report(|report| has_finding(report, "fail quorum: no leader"));
+    let entry = format!("entry {}", last_index(&leaderless).unwrap());
     let force = format!("force {}", host.group);
     assert_refused(&run(&mut host.vcast(&force), b""), &["only voter", &entry, "are lost", "--yes"]);
     let output = run(&mut host.vcast(&format!("{force} --yes")), b"");
