@@ -10,8 +10,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use vcast::{
-    Answer, Builder, Client, Collect, Config, Error, Event, Events, Founders, Node, Order, Outcome, PendingAnswer,
-    Service,
+    Answer, Builder, Client, Collect, Config, Error, Event, Events, Founders, Order, Outcome, PendingAnswer, Service,
 };
 
 const ROUNDS: u64 = 1000;
