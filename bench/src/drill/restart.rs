@@ -18,7 +18,7 @@ use crate::disk::{Disk, DiskOptions};
 use crate::members::PATIENCE;
 use crate::summary::write_figures;
 
-const FILL_POLL: Duration = Duration::from_millis(20);
+const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Args)]
 pub struct Options {
@@ -77,10 +77,11 @@ pub fn measure(options: &Options) -> Result<Summary> {
     outcomes.push(listener);
     faults.extend(disagreements(&outcomes));
 
-    cluster.kill();
     let disk = cluster.disk().context("there is no disk")?;
-    let disk_bytes = disk.most_used(FOUNDERS)?;
     let directories: Vec<_> = founders.iter().map(|&index| disk.directory(index)).collect();
+    await_commit_mark(&directories[0], from - 1)?;
+    cluster.kill();
+    let disk_bytes = cluster.disk().context("there is no disk")?.most_used(FOUNDERS)?;
     let began = clock::now();
     let read = replay_offline(&directories[0], load.size)?;
     let offline_per_s = messages as f64 / (clock::now() - began).as_secs_f64();
@@ -118,13 +119,24 @@ fn fill(cluster: &mut Cluster, messages: u64) -> Result<f64> {
     let warm_up = cluster.end_interval(&[0])?[0].delivered;
     let (mut delivered, mut elapsed) = (0, Duration::ZERO);
     while elapsed.is_zero() || warm_up + delivered < messages {
-        thread::sleep(FILL_POLL);
+        thread::sleep(POLL);
         let interval = cluster.end_interval(&[0])?.remove(0);
         ensure!(interval.longest_gap < PATIENCE, "the group has stopped committing");
         delivered += interval.delivered;
         elapsed += interval.elapsed;
     }
     Ok(delivered as f64 / elapsed.as_secs_f64())
+}
+
+/// Waits until a running member's files are marked committed up to the entry `last`. An offline reader ends at that
+/// mark, which an idle member writes some time after it has delivered.
+fn await_commit_mark(directory: &Path, last: u64) -> Result<()> {
+    let deadline = clock::now() + PATIENCE;
+    while JournalReader::open(directory, Listen::From(last))?.next_event()?.is_none() {
+        ensure!(clock::now() < deadline, "entry {last} was delivered, but its files do not mark it committed");
+        thread::sleep(POLL);
+    }
+    Ok(())
 }
 
 /// Checks every byte of the messages in a journal's files.
